@@ -1,0 +1,1 @@
+"""What every layer shares: the cloud, steps, parameters, errors, kernels and threads."""

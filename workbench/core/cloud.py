@@ -1,0 +1,67 @@
+"""The point cloud, as read from a file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import MappingProxyType
+
+import numpy as np
+
+from workbench.core.arrays import AnyArray, Bytes, Floats, read_only
+from workbench.core.errors import WorkbenchError
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a cloud came from, and what the file said about it."""
+
+    path: Path | None = None
+    format: str = ""
+    """The format in words, with any choice that the reader made: "LAZ 1.4, point format 6"."""
+    unit: str = ""
+    """The symbol of the unit of length, such as "m"; empty where the file does not say."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PointCloud:
+    """One row per point of the source, in its order, rows that are not finite included."""
+
+    xyz: Floats
+    """(N, 3) in the source's own coordinates. Two columns may be given: z is then 0."""
+    colors: Bytes | None = None
+    """(N, 3) red, green and blue."""
+    attributes: Mapping[str, AnyArray] = field(default_factory=dict)
+    """The other per-point fields, in the source's own types."""
+    source: Source = Source()
+
+    def __post_init__(self) -> None:
+        xyz = _coordinates(self.xyz)
+        colors = None if self.colors is None else read_only(np.asarray(self.colors))
+        if colors is not None and (colors.shape != xyz.shape or colors.dtype != np.uint8):
+            raise WorkbenchError(
+                f"colors must be uint8 of shape {xyz.shape}, not {colors.dtype} of {colors.shape}"
+            )
+        attributes = {name: read_only(np.asarray(each)) for name, each in self.attributes.items()}
+        for name, values in attributes.items():
+            if values.shape[:1] != xyz.shape[:1]:
+                raise WorkbenchError(f"attribute {name!r} needs one value per point ({len(xyz):,})")
+        object.__setattr__(self, "xyz", xyz)
+        object.__setattr__(self, "colors", colors)
+        object.__setattr__(self, "attributes", MappingProxyType(attributes))
+
+    def __len__(self) -> int:
+        return len(self.xyz)
+
+    def __repr__(self) -> str:
+        fields = ["xyz", *([] if self.colors is None else ["colors"]), *self.attributes]
+        return f"<PointCloud of {len(self):,} points: {', '.join(fields)}>"
+
+
+def _coordinates(values: object) -> Floats:
+    try:
+        xyz = np.ascontiguousarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise WorkbenchError("points must be an (N, 2) or (N, 3) array of numbers") from error
+    if xyz.ndim != 2 or xyz.shape[1] not in (2, 3):
+        raise WorkbenchError(f"points must have the shape (N, 2) or (N, 3), not {xyz.shape}")
+    return read_only(xyz if xyz.shape[1] == 3 else np.pad(xyz, ((0, 0), (0, 1))))

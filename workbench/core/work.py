@@ -1,0 +1,74 @@
+"""Spreads chunks of work over the cores, with progress and cancellation between chunks."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+from workbench.core.errors import CancelledError
+
+T = TypeVar("T")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    """One pool per process: a forked child does not inherit its parent's threads."""
+    return ThreadPoolExecutor(CORES, thread_name_prefix="workbench")
+
+
+class Work:
+    """One job's link to whoever waits for it, who may read `progress` or call `cancel`."""
+
+    def __init__(self, threads: int = CORES) -> None:
+        self.threads = threads
+        self.progress = 0.0
+        """The share of the job that is done, from 0 to 1."""
+        self._cancelled = False
+
+    def cancel(self) -> None:
+        self._cancelled = True
+
+    def check(self) -> None:
+        """Raise CancelledError if asked to stop. Call it at least every 20 ms or so."""
+        if self._cancelled:
+            raise CancelledError
+
+    def report(self, progress: float) -> None:
+        self.progress = progress
+        self.check()
+
+    def spread(
+        self, function: Callable[..., T], items: int | range, chunk: int, *arguments: Any
+    ) -> list[T]:
+        """Call `function(*arguments, start, stop)` for each chunk of `items`, on all threads.
+
+        The chunks do not depend on the number of threads and the results come in chunk order, so
+        sums over them repeat to the last bit. The caller takes chunks too: a single chunk costs
+        no hand-over, and a busy pool cannot block it.
+        """
+        span = range(items) if isinstance(items, int) else items
+        starts = span[::chunk]
+        untaken = iter(starts)
+        results: dict[int, T] = {}
+
+        def take_chunks() -> None:
+            try:
+                for start in untaken:
+                    self.check()
+                    results[start] = function(*arguments, start, min(start + chunk, span.stop))
+            finally:
+                for _ in untaken:  # After a failure the other threads stop too.
+                    pass
+
+        helper_count = min(self.threads, len(starts)) - 1
+        helpers = [_pool(os.getpid()).submit(take_chunks) for _ in range(helper_count)]
+        try:
+            take_chunks()
+        finally:
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+        return [results[start] for start in starts]

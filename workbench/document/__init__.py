@@ -1,0 +1,1 @@
+"""The state of the window, free of Qt."""

@@ -1,0 +1,1 @@
+"""Spatial indexes and searches: arrays in, arrays out."""
