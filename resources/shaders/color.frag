@@ -1,0 +1,22 @@
+// Gives each pixel of the lit picture the colour of its point.
+
+uniform usampler2D picture;
+uniform sampler2D colors;
+uniform bool has_colors;
+uniform vec3 background;
+
+out vec4 color;
+
+const vec3 UNCOLORED = vec3(0.66, 0.68, 0.72);
+
+void main() {
+    uvec2 lit = texelFetch(picture, ivec2(gl_FragCoord.xy), 0).rg;
+    if (lit.x == 0u) discard;
+
+    uint row = lit.x - 1u;
+    ivec2 place = ivec2(row % COLORS_PER_LINE, row / COLORS_PER_LINE);
+    vec3 own = has_colors ? texelFetch(colors, place, 0).rgb : UNCOLORED;
+    float covered = float(lit.y >> 16) / 65535.0;
+    float light = float(lit.y & 65535u) / 65535.0;
+    color = vec4(mix(background, own * light, covered), 1.0);
+}

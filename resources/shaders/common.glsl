@@ -1,0 +1,29 @@
+#version 330 core
+// The start of every shader.
+
+// Depth is counted in distances from the eye to the pivot, and is stored as its logarithm. That is
+// precise to two parts in a million anywhere between these planes, so they fit any scene.
+const float NEAR = 1.0 / 256.0;
+const float OCTAVES = 32.0;
+
+// A point's soft edge is stored behind all points, the nearer the more of its pixel it covers.
+// So it blends with the background and never hides another point.
+const float EDGE = 0.96875;
+
+const uint COLORS_PER_LINE = 8192u;
+const vec4 NOWHERE = vec4(2.0, 2.0, 2.0, 1.0);
+const vec3 OUTLINE = vec3(0.04, 0.05, 0.07);
+
+float stored_depth(float depth) {
+    return min(log2(depth / NEAR) / OCTAVES, EDGE - 0.001);
+}
+
+// `diameters` holds that of a point at the pivot's depth, then the least and the most.
+float diameter_at(float depth, vec3 diameters) {
+    return clamp(diameters.x / depth, diameters.y, diameters.z);
+}
+
+// The share of a pixel that a shape covers, when the pixel lies this far inside its outline.
+float coverage(float inside) {
+    return clamp(inside + 0.5, 0.0, 1.0);
+}

@@ -1,0 +1,33 @@
+// Six copies of a segment become the corners of a strip of constant width on screen.
+
+uniform mat4 to_clip;
+uniform vec2 view_size;
+uniform float width;
+uniform bool is_casing;
+
+layout(location = 0) in vec3 start;
+layout(location = 1) in vec3 end;
+layout(location = 2) in vec4 color;
+
+flat out vec4 ink;
+out float across;
+
+// Where an end lands, in pixels from the centre, once the part behind the eye is cut off.
+vec2 on_screen(vec4 own, vec4 other) {
+    vec4 clip = own.z < NEAR ? mix(own, other, (NEAR - own.z) / (other.z - own.z)) : own;
+    return clip.xy / clip.w * view_size / 2.0;
+}
+
+void main() {
+    int corner = gl_VertexID % 6;
+    bool is_end = corner == 2 || corner > 3;
+    across = (corner % 2 == 0 ? -0.5 : 0.5) * (width + 1.0);
+
+    vec4 first = to_clip * vec4(start, 1.0), last = to_clip * vec4(end, 1.0);
+    vec2 from = on_screen(first, last), to = on_screen(last, first);
+    vec2 along = normalize(to - from);
+    vec2 place = (is_end ? to : from) + vec2(-along.y, along.x) * across;
+    bool is_seen = max(first.z, last.z) > NEAR && distance(from, to) > 0.0;
+    gl_Position = is_seen ? vec4(2.0 * place / view_size, 0.0, 1.0) : NOWHERE;
+    ink = (is_casing ? 0.75 * vec4(OUTLINE, 1.0) : vec4(color.rgb, 1.0)) * color.a;
+}

@@ -1,0 +1,3 @@
+from workbench.gui.view import request_opengl
+
+request_opengl()

@@ -1,0 +1,201 @@
+"""Thin owners of OpenGL objects. Every call needs the view's context to be current."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from OpenGL import GL
+from OpenGL.GL.shaders import compileProgram, compileShader
+
+from workbench.core.arrays import AnyArray
+from workbench.core.resources import RESOURCES
+
+_SHADERS = RESOURCES / "shaders"
+_STAGES = {".vert": GL.GL_VERTEX_SHADER, ".frag": GL.GL_FRAGMENT_SHADER}
+_TRANSFERS = {
+    GL.GL_RGBA8: (GL.GL_RGBA, GL.GL_UNSIGNED_BYTE),
+    GL.GL_R32UI: (GL.GL_RED_INTEGER, GL.GL_UNSIGNED_INT),
+    GL.GL_RG32UI: (GL.GL_RG_INTEGER, GL.GL_UNSIGNED_INT),
+    GL.GL_DEPTH_COMPONENT32F: (GL.GL_DEPTH_COMPONENT, GL.GL_FLOAT),
+}
+
+
+class Texture:
+    """A 2D texture that shaders read with `texelFetch`."""
+
+    def __init__(self, storage: int, size: tuple[int, int]) -> None:
+        self.size = size
+        self.transfer = _TRANSFERS[storage]
+        self.name = GL.glGenTextures(1)
+        GL.glBindTexture(GL.GL_TEXTURE_2D, self.name)
+        for setting in (GL.GL_TEXTURE_MIN_FILTER, GL.GL_TEXTURE_MAG_FILTER):
+            GL.glTexParameteri(GL.GL_TEXTURE_2D, setting, GL.GL_NEAREST)
+        GL.glTexImage2D(GL.GL_TEXTURE_2D, 0, storage, *size, 0, *self.transfer, None)
+
+    def write(self, texels: AnyArray) -> None:
+        """Fill the texture line by line from its start; the last line may be a short one."""
+        width = self.size[0]
+        lines, rest = divmod(len(texels), width)
+        GL.glBindTexture(GL.GL_TEXTURE_2D, self.name)
+        for box, part in (((0, width, lines), texels), ((lines, rest, 1), texels[lines * width :])):
+            if box[1] and box[2]:
+                GL.glTexSubImage2D(GL.GL_TEXTURE_2D, 0, 0, *box, *self.transfer, part)
+
+    def release(self) -> None:
+        GL.glDeleteTextures([self.name])
+
+
+class Framebuffer:
+    """An off-screen image to draw into, with a depth buffer if asked."""
+
+    def __init__(self, storage: int, size: tuple[int, int], with_depth: bool = False) -> None:
+        self.size = size
+        self.textures = [Texture(storage, size)]
+        if with_depth:
+            self.textures.append(Texture(GL.GL_DEPTH_COMPONENT32F, size))
+        self._name = GL.glGenFramebuffers(1)
+        self.bind()
+        slots = (GL.GL_COLOR_ATTACHMENT0, GL.GL_DEPTH_ATTACHMENT)
+        for slot, texture in zip(slots, self.textures, strict=False):
+            GL.glFramebufferTexture2D(GL.GL_FRAMEBUFFER, slot, GL.GL_TEXTURE_2D, texture.name, 0)
+
+    def bind(self) -> None:
+        bind_target(self._name, self.size)
+
+    def clear(self) -> None:
+        """Bind it, and set the image to zero and the depth to the far end."""
+        self.bind()
+        if self.textures[0].transfer[1] == GL.GL_UNSIGNED_INT:
+            GL.glClearBufferuiv(GL.GL_COLOR, 0, np.zeros(4, np.uint32))
+        else:
+            GL.glClearBufferfv(GL.GL_COLOR, 0, np.zeros(4, np.float32))
+        GL.glClear(GL.GL_DEPTH_BUFFER_BIT)
+
+    def read(self, columns: range, lines: range) -> AnyArray:
+        """The first channel of an integer image. Lines count from the bottom."""
+        values = np.empty((len(lines), len(columns)), np.uint32)
+        self.bind()
+        box = columns.start, lines.start, len(columns), len(lines)
+        GL.glReadPixels(*box, GL.GL_RED_INTEGER, GL.GL_UNSIGNED_INT, values)
+        return values
+
+    def release(self) -> None:
+        GL.glDeleteFramebuffers(1, [self._name])
+        for texture in self.textures:
+            texture.release()
+
+
+class Vertices:
+    """Records on the graphics card. Field i is the shader's input at location i."""
+
+    def __init__(self, records: AnyArray) -> None:
+        self.count = len(records)
+        self._array, self._buffer = GL.glGenVertexArrays(1), GL.glGenBuffers(1)
+        GL.glBindVertexArray(self._array)
+        GL.glBindBuffer(GL.GL_ARRAY_BUFFER, self._buffer)
+        GL.glBufferData(GL.GL_ARRAY_BUFFER, records.view(np.uint8), GL.GL_STATIC_DRAW)
+        for location, (kind, offset, *_) in enumerate((records.dtype.fields or {}).values()):
+            width = kind.itemsize // kind.base.itemsize
+            layout = records.itemsize, ctypes.c_void_p(offset)
+            GL.glEnableVertexAttribArray(location)
+            if kind.base == np.uint32:
+                GL.glVertexAttribIPointer(location, width, GL.GL_UNSIGNED_INT, *layout)
+            elif kind.base == np.uint8:
+                GL.glVertexAttribPointer(location, width, GL.GL_UNSIGNED_BYTE, True, *layout)
+            else:
+                GL.glVertexAttribPointer(location, width, GL.GL_FLOAT, False, *layout)
+
+    def draw(self, primitive: int, start: int, stop: int) -> None:
+        GL.glBindVertexArray(self._array)
+        GL.glDrawArrays(primitive, start, stop - start)
+
+    def release(self) -> None:
+        GL.glDeleteVertexArrays(1, [self._array])
+        GL.glDeleteBuffers(1, [self._buffer])
+
+
+class CompilerBusyError(Exception):
+    """Drawing has to go on in a later turn of the event loop, with nothing lost."""
+
+
+class Shaders:
+    """Compiles programs as they are first used, but only one in each turn of the event loop.
+
+    A software renderer takes tens of milliseconds over each, and all at once would be felt.
+    """
+
+    def __init__(self) -> None:
+        self._programs: dict[str, int] = {}
+        self._may_compile = True
+        self._no_vertices = GL.glGenVertexArrays(1)
+
+    def begin_turn(self) -> None:
+        self._may_compile = True
+
+    def use(self, name: str, **uniforms: Texture | AnyArray | Sequence[float] | float) -> None:
+        """Draw with NAME.frag, and NAME.vert or else the vertex shader that covers the screen."""
+        program = self._programs.get(name) or self._compile(name)
+        GL.glUseProgram(program)
+        # Unit 0 is left for making and filling textures.
+        for unit, (key, value) in enumerate(uniforms.items(), start=1):
+            _set_uniform(GL.glGetUniformLocation(program, key), value, unit)
+
+    def cover_screen(self) -> None:
+        """Run the fragment shader in use once for every pixel."""
+        GL.glBindVertexArray(self._no_vertices)
+        GL.glDrawArrays(GL.GL_TRIANGLES, 0, 3)
+
+    def release(self) -> None:
+        GL.glDeleteVertexArrays(1, [self._no_vertices])
+        for program in self._programs.values():
+            GL.glDeleteProgram(program)
+
+    def _compile(self, name: str) -> int:
+        if not self._may_compile:
+            raise CompilerBusyError
+        self._may_compile = False
+        vertex = _SHADERS / f"{name}.vert"
+        paths = vertex if vertex.exists() else _SHADERS / "screen.vert", _SHADERS / f"{name}.frag"
+        common = (_SHADERS / "common.glsl").read_text()
+        stages = [compileShader(common + path.read_text(), _STAGES[path.suffix]) for path in paths]
+        self._programs[name] = int(compileProgram(*stages, validate=False))
+        return self._programs[name]
+
+
+def sized(
+    old: Framebuffer | None, storage: int, size: tuple[int, int], with_depth: bool = False
+) -> Framebuffer:
+    """`old` if it has this size, and otherwise a new framebuffer in its place; bound either way."""
+    if old is not None and old.size == size:
+        old.bind()
+        return old
+    if old is not None:
+        old.release()
+    return Framebuffer(storage, size, with_depth)
+
+
+def bind_target(framebuffer: int, size: tuple[int, int]) -> None:
+    GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, framebuffer)
+    GL.glViewport(0, 0, *size)
+
+
+def set_state(depth_test: bool = False, blend: bool = False) -> None:
+    """Blending expects premultiplied alpha."""
+    (GL.glEnable if depth_test else GL.glDisable)(GL.GL_DEPTH_TEST)
+    (GL.glEnable if blend else GL.glDisable)(GL.GL_BLEND)
+    GL.glBlendFunc(GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
+    GL.glEnable(GL.GL_PROGRAM_POINT_SIZE)
+
+
+def _set_uniform(location: int, value: Any, texture_unit: int) -> None:
+    if isinstance(value, Texture):
+        GL.glActiveTexture(GL.GL_TEXTURE0 + texture_unit)
+        GL.glBindTexture(GL.GL_TEXTURE_2D, value.name)
+        GL.glUniform1i(location, texture_unit)
+        GL.glActiveTexture(GL.GL_TEXTURE0)
+    elif np.ndim(value) == 2:
+        GL.glUniformMatrix4fv(location, 1, True, value.astype(np.float32))
+    else:
+        parts = np.atleast_1d(value).tolist()
+        getattr(GL, f"glUniform{len(parts)}f")(location, *parts)

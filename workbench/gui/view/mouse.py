@@ -1,0 +1,171 @@
+"""Turns mouse events into camera moves, clicks and marker edits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtGui import QGuiApplication, QMouseEvent, QWheelEvent
+
+from workbench.core.arrays import Floats
+from workbench.gui.view.camera import Pixel
+from workbench.gui.view.overlay import MARKER_DIAMETER
+from workbench.gui.view.scene import Scene
+
+if TYPE_CHECKING:
+    from workbench.gui.view.widget import CloudView
+
+_DEGREES_PER_PIXEL = 0.35
+_ZOOM_PER_NOTCH = 1.25
+_NOTCH = 120
+"""What one click of a wheel reports. Touchpads report fractions of it."""
+_NEAREST, _FARTHEST = 1e-4, 1e3
+"""The limits of zooming, in radii of the scene."""
+
+_Cursor = Qt.CursorShape
+_Button = Qt.MouseButton
+_Modifier = Qt.KeyboardModifier
+
+
+@dataclass
+class _Gesture:
+    """A held button, which becomes a drag or else a click."""
+
+    button: Qt.MouseButton
+    place: QPointF
+    drag: Callable[[QPointF, QPointF], None]
+    cursor: Qt.CursorShape
+    is_dragging: bool = False
+
+
+class Mouse:
+    """The mouse over one scene in one view."""
+
+    def __init__(self, view: "CloudView", scene: Scene) -> None:
+        self._view = view
+        self._scene = scene
+        self._gesture: _Gesture | None = None
+
+    def press(self, event: QMouseEvent) -> None:
+        if event.buttons() != event.button():
+            return
+        place, is_left = event.position(), event.button() == _Button.LeftButton
+        marker = self._marker_at(place)
+        drag: Callable[[QPointF, QPointF], None]
+        if is_left and marker is not None:
+            depth = self._view.camera.depth_of(self._view.overlay.markers[marker])
+            drag, cursor = partial(self._move_marker, marker, depth), _Cursor.ClosedHandCursor
+        elif is_left and not (self._scene.is_flat or event.modifiers() & _Modifier.ShiftModifier):
+            drag, cursor = self._orbit, _Cursor.ArrowCursor
+        else:
+            drag, cursor = partial(self._pan, self._depth_at(place)), _Cursor.SizeAllCursor
+        self._gesture = _Gesture(event.button(), place, drag, cursor)
+
+    def move(self, event: QMouseEvent) -> None:
+        gesture, place = self._gesture, event.position()
+        if gesture is None or not event.buttons() & gesture.button:
+            self._hover(event)
+            return
+        slack = QGuiApplication.styleHints().startDragDistance() / 2
+        if gesture.is_dragging or (place - gesture.place).manhattanLength() > slack:
+            self._view.setCursor(gesture.cursor)
+            gesture.drag(gesture.place, place)
+            gesture.place, gesture.is_dragging = place, True
+
+    def release(self, event: QMouseEvent) -> None:
+        gesture = self._gesture
+        if gesture is None or event.button() != gesture.button:
+            return
+        self._gesture = None
+        if not gesture.is_dragging:
+            self._click(event)
+        self._hover(event)
+
+    def double_click(self, event: QMouseEvent) -> None:
+        """Make the point the pivot. Elsewhere it is a press like any other."""
+        is_plain = event.button() == _Button.LeftButton and not event.modifiers()
+        position = self._point_at(event.position()) if is_plain else None
+        if position is None or self._marker_at(event.position()) is not None:
+            self.press(event)
+        else:
+            camera = self._view.camera
+            self._view.set_camera(camera.looking_at(position, camera.depth_of(position)))
+
+    def wheel(self, event: QWheelEvent) -> None:
+        notches = (event.angleDelta().y() or event.pixelDelta().y()) / _NOTCH
+        if notches:
+            depth, radius = self._depth_at(event.position()), self._scene.radius
+            limits = min(_NEAREST * radius, depth), max(_FARTHEST * radius, depth)
+            new_depth = float(np.clip(depth / _ZOOM_PER_NOTCH**notches, *limits))
+            camera = self._view.camera.zoomed(_pixel(event.position()), depth, new_depth)
+            self._view.set_camera(camera)
+
+    def _orbit(self, start: QPointF, end: QPointF) -> None:
+        step = (end - start) * _DEGREES_PER_PIXEL
+        self._view.set_camera(self._view.camera.orbited(-step.x(), step.y()))
+
+    def _pan(self, depth: float, start: QPointF, end: QPointF) -> None:
+        self._view.set_camera(self._view.camera.panned(_pixel(start), _pixel(end), depth))
+
+    def _move_marker(self, index: int, depth: float, start: QPointF, end: QPointF) -> None:
+        if self._view.markers_editable and index < len(self._view.overlay.markers):
+            self._view.marker_moved.emit(index, self._marker_position(end, depth))
+
+    def _click(self, event: QMouseEvent) -> None:
+        view, place = self._view, event.position()
+        if event.button() == _Button.RightButton:
+            if (marker := self._marker_at(place)) is not None:
+                view.marker_removed.emit(marker)
+        elif event.button() == _Button.LeftButton:
+            if self._would_add_marker(event):
+                view.marker_added.emit(self._marker_position(place, view.camera.distance))
+            else:
+                row = view.row_at(place)
+                view.point_clicked.emit(-1 if row is None else row)
+
+    def _hover(self, event: QMouseEvent) -> None:
+        if self._would_add_marker(event):
+            self._view.setCursor(_Cursor.CrossCursor)
+        elif self._marker_at(event.position()) is not None:
+            self._view.setCursor(_Cursor.OpenHandCursor)
+        else:
+            self._view.unsetCursor()
+
+    def _would_add_marker(self, event: QMouseEvent) -> bool:
+        return self._view.markers_editable and bool(event.modifiers() & _Modifier.ControlModifier)
+
+    def _marker_at(self, place: QPointF) -> int | None:
+        """The editable marker under `place`."""
+        if not self._view.markers_editable:
+            return None
+        offsets = self._view.camera.project(self._view.overlay.markers) - _pixel(place)
+        distances = np.hypot(*offsets.T)
+        is_near = (distances <= MARKER_DIAMETER / 2 + 2).any()
+        return int(np.nanargmin(distances)) if is_near else None
+
+    def _marker_position(self, place: QPointF, depth: float) -> Floats:
+        """On the point under `place`, or else at `depth`. On flat data it snaps to no point."""
+        position = self._view.camera.unproject(_pixel(place), depth)
+        if self._scene.is_flat:
+            position[2] = self._scene.origin[2]
+            return position
+        point = self._point_at(place)
+        return position if point is None else point
+
+    def _point_at(self, place: QPointF) -> Floats | None:
+        row = self._view.row_at(place)
+        if row is None:
+            return None
+        position: Floats = self._scene.positions[row].copy()
+        # The picture may be a frame older than the camera.
+        return position if self._view.camera.depth_of(position) > 0 else None
+
+    def _depth_at(self, place: QPointF) -> float:
+        camera, position = self._view.camera, self._point_at(place)
+        return camera.distance if position is None else camera.depth_of(position)
+
+
+def _pixel(place: QPointF) -> Pixel:
+    return place.x(), place.y()

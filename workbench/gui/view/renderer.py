@@ -1,0 +1,81 @@
+"""Keeps the graphics card in step with what the view is meant to show."""
+
+from OpenGL import GL
+
+from workbench.core.arrays import Bytes
+from workbench.gui.view import gl
+from workbench.gui.view.camera import Pixel
+from workbench.gui.view.overlay import ViewOverlay
+from workbench.gui.view.overlay_item import OverlayItem
+from workbench.gui.view.pace import Pace
+from workbench.gui.view.point_item import PointItem
+from workbench.gui.view.shot import Shot
+
+
+class Renderer:
+    """Owns all of a view's OpenGL objects. Its methods need the view's context to be current."""
+
+    def __init__(self) -> None:
+        self._shaders = gl.Shaders()
+        self._point_pace = Pace(seconds=0.018, first_slice=16_384)
+        self._segment_pace = Pace(seconds=0.008, first_slice=2_048)
+        self._points: PointItem | None = None
+        self._overlay: OverlayItem | None = None
+        self._frame_is_whole = False
+
+    def is_complete(self, shot: Shot) -> bool:
+        """Whether nothing is left to refine."""
+        items = [item for item in (self._points, self._overlay) if item is not None]
+        return self._frame_is_whole and all(item.is_complete(shot) for item in items)
+
+    def load(self, shot: Shot | None, colors: Bytes | None, overlay: ViewOverlay | None) -> None:
+        """Upload what has changed, and free what is gone. `colors` is None unless they are new."""
+        if self._points and (shot is None or shot.scene is not self._points.scene):
+            self._points.release()
+            self._points = None
+        if self._overlay and (self._points is None or overlay is not self._overlay.overlay):
+            self._overlay.release()
+            self._overlay = None
+        if shot is None:
+            return
+        self._points = self._points or PointItem(shot.scene, self._shaders, self._point_pace)
+        if colors is not None:
+            self._points.upload_colors(colors)
+        if overlay is not None and self._overlay is None:
+            self._overlay = OverlayItem(overlay, shot.scene, self._shaders, self._segment_pace)
+
+    def paint(self, shot: Shot | None, framebuffer: int, background: tuple[float, ...]) -> None:
+        GL.glClearColor(*background[:3], 1.0)
+        GL.glClear(GL.GL_COLOR_BUFFER_BIT)
+        if shot is None or self._points is None:
+            return
+        self._shaders.begin_turn()
+        try:
+            self._points.follow(shot)
+            if self._overlay:
+                self._overlay.follow(shot)
+            gl.bind_target(framebuffer, shot.size)
+            self._points.paint(background)
+            if self._overlay:
+                self._overlay.paint(shot)
+        except gl.CompilerBusyError:
+            self._frame_is_whole = False
+        else:
+            self._frame_is_whole = True
+
+    def refine(self, shot: Shot) -> bool:
+        """Do a turn's work off screen. True if a new frame should be painted."""
+        if self._points is None or not self._frame_is_whole:
+            return True
+        self._shaders.begin_turn()
+        if self._overlay and self._points.is_complete(shot):
+            return self._overlay.refine(shot)
+        return self._points.refine(shot)
+
+    def row_at(self, shot: Shot, pixel: Pixel) -> int | None:
+        is_loaded = self._points is not None and self._points.scene is shot.scene
+        return self._points.row_at(pixel) if self._points and is_loaded else None
+
+    def release(self) -> None:
+        self.load(None, None, None)
+        self._shaders.release()
