@@ -1,7 +1,8 @@
 """The point cloud, as read from a file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from workbench.core.arrays import AnyArray, Bytes, Floats, read_only
 from workbench.core.errors import WorkbenchError
+from workbench.core.frame import Frame
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,22 @@ class Source:
     format: str = ""
     """The format in words, with any choice that the reader made: "LAZ 1.4, point format 6"."""
     unit: str = ""
-    """The symbol of the unit of length, such as "m"; empty where the file does not say."""
+    """The symbol of the unit of `positions`, such as "m"; empty where the file does not say."""
+    crs: str = ""
+    """The coordinate reference system as WKT; empty where the file does not say."""
+    frame: Frame = Frame()
+    parts: tuple[Path, ...] = ()
+    """The files of a cloud that was read from several; its `source` attribute indexes them."""
+    grid: tuple[int, int] | None = None
+    """Rows and columns, if the points are the pixels of an image or an organised scan."""
+    floats_per_point: int | None = None
+    """How a raw sweep was cut into points. The read option of this name overrides it."""
+    header: object = field(default=None, repr=False, compare=False)
+    """What only a writer of the same format can use, such as a LAS header."""
+
+    @property
+    def crs_name(self) -> str:
+        return self.crs.partition('"')[2].partition('"')[0]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +65,25 @@ class PointCloud:
         object.__setattr__(self, "xyz", xyz)
         object.__setattr__(self, "colors", colors)
         object.__setattr__(self, "attributes", MappingProxyType(attributes))
+
+    @property
+    def frame(self) -> Frame:
+        return self.source.frame
+
+    @cached_property
+    def positions(self) -> Floats:
+        """(N, 3) to view and cluster: `xyz` itself, unless that is in degrees or mixed units."""
+        local = self.frame.to_local(self.xyz)
+        return local if local is self.xyz else read_only(local)
+
+    def take(self, rows: AnyArray) -> "PointCloud":
+        """The cloud of the rows that an index array or a mask picks."""
+        return PointCloud(
+            self.xyz[rows],
+            None if self.colors is None else self.colors[rows],
+            {name: values[rows] for name, values in self.attributes.items()},
+            replace(self.source, grid=None),
+        )
 
     def __len__(self) -> int:
         return len(self.xyz)

@@ -1,0 +1,206 @@
+"""Reads LAS, LAZ and COPC, by way of laspy and lazrs."""
+
+import struct
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import laspy
+import numpy as np
+
+from workbench.core.arrays import AnyArray
+from workbench.core.cloud import PointCloud, Source
+from workbench.core.errors import WorkbenchError
+from workbench.core.labels import LEFT_OUT
+from workbench.core.work import CORES, Work
+from workbench.formats.builder import CloudBuilder, build_in_chunks
+from workbench.formats.failures import library_errors
+from workbench.formats.fields import AXES, Fields, holds, named, types_of, unused
+from workbench.formats.las_crs import georeferenced
+from workbench.formats.limits import require_memory, require_records
+from workbench.formats.notes import Notes, restore
+from workbench.formats.options import ReadOptions
+from workbench.formats.records import load_records
+from workbench.formats.results import CLUSTER, CLUSTER_CHANNELS
+
+NOTES_ID = "workbench"
+LAZ_STEP = 50_000 * CORES
+"""lazrs holds the GIL, so each call gets just one of LAZ's usual chunks for each core."""
+
+_SHORTEST_HEADER, _HEADER_1_4, _VLR_HEADER, _EVLR_HEADER = 227, 375, 54, 60
+_POINTWISE = 1  # LASzip's first compressor, which lazrs lacks.
+
+
+def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        has_evlrs = _check_counts(file, size)
+        with library_errors("its header is damaged"):
+            reader = laspy.LasReader(file, closefd=False, read_evlrs=has_evlrs)
+            header = reader.header
+            types = types_of(_columns(np.empty(0, header.point_format.dtype()), header))
+        kind = "LAZ" if header.are_points_compressed else "LAS"
+        words = f"{kind} {header.version}, point format {header.point_format.id}"
+        source = Source(path, words, header=header)
+        if header.are_points_compressed and header.point_count:
+            with library_errors("its compressed points are cut off or damaged"):
+                _check_compression(file, size, header)
+                builder = CloudBuilder(header.point_count, types)
+                for start in range(0, header.point_count, LAZ_STEP):
+                    work.report(start / header.point_count)
+                    records = reader.read_points(LAZ_STEP).array
+                    work.spread(_fill, len(records), 25_000, builder, header, records, start)
+            cloud = builder.finish(source)
+        else:
+            record, offset = header.point_format.dtype(), header.offset_to_point_data
+            require_records(header.point_count, record.itemsize, size - offset)
+            cloud = build_in_chunks(
+                header.point_count,
+                types,
+                lambda first, stop: _columns(
+                    load_records(path, offset, record, first, stop), header
+                ),
+                source,
+                work,
+            )
+    cloud = replace(
+        cloud,
+        attributes=_with_extra_values(dict(cloud.attributes), header),
+        source=georeferenced(source, cloud.xyz, header),
+    )
+    return _restore(cloud, header)
+
+
+def _check_counts(file: BinaryIO, size: int) -> bool:
+    """Refuse the claims that laspy would act on blindly; say whether extended records follow."""
+    head = file.read(_HEADER_1_4)
+    if not head.startswith(b"LASF"):
+        raise WorkbenchError('it is no LAS or LAZ file: it does not begin with "LASF"')
+    require_records(_SHORTEST_HEADER, 1, size, "bytes of header")
+    header_size, offset, vlr_count = struct.unpack_from("<HII", head, 94)
+    require_records(offset, 1, size, "bytes of header")
+    if vlr_count * _VLR_HEADER > offset - header_size:
+        raise WorkbenchError(f"its header is damaged: it has no room for {vlr_count:,} records")
+    is_1_4 = head[25] >= 4 and len(head) == _HEADER_1_4
+    position, evlr_count = struct.unpack_from("<QI", head, 235) if is_1_4 else (0, 0)
+    for _ in range(evlr_count if position >= offset else 0):
+        file.seek(min(position + 20, size))
+        position += _EVLR_HEADER + int.from_bytes(file.read(8), "little")
+        require_records(position, 1, size, "bytes")
+    file.seek(0)
+    return bool(evlr_count and position >= offset)
+
+
+def _check_compression(file: BinaryIO, size: int, header: Any) -> None:
+    """lazrs ends the whole process if it cannot allocate what a damaged chunk table claims."""
+    import lazrs
+
+    description = header.vlrs.get("LasZipVlr")[0].record_data
+    if description[0] == _POINTWISE:
+        raise WorkbenchError("it is compressed by LASzip 1; convert it with a newer laszip")
+    start = header.offset_to_point_data
+    (table_at,) = struct.unpack("<q", file.read(8))
+    if table_at == -1:  # Written to a stream: the position is in the last bytes.
+        file.seek(size - 8)
+        (table_at,) = struct.unpack("<q", file.read(8))
+    require_records(table_at + 8, 1, size, "bytes")
+    file.seek(max(table_at, 0) + 4)
+    chunk_count = int.from_bytes(file.read(4), "little")
+    vlr = lazrs.LazVlr(description)
+    if table_at < start or chunk_count > size // 8 or vlr.item_size() != header.point_format.size:
+        raise WorkbenchError("its table of compressed chunks is missing or damaged")
+    file.seek(start)
+    chunks = lazrs.read_chunk_table(file, vlr)
+    require_records(sum(length for _, length in chunks), 1, size, "compressed bytes")
+    require_records(header.point_count, 1, sum(points for points, _ in chunks))
+    largest = max(points for points, _ in chunks)
+    require_memory(largest, largest * vlr.item_size())
+    file.seek(start)
+
+
+def _fill(
+    builder: CloudBuilder, header: Any, records: AnyArray, first: int, start: int, stop: int
+) -> None:
+    builder.fill(_columns(records[start:stop], header), first + start, first + stop)
+
+
+def attribute_names(point_format: Any) -> dict[str, str]:
+    """The attribute for each dimension but the coordinates, whose names an extra one may have."""
+    names = list(point_format.dimension_names)[3:]
+    return {name: unused(name, AXES) for name in names}
+
+
+def _columns(records: AnyArray, header: Any) -> Fields:
+    points = laspy.PackedPointRecord(records, header.point_format)
+    with np.errstate(over="ignore", invalid="ignore"):
+        columns = {
+            axis: records[axis.upper()] * scale + offset
+            for axis, scale, offset in zip(AXES, header.scales, header.offsets, strict=True)
+        }
+    for dimension, name in attribute_names(header.point_format).items():
+        is_stored = dimension in (records.dtype.names or ())
+        columns[name] = records[dimension] if is_stored else np.asarray(points[dimension])
+    return columns
+
+
+def no_data_values(header: Any) -> dict[str, AnyArray]:
+    """By extra dimension. laspy parses them but does not pass them on."""
+    described = [
+        each for vlr in header.vlrs.get("ExtraBytesVlr") for each in vlr.extra_bytes_structs
+    ]
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = {each.format_name(): each.no_data for each in described if each.data_type}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _with_extra_values(attributes: Fields, header: Any) -> Fields:
+    """Scale the extra dimensions, and put NaN where they say that they have no value."""
+    no_data = no_data_values(header)
+    for dimension in header.point_format.extra_dimensions:
+        name = unused(dimension.name, AXES)
+        if (stored := attributes.get(name)) is None:
+            continue
+        with np.errstate(over="ignore", invalid="ignore"):
+            if dimension.is_scaled:
+                attributes[name] = stored * dimension.scales + dimension.offsets
+            missing = stored == no_data.get(dimension.name, np.nan)
+        if missing.any() and holds(np.float64, stored[~missing]):
+            attributes[name] = np.where(missing, np.nan, attributes[name])
+    return attributes
+
+
+def _restore(cloud: PointCloud, header: Any) -> PointCloud:
+    text = b"".join(vlr.record_data for vlr in header.vlrs.get_by_id(NOTES_ID))
+    notes = Notes.from_comments(text.decode("latin-1").splitlines())
+    if notes is None:
+        return cloud
+    xyz, attributes = cloud.xyz, dict(cloud.attributes)
+    # Another program may have moved the points or filled a dimension since, and that counts.
+    notes.fillers = [name for name in notes.fillers if _is_unset(name, attributes)]
+    if len(notes.exact) == 3 and all(name in attributes for name in notes.exact):
+        exact = np.column_stack([attributes.pop(name) for name in notes.exact]).astype(np.float64)
+        is_near = np.abs(exact - xyz) <= header.scales
+        xyz = np.where((is_near | ~np.isfinite(exact)).all(axis=1, keepdims=True), exact, xyz)
+    elif notes.decimals is not None and np.allclose(header.scales, 0.1**notes.decimals, atol=0):
+        xyz = np.round(xyz, notes.decimals)
+    cloud = restore(PointCloud(xyz, cloud.colors, attributes, cloud.source), notes)
+    if notes.palette and CLUSTER in cloud.attributes:
+        with suppress(ValueError, TypeError, IndexError):
+            palette = np.frombuffer(bytes.fromhex(notes.palette), np.uint8).reshape(-1, 3)
+            shown = palette.take(cloud.attributes[CLUSTER] - LEFT_OUT, axis=0, mode="wrap")
+            cloud = replace(
+                cloud, attributes={**cloud.attributes, **named(CLUSTER_CHANNELS, shown)}
+            )
+    return cloud
+
+
+FILLER_VALUES = {"return_number": 1, "number_of_returns": 1}
+"""What a standard dimension holds if the source has no such field, where that is not 0."""
+
+
+def _is_unset(name: str, attributes: Fields) -> bool:
+    values = attributes.get(name)
+    return (
+        name == "withheld" or values is None or bool((values == FILLER_VALUES.get(name, 0)).all())
+    )

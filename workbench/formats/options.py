@@ -1,0 +1,39 @@
+"""The choices that a user can make about reading and writing."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from workbench.core.parameters import Parameters, parameter
+
+
+class ReadOptions(Parameters):
+    """What a file may leave open. Each applies to some formats, and the others ignore it."""
+
+    columns: str | None = parameter(
+        None,
+        "What the columns of a text file or a plain array hold, in order, such as id,y,x,z: "
+        "x, y, z, red, green, blue, any other name for a field, or - to leave one out",
+    )
+    decimal: Literal["point", "comma"] | None = parameter(
+        None, "The decimal mark of a text file", title="Decimal mark"
+    )
+    floats_per_point: Annotated[int, Field(ge=3, le=64)] | None = parameter(
+        None, "Values per point in a raw .bin sweep: 4 for KITTI, 5 for nuScenes, 6 for ScanNet"
+    )
+
+
+class WriteOptions(Parameters):
+    """How to write. Each applies to some formats, and the others ignore it."""
+
+    ascii: bool = parameter(False, "Write PLY or PCD as text instead of binary", title="ASCII")
+    label_fields: bool = parameter(
+        False,
+        "Repeat the cluster in PLY or PCD as label, for PCL, and as quality, for MeshLab",
+        title="Labels for PCL and MeshLab",
+    )
+    per_cluster: bool = parameter(
+        False,
+        "Write one file per cluster, into a new folder named after the output",
+        title="One file per cluster",
+    )

@@ -1,0 +1,66 @@
+"""Reads one file, or several as one cloud, and lists the readable files of a folder."""
+
+import re
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from workbench.core.cloud import PointCloud
+from workbench.core.errors import WorkbenchError
+from workbench.core.work import Work
+from workbench.formats.failures import failures_of
+from workbench.formats.merging import merge
+from workbench.formats.options import ReadOptions
+from workbench.formats.share import Share
+from workbench.formats.table import READERS, reader_for
+
+AnyPath = str | PathLike[str]
+
+
+def read(path: AnyPath | Iterable[AnyPath], work: Work | None = None, **options: Any) -> PointCloud:
+    """Read a file, or several as one cloud whose `source` attribute numbers them.
+
+    The options are those of `ReadOptions`.
+    """
+    chosen, work = ReadOptions(**options), work or Work()
+    paths = [Path(path)] if isinstance(path, str | PathLike) else [Path(each) for each in path]
+    if not paths:
+        raise WorkbenchError("There is no file to read")
+    clouds = [
+        _read_file(each, chosen, Share(work, index, len(paths))) for index, each in enumerate(paths)
+    ]
+    with failures_of("read", paths[0]):
+        cloud = clouds[0] if len(clouds) == 1 else merge(clouds, work)
+    work.report(1.0)
+    return cloud
+
+
+def list_folder(folder: AnyPath) -> list[Path]:
+    """The files in a folder that have a readable suffix, in natural order: 2 comes before 10."""
+
+    def natural(path: Path) -> tuple[list[int | str], str]:
+        parts = re.split(r"(\d+)", path.name.casefold())
+        return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
+
+    with failures_of("read", Path(folder)):
+        visible = (each for each in Path(folder).iterdir() if not each.name.startswith("."))
+        paths = [each for each in visible if each.suffix.lower() in READERS and each.is_file()]
+        if not paths:
+            raise WorkbenchError("the folder holds no point cloud files")
+    return sorted(paths, key=natural)
+
+
+def _read_file(path: Path, options: ReadOptions, work: Work) -> PointCloud:
+    with failures_of("read", path):
+        work.report(0.0)
+        if path.exists() and not path.is_file():
+            raise WorkbenchError("it is a folder" if path.is_dir() else "it is no ordinary file")
+        with path.open("rb") as file:
+            head = file.read(64)
+        if not head:
+            raise WorkbenchError("the file is empty")
+        cloud = reader_for(path, head)(path, options, work)
+        if len(cloud) == 0:
+            raise WorkbenchError("it holds no points")
+        return cloud

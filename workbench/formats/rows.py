@@ -1,0 +1,215 @@
+"""Rows of text, read into columns and written from them, a block at a time.
+
+Python's own `float` and `repr` define the result. The kernels of `digits` take the blocks that
+hold only plain numbers, and leave the rest, with every error, to the definition.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import BinaryIO
+
+import numpy as np
+
+from workbench.core.arrays import AnyArray
+from workbench.core.errors import WorkbenchError
+from workbench.core.work import Work
+from workbench.formats import compiling
+from workbench.formats.dialect import Dialect, quote, unquote
+from workbench.formats.digits import GAVE_UP, LONGEST_NUMBER, format_numbers, parse_numbers
+from workbench.formats.fields import DType, holds
+from workbench.formats.limits import cut_off, require_memory
+from workbench.formats.lines import BLOCK_SIZE, Block, Lines
+
+_BLOCKS_PER_THREAD = 8
+_PARSING_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class Table:
+    """What the rows of a text are expected to hold."""
+
+    width: int
+    dialect: Dialect = field(default_factory=Dialect)
+    least: int | None = None
+    """The cells that a row must have, if the last ones may be missing."""
+    numeric: Collection[int] | None = None
+    """The columns that must hold numbers, if the others may hold text."""
+    textual: Collection[int] = ()
+    """The columns that are known to hold text."""
+    prepare: Callable[[str], str] = str
+    """Blanks out what is not part of the table, and keeps the lines' numbers."""
+
+
+def read_rows(lines: Lines, table: Table, work: Work, count: int | None = None) -> list[AnyArray]:
+    """The columns of the next `count` rows, or of all: int32 or wider, float64, or text."""
+    pieces: list[list[AnyArray]] = [[] for _ in range(table.width)]
+    compiled = compiling.worthwhile(lines.size) and not table.textual
+    found = 0
+
+    def parse(blocks: list[Block], index: int, _: int) -> list[AnyArray]:
+        block = replace(blocks[index], text=table.prepare(blocks[index].text))
+        return (_parse_plain(block, table) if compiled else None) or _parse(block, table)
+
+    while blocks := list(
+        islice(_blocks(lines, count and count - found), work.threads * _BLOCKS_PER_THREAD)
+    ):
+        is_first = found == 0
+        for columns in work.spread(parse, len(blocks), 1, blocks):
+            if len(columns[0]):
+                found += len(columns[0])
+                for piece, column in zip(pieces, columns, strict=True):
+                    piece.append(column)
+        if is_first:
+            expected = min(int(found / max(lines.progress, 1e-9)), count or lines.size)
+            require_memory(expected, expected * (24 + 8 * table.width))
+        work.report(_PARSING_SHARE * lines.progress)
+    if count and found < count:
+        raise cut_off(count, found)
+    return [_join(piece) for piece in pieces]
+
+
+def as_declared(values: AnyArray, dtype: DType) -> AnyArray:
+    """Parsed numbers in the type that a header declares, unless they do not fit it."""
+    if dtype.kind != "f" and not holds(dtype, values):
+        return values
+    with np.errstate(over="ignore"):
+        return values.astype(dtype, copy=False)
+
+
+def _blocks(lines: Lines, most_lines: int | None) -> Iterator[Block]:
+    while most_lines != 0 and (block := lines.take_block(most_lines)):
+        yield block
+        if most_lines is not None:
+            most_lines -= block.line_count
+
+
+def _parse_plain(block: Block, table: Table) -> list[AnyArray] | None:
+    if table.dialect.delimiter == table.dialect.mark:
+        return None
+    least = table.least or table.width
+    text = np.frombuffer(block.text.encode(), np.uint8)
+    columns = np.empty((table.width, min(block.line_count, len(text) // least + 1)))
+    whole = np.ones(table.width, np.bool_)
+    delimiter, mark = ord(table.dialect.delimiter), ord(table.dialect.mark)
+    count = parse_numbers(text, delimiter, mark, least, columns, whole)
+    if count == GAVE_UP:
+        return None
+    return [
+        _narrowed(column[:count].astype(np.int64)) if is_whole else column[:count].copy()
+        for column, is_whole in zip(columns, whole, strict=True)
+    ]
+
+
+def _parse(block: Block, table: Table) -> list[AnyArray]:
+    numbers: list[int] = []
+    cells: list[str] = []
+    for number, row in table.dialect.rows(block.text, block.first_line):
+        numbers.append(number)
+        cells += row if len(row) == table.width else _fitted(row, number, block, table)
+    return [_column(cells[i :: table.width], i, numbers, table) for i in range(table.width)]
+
+
+def _fitted(row: list[str], number: int, block: Block, table: Table) -> list[str]:
+    """A row of another width than the table's, if the difference has a harmless cause."""
+    last, delimiter = table.width - 1, table.dialect.delimiter
+    if len(row) > table.width:
+        if delimiter == " " and last in table.textual:
+            return [*row[:last], " ".join(row[last:])]
+    elif len(row) >= (least := table.least or table.width) or (
+        delimiter != " " and block.line(number).count(delimiter) >= least - 1
+    ):
+        return row + [""] * (table.width - len(row))
+    found = f"{len(row)} value{'s' * (len(row) > 1)}"
+    shown = block.line(number).strip()[:60]
+    raise WorkbenchError(f"line {number:,} has {found} instead of {table.width}: {shown!r}")
+
+
+def _column(cells: list[str], index: int, line_numbers: list[int], table: Table) -> AnyArray:
+    if index not in table.textual:
+        values = _numbers(cells, table.dialect)
+        if None not in values:
+            if set(map(type, values)) == {int}:
+                for dtype in (np.int64, np.uint64):
+                    with suppress(OverflowError):
+                        return _narrowed(np.array(values, dtype))
+            return np.array(values, np.float64)
+        if table.numeric is None or index in table.numeric:
+            row = values.index(None)
+            raise WorkbenchError(
+                f"line {line_numbers[row]:,} has {cells[row][:40]!r} in column {index + 1}, "
+                "where a number should be"
+            )
+    return np.array([unquote(cell) for cell in cells], np.str_)
+
+
+def _numbers(cells: list[str], dialect: Dialect) -> Sequence[int | float | None]:
+    if dialect.mark == "." and "_" not in "".join(cells) and max(map(len, cells), default=0) < 99:
+        for convert in (int, float):  # The same as below, where it works, but much sooner.
+            with suppress(ValueError):
+                return list(map(convert, cells))
+    return [dialect.number(cell) for cell in cells]
+
+
+def _narrowed(integers: AnyArray) -> AnyArray:
+    narrow = integers.astype(np.int32)
+    return narrow if np.array_equal(narrow, integers) else integers
+
+
+def _join(pieces: list[AnyArray]) -> AnyArray:
+    """One column from its pieces, which are freed."""
+    kinds = {piece.dtype.kind for piece in pieces}
+    if "U" in kinds:
+        pieces[:] = [piece if piece.dtype.kind == "U" else _as_text(piece) for piece in pieces]
+        count = sum(map(len, pieces))
+        require_memory(count, count * max(piece.itemsize for piece in pieces))
+    elif kinds == {"i", "u"} and all(piece.min() >= 0 for piece in pieces):
+        pieces[:] = [piece.astype(np.uint64) for piece in pieces]
+    column = np.concatenate(pieces) if pieces else np.empty(0)
+    pieces.clear()
+    return column
+
+
+def _as_text(numbers: AnyArray) -> AnyArray:
+    return np.array(["" if each != each else str(each) for each in numbers.tolist()], np.str_)
+
+
+def write_rows(file: BinaryIO, columns: Sequence[AnyArray], delimiter: str, work: Work) -> None:
+    """Write each float with the fewest digits that read back as exactly its value."""
+    count = len(columns[0])
+    step = BLOCK_SIZE // (LONGEST_NUMBER * len(columns)) + 1
+    batch = step * work.threads * _BLOCKS_PER_THREAD
+    compiled = compiling.worthwhile(count * len(columns) * 8)
+
+    def format_block(start: int, stop: int) -> bytes:
+        block = [column[start:stop] for column in columns]
+        return (_format_plain(block, delimiter) if compiled else None) or _format(block, delimiter)
+
+    for start in range(0, count, batch):
+        work.report(start / count)
+        file.writelines(work.spread(format_block, range(start, min(start + batch, count)), step))
+
+
+def _format_plain(columns: list[AnyArray], delimiter: str) -> bytes | None:
+    floats = np.empty((len(columns), len(columns[0])))
+    integers = floats.view(np.int64)
+    whole = np.array([column.dtype.kind in "biu" for column in columns])
+    for index, column in enumerate(columns):
+        if column.dtype.kind not in "biuf" or (column.dtype == np.uint64 and column.max() >> 63):
+            return None
+        with np.errstate(invalid="ignore"):
+            (integers if whole[index] else floats)[index] = column
+    text = np.empty(floats.size * LONGEST_NUMBER, np.uint8)
+    size = format_numbers(floats, integers, whole, ord(delimiter), text)
+    return None if size == GAVE_UP else text[:size].tobytes()
+
+
+def _format(columns: list[AnyArray], delimiter: str) -> bytes:
+    def cells(column: AnyArray) -> Iterator[str]:
+        if column.dtype.kind in "biuf":
+            return map(str, (column.view(np.uint8) if column.dtype == bool else column).tolist())
+        return (quote(each, delimiter) for each in column.astype(np.str_).tolist())
+
+    rows = zip(*map(cells, columns), strict=True)
+    return "".join([delimiter.join(row) + "\n" for row in rows]).encode(errors="backslashreplace")

@@ -1,0 +1,100 @@
+"""The one table of formats. A format's module, and its library, load when it is first used."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from workbench.core.cloud import PointCloud
+from workbench.core.errors import WorkbenchError
+from workbench.core.labels import PaintedLabels
+from workbench.core.work import Work
+from workbench.formats.options import ReadOptions, WriteOptions
+
+Reader = Callable[[Path, ReadOptions, Work], PointCloud]
+Writer = Callable[[BinaryIO, PointCloud, PaintedLabels | None, WriteOptions, Work], None]
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    suffixes: tuple[str, ...]
+    """In lower case, the usual one first."""
+    reader: Reader | None
+    writer: Writer | None = None
+    signature: bytes | None = None
+    """A pattern for the first bytes that files of no other kind match."""
+
+
+def _lazy(name: str, **settings: object) -> Callable[..., Any]:
+    module, function = name.split(".")
+    return lambda *arguments: getattr(import_module(f"{__package__}.{module}"), function)(
+        *arguments, **settings
+    )
+
+
+_IMAGE = rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0-\xef]"
+
+FORMATS = (
+    Format("PLY", (".ply",), _lazy("ply.read"), _lazy("ply.write"), rb"(?i)ply\s+(format|comment)"),
+    Format(
+        "PCD", (".pcd",), _lazy("pcd.read"), _lazy("pcd.write"), rb"# \.PCD|VERSION \S+\s+FIELDS"
+    ),
+    Format("LAS", (".las",), _lazy("las.read"), _lazy("las_writer.write", compress=False), b"LASF"),
+    Format("LAZ", (".laz",), _lazy("las.read"), _lazy("las_writer.write", compress=True), b"LASF"),
+    Format("E57", (".e57",), _lazy("e57.read"), None, b"ASTM-E57"),
+    Format("CSV", (".csv",), _lazy("text.read"), _lazy("text.write", delimiter=",")),
+    Format(
+        "Tab-separated text", (".tsv",), _lazy("text.read"), _lazy("text.write", delimiter="\t")
+    ),
+    Format(
+        "Text", (".txt", ".xyz", ".asc"), _lazy("text.read"), _lazy("text.write", delimiter=" ")
+    ),
+    Format("Other text", (".pts", ".xyzn", ".xyzrgb", ".xyzi", ".dat"), _lazy("text.read")),
+    Format("PTX", (".ptx",), _lazy("ptx.read")),
+    Format("Raw sweep", (".bin",), _lazy("sweep.read")),
+    Format("SemanticKITTI labels", (".label",), None, _lazy("sweep.write_labels")),
+    Format("NumPy array", (".npy",), _lazy("npy.read"), _lazy("npy.write"), rb"\x93NUMPY"),
+    Format("NumPy archive", (".npz",), _lazy("npy.read_archive")),
+    Format("OBJ", (".obj",), _lazy("meshes.read_obj")),
+    Format("OFF", (".off",), _lazy("meshes.read_off")),
+    Format("STL", (".stl",), _lazy("meshes.read_stl")),
+    Format("PNG image", (".png",), _lazy("image.read"), _lazy("image.write"), _IMAGE),
+    Format("JPEG image", (".jpg", ".jpeg"), _lazy("image.read"), None, _IMAGE),
+)
+
+READERS = {suffix: each.reader for each in FORMATS for suffix in each.suffixes if each.reader}
+WRITERS = {suffix: each.writer for each in FORMATS for suffix in each.suffixes if each.writer}
+
+_FOREIGN = {
+    rb"PK\x03\x04": "a ZIP archive or a workbook; unpack it, or save it as CSV",
+    rb"\x1f\x8b\x08": "compressed with gzip; unpack it first",
+    rb"CCB\d": "a CloudCompare project; save the cloud from there as PLY, LAS or E57",
+    rb"version https://git-lfs": "a Git LFS pointer; fetch the real file with git lfs pull",
+    rb"(?i)\s*<(!doctype html|html)": "a web page; download the file itself",
+}
+
+
+def reader_for(path: Path, head: bytes) -> Reader:
+    """The reader that the suffix names, unless the file's first bytes say otherwise."""
+    suffix = path.suffix.lower()
+    fitting = [each for each in FORMATS if each.signature and re.match(each.signature, head)]
+    if fitting and not any(suffix in each.suffixes for each in fitting):
+        name, right = fitting[0].name, fitting[0].suffixes[0]
+        raise WorkbenchError(f"it holds {name} data under another suffix; rename it to {right}")
+    for signature, kind in _FOREIGN.items():
+        if re.match(signature, head) and not (suffix == ".npz" and head.startswith(b"PK")):
+            raise WorkbenchError(f"it is {kind}")
+    if suffix not in READERS:
+        raise WorkbenchError(f"its suffix is none of those that can be read: {' '.join(READERS)}")
+    return READERS[suffix]
+
+
+def writer_for(path: Path) -> Writer:
+    if path.suffix.lower() not in WRITERS:
+        raise WorkbenchError(
+            f"its suffix is none of those that can be written: {' '.join(WRITERS)}"
+        )
+    return WRITERS[path.suffix.lower()]

@@ -1,0 +1,108 @@
+"""Tables of text as people, scanners and spreadsheets save them, PTS included."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from workbench.core.arrays import AnyArray
+from workbench.core.cloud import PointCloud, Source
+from workbench.core.labels import PaintedLabels
+from workbench.core.work import Work
+from workbench.formats.builder import build
+from workbench.formats.columns import GEOGRAPHIC, label_columns, name_columns, plain_name, unit_in
+from workbench.formats.dialect import quote
+from workbench.formats.fields import split_components
+from workbench.formats.layout import Layout, detect
+from workbench.formats.lines import Lines
+from workbench.formats.options import ReadOptions, WriteOptions
+from workbench.formats.results import all_fields
+from workbench.formats.rows import Table, read_rows, write_rows
+from workbench.formats.units import DEGREE, METRE, length_named, with_units
+
+_MARKS = {"point": ".", "comma": ",", None: None}
+_DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+
+
+def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
+    with path.open("rb") as file:
+        lines = Lines(file)
+        layout = detect(lines.peek(), _MARKS[options.decimal])
+        numbers = [[layout.dialect.number(cell) for cell in row] for row in layout.rows]
+        names, axes = name_columns(layout.header, layout.rows, numbers, options.columns)
+        textual = {i for row in numbers for i, each in enumerate(row) if each is None} - set(axes)
+        filled = {i for row in layout.rows for i, cell in enumerate(row) if cell}
+        least = max((filled - textual) | set(axes)) + 1
+        table = Table(len(names), layout.dialect, least, numeric=axes, textual=textual)
+        for _ in range(layout.skipped):
+            lines.take_line()
+        columns = _read_sections(lines, table, layout.count, work)
+    suffix = path.suffix.lower()
+    if suffix == ".pts" and len(columns) > 3:
+        columns = _without_missing_returns(columns, axes)
+    fields = label_columns(names, columns, suffix)
+    cloud = build(fields, Source(path, _describe(layout, axes)), work)
+    titles = (options.columns or "").split(",")
+    return _with_stated_units(cloud, [_title(titles, layout.header, index) for index in axes])
+
+
+def _read_sections(lines: Lines, table: Table, count: int | None, work: Work) -> list[AnyArray]:
+    """A count of points may stand above the rows, and in PTS again above each further scan."""
+    sections = []
+    while count is not None:
+        sections.append(read_rows(lines, table, work, count))
+        while (ahead := lines.peek(0)) and not ahead[0].strip():
+            lines.take_line()
+        is_count = ahead and ahead[0].strip().isdecimal() and len(ahead[0]) < 20
+        count = int(lines.take_words()[0]) if is_count else None
+    sections.append(read_rows(lines, table, work))
+    sections = [each for each in sections if len(each[0])] or sections
+    if len(sections) == 1:
+        return sections[0]
+    return [np.concatenate(parts) for parts in zip(*sections, strict=True)]
+
+
+def _without_missing_returns(columns: list[AnyArray], axes: list[int]) -> list[AnyArray]:
+    """A scanner writes a direction that gave no echo as a point at 0, 0, 0."""
+    returned = np.logical_or.reduce([columns[index] != 0 for index in axes])
+    return columns if returned.all() else [column[returned] for column in columns]
+
+
+def _describe(layout: Layout, axes: list[int]) -> str:
+    words = f"Text, separated by {_DELIMITER_NAMES[layout.dialect.delimiter]}"
+    words += ", decimal comma" * (layout.dialect.mark == ",")
+    places = ", ".join(str(index + 1) for index in axes)
+    return f"{words}; {', '.join('xyz'[: len(axes)])} from columns {places}"
+
+
+def _title(given: list[str], header: list[str], index: int) -> str:
+    """The more telling of the names that the user and the file have for a column."""
+    name = given[index].strip() if index < len(given) else ""
+    return name if len(name) > 1 else header[index]
+
+
+def _with_stated_units(cloud: PointCloud, titles: list[str]) -> PointCloud:
+    """Heed titles such as "Longitude" and "Z (ft)"."""
+    units = [length_named(unit_in(title)) for title in titles]
+    height = units[2] if len(units) > 2 else None
+    if all(plain_name(title) in names for title, names in zip(titles, GEOGRAPHIC, strict=False)):
+        source = with_units(cloud.source, cloud.xyz, DEGREE, height or METRE)
+    else:
+        source = with_units(cloud.source, cloud.xyz, units[0], height)
+    return replace(cloud, source=source)
+
+
+def write(
+    file: BinaryIO,
+    cloud: PointCloud,
+    painted: PaintedLabels | None,
+    options: WriteOptions,
+    work: Work,
+    delimiter: str,
+) -> None:
+    columns = split_components(all_fields(cloud, painted))
+    header = delimiter.join(quote(name, delimiter) for name in columns)
+    # Programs that read blank-separated text expect nothing but numbers and comments.
+    file.write(f"{'# ' * (delimiter == ' ')}{header}\n".encode(errors="backslashreplace"))
+    write_rows(file, list(columns.values()), delimiter, work)

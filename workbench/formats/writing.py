@@ -1,0 +1,124 @@
+"""Writes files whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from workbench.core.cloud import PointCloud
+from workbench.core.errors import WorkbenchError
+from workbench.core.labels import GROUND, LEFT_OUT, NOISE, PaintedLabels
+from workbench.core.work import Work
+from workbench.formats.failures import failures_of
+from workbench.formats.options import WriteOptions
+from workbench.formats.reading import AnyPath
+from workbench.formats.results import stored_labels, without_result
+from workbench.formats.share import Share
+from workbench.formats.table import writer_for
+
+_GROUP_NAMES = {NOISE: "noise", GROUND: "ground", LEFT_OUT: "left_out"}
+
+
+def write(
+    path: AnyPath,
+    cloud: PointCloud,
+    painted: PaintedLabels | None = None,
+    work: Work | None = None,
+    **options: Any,
+) -> None:
+    """Write a cloud and its clusters in the format that the suffix names.
+
+    Clusters that the cloud was read with are kept, unless `painted` replaces them. The options are
+    those of `WriteOptions`.
+    """
+    path, chosen, work = Path(path), WriteOptions(**options), work or Work()
+    check_writable(path, **options)
+    with failures_of("write", path):
+        if stored := stored_labels(cloud):
+            cloud, painted = without_result(cloud), painted or stored
+        if painted and len(painted.labels) != len(cloud):
+            counts = f"{len(painted.labels):,} labels for {len(cloud):,} points"
+            raise WorkbenchError(f"the result belongs to another cloud: it has {counts}")
+        if not chosen.per_cluster:
+            with replacing(path) as file:
+                writer_for(path)(file, cloud, painted, chosen, work)
+                work.report(1.0)
+        elif painted:
+            _write_per_cluster(path, cloud, painted, chosen, work)
+        else:
+            raise WorkbenchError("there are no clusters to write one by one")
+
+
+def check_writable(path: AnyPath, **options: Any) -> None:
+    """Refuse now what `write` would refuse after a long run, as far as the path tells."""
+    path = Path(path)
+    with failures_of("write", path):
+        writer_for(path)
+        folder = Path(os.path.realpath(path)).parent
+        if not folder.is_dir():
+            raise WorkbenchError(f"there is no folder {path.parent}")
+        if WriteOptions(**options).per_cluster:
+            if (target := cluster_folder(path)).exists():
+                raise WorkbenchError(f"{target.name} exists; remove it or choose another name")
+        elif path.exists() and not path.is_file():
+            raise WorkbenchError("it is a folder" if path.is_dir() else "it is no ordinary file")
+        elif path.exists() and not os.access(path, os.W_OK):
+            raise WorkbenchError("the file is read-only")
+        if not os.access(folder, os.W_OK):
+            raise WorkbenchError(f"there is no permission to write in {path.parent}")
+
+
+def cluster_folder(path: AnyPath) -> Path:
+    """Where the option `per_cluster` puts its files: objects.ply gives objects_clusters."""
+    return Path(path).with_name(f"{Path(path).stem}_clusters")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once the block has ended without an error."""
+    target = Path(os.path.realpath(path))  # A link stays a link.
+    draft = _draft_beside(target)
+    try:
+        with draft.open("xb") as file:
+            if replaces := target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            if replaces:  # Only then could a power cut cost more than the export itself.
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _draft_beside(path: Path) -> Path:
+    return path.with_name(f".{path.name[:40]}.{secrets.token_hex(4)}.part")
+
+
+def _write_per_cluster(
+    path: Path, cloud: PointCloud, painted: PaintedLabels, options: WriteOptions, work: Work
+) -> None:
+    """The folder is new and appears whole, so it never mixes the clusters of two runs."""
+    order = np.argsort(painted.labels, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(painted.labels[order])) + 1)
+    digits = len(str(painted.labels.max(initial=0)))
+    draft = _draft_beside(path)
+    draft.mkdir()
+    try:
+        for index, rows in enumerate(groups if len(order) else ()):
+            label = int(painted.labels[rows[0]])
+            name = _GROUP_NAMES.get(label, f"cluster_{label:0{digits}}")
+            fields = {key: values[rows] for key, values in painted.fields.items()}
+            part = PaintedLabels(painted.labels[rows], painted.colors[rows], fields)
+            with (draft / (name + path.suffix)).open("xb") as file:
+                share = Share(work, index, len(groups))
+                writer_for(path)(file, cloud.take(rows), part, options, share)
+        work.report(1.0)
+        draft.rename(cluster_folder(path))
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
