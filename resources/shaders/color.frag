@@ -11,9 +11,7 @@ const vec3 UNCOLORED = vec3(0.66, 0.68, 0.72);
 
 void main() {
     uvec2 lit = texelFetch(picture, ivec2(gl_FragCoord.xy), 0).rg;
-    if (lit.x == 0u) discard;
-
-    uint row = lit.x - 1u;
+    uint row = max(lit.x, 1u) - 1u;  // The background has no coverage, so any row will do.
     ivec2 place = ivec2(row % COLORS_PER_LINE, row / COLORS_PER_LINE);
     vec3 own = has_colors ? texelFetch(colors, place, 0).rgb : UNCOLORED;
     float covered = float(lit.y >> 16) / 65535.0;

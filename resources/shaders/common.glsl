@@ -18,11 +18,6 @@ float stored_depth(float depth) {
     return min(log2(depth / NEAR) / OCTAVES, EDGE - 0.001);
 }
 
-// `diameters` holds that of a point at the pivot's depth, then the least and the most.
-float diameter_at(float depth, vec3 diameters) {
-    return clamp(diameters.x / depth, diameters.y, diameters.z);
-}
-
 // The share of a pixel that a shape covers, when the pixel lies this far inside its outline.
 float coverage(float inside) {
     return clamp(inside + 0.5, 0.0, 1.0);

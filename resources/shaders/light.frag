@@ -2,7 +2,6 @@
 
 uniform usampler2D numbers;
 uniform sampler2D depths;
-uniform vec3 diameters;
 uniform float pixel_ratio;
 uniform float focal_length;
 uniform float strength;
@@ -13,30 +12,32 @@ out uvec2 lit;
 ivec2 here;
 float depth;
 
-// From 0 to 1: how much of the sky the neighbour at this offset hides.
-float hidden_by(vec2 offset) {
-    ivec2 there = clamp(here + ivec2(offset), ivec2(0), textureSize(depths, 0) - 1);
-    float behind = max(depth - texelFetch(depths, there, 0).r, 0.0) * OCTAVES * log(2.0);
-    float slope = behind * focal_length / length(offset);
-    return slope / (slope + 5.0);
+// How steeply the neighbour at this offset rises towards the eye, from -1 to 1.
+float rise(vec2 offset) {
+    ivec2 last = textureSize(depths, 0) - 1;
+    ivec2 there = clamp(here + ivec2(round(offset * pixel_ratio)), ivec2(0), last);
+    float other = texelFetch(depths, there, 0).r;
+    float slope = (depth - other) * focal_length * (OCTAVES * log(2.0) / length(offset));
+    return other > EDGE ? 0.0 : slope / (abs(slope) + 3.0);
 }
 
 void main() {
     here = ivec2(gl_FragCoord.xy);
     depth = texelFetch(depths, here, 0).r;
-    if (depth == 1.0) discard;
 
-    // Looking beyond the point's own disc shades the surface, instead of ringing each point.
-    float diameter = diameter_at(NEAR * exp2(depth * OCTAVES), diameters);
-    float near = round(max(0.6 * diameter, pixel_ratio));
-    float far = 2.0 * near;
-    float hidden = hidden_by(vec2(near, 0.0)) + hidden_by(vec2(-near, 0.0))
-        + hidden_by(vec2(0.0, near)) + hidden_by(vec2(0.0, -near))
-        + hidden_by(vec2(far, far)) + hidden_by(vec2(-far, far));
-
+    // Close neighbours draw outlines. Distant ones, on a widening spiral, darken hollows.
+    // A software renderer runs both sides of an `if`, but it does leave a loop early.
     bool is_edge = depth > EDGE;
+    float shade = 0.1;
+    vec2 near = vec2(1.0, 1.0), far = vec2(-3.0, 2.0);
+    for (int left = is_edge ? 0 : int(4.0 * strength); left > 0; left--) {
+        shade += 0.08 * max(rise(near), 0.0) + 0.11 * rise(far);
+        near = vec2(-near.y, near.x);
+        far = mat2(-0.5, -1.2, 1.2, -0.5) * far + vec2(0.0, 1.5);
+    }
+
     float covered = is_edge ? (1.0 - depth) / (1.0 - EDGE) : 1.0;
-    float light = 1.0 - strength * (is_edge ? 0.15 : 0.72 * hidden / 6.0);
+    float light = 1.0 - strength * (is_edge ? 0.2 : clamp(shade, 0.0, 0.62));
     uvec2 parts = uvec2(vec2(covered, light) * 65535.0);
     lit = uvec2(texelFetch(numbers, here, 0).r, parts.x << 16 | parts.y);
 }

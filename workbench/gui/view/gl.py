@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from OpenGL import GL
@@ -38,9 +38,9 @@ class Texture:
         width = self.size[0]
         lines, rest = divmod(len(texels), width)
         GL.glBindTexture(GL.GL_TEXTURE_2D, self.name)
-        for box, part in (((0, width, lines), texels), ((lines, rest, 1), texels[lines * width :])):
-            if box[1] and box[2]:
-                GL.glTexSubImage2D(GL.GL_TEXTURE_2D, 0, 0, *box, *self.transfer, part)
+        GL.glTexSubImage2D(GL.GL_TEXTURE_2D, 0, 0, 0, width, lines, *self.transfer, texels)
+        last_line = texels[lines * width :]
+        GL.glTexSubImage2D(GL.GL_TEXTURE_2D, 0, 0, lines, rest, 1, *self.transfer, last_line)
 
     def release(self) -> None:
         GL.glDeleteTextures([self.name])
@@ -120,22 +120,32 @@ class CompilerBusyError(Exception):
 
 
 class Shaders:
-    """Compiles programs as they are first used, but only one in each turn of the event loop.
+    """Compiles programs as they are needed, a step in each turn of the event loop.
 
-    A software renderer takes tens of milliseconds over each, and all at once would be felt.
+    A software renderer takes tens of milliseconds to compile each, and as long again to turn it
+    into machine code at its first use. All of that at once would be felt.
     """
 
     def __init__(self) -> None:
         self._programs: dict[str, int] = {}
-        self._may_compile = True
+        self._used: set[str] = set()
+        self._has_compiled = False
         self._no_vertices = GL.glGenVertexArrays(1)
 
     def begin_turn(self) -> None:
-        self._may_compile = True
+        self._has_compiled = False
 
     def use(self, name: str, **uniforms: Texture | AnyArray | Sequence[float] | float) -> None:
         """Draw with NAME.frag, and NAME.vert or else the vertex shader that covers the screen."""
-        program = self._programs.get(name) or self._compile(name)
+        if name not in self._used:
+            if self._has_compiled:
+                raise CompilerBusyError
+            self._has_compiled = True
+            if name not in self._programs:
+                self._programs[name] = _compile(name)
+                raise CompilerBusyError
+            self._used.add(name)
+        program = self._programs[name]
         GL.glUseProgram(program)
         # Unit 0 is left for making and filling textures.
         for unit, (key, value) in enumerate(uniforms.items(), start=1):
@@ -151,16 +161,13 @@ class Shaders:
         for program in self._programs.values():
             GL.glDeleteProgram(program)
 
-    def _compile(self, name: str) -> int:
-        if not self._may_compile:
-            raise CompilerBusyError
-        self._may_compile = False
-        vertex = _SHADERS / f"{name}.vert"
-        paths = vertex if vertex.exists() else _SHADERS / "screen.vert", _SHADERS / f"{name}.frag"
-        common = (_SHADERS / "common.glsl").read_text()
-        stages = [compileShader(common + path.read_text(), _STAGES[path.suffix]) for path in paths]
-        self._programs[name] = int(compileProgram(*stages, validate=False))
-        return self._programs[name]
+
+def _compile(name: str) -> int:
+    vertex = _SHADERS / f"{name}.vert"
+    paths = vertex if vertex.exists() else _SHADERS / "screen.vert", _SHADERS / f"{name}.frag"
+    common = (_SHADERS / "common.glsl").read_text()
+    stages = [compileShader(common + path.read_text(), _STAGES[path.suffix]) for path in paths]
+    return int(compileProgram(*stages, validate=False))
 
 
 def sized(
@@ -180,11 +187,19 @@ def bind_target(framebuffer: int, size: tuple[int, int]) -> None:
     GL.glViewport(0, 0, *size)
 
 
-def set_state(depth_test: bool = False, blend: bool = False) -> None:
+def fill(color: tuple[float, ...]) -> None:
+    GL.glClearColor(*color[:3], 1.0)
+    GL.glClear(GL.GL_COLOR_BUFFER_BIT)
+
+
+def set_state(depth_test: bool = False, blend: Literal["over", "under"] | None = None) -> None:
     """Blending expects premultiplied alpha."""
     (GL.glEnable if depth_test else GL.glDisable)(GL.GL_DEPTH_TEST)
     (GL.glEnable if blend else GL.glDisable)(GL.GL_BLEND)
-    GL.glBlendFunc(GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
+    if blend == "under":
+        GL.glBlendFunc(GL.GL_ONE_MINUS_DST_ALPHA, GL.GL_ONE)
+    else:
+        GL.glBlendFunc(GL.GL_ONE, GL.GL_ONE_MINUS_SRC_ALPHA)
     GL.glEnable(GL.GL_PROGRAM_POINT_SIZE)
 
 

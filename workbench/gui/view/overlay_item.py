@@ -1,5 +1,7 @@
 """Draws markers and line segments on top of the points."""
 
+from functools import partial
+
 import numpy as np
 from OpenGL import GL
 
@@ -38,19 +40,17 @@ class OverlayItem:
         segments = np.empty(self._count, _SEGMENT)
         segments["start"], segments["end"] = scene.localize(overlay.segments).swapaxes(0, 1)
         segments["color"] = overlay.segment_colors
+        order = np.arange(self._count)
         if self._is_layered:  # Any prefix is then a fair sample.
-            segments = segments.take(np.random.default_rng(0).permutation(self._count))
-        self._segments = gl.Vertices(segments.repeat(_CORNERS))
+            np.random.default_rng(0).shuffle(order)
+        self._segments = gl.Vertices(segments.take(order.repeat(_CORNERS)))
 
-        # All casings go under all lines, or each would cut into its neighbour at a joint.
-        self._casings = (_CASING, 0.0) if overlay.line_width > 1 else (0.0,)
-        self._strokes = self._count * len(self._casings)
         self._layer: gl.Framebuffer | None = None
         self._layer_shot: Shot | None = None
         self._drawn = 0
 
     def is_complete(self, shot: Shot) -> bool:
-        return not self._is_layered or (self._layer_shot == shot and self._drawn == self._strokes)
+        return not self._is_layered or (self._layer_shot == shot and self._drawn == self._count)
 
     def refine(self, shot: Shot) -> bool:
         """Do a turn's work on the layer. True if that completed it."""
@@ -60,24 +60,24 @@ class OverlayItem:
         if self._layer_shot != shot:
             self._layer.clear()
             self._layer_shot, self._drawn = shot, 0
-        self._drawn = self._pace.draw(
-            lambda start, stop: self._draw_strokes(shot, start, stop), self._drawn, self._strokes
-        )
+        self._drawn = self._pace.draw(partial(self._draw_segments, shot), self._drawn, self._count)
         return self.is_complete(shot)
 
     def follow(self, shot: Shot) -> None:
         """If the layer is of another shot, start it again now."""
         if self._layer_shot != shot:
-            self.refine(shot)
+            # A new overlay gets longer, as the points rest: a half-drawn one flickers in playback.
+            for _ in range(3 if self._layer is None else 1):
+                self.refine(shot)
 
     def paint(self, shot: Shot) -> None:
         """Draw over the bound framebuffer."""
-        gl.set_state(blend=True)
+        gl.set_state(blend="over")
         if self._layer is not None:
             self._shaders.use("layer", layer=self._layer.textures[0])
             self._shaders.cover_screen()
-        else:
-            self._draw_strokes(shot, 0, self._strokes)
+        elif self._count:
+            self._draw_segments(shot, 0, self._count)
         if self._markers.count:
             diameter = MARKER_DIAMETER * shot.pixel_ratio
             self._shaders.use("markers", to_clip=shot.matrix, diameter=diameter)
@@ -88,18 +88,15 @@ class OverlayItem:
             if each is not None:
                 each.release()
 
-    def _draw_strokes(self, shot: Shot, start: int, stop: int) -> None:
-        """Strokes count through the casings, if there are any, and then through the lines."""
-        gl.set_state(blend=True)
-        for index, casing in enumerate(self._casings):
-            first = max(start - index * self._count, 0)
-            last = min(stop - index * self._count, self._count)
-            if first < last:
-                self._shaders.use(
-                    "segments",
-                    to_clip=shot.matrix,
-                    view_size=shot.size,
-                    width=(self.overlay.line_width + 2 * casing) * shot.pixel_ratio,
-                    is_casing=casing,
-                )
-                self._segments.draw(GL.GL_TRIANGLES, first * _CORNERS, last * _CORNERS)
+    def _draw_segments(self, shot: Shot, start: int, stop: int) -> None:
+        # All casings go under all lines, or each would cut into its neighbour at a joint.
+        for casing in (_CASING, 0.0) if self.overlay.line_width > 1 else (0.0,):
+            self._shaders.use(
+                "segments",
+                to_clip=shot.matrix,
+                view_size=shot.size,
+                width=(self.overlay.line_width + 2 * casing) * shot.pixel_ratio,
+                is_casing=casing,
+            )
+            gl.set_state(blend="under" if casing and self._is_layered else "over")
+            self._segments.draw(GL.GL_TRIANGLES, start * _CORNERS, stop * _CORNERS)

@@ -32,7 +32,6 @@ class Pace:
             # Some overrun is allowed, so that a turn which is planned to be full gets finished.
             size = min(4 * size, int(rate * (1.3 * self._seconds - elapsed)))
         if done - start >= min(self._first_slice, self.affordable):
-            self.affordable = max(
-                int((self.affordable + rate * self._seconds) / 2), _SMALLEST_SLICE
-            )
+            smoothed = (self.affordable + rate * self._seconds) / 2
+            self.affordable = max(int(smoothed), _SMALLEST_SLICE)
         return done

@@ -43,7 +43,10 @@ class PointItem:
         self._shaders = shaders
         self._pace = pace
         self._blocks: list[gl.Vertices] = []
-        self._colors: gl.Texture | None = None
+        # Never a power of two in height: Mesa would compile the shader anew for such a texture.
+        lines = (len(scene.positions) // _COLORS_PER_LINE + 2) | 1
+        self._colors = gl.Texture(GL.GL_RGBA8, (_COLORS_PER_LINE, lines))
+        self._has_colors = False
         self._canvas: gl.Framebuffer | None = None
         self._picture: gl.Framebuffer | None = None
         self._draft: _Draft | None = None
@@ -55,10 +58,8 @@ class PointItem:
         return shown is not None and shown.shot == shot and shown.drawn == len(self.scene.vertices)
 
     def upload_colors(self, rgba: Bytes) -> None:
-        if self._colors is None:
-            size = _COLORS_PER_LINE, len(rgba) // _COLORS_PER_LINE + 1
-            self._colors = gl.Texture(GL.GL_RGBA8, size)
         self._colors.write(rgba)
+        self._has_colors = True
 
     def refine(self, shot: Shot) -> bool:
         """Do a turn's work on the next draft. True if there is a new picture to show."""
@@ -68,7 +69,7 @@ class PointItem:
             count = max(_OPENING_COUNT, self._shown.drawn * _REFINEMENT if self._shown else 0)
             total = len(self.scene.vertices)
             self._draft = _Draft(shot, total if total < 2 * count else count)
-        if self._draft.drawn < self._draft.count or self._canvas is None:
+        if self._canvas is None or self._draft.drawn < self._draft.count:
             self._draw(self._draft)
             return False
         self._publish(self._draft)
@@ -82,13 +83,15 @@ class PointItem:
             self._publish(draft)
 
     def paint(self, background: tuple[float, ...]) -> None:
-        """Colour the picture into the bound framebuffer, which holds the background."""
+        """Fill the bound framebuffer with the picture, in colour."""
         if self._picture is None or self._shown is None:
             return
-        picture = self._picture.textures[0]
-        colors = {"colors": self._colors} if self._colors else {}
         self._shaders.use(
-            "color", picture=picture, background=background[:3], has_colors=len(colors), **colors
+            "color",
+            picture=self._picture.textures[0],
+            colors=self._colors,
+            has_colors=self._has_colors,
+            background=background[:3],
         )
         gl.set_state()
         self._shaders.cover_screen()
@@ -138,12 +141,10 @@ class PointItem:
             "light",
             numbers=self._canvas.textures[0],
             depths=self._canvas.textures[1],
-            diameters=shot.diameters(draft.count),
             pixel_ratio=shot.pixel_ratio,
-            focal_length=shot.camera.focal_length * shot.pixel_ratio,
+            focal_length=shot.camera.focal_length,
             strength=float(shot.lighting and not self.scene.is_flat),
         )
-        self._picture.clear()
         gl.set_state()
         self._shaders.cover_screen()
         self._shown, self._draft = draft, None

@@ -1,7 +1,5 @@
 """Keeps the graphics card in step with what the view is meant to show."""
 
-from OpenGL import GL
-
 from workbench.core.arrays import Bytes
 from workbench.gui.view import gl
 from workbench.gui.view.camera import Pixel
@@ -17,8 +15,8 @@ class Renderer:
 
     def __init__(self) -> None:
         self._shaders = gl.Shaders()
-        self._point_pace = Pace(seconds=0.018, first_slice=16_384)
-        self._segment_pace = Pace(seconds=0.008, first_slice=2_048)
+        self._point_pace = Pace(seconds=0.016, first_slice=16_384)
+        self._segment_pace = Pace(seconds=0.008, first_slice=1_024)
         self._points: PointItem | None = None
         self._overlay: OverlayItem | None = None
         self._frame_is_whole = False
@@ -45,18 +43,17 @@ class Renderer:
             self._overlay = OverlayItem(overlay, shot.scene, self._shaders, self._segment_pace)
 
     def paint(self, shot: Shot | None, framebuffer: int, background: tuple[float, ...]) -> None:
-        GL.glClearColor(*background[:3], 1.0)
-        GL.glClear(GL.GL_COLOR_BUFFER_BIT)
+        gl.fill(background)
         if shot is None or self._points is None:
             return
         self._shaders.begin_turn()
         try:
             self._points.follow(shot)
-            if self._overlay:
-                self._overlay.follow(shot)
             gl.bind_target(framebuffer, shot.size)
             self._points.paint(background)
             if self._overlay:
+                self._overlay.follow(shot)
+                gl.bind_target(framebuffer, shot.size)
                 self._overlay.paint(shot)
         except gl.CompilerBusyError:
             self._frame_is_whole = False
@@ -68,9 +65,12 @@ class Renderer:
         if self._points is None or not self._frame_is_whole:
             return True
         self._shaders.begin_turn()
-        if self._overlay and self._points.is_complete(shot):
-            return self._overlay.refine(shot)
-        return self._points.refine(shot)
+        overlay = self._overlay
+        item = overlay if overlay and not overlay.is_complete(shot) else self._points
+        try:
+            return item.refine(shot)
+        except gl.CompilerBusyError:
+            return False
 
     def row_at(self, shot: Shot, pixel: Pixel) -> int | None:
         is_loaded = self._points is not None and self._points.scene is shot.scene

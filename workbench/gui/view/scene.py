@@ -1,15 +1,17 @@
 """Prepares a cloud for drawing. It needs neither Qt nor OpenGL, so a worker thread can do it."""
 
 from dataclasses import dataclass, replace
-from math import atan2, degrees, pi, sqrt
+from math import atan2, degrees
 from typing import Self
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray, Floats, Indices
+from workbench.core.arrays import AnyArray, Floats, Indices, Mask
 from workbench.gui.view.camera import Camera
+from workbench.gui.view.density import SpacingMap, usual_spacing
 
-VERTEX = np.dtype([("position", np.float32, 3), ("row", np.uint32)])
+VERTEX = np.dtype([("position", np.float32, 3), ("spacing", np.float32), ("row", np.uint32)])
+"""Its position is in radii from the origin, and its spacing is a multiple of the usual one."""
 
 _SAMPLE_SIZE = 12_000
 _CHUNK = 1 << 16
@@ -32,6 +34,8 @@ class Scene:
     """The usual distance between neighbouring points."""
     landmarks: Floats
     """A sample of the main part, which the opening view frames."""
+    has_outskirts: bool
+    """Whether the cloud thins out far beyond its main part, as a sweep does."""
     is_flat: bool
     """Whether every point has the same z."""
 
@@ -41,19 +45,25 @@ class Scene:
         rows = _finite_rows(positions)
         np.random.default_rng(0).shuffle(rows)
         sample = positions[rows[:_SAMPLE_SIZE]] if len(rows) else np.zeros((1, 3))
-        is_flat = bool(np.count_nonzero(positions[:, 2] == sample[0, 2]) >= len(rows))
         origin = np.quantile(sample, 0.5, axis=0, method="lower")
-        is_scan = not is_flat and len(rows) > _SAMPLE_SIZE
-        landmarks = sample[_main_part(sample - origin, is_scan)]
+        is_scan = len(rows) > _SAMPLE_SIZE and bool((sample[:, 2] != origin[2]).any())
+        in_main_part, has_outskirts = _main_part(sample - origin, is_scan)
+        landmarks = sample[in_main_part]
         radius = float(np.abs(landmarks - origin).max()) or 1.0
 
+        def local(chosen: Indices) -> AnyArray:
+            return _localize(positions.take(chosen, axis=0), origin, radius).astype(np.float32)
+
+        spacing_map = SpacingMap(local(rows[:_CHUNK]))
         vertices = np.empty(len(rows), VERTEX)
+        vertices["row"] = rows
         for start in range(0, len(rows), _CHUNK):
-            chunk, chosen = vertices[start : start + _CHUNK], rows[start : start + _CHUNK]
-            chunk["position"] = _localize(positions.take(chosen, axis=0), origin, radius)
-            chunk["row"] = chosen
-        spacing = radius * _spacing(vertices["position"][:_SAMPLE_SIZE], len(rows))
-        return cls(positions, vertices, origin, radius, spacing, landmarks, is_flat)
+            chunk = vertices[start : start + _CHUNK]
+            chunk["position"] = places = local(rows[start : start + _CHUNK])
+            chunk["spacing"] = spacing_map.at(places)
+        spacing = radius * usual_spacing(vertices["position"][:_SAMPLE_SIZE], len(rows))
+        is_flat = not vertices["position"][:, 2].any()
+        return cls(positions, vertices, origin, radius, spacing, landmarks, has_outskirts, is_flat)
 
     def localize(self, positions: Floats) -> Floats:
         """Positions as the vertices have them: near zero, where float32 is precise."""
@@ -67,7 +77,13 @@ class Scene:
             x, y = x - x.mean(), y - y.mean()
             long_side = degrees(atan2(2 * x @ y, x @ x - y @ y)) / 2
             camera = replace(camera, azimuth=long_side - 118, elevation=34)
-        return camera.fitted(self.landmarks, 0.88 if self.is_flat else 0.94, self.radius / 2)
+        fill, nearest = 0.88 if self.is_flat else 0.94, self.radius / 2
+        camera = camera.fitted(self.landmarks, fill, nearest)
+        if not self.has_outskirts:
+            return camera
+        # Perspective gives most of the view to the few points in the foreground: let them go.
+        lines = camera.project(self.landmarks)[:, 1]
+        return camera.fitted(self.landmarks[lines <= np.quantile(lines, 0.985)], fill, nearest)
 
 
 def _finite_rows(positions: Floats) -> Indices:
@@ -80,28 +96,13 @@ def _localize(positions: Floats, origin: Floats, radius: float) -> Floats:
     return np.asarray((positions - origin).clip(-limit, limit) / radius)
 
 
-def _main_part(offsets: Floats, is_scan: bool) -> AnyArray:
-    """Marks all offsets but the strays and, if a scan thins out over a long way, its outskirts."""
+def _main_part(offsets: Floats, is_scan: bool) -> tuple[Mask, bool]:
+    """Marks all offsets but the strays and any outskirts, and says whether there are outskirts."""
     ranges = np.hypot(np.hypot(offsets[:, 0], offsets[:, 1]), offsets[:, 2])
     apart = ranges[ranges > 0]
     if len(apart) == 0:
-        return ranges == 0
-    dense, nearly_all = np.quantile(apart, [0.9, 0.98], method="lower")
+        return np.ones(len(ranges), bool), False
+    dense, nearly_all = np.quantile(apart, [0.95, 0.98], method="lower")
     main = ranges <= 5 * nearly_all
-    has_outskirts = is_scan and ranges[main].max() > 2 * dense
-    return np.asarray(ranges <= 1.1 * dense if has_outskirts else main)
-
-
-def _spacing(sample: AnyArray, total: int) -> float:
-    """The spacing of `total` points on surfaces, judged from a fair sample of them."""
-    neighbors = min(6, len(sample) - 1)
-    if neighbors < 1:
-        return 1.0
-    columns = np.ascontiguousarray(sample.T)
-    squares = (np.square(columns - probe[:, None]).sum(axis=0) for probe in sample[:200])
-    reach_squared = np.array([np.partition(each, neighbors)[neighbors] for each in squares])
-    if not reach_squared.any():
-        return 1.0
-    # Above the median, so that the thinner surfaces close up too.
-    area = pi * float(np.quantile(reach_squared[reach_squared > 0], 0.65)) / neighbors
-    return min(sqrt(area * len(sample) / total), 1.0)
+    has_outskirts = is_scan and bool(ranges[main].max() > 1.6 * dense)
+    return (ranges <= dense if has_outskirts else main), has_outskirts

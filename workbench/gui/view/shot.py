@@ -1,7 +1,7 @@
 """Everything that decides where things land in the picture."""
 
 from dataclasses import dataclass
-from math import log, sqrt
+from math import log
 
 import numpy as np
 
@@ -33,13 +33,14 @@ class Shot:
     def diameters(self, count: int) -> Floats:
         """Of a point at the pivot's depth, then the least and the most, in device pixels.
 
-        They grow when only `count` of the points are drawn, so that surfaces stay closed.
+        They grow when only `count` of the points are drawn, so that surfaces stay nearly closed.
         """
         total = max(len(self.scene.vertices), 1)
-        thinning = sqrt(total / max(count, 1))
+        # Less than the square root that would cover as much, for that would be as slow to fill.
+        thinning = (total / max(count, 1)) ** 0.35
         gap = self.scene.spacing * thinning * self.camera.focal_length / self.camera.distance
         # A few points make a scatter plot, whose dots keep their size; many make surfaces.
         few_to_many = log(2_000), log(40_000)
         least = np.interp(log(total), few_to_many, (6.0, 1.9))
-        most = np.interp(log(total), few_to_many, (7.5, 28.0))
-        return np.array([1.5 * gap, least, most]) * self.point_size * self.pixel_ratio
+        most = np.interp(log(total), few_to_many, (7.5, 13.0))
+        return np.asarray(np.array([1.5 * gap, least, most]) * self.point_size * self.pixel_ratio)

@@ -63,7 +63,7 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
             self.fit()
         # A copy, so that the same scene given again also starts afresh.
         self.scene = scene and replace(scene)
-        self._mouse = scene and Mouse(self, scene)
+        self._mouse = Mouse(self, scene) if scene else None
         self._new_colors, self.overlay = None, _NO_OVERLAY
 
     def set_colors(self, rgba: Bytes) -> None:
@@ -174,8 +174,10 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         event.ignore()
 
     def _shot(self) -> Shot | None:
+        if self.scene is None:
+            return None
         ratio = self.devicePixelRatioF()
-        return self.scene and Shot(self.scene, self.camera, ratio, self._point_size, self._lighting)
+        return Shot(self.scene, self.camera, ratio, self._point_size, self._lighting)
 
     def _request_frame(self) -> None:
         self._is_stale = True

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from workbench.gui.view import Scene
+
+
+def ground(count, side=100.0):
+    return np.random.default_rng(0).uniform(size=(count, 3)) * (side, side, 1e-3)
+
+
+def test_each_finite_row_is_drawn_once_and_keeps_millimetres_at_a_utm_offset():
+    positions = ground(70_000) + np.array([500_000, 5_400_000, 300])
+    positions[5, 0], positions[9, 2], positions[11] = np.nan, np.inf, 1e300
+    scene = Scene.of(positions)
+    rows = scene.vertices["row"]
+    assert sorted(rows) == sorted(set(range(70_000)) - {5, 9})
+    restored = scene.vertices["position"].astype(float) * scene.radius + scene.origin
+    assert np.abs(restored - positions[rows])[rows != 11].max() < 1e-4
+
+
+def test_a_prefix_is_a_fair_sample_of_a_sorted_cloud():
+    scene = Scene.of(np.sort(ground(50_000), axis=0))
+    assert scene.vertices["row"][:2000].mean() == pytest.approx(25_000, rel=0.05)
+
+
+@pytest.mark.parametrize("count", [2_500, 250_000])
+def test_spacing_is_that_of_the_whole_cloud(count):
+    assert Scene.of(ground(count)).spacing == pytest.approx(100 / count**0.5, rel=0.2)
+
+
+def test_points_are_smaller_where_they_are_denser():
+    scene = Scene.of(np.vstack([ground(30_000), ground(30_000, side=25)]))
+    is_dense = scene.vertices["row"] >= 30_000
+    spacings = scene.vertices["spacing"]
+    ratio = np.median(spacings[~is_dense]) / np.median(spacings[is_dense])
+    assert ratio == pytest.approx(4, rel=0.25)
+
+
+def test_one_raised_point_makes_a_cloud_solid_whatever_its_broken_rows_hold():
+    positions = ground(30_000) * (1, 1, 0)
+    positions[:3, 0] = np.nan
+    assert Scene.of(positions).is_flat
+    positions[7, 2] = 1
+    assert not Scene.of(positions).is_flat
+
+
+def test_a_sweep_opens_on_its_dense_part_but_a_tile_opens_whole():
+    random = np.random.default_rng(0)
+    ranges, angles = 3 * (1 + random.pareto(1.3, 40_000)), random.uniform(0, 2 * np.pi, 40_000)
+    sweep = np.column_stack([ranges * np.cos(angles), ranges * np.sin(angles), angles / 6])
+    for positions, least, most in ((sweep, 0.9, 0.99), (ground(40_000), 1, 1)):
+        seen = Scene.of(positions).opening_camera(800, 600).project(positions) / (800, 600)
+        assert least <= (np.abs(seen - 0.5) < 0.5).all(axis=1).mean() <= most
