@@ -1,1 +1,39 @@
-"""Point Cloud Workbench: cluster point clouds, watch every step, and export the result."""
+"""Point Cloud Workbench: cluster point clouds, watch every step, and export the result.
+
+import workbench as wb
+
+cloud = wb.read("scan.laz")
+result = wb.cluster(cloud, wb.DBSCAN(eps=0.5, min_samples=10))
+wb.write("objects.ply", cloud, result)
+"""
+
+from workbench.api import cluster, read, steps, write
+from workbench.clustering import ALGORITHMS
+from workbench.clustering.algorithm import Algorithm
+from workbench.clustering.dbscan import DBSCAN
+from workbench.clustering.kmeans import KMeans
+from workbench.core.cloud import PointCloud
+from workbench.core.errors import WorkbenchError
+from workbench.core.labels import GROUND, LEFT_OUT, NOISE
+from workbench.pipeline.result import Result
+from workbench.pipeline.run_step import RunStep as Step
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ALGORITHMS",
+    "DBSCAN",
+    "GROUND",
+    "LEFT_OUT",
+    "NOISE",
+    "Algorithm",
+    "KMeans",
+    "PointCloud",
+    "Result",
+    "Step",
+    "WorkbenchError",
+    "cluster",
+    "read",
+    "steps",
+    "write",
+]

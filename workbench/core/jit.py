@@ -6,7 +6,7 @@ numba is imported when the first kernel is called, so `--help` does not wait for
 import hashlib
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, update_wrapper
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -17,6 +17,10 @@ from workbench.core.arrays import Indices
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
+# Each is spelt out, since numba lets a function inherit unset options from its first caller.
+_KERNEL = {"cache": True, "nogil": True, "_nrt": True, "forceinline": False, "fastmath": False}
+_INLINE = {"no_cpython_wrapper": True, "_nrt": False, "forceinline": True, "fastmath": False}
+
 _lock = threading.RLock()
 
 
@@ -26,7 +30,7 @@ def kernel(function: FunctionT) -> FunctionT:
     Spread it over the cores with `Work.spread`: numba's own `parallel=True` can abort the process
     when two threads use it at once. Each dtype, layout and read-only flag compiles anew.
     """
-    return cast(FunctionT, _Deferred(function, cache=True, nogil=True))
+    return cast(FunctionT, _Deferred(function, _KERNEL))
 
 
 def inline(function: FunctionT) -> FunctionT:
@@ -34,8 +38,16 @@ def inline(function: FunctionT) -> FunctionT:
 
     In exchange it counts no references, which would cost more than a short helper's own work.
     """
-    options = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True}
-    return cast(FunctionT, _Deferred(function, **options))
+    return cast(FunctionT, _Deferred(function, _INLINE))
+
+
+def inline_reduction(function: FunctionT) -> FunctionT:
+    """An `inline` helper whose own sums may be regrouped, so that they vectorise.
+
+    It must see no NaN. Its results repeat on one machine but may differ in the last bit on another,
+    so distances that are compared come from plain `inline` helpers.
+    """
+    return cast(FunctionT, _Deferred(function, _INLINE | {"fastmath": {"reassoc", "nsz", "nnan"}}))
 
 
 def compare_and_swap(array: Indices, index: int, expected: int, value: int) -> bool:
@@ -46,7 +58,7 @@ def compare_and_swap(array: Indices, index: int, expected: int, value: int) -> b
 class _Deferred:
     """Stands in for a numba dispatcher until it is needed."""
 
-    def __init__(self, function: Callable[..., Any], **options: bool) -> None:
+    def __init__(self, function: Callable[..., Any], options: Mapping[str, object]) -> None:
         update_wrapper(self, function)
         self._function = function
         self._options = options
@@ -70,10 +82,21 @@ class _Deferred:
                 folder = Path(theirs or user_cache_path("pointcloud-workbench"))
                 numba.config.CACHE_DIR = str(folder / _fingerprint(self.__module__))
                 try:
-                    self._dispatcher = decorate(self._function)
+                    self._dispatcher = _with_wide_integers(decorate(self._function))
                 finally:
                     numba.config.CACHE_DIR = theirs
             return self._dispatcher
+
+
+def _with_wide_integers(dispatcher: Any) -> Any:
+    """Have kernels pass all integers as int64, or each width and literal would compile anew."""
+    numba, resolve = _import_numba(), dispatcher.get_call_template
+
+    def widened(kind: Any) -> Any:
+        return numba.int64 if isinstance(kind, numba.types.Integer) else numba.types.unliteral(kind)
+
+    dispatcher.get_call_template = lambda kinds, named: resolve(tuple(map(widened, kinds)), named)
+    return dispatcher
 
 
 @cache

@@ -1,0 +1,100 @@
+import tracemalloc
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.sparse.csgraph import connected_components
+from sklearn.cluster import DBSCAN
+
+import workbench as wb
+from tests.clouds import (
+    UTM,
+    awkward_clouds,
+    lattice_clouds,
+    ranked,
+    same_partition,
+    scan,
+    squared_distances,
+)
+from workbench.core.work import Work
+from workbench.spatial.points import Points
+
+
+def by_definition(values, eps, min_samples):
+    squares = squared_distances(values, values)
+    near = squares <= eps * eps
+    core = near.sum(axis=1) >= min_samples
+    _, component = connected_components(near & core & core[:, None])
+    to_core = np.where(near & core, squares, np.inf)
+    return ranked(np.where(np.isfinite(to_core.min(axis=1)), component[to_core.argmin(axis=1)], -1))
+
+
+@settings(max_examples=400)
+@given(lattice_clouds(), st.sampled_from([0.1, 0.25, 0.36, 0.5, 1.25, 4]), st.integers(1, 14))
+def test_equals_the_definition(values, eps, min_samples):
+    result = wb.cluster(values, wb.DBSCAN(eps=eps, min_samples=min_samples))
+    assert np.array_equal(result.labels, by_definition(values, eps, min_samples))
+
+
+@given(lattice_clouds(dimensions=(5,)), st.sampled_from([0.25, 0.5, 1.25, 4]), st.integers(1, 9))
+def test_equals_the_definition_with_more_than_three_axes(values, eps, min_samples):
+    *_, last = wb.DBSCAN(eps=eps, min_samples=min_samples).steps(Points(values), Work())
+    assert np.array_equal(ranked(last.labelling(Work())), by_definition(values, eps, min_samples))
+
+
+@pytest.mark.parametrize("name", awkward_clouds())
+@pytest.mark.parametrize("eps", [1e-30, 1e-9, 0.4, 1.0, 1e30])
+def test_awkward_clouds_equal_the_definition(name, eps):
+    values = awkward_clouds()[name]
+    result = wb.cluster(values, wb.DBSCAN(eps=eps, min_samples=4))
+    assert np.array_equal(result.labels, by_definition(values, eps, 4))
+
+
+@pytest.mark.parametrize(("eps", "min_samples"), [(0.1, 3), (0.5, 10), (1.0, 60), (2.5, 500)])
+@pytest.mark.parametrize("stray", [[], [[1e9, 1e9, 1e9]]])
+def test_noise_and_core_partition_equal_scikit_learn(eps, min_samples, stray):
+    values = np.vstack([scan() + UTM, *stray])
+    theirs = DBSCAN(eps, min_samples=min_samples, algorithm="kd_tree").fit(values)
+    ours = wb.cluster(values, wb.DBSCAN(eps=eps, min_samples=min_samples))
+    core = theirs.core_sample_indices_
+    assert ours.metrics["core points"] == len(core) > 0
+    assert np.array_equal(ours.labels == wb.NOISE, theirs.labels_ == -1)
+    assert same_partition(ours.labels[core], theirs.labels_[core])
+
+
+def test_dense_sheets_join_through_a_single_pair_and_not_otherwise():
+    """Tilted, so that their boxes overlap; comparing all pairs would take many seconds."""
+    normal, across, along = np.linalg.qr([[1.0, 0, 0], [1, 1, 0], [1, 0, 1]]).Q.T
+    sheet = np.random.default_rng(0).random((150_000, 2)) @ [across, along]
+    values = np.vstack([sheet, sheet + 1.001 * normal])
+    assert wb.cluster(values, wb.DBSCAN(eps=1)).cluster_count == 2
+    values[-7] -= 0.0011 * normal
+    assert wb.cluster(values, wb.DBSCAN(eps=1)).cluster_count == 1
+
+
+def test_linking_only_ever_merges_and_the_largest_piece_keeps_its_id():
+    steps = list(wb.steps(scan(), wb.DBSCAN(eps=0.5)))
+    assert len(steps) == 10
+    assert (steps[0].labels == wb.NOISE).all()
+    for before, after in pairwise(step.ids(Work()) for step in steps[1:]):
+        for cluster in np.unique(after[before >= 0]):
+            pieces = before[(after == cluster) & (before >= 0)]
+            assert (after[np.isin(before, pieces)] == cluster).all()
+            # Pieces are weighed with the border points in their cells.
+            assert (pieces == cluster).sum() >= 0.6 * np.bincount(pieces).max()
+    assert [step.metrics["clusters"] for step in steps] == [
+        step.result.cluster_count for step in steps
+    ]
+
+
+@pytest.mark.parametrize(("eps", "min_samples"), [(1e-3, 1), (0.3, 10), (50, 10), (2, 2000)])
+def test_memory_stays_under_100_bytes_a_point(eps, min_samples):
+    values, algorithm = scan(400_000), wb.DBSCAN(eps=eps, min_samples=min_samples)
+    wb.cluster(values[:5000], algorithm)
+    tracemalloc.start()
+    wb.cluster(values, algorithm)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert 28 < peak / len(values) < 100

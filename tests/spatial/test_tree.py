@@ -1,0 +1,59 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.clouds import UTM, lattice_clouds, scan, squared_distances
+from workbench.core.work import Work
+from workbench.spatial.nearest import nearest_neighbors
+from workbench.spatial.ordering import row_bits, sort_packed
+from workbench.spatial.points import Points
+from workbench.spatial.spacing import usual_spacing
+from workbench.spatial.tree import LEAF, LEAF_SIZE
+
+
+@given(lattice_clouds(dimensions=(3, 5), most=600))
+def test_every_node_describes_its_points(values):
+    tree = Points(values).tree(Work())
+    assert sorted(tree.rows) == list(range(len(values)))
+    assert np.array_equal(tree.coords.T + tree.origin, values[tree.rows])
+    for node, child in enumerate(tree.child):
+        inside = tree.coords.T[tree.start[node] : tree.stop[node]]
+        assert np.array_equal([tree.low[node], tree.high[node]], [inside.min(0), inside.max(0)])
+        assert np.allclose(tree.mean[node], inside.mean(0))
+        assert np.isclose(tree.scatter[node], ((inside - inside.mean(0)) ** 2).sum())
+        if child == LEAF:
+            assert 0 < len(inside) <= LEAF_SIZE
+        else:
+            assert tree.stop[child] == tree.start[child + 1]
+            assert (tree.start[child], tree.stop[child + 1]) == (tree.start[node], tree.stop[node])
+
+
+def test_a_stray_point_does_not_spoil_the_boxes():
+    def usual_leaf_width(values):
+        tree = Points(values).tree(Work())
+        return np.median((tree.high - tree.low)[tree.child == LEAF].max(axis=1))
+
+    assert usual_leaf_width(np.vstack([scan(), [[1e9] * 3]])) < 1.5 * usual_leaf_width(scan())
+
+
+@given(lattice_clouds(dimensions=(3, 5)), st.integers(1, 70))
+def test_nearest_neighbors_equal_brute_force(values, k):
+    queries = values[::3] + np.resize([0, 0.125], values[::3].shape)
+    found = nearest_neighbors(Points(values).tree(Work()), queries, k, Work())
+    expected = squared_distances(queries, values)
+    assert np.array_equal(found.squared_distances, np.sort(expected)[:, :k])
+    assert np.array_equal(np.take_along_axis(expected, found.rows, 1), found.squared_distances)
+    assert all(len(set(rows)) == len(rows) for rows in found.rows)
+
+
+def test_a_sort_in_several_pieces_equals_a_stable_argsort():
+    keys = np.random.default_rng(0).integers(0, 50_000, 1_300_001)
+    packed = keys << row_bits(len(keys)) | np.arange(len(keys))
+    assert np.array_equal(sort_packed(packed, Work()), keys.argsort(kind="stable"))
+    assert np.array_equal(packed, np.sort(keys))
+
+
+def test_spacing_ignores_copies_of_a_point():
+    lattice = np.indices((12, 12, 1)).reshape(3, -1).T * 0.5 + UTM
+    assert usual_spacing(Points(lattice.repeat(3, axis=0)), Work()) == 0.5
+    assert 0.1 < usual_spacing(Points(lattice.repeat(30, axis=0)), Work()) < 1

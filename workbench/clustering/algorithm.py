@@ -1,0 +1,30 @@
+"""What every algorithm provides. Its panel, flags and contract tests follow from this."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import ClassVar, Self
+
+from workbench.core.parameters import Parameters
+from workbench.core.step import Step
+from workbench.core.work import Work
+from workbench.spatial.points import Points
+
+
+class Algorithm(Parameters):
+    """An algorithm together with its parameters."""
+
+    command: ClassVar[str]
+    """Its name on the command line."""
+    title: ClassVar[str]
+    advice: ClassVar[str]
+    """One sentence on when to use it."""
+    metric: ClassVar[str]
+    """The key in `Step.metrics` that shows how the run is getting on."""
+
+    def resolved(self, points: Points, work: Work) -> Self:
+        """A copy in which the automatic parameters have values that suit these points."""
+        return self
+
+    @abstractmethod
+    def steps(self, points: Points, work: Work) -> Iterator[Step]:
+        """The real states of a run of the resolved algorithm. The last one is the result."""

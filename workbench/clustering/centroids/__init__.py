@@ -1,0 +1,1 @@
+"""The parts that k-means and its relatives are made of."""

@@ -1,0 +1,1 @@
+"""The parts of DBSCAN, each exact and on all cores."""

@@ -1,0 +1,36 @@
+"""The k-distance curve, and the radius that it suggests."""
+
+import numpy as np
+
+from workbench.core.arrays import Floats
+from workbench.core.wording import rounded
+from workbench.core.work import Work
+from workbench.spatial.nearest import nearest_neighbors
+from workbench.spatial.points import Points
+from workbench.spatial.spacing import usual_spacing
+
+_SAMPLE = 2000
+_LEAST_K, _GREATEST_K = 5, 200
+
+
+def k_distances(points: Points, k: int, work: Work) -> Floats:
+    """For a sample of the points, ascending: the least radius that holds `k` points."""
+
+    def measure() -> Floats:
+        sample = points.values[points.sample_rows(_SAMPLE)]
+        found = nearest_neighbors(points.tree(work), sample, k, work)
+        return np.sort(np.sqrt(found.squared_distances[:, -1]))
+
+    return points.remember("k-distances", measure, k)
+
+
+def suggest_radius(points: Points, min_samples: int, work: Work) -> float:
+    """The knee of the k-distance curve: where it hangs furthest below its chord."""
+    k = min(max(min_samples, _LEAST_K), _GREATEST_K)
+    curve = k_distances(points, k, work)
+    # The last few would set the chord's slope all by themselves.
+    curve = curve[: len(curve) - len(curve) // 200]
+    knee = curve[np.argmax(np.linspace(curve[0], curve[-1], len(curve)) - curve)]
+    # Beyond the greatest k, assume a surface: the count goes with the radius squared.
+    radius = knee * max(1.0, min(min_samples, len(points)) / k) ** 0.5
+    return rounded(max(radius or usual_spacing(points, work), 1e-99), 2)

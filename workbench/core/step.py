@@ -1,0 +1,40 @@
+"""One real state of a running algorithm."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from workbench.core.arrays import AnyArray, Floats, Labels
+from workbench.core.work import Work
+
+
+class Lines(NamedTuple):
+    """Line segments to draw over the cloud."""
+
+    segments: Floats
+    """(S, 2, D) end points."""
+    ids: Labels
+    """The cluster whose colour each segment takes; negative for a neutral one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """Whatever is as large as the cloud is a function, so that an ignored step costs nothing.
+
+    A cluster keeps its id from step to step, which is what keeps its colour. Ids are small
+    non-negative numbers and may have gaps; the pipeline turns them into labels.
+    """
+
+    caption: str
+    """What has just happened, in plain words."""
+    labelling: Callable[[Work], Labels]
+    """Gives each point's cluster id, or NOISE for a point that is in no cluster (yet)."""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """Figures by name. The one that the algorithm calls its `metric` is plotted."""
+    centers: Floats | None = None
+    """Row i belongs to id i."""
+    lines: Callable[[], Lines] | None = None
+    highlight: Callable[[Work], AnyArray] | None = None
+    """Gives, from 0 to 1, how much paler to draw each point. The caption says what that means."""
+    nbytes: int = 0
+    """The memory that this step alone keeps alive, besides its centres."""

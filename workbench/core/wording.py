@@ -1,0 +1,15 @@
+"""Numbers as people read them."""
+
+
+def counted(count: int, noun: str) -> str:
+    """For instance "1 point" or "12,345 points"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def rounded(value: float, digits: int = 3) -> float:
+    """To so many significant digits, so that the value shown is exactly the value used."""
+    return float(f"{value:.{digits}g}")
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{rounded(1000 * seconds, 2):g} ms"

@@ -1,0 +1,82 @@
+"""A step of an algorithm, seen from the rows and coordinates of the source cloud."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from workbench.analysis.ranking import Ranking, labels_from, rank_clusters
+from workbench.clustering.algorithm import Algorithm
+from workbench.core.arrays import AnyArray, Floats, Indices, Labels, read_only
+from workbench.core.labels import LEFT_OUT
+from workbench.core.step import Step
+from workbench.core.work import Work
+from workbench.pipeline.prepared import Prepared
+from workbench.pipeline.result import Result
+
+
+class Evaluated(NamedTuple):
+    ids: Labels
+    """Per row."""
+    ranking: Ranking
+    result: Result
+
+
+class RunStep:
+    """`caption` and `metrics` are free; the rest is worked out when first asked for."""
+
+    def __init__(self, step: Step, prepared: Prepared, algorithm: Algorithm) -> None:
+        self.step, self.prepared, self.algorithm = step, prepared, algorithm
+
+    @property
+    def caption(self) -> str:
+        return self.step.caption
+
+    @property
+    def metrics(self) -> Mapping[str, float]:
+        return self.step.metrics
+
+    @property
+    def result(self) -> Result:
+        """The result, had the run ended here. A point that is in no cluster yet counts as noise."""
+        return self._evaluated.result
+
+    @property
+    def labels(self) -> Labels:
+        return self.result.labels
+
+    @property
+    def centers(self) -> Floats:
+        return self.result.centers
+
+    @property
+    def cluster_ids(self) -> Indices:
+        """For each label, a number that stays with that cluster as labels change between steps."""
+        return self._evaluated.ranking.ids
+
+    def ids(self, work: Work) -> Labels:
+        return self.prepared.per_row(self.step.labelling(work), LEFT_OUT)
+
+    def highlight(self, work: Work) -> AnyArray | None:
+        return self.prepared.per_row(self.step.highlight(work), 0) if self.step.highlight else None
+
+    def evaluate(self, work: Work) -> Evaluated:
+        """Unlike the properties this keeps nothing, so a long history stays small."""
+        ids = self.ids(work)
+        ranking = rank_clusters(ids)
+        result = Result(
+            self.prepared.cloud,
+            self.algorithm,
+            labels_from(ids, ranking, work),
+            read_only(ranking.sizes),
+            self.caption,
+            self.metrics,
+            None if self.step.centers is None else self.step.centers[ranking.ids],
+        )
+        return Evaluated(ids, ranking, result)
+
+    @cached_property
+    def _evaluated(self) -> Evaluated:
+        return self.evaluate(Work())
+
+    def __repr__(self) -> str:
+        return f"<Step: {self.caption}>"

@@ -1,0 +1,88 @@
+"""Distances and boxes, for use inside kernels.
+
+Every squared distance is summed in axis order with plain float64 operations. Rounding is monotonic,
+so a bound from a box holds for the rounded distance of each point in it, and pruning is exact.
+
+`axes` is a tuple with one entry per dimension. Its length is part of its type, so numba compiles
+a kernel for each dimension with the loops over axes unrolled.
+"""
+
+import numpy as np
+
+from workbench.core.arrays import Floats, Indices
+from workbench.core.jit import inline
+
+Axes = tuple[int, ...]
+
+
+@inline
+def span(start: int, stop: int) -> range:
+    """A range that the compiler knows to be non-negative, without which it will not vectorise."""
+    return range(max(np.int64(start), 0), np.int64(stop))
+
+
+@inline
+def squared_distance(axes: Axes, first: Floats, i: int, second: Floats, j: int) -> float:
+    """Between column i of `first` and column j of `second`, both (D, N)."""
+    total = (first[0, i] - second[0, j]) ** 2
+    for axis in range(1, len(axes)):
+        total += (first[axis, i] - second[axis, j]) ** 2
+    return total  # type: ignore[no-any-return]
+
+
+@inline
+def squared_distance_to_box(
+    axes: Axes, coords: Floats, i: int, low: Floats, high: Floats, box: int
+) -> float:
+    """From column i of `coords` to the box between rows `box` of `low` and `high`."""
+    total = 0.0
+    for axis in range(len(axes)):
+        total += max(low[box, axis] - coords[axis, i], coords[axis, i] - high[box, axis], 0.0) ** 2
+    return total
+
+
+@inline
+def squared_gap(axes: Axes, low: Floats, high: Floats, box: int, other: int) -> float:
+    """Between the nearest points of two boxes."""
+    total = 0.0
+    for axis in range(len(axes)):
+        below, above = low[box, axis] - high[other, axis], low[other, axis] - high[box, axis]
+        total += max(below, above, 0.0) ** 2
+    return total
+
+
+@inline
+def squared_diagonal(axes: Axes, low: Floats, high: Floats, box: int) -> float:
+    total = 0.0
+    for axis in range(len(axes)):
+        total += (high[box, axis] - low[box, axis]) ** 2
+    return total
+
+
+@inline
+def fit_box(coords: Floats, members: Indices, low: Floats, high: Floats, box: int) -> None:
+    """Set row `box` of `low` and `high` to the bounds of the given columns of `coords`."""
+    for axis in range(len(coords)):
+        least, most = np.inf, -np.inf
+        for member in members:
+            least, most = min(least, coords[axis, member]), max(most, coords[axis, member])
+        low[box, axis], high[box, axis] = least, most
+
+
+@inline
+def halve(coords: Floats, members: Indices, low: Floats, high: Floats, box: int) -> int:
+    """Reorder `members` about the middle of their box's longest side; return where to cut them.
+
+    Given two or more members, neither part is empty.
+    """
+    longest = 0
+    for axis in range(len(coords)):
+        if high[box, axis] - low[box, axis] > high[box, longest] - low[box, longest]:
+            longest = axis
+    middle = (low[box, longest] + high[box, longest]) / 2
+    cut = 0
+    for i in range(len(members)):
+        member = members[i]
+        members[i], members[cut] = members[cut], member
+        cut += coords[longest, member] < middle
+    return cut if cut > 0 else len(members) // 2
