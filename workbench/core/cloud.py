@@ -24,7 +24,7 @@ class Source:
     """The symbol of the unit of `positions`, such as "m"; empty where the file does not say."""
     crs: str = ""
     """The coordinate reference system as WKT; empty where the file does not say."""
-    frame: Frame = Frame()
+    frame: Frame = field(default_factory=Frame)
     parts: tuple[Path, ...] = ()
     """The files of a cloud that was read from several; its `source` attribute indexes them."""
     grid: tuple[int, int] | None = None

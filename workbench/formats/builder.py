@@ -80,8 +80,10 @@ class CloudBuilder:
             for index, target in enumerate((*self._colors.T[::-1], self._alpha)):
                 target[start:stop] = parts[:, index]
 
-    def finish(self, source: Source) -> PointCloud:
-        attributes, colors = self._attributes, self._colors
+    def finish(self, source: Source, count: int | None = None) -> PointCloud:
+        """The cloud, or its first `count` rows if no more were filled."""
+        attributes = {name: values[:count] for name, values in self._attributes.items()}
+        colors = None if self._colors is None else self._colors[:count]
         if colors is None and self._channels:
             # Wider channels stay as attributes too, for exports to hand on.
             spelling = dict(zip(self._channels, CHANNELS, strict=True))
@@ -90,9 +92,13 @@ class CloudBuilder:
                 attributes = {spelling.get(name, name): each for name, each in attributes.items()}
         elif colors is None:
             colors = _splat_colors(attributes)
-        if self._packed and self._packed.lower() == "rgba" and _varies(self._alpha):
-            attributes[unused("alpha", attributes)] = self._alpha
-        return PointCloud(self._xyz, colors, join_components(attributes), source)
+        if (
+            self._packed
+            and self._packed.lower() == "rgba"
+            and _varies(alpha := self._alpha[:count])
+        ):
+            attributes[unused("alpha", attributes)] = alpha
+        return PointCloud(self._xyz[:count], colors, join_components(attributes), source)
 
 
 def build_in_chunks(

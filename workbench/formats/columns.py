@@ -88,7 +88,7 @@ def name_columns(
     `rows` are the first rows, and `numbers` their values, with None for text.
     """
     if given is not None:
-        return _as_given(header, given)
+        return names_as_given(header, given)
     axes, doubt = find_axes(header), ""
     if not axes:
         axes, doubt = _guess_axes(header, list(zip(*numbers, strict=True)))
@@ -115,7 +115,7 @@ def _with_axes(header: Sequence[str], axes: list[int]) -> list[str]:
     return names
 
 
-def _as_given(header: Sequence[str], given: str) -> tuple[list[str], list[int]]:
+def names_as_given(header: Sequence[str], given: str) -> tuple[list[str], list[int]]:
     names = [name.strip() for name in given.split("," if "," in given else None)]
     if len(names) > len(header):
         raise WorkbenchError(f"--columns names {len(names)} columns, but there are {len(header)}")

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from workbench.core.errors import WorkbenchError
 
@@ -69,7 +70,7 @@ class Dialect:
         except ValueError:
             return None
 
-    def _reader(self, lines: Sequence[str]) -> "csv.Reader":
+    def _reader(self, lines: Sequence[str]) -> Any:
         return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
 
 

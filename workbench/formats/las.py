@@ -16,7 +16,7 @@ from workbench.core.labels import LEFT_OUT
 from workbench.core.work import CORES, Work
 from workbench.formats.builder import CloudBuilder, build_in_chunks
 from workbench.formats.failures import library_errors
-from workbench.formats.fields import AXES, Fields, holds, named, types_of, unused
+from workbench.formats.fields import AXES, CHANNELS, Fields, holds, named, types_of, unused
 from workbench.formats.las_crs import georeferenced
 from workbench.formats.limits import require_memory, require_records
 from workbench.formats.notes import Notes, restore
@@ -201,6 +201,6 @@ FILLER_VALUES = {"return_number": 1, "number_of_returns": 1}
 
 def _is_unset(name: str, attributes: Fields) -> bool:
     values = attributes.get(name)
-    return (
-        name == "withheld" or values is None or bool((values == FILLER_VALUES.get(name, 0)).all())
-    )
+    if values is None or name in ("withheld", *CHANNELS):  # These two repeat what is known.
+        return True
+    return bool((values == FILLER_VALUES.get(name, 0)).all())

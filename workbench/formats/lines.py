@@ -65,12 +65,18 @@ class Lines:
         self.number += 1
         return self._text[start : self._position - 1]
 
-    def take_words(self) -> list[str]:
-        """The words of the next line that has any before a #, or none at the end."""
-        while (line := self.take_line()) is not None:
-            if words := line.partition("#")[0].split():
+    def peek_words(self) -> list[str]:
+        """Skip to the next line that has words before any #, and give those; none at the end."""
+        while ahead := self.peek(0):
+            if words := ahead[0].partition("#")[0].split():
                 return words
+            self.take_line()
         return []
+
+    def take_words(self) -> list[str]:
+        words = self.peek_words()
+        self.take_line()
+        return words
 
     def take_block(self, most_lines: int | None = None) -> Block | None:
         """Some lines, or None at the end."""

@@ -87,7 +87,7 @@ def _matching_fields(clouds: Sequence[PointCloud]) -> list[tuple[str, dict[int, 
     for index, cloud in enumerate(clouds):
         for name, values in cloud.attributes.items():
             kind = (values.shape[1:], values.dtype.kind in "biuf" or values.dtype.kind)
-            key = (name.lower(), *kind)
+            key: tuple[object, ...] = (name.lower(), *kind)
             if index in fields.get(key, (name, {}))[1]:
                 key = (name, "as spelled", *kind)
             fields.setdefault(key, (name, {}))[1][index] = values

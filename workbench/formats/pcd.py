@@ -5,6 +5,7 @@ The header only describes a numpy record type. pypcd4 refuses real files over ol
 """
 
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -175,7 +176,7 @@ def _read_compressed(
 
 
 def _read_ascii(lines: Lines, fields: list[_Field], count: int, work: Work) -> Fields:
-    first = next((line for line in lines.peek(1000) if line.strip()), "")
+    first = " ".join(lines.peek_words())
     dialect = Dialect("," if "," in first else " ")
     if len(dialect.split(first)) != sum(each.count for each in fields):
         fields = [each for each in fields if not each.is_padding] or fields
@@ -211,7 +212,7 @@ def write(
     types = stored_types(columns, cloud)
     height, width = cloud.source.grid or (1, len(cloud))
     viewpoint = cloud.source.header if isinstance(cloud.source.header, Viewpoint) else Viewpoint()
-    header = [
+    header: list[Sequence[object]] = [
         ["# .PCD v0.7 - Point Cloud Data file format"],
         *(["#", line] for line in notes.comments()),
         ["VERSION", "0.7"],

@@ -53,11 +53,15 @@ def read_records(
     )
 
 
+def packed_record(types: Mapping[str, DType]) -> DType:
+    return np.dtype([(name, dtype.newbyteorder("<")) for name, dtype in types.items()])
+
+
 def write_records(
     file: BinaryIO, columns: Mapping[str, AnyArray], types: Mapping[str, DType], work: Work
 ) -> None:
     """Write the rows of `columns`, converted to `types`, packed and little-endian."""
-    record = np.dtype([(name, dtype.newbyteorder("<")) for name, dtype in types.items()])
+    record = packed_record(types)
     count, step = len(columns["x"]), rows_per_chunk(types)
     buffer = np.empty(min(count, step), record)
     for start in range(0, count, step):

@@ -1,5 +1,6 @@
 """Tables of text as people, scanners and spreadsheets save them, PTS included."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
@@ -52,9 +53,7 @@ def _read_sections(lines: Lines, table: Table, count: int | None, work: Work) ->
     sections = []
     while count is not None:
         sections.append(read_rows(lines, table, work, count))
-        while (ahead := lines.peek(0)) and not ahead[0].strip():
-            lines.take_line()
-        is_count = ahead and ahead[0].strip().isdecimal() and len(ahead[0]) < 20
+        is_count = re.fullmatch(r"[0-9]{1,18}", " ".join(lines.peek_words()))
         count = int(lines.take_words()[0]) if is_count else None
     sections.append(read_rows(lines, table, work))
     sections = [each for each in sections if len(each[0])] or sections

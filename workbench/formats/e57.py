@@ -1,0 +1,160 @@
+"""E57, by way of libE57Format.
+
+pye57's own `read_scan` reads a scan in one call that holds the GIL, and fails on 16-bit colours
+and on fields that it does not know, so this uses the bindings beneath it.
+"""
+
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pye57 import libe57
+
+from workbench.core.arrays import AnyArray, Floats
+from workbench.core.cloud import PointCloud, Source
+from workbench.core.errors import WorkbenchError
+from workbench.core.wording import counted
+from workbench.core.work import Work
+from workbench.formats.builder import CloudBuilder
+from workbench.formats.failures import library_errors
+from workbench.formats.fields import AXES, CHANNELS, DType, Fields, named, to_bytes, types_of
+from workbench.formats.limits import cut_off, require_records
+from workbench.formats.merging import concatenate
+from workbench.formats.options import ReadOptions
+from workbench.formats.share import Share
+
+_CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
+_SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
+_STATES = ("cartesianInvalidState", "sphericalInvalidState")
+_COLORS = ("colorRed", "colorGreen", "colorBlue")
+_VALUES_PER_CALL = 200_000
+
+
+def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
+    with path.open("rb") as file:
+        head = file.read(24)
+    if not head.startswith(b"ASTM-E57"):
+        raise WorkbenchError('it is no E57 file: it does not begin with "ASTM-E57"')
+    require_records(int.from_bytes(head[16:], "little"), 1, path.stat().st_size, "bytes")
+    with library_errors("it is damaged"), closing(libe57.ImageFile(str(path), "r")) as image:
+        root = image.root()
+        count = root["data3D"].childCount() if root.isDefined("data3D") else 0
+        source = Source(path, f"E57, {counted(count, 'scan')}", unit="m", crs=_crs(root))
+        scans = [_read_scan(image, root["data3D"][n], Share(work, n, count)) for n in range(count)]
+    return concatenate([scan for scan in scans if len(scan)], "scan", source, work)
+
+
+def _crs(root: Any) -> str:
+    if root.isDefined("coordinateMetadata") and (text := root["coordinateMetadata"].value()):
+        import pyproj
+
+        with suppress(pyproj.exceptions.CRSError):
+            crs = pyproj.CRS(text)
+            return "" if crs.is_geographic else crs.to_wkt()  # E57's points are always in metres.
+    return ""
+
+
+def _read_scan(image: Any, scan: Any, work: Work) -> PointCloud:
+    points = scan["points"]
+    if (count := points.childCount()) == 0:
+        return PointCloud(np.empty((0, 3)))
+    prototype = libe57.StructureNode(points.prototype())
+    nodes = {node.elementName(): node for node in _children(prototype)}
+    types = {name: dtype for name, node in nodes.items() if (dtype := _type_of(node)) is not None}
+    if not (types.keys() >= set(_CARTESIAN) or types.keys() >= set(_SPHERICAL)):
+        raise WorkbenchError("a scan has neither Cartesian nor spherical coordinates")
+    step = min(count, _VALUES_PER_CALL // len(types) + 1)
+    arrays = {
+        name: np.zeros(step, np.longlong if dtype.kind in "iu" else np.float64)
+        for name, dtype in types.items()
+    }
+    buffers = libe57.VectorSourceDestBuffer()
+    for name, array in arrays.items():
+        buffers.append(libe57.SourceDestBuffer(image, name, array, step, True, True))
+    pose = _pose(scan)
+
+    def columns(size: int) -> Fields:
+        return _placed({name: arrays[name][:size].astype(types[name]) for name in types}, *pose)
+
+    builder = CloudBuilder(count, types_of(columns(0)))
+    done = kept = 0
+    with closing(points.reader(buffers)) as reader:
+        while size := reader.read():
+            chunk = columns(size)
+            builder.fill(chunk, kept, kept := kept + len(chunk["x"]))
+            done += size
+            work.report(done / count)
+    if done < count:
+        raise cut_off(count, done)
+    return _with_color_limits(builder.finish(Source(), kept), scan)
+
+
+def _children(structure: Any) -> list[Any]:
+    return [structure[index] for index in range(structure.childCount())]
+
+
+def _type_of(node: Any) -> DType | None:
+    if isinstance(node, libe57.IntegerNode):
+        low, high = node.minimum(), node.maximum()
+        codes = ("u1", "i1", "u2", "i2", "i4", "u4", "i8")
+        return next(np.dtype(c) for c in codes if np.iinfo(c).min <= low <= high <= np.iinfo(c).max)
+    if isinstance(node, libe57.FloatNode) and node.precision() == libe57.E57_SINGLE:
+        return np.dtype(np.float32)
+    if isinstance(node, libe57.FloatNode | libe57.ScaledIntegerNode):
+        return np.dtype(np.float64)
+    return None
+
+
+def _number(scan: Any, path: str, default: float) -> float:
+    node = scan
+    for name in path.split("/"):
+        if not node.isDefined(name):
+            return default
+        node = node[name]
+    return float(node.scaledValue() if isinstance(node, libe57.ScaledIntegerNode) else node.value())
+
+
+def _pose(scan: Any) -> tuple[Floats, Floats]:
+    """The rotation matrix and the translation from the scanner's frame to the file's."""
+    quaternion = np.array([_number(scan, f"pose/rotation/{part}", 0) for part in "wxyz"])
+    w, *vector = quaternion / np.linalg.norm(quaternion) if quaternion.any() else (1.0, 0, 0, 0)
+    cross = np.cross(np.eye(3), vector)
+    rotation = np.eye(3) + 2 * w * cross + 2 * cross @ cross
+    return rotation, np.array([_number(scan, f"pose/translation/{axis}", 0) for axis in AXES])
+
+
+def _placed(fields: Fields, rotation: Floats, translation: Floats) -> Fields:
+    """The points that have a position, in the file's frame."""
+    is_cartesian = fields.keys() >= set(_CARTESIAN)
+    with np.errstate(invalid="ignore", over="ignore"):
+        if is_cartesian:
+            local = np.column_stack([fields.pop(name) for name in _CARTESIAN]).astype(np.float64)
+        else:
+            local = _from_spherical(*(fields.pop(name).astype(np.float64) for name in _SPHERICAL))
+        xyz = np.einsum("ij,kj->ik", local, rotation) + translation
+    state = fields.pop(_STATES[not is_cartesian], None)
+    spelling = dict(zip(_COLORS, CHANNELS, strict=True))
+    fields = named(AXES, xyz) | {spelling.get(name, name): each for name, each in fields.items()}
+    if state is None or not state.any():
+        return fields
+    return {name: values[state == 0] for name, values in fields.items()}
+
+
+def _from_spherical(distance: AnyArray, azimuth: AnyArray, elevation: AnyArray) -> Floats:
+    level = distance * np.cos(elevation)
+    height = distance * np.sin(elevation)
+    return np.column_stack([level * np.cos(azimuth), level * np.sin(azimuth), height])
+
+
+def _with_color_limits(cloud: PointCloud, scan: Any) -> PointCloud:
+    """A scan may state that its sensor has some other depth than 8 or 16 bits."""
+    top = _number(scan, "colorLimits/colorRedMaximum", 0)
+    if not 255 < top < 65_280 or not all(name in cloud.attributes for name in CHANNELS):
+        return cloud
+    shown = [to_bytes(cloud.attributes[name] * (255 / top)) for name in CHANNELS]
+    # Under other names, so that no export takes them for colours of 16 bits.
+    spelling = dict(zip(CHANNELS, _COLORS, strict=True))
+    attributes = {spelling.get(name, name): each for name, each in cloud.attributes.items()}
+    return replace(cloud, colors=np.column_stack(shown), attributes=attributes)

@@ -1,0 +1,66 @@
+"""A picture as a flat, upright cloud with a point for each pixel, and a segmentation as a PNG."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from workbench.core.cloud import PointCloud, Source
+from workbench.core.errors import WorkbenchError
+from workbench.core.labels import PaintedLabels
+from workbench.core.work import Work
+from workbench.formats.failures import library_errors
+from workbench.formats.fields import Fields, to_8_bit
+from workbench.formats.limits import require_memory
+from workbench.formats.options import ReadOptions, WriteOptions
+
+_BYTES_PER_PIXEL = 40
+_PIXELS_PER_STRIP = 1 << 18
+
+
+def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
+    """x counts the columns from the left, and y the rows from the bottom."""
+    with (
+        library_errors("it is cut off, damaged or no PNG or JPEG"),
+        Image.open(path, formats=["PNG", "JPEG"]) as image,
+    ):
+        require_memory(image.width * image.height, image.width * image.height * _BYTES_PER_PIXEL)
+        ImageOps.exif_transpose(image, in_place=True)
+        width, height = image.size
+        is_deep = image.mode.startswith("I")
+        mode = "I;16" if is_deep else "RGBA" if image.has_transparency_data else "RGB"
+        strips, step = [], _PIXELS_PER_STRIP // width + 1
+        for top in range(0, height, step):  # Pillow holds the GIL while it hands pixels over.
+            work.report(top / height)
+            strip = image.crop((0, top, width, min(top + step, height)))
+            strips.append(np.asarray(strip.convert(mode)).reshape(strip.height * width, -1))
+        source = Source(path, f"{image.format} image, {width} × {height}", grid=(height, width))
+    pixels = np.concatenate(strips)
+    attributes: Fields = {}
+    if is_deep:
+        attributes["intensity"] = pixels[:, 0]
+    elif mode == "RGBA":
+        attributes["alpha"] = pixels[:, 3].copy()
+    colors = to_8_bit([pixels[:, 0]] * 3) if is_deep else np.ascontiguousarray(pixels[:, :3])
+    xyz = np.zeros((height, width, 3))
+    xyz[..., 0], xyz[..., 1] = np.arange(width), np.arange(height)[::-1, None]
+    return PointCloud(xyz.reshape(-1, 3), colors, attributes, source)
+
+
+def write(
+    file: BinaryIO,
+    cloud: PointCloud,
+    painted: PaintedLabels | None,
+    options: WriteOptions,
+    work: Work,
+) -> None:
+    colors = painted.colors if painted else cloud.colors
+    if cloud.source.grid is None:
+        raise WorkbenchError("only a whole picture or an organised scan can be written as a PNG")
+    if colors is None:
+        raise WorkbenchError("it has neither clusters nor colours to draw")
+    alpha = cloud.attributes.get("alpha")
+    if alpha is not None and alpha.dtype == np.uint8 and alpha.ndim == 1:
+        colors = np.column_stack([colors, alpha])
+    Image.fromarray(colors.reshape(*cloud.source.grid, -1)).save(file, "PNG", compress_level=3)

@@ -1,0 +1,261 @@
+"""Writes LAS and LAZ. A cloud that came from one keeps its records, scale, offset and CRS."""
+
+from copy import copy, deepcopy
+from typing import Any, BinaryIO, NamedTuple
+
+import laspy
+import numpy as np
+from laspy.point.dims import OLD_LASPY_NAMES
+
+from workbench.core.arrays import AnyArray, Floats
+from workbench.core.cloud import PointCloud
+from workbench.core.errors import WorkbenchError
+from workbench.core.labels import LEFT_OUT, PaintedLabels
+from workbench.core.work import Work
+from workbench.formats.failures import library_errors
+from workbench.formats.fields import AXES, CHANNELS, Fields, holds, is_number, split_components
+from workbench.formats.las import (
+    FILLER_VALUES,
+    LAZ_STEP,
+    NOTES_ID,
+    attribute_names,
+    no_data_values,
+)
+from workbench.formats.notes import Encoder, Notes
+from workbench.formats.options import WriteOptions
+from workbench.formats.results import SOURCE_CHANNELS, color_fields, other_fields, result_fields
+
+_TYPES = ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")
+_MOST_EXTRA_FIELDS = 341  # Their descriptions share one record of 65,535 bytes.
+_COMMENTS_PER_RECORD = 300
+_LARGEST_STEP = 2**31 - 2
+_MOST_DECIMALS = 15
+_CHUNK = 1 << 15
+# laspy takes these for its own, packed or former, dimensions.
+_LASPY_NAMES = ("bit_fields", "raw_classification", "classification_flags", *OLD_LASPY_NAMES)
+
+
+class _Grid(NamedTuple):
+    """LAS stores a coordinate as a whole number of steps from an offset."""
+
+    scales: Floats
+    offsets: Floats
+    decimals: int | None = None
+    """Set if coordinates are to be rounded to so many places when they are read."""
+
+    def steps(self, xyz: Floats) -> Floats:
+        return np.rint((xyz - self.offsets) / self.scales)
+
+    def holds(self, xyz: Floats, tolerance: float = 0) -> bool:
+        with np.errstate(all="ignore"):
+            for start in range(0, len(xyz), _CHUNK):
+                steps = self.steps(part := xyz[start : start + _CHUNK])
+                read = steps * self.scales + self.offsets
+                read = read if self.decimals is None else np.round(read, self.decimals)
+                if not (np.abs(read - part).max() <= tolerance and np.abs(steps).max() < 2**31):
+                    return False
+        return True
+
+
+def write(
+    file: BinaryIO,
+    cloud: PointCloud,
+    painted: PaintedLabels | None,
+    options: WriteOptions,
+    work: Work,
+    compress: bool,
+) -> None:
+    notes = Notes()
+    with library_errors("LAS cannot hold it"):
+        header = _header_for(cloud, notes)
+        grid, is_exact = _grid_for(cloud.xyz, header, notes)
+        header.scales, header.offsets = grid.scales, grid.offsets
+        columns = _arrange(header, cloud, painted, notes, is_exact)
+        _add_notes(header, notes, painted)
+        with laspy.LasWriter(
+            file, header, compress, closefd=False, encoding_errors="ignore"
+        ) as las:
+            # Compressing takes about as long as decompressing, and holds the GIL as well.
+            for start in range(0, len(cloud), LAZ_STEP):
+                work.report(start / len(cloud))
+                count = min(LAZ_STEP, len(cloud) - start)
+                points = laspy.PackedPointRecord.zeros(count, header.point_format)
+                work.spread(_fill, count, 25_000, points, grid, cloud.xyz, columns, start)
+                las.write_points(points)
+            if header.evlrs:
+                las.write_evlrs(header.evlrs)
+
+
+def _header_for(cloud: PointCloud, notes: Notes) -> Any:
+    source = cloud.source
+    notes.unit, notes.frame = source.unit, source.frame
+    if isinstance(source.header, laspy.LasHeader):
+        return _reusable(source.header)
+    header = laspy.LasHeader(version="1.4", point_format=7 if color_fields(cloud) else 6)
+    header.global_encoding.wkt = True  # LAS 1.4 demands it of these point formats.
+    header.generating_software = "Point Cloud Workbench"
+    if source.crs:
+        import pyproj
+
+        crs = pyproj.CRS(source.crs)
+        text = crs.to_wkt("WKT1_GDAL") if _has_wkt_1(crs) else source.crs
+        header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr(text))
+        notes.crs = source.crs
+    return header
+
+
+def _has_wkt_1(crs: Any) -> bool:
+    """LAS asks for the first version of WKT, which knows no geographic system with heights."""
+    return bool(crs.is_compound or crs.is_geocentric or len(crs.axis_info) == 2)
+
+
+def _reusable(original: Any) -> Any:
+    """A copy without what describes the old file's layout, or an earlier export."""
+    header = copy(original)
+    for name in ("_vlrs", "evlrs"):
+        if (records := getattr(original, name)) is not None:
+            kept = (each for each in records if each.user_id not in ("copc", NOTES_ID))
+            setattr(header, name, laspy.vlrs.vlrlist.VLRList(kept))
+    header = deepcopy(header)
+    header.start_of_waveform_data_packet_record = 0
+    header.global_encoding.waveform_data_packets_internal = False
+    if header.version.minor == 0:  # laspy writes no LAS 1.0; 1.1 has the same layout.
+        header.version = laspy.header.Version(1, 1)
+    return header
+
+
+def _grid_for(xyz: Floats, header: Any, notes: Notes) -> tuple[_Grid, bool]:
+    """The header's grid or the coarsest decimal one that holds the points, or else the finest."""
+    if header.point_count and (own := _Grid(header.scales, header.offsets)).holds(xyz):
+        return own, True
+    finite = np.isfinite(xyz).all(axis=1)
+    known = xyz if finite.all() else xyz[finite]
+    low, high = (np.array([f(c) if len(c) else 0 for c in known.T]) for f in (np.min, np.max))
+    middle = np.round(low / 2 + high / 2)
+    reach = float(np.max([high - middle, middle - low]))
+    finest = min(int(np.floor(np.log10(_LARGEST_STEP / max(reach, 1e-9)))), _MOST_DECIMALS)
+    noise = 4 * float(np.spacing(np.abs([low, high]).max()))
+    grids = [_Grid(np.full(3, 10.0**-n), middle, n) for n in range(min(2, finest), finest + 1)]
+    grid = next((each for each in grids if each.holds(known, noise)), grids[-1])
+    notes.decimals = grid.decimals
+    return grid, grid.holds(xyz)
+
+
+def _arrange(
+    header: Any, cloud: PointCloud, painted: PaintedLabels | None, notes: Notes, is_exact: bool
+) -> Fields:
+    """The values of each dimension. Fields that have none get an extra one in the header."""
+    fields = other_fields(cloud, painted) | _colors(cloud)
+    no_data = no_data_values(header)
+    encoder = Encoder(notes, _TYPES)
+    columns: Fields = {}
+    extras = []
+    for name, attribute in attribute_names(header.point_format).items():
+        dimension = header.point_format.dimension_by_name(name)
+        values = fields.get(attribute)
+        stored = None if values is None else _as_stored(values, dimension, no_data.get(name))
+        if values is not None and stored is not None:
+            columns[name] = stored
+            del fields[attribute]
+            if dimension.is_standard and values.dtype != (dimension.dtype or np.uint8):
+                encoder.note(name, name, values)
+            if not dimension.is_standard:
+                extras.append(_parameters(dimension, no_data.get(name)))
+        elif dimension.is_standard:
+            notes.fillers.append(name)
+            if name in FILLER_VALUES:
+                columns[name] = np.broadcast_to(np.uint8(FILLER_VALUES[name]), len(cloud))
+    encoder.taken = {name.lower() for name in (*columns, *notes.fillers, *_LASPY_NAMES)}
+    if _colors(cloud) and all(name in fields for name in CHANNELS):
+        encoder.add(dict(zip(SOURCE_CHANNELS, map(fields.pop, CHANNELS), strict=True)))
+        notes.source_colors = True
+    if cloud.colors is not None and CHANNELS[0] in notes.fillers:
+        # LAS wants 16 bits. The fillers are dropped when read, but give the colours first.
+        columns |= dict(zip(CHANNELS, cloud.colors.T * np.uint16(257), strict=True))
+    encoder.add(result_fields(painted))
+    encoder.add(fields)
+    if not is_exact:
+        exact = cloud.xyz.astype(np.float32) if holds(np.float32, cloud.xyz) else cloud.xyz
+        notes.exact = [encoder.free_name(f"exact_{axis}") for axis in AXES]
+        encoder.put(dict(zip(notes.exact, exact.T, strict=True)))
+        if "withheld" in notes.fillers:  # LAS's way to say that a point is not there.
+            columns["withheld"] = np.asarray(~np.isfinite(cloud.xyz).all(axis=1), np.uint8)
+    added = split_components(encoder.columns)
+    extras += [laspy.ExtraBytesParams(name, values.dtype) for name, values in added.items()]
+    if len(extras) > _MOST_EXTRA_FIELDS:
+        raise WorkbenchError(f"LAS holds {_MOST_EXTRA_FIELDS} extra values a point; use .ply")
+    header.point_format = laspy.PointFormat(header.point_format.id)
+    header.add_extra_dims(extras)
+    return columns | added
+
+
+def _colors(cloud: PointCloud) -> Fields:
+    """Colours of 8 bits need no field of their own, if LAS's 16 bits are free for them."""
+    own = color_fields(cloud)
+    header = cloud.source.header
+    has_place = not isinstance(header, laspy.LasHeader) or CHANNELS[0] in set(
+        header.point_format.standard_dimension_names
+    )
+    return {} if has_place and all(each.dtype == np.uint8 for each in own.values()) else own
+
+
+def _as_stored(values: AnyArray, dimension: Any, no_data: AnyArray | None) -> AnyArray | None:
+    """The values as a dimension stores them, or None if it cannot."""
+    shape = (dimension.num_elements,) if dimension.num_elements > 1 else ()
+    if not is_number(values.dtype) or values.shape[1:] != shape:
+        return None
+    stored = values
+    if dimension.is_scaled:
+        stored = (values - dimension.offsets) / dimension.scales
+        stored = stored if dimension.dtype.base.kind == "f" else np.rint(stored)
+        if not np.allclose(stored * dimension.scales + dimension.offsets, values, 1e-15, 0, True):
+            return None
+    if no_data is not None and stored.dtype.kind == "f":
+        stored = np.where(np.isnan(stored), no_data, stored)
+    is_bits = dimension.kind == laspy.DimensionKind.BitField
+    if not holds(np.dtype(np.uint8) if is_bits else dimension.dtype.base, stored):
+        return None
+    if is_bits:
+        return (
+            stored.astype(np.uint8, copy=False) if stored.max(initial=0) <= dimension.max else None
+        )
+    return stored
+
+
+def _parameters(dimension: Any, no_data: AnyArray | None) -> Any:
+    return laspy.ExtraBytesParams(
+        dimension.name,
+        dimension.dtype,
+        dimension.description,
+        dimension.offsets,
+        dimension.scales,
+        no_data,
+    )
+
+
+def _add_notes(header: Any, notes: Notes, painted: PaintedLabels | None) -> None:
+    if painted:
+        palette = np.zeros((painted.labels.max(initial=0) - LEFT_OUT + 1, 3), np.uint8)
+        palette[painted.labels - LEFT_OUT] = painted.colors
+        notes.palette = palette.tobytes().hex()
+    comments = notes.comments()
+    for start in range(0, len(comments), _COMMENTS_PER_RECORD):
+        text = "".join(f"{line}\n" for line in comments[start : start + _COMMENTS_PER_RECORD])
+        header.vlrs.append(laspy.VLR(NOTES_ID, 1, "How to restore the fields", text.encode()))
+    # laspy's running minimum and maximum of an extra dimension are those of its first value.
+    for vlr in header.vlrs.get("ExtraBytesVlr"):
+        for each in vlr.extra_bytes_structs:
+            if each.data_type:
+                each.options &= ~(each.MIN_BIT_MASK | each.MAX_BIT_MASK)
+
+
+def _fill(
+    points: Any, grid: _Grid, xyz: Floats, columns: Fields, first: int, start: int, stop: int
+) -> None:
+    part = laspy.PackedPointRecord(points.array[start:stop], points.point_format)
+    rows = slice(first + start, first + stop)
+    steps = np.nan_to_num(grid.steps(xyz[rows]), copy=False, posinf=0, neginf=0)
+    for axis, column in zip("XYZ", steps.T, strict=True):
+        part.array[axis] = column
+    for name, values in columns.items():
+        (part.array if name in part.array.dtype.names else part)[name] = values[rows]
