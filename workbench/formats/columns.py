@@ -189,7 +189,7 @@ def narrow_colors(fields: Fields) -> Fields:
     for spelling in CHANNEL_SPELLINGS:
         channels = {name: fields[name] for name in find_all(spelling, fields)}
         if channels and all(_are_bytes(each) for each in channels.values()):
-            are_floats = all(each.dtype.kind == "f" for each in channels.values())
+            are_floats = any(each.dtype.kind == "f" for each in channels.values())
             if not (are_floats and all(each.max(initial=0) <= 1 for each in channels.values())):
                 return fields | {name: each.astype(np.uint8) for name, each in channels.items()}
     return fields

@@ -128,7 +128,7 @@ def to_8_bit(channels: Sequence[AnyArray]) -> Bytes | None:
     if top == 0:
         return None
     # Colours that were computed may overshoot 1 a little.
-    is_fraction = channels[0].dtype.kind == "f" and top < 2
+    is_fraction = any(each.dtype.kind == "f" for each in channels) and top < 2
     colors = np.empty((len(channels[0]), 3), np.uint8)
     for column, values in zip(colors.T, channels, strict=True):
         if values.dtype == np.uint16:
@@ -140,6 +140,6 @@ def to_8_bit(channels: Sequence[AnyArray]) -> Bytes | None:
 
 def to_bytes(values: AnyArray, from_16_bit: bool = False) -> Bytes:
     """Round to 0 ... 255; what is no number becomes 0."""
-    scaled = values / 257 if from_16_bit else values.astype(np.float64)
+    scaled = np.floor(values / 256) if from_16_bit else values.astype(np.float64)
     rounded: Bytes = np.rint(np.fmin(np.fmax(scaled, 0), 255)).astype(np.uint8)
     return rounded

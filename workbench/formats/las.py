@@ -3,10 +3,12 @@
 import struct
 from contextlib import suppress
 from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import laspy
+import lazrs
 import numpy as np
 
 from workbench.core.arrays import AnyArray
@@ -25,81 +27,83 @@ from workbench.formats.records import load_records
 from workbench.formats.results import CLUSTER, CLUSTER_CHANNELS
 
 NOTES_ID = "workbench"
-LAZ_STEP = 50_000 * CORES
+LAZ_CHUNK = 50_000
+LAZ_STEP = LAZ_CHUNK * CORES
 """lazrs holds the GIL, so each call gets just one of LAZ's usual chunks for each core."""
 
-_SHORTEST_HEADER, _HEADER_1_4, _VLR_HEADER, _EVLR_HEADER = 227, 375, 54, 60
+_SHORTEST_HEADER, _VLR_HEADER, _EVLR_HEADER, _LENGTH_AT = 227, 54, 60, 20
+# The header's size, the offset of the points, and the number of variable-length records.
+_EXTENTS, _EXTENTS_AT = struct.Struct("<HII"), 94
 _POINTWISE = 1  # LASzip's first compressor, which lazrs lacks.
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     size = path.stat().st_size
     with path.open("rb") as file:
-        has_evlrs = _check_counts(file, size)
         with library_errors("its header is damaged"):
-            reader = laspy.LasReader(file, closefd=False, read_evlrs=has_evlrs)
-            header = reader.header
-            types = types_of(_columns(np.empty(0, header.point_format.dtype()), header))
+            header = _read_header(file, size)
+            record, offset = header.point_format.dtype(), header.offset_to_point_data
+            types = types_of(_columns(np.empty(0, record), header))
         kind = "LAZ" if header.are_points_compressed else "LAS"
         words = f"{kind} {header.version}, point format {header.point_format.id}"
-        source = Source(path, words, header=header)
-        if header.are_points_compressed and header.point_count:
+        source, count = Source(path, words, header=header), header.point_count
+        if header.are_points_compressed and count:
             with library_errors("its compressed points are cut off or damaged"):
-                _check_compression(file, size, header)
-                builder = CloudBuilder(header.point_count, types)
-                for start in range(0, header.point_count, LAZ_STEP):
-                    work.report(start / header.point_count)
-                    records = reader.read_points(LAZ_STEP).array
-                    work.spread(_fill, len(records), 25_000, builder, header, records, start)
+                decompressor = _decompressor(file, size, header)
+                builder = CloudBuilder(count, types)
+                buffer = np.empty(min(count, LAZ_STEP), record)
+                for start in range(0, count, LAZ_STEP):
+                    work.report(start / count)
+                    records = buffer[: count - start]
+                    decompressor.decompress_many(records.view(np.uint8))
+                    work.spread(_fill, len(records), LAZ_CHUNK, builder, header, records, start)
             cloud = builder.finish(source)
         else:
-            record, offset = header.point_format.dtype(), header.offset_to_point_data
-            require_records(header.point_count, record.itemsize, size - offset)
-            cloud = build_in_chunks(
-                header.point_count,
-                types,
-                lambda first, stop: _columns(
-                    load_records(path, offset, record, first, stop), header
-                ),
-                source,
-                work,
-            )
-    cloud = replace(
-        cloud,
-        attributes=_with_extra_values(dict(cloud.attributes), header),
-        source=georeferenced(source, cloud.xyz, header),
-    )
-    return _restore(cloud, header)
+            require_records(count, record.itemsize, size - offset)
+
+            def chunk_at(start: int, stop: int) -> Fields:
+                return _columns(load_records(path, offset, record, start, stop), header)
+
+            cloud = build_in_chunks(count, types, chunk_at, source, work)
+    with library_errors("its header is damaged"):
+        attributes = _with_extra_values(dict(cloud.attributes), header)
+        source = georeferenced(source, cloud.xyz, header)
+    return _restore(replace(cloud, attributes=attributes, source=source), header)
 
 
-def _check_counts(file: BinaryIO, size: int) -> bool:
-    """Refuse the claims that laspy would act on blindly; say whether extended records follow."""
-    head = file.read(_HEADER_1_4)
+def _read_header(file: BinaryIO, size: int) -> Any:
+    """laspy loops and allocates for whatever a header claims, so the claims are checked first."""
+    head = bytearray(file.read(_SHORTEST_HEADER))
     if not head.startswith(b"LASF"):
         raise WorkbenchError('it is no LAS or LAZ file: it does not begin with "LASF"')
     require_records(_SHORTEST_HEADER, 1, size, "bytes of header")
-    header_size, offset, vlr_count = struct.unpack_from("<HII", head, 94)
+    position, offset, claimed = _EXTENTS.unpack_from(head, _EXTENTS_AT)
     require_records(offset, 1, size, "bytes of header")
-    if vlr_count * _VLR_HEADER > offset - header_size:
-        raise WorkbenchError(f"its header is damaged: it has no room for {vlr_count:,} records")
-    is_1_4 = head[25] >= 4 and len(head) == _HEADER_1_4
-    position, evlr_count = struct.unpack_from("<QI", head, 235) if is_1_4 else (0, 0)
-    for _ in range(evlr_count if position >= offset else 0):
-        file.seek(min(position + 20, size))
-        position += _EVLR_HEADER + int.from_bytes(file.read(8), "little")
-        require_records(position, 1, size, "bytes")
-    file.seek(0)
-    return bool(evlr_count and position >= offset)
+    head += file.read(max(offset - len(head), 0))
+    # Some writers miscount the variable-length records; only those before the points are real.
+    header_size, count = position, 0
+    while count < claimed and position + _VLR_HEADER <= offset:
+        position += _VLR_HEADER + struct.unpack_from("<H", head, position + _LENGTH_AT)[0]
+        count += 1
+    _EXTENTS.pack_into(head, _EXTENTS_AT, header_size, offset, count)
+    header = laspy.LasHeader.read_from(BytesIO(head))
+    if (position := header.start_of_first_evlr) >= offset:
+        for _ in range(header.number_of_evlrs):
+            file.seek(min(position + _LENGTH_AT, size))
+            position += _EVLR_HEADER + int.from_bytes(file.read(8), "little")
+            require_records(position, 1, size, "bytes")
+        header.read_evlrs(file)
+    if not np.isfinite([*header.scales, *header.offsets]).all():
+        raise WorkbenchError("its header is damaged: a scale or an offset is no number")
+    return header
 
 
-def _check_compression(file: BinaryIO, size: int, header: Any) -> None:
+def _decompressor(file: BinaryIO, size: int, header: Any) -> Any:
     """lazrs ends the whole process if it cannot allocate what a damaged chunk table claims."""
-    import lazrs
-
     description = header.vlrs.get("LasZipVlr")[0].record_data
     if description[0] == _POINTWISE:
         raise WorkbenchError("it is compressed by LASzip 1; convert it with a newer laszip")
-    start = header.offset_to_point_data
+    file.seek(start := header.offset_to_point_data)
     (table_at,) = struct.unpack("<q", file.read(8))
     if table_at == -1:  # Written to a stream: the position is in the last bytes.
         file.seek(size - 8)
@@ -117,6 +121,7 @@ def _check_compression(file: BinaryIO, size: int, header: Any) -> None:
     largest = max(points for points, _ in chunks)
     require_memory(largest, largest * vlr.item_size())
     file.seek(start)
+    return lazrs.ParLasZipDecompressor(file, description)
 
 
 def _fill(

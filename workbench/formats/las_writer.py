@@ -16,6 +16,7 @@ from workbench.formats.failures import library_errors
 from workbench.formats.fields import AXES, CHANNELS, Fields, holds, is_number, split_components
 from workbench.formats.las import (
     FILLER_VALUES,
+    LAZ_CHUNK,
     LAZ_STEP,
     NOTES_ID,
     attribute_names,
@@ -80,7 +81,7 @@ def write(
                 work.report(start / len(cloud))
                 count = min(LAZ_STEP, len(cloud) - start)
                 points = laspy.PackedPointRecord.zeros(count, header.point_format)
-                work.spread(_fill, count, 25_000, points, grid, cloud.xyz, columns, start)
+                work.spread(_fill, count, LAZ_CHUNK, points, grid, cloud.xyz, columns, start)
                 las.write_points(points)
             if header.evlrs:
                 las.write_evlrs(header.evlrs)
@@ -145,7 +146,8 @@ def _arrange(
     header: Any, cloud: PointCloud, painted: PaintedLabels | None, notes: Notes, is_exact: bool
 ) -> Fields:
     """The values of each dimension. Fields that have none get an extra one in the header."""
-    fields = other_fields(cloud, painted) | _colors(cloud)
+    standard_colors, extra_colors = _colors(cloud, header)
+    fields = other_fields(cloud, painted) | standard_colors
     no_data = no_data_values(header)
     encoder = Encoder(notes, _TYPES)
     columns: Fields = {}
@@ -166,9 +168,8 @@ def _arrange(
             if name in FILLER_VALUES:
                 columns[name] = np.broadcast_to(np.uint8(FILLER_VALUES[name]), len(cloud))
     encoder.taken = {name.lower() for name in (*columns, *notes.fillers, *_LASPY_NAMES)}
-    if _colors(cloud) and all(name in fields for name in CHANNELS):
-        encoder.add(dict(zip(SOURCE_CHANNELS, map(fields.pop, CHANNELS), strict=True)))
-        notes.source_colors = True
+    encoder.add(extra_colors)
+    notes.source_colors = bool(extra_colors)
     if cloud.colors is not None and CHANNELS[0] in notes.fillers:
         # LAS wants 16 bits. The fillers are dropped when read, but give the colours first.
         columns |= dict(zip(CHANNELS, cloud.colors.T * np.uint16(257), strict=True))
@@ -189,14 +190,15 @@ def _arrange(
     return columns | added
 
 
-def _colors(cloud: PointCloud) -> Fields:
-    """Colours of 8 bits need no field of their own, if LAS's 16 bits are free for them."""
+def _colors(cloud: PointCloud, header: Any) -> tuple[Fields, Fields]:
+    """The colours that go into LAS's own channels just as they are, and those that need extras."""
     own = color_fields(cloud)
-    header = cloud.source.header
-    has_place = not isinstance(header, laspy.LasHeader) or CHANNELS[0] in set(
-        header.point_format.standard_dimension_names
-    )
-    return {} if has_place and all(each.dtype == np.uint8 for each in own.values()) else own
+    if CHANNELS[0] in header.point_format.standard_dimension_names:
+        if all(each.dtype == np.uint8 for each in own.values()):
+            return {}, {}
+        if all(each.dtype.kind in "iu" and holds(np.uint16, each) for each in own.values()):
+            return own, {}
+    return {}, dict(zip(SOURCE_CHANNELS, own.values(), strict=False))
 
 
 def _as_stored(values: AnyArray, dimension: Any, no_data: AnyArray | None) -> AnyArray | None:

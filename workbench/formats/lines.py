@@ -5,7 +5,7 @@ import json
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
 import numpy as np
 
@@ -46,6 +46,12 @@ class Lines:
         self._stream = io.TextIOWrapper(file, encoding, errors="backslashreplace")
         self._text = ""
         self._position = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stream.detach()  # The file stays its opener's to close.
 
     @property
     def progress(self) -> float:

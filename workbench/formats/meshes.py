@@ -34,18 +34,16 @@ def _obj_vertices(text: str) -> str:
 
 
 def read_obj(path: Path, options: ReadOptions, work: Work) -> PointCloud:
-    with path.open("rb") as file:
-        table = Table(7, least=3, prepare=_obj_vertices)
-        columns = read_rows(Lines(file), table, work)
-    given = [each for each in columns[3:] if not np.isnan(each).all()]
+    with path.open("rb") as file, Lines(file) as lines:
+        columns = read_rows(lines, Table(7, least=3, prepare=_obj_vertices), work)
+    given = [each.astype(np.float64) for each in columns[3:] if not np.isnan(each).all()]
     names = (*CHANNELS, "alpha") if len(given) >= 3 else ("w", "column_5")
     fields = dict(zip((*AXES, *names), columns[:3] + given, strict=False))
     return build(narrow_colors(fields), Source(path, "OBJ vertices"), work)
 
 
 def read_off(path: Path, options: ReadOptions, work: Work) -> PointCloud:
-    with path.open("rb") as file:
-        lines = Lines(file)
+    with path.open("rb") as file, Lines(file) as lines:
         start = _OFF_START.fullmatch(" ".join(lines.take_words()))
         assert start  # Every part of the pattern is optional.
         has_texture, early_color, has_normals, late_color, weighted, any_size, rest = start.groups()
@@ -76,8 +74,9 @@ def read_stl(path: Path, options: ReadOptions, work: Work) -> PointCloud:
             if b"endsolid" not in file.read().lower().replace(b" ", b""):
                 raise WorkbenchError('the file is cut off: it does not end with "endsolid"')
             file.seek(0)
-            table = Table(3, prepare=partial(_after, "vertex"))
-            corners = np.column_stack(read_rows(Lines(file), table, work))
+            with Lines(file) as lines:
+                table = Table(3, prepare=partial(_after, "vertex"))
+                corners = np.column_stack(read_rows(lines, table, work))
         else:
             require_records(_STL_HEADER, 1, size, "bytes of header")
             count = int.from_bytes(head[_STL_HEADER - 4 : _STL_HEADER], "little")

@@ -6,7 +6,7 @@ The header only describes a numpy record type. pypcd4 refuses real files over ol
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -80,9 +80,8 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
             columns = _read_compressed(file, path.stat().st_size, fields, count, work)
             cloud = build(columns, source, work)
         elif encoding == "ascii":
-            cloud = build(
-                _read_ascii(Lines(file, line_count + 1), fields, count, work), source, work
-            )
+            with Lines(file, line_count + 1) as lines:
+                cloud = build(_read_ascii(lines, fields, count, work), source, work)
         else:
             raise WorkbenchError(
                 f"its DATA line says {encoding[:40]!r}, not ascii, binary or binary_compressed"
@@ -100,7 +99,7 @@ def _read_header(file: BinaryIO) -> tuple[dict[str, list[str]], list[str], int]:
             comments.append(line[1:].strip())
         elif line:
             keyword, *words = line.split()
-            if keyword.upper() not in _KEYWORDS and not (entries and keyword.isalpha()):
+            if keyword.upper() not in _KEYWORDS and not (entries and keyword.isidentifier()):
                 raise WorkbenchError(f"line {line_count} is no part of a PCD header: {line[:40]!r}")
             entries[keyword.upper()] = words
     return entries, comments, line_count
@@ -121,12 +120,12 @@ def _fields(entries: dict[str, list[str]]) -> list[_Field]:
             raise WorkbenchError(
                 f"field {name!r} has an unknown type, {kind[:9]!r} of {size[:9]!r}"
             )
-        fields.append(
-            _Field(name, np.dtype("<" + code), parse_count(count, "values"), given == "_")
-        )
-    if not 0 < (values := sum(each.count for each in fields)) <= _MOST_VALUES:
+        values = parse_count(count, "values")
+        fields.append(_Field(name, np.dtype("<" + code), values, is_padding=given == "_"))
+    if (values := sum(each.count for each in fields)) > _MOST_VALUES:
         raise WorkbenchError(f"the header claims {values:,} values for each point")
-    return [each for each in fields if each.count]
+    # A count of 0 means that the field is absent, unless the writer left every count unset.
+    return [each for each in fields if each.count] or [replace(each, count=1) for each in fields]
 
 
 def _extent(entries: dict[str, list[str]]) -> tuple[int, tuple[int, int] | None]:

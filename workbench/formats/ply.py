@@ -79,8 +79,8 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         *earlier, vertices = header.elements[: place + 1]
         source = Source(path, f"PLY, {header.encoding.replace('_', ' ').replace('ascii', 'ASCII')}")
         if header.encoding == "ascii":
-            lines = Lines(file, header.line_count + 1)
-            cloud = build(_read_ascii(lines, earlier, vertices, work), source, work)
+            with Lines(file, header.line_count + 1) as lines:
+                cloud = build(_read_ascii(lines, earlier, vertices, work), source, work)
         else:
             for element in earlier:
                 _skip_binary(path, file, element, work)

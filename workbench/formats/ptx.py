@@ -23,8 +23,7 @@ _NAMES = (*AXES, "intensity", *CHANNELS, "nx", "ny", "nz")
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     scans = []
-    with path.open("rb") as file:
-        lines = Lines(file)
+    with path.open("rb") as file, Lines(file) as lines:
         while words := lines.take_words():
             columns = parse_count(" ".join(words), "columns")
             rows = parse_count(" ".join(lines.take_words()), "rows")

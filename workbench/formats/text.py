@@ -27,8 +27,7 @@ _DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars",
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
-    with path.open("rb") as file:
-        lines = Lines(file)
+    with path.open("rb") as file, Lines(file) as lines:
         layout = detect(lines.peek(), _MARKS[options.decimal])
         numbers = [[layout.dialect.number(cell) for cell in row] for row in layout.rows]
         names, axes = name_columns(layout.header, layout.rows, numbers, options.columns)
