@@ -165,16 +165,19 @@ def label_columns(names: Sequence[str], columns: Sequence[AnyArray], suffix: str
     names = list(names)
     if suffix == ".pts" and len(names) in (4, 7, 10) and not names[3]:
         names[3] = "intensity"
-    for start in range(len(names) - 2):
-        triple = columns[start : start + 3]
-        if any(names[start : start + 3]) or not all(is_number(each.dtype) for each in triple):
-            continue
-        if _NORMALS[0] not in names and suffix != ".xyzrgb" and _are_normals(triple):
+
+    def unnamed_triples() -> list[int]:
+        is_open = [not n and is_number(each.dtype) for n, each in zip(names, columns, strict=True)]
+        return [start for start in range(len(names) - 2) if all(is_open[start : start + 3])]
+
+    for start in reversed(unnamed_triples()):
+        if suffix != ".xyzrgb" and _are_normals(columns[start : start + 3]):
             names[start : start + 3] = _NORMALS
-        elif CHANNELS[0] not in names and (
-            suffix == ".xyzrgb" or _are_colors(names, columns, start)
-        ):
+            break
+    for start in unnamed_triples():
+        if suffix == ".xyzrgb" or _are_colors(names, columns, start):
             names[start : start + 3] = CHANNELS
+            break
     kept = [
         (name or f"column_{number}", values)
         for number, (name, values) in enumerate(zip(names, columns, strict=True), 1)

@@ -20,7 +20,7 @@ def warm_up() -> None:
 
     nothing, output = np.frombuffer(b"", np.uint8), np.empty(0, np.uint8)
     table, whole = np.empty((1, 0)), np.ones(1, np.bool_)
-    parse_numbers(nothing, 0, 0, 1, table, whole)
+    parse_numbers(nothing, 0, 0, 1, whole, table, whole)
     expand(nothing, output, 0, 0, 0)
     format_numbers(table, table.view(np.int64), whole, 0, output)
     _warm.set()

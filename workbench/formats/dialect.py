@@ -9,9 +9,11 @@ from typing import Any
 
 from workbench.core.errors import WorkbenchError
 
-COMMENT_MARKS = ("#", "//", "%")
-
-_MISSING = re.compile(r"|-|na|#?n/a|null|none|[+-]?(nan\(\w*\)|1[.,]#(qnan|ind)0*)", re.IGNORECASE)
+_SPREADSHEET_ERROR = r"#(N/A|DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)"
+_COMMENT = re.compile(rf"\s*(?!{_SPREADSHEET_ERROR})(#|//|%)")
+_MISSING = re.compile(
+    rf"|-|n/?a|null|none|{_SPREADSHEET_ERROR}|[+-]?(nan\(\w*\)|1[.,]#(qnan|ind)0*)", re.IGNORECASE
+)
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(#(?:\s.*)?$)|(\S+)')
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other}'\u2019\s])\d{{3}}(\1\d{{3}})*([{mark}]\d*)?")
@@ -75,8 +77,7 @@ class Dialect:
 
 
 def is_comment(line: str) -> bool:
-    line = line.lstrip()
-    return line.startswith(COMMENT_MARKS) and not line.startswith("#N/A")
+    return _COMMENT.match(line) is not None
 
 
 def quote(text: str, delimiter: str) -> str:

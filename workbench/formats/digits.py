@@ -16,8 +16,10 @@ from workbench.core.jit import inline, kernel
 GAVE_UP = -1
 LONGEST_NUMBER = 25
 """Characters, with the delimiter that follows."""
+SPAN = 1 << 26
 
 _TAB, _NEWLINE, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _NINE, _E, _A, _N = b"\t\n +-.09ean"
+_QUOTE, _HASH, _PERCENT, _SLASH = b'"#%/'
 _LOWER_CASE_BIT = 0x20
 _EXACT_INTEGERS = 2**53
 _EXACT_POWERS = 22
@@ -128,14 +130,28 @@ def _skip_blanks(text: Bytes, position: int, delimiter: int) -> int:
     return position
 
 
+@inline
+def _end_of_word(text: Bytes, position: int, delimiter: int) -> int:
+    """GAVE_UP at anything that may be a quotation, a comment or an unusual blank."""
+    if _byte(text, position) in (_PERCENT, _SLASH):
+        return GAVE_UP
+    while _byte(text, position) != delimiter and _byte(text, position) != _NEWLINE:
+        byte = _byte(text, position)
+        if byte in (_QUOTE, _HASH) or (delimiter == _SPACE and not _SPACE < byte < 127):
+            return GAVE_UP
+        position += 1
+    return position
+
+
 @kernel
 def parse_numbers(
-    text: Bytes, delimiter: int, mark: int, least: int, columns: Floats, whole: Mask
+    text: Bytes, delimiter: int, mark: int, least: int, words: Mask, columns: Floats, whole: Mask
 ) -> int:
     """Fill `columns` from lines of `least` numbers or more; return the rows, or GAVE_UP.
 
     The text ends in a newline. A space as the delimiter stands for any run of blanks. `whole` is
-    cleared for each column that holds anything but integers.
+    cleared for each column that holds anything but integers. The cells of the columns marked in
+    `words` are only located: their entry is start * SPAN + length, or NaN.
     """
     position = row = 0
     while position < len(text):
@@ -144,8 +160,11 @@ def parse_numbers(
         while _byte(text, position) != _NEWLINE:
             if column == len(columns) or row == columns.shape[1]:
                 return GAVE_UP
-            if column > 0 and _byte(text, position) == delimiter:
-                value, is_whole, end = math.nan, False, position
+            if _byte(text, position) == delimiter:  # An empty cell, or a row of them.
+                value, is_whole, end = math.nan, False, position if column else GAVE_UP
+            elif words[column]:
+                end = _end_of_word(text, position, delimiter)
+                value, is_whole = float(position * SPAN + end - position), False
             else:
                 value, is_whole, end = _parse_number(text, position, mark)
             if end == GAVE_UP:

@@ -129,10 +129,11 @@ def _grid_for(xyz: Floats, header: Any, notes: Notes) -> tuple[_Grid, bool]:
     """The header's grid or the coarsest decimal one that holds the points, or else the finest."""
     if header.point_count and (own := _Grid(header.scales, header.offsets)).holds(xyz):
         return own, True
-    finite = np.isfinite(xyz).all(axis=1)
-    known = xyz if finite.all() else xyz[finite]
-    low, high = (np.array([f(c) if len(c) else 0 for c in known.T]) for f in (np.min, np.max))
+    finite = np.isfinite(xyz)
+    columns = [c if kept.all() else c[kept] for c, kept in zip(xyz.T, finite.T, strict=True)]
+    low, high = (np.array([f(c) if len(c) else 0 for c in columns]) for f in (np.min, np.max))
     middle = np.round(low / 2 + high / 2)
+    known = xyz if finite.all() else np.where(finite, xyz, middle)
     reach = float(np.max([high - middle, middle - low]))
     finest = min(int(np.floor(np.log10(_LARGEST_STEP / max(reach, 1e-9)))), _MOST_DECIMALS)
     noise = 4 * float(np.spacing(np.abs([low, high]).max()))

@@ -13,6 +13,7 @@ _DELIMITERS = "\t;,| "
 _VOTING_ROWS = 20
 _SAMPLE_ROWS = 100
 _LONGEST_PREAMBLE = 1000
+_DIGIT = re.compile(r"\d")
 _TWO_NUMBERS = re.compile(r"(\d|nan).*?[\s,;|].*?(\d|nan)", re.IGNORECASE)
 _WORD_WITH_UNIT = re.compile(r"[^\s,;]+(?: [(\[][^\s)\]]*[)\]])?")
 
@@ -117,14 +118,15 @@ def _find_header(
     suspect = None
     for index, (_, line) in enumerate(lines):
         row = dialect.split(line)
-        if not is_comment(line) and _is_data(row, dialect):
+        if not is_comment(line) and (_is_data(row, dialect) or _is_broken_row(row, model)):
             kinds = [dialect.number(cell) is not None for cell in row]
             if names_axes:
                 return header, index
             if kinds[: len(numeric)] == numeric:
                 return header, index if suspect is None else suspect
             # A broken row must not pass for a title, but a title may hold a date.
-            if suspect is None and kinds[0] >= numeric[0]:
+            is_sentence = dialect.delimiter == " " and numeric[0] and not _DIGIT.search(row[0])
+            if suspect is None and not is_sentence and (kinds[0] or len(row) == len(model)):
                 suspect = index
             continue
         names = _names_in(line, dialect, len(model))
@@ -137,6 +139,12 @@ def _find_header(
     if suspect is None:
         raise WorkbenchError("it has no rows of two or more numbers")
     return header, suspect
+
+
+def _is_broken_row(row: list[str], model: list[str]) -> bool:
+    """Whether a line has the shape of the data, and figures in half of its cells or more."""
+    figures = [cell for cell in row if _DIGIT.search(cell) and not any(map(str.isalpha, cell))]
+    return len(row) == len(model) <= 2 * len(figures)
 
 
 def _names_in(line: str, dialect: Dialect, width: int) -> list[str]:

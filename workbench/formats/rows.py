@@ -17,7 +17,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.formats import compiling
 from workbench.formats.dialect import Dialect, quote, unquote
-from workbench.formats.digits import GAVE_UP, LONGEST_NUMBER, format_numbers, parse_numbers
+from workbench.formats.digits import GAVE_UP, LONGEST_NUMBER, SPAN, format_numbers, parse_numbers
 from workbench.formats.fields import DType, holds
 from workbench.formats.limits import cut_off, require_memory
 from workbench.formats.lines import BLOCK_SIZE, Block, Lines
@@ -38,6 +38,8 @@ class Table:
     """The columns that must hold numbers, if the others may hold text."""
     textual: Collection[int] = ()
     """The columns that are known to hold text."""
+    long: Collection[int] = ()
+    """The columns, none of them `numeric`, that are known to hold integers too long for a float."""
     prepare: Callable[[str], str] = str
     """Blanks out what is not part of the table, and keeps the lines' numbers."""
 
@@ -45,7 +47,7 @@ class Table:
 def read_rows(lines: Lines, table: Table, work: Work, count: int | None = None) -> list[AnyArray]:
     """The columns of the next `count` rows, or of all: int32 or wider, float64, or text."""
     pieces: list[list[AnyArray]] = [[] for _ in range(table.width)]
-    compiled = compiling.worthwhile(lines.size) and not table.textual
+    compiled = compiling.worthwhile(lines.size)
     found = 0
 
     def parse(blocks: list[Block], index: int, _: int) -> list[AnyArray]:
@@ -89,17 +91,25 @@ def _parse_plain(block: Block, table: Table) -> list[AnyArray] | None:
     if table.dialect.delimiter == table.dialect.mark:
         return None
     least = table.least or table.width
-    text = np.frombuffer(block.text.encode(), np.uint8)
+    text = block.text.encode()
     columns = np.empty((table.width, min(block.line_count, len(text) // least + 1)))
-    whole = np.ones(table.width, np.bool_)
+    whole, words = np.ones(table.width, np.bool_), np.zeros(table.width, np.bool_)
+    words[[*table.textual, *table.long]] = True
     delimiter, mark = ord(table.dialect.delimiter), ord(table.dialect.mark)
-    count = parse_numbers(text, delimiter, mark, least, columns, whole)
+    count = parse_numbers(
+        np.frombuffer(text, np.uint8), delimiter, mark, least, words, columns, whole
+    )
     if count == GAVE_UP:
         return None
-    return [
-        _narrowed(column[:count].astype(np.int64)) if is_whole else column[:count].copy()
-        for column, is_whole in zip(columns, whole, strict=True)
-    ]
+
+    def finished(index: int, values: AnyArray) -> AnyArray:
+        if not words[index]:
+            return _narrowed(values.astype(np.int64)) if whole[index] else values.copy()
+        starts, lengths = np.divmod(np.nan_to_num(values).astype(np.int64), SPAN)
+        spans = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
+        return _column([text[start:end].decode().strip() for start, end in spans], index, [], table)
+
+    return [finished(index, column[:count]) for index, column in enumerate(columns)]
 
 
 def _parse(block: Block, table: Table) -> list[AnyArray]:
@@ -141,7 +151,7 @@ def _column(cells: list[str], index: int, line_numbers: list[int], table: Table)
                 f"line {line_numbers[row]:,} has {cells[row][:40]!r} in column {index + 1}, "
                 "where a number should be"
             )
-    return np.array([unquote(cell) for cell in cells], np.str_)
+    return np.array(list(map(unquote, cells)) if "'" in "".join(cells) else cells, np.str_)
 
 
 def _numbers(cells: list[str], dialect: Dialect) -> Sequence[int | float | None]:

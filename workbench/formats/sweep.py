@@ -1,11 +1,13 @@
 """Raw sweeps of float32, as KITTI, nuScenes and ScanNet keep them, and SemanticKITTI's labels."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
+from workbench.core.arrays import Floats
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, NOISE, PaintedLabels
@@ -42,26 +44,37 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
 
 def _guess_width(path: Path, size: int) -> int:
     """The step at which values differ least, since it pairs x with x, y with y and so on."""
+    values = np.arcsinh(_sample(path))  # So that a few large values do not outvote the rest.
+    usual = (5, 4, 6, 3) if path.name.lower().endswith(".pcd.bin") else (4, 5, 6, 3)
+    pairs = len(values) - max(usual)
+
+    def beats(width: int, other: int) -> bool:
+        if pairs <= max(usual):
+            return False
+        ours, theirs = (
+            np.abs(values[lag : lag + pairs] - values[:pairs]) for lag in (width, other)
+        )
+        gain = theirs - ours
+        return bool(gain.mean() > _STANDARD_ERRORS * gain.std() / np.sqrt(pairs))
+
+    best = usual[0]
+    for width in sorted(usual):
+        best = width if beats(width, best) else best
+    # The size decides only what the content leaves open, or a cut-off file would be misread.
+    fitting = (width for width in (best, *usual) if size % (4 * width) == 0)
+    return next((width for width in fitting if not beats(best, width)), best)
+
+
+def _sample(path: Path) -> Floats:
+    """The file's first values. Other data, taken for float32, is text or has absurd sizes."""
     sample = np.fromfile(path, "<f4", _SAMPLE)
     with np.errstate(invalid="ignore"):
-        magnitudes = np.abs(sample[np.isfinite(sample)])
-        values = np.arcsinh(np.nan_to_num(sample.astype(np.float64), posinf=0, neginf=0))
-    absurd = np.count_nonzero((magnitudes > 1e19) | ((magnitudes < 1e-25) & (magnitudes > 0)))
-    if (
-        absurd > 0.06 * len(sample)
-        or sample.tobytes().decode("latin-1").replace("\n", "").isprintable()
-    ):
+        values = np.nan_to_num(sample.astype(np.float64), posinf=0, neginf=0)
+    sizes = np.abs(values[values != 0])
+    is_absurd = np.count_nonzero((sizes > 1e19) | (sizes < 1e-25)) > 0.06 * len(values)
+    if is_absurd or re.fullmatch(rb"[\s -~]*", sample.tobytes()):
         raise WorkbenchError("it is no raw sweep: it does not hold float32 coordinates")
-    usual = [5, 4, 6, 3] if path.name.lower().endswith(".pcd.bin") else [4, 5, 6, 3]
-    # A width that does not divide the file must win on the content; the file is then cut off.
-    best, *others = sorted(usual, key=lambda width: size % (4 * width) != 0 or width == 3)
-    pairs = len(values) - max(usual)
-    for width in others if pairs > max(usual) else ():
-        steps = [np.abs(values[lag : lag + pairs] - values[:pairs]) for lag in (best, width)]
-        gain = steps[0] - steps[1]
-        if gain.mean() > _STANDARD_ERRORS * gain.std() / np.sqrt(pairs):
-            best = width
-    return best
+    return values
 
 
 def _with_colors(cloud: PointCloud) -> PointCloud:

@@ -31,10 +31,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         layout = detect(lines.peek(), _MARKS[options.decimal])
         numbers = [[layout.dialect.number(cell) for cell in row] for row in layout.rows]
         names, axes = name_columns(layout.header, layout.rows, numbers, options.columns)
-        textual = {i for row in numbers for i, each in enumerate(row) if each is None} - set(axes)
-        filled = {i for row in layout.rows for i, cell in enumerate(row) if cell}
-        least = max((filled - textual) | set(axes)) + 1
-        table = Table(len(names), layout.dialect, least, numeric=axes, textual=textual)
+        table = _table(layout, numbers, axes)
         for _ in range(layout.skipped):
             lines.take_line()
         columns = _read_sections(lines, table, layout.count, work)
@@ -45,6 +42,16 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     cloud = build(fields, Source(path, _describe(layout, axes)), work)
     titles = (options.columns or "").split(",")
     return _with_stated_units(cloud, [_title(titles, layout.header, index) for index in axes])
+
+
+def _table(layout: Layout, numbers: list[list[float | None]], axes: list[int]) -> Table:
+    """What to expect of all rows, going by the first ones."""
+    others = {i: column for i, column in enumerate(zip(*numbers, strict=True)) if i not in axes}
+    textual = {index for index, column in others.items() if None in column}
+    long = {i for i, column in others.items() if any(type(n) is int and n > 2**53 for n in column)}
+    filled = {index for row in layout.rows for index, cell in enumerate(row) if cell}
+    least = max((filled - textual) | set(axes)) + 1
+    return Table(len(layout.header), layout.dialect, least, axes, textual, long)
 
 
 def _read_sections(lines: Lines, table: Table, count: int | None, work: Work) -> list[AnyArray]:

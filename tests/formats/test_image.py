@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from workbench import formats
+from workbench.core.errors import WorkbenchError
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (5, 8, 4), np.uint8)
+
+
+def test_a_picture_stands_upright_and_its_segmentation_is_a_picture(tmp_path, painted):
+    Image.fromarray(PIXELS).save(tmp_path / "a.png")
+    cloud = formats.read(tmp_path / "a.png")
+    assert cloud.xyz[[0, 1, -1]].tolist() == [[0, 4, 0], [1, 4, 0], [7, 0, 0]]
+    np.testing.assert_array_equal(cloud.colors, PIXELS[..., :3].reshape(-1, 3))
+    formats.write(tmp_path / "b.png", cloud, painted)
+    with Image.open(tmp_path / "b.png") as image:
+        expected = np.dstack([painted.colors.reshape(5, 8, 3), PIXELS[..., 3]])
+        np.testing.assert_array_equal(image, expected)
+
+
+def test_a_photograph_is_turned_as_the_camera_says(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6  # Turn a quarter clockwise: the left half becomes the top.
+    Image.fromarray(np.tile(np.repeat(np.uint8([255, 0]), 16), (16, 1))).save(
+        tmp_path / "a.JPG", "JPEG", exif=exif
+    )
+    cloud = formats.read(tmp_path / "a.JPG")
+    assert cloud.source.grid == (32, 16)
+    np.testing.assert_array_equal(cloud.colors[:, 0] > 128, cloud.xyz[:, 1] >= 16)
+
+
+def test_16_bit_grey_keeps_its_depth(tmp_path):
+    Image.fromarray(np.uint16([[0, 1000, 65535]])).save(tmp_path / "a.png")
+    cloud = formats.read(tmp_path / "a.png")
+    assert cloud.attributes["intensity"].tolist() == [0, 1000, 65535]
+    assert cloud.colors[:, 0].tolist() == [0, 3, 255]
+
+
+def test_an_unorganised_cloud_is_no_picture(tmp_path, cloud, painted):
+    with pytest.raises(WorkbenchError, match="only a whole picture"):
+        formats.write(tmp_path / "a.png", cloud, painted)

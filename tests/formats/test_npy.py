@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from workbench import formats
+from workbench.core.errors import WorkbenchError
+
+XYZ = np.random.default_rng(0).normal(size=(20, 3))
+COLORS = np.random.default_rng(1).integers(0, 256, (20, 3), np.uint8)
+
+
+class Trap:
+    def __reduce__(self):
+        return pytest.fail, ("the file was unpickled",)
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        XYZ,
+        XYZ.T,
+        np.asfortranarray(XYZ).astype(">f8"),
+        XYZ.reshape(4, 5, 3),
+        np.column_stack([XYZ, COLORS]),
+        np.rec.fromarrays(XYZ.T[::-1], names="Z,Y,X"),
+    ],
+)
+def test_arrays_of_every_layout(tmp_path, array):
+    np.save(tmp_path / "a.npy", array)
+    np.testing.assert_array_equal(formats.read(tmp_path / "a.npy").xyz, XYZ)
+
+
+@pytest.mark.parametrize("points", [{"points": XYZ}, dict(zip("xyz", XYZ.T, strict=True))])
+def test_archives_give_their_other_arrays_as_fields(tmp_path, points):
+    np.savez_compressed(tmp_path / "a.npz", rgb=COLORS, label=np.arange(20), version=3, **points)
+    cloud = formats.read(tmp_path / "a.npz")
+    np.testing.assert_array_equal(cloud.xyz, XYZ)
+    np.testing.assert_array_equal(cloud.colors, COLORS)
+    assert list(cloud.attributes) == ["label"]
+
+
+def test_nothing_is_unpickled(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([Trap()]))
+    np.savez(tmp_path / "a.npz", xyz=np.array([Trap()]))
+    for name in ("a.npy", "a.npz"):
+        with pytest.raises(WorkbenchError, match="pickl"):
+            formats.read(tmp_path / name)
+
+
+def test_numpy_reads_the_export(tmp_path, cloud, painted):
+    formats.write(tmp_path / "a.npy", cloud, painted)
+    records = np.load(tmp_path / "a.npy")
+    np.testing.assert_array_equal(records["y"], cloud.xyz[:, 1])
+    np.testing.assert_array_equal(records["cluster"], painted.labels, strict=True)
