@@ -19,7 +19,6 @@ from tests.clouds import (
     squared_distances,
 )
 from workbench.core.work import Work
-from workbench.spatial.points import Points
 
 
 def by_definition(values, eps, min_samples):
@@ -40,8 +39,8 @@ def test_equals_the_definition(values, eps, min_samples):
 
 @given(lattice_clouds(dimensions=(5,)), st.sampled_from([0.25, 0.5, 1.25, 4]), st.integers(1, 9))
 def test_equals_the_definition_with_more_than_three_axes(values, eps, min_samples):
-    *_, last = wb.DBSCAN(eps=eps, min_samples=min_samples).steps(Points(values), Work())
-    assert np.array_equal(ranked(last.labelling(Work())), by_definition(values, eps, min_samples))
+    result = wb.cluster(values, wb.DBSCAN(eps=eps, min_samples=min_samples))
+    assert np.array_equal(result.labels, by_definition(values, eps, min_samples))
 
 
 @pytest.mark.parametrize("name", awkward_clouds())

@@ -35,4 +35,4 @@ def rgba(swatches: AnyArray, ids: Labels, highlight: AnyArray | None = None) -> 
         packed = shades[:, 0][ids]
     else:
         packed = shades[ids, (highlight * np.float32(_PALE_LEVELS - 1) + 0.5).astype(np.uint8)]
-    return packed.view(np.uint8).reshape(-1, 4)  # type: ignore[no-any-return]
+    return packed.view(np.uint8).reshape(-1, 4)

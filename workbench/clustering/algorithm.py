@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from typing import ClassVar, Self
 
+from workbench.core.guide import Guide
 from workbench.core.parameters import Parameters
 from workbench.core.step import Step
 from workbench.core.work import Work
@@ -24,6 +25,18 @@ class Algorithm(Parameters):
     def resolved(self, points: Points, work: Work) -> Self:
         """A copy in which the automatic parameters have values that suit these points."""
         return self
+
+    @property
+    def reach(self) -> float | None:
+        """The radius of a point's neighbourhood, if there is one to draw around a picked point."""
+        return None
+
+    def guides(self, points: Points, work: Work) -> Iterator[Guide]:
+        """Plots that help to choose parameters, quickest first.
+
+        The window asks the resolved algorithm after every run, so use `points.remember`.
+        """
+        return iter(())
 
     @abstractmethod
     def steps(self, points: Points, work: Work) -> Iterator[Step]:

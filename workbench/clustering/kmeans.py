@@ -73,7 +73,7 @@ class KMeans(Algorithm):
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
         tree = points.tree(work)
         if self.centers:
-            start = points.in_own_axes(self.centers, "centers") - tree.origin
+            start = np.array(self.centers) - tree.origin
         else:
             start = yield from self._choose_start(points, work)
 
@@ -100,7 +100,7 @@ class KMeans(Algorithm):
             )
             yield Step(caption, labelling, metrics, trail.head, trail.so_far())
 
-            shift = float(iteration.squared_shifts.sum())
+            shift = iteration.shift
             first_shift = first_shift or shift
             work.report(max(work.progress, _progress(first_shift, shift, least_shift)))
             if shift <= least_shift and not iteration.reseeded:
@@ -130,13 +130,12 @@ class KMeans(Algorithm):
 
 
 def _describe_move(number: int, iteration: Iteration) -> str:
-    furthest = math.sqrt(iteration.squared_shifts.max())
-    caption = f"Iteration {number}: each centre moves to the mean of its points, by at most {furthest:.3g}."
+    usual = math.sqrt(iteration.shift / len(iteration.centers))
+    caption = f"each centre moves to the mean of its points, by about {usual:.2g}."
     if iteration.reseeded:
-        caption += (
-            f" {counted(iteration.reseeded, 'centre')} had none, and went to the farthest point."
-        )
-    return caption
+        lost = counted(iteration.reseeded, "centre")
+        caption += f" {lost} had none, and went to the farthest point."
+    return f"Iteration {number}: {caption}"
 
 
 def _progress(first_shift: float, shift: float, least_shift: float) -> float:
@@ -150,7 +149,7 @@ def _variance_without_strays(tree: BoxTree) -> float:
     """Per axis. One far point would inflate the plain variance, and end the run at once."""
     sample = tree.coords[:, :: max(1, len(tree.rows) // 500)]
     offsets = sample - np.median(sample, axis=1, keepdims=True)
-    squares = np.sort(np.vecdot(offsets, offsets, axis=0))
+    squares = np.sort((offsets**2).sum(axis=0))
     return float(squares[: len(squares) * 49 // 50 or 1].mean()) / len(tree.axes)
 
 

@@ -13,15 +13,14 @@ from typing import Any, TypeVar, cast
 
 from platformdirs import user_cache_path
 
-from workbench.core.arrays import Indices
-
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 # Each is spelt out, since numba lets a function inherit unset options from its first caller.
-_KERNEL = {"cache": True, "nogil": True, "_nrt": True, "forceinline": False, "fastmath": False}
-_INLINE = {"no_cpython_wrapper": True, "_nrt": False, "forceinline": True, "fastmath": False}
+_KERNEL = {"cache": True, "nogil": True, "_nrt": True, "forceinline": False}
+_INLINE = {"no_cpython_wrapper": True, "_nrt": False, "forceinline": True}
 
 _lock = threading.RLock()
+_compilations: list[None] = []
 
 
 def kernel(function: FunctionT) -> FunctionT:
@@ -41,18 +40,9 @@ def inline(function: FunctionT) -> FunctionT:
     return cast(FunctionT, _Deferred(function, _INLINE))
 
 
-def inline_reduction(function: FunctionT) -> FunctionT:
-    """An `inline` helper whose own sums may be regrouped, so that they vectorise.
-
-    It must see no NaN. Its results repeat on one machine but may differ in the last bit on another,
-    so distances that are compared come from plain `inline` helpers.
-    """
-    return cast(FunctionT, _Deferred(function, _INLINE | {"fastmath": {"reassoc", "nsz", "nnan"}}))
-
-
-def compare_and_swap(array: Indices, index: int, expected: int, value: int) -> bool:
-    """In a kernel: store `value` if `array[index]` is `expected`, as one indivisible step."""
-    raise TypeError("compare_and_swap exists only inside kernels")
+def is_compiling() -> bool:
+    """Whether some thread is waiting for a kernel that was not in the cache."""
+    return bool(_compilations)
 
 
 class _Deferred:
@@ -106,7 +96,8 @@ def _fingerprint(module_name: str) -> str:
     numba's cache notices a change to a kernel's own file, but not to a helper in another.
     """
     module = sys.modules[module_name]
-    digest = hashlib.sha256(Path(__file__).read_bytes() + Path(str(module.__file__)).read_bytes())
+    sources = Path(str(module.__file__)), Path(__file__), Path(__file__).with_name("lowering.py")
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
     homes = {each.__module__ for each in vars(module).values() if isinstance(each, _Deferred)}
     for home in sorted(homes - {module_name}):
         digest.update(_fingerprint(home).encode())
@@ -116,17 +107,16 @@ def _fingerprint(module_name: str) -> str:
 @cache
 def _import_numba() -> Any:
     import numba
-    from numba.extending import lower_builtin, type_callable
+    from numba.core import event
 
-    def signature(context: Any) -> Any:
-        return lambda array, index, expected, value: numba.boolean
+    import workbench.core.lowering  # noqa: F401
 
-    def emit(context: Any, builder: Any, types: Any, values: Any) -> Any:
-        array = context.make_array(types.args[0])(context, builder, values[0])
-        old, new = (context.cast(builder, values[i], types.args[i], numba.int32) for i in (2, 3))
-        outcome = builder.cmpxchg(builder.gep(array.data, [values[1]]), old, new, "seq_cst")
-        return builder.extract_value(outcome, 1)
+    class Watcher(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: object) -> None:
+            _compilations.append(None)
 
-    type_callable(compare_and_swap)(signature)
-    lower_builtin(compare_and_swap, numba.int32[::1], *[numba.types.Integer] * 3)(emit)
+        def on_end(self, _: object) -> None:
+            _compilations.pop()
+
+    event.register("numba:compile", Watcher())
     return numba

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from workbench.core.arrays import AnyArray, Floats, Labels
+from workbench.core.arrays import AnyArray, Bytes, Floats, Labels
 from workbench.core.work import Work
 
 
@@ -36,5 +36,15 @@ class Step:
     lines: Callable[[], Lines] | None = None
     highlight: Callable[[Work], AnyArray] | None = None
     """Gives, from 0 to 1, how much paler to draw each point. The caption says what that means."""
+    highlight_meaning: str = ""
+    """For the last step, whose highlight is shown on request: what is pale, as a plural noun."""
+    colors: Callable[[Work], Bytes] | None = None
+    """Gives (N, 3) colours to show in place of the clusters'. Not for the last step."""
+    fields: Callable[[Work], Mapping[str, AnyArray]] | None = None
+    """Gives further floating-point outputs per point, which results and exports keep."""
+    predict: Callable[[Floats, Work], Labels] | None = None
+    """Gives the ids of (M, D) new finite points. Results keep it, so it must hold nothing large."""
+    approximation: str = ""
+    """If the result is not exact: how it was approximated, as a sentence."""
     nbytes: int = 0
     """The memory that this step alone keeps alive, besides its centres."""

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from workbench.analysis.ranking import Ranking, labels_from, rank_clusters
+import numpy as np
+
+from workbench.analysis.ranking import labels_from, rank_clusters
 from workbench.clustering.algorithm import Algorithm
-from workbench.core.arrays import AnyArray, Floats, Indices, Labels, read_only
+from workbench.core.arrays import AnyArray, Floats, Indices, Labels
 from workbench.core.labels import LEFT_OUT
 from workbench.core.step import Step
 from workbench.core.work import Work
@@ -17,7 +19,6 @@ from workbench.pipeline.result import Result
 class Evaluated(NamedTuple):
     ids: Labels
     """Per row."""
-    ranking: Ranking
     result: Result
 
 
@@ -35,10 +36,10 @@ class RunStep:
     def metrics(self) -> Mapping[str, float]:
         return self.step.metrics
 
-    @property
+    @cached_property
     def result(self) -> Result:
         """The result, had the run ended here. A point that is in no cluster yet counts as noise."""
-        return self._evaluated.result
+        return self.evaluate(Work()).result
 
     @property
     def labels(self) -> Labels:
@@ -51,7 +52,7 @@ class RunStep:
     @property
     def cluster_ids(self) -> Indices:
         """For each label, a number that stays with that cluster as labels change between steps."""
-        return self._evaluated.ranking.ids
+        return self.result.ranking.ids
 
     def ids(self, work: Work) -> Labels:
         return self.prepared.per_row(self.step.labelling(work), LEFT_OUT)
@@ -63,20 +64,21 @@ class RunStep:
         """Unlike the properties this keeps nothing, so a long history stays small."""
         ids = self.ids(work)
         ranking = rank_clusters(ids)
+        step, fields = self.step, self.step.fields(work) if self.step.fields else {}
         result = Result(
             self.prepared.cloud,
             self.algorithm,
+            self.prepared.space,
             labels_from(ids, ranking, work),
-            read_only(ranking.sizes),
-            self.caption,
-            self.metrics,
-            None if self.step.centers is None else self.step.centers[ranking.ids],
+            ranking,
+            step.caption,
+            step.metrics,
+            {name: self.prepared.per_row(values, np.nan) for name, values in fields.items()},
+            step.approximation,
+            None if step.centers is None else step.centers[ranking.ids],
+            step.predict,
         )
-        return Evaluated(ids, ranking, result)
-
-    @cached_property
-    def _evaluated(self) -> Evaluated:
-        return self.evaluate(Work())
+        return Evaluated(ids, result)
 
     def __repr__(self) -> str:
         return f"<Step: {self.caption}>"

@@ -33,8 +33,10 @@ class Runs(NamedTuple):
     first_block: int
     first_run: Indices
     """Of each of those blocks, and then the number of runs. The first run holds the block."""
-    bounds: Indices
+    blocks: Indices
     """(R, 2): the first block of each run, and the one after its last."""
+    points: Indices
+    """(R, 2): the same for its points."""
 
 
 class CellIndex(NamedTuple):
@@ -77,6 +79,7 @@ def first_point_of_block(cells: Cells, block: int) -> int:
 
 
 @inline
-def points_of_run(cells: Cells, runs: Runs, run: int) -> range:
-    start, stop = runs.bounds[run, 0], runs.bounds[run, 1]
-    return span(first_point_of_block(cells, start), first_point_of_block(cells, stop))
+def find_points_of_runs(cells: Cells, runs: Runs) -> None:
+    for run in range(runs.first_run[-1]):
+        for end in range(2):
+            runs.points[run, end] = first_point_of_block(cells, runs.blocks[run, end])

@@ -11,6 +11,7 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Indices
 from workbench.core.jit import inline
+from workbench.core.lanes import Lanes, load
 
 Axes = tuple[int, ...]
 
@@ -18,7 +19,7 @@ Axes = tuple[int, ...]
 @inline
 def span(start: int, stop: int) -> range:
     """A range that the compiler knows to be non-negative, without which it will not vectorise."""
-    return range(max(np.int64(start), 0), np.int64(stop))
+    return range(max(start, 0), stop)
 
 
 @inline
@@ -28,6 +29,19 @@ def squared_distance(axes: Axes, first: Floats, i: int, second: Floats, j: int) 
     for axis in range(1, len(axes)):
         total += (first[axis, i] - second[axis, j]) ** 2
     return total  # type: ignore[no-any-return]
+
+
+@inline
+def squared_distances(
+    axes: Axes, coords: Floats, start: int, stop: int, queries: Floats, query: int
+) -> Lanes:
+    """From the next eight columns of `coords` to one of `queries`; infinite from `stop` on."""
+    offsets: Lanes = load(coords[0], start, stop, np.inf) - queries[0, query]
+    total = offsets * offsets
+    for axis in range(1, len(axes)):
+        offsets = load(coords[axis], start, stop, 0.0) - queries[axis, query]
+        total += offsets * offsets
+    return total
 
 
 @inline

@@ -11,13 +11,15 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Indices, Keys
 from workbench.core.jit import kernel
+from workbench.core.lanes import WIDTH, lane_count, load
 from workbench.core.work import Work
-from workbench.spatial.cells import CellIndex, Cells, Runs
+from workbench.spatial.cells import CellIndex, Cells, Runs, find_points_of_runs
 from workbench.spatial.geometry import span
 from workbench.spatial.ordering import POINTS_PER_PASS, gather, row_bits, sort_packed
 from workbench.spatial.points import Points
 
 _OCTANT_BITS = 3
+_EXACT_BITS = 52  # Block keys are compared as float64.
 # With so few cells on an axis, rounding moves a point by far less than the cells are shrunk.
 _MOST_CELLS_PER_AXIS = 1 << 28
 _SHRINK = 1 - 1e-6
@@ -32,7 +34,7 @@ def grid_cells(points: Points, radius: float, work: Work) -> CellIndex | None:
     # A spare block on each axis keeps a run from wrapping round into the next row.
     block_counts = [int(count) // 2 + 2 for count in cell_counts]
     bits = row_bits(len(points))
-    if math.prod(block_counts) << (_OCTANT_BITS + bits) >= 1 << 63:
+    if math.prod(block_counts).bit_length() > min(63 - _OCTANT_BITS - bits, _EXACT_BITS):
         return None
 
     # Runs lie along the surface, not across it, so that they are few and long.
@@ -51,7 +53,7 @@ def grid_cells(points: Points, radius: float, work: Work) -> CellIndex | None:
     cells = Cells(points.axes, radius * radius, coords, rows, first_point, first_cell)
     steps = np.array([0, -1, 1])
     row_offsets = np.add.outer(steps * strides[longest], steps * strides[thinnest]).ravel()
-    return CellIndex(cells, partial(_runs_around, block_keys, row_offsets))
+    return CellIndex(cells, partial(_runs_around, cells, block_keys, row_offsets))
 
 
 @kernel
@@ -75,7 +77,7 @@ def _cell_keys(
 
 
 @kernel
-def _find_boundaries(keys: Keys) -> tuple[Indices, Indices, Keys]:
+def _find_boundaries(keys: Keys) -> tuple[Indices, Indices, Floats]:
     """Each cell's first point, each block's first cell, and each block's key."""
     cell_count = block_count = 1
     for i in range(len(keys) - 1):
@@ -83,7 +85,7 @@ def _find_boundaries(keys: Keys) -> tuple[Indices, Indices, Keys]:
         block_count += keys[i + 1] >> _OCTANT_BITS != keys[i] >> _OCTANT_BITS
     first_point = np.empty(cell_count + 1, np.int32)
     first_cell = np.empty(block_count + 1, np.int32)
-    block_keys = np.empty(block_count + 1, np.int64)
+    block_keys = np.empty(block_count + 1)
 
     # Always write and only sometimes advance: a branch here would be unpredictable.
     cell, previous = 0, -1
@@ -98,20 +100,23 @@ def _find_boundaries(keys: Keys) -> tuple[Indices, Indices, Keys]:
         block += key != previous
         previous = key
     first_point[cell_count], first_cell[block_count] = len(keys), cell_count
-    block_keys[block_count] = np.iinfo(np.int64).max  # Stops the cursors.
-    return first_point, first_cell, block_keys
+    return first_point, first_cell, block_keys[:block_count]
 
 
-def _runs_around(block_keys: Keys, row_offsets: Keys, first: int, last: int) -> Runs:
+def _runs_around(
+    cells: Cells, block_keys: Floats, row_offsets: Keys, first: int, last: int
+) -> Runs:
     cursors = block_keys.searchsorted(block_keys[first] + row_offsets - 1)
-    first_run = np.empty(last - first + 1, np.int32)
-    runs = Runs(first, first_run, np.empty((len(row_offsets) * (last - first), 2), np.int32))
-    _follow_rows(block_keys, row_offsets, cursors, runs)
+    blocks, points = np.empty((2, len(row_offsets) * (last - first), 2), np.int32)
+    runs = Runs(first, np.empty(last - first + 1, np.int32), blocks, points)
+    _follow_rows(cells, block_keys, row_offsets, cursors, runs)
     return runs
 
 
 @kernel
-def _follow_rows(block_keys: Keys, row_offsets: Keys, cursors: Keys, runs: Runs) -> None:
+def _follow_rows(
+    cells: Cells, block_keys: Floats, row_offsets: Keys, cursors: Keys, runs: Runs
+) -> None:
     """Keys ascend, so the cursor in each of the nine rows only ever moves forward."""
     count = 0
     for place in range(len(runs.first_run) - 1):
@@ -119,13 +124,15 @@ def _follow_rows(block_keys: Keys, row_offsets: Keys, cursors: Keys, runs: Runs)
         for row in range(len(row_offsets)):
             middle = block_keys[runs.first_block + place] + row_offsets[row]
             start = cursors[row]
-            for _ in range(2):  # The usual short move, without a branch.
-                start += block_keys[start] < middle - 1
-            while block_keys[start] < middle - 1:
-                start += 1
-            cursors[row] = stop = start
-            for _ in range(3):
-                stop += block_keys[stop] <= middle + 1
-            runs.bounds[count, 0], runs.bounds[count, 1] = start, stop
+            while True:
+                keys = load(block_keys, start, len(block_keys), np.inf)
+                stop = start + lane_count(keys <= middle + 1)
+                is_past_the_run = stop < start + WIDTH
+                start += lane_count(keys < middle - 1)
+                if is_past_the_run:
+                    break
+            cursors[row] = start
+            runs.blocks[count, 0], runs.blocks[count, 1] = start, stop
             count += stop > start
     runs.first_run[-1] = count
+    find_points_of_runs(cells, runs)

@@ -6,9 +6,10 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Indices
 from workbench.core.jit import inline, kernel
+from workbench.core.lanes import WIDTH, first_lane
 from workbench.core.work import Work
-from workbench.spatial.geometry import span, squared_distance, squared_distance_to_box
-from workbench.spatial.tree import LEAF, LEAF_SIZE, BoxTree
+from workbench.spatial.geometry import span, squared_distance_to_box, squared_distances
+from workbench.spatial.tree import LEAF, BoxTree
 
 
 class Neighbors(NamedTuple):
@@ -30,7 +31,6 @@ def nearest_neighbors(tree: BoxTree, queries: Floats, k: int, work: Work) -> Nei
 @kernel
 def _search(tree: BoxTree, queries: Floats, found: Neighbors, first: int, last: int) -> None:
     nodes, gaps = np.empty(tree.depth, np.int32), np.empty(tree.depth)
-    in_leaf = np.empty(LEAF_SIZE)
     farthest = found.rows.shape[1] - 1
     for query in span(first, last):
         for place in range(farthest + 1):
@@ -45,12 +45,14 @@ def _search(tree: BoxTree, queries: Floats, found: Neighbors, first: int, last: 
                 push_children(tree, node, queries, query, nodes, gaps, pending)
                 pending += 2
                 continue
-            start, count = max(tree.start[node], 0), tree.stop[node] - tree.start[node]
-            for i in range(count):
-                in_leaf[i] = squared_distance(tree.axes, queries, query, tree.coords, start + i)
-            for i in range(count):
-                if in_leaf[i] < found.squared_distances[query, farthest]:
-                    _insert(found, query, tree.rows[start + i], in_leaf[i])
+            stop = tree.stop[node]
+            for point in range(tree.start[node], stop, WIDTH):
+                distances = squared_distances(tree.axes, tree.coords, point, stop, queries, query)
+                nearer = distances < found.squared_distances[query, farthest]
+                while nearer:
+                    lane = first_lane(nearer)
+                    _insert(found, query, tree.rows[point + lane], distances[lane])
+                    nearer &= (nearer - 1) & (distances < found.squared_distances[query, farthest])
 
 
 @inline

@@ -8,12 +8,14 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Indices, Keys
 from workbench.core.jit import kernel
+from workbench.core.lanes import prefetch
 from workbench.core.work import Work
 from workbench.spatial.geometry import Axes, span
 
 POINTS_PER_PASS = 1 << 16
 """The chunk size for kernels that spend a few nanoseconds on each point."""
 
+_LOOKAHEAD = 64
 _KEYS_PER_SORT = 1 << 19
 
 
@@ -58,5 +60,7 @@ def _gather(
     axes: Axes, values: Floats, rows: Indices, origin: Floats, coords: Floats, start: int, stop: int
 ) -> None:
     for i in span(start, stop):
+        prefetch(values[rows[min(i + _LOOKAHEAD, stop - 1)]], 0)
+        prefetch(values[rows[min(i + _LOOKAHEAD, stop - 1)]], len(axes) - 1)
         for axis in range(len(axes)):
             coords[axis, i] = values[rows[i], axis] - origin[axis]

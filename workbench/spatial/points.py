@@ -1,15 +1,15 @@
 """The input of an algorithm: finite points, and the indexes that have been built over them."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import numpy as np
 
 from workbench.core.arrays import Floats, Indices, read_only
 from workbench.core.jit import kernel
-from workbench.core.parameters import ParameterError
+from workbench.core.lanes import WIDTH, filled, greater, lesser, load, select
 from workbench.core.work import Work
-from workbench.spatial.geometry import Axes, span
+from workbench.spatial.geometry import Axes
 from workbench.spatial.ordering import POINTS_PER_PASS
 from workbench.spatial.tree import BoxTree, build_tree
 
@@ -28,11 +28,10 @@ class Points:
             values = np.pad(values, ((0, 0), (0, 3 - values.shape[1])))
         self.values = read_only(np.ascontiguousarray(values, dtype=np.float64))
         self.axes = tuple(range(values.shape[1]))
-        chunks = (work or Work()).spread(
-            _bounds, len(self), POINTS_PER_PASS, self.axes, self.values
-        )
-        self.low: Floats = np.min(chunks, axis=(0, 1))
-        self.high: Floats = np.max(chunks, axis=(0, 1))
+        flat = self.values.ravel()
+        chunks = (work or Work()).spread(_bounds, len(self), POINTS_PER_PASS, self.axes, flat)
+        self.low: Floats = np.min(chunks, axis=0)[0]
+        self.high: Floats = np.max(chunks, axis=0)[1]
         self._remembered: dict[Hashable, tuple[Hashable, Any]] = {}
 
     def __len__(self) -> int:
@@ -54,17 +53,6 @@ class Points:
     def tree(self, work: Work) -> BoxTree:
         return self.remember("tree", lambda: build_tree(self.values, self.low, self.high, work))
 
-    def in_own_axes(self, positions: Sequence[Sequence[float]], name: str) -> Floats:
-        """The value of the parameter `name` as (M, D). For flat data, z may be left out."""
-        missing = {len(self.axes) - len(position) for position in positions}
-        is_flat = len(self.axes) == 3 and self.low[2] == self.high[2]
-        if missing != {0} and not (is_flat and missing == {1}):
-            raise ParameterError(name, f"each needs {len(self.axes)} coordinates")
-        padded = np.pad(np.array(positions), ((0, 0), (0, *missing)), constant_values=self.low[-1])
-        if abs(padded).max() >= LARGEST_VALUE:
-            raise ParameterError(name, f"coordinates should be less than {LARGEST_VALUE:g}")
-        return padded
-
     def sample_rows(self, count: int) -> Indices:
         """Up to `count` different rows in ascending order, the same ones on every call."""
         rows = np.random.default_rng(0).choice(len(self), min(count, len(self)), replace=False)
@@ -73,13 +61,19 @@ class Points:
 
 @kernel
 def _bounds(axes: Axes, values: Floats, start: int, stop: int) -> Floats:
-    """The least and greatest value on each axis; a NaN makes the greatest infinite."""
+    """The least and greatest value on each axis; a NaN makes a greatest value infinite."""
     bounds = np.empty((2, len(axes)))
     for axis in range(len(axes)):
-        least, most = np.inf, -np.inf
-        for row in span(start, stop):
-            value = values[row, axis]
-            if not least <= value <= most:
-                least, most = min(least, value), np.inf if np.isnan(value) else max(most, value)
-        bounds[0, axis], bounds[1, axis] = least, most
+        bounds[0, axis], bounds[1, axis] = np.inf, -np.inf
+    # In a flat array, a lane that moves on by eight rows stays on one axis.
+    for offset in range(0, WIDTH * len(axes), WIDTH):
+        least, most = filled(np.inf), filled(-np.inf)
+        for place in range(start * len(axes) + offset, stop * len(axes), WIDTH * len(axes)):
+            least = lesser(load(values, place, stop * len(axes), np.inf), least)
+            loaded = load(values, place, stop * len(axes), -np.inf)
+            most = greater(select(loaded == loaded, loaded, np.inf), most)
+        for lane in range(WIDTH):
+            axis = (offset + lane) % len(axes)
+            bounds[0, axis] = min(bounds[0, axis], least[lane])
+            bounds[1, axis] = max(bounds[1, axis], most[lane])
     return bounds

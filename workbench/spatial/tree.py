@@ -1,21 +1,34 @@
 """A binary tree of bounding boxes over points in any number of dimensions."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from workbench.core.arrays import Floats, Indices, Keys
 from workbench.core.jit import inline, kernel
+from workbench.core.lanes import (
+    WIDTH,
+    filled,
+    greater,
+    lane_max,
+    lane_min,
+    lane_sum,
+    lesser,
+    load,
+    prefetch,
+)
 from workbench.core.work import Work
 from workbench.spatial.geometry import Axes, fit_box, halve, span
 from workbench.spatial.ordering import POINTS_PER_PASS, gather, row_bits, sort_packed
 
-LEAF_SIZE = 48
+LEAF_SIZE = 64
 LEAF = 0
 """What `child` holds for a leaf: the root is nobody's child."""
 
-_DIGIT_BITS = 7
-_NODES_PER_PASS = 1 << 12
+_MOST_BITS_PER_AXIS = 13
+_LEAVES_PER_PASS = 1 << 12
+_EFFORT_PER_PASS = 1 << 20
 
 
 class BoxTree(NamedTuple):
@@ -43,11 +56,12 @@ class BoxTree(NamedTuple):
 
 def build_tree(values: Floats, low: Floats, high: Floats, work: Work) -> BoxTree:
     """Sort the points along a Morton curve once, and cut that order where it changes octant."""
-    count, dimensions = values.shape
+    dimensions = values.shape[1]
     axes = tuple(range(dimensions))
     keys = _morton_keys(values, low, high, work)
     rows = sort_packed(keys, work)
-    start, stop, child, depth = _split_nodes(values, keys, rows, work)
+    start, stop, child, level = _split_nodes(values, keys, rows, work)
+    depth = int(level[-1]) + 1
     del keys
     origin = _exact_origin(low, high)
     coords = gather(values, rows, origin, work)
@@ -56,9 +70,23 @@ def build_tree(values: Floats, low: Floats, high: Floats, work: Work) -> BoxTree
     tree = BoxTree(
         axes, origin, coords, rows, start, stop, child, lows, highs, means, scatter, depth
     )
-    work.spread(_measure_leaves, len(start), _NODES_PER_PASS, tree)
+    leaves = leaves_in_order(tree)
+    work.spread(_measure_leaves, len(leaves), _LEAVES_PER_PASS, tree, leaves)
     _measure_branches(tree)
     return tree
+
+
+def leaves_in_order(tree: BoxTree) -> Indices:
+    """Visiting them in the order of their points reads memory from front to back."""
+    leaves = np.flatnonzero(tree.child == LEAF)
+    return np.sort(tree.start[leaves].astype(np.int64) << 32 | leaves).astype(np.int32)
+
+
+@inline
+def prefetch_points(tree: BoxTree, leaf: int) -> None:
+    for axis in range(len(tree.axes)):
+        for point in range(tree.start[leaf], tree.stop[leaf] + WIDTH - 1, WIDTH):
+            prefetch(tree.coords[axis], point)
 
 
 def _exact_origin(low: Floats, high: Floats) -> Floats:
@@ -69,16 +97,21 @@ def _exact_origin(low: Floats, high: Floats) -> Floats:
 
 def _morton_keys(values: Floats, low: Floats, high: Floats, work: Work) -> Keys:
     count, dimensions = values.shape
-    axis_bits = min(2 * _DIGIT_BITS, (63 - row_bits(count)) // dimensions)
-    places = np.arange(_DIGIT_BITS)
-    spaced_digits = (np.arange(1 << _DIGIT_BITS)[:, None] >> places & 1) @ (
-        1 << places * dimensions
+    spaced = _spaced_bits(
+        min(_MOST_BITS_PER_AXIS, (63 - row_bits(count)) // dimensions), dimensions
     )
-    scale = ((1 << axis_bits) - 1) / max(float((high - low).max()), 1e-300)
+    scale = (len(spaced) - 1) / max(float((high - low).max()), 1e-300)
     keys = np.empty(count, np.int64)
-    arguments = tuple(range(dimensions)), values, low, scale, spaced_digits, row_bits(count), keys
+    arguments = tuple(range(dimensions)), values, low, scale, spaced, row_bits(count), keys
     work.spread(_interleave, count, POINTS_PER_PASS, *arguments)
     return keys
+
+
+@cache
+def _spaced_bits(bits: int, step: int) -> Keys:
+    """Each number of that many bits, with its bits moved `step` places apart."""
+    places = np.arange(bits)
+    return (np.arange(1 << bits)[:, None] >> places & 1) @ (1 << places * step)
 
 
 @kernel
@@ -87,62 +120,64 @@ def _interleave(
     values: Floats,
     low: Floats,
     scale: float,
-    spaced_digits: Keys,
+    spaced: Keys,
     bits: int,
     keys: Keys,
     start: int,
     stop: int,
 ) -> None:
-    digit_mask = (1 << _DIGIT_BITS) - 1
-    upper_shift = min(_DIGIT_BITS * len(axes), 63)
     for row in span(start, stop):
         key = 0
         for axis in range(len(axes)):
-            level = int((values[row, axis] - low[axis]) * scale)
-            upper = spaced_digits[level >> _DIGIT_BITS & digit_mask]
-            key = key << 1 | upper << upper_shift | spaced_digits[level & digit_mask]
+            key = key << 1 | spaced[np.uint32((values[row, axis] - low[axis]) * scale)]
         keys[row] = key << bits | row
 
 
-def _split_nodes(
-    values: Floats, keys: Keys, rows: Indices, work: Work
-) -> tuple[Indices, Indices, Indices, int]:
-    """Each node's start, stop and child, built level by level, and the number of levels."""
-    starts, stops = [np.zeros(1, np.int32)], [np.full(1, len(rows), np.int32)]
-    while (crowded := np.flatnonzero(stops[-1] - starts[-1] > LEAF_SIZE)).size:
-        start, stop = starts[-1][crowded].repeat(2), stops[-1][crowded].repeat(2)
-        chunk = max(1, len(crowded) * 8 * POINTS_PER_PASS // len(rows))
-        work.spread(_cut_in_two, len(crowded), chunk, values.T, keys, rows, start, stop)
-        starts.append(start)
-        stops.append(stop)
-    start, stop = np.concatenate(starts), np.concatenate(stops)
-    is_branch = stop - start > LEAF_SIZE
-    child = np.where(is_branch, 2 * is_branch.cumsum(dtype=np.int32) - 1, np.int32(LEAF))
-    return start, stop, child, len(starts)
+def _split_nodes(values: Floats, keys: Keys, rows: Indices, work: Work) -> Indices:
+    """A column of start, stop, child and level for each node, level after level."""
+    nodes = np.zeros((4, 4 + 4 * len(rows) // LEAF_SIZE), np.int32)
+    nodes[1, 0] = len(rows)
+    done, count = 0, 1
+    while done < count:
+        work.check()
+        if count + 2 > nodes.shape[1]:
+            nodes = np.hstack([nodes, np.zeros_like(nodes)])
+        done, count = _split_some(values.T, keys, rows, nodes, done, count)
+    return nodes[:, :count].copy()
 
 
 @kernel
-def _cut_in_two(
-    coords: Floats, keys: Keys, rows: Indices, start: Indices, stop: Indices, first: int, last: int
-) -> None:
-    """Entries 2i and 2i + 1 both hold their parent's range; give each its own part."""
+def _split_some(
+    coords: Floats, keys: Keys, rows: Indices, nodes: Indices, node: int, count: int
+) -> tuple[int, int]:
+    """Carry on from `node` until out of room or time; return the next node and the new count."""
+    start, stop, child, level = nodes[0], nodes[1], nodes[2], nodes[3]
     low, high = np.empty((1, len(coords))), np.empty((1, len(coords)))
-    for pair in span(first, last):
-        begin, end = start[2 * pair], stop[2 * pair]
-        if keys[begin] != keys[end - 1]:
-            cut = _first_in_upper_half(keys, begin, end)
-        else:
-            # The keys are too coarse here, as when one stray point stretches the bounds.
-            fit_box(coords, rows[begin:end], low, high, 0)
-            cut = begin + halve(coords, rows[begin:end], low, high, 0)
-        stop[2 * pair] = start[2 * pair + 1] = cut
+    effort = 0
+    while node < count and count + 2 <= len(start) and effort < _EFFORT_PER_PASS:
+        first, last = start[node], stop[node]
+        if last - first > LEAF_SIZE:
+            if keys[first] != keys[last - 1]:
+                cut = _first_in_upper_half(keys, first, last)
+                effort += 16
+            else:
+                # The keys are too coarse here, as when one stray point stretches the bounds.
+                fit_box(coords, rows[first:last], low, high, 0)
+                cut = first + halve(coords, rows[first:last], low, high, 0)
+                effort += last - first
+            child[node], start[count], stop[count + 1] = count, first, last
+            stop[count] = start[count + 1] = cut
+            level[count] = level[count + 1] = level[node] + 1
+            count += 2
+        node += 1
+    return node, count
 
 
 @inline
 def _first_in_upper_half(keys: Keys, start: int, stop: int) -> int:
     """Bisect for the place where the highest bit that varies in the range turns on."""
     first, last = keys[start], keys[stop - 1]
-    below, length = np.int64(start), stop - start
+    below, length = start, stop - start
     while length > 1:
         half = length // 2
         key = keys[below + half]
@@ -152,24 +187,24 @@ def _first_in_upper_half(keys: Keys, start: int, stop: int) -> int:
 
 
 @kernel
-def _measure_leaves(tree: BoxTree, first: int, last: int) -> None:
-    for node in span(first, last):
-        if tree.child[node] != LEAF:
-            continue
+def _measure_leaves(tree: BoxTree, leaves: Indices, first: int, last: int) -> None:
+    for node in leaves[first:last]:
         start, stop = tree.start[node], tree.stop[node]
         tree.scatter[node] = 0.0
         for axis in range(len(tree.axes)):
             # Sums of offsets from a member lose no precision, and give equal points their own mean.
-            least = most = anchor = tree.coords[axis, start]
-            total = squares = 0.0
-            for i in span(start, stop):
-                value = tree.coords[axis, i]
-                least, most = min(least, value), max(most, value)
-                total += value - anchor
-                squares += (value - anchor) ** 2
-            tree.low[node, axis], tree.high[node, axis] = least, most
-            tree.mean[node, axis] = anchor + total / (stop - start)
-            tree.scatter[node] += squares - total**2 / (stop - start)
+            anchor = tree.coords[axis, start]
+            least = most = filled(anchor)
+            sums = squares = filled(0.0)
+            for point in range(start, stop, WIDTH):
+                values = load(tree.coords[axis], point, stop, anchor)
+                least, most = lesser(least, values), greater(most, values)
+                sums += values - anchor
+                squares += (values - anchor) * (values - anchor)
+            tree.low[node, axis], tree.high[node, axis] = lane_min(least), lane_max(most)
+            offset = lane_sum(sums) / (stop - start)
+            tree.mean[node, axis] = anchor + offset
+            tree.scatter[node] += lane_sum(squares) - offset**2 * (stop - start)
 
 
 @kernel

@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Indices
 from workbench.core.jit import inline, kernel
-from workbench.spatial.cells import CellIndex, Cells, Runs
+from workbench.spatial.cells import CellIndex, Cells, Runs, find_points_of_runs
 from workbench.spatial.geometry import span, squared_diagonal, squared_gap
 from workbench.spatial.tree import LEAF, BoxTree
 
@@ -22,7 +22,7 @@ def tree_cells(tree: BoxTree, radius: float) -> CellIndex:
     block_of_node = np.full(len(tree.child), _ABOVE_BLOCKS, np.int32)
     block_of_node[nodes] = np.arange(len(nodes))
     cells = Cells(tree.axes, squared_radius, tree.coords, tree.rows, first_point, first_cell)
-    return CellIndex(cells, partial(_runs_around, tree, squared_radius, nodes, block_of_node))
+    return CellIndex(cells, partial(_runs_around, tree, cells, nodes, block_of_node))
 
 
 @kernel
@@ -43,7 +43,7 @@ def _choose_cells(tree: BoxTree, squared_radius: float) -> tuple[Indices, Indice
             continue
         nodes[blocks], first_cell[blocks] = node, cells
         blocks += 1
-        point, stop = np.int64(tree.start[node]), np.int64(tree.stop[node])
+        point, stop = tree.start[node], tree.stop[node]
         while point < stop:
             first_point[cells] = point
             cells += 1
@@ -71,20 +71,20 @@ def _cell_end(
 @kernel
 def _runs_around(
     tree: BoxTree,
-    squared_radius: float,
+    cells: Cells,
     nodes: Indices,
     block_of_node: Indices,
     first: int,
     last: int,
 ) -> Runs:
-    first_run, bounds = np.empty(last - first + 1, np.int32), np.empty((0, 2), np.int32)
+    first_run, blocks = np.empty(last - first + 1, np.int32), np.empty((0, 2), np.int32)
     stack = np.empty(tree.depth, np.int32)
     count = 0
     for block in span(first, last):
-        if len(bounds) < count + len(nodes):
-            bounds = np.concatenate((bounds, np.empty((count + len(nodes), 2), np.int32)))
+        if len(blocks) < count + len(nodes):
+            blocks = np.concatenate((blocks, np.empty((count + len(nodes), 2), np.int32)))
         first_run[block - first] = count
-        bounds[count, 0], bounds[count, 1] = block, block + 1
+        blocks[count, 0], blocks[count, 1] = block, block + 1
         count += 1
         stack[0], pending = 0, 1
         while pending:
@@ -92,15 +92,17 @@ def _runs_around(
             node = stack[pending]
             other = block_of_node[node]
             gap = squared_gap(tree.axes, tree.low, tree.high, node, nodes[block])
-            if gap > squared_radius or other == block:
+            if gap > cells.squared_radius or other == block:
                 continue
             if other == _ABOVE_BLOCKS:
                 stack[pending], stack[pending + 1] = tree.child[node] + 1, tree.child[node]
                 pending += 2
-            elif other == bounds[count - 1, 1]:
-                bounds[count - 1, 1] += 1
+            elif other == blocks[count - 1, 1]:
+                blocks[count - 1, 1] += 1
             else:
-                bounds[count, 0], bounds[count, 1] = other, other + 1
+                blocks[count, 0], blocks[count, 1] = other, other + 1
                 count += 1
     first_run[-1] = count
-    return Runs(first, first_run, bounds)
+    runs = Runs(first, first_run, blocks, np.empty((count, 2), np.int32))
+    find_points_of_runs(cells, runs)
+    return runs

@@ -4,7 +4,8 @@ A set's root is its lowest member, so the outcome does not depend on the order o
 """
 
 from workbench.core.arrays import Indices
-from workbench.core.jit import compare_and_swap, inline
+from workbench.core.jit import inline
+from workbench.core.lanes import compare_and_swap
 
 
 @inline

@@ -11,12 +11,15 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.jit import inline, kernel
+from workbench.core.lanes import WIDTH, Lanes, filled, lane_sum, lesser, load, select, store
 from workbench.core.work import Work
-from workbench.spatial.geometry import span, squared_distance
-from workbench.spatial.tree import LEAF, LEAF_SIZE, BoxTree
+from workbench.spatial.geometry import span, squared_distances
+from workbench.spatial.tree import LEAF_SIZE, BoxTree, prefetch_points
 
 _COUNT, _ERROR, _PULL = 0, 1, 2
 _NO_LABELS = np.empty(0, np.int32)
+_WORK_PER_CHUNK = 1 << 19
+_SCANNED_AT_ONCE = 2 * LEAF_SIZE
 # Far more than rounding can amount to, so that a centre in a tie is never dropped.
 _SAFELY_LESS = 1 - 1e-10
 
@@ -45,7 +48,8 @@ def nearest_centers(tree: BoxTree, centers: Floats, work: Work) -> Labels:
 
 def _assign_all(tree: BoxTree, centers: Floats, labels: Labels, work: Work) -> Floats:
     # The work grows with the length of the borders, so with the root of k.
-    chunk = max(1 << 10, int((1 << 18) / len(centers) ** 0.5))
+    pairs_of_chunks = int(len(tree.rows) * len(centers) ** 0.5 / _WORK_PER_CHUNK / 2 + 0.75)
+    chunk = -(-len(tree.rows) // max(1, 2 * pairs_of_chunks))
     by_axis = np.array(centers.T, np.float64, order="C")
     first, *others = work.spread(_assign, len(tree.rows), chunk, tree, by_axis, labels)
     return sum(others, first)
@@ -55,11 +59,12 @@ def _assign_all(tree: BoxTree, centers: Floats, labels: Labels, work: Work) -> F
 def _assign(tree: BoxTree, centers: Floats, labels: Labels, start: int, stop: int) -> Floats:
     """Handle the boxes whose first point lies from `start` up to `stop`."""
     k = centers.shape[1]
-    sums = np.zeros((k, _PULL + len(tree.axes)))
+    sums = np.zeros((k, _PULL + len(tree.axes), WIDTH))
     # Row d holds the centres that reach the node now being visited on level d.
     candidates, counts = np.empty((tree.depth + 1, k), np.int32), np.empty(tree.depth + 1, np.int32)
     nodes, levels = np.empty(tree.depth, np.int32), np.empty(tree.depth, np.int32)
-    to_middle, least, owners = np.empty(k), np.empty(LEAF_SIZE), np.empty(LEAF_SIZE, np.int64)
+    to_middle = np.empty(k)
+    waiting, waiting_leaf, waiting_count = np.empty(k, np.int32), 0, 0
     for center in range(k):
         candidates[0, center] = center
     nodes[0], levels[0], counts[0], pending = 0, 0, k, 1
@@ -70,7 +75,7 @@ def _assign(tree: BoxTree, centers: Floats, labels: Labels, start: int, stop: in
             continue
         count = _filter(tree, node, centers, candidates, level, counts[level - 1], to_middle)
         counts[level] = count
-        if count > 1 and tree.child[node] != LEAF:
+        if count > 1 and tree.stop[node] - tree.start[node] > _SCANNED_AT_ONCE:
             nodes[pending], nodes[pending + 1] = tree.child[node] + 1, tree.child[node]
             levels[pending] = levels[pending + 1] = level
             pending += 2
@@ -79,9 +84,20 @@ def _assign(tree: BoxTree, centers: Floats, labels: Labels, start: int, stop: in
         elif count == 1:
             _add_box(tree, node, centers, candidates[level, 0], sums, labels)
         else:
-            _find_owners(tree, node, centers, candidates, level, count, least, owners)
-            _add_points(tree, node, centers, least, owners, sums, labels)
-    return sums
+            # Each leaf waits for the next one, while its points arrive from memory.
+            prefetch_points(tree, node)
+            if waiting_count:
+                _add_leaf(tree, waiting_leaf, centers, waiting[:waiting_count], sums, labels)
+            waiting_leaf, waiting_count = node, count
+            for i in range(count):
+                waiting[i] = candidates[level, i]
+    if waiting_count:
+        _add_leaf(tree, waiting_leaf, centers, waiting[:waiting_count], sums, labels)
+    totals = np.empty(sums.shape[:2])
+    for center in range(k):
+        for column in range(_PULL + len(tree.axes)):
+            totals[center, column] = lane_sum(load(sums[center, column], 0, WIDTH, 0.0))
+    return totals
 
 
 @inline
@@ -120,56 +136,40 @@ def _add_box(
     tree: BoxTree, node: int, centers: Floats, center: int, sums: Floats, labels: Labels
 ) -> None:
     count = tree.stop[node] - tree.start[node]
-    sums[center, _COUNT] += count
-    sums[center, _ERROR] += tree.scatter[node]
+    error = tree.scatter[node]
     for axis in range(len(tree.axes)):
         offset = tree.mean[node, axis] - centers[axis, center]
-        sums[center, _ERROR] += count * offset**2
-        sums[center, _PULL + axis] += count * offset
+        error += count * offset**2
+        sums[center, _PULL + axis, 0] += count * offset
+    sums[center, _COUNT, 0] += count
+    sums[center, _ERROR, 0] += error
     if len(labels):
         for point in span(tree.start[node], tree.stop[node]):
             labels[tree.rows[point]] = center
 
 
 @inline
-def _find_owners(
-    tree: BoxTree,
-    leaf: int,
-    centers: Floats,
-    candidates: Indices,
-    level: int,
-    count: int,
-    least: Floats,
-    owners: Indices,
+def _add_leaf(
+    tree: BoxTree, leaf: int, centers: Floats, candidates: Indices, sums: Floats, labels: Labels
 ) -> None:
-    start, size = max(tree.start[leaf], 0), tree.stop[leaf] - tree.start[leaf]
-    for i in range(size):
-        least[i] = np.inf
-    for place in range(count):
-        center = candidates[level, place]
-        for i in range(size):
-            distance = squared_distance(tree.axes, tree.coords, start + i, centers, center)
-            owners[i] = center if distance < least[i] else owners[i]
-            least[i] = min(least[i], distance)
+    stop = tree.stop[leaf]
+    for point in range(tree.start[leaf], stop, WIDTH):
+        least, owners = filled(np.inf), filled(-1.0)
+        for center in candidates:
+            distances = squared_distances(tree.axes, tree.coords, point, stop, centers, center)
+            least, owners = lesser(distances, least), select(distances < least, center, owners)
+        for center in candidates:
+            owned = owners == center
+            _accumulate(sums[center, _COUNT], owned, filled(1.0))
+            _accumulate(sums[center, _ERROR], owned, least)
+            for axis in range(len(tree.axes)):
+                offsets = load(tree.coords[axis], point, stop, 0.0) - centers[axis, center]
+                _accumulate(sums[center, _PULL + axis], owned, offsets)
+        if len(labels):
+            for lane in range(min(WIDTH, stop - point)):
+                labels[tree.rows[point + lane]] = owners[lane]
 
 
 @inline
-def _add_points(
-    tree: BoxTree,
-    leaf: int,
-    centers: Floats,
-    least: Floats,
-    owners: Indices,
-    sums: Floats,
-    labels: Labels,
-) -> None:
-    start, size = max(tree.start[leaf], 0), tree.stop[leaf] - tree.start[leaf]
-    for i in range(size):
-        center = max(owners[i], 0)
-        sums[center, _COUNT] += 1
-        sums[center, _ERROR] += least[i]
-        for axis in range(len(tree.axes)):
-            sums[center, _PULL + axis] += tree.coords[axis, start + i] - centers[axis, center]
-    if len(labels):
-        for i in range(size):
-            labels[tree.rows[start + i]] = owners[i]
+def _accumulate(sums: Floats, mask: int, values: Lanes) -> None:
+    store(sums, 0, WIDTH, load(sums, 0, WIDTH, 0.0) + select(mask, values, 0.0))

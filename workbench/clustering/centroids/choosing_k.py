@@ -18,6 +18,7 @@ from workbench.spatial.points import Points
 _SAMPLE = 600
 _LARGEST_K = 12
 _ITERATIONS = 15
+_NEARLY = 0.85
 
 
 class Trial(NamedTuple):
@@ -42,11 +43,17 @@ def try_each_k(points: Points, largest: int, work: Work) -> Iterator[Trial]:
 
 
 def suggest_k(points: Points, work: Work) -> int:
-    """The k with the best silhouette."""
+    """The first peak of the silhouette that is nearly the highest.
+
+    Along lines and sheets it creeps up with k for ever, so the highest says little there.
+    """
 
     def search() -> int:
-        trials = try_each_k(points, _LARGEST_K, work)
-        return max(trials, key=lambda trial: trial.silhouette, default=Trial(1, 0, 0)).k
+        scores = np.array([trial.silhouette for trial in try_each_k(points, _LARGEST_K, work)])
+        if len(scores) == 0:
+            return 1
+        is_peak = np.diff(scores, append=-np.inf) <= 0
+        return 2 + int(np.argmax(is_peak & (scores >= _NEARLY * scores.max())))
 
     return points.remember("suggested k", search)
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.core.arrays import Floats
-from workbench.core.jit import inline, inline_reduction, kernel
+from workbench.core.jit import inline, kernel
+from workbench.core.lanes import WIDTH, filled, greater, lane_max, lane_sum, lesser, load, store
 from workbench.core.work import Work
-from workbench.spatial.geometry import span, squared_distance, squared_distance_to_box
+from workbench.spatial.geometry import span, squared_distance_to_box, squared_distances
 from workbench.spatial.tree import LEAF, BoxTree
 
 _POINTS_WORTH_A_THREAD = 1 << 15
@@ -76,10 +77,8 @@ def _cover(
                 pending += keep
                 stack[pending], stack[pending + 1] = tree.child[node] + 1, tree.child[node]
                 pending += 2
-            elif keep:
-                _cover_leaf(tree, distances, node, centers, center)
             else:
-                gains[center - first] += _gain_in_leaf(tree, distances, node, centers, center)
+                gains[center - first] += _cover_leaf(tree, distances, node, centers, center, keep)
     return gains
 
 
@@ -89,28 +88,23 @@ def _sum_children(distances: _Distances, node: int, left: int) -> None:
     distances.total[node] = distances.total[left] + distances.total[left + 1]
 
 
-@inline_reduction
+@inline
 def _cover_leaf(
-    tree: BoxTree, distances: _Distances, leaf: int, centers: Floats, center: int
-) -> None:
-    greatest = total = 0.0
-    for point in span(tree.start[leaf], tree.stop[leaf]):
-        distance = squared_distance(tree.axes, tree.coords, point, centers, center)
-        distance = distances.of_point[point] = min(distance, distances.of_point[point])
-        greatest = max(greatest, distance)
-        total += distance
-    distances.greatest[leaf], distances.total[leaf] = greatest, total
-
-
-@inline_reduction
-def _gain_in_leaf(
-    tree: BoxTree, distances: _Distances, leaf: int, centers: Floats, center: int
+    tree: BoxTree, distances: _Distances, leaf: int, centers: Floats, center: int, keep: bool
 ) -> float:
-    gain = 0.0
-    for point in span(tree.start[leaf], tree.stop[leaf]):
-        distance = squared_distance(tree.axes, tree.coords, point, centers, center)
-        gain += max(distances.of_point[point] - distance, 0.0)
-    return gain
+    gain = greatest = total = filled(0.0)
+    stop = tree.stop[leaf]
+    for point in range(tree.start[leaf], stop, WIDTH):
+        before = load(distances.of_point, point, stop, 0.0)
+        after = lesser(
+            before, squared_distances(tree.axes, tree.coords, point, stop, centers, center)
+        )
+        gain, greatest, total = gain + (before - after), greater(greatest, after), total + after
+        if keep:
+            store(distances.of_point, point, stop, after)
+    if keep:
+        distances.greatest[leaf], distances.total[leaf] = lane_max(greatest), lane_sum(total)
+    return lane_sum(gain)
 
 
 @kernel

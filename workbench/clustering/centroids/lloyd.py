@@ -8,11 +8,12 @@ import numpy as np
 from workbench.clustering.centroids.assignment import totals_by_center
 from workbench.clustering.centroids.coverage import Coverage
 from workbench.core.arrays import Floats, Mask
+from workbench.core.jit import kernel
 from workbench.core.work import Work
 from workbench.spatial.tree import BoxTree
 
-# One point changing sides moves a centre much further than this share of its cluster's size.
-_ROUNDING = 1e-12
+# One point changing sides moves a centre much further than this share of its coordinates.
+_ROUNDING = 1e-14
 
 
 class Iteration(NamedTuple):
@@ -22,27 +23,49 @@ class Iteration(NamedTuple):
     moved: Floats
     moved_error: float
     """With the same assignment and the `moved` centres."""
-    squared_shifts: Floats
+    shift: float
+    """The sum of the centres' squared moves."""
     reseeded: int
     """How many centres had no points, and moved to the points that were worst served."""
-    is_still: bool
-    """Whether every centre was at the mean of its points already."""
+
+    @property
+    def is_still(self) -> bool:
+        """Whether every centre was at the mean of its points already."""
+        return not (self.shift or self.reseeded)
 
 
 def lloyd(tree: BoxTree, centers: Floats, work: Work) -> Iterator[Iteration]:
     """Goes on for ever: the caller decides when to stop."""
     while True:
         counts, errors, pulls = totals_by_center(tree, centers, work)
-        sizes = np.maximum(counts, 1)
-        shifts = pulls / sizes[:, None]
-        moved, squared_shifts = centers + shifts, np.vecdot(shifts, shifts)
-        error = float(errors.sum())
-        moved_error = max(error - float(counts @ squared_shifts), 0.0)
-        reseeded = 0 if counts.all() else _reseed(tree, moved, counts == 0, work)
-        rounding = _ROUNDING**2 * (errors / sizes + np.vecdot(centers, centers))
-        is_still = not reseeded and bool((squared_shifts <= rounding).all())
-        yield Iteration(centers, error, moved, moved_error, squared_shifts, reseeded, is_still)
+        moved = centers.copy()
+        error, gain, shift, empty = _move_to_means(counts, errors, pulls, moved)
+        reseeded = empty and _reseed(tree, moved, counts == 0, work)
+        yield Iteration(centers, error, moved, max(error - gain, 0.0), shift, reseeded)
         centers = moved
+
+
+@kernel
+def _move_to_means(
+    counts: Floats, errors: Floats, pulls: Floats, centers: Floats
+) -> tuple[float, float, float, int]:
+    """Returns the error, how much the move lowers it, the shift, and the number of empty ones."""
+    error = gain = shift = 0.0
+    empty = 0
+    for center, count in enumerate(counts):
+        if count == 0:
+            empty += 1
+            continue
+        error += errors[center]
+        move, scale = 0.0, errors[center] / count
+        for axis in range(centers.shape[1]):
+            move += (pulls[center, axis] / count) ** 2
+            scale += centers[center, axis] ** 2
+        if move > _ROUNDING**2 * scale:
+            gain, shift = gain + count * move, shift + move
+            for axis in range(centers.shape[1]):
+                centers[center, axis] += pulls[center, axis] / count
+    return error, gain, shift, empty
 
 
 def _reseed(tree: BoxTree, centers: Floats, is_empty: Mask, work: Work) -> int:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from workbench.core.arrays import Labels, Mask
+from workbench.core.arrays import Indices, Labels, Mask
 from workbench.core.jit import inline, kernel
+from workbench.core.lanes import WIDTH, first_lane, lane_count
 from workbench.core.work import Work
 from workbench.spatial.cells import (
     CellIndex,
@@ -12,10 +13,9 @@ from workbench.spatial.cells import (
     blocks_of,
     cells_of,
     first_point_of_block,
-    points_of_run,
     runs_of,
 )
-from workbench.spatial.geometry import span, squared_distance
+from workbench.spatial.geometry import span, squared_distances
 
 
 def find_core_points(index: CellIndex, min_samples: int, work: Work) -> Mask:
@@ -44,12 +44,13 @@ def attach_border_points(
 
     `ids` is in input order. Ties go to the lowest row, so no traversal order shows in the result.
     """
+    cores_before = _running_count(core)
 
     def attach(start: int, stop: int) -> int:
-        if core[start:stop].all():
+        if cores_before[stop] - cores_before[start] == stop - start:
             return 0
         runs = index.runs_around(*index.blocks_holding(start, stop))
-        return _attach(index.cells, runs, core, ids, start, stop)
+        return _attach(index.cells, runs, core, cores_before, ids, start, stop)
 
     return sum(work.spread(attach, len(core), _points_per_chunk(min_samples))) if core.any() else 0
 
@@ -66,7 +67,7 @@ def _mark_sparse_points(
     for block in blocks_of(runs):
         nearby = 0
         for run in runs_of(runs, block):
-            nearby += len(points_of_run(cells, runs, run))
+            nearby += runs.points[run, 1] - runs.points[run, 0]
         for cell in cells_of(cells, block):
             first, last = cells.first_point[cell], cells.first_point[cell + 1]
             if last - first < min_samples:
@@ -79,19 +80,41 @@ def _mark_sparse_points(
 @inline
 def _has_neighbors(cells: Cells, runs: Runs, block: int, point: int, wanted: int) -> bool:
     for run in runs_of(runs, block):
-        for other in points_of_run(cells, runs, run):
-            distance = squared_distance(cells.axes, cells.coords, point, cells.coords, other)
-            wanted -= distance <= cells.squared_radius
+        start, stop = runs.points[run, 0], runs.points[run, 1]
+        for others in range(start, stop, WIDTH):
+            distances = squared_distances(
+                cells.axes, cells.coords, others, stop, cells.coords, point
+            )
+            wanted -= lane_count(distances <= cells.squared_radius)
         if wanted <= 0:
             return True
     return False
 
 
 @kernel
-def _attach(cells: Cells, runs: Runs, core: Mask, ids: Labels, start: int, stop: int) -> int:
+def _running_count(mask: Mask) -> Indices:
+    counts, count = np.empty(len(mask) + 1, np.int32), 0
+    for i, is_set in enumerate(mask):
+        counts[i] = count
+        count += is_set
+    counts[-1] = count
+    return counts
+
+
+@kernel
+def _attach(
+    cells: Cells, runs: Runs, core: Mask, cores_before: Indices, ids: Labels, start: int, stop: int
+) -> int:
     attached = 0
     for block in blocks_of(runs):
         first, last = first_point_of_block(cells, block), first_point_of_block(cells, block + 1)
+        if cores_before[last] - cores_before[first] == last - first:
+            continue
+        cores_nearby = 0
+        for run in runs_of(runs, block):
+            cores_nearby += cores_before[runs.points[run, 1]] - cores_before[runs.points[run, 0]]
+        if cores_nearby == 0:
+            continue
         for point in span(max(first, start), min(last, stop)):
             if not core[point]:
                 row = _row_of_nearest_core_point(cells, runs, block, core, point)
@@ -106,9 +129,17 @@ def _row_of_nearest_core_point(cells: Cells, runs: Runs, block: int, core: Mask,
     """The number of points, if none is in reach."""
     nearest, least = len(core), cells.squared_radius
     for run in runs_of(runs, block):
-        for other in points_of_run(cells, runs, run):
-            if core[other]:
-                distance = squared_distance(cells.axes, cells.coords, point, cells.coords, other)
-                if distance < least or (distance == least and cells.rows[other] < nearest):
-                    nearest, least = cells.rows[other], distance
+        start, stop = runs.points[run, 0], runs.points[run, 1]
+        for others in range(start, stop, WIDTH):
+            distances = squared_distances(
+                cells.axes, cells.coords, others, stop, cells.coords, point
+            )
+            near = distances <= least
+            while near:
+                lane = first_lane(near)
+                near &= near - 1
+                row = cells.rows[others + lane]
+                if core[others + lane] and (distances[lane] < least or row < nearest):
+                    nearest, least = row, distances[lane]
+                    near &= distances <= least
     return nearest

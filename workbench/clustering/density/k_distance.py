@@ -10,6 +10,8 @@ from workbench.spatial.points import Points
 from workbench.spatial.spacing import usual_spacing
 
 _SAMPLE = 2000
+# At the knee itself about one point in ten is not core, which is enough to cut thin shapes.
+_MARGIN = 1.25
 _LEAST_K, _GREATEST_K = 5, 200
 
 
@@ -25,12 +27,12 @@ def k_distances(points: Points, k: int, work: Work) -> Floats:
 
 
 def suggest_radius(points: Points, min_samples: int, work: Work) -> float:
-    """The knee of the k-distance curve: where it hangs furthest below its chord."""
+    """A little above the knee of the k-distance curve, where it hangs furthest below its chord."""
     k = min(max(min_samples, _LEAST_K), _GREATEST_K)
     curve = k_distances(points, k, work)
     # The last few would set the chord's slope all by themselves.
     curve = curve[: len(curve) - len(curve) // 200]
     knee = curve[np.argmax(np.linspace(curve[0], curve[-1], len(curve)) - curve)]
     # Beyond the greatest k, assume a surface: the count goes with the radius squared.
-    radius = knee * max(1.0, min(min_samples, len(points)) / k) ** 0.5
+    radius = _MARGIN * knee * max(1.0, min(min_samples, len(points)) / k) ** 0.5
     return rounded(max(radius or usual_spacing(points, work), 1e-99), 2)

@@ -81,7 +81,7 @@ def _link(cells: Cells, runs: Runs, links: Links, first: int, last: int) -> None
                 _link_cells(cells, links, block, block, thorough > 0)
                 links.is_united[block] = _is_one_set(cells, links, block)
             for run in runs_of(runs, block):
-                for other in span(runs.bounds[run, 0], min(runs.bounds[run, 1], block)):
+                for other in span(runs.blocks[run, 0], min(runs.blocks[run, 1], block)):
                     if links.lead_cell[other] != NO_CORE and not _are_one_set(links, block, other):
                         _link_cells(cells, links, block, other, thorough > 0)
 

@@ -1,0 +1,1 @@
+"""Races against other libraries. `docs/performance.md` gives the method and the figures."""

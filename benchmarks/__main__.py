@@ -1,0 +1,37 @@
+"""Runs the suites. Each is a module here with `outcomes(scans)`."""
+
+import argparse
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.scans import Scans
+from workbench import WorkbenchError
+
+SUITES = (
+    "dbscan",
+    "kmeans",
+)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("scripts/benchmark", description="Race against the peers.")
+    parser.add_argument("--data", type=Path, required=True, help=Scans.__doc__)
+    parser.add_argument("suites", nargs="*", help=f"of {', '.join(SUITES)}; by default all")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(SUITES):
+        parser.error(f"no such suite: {', '.join(sorted(unknown))}")
+    scans, missed = Scans(arguments.data), 0
+    for suite in arguments.suites or SUITES:
+        print(f"\n{suite}")
+        for outcome in import_module(f"benchmarks.{suite}").outcomes(scans):
+            print(f"  {'ok    ' if outcome.passed else 'MISSED'} {outcome}", flush=True)
+            missed += not outcome.passed
+    return int(missed > 0)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except WorkbenchError as error:
+        sys.exit(str(error))

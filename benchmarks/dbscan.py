@@ -1,0 +1,67 @@
+"""DBSCAN against the `dbscan` package for speed, and against scikit-learn for the answer."""
+
+import statistics
+import tracemalloc
+from collections.abc import Iterator
+from functools import partial
+
+import dbscan
+import numpy as np
+import sklearn.cluster
+
+import workbench as wb
+from benchmarks.race import Figure, Outcome, Race, timed
+from benchmarks.scans import Scans
+from workbench.core.arrays import Floats
+
+_MIN_SAMPLES = 10
+
+
+def outcomes(scans: Scans) -> Iterator[Outcome]:
+    ratios = []
+    for name, xyz, radii in (
+        ("sweep", scans.sweep, (0.2, 0.5, 2)),
+        ("tile", scans.tile, (0.5, 1, 3)),
+    ):
+        for eps in radii:
+            race = _race(f"{name}, eps {eps}", xyz, eps)
+            ratios.append(race.ratio)
+            yield race
+    mean = statistics.geometric_mean(ratios)
+    yield Figure(f"geometric mean: {mean:.3g}x (bar 4x)", mean >= 4)
+
+    settings = [(eps, count) for eps in (1e-9, 0.02, 0.5, 3, 1000) for count in (1, 10, 1000)]
+    most = max(
+        _bytes_per_point(xyz, *each) for xyz in (scans.sweep, scans.tile) for each in settings
+    )
+    yield Figure(
+        f"most memory over {len(settings)} settings: {most:.0f} bytes a point", most <= 100
+    )
+
+
+def _race(case: str, xyz: Floats, eps: float) -> Race:
+    ours = timed(
+        partial(wb.cluster, algorithm=wb.DBSCAN(eps=eps, min_samples=_MIN_SAMPLES)), xyz.copy
+    )
+    theirs = timed(lambda fresh: dbscan.DBSCAN(fresh, eps, _MIN_SAMPLES), xyz.copy)
+    reference = sklearn.cluster.DBSCAN(eps, min_samples=_MIN_SAMPLES, algorithm="kd_tree").fit(xyz)
+    labels, core = ours.answer.labels, reference.core_sample_indices_
+    pairs = np.unique(np.column_stack([labels[core], reference.labels_[core]]), axis=0)
+    is_right = (
+        np.array_equal(labels == wb.NOISE, reference.labels_ == -1)
+        and ours.answer.metrics["core points"] == len(core)
+        and len(pairs) == ours.answer.cluster_count == reference.labels_.max() + 1
+    )
+    check = f"noise and core partition {'equal' if is_right else 'DIFFER FROM'} scikit-learn's"
+    return Race(case, ours.seconds, "dbscan", theirs.seconds, 2.5, check, is_right)
+
+
+def _bytes_per_point(xyz: Floats, eps: float, min_samples: int) -> float:
+    """tracemalloc sees the allocations of both numpy and numba."""
+    algorithm = wb.DBSCAN(eps=eps, min_samples=min_samples)
+    wb.cluster(xyz, algorithm)
+    tracemalloc.start()
+    wb.cluster(xyz, algorithm)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak / len(xyz)

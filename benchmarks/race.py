@@ -1,0 +1,73 @@
+"""Times us and our peers in one run, and reports the ratio."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from workbench.core.wording import duration
+
+T = TypeVar("T")
+
+_MOST_REPEATS = 9
+_SECONDS_PER_CONTESTANT = 3.0
+_REST = 0.25  # The threads of OpenMP and BLAS spin for a while after a call.
+
+
+class Timed(NamedTuple, Generic[T]):
+    seconds: float
+    answer: T
+
+
+def timed(run: Callable[[Any], T], fresh_input: Callable[[], Any] = lambda: None) -> Timed[T]:
+    """The median of up to nine calls, after one to warm up. Each gets its own `fresh_input()`."""
+    time.sleep(_REST)
+    times: list[float] = []
+    while len(times) < 2 or (len(times) <= _MOST_REPEATS and sum(times) < _SECONDS_PER_CONTESTANT):
+        given = fresh_input()
+        started = time.perf_counter()
+        answer = run(given)
+        times.append(time.perf_counter() - started)
+    return Timed(statistics.median(times[1:]), answer)
+
+
+@dataclass(frozen=True)
+class Race:
+    case: str
+    ours: float
+    peer: str
+    theirs: float
+    bar: float
+    """The least ratio that will do."""
+    check: str
+    """What comparing the answers showed."""
+    is_right: bool
+
+    @property
+    def ratio(self) -> float:
+        return self.theirs / self.ours
+
+    @property
+    def passed(self) -> bool:
+        return self.is_right and self.ratio >= self.bar
+
+    def __str__(self) -> str:
+        return (
+            f"{self.case}: {duration(self.ours)}, {self.peer} {duration(self.theirs)}, "
+            f"{self.ratio:.3g}x (bar {self.bar:.3g}x); {self.check}"
+        )
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A measurement that is not a race."""
+
+    text: str
+    passed: bool
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Outcome = Race | Figure

@@ -1,0 +1,38 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from workbench.core import lanes
+from workbench.core.jit import kernel
+
+
+@kernel
+def exercise(values, count, out):
+    loaded = lanes.load(values, 1, 1 + count, 0.5)
+    mixed = (loaded * loaded - 1) / 3.0
+    mixed += lanes.square_root(lanes.greater(loaded, 0))
+    small = loaded < 0.5
+    lanes.store(out, 1, 1 + count, lanes.select(small, lanes.lesser(mixed, 0.1), mixed + loaded))
+    masks = small, loaded <= 0.5, loaded == lanes.filled(0.5)
+    folds = (
+        lanes.lane_sum(loaded),
+        lanes.lane_min(loaded),
+        lanes.lane_max(loaded),
+        loaded[count % 8],
+    )
+    return masks, folds, lanes.lane_count(small), lanes.first_lane(small | 256)
+
+
+@given(st.integers(0, 999), st.integers(0, 12))
+def test_lanes_equal_numpy_to_the_bit(seed, count):
+    values, out = np.random.default_rng(seed).normal(size=count + 1), np.zeros(14)
+    masks, folds, small_count, first_small = exercise(values, count, out)
+
+    loaded = np.append(values[1:], [0.5] * 8)[:8]
+    mixed, small = (loaded * loaded - 1) / 3 + np.sqrt(loaded.clip(0)), loaded < 0.5
+    written = np.where(small, mixed.clip(max=0.1), mixed + loaded)[:count]
+    assert np.array_equal(out, np.pad(written, (1, 13 - len(written))))
+    assert masks == tuple(m @ 2 ** np.arange(8) for m in (small, loaded <= 0.5, loaded == 0.5))
+    total = loaded.reshape(2, 2, 2).sum(0).sum(0).sum(0)
+    assert folds == (total, loaded.min(), loaded.max(), loaded[count % 8])
+    assert (small_count, first_small) == (small.sum(), np.append(small, True).argmax())

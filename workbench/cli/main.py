@@ -1,0 +1,47 @@
+"""Chooses between a command and the window, and turns failures into one line and a status."""
+
+import sys
+from collections.abc import Callable, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+
+from workbench.cli.flags import flag
+from workbench.cli.parser import COMMANDS, build_parser
+from workbench.core.errors import WorkbenchError
+from workbench.core.parameters import ParameterError
+
+_FAILED, _WRONG_USAGE, _INTERRUPTED = 1, 2, 130
+
+
+def run(words: Sequence[str], version: str, open_window: Callable[[list[Path]], int]) -> int:
+    try:
+        if not words or not (words[0] in COMMANDS or words[0].startswith("-")):
+            return _open(words, open_window)
+        arguments = build_parser(version).parse_args(words)
+        arguments.run(arguments)
+    except ParameterError as error:
+        return _fail(f"{flag(error.name)}: {error.problem}", _WRONG_USAGE)
+    except WorkbenchError as error:
+        return _fail(str(error), _FAILED)
+    except MemoryError:
+        return _fail("there is not enough memory for this cloud", _FAILED)
+    except KeyboardInterrupt:
+        return _fail("interrupted", _INTERRUPTED)
+    return 0
+
+
+def _open(words: Sequence[str], open_window: Callable[[list[Path]], int]) -> int:
+    for word in words:
+        if Path(word).exists():
+            continue
+        if Path(word).suffix and not word.startswith("-"):
+            return _fail(f"there is no file {word}", _FAILED)
+        likely = get_close_matches(word, COMMANDS, n=1)
+        cure = f"did you mean {likely[0]}?" if likely else "see workbench --help"
+        return _fail(f"{word} is neither a command nor a file; {cure}", _WRONG_USAGE)
+    return open_window([Path(word) for word in words])
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"workbench: {message}", file=sys.stderr)
+    return status

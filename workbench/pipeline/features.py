@@ -1,0 +1,131 @@
+"""Which columns of a cloud are clustered, and how much each counts."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.core.arrays import Floats
+from workbench.core.cloud import PointCloud
+from workbench.core.errors import WorkbenchError
+from workbench.core.parameters import ParameterError
+from workbench.core.wording import rounded
+from workbench.pipeline.color_spaces import COLOR_SPACES
+
+Features = str | Iterable[str] | Mapping[str, float | None] | None
+"""Names with optional weights: "xy,intensity=5", ["xy", "lab"] or {"xy": 1, "lab": 0.1}."""
+
+MOST_COLUMNS = 24
+POSITIONS = {"xyz": slice(0, 3), "xy": slice(0, 2)}
+_AXES = {"x": slice(0, 1), "y": slice(1, 2), "z": slice(2, 3)}
+_ROWS_FOR_SPREAD = 10_000
+
+
+@dataclass(frozen=True)
+class FeatureSpace:
+    """Distances are measured between rows of these columns, each multiplied by its weight."""
+
+    weights: Mapping[str, float]
+    """By feature. A position comes first."""
+    column_weights: tuple[float, ...]
+
+    @property
+    def position_axes(self) -> int:
+        """How many of the leading columns are x, y and z."""
+        return int(POSITIONS.get(next(iter(self.weights)), slice(0)).stop)
+
+    @property
+    def is_plain_position(self) -> bool:
+        """Whether a distance here is a length in the cloud's own unit."""
+        return self.column_weights == (1,) * self.position_axes
+
+    def values(self, cloud: PointCloud) -> Floats:
+        if self.weights == {"xyz": 1}:
+            return cloud.positions
+        values = np.hstack([_columns(cloud, name) for name in self.weights])
+        with np.errstate(over="ignore"):
+            values *= self.column_weights
+        return values
+
+    def unweighted(self, values: Floats) -> Floats:
+        """Also drops the columns with which fewer than three are padded."""
+        return values[..., : len(self.column_weights)] / self.column_weights
+
+
+def offered_features(cloud: PointCloud) -> list[str]:
+    numeric = [name for name, values in cloud.attributes.items() if values.dtype.kind in "biuf"]
+    colors = [] if cloud.colors is None else COLOR_SPACES
+    return list(dict.fromkeys([*POSITIONS, *_AXES, *colors, *numeric]))
+
+
+def feature_space(cloud: PointCloud, features: Features) -> FeatureSpace:
+    """With no features given: a picture's colour, or else the position.
+
+    With no weight given, the first feature has 1, and any other is made to vary as much as that.
+    """
+    given = parse_features(features) or {"lab" if _is_picture(cloud) else "xyz": None}
+    given = {_own_spelling(cloud, name): weight for name, weight in given.items()}
+    names = sorted(given, key=lambda name: name not in POSITIONS)
+    stride = 1 + len(cloud) // (_ROWS_FOR_SPREAD if len(names) > 1 else 1)
+    sample = cloud.take(np.arange(0, len(cloud), stride))
+    columns = [_columns(sample, name) for name in names]
+    widths = [each.shape[1] for each in columns]
+    if sum(widths) > MOST_COLUMNS:
+        raise WorkbenchError(f"the features have {sum(widths)} columns; the most is {MOST_COLUMNS}")
+    weights = {names[0]: given[names[0]] or 1.0}
+    for name, values in zip(names[1:], columns[1:], strict=True):
+        matching = weights[names[0]] * _spread(columns[0]) / _spread(values)
+        weights[name] = given[name] or rounded(matching, 2)
+    return FeatureSpace(weights, tuple(np.repeat(list(weights.values()), widths).tolist()))
+
+
+def parse_features(features: Features) -> dict[str, float | None]:
+    pairs: Iterable[tuple[str, object]]
+    if isinstance(features, Mapping):
+        pairs = features.items()
+    else:
+        entries = features.split(",") if isinstance(features, str) else features or ()
+        pairs = (entry.partition("=")[::2] for entry in entries if entry.strip())
+    return {name.strip(): _weight(name, weight) for name, weight in pairs}
+
+
+def _weight(name: str, given: object) -> float | None:
+    if given is None or given == "":
+        return None
+    try:
+        weight = float(str(given))
+    except ValueError:
+        weight = math.nan
+    if not 0 < weight < math.inf:
+        raise ParameterError("features", f"the weight of {name} should be above 0, not {given!r}")
+    return weight
+
+
+def _own_spelling(cloud: PointCloud, name: str) -> str:
+    offered = offered_features(cloud)
+    if matches := [each for each in offered if each.casefold() == name.casefold()]:
+        return name if name in matches else matches[0]
+    raise WorkbenchError(f"the cloud has no feature {name!r}; it has {', '.join(offered)}")
+
+
+def _columns(cloud: PointCloud, name: str) -> Floats:
+    if axes := (POSITIONS | _AXES).get(name):
+        return cloud.positions[:, axes]
+    if name in COLOR_SPACES and cloud.colors is not None:
+        return COLOR_SPACES[name](cloud.colors)
+    values = cloud.attributes[_own_spelling(cloud, name)]
+    return values.reshape(len(cloud), math.prod(values.shape[1:])).astype(np.float64)
+
+
+def _spread(values: Floats) -> float:
+    """The width of the middle 96% of the values, which a stray one does not change."""
+    values = values[np.isfinite(values).all(axis=1)]
+    if len(values) == 0:
+        return 1.0
+    low, high = np.quantile(values, [0.02, 0.98], axis=0)
+    return math.hypot(*(high - low)) or math.hypot(*np.ptp(values, axis=0)) or 1.0
+
+
+def _is_picture(cloud: PointCloud) -> bool:
+    return cloud.source.grid is not None and cloud.colors is not None and not cloud.xyz[:, 2].any()
