@@ -81,7 +81,8 @@ def against_open3d(case: Case, source: PointCloud, folder: Path) -> Iterator[Rac
     if not case.compressed:
         ours = writing(partial(formats.write, path, cloud, ascii=case.ascii))
         is_right = _same(formats.read(path), cloud.xyz, cloud.colors)
-        peers = ((open3d.t.io, tensor), (open3d.io, tensor.to_legacy()))
+        peers = [(open3d.io, tensor.to_legacy())]
+        peers += [(open3d.t.io, tensor)] * (case.suffix != ".xyz")  # It fails on float64 there.
         theirs = min(writing(peer_writer(io, points)) for io, points in peers)
         yield Race(f"write {case.name}", ours, "Open3D", theirs, _BAR, _says(is_right), is_right)
     else:

@@ -48,6 +48,9 @@ def test_an_export_keeps_the_records_and_adds_the_cluster(tmp_path, painted, poi
         assert export.points.array[name].tobytes() == data.points.array[name].tobytes()
     np.testing.assert_array_equal(export["cluster"], painted.labels, strict=True)
     np.testing.assert_array_equal(export.xyz, data.xyz)
+    data.update_header()
+    for total in ("mins", "maxs", "number_of_points_by_return"):
+        np.testing.assert_array_equal(getattr(export.header, total), getattr(data.header, total))
     assert export.header.parse_crs().to_epsg() == 26910
     assert export.header.are_points_compressed == (suffix == ".laz")
 
@@ -55,7 +58,7 @@ def test_an_export_keeps_the_records_and_adds_the_cluster(tmp_path, painted, poi
 def test_chunks_join_without_a_seam(tmp_path, monkeypatch):
     for module in (las, las_writer):
         monkeypatch.setattr(module, "LAZ_CHUNK", 7)
-        monkeypatch.setattr(module, "LAZ_STEP", 14)
+        monkeypatch.setattr(module, "laz_step", lambda: 14)
     data = survey()
     formats.write(tmp_path / "b.laz", reread(data, tmp_path / "a.laz"))
     assert laspy.read(tmp_path / "b.laz").points.array.tobytes() == data.points.array.tobytes()

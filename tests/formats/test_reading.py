@@ -78,7 +78,7 @@ def test_a_cloud_too_large_for_memory_is_refused(tmp_path, cloud, monkeypatch, n
 
 @pytest.mark.parametrize("name", ["a.ply", "a.laz", "a.xyz"])
 def test_large_files_report_progress_and_can_be_cancelled(tmp_path, monkeypatch, name):
-    monkeypatch.setattr("workbench.formats.las.LAZ_STEP", 50_000)
+    monkeypatch.setattr("workbench.formats.las.laz_step", lambda: 50_000)
     formats.write(
         tmp_path / name, PointCloud(np.random.default_rng(0).random((200_000, 3)).round(8))
     )

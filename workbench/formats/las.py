@@ -1,6 +1,7 @@
 """Reads LAS, LAZ and COPC, by way of laspy and lazrs."""
 
 import struct
+import threading
 from contextlib import suppress
 from dataclasses import replace
 from io import BytesIO
@@ -28,13 +29,19 @@ from workbench.formats.results import CLUSTER, CLUSTER_CHANNELS
 
 NOTES_ID = "workbench"
 LAZ_CHUNK = 50_000
-LAZ_STEP = LAZ_CHUNK * CORES
-"""lazrs holds the GIL, so each call gets just one of LAZ's usual chunks for each core."""
 
 _SHORTEST_HEADER, _VLR_HEADER, _EVLR_HEADER, _LENGTH_AT = 227, 54, 60, 20
 # The header's size, the offset of the points, and the number of variable-length records.
 _EXTENTS, _EXTENTS_AT = struct.Struct("<HII"), 94
 _POINTWISE = 1  # LASzip's first compressor, which lazrs lacks.
+
+
+def laz_step() -> int:
+    """Points for one call to lazrs, which holds the GIL while it gives each core a chunk.
+
+    Longer calls keep the cores busier, but on a worker thread they would stall the main one.
+    """
+    return LAZ_CHUNK * CORES * (5 if threading.current_thread() is threading.main_thread() else 1)
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
@@ -51,8 +58,8 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
             with library_errors("its compressed points are cut off or damaged"):
                 decompressor = _decompressor(file, size, header)
                 builder = CloudBuilder(count, types)
-                buffer = np.empty(min(count, LAZ_STEP), record)
-                for start in range(0, count, LAZ_STEP):
+                buffer = np.empty(min(count, laz_step()), record)
+                for start in range(0, count, len(buffer)):
                     work.report(start / count)
                     records = buffer[: count - start]
                     decompressor.decompress_many(records.view(np.uint8))
@@ -136,16 +143,26 @@ def attribute_names(point_format: Any) -> dict[str, str]:
     return {name: unused(name, AXES) for name in names}
 
 
+def bit_fields(point_format: Any) -> dict[str, list[tuple[str, int, int]]]:
+    """For each byte that several dimensions share: their names, masks and lowest bits."""
+    return {
+        byte: [(part.name, part.mask, part.mask & -part.mask) for part in parts]
+        for byte, parts in laspy.point.dims.COMPOSED_FIELDS[point_format.id].items()
+    }
+
+
 def _columns(records: AnyArray, header: Any) -> Fields:
-    points = laspy.PackedPointRecord(records, header.point_format)
     with np.errstate(over="ignore", invalid="ignore"):
         columns = {
             axis: records[axis.upper()] * scale + offset
             for axis, scale, offset in zip(AXES, header.scales, header.offsets, strict=True)
         }
+    unpacked: Fields = {}
+    for byte, parts in bit_fields(header.point_format).items():
+        packed = records[byte].copy()  # Several times faster to take apart once it is contiguous.
+        unpacked |= {name: (packed & mask) // lowest_bit for name, mask, lowest_bit in parts}
     for dimension, name in attribute_names(header.point_format).items():
-        is_stored = dimension in (records.dtype.names or ())
-        columns[name] = records[dimension] if is_stored else np.asarray(points[dimension])
+        columns[name] = unpacked[dimension] if dimension in unpacked else records[dimension]
     return columns
 
 

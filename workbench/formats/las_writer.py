@@ -1,27 +1,30 @@
 """Writes LAS and LAZ. A cloud that came from one keeps its records, scale, offset and CRS."""
 
 from copy import copy, deepcopy
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import laspy
 import numpy as np
 from laspy.point.dims import OLD_LASPY_NAMES
 
-from workbench.core.arrays import AnyArray, Floats
+from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import LEFT_OUT, PaintedLabels
 from workbench.core.work import Work
+from workbench.formats.builder import rows_of
 from workbench.formats.failures import library_errors
 from workbench.formats.fields import AXES, CHANNELS, Fields, holds, is_number, split_components
 from workbench.formats.las import (
     FILLER_VALUES,
     LAZ_CHUNK,
-    LAZ_STEP,
     NOTES_ID,
     attribute_names,
+    bit_fields,
+    laz_step,
     no_data_values,
 )
+from workbench.formats.las_grid import Grid, snap
 from workbench.formats.notes import Encoder, Notes
 from workbench.formats.options import WriteOptions
 from workbench.formats.results import SOURCE_CHANNELS, color_fields, other_fields, result_fields
@@ -29,33 +32,8 @@ from workbench.formats.results import SOURCE_CHANNELS, color_fields, other_field
 _TYPES = ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")
 _MOST_EXTRA_FIELDS = 341  # Their descriptions share one record of 65,535 bytes.
 _COMMENTS_PER_RECORD = 300
-_LARGEST_STEP = 2**31 - 2
-_MOST_DECIMALS = 15
-_CHUNK = 1 << 15
 # laspy takes these for its own, packed or former, dimensions.
 _LASPY_NAMES = ("bit_fields", "raw_classification", "classification_flags", *OLD_LASPY_NAMES)
-
-
-class _Grid(NamedTuple):
-    """LAS stores a coordinate as a whole number of steps from an offset."""
-
-    scales: Floats
-    offsets: Floats
-    decimals: int | None = None
-    """Set if coordinates are to be rounded to so many places when they are read."""
-
-    def steps(self, xyz: Floats) -> Floats:
-        return np.rint((xyz - self.offsets) / self.scales)
-
-    def holds(self, xyz: Floats, tolerance: float = 0) -> bool:
-        with np.errstate(all="ignore"):
-            for start in range(0, len(xyz), _CHUNK):
-                steps = self.steps(part := xyz[start : start + _CHUNK])
-                read = steps * self.scales + self.offsets
-                read = read if self.decimals is None else np.round(read, self.decimals)
-                if not (np.abs(read - part).max() <= tolerance and np.abs(steps).max() < 2**31):
-                    return False
-        return True
 
 
 def write(
@@ -69,22 +47,47 @@ def write(
     notes = Notes()
     with library_errors("LAS cannot hold it"):
         header = _header_for(cloud, notes)
-        grid, is_exact = _grid_for(cloud.xyz, header, notes)
-        header.scales, header.offsets = grid.scales, grid.offsets
+        own = Grid(header.scales, header.offsets) if header.point_count else None
+        grid, steps, is_exact = snap(cloud.xyz, own, work)
+        header.scales, header.offsets, notes.decimals = grid
         columns = _arrange(header, cloud, painted, notes, is_exact)
         _add_notes(header, notes, painted)
-        with laspy.LasWriter(
-            file, header, compress, closefd=False, encoding_errors="ignore"
-        ) as las:
-            # Compressing takes about as long as decompressing, and holds the GIL as well.
-            for start in range(0, len(cloud), LAZ_STEP):
-                work.report(start / len(cloud))
-                count = min(LAZ_STEP, len(cloud) - start)
-                points = laspy.PackedPointRecord.zeros(count, header.point_format)
-                work.spread(_fill, count, LAZ_CHUNK, points, grid, cloud.xyz, columns, start)
-                las.write_points(points)
-            if header.evlrs:
-                las.write_evlrs(header.evlrs)
+        _write_points(file, header, columns | dict(zip("XYZ", steps, strict=True)), compress, work)
+
+
+def _write_points(file: BinaryIO, header: Any, columns: Fields, compress: bool, work: Work) -> None:
+    """The header's totals are made here: laspy's own take a sixth as long as compressing."""
+    count, step, point_format = len(columns["X"]), laz_step(), header.point_format
+    buffer = np.zeros(min(count, step), point_format.dtype())
+    with laspy.LasWriter(file, header, compress, closefd=False, encoding_errors="ignore") as las:
+        for start in range(0, count, step):
+            work.report(start / count)
+            records, part = buffer[: count - start], rows_of(columns, start, start + step)
+            for returns in work.spread(_fill, len(records), LAZ_CHUNK, records, point_format, part):
+                las.header.number_of_points_by_return += returns
+            las.point_writer.write_points(laspy.PackedPointRecord(records, point_format))
+        if count:
+            ends = np.array([(columns[axis].min(), columns[axis].max()) for axis in "XYZ"]).T
+            las.header.mins, las.header.maxs = ends * header.scales + header.offsets
+        las.header.point_count = count
+        las.header.min_gps_time, las.header.max_gps_time = header.min_gps_time, header.max_gps_time
+        if header.evlrs:
+            las.write_evlrs(header.evlrs)
+
+
+def _fill(records: AnyArray, point_format: Any, columns: Fields, start: int, stop: int) -> AnyArray:
+    """Pack some rows, and count them by return number from 1 to 15."""
+    records, values = records[start:stop], rows_of(columns, start, stop)
+    returns = np.bincount(values["return_number"], minlength=16)[1:].astype(np.uint64)
+    for byte, parts in bit_fields(point_format).items():
+        packed = np.zeros(len(records), np.uint8)
+        for name, _, lowest_bit in parts:
+            if name in values:
+                packed |= values.pop(name) * lowest_bit
+        records[byte] = packed
+    for name, column in values.items():
+        records[name] = column
+    return returns
 
 
 def _header_for(cloud: PointCloud, notes: Notes) -> Any:
@@ -123,24 +126,6 @@ def _reusable(original: Any) -> Any:
     if header.version.minor == 0:  # laspy writes no LAS 1.0; 1.1 has the same layout.
         header.version = laspy.header.Version(1, 1)
     return header
-
-
-def _grid_for(xyz: Floats, header: Any, notes: Notes) -> tuple[_Grid, bool]:
-    """The header's grid or the coarsest decimal one that holds the points, or else the finest."""
-    if header.point_count and (own := _Grid(header.scales, header.offsets)).holds(xyz):
-        return own, True
-    finite = np.isfinite(xyz)
-    columns = [c if kept.all() else c[kept] for c, kept in zip(xyz.T, finite.T, strict=True)]
-    low, high = (np.array([f(c) if len(c) else 0 for c in columns]) for f in (np.min, np.max))
-    middle = np.round(low / 2 + high / 2)
-    known = xyz if finite.all() else np.where(finite, xyz, middle)
-    reach = float(np.max([high - middle, middle - low]))
-    finest = min(int(np.floor(np.log10(_LARGEST_STEP / max(reach, 1e-9)))), _MOST_DECIMALS)
-    noise = 4 * float(np.spacing(np.abs([low, high]).max()))
-    grids = [_Grid(np.full(3, 10.0**-n), middle, n) for n in range(min(2, finest), finest + 1)]
-    grid = next((each for each in grids if each.holds(known, noise)), grids[-1])
-    notes.decimals = grid.decimals
-    return grid, grid.holds(xyz)
 
 
 def _arrange(
@@ -250,15 +235,3 @@ def _add_notes(header: Any, notes: Notes, painted: PaintedLabels | None) -> None
         for each in vlr.extra_bytes_structs:
             if each.data_type:
                 each.options &= ~(each.MIN_BIT_MASK | each.MAX_BIT_MASK)
-
-
-def _fill(
-    points: Any, grid: _Grid, xyz: Floats, columns: Fields, first: int, start: int, stop: int
-) -> None:
-    part = laspy.PackedPointRecord(points.array[start:stop], points.point_format)
-    rows = slice(first + start, first + stop)
-    steps = np.nan_to_num(grid.steps(xyz[rows]), copy=False, posinf=0, neginf=0)
-    for axis, column in zip("XYZ", steps.T, strict=True):
-        part.array[axis] = column
-    for name, values in columns.items():
-        (part.array if name in part.array.dtype.names else part)[name] = values[rows]
