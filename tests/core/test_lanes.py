@@ -36,3 +36,17 @@ def test_lanes_equal_numpy_to_the_bit(seed, count):
     total = loaded.reshape(2, 2, 2).sum(0).sum(0).sum(0)
     assert folds == (total, loaded.min(), loaded.max(), loaded[count % 8])
     assert (small_count, first_small) == (small.sum(), np.append(small, True).argmax())
+
+
+@kernel
+def raise_two(values):
+    for start in range(0, len(values), lanes.WIDTH):
+        exponents = lanes.load(values, start, len(values), 0.0)
+        lanes.store(values, start, len(values), lanes.power_of_two(exponents))
+
+
+def test_powers_of_two_are_exact():
+    exponents = np.arange(-1022, 1024)
+    values = exponents.astype(float)
+    raise_two(values)
+    assert np.array_equal(values, np.ldexp(1.0, exponents))

@@ -57,6 +57,11 @@ def square_root(values: Lanes) -> Lanes:
     raise TypeError(_KERNELS_ONLY)
 
 
+def power_of_two(exponents: Lanes) -> Lanes:
+    """Of whole numbers from -1022 to 1023."""
+    raise TypeError(_KERNELS_ONLY)
+
+
 def lane_sum(values: Lanes) -> float:
     raise TypeError(_KERNELS_ONLY)
 

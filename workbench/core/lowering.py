@@ -120,6 +120,14 @@ def _reduce(combine: Callable[..., Any], builder: Any, values: Any) -> Any:
     return builder.extract_element(values, _INT32(0))
 
 
+def _power_of_two(builder: Any, exponents: Any) -> Any:
+    """Adding 2**52 leaves a whole number in the low bits, which a shift makes the exponent."""
+    biased = builder.fadd(exponents, _VECTOR([2.0**52 + 1023] * WIDTH))
+    integers = ir.VectorType(_INT64, WIDTH)
+    shifted = builder.shl(builder.bitcast(biased, integers), integers([52] * WIDTH))
+    return builder.bitcast(shifted, _VECTOR)
+
+
 def _prefetch(builder: Any, array: Any, index: Any) -> None:
     for_reading, into_all_levels, as_data = _INT32(0), _INT32(3), _INT32(1)
     place = builder.gep(array, [index]), for_reading, into_all_levels, as_data
@@ -148,6 +156,7 @@ _define(lanes.select, _LANES, [_INT, *_PAIR], _select)
 _define(lanes.lesser, _LANES, _PAIR, partial(_extreme, "<"))
 _define(lanes.greater, _LANES, _PAIR, partial(_extreme, ">"))
 _define(lanes.square_root, _LANES, [_LANES], partial(_call, "llvm.sqrt.v8f64", _VECTOR))
+_define(lanes.power_of_two, _LANES, [_LANES], _power_of_two)
 _define(lanes.lane_sum, types.float64, [_LANES], partial(_reduce, _IR.fadd))
 _define(lanes.lane_min, types.float64, [_LANES], partial(_reduce, partial(_extreme, "<")))
 _define(lanes.lane_max, types.float64, [_LANES], partial(_reduce, partial(_extreme, ">")))
