@@ -11,7 +11,10 @@ from workbench.api import cluster, read, steps, write
 from workbench.clustering import ALGORITHMS
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.dbscan import DBSCAN
+from workbench.clustering.euclidean import Euclidean
+from workbench.clustering.hdbscan import HDBSCAN
 from workbench.clustering.kmeans import KMeans
+from workbench.clustering.meanshift import MeanShift
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
@@ -24,10 +27,13 @@ __all__ = [
     "ALGORITHMS",
     "DBSCAN",
     "GROUND",
+    "HDBSCAN",
     "LEFT_OUT",
     "NOISE",
     "Algorithm",
+    "Euclidean",
     "KMeans",
+    "MeanShift",
     "PointCloud",
     "Result",
     "Step",

@@ -76,6 +76,10 @@ class PointCloud:
         local = self.frame.to_local(self.xyz)
         return local if local is self.xyz else read_only(local)
 
+    @cached_property
+    def is_picture(self) -> bool:
+        return self.source.grid is not None and self.colors is not None and not self.xyz[:, 2].any()
+
     def take(self, rows: AnyArray) -> "PointCloud":
         """The cloud of the rows that an index array or a mask picks."""
         return PointCloud(

@@ -59,12 +59,13 @@ def offered_features(cloud: PointCloud) -> list[str]:
     return list(dict.fromkeys([*POSITIONS, *_AXES, *colors, *numeric]))
 
 
-def feature_space(cloud: PointCloud, features: Features) -> FeatureSpace:
-    """With no features given: a picture's colour, or else the position.
+def default_feature(cloud: PointCloud) -> str:
+    return "lab" if cloud.is_picture else "xyz"
 
-    With no weight given, the first feature has 1, and any other is made to vary as much as that.
-    """
-    given = parse_features(features) or {"lab" if _is_picture(cloud) else "xyz": None}
+
+def feature_space(cloud: PointCloud, features: Features) -> FeatureSpace:
+    """With no weight given, the first feature has 1, and another varies as much as that one."""
+    given = parse_features(features) or {default_feature(cloud): None}
     given = {_own_spelling(cloud, name): weight for name, weight in given.items()}
     names = sorted(given, key=lambda name: name not in POSITIONS)
     stride = 1 + len(cloud) // (_ROWS_FOR_SPREAD if len(names) > 1 else 1)
@@ -125,7 +126,3 @@ def _spread(values: Floats) -> float:
         return 1.0
     low, high = np.quantile(values, [0.02, 0.98], axis=0)
     return math.hypot(*(high - low)) or math.hypot(*np.ptp(values, axis=0)) or 1.0
-
-
-def _is_picture(cloud: PointCloud) -> bool:
-    return cloud.source.grid is not None and cloud.colors is not None and not cloud.xyz[:, 2].any()

@@ -1,0 +1,69 @@
+"""A piece of work that one thread runs while another watches."""
+
+import logging
+import time
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import Generic, TypeVar
+
+from workbench.core.errors import CancelledError, WorkbenchError
+from workbench.core.parameters import ParameterError
+from workbench.core.work import Work
+
+T = TypeVar("T")
+
+
+class State(Enum):
+    WAITING = auto()
+    RUNNING = auto()
+    DONE = auto()
+    FAILED = auto()
+    CANCELLED = auto()
+
+
+class Job(Generic[T]):
+    """Once it has run, it is done and has a `value`, failed and has an `error`, or cancelled."""
+
+    value: T
+    error: Exception
+
+    def __init__(self, function: Callable[[Work], T], activity: str = "") -> None:
+        self._function: Callable[[Work], T] | None = function
+        self.activity = activity
+        """What to call it while it runs, such as "Reading scan.laz"."""
+        self.work = Work()
+        self.state = State.WAITING
+        self._started = 0.0
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state not in (State.WAITING, State.RUNNING)
+
+    @property
+    def age(self) -> float:
+        """Seconds for which it has been running; 0 if it is not."""
+        return time.perf_counter() - self._started if self.state is State.RUNNING else 0.0
+
+    def execute(self) -> None:
+        # Let go of the function, and of tracebacks below: they may hold a whole cloud.
+        function, self._function = self._function, None
+        assert function is not None
+        self._started, self.state = time.perf_counter(), State.RUNNING
+        try:
+            self.work.check()
+            self.value, self.state = function(self.work), State.DONE
+        except CancelledError:
+            self.state = State.CANCELLED
+        except (WorkbenchError, ParameterError) as error:
+            error.__cause__ = error.__context__ = None
+            self.error, self.state = error.with_traceback(None), State.FAILED
+        except MemoryError:
+            self.error, self.state = WorkbenchError("There is not enough memory"), State.FAILED
+        except Exception as error:
+            logging.getLogger(__name__).exception("%s failed", self.activity or "A job")
+            self.error = WorkbenchError(f"A fault in the program stopped the work: {error!r}")
+            self.state = State.FAILED
+
+    def abandon(self) -> None:
+        """Cancel a job that no thread has taken."""
+        self._function, self.state = None, State.CANCELLED

@@ -1,0 +1,88 @@
+"""Asks what a file leaves open: which column is which, the decimal mark, floats per point."""
+
+from PySide6.QtWidgets import (
+    QDialog,
+    QDialogButtonBox,
+    QHeaderView,
+    QTableWidget,
+    QTableWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
+
+from workbench.formats import AmbiguousColumnsError, ReadOptions
+from workbench.gui.panels.form import Form
+from workbench.gui.panels.inputs import Chooser
+from workbench.gui.theme import label, styled
+
+_LEAVE_OUT = "-"
+_ROLES = ("x", "y", "z", "red", "green", "blue", "intensity", _LEAVE_OUT)
+
+
+class ReadDialog(QDialog):
+    """Given a file's ambiguous columns, it shows their first rows with a chooser above each."""
+
+    def __init__(
+        self, parent: QWidget, name: str, options: ReadOptions, doubt: AmbiguousColumnsError | None
+    ) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Columns" if doubt else "Reading options")
+        self.form = Form(options)
+        self.choosers: list[Chooser] = []
+        buttons = QDialogButtonBox(
+            QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel
+        )
+        self._ok = styled(buttons.button(QDialogButtonBox.StandardButton.Ok), "primary")
+        self._ok.setText("Open")
+        buttons.accepted.connect(self.accept)
+        buttons.rejected.connect(self.reject)
+        rows = QVBoxLayout(self)
+        rows.setContentsMargins(16, 16, 16, 16)
+        rows.setSpacing(12)
+        if doubt:
+            rows.addWidget(label(f"Which columns of {name} are the coordinates?", "strong"))
+            self._hint = label(role="muted", wrap=True)
+            rows.addWidget(self._preview(doubt), 1)
+            rows.addWidget(self._hint)
+            self._assign()
+            self.resize(min(900, max(520, 135 * len(self.choosers) + 40)), 380)
+        else:
+            rows.addWidget(label(f"Read {name} again with these options", "strong"))
+            rows.addWidget(self.form)
+            self.setMinimumWidth(440)
+        rows.addWidget(buttons)
+
+    def _preview(self, doubt: AmbiguousColumnsError) -> QTableWidget:
+        table = QTableWidget(len(doubt.rows) + 1, len(doubt.suggestion))
+        table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
+        table.setSelectionMode(QTableWidget.SelectionMode.NoSelection)
+        table.verticalHeader().hide()
+        table.horizontalHeader().setVisible(any(doubt.header))
+        table.setHorizontalHeaderLabels(list(doubt.header))
+        table.horizontalHeader().setMinimumSectionSize(120)
+        table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        for place, suggested in enumerate(doubt.suggestion):
+            chooser = Chooser()
+            chooser.setEditable(True)
+            chooser.addItems(_ROLES)
+            chooser.setCurrentText(suggested)
+            chooser.currentTextChanged.connect(self._assign)
+            table.setCellWidget(0, place, chooser)
+            self.choosers.append(chooser)
+        for row, cells in enumerate(doubt.rows, start=1):
+            for place, cell in enumerate(cells):
+                table.setItem(row, place, QTableWidgetItem(cell))
+        return table
+
+    def _assign(self) -> None:
+        names = [
+            each.currentText().replace(",", " ").strip() or _LEAVE_OUT for each in self.choosers
+        ]
+        is_valid = names.count("x") == names.count("y") == 1 and names.count("z") <= 1
+        self._ok.setEnabled(is_valid)
+        self._hint.setText(
+            f"Any other name keeps a column as a field, and {_LEAVE_OUT} leaves it out."
+            if is_valid
+            else "Choose x and y once each, and z at most once."
+        )
+        self.form.change(columns=",".join(names))

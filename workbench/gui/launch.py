@@ -1,0 +1,86 @@
+"""Starts the window, or says in one line why it cannot be opened."""
+
+import gc
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from workbench.core.errors import WorkbenchError
+
+if TYPE_CHECKING:
+    from PySide6.QtWidgets import QApplication
+
+_INSTEAD = "without a window, use: workbench cluster dbscan FILE -o OUT.ply"
+
+
+def launch(paths: list[Path]) -> int:
+    try:
+        application = start_application()
+        from workbench.gui.window import MainWindow
+    except ImportError as error:
+        raise _cannot_open(f"a library is missing ({error})") from error
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Qt's loop would never let Python handle it.
+    window = MainWindow()
+    window.show()
+    window.warm_up()
+    if paths:
+        window.open(paths)
+    gc.freeze()
+    return application.exec()
+
+
+def start_application() -> "QApplication":
+    from PySide6.QtCore import QtMsgType, qInstallMessageHandler
+    from PySide6.QtWidgets import QApplication
+
+    from workbench.gui.view import opengl_problem, request_opengl
+
+    heard: list[str] = []
+
+    def listen(kind: QtMsgType, _: object, message: str) -> None:
+        """Qt aborts the process after a fatal message, and blames the wrong library for it."""
+        heard.append(message)
+        if kind is QtMsgType.QtFatalMsg:
+            print(
+                f"workbench: {_cannot_open(_cause(' '.join(heard)))}", file=sys.stderr, flush=True
+            )
+            os._exit(1)
+
+    qInstallMessageHandler(listen)
+    request_opengl()
+    application = QApplication(["workbench"])
+    problem = opengl_problem()
+    qInstallMessageHandler(None)
+    if problem:
+        raise _cannot_open(f"it needs OpenGL 3.3, but {problem}")
+    prepare_application(application)
+    return application
+
+
+def prepare_application(application: "QApplication") -> None:
+    from pyqtgraph.util.garbage_collector import GarbageCollector
+
+    from workbench.gui.theme import apply_theme
+
+    application.setOrganizationName("pointcloud-workbench")
+    application.setApplicationName("pointcloud-workbench")
+    application.setApplicationDisplayName("Point Cloud Workbench")
+    apply_theme(application)
+    # A collection on a worker thread could destroy Qt objects there.
+    application.setProperty("collector", GarbageCollector(interval=0.25))
+    # A frame takes the GIL back hundreds of times, and each may wait this long for a worker.
+    sys.setswitchinterval(1e-4)
+
+
+def _cause(messages: str) -> str:
+    if "could not connect to display" in messages:
+        return "there is no display"
+    if "GLX" in messages or "EGL" in messages:
+        return "there is no OpenGL driver"
+    return "Qt cannot start here (./scripts/run installs the libraries that it needs)"
+
+
+def _cannot_open(cause: str) -> WorkbenchError:
+    return WorkbenchError(f"cannot open the window: {cause}; {_INSTEAD}")

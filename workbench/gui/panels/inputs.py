@@ -1,0 +1,131 @@
+"""A number box, a slider and a list that suit parameters."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QMouseEvent, QValidator, QWheelEvent
+from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QSlider, QStyle, QStyledItemDelegate
+
+from workbench.core.arrays import Floats
+from workbench.core.wording import rounded
+
+HANDLE_WIDTH = 14
+
+
+class NumberBox(QDoubleSpinBox):
+    """Takes 0.5, 0,5 and 5e-1, and shows no more digits than there are."""
+
+    def __init__(self, least: float, most: float, is_whole: bool = False) -> None:
+        super().__init__()
+        self._is_whole = is_whole
+        self.setDecimals(0 if is_whole else 300)
+        self.setRange(least, most)
+        self.setKeyboardTracking(False)
+        self.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)
+        self.setAlignment(Qt.AlignmentFlag.AlignRight)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setFixedWidth(self.fontMetrics().horizontalAdvance("0.0000 m") + 22)
+
+    def show_value(self, value: float) -> None:
+        """Without a signal, and without spoiling what is being typed."""
+        if value != self.value():
+            self.blockSignals(True)
+            self.setValue(value)
+            self.blockSignals(False)
+
+    def textFromValue(self, value: float) -> str:
+        return f"{value:.10g}"
+
+    def valueFromText(self, text: str) -> float:
+        return float(text.removesuffix(self.suffix()).replace(",", "" if self._is_whole else "."))
+
+    def validate(self, text: str, position: int) -> tuple[QValidator.State, str, int]:
+        try:
+            is_valid = self.minimum() <= self.valueFromText(text) <= self.maximum()
+        except ValueError:
+            is_valid = False
+        state = QValidator.State.Acceptable if is_valid else QValidator.State.Intermediate
+        return state, text, position
+
+    def stepBy(self, steps: int) -> None:
+        """By one, or by one in the second digit."""
+        value = self.value()
+        if self._is_whole:
+            self.setValue(value + steps)
+        else:
+            size = (
+                10 ** (math.floor(math.log10(value * (1 + 0.001 * steps))) - 1) if value else 0.01
+            )
+            self.setValue(rounded(value + steps * size, 10))
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        if self.hasFocus():
+            super().wheelEvent(event)
+        else:
+            event.ignore()  # It is meant to scroll the panel.
+
+
+class Chooser(QComboBox):
+    def __init__(self) -> None:
+        super().__init__()
+        self.setMaxVisibleItems(20)
+        self.setItemDelegate(QStyledItemDelegate(self))  # The default one ignores the style sheet.
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()
+
+
+class Slider(QSlider):
+    """A click anywhere on it takes the handle there."""
+
+    def __init__(self) -> None:
+        super().__init__(Qt.Orientation.Horizontal)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        place, travel = round(event.position().x()) - HANDLE_WIDTH // 2, self.width() - HANDLE_WIDTH
+        ends = self.minimum(), self.maximum()
+        handle = QStyle.sliderPositionFromValue(*ends, self.value(), travel)
+        if event.button() == Qt.MouseButton.LeftButton and abs(place - handle) > HANDLE_WIDTH // 2:
+            self.setValue(QStyle.sliderValueFromPosition(*ends, place, travel))
+        super().mousePressEvent(event)
+
+
+class ScaleSlider(Slider):
+    """Moves through a list of round values."""
+
+    chosen = Signal(float)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stops: Floats = np.ones(1)
+        self.setMaximum(0)
+        self.valueChanged.connect(lambda index: self.chosen.emit(self.stops[index]))
+
+    def set_scale(self, least: float, most: float, is_whole: bool) -> None:
+        """A range over more than one power of ten is logarithmic."""
+        spaced = np.geomspace if 0 < 10 * least < most else np.linspace
+        values = spaced(least, most, 80 if is_whole else 200)
+        stops = np.unique(np.round(values) if is_whole else [rounded(each, 2) for each in values])
+        if not np.array_equal(stops, self.stops):
+            self.stops = stops
+            self.blockSignals(True)
+            self.setMaximum(len(stops) - 1)
+            self.blockSignals(False)
+
+    def shares(self, values: Sequence[float] | Floats) -> Floats:
+        """How far along the slider each value lies, from 0 to 1."""
+        return np.interp(values, self.stops, np.linspace(0, 1, len(self.stops)))
+
+    def show_value(self, value: float) -> None:
+        if not self.isSliderDown():
+            self.blockSignals(True)
+            self.setValue(round(self.shares([value])[0] * self.maximum()))
+            self.blockSignals(False)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        if self.hasFocus():
+            super().wheelEvent(event)
+        else:
+            event.ignore()

@@ -1,0 +1,58 @@
+"""The status line: the counts, and the progress of whatever takes a while."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QProgressBar, QSizePolicy, QStatusBar
+
+from workbench.core import jit
+from workbench.gui.actions import action
+from workbench.gui.theme import button_for, label
+from workbench.gui.worker import Worker
+
+_POLL_MS = 100
+_WORTH_SHOWING = 0.15
+
+
+class StatusLine(QStatusBar):
+    def __init__(self, workers: Sequence[Worker]) -> None:
+        """Of the `workers` that are busy, the first is the one shown and cancelled."""
+        super().__init__()
+        self._workers = workers
+        self.cancel = action(self, "Cancel", "Stop this", self._cancel_first, "Esc")
+        self.is_compiling_elsewhere = False
+        self.setSizeGripEnabled(False)
+        self.setContentsMargins(10, 0, 10, 0)
+        self.summary, self.picked, self.activity = label(), label(), label(role="muted")
+        self.summary.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.progress = QProgressBar(textVisible=False, maximum=1000)
+        self.progress.setFixedWidth(140)
+        self._cancel_button = button_for(self.cancel, "chip")
+        self.addWidget(self.summary, 1)
+        for widget in (self.picked, self.activity, self.progress, self._cancel_button):
+            self.addPermanentWidget(widget)
+        self._poll = QTimer(self, interval=_POLL_MS)
+        self._poll.timeout.connect(self._refresh)
+        self._poll.start()
+        self._refresh()
+
+    def show_summary(self, parts: Sequence[str]) -> None:
+        self.summary.setText("   ·   ".join(parts))
+
+    def _cancel_first(self) -> None:
+        if worker := next((each for each in self._workers if each.is_busy), None):
+            worker.cancel()
+
+    def _refresh(self) -> None:
+        job = next(filter(None, (worker.running for worker in self._workers)), None)
+        job = job if job and job.age > _WORTH_SHOWING else None
+        self.progress.setVisible(job is not None)
+        self._cancel_button.setVisible(job is not None)
+        if job:
+            self.progress.setValue(round(job.work.progress * self.progress.maximum()))
+            compiling = ": compiling for this machine, only this once" if jit.is_compiling() else ""
+            self.activity.setText(f"{job.activity}{compiling}")
+        elif self.is_compiling_elsewhere:
+            self.activity.setText("Compiling the other algorithms, only this once")
+        else:
+            self.activity.clear()

@@ -1,0 +1,162 @@
+"""The scrubber: play, single steps, the step's caption, and a plot of how the run converges."""
+
+from bisect import bisect_left
+
+import numpy as np
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QSizePolicy, QWidget
+
+from workbench.gui.actions import action
+from workbench.gui.panels.inputs import Slider
+from workbench.gui.panels.plot import CursorPlot
+from workbench.gui.runner import Runner
+from workbench.gui.theme import button_for, icon, label
+
+# A whole run should play in about this long, within the limits for one step.
+_PLAY_MS, _QUICKEST_MS, _SLOWEST_MS = 15_000, 60, 900
+_PLOT_DELAY_MS = 60
+
+
+class Timeline(QWidget):
+    def __init__(self, runner: Runner) -> None:
+        super().__init__()
+        self._runner = runner
+        self._plotted: tuple[object, int] | None = None
+        self._player = QTimer(self)
+        self._player.timeout.connect(self._play_on)
+        # The plot follows a little later, so that it never holds up the view.
+        self._plot_timer = QTimer(self, singleShot=True, interval=_PLOT_DELAY_MS)
+        self._plot_timer.timeout.connect(self._refresh_plot)
+
+        self.first = action(
+            self, "First Step", "First step", lambda: self._seek(0), "Home", "first"
+        )
+        self.back = action(
+            self, "Step Back", "One step back", lambda: self._move(-1), ",", "previous"
+        )
+        self.play = action(self, "Play", "Play or pause the steps", self._toggle, "Space", "play")
+        self.forward = action(self, "Step On", "One step on", lambda: self._move(1), ".", "next")
+        self.last = action(self, "Result", "The result", lambda: self._move(10**9), "End", "last")
+        self.commands = self.first, self.back, self.play, self.forward, self.last
+        self.slider = Slider()
+        self.slider.setToolTip("Drag through the steps of the run")
+        self.slider.valueChanged.connect(self._seek)
+        self.counter = label(role="muted")
+        self.counter.setMinimumWidth(self.fontMetrics().horizontalAdvance("Step 000 of 000"))
+        self.counter.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.caption = label(wrap=True)
+        self.caption.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.caption.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.figure = label(role="muted")
+        self.figure.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.plot = CursorPlot()
+        self.plot.setToolTip("Click or drag to go to a step")
+        self.plot.picked.connect(self._seek_number)
+        self._lay_out()
+        runner.changed.connect(self._refresh)
+        self._refresh()
+
+    @property
+    def is_playing(self) -> bool:
+        return self._player.isActive()
+
+    def pause(self) -> None:
+        if self.is_playing:
+            self._player.stop()
+            self.play.setIcon(icon("play"))
+            self.play.setText("Play")
+
+    def _lay_out(self) -> None:
+        controls = QHBoxLayout()
+        controls.setSpacing(0)
+        for command in self.commands:
+            controls.addWidget(button_for(command))
+        controls.addSpacing(10)
+        controls.addWidget(self.slider, 1)
+        controls.addWidget(self.counter)
+        self.caption.setContentsMargins(8, 4, 0, 0)
+        grid = QGridLayout(self)
+        grid.setContentsMargins(8, 8, 10, 4)
+        grid.setHorizontalSpacing(24)
+        grid.setVerticalSpacing(0)
+        grid.addLayout(controls, 0, 0, 2, 1)
+        grid.addWidget(self.caption, 2, 0)
+        grid.addWidget(self.figure, 0, 1)
+        grid.addWidget(self.plot, 1, 1, 2, 1)
+        grid.setRowStretch(2, 1)
+        grid.setColumnStretch(0, 5)
+        grid.setColumnStretch(1, 2)
+        self.plot.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.setFixedHeight(7 * self.fontMetrics().height() + 8)
+
+    def _toggle(self) -> None:
+        runner = self._runner
+        if self.is_playing:
+            self.pause()
+            return
+        if runner.position == len(runner.entries) - 1:
+            runner.seek(0)
+        self._player.start(int(np.clip(_PLAY_MS / len(runner.entries), _QUICKEST_MS, _SLOWEST_MS)))
+        self.play.setIcon(icon("pause"))
+        self.play.setText("Pause")
+
+    def _play_on(self) -> None:
+        runner = self._runner
+        if not runner.is_drawing:
+            runner.seek(runner.position + 1)
+        if runner.position == len(runner.entries) - 1:
+            self.pause()
+
+    def _seek(self, position: int) -> None:
+        self.pause()
+        self._runner.seek(position)
+
+    def _move(self, steps: int) -> None:
+        self._seek(self._runner.position + steps)
+
+    def _seek_number(self, number: float) -> None:
+        self._seek(bisect_left([entry.number for entry in self._runner.entries], round(number)))
+
+    def _refresh(self) -> None:
+        entries, position = self._runner.entries[:], self._runner.position
+        position = min(position, len(entries) - 1)
+        self.first.setEnabled(position > 0)
+        self.back.setEnabled(position > 0)
+        self.forward.setEnabled(position < len(entries) - 1)
+        self.last.setEnabled(position < len(entries) - 1)
+        self.play.setEnabled(len(entries) > 1)
+        self.slider.setEnabled(len(entries) > 1)
+        self.slider.blockSignals(True)
+        self.slider.setRange(0, max(len(entries) - 1, 0))
+        self.slider.setValue(position)
+        self.slider.blockSignals(False)
+        if entries:
+            number, step = entries[position]
+            metric = step.algorithm.metric
+            value = step.metrics.get(metric)
+            self.counter.setText(f"Step {number:,} of {entries[-1].number:,}")
+            self.caption.setText(f"{step.caption} {step.step.approximation}".strip())
+            self.figure.setText(f"{metric.capitalize()}{'' if value is None else _figure(value)}")
+        else:
+            for each in (self.counter, self.caption, self.figure):
+                each.clear()
+        if not self._plot_timer.isActive():
+            self._plot_timer.start()
+
+    def _refresh_plot(self) -> None:
+        entries = self._runner.entries[:]
+        self.plot.setVisible(bool(entries))
+        if not entries:
+            self._plotted = None
+            return
+        if self._plotted != (plotted := (self._runner.shown, entries[-1].number)):
+            self._plotted, metric = plotted, entries[0].step.algorithm.metric
+            figures = np.array([entry.step.metrics.get(metric, np.nan) for entry in entries], float)
+            self.plot.set_curves(
+                np.array([entry.number for entry in entries], float), {metric: figures}
+            )
+        self.plot.set_cursor(entries[min(self._runner.position, len(entries) - 1)].number)
+
+
+def _figure(value: float) -> str:
+    return f": {value:,.0f}" if 1e4 <= abs(value) < 1e12 else f": {value:,.5g}"

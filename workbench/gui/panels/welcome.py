@@ -1,0 +1,123 @@
+"""What the window shows while no cloud is open: an invitation to drop one, and the samples."""
+
+import tomllib
+from pathlib import Path
+
+import numpy as np
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QAction, QImage, QPixmap
+from PySide6.QtWidgets import (
+    QFrame,
+    QGridLayout,
+    QLabel,
+    QPushButton,
+    QScrollArea,
+    QVBoxLayout,
+)
+
+from workbench import formats
+from workbench.analysis.palette import CLUSTER_COLORS, rgba
+from workbench.core.arrays import Bytes
+from workbench.core.resources import SAMPLE_CLOUDS
+from workbench.core.work import Work
+from workbench.document.job import Job, State
+from workbench.gui.theme import icon, label, restyle, styled
+from workbench.gui.view import Scene
+from workbench.gui.worker import Worker
+
+SAMPLES: list[dict[str, str]] = tomllib.loads((SAMPLE_CLOUDS / "samples.toml").read_text("utf-8"))[
+    "sample"
+]
+_PICTURE_SIZE = (190, 92)
+_PICTURE_SCALE = 2
+_CENTERED = Qt.AlignmentFlag.AlignHCenter
+
+
+class Welcome(QScrollArea):
+    sample_chosen = Signal(object)
+
+    def __init__(self, open_action: QAction) -> None:
+        super().__init__(widgetResizable=True)
+        self.cards: list[QPushButton] = []
+        self._pictures: list[QLabel] = []
+        self._drop_zone = _drop_zone(open_action)
+        grid = QGridLayout()
+        grid.setSpacing(12)
+        grid.addWidget(self._drop_zone, 0, 0, 1, 4)
+        grid.addWidget(label("Or try a simulated sample", "heading"), 1, 0, 1, 4)
+        for place, sample in enumerate(SAMPLES):
+            grid.addWidget(self._card(sample), 2 + place // 4, place % 4)
+        page = styled(QFrame(), "canvas")
+        outer = QGridLayout(page)
+        outer.addLayout(grid, 0, 0, Qt.AlignmentFlag.AlignCenter)
+        self.setWidget(page)
+        self.worker = Worker(self)
+        self.worker.job_ended.connect(self._show_pictures)
+
+    def draw_samples(self) -> None:
+        self.worker.submit(Job(_pictures))
+
+    def set_drop_active(self, is_active: bool) -> None:
+        restyle(self._drop_zone, "active", is_active)
+
+    def _card(self, sample: dict[str, str]) -> QPushButton:
+        card, picture = styled(QPushButton(), "card"), QLabel()
+        card.setAccessibleName(sample["title"])
+        card.clicked.connect(lambda: self.sample_chosen.emit(SAMPLE_CLOUDS / sample["file"]))
+        card.setCursor(Qt.CursorShape.PointingHandCursor)
+        picture.setFixedSize(*_PICTURE_SIZE)
+        rows = QVBoxLayout(card)
+        rows.setSpacing(2)
+        rows.addWidget(picture)
+        rows.addWidget(label(sample["title"], "strong"))
+        rows.addWidget(label(sample["about"], "muted", wrap=True), 1, Qt.AlignmentFlag.AlignTop)
+        card.setFixedSize(
+            _PICTURE_SIZE[0] + 20, _PICTURE_SIZE[1] + 3 * self.fontMetrics().height() + 28
+        )
+        self.cards.append(card)
+        self._pictures.append(picture)
+        return card
+
+    def _show_pictures(self, job: Job[list[Bytes]]) -> None:
+        for place, pixels in zip(
+            self._pictures, job.value if job.state is State.DONE else (), strict=False
+        ):
+            height, width, _ = pixels.shape
+            image = QImage(pixels.tobytes(), width, height, QImage.Format.Format_RGBA8888).copy()
+            image.setDevicePixelRatio(_PICTURE_SCALE)
+            place.setScaledContents(True)
+            place.setPixmap(QPixmap.fromImage(image))
+
+
+def _drop_zone(open_action: QAction) -> QFrame:
+    zone, logo = styled(QFrame(), "drop_zone"), QLabel()
+    logo.setPixmap(icon("app").pixmap(48, 48))
+    button = styled(QPushButton("Open a file…"), "primary")
+    button.clicked.connect(open_action.trigger)
+    kinds = "PLY, PCD, LAS, LAZ, E57, KITTI sweeps, text, meshes, pictures, or a folder of them"
+    rows = QVBoxLayout(zone)
+    rows.setContentsMargins(20, 18, 20, 20)
+    rows.setSpacing(8)
+    for widget in (logo, label("Drop a scan here", "title"), label(kinds, "muted"), button):
+        rows.addWidget(widget, 0, _CENTERED)
+    return zone
+
+
+def _pictures(work: Work) -> list[Bytes]:
+    return [_picture(SAMPLE_CLOUDS / sample["file"], work) for sample in SAMPLES]
+
+
+def _picture(path: Path, work: Work) -> Bytes:
+    """The sample in the colours of its true labels, from where the view would first show it."""
+    cloud = formats.read(path, work)
+    scene, labels = Scene.of(cloud.positions), cloud.attributes["label"].astype(np.int32)
+    width, height = (_PICTURE_SCALE * side for side in _PICTURE_SIZE)
+    camera = scene.opening_camera(width, height)
+    x, y = camera.project(cloud.positions).T
+    seen = np.flatnonzero((x >= 0) & (x < width - 3) & (y >= 0) & (y < height - 3))
+    seen = seen[np.argsort((cloud.positions[seen] * camera.axes[2]).sum(axis=1))]
+    colors = rgba(np.arange(labels.max() + 1) % len(CLUSTER_COLORS), labels[seen])
+    pixels = np.zeros((height, width, 4), np.uint8)
+    for down, right in np.ndindex((3, 3) if scene.is_flat else (2, 2)):
+        pixels[y[seen].astype(int) + down, x[seen].astype(int) + right] = colors
+    return pixels

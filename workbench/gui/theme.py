@@ -1,0 +1,87 @@
+"""The window's colours and icons, and small widgets in its style."""
+
+from functools import cache
+from string import Template
+from typing import TypeVar
+
+import pyqtgraph
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QAction, QColor, QIcon, QPalette
+from PySide6.QtWidgets import QApplication, QLabel, QToolButton, QWidget
+
+from workbench.core.resources import RESOURCES
+
+WidgetT = TypeVar("WidgetT", bound=QWidget)
+
+COLORS = {
+    "canvas": "#14171c",
+    "panel": "#1c2027",
+    "raised": "#262b34",
+    "border": "#353c49",
+    "faint": "#5c6575",
+    "muted": "#98a1b0",
+    "text": "#dfe3ea",
+    "accent": "#4c9be8",
+    "accent_dark": "#2f74bd",
+    "accent_dim": "#233a55",
+    "second": "#f58a3c",
+    "failure": "#6b2a32",
+}
+
+
+def apply_theme(application: QApplication) -> None:
+    application.setStyle("Fusion")
+    palette, role = QPalette(QColor(COLORS["raised"]), QColor(COLORS["panel"])), QPalette.ColorRole
+    for each in (role.WindowText, role.Text, role.ButtonText):
+        palette.setColor(each, QColor(COLORS["text"]))
+        palette.setColor(QPalette.ColorGroup.Disabled, each, QColor(COLORS["faint"]))
+    palette.setColor(role.Base, QColor(COLORS["canvas"]))
+    palette.setColor(role.Highlight, QColor(COLORS["accent_dark"]))
+    palette.setColor(role.PlaceholderText, QColor(COLORS["faint"]))
+    application.setPalette(palette)
+    sheet = Template((RESOURCES / "theme.qss").read_text("utf-8"))
+    application.setStyleSheet(sheet.substitute(COLORS, icons=(RESOURCES / "icons").as_posix()))
+    application.setWindowIcon(icon("app"))
+    pyqtgraph.setConfigOptions(
+        antialias=True, background=COLORS["panel"], foreground=COLORS["muted"]
+    )
+
+
+@cache
+def icon(name: str) -> QIcon:
+    return QIcon(str(RESOURCES / "icons" / f"{name}.svg"))
+
+
+def styled(widget: WidgetT, role: str) -> WidgetT:
+    """The roles are listed in theme.qss."""
+    widget.setProperty("role", role)
+    return widget
+
+
+def restyle(widget: QWidget, name: str, value: bool) -> None:
+    """Set a property that the style sheet depends on."""
+    widget.setProperty(name, value)
+    widget.style().polish(widget)
+
+
+def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
+    """It shows plain text, so that a file's or a field's name cannot pass for markup."""
+    widget = styled(QLabel(text), role)
+    widget.setTextFormat(Qt.TextFormat.PlainText)
+    widget.setWordWrap(wrap)
+    return widget
+
+
+def literal(text: str) -> str:
+    """For a button or a menu, which would take a single ampersand for a shortcut."""
+    return text.replace("&", "&&")
+
+
+def button_for(action: QAction, role: str = "", with_text: bool = False) -> QToolButton:
+    button = styled(QToolButton(), role)
+    button.setDefaultAction(action)
+    button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    button.setIconSize(QSize(18, 18))
+    if with_text:
+        button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+    return button
