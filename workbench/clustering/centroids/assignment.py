@@ -5,38 +5,39 @@ with one centre left is added in one go, so only points near a border are ever l
 Centres here are (k, D), relative to the tree's origin. Ties go to the lowest centre.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
+from workbench.clustering.centroids.totals import (
+    PULL,
+    Totals,
+    add_box,
+    add_to_nearest,
+    by_axis,
+    sum_lanes,
+)
 from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.jit import inline, kernel
-from workbench.core.lanes import WIDTH, Lanes, filled, lane_sum, lesser, load, select, store
+from workbench.core.lanes import WIDTH
 from workbench.core.work import Work
-from workbench.spatial.geometry import span, squared_distances
+from workbench.spatial.geometry import span
+from workbench.spatial.points import Points
 from workbench.spatial.tree import LEAF_SIZE, BoxTree, prefetch_points
 
-_COUNT, _ERROR, _PULL = 0, 1, 2
 _NO_LABELS = np.empty(0, np.int32)
 _WORK_PER_CHUNK = 1 << 19
 _SCANNED_AT_ONCE = 2 * LEAF_SIZE
+# Each chunk returns a table as large as the centres, so only so many are kept at a time.
+_CHUNKS_AT_ONCE = 64
 # Far more than rounding can amount to, so that a centre in a tie is never dropped.
 _SAFELY_LESS = 1 - 1e-10
 
 
-class Totals(NamedTuple):
-    """Sums over each centre's points."""
-
-    counts: Floats
-    errors: Floats
-    """Of squared distances to the centre."""
-    pulls: Floats
-    """(k, D), of offsets from the centre."""
+def table_of_totals(tree: BoxTree, centers: Floats, work: Work) -> Floats:
+    return _assign_all(tree, centers, _NO_LABELS, work)
 
 
 def totals_by_center(tree: BoxTree, centers: Floats, work: Work) -> Totals:
-    sums = _assign_all(tree, centers, _NO_LABELS, work)
-    return Totals(sums[:, _COUNT], sums[:, _ERROR], sums[:, _PULL:])
+    return Totals.of_table(table_of_totals(tree, centers, work))
 
 
 def nearest_centers(tree: BoxTree, centers: Floats, work: Work) -> Labels:
@@ -46,20 +47,31 @@ def nearest_centers(tree: BoxTree, centers: Floats, work: Work) -> Labels:
     return labels
 
 
+def predict_nearest(origin: Floats, centers: Floats, values: Floats, work: Work) -> Labels:
+    """For new points, given centres that are relative to `origin`."""
+    tree = Points(values, work).tree(work)
+    return nearest_centers(tree, centers + (origin - tree.origin), work)
+
+
 def _assign_all(tree: BoxTree, centers: Floats, labels: Labels, work: Work) -> Floats:
-    # The work grows with the length of the borders, so with the root of k.
-    pairs_of_chunks = int(len(tree.rows) * len(centers) ** 0.5 / _WORK_PER_CHUNK / 2 + 0.75)
-    chunk = -(-len(tree.rows) // max(1, 2 * pairs_of_chunks))
-    by_axis = np.array(centers.T, np.float64, order="C")
-    first, *others = work.spread(_assign, len(tree.rows), chunk, tree, by_axis, labels)
-    return sum(others, first)
+    # The work grows with the borders: with the root of k in space, and with k on many axes.
+    count, dimensions = len(tree.rows), len(tree.axes)
+    effort = count * len(centers) ** (1 - 1.5 / dimensions) * dimensions / 3
+    pairs_of_chunks = int(effort / _WORK_PER_CHUNK / 2 + 0.75)
+    chunk = max(-(-count // max(1, 2 * pairs_of_chunks)), _SCANNED_AT_ONCE)
+    columns, table = by_axis(centers), np.zeros((len(centers), PULL + dimensions))
+    for start in range(0, count, chunk * _CHUNKS_AT_ONCE):
+        batch = range(start, min(start + chunk * _CHUNKS_AT_ONCE, count))
+        for part in work.spread(_assign, batch, chunk, tree, columns, labels):
+            table += part
+    return table
 
 
 @kernel
 def _assign(tree: BoxTree, centers: Floats, labels: Labels, start: int, stop: int) -> Floats:
     """Handle the boxes whose first point lies from `start` up to `stop`."""
     k = centers.shape[1]
-    sums = np.zeros((k, _PULL + len(tree.axes), WIDTH))
+    sums = np.zeros((k, PULL + len(tree.axes), WIDTH))
     # Row d holds the centres that reach the node now being visited on level d.
     candidates, counts = np.empty((tree.depth + 1, k), np.int32), np.empty(tree.depth + 1, np.int32)
     nodes, levels = np.empty(tree.depth, np.int32), np.empty(tree.depth, np.int32)
@@ -82,7 +94,10 @@ def _assign(tree: BoxTree, centers: Floats, labels: Labels, start: int, stop: in
         elif tree.start[node] < start:
             continue
         elif count == 1:
-            _add_box(tree, node, centers, candidates[level, 0], sums, labels)
+            add_box(tree, node, centers, candidates[level, 0], sums)
+            if len(labels):
+                for point in span(tree.start[node], tree.stop[node]):
+                    labels[tree.rows[point]] = candidates[level, 0]
         else:
             # Each leaf waits for the next one, while its points arrive from memory.
             prefetch_points(tree, node)
@@ -93,11 +108,7 @@ def _assign(tree: BoxTree, centers: Floats, labels: Labels, start: int, stop: in
                 waiting[i] = candidates[level, i]
     if waiting_count:
         _add_leaf(tree, waiting_leaf, centers, waiting[:waiting_count], sums, labels)
-    totals = np.empty(sums.shape[:2])
-    for center in range(k):
-        for column in range(_PULL + len(tree.axes)):
-            totals[center, column] = lane_sum(load(sums[center, column], 0, WIDTH, 0.0))
-    return totals
+    return sum_lanes(sums)
 
 
 @inline
@@ -132,44 +143,12 @@ def _filter(
 
 
 @inline
-def _add_box(
-    tree: BoxTree, node: int, centers: Floats, center: int, sums: Floats, labels: Labels
-) -> None:
-    count = tree.stop[node] - tree.start[node]
-    error = tree.scatter[node]
-    for axis in range(len(tree.axes)):
-        offset = tree.mean[node, axis] - centers[axis, center]
-        error += count * offset**2
-        sums[center, _PULL + axis, 0] += count * offset
-    sums[center, _COUNT, 0] += count
-    sums[center, _ERROR, 0] += error
-    if len(labels):
-        for point in span(tree.start[node], tree.stop[node]):
-            labels[tree.rows[point]] = center
-
-
-@inline
 def _add_leaf(
     tree: BoxTree, leaf: int, centers: Floats, candidates: Indices, sums: Floats, labels: Labels
 ) -> None:
     stop = tree.stop[leaf]
     for point in range(tree.start[leaf], stop, WIDTH):
-        least, owners = filled(np.inf), filled(-1.0)
-        for center in candidates:
-            distances = squared_distances(tree.axes, tree.coords, point, stop, centers, center)
-            least, owners = lesser(distances, least), select(distances < least, center, owners)
-        for center in candidates:
-            owned = owners == center
-            _accumulate(sums[center, _COUNT], owned, filled(1.0))
-            _accumulate(sums[center, _ERROR], owned, least)
-            for axis in range(len(tree.axes)):
-                offsets = load(tree.coords[axis], point, stop, 0.0) - centers[axis, center]
-                _accumulate(sums[center, _PULL + axis], owned, offsets)
+        owners = add_to_nearest(tree.axes, tree.coords, point, stop, centers, candidates, sums)
         if len(labels):
             for lane in range(min(WIDTH, stop - point)):
                 labels[tree.rows[point + lane]] = owners[lane]
-
-
-@inline
-def _accumulate(sums: Floats, mask: int, values: Lanes) -> None:
-    store(sums, 0, WIDTH, load(sums, 0, WIDTH, 0.0) + select(mask, values, 0.0))

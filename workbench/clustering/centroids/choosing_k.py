@@ -1,6 +1,6 @@
-"""How well k-means fits a sample of the points at each k, and the k that this suggests."""
+"""How well a sample of the points is fitted at each k, and the k that this suggests."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -8,15 +8,18 @@ import numpy as np
 
 from workbench.clustering.centroids.assignment import nearest_centers
 from workbench.clustering.centroids.lloyd import lloyd
-from workbench.clustering.centroids.starts import STARTS
+from workbench.clustering.centroids.starts import plus_plus
 from workbench.core.arrays import Floats, Labels
+from workbench.core.guide import Guide
 from workbench.core.jit import kernel
+from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.spatial.geometry import Axes, squared_distance
 from workbench.spatial.points import Points
 
+LARGEST_PLOTTED_K = 25
+
 _SAMPLE = 600
-_LARGEST_K = 12
+_LARGEST_SUGGESTED_K = 12
 _ITERATIONS = 15
 _NEARLY = 0.85
 
@@ -25,21 +28,48 @@ class Trial(NamedTuple):
     k: int
     mean_error: float
     silhouette: float
+    centers: Floats
+    labels: Labels
+    """Of the sample's rows."""
+
+
+def small_sample(points: Points, work: Work) -> Points:
+    """Few enough points for the distances between all pairs to cost little."""
+    rows = points.sample_rows(_SAMPLE)
+    return points.remember("sample for k", lambda: Points(points.values[rows], work))
+
+
+def distance_matrix(sample: Points) -> Floats:
+    squares = np.zeros((len(sample), len(sample)))
+    for column in sample.values.T.copy():
+        squares += (column[:, None] - column) ** 2
+    return np.sqrt(squares)
 
 
 def try_each_k(points: Points, largest: int, work: Work) -> Iterator[Trial]:
     """From k = 2 up, as far as there are distinct points."""
-    sample = Points(points.values[points.sample_rows(_SAMPLE)], work)
-    tree = sample.tree(work)
-    random = np.random.default_rng(0)
-    seeds = np.array(list(STARTS["k-means++"].centers(sample, largest, random, work)))
+    sample = small_sample(points, work)
+    tree, distances = sample.tree(work), distance_matrix(sample)
+    seeds = np.array(list(plus_plus(sample, largest, np.random.default_rng(0), work)))
     for k in range(2, len(seeds) + 1):
         for iteration in islice(lloyd(tree, seeds[:k], work), _ITERATIONS):
             if iteration.is_still:
                 break
-        labels = nearest_centers(tree, iteration.centers, work)[tree.rows]
-        score = _silhouette(tree.axes, tree.coords, labels, k)
-        yield Trial(k, iteration.error / len(sample), score)
+        labels = nearest_centers(tree, iteration.centers, work)
+        score = silhouette(distances, labels, k)
+        yield Trial(k, iteration.error / len(sample), score, iteration.centers, labels)
+
+
+def elbow_guides(points: Points, trials: Iterable[Trial], error_name: str) -> list[Guide]:
+    """One plot of both figures, unless the points are all in one place."""
+    table = np.array([(trial.k, trial.mean_error, trial.silhouette) for trial in trials])
+    if len(table) == 0:
+        return []
+    advice = "Choose a k where the error stops falling steeply, or where the silhouette peaks"
+    if len(points) > _SAMPLE:
+        advice += f" (from a sample of {counted(_SAMPLE, 'point')})"
+    curves = {error_name: table[:, 1], "silhouette": table[:, 2]}
+    return [Guide("Elbow and silhouette", f"{advice}.", "k", table[:, 0], curves)]
 
 
 def suggest_k(points: Points, work: Work) -> int:
@@ -49,7 +79,8 @@ def suggest_k(points: Points, work: Work) -> int:
     """
 
     def search() -> int:
-        scores = np.array([trial.silhouette for trial in try_each_k(points, _LARGEST_K, work)])
+        trials = try_each_k(points, _LARGEST_SUGGESTED_K, work)
+        scores = np.array([trial.silhouette for trial in trials])
         if len(scores) == 0:
             return 1
         is_peak = np.diff(scores, append=-np.inf) <= 0
@@ -59,7 +90,7 @@ def suggest_k(points: Points, work: Work) -> int:
 
 
 @kernel
-def _silhouette(axes: Axes, coords: Floats, labels: Labels, k: int) -> float:
+def silhouette(distances: Floats, labels: Labels, k: int) -> float:
     """Rousseeuw's mean silhouette; a point that is alone in its cluster scores 0."""
     sizes, sums = np.zeros(k), np.empty(k)
     for label in labels:
@@ -69,7 +100,7 @@ def _silhouette(axes: Axes, coords: Floats, labels: Labels, k: int) -> float:
         for label in range(k):
             sums[label] = 0.0
         for other, label in enumerate(labels):
-            sums[label] += np.sqrt(squared_distance(axes, coords, point, coords, other))
+            sums[label] += distances[point, other]
         outside = np.inf
         for label in range(k):
             if label != own and sizes[label]:

@@ -43,7 +43,11 @@ class Coverage:
         self._center_count += 1
 
     def farthest(self) -> Floats:
-        return self._tree.coords[:, self._distances.of_point.argmax()]
+        tree, distances, node = self._tree, self._distances, 0
+        while (left := tree.child[node]) != LEAF:
+            node = left + (distances.greatest[left] < distances.greatest[node])
+        start, stop = tree.start[node], tree.stop[node]
+        return tree.coords[:, start + distances.of_point[start:stop].argmax()]
 
     def best_of_draws(self, draws: int, random: np.random.Generator) -> Floats:
         """Of some points drawn in proportion to their squared distance, the most useful centre."""

@@ -5,15 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.clustering.centroids.assignment import totals_by_center
+from workbench.clustering.centroids.assignment import table_of_totals
 from workbench.clustering.centroids.coverage import Coverage
+from workbench.clustering.centroids.totals import COUNT, move_to_means
 from workbench.core.arrays import Floats, Mask
-from workbench.core.jit import kernel
 from workbench.core.work import Work
 from workbench.spatial.tree import BoxTree
-
-# One point changing sides moves a centre much further than this share of its coordinates.
-_ROUNDING = 1e-14
 
 
 class Iteration(NamedTuple):
@@ -37,35 +34,20 @@ class Iteration(NamedTuple):
 def lloyd(tree: BoxTree, centers: Floats, work: Work) -> Iterator[Iteration]:
     """Goes on for ever: the caller decides when to stop."""
     while True:
-        counts, errors, pulls = totals_by_center(tree, centers, work)
+        table = table_of_totals(tree, centers, work)
         moved = centers.copy()
-        error, gain, shift, empty = _move_to_means(counts, errors, pulls, moved)
-        reseeded = empty and _reseed(tree, moved, counts == 0, work)
+        error, gain, shift, empty = move_to_means(table, moved)
+        reseeded = empty and _reseed(tree, moved, table[:, COUNT] == 0, work)
         yield Iteration(centers, error, moved, max(error - gain, 0.0), shift, reseeded)
         centers = moved
 
 
-@kernel
-def _move_to_means(
-    counts: Floats, errors: Floats, pulls: Floats, centers: Floats
-) -> tuple[float, float, float, int]:
-    """Returns the error, how much the move lowers it, the shift, and the number of empty ones."""
-    error = gain = shift = 0.0
-    empty = 0
-    for center, count in enumerate(counts):
-        if count == 0:
-            empty += 1
-            continue
-        error += errors[center]
-        move, scale = 0.0, errors[center] / count
-        for axis in range(centers.shape[1]):
-            move += (pulls[center, axis] / count) ** 2
-            scale += centers[center, axis] ** 2
-        if move > _ROUNDING**2 * scale:
-            gain, shift = gain + count * move, shift + move
-            for axis in range(centers.shape[1]):
-                centers[center, axis] += pulls[center, axis] / count
-    return error, gain, shift, empty
+def variance_without_strays(tree: BoxTree) -> float:
+    """Per axis. One far point would inflate the plain variance, and end a run at once."""
+    sample = tree.coords[:, :: max(1, len(tree.rows) // 500)]
+    offsets = sample - np.median(sample, axis=1, keepdims=True)
+    squares = np.sort((offsets**2).sum(axis=0))
+    return float(squares[: len(squares) * 49 // 50 or 1].mean()) / len(tree.axes)
 
 
 def _reseed(tree: BoxTree, centers: Floats, is_empty: Mask, work: Work) -> int:

@@ -1,24 +1,28 @@
-"""Ways to choose the first centres. Each yields them one by one, relative to the tree's origin.
+"""Ways to choose the first centres, which are relative to the tree's origin.
 
-One that runs out of distinct points yields fewer than `k`.
+Most yield them one by one in an order that does not depend on `k`, so nudging `k` keeps the first
+ones in place. The others divide the points into groups, whose means are the centres.
 """
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
 from workbench.clustering.centroids.coverage import Coverage
-from workbench.core.arrays import Floats
+from workbench.core.arrays import Floats, Labels
 from workbench.core.work import Work
+from workbench.spatial.nearest import nearest_neighbors
 from workbench.spatial.points import Points
+from workbench.spatial.tree import BoxTree
 
-# Not growing with k keeps the first centres in place when k is nudged.
-_DRAWS_PER_CENTER = 4
+DRAWS_PER_CENTER = 4
+
+_DENSITY_SAMPLE = 10_000
+_DENSITY_NEIGHBORS = 20
 
 
-def _plus_plus(points: Points, k: int, random: np.random.Generator, work: Work) -> Iterator[Floats]:
-    """Greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
+def plus_plus(points: Points, k: int, random: np.random.Generator, work: Work) -> Iterator[Floats]:
+    """Greedy k-means++ (Arthur and Vassilvitskii, 2007). Ends early if all points are centres."""
     tree = points.tree(work)
     coverage = Coverage(tree, work)
     center = tree.coords[:, random.integers(len(points))]
@@ -27,32 +31,79 @@ def _plus_plus(points: Points, k: int, random: np.random.Generator, work: Work) 
         coverage.add(center)
         if coverage.error == 0:
             return
-        center = coverage.best_of_draws(_DRAWS_PER_CENTER, random)
+        center = coverage.best_of_draws(DRAWS_PER_CENTER, random)
         yield center
 
 
-def _random(points: Points, k: int, random: np.random.Generator, work: Work) -> Iterator[Floats]:
-    rows = random.choice(len(points), min(k, len(points)), replace=False)
-    yield from points.values[rows] - points.tree(work).origin
+def random_points(
+    points: Points, k: int, random: np.random.Generator, work: Work
+) -> Iterator[Floats]:
+    origin, taken = points.tree(work).origin, set[int]()
+    while len(taken) < min(k, len(points)):
+        if (row := int(random.integers(len(points)))) not in taken:
+            taken.add(row)
+            yield points.values[row] - origin
 
 
-class Start(NamedTuple):
-    centers: Callable[[Points, int, np.random.Generator, Work], Iterator[Floats]]
-    first: str
-    """Completes "Centre 1 of 5 is ..."."""
-    later: str
-    favours_far_points: bool = False
+def farthest_points(points: Points, k: int, _: np.random.Generator, work: Work) -> Iterator[Floats]:
+    """The point farthest from the mean, then always the one farthest from every centre so far."""
+    tree = points.tree(work)
+    coverage = Coverage(tree, work)
+    coverage.add(tree.mean[0])
+    center, coverage = coverage.farthest(), Coverage(tree, work)
+    for _count in range(k):
+        yield center
+        coverage.add(center)
+        if coverage.error == 0:
+            return
+        center = coverage.farthest()
 
 
-_AT_RANDOM = "a point drawn at random"
+def densest_points(points: Points, k: int, _: np.random.Generator, work: Work) -> Iterator[Floats]:
+    """The densest point of a sample, then always the greatest density × distance to any centre.
 
-STARTS = {
-    "k-means++": Start(
-        _plus_plus,
-        _AT_RANDOM,
-        f"the best of {_DRAWS_PER_CENTER} points drawn with a preference for those far from every "
-        "centre (pale)",
-        favours_far_points=True,
-    ),
-    "random": Start(_random, _AT_RANDOM, _AT_RANDOM),
-}
+    Density is 1 over the radius that holds 20 points, so a stray point never scores highly.
+    """
+    sample = Points(points.values[points.sample_rows(_DENSITY_SAMPLE)], work)
+    found = nearest_neighbors(sample.tree(work), sample.values, _DENSITY_NEIGHBORS, work)
+    radii = np.sqrt(found.squared_distances[:, -1])
+    radii = np.maximum(radii, radii[radii > 0].min() if radii.any() else 1.0)
+    coords = (sample.values - points.tree(work).origin).T.copy()
+    chosen, squares = radii.argmin(), np.full(len(sample), np.inf)
+    for _count in range(min(k, len(points))):
+        yield coords[:, chosen]
+        squares = np.minimum(squares, ((coords - coords[:, chosen, None]) ** 2).sum(axis=0))
+        chosen = (np.sqrt(squares) / radii).argmax()
+
+
+def random_groups(tree: BoxTree, k: int, random: np.random.Generator, work: Work) -> Labels:
+    """For each point in tree order. No group is empty."""
+    groups = random.integers(k, size=len(tree.rows), dtype=np.int32)
+    groups[random.choice(len(groups), k, replace=False)] = np.arange(k)
+    return groups
+
+
+def equal_bands(tree: BoxTree, k: int, _: np.random.Generator, work: Work) -> Labels:
+    """For each point in tree order, its band of the sum of its standardised features."""
+    sums = np.zeros(len(tree.rows))
+    for column, mean, width in zip(
+        tree.coords, tree.mean[0], tree.high[0] - tree.low[0], strict=True
+    ):
+        work.check()
+        if width > 0:
+            offsets = (column - mean) / width
+            sums += offsets / offsets.std()
+    sums -= sums.min()
+    bands: Labels = np.minimum(sums * (k / (sums.max() or 1.0)), k - 1).astype(np.int32)
+    return bands
+
+
+def group_means(tree: BoxTree, groups: Labels, k: int, work: Work) -> Floats:
+    """An empty group gets the mean of the largest, which leaves one of the two to be reseeded."""
+    places, means = groups.astype(np.intp), np.empty((k, len(tree.axes)))
+    sizes = np.bincount(places, minlength=k)
+    for axis, column in enumerate(tree.coords):
+        work.check()
+        means[:, axis] = np.bincount(places, column, k) / np.maximum(sizes, 1)
+    means[sizes == 0] = means[sizes.argmax()]
+    return means
