@@ -10,6 +10,8 @@ from workbench import WorkbenchError
 
 SUITES = (
     "dbscan",
+    "hdbscan",
+    "meanshift",
     "kmeans",
 )
 

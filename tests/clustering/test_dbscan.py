@@ -75,9 +75,9 @@ def test_dense_sheets_join_through_a_single_pair_and_not_otherwise():
 
 def test_linking_only_ever_merges_and_the_largest_piece_keeps_its_id():
     steps = list(wb.steps(scan(), wb.DBSCAN(eps=0.5)))
-    assert len(steps) == 10
+    assert len(steps) == 11
     assert (steps[0].labels == wb.NOISE).all()
-    for before, after in pairwise(step.ids(Work()) for step in steps[1:]):
+    for before, after in pairwise(step.ids(Work()) for step in steps[1:-1]):
         for cluster in np.unique(after[before >= 0]):
             pieces = before[(after == cluster) & (before >= 0)]
             assert (after[np.isin(before, pieces)] == cluster).all()
@@ -86,6 +86,21 @@ def test_linking_only_ever_merges_and_the_largest_piece_keeps_its_id():
     assert [step.metrics["clusters"] for step in steps] == [
         step.result.cluster_count for step in steps
     ]
+
+
+def test_core_and_border_points_are_told_apart():
+    values, algorithm = scan(3000), wb.DBSCAN(eps=0.7, min_samples=8)
+    near = squared_distances(values, values) <= 0.7 * 0.7
+    core = near.sum(axis=1) >= 8
+    border = ~core & (near & core).any(axis=1)
+    first, *_, linked, attached, last = wb.steps(values, algorithm)
+    assert np.array_equal(first.highlight(Work()), core)
+    assert np.array_equal(linked.labels >= 0, core)
+    for step in (attached, last):
+        assert np.array_equal(step.highlight(Work()), border)
+    assert last.metrics["border points"] == border.sum() > 0
+    assert last.step.highlight_meaning == "border points"
+    assert algorithm.reach == 0.7
 
 
 @pytest.mark.parametrize(("eps", "min_samples"), [(1e-3, 1), (0.3, 10), (50, 10), (2, 2000)])

@@ -2,10 +2,16 @@
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.dbscan import DBSCAN
+from workbench.clustering.euclidean import Euclidean
+from workbench.clustering.hdbscan import HDBSCAN
 from workbench.clustering.kmeans import KMeans
+from workbench.clustering.meanshift import MeanShift
 
 ALGORITHMS: tuple[type[Algorithm], ...] = (
     DBSCAN,
+    HDBSCAN,
+    Euclidean,
     KMeans,
+    MeanShift,
 )
 """In the order in which they are offered. The first is the default."""

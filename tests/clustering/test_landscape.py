@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import workbench as wb
+from tests.clouds import UTM, awkward_clouds, lattice_clouds, scan, squared_distances
+from workbench.clustering.density import landscape
+from workbench.core.work import Work
+from workbench.spatial.points import Points
+from workbench.spatial.spacing import useful_lengths
+
+
+def guides(values, algorithm):
+    return {guide.title: guide for guide in algorithm.guides(Points(values), Work())}
+
+
+def assert_equals_real_runs(values, algorithm, every):
+    guide = guides(values, algorithm)["Landscape"]
+    for place in range(0, len(guide.values), every):
+        result = wb.cluster(values, algorithm.replace(**{guide.parameter: guide.values[place]}))
+        assert guide.curves["clusters"][place] == result.cluster_count
+        assert guide.curves["noise %"][place] == pytest.approx(
+            100 * result.noise_count / len(values), abs=1e-9
+        )
+
+
+@settings(max_examples=40)
+@given(lattice_clouds(dimensions=(2, 3, 5)), st.integers(1, 12))
+def test_equals_dbscan_among_ties_and_duplicates(values, min_samples):
+    assert_equals_real_runs(values, wb.DBSCAN(min_samples=min(min_samples, len(values))), 23)
+
+
+@pytest.mark.parametrize("algorithm", [wb.DBSCAN(), wb.DBSCAN(min_samples=70), wb.Euclidean()])
+def test_equals_real_runs_on_a_scan(algorithm):
+    assert_equals_real_runs(scan() + UTM, algorithm, 11)
+
+
+def test_covers_the_slider():
+    guide = guides(scan(3000), wb.DBSCAN())["Landscape"]
+    assert guide.along_slider
+    assert len(guide.values) > 200
+    assert np.allclose(guide.values[[0, -1]], useful_lengths(Points(scan(3000)), Work()), rtol=0.01)
+
+
+def test_the_k_distance_curve_gives_the_share_of_core_points():
+    values = scan(1500)
+    guide = guides(values, wb.DBSCAN(min_samples=3))["k-distance"]
+    assert guide.upright
+    assert np.array_equal(
+        guide.values, np.sort(np.sort(squared_distances(values, values))[:, 2] ** 0.5)
+    )
+    assert guide.curves["points %"][[749, -1]].tolist() == [50, 100]
+
+
+@pytest.mark.parametrize("name", awkward_clouds())
+@pytest.mark.parametrize("algorithm", [wb.DBSCAN(), wb.Euclidean()])
+def test_every_value_of_a_guide_can_be_chosen(name, algorithm):
+    for guide in guides(awkward_clouds()[name], algorithm).values():
+        assert (np.diff(guide.values) >= 0).all()
+        assert all(np.isfinite(curve).sum() == len(guide.values) for curve in guide.curves.values())
+        algorithm.replace(**{guide.parameter: guide.values[0]})
+
+
+def test_what_would_take_too_long_is_left_out(monkeypatch):
+    assert list(guides(scan(3000), wb.DBSCAN(min_samples=2000))) == []
+    monkeypatch.setattr(landscape, "_MOST_POINTS", 2999)
+    assert list(guides(scan(3000), wb.DBSCAN())) == ["k-distance"]
