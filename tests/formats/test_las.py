@@ -8,7 +8,7 @@ import pytest
 from workbench import formats
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
-from workbench.formats import las, las_writer
+from workbench.formats import laz
 
 
 def survey(point_format=3, version="1.2", crs=None, extras=()):
@@ -55,10 +55,10 @@ def test_an_export_keeps_the_records_and_adds_the_cluster(tmp_path, painted, poi
     assert export.header.are_points_compressed == (suffix == ".laz")
 
 
-def test_chunks_join_without_a_seam(tmp_path, monkeypatch):
-    for module in (las, las_writer):
-        monkeypatch.setattr(module, "LAZ_CHUNK", 7)
-        monkeypatch.setattr(module, "laz_step", lambda: 14)
+@pytest.mark.parametrize("in_parallel", [False, True])
+def test_chunks_join_without_a_seam(tmp_path, monkeypatch, in_parallel):
+    monkeypatch.setattr(laz, "CHUNK", 7)
+    monkeypatch.setattr(laz, "pace", lambda size: laz.Pace(in_parallel, 15))
     data = survey()
     formats.write(tmp_path / "b.laz", reread(data, tmp_path / "a.laz"))
     assert laspy.read(tmp_path / "b.laz").points.array.tobytes() == data.points.array.tobytes()
@@ -164,3 +164,12 @@ def test_a_claim_of_more_points_is_refused(tmp_path, opened, suffix):
     content[107:111] = struct.pack("<I", 4_000_000_000)
     with pytest.raises(WorkbenchError, match="promises 4,000,000,000 points"):
         opened(f"b{suffix}", bytes(content))
+
+
+def test_a_huge_layer_is_refused_before_lazrs_allocates_it(tmp_path, opened):
+    survey(6, "1.4").write(tmp_path / "a.laz")
+    content = bytearray((tmp_path / "a.laz").read_bytes())
+    first_size = struct.unpack_from("<I", content, 96)[0] + 8 + 30 + 4
+    content[first_size : first_size + 4] = b"\xff" * 4
+    with pytest.raises(WorkbenchError, match=r"compressed points are damaged$"):
+        opened("b.laz", bytes(content))

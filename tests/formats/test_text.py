@@ -28,6 +28,9 @@ SPELLINGS = {
     "header in a comment": "# z y x\n3,2.25,1.5\n6.75,5000.5,-4\n",
     "title": "Survey of 3 May 2020\n\nX,Y,Z\n1.5,2.25,3\n-4,5000.5,6.75\n",
     "title without a header": "Scan 2020 05\n1.5 2.25 3\n-4 5000.5 6.75\n",
+    "title of three words": "Point cloud data\n1.5 2.25 3\n-4 5000.5 6.75\n",
+    "x and y in a sentence": "# x, y in metres\n1.5 2.25 3\n-4 5000.5 6.75\n",
+    "x, y and z in a title": "Survey X Y Z\n1.5 2.25 3\n-4 5000.5 6.75\n",
     "padded title": "Survey,,,\n,,,\nX,Y,Z,\n1.5,2.25,3,\n,,,\n-4,5000.5,6.75,\n",
     "count": "//X Y Z\n2\n1.5 2.25 3\n-4 5000.5 6.75\n",
     "blank rows": "\n\n1.5 2.25 3\n\n \n-4 5000.5 6.75\n\n",
@@ -63,6 +66,12 @@ def test_text_and_long_integers_are_kept(opened):
         "time": [1700000000123456789, 1700000000123456790],
         "Code": ["Café", ""],
     }
+
+
+def test_the_quoted_row_names_of_r(opened):
+    cloud = opened("a.csv", '"","x","y","kind"\n"1",0.5,2,"a, b"\n"2",1.5,3,"c"\n')
+    assert cloud.xyz.tolist() == [[0.5, 2, 0], [1.5, 3, 0]]
+    assert cloud.attributes["kind"].tolist() == ["a, b", "c"]
 
 
 def test_a_remark_may_have_several_words_or_none(opened):
@@ -135,6 +144,7 @@ def test_an_ambiguous_comma_needs_the_option(opened):
         ('x,y,name\n1,2,"oak\n3,4,elm\n', "line 2 opens a quotation"),
         ("X,Y,X\n1,2,3\n", "names a coordinate twice"),
         ("a,b,c,d\n1,2,3,4\n", "does not say which columns"),
+        ("time a b c\n1 2 3 4\n", "does not say which columns"),
         ("x,y,z\n", "no rows of two or more numbers"),
         (b"1 2 3\n\0\0\0", "binary data"),
     ],

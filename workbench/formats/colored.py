@@ -22,7 +22,7 @@ from workbench.formats.notes import Encoder, Notes
 from workbench.formats.options import WriteOptions
 from workbench.formats.records import write_records
 from workbench.formats.results import SOURCE_CHANNELS, color_fields, other_fields, result_fields
-from workbench.formats.rows import write_rows
+from workbench.formats.rows_writer import write_rows
 
 
 def colored_fields(

@@ -33,9 +33,7 @@ _VERTICAL = (
     {"elevation", "elev", "altitude", "alt", "höhe", "hoehe"},
     {"height", "h", "level", "rl", "el", "up", "depth"},
 )
-_NEVER_AXES = re.compile(
-    r"id|index|no|nr|number|point(id|no|number)?|label|class|cluster|target|intensity"
-)
+_NEVER_AXES = {"id", "pointid", "index", "label", "class", "cluster", "target", "intensity"}
 _UNIT = re.compile(r"\s*[(\[]([^)\]]*)[)\]]$|[_\s/](mm|cm|m|km|ft|deg)$", re.IGNORECASE)
 _FILLER = r"(?:position|pos|point|coordinates?|coords?|utm|local|world|cartesian)?"
 _NORMALS = ("nx", "ny", "nz")
@@ -57,6 +55,10 @@ def plain_name(name: str) -> str:
     """A name without its unit, letter case and trimmings: "Pos_X [m]" is "x"."""
     letters = re.sub(r"[\W_]", "", _UNIT.sub("", name.strip().lower()))
     return re.sub(rf"^{_FILLER}([xyz]|easting|northing){_FILLER}$", r"\1", letters)
+
+
+def is_never_an_axis(name: str) -> bool:
+    return plain_name(name) in _NEVER_AXES
 
 
 def unit_in(name: str) -> str:
@@ -135,7 +137,7 @@ def _guess_axes(
         index
         for index, values in enumerate(columns)
         if sum(each is not None and each == each for each in values) >= max(values.count(None), 1)
-        and not _NEVER_AXES.fullmatch(plain_name(header[index]))
+        and not is_never_an_axis(header[index])
     ]
     if len(numeric) < 2:
         numeric = [index for index, values in enumerate(columns) if None not in values]

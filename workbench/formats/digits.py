@@ -143,6 +143,30 @@ def _end_of_word(text: Bytes, position: int, delimiter: int) -> int:
     return position
 
 
+@inline
+def _end_of_quotation(text: Bytes, position: int) -> int:
+    while _byte(text, position) != _QUOTE and _byte(text, position) != _NEWLINE:
+        position += 1
+    return position
+
+
+@inline
+def _parse_cell(
+    text: Bytes, position: int, delimiter: int, mark: int, is_word: bool
+) -> tuple[float, bool, int]:
+    """As `_parse_number`, but the cell may be in quotes, and may be a word to locate."""
+    quoted = _byte(text, position) == _QUOTE
+    start = position + quoted
+    if is_word:
+        end = _end_of_quotation(text, start) if quoted else _end_of_word(text, start, delimiter)
+        value, whole = float(start * SPAN + end - start), False
+    else:
+        value, whole, end = _parse_number(text, start, mark)
+    if quoted:
+        end = end + 1 if end > start and _byte(text, end) == _QUOTE else GAVE_UP
+    return value, whole, end
+
+
 @kernel
 def parse_numbers(
     text: Bytes, delimiter: int, mark: int, least: int, words: Mask, columns: Floats, whole: Mask
@@ -162,11 +186,8 @@ def parse_numbers(
                 return GAVE_UP
             if _byte(text, position) == delimiter:  # An empty cell, or a row of them.
                 value, is_whole, end = math.nan, False, position if column else GAVE_UP
-            elif words[column]:
-                end = _end_of_word(text, position, delimiter)
-                value, is_whole = float(position * SPAN + end - position), False
             else:
-                value, is_whole, end = _parse_number(text, position, mark)
+                value, is_whole, end = _parse_cell(text, position, delimiter, mark, words[column])
             if end == GAVE_UP:
                 return GAVE_UP
             columns[column, row] = value

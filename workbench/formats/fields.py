@@ -20,6 +20,7 @@ CHANNEL_SPELLINGS = (
 )
 PACKED_COLORS = ("rgb", "rgba")
 
+_CHUNK = 1 << 16
 _COMPONENT = re.compile(r"(.+)\[0\]", re.DOTALL)
 
 
@@ -100,13 +101,25 @@ def as_table(values: AnyArray) -> AnyArray:
     return values.reshape(len(values), int(np.prod(values.shape[1:])))
 
 
+def concatenated(parts: Sequence[AnyArray], dtype: DType) -> AnyArray:
+    """As `numpy.concatenate`, but in steps, because numpy holds the GIL while it copies text."""
+    whole = np.empty((sum(map(len, parts)), *parts[0].shape[1:]), dtype)
+    filled = 0
+    for part in parts:
+        for start in range(0, len(part), _CHUNK):
+            step = part[start : start + _CHUNK]
+            whole[filled : filled + len(step)] = step
+            filled += len(step)
+    return whole
+
+
 def holds(dtype: DType | type, values: AnyArray) -> bool:
     """Whether converting numbers to `dtype` and back leaves every one as it is."""
     if values.dtype == dtype:
         return True
     with np.errstate(invalid="ignore", over="ignore"):
-        for start in range(0, len(values), 1 << 15):
-            part = values[start : start + (1 << 15)]
+        for start in range(0, len(values), _CHUNK):
+            part = values[start : start + _CHUNK]
             converted: AnyArray = part.astype(dtype)
             # The first test misses what rounds to a float, the second what wraps around.
             same = converted == part
@@ -134,7 +147,8 @@ def to_8_bit(channels: Sequence[AnyArray]) -> Bytes | None:
         if values.dtype == np.uint16:
             column[:] = values >> 8 if top > 255 else values
         else:
-            column[:] = to_bytes(values * 255.0 if is_fraction else values, top >= 256)
+            with np.errstate(over="ignore", invalid="ignore"):
+                column[:] = to_bytes(values * 255.0 if is_fraction else values, top >= 256)
     return colors
 
 

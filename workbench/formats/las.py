@@ -1,7 +1,6 @@
 """Reads LAS, LAZ and COPC, by way of laspy and lazrs."""
 
 import struct
-import threading
 from contextlib import suppress
 from dataclasses import replace
 from io import BytesIO
@@ -9,39 +8,31 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import laspy
-import lazrs
 import numpy as np
 
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import LEFT_OUT
-from workbench.core.work import CORES, Work
+from workbench.core.work import Work
+from workbench.formats import laz
 from workbench.formats.builder import CloudBuilder, build_in_chunks
 from workbench.formats.failures import library_errors
-from workbench.formats.fields import AXES, CHANNELS, Fields, holds, named, types_of, unused
+from workbench.formats.fields import AXES, CHANNELS, DType, Fields, holds, named, types_of, unused
 from workbench.formats.las_crs import georeferenced
-from workbench.formats.limits import require_memory, require_records
+from workbench.formats.limits import require_records
 from workbench.formats.notes import Notes, restore
 from workbench.formats.options import ReadOptions
 from workbench.formats.records import load_records
 from workbench.formats.results import CLUSTER, CLUSTER_CHANNELS
 
 NOTES_ID = "workbench"
-LAZ_CHUNK = 50_000
+FILLER_VALUES = {"return_number": 1, "number_of_returns": 1}
+"""What a standard dimension holds if the source has no such field, where that is not 0."""
 
 _SHORTEST_HEADER, _VLR_HEADER, _EVLR_HEADER, _LENGTH_AT = 227, 54, 60, 20
 # The header's size, the offset of the points, and the number of variable-length records.
 _EXTENTS, _EXTENTS_AT = struct.Struct("<HII"), 94
-_POINTWISE = 1  # LASzip's first compressor, which lazrs lacks.
-
-
-def laz_step() -> int:
-    """Points for one call to lazrs, which holds the GIL while it gives each core a chunk.
-
-    Longer calls keep the cores busier, but on a worker thread they would stall the main one.
-    """
-    return LAZ_CHUNK * CORES * (5 if threading.current_thread() is threading.main_thread() else 1)
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
@@ -56,15 +47,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         source, count = Source(path, words, header=header), header.point_count
         if header.are_points_compressed and count:
             with library_errors("its compressed points are cut off or damaged"):
-                decompressor = _decompressor(file, size, header)
-                builder = CloudBuilder(count, types)
-                buffer = np.empty(min(count, laz_step()), record)
-                for start in range(0, count, len(buffer)):
-                    work.report(start / count)
-                    records = buffer[: count - start]
-                    decompressor.decompress_many(records.view(np.uint8))
-                    work.spread(_fill, len(records), LAZ_CHUNK, builder, header, records, start)
-            cloud = builder.finish(source)
+                cloud = _read_compressed(file, size, header, types, work).finish(source)
         else:
             require_records(count, record.itemsize, size - offset)
 
@@ -105,30 +88,19 @@ def _read_header(file: BinaryIO, size: int) -> Any:
     return header
 
 
-def _decompressor(file: BinaryIO, size: int, header: Any) -> Any:
-    """lazrs ends the whole process if it cannot allocate what a damaged chunk table claims."""
-    description = header.vlrs.get("LasZipVlr")[0].record_data
-    if description[0] == _POINTWISE:
-        raise WorkbenchError("it is compressed by LASzip 1; convert it with a newer laszip")
-    file.seek(start := header.offset_to_point_data)
-    (table_at,) = struct.unpack("<q", file.read(8))
-    if table_at == -1:  # Written to a stream: the position is in the last bytes.
-        file.seek(size - 8)
-        (table_at,) = struct.unpack("<q", file.read(8))
-    require_records(table_at + 8, 1, size, "bytes")
-    file.seek(max(table_at, 0) + 4)
-    chunk_count = int.from_bytes(file.read(4), "little")
-    vlr = lazrs.LazVlr(description)
-    if table_at < start or chunk_count > size // 8 or vlr.item_size() != header.point_format.size:
-        raise WorkbenchError("its table of compressed chunks is missing or damaged")
-    file.seek(start)
-    chunks = lazrs.read_chunk_table(file, vlr)
-    require_records(sum(length for _, length in chunks), 1, size, "compressed bytes")
-    require_records(header.point_count, 1, sum(points for points, _ in chunks))
-    largest = max(points for points, _ in chunks)
-    require_memory(largest, largest * vlr.item_size())
-    file.seek(start)
-    return lazrs.ParLasZipDecompressor(file, description)
+def _read_compressed(
+    file: BinaryIO, size: int, header: Any, types: dict[str, DType], work: Work
+) -> CloudBuilder:
+    decompressor, count = laz.open_decompressor(file, size, header), header.point_count
+    builder = CloudBuilder(count, types)
+    record = header.point_format.dtype()
+    buffer = np.empty(min(count, laz.pace(record.itemsize).points_per_call), record)
+    for start in range(0, count, len(buffer)):
+        work.report(start / count)
+        records = buffer[: count - start]
+        decompressor.decompress_many(records.view(np.uint8))
+        work.spread(_fill, len(records), laz.CHUNK, builder, header, records, start)
+    return builder
 
 
 def _fill(
@@ -215,10 +187,6 @@ def _restore(cloud: PointCloud, header: Any) -> PointCloud:
                 cloud, attributes={**cloud.attributes, **named(CLUSTER_CHANNELS, shown)}
             )
     return cloud
-
-
-FILLER_VALUES = {"return_number": 1, "number_of_returns": 1}
-"""What a standard dimension holds if the source has no such field, where that is not 0."""
 
 
 def _is_unset(name: str, attributes: Fields) -> bool:

@@ -12,16 +12,15 @@ from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import LEFT_OUT, PaintedLabels
 from workbench.core.work import Work
+from workbench.formats import laz
 from workbench.formats.builder import rows_of
 from workbench.formats.failures import library_errors
 from workbench.formats.fields import AXES, CHANNELS, Fields, holds, is_number, split_components
 from workbench.formats.las import (
     FILLER_VALUES,
-    LAZ_CHUNK,
     NOTES_ID,
     attribute_names,
     bit_fields,
-    laz_step,
     no_data_values,
 )
 from workbench.formats.las_grid import Grid, snap
@@ -57,13 +56,15 @@ def write(
 
 def _write_points(file: BinaryIO, header: Any, columns: Fields, compress: bool, work: Work) -> None:
     """The header's totals are made here: laspy's own take a sixth as long as compressing."""
-    count, step, point_format = len(columns["X"]), laz_step(), header.point_format
+    count, point_format = len(columns["X"]), header.point_format
+    in_parallel, step = laz.pace(point_format.size)
+    backend = laspy.LazBackend.LazrsParallel if in_parallel else laspy.LazBackend.Lazrs
     buffer = np.zeros(min(count, step), point_format.dtype())
-    with laspy.LasWriter(file, header, compress, closefd=False, encoding_errors="ignore") as las:
+    with laspy.LasWriter(file, header, compress, backend, False, encoding_errors="ignore") as las:
         for start in range(0, count, step):
             work.report(start / count)
             records, part = buffer[: count - start], rows_of(columns, start, start + step)
-            for returns in work.spread(_fill, len(records), LAZ_CHUNK, records, point_format, part):
+            for returns in work.spread(_fill, len(records), laz.CHUNK, records, point_format, part):
                 las.header.number_of_points_by_return += returns
             las.point_writer.write_points(laspy.PackedPointRecord(records, point_format))
         if count:
@@ -181,8 +182,9 @@ def _colors(cloud: PointCloud, header: Any) -> tuple[Fields, Fields]:
     own = color_fields(cloud)
     if CHANNELS[0] in header.point_format.standard_dimension_names:
         if all(each.dtype == np.uint8 for each in own.values()):
-            return {}, {}
-        if all(each.dtype.kind in "iu" and holds(np.uint16, each) for each in own.values()):
+            if cloud.colors is None or cloud.colors.any():  # All black would pass for unset.
+                return {}, {}
+        elif all(each.dtype.kind in "iu" and holds(np.uint16, each) for each in own.values()):
             return own, {}
     return {}, dict(zip(SOURCE_CHANNELS, own.values(), strict=False))
 

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from workbench.core.errors import WorkbenchError
-from workbench.formats.columns import find_axes
+from workbench.formats.columns import find_axes, is_never_an_axis
 from workbench.formats.dialect import Dialect, is_comment, unquote
 
 _DELIMITERS = "\t;,| "
@@ -130,15 +130,25 @@ def _find_header(
                 suspect = index
             continue
         names = _names_in(line, dialect, len(model))
-        if len(find_axes(names)) >= 2 and len(names) >= min(len(model), 3):
+        if _names_the_axes(names, line, dialect, len(model)):
             header, names_axes, suspect = names, True, None
-        elif not names_axes and suspect is None and len(names) == len(model):
-            # A comment or a title that has as many words as there are columns is no header.
-            is_names = dialect.delimiter != " " and not is_comment(line) and names == row
-            header = names if is_names and any(map(str.isalpha, "".join(names))) else header
+        elif not names_axes and suspect is None and len(row) == len(model) and not is_comment(line):
+            # Above three columns set apart by blanks, three words are more often a title.
+            is_title = dialect.delimiter == " " and len(row) <= 3 and not is_never_an_axis(row[-1])
+            header = row if not is_title and any(map(str.isalpha, line)) else header
     if suspect is None:
         raise WorkbenchError("it has no rows of two or more numbers")
     return header, suspect
+
+
+def _names_the_axes(names: list[str], line: str, dialect: Dialect, width: int) -> bool:
+    """A sentence may mention x and y too, but it does not have a word for each column."""
+    axes = find_axes(names)
+    if not axes or len(names) == width:
+        return bool(axes)
+    if dialect.delimiter != " " and not is_comment(line):
+        return len(names) > width or len(axes) == 3
+    return len(axes) == 3 and max(axes) < width and len(names) <= width + 1
 
 
 def _is_broken_row(row: list[str], model: list[str]) -> bool:
@@ -153,7 +163,7 @@ def _names_in(line: str, dialect: Dialect, width: int) -> list[str]:
     cells, words = dialect.split(line), _WORD_WITH_UNIT.findall(line)
     if len(cells) != width and (len(words) == width or len(cells) == 1):
         return words
-    return [] if dialect.delimiter == " " and len(cells) > width + 1 else cells
+    return cells
 
 
 def _numbers_the_columns(rows: list[list[str]], dialect: Dialect) -> bool:

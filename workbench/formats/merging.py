@@ -9,7 +9,7 @@ from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
-from workbench.formats.fields import CHANNELS, Fields, holds, unused
+from workbench.formats.fields import CHANNELS, Fields, concatenated, holds, unused
 from workbench.formats.limits import require_memory
 from workbench.formats.results import stored_labels, without_result
 
@@ -112,4 +112,4 @@ def _join(parts: dict[int, AnyArray], counts: list[int]) -> AnyArray:
     blank = np.full((), np.nan, dtype) if dtype.kind == "f" else np.zeros((), dtype)
     shape = next(iter(parts.values())).shape[1:]
     filled = [parts.get(i, np.broadcast_to(blank, (n, *shape))) for i, n in enumerate(counts)]
-    return np.concatenate(filled, dtype=dtype)
+    return concatenated(filled, dtype)

@@ -48,7 +48,8 @@ def _read_scan(lines: Lines, count: int, work: Work) -> PointCloud:
             for axis, column in zip(AXES, matrix.T, strict=False)
         }
     given = {name: each[returned] for name, each in fields.items() if not np.isnan(each).all()}
-    return build(placed | narrow_colors(given), Source(), work)
+    # With its own Work, since the progress is that through the file and not through this scan.
+    return build(placed | narrow_colors(given), Source(), Work(work.threads))
 
 
 def _numbers(lines: Lines, count: int) -> list[float]:

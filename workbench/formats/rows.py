@@ -1,14 +1,12 @@
-"""Rows of text, read into columns and written from them, a block at a time.
+"""Reads rows of text into columns, a block at a time.
 
-Python's own `float` and `repr` define the result. The kernels of `digits` take the blocks that
-hold only plain numbers, and leave the rest, with every error, to the definition.
+Python's own `csv` and `float` define the result. A kernel takes the blocks that hold only plain
+cells, and leaves the rest, with every error, to the definition.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice
-from typing import BinaryIO
 
 import numpy as np
 
@@ -16,11 +14,11 @@ from workbench.core.arrays import AnyArray
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.formats import compiling
-from workbench.formats.dialect import Dialect, quote, unquote
-from workbench.formats.digits import GAVE_UP, LONGEST_NUMBER, SPAN, format_numbers, parse_numbers
-from workbench.formats.fields import DType, holds
+from workbench.formats.dialect import Dialect, unquote
+from workbench.formats.digits import GAVE_UP, SPAN, parse_numbers
+from workbench.formats.fields import DType, concatenated, holds
 from workbench.formats.limits import cut_off, require_memory
-from workbench.formats.lines import BLOCK_SIZE, Block, Lines
+from workbench.formats.lines import Block, Lines
 
 _BLOCKS_PER_THREAD = 8
 _PARSING_SHARE = 0.9
@@ -50,15 +48,16 @@ def read_rows(lines: Lines, table: Table, work: Work, count: int | None = None) 
     compiled = compiling.worthwhile(lines.size)
     found = 0
 
-    def parse(blocks: list[Block], index: int, _: int) -> list[AnyArray]:
-        block = replace(blocks[index], text=table.prepare(blocks[index].text))
-        return (_parse_plain(block, table) if compiled else None) or _parse(block, table)
+    def scan(blocks: list[Block], index: int, _: int) -> list[AnyArray] | None:
+        return _scan(blocks[index], table) if compiled else None
 
-    while blocks := list(
-        islice(_blocks(lines, count and count - found), work.threads * _BLOCKS_PER_THREAD)
-    ):
+    while blocks := _next_blocks(lines, table, count and count - found, work):
         is_first = found == 0
-        for columns in work.spread(parse, len(blocks), 1, blocks):
+        # Only the kernel runs on several threads: threads that run Python would just queue for
+        # the GIL, and keep the window's thread waiting too.
+        for block, scanned in zip(blocks, work.spread(scan, len(blocks), 1, blocks), strict=True):
+            work.check()
+            columns = _with_words(scanned, block, table) if scanned else _parse(block, table)
             if len(columns[0]):
                 found += len(columns[0])
                 for piece, column in zip(pieces, columns, strict=True):
@@ -69,7 +68,7 @@ def read_rows(lines: Lines, table: Table, work: Work, count: int | None = None) 
         work.report(_PARSING_SHARE * lines.progress)
     if count and found < count:
         raise cut_off(count, found)
-    return [_join(piece) for piece in pieces]
+    return [_join(piece) if piece else np.empty(0) for piece in pieces]
 
 
 def as_declared(values: AnyArray, dtype: DType) -> AnyArray:
@@ -80,36 +79,44 @@ def as_declared(values: AnyArray, dtype: DType) -> AnyArray:
         return values.astype(dtype, copy=False)
 
 
-def _blocks(lines: Lines, most_lines: int | None) -> Iterator[Block]:
-    while most_lines != 0 and (block := lines.take_block(most_lines)):
-        yield block
-        if most_lines is not None:
-            most_lines -= block.line_count
+def _next_blocks(lines: Lines, table: Table, most_lines: int | None, work: Work) -> list[Block]:
+    blocks: list[Block] = []
+    while len(blocks) < work.threads * _BLOCKS_PER_THREAD and most_lines != 0:
+        work.check()
+        if not (block := lines.take_block(most_lines)):
+            break
+        blocks.append(replace(block, text=table.prepare(block.text)))
+        most_lines = most_lines and most_lines - block.line_count
+    return blocks
 
 
-def _parse_plain(block: Block, table: Table) -> list[AnyArray] | None:
-    if table.dialect.delimiter == table.dialect.mark:
+def _scan(block: Block, table: Table) -> list[AnyArray] | None:
+    """The columns of a plain block, those of words still as places in the text."""
+    delimiter, mark = ord(table.dialect.delimiter), ord(table.dialect.mark)
+    if delimiter == mark:
         return None
     least = table.least or table.width
-    text = block.text.encode()
+    text = np.frombuffer(block.text.encode(), np.uint8)
     columns = np.empty((table.width, min(block.line_count, len(text) // least + 1)))
     whole, words = np.ones(table.width, np.bool_), np.zeros(table.width, np.bool_)
     words[[*table.textual, *table.long]] = True
-    delimiter, mark = ord(table.dialect.delimiter), ord(table.dialect.mark)
-    count = parse_numbers(
-        np.frombuffer(text, np.uint8), delimiter, mark, least, words, columns, whole
-    )
+    count = parse_numbers(text, delimiter, mark, least, words, columns, whole)
     if count == GAVE_UP:
         return None
+    return [
+        _narrowed(column.astype(np.int64)) if is_whole else column.copy()
+        for column, is_whole in zip(columns[:, :count], whole, strict=True)
+    ]
 
-    def finished(index: int, values: AnyArray) -> AnyArray:
-        if not words[index]:
-            return _narrowed(values.astype(np.int64)) if whole[index] else values.copy()
-        starts, lengths = np.divmod(np.nan_to_num(values).astype(np.int64), SPAN)
+
+def _with_words(columns: list[AnyArray], block: Block, table: Table) -> list[AnyArray]:
+    for index in {*table.textual, *table.long}:
+        text = block.text.encode()
+        starts, lengths = np.divmod(np.nan_to_num(columns[index]).astype(np.int64), SPAN)
         spans = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
-        return _column([text[start:end].decode().strip() for start, end in spans], index, [], table)
-
-    return [finished(index, column[:count]) for index, column in enumerate(columns)]
+        cells = [text[start:end].decode().strip() for start, end in spans]
+        columns[index] = _column(cells, index, [], table)
+    return columns
 
 
 def _parse(block: Block, table: Table) -> list[AnyArray]:
@@ -176,50 +183,10 @@ def _join(pieces: list[AnyArray]) -> AnyArray:
         require_memory(count, count * max(piece.itemsize for piece in pieces))
     elif kinds == {"i", "u"} and all(piece.min() >= 0 for piece in pieces):
         pieces[:] = [piece.astype(np.uint64) for piece in pieces]
-    column = np.concatenate(pieces) if pieces else np.empty(0)
+    column = concatenated(pieces, np.result_type(*{piece.dtype for piece in pieces}))
     pieces.clear()
     return column
 
 
 def _as_text(numbers: AnyArray) -> AnyArray:
     return np.array(["" if each != each else str(each) for each in numbers.tolist()], np.str_)
-
-
-def write_rows(file: BinaryIO, columns: Sequence[AnyArray], delimiter: str, work: Work) -> None:
-    """Write each float with the fewest digits that read back as exactly its value."""
-    count = len(columns[0])
-    step = BLOCK_SIZE // (LONGEST_NUMBER * len(columns)) + 1
-    batch = step * work.threads * _BLOCKS_PER_THREAD
-    compiled = compiling.worthwhile(count * len(columns) * 8)
-
-    def format_block(start: int, stop: int) -> bytes:
-        block = [column[start:stop] for column in columns]
-        return (_format_plain(block, delimiter) if compiled else None) or _format(block, delimiter)
-
-    for start in range(0, count, batch):
-        work.report(start / count)
-        file.writelines(work.spread(format_block, range(start, min(start + batch, count)), step))
-
-
-def _format_plain(columns: list[AnyArray], delimiter: str) -> bytes | None:
-    floats = np.empty((len(columns), len(columns[0])))
-    integers = floats.view(np.int64)
-    whole = np.array([column.dtype.kind in "biu" for column in columns])
-    for index, column in enumerate(columns):
-        if column.dtype.kind not in "biuf" or (column.dtype == np.uint64 and column.max() >> 63):
-            return None
-        with np.errstate(invalid="ignore"):
-            (integers if whole[index] else floats)[index] = column
-    text = np.empty(floats.size * LONGEST_NUMBER, np.uint8)
-    size = format_numbers(floats, integers, whole, ord(delimiter), text)
-    return None if size == GAVE_UP else text[:size].tobytes()
-
-
-def _format(columns: list[AnyArray], delimiter: str) -> bytes:
-    def cells(column: AnyArray) -> Iterator[str]:
-        if column.dtype.kind in "biuf":
-            return map(str, (column.view(np.uint8) if column.dtype == bool else column).tolist())
-        return (quote(each, delimiter) for each in column.astype(np.str_).tolist())
-
-    rows = zip(*map(cells, columns), strict=True)
-    return "".join([delimiter.join(row) + "\n" for row in rows]).encode(errors="backslashreplace")

@@ -19,7 +19,8 @@ from workbench.formats.layout import Layout, detect
 from workbench.formats.lines import Lines
 from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.formats.results import all_fields
-from workbench.formats.rows import Table, read_rows, write_rows
+from workbench.formats.rows import Table, read_rows
+from workbench.formats.rows_writer import write_rows
 from workbench.formats.units import DEGREE, METRE, length_named, with_units
 
 _MARKS = {"point": ".", "comma": ",", None: None}
