@@ -9,10 +9,13 @@ from benchmarks.scans import Scans
 from workbench import WorkbenchError
 
 SUITES = (
+    "window",
     "dbscan",
     "hdbscan",
     "meanshift",
     "kmeans",
+    "gmm",
+    "spectral",
 )
 
 

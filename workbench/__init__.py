@@ -12,9 +12,11 @@ from workbench.clustering import ALGORITHMS
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.dbscan import DBSCAN
 from workbench.clustering.euclidean import Euclidean
+from workbench.clustering.gmm import GaussianMixture
 from workbench.clustering.hdbscan import HDBSCAN
 from workbench.clustering.kmeans import KMeans
 from workbench.clustering.meanshift import MeanShift
+from workbench.clustering.spectral import Spectral
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
@@ -32,10 +34,12 @@ __all__ = [
     "NOISE",
     "Algorithm",
     "Euclidean",
+    "GaussianMixture",
     "KMeans",
     "MeanShift",
     "PointCloud",
     "Result",
+    "Spectral",
     "Step",
     "WorkbenchError",
     "cluster",

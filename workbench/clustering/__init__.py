@@ -3,15 +3,19 @@
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.dbscan import DBSCAN
 from workbench.clustering.euclidean import Euclidean
+from workbench.clustering.gmm import GaussianMixture
 from workbench.clustering.hdbscan import HDBSCAN
 from workbench.clustering.kmeans import KMeans
 from workbench.clustering.meanshift import MeanShift
+from workbench.clustering.spectral import Spectral
 
 ALGORITHMS: tuple[type[Algorithm], ...] = (
     DBSCAN,
     HDBSCAN,
     Euclidean,
     KMeans,
+    GaussianMixture,
     MeanShift,
+    Spectral,
 )
 """In the order in which they are offered. The first is the default."""

@@ -1,0 +1,206 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import linalg, sparse
+from sklearn.cluster import SpectralClustering
+from sklearn.metrics import adjusted_rand_score
+
+import workbench as wb
+from tests.clouds import blobs, lattice_clouds, same_partition, scan, squared_distances
+from workbench.clustering.spectra import chebyshev, graph, spectrum
+from workbench.clustering.spectra.grouping import best_run, nearest_ids
+from workbench.core.work import Work
+from workbench.pipeline.pipeline import Pipeline
+from workbench.spatial.points import Points
+
+GRAPHS = "nearest", "mutual", "radius", "gaussian"
+LAPLACIANS = "random-walk", "symmetric", "unnormalized"
+NEIGHBORS, RADIUS, SIGMA = 9, 1.5, 0.7
+
+
+def sheet(count, seed=0):
+    """A wavy sheet, and a clump far from it."""
+    values = np.random.default_rng(seed).uniform(0, [20, 13, 0.5], (count, 3))
+    values[:, 2] += np.sin(values[:, 0])
+    values[:30] = values[:30] / 20 + 50
+    return values
+
+
+def defined_weights(values, kind):
+    squares = squared_distances(values, values)
+    chosen = 1.0 * (squares <= np.sort(squares, axis=1)[:, [NEIGHBORS - 1]])
+    weights = {
+        "nearest": (chosen + chosen.T) / 2,
+        "mutual": chosen * chosen.T,
+        "radius": 1.0 * (squares <= RADIUS**2),
+        "gaussian": np.exp(-squares / (2 * SIGMA**2)),
+    }[kind]
+    np.fill_diagonal(weights, 0)
+    return weights
+
+
+def built_graph(values, kind):
+    if kind in ("nearest", "mutual"):
+        return graph.neighbor_graph(Points(values), NEIGHBORS, kind == "mutual", Work())
+    if kind == "radius":
+        return graph.radius_graph(Points(values), RADIUS, Work())
+    return graph.gaussian_graph(Points(values), SIGMA, Work())
+
+
+def guide_of(values, algorithm):
+    (guide,) = Pipeline(wb.PointCloud(values)).guides(algorithm, Work())
+    return guide
+
+
+@pytest.mark.parametrize("kind", GRAPHS)
+def test_graphs_follow_their_definitions(kind):
+    values = sheet(400)
+    starts, targets, weights = built_graph(values, kind)
+    found = sparse.csr_array((weights, targets, starts), (400, 400)).toarray()
+    assert np.allclose(found, defined_weights(values, kind), rtol=1e-12, atol=2e-16)
+
+
+@pytest.mark.parametrize("solver", ["lowest_by_filtering", "lowest_by_reduction"])
+@pytest.mark.parametrize("laplacian", LAPLACIANS)
+@pytest.mark.parametrize("kind", GRAPHS)
+def test_both_solvers_equal_lapack(kind, laplacian, solver, monkeypatch):
+    monkeypatch.setattr(spectrum, "_solve", getattr(spectrum, solver))
+    values, k = sheet(600), 20
+    weights = defined_weights(values, kind)
+    degrees = weights.sum(axis=1)
+    masses = np.ones(600) if laplacian == "unnormalized" else np.where(degrees > 0, degrees, 1)
+    expected, vectors = linalg.eigh(np.diag(degrees) - weights, np.diag(masses))
+    vectors = vectors[:, :k]
+    if laplacian == "symmetric":
+        vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    ours = spectrum.Spectrum(built_graph(values, kind), laplacian, Work())
+    found, embedding = ours.eigenvalues(k, Work()), ours.embedding(k, Work())
+    assert ours.piece_count == (expected < 1e-12).sum() > 1
+    assert np.allclose(found, expected[: len(found)], rtol=0, atol=1e-9)
+    # Dot products do not depend on the signs of the vectors, or on the basis of the zeros.
+    assert np.allclose(embedding.T @ embedding, vectors @ vectors.T, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(3000, 1, 1), (30, 30, 1), (11, 11, 11)])
+def test_filtering_finds_tiny_and_repeated_eigenvalues(shape):
+    lattice = np.indices(shape).reshape(3, -1).T.astype(float)
+    algorithm = wb.Spectral(k=2, graph="radius", radius=1, laplacian="unnormalized")
+    exact = np.sort((2 - 2 * np.cos(np.pi * lattice / shape)).sum(axis=1))
+    assert np.allclose(guide_of(lattice, algorithm).curves["eigenvalue"], exact[:13], rtol=1e-5)
+
+
+def test_vectors_that_did_not_settle_are_called_approximate(monkeypatch):
+    assert not wb.cluster(sheet(1000), wb.Spectral(k=4)).approximation
+    monkeypatch.setattr(chebyshev, "_MOST_PRODUCTS", 20)
+    assert "did not fully settle" in wb.cluster(sheet(1000), wb.Spectral(k=4)).approximation
+
+
+@pytest.mark.parametrize("k", [3, 6])
+def test_agrees_with_scikit_learn(k):
+    values = blobs(2000, k, spread=k / 1.7)[0]
+    reference = SpectralClustering(k, affinity="nearest_neighbors", random_state=0)
+    result = wb.cluster(values, wb.Spectral(k=k))
+    assert result.metrics["pieces"] == 1
+    assert adjusted_rand_score(reference.fit_predict(values), result.labels) > 0.99
+
+
+@pytest.mark.parametrize("laplacian", LAPLACIANS)
+@pytest.mark.parametrize("kind", GRAPHS)
+@pytest.mark.parametrize("name", ["circles", "moons"])
+def test_separates_the_intertwined_samples(name, kind, laplacian):
+    cloud = wb.read(f"sample_clouds/{name}.csv")
+    result = wb.cluster(cloud, wb.Spectral(k=2, graph=kind, laplacian=laplacian))
+    assert same_partition(result.labels, cloud.attributes["label"].astype(int))
+
+
+@pytest.mark.parametrize("groups", [2, 3, 5])
+def test_the_eigengap_counts_groups_that_touch(groups):
+    values, _ = blobs(1500, groups, spread=groups / 2.2 + 0.7)
+    result = wb.cluster(values, wb.Spectral())
+    assert result.metrics["pieces"] < groups == result.algorithm.k
+
+
+def test_surplus_pieces_join_the_closest_large_one_and_the_caption_says_so():
+    sizes, places = [200, 100, 30, 20], [0, 100, 120, -30]
+    values = np.random.default_rng(0).normal(size=(350, 3))
+    values[:, 0] += np.repeat(places, sizes)
+    result = wb.cluster(values, wb.Spectral(k=2))
+    assert np.array_equal(result.labels, np.repeat([0, 1, 1, 0], sizes))
+    assert "4 pieces, but k is 2" in result.caption
+
+
+def test_landmarks_are_declared_and_carry_their_points_along():
+    values, truth = blobs(5000)
+    exact, sampled = (wb.cluster(values, wb.Spectral(landmarks=n)) for n in (5000, 500))
+    assert not exact.approximation
+    assert "500 landmarks" in sampled.approximation
+    assert same_partition(sampled.labels, truth)
+    assert "2,000 landmarks" in wb.cluster(values, wb.Spectral(k=4, graph="gaussian")).approximation
+
+
+def test_copies_of_points_change_nothing():
+    values, algorithm = sheet(800), wb.Spectral(k=5)
+    copied = wb.cluster(np.repeat(values, 15, axis=0), algorithm).labels
+    assert adjusted_rand_score(np.repeat(wb.cluster(values, algorithm).labels, 15), copied) > 0.97
+    assert (copied.reshape(-1, 15) == copied[::15, None]).all()
+
+
+def test_dragging_k_solves_once_and_gives_what_a_fresh_run_does(monkeypatch):
+    pipeline, solved, solve = Pipeline(wb.PointCloud(sheet(1000))), [], spectrum._solve
+    monkeypatch.setattr(spectrum, "_solve", lambda *given: solved.append(1) or solve(*given))
+    results = [pipeline.result(wb.Spectral(k=k), Work()) for k in (30, 5, 12, 8, 35)]
+    assert len(solved) == 2
+    for result in results:
+        assert result.cluster_count == result.algorithm.k
+        assert np.array_equal(result.labels, wb.cluster(sheet(1000), result.algorithm).labels)
+
+
+def test_steps_show_the_graph_then_eigenvectors_then_k_means():
+    values = sheet(12_000)
+    joined, pieces, *rest = wb.steps(values, wb.Spectral(k=5))
+    segments, _ = joined.step.lines()
+    assert 20_000 < len(segments) <= 50_000
+    assert np.linalg.norm(segments[:, 0] - segments[:, 1], axis=1).max() < 1.5
+    assert "some of them drawn" in joined.caption
+    assert pieces.result.sizes.tolist() == [11_970, 30]
+    for step in rest[:3]:
+        colors = step.step.colors(Work())
+        assert (colors.shape, colors.dtype) == ((12_000, 3), np.uint8)
+    # The lowest vibration of a sheet is along its length.
+    assert abs(np.corrcoef(rest[0].step.colors(Work())[30:, 2], values[30:, 0])[0, 1]) > 0.8
+    assert (np.diff([step.metrics["squared error"] for step in rest[3:]]) <= 0).all()
+    assert (rest[-1].ids(Work())[:30] == 1).all()
+
+
+def test_k_means_ends_with_every_node_at_its_nearest_centre():
+    embedding = np.random.default_rng(0).normal(size=(11, 1003))
+    centers, error = best_run(embedding, np.zeros(1003, np.int32), 0, Work())[-1]
+    squares = squared_distances(embedding.T, centers)
+    ids = nearest_ids(embedding, centers, Work())
+    assert np.array_equal(ids, squares.argmin(axis=1))
+    assert error == pytest.approx(squares.min(axis=1).sum())
+    assert np.allclose(centers, [embedding.T[ids == i].mean(axis=0) for i in range(11)], atol=0.05)
+
+
+@settings(max_examples=80)
+@given(lattice_clouds(), st.integers(1, 30), st.sampled_from(GRAPHS), st.sampled_from(LAPLACIANS))
+def test_degenerate_clouds_get_k_clusters_if_they_have_so_many_places(values, k, kind, laplacian):
+    result = wb.cluster(values, wb.Spectral(k=k, graph=kind, laplacian=laplacian))
+    assert result.labels.min() == 0
+    assert result.cluster_count == min(k, len(np.unique(values, axis=0)))
+    assert len(result.caption) <= 150
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cure"),
+    [
+        ({"graph": "radius", "radius": 100}, "lower the radius"),
+        ({"neighbors": 1000}, "lower neighbors"),
+        ({"k": 500}, "lower k"),
+    ],
+)
+def test_what_cannot_fit_is_refused_with_a_way_out(parameters, cure):
+    with pytest.raises(wb.WorkbenchError, match=cure):
+        wb.cluster(scan(8000), wb.Spectral(**parameters))

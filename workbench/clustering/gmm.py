@@ -1,0 +1,184 @@
+"""The Gaussian mixture."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from workbench.clustering.algorithm import Algorithm
+from workbench.clustering.kmeans import Tolerance
+from workbench.clustering.mixture.choosing_k import SAMPLE, bic_at_each
+from workbench.clustering.mixture.ellipsoids import outlines
+from workbench.clustering.mixture.fitting import Fitter, Round
+from workbench.clustering.mixture.model import Covariance, Mixture
+from workbench.core.arrays import Floats, Labels
+from workbench.core.guide import Guide
+from workbench.core.parameters import Count, ParameterError, Positions, Seed, parameter
+from workbench.core.step import Step
+from workbench.core.wording import counted
+from workbench.core.work import Work
+from workbench.spatial.points import Points
+
+_MOST_COMPONENTS = 1000
+_AUTOMATIC_SIZES = range(1, 13)
+_PLOTTED_SIZES = (*_AUTOMATIC_SIZES, 14, 16, 20, 24, 32, 40, 50)
+
+
+class GaussianMixture(Algorithm):
+    """Models the points as draws from k Gaussians, fitted by expectation maximisation.
+
+    Each point takes its likeliest component, and the result's field `probability` says how likely
+    that is. Columns that never change, such as z in flat data, are no part of the model.
+    """
+
+    command = "gmm"
+    title = "Gaussian mixture"
+    advice = (
+        "Fits k ellipsoids, and says how sure each point is. "
+        "Best for long, flat or overlapping groups."
+    )
+    metric = "log-likelihood"
+
+    k: Annotated[int, Field(ge=1, le=_MOST_COMPONENTS)] | None = parameter(
+        None, "Number of Gaussians", title="Components (k)", slider=(1, 50)
+    )
+    covariance: Covariance = parameter(
+        "full", "Any ellipsoid (full), one along the axes (diagonal), or a ball", title="Shape"
+    )
+    centers: Positions | None = parameter(
+        None, "Centres to start from, instead of those of k-means", title="Centres"
+    )
+    max_iter: Count = parameter(
+        100, "Stop after this many iterations", title="Iteration limit", advanced=True
+    )
+    tol: Tolerance = parameter(
+        1e-3,
+        "Stop when the log-likelihood per point changes by less than this",
+        title="Tolerance",
+        advanced=True,
+    )
+    regularization: Annotated[float, Field(ge=1e-15, le=1)] = parameter(
+        1e-6,
+        "Share of the cloud's variance that is added to each component's, so that none collapses",
+        title="Regularisation",
+        advanced=True,
+    )
+    seed: Seed = parameter(0, "Another seed gives another k-means start", advanced=True)
+
+    @model_validator(mode="after")
+    def _check_centers(self) -> Self:
+        given = len(self.centers or ())
+        if given and self.k not in (None, given):
+            raise ParameterError("centers", f"{given} are given, but k is {self.k}")
+        if given > _MOST_COMPONENTS:
+            raise ParameterError("centers", f"{given} are given; the most is {_MOST_COMPONENTS}")
+        return self
+
+    def resolved(self, points: Points, work: Work) -> Self:
+        if self.k is not None:
+            return self
+        if self.centers:
+            return self.replace(k=len(self.centers))
+        scores = bic_at_each(_AUTOMATIC_SIZES, points, self.covariance, self.regularization, work)
+        return self.replace(k=_AUTOMATIC_SIZES[int(scores.argmin())])
+
+    def guides(self, points: Points, work: Work) -> Iterator[Guide]:
+        sizes = [k for k in _PLOTTED_SIZES if k <= len(points)]
+        scores = bic_at_each(sizes, points, self.covariance, self.regularization, work)
+        source = f", on a sample of {SAMPLE:,} points" if len(points) > SAMPLE else ""
+        yield Guide(
+            "Bayesian information criterion",
+            f"Choose its lowest point, or where it flattens: it weighs fit against k{source}.",
+            "k",
+            np.array(sizes, np.float64),
+            {"BIC": scores},
+        )
+
+    def steps(self, points: Points, work: Work) -> Iterator[Step]:
+        assert self.k is not None
+        fitter = Fitter(points, self.covariance, self.regularization, work)
+        start = np.array(self.centers) if self.centers else fitter.k_means(self.k, self.seed, work)
+        nearest = Mixture.of_nearest(fitter.setting, start)
+        source = "the given centres" if self.centers else "k-means"
+        yield Step(
+            f"Start from {source}: each point belongs wholly to the nearest of "
+            f"{counted(len(start), 'centre')}, and a Gaussian is fitted to each group.",
+            partial(_likeliest, fitter, nearest),
+            centers=nearest.centers,
+        )
+
+        previous, ending = -math.inf, ""
+        for number, latest in enumerate(fitter.rounds(nearest, work), start=1):
+            if ending:
+                yield self._result(ending, fitter, latest, len(points))
+                return
+            expectation = self._expectation(
+                f"Iteration {number}, E step: each point is shared among the Gaussians by how "
+                "likely each makes it. Pale points are in doubt.",
+                fitter,
+                latest,
+            )
+            yield expectation
+            yield Step(
+                f"Iteration {number}, M step: each Gaussian takes the mean and spread of its "
+                "shares of the points. Outlines are at two standard deviations.",
+                expectation.labelling,
+                centers=latest.refitted.centers,
+                lines=partial(outlines, latest.refitted),
+            )
+
+            change, previous = abs(latest.log_likelihood - previous), latest.log_likelihood
+            work.report(max(work.progress, number / self.max_iter, _progress(change, self.tol)))
+            if change < self.tol:
+                ending = f"Settled after {counted(number, 'iteration')}"
+            elif number == self.max_iter:
+                ending = f"Stopped at the limit of {counted(number, 'iteration')}"
+
+    def _expectation(self, caption: str, fitter: Fitter, latest: Round) -> Step:
+        mixture = latest.mixture
+        return Step(
+            caption,
+            partial(_likeliest, fitter, mixture),
+            {self.metric: latest.log_likelihood},
+            mixture.centers,
+            partial(outlines, mixture),
+            highlight=partial(_doubt, fitter, mixture),
+            nbytes=mixture.nbytes,
+        )
+
+    def _result(self, ending: str, fitter: Fitter, latest: Round, count: int) -> Step:
+        mixture = latest.mixture
+        step = self._expectation(
+            f"{ending}: each point takes its likeliest Gaussian. "
+            "Outlines are at two standard deviations.",
+            fitter,
+            latest,
+        )
+        return replace(
+            step,
+            metrics={**step.metrics, "BIC": mixture.bic(latest.log_likelihood, count)},
+            highlight_meaning="uncertain points",
+            fields=partial(_fields, fitter, mixture),
+            predict=mixture.predict,
+        )
+
+
+def _likeliest(fitter: Fitter, mixture: Mixture, work: Work) -> Labels:
+    return fitter.memberships(mixture, work).ids
+
+
+def _doubt(fitter: Fitter, mixture: Mixture, work: Work) -> Floats:
+    return 1 - fitter.memberships(mixture, work).probabilities
+
+
+def _fields(fitter: Fitter, mixture: Mixture, work: Work) -> Mapping[str, Floats]:
+    return {"probability": fitter.memberships(mixture, work).probabilities}
+
+
+def _progress(change: float, tolerance: float) -> float:
+    """Changes start at about 1, and shrink roughly geometrically."""
+    return math.log(change) / math.log(tolerance) if 0 < tolerance < change < 1 else 0.0

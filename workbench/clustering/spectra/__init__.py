@@ -1,0 +1,1 @@
+"""The parts of spectral clustering: graphs, their Laplacians, and the eigenvectors of those."""
