@@ -1,3 +1,142 @@
+import gc
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QEvent, QMimeData, QPoint, QPointF, QSettings, Qt, QThread, QTimer, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage
+from PySide6.QtWidgets import QApplication, QFileDialog
+
+from workbench.gui.launch import prepare_application
 from workbench.gui.view import request_opengl
+from workbench.gui.window import MainWindow
 
 request_opengl()
+
+LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+LONG_ENOUGH_TO_COMPILE = 180_000
+
+
+class User:
+    """Works a window with the mouse and the keys, and looks at it."""
+
+    def __init__(self, qtbot, settings_file):
+        self.qtbot = qtbot
+        self.window = MainWindow(QSettings(str(settings_file), QSettings.Format.IniFormat))
+        self.window.setWindowState(Qt.WindowState.WindowNoState)
+        with qtbot.waitExposed(self.window):
+            self.window.show()
+        self.window.activateWindow()
+        qtbot.waitUntil(self.window.isActiveWindow)
+        self.runner, self.panel = self.window.runner, self.window.session.panel
+
+    @property
+    def result(self):
+        self.wait()
+        return self.runner.shown.finished.result
+
+    @property
+    def banner(self):
+        return self.window.banner.message.text() if self.window.banner.isVisible() else ""
+
+    def wait(self, until=None):
+        self.qtbot.waitUntil(
+            until or (lambda: self.window.is_settled), timeout=LONG_ENOUGH_TO_COMPILE
+        )
+
+    def wait_for_plots(self):
+        self.wait(lambda: self.window.is_settled and not self.window.session.advisor.is_busy)
+
+    def drop(self, *paths, wait=True):
+        data = QMimeData()
+        data.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
+        rest = Qt.DropAction.CopyAction | Qt.DropAction.MoveAction, data, LEFT, PLAIN
+        for event in (
+            QDragEnterEvent(QPointF(600, 300), *rest),
+            QDropEvent(QPointF(600, 300), *rest),
+        ):
+            QApplication.sendEvent(self.window.windowHandle(), event)
+            assert event.isAccepted()
+        assert event.dropAction() == Qt.DropAction.CopyAction
+        if wait:
+            self.wait()
+
+    def choose(self, kind):
+        self.panel.chooser.setCurrentText(kind.title)
+
+    def control(self, name):
+        return self.panel.form.controls[name]
+
+    def type(self, name, text):
+        box = self.control(name).box
+        box.selectAll()
+        self.qtbot.keyClicks(box, text)
+        self.qtbot.keyClick(box, Qt.Key.Key_Return)
+
+    def press(self, key, modifier=PLAIN):
+        self.qtbot.keyClick(self.window.view, key, modifier)
+
+    def click(self, widget, place=None, button=LEFT, modifier=PLAIN):
+        self.qtbot.mouseClick(widget, button, modifier, place or widget.rect().center())
+
+    def drag(self, widget, *places, on_the_way=lambda: None):
+        self.qtbot.mousePress(widget, LEFT, PLAIN, places[0])
+        for place in places[1:]:
+            self.qtbot.mouseMove(widget, place)
+            on_the_way()
+        self.qtbot.mouseRelease(widget, LEFT, PLAIN, places[-1])
+
+    def export(self, path):
+        """Through the real dialog."""
+
+        def fill_in():
+            dialog = QApplication.activeModalWidget()
+            assert isinstance(dialog, QFileDialog)
+            name = dialog.focusWidget()
+            name.setText(str(path))
+            self.qtbot.keyClick(name, Qt.Key.Key_Return)
+
+        QTimer.singleShot(0, fill_in)
+        self.window.files.export_action.trigger()
+        self.wait()
+
+    def look(self):
+        """The view's pixels, as (height, width, 3)."""
+        self.wait()
+        image = self.window.view.grabFramebuffer().convertToFormat(QImage.Format.Format_RGBX8888)
+        return np.array(image.bits()).reshape(image.height(), -1, 4)[..., :3]
+
+    def place_of(self, position):
+        return QPoint(*self.window.view.camera.project(np.asarray(position)).astype(int).tolist())
+
+    def colors_at(self, positions):
+        x, y = self.window.view.camera.project(positions).astype(int).T
+        return self.look()[y, x]
+
+
+@pytest.fixture(scope="session")
+def application(qapp):
+    prepare_application(qapp)
+    yield qapp
+    gc.enable()
+
+
+@pytest.fixture
+def new_user(application, qtbot, tmp_path):
+    users = []
+
+    def arrive():
+        users.append(User(qtbot, tmp_path / "settings.ini"))
+        return users[-1]
+
+    yield arrive
+    for each in users:
+        each.window.close()
+        assert not any(thread.isRunning() for thread in each.window.findChildren(QThread))
+        each.window.deleteLater()
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    gc.collect()
+
+
+@pytest.fixture
+def user(new_user):
+    return new_user()

@@ -7,7 +7,14 @@ from typing import TypeVar, cast
 
 from PySide6.QtCore import QByteArray, QProcess, QSettings, QSize, Qt
 from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDragLeaveEvent, QDropEvent
-from PySide6.QtWidgets import QDockWidget, QMainWindow, QScrollArea, QStackedWidget, QWidget
+from PySide6.QtWidgets import (
+    QDockWidget,
+    QGridLayout,
+    QMainWindow,
+    QScrollArea,
+    QStackedWidget,
+    QWidget,
+)
 
 from workbench.document import warm_up
 from workbench.gui.actions import action
@@ -22,7 +29,7 @@ from workbench.gui.panels.toolbar import Toolbar
 from workbench.gui.panels.welcome import Welcome
 from workbench.gui.runner import Runner
 from workbench.gui.session import Session
-from workbench.gui.theme import COLORS
+from workbench.gui.theme import COLORS, label
 from workbench.gui.view import CloudView
 
 T = TypeVar("T")
@@ -52,6 +59,14 @@ class MainWindow(QMainWindow):
         self._fill_menus()
         self._restore()
         self.setAcceptDrops(True)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether all that was asked for is done and on the screen, the plots apart."""
+        files, runner = self.files, self.runner
+        if files.opener.is_busy or files.exporter.is_busy or runner.is_running or runner.is_drawing:
+            return False
+        return files.current is None or self.view.is_settled
 
     def open(self, paths: Sequence[Path]) -> None:
         self.files.open(paths)
@@ -93,16 +108,17 @@ class MainWindow(QMainWindow):
 
     def _lay_out(self) -> None:
         stage, middle, self._pages = QWidget(), QWidget(), QStackedWidget()
-        for parent, upper, lower in (
-            (stage, self.view, self.timeline),
-            (middle, self.banner, self._pages),
-        ):
-            rows = column(parent)
-            rows.setSpacing(0)
-            rows.addWidget(upper, int(upper is self.view))
-            rows.addWidget(lower, int(lower is self._pages))
+        rows = column(stage)
+        rows.setSpacing(0)
+        rows.addWidget(self.view, 1)
+        rows.addWidget(self.timeline)
         self._pages.addWidget(self.welcome)
         self._pages.addWidget(stage)
+        # The banner lies over the view, which would jump if it had to make room.
+        layers = QGridLayout(middle)
+        layers.setContentsMargins(0, 0, 0, 0)
+        layers.addWidget(self._pages, 0, 0)
+        layers.addWidget(self.banner, 0, 0, Qt.AlignmentFlag.AlignTop)
         self.setCentralWidget(middle)
         self.addToolBar(self.toolbar)
         self.setStatusBar(self.status)
@@ -120,6 +136,9 @@ class MainWindow(QMainWindow):
         dock.setObjectName(title)
         dock.hide()
         dock.setWidget(content)
+        heading = label(title, "heading")
+        heading.setContentsMargins(14, 8, 14, 4)
+        dock.setTitleBarWidget(heading)
         dock.setFeatures(
             QDockWidget.DockWidgetFeature.DockWidgetMovable
             | QDockWidget.DockWidgetFeature.DockWidgetClosable

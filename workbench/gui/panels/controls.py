@@ -94,7 +94,7 @@ class ChoiceControl(Control):
         super().__init__(spec)
         self._values = [None, *spec.choices] if spec.optional else list(spec.choices)
         self.chooser = Chooser()
-        self.chooser.addItems(["auto" if each is None else str(each) for each in self._values])
+        self.chooser.addItems([_worded(each) for each in self._values])
         self.chooser.setMinimumWidth(self.fontMetrics().horizontalAdvance("0") * 17)
         self.chooser.activated.connect(lambda index: self.edited.emit(self._values[index]))
         self.first_row.addWidget(self.chooser)
@@ -145,6 +145,11 @@ class PositionsControl(Control):
             f"The run starts from {counted(len(given or ()), 'disc')} in the view. Drag one to "
             "move it, right-click to remove it, or Ctrl+click to add one."
         )
+
+
+def _worded(choice: object) -> str:
+    text = "auto" if choice is None else str(choice)
+    return text if text.startswith("k-") else text.capitalize()
 
 
 def control_for(spec: ParameterSpec) -> Control:

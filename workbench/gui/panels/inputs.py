@@ -13,6 +13,8 @@ from workbench.core.wording import rounded
 
 HANDLE_WIDTH = 14
 
+_ONE_DECADE = np.r_[1:2:0.05, 2:5:0.1, 5:10:0.2]
+
 
 class NumberBox(QDoubleSpinBox):
     """Takes 0.5, 0,5 and 5e-1, and shows no more digits than there are."""
@@ -104,10 +106,14 @@ class ScaleSlider(Slider):
         self.valueChanged.connect(lambda index: self.chosen.emit(self.stops[index]))
 
     def set_scale(self, least: float, most: float, is_whole: bool) -> None:
-        """A range over more than one power of ten is logarithmic."""
-        spaced = np.geomspace if 0 < 10 * least < most else np.linspace
-        values = spaced(least, most, 80 if is_whole else 200)
-        stops = np.unique(np.round(values) if is_whole else [rounded(each, 2) for each in values])
+        """The scale is logarithmic, unless it reaches down to 0."""
+        if least > 0:
+            powers = np.arange(math.floor(math.log10(least)), math.floor(math.log10(most)) + 1)
+            values = np.outer(10.0**powers, _ONE_DECADE).ravel()
+        else:
+            values = np.linspace(least, most, 101)
+        stops = np.unique(np.round(values) if is_whole else [rounded(each) for each in values])
+        stops = stops[(least <= stops) & (stops <= most)]
         if not np.array_equal(stops, self.stops):
             self.stops = stops
             self.blockSignals(True)

@@ -21,7 +21,7 @@ class _Axis(pg.AxisItem):  # type: ignore[misc]
     is_whole = False
 
     def tickValues(self, low: float, high: float, size: float) -> list[tuple[float, list[float]]]:
-        room = max(2, int(size / (44 if self.orientation == "bottom" else 20)))
+        room = max(3, int(size / (40 if self.orientation == "bottom" else 18)))
         if not self.is_logarithmic:
             rough = max((high - low) / room, 1 if self.is_whole else 1e-300)
             power = 10.0 ** math.floor(math.log10(rough))

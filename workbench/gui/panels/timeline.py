@@ -87,7 +87,7 @@ class Timeline(QWidget):
         grid.setColumnStretch(0, 5)
         grid.setColumnStretch(1, 2)
         self.plot.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        self.setFixedHeight(7 * self.fontMetrics().height() + 8)
+        self.setFixedHeight(8 * self.fontMetrics().height() + 4)
 
     def _toggle(self) -> None:
         runner = self._runner

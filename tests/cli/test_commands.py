@@ -1,0 +1,155 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from plyfile import PlyData
+
+import workbench as wb
+from tests.clouds import UTM, blobs
+from workbench.cli.main import run
+from workbench.core.resources import SAMPLE_CLOUDS
+
+
+@pytest.fixture
+def workbench(capsys, tmp_path, monkeypatch):
+    """Runs a command line in a folder that holds scan.ply; gives its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    xyz = np.insert(blobs()[0] + UTM, 5, np.nan, axis=0)
+    wb.write("scan.ply", wb.PointCloud(xyz, attributes={"intensity": np.arange(601, dtype="u2")}))
+
+    def call(line):
+        try:
+            status = run(line.split(), "1.2", lambda paths: print(*paths) or 0)
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return call
+
+
+def test_cluster_writes_what_python_finds(workbench):
+    status, output, errors = workbench(
+        "cluster dbscan scan.ply --eps 0.4 --min-samples 5 -o out.ply"
+    )
+    cloud = wb.read("scan.ply")
+    result, rows = (
+        wb.cluster(cloud, wb.DBSCAN(eps=0.4, min_samples=5)),
+        PlyData.read("out.ply")["vertex"],
+    )
+    assert (status, errors) == (0, "")
+    assert output.startswith(f"601 points, 4 clusters, {result.noise_count} noise")
+    assert output.endswith("DBSCAN with --eps 0.4 --min-samples 5\nWrote out.ply\n")
+    assert np.array_equal(rows["scalar_cluster"], result.labels)
+    assert np.array_equal(rows["y"], cloud.xyz[:, 1], equal_nan=True)
+    assert np.array_equal(rows["green"], result.colors[:, 1])
+
+
+@pytest.mark.parametrize("kind", wb.ALGORITHMS, ids=lambda kind: kind.command)
+def test_every_algorithm_has_its_flags_and_reports_values_that_repeat_the_run(workbench, kind):
+    _, usage, _ = workbench(f"cluster {kind.command} --help")
+    assert all(f"--{name.replace('_', '-')}" in usage for name in kind.model_fields)
+    expected = wb.cluster(wb.read("scan.ply"), kind())
+    facts = json.loads(workbench(f"cluster {kind.command} scan.ply --json")[1])
+    assert kind(**facts["parameters"]) == expected.algorithm
+    assert (facts["clusters"], facts["left_out"]) == (expected.cluster_count, 1)
+    flags = workbench(f"cluster {kind.command} scan.ply")[1].splitlines()[1].split(" with ")[1]
+    assert workbench(f"cluster {kind.command} scan.ply {flags} -o again.csv")[0] == 0
+    assert np.array_equal(wb.read("again.csv").attributes["cluster"], expected.labels)
+
+
+def test_centres_and_features_as_flags(workbench):
+    flags = "--centers=-1,0,0;596648,5243620,310 --features XY,intensity=2"
+    facts = json.loads(workbench(f"cluster kmeans scan.ply --json {flags}")[1])
+    assert facts["parameters"]["centers"] == [[-1, 0, 0], UTM.tolist()]
+    assert facts["features"] == {"xy": 1, "intensity": 2}
+
+
+def test_info(workbench):
+    facts, xyz = json.loads(workbench("info scan.ply --json")[1]), blobs()[0] + UTM
+    assert (facts["points"], facts["finite_points"]) == (601, 600)
+    assert [facts["min"], facts["max"]] == [xyz.min(0).tolist(), xyz.max(0).tolist()]
+    assert "Points   601 (1 not finite)\n" in workbench("info scan.ply")[1]
+    workbench("cluster kmeans scan.ply -o out.ply")
+    assert "Stored   4 clusters, 0 noise, 1 left out" in workbench("info out.ply")[1]
+
+
+def test_convert(workbench):
+    assert workbench("convert scan.ply scan.pcd --ascii") == (
+        0,
+        "Wrote 601 points to scan.pcd\n",
+        "",
+    )
+    assert np.array_equal(wb.read("scan.pcd").xyz, wb.read("scan.ply").xyz, equal_nan=True)
+
+
+def test_an_existing_file_is_replaced_only_with_force_and_never_if_it_is_the_input(
+    workbench, tmp_path
+):
+    scan, out = tmp_path / "scan.ply", tmp_path / "out.ply"
+    before = scan.read_bytes()
+    out.write_text("precious")
+    (tmp_path / "link.ply").symlink_to(scan)
+    assert workbench("cluster dbscan scan.ply -o out.ply") == (
+        1,
+        "",
+        "workbench: out.ply exists; add --force to replace it\n",
+    )
+    assert out.read_text() == "precious"
+    assert "is the input" in workbench("cluster dbscan scan.ply -o link.ply --force")[2]
+    assert scan.read_bytes() == before
+    assert workbench("cluster dbscan scan.ply -o out.ply --force")[0] == 0
+    assert len(wb.read(out)) == 601
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "cause"),
+    [
+        ("cluster dbscan scan.ply --eps -1", 2, "--eps: should be greater than 0"),
+        (
+            "cluster dbscan scan.ply --min-samples many",
+            2,
+            "--min-samples: should be a valid integer",
+        ),
+        ("cluster kmeans scan.ply --init best", 2, "--init: should be 'k-means++'"),
+        ("cluster kmeans scan.ply --centers 1,2", 2, "--centers: each needs 3 coordinates"),
+        ("cluster dbscan scan.ply --k 3", 2, "unrecognized arguments: --k"),
+        ("cluster dbscan scan.ply --features xy=0", 2, "the weight of xy should be above 0"),
+        ("cluster dbscan scan.ply --features lab", 1, "no feature 'lab'; it has xyz, xy"),
+        ("cluster optics scan.ply", 2, "invalid choice"),
+        ("cluster", 2, "ALGORITHM"),
+        ("clutser dbscan scan.ply", 2, "did you mean cluster?"),
+        ("gone.ply", 1, "there is no file gone.ply"),
+        ("info gone.ply", 1, "gone.ply"),
+        ("cluster dbscan scan.ply -o nowhere/out.ply", 1, "there is no folder nowhere"),
+        ("cluster dbscan scan.ply -o out.doc", 1, "suffix"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_its_status(workbench, line, status, cause):
+    found, output, errors = workbench(line)
+    assert (found, output, errors.count("\n")) == (status, "", 1)
+    assert cause in errors
+
+
+def test_files_alone_open_the_window(workbench):
+    assert workbench("scan.ply .") == (0, "scan.ply .\n", "")
+
+
+@pytest.mark.parametrize(
+    ("words", "unwanted"),
+    [
+        (["--help"], {"numba", "PySide6", "scipy"}),
+        (["info", SAMPLE_CLOUDS / "moons.csv"], {"numba", "PySide6", "scipy"}),
+        (["cluster", "dbscan", SAMPLE_CLOUDS / "moons.csv"], {"PySide6", "open3d"}),
+    ],
+)
+def test_a_command_loads_only_what_it_needs(words, unwanted):
+    command = [sys.executable, "-X", "importtime", "-m", "workbench", *words]
+    ended = subprocess.run(
+        command, capture_output=True, text=True, check=True, env=os.environ | {"DISPLAY": ""}
+    )
+    loaded = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
+    assert "numpy" in loaded
+    assert not loaded & unwanted

@@ -1,0 +1,122 @@
+import shutil
+
+import numpy as np
+from PIL import Image
+from PySide6.QtCore import Qt
+
+import workbench as wb
+from tests.clouds import UTM, blobs
+from workbench.core.resources import SAMPLE_CLOUDS
+from workbench.gui.dialogs.reading import ReadDialog
+
+MOONS = SAMPLE_CLOUDS / "moons.csv"
+
+
+def test_the_empty_window_offers_the_samples(user):
+    welcome = user.window.welcome
+    assert welcome.isVisible()
+    assert not user.window.files.export_action.isEnabled()
+    blank = welcome.cards[3].grab().toImage()
+    welcome.draw_samples()
+    user.wait(lambda: welcome.cards[3].grab().toImage() != blank)
+    user.click(welcome.cards[3])
+    assert (user.result.cluster_count, user.window.windowTitle()) == (2, "moons.csv")
+    assert not welcome.isVisible()
+
+
+def test_a_broken_file_gives_one_line_and_changes_nothing(user, tmp_path):
+    user.drop(MOONS)
+    before, result = user.look(), user.result
+    broken = tmp_path / "<b>cut.ply"
+    broken.write_bytes((SAMPLE_CLOUDS / "rings.ply").read_bytes()[:5000])
+    user.drop(broken)
+    assert user.banner.startswith("Cannot read <b>cut.ply: the file is cut off")
+    assert user.window.banner.message.textFormat() == Qt.TextFormat.PlainText
+    assert user.result is result
+    assert np.array_equal(user.look(), before)
+
+
+def test_recent_files_and_the_layout_are_remembered(new_user, tmp_path):
+    first, copy = new_user(), shutil.copy(MOONS, tmp_path / "R&D.csv")
+    first.drop(copy)
+    first.window.resize(1200, 700)
+    first.window.docks[1].toggleViewAction().trigger()
+    first.window.toolbar.point_size.setValue(3)
+    first.window.close()
+    second = new_user()
+    entry = second.window.files.recent.actions()[0]
+    assert entry.text().startswith("R&&D.csv")
+    entry.trigger()
+    assert second.result.cluster_count == 2
+    assert second.window.size().toTuple() == (1200, 700)
+    assert [dock.isVisible() for dock in second.window.docks] == [True, False]
+    assert second.window.toolbar.point_size.value() == 3
+
+
+def test_an_export_reopens_with_its_clusters_and_is_not_overwritten(user, tmp_path):
+    user.drop(MOONS)
+    user.type("eps", "0.04")
+    shown, counts = user.look(), user.runner.shown.finished.summary
+    user.export(tmp_path / "out.ply")
+    user.drop(tmp_path / "out.ply")
+    assert np.array_equal(user.look(), shown)
+    assert user.window.status.summary.text().split("   ·   ") == counts
+    saved = (tmp_path / "out.ply").read_bytes()
+    user.click(user.window.banner.cure_button)
+    assert user.result.cluster_count == 2
+    user.window.files.export(tmp_path / "out.ply")
+    user.wait()
+    assert user.banner == "out.ply is the open file; choose another name for the export"
+    assert (tmp_path / "out.ply").read_bytes() == saved
+
+
+def test_files_dropped_together_are_one_cloud(user):
+    user.drop(MOONS, SAMPLE_CLOUDS / "blobs.csv")
+    assert np.bincount(user.result.cloud.attributes["source"]).tolist() == [1500, 1500]
+
+
+def test_a_folder_is_stepped_through_with_the_settings_kept(user, tmp_path):
+    (folder := tmp_path / "drive").mkdir()
+    for number, groups in (1, 2), (10, 3):
+        wb.write(folder / f"{number}.ply", blobs(groups=groups)[0])
+    (folder / "2.ply").write_text("ply")
+    user.drop(folder)
+    user.type("eps", "0.9")
+    assert user.result.cluster_count == 2
+    user.press(Qt.Key.Key_PageDown)
+    user.wait()
+    assert user.banner.startswith("Cannot read 2.ply")
+    user.press(Qt.Key.Key_PageDown)
+    assert (user.result.cluster_count, user.result.algorithm.eps, user.banner) == (3, 0.9, "")
+
+
+def test_ambiguous_columns_are_assigned_in_a_preview(user, tmp_path):
+    xyz = np.round(blobs()[0] + UTM, 3)
+    np.savetxt(tmp_path / "pnez.txt", np.column_stack([np.arange(600), xyz[:, [1, 0, 2]]]), "%.12g")
+    user.drop(tmp_path / "pnez.txt")
+    dialog = user.window.findChild(ReadDialog)
+    for chooser, name in zip(dialog.choosers, ["id", "y", "x", "z"], strict=True):
+        chooser.setCurrentText(name)
+    dialog.accept()
+    assert np.array_equal(user.result.cloud.xyz, xyz)
+
+
+def test_the_floats_per_point_of_a_sweep_are_shown_and_can_be_changed(user, tmp_path):
+    np.column_stack([blobs()[0], np.full(600, 0.5)]).astype("<f4").tofile(tmp_path / "sweep.bin")
+    user.drop(tmp_path / "sweep.bin")
+    chooser = user.window.toolbar.floats
+    assert (chooser.currentText(), user.control("eps").box.suffix()) == ("4 floats per point", " m")
+    chooser.activated.emit(chooser.findData(5))
+    assert (len(user.result.labels), chooser.currentText()) == (480, "5 floats per point")
+
+
+def test_a_picture_is_clustered_by_colour_and_exported_as_one(user, tmp_path):
+    is_red = np.indices((40, 60)).sum(axis=0) // 10 % 2 == 0
+    pixels = np.where(is_red[..., None], [200, 30, 30], [30, 60, 200])
+    noise = np.random.default_rng(0).integers(-9, 9, pixels.shape)
+    Image.fromarray((pixels + noise).astype(np.uint8)).save(tmp_path / "stripes.png")
+    user.choose(wb.KMeans)
+    user.drop(tmp_path / "stripes.png")
+    user.export(tmp_path / "segments")
+    segments = np.array(Image.open(tmp_path / "segments.png").convert("RGB"))
+    assert np.array_equal((segments == segments[0, 0]).all(axis=2), is_red)
