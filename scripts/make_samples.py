@@ -129,7 +129,7 @@ def _save(path: Path, cloud: PointCloud) -> None:
         return
     # The program's own writer adds a z column, and these stand for 2D files from elsewhere.
     table = np.column_stack([cloud.xyz[:, :2], cloud.attributes["label"]])
-    with formats.replacing(path) as file:
+    with formats.saving(path) as file:
         np.savetxt(file, table, fmt="%.4f,%.4f,%d", header="x,y,label", comments="")
 
 

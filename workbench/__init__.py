@@ -7,21 +7,29 @@ result = wb.cluster(cloud, wb.DBSCAN(eps=0.5, min_samples=10))
 wb.write("objects.ply", cloud, result)
 """
 
-from workbench.api import cluster, read, steps, write
+from workbench.api import cluster, read, run, steps, write
 from workbench.clustering import ALGORITHMS
 from workbench.clustering.algorithm import Algorithm
+from workbench.clustering.bisecting import BisectingKMeans
 from workbench.clustering.dbscan import DBSCAN
 from workbench.clustering.euclidean import Euclidean
 from workbench.clustering.gmm import GaussianMixture
 from workbench.clustering.hdbscan import HDBSCAN
 from workbench.clustering.kmeans import KMeans
+from workbench.clustering.kmedoids import KMedoids
 from workbench.clustering.meanshift import MeanShift
 from workbench.clustering.spectral import Spectral
+from workbench.clustering.split_merge import SplitMerge
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
+from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.recipe_file import load_recipe, save_recipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep as Step
+from workbench.prepare import STAGES
+from workbench.prepare.crop import Crop
+from workbench.prepare.sizes import SizeLimits
 
 __version__ = "0.1.0"
 
@@ -32,18 +40,28 @@ __all__ = [
     "HDBSCAN",
     "LEFT_OUT",
     "NOISE",
+    "STAGES",
     "Algorithm",
+    "BisectingKMeans",
+    "Crop",
     "Euclidean",
     "GaussianMixture",
     "KMeans",
+    "KMedoids",
     "MeanShift",
     "PointCloud",
+    "Recipe",
     "Result",
+    "SizeLimits",
     "Spectral",
+    "SplitMerge",
     "Step",
     "WorkbenchError",
     "cluster",
+    "load_recipe",
     "read",
+    "run",
+    "save_recipe",
     "steps",
     "write",
 ]

@@ -12,6 +12,8 @@ from workbench.core.work import Work
 from workbench.pipeline.features import Features
 from workbench.pipeline.inputs import FURTHER_COLUMNS, CloudLike, as_cloud, is_wide_array
 from workbench.pipeline.pipeline import Pipeline
+from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.recipe_file import load_recipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
 
@@ -27,16 +29,27 @@ def read(path: AnyPath | Iterable[AnyPath], **options: Any) -> PointCloud:
 
 
 def cluster(cloud: CloudLike, algorithm: Algorithm, features: Features = None) -> Result:
-    """Run an algorithm, such as `DBSCAN(eps=0.5)`, to its end.
+    """Run an algorithm, such as `DBSCAN(eps=0.5)`, to its end, with no stage before or after it.
 
     `features` chooses other columns than the position, as in "xy,intensity=5".
     """
-    return _pipeline(cloud, algorithm, features).result(algorithm, Work())
+    return run(cloud, _plain_recipe(cloud, algorithm, features))
 
 
-def steps(cloud: CloudLike, algorithm: Algorithm, features: Features = None) -> Iterator[RunStep]:
-    """Run an algorithm one step at a time. The last step's labels are the result's."""
-    return _pipeline(cloud, algorithm, features).steps(algorithm, Work())
+def run(cloud: CloudLike, recipe: Recipe | AnyPath) -> Result:
+    """Run a recipe: the name of a preset such as "driving", a TOML file, or a `Recipe`."""
+    return Pipeline(as_cloud(cloud)).result(_as_recipe(recipe), Work())
+
+
+def steps(
+    cloud: CloudLike, plan: Algorithm | Recipe | AnyPath, features: Features = None
+) -> Iterator[RunStep]:
+    """Run an algorithm or a recipe one step at a time. The last step's labels are the result's."""
+    if isinstance(plan, Algorithm):
+        plan = _plain_recipe(cloud, plan, features)
+    elif features is not None:
+        raise ParameterError("features", "a recipe names its own")
+    return Pipeline(as_cloud(cloud)).steps(_as_recipe(plan), Work())
 
 
 def write(path: AnyPath, cloud: CloudLike, result: Result | None = None, **options: Any) -> None:
@@ -50,9 +63,13 @@ def write(path: AnyPath, cloud: CloudLike, result: Result | None = None, **optio
     formats.write(path, as_cloud(cloud), result.painted() if result else None, **options)
 
 
-def _pipeline(cloud: CloudLike, algorithm: Algorithm, features: Features) -> Pipeline:
-    if not isinstance(algorithm, Algorithm):
-        raise ParameterError("algorithm", f"should be one such as wb.DBSCAN(), not {algorithm!r}")
+def _plain_recipe(cloud: CloudLike, algorithm: Algorithm, features: Features) -> Recipe:
     if features is None and is_wide_array(cloud):
         features = {"xyz": 1, FURTHER_COLUMNS: 1}
-    return Pipeline(as_cloud(cloud), features)
+    return Recipe(algorithm, features=features)
+
+
+def _as_recipe(recipe: Recipe | AnyPath) -> Recipe:
+    if isinstance(recipe, str | PathLike):
+        return load_recipe(recipe)
+    return recipe if isinstance(recipe, Recipe) else Recipe(recipe)

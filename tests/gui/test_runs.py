@@ -57,7 +57,7 @@ def test_a_cancelled_run_says_so_and_is_never_exported(user, gate, tmp_path):
 def test_an_export_in_the_middle_of_a_run_waits_for_the_latest_result(user, gate, tmp_path):
     user.window.files.export(tmp_path / "out.csv")
     user.type("eps", "0,05")
-    user.wait(lambda: user.runner.shown.algorithm.eps == 0.05)
+    user.wait(lambda: user.runner.shown.recipe.algorithm.eps == 0.05)
     assert not (tmp_path / "out.csv").exists()
     gate.set()
     user.wait()

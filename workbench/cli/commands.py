@@ -16,8 +16,9 @@ from workbench.core.parameters import Kind
 from workbench.core.wording import counted, duration
 from workbench.pipeline.features import parse_features
 from workbench.pipeline.pipeline import Pipeline
-from workbench.pipeline.prepared import finite_rows
+from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result, summary
+from workbench.prepare.selection import finite_rows
 
 
 def info(arguments: Namespace) -> None:
@@ -64,7 +65,7 @@ def cluster(arguments: Namespace) -> None:
     cloud = _read(arguments)
     with shown_work("Clustering") as work:
         started = time.perf_counter()
-        result = Pipeline(cloud, features).result(algorithm, work)
+        result = Pipeline(cloud).result(Recipe(algorithm, features=features), work)
         seconds = time.perf_counter() - started
     written = arguments.output and _write(arguments, cloud, result.painted())
     if arguments.json:

@@ -21,6 +21,8 @@ class Algorithm(Parameters):
     """One sentence on when to use it."""
     metric: ClassVar[str]
     """The key in `Step.metrics` that shows how the run is getting on."""
+    needs_positions: ClassVar[bool] = False
+    """Whether it makes sense only on x, y and z as they are."""
 
     def resolved(self, points: Points, work: Work) -> Self:
         """A copy in which the automatic parameters have values that suit these points."""

@@ -80,6 +80,19 @@ class PointCloud:
     def is_picture(self) -> bool:
         return self.source.grid is not None and self.colors is not None and not self.xyz[:, 2].any()
 
+    def field(self, name: str) -> AnyArray:
+        """An attribute, by its name in any letter case."""
+        spellings = [each for each in self.attributes if each.casefold() == name.casefold()]
+        if not spellings:
+            known = ", ".join(self.attributes) or "none"
+            raise WorkbenchError(f"the cloud has no field {name!r}; it has {known}")
+        return self.attributes[name if name in spellings else spellings[0]]
+
+    def with_attributes(self, more: Mapping[str, AnyArray]) -> "PointCloud":
+        cloud = replace(self, attributes={**self.attributes, **more})
+        vars(cloud)["positions"] = self.positions
+        return cloud
+
     def take(self, rows: AnyArray) -> "PointCloud":
         """The cloud of the rows that an index array or a mask picks."""
         return PointCloud(

@@ -28,13 +28,14 @@ def parameter(
     slider: tuple[float, float] | None = None,
     advanced: bool = False,
     only_if: Mapping[str, tuple[object, ...]] | None = None,
+    unset: str = "Auto",
 ) -> Any:
-    """Declare a field of a `Parameters` model. A default of None means automatic.
+    """Declare a field of a `Parameters` model. `unset` is the word for a value of None.
 
     `slider` is the range worth dragging through; lengths take theirs from the cloud. `advanced`
     folds the control away. `only_if` names the values of other fields with which this one matters.
     """
-    hints = {"slider": slider, "advanced": advanced, "only_if": only_if or {}}
+    hints = {"slider": slider, "advanced": advanced, "only_if": only_if or {}, "unset": unset}
     return Field(default, title=title, description=help, json_schema_extra=dict(hints))  # type: ignore[arg-type]
 
 
@@ -58,13 +59,22 @@ class ParameterSpec:
     kind: Kind
     default: Any
     optional: bool
-    """Whether None, which stands for automatic, is allowed."""
+    """Whether None is allowed."""
+    unset: str
     minimum: float | None
     maximum: float | None
     choices: tuple[Any, ...]
     slider: tuple[float, float] | None
     advanced: bool
     only_if: Mapping[str, list[object]]
+
+    def from_text(self, text: str) -> object:
+        """What a user typed, in a form that the model can convert and check."""
+        if self.optional and text.lower() == self.unset.lower():
+            return None
+        if self.kind is Kind.POSITIONS:
+            return [position.split(",") for position in text.strip("; ").split(";")]
+        return text.lower() if self.kind is Kind.CHOICE else text
 
     def matters_in(self, values: "Parameters") -> bool:
         return all(getattr(values, name) in wanted for name, wanted in self.only_if.items())
@@ -95,7 +105,8 @@ class Parameters(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """A changed copy. Unlike `model_copy`, this validates."""
-        return type(self)(**{**dict(self), **changes})
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        return type(self)(**(given | changes)) if changes else self
 
     @classmethod
     def specs(cls) -> tuple[ParameterSpec, ...]:
@@ -134,6 +145,7 @@ def _specs(model: type[Parameters]) -> tuple[ParameterSpec, ...]:
                 kind=_kind(schema),
                 default=field.default,
                 optional={"type": "null"} in variants,
+                unset=schema["unset"],
                 minimum=schema.get("minimum"),
                 maximum=schema.get("maximum"),
                 choices=tuple(schema.get("enum", ())),

@@ -3,7 +3,6 @@
 from workbench import formats
 from workbench.analysis.coloring import Colored
 from workbench.core.cloud import PointCloud
-from workbench.pipeline.features import Features, parse_features
 from workbench.pipeline.pipeline import Pipeline
 
 
@@ -14,10 +13,4 @@ class Document:
         """The clusters that the file came with, if it is one of our exports."""
         self.last_colored: Colored | None = None
         """The latest result, whose colours the next one inherits."""
-        self._pipeline = Pipeline(cloud)
-
-    def pipeline(self, features: Features) -> Pipeline:
-        """The same one, with all that it has cached, for as long as the features stay the same."""
-        if list(parse_features(features).items()) != list(self._pipeline.features.items()):
-            self._pipeline = Pipeline(self.cloud, features)
-        return self._pipeline
+        self.pipeline = Pipeline(cloud)

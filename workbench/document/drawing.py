@@ -42,7 +42,7 @@ def draw(step: RunStep, ids: Labels, coloring: Coloring, highlighted: bool, work
     swatches = coloring.of_step(ids, max(len(centers), line_ids.max(initial=-1) + 1), work).swatches
 
     if step.step.colors:
-        colors = in_colors(prepared.per_row(step.step.colors(work), 0)).colors
+        colors = in_colors(step.selection.per_row(step.step.colors(work), 60)).colors
     else:
         colors = rgba(swatches, ids, step.highlight(work) if highlighted else None)
     segment_colors = rgba(swatches, line_ids, np.full(len(line_ids), 0.55))
@@ -63,7 +63,6 @@ def _places(prepared: Prepared, features: Floats) -> Floats:
     places = np.empty((*features.shape[:-1], 3))
     places[..., :axes] = features[..., :axes] / prepared.space.column_weights[:axes]
     if axes < 3 and len(places):
-        heights = prepared.cloud.positions[:, 2]
-        heights = heights if prepared.kept is None else heights[prepared.kept]
+        heights = prepared.selection.points.values[:, 2]
         places[..., 2] = np.median(heights[:: 1 + len(heights) // 1000])
     return places

@@ -4,7 +4,6 @@ import time
 from typing import NamedTuple
 
 from workbench.analysis.coloring import Coloring
-from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import Labels
 from workbench.core.labels import PaintedLabels
 from workbench.core.work import Work
@@ -12,7 +11,7 @@ from workbench.document.document import Document
 from workbench.document.drawing import Drawing, draw
 from workbench.document.history import History
 from workbench.document.job import Job, State
-from workbench.pipeline.features import Features
+from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result, summary
 from workbench.pipeline.run_step import RunStep
 from workbench.spatial.spacing import useful_lengths
@@ -29,9 +28,8 @@ class Finished(NamedTuple):
 class Run:
     """A worker thread executes `job`; any other may read the history and draw steps meanwhile."""
 
-    def __init__(self, document: Document, algorithm: Algorithm, features: Features = None) -> None:
-        self.document, self.algorithm = document, algorithm
-        self.pipeline = document.pipeline(features)
+    def __init__(self, document: Document, recipe: Recipe) -> None:
+        self.document, self.recipe, self.pipeline = document, recipe, document.pipeline
         self.history = History()
         self.lengths: tuple[float, float] | None = None
         """The range for the sliders of lengths, known by the first step."""
@@ -40,6 +38,10 @@ class Run:
     @property
     def finished(self) -> Finished | None:
         return self.job.value if self.job.state is State.DONE else None
+
+    def is_nudge_of(self, other: "Run | None") -> bool:
+        """Whether only numbers differ: not the cloud, the stages, the features or the algorithm."""
+        return other is not None and self._outline() == other._outline()
 
     def is_result(self, step: RunStep) -> bool:
         return self.finished is not None and step is self.history.entries[-1].step
@@ -56,11 +58,16 @@ class Run:
         drawing = self.drawing(self.history.entries[-1].step, highlight_result, work)
         return self.job.value.result.painted(drawing.colors[:, :3])
 
+    def _outline(self) -> tuple[object, ...]:
+        recipe = self.recipe
+        kinds = map(type, (recipe.algorithm, *recipe.stages))
+        return self.document, *kinds, *(name for name, _ in recipe.features)
+
     def _execute(self, work: Work) -> Finished:
         self._coloring = Coloring(self.document.cloud.positions, self.document.last_colored)
-        self.lengths = useful_lengths(self.pipeline.prepared(work).points, work)
+        self.lengths = useful_lengths(self.pipeline.prepared(self.recipe, work).points, work)
         started = time.perf_counter()
-        for step in self.pipeline.steps(self.algorithm, work):
+        for step in self.pipeline.steps(self.recipe, work):
             self.history.append(step)
         ids, result = step.evaluate(work)
         seconds = time.perf_counter() - started

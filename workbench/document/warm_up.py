@@ -19,13 +19,14 @@ from workbench.core.cloud import PointCloud
 from workbench.core.work import Work
 from workbench.document.document import Document
 from workbench.document.run import Run
+from workbench.pipeline.recipe import Recipe
 
 
 def exercise(algorithm: Algorithm, work: Work) -> Run:
     """Do on a small cloud what the window does on a real one."""
     random = np.random.default_rng(0)
     xyz = random.normal(size=(600, 3)) + 6 * random.integers(2, size=(600, 1))
-    run = Run(Document(PointCloud(xyz)), algorithm)
+    run = Run(Document(PointCloud(xyz)), Recipe(algorithm))
     run.job.work = work
     run.job.execute()
     work.check()

@@ -6,7 +6,7 @@ from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.formats.reading import list_folder, read
 from workbench.formats.results import stored_labels
 from workbench.formats.table import FORMATS, Format
-from workbench.formats.writing import check_writable, cluster_folder, replacing, write
+from workbench.formats.writing import check_writable, cluster_folder, saving, write
 
 __all__ = [
     "FORMATS",
@@ -19,6 +19,7 @@ __all__ = [
     "list_folder",
     "read",
     "replacing",
+    "saving",
     "stored_labels",
     "warm_up",
     "write",

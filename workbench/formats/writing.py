@@ -79,6 +79,13 @@ def cluster_folder(path: AnyPath) -> Path:
 
 
 @contextmanager
+def saving(path: Path) -> Iterator[BinaryIO]:
+    """`replacing`, with any failure in one line."""
+    with failures_of("write", path), replacing(path) as file:
+        yield file
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once the block has ended without an error."""
     target = Path(os.path.realpath(path))  # A link stays a link.

@@ -39,8 +39,7 @@ class Advisor(QObject):
             self._timer.stop()
         else:
             self._timer.start()
-        is_same_cloud = before and run and before.pipeline is run.pipeline
-        if not (before and run and is_same_cloud and type(before.algorithm) is type(run.algorithm)):
+        if not (run and run.is_nudge_of(before)):
             self.guides = []
             self.changed.emit()
 
@@ -68,5 +67,5 @@ class Advisor(QObject):
 
 
 def _collect(run: Run, arrived: list[Guide], work: Work) -> None:
-    for guide in run.pipeline.guides(run.job.value.result.algorithm, work):
+    for guide in run.pipeline.guides(run.recipe, work):
         arrived.append(guide)

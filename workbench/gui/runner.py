@@ -71,8 +71,7 @@ class Runner(QObject):
 
     def start(self, run: Run) -> None:
         before, self.requested = self.requested, run
-        is_nudge = before and before.pipeline is run.pipeline
-        if not (before and is_nudge and type(before.algorithm) is type(run.algorithm)):
+        if not run.is_nudge_of(before):
             self.clusterer.cancel()
         self.clusterer.submit(run.job)
         self._unreported = [

@@ -19,6 +19,7 @@ from workbench.gui.panels.guides import GuidesPanel
 from workbench.gui.panels.status import StatusLine
 from workbench.gui.runner import Runner
 from workbench.gui.view import CloudView
+from workbench.pipeline.recipe import Recipe
 
 _GROUPS = {NOISE: "noise", GROUND: "ground", LEFT_OUT: "left out"}
 
@@ -71,7 +72,10 @@ class Session(QObject):
 
     def _start(self) -> None:
         assert self._opened is not None
-        run = Run(self._opened.document, self.panel.form.model, self.panel.features.features)
+        run = Run(
+            self._opened.document,
+            Recipe(self.panel.form.model, features=self.panel.features.features),
+        )
         self.advisor.follow(run)
         self._runner.start(run)
         self._show_starts()
@@ -87,7 +91,7 @@ class Session(QObject):
         run, latest = self._runner.shown, self._runner.requested
         if run and latest and self._reported != (state := (run, run.job.state)):
             self._reported = state
-            if run.pipeline is latest.pipeline:
+            if run.is_nudge_of(latest):
                 self.panel.show_run(run)
                 self.guides.show_used(run.history.entries[-1].step.algorithm)
         if run is None:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.core.arrays import Floats
+from workbench.core.arrays import Floats, Mask
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
 from workbench.core.wording import rounded
 from workbench.pipeline.color_spaces import COLOR_SPACES
 
-Features = str | Iterable[str] | Mapping[str, float | None] | None
+Features = str | Iterable[str | tuple[str, float | None]] | Mapping[str, float | None] | None
 """Names with optional weights: "xy,intensity=5", ["xy", "lab"] or {"xy": 1, "lab": 0.1}."""
 
 MOST_COLUMNS = 24
@@ -63,13 +63,15 @@ def default_feature(cloud: PointCloud) -> str:
     return "lab" if cloud.is_picture else "xyz"
 
 
-def feature_space(cloud: PointCloud, features: Features) -> FeatureSpace:
+def feature_space(cloud: PointCloud, features: Features, kept: Mask | None) -> FeatureSpace:
     """With no weight given, the first feature has 1, and another varies as much as that one."""
     given = parse_features(features) or {default_feature(cloud): None}
     given = {_own_spelling(cloud, name): weight for name, weight in given.items()}
     names = sorted(given, key=lambda name: name not in POSITIONS)
-    stride = 1 + len(cloud) // (_ROWS_FOR_SPREAD if len(names) > 1 else 1)
-    sample = cloud.take(np.arange(0, len(cloud), stride))
+    rows = np.arange(1)
+    if len(names) > 1:
+        rows = np.arange(len(cloud)) if kept is None else np.flatnonzero(kept)
+    sample = cloud.take(rows[:: 1 + len(rows) // _ROWS_FOR_SPREAD])
     columns = [_columns(sample, name) for name in names]
     widths = [each.shape[1] for each in columns]
     if sum(widths) > MOST_COLUMNS:
@@ -87,8 +89,14 @@ def parse_features(features: Features) -> dict[str, float | None]:
         pairs = features.items()
     else:
         entries = features.split(",") if isinstance(features, str) else features or ()
-        pairs = (entry.partition("=")[::2] for entry in entries if entry.strip())
-    return {name.strip(): _weight(name, weight) for name, weight in pairs}
+        pairs = (each.partition("=")[::2] if isinstance(each, str) else each for each in entries)
+    return {name.strip(): _weight(name, weight) for name, weight in pairs if name.strip()}
+
+
+def features_text(features: Features) -> str:
+    """What `parse_features` reads back."""
+    pairs = parse_features(features).items()
+    return ",".join(name if weight is None else f"{name}={weight:.10g}" for name, weight in pairs)
 
 
 def _weight(name: str, given: object) -> float | None:

@@ -1,49 +1,84 @@
-"""Runs algorithms on one cloud."""
+"""Runs recipes on one cloud."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.cloud import PointCloud
+from workbench.core.errors import WorkbenchError
 from workbench.core.guide import Guide
+from workbench.core.labels import NOISE
 from workbench.core.parameters import Kind
+from workbench.core.step import Step
 from workbench.core.work import Work
-from workbench.pipeline.features import Features, feature_space, parse_features
-from workbench.pipeline.prepared import Prepared, prepare
+from workbench.pipeline.prepared import Passed, Prepared, pass_through, prepare
+from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
+from workbench.prepare.selection import select_finite
+from workbench.prepare.stage import Refinement
+
+T = TypeVar("T")
 
 
 class Pipeline:
-    """Keeps what does not depend on the parameters, such as the tree, from one run to the next."""
+    """Keeps each stage's latest outcome, so that a change repeats only what comes after it."""
 
-    def __init__(self, cloud: PointCloud, features: Features = None) -> None:
-        self.cloud, self.features = cloud, parse_features(features)
-        self._prepared: Prepared | None = None
+    def __init__(self, cloud: PointCloud) -> None:
+        self.cloud = cloud
+        self._cache: dict[str, tuple[Hashable, Any]] = {}
 
-    def prepared(self, work: Work) -> Prepared:
-        if self._prepared is None:
-            self._prepared = prepare(self.cloud, feature_space(self.cloud, self.features), work)
-        return self._prepared
+    def prepared(self, recipe: Recipe, work: Work) -> Prepared:
+        stages = tuple(recipe.in_unit(self.cloud.source.unit).preparations)
+        selection = self._cached("finite", (), select_finite, self.cloud, work)
+        passed: tuple[Passed, ...] = ()
+        for count, stage in enumerate(stages, start=1):
+            passed += (
+                self._cached(stage.slot, stages[:count], pass_through, stage, selection, work),
+            )
+            selection = passed[-1].selection
+        settings = stages, recipe.features
+        return self._cached("features", settings, prepare, selection, passed, recipe.features, work)
 
-    def steps(self, algorithm: Algorithm, work: Work) -> Iterator[RunStep]:
-        prepared = self.prepared(work)
-        running, recorded = self._resolve(algorithm, work)
+    def steps(self, plan: Recipe | Algorithm, work: Work) -> Iterator[RunStep]:
+        recipe = _as_recipe(plan)
+        prepared = self.prepared(recipe, work)
+        running, used = self._resolve(recipe, prepared, work)
+        for each in prepared.passed:
+            yield RunStep(_step_of(each), each.selection, prepared, used, each.stage)
         for step in running.steps(prepared.points, work):
-            yield RunStep(step, prepared, recorded)
+            latest = RunStep(step, prepared.selection, prepared, used)
+            yield latest
             work.check()
+        for stage in used.refinements:
+            latest = _refined(latest, stage, work)
+            yield latest
 
-    def result(self, algorithm: Algorithm, work: Work) -> Result:
-        (last,) = deque(self.steps(algorithm, work), maxlen=1)
+    def result(self, plan: Recipe | Algorithm, work: Work) -> Result:
+        (last,) = deque(self.steps(plan, work), maxlen=1)
         return last.evaluate(work).result
 
-    def guides(self, algorithm: Algorithm, work: Work) -> Iterator[Guide]:
-        running, _ = self._resolve(algorithm, work)
-        return running.guides(self.prepared(work).points, work)
+    def guides(self, plan: Recipe | Algorithm, work: Work) -> Iterator[Guide]:
+        recipe = _as_recipe(plan)
+        prepared = self.prepared(recipe, work)
+        return self._resolve(recipe, prepared, work)[0].guides(prepared.points, work)
 
-    def _resolve(self, algorithm: Algorithm, work: Work) -> tuple[Algorithm, Algorithm]:
-        """With automatic values filled in: one with positions as features, and one as given."""
-        prepared = self.prepared(work)
+    def _cached(self, name: str, settings: Hashable, make: Callable[..., T], *arguments: Any) -> T:
+        entry = self._cache.get(name)
+        if entry is None or entry[0] != settings:
+            entry = self._cache[name] = settings, make(*arguments)
+        value: T = entry[1]
+        return value
+
+    def _resolve(self, recipe: Recipe, prepared: Prepared, work: Work) -> tuple[Algorithm, Recipe]:
+        """The algorithm to run, whose positions are features, and the recipe to report."""
+        recipe = recipe.in_unit(self.cloud.source.unit)
+        algorithm = recipe.algorithm
+        if algorithm.needs_positions and prepared.space.weights != {"xyz": 1}:
+            raise WorkbenchError(f"{algorithm.title} works on positions alone; cluster on xyz")
         given = {
             spec.name: getattr(algorithm, spec.name)
             for spec in algorithm.specs()
@@ -51,4 +86,35 @@ class Pipeline:
         }
         features = {name: prepared.features_at(places, name) for name, places in given.items()}
         running = algorithm.replace(**features).resolved(prepared.points, work)
-        return running, running.model_copy(update=given)
+        stages = [*(each.stage for each in prepared.passed), *recipe.refinements]
+        used = Recipe(running.model_copy(update=given), stages, prepared.space.weights, recipe.unit)
+        return running, used
+
+
+def _as_recipe(plan: Recipe | Algorithm) -> Recipe:
+    return plan if isinstance(plan, Recipe) else Recipe(plan)
+
+
+def _step_of(passed: Passed) -> Step:
+    count = len(passed.selection.points)
+    return Step(passed.caption, lambda _: np.full(count, NOISE, np.int32))
+
+
+def _refined(before: RunStep, stage: Refinement, work: Work) -> RunStep:
+    ids, caption = stage.refine(before.prepared.selection, before.ids(work), work)
+    step, metrics = before.step, dict(before.metrics)
+    if "clusters" in metrics:
+        metrics["clusters"] = int(np.count_nonzero(np.bincount(np.maximum(ids + 1, 0))[1:]))
+    refined = Step(
+        caption,
+        lambda _: ids,
+        metrics,
+        centers=step.centers if stage.keeps_centers else None,
+        predict=step.predict if stage.keeps_centers else None,
+        highlight=step.highlight,
+        highlight_meaning=step.highlight_meaning,
+        fields=step.fields,
+        approximation=step.approximation,
+        nbytes=ids.nbytes,
+    )
+    return RunStep(refined, before.selection, before.prepared, before.recipe, stage)

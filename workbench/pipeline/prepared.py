@@ -1,33 +1,39 @@
 """The points that an algorithm sees, and the way between them and the source cloud."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray, Floats, Mask
+from workbench.core.arrays import Floats
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
 from workbench.core.work import Work
-from workbench.pipeline.features import FeatureSpace
+from workbench.pipeline.features import Features, FeatureSpace, feature_space
+from workbench.prepare.selection import Selection, Verdict, finite_rows
+from workbench.prepare.stage import Preparation
 from workbench.spatial.points import LARGEST_VALUE, Points
+
+
+class Passed(NamedTuple):
+    """A stage that has run."""
+
+    stage: Preparation
+    """Resolved."""
+    selection: Selection
+    caption: str
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
+    selection: Selection
+    passed: tuple[Passed, ...]
     cloud: PointCloud
+    """With the fields that the stages derived."""
     space: FeatureSpace
     points: Points
-    kept: Mask | None
-    """Which rows of the cloud are among the points; None if all are."""
-
-    def per_row(self, values: AnyArray, otherwise: float) -> AnyArray:
-        """Spread one value per point out to one per row of the cloud."""
-        if self.kept is None:
-            return values
-        spread = np.full((len(self.kept), *values.shape[1:]), otherwise, values.dtype)
-        spread[self.kept] = values
-        return spread
+    """The features of the selection's points."""
 
     def features_at(self, places: tuple[tuple[float, ...], ...], name: str) -> Floats:
         """The parameter `name`, which is in the source's coordinates, as the algorithm needs it.
@@ -51,34 +57,45 @@ class Prepared:
         axes, weights = self.space.position_axes, self.space.column_weights
         values = np.zeros((len(positions), len(self.points.axes)))
         if len(weights) > axes:
-            ours = self.cloud.positions[slice(None) if self.kept is None else self.kept]
             for row, position in enumerate(positions):
-                offsets = np.nan_to_num(ours - position, nan=LARGEST_VALUE)
+                offsets = self.selection.points.values - position
                 values[row] = self.points.values[np.vecdot(offsets, offsets).argmin()]
         values[:, :axes] = positions[:, :axes] * weights[:axes]
         return values
 
 
-def prepare(cloud: PointCloud, space: FeatureSpace, work: Work) -> Prepared:
-    """Leave out the rows whose position or features are not finite."""
-    if len(cloud) == 0:
-        raise WorkbenchError("there are no points to cluster")
-    values = space.values(cloud)
-    needed = [values] if space.position_axes == 3 else [values, cloud.positions]
-    candidates = [Points(each, work) for each in needed]
-    if all(points.are_finite for points in candidates):
-        return Prepared(cloud, space, candidates[0], None)
-    kept = finite_rows(*needed)
-    if not kept.any():
-        raise WorkbenchError(
-            "there are no points to cluster: every row has a value that is missing"
+def pass_through(stage: Preparation, selection: Selection, work: Work) -> Passed:
+    stage = stage.resolved(selection, work)
+    verdict, before = stage.judge(selection, work), len(selection.points)
+    if verdict.kept is None:
+        names = " and ".join(verdict.derived).replace("_", " ")
+        return Passed(
+            stage, selection.after(verdict, work), f"{stage.title}: found each point's {names}."
         )
-    return Prepared(cloud, space, Points(values.compress(kept, axis=0), work), kept)
+    if not (count := int(np.count_nonzero(verdict.kept))):
+        raise WorkbenchError(f"no points are left to cluster after the {stage.slot} stage")
+    if verdict.are_ground:
+        effect = f"set aside {before - count:,} points as ground (brown). {count:,} go on"
+    elif verdict.stand_ins is not None:
+        effect = f"{count:,} points (pale) stand in for {before:,}, and will lend them their labels"
+    else:
+        effect = f"left out {before - count:,} points (dark). {count:,} go on"
+    return Passed(stage, selection.after(verdict, work), f"{stage.title}: {effect}.")
 
 
-def finite_rows(*tables: Floats) -> Mask:
-    kept = np.ones(len(tables[0]), np.bool_)
-    for table in tables:
-        for column in table.T:
-            kept &= abs(column) < LARGEST_VALUE
-    return kept
+def prepare(
+    selection: Selection, passed: tuple[Passed, ...], features: Features, work: Work
+) -> Prepared:
+    """Leaves out the rows with a feature that is not finite."""
+    cloud = selection.cloud
+    if selection.derived:
+        cloud = cloud.with_attributes(selection.derived)
+    space = feature_space(cloud, features, selection.kept)
+    if space.weights == {"xyz": 1}:
+        return Prepared(selection, passed, cloud, space, selection.points)
+    values = selection.of_points(space.values(cloud))
+    if not (points := Points(values, work)).are_finite:
+        if not (kept := finite_rows(values)).any():
+            raise WorkbenchError("there are no points to cluster: every row lacks a feature")
+        selection, points = selection.after(Verdict(kept), work), Points(values[kept], work)
+    return Prepared(selection, passed, cloud, space, points)

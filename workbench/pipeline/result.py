@@ -13,22 +13,23 @@ from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
-from workbench.core.labels import LEFT_OUT, NOISE, PaintedLabels
+from workbench.core.labels import GROUND, LEFT_OUT, NOISE, PaintedLabels
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.pipeline.features import FeatureSpace
 from workbench.pipeline.inputs import FURTHER_COLUMNS, CloudLike, as_cloud
-from workbench.pipeline.prepared import finite_rows
+from workbench.pipeline.recipe import Recipe
+from workbench.prepare.selection import finite_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
     cloud: PointCloud
-    algorithm: Algorithm
-    """With the values that were used in place of automatic ones."""
+    recipe: Recipe
+    """With the values that were used in place of automatic ones, in the cloud's unit."""
     space: FeatureSpace
     labels: Labels
-    """One per row of the cloud: clusters from 0, largest first; -1 noise; -3 left out."""
+    """One per row: clusters from 0, largest first; -1 noise; -2 ground; -3 left out."""
     ranking: Ranking
     caption: str
     metrics: Mapping[str, float]
@@ -38,6 +39,10 @@ class Result:
     """Empty if the result is exact."""
     _own_centers: Floats | None
     _predict: Callable[[Floats, Work], Labels] | None
+
+    @property
+    def algorithm(self) -> Algorithm:
+        return self.recipe.algorithm
 
     @property
     def features(self) -> Mapping[str, float]:
@@ -56,6 +61,10 @@ class Result:
     @cached_property
     def noise_count(self) -> int:
         return int(np.count_nonzero(self.labels == NOISE))
+
+    @cached_property
+    def ground_count(self) -> int:
+        return int(np.count_nonzero(self.labels == GROUND))
 
     @cached_property
     def left_out_count(self) -> int:
@@ -117,9 +126,11 @@ class Result:
 
 
 def summary(labels: Labels) -> list[str]:
-    """The counts of points, clusters and noise, each in words."""
-    noise, left_out = (np.count_nonzero(labels == kind) for kind in (NOISE, LEFT_OUT))
+    """The counts of points, clusters and the rest, each in words."""
+    noise, *others = (np.count_nonzero(labels == kind) for kind in (NOISE, GROUND, LEFT_OUT))
     share = f" ({noise / len(labels):.1%})" if noise else ""
     clusters = counted(max(int(labels.max()) + 1, 0), "cluster")
     parts = [counted(len(labels), "point"), clusters, f"{noise:,} noise{share}"]
-    return [*parts, f"{left_out:,} left out"] if left_out else parts
+    return parts + [
+        f"{n:,} {kind}" for n, kind in zip(others, ("ground", "left out"), strict=True) if n
+    ]

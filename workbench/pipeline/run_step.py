@@ -1,4 +1,4 @@
-"""A step of an algorithm, seen from the rows and coordinates of the source cloud."""
+"""A step of a recipe, seen from the rows and coordinates of the source cloud."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -9,11 +9,13 @@ import numpy as np
 from workbench.analysis.ranking import labels_from, rank_clusters
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import AnyArray, Floats, Indices, Labels
-from workbench.core.labels import LEFT_OUT
 from workbench.core.step import Step
 from workbench.core.work import Work
 from workbench.pipeline.prepared import Prepared
+from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result
+from workbench.prepare.selection import Selection
+from workbench.prepare.stage import Preparation, Refinement, Stage
 
 
 class Evaluated(NamedTuple):
@@ -25,8 +27,21 @@ class Evaluated(NamedTuple):
 class RunStep:
     """`caption` and `metrics` are free; the rest is worked out when first asked for."""
 
-    def __init__(self, step: Step, prepared: Prepared, algorithm: Algorithm) -> None:
-        self.step, self.prepared, self.algorithm = step, prepared, algorithm
+    def __init__(
+        self,
+        step: Step,
+        selection: Selection,
+        prepared: Prepared,
+        recipe: Recipe,
+        stage: Stage | None = None,
+    ) -> None:
+        """The step speaks of the selection's points, except that a refinement labels rows."""
+        self.step, self.selection, self.prepared = step, selection, prepared
+        self.recipe, self.stage = recipe, stage
+
+    @property
+    def algorithm(self) -> Algorithm:
+        return self.recipe.algorithm
 
     @property
     def caption(self) -> str:
@@ -55,10 +70,13 @@ class RunStep:
         return self.result.ranking.ids
 
     def ids(self, work: Work) -> Labels:
-        return self.prepared.per_row(self.step.labelling(work), LEFT_OUT)
+        ids = self.step.labelling(work)
+        return ids if isinstance(self.stage, Refinement) else self.selection.ids_per_row(ids)
 
     def highlight(self, work: Work) -> AnyArray | None:
-        return self.prepared.per_row(self.step.highlight(work), 0) if self.step.highlight else None
+        if isinstance(self.stage, Preparation) and self.selection.stand_ins is not None:
+            return self.selection.kept
+        return self.selection.per_row(self.step.highlight(work), 0) if self.step.highlight else None
 
     def evaluate(self, work: Work) -> Evaluated:
         """Unlike the properties this keeps nothing, so a long history stays small."""
@@ -67,13 +85,13 @@ class RunStep:
         step, fields = self.step, self.step.fields(work) if self.step.fields else {}
         result = Result(
             self.prepared.cloud,
-            self.algorithm,
+            self.recipe,
             self.prepared.space,
             labels_from(ids, ranking, work),
             ranking,
             step.caption,
             step.metrics,
-            {name: self.prepared.per_row(values, np.nan) for name, values in fields.items()},
+            {name: self.selection.per_row(values, np.nan) for name, values in fields.items()},
             step.approximation,
             None if step.centers is None else step.centers[ranking.ids],
             step.predict,

@@ -59,7 +59,7 @@ class ClusteringPanel(QWidget):
 
     def show_run(self, run: Run) -> None:
         """Show what the run has found out: automatic values, and the scale of lengths."""
-        if type(run.algorithm) is not type(self.form.model) or not run.history.entries:
+        if type(run.recipe.algorithm) is not type(self.form.model) or not run.history.entries:
             return
         step = run.history.entries[-1].step
         space = step.prepared.space

@@ -109,7 +109,7 @@ class ScaleSlider(Slider):
         """The scale is logarithmic, unless it reaches down to 0."""
         if least > 0:
             powers = np.arange(math.floor(math.log10(least)), math.floor(math.log10(most)) + 1)
-            values = np.outer(10.0**powers, _ONE_DECADE).ravel()
+            values: Floats = np.outer(10.0**powers, _ONE_DECADE).ravel()
         else:
             values = np.linspace(least, most, 101)
         stops = np.unique(np.round(values) if is_whole else [rounded(each) for each in values])

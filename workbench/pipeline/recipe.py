@@ -1,0 +1,73 @@
+"""A recipe: the stages, the algorithm and the features that lead from a cloud to its labels."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from workbench.clustering import ALGORITHMS
+from workbench.clustering.algorithm import Algorithm
+from workbench.core.parameters import Kind, ParameterError, Parameters
+from workbench.core.units import METRES_IN, conversion
+from workbench.core.wording import rounded
+from workbench.pipeline.features import Features, parse_features
+from workbench.prepare import SLOTS
+from workbench.prepare.stage import Preparation, Refinement, Stage
+
+ModelT = TypeVar("ModelT", bound=Parameters)
+
+
+@dataclass(frozen=True, init=False)
+class Recipe:
+    algorithm: Algorithm
+    stages: tuple[Stage, ...]
+    """In the order in which they run, whatever the order given."""
+    features: tuple[tuple[str, float | None], ...]
+    unit: str
+    """Of the lengths that are given. If empty, they are in the cloud's own unit."""
+
+    def __init__(
+        self,
+        algorithm: Algorithm | None = None,
+        stages: Iterable[Stage] = (),
+        features: Features = None,
+        unit: str = "",
+    ) -> None:
+        algorithm, stages = ALGORITHMS[0]() if algorithm is None else algorithm, list(stages)
+        if not isinstance(algorithm, Algorithm):
+            raise ParameterError(
+                "algorithm", f"should be one such as wb.DBSCAN(), not {algorithm!r}"
+            )
+        for stage in stages:
+            if not isinstance(stage, Stage):
+                raise ParameterError("stages", f"should be ones such as wb.Crop(), not {stage!r}")
+            if sum(other.slot == stage.slot for other in stages) > 1:
+                raise ParameterError("stages", f"there may be only one {stage.slot} stage")
+        if unit and unit not in METRES_IN:
+            raise ParameterError("unit", f"should be one of {', '.join(METRES_IN)}, not {unit!r}")
+        ordered = tuple(sorted(stages, key=lambda stage: list(SLOTS).index(stage.slot)))
+        weights = tuple(parse_features(features).items())
+        vars(self).update(algorithm=algorithm, stages=ordered, features=weights, unit=unit)
+
+    @property
+    def preparations(self) -> list[Preparation]:
+        return [stage for stage in self.stages if isinstance(stage, Preparation)]
+
+    @property
+    def refinements(self) -> list[Refinement]:
+        return [stage for stage in self.stages if isinstance(stage, Refinement)]
+
+    def in_unit(self, unit: str) -> "Recipe":
+        """With every length in this unit, defaults included."""
+        algorithm = converted(self.algorithm, self.unit, unit)
+        stages = [converted(stage, self.unit, unit) for stage in self.stages]
+        return Recipe(algorithm, stages, self.features, unit)
+
+
+def converted(model: ModelT, unit: str, to: str) -> ModelT:
+    """Lengths that were given are in `unit`; defaults are in metres."""
+    changes = {}
+    for spec in model.specs():
+        if spec.kind is Kind.LENGTH and (length := getattr(model, spec.name)):
+            factor = conversion(unit if spec.name in model.model_fields_set else "m", to)
+            changes[spec.name] = length if factor == 1 else rounded(length * factor, 4)
+    return model.replace(**changes)

@@ -1,0 +1,16 @@
+"""The stages around the clustering. A new one is a module here and a row in the table below."""
+
+from workbench.prepare.crop import Crop
+from workbench.prepare.sizes import SizeLimits
+from workbench.prepare.stage import Stage
+
+STAGES: tuple[type[Stage], ...] = (
+    Crop,
+    SizeLimits,
+)
+"""In the order in which they run. The first of a slot is its default."""
+
+SLOTS = {
+    slot: tuple(each for each in STAGES if each.slot == slot)
+    for slot in (stage.slot for stage in STAGES)
+}

@@ -1,0 +1,99 @@
+"""The points that are still in play after some stages, and what became of the other rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.core.arrays import AnyArray, Floats, Indices, Labels, Mask
+from workbench.core.cloud import PointCloud
+from workbench.core.errors import WorkbenchError
+from workbench.core.labels import GROUND, LEFT_OUT
+from workbench.core.work import Work
+from workbench.spatial.points import LARGEST_VALUE, Points
+
+HEIGHT = "height_above_ground"
+"""The field that every ground stage derives."""
+
+
+class Verdict(NamedTuple):
+    """What a stage makes of the points that it was given. Each array has an entry per point."""
+
+    kept: Mask | None = None
+    """The points that go on; None for all. The others are left out, unless it says otherwise."""
+    are_ground: bool = False
+    """Whether the others are ground."""
+    stand_ins: Indices | None = None
+    """For thinning: the kept point whose label each point is to get."""
+    derived: Mapping[str, AnyArray] = MappingProxyType({})
+    """New floating-point fields, which can be clustered on."""
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Apart from `points`, each array has an entry per row of the cloud."""
+
+    cloud: PointCloud
+    points: Points
+    """The positions of the kept rows, in their order."""
+    kept: Mask | None = None
+    """None if all are."""
+    ground: Mask | None = None
+    stand_ins: Indices | None = None
+    """The row whose label each row gets; None if its own."""
+    derived: Mapping[str, AnyArray] = field(default_factory=dict)
+    """NaN for the rows that had gone before the stage that derived them."""
+
+    def of_points(self, per_row: AnyArray) -> AnyArray:
+        return per_row if self.kept is None else per_row.compress(self.kept, axis=0)
+
+    def per_row(self, values: AnyArray, otherwise: float) -> AnyArray:
+        """Spread one value per point out to one per row of the cloud."""
+        if self.kept is None:
+            return values
+        spread = np.full((len(self.kept), *values.shape[1:]), otherwise, values.dtype)
+        spread[self.kept] = values
+        return spread if self.stand_ins is None else spread.take(self.stand_ins, axis=0)
+
+    def ids_per_row(self, ids: Labels) -> Labels:
+        spread = self.per_row(ids, LEFT_OUT)
+        if self.ground is not None:
+            np.putmask(spread, self.ground, GROUND)
+        return spread
+
+    def after(self, verdict: Verdict, work: Work) -> "Selection":
+        """The verdict must keep at least one point."""
+        new = {name: self.per_row(values, np.nan) for name, values in verdict.derived.items()}
+        derived = {**self.derived, **new}
+        if verdict.kept is None:
+            return replace(self, derived=derived)
+        ground, stand_ins = self.ground, self.stand_ins
+        if verdict.are_ground:
+            ground = self.per_row(~verdict.kept, False)
+        if verdict.stand_ins is not None:
+            stand_ins = np.arange(len(self.cloud), dtype=np.int32)
+            rows = self.of_points(stand_ins)
+            stand_ins[rows] = rows[verdict.stand_ins]
+        kept = replace(self, stand_ins=None).per_row(verdict.kept, False)
+        points = Points(self.points.values.compress(verdict.kept, axis=0), work)
+        return Selection(self.cloud, points, kept, ground, stand_ins, derived)
+
+
+def select_finite(cloud: PointCloud, work: Work) -> Selection:
+    if len(cloud) == 0:
+        raise WorkbenchError("there are no points to cluster")
+    everything = Selection(cloud, Points(cloud.positions, work))
+    if everything.points.are_finite:
+        return everything
+    if not (kept := finite_rows(cloud.positions)).any():
+        raise WorkbenchError("there are no points to cluster: no row has finite coordinates")
+    return everything.after(Verdict(kept), work)
+
+
+def finite_rows(values: Floats) -> Mask:
+    kept = np.ones(len(values), np.bool_)
+    for column in values.T:
+        kept &= abs(column) < LARGEST_VALUE
+    return kept
