@@ -24,7 +24,9 @@ from workbench.core.step import Step
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 
-ClusterCount = Annotated[int, Field(ge=1, le=10_000)]
+MOST_CLUSTERS = 10_000
+
+ClusterCount = Annotated[int, Field(ge=1, le=MOST_CLUSTERS)]
 Tolerance = Annotated[float, Field(ge=0, le=1)]
 Restarts = Annotated[int, Field(ge=1, le=1000)]
 

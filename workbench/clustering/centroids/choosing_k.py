@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.clustering.centroids.assignment import nearest_centers
-from workbench.clustering.centroids.lloyd import lloyd
+from workbench.clustering.centroids.lloyd import Iteration, lloyd
 from workbench.clustering.centroids.starts import plus_plus
 from workbench.core.arrays import Floats, Labels
 from workbench.core.guide import Guide
@@ -15,6 +15,7 @@ from workbench.core.jit import kernel
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.points import Points
+from workbench.spatial.tree import BoxTree
 
 LARGEST_PLOTTED_K = 25
 
@@ -28,9 +29,6 @@ class Trial(NamedTuple):
     k: int
     mean_error: float
     silhouette: float
-    centers: Floats
-    labels: Labels
-    """Of the sample's rows."""
 
 
 def small_sample(points: Points, work: Work) -> Points:
@@ -50,14 +48,22 @@ def try_each_k(points: Points, largest: int, work: Work) -> Iterator[Trial]:
     """From k = 2 up, as far as there are distinct points."""
     sample = small_sample(points, work)
     tree, distances = sample.tree(work), distance_matrix(sample)
-    seeds = np.array(list(plus_plus(sample, largest, np.random.default_rng(0), work)))
+    seeds = seeds_in(sample, largest, work)
     for k in range(2, len(seeds) + 1):
-        for iteration in islice(lloyd(tree, seeds[:k], work), _ITERATIONS):
-            if iteration.is_still:
-                break
-        labels = nearest_centers(tree, iteration.centers, work)
-        score = silhouette(distances, labels, k)
-        yield Trial(k, iteration.error / len(sample), score, iteration.centers, labels)
+        fit = quick_fit(tree, seeds[:k], work)
+        score = silhouette(distances, nearest_centers(tree, fit.centers, work), k)
+        yield Trial(k, fit.error / len(sample), score)
+
+
+def seeds_in(sample: Points, k: int, work: Work) -> Floats:
+    return np.array(list(plus_plus(sample, k, np.random.default_rng(0), work)))
+
+
+def quick_fit(tree: BoxTree, seeds: Floats, work: Work) -> Iteration:
+    for iteration in islice(lloyd(tree, seeds, work), _ITERATIONS):
+        if iteration.is_still:
+            break
+    return iteration
 
 
 def elbow_guides(points: Points, trials: Iterable[Trial], error_name: str) -> list[Guide]:

@@ -1,6 +1,6 @@
 """Runs from several starts, of which the best is kept."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from workbench.core.step import Step
@@ -8,11 +8,11 @@ from workbench.core.step import Step
 
 def best_of_runs(
     steps_of: Callable[[int], Iterator[Step]], runs: int, metric: str
-) -> Generator[Step, None, int]:
-    """Every run's steps, then the one that ended with the least `metric`. Returns that run."""
+) -> Iterator[Step]:
+    """Every run's steps, then the one that ended with the least `metric`."""
     if runs == 1:
         yield from steps_of(0)
-        return 0
+        return
     kept, kept_run, worst = None, 0, 0.0
     for run in range(runs):
         for step in steps_of(run):
@@ -26,4 +26,3 @@ def best_of_runs(
         f"{kept.metrics[metric]:.4g}, against {worst:.4g} for the worst."
     )
     yield replace(kept, caption=caption)
-    return kept_run

@@ -110,4 +110,4 @@ def _remoteness(points: Points, centers: Floats, work: Work) -> Floats:
 
     work.spread(measure, len(points), POINTS_PER_PASS)
     usual_most = np.quantile(squares[:: max(1, len(squares) // 2000)], 0.97)
-    return np.minimum(squares / (usual_most or 1.0), 1.0)  # type: ignore[no-any-return]
+    return np.minimum(squares / (usual_most or 1.0), 1.0)

@@ -135,7 +135,7 @@ def accumulate(sums: Floats, mask: int, values: Lanes) -> None:
 @kernel
 def sum_lanes(sums: Floats) -> Floats:
     """The table of totals: a row for each centre."""
-    table = np.empty(sums.shape[:2])
+    table = np.empty((len(sums), sums.shape[1]))
     for center in range(len(table)):
         for column in range(table.shape[1]):
             table[center, column] = lane_sum(load(sums[center, column], 0, WIDTH, 0.0))

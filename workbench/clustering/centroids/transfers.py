@@ -74,9 +74,10 @@ def transfer_passes(
     ids, leaves = nearest_centers(tree, dividing, work)[tree.rows], leaves_in_order(tree)
     work.check()
     counts = np.bincount(ids, minlength=len(means)).astype(np.float64)
-    factors, sole_owners = np.empty((2, len(means))), np.full(len(tree.child), _MIXED, np.int32)
+    joining, staying = np.empty((2, len(means)))
+    sole_owners = np.full(len(tree.child), _MIXED, np.int32)
     owners, runs = ids.astype(np.float64), np.empty((len(ids), 2), np.int32)
-    clusters = _Clusters(is_hartigan, by_axis(means), counts, *factors, owners, sole_owners)
+    clusters = _Clusters(is_hartigan, by_axis(means), counts, joining, staying, owners, sole_owners)
     while True:
         done = transfers = run_count = 0
         while done < len(leaves):
@@ -140,7 +141,7 @@ def _greatest_cost(tree: BoxTree, clusters: _Clusters, leaf: int, first: int) ->
         for axis in range(len(tree.axes)):
             place = clusters.centers[axis, owner]
             greatest += max(place - tree.low[leaf, axis], tree.high[leaf, axis] - place) ** 2
-        return greatest * max(clusters.staying[owner], 1.0)  # type: ignore[no-any-return]
+        return greatest * max(clusters.staying[owner], 1.0)
     for point in span(first, tree.stop[leaf]):
         owner = int(clusters.owners[point])
         distance = squared_distance(tree.axes, tree.coords, point, clusters.centers, owner)

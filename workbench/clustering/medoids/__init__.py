@@ -1,0 +1,1 @@
+"""The parts that k-medoids is made of."""
