@@ -14,6 +14,8 @@ SUITES = (
     "hdbscan",
     "meanshift",
     "kmeans",
+    "bisecting",
+    "kmedoids",
     "gmm",
     "spectral",
 )
