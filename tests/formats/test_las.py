@@ -141,6 +141,12 @@ def test_other_clouds_get_the_coarsest_grid_that_holds_them(tmp_path, cloud):
     assert not any(name.startswith("exact") for name in export.point_format.dimension_names)
 
 
+def test_fields_in_another_spelling_find_their_dimension(tmp_path):
+    formats.write(tmp_path / "a.las", PointCloud([[1, 2]], None, {"ReturnNumber": [3.0]}))
+    assert list(laspy.read(tmp_path / "a.las").return_number) == [3]
+    assert dict(formats.read(tmp_path / "a.las").attributes) == {"ReturnNumber": [3.0]}
+
+
 def test_points_that_are_not_finite_are_withheld(tmp_path):
     formats.write(tmp_path / "a.las", PointCloud([[1, 2, np.pi], [np.nan, 0, 0]]))
     export = laspy.read(tmp_path / "a.las")

@@ -36,6 +36,8 @@ SPELLINGS = {
     "blank rows": "\n\n1.5 2.25 3\n\n \n-4 5000.5 6.75\n\n",
     "row of units": "x,y,z\nm,m,m\n1.5,2.25,3\n-4,5000.5,6.75\n",
     "survey names": "Northing,Easting,Elevation\n2.25,1.5,3\n5000.5,-4,6.75\n",
+    "wordy names": "Easting (m),Northing (m),Ellipsoid Height\n1.5,2.25,3\n-4,5000.5,6.75\n",
+    "long preamble": "# note\n" * 3000 + "1.5 2.25 3\n-4 5000.5 6.75\n",
     "trimmed names": "Pos_Z;Pos_X;Pos_Y\n3;1.5;2.25\n6.75;-4;5000.5\n",
     "other names": "a,b,c\n1.5,2.25,3\n-4,5000.5,6.75\n",
     "exponents": "15e-1 +2.25 .3E1\n−4. 5.0005e+03 6.75\n",
@@ -72,6 +74,12 @@ def test_the_quoted_row_names_of_r(opened):
     cloud = opened("a.csv", '"","x","y","kind"\n"1",0.5,2,"a, b"\n"2",1.5,3,"c"\n')
     assert cloud.xyz.tolist() == [[0.5, 2, 0], [1.5, 3, 0]]
     assert cloud.attributes["kind"].tolist() == ["a, b", "c"]
+
+
+def test_names_with_blanks_do_not_shift_the_columns(opened):
+    cloud = opened("a.asc", "//X Y Z R G B Scalar field Nx Ny Nz\n1 2 3 4 5 6 7.5 0 0 1\n")
+    assert cloud.colors.tolist() == [[4, 5, 6]]
+    assert dict(cloud.attributes) == {"column_7": [7.5], "nx": [0], "ny": [0], "nz": [1]}
 
 
 def test_a_remark_may_have_several_words_or_none(opened):
@@ -145,6 +153,10 @@ def test_an_ambiguous_comma_needs_the_option(opened):
         ("X,Y,X\n1,2,3\n", "names a coordinate twice"),
         ("a,b,c,d\n1,2,3,4\n", "does not say which columns"),
         ("time a b c\n1 2 3 4\n", "does not say which columns"),
+        ("x1,x2,y\n1,2,0\n", "does not say which columns"),
+        ("[1.5, 2, 3, 4]\n", r"'\[1.5' where a number"),
+        ("ncols 2\nnrows 1\n1 2\n", "ESRI grid"),
+        pytest.param("1 " * 5000, "more than 2,048 columns", id="one long row"),
         ("x,y,z\n", "no rows of two or more numbers"),
         (b"1 2 3\n\0\0\0", "binary data"),
     ],

@@ -1,6 +1,7 @@
 """Sorts a file's columns into coordinates, colours and attributes, a chunk at a time."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -33,6 +34,7 @@ Chunk = Mapping[str, AnyArray] | AnyArray
 CHUNK_BYTES = 1 << 20
 """Small enough to stay in the processor's cache while it is taken apart or put together."""
 
+_POSITION_AND_COLOR = 27
 _SPLAT_CHANNELS = ("f_dc_0", "f_dc_1", "f_dc_2")
 _CONSTANT_HARMONIC = 0.5 / np.sqrt(np.pi)
 
@@ -40,7 +42,9 @@ _CONSTANT_HARMONIC = 0.5 / np.sqrt(np.pi)
 class CloudBuilder:
     """Allocates a cloud's final arrays once, so that each value is copied only once."""
 
-    def __init__(self, count: int, types: Mapping[str, DType]) -> None:
+    def __init__(self, count: int, types: Mapping[str, DType], ready: Fields | None = None) -> None:
+        """Columns that are `ready` become attributes as they are, with no copy at all."""
+        ready = ready or {}
         numbers = [name for name, dtype in types.items() if is_number(dtype)]
         axes = find_all(AXES, numbers) or find_all(AXES[:2], numbers)
         if not axes:
@@ -53,7 +57,8 @@ class CloudBuilder:
         packed = (find(each, words) for each in PACKED_COLORS if not self._channels)
         self._packed = next(filter(None, packed), None)
         others = {name: dtype for name, dtype in types.items() if name not in axes}
-        require_memory(count, count * (27 + sum(dtype.itemsize for dtype in others.values())))
+        sizes = (dtype.itemsize for name, dtype in others.items() if name not in ready)
+        require_memory(count, count * (_POSITION_AND_COLOR + sum(sizes)))
 
         self._xyz = np.zeros((count, 3))
         self._targets = named(axes, self._xyz[:, : len(axes)])
@@ -62,11 +67,11 @@ class CloudBuilder:
             self._colors = np.empty((count, 3), np.uint8)
             self._targets |= dict(zip(self._channels, self._colors.T, strict=False))
         self._attributes = {
-            name: np.empty((count, *dtype.shape), dtype.base.newbyteorder("="))
+            name: ready[name] if name in ready else _allocate(count, dtype)
             for name, dtype in others.items()
             if name not in self._targets and name != self._packed
         }
-        self._targets |= self._attributes
+        self._targets |= {n: each for n, each in self._attributes.items() if n not in ready}
         self._alpha = np.empty(count if self._packed else 0, np.uint8)
 
     def fill(self, chunk: Chunk, start: int, stop: int) -> None:
@@ -107,9 +112,10 @@ def build_in_chunks(
     chunk_at: Callable[[int, int], Chunk],
     source: Source,
     work: Work,
+    ready: Fields | None = None,
 ) -> PointCloud:
     """The cloud whose rows `chunk_at(start, stop)` gives, asked for on all threads."""
-    builder = CloudBuilder(count, types)
+    builder = CloudBuilder(count, types, ready)
     already = work.progress
 
     def fill(start: int, stop: int) -> None:
@@ -123,9 +129,8 @@ def build_in_chunks(
 def build(columns: Mapping[str, AnyArray], source: Source, work: Work) -> PointCloud:
     """The cloud of whole columns, which are equally long."""
     count = len(next(iter(columns.values()), ()))
-    return build_in_chunks(
-        count, types_of(columns), lambda start, stop: rows_of(columns, start, stop), source, work
-    )
+    ready = {n: each for n, each in columns.items() if each.flags.owndata and each.dtype.isnative}
+    return build_in_chunks(count, types_of(columns), partial(rows_of, columns), source, work, ready)
 
 
 def rows_of(columns: Mapping[str, AnyArray], start: int, stop: int) -> Fields:
@@ -134,6 +139,10 @@ def rows_of(columns: Mapping[str, AnyArray], start: int, stop: int) -> Fields:
 
 def rows_per_chunk(types: Mapping[str, DType]) -> int:
     return CHUNK_BYTES // max(sum(dtype.itemsize for dtype in types.values()), 1) + 1
+
+
+def _allocate(count: int, entry: DType) -> AnyArray:
+    return np.empty((count, *entry.shape), entry.base.newbyteorder("="))
 
 
 def _varies(values: AnyArray) -> bool:

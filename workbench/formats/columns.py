@@ -1,43 +1,39 @@
-"""Decides what the columns of a text file or a plain array hold."""
+"""Decides which columns of a text file or a plain array are the coordinates."""
 
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray
 from workbench.core.errors import WorkbenchError
 from workbench.formats.fields import (
     AXES,
     CHANNEL_SPELLINGS,
-    CHANNELS,
-    Fields,
-    distinct,
-    find_all,
-    holds,
-    is_number,
 )
 
-LEAVE_OUT = "-"
-GEOGRAPHIC = ({"longitude", "lon", "long", "lng"}, {"latitude", "lat"})
+MOST_COLUMNS = 2048
 
+_GEOGRAPHIC = ("longitude|long?|lng", "latitude|lat")
+# Patterns for plain names, the most telling first.
 _HORIZONTAL = (
-    ({"x"}, {"y"}),
-    ({"easting", "eastings", "east", "rechtswert"}, {"northing", "northings", "north", "hochwert"}),
-    GEOGRAPHIC,
-    ({"e"}, {"n"}),
-    ({"points0"}, {"points1"}),
+    ("x", "y"),
+    ("eastings?|east|rechtswert", "northings?|north|hochwert"),
+    _GEOGRAPHIC,
+    ("e", "n"),
+    ("points0", "points1"),
 )
 _VERTICAL = (
-    {"z", "points2"},
-    {"elevation", "elev", "altitude", "alt", "höhe", "hoehe"},
-    {"height", "h", "level", "rl", "el", "up", "depth"},
+    "z|points2",
+    "elevation|elev|altitude|alt|höhe|hoehe|height",
+    ".*(elevation|altitude|height|höhe).*",
+    "h|level|rl|el|up|depth",
 )
 _NEVER_AXES = {"id", "pointid", "index", "label", "class", "cluster", "target", "intensity"}
 _UNIT = re.compile(r"\s*[(\[]([^)\]]*)[)\]]$|[_\s/](mm|cm|m|km|ft|deg)$", re.IGNORECASE)
 _FILLER = r"(?:position|pos|point|coordinates?|coords?|utm|local|world|cartesian)?"
-_NORMALS = ("nx", "ny", "nz")
 _PREVIEW_ROWS = 12
+_LONGEST_NAME = 80
+_SPOILT_NUMBER = re.compile(r"\W{0,3}\d{1,20}([.,]\d{1,20})?\W{0,3}")
 
 
 class AmbiguousColumnsError(WorkbenchError):
@@ -53,8 +49,16 @@ class AmbiguousColumnsError(WorkbenchError):
 
 def plain_name(name: str) -> str:
     """A name without its unit, letter case and trimmings: "Pos_X [m]" is "x"."""
-    letters = re.sub(r"[\W_]", "", _UNIT.sub("", name.strip().lower()))
+    letters = re.sub(r"[\W_]", "", _UNIT.sub("", name.strip().lower()[:_LONGEST_NAME]))
     return re.sub(rf"^{_FILLER}([xyz]|easting|northing){_FILLER}$", r"\1", letters)
+
+
+def is_known(name: str) -> bool:
+    return any(name.lower() in names for names in (AXES, *CHANNEL_SPELLINGS))
+
+
+def are_geographic(titles: Sequence[str]) -> bool:
+    return all(map(re.fullmatch, _GEOGRAPHIC, map(plain_name, titles)))
 
 
 def is_never_an_axis(name: str) -> bool:
@@ -62,7 +66,7 @@ def is_never_an_axis(name: str) -> bool:
 
 
 def unit_in(name: str) -> str:
-    match = _UNIT.search(name.strip())
+    match = _UNIT.search(name.strip()[:_LONGEST_NAME])
     return (match[1] or match[2] or "").strip().lower() if match else ""
 
 
@@ -70,8 +74,8 @@ def find_axes(header: Sequence[str]) -> list[int]:
     """The columns whose names say that they are x, y and perhaps z; none without x and y."""
     plain = [plain_name(name) for name in header]
 
-    def first(spellings: set[str]) -> list[int]:
-        return [index for index, name in enumerate(plain) if name in spellings][:1]
+    def first(pattern: str) -> list[int]:
+        return [index for index, name in enumerate(plain) if re.fullmatch(pattern, name)][:1]
 
     for x_names, y_names in _HORIZONTAL:
         if len(axes := first(x_names) + first(y_names)) == 2:
@@ -93,7 +97,7 @@ def name_columns(
         return names_as_given(header, given)
     axes, doubt = find_axes(header), ""
     if not axes:
-        axes, doubt = _guess_axes(header, list(zip(*numbers, strict=True)))
+        axes, doubt = _guess_axes(header, rows[0], list(zip(*numbers, strict=True)))
     elif len(axes) == 2 and sum(plain_name(name) in AXES for name in header) > 2:
         doubt = "the header names a coordinate twice"
     names = _with_axes(header, axes)
@@ -130,7 +134,7 @@ def names_as_given(header: Sequence[str], given: str) -> tuple[list[str], list[i
 
 
 def _guess_axes(
-    header: Sequence[str], columns: Sequence[Sequence[float | None]]
+    header: Sequence[str], first_row: Sequence[str], columns: Sequence[Sequence[float | None]]
 ) -> tuple[list[int], str]:
     """The first columns of numbers, and the reason to doubt that, if there is one."""
     numeric = [
@@ -145,7 +149,14 @@ def _guess_axes(
         raise WorkbenchError("it has fewer than two columns of numbers")
     if len(numeric) > 2 and _is_numbering([columns[index] for index in numeric]):
         return numeric[1:4], "the first column may number the points"
-    if any(header) and len(numeric) > 3:
+    for index, cell in enumerate(first_row[:3]):
+        if index not in numeric and columns[index][0] is None and _SPOILT_NUMBER.fullmatch(cell):
+            raise WorkbenchError(f"its first row has {cell!r} where a number should be")
+    is_misplaced = any(
+        plain_name(header[index]) in set(AXES) - {axis}
+        for index, axis in zip(numeric, AXES, strict=False)
+    )
+    if is_misplaced or (any(header) and len(numeric) > 3):
         return numeric[:3], "the header does not say which columns are x, y and z"
     return numeric[:3], ""
 
@@ -160,62 +171,3 @@ def _is_numbering(columns: Sequence[Sequence[float | None]]) -> bool:
     if len(columns) == 3:
         return bool(is_counting and fractions)
     return bool(is_counting or (rising and fractions))
-
-
-def label_columns(names: Sequence[str], columns: Sequence[AnyArray], suffix: str) -> Fields:
-    """The columns by name. Those without one are named after what their values look like."""
-    names = list(names)
-    if suffix == ".pts" and len(names) in (4, 7, 10) and not names[3]:
-        names[3] = "intensity"
-
-    def unnamed_triples() -> list[int]:
-        is_open = [not n and is_number(each.dtype) for n, each in zip(names, columns, strict=True)]
-        return [start for start in range(len(names) - 2) if all(is_open[start : start + 3])]
-
-    for start in reversed(unnamed_triples()):
-        if suffix != ".xyzrgb" and _are_normals(columns[start : start + 3]):
-            names[start : start + 3] = _NORMALS
-            break
-    for start in unnamed_triples():
-        if suffix == ".xyzrgb" or _are_colors(names, columns, start):
-            names[start : start + 3] = CHANNELS
-            break
-    kept = [
-        (name or f"column_{number}", values)
-        for number, (name, values) in enumerate(zip(names, columns, strict=True), 1)
-        if name != LEAVE_OUT and (name or values.dtype.kind != "f" or not np.isnan(values).all())
-    ]
-    fields = dict(zip(distinct(name for name, _ in kept), (each for _, each in kept), strict=True))
-    return narrow_colors(fields)
-
-
-def narrow_colors(fields: Fields) -> Fields:
-    """Text has no types, so colours that fit into bytes are bytes."""
-    for spelling in CHANNEL_SPELLINGS:
-        channels = {name: fields[name] for name in find_all(spelling, fields)}
-        if channels and all(_are_bytes(each) for each in channels.values()):
-            are_floats = any(each.dtype.kind == "f" for each in channels.values())
-            if not (are_floats and all(each.max(initial=0) <= 1 for each in channels.values())):
-                return fields | {name: each.astype(np.uint8) for name, each in channels.items()}
-    return fields
-
-
-def _are_bytes(values: AnyArray) -> bool:
-    return values.ndim == 1 and is_number(values.dtype) and holds(np.uint8, values)
-
-
-def _are_normals(triple: Sequence[AnyArray]) -> bool:
-    with np.errstate(over="ignore", invalid="ignore"):
-        lengths = np.linalg.norm(np.column_stack([each[:1000] for each in triple]), axis=1)
-    return bool(len(lengths) and np.mean(np.abs(lengths - 1) < 0.01) > 0.9)
-
-
-def _are_colors(names: Sequence[str], columns: Sequence[AnyArray], start: int) -> bool:
-    """Three columns of bytes, unless a fourth beside them leaves open which three are meant."""
-    triple = columns[start : start + 3]
-    if not all(map(_are_bytes, triple)) or max(each.max(initial=0) for each in triple) < 16:
-        return False
-    beside = [i for i in (start - 1, start + 3) if 0 <= i < len(names) and not names[i]]
-    return all(
-        not _are_bytes(columns[i]) or (i > start and (columns[i] == 255).all()) for i in beside
-    )

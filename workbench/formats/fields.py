@@ -16,6 +16,7 @@ CHANNELS = ("red", "green", "blue")
 CHANNEL_SPELLINGS = (
     CHANNELS,
     ("r", "g", "b"),
+    ("rf", "gf", "bf"),
     ("diffuse_red", "diffuse_green", "diffuse_blue"),
 )
 PACKED_COLORS = ("rgb", "rgba")

@@ -15,7 +15,15 @@ from workbench.core.work import Work
 from workbench.formats import laz
 from workbench.formats.builder import rows_of
 from workbench.formats.failures import library_errors
-from workbench.formats.fields import AXES, CHANNELS, Fields, holds, is_number, split_components
+from workbench.formats.fields import (
+    AXES,
+    CHANNELS,
+    Fields,
+    holds,
+    is_number,
+    named,
+    split_components,
+)
 from workbench.formats.las import (
     FILLER_VALUES,
     NOTES_ID,
@@ -134,47 +142,68 @@ def _arrange(
 ) -> Fields:
     """The values of each dimension. Fields that have none get an extra one in the header."""
     standard_colors, extra_colors = _colors(cloud, header)
-    fields = other_fields(cloud, painted) | standard_colors
-    no_data = no_data_values(header)
     encoder = Encoder(notes, _TYPES)
-    columns: Fields = {}
-    extras = []
-    for name, attribute in attribute_names(header.point_format).items():
-        dimension = header.point_format.dimension_by_name(name)
-        values = fields.get(attribute)
-        stored = None if values is None else _as_stored(values, dimension, no_data.get(name))
-        if values is not None and stored is not None:
-            columns[name] = stored
-            del fields[attribute]
-            if dimension.is_standard and values.dtype != (dimension.dtype or np.uint8):
-                encoder.note(name, name, values)
-            if not dimension.is_standard:
-                extras.append(_parameters(dimension, no_data.get(name)))
-        elif dimension.is_standard:
-            notes.fillers.append(name)
-            if name in FILLER_VALUES:
-                columns[name] = np.broadcast_to(np.uint8(FILLER_VALUES[name]), len(cloud))
-    encoder.taken = {name.lower() for name in (*columns, *notes.fillers, *_LASPY_NAMES)}
-    encoder.add(extra_colors)
-    notes.source_colors = bool(extra_colors)
+    columns, homeless = _place(other_fields(cloud, painted) | standard_colors, header, encoder)
+    for name in FILLER_VALUES.keys() & notes.fillers:
+        columns[name] = np.broadcast_to(np.uint8(FILLER_VALUES[name]), len(cloud))
     if cloud.colors is not None and CHANNELS[0] in notes.fillers:
         # LAS wants 16 bits. The fillers are dropped when read, but give the colours first.
         columns |= dict(zip(CHANNELS, cloud.colors.T * np.uint16(257), strict=True))
-    encoder.add(result_fields(painted))
-    encoder.add(fields)
+    notes.source_colors = bool(extra_colors)
+    encoder.taken = {name.lower() for name in (*columns, *notes.fillers, *_LASPY_NAMES)}
+    for fields in (result_fields(painted), extra_colors, homeless):
+        encoder.add(fields)
     if not is_exact:
         exact = cloud.xyz.astype(np.float32) if holds(np.float32, cloud.xyz) else cloud.xyz
         notes.exact = [encoder.free_name(f"exact_{axis}") for axis in AXES]
-        encoder.put(dict(zip(notes.exact, exact.T, strict=True)))
+        encoder.put(named(notes.exact, exact))
         if "withheld" in notes.fillers:  # LAS's way to say that a point is not there.
             columns["withheld"] = np.asarray(~np.isfinite(cloud.xyz).all(axis=1), np.uint8)
     added = split_components(encoder.columns)
+    _declare_extras(header, columns, added)
+    return columns | added
+
+
+def _place(fields: Fields, header: Any, encoder: Encoder) -> tuple[Fields, Fields]:
+    """What the header's dimensions will store, and the fields that none of them can."""
+    fields, no_data = dict(fields), no_data_values(header)
+    spelled = {name.replace("_", "").lower(): name for name in fields}
+    columns: Fields = {}
+    for name, attribute in attribute_names(header.point_format).items():
+        dimension = header.point_format.dimension_by_name(name)
+        if attribute not in fields and dimension.is_standard and name not in CHANNELS:
+            attribute = spelled.get(name.replace("_", ""), attribute)  # Such as ReturnNumber.
+        values = fields.get(attribute)
+        stored = None if values is None else _as_stored(values, dimension, no_data.get(name))
+        if stored is not None:
+            columns[name], values = stored, fields.pop(attribute)
+            usual = (name, dimension.dtype or np.uint8)
+            if dimension.is_standard and (attribute, values.dtype) != usual:
+                encoder.note(name, attribute, values)
+        elif dimension.is_standard:
+            encoder.notes.fillers.append(name)
+    return columns, fields
+
+
+def _declare_extras(header: Any, kept: Fields, added: Fields) -> None:
+    no_data = no_data_values(header)
+    extras = [
+        laspy.ExtraBytesParams(
+            each.name,
+            each.dtype,
+            each.description,
+            each.offsets,
+            each.scales,
+            no_data.get(each.name),
+        )
+        for each in header.point_format.extra_dimensions
+        if each.name in kept
+    ]
     extras += [laspy.ExtraBytesParams(name, values.dtype) for name, values in added.items()]
     if len(extras) > _MOST_EXTRA_FIELDS:
         raise WorkbenchError(f"LAS holds {_MOST_EXTRA_FIELDS} extra values a point; use .ply")
     header.point_format = laspy.PointFormat(header.point_format.id)
     header.add_extra_dims(extras)
-    return columns | added
 
 
 def _colors(cloud: PointCloud, header: Any) -> tuple[Fields, Fields]:
@@ -210,17 +239,6 @@ def _as_stored(values: AnyArray, dimension: Any, no_data: AnyArray | None) -> An
             stored.astype(np.uint8, copy=False) if stored.max(initial=0) <= dimension.max else None
         )
     return stored
-
-
-def _parameters(dimension: Any, no_data: AnyArray | None) -> Any:
-    return laspy.ExtraBytesParams(
-        dimension.name,
-        dimension.dtype,
-        dimension.description,
-        dimension.offsets,
-        dimension.scales,
-        no_data,
-    )
 
 
 def _add_notes(header: Any, notes: Notes, painted: PaintedLabels | None) -> None:

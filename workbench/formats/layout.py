@@ -4,18 +4,19 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import islice, takewhile
 
 from workbench.core.errors import WorkbenchError
-from workbench.formats.columns import find_axes, is_never_an_axis
+from workbench.formats.columns import MOST_COLUMNS, find_axes, is_known, is_never_an_axis
 from workbench.formats.dialect import Dialect, is_comment, unquote
 
 _DELIMITERS = "\t;,| "
 _VOTING_ROWS = 20
 _SAMPLE_ROWS = 100
-_LONGEST_PREAMBLE = 1000
+_SEPARATION = re.compile(r"[\s,;|]+")
 _DIGIT = re.compile(r"\d")
 _TWO_NUMBERS = re.compile(r"(\d|nan).*?[\s,;|].*?(\d|nan)", re.IGNORECASE)
-_WORD_WITH_UNIT = re.compile(r"[^\s,;]+(?: [(\[][^\s)\]]*[)\]])?")
+_WORD_WITH_UNIT = re.compile(r"[^\s,;]+(?: [(\[][^\s)\]]{0,20}[)\]])?")
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,12 @@ class Layout:
 def detect(lines: list[str], mark: str | None) -> Layout:
     """The layout of a file that begins with `lines`; `mark` is its decimal mark, if known."""
     numbered = [(n, line) for n, line in enumerate(lines) if line.strip(' \t,;|"')]
-    numbered = numbered[: _LONGEST_PREAMBLE + _SAMPLE_ROWS]
-    likely = [s for _, s in numbered if not is_comment(s) and _TWO_NUMBERS.search(s[:500])]
-    voters = likely[:_SAMPLE_ROWS][-_VOTING_ROWS:]
-    dialect = _choose_dialect(voters, likely[:_SAMPLE_ROWS], mark)
+    likely = (s for _, s in numbered if not is_comment(s) and _TWO_NUMBERS.search(s[:500]))
+    sample = list(islice(likely, _SAMPLE_ROWS))
+    voters = sample[-_VOTING_ROWS:]
+    if any(len(_SEPARATION.findall(line)) > MOST_COLUMNS for line in voters):
+        raise WorkbenchError(f"it has more than {MOST_COLUMNS:,} columns, and not a row per point")
+    dialect = _choose_dialect(voters, sample, mark)
     typical = [row for row in map(dialect.split, voters) if _is_data(row, dialect)]
     if not typical:
         raise WorkbenchError("it has no rows of two or more numbers")
@@ -131,7 +134,11 @@ def _find_header(
             continue
         names = _names_in(line, dialect, len(model))
         if _names_the_axes(names, line, dialect, len(model)):
-            header, names_axes, suspect = names, True, None
+            # In a comment with too many words, the later ones do not line up with the columns.
+            is_even = len(names) <= len(model) or not is_comment(line)
+            known = max(len(list(takewhile(is_known, names))), max(find_axes(names)) + 1)
+            header = names if is_even else names[: min(known, len(model))]
+            names_axes, suspect = True, None
         elif not names_axes and suspect is None and len(row) == len(model) and not is_comment(line):
             # Above three columns set apart by blanks, three words are more often a title.
             is_title = dialect.delimiter == " " and len(row) <= 3 and not is_never_an_axis(row[-1])
@@ -148,7 +155,8 @@ def _names_the_axes(names: list[str], line: str, dialect: Dialect, width: int) -
         return bool(axes)
     if dialect.delimiter != " " and not is_comment(line):
         return len(names) > width or len(axes) == 3
-    return len(axes) == 3 and max(axes) < width and len(names) <= width + 1
+    is_leading = sorted(axes) == [0, 1, 2]
+    return len(axes) == 3 and max(axes) < width and (is_leading or len(names) <= width + 1)
 
 
 def _is_broken_row(row: list[str], model: list[str]) -> bool:

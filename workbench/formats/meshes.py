@@ -11,13 +11,13 @@ from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.formats.builder import build
-from workbench.formats.columns import narrow_colors
 from workbench.formats.fields import AXES, CHANNELS, Fields
 from workbench.formats.limits import parse_count, require_memory, require_records
 from workbench.formats.lines import Lines
 from workbench.formats.options import ReadOptions
 from workbench.formats.records import load_records
 from workbench.formats.rows import Table, read_rows
+from workbench.formats.unnamed import narrow_colors
 
 _OFF_START = re.compile(r"(?:(ST)?(C)?(N)?(C)?(4)?(n)?OFF)?\s*(.*)")
 _STL_HEADER = 84

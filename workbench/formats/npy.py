@@ -12,17 +12,17 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.labels import PaintedLabels
 from workbench.core.work import Work
 from workbench.formats.builder import build
-from workbench.formats.columns import label_columns, names_as_given
+from workbench.formats.columns import MOST_COLUMNS, names_as_given
 from workbench.formats.failures import library_errors
 from workbench.formats.fields import AXES, CHANNELS, Fields, find, find_all, is_number, types_of
 from workbench.formats.limits import require_memory
 from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.formats.records import packed_record, write_records
 from workbench.formats.results import all_fields
+from workbench.formats.unnamed import label_columns
 
 _POINTS = ("xyz", "points", "positions", "pos", "coords", "coord", "vertices", "pc", "data")
 _COLORS = ("colors", "colours", "color", "colour", "rgb")
-_MOST_COLUMNS = 512
 _LARGEST_HEADER = 1 << 18
 
 
@@ -94,7 +94,7 @@ def _columns(array: AnyArray, options: ReadOptions) -> tuple[Fields, tuple[int, 
     shape = array.shape
     if array.ndim == 2 and shape[0] in (2, 3, 4) and shape[1] > 16:
         array = array.T  # One row for each coordinate.
-    if array.ndim not in (2, 3) or not 2 <= array.shape[-1] <= _MOST_COLUMNS:
+    if array.ndim not in (2, 3) or not 2 <= array.shape[-1] <= MOST_COLUMNS:
         raise WorkbenchError(f"its array has the shape {shape}, not a row for each point")
     if not is_number(array.dtype):
         raise WorkbenchError(f"its array holds {array.dtype}, not numbers")

@@ -9,7 +9,6 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.formats.builder import build
-from workbench.formats.columns import narrow_colors
 from workbench.formats.dialect import Dialect
 from workbench.formats.fields import AXES, CHANNELS
 from workbench.formats.limits import parse_count
@@ -17,6 +16,7 @@ from workbench.formats.lines import Lines
 from workbench.formats.merging import concatenate
 from workbench.formats.options import ReadOptions
 from workbench.formats.rows import Table, read_rows
+from workbench.formats.unnamed import narrow_colors
 
 _NAMES = (*AXES, "intensity", *CHANNELS, "nx", "ny", "nz")
 

@@ -56,7 +56,7 @@ def other_fields(cloud: PointCloud, painted: PaintedLabels | None) -> Fields:
     """The source's attributes. One that could pass for a result or a coordinate is renamed."""
     fields: Fields = {}
     for name, values in cloud.attributes.items():
-        if name in CHANNELS and _has_wide_colors(cloud):
+        if 0 in values.shape[1:] or (name in CHANNELS and _has_wide_colors(cloud)):
             continue
         if name in AXES or (painted and _is_result(name)):
             name = unused(SOURCE_PREFIX + name, cloud.attributes)

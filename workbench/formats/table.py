@@ -72,6 +72,7 @@ _FOREIGN = {
     rb"PK\x03\x04": "a ZIP archive or a workbook; unpack it, or save it as CSV",
     rb"\x1f\x8b\x08": "compressed with gzip; unpack it first",
     rb"CCB\d": "a CloudCompare project; save the cloud from there as PLY, LAS or E57",
+    rb"(?i)\s*ncols\s+\d": "an ESRI grid of heights; convert it to XYZ, for instance with GDAL",
     rb"version https://git-lfs": "a Git LFS pointer; fetch the real file with git lfs pull",
     rb"(?i)\s*<(!doctype html|html)": "a web page; download the file itself",
 }

@@ -12,7 +12,7 @@ from workbench.core.cloud import PointCloud, Source
 from workbench.core.labels import PaintedLabels
 from workbench.core.work import Work
 from workbench.formats.builder import build
-from workbench.formats.columns import GEOGRAPHIC, label_columns, name_columns, plain_name, unit_in
+from workbench.formats.columns import are_geographic, name_columns, unit_in
 from workbench.formats.dialect import quote
 from workbench.formats.fields import split_components
 from workbench.formats.layout import Layout, detect
@@ -22,6 +22,7 @@ from workbench.formats.results import all_fields
 from workbench.formats.rows import Table, read_rows
 from workbench.formats.rows_writer import write_rows
 from workbench.formats.units import DEGREE, METRE, length_named, with_units
+from workbench.formats.unnamed import label_columns
 
 _MARKS = {"point": ".", "comma": ",", None: None}
 _DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
@@ -92,7 +93,7 @@ def _with_stated_units(cloud: PointCloud, titles: list[str]) -> PointCloud:
     """Heed titles such as "Longitude" and "Z (ft)"."""
     units = [length_named(unit_in(title)) for title in titles]
     height = units[2] if len(units) > 2 else None
-    if all(plain_name(title) in names for title, names in zip(titles, GEOGRAPHIC, strict=False)):
+    if are_geographic(titles):
         source = with_units(cloud.source, cloud.xyz, DEGREE, height or METRE)
     else:
         source = with_units(cloud.source, cloud.xyz, units[0], height)
