@@ -13,6 +13,7 @@ from workbench.clustering.hierarchy.spanning_tree import spanning_tree
 from workbench.core.arrays import Labels
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
+from workbench.spatial.points import Points
 
 _MIN_CLUSTER_SIZE, _MIN_SAMPLES = 50, 10
 
@@ -29,7 +30,9 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
         pipeline.result(algorithm.replace(min_cluster_size=2 * _MIN_CLUSTER_SIZE), Work())
         return pipeline
 
-    tree = spanning_tree(after_another_size().prepared(Work()).points, _MIN_SAMPLES, Work())
+    tree = spanning_tree(
+        after_another_size().prepared(wb.Recipe(), Work()).points, _MIN_SAMPLES, Work()
+    )
     their_lengths = np.sort(peer._min_spanning_tree[:, 2])
     is_same_tree = np.allclose(np.sort(tree.squared_lengths) ** 0.5, their_lengths, rtol=1e-5)
 

@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
-from workbench.clustering.density.core_points import attach_border_points, find_core_points
+from workbench.clustering.density.border_points import attach_border_points
 from workbench.clustering.density.guides import k_distance_guide, landscape_guide
 from workbench.clustering.density.k_distance import suggest_radius
-from workbench.clustering.density.sweep import in_input_order, index_cells, link_core_points
+from workbench.clustering.density.sweep import link_core_points
 from workbench.core.arrays import Mask
 from workbench.core.guide import Guide
 from workbench.core.labels import NOISE
@@ -17,6 +17,7 @@ from workbench.core.parameters import Count, Length, parameter
 from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
+from workbench.spatial.core_points import find_core_points, in_input_order, index_cells
 from workbench.spatial.points import Points
 
 

@@ -8,13 +8,14 @@ import numpy as np
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.density.guides import k_distance_guide, landscape_guide
 from workbench.clustering.density.k_distance import suggest_radius
-from workbench.clustering.density.sweep import index_cells, link_core_points
+from workbench.clustering.density.sweep import link_core_points
 from workbench.core.guide import Guide
 from workbench.core.labels import NOISE
 from workbench.core.parameters import Length, parameter
 from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
+from workbench.spatial.core_points import index_cells
 from workbench.spatial.points import Points
 
 # A surface holds together only once its points reach about so many others, not just the nearest.

@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Indices
+from workbench.core.arrays import Floats, Indices, read_only
 from workbench.core.jit import inline, kernel
 from workbench.core.lanes import WIDTH, first_lane
 from workbench.core.work import Work
-from workbench.spatial.geometry import span, squared_distance_to_box, squared_distances
+from workbench.spatial.geometry import squared_distance_to_box, squared_distances
+from workbench.spatial.slices import EFFORT_PER_SLICE, spread_in_slices
 from workbench.spatial.tree import LEAF, BoxTree
+
+_QUERIES_PER_CHUNK = 1024
 
 
 class Neighbors(NamedTuple):
@@ -23,36 +26,57 @@ def nearest_neighbors(tree: BoxTree, queries: Floats, k: int, work: Work) -> Nei
     """The `k` nearest points, or all if there are fewer, to each of the (Q, D) `queries`."""
     k = min(k, len(tree.rows))
     found = Neighbors(np.empty((len(queries), k), np.int32), np.empty((len(queries), k)))
-    local = np.ascontiguousarray((queries - tree.origin).T)
-    work.spread(_search, len(queries), max(1, min(1024, 4_000_000 // k**2)), tree, local, found)
+    arguments = tree, read_only(np.ascontiguousarray(queries, np.float64)), found
+    spread_in_slices(
+        work, work.progress, _search_each, len(queries), _QUERIES_PER_CHUNK, *arguments
+    )
     return found
 
 
 @kernel
-def _search(tree: BoxTree, queries: Floats, found: Neighbors, first: int, last: int) -> None:
+def _search_each(tree: BoxTree, queries: Floats, found: Neighbors, first: int, last: int) -> int:
+    place = np.empty((len(tree.axes), 1))
     nodes, gaps = np.empty(tree.depth, np.int32), np.empty(tree.depth)
-    farthest = found.rows.shape[1] - 1
-    for query in span(first, last):
-        for place in range(farthest + 1):
-            found.squared_distances[query, place] = np.inf
-        nodes[0], gaps[0], pending = 0, 0.0, 1
-        while pending:
-            pending -= 1
-            node = nodes[pending]
-            if gaps[pending] >= found.squared_distances[query, farthest]:
-                continue
-            if tree.child[node] != LEAF:
-                push_children(tree, node, queries, query, nodes, gaps, pending)
-                pending += 2
-                continue
-            stop = tree.stop[node]
-            for point in range(tree.start[node], stop, WIDTH):
-                distances = squared_distances(tree.axes, tree.coords, point, stop, queries, query)
-                nearer = distances < found.squared_distances[query, farthest]
-                while nearer:
-                    lane = first_lane(nearer)
-                    _insert(found, query, tree.rows[point + lane], distances[lane])
-                    nearer &= (nearer - 1) & (distances < found.squared_distances[query, farthest])
+    effort = 0
+    while first < last and effort < EFFORT_PER_SLICE:
+        for axis in range(len(tree.axes)):
+            place[axis, 0] = queries[first, axis] - tree.origin[axis]
+        effort += _search(
+            tree, place, found.rows[first], found.squared_distances[first], nodes, gaps
+        )
+        first += 1
+    return first
+
+
+@inline
+def _search(
+    tree: BoxTree, place: Floats, rows: Indices, squares: Floats, nodes: Indices, gaps: Floats
+) -> int:
+    """Fill `rows` and `squares` for the one column of `place`; return the effort."""
+    farthest = len(rows) - 1
+    for rank in range(len(rows)):
+        squares[rank] = np.inf
+    nodes[0], gaps[0], pending, effort = 0, 0.0, 1, 0
+    while pending:
+        pending -= 1
+        node = nodes[pending]
+        if gaps[pending] >= squares[farthest]:
+            continue
+        effort += 8 * len(tree.axes)
+        if tree.child[node] != LEAF:
+            push_children(tree, node, place, 0, nodes, gaps, pending)
+            pending += 2
+            continue
+        stop = tree.stop[node]
+        for point in range(tree.start[node], stop, WIDTH):
+            distances = squared_distances(tree.axes, tree.coords, point, stop, place, 0)
+            nearer = distances < squares[farthest]
+            while nearer:
+                lane = first_lane(nearer)
+                _insert(rows, squares, tree.rows[point + lane], distances[lane])
+                nearer &= (nearer - 1) & (distances < squares[farthest])
+                effort += len(rows)
+    return effort
 
 
 @inline
@@ -69,10 +93,9 @@ def push_children(
 
 
 @inline
-def _insert(found: Neighbors, query: int, row: int, distance: float) -> None:
-    place = found.rows.shape[1] - 1
-    while place > 0 and found.squared_distances[query, place - 1] > distance:
-        found.squared_distances[query, place] = found.squared_distances[query, place - 1]
-        found.rows[query, place] = found.rows[query, place - 1]
-        place -= 1
-    found.squared_distances[query, place], found.rows[query, place] = distance, row
+def _insert(rows: Indices, squares: Floats, row: int, square: float) -> None:
+    rank = len(rows) - 1
+    while rank > 0 and squares[rank - 1] > square:
+        squares[rank], rows[rank] = squares[rank - 1], rows[rank - 1]
+        rank -= 1
+    squares[rank], rows[rank] = square, row

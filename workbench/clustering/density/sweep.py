@@ -3,17 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from workbench.clustering.density.fragments import FragmentTracker, LinkedSoFar
 from workbench.clustering.density.linking import link_blocks, start_links
-from workbench.core.arrays import Indices, Mask
+from workbench.core.arrays import Mask
 from workbench.core.step import Step
 from workbench.core.work import Work
 from workbench.spatial.cells import CellIndex
-from workbench.spatial.grid_cells import grid_cells
-from workbench.spatial.points import Points
-from workbench.spatial.tree_cells import tree_cells
+from workbench.spatial.core_points import in_input_order
 
 _STRETCHES = 8
 
@@ -47,12 +43,6 @@ class Stretch(NamedTuple):
         return in_input_order(self.linked.rows, waiting)
 
 
-def index_cells(points: Points, radius: float, work: Work) -> CellIndex:
-    index = grid_cells(points, radius, work) or tree_cells(points.tree(work), radius)
-    work.report(0.25)
-    return index
-
-
 def link_core_points(index: CellIndex, core: Mask, work: Work) -> Iterator[Stretch]:
     """Each stretch takes in about the same number of points. The last completes the clusters."""
     links = start_links(index.cells, core)
@@ -67,9 +57,3 @@ def link_core_points(index: CellIndex, core: Mask, work: Work) -> Iterator[Stret
         linked_blocks = blocks
         linked = tracker.advance(int(index.cells.first_cell[blocks]))
         yield Stretch(linked, tracker.cluster_count)
-
-
-def in_input_order(rows: Indices, mask: Mask) -> Mask:
-    reordered = np.empty_like(mask)
-    reordered[rows] = mask
-    return reordered
