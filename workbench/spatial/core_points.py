@@ -1,0 +1,76 @@
+"""Which points have enough others within a radius: DBSCAN's core test, and a test for outliers."""
+
+import numpy as np
+
+from workbench.core.arrays import Indices, Mask
+from workbench.core.jit import inline, kernel
+from workbench.core.lanes import WIDTH, lane_count
+from workbench.core.work import Work
+from workbench.spatial.cells import CellIndex, Cells, Runs, blocks_of, cells_of, runs_of
+from workbench.spatial.geometry import span, squared_distances
+from workbench.spatial.grid_cells import grid_cells
+from workbench.spatial.points import Points
+from workbench.spatial.tree_cells import tree_cells
+
+
+def index_cells(points: Points, radius: float, work: Work) -> CellIndex:
+    index = grid_cells(points, radius, work) or tree_cells(points.tree(work), radius)
+    work.report(0.25)
+    return index
+
+
+def find_core_points(index: CellIndex, min_samples: int, work: Work) -> Mask:
+    """For each point in cell order, whether `min_samples` points lie within the radius."""
+    core = np.ones(len(index.cells.rows), np.bool_)
+
+    def mark(start: int, stop: int) -> None:
+        runs = index.runs_around(*index.blocks_holding(start, stop))
+        _mark_sparse_points(index.cells, runs, min_samples, core, start, stop)
+
+    if min_samples > len(core):
+        core[:] = False
+    elif min_samples > 1:
+        work.spread(mark, len(core), points_per_chunk(min_samples))
+    return core
+
+
+def in_input_order(rows: Indices, mask: Mask) -> Mask:
+    reordered = np.empty_like(mask)
+    reordered[rows] = mask
+    return reordered
+
+
+def points_per_chunk(min_samples: int) -> int:
+    """A point costs in proportion to `min_samples`, as denser cells need no counting."""
+    return max(16, min(1 << 14, (1 << 20) // min_samples))
+
+
+@kernel
+def _mark_sparse_points(
+    cells: Cells, runs: Runs, min_samples: int, core: Mask, start: int, stop: int
+) -> None:
+    for block in blocks_of(runs):
+        nearby = 0
+        for run in runs_of(runs, block):
+            nearby += runs.points[run, 1] - runs.points[run, 0]
+        for cell in cells_of(cells, block):
+            first, last = cells.first_point[cell], cells.first_point[cell + 1]
+            if last - first < min_samples:
+                for point in span(max(first, start), min(last, stop)):
+                    core[point] = nearby >= min_samples and _has_neighbors(
+                        cells, runs, block, point, min_samples
+                    )
+
+
+@inline
+def _has_neighbors(cells: Cells, runs: Runs, block: int, point: int, wanted: int) -> bool:
+    for run in runs_of(runs, block):
+        start, stop = runs.points[run, 0], runs.points[run, 1]
+        for others in range(start, stop, WIDTH):
+            distances = squared_distances(
+                cells.axes, cells.coords, others, stop, cells.coords, point
+            )
+            wanted -= lane_count(distances <= cells.squared_radius)
+        if wanted <= 0:
+            return True
+    return False
