@@ -28,8 +28,12 @@ from workbench.pipeline.recipe_file import load_recipe, save_recipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep as Step
 from workbench.prepare import STAGES
+from workbench.prepare.class_ground import ClassGround
 from workbench.prepare.crop import Crop
+from workbench.prepare.outliers import RadiusOutliers, StatisticalOutliers
+from workbench.prepare.plane_ground import PlaneGround
 from workbench.prepare.sizes import SizeLimits
+from workbench.prepare.thin import VoxelThin
 
 __version__ = "0.1.0"
 
@@ -43,19 +47,24 @@ __all__ = [
     "STAGES",
     "Algorithm",
     "BisectingKMeans",
+    "ClassGround",
     "Crop",
     "Euclidean",
     "GaussianMixture",
     "KMeans",
     "KMedoids",
     "MeanShift",
+    "PlaneGround",
     "PointCloud",
+    "RadiusOutliers",
     "Recipe",
     "Result",
     "SizeLimits",
     "Spectral",
     "SplitMerge",
+    "StatisticalOutliers",
     "Step",
+    "VoxelThin",
     "WorkbenchError",
     "cluster",
     "load_recipe",

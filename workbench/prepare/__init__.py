@@ -1,11 +1,20 @@
 """The stages around the clustering. A new one is a module here and a row in the table below."""
 
+from workbench.prepare.class_ground import ClassGround
 from workbench.prepare.crop import Crop
+from workbench.prepare.outliers import RadiusOutliers, StatisticalOutliers
+from workbench.prepare.plane_ground import PlaneGround
 from workbench.prepare.sizes import SizeLimits
 from workbench.prepare.stage import Stage
+from workbench.prepare.thin import VoxelThin
 
 STAGES: tuple[type[Stage], ...] = (
     Crop,
+    StatisticalOutliers,
+    RadiusOutliers,
+    PlaneGround,
+    ClassGround,
+    VoxelThin,
     SizeLimits,
 )
 """In the order in which they run. The first of a slot is its default."""
