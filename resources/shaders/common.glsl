@@ -10,12 +10,19 @@ const float OCTAVES = 32.0;
 // So it blends with the background and never hides another point.
 const float EDGE = 0.96875;
 
-const uint COLORS_PER_LINE = 8192u;
+const uint TABLE_WIDTH = 8192u;
 const vec4 NOWHERE = vec4(2.0, 2.0, 2.0, 1.0);
 const vec3 OUTLINE = vec3(0.04, 0.05, 0.07);
 
-float stored_depth(float depth) {
-    return min(log2(depth / NEAR) / OCTAVES, EDGE - 0.001);
+// An orthographic view has no eye to count from, so its octaves run both ways from the pivot.
+float stored_depth(float depth, bool is_orthographic) {
+    float beyond = depth - 1.0;
+    float octaves = log2(is_orthographic ? 1.0 + abs(beyond) : depth / NEAR) / OCTAVES;
+    return clamp(is_orthographic ? 0.5 + sign(beyond) * octaves : octaves, 0.0, EDGE - 0.001);
+}
+
+ivec2 in_table(uint index) {
+    return ivec2(index % TABLE_WIDTH, index / TABLE_WIDTH);
 }
 
 // The share of a pixel that a shape covers, when the pixel lies this far inside its outline.

@@ -8,7 +8,7 @@ flat out vec4 fill;
 
 void main() {
     vec4 clip = to_clip * vec4(position, 1.0);
-    gl_Position = clip.z > NEAR ? vec4(clip.xy / clip.w, 0.0, 1.0) : NOWHERE;
+    gl_Position = clip.w > NEAR ? vec4(clip.xy / clip.w, 0.0, 1.0) : NOWHERE;
     gl_PointSize = diameter + 2.0;
     fill = color;
 }

@@ -4,6 +4,7 @@ uniform mat4 to_clip;
 uniform vec2 view_size;
 uniform float width;
 uniform bool is_casing;
+uniform bool is_light;  // Whether the background is.
 
 layout(location = 0) in vec3 start;
 layout(location = 1) in vec3 end;
@@ -14,8 +15,15 @@ out float across;
 
 // Where an end lands, in pixels from the centre, once the part behind the eye is cut off.
 vec2 on_screen(vec4 own, vec4 other) {
-    vec4 clip = own.z < NEAR ? mix(own, other, (NEAR - own.z) / (other.z - own.z)) : own;
+    vec4 clip = own.w < NEAR ? mix(own, other, (NEAR - own.w) / (other.w - own.w)) : own;
     return clip.xy / clip.w * view_size / 2.0;
+}
+
+// Lines are chosen for a dark ground. On a light one, pale colours deepen and white turns dark.
+vec3 on_light(vec3 own) {
+    float brightness = dot(own, vec3(0.3, 0.59, 0.11)), whiteness = min(own.r, min(own.g, own.b));
+    vec3 deepened = own * 0.5 / max(brightness, 0.5);
+    return mix(deepened, vec3(0.14, 0.16, 0.19), smoothstep(0.75, 0.88, whiteness));
 }
 
 void main() {
@@ -27,7 +35,8 @@ void main() {
     vec2 from = on_screen(first, last), to = on_screen(last, first);
     vec2 along = normalize(to - from);
     vec2 place = (is_end ? to : from) + vec2(-along.y, along.x) * across;
-    bool is_seen = max(first.z, last.z) > NEAR && distance(from, to) > 0.0;
+    bool is_seen = max(first.w, last.w) > NEAR && distance(from, to) > 0.0;
     gl_Position = is_seen ? vec4(2.0 * place / view_size, 0.0, 1.0) : NOWHERE;
-    ink = (is_casing ? 0.75 * vec4(OUTLINE, 1.0) : vec4(color.rgb, 1.0)) * color.a;
+    vec3 line = is_light ? on_light(color.rgb) : color.rgb, casing = is_light ? vec3(1.0) : OUTLINE;
+    ink = (is_casing ? 0.75 * vec4(casing, 1.0) : vec4(line, 1.0)) * color.a;
 }

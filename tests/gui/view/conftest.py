@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from PySide6.QtCore import QEvent, QPoint, QPointF, Qt
-from PySide6.QtGui import QImage, QMouseEvent, QWheelEvent
+from PySide6.QtGui import QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QApplication
 
 from workbench.gui.view import CloudView, Scene
@@ -38,8 +38,7 @@ class Stage:
         return self.glance()
 
     def glance(self):
-        image = self.view.grabFramebuffer().convertToFormat(QImage.Format.Format_RGBX8888)
-        return np.array(image.bits()).reshape(image.height(), -1, 4)[..., :3].astype(int)
+        return self.view.snapshot().astype(int)
 
     def covered(self):
         return (self.look() != BACKGROUND).any(axis=2)

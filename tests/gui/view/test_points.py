@@ -200,7 +200,7 @@ def test_old_scenes_and_closed_views_leave_no_objects_behind(stage, hill, qtbot)
 
 def test_a_failure_in_a_paint_is_not_swallowed(stage, hill, qtbot, monkeypatch):
     stage.show(hill)
-    monkeypatch.setattr("workbench.gui.view.point_item.PointItem.paint", lambda *_: 1 / 0)
+    monkeypatch.setattr("workbench.gui.view.picture.Picture.paint", lambda *_: 1 / 0)
     with qtbot.captureExceptions() as raised:
         stage.view.update()
         qtbot.waitUntil(lambda: bool(raised))

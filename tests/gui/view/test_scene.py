@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from workbench.gui.view import Scene
+from workbench.gui.view.density import GRADES
 
 
 def ground(count, side=100.0):
@@ -12,15 +13,16 @@ def test_each_finite_row_is_drawn_once_and_keeps_millimetres_at_a_utm_offset():
     positions = ground(70_000) + np.array([500_000, 5_400_000, 300])
     positions[5, 0], positions[9, 2], positions[11] = np.nan, np.inf, 1e300
     scene = Scene.of(positions)
-    rows = scene.vertices["row"]
+    vertices = scene.vertices(0, 70_000)
+    rows = vertices["row_and_grade"] // GRADES
     assert sorted(rows) == sorted(set(range(70_000)) - {5, 9})
-    restored = scene.vertices["position"].astype(float) * scene.radius + scene.origin
+    restored = vertices["position"].astype(float) * scene.radius + scene.origin
     assert np.abs(restored - positions[rows])[rows != 11].max() < 1e-4
 
 
 def test_a_prefix_is_a_fair_sample_of_a_sorted_cloud():
     scene = Scene.of(np.sort(ground(50_000), axis=0))
-    assert scene.vertices["row"][:2000].mean() == pytest.approx(25_000, rel=0.05)
+    assert scene.order[:2000].mean() == pytest.approx(25_000, rel=0.05)
 
 
 @pytest.mark.parametrize("count", [2_500, 250_000])
@@ -30,8 +32,8 @@ def test_spacing_is_that_of_the_whole_cloud(count):
 
 def test_points_are_smaller_where_they_are_denser():
     scene = Scene.of(np.vstack([ground(30_000), ground(30_000, side=25)]))
-    is_dense = scene.vertices["row"] >= 30_000
-    spacings = scene.vertices["spacing"]
+    is_dense = scene.order >= 30_000
+    spacings = (1.15 / 0.2) ** (scene.vertices(0, 60_000)["row_and_grade"] % GRADES / (GRADES - 1))
     ratio = np.median(spacings[~is_dense]) / np.median(spacings[is_dense])
     assert ratio == pytest.approx(4, rel=0.25)
 

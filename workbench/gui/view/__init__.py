@@ -2,13 +2,25 @@
 
 Colouring is deferred. Points are drawn as row numbers into an off-screen picture, which lasts until
 the camera, the size or the cloud changes, and each frame looks up the colours of its pixels. So new
-colours cost one upload whatever the number of points, and picking is a read of that picture.
+colours need no point to be drawn again, and picking is a read of that picture.
 """
 
-from workbench.gui.view.camera import Camera
+from workbench.gui.view.camera import UP_AXES, Camera
+from workbench.gui.view.legend import Legend
 from workbench.gui.view.opengl import opengl_problem, request_opengl
 from workbench.gui.view.overlay import ViewOverlay
+from workbench.gui.view.region import Region
 from workbench.gui.view.scene import Scene
 from workbench.gui.view.widget import CloudView
 
-__all__ = ["Camera", "CloudView", "Scene", "ViewOverlay", "opengl_problem", "request_opengl"]
+__all__ = [
+    "UP_AXES",
+    "Camera",
+    "CloudView",
+    "Legend",
+    "Region",
+    "Scene",
+    "ViewOverlay",
+    "opengl_problem",
+    "request_opengl",
+]

@@ -1,11 +1,12 @@
 """Camera maths, in float64 and in the file's coordinates."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from math import cos, radians, sin, tan
-from typing import Self
+from typing import Annotated, Any, Self
 
 import numpy as np
+from pydantic import Field, TypeAdapter, ValidationError
 
 from workbench.core.arrays import Floats
 
@@ -15,18 +16,66 @@ Pixel = tuple[float, float]
 _HALF_HEIGHT = tan(radians(35 / 2))
 """Half of the view's height, one unit in front of the eye."""
 
+_COMPASSES = {
+    "+z": ((1, 0, 0), (0, 1, 0), (0, 0, 1)),
+    "-z": ((1, 0, 0), (0, -1, 0), (0, 0, -1)),
+    "+y": ((1, 0, 0), (0, 0, -1), (0, 1, 0)),
+    "-y": ((1, 0, 0), (0, 0, 1), (0, -1, 0)),
+    "+x": ((0, 1, 0), (0, 0, 1), (1, 0, 0)),
+    "-x": ((0, 1, 0), (0, 0, -1), (-1, 0, 0)),
+}
+"""East, north and up, for each choice of the up axis. The front view looks north."""
+UP_AXES = tuple(_COMPASSES)
+
+_Finite = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+_Size = Annotated[int, Field(strict=True, gt=0)]
+
 
 @dataclass(frozen=True)
 class Camera:
-    """Looks at `pivot` from `distance` away, with z up. Angles are in degrees."""
+    """Looks at `pivot` from `distance` away. Angles are in degrees."""
 
-    pivot: tuple[float, float, float] = (0.0, 0.0, 0.0)
-    distance: float = 1.0
-    azimuth: float = -90.0
-    """Where the eye stands, anticlockwise from the x axis. At -90, x points to the right."""
-    elevation: float = 90.0
-    width: int = 1
-    height: int = 1
+    pivot: tuple[_Finite, _Finite, _Finite] = (0.0, 0.0, 0.0)
+    distance: Annotated[_Finite, Field(gt=1e-200, lt=1e200)] = 1.0
+    azimuth: _Finite = -90.0
+    """Where the eye stands, anticlockwise from the east. At -90, east is to the right."""
+    elevation: Annotated[_Finite, Field(ge=-90, le=90)] = 90.0
+    width: _Size = 1
+    height: _Size = 1
+    orthographic: Annotated[bool, Field(strict=True)] = False
+    """Everything has the size that it would have at the pivot, and nothing is behind the eye."""
+    up_axis: str = "+z"
+
+    def __post_init__(self) -> None:
+        if self.up_axis not in UP_AXES:
+            raise ValueError(f"the up axis is one of {', '.join(UP_AXES)}, not {self.up_axis!r}")
+
+    def to_dict(self) -> dict[str, Any]:
+        """In JSON's own types."""
+        return asdict(self) | {"pivot": [float(each) for each in self.pivot]}
+
+    @classmethod
+    def from_dict(cls, values: object) -> Self:
+        """The inverse of `to_dict`. Anything else raises a ValueError of one line."""
+        try:
+            camera = TypeAdapter(cls).validate_python(values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            name = f"the camera's {fault['loc'][0]}" if fault["loc"] else "the camera"
+            raise ValueError(f"{name} is not valid: {fault['msg']}") from None
+        for field in fields(cls):
+            if isinstance(values, dict) and field.name not in values:
+                raise ValueError(f"the camera's {field.name} is missing")
+        return camera
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
+    @property
+    def compass(self) -> Floats:
+        """Three rows: east, north and up."""
+        return np.array(_COMPASSES[self.up_axis], float)
 
     @cached_property
     def axes(self) -> Floats:
@@ -34,7 +83,8 @@ class Camera:
         turn, tilt = radians(self.azimuth), radians(self.elevation)
         right = np.array([-sin(turn), cos(turn), 0.0])
         back = np.array([cos(turn) * cos(tilt), sin(turn) * cos(tilt), sin(tilt)])
-        return np.array([right, np.cross(back, right), back])
+        up = np.array([-cos(turn) * sin(tilt), -sin(turn) * sin(tilt), cos(tilt)])
+        return np.array([right, up, back]) @ self.compass
 
     @property
     def focal_length(self) -> float:
@@ -44,30 +94,37 @@ class Camera:
     def depth_of(self, position: Floats) -> float:
         return float(self.distance - (position - self.pivot) @ self.axes[2])
 
+    def apparent(self, depth: float) -> float:
+        """The depth that decides how large something at `depth` looks."""
+        return self.distance if self.orthographic else depth
+
     def project(self, positions: Floats) -> Floats:
         """The pixel of each position; NaN for one that is behind the eye."""
         seen = (positions - self.pivot) @ self.axes.T
-        depths = self.distance - seen[..., 2:]
+        depths = self.distance - seen[..., 2:] * (not self.orthographic)
         offsets = seen[..., :2] * self.focal_length / np.where(depths > 0, depths, np.nan)
         return np.asarray(offsets * (1, -1) + (self.width / 2, self.height / 2))
 
     def unproject(self, pixel: Pixel, depth: float) -> Floats:
         """The position that shows at `pixel` and lies at `depth`."""
-        scale = depth / self.focal_length
+        scale = self.apparent(depth) / self.focal_length
         right, up = (pixel[0] - self.width / 2) * scale, (self.height / 2 - pixel[1]) * scale
         return np.asarray(np.array([right, up, self.distance - depth]) @ self.axes + self.pivot)
 
     def matrix(self, origin: Floats, unit: float) -> Floats:
-        """Takes `(position - origin) / unit` to clip space, with z and w as depth / distance."""
+        """Takes `(position - origin) / unit` to clip space, where z is the depth and w is the
+        apparent depth, both over the distance.
+        """
         seen = np.column_stack([self.axes * unit, self.axes @ (origin - self.pivot)])
         right, up, back = seen / self.distance
         depth = np.array([0, 0, 0, 1]) - back
         zoom = 2 * self.focal_length
-        return np.array([right * zoom / self.width, up * zoom / self.height, depth, depth])
+        apparent = np.array([0, 0, 0, 1]) if self.orthographic else depth
+        return np.array([right * zoom / self.width, up * zoom / self.height, depth, apparent])
 
     def looking_at(self, pivot: Floats, distance: float) -> Self:
         x, y, z = pivot.tolist()
-        return replace(self, pivot=(x, y, z), distance=distance)
+        return replace(self, pivot=(x, y, z), distance=float(distance))
 
     def orbited(self, turn: float, tilt: float) -> Self:
         elevation = min(max(self.elevation + tilt, -90.0), 90.0)
@@ -88,7 +145,9 @@ class Camera:
         """From the same direction, `positions` span the share `fill` of the width or the height."""
         middle = positions.mean(axis=0)
         seen = (positions - middle) @ self.axes.T
-        slopes = np.array([self.width, self.height]) * fill / (2 * self.focal_length)
+        if self.orthographic:
+            seen[:, 2] = 0
+        slopes = np.array(self.size) * fill / (2 * self.focal_length)
         # Slide each side of the viewing pyramid inwards until it touches a position.
         widening = seen[:, 2:] * slopes
         high, low = (seen[:, :2] + widening).max(axis=0), (seen[:, :2] - widening).min(axis=0)
@@ -96,4 +155,4 @@ class Camera:
         # The looser pair of sides has room to spare, which is shared out at the final distance.
         room = distance * slopes - widening
         center = ((seen[:, :2] - room).max(axis=0) + (seen[:, :2] + room).min(axis=0)) / 2
-        return self.looking_at(middle + center @ self.axes[:2], float(distance))
+        return self.looking_at(middle + center @ self.axes[:2], distance)

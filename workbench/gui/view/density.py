@@ -6,6 +6,9 @@ import numpy as np
 
 from workbench.core.arrays import AnyArray
 
+GRADES = 32
+_DENSEST, _SPARSEST = 0.2, 1.15
+"""The first and the last grade, with equal ratios between them; as in points.vert."""
 _CELLS = 64
 """Along each side of the cube from -1 to 1."""
 _USUAL = 0.65
@@ -27,7 +30,7 @@ def usual_spacing(sample: AnyArray, total: int) -> float:
 
 
 class SpacingMap:
-    """The spacing around any position, as a multiple of the usual one.
+    """The spacing around any position, as one of `GRADES` multiples of the usual one.
 
     A scanner's points are a hundred times denser at its foot than further out. The map is smooth
     and bounded, so that neighbours get the same size and a lone point does not become a boulder.
@@ -39,10 +42,12 @@ class SpacingMap:
         for stride in (1, _CELLS, _CELLS**2):
             counts = 2 * counts + np.roll(counts, stride) + np.roll(counts, -stride)
         usual = np.quantile(counts[cells], 1 - _USUAL) if len(sample) else 1
-        self._multiples = np.sqrt(usual / counts.clip(min=1)).clip(0.2, 1.15).astype(np.float32)
+        multiples = np.sqrt(usual / counts.clip(min=1)).clip(_DENSEST, _SPARSEST)
+        grades = np.log(multiples / _DENSEST) / np.log(_SPARSEST / _DENSEST) * (GRADES - 1)
+        self._grades = grades.round().astype(np.uint8)
 
-    def at(self, positions: AnyArray) -> AnyArray:
-        return np.asarray(self._multiples.take(_cells(positions)))
+    def grades_at(self, positions: AnyArray) -> AnyArray:
+        return np.asarray(self._grades.take(_cells(positions)))
 
 
 def _cells(positions: AnyArray) -> AnyArray:

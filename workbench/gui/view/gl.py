@@ -13,6 +13,8 @@ from workbench.core.resources import RESOURCES
 
 _SHADERS = RESOURCES / "shaders"
 _STAGES = {".vert": GL.GL_VERTEX_SHADER, ".frag": GL.GL_FRAGMENT_SHADER}
+_TABLE_WIDTH = 8192
+"""As in common.glsl."""
 _TRANSFERS = {
     GL.GL_RGBA8: (GL.GL_RGBA, GL.GL_UNSIGNED_BYTE),
     GL.GL_R32UI: (GL.GL_RED_INTEGER, GL.GL_UNSIGNED_INT),
@@ -74,11 +76,14 @@ class Framebuffer:
 
     def read(self, columns: range, lines: range) -> AnyArray:
         """The first channel of an integer image. Lines count from the bottom."""
-        values = np.empty((len(lines), len(columns)), np.uint32)
+        channels, kind = self.textures[0].transfer
+        # All are read, since a driver is slow to pick one out.
+        depth = 2 if channels == GL.GL_RG_INTEGER else 1
+        values = np.empty((len(lines), len(columns), depth), np.uint32)
         self.bind()
         box = columns.start, lines.start, len(columns), len(lines)
-        GL.glReadPixels(*box, GL.GL_RED_INTEGER, GL.GL_UNSIGNED_INT, values)
-        return values
+        GL.glReadPixels(*box, channels, kind, values)
+        return values[..., 0]
 
     def release(self) -> None:
         GL.glDeleteFramebuffers(1, [self._name])
@@ -168,6 +173,12 @@ def _compile(name: str) -> int:
     common = (_SHADERS / "common.glsl").read_text()
     stages = [compileShader(common + path.read_text(), _STAGES[path.suffix]) for path in paths]
     return int(compileProgram(*stages, validate=False))
+
+
+def table(storage: int, length: int) -> Texture:
+    """A texture that shaders index with `in_table`."""
+    # Never a power of two in height: Mesa would compile the shader anew for such a texture.
+    return Texture(storage, (_TABLE_WIDTH, (length // _TABLE_WIDTH + 2) | 1))
 
 
 def sized(

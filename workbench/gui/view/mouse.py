@@ -1,8 +1,9 @@
-"""Turns mouse events into camera moves, clicks and marker edits."""
+"""Turns mouse events into camera moves, clicks, selections and marker edits."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from math import dist
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,12 +13,17 @@ from PySide6.QtGui import QGuiApplication, QMouseEvent, QWheelEvent
 from workbench.core.arrays import Floats
 from workbench.gui.view.camera import Pixel
 from workbench.gui.view.overlay import MARKER_DIAMETER
+from workbench.gui.view.region import Region
 from workbench.gui.view.scene import Scene
 
 if TYPE_CHECKING:
     from workbench.gui.view.widget import CloudView
 
+TOOLS = "orbit", "lasso", "box"
+"""What a drag with the left button can do."""
+
 _DEGREES_PER_PIXEL = 0.35
+_LASSO_STEP = 2
 _ZOOM_PER_NOTCH = 1.25
 _NOTCH = 120
 """What one click of a wheel reports. Touchpads report fractions of it."""
@@ -47,16 +53,27 @@ class Mouse:
         self._view = view
         self._scene = scene
         self._gesture: _Gesture | None = None
+        self.outline: list[Pixel] = []
+        """Of the region that is being drawn."""
+
+    def abandon(self) -> None:
+        """Forget the drag that is under way."""
+        self._gesture, self.outline = None, []
+        self._view.update()
 
     def press(self, event: QMouseEvent) -> None:
         if event.buttons() != event.button():
             return
+        if self.outline:  # Its release went to another window.
+            self.abandon()
         place, is_left = event.position(), event.button() == _Button.LeftButton
         marker = self._marker_at(place)
         drag: Callable[[QPointF, QPointF], None]
         if is_left and marker is not None:
             depth = self._view.camera.depth_of(self._view.overlay.markers[marker])
             drag, cursor = partial(self._move_marker, marker, depth), _Cursor.ClosedHandCursor
+        elif is_left and self._view.tool != "orbit":
+            drag, cursor = partial(self._draw_outline, _pixel(place)), _Cursor.CrossCursor
         elif is_left and not (self._scene.is_flat or event.modifiers() & _Modifier.ShiftModifier):
             drag, cursor = self._orbit, _Cursor.ArrowCursor
         else:
@@ -81,6 +98,10 @@ class Mouse:
         self._gesture = None
         if not gesture.is_dragging:
             self._click(event)
+        elif self.outline:
+            region = Region(self._view.camera, tuple(self.outline))
+            self.abandon()
+            self._view.region_selected.emit(region, event.modifiers())
         self._hover(event)
 
     def double_click(self, event: QMouseEvent) -> None:
@@ -91,23 +112,35 @@ class Mouse:
             self.press(event)
         else:
             camera = self._view.camera
-            self._view.set_camera(camera.looking_at(position, camera.depth_of(position)))
+            distance = camera.apparent(camera.depth_of(position))
+            self._view.move_camera(camera.looking_at(position, distance))
 
     def wheel(self, event: QWheelEvent) -> None:
         notches = (event.angleDelta().y() or event.pixelDelta().y()) / _NOTCH
         if notches:
             depth, radius = self._depth_at(event.position()), self._scene.radius
-            limits = min(_NEAREST * radius, depth), max(_FARTHEST * radius, depth)
-            new_depth = float(np.clip(depth / _ZOOM_PER_NOTCH**notches, *limits))
-            camera = self._view.camera.zoomed(_pixel(event.position()), depth, new_depth)
-            self._view.set_camera(camera)
+            camera = self._view.camera
+            apparent = camera.apparent(depth)
+            limits = min(_NEAREST * radius, apparent), max(_FARTHEST * radius, apparent)
+            new_depth = float(np.clip(apparent / _ZOOM_PER_NOTCH**notches, *limits))
+            self._view.move_camera(camera.zoomed(_pixel(event.position()), depth, new_depth))
 
     def _orbit(self, start: QPointF, end: QPointF) -> None:
         step = (end - start) * _DEGREES_PER_PIXEL
-        self._view.set_camera(self._view.camera.orbited(-step.x(), step.y()))
+        self._view.move_camera(self._view.camera.orbited(-step.x(), step.y()))
 
     def _pan(self, depth: float, start: QPointF, end: QPointF) -> None:
-        self._view.set_camera(self._view.camera.panned(_pixel(start), _pixel(end), depth))
+        self._view.move_camera(self._view.camera.panned(_pixel(start), _pixel(end), depth))
+
+    def _draw_outline(self, first: Pixel, start: QPointF, end: QPointF) -> None:
+        x, y = _pixel(end)
+        if self._view.tool == "box":
+            self.outline = [first, (x, first[1]), (x, y), (first[0], y)]
+        elif not self.outline:
+            self.outline = [first, (x, y)]
+        elif dist(self.outline[-1], (x, y)) >= _LASSO_STEP:
+            self.outline.append((x, y))
+        self._view.update()
 
     def _move_marker(self, index: int, depth: float, start: QPointF, end: QPointF) -> None:
         if self._view.markers_editable and index < len(self._view.overlay.markers):
@@ -122,7 +155,7 @@ class Mouse:
             if self._would_add_marker(event):
                 view.marker_added.emit(self._marker_position(place, view.camera.distance))
             else:
-                row = view.row_at(place)
+                row, view.click_modifiers = view.row_at(place), event.modifiers()
                 view.point_clicked.emit(-1 if row is None else row)
 
     def _hover(self, event: QMouseEvent) -> None:
@@ -131,7 +164,7 @@ class Mouse:
         elif self._marker_at(event.position()) is not None:
             self._view.setCursor(_Cursor.OpenHandCursor)
         else:
-            self._view.unsetCursor()
+            self._view.reset_cursor()
 
     def _would_add_marker(self, event: QMouseEvent) -> bool:
         return self._view.markers_editable and bool(event.modifiers() & _Modifier.ControlModifier)
@@ -160,7 +193,8 @@ class Mouse:
             return None
         position: Floats = self._scene.positions[row].copy()
         # The picture may be a frame older than the camera.
-        return position if self._view.camera.depth_of(position) > 0 else None
+        camera = self._view.camera
+        return position if camera.apparent(camera.depth_of(position)) > 0 else None
 
     def _depth_at(self, place: QPointF) -> float:
         camera, position = self._view.camera, self._point_at(place)

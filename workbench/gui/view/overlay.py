@@ -1,5 +1,6 @@
 """What can be drawn on top of the cloud."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,6 +9,8 @@ from workbench.core.arrays import Bytes, Floats
 
 MARKER_DIAMETER = 19.0
 """In device-independent pixels, outline included."""
+
+Note = tuple[Floats | Sequence[float], str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,4 +22,6 @@ class ViewOverlay:
     segments: Floats = field(default_factory=lambda: np.empty((0, 2, 3)))
     segment_colors: Bytes = field(default_factory=lambda: np.empty((0, 4), np.uint8))
     line_width: float = 2.0
-    """In device-independent pixels. At 1 or less the lines are hairlines, with no dark casing."""
+    """In device-independent pixels. At 1 or less the lines are hairlines, with no casing."""
+    notes: Sequence[Note] = ()
+    """Plain text pinned to places. Of two that would overlap, the earlier is shown."""

@@ -74,7 +74,7 @@ class OverlayItem:
         """Draw over the bound framebuffer."""
         gl.set_state(blend="over")
         if self._layer is not None:
-            self._shaders.use("layer", layer=self._layer.textures[0])
+            self._shaders.use("layer", layer=self._layer.textures[0], corner=(0, 0))
             self._shaders.cover_screen()
         elif self._count:
             self._draw_segments(shot, 0, self._count)
@@ -97,6 +97,7 @@ class OverlayItem:
                 view_size=shot.size,
                 width=(self.overlay.line_width + 2 * casing) * shot.pixel_ratio,
                 is_casing=casing,
+                is_light=shot.is_light,
             )
             gl.set_state(blend="under" if casing and self._is_layered else "over")
             self._segments.draw(GL.GL_TRIANGLES, start * _CORNERS, stop * _CORNERS)

@@ -1,13 +1,17 @@
 """Keeps the graphics card in step with what the view is meant to show."""
 
+from collections.abc import Sequence
+
 from workbench.core.arrays import Bytes
 from workbench.gui.view import gl
-from workbench.gui.view.camera import Pixel
 from workbench.gui.view.overlay import ViewOverlay
 from workbench.gui.view.overlay_item import OverlayItem
 from workbench.gui.view.pace import Pace
+from workbench.gui.view.picture import Picture
 from workbench.gui.view.point_item import PointItem
 from workbench.gui.view.shot import Shot
+from workbench.gui.view.sticker_item import StickerItem
+from workbench.gui.view.stickers import Sticker
 
 
 class Renderer:
@@ -19,12 +23,24 @@ class Renderer:
         self._segment_pace = Pace(seconds=0.008, first_slice=1_024)
         self._points: PointItem | None = None
         self._overlay: OverlayItem | None = None
-        self._frame_is_whole = False
+        self._stickers = StickerItem(self._shaders)
+        self.frame_is_whole = False
+        """Whether no part of the last frame had to wait for a shader."""
+
+    @property
+    def picture(self) -> Picture | None:
+        return self._points.picture if self._points else None
 
     def is_complete(self, shot: Shot) -> bool:
         """Whether nothing is left to refine."""
         items = [item for item in (self._points, self._overlay) if item is not None]
-        return self._frame_is_whole and all(item.is_complete(shot) for item in items)
+        return self.frame_is_whole and all(item.is_complete(shot) for item in items)
+
+    def has_work(self, shot: Shot) -> bool:
+        """Whether to refine now. A preview holds the points up, as a new picture would end it."""
+        if self.frame_is_whole and self.picture and self.picture.is_previewing:
+            return self._overlay is not None and not self._overlay.is_complete(shot)
+        return not self.is_complete(shot)
 
     def load(self, shot: Shot | None, colors: Bytes | None, overlay: ViewOverlay | None) -> None:
         """Upload what has changed, and free what is gone. `colors` is None unless they are new."""
@@ -38,31 +54,38 @@ class Renderer:
             return
         self._points = self._points or PointItem(shot.scene, self._shaders, self._point_pace)
         if colors is not None:
-            self._points.upload_colors(colors)
+            self._points.picture.set_colors(colors)
         if overlay is not None and self._overlay is None:
             self._overlay = OverlayItem(overlay, shot.scene, self._shaders, self._segment_pace)
 
-    def paint(self, shot: Shot | None, framebuffer: int, background: tuple[float, ...]) -> None:
+    def paint(
+        self,
+        shot: Shot | None,
+        stickers: Sequence[Sticker],
+        framebuffer: int,
+        background: tuple[float, ...],
+    ) -> None:
         gl.fill(background)
         if shot is None or self._points is None:
             return
         self._shaders.begin_turn()
         try:
             self._points.follow(shot)
-            gl.bind_target(framebuffer, shot.size)
-            self._points.paint(background)
+            self._points.picture.paint(framebuffer, background)
             if self._overlay:
                 self._overlay.follow(shot)
-                gl.bind_target(framebuffer, shot.size)
+            gl.bind_target(framebuffer, shot.size)
+            if self._overlay:
                 self._overlay.paint(shot)
+            self._stickers.paint(stickers, shot.size[1])
         except gl.CompilerBusyError:
-            self._frame_is_whole = False
+            self.frame_is_whole = False
         else:
-            self._frame_is_whole = True
+            self.frame_is_whole = True
 
     def refine(self, shot: Shot) -> bool:
         """Do a turn's work off screen. True if a new frame should be painted."""
-        if self._points is None or not self._frame_is_whole:
+        if self._points is None or not self.frame_is_whole:
             return True
         self._shaders.begin_turn()
         overlay = self._overlay
@@ -72,10 +95,7 @@ class Renderer:
         except gl.CompilerBusyError:
             return False
 
-    def row_at(self, shot: Shot, pixel: Pixel) -> int | None:
-        is_loaded = self._points is not None and self._points.scene is shot.scene
-        return self._points.row_at(pixel) if self._points and is_loaded else None
-
     def release(self) -> None:
         self.load(None, None, None)
+        self._stickers.release()
         self._shaders.release()

@@ -1,18 +1,22 @@
 """Prepares a cloud for drawing. It needs neither Qt nor OpenGL, so a worker thread can do it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from math import atan2, degrees
+from math import atan2, degrees, hypot
 from typing import Self
 
 import numpy as np
 
 from workbench.core.arrays import AnyArray, Floats, Indices, Mask
+from workbench.core.errors import WorkbenchError
 from workbench.gui.view.camera import Camera
-from workbench.gui.view.density import SpacingMap, usual_spacing
+from workbench.gui.view.density import GRADES, SpacingMap, usual_spacing
+from workbench.gui.view.sensor import is_depth_image
 
-VERTEX = np.dtype([("position", np.float32, 3), ("spacing", np.float32), ("row", np.uint32)])
-"""Its position is in radii from the origin, and its spacing is a multiple of the usual one."""
+VERTEX = np.dtype([("position", np.float32, 3), ("row_and_grade", np.uint32)])
+"""Its position is in radii from the origin. Then comes its row times `GRADES`, plus its grade."""
 
+_MOST_POINTS = 2**32 // GRADES
 _SAMPLE_SIZE = 12_000
 _CHUNK = 1 << 16
 _FARTHEST = 1e12
@@ -25,70 +29,126 @@ class Scene:
 
     positions: Floats
     """(N, 3) as given, rows that are not finite included."""
-    vertices: AnyArray
-    """A `VERTEX` for each finite row, shuffled so that any prefix is a fair sample."""
+    order: Indices
+    """The finite rows, shuffled so that any prefix is a fair sample."""
     origin: Floats
     radius: float
     """The size of the cloud's main part, and the unit of the vertices."""
     spacing: float
     """The usual distance between neighbouring points."""
+    spacing_map: SpacingMap
     landmarks: Floats
     """A sample of the main part, which the opening view frames."""
     has_outskirts: bool
     """Whether the cloud thins out far beyond its main part, as a sweep does."""
     is_flat: bool
     """Whether every point has the same z."""
+    up_axis: str
+    """A guess: +z, or -y for what a depth camera saw."""
 
     @classmethod
     def of(cls, positions: Floats) -> Self:
         """Prepare (N, 3) positions in the file's coordinates. They are kept, not copied."""
-        rows = _finite_rows(positions)
+        if len(positions) > _MOST_POINTS:
+            raise WorkbenchError(f"the window shows at most {_MOST_POINTS:,} points")
+        positions = np.ascontiguousarray(positions)
+        is_finite = _finite_rows(positions)
+        rows = np.arange(len(positions), dtype=np.int32)
+        rows = rows if is_finite.all() else rows[is_finite]
         np.random.default_rng(0).shuffle(rows)
         sample = positions[rows[:_SAMPLE_SIZE]] if len(rows) else np.zeros((1, 3))
         origin = np.quantile(sample, 0.5, axis=0, method="lower")
-        is_scan = len(rows) > _SAMPLE_SIZE and bool((sample[:, 2] != origin[2]).any())
+        is_solid = bool((sample[:, 2] != origin[2]).any())
+        is_scan = len(rows) > _SAMPLE_SIZE and is_solid
         in_main_part, has_outskirts = _main_part(sample - origin, is_scan)
         landmarks = sample[in_main_part]
         radius = float(np.abs(landmarks - origin).max()) or 1.0
+        local = _localize(positions[rows[:_CHUNK]], origin, radius).astype(np.float32)
+        return cls(
+            positions,
+            rows,
+            origin,
+            radius,
+            radius * usual_spacing(local[:_SAMPLE_SIZE], len(rows)),
+            SpacingMap(local),
+            landmarks,
+            has_outskirts,
+            is_flat=not (is_solid or ((positions[:, 2] != origin[2]) & is_finite).any()),
+            up_axis="-y" if is_depth_image(sample) else "+z",
+        )
 
-        def local(chosen: Indices) -> AnyArray:
-            return _localize(positions.take(chosen, axis=0), origin, radius).astype(np.float32)
-
-        spacing_map = SpacingMap(local(rows[:_CHUNK]))
+    def vertices(self, start: int, stop: int) -> AnyArray:
+        """A `VERTEX` for each row in this slice of `order`. Only the graphics card keeps them."""
+        rows = self.order[start:stop]
+        places = self.localize(self.positions.take(rows, axis=0)).astype(np.float32)
         vertices = np.empty(len(rows), VERTEX)
-        vertices["row"] = rows
-        for start in range(0, len(rows), _CHUNK):
-            chunk = vertices[start : start + _CHUNK]
-            chunk["position"] = places = local(rows[start : start + _CHUNK])
-            chunk["spacing"] = spacing_map.at(places)
-        spacing = radius * usual_spacing(vertices["position"][:_SAMPLE_SIZE], len(rows))
-        is_flat = not vertices["position"][:, 2].any()
-        return cls(positions, vertices, origin, radius, spacing, landmarks, has_outskirts, is_flat)
+        vertices["position"] = places
+        vertices["row_and_grade"] = rows.astype(np.uint32) * GRADES
+        vertices["row_and_grade"] += self.spacing_map.grades_at(places)
+        return vertices
 
     def localize(self, positions: Floats) -> Floats:
         """Positions as the vertices have them: near zero, where float32 is precise."""
         return _localize(positions, self.origin, self.radius)
 
     def opening_camera(self, width: int, height: int) -> Camera:
-        """Face-on for flat data, and otherwise from above with the long side across the view."""
-        camera = Camera(width=width, height=height)
-        if not self.is_flat:
-            x, y, _ = self.localize(self.landmarks).T
+        return self.opened(Camera(width=width, height=height, up_axis=self.up_axis))
+
+    def opened(self, camera: Camera) -> Camera:
+        """The opening view, with this camera's size, projection and up axis.
+
+        It is face-on for flat data, from a little above the sensor for a depth image, and otherwise
+        from above with the long side across the view.
+        """
+        if self.is_flat:
+            azimuth, elevation = -90.0, 90.0 if camera.up_axis.endswith("z") else 0.0
+        elif camera.up_axis == self.up_axis == "-y":
+            east, north, up = camera.compass @ -self.origin
+            azimuth = degrees(atan2(north, east))
+            elevation = degrees(atan2(up, hypot(east, north))) + 8
+        else:
+            x, y, _ = camera.compass @ self.localize(self.landmarks).T
             x, y = x - x.mean(), y - y.mean()
             long_side = degrees(atan2(2 * x @ y, x @ x - y @ y)) / 2
-            camera = replace(camera, azimuth=long_side - 118, elevation=34)
+            azimuth, elevation = long_side - 118, 34.0
+        return self.framed(replace(camera, azimuth=azimuth, elevation=elevation))
+
+    def framed(self, camera: Camera) -> Camera:
+        """From this camera's direction, the main part fills the view."""
         fill, nearest = 0.88 if self.is_flat else 0.94, self.radius / 2
         camera = camera.fitted(self.landmarks, fill, nearest)
-        if not self.has_outskirts:
+        if camera.orthographic or not self.has_outskirts:
             return camera
         # Perspective gives most of the view to the few points in the foreground: let them go.
         lines = camera.project(self.landmarks)[:, 1]
         return camera.fitted(self.landmarks[lines <= np.quantile(lines, 0.985)], fill, nearest)
 
+    def close_up(self, camera: Camera, positions: Floats) -> Camera:
+        """From this camera's direction, `positions` fill most of the view."""
+        if len(positions) > _CHUNK:
+            # A sample gives the shape, and the furthest along each axis keep the ends in view.
+            stride = len(positions) // _SAMPLE_SIZE
+            positions = np.vstack([positions[::stride], *_extremes(positions)])
+        positions = positions[_finite_rows(positions)]
+        if len(positions) == 0:
+            return camera
+        return camera.fitted(positions, 0.7, nearest=min(40 * self.spacing, self.radius))
 
-def _finite_rows(positions: Floats) -> Indices:
+
+def _extremes(positions: Floats) -> Iterator[Floats]:
+    for start in range(0, len(positions), _CHUNK):
+        chunk = positions[start : start + _CHUNK]
+        columns = np.ascontiguousarray(chunk.T)
+        if not np.isfinite(columns).all():
+            chunk = chunk[_finite_rows(chunk)]
+            columns = chunk.T
+        if len(chunk):
+            yield chunk[[*columns.argmin(axis=1), *columns.argmax(axis=1)]]
+
+
+def _finite_rows(positions: Floats) -> Mask:
     finite = np.isfinite(positions)
-    return np.arange(len(positions), dtype=np.int32)[finite[:, 0] & finite[:, 1] & finite[:, 2]]
+    return np.asarray(finite[:, 0] & finite[:, 1] & finite[:, 2])
 
 
 def _localize(positions: Floats, origin: Floats, radius: float) -> Floats:

@@ -1,6 +1,6 @@
 """Everything that decides where things land in the picture."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import log
 
 import numpy as np
@@ -19,11 +19,15 @@ class Shot:
     pixel_ratio: float
     point_size: float
     lighting: bool
+    is_light: bool
+    """Whether the background is."""
+    hidden: bytes = field(repr=False)
+    """A bit for each row, in 32-bit words; empty when no row is hidden."""
 
     @property
     def size(self) -> tuple[int, int]:
         """In device pixels, rounded as Qt rounds them."""
-        width, height = self.camera.width, self.camera.height
+        width, height = self.camera.size
         return int(width * self.pixel_ratio + 0.5), int(height * self.pixel_ratio + 0.5)
 
     @property
@@ -35,7 +39,7 @@ class Shot:
 
         They grow when only `count` of the points are drawn, so that surfaces stay nearly closed.
         """
-        total = max(len(self.scene.vertices), 1)
+        total = max(len(self.scene.order), 1)
         # Less than the square root that would cover as much, for that would be as slow to fill.
         thinning = (total / max(count, 1)) ** 0.35
         gap = self.scene.spacing * thinning * self.camera.focal_length / self.camera.distance

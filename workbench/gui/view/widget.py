@@ -5,15 +5,19 @@ from dataclasses import replace
 import numpy as np
 from pyqtgraph.opengl import GLViewWidget
 from PySide6.QtCore import QPointF, Qt, QTimer, Signal
-from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QWheelEvent
+from PySide6.QtGui import QColor, QImage, QKeyEvent, QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QWidget
 
-from workbench.core.arrays import Bytes
+from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Mask
 from workbench.gui.view.camera import Camera
-from workbench.gui.view.mouse import Mouse
+from workbench.gui.view.decorations import Decorations
+from workbench.gui.view.legend import Legend
+from workbench.gui.view.mouse import TOOLS, Mouse
 from workbench.gui.view.opengl import run_in_spare_context
 from workbench.gui.view.overlay import ViewOverlay
+from workbench.gui.view.picture import Picture
 from workbench.gui.view.renderer import Renderer
+from workbench.gui.view.rig import Rig
 from workbench.gui.view.scene import Scene
 from workbench.gui.view.shot import Shot
 
@@ -29,7 +33,11 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
     settled = Signal()
     """A frame with every point in it has been shown."""
     point_clicked = Signal(int)
-    """The point's row, or -1 for a click on the background."""
+    """The point's row, or -1 for a click on the background. See `click_modifiers`."""
+    region_selected = Signal(object, object)
+    """A `Region`, and the keyboard modifiers that were held at its end."""
+    camera_changed = Signal()
+    """Not for `set_camera` or `set_scene`, so that two views can follow each other."""
     marker_moved = Signal(int, object)
     marker_added = Signal(object)
     marker_removed = Signal(int)
@@ -39,8 +47,12 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         self.scene: Scene | None = None
         self.overlay = _NO_OVERLAY
         self.markers_editable = False
-        self._camera = Camera()
-        self._is_fitted = True
+        self.tool = "orbit"
+        self.click_modifiers = Qt.KeyboardModifier.NoModifier
+        self._rig = Rig()
+        self._decorations = Decorations()
+        self._hidden = b""
+        self._is_light = False
         self._point_size = 1.0
         self._lighting = True
         self._new_colors: Bytes | None = None
@@ -56,22 +68,45 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
 
     def set_scene(self, scene: Scene | None, keep_camera: bool = False) -> None:
-        """Show another cloud, grey until it is given colours and with no overlay."""
+        """Show another cloud, grey until it is given colours, with no overlay and none hidden."""
         if keep_camera and self.scene and scene and self.scene.is_flat == scene.is_flat:
             self.set_camera(self.camera)
         else:
-            self.fit()
+            self._rig.open(scene.up_axis if scene else "+z")
         # A copy, so that the same scene given again also starts afresh.
         self.scene = scene and replace(scene)
         self._mouse = Mouse(self, scene) if scene else None
-        self._new_colors, self.overlay = None, _NO_OVERLAY
+        self._new_colors, self._hidden, self.overlay = None, b"", _NO_OVERLAY
+        self._request_frame()
 
     def set_colors(self, rgba: Bytes) -> None:
-        """(N, 4) uint8 by row; alpha is padding. The array is read when the next frame is drawn."""
-        shape = 0 if self.scene is None else len(self.scene.positions), 4
-        if rgba.shape != shape or rgba.dtype != np.uint8:
-            raise ValueError(f"colours must be uint8 of {shape}, not {rgba.dtype} of {rgba.shape}")
-        self._new_colors = np.ascontiguousarray(rgba)
+        """(N, 4) uint8 by row; alpha is padding. The array is kept: give it again if it changes."""
+        self._new_colors = _checked(rgba, "colours", np.uint8, (self._row_count(), 4))
+        self._request_frame()
+
+    def visible_rows(self) -> Indices:
+        """The rows on show, in ascending order. It is the same array until the picture changes."""
+        picture = self._picture()
+        return picture.visible_rows() if picture else np.empty(0, np.int32)
+
+    def preview_colors(self, rows: Indices, rgba: Bytes) -> bool:
+        """Colour the array that `visible_rows` gave; False if that is out of date.
+
+        The preview lasts until the next `set_colors` or camera move, and refinement waits for that.
+        """
+        rgba, picture = _checked(rgba, "colours", np.uint8, (len(rows), 4)), self._picture()
+        if picture is None or not picture.preview(rows, rgba):
+            return False
+        self._request_frame()
+        return True
+
+    def set_hidden(self, mask: Mask | None) -> None:
+        """A bool for each row. Hidden points are neither drawn nor picked."""
+        bits = np.empty(0, np.uint8)
+        if mask is not None:
+            mask = _checked(mask, "the mask", np.bool_, (self._row_count(),))
+            bits = np.packbits(mask, bitorder="little")
+        self._hidden = bits.tobytes() + bytes(-len(bits) % 4) if bits.any() else b""
         self._request_frame()
 
     def set_overlay(self, overlay: ViewOverlay | None) -> None:
@@ -81,7 +116,35 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
     def set_markers_editable(self, editable: bool) -> None:
         """The view only reports edits; a marker moves when it is given a new overlay."""
         self.markers_editable = editable
-        self.unsetCursor()
+        self.reset_cursor()
+
+    def set_tool(self, tool: str) -> None:
+        """What a drag with the left button does: "orbit", "lasso" or "box"."""
+        if tool not in TOOLS:
+            raise ValueError(f"the tool is one of {', '.join(TOOLS)}, not {tool!r}")
+        self.tool = tool
+        self.reset_cursor()
+        if self._mouse:
+            self._mouse.abandon()
+
+    def reset_cursor(self) -> None:
+        if self.tool == "orbit":
+            self.unsetCursor()
+        else:
+            self.setCursor(Qt.CursorShape.CrossCursor)
+
+    def set_decorations(self, on: bool, unit: str = "") -> None:
+        """The axes, and a scale bar in the unit of the positions."""
+        self._decorations.has_gauges, self._decorations.unit = on, unit
+        self._request_frame()
+
+    def set_legend(self, legend: Legend | None) -> None:
+        self._decorations.legend = legend
+        self._request_frame()
+
+    def set_caption(self, text: str) -> None:
+        self._decorations.caption = text
+        self._request_frame()
 
     def set_point_size(self, factor: float) -> None:
         self._point_size = factor
@@ -93,24 +156,44 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
 
     def set_background(self, color: QColor | str) -> None:
         self.setBackgroundColor(color)
+        self._is_light = QColor(color).lightnessF() > 0.5
         self._request_frame()
 
     @property
     def camera(self) -> Camera:
-        width, height = max(self.width(), 1), max(self.height(), 1)
-        has_size = (self._camera.width, self._camera.height) == (width, height)
-        if self._is_fitted and self.scene and not has_size:
-            self._camera = self.scene.opening_camera(width, height)
-        return replace(self._camera, width=width, height=height)
+        return self._rig.camera(self.scene, max(self.width(), 1), max(self.height(), 1))
 
     def set_camera(self, camera: Camera) -> None:
-        self._camera, self._is_fitted = camera, False
+        self._rig.place(camera)
         self._request_frame()
+
+    def move_camera(self, camera: Camera) -> None:
+        """Like `set_camera`, but as the user's doing."""
+        self._rig.place(camera)
+        self._announce_camera()
 
     def fit(self) -> None:
         """Go back to the opening view, which follows the widget's size until the camera moves."""
-        self._camera, self._is_fitted = Camera(width=0, height=0), True
-        self._request_frame()
+        self.set_up_axis(self.camera.up_axis)
+
+    def set_up_axis(self, name: str) -> None:
+        """One of `UP_AXES`. The view opens afresh."""
+        self._rig.open(name)
+        self._announce_camera()
+
+    def look_from(self, side: str) -> None:
+        """From the "top", "front" or "side". A fitted view stays so; another keeps its pivot."""
+        self._rig.look_from(side)
+        self._announce_camera()
+
+    def set_orthographic(self, on: bool) -> None:
+        self._rig.set_orthographic(on)
+        self._announce_camera()
+
+    def zoom_to(self, positions: Floats) -> None:
+        """Frame (M, 3) positions from the present direction."""
+        if self.scene:
+            self.move_camera(self.scene.close_up(self.camera, positions))
 
     @property
     def is_settled(self) -> bool:
@@ -122,11 +205,19 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
 
     def row_at(self, place: QPointF) -> int | None:
         """The row of the nearest drawn point within a few pixels."""
-        shot = self._shot()
-        if self._renderer is None or shot is None:
-            return None
-        self.makeCurrent()
-        return self._renderer.row_at(shot, (place.x(), place.y()))
+        picture = self._picture()
+        return picture.row_at((place.x(), place.y())) if picture else None
+
+    def snapshot(self) -> Bytes:
+        """The frame as it stands, as (height, width, 3) device pixels."""
+        image = self.grabFramebuffer()
+        while (
+            self.scene and self._renderer and not (image.isNull() or self._renderer.frame_is_whole)
+        ):
+            image = self.grabFramebuffer()
+        image = image.convertToFormat(QImage.Format.Format_RGBX8888)
+        pixels = np.frombuffer(image.constBits(), np.uint8)
+        return np.array(pixels.reshape(image.height(), image.width(), 4)[..., :3])
 
     def initializeGL(self) -> None:
         self._renderer = Renderer()
@@ -138,12 +229,13 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         # pyqtgraph's own loop is not used: it would swallow exceptions.
         assert self._renderer is not None
         shot, before = self._shot(), self._painted_shot
-        overlay = None if self.overlay is _NO_OVERLAY else self.overlay
-        self._renderer.load(shot, self._new_colors, overlay)
-        self._renderer.paint(shot, self.defaultFramebufferObject(), self.opts["bgcolor"])
-        self._painted_shot, self._new_colors, self._is_stale = shot, None, False
-        if not self.is_settled:
-            is_moving = shot and before and shot.scene is before.scene and shot != before
+        self._decorations.outline = self._mouse.outline if self._mouse else ()
+        stickers = self._decorations.stickers(shot, self.overlay.notes) if shot else []
+        self._load(self._renderer, shot)
+        self._renderer.paint(shot, stickers, self.defaultFramebufferObject(), self.opts["bgcolor"])
+        self._painted_shot, self._is_stale = shot, False
+        if shot and self._renderer.has_work(shot):
+            is_moving = before and shot.scene is before.scene and shot != before
             if is_moving or not self._refinement.isActive():
                 self._refinement.start(_STILL_AFTER_MS if is_moving else 0)
 
@@ -176,8 +268,27 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
     def _shot(self) -> Shot | None:
         if self.scene is None:
             return None
-        ratio = self.devicePixelRatioF()
-        return Shot(self.scene, self.camera, ratio, self._point_size, self._lighting)
+        look = self._point_size, self._lighting, self._is_light, self._hidden
+        return Shot(self.scene, self.camera, self.devicePixelRatioF(), *look)
+
+    def _row_count(self) -> int:
+        return len(self.scene.positions) if self.scene else 0
+
+    def _load(self, renderer: Renderer, shot: Shot | None) -> None:
+        renderer.load(shot, self._new_colors, None if self.overlay is _NO_OVERLAY else self.overlay)
+        self._new_colors = None
+
+    def _picture(self) -> Picture | None:
+        """That of the present scene, with its context current."""
+        if self._renderer is None:
+            return None
+        self.makeCurrent()
+        self._load(self._renderer, self._shot())
+        return self._renderer.picture
+
+    def _announce_camera(self) -> None:
+        self._request_frame()
+        self.camera_changed.emit()
 
     def _request_frame(self) -> None:
         self._is_stale = True
@@ -187,7 +298,7 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         shot = self._shot()
         if self._renderer is None or shot is None or shot != self._painted_shot:
             return  # A frame is due, and it starts the refinement again.
-        if self._renderer.is_complete(shot):
+        if not self._renderer.has_work(shot):
             return
         self.makeCurrent()
         if self._renderer.refine(shot):
@@ -199,3 +310,10 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         self.frame_shown.emit()
         if self.is_settled:
             self.settled.emit()
+
+
+def _checked(array: AnyArray, name: str, kind: type, shape: tuple[int, ...]) -> AnyArray:
+    if array.shape != shape or array.dtype != kind:
+        wanted = f"{np.dtype(kind)} of {shape}"
+        raise ValueError(f"{name} must be {wanted}, not {array.dtype} of {array.shape}")
+    return np.ascontiguousarray(array)
