@@ -18,6 +18,7 @@ from workbench.clustering.hdbscan import HDBSCAN
 from workbench.clustering.kmeans import KMeans
 from workbench.clustering.kmedoids import KMedoids
 from workbench.clustering.meanshift import MeanShift
+from workbench.clustering.range_dbscan import RangeDBSCAN
 from workbench.clustering.spectral import Spectral
 from workbench.clustering.split_merge import SplitMerge
 from workbench.core.cloud import PointCloud
@@ -33,6 +34,7 @@ from workbench.prepare.crop import Crop
 from workbench.prepare.outliers import RadiusOutliers, StatisticalOutliers
 from workbench.prepare.plane_ground import PlaneGround
 from workbench.prepare.sizes import SizeLimits
+from workbench.prepare.sweep_ground import SweepGround
 from workbench.prepare.thin import VoxelThin
 
 __version__ = "0.1.0"
@@ -56,6 +58,7 @@ __all__ = [
     "MeanShift",
     "PlaneGround",
     "PointCloud",
+    "RangeDBSCAN",
     "RadiusOutliers",
     "Recipe",
     "Result",
@@ -64,6 +67,7 @@ __all__ = [
     "SplitMerge",
     "StatisticalOutliers",
     "Step",
+    "SweepGround",
     "VoxelThin",
     "WorkbenchError",
     "cluster",

@@ -23,13 +23,19 @@ DUST = 4e-4
 """The share of beams that echo from thin air."""
 
 
-def sweep(ground: Model, objects: list[Model], sensor: ArrayLike, rng: Generator) -> PointCloud:
+def sweep(
+    ground: Model,
+    objects: list[Model],
+    sensor: ArrayLike,
+    rng: Generator,
+    elevations: Floats = ELEVATIONS,
+) -> PointCloud:
     """One turn, beam by beam, with the sensor at the origin. Objects are numbered as listed."""
     labelled = [(GROUND, ground), *enumerate(objects)]
     parts = [part for _, model in labelled for part in model]
     part_labels = np.array([label for label, model in labelled for _ in model], dtype=np.int32)
 
-    directions = _beam_directions(rng)
+    directions = _beam_directions(elevations, rng)
     ranges, normals, struck = _cast(parts, sensor, directions)
     materials = np.array([astuple(part.material) for part in parts])
     reflectivity, loss, roughness = materials[struck].T
@@ -38,7 +44,7 @@ def sweep(ground: Model, objects: list[Model], sensor: ArrayLike, rng: Generator
     # past an edge on another processor changes one point and no more.
     count = len(directions)
     squareness = np.abs(np.sum(normals * directions, axis=1))
-    gain = np.repeat(rng.normal(1, 0.07, len(ELEVATIONS)), FIRINGS_PER_TURN)
+    gain = np.repeat(rng.normal(1, 0.07, len(elevations)), FIRINGS_PER_TURN)
     intensity = reflectivity * squareness**0.3 * gain * rng.normal(1, 0.08, count)
     echo = intensity / ranges**2 * np.sqrt(squareness)
     noticed = rng.random(count) < (1 - loss) * echo**2 / (echo**2 + FAINTEST_ECHO**2)
@@ -57,10 +63,10 @@ def sweep(ground: Model, objects: list[Model], sensor: ArrayLike, rng: Generator
     return PointCloud(directions[kept] * ranges[kept, None], attributes=attributes)
 
 
-def _beam_directions(rng: Generator) -> Floats:
+def _beam_directions(elevations: Floats, rng: Generator) -> Floats:
     """Each beam is slightly out of true, and fires out of step with its neighbours."""
-    beams = len(ELEVATIONS)
-    elevation = np.radians(rng.normal(ELEVATIONS, 0.04))[:, None]
+    beams = len(elevations)
+    elevation = np.radians(rng.normal(elevations, 0.04))[:, None]
     azimuth = (np.arange(FIRINGS_PER_TURN) + rng.random((beams, 1))) * 2 * np.pi / FIRINGS_PER_TURN
     elevation = elevation + np.radians(rng.normal(0, 0.006, azimuth.shape))
     level = np.cos(elevation)

@@ -9,6 +9,7 @@ from workbench.clustering.hdbscan import HDBSCAN
 from workbench.clustering.kmeans import KMeans
 from workbench.clustering.kmedoids import KMedoids
 from workbench.clustering.meanshift import MeanShift
+from workbench.clustering.range_dbscan import RangeDBSCAN
 from workbench.clustering.spectral import Spectral
 from workbench.clustering.split_merge import SplitMerge
 
@@ -16,6 +17,7 @@ ALGORITHMS: tuple[type[Algorithm], ...] = (
     DBSCAN,
     HDBSCAN,
     Euclidean,
+    RangeDBSCAN,
     KMeans,
     BisectingKMeans,
     SplitMerge,

@@ -6,6 +6,7 @@ from workbench.prepare.outliers import RadiusOutliers, StatisticalOutliers
 from workbench.prepare.plane_ground import PlaneGround
 from workbench.prepare.sizes import SizeLimits
 from workbench.prepare.stage import Stage
+from workbench.prepare.sweep_ground import SweepGround
 from workbench.prepare.thin import VoxelThin
 
 STAGES: tuple[type[Stage], ...] = (
@@ -13,6 +14,7 @@ STAGES: tuple[type[Stage], ...] = (
     StatisticalOutliers,
     RadiusOutliers,
     PlaneGround,
+    SweepGround,
     ClassGround,
     VoxelThin,
     SizeLimits,
