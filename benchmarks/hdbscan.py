@@ -13,7 +13,6 @@ from workbench.clustering.hierarchy.spanning_tree import spanning_tree
 from workbench.core.arrays import Labels
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
-from workbench.spatial.points import Points
 
 _MIN_CLUSTER_SIZE, _MIN_SAMPLES = 50, 10
 

@@ -75,6 +75,15 @@ def test_a_stray_point_changes_nothing_for_the_others():
     assert same_partition(result.labels, [*truth, 4])
 
 
+@pytest.mark.parametrize("groups", [2, 15])
+def test_the_automatic_radius_suits_few_groups_and_many(groups):
+    values, truth = blobs(3000, groups)
+    labels = wb.cluster(values, wb.MeanShift()).labels
+    found = labels < groups
+    assert found.mean() > 0.99
+    assert same_partition(labels[found], truth[found])
+
+
 def test_predicts_new_points():
     values, _ = blobs(1200)
     result = wb.cluster(values + UTM, wb.MeanShift(radius=2))

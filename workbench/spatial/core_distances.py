@@ -2,48 +2,48 @@
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Indices
+from workbench.core.arrays import Floats, Indices, Mask
 from workbench.core.jit import inline, kernel
 from workbench.core.lanes import WIDTH, Lanes, greater, lesser, load, store
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.nearest import push_children
 from workbench.spatial.packets import (
-    LEAVES_PER_CHUNK,
+    POINTS_PER_CHUNK,
+    last_in_leaf,
     put_in_packet,
     squares_to_box,
     squares_to_point,
 )
 from workbench.spatial.slices import EFFORT_PER_SLICE, spread_in_slices
-from workbench.spatial.tree import LEAF, BoxTree, leaves_in_order
+from workbench.spatial.tree import LEAF, BoxTree
 
 MOST_NEIGHBORS = 1000
-"""The time per point grows with the square of k, and is a few tenths of a millisecond here."""
+"""The time per point grows with the square of k, to about 0.2 ms at this limit."""
 
 
 def squared_core_distances(tree: BoxTree, k: int, progress: float, work: Work) -> Floats:
     """In tree order. A point counts itself, and `k` is at most the number of points."""
     squares = np.zeros(len(tree.rows))
     if k > 1:
-        leaves = leaves_in_order(tree)
-        arguments = tree, leaves, k, squares
-        spread_in_slices(work, progress, _measure, len(leaves), LEAVES_PER_CHUNK, *arguments)
+        arguments = tree, last_in_leaf(tree), k, squares
+        spread_in_slices(work, progress, _measure, len(squares), POINTS_PER_CHUNK, *arguments)
     return squares
 
 
 @kernel
-def _measure(tree: BoxTree, leaves: Indices, k: int, squares: Floats, first: int, last: int) -> int:
+def _measure(tree: BoxTree, is_last: Mask, k: int, squares: Floats, first: int, last: int) -> int:
     packet, nearest = np.empty((len(tree.axes), WIDTH)), np.empty((k, WIDTH))
     nodes, gaps = np.empty(tree.depth, np.int32), np.empty(tree.depth)
     effort = 0
     while first < last and effort < EFFORT_PER_SLICE:
-        stop = tree.stop[leaves[first]]
-        for point in range(tree.start[leaves[first]], stop, WIDTH):
-            for lane in range(WIDTH):
-                put_in_packet(tree, min(point + lane, stop - 1), packet, lane)
-            effort += _search(tree, packet, nearest, nodes, gaps)
-            store(squares, point, stop, load(nearest[k - 1], 0, WIDTH, 0.0))
-        first += 1
+        point = first
+        for lane in range(WIDTH):
+            point += lane > 0 and not is_last[point] and point + 1 < last
+            put_in_packet(tree, point, packet, lane)
+        effort += _search(tree, packet, nearest, nodes, gaps)
+        store(squares, first, point + 1, load(nearest[k - 1], 0, WIDTH, 0.0))
+        first = point + 1
     return first
 
 

@@ -4,13 +4,23 @@ A *packet* is a (D, 8) array of points from one leaf. They need much the same bo
 one descent, and no lane ever takes a branch of its own.
 """
 
-from workbench.core.arrays import Floats
+import numpy as np
+
+from workbench.core.arrays import Floats, Mask
 from workbench.core.jit import inline
 from workbench.core.lanes import WIDTH, Lanes, filled, greater, load
 from workbench.spatial.geometry import squared_distances
-from workbench.spatial.tree import BoxTree
+from workbench.spatial.tree import LEAF, BoxTree
 
+POINTS_PER_CHUNK = 1 << 13
 LEAVES_PER_CHUNK = 256
+
+
+def last_in_leaf(tree: BoxTree) -> Mask:
+    """Per point. A packet ends there, as the next point may lie far away."""
+    is_last = np.zeros(len(tree.rows), np.bool_)
+    is_last[tree.stop[tree.child == LEAF] - 1] = True
+    return is_last
 
 
 @inline

@@ -1,1 +1,1 @@
-"""The parts of DBSCAN, each exact and on all cores."""
+"""The parts of DBSCAN and Euclidean clustering, each exact and on all cores."""

@@ -19,7 +19,7 @@ from workbench.spatial.tree import BoxTree
 
 _RADII = 300
 _MOST_POINTS = 5_000_000
-_MOST_EFFORT = 10**10  # Points times min_samples squared: a million points at 100.
+_MOST_EFFORT = _MOST_POINTS * 100**2  # Points times min_samples squared.
 
 
 class Landscape(NamedTuple):

@@ -8,25 +8,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Indices
+from workbench.core.arrays import Floats, Indices, Mask
 from workbench.core.jit import inline, kernel
 from workbench.core.lanes import WIDTH, filled, greater, lesser, load, select, store
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.nearest import push_children
 from workbench.spatial.packets import (
-    LEAVES_PER_CHUNK,
+    POINTS_PER_CHUNK,
+    last_in_leaf,
     put_in_packet,
     squares_to_box,
     squares_to_point,
 )
 from workbench.spatial.slices import EFFORT_PER_SLICE, spread_in_slices
-from workbench.spatial.tree import LEAF, BoxTree, leaves_in_order
+from workbench.spatial.tree import LEAF, BoxTree
 
 NONE = -1
 
 _MIXED = -1
-_REMEMBERED_PIECES = 1 << 10
+_SLOTS = 1 << 10
 _FLOOR, _LIMIT, _PIECE, _PARTNER = range(4)
 
 
@@ -55,9 +56,8 @@ def find_shortest_links(
     """Raise floors and set partners, until each piece's shortest link under its limit is known."""
     boxes = _Boxes(np.empty(len(tree.child)), np.empty(len(tree.child), np.int32))
     _describe_boxes(tree, outlook, boxes)
-    leaves = leaves_in_order(tree)
-    arguments = tree, leaves, boxes, outlook, limits
-    spread_in_slices(work, progress, _find, len(leaves), LEAVES_PER_CHUNK, *arguments)
+    arguments = tree, last_in_leaf(tree), boxes, outlook, limits
+    spread_in_slices(work, progress, _find, len(tree.rows), POINTS_PER_CHUNK, *arguments)
 
 
 @kernel
@@ -78,7 +78,7 @@ def _describe_boxes(tree: BoxTree, outlook: Outlook, boxes: _Boxes) -> None:
 @kernel
 def _find(
     tree: BoxTree,
-    leaves: Indices,
+    is_last: Mask,
     boxes: _Boxes,
     outlook: Outlook,
     limits: Floats,
@@ -90,34 +90,25 @@ def _find(
     nodes, gaps = np.empty(tree.depth, np.int32), np.empty(tree.depth)
     # A link that is found lowers its piece's limit for this call only. Shared between threads, the
     # limits would make the choice among equally short links depend on timing.
-    recent_piece, recent_limit = (
-        np.empty(_REMEMBERED_PIECES, np.int32),
-        np.empty(_REMEMBERED_PIECES),
-    )
-    for slot in range(_REMEMBERED_PIECES):
+    recent_piece, recent_limit = np.empty(_SLOTS, np.int32), np.empty(_SLOTS)
+    for slot in range(_SLOTS):
         recent_piece[slot] = NONE
-    effort = 0
-    while first < last and effort < EFFORT_PER_SLICE:
-        count, stop = 0, tree.stop[leaves[first]]
-        for point in span(tree.start[leaves[first]], stop):
-            piece = outlook.piece[point]
-            slot = piece & _REMEMBERED_PIECES - 1
-            if recent_piece[slot] != piece:
-                recent_piece[slot], recent_limit[slot] = piece, limits[piece]
-            members[count], lanes[_LIMIT, count] = point, recent_limit[slot]
-            count += outlook.floor[point] < recent_limit[slot]
-            if count == WIDTH or (count and point == stop - 1):
-                _pack(tree, outlook, members, count, packet, lanes)
-                effort += _search(tree, boxes, outlook, packet, lanes, nodes, gaps)
-                for lane in range(count):
-                    member, length = members[lane], lanes[_LIMIT, lane]
-                    outlook.floor[member], outlook.partner[member] = length, lanes[_PARTNER, lane]
-                    slot = outlook.piece[member] & _REMEMBERED_PIECES - 1
-                    if recent_piece[slot] == outlook.piece[member]:
-                        recent_limit[slot] = min(recent_limit[slot], length)
-                count = 0
-        first += 1
-    return first
+    count = effort = 0
+    for point in span(first, last):
+        piece = outlook.piece[point]
+        slot = piece & _SLOTS - 1
+        if recent_piece[slot] != piece:
+            recent_piece[slot], recent_limit[slot] = piece, limits[piece]
+        members[count], lanes[_LIMIT, count] = point, recent_limit[slot]
+        count += outlook.floor[point] < recent_limit[slot]
+        if count == WIDTH or (count and (is_last[point] or point + 1 == last)):
+            _pack(tree, outlook, members, count, packet, lanes)
+            effort += _search(tree, boxes, outlook, packet, lanes, nodes, gaps)
+            _unpack(outlook, members, count, lanes, recent_piece, recent_limit)
+            count = 0
+            if effort > EFFORT_PER_SLICE:
+                return point + 1
+    return last
 
 
 @inline
@@ -131,6 +122,23 @@ def _pack(
         put_in_packet(tree, point, packet, lane)
         lanes[_FLOOR, lane], lanes[_PIECE, lane] = outlook.floor[point], outlook.piece[point]
         lanes[_LIMIT, lane] = lanes[_LIMIT, place]
+
+
+@inline
+def _unpack(
+    outlook: Outlook,
+    members: Indices,
+    count: int,
+    lanes: Floats,
+    recent_piece: Indices,
+    recent_limit: Floats,
+) -> None:
+    for lane in range(count):
+        point, length = members[lane], lanes[_LIMIT, lane]
+        outlook.floor[point], outlook.partner[point] = length, lanes[_PARTNER, lane]
+        slot = outlook.piece[point] & _SLOTS - 1
+        if recent_piece[slot] == outlook.piece[point]:
+            recent_limit[slot] = min(recent_limit[slot], length)
 
 
 @inline

@@ -16,7 +16,7 @@ from workbench.spatial.spacing import usual_spacing
 from workbench.spatial.tree import BoxTree
 
 _SAMPLE = 500
-_SHARE_IN_REACH = 0.1
+_SHARE_IN_REACH, _SHARE_OF_POINTS = 0.05, 0.9
 _FREE = -1
 _SCRAMBLE = 0x2545_F491_4F6C_DD1D
 
@@ -30,13 +30,17 @@ class Seeds(NamedTuple):
 
 
 def suggest_radius(points: Points, work: Work) -> float:
-    """The radius within which the usual point finds a tenth of the cloud."""
+    """The radius within which nine points in ten find a twentieth of the cloud.
+
+    That is wide enough to hold sparse groups together, yet tells a dozen or more apart.
+    """
 
     def measure() -> float:
         sample = Points(points.values[points.sample_rows(_SAMPLE)], work)
         k = 2 + int(_SHARE_IN_REACH * len(sample))
         squares = nearest_neighbors(sample.tree(work), sample.values, k, work).squared_distances
-        radius = float(np.sqrt(np.median(squares[:, -1]))) or usual_spacing(points, work)
+        square = np.quantile(squares[:, -1], _SHARE_OF_POINTS, method="lower")
+        radius = float(np.sqrt(square)) or usual_spacing(points, work)
         return rounded(min(max(radius, 1e-99), 1e99), 2)
 
     return points.remember("mean shift radius", measure)
