@@ -18,7 +18,6 @@ __all__ = [
     "cluster_folder",
     "list_folder",
     "read",
-    "replacing",
     "saving",
     "stored_labels",
     "warm_up",
