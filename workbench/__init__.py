@@ -19,6 +19,7 @@ from workbench.clustering.kmeans import KMeans
 from workbench.clustering.kmedoids import KMedoids
 from workbench.clustering.meanshift import MeanShift
 from workbench.clustering.range_dbscan import RangeDBSCAN
+from workbench.clustering.region_growing import RegionGrowing
 from workbench.clustering.spectral import Spectral
 from workbench.clustering.split_merge import SplitMerge
 from workbench.core.cloud import PointCloud
@@ -31,8 +32,12 @@ from workbench.pipeline.run_step import RunStep as Step
 from workbench.prepare import STAGES
 from workbench.prepare.class_ground import ClassGround
 from workbench.prepare.crop import Crop
+from workbench.prepare.crowds import PartPeople
+from workbench.prepare.fragments import JoinFragments
+from workbench.prepare.normals import Normals
 from workbench.prepare.outliers import RadiusOutliers, StatisticalOutliers
 from workbench.prepare.plane_ground import PlaneGround
+from workbench.prepare.rejoin import Rejoin
 from workbench.prepare.sizes import SizeLimits
 from workbench.prepare.sweep_ground import SweepGround
 from workbench.prepare.thin import VoxelThin
@@ -53,14 +58,19 @@ __all__ = [
     "Crop",
     "Euclidean",
     "GaussianMixture",
+    "JoinFragments",
     "KMeans",
     "KMedoids",
     "MeanShift",
+    "PartPeople",
+    "Normals",
     "PlaneGround",
     "PointCloud",
-    "RangeDBSCAN",
     "RadiusOutliers",
+    "RangeDBSCAN",
     "Recipe",
+    "RegionGrowing",
+    "Rejoin",
     "Result",
     "SizeLimits",
     "Spectral",

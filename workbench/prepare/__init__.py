@@ -2,8 +2,12 @@
 
 from workbench.prepare.class_ground import ClassGround
 from workbench.prepare.crop import Crop
+from workbench.prepare.crowds import PartPeople
+from workbench.prepare.fragments import JoinFragments
+from workbench.prepare.normals import Normals
 from workbench.prepare.outliers import RadiusOutliers, StatisticalOutliers
 from workbench.prepare.plane_ground import PlaneGround
+from workbench.prepare.rejoin import Rejoin
 from workbench.prepare.sizes import SizeLimits
 from workbench.prepare.stage import Stage
 from workbench.prepare.sweep_ground import SweepGround
@@ -17,6 +21,10 @@ STAGES: tuple[type[Stage], ...] = (
     SweepGround,
     ClassGround,
     VoxelThin,
+    Normals,
+    Rejoin,
+    JoinFragments,
+    PartPeople,
     SizeLimits,
 )
 """In the order in which they run. The first of a slot is its default."""

@@ -12,7 +12,7 @@ from workbench.prepare.sweeps.floors import find_floors, raster_over
 from workbench.prepare.sweeps.heights import measure
 from workbench.prepare.sweeps.surface import ground_surface
 
-_LAYER, _ROOM = 1.25, 8.0
+_LAYER, _ROOM = 1.5, 10.0
 """In thicknesses: how deep bare ground may lie in one cell, and the clear space above it."""
 
 
@@ -29,12 +29,12 @@ class SweepGround(Preparation):
     advice = "For LiDAR on a vehicle or a robot: follows slopes and kerbs, and spares wheels."
     derives = (HEIGHT,)
 
-    thickness: Length = parameter(0.2, "Points up to this height above the surface are ground")
+    thickness: Length = parameter(0.15, "Points up to this height above the surface are ground")
     max_slope: Annotated[float, Field(gt=0, le=10)] = parameter(
-        0.35, "Steepest ground, as rise over run", title="Steepest slope", slider=(0.05, 1.5)
+        0.3, "Steepest ground, as rise over run", title="Steepest slope", slider=(0.05, 1.5)
     )
     foot: Length = parameter(
-        0.04,
+        0.05,
         "Right under an object, only points up to this height are ground",
         title="Under objects",
         advanced=True,

@@ -8,8 +8,9 @@ from workbench.core.work import Work
 from workbench.prepare.sweeps.floors import MARGIN, Floors, Raster
 from workbench.spatial.union_find import find_root, join
 
-# More than a car's bonnet or its reflection covers.
-_LEAST_PATCH = 16
+# In cells: more than a car's reflection covers, and more than the roofs of a row of cars do.
+_WIDE, _VAST = 16, 128
+_GENTLE = 0.4
 # Where the ground is hidden, it is trusted to rise by only this share of the steepest slope.
 _UNSEEN_RISE = 0.15
 
@@ -25,14 +26,17 @@ def ground_surface(
     cells, levels, is_open = floors
     rise = slope * raster.cell
     sizes = _patch_sizes(raster, floors, rise)
-    wide = sizes >= min(_LEAST_PATCH, sizes.max())
-    work.check()
-    ceiling = _cones(raster, cells, levels, wide, rise)
+
+    def cones(levels: Floats, chosen: Mask, rise: float) -> Floats:
+        work.check()
+        return _cones(raster, cells, levels, chosen, rise)
+
+    wide, vast = (sizes >= min(least, sizes.max()) for least in (_WIDE, _VAST))
+    ceiling = cones(levels, wide, rise)
     sure = wide & (levels <= ceiling + tolerance)
-    work.check()
-    ceiling = _cones(raster, cells, levels, sure, rise)
-    work.check()
-    bottom = -_cones(raster, cells, -levels, sure, rise)
+    if (sure & vast).any():
+        sure &= vast | (levels <= cones(levels, sure & vast, _GENTLE * rise) + tolerance)
+    bottom = -cones(-levels, sure, rise)
     expected = _span(raster, cells[sure], levels[sure], work).take(cells)
     leeway = tolerance / 2 + _UNSEEN_RISE * np.maximum(ceiling - expected, 0)
     # The foot of an object shows only that the ground is no higher.

@@ -1,0 +1,88 @@
+"""Outlines of groups of points: their extent along many level directions, and upwards.
+
+That is nearly a convex hull seen from above, but two outlines unite by taking maxima.
+"""
+
+import numpy as np
+
+from workbench.core.arrays import Floats, Labels
+from workbench.core.jit import inline, kernel
+from workbench.core.lanes import WIDTH, greater, lane_max, load, store
+from workbench.core.work import Work
+from workbench.spatial.geometry import span
+from workbench.spatial.ordering import POINTS_PER_PASS
+from workbench.spatial.points import Points
+
+TURNS = 32
+"""Entry i < TURNS of an outline is its farthest reach along direction i; i + TURNS, against it."""
+TOP, DEPTH = 2 * TURNS, 2 * TURNS + 1
+"""The entries for the greatest z, and for the greatest -z."""
+
+COSINES, SINES = (part(np.arange(2 * TURNS) * np.pi / TURNS) for part in (np.cos, np.sin))
+
+
+def outlines_of(points: Points, groups: Labels, count: int, work: Work) -> Floats:
+    """A row for each group. Points of a negative group are skipped."""
+    outlines = np.full((count, DEPTH + 1), -np.inf)
+    for start in range(0, len(points), 4 * POINTS_PER_PASS):
+        work.check()
+        stop = min(start + 4 * POINTS_PER_PASS, len(points))
+        _enclose(points.values, groups, COSINES, SINES, outlines, start, stop)
+    return outlines
+
+
+def extents(outlines: Floats) -> tuple[Floats, Floats]:
+    """Each outline's extent along every direction, and its height."""
+    return outlines[:, :TURNS] + outlines[:, TURNS:TOP], outlines[:, TOP] + outlines[:, DEPTH]
+
+
+@kernel
+def _enclose(
+    values: Floats,
+    groups: Labels,
+    cosines: Floats,
+    sines: Floats,
+    outlines: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    for point in span(start, stop):
+        if groups[point] >= 0:
+            outline = outlines[groups[point]]
+            x, y, z = values[point, 0], values[point, 1], values[point, 2]
+            for turn in range(0, TOP, WIDTH):
+                along = load(cosines, turn, TOP, 0.0) * x + load(sines, turn, TOP, 0.0) * y
+                store(outline, turn, TOP, greater(along, load(outline, turn, TOP, 0.0)))
+            outline[TOP], outline[DEPTH] = max(outline[TOP], z), max(outline[DEPTH], -z)
+
+
+@inline
+def length_of(outline: Floats) -> float:
+    """The greatest level extent."""
+    longest = 0.0
+    for turn in range(0, TURNS, WIDTH):
+        both_ways = load(outline, turn, TOP, 0.0) + load(outline, turn + TURNS, TOP, 0.0)
+        longest = max(longest, lane_max(both_ways))
+    return longest
+
+
+@inline
+def level_gap(first: Floats, second: Floats) -> float:
+    """Between two outlines seen from above; 0 if they overlap."""
+    gap = 0.0
+    for turn in range(0, TOP, WIDTH):
+        overlap = load(first, turn, TOP, 0.0) + load(second, (turn + TURNS) % TOP, TOP, 0.0)
+        gap = max(gap, lane_max(overlap * -1.0))
+    return gap
+
+
+@inline
+def fit_together(first: Floats, second: Floats, length: float, width: float) -> bool:
+    """Whether some rectangle of this size holds both."""
+    short = narrow = 0
+    for turn in range(0, TURNS, WIDTH):
+        ahead = greater(load(first, turn, TOP, 0.0), load(second, turn, TOP, 0.0))
+        back = greater(load(first, turn + TURNS, TOP, 0.0), load(second, turn + TURNS, TOP, 0.0))
+        short |= (ahead + back <= length) << turn
+        narrow |= (ahead + back <= width) << turn
+    return short & (narrow >> TURNS // 2 | narrow << TURNS // 2) != 0
