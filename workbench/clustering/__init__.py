@@ -10,6 +10,7 @@ from workbench.clustering.kmeans import KMeans
 from workbench.clustering.kmedoids import KMedoids
 from workbench.clustering.meanshift import MeanShift
 from workbench.clustering.range_dbscan import RangeDBSCAN
+from workbench.clustering.region_growing import RegionGrowing
 from workbench.clustering.spectral import Spectral
 from workbench.clustering.split_merge import SplitMerge
 
@@ -18,6 +19,7 @@ ALGORITHMS: tuple[type[Algorithm], ...] = (
     HDBSCAN,
     Euclidean,
     RangeDBSCAN,
+    RegionGrowing,
     KMeans,
     BisectingKMeans,
     SplitMerge,

@@ -1,0 +1,1 @@
+"""The parts of region growing: bends, patches, and the merging of regions."""
