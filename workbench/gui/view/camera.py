@@ -84,7 +84,7 @@ class Camera:
         right = np.array([-sin(turn), cos(turn), 0.0])
         back = np.array([cos(turn) * cos(tilt), sin(turn) * cos(tilt), sin(tilt)])
         up = np.array([-cos(turn) * sin(tilt), -sin(turn) * sin(tilt), cos(tilt)])
-        return np.array([right, up, back]) @ self.compass
+        return np.asarray([right, up, back] @ self.compass)
 
     @property
     def focal_length(self) -> float:

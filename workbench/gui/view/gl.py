@@ -41,8 +41,9 @@ class Texture:
         lines, rest = divmod(len(texels), width)
         GL.glBindTexture(GL.GL_TEXTURE_2D, self.name)
         GL.glTexSubImage2D(GL.GL_TEXTURE_2D, 0, 0, 0, width, lines, *self.transfer, texels)
-        last_line = texels[lines * width :]
-        GL.glTexSubImage2D(GL.GL_TEXTURE_2D, 0, 0, lines, rest, 1, *self.transfer, last_line)
+        if rest:
+            last_line = texels[lines * width :]
+            GL.glTexSubImage2D(GL.GL_TEXTURE_2D, 0, 0, lines, rest, 1, *self.transfer, last_line)
 
     def release(self) -> None:
         GL.glDeleteTextures([self.name])

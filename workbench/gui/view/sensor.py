@@ -29,5 +29,5 @@ def is_depth_image(sample: Floats) -> bool:
 
 def _evenness(places: Floats) -> float:
     """The share of their bounding rectangle that 2D places fill, in effect."""
-    shares = np.histogram2d(*places.T, bins=_CELLS)[0] / len(places)
+    shares = np.histogram2d(places[:, 0], places[:, 1], bins=_CELLS)[0] / len(places)
     return float(1 / np.square(shares).sum() / shares.size)
