@@ -5,7 +5,7 @@ from math import ceil
 import numpy as np
 from OpenGL import GL
 
-from workbench.core.arrays import AnyArray, Bytes, Indices
+from workbench.core.arrays import Bytes, Indices
 from workbench.gui.view import gl
 from workbench.gui.view.camera import Pixel
 from workbench.gui.view.shot import Shot
@@ -108,7 +108,7 @@ class Picture:
         self._shown_rows = self._shown_rows or ShownRows(lit.read(*map(range, lit.size)))
         return self._shown_rows
 
-    def _upload_pixels(self, pixels: AnyArray) -> None:
+    def _upload_pixels(self, pixels: Bytes) -> None:
         assert self._lit is not None
         self._by_pixel = gl.sized(self._by_pixel, GL.GL_RGBA8, self._lit.size)
         self._by_pixel.textures[0].write(pixels)

@@ -21,17 +21,18 @@ class ShownRows:
         """Each once, in ascending order."""
         return self._index[0]
 
-    def pixels_from_all(self, rgba: Bytes) -> AnyArray:
+    def pixels_from_all(self, rgba: Bytes) -> Bytes:
         """Each pixel's colour, given one for each of the cloud's rows."""
         return self._pixels(rgba, self._run_rows)
 
-    def pixels_from_shown(self, rgba: Bytes) -> AnyArray:
+    def pixels_from_shown(self, rgba: Bytes) -> Bytes:
         """Each pixel's colour, given one for each of `rows`."""
         return self._pixels(rgba, self._index[1])
 
-    def _pixels(self, rgba: Bytes, run_places: AnyArray) -> AnyArray:
+    def _pixels(self, rgba: Bytes, run_places: AnyArray) -> Bytes:
         # The background is at -1, and takes a colour that is never seen.
-        return np.asarray(rgba.view(np.uint32).take(run_places).repeat(self._run_lengths))
+        words = rgba.view(np.uint32).take(run_places).repeat(self._run_lengths)
+        return words.view(np.uint8).reshape(-1, 4)
 
     @cached_property
     def _index(self) -> tuple[Indices, AnyArray]:

@@ -37,6 +37,6 @@ class StickerItem:
 
 def _upload(image: QImage) -> gl.Texture:
     texture = gl.Texture(GL.GL_RGBA8, (image.width(), image.height()))
-    lines = np.frombuffer(image.constBits(), np.uint32).reshape(image.height(), -1)
-    texture.write(lines[::-1].flatten())
+    lines = np.frombuffer(image.constBits(), np.uint8).reshape(image.height(), -1, 4)
+    texture.write(lines[::-1].reshape(-1, 4))
     return texture
