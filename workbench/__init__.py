@@ -40,6 +40,7 @@ from workbench.prepare.plane_ground import PlaneGround
 from workbench.prepare.rejoin import Rejoin
 from workbench.prepare.sizes import SizeLimits
 from workbench.prepare.sweep_ground import SweepGround
+from workbench.prepare.terrain_ground import TerrainGround
 from workbench.prepare.thin import VoxelThin
 
 __version__ = "0.1.0"
@@ -62,8 +63,8 @@ __all__ = [
     "KMeans",
     "KMedoids",
     "MeanShift",
-    "PartPeople",
     "Normals",
+    "PartPeople",
     "PlaneGround",
     "PointCloud",
     "RadiusOutliers",
@@ -78,6 +79,7 @@ __all__ = [
     "StatisticalOutliers",
     "Step",
     "SweepGround",
+    "TerrainGround",
     "VoxelThin",
     "WorkbenchError",
     "cluster",

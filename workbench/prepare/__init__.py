@@ -11,6 +11,7 @@ from workbench.prepare.rejoin import Rejoin
 from workbench.prepare.sizes import SizeLimits
 from workbench.prepare.stage import Stage
 from workbench.prepare.sweep_ground import SweepGround
+from workbench.prepare.terrain_ground import TerrainGround
 from workbench.prepare.thin import VoxelThin
 
 STAGES: tuple[type[Stage], ...] = (
@@ -19,6 +20,7 @@ STAGES: tuple[type[Stage], ...] = (
     RadiusOutliers,
     PlaneGround,
     SweepGround,
+    TerrainGround,
     ClassGround,
     VoxelThin,
     Normals,

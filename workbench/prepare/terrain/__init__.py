@@ -1,0 +1,1 @@
+"""The steps of the terrain filter for airborne scans."""
