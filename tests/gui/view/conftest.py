@@ -86,3 +86,10 @@ def hill():
     """A 61 by 61 grid over a 10 m square, with a mound in its middle."""
     x, y = np.mgrid[-5:5:61j, -5:5:61j].reshape(2, -1)
     return np.column_stack([x * 1.2, y, 2 * np.exp(-(x**2 + y**2) / 4)])
+
+
+@pytest.fixture
+def depth_image():
+    """A simulated depth camera's view of a table that slopes away from it."""
+    right, down = np.mgrid[-0.55:0.55:80j, -0.4:0.4:60j].reshape(2, -1)
+    return np.column_stack([right, down, np.ones_like(down)]) / (1 + down[:, None])

@@ -1,9 +1,11 @@
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workbench.gui.view import Camera
+from workbench.gui.view import UP_AXES, Camera
 
 cameras = st.builds(
     Camera,
@@ -13,6 +15,8 @@ cameras = st.builds(
     elevation=st.floats(-90, 90),
     width=st.integers(200, 2000),
     height=st.integers(200, 2000),
+    orthographic=st.booleans(),
+    up_axis=st.sampled_from(UP_AXES),
 )
 pixels = st.tuples(st.floats(0, 200), st.floats(0, 200))
 depths = st.floats(1, 1000)
@@ -51,3 +55,34 @@ def test_a_fit_shows_everything_and_wastes_no_room(camera, seed):
     seen = camera.fitted(positions, 0.9, 0.01).project(positions) / (camera.width, camera.height)
     assert np.abs(seen - 0.5).max() <= 0.45 + 1e-6
     assert np.ptp(seen, axis=0).max() == pytest.approx(0.9)
+
+
+@quick
+@given(cameras)
+def test_a_camera_survives_json(camera):
+    camera = camera.zoomed((3, 4), 5, 6)
+    assert Camera.from_dict(json.loads(json.dumps(camera.to_dict()))) == camera
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"pivot": [1, 2]},
+        {"pivot": [1, 2, np.nan]},
+        {"distance": 0},
+        {"azimuth": "north"},
+        {"elevation": 91},
+        {"orthographic": "no"},
+        {"up_axis": "w"},
+    ],
+)
+def test_nonsense_is_no_camera(fault):
+    with pytest.raises(ValueError, match=next(iter(fault)).replace("_", ".")) as raised:
+        Camera.from_dict(Camera().to_dict() | fault)
+    assert "\n" not in str(raised.value)
+
+
+@pytest.mark.parametrize("values", [{}, None, [1]])
+def test_neither_is_anything_else(values):
+    with pytest.raises(ValueError, match="camera"):
+        Camera.from_dict(values)

@@ -53,3 +53,13 @@ def test_a_sweep_opens_on_its_dense_part_but_a_tile_opens_whole():
     for positions, least, most in ((sweep, 0.9, 0.99), (ground(40_000), 1, 1)):
         seen = Scene.of(positions).opening_camera(800, 600).project(positions) / (800, 600)
         assert least <= (np.abs(seen - 0.5) < 0.5).all(axis=1).mean() <= most
+
+
+def test_only_a_depth_image_is_taken_to_have_y_down(depth_image):
+    assert Scene.of(depth_image).up_axis == "-y"
+    assert Scene.of(np.vstack([1000 * depth_image, np.zeros((500, 3))])).up_axis == "-y"
+    hillside = ground(9_000) - (50, 50, -120)
+    hillside[:, 2] += 0.4 * hillside[:, 1]
+    blob = np.random.default_rng(0).normal((0, 0, 8), size=(9_000, 3))
+    for positions in (hillside, blob, ground(9_000), depth_image - (0, 0, 1)):
+        assert Scene.of(positions).up_axis == "+z"
