@@ -18,6 +18,7 @@ SUITES = (
     "kmedoids",
     "gmm",
     "spectral",
+    "tabletop",
     "driving",
 )
 

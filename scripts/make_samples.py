@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import tabletop
+import terrain
 from numpy.random import Generator
 from scipy.spatial import KDTree
 from street import lidar, scene
@@ -75,6 +77,8 @@ def aniso(rng: Generator) -> PointCloud:
 
 SAMPLES: dict[str, Callable[[Generator], PointCloud]] = {
     "street.ply": street,
+    "tabletop.ply": lambda _: tabletop.make(),
+    "terrain.laz": lambda _: terrain.make(),
     "shapes.ply": shapes,
     "rings.ply": rings,
     "moons.csv": moons,
@@ -124,6 +128,9 @@ def _shuffled(objects: list[Floats], rng: Generator, noise: Floats | None = None
 
 def _save(path: Path, cloud: PointCloud) -> None:
     """Write with no more digits than matter, to keep the files small."""
+    if path.suffix == ".laz":
+        formats.write(path, cloud)
+        return
     if path.suffix == ".ply":
         formats.write(path, replace(cloud, xyz=cloud.xyz.astype(np.float32).astype(np.float64)))
         return

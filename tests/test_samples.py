@@ -10,12 +10,15 @@ from scipy.spatial import KDTree
 from sklearn.cluster import DBSCAN, KMeans
 from sklearn.metrics import adjusted_rand_score
 
+import workbench as wb
+from tests.views import overlaps
 from workbench import formats
 from workbench.core.labels import GROUND, NOISE
 from workbench.core.resources import SAMPLE_CLOUDS
 
 LISTING = tomllib.loads((SAMPLE_CLOUDS / "samples.toml").read_text(encoding="utf-8"))["sample"]
 FILES = [sample["file"] for sample in LISTING]
+RAY_CAST = ["street.ply", "tabletop.ply"]
 
 
 @pytest.fixture(scope="module")
@@ -50,13 +53,14 @@ def test_the_listing_fits_the_window_and_opens_with_the_simulated_street():
     assert "simulated" in LISTING[0]["about"]
 
 
-@pytest.mark.parametrize("name", [name for name in FILES if name != "street.ply"])
+@pytest.mark.parametrize("name", [name for name in FILES if name not in RAY_CAST])
 def test_a_drawn_sample_is_what_the_script_makes(name, remade):
     np.testing.assert_allclose(rows(SAMPLE_CLOUDS / name), rows(remade / name), atol=1.1e-4)
 
 
-def test_the_street_is_what_the_script_makes_but_for_grazing_rays(remade):
-    committed, fresh = rows(SAMPLE_CLOUDS / "street.ply"), rows(remade / "street.ply")
+@pytest.mark.parametrize("name", RAY_CAST)
+def test_a_scanned_sample_is_what_the_script_makes_but_for_grazing_rays(name, remade):
+    committed, fresh = rows(SAMPLE_CLOUDS / name), rows(remade / name)
     for one, other in [(committed, fresh), (fresh, committed)]:
         gaps, _ = KDTree(one).query(other)
         assert np.mean(gaps < 1e-3) > 0.998
@@ -69,6 +73,22 @@ def test_the_street_has_ground_below_the_sensor_and_objects_above_it():
     assert ground.max() < -1.4
     assert np.unique(labels).tolist() == [GROUND, NOISE, *range(labels.max() + 1)]
     assert all(points[labels == label, 2].max() > -1.2 for label in range(labels.max() + 1))
+
+
+def test_the_tabletop_preset_finds_the_table_and_each_object_though_they_touch():
+    points, labels = points_and_labels("tabletop.ply")
+    found = wb.run(points, "tabletop")
+    assert np.mean(found.labels[labels == GROUND] == GROUND) > 0.99
+    assert found.cluster_count == labels.max() + 1
+    assert overlaps(labels, found.labels).min() > 0.85
+    assert DBSCAN(eps=0.01).fit_predict(points[labels >= 0]).max() < labels.max()
+
+
+def test_the_terrain_is_georeferenced_and_its_ground_is_class_2():
+    cloud = formats.read(SAMPLE_CLOUDS / "terrain.laz")
+    assert "UTM" in cloud.source.crs_name
+    assert cloud.source.unit == "m"
+    assert np.array_equal(cloud.field("classification") == 2, cloud.field("label") == GROUND)
 
 
 @pytest.mark.parametrize("name", [name for name in FILES if name.endswith(".csv")])

@@ -14,8 +14,8 @@ _PARALLEL = np.cos(np.radians(8))
 _LEAST_FACE_SHARE = 0.12
 _CHORDS, _STOPS = 48, 16
 _MOST_SEEN_THROUGH = 0.15
-_MOST_MISFIT = 0.5
-"""Between unit normals, so about 30 degrees."""
+_MOST_MISFIT = 1.0
+"""Between unit normals, so 60 degrees. The wall of another object is off by twice that."""
 
 
 class Piece(NamedTuple):
@@ -70,8 +70,7 @@ def split_vessels(pieces: list[Piece], tolerance: float, work: Work) -> Iterator
     """Pairs of a hollow piece, like the inside of a cup's far wall, and the near wall's outside."""
     for number, inside in enumerate(pieces):
         work.check()
-        rises = _rises(inside)
-        if (rises > tolerance).sum() <= 3 * (rises < -tolerance).sum() + len(rises) ** 2 / 10:
+        if not _is_hollow(inside, tolerance):
             continue
         # On a cylinder or a sphere the normal is linear in the position, all the way round.
         center, mean_normal = inside.points.mean(axis=0), inside.normals.mean(axis=0)
@@ -84,6 +83,12 @@ def split_vessels(pieces: list[Piece], tolerance: float, work: Work) -> Iterator
                 gaps[other] = np.linalg.norm(inside.points[:, None] - outside.points, axis=2).min()
         if gaps and min(gaps.values()) < width / 2:
             yield number, min(gaps, key=gaps.__getitem__)
+
+
+def _is_hollow(piece: Piece, tolerance: float) -> bool:
+    """Whether a good part of it is in front of its own tangent planes, and little behind them."""
+    rises = _rises(piece)
+    return bool((rises > tolerance).mean() > 0.1 + 3 * (rises < -tolerance).mean())
 
 
 def _rises(piece: Piece) -> Floats:

@@ -30,7 +30,7 @@ class Regions(NamedTuple):
 def patches_as_regions(patches: Indices, bends: Floats) -> Regions:
     sizes = np.bincount(patches).astype(np.float64)
     numbers = np.arange(len(sizes), dtype=np.int32)
-    return Regions(numbers, numbers, sizes, np.bincount(patches, bends))
+    return Regions(numbers, numbers, sizes, np.bincount(patches, bends).astype(np.float64))
 
 
 def merge_regions(

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+import workbench as wb
+from tests.clouds import UTM, awkward_clouds
+from tests.views import TABLE, box, view
+from workbench.core.work import Work
+from workbench.prepare.selection import HEIGHT, select_finite
+
+XYZ, TRUTH = view(box((-0.1, 0.1), (0.6, 0.7), (0, 0.1)))
+HEIGHTS = XYZ[:, 2] - TABLE
+
+
+def judge(xyz, threads=2, **values):
+    work = Work(threads)
+    selection = select_finite(wb.PointCloud(xyz), work)
+    return wb.PlaneGround(**values).resolved(selection, work).judge(selection, work)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_heights_are_right_whichever_way_the_plane_faces_and_wherever_it_is(seed):
+    moved = Rotation.random(random_state=seed).apply(XYZ) + UTM * (seed % 2)
+    verdict = judge(np.vstack([moved, moved[0] + 1e6]), distance=0.004, seed=seed)
+    assert verdict.are_ground
+    assert np.allclose(verdict.derived[HEIGHT][:-1], HEIGHTS, atol=2e-4)
+    assert np.array_equal(verdict.kept, abs(verdict.derived[HEIGHT]) > 0.004)
+
+
+def test_the_automatic_distance_takes_the_table_and_leaves_the_box():
+    kept = judge(XYZ).kept
+    assert not kept[TRUTH == wb.GROUND].any()
+    assert kept[HEIGHTS > 0.015].all()
+
+
+def test_a_floor_beyond_the_table_is_beneath_it_though_it_outnumbers_the_objects():
+    floor = np.random.default_rng(0).uniform((-1, 2, -1.2), (1, 3, -1.2), (20_000, 3))
+    assert len(floor) > (TRUTH == 0).sum()
+    for beneath in (False, True):
+        verdict = judge(np.vstack([floor, XYZ]), distance=0.004, beneath=beneath)
+        assert np.allclose(verdict.derived[HEIGHT][: len(floor)], -0.7, atol=0.002)
+        assert (verdict.kept[: len(floor)] != beneath).all()
+
+
+def test_a_plane_with_a_fifth_of_the_points_is_found():
+    xyz = np.random.default_rng(0).random((20_000, 3))
+    xyz[:4000, 0] = 0.3
+    assert not judge(xyz, distance=0.003).kept[:4000].any()
+
+
+def test_any_number_of_threads_gives_the_same_bits():
+    assert np.array_equal(judge(XYZ, 1).derived[HEIGHT], judge(XYZ, 5).derived[HEIGHT])
+
+
+@pytest.mark.parametrize("name", awkward_clouds())
+def test_awkward_clouds_get_heights(name):
+    verdict = judge(awkward_clouds()[name])
+    assert np.isfinite(verdict.derived[HEIGHT]).all()
+    assert not verdict.kept.all()
+
+
+@pytest.mark.parametrize("name", ["one point", "all equal", "flat", "two columns", "a line"])
+def test_a_cloud_that_is_all_plane_is_refused_in_words(name):
+    with pytest.raises(wb.WorkbenchError, match="no points are left"):
+        wb.run(awkward_clouds()[name], wb.Recipe(stages=[wb.PlaneGround()]))
