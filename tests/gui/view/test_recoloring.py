@@ -43,6 +43,10 @@ def test_hidden_points_give_way_to_those_behind_them(stage, sheets):
     assert (stage.look() == before).all()
 
 
+def test_points_show_before_they_have_colours(stage, hill):
+    assert stage.show(hill)[150, 200].min() > 150
+
+
 def test_a_mask_of_the_wrong_length_is_refused(stage, sheets):
     with pytest.raises(ValueError, match="10082"):
         stage.view.set_hidden(np.ones(5, bool))

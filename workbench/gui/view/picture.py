@@ -29,7 +29,8 @@ class Picture:
         self._lit: gl.Framebuffer | None = None
         self._shown_rows: ShownRows | None = None
         self._colors: Bytes | None = None
-        self._by_row = gl.table(GL.GL_RGBA8, row_count) if row_count <= _MOST_UPLOADED else None
+        self._is_small = row_count <= _MOST_UPLOADED
+        self._by_row = gl.table(GL.GL_RGBA8, row_count if self._is_small else 0)
         self._by_pixel: gl.Framebuffer | None = None
         self._pixels_are_current = False
 
@@ -52,7 +53,7 @@ class Picture:
     def set_colors(self, rgba: Bytes) -> None:
         self._colors = rgba
         self.is_previewing = self._pixels_are_current = False
-        if self._by_row:
+        if self._is_small:
             self._by_row.write(rgba)
 
     def preview(self, rows: Indices, rgba: Bytes) -> bool:
@@ -66,13 +67,13 @@ class Picture:
     def paint(self, framebuffer: int, background: tuple[float, ...]) -> None:
         if self._lit is None:
             return
-        if self._colors is not None and not (self._by_row or self._pixels_are_current):
+        if self._colors is not None and not (self._is_small or self._pixels_are_current):
             self._upload_pixels(self._read_rows(self._lit).pixels_from_all(self._colors))
         by_pixel = self._by_pixel if self._pixels_are_current else None
         self._shaders.use(
             "color",
             picture=self._lit.textures[0],
-            colors=by_pixel.textures[0] if by_pixel else self._by_row or 0,
+            colors=by_pixel.textures[0] if by_pixel else self._by_row,
             has_colors=self._colors is not None or self.is_previewing,
             by_pixel=by_pixel is not None,
             background=background[:3],

@@ -23,6 +23,8 @@ from workbench.gui.view.shot import Shot
 
 _BACKGROUND = "#14171c"
 _STILL_AFTER_MS = 60
+_MOST_SHADER_TURNS = 16
+"""A frame may lack a part for this many turns, while shaders compile."""
 _NO_OVERLAY = ViewOverlay()
 
 
@@ -210,11 +212,10 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
 
     def snapshot(self) -> Bytes:
         """The frame as it stands, as (height, width, 3) device pixels."""
-        image = self.grabFramebuffer()
-        while (
-            self.scene and self._renderer and not (image.isNull() or self._renderer.frame_is_whole)
-        ):
+        for _ in range(_MOST_SHADER_TURNS):
             image = self.grabFramebuffer()
+            if not (self.scene and self._renderer) or self._renderer.frame_is_whole:
+                break
         image = image.convertToFormat(QImage.Format.Format_RGBX8888)
         pixels = np.frombuffer(image.constBits(), np.uint8)
         return np.array(pixels.reshape(image.height(), image.width(), 4)[..., :3])
