@@ -99,7 +99,8 @@ def test_the_sample_stands_for_the_cloud_and_keeps_a_small_far_group():
 
 def test_swaps_only_lower_the_loss_and_restarts_keep_the_least():
     values = scan(800)
-    losses = [step.metrics["total distance"] for step in wb.steps(values, wb.KMedoids(k=60))]
+    steps = wb.steps(values, wb.KMedoids(k=60, restarts=1))
+    losses = [step.metrics["total distance"] for step in steps]
     assert len(losses) > 5
     assert (np.diff(losses[:-1]) < 0).all()
     assert wb.cluster(values, wb.KMedoids(k=60, restarts=12)).metrics["total distance"] < losses[-1]

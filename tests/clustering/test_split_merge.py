@@ -43,7 +43,9 @@ def test_every_step_reports_its_true_clusters(merge):
 
 def test_a_stable_result_keeps_to_the_limits():
     values = np.random.default_rng(0).uniform(0, [40, 40, 1], (5000, 3))
-    result = wb.cluster(values, wb.SplitMerge(k=2, max_spread=4, distance=3, min_size=20))
+    result = wb.cluster(
+        values, wb.SplitMerge(k=2, max_spread=4, merge="distance", distance=3, min_size=20)
+    )
     assert result.caption.startswith("Stable")
     assert max(spread(values[result.labels == each]) for each in set(result.labels)) <= 4
     assert pdist(result.centers).min() >= 3
@@ -71,9 +73,8 @@ def test_merging_by_error_includes_the_cheapest_union_that_fits():
 def test_a_small_group_is_folded_into_its_neighbour():
     values, truth = blobs(1200)
     values = np.vstack([values, values[truth == 2][:5] * 1.6])
-    kept, folded = (
-        wb.cluster(values, wb.SplitMerge(max_spread=1.5, min_size=size)).labels for size in (5, 6)
-    )
+    algorithm = wb.SplitMerge(max_spread=1.5, merge="distance")
+    kept, folded = (wb.cluster(values, algorithm.replace(min_size=size)).labels for size in (5, 6))
     assert same_partition(kept, np.append(truth, [4] * 5))
     assert same_partition(folded, np.append(truth, [2] * 5))
 

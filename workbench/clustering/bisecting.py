@@ -115,7 +115,10 @@ class _Clusters:
         self.trials, self.gains = [_Trial(0, len(points))], np.zeros(k)
         self._values, self._origin = points.values, tree.origin
         self._random, self._work = random, work
-        self._coords, self._splits = tree.coords.copy(), Splits(tree.origin, k - 1)
+        self._coords, self._splits = np.empty_like(tree.coords), Splits(tree.origin, k - 1)
+        for axis in tree.axes:
+            work.check()
+            self._coords[axis] = tree.coords[axis]
         self._means, self._scatters = np.empty((k, len(tree.axes))), np.zeros(k)
         self._means[0], self._scatters[0] = tree.mean[0], tree.scatter[0]
 

@@ -96,11 +96,11 @@ class KMeans(Algorithm):
         yield from best_of_runs(partial(self._run, points, work, runs), runs, self.metric)
 
     def _run(self, points: Points, work: Work, runs: int, run: int) -> Iterator[Step]:
-        assert self.k is not None
         tree = points.tree(work)
         if self.centers:
             start = np.array(self.centers) - tree.origin
         else:
+            assert self.k is not None
             random = np.random.default_rng([self.seed, run])
             start = yield from STARTS[self.init].steps(points, self.k, random, work)
 

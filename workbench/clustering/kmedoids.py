@@ -64,7 +64,7 @@ class KMedoids(Algorithm):
         slider=(1, 8),
     )
     restarts: Restarts = parameter(
-        1,
+        3,
         "Swap from this many different random starts, and keep the best",
         slider=(1, 20),
         advanced=True,

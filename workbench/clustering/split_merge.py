@@ -49,10 +49,10 @@ class SplitMerge(Algorithm):
         "Split a cluster whose points lie further than this from its centre (root mean square)",
         title="Largest spread",
     )
-    merge: Literal["distance", "error"] = parameter(
-        "distance",
-        "Merge clusters whose centres are close, or those whose union raises the error least "
-        "and is within the largest spread",
+    merge: Literal["error", "distance"] = parameter(
+        "error",
+        "Merge the clusters whose union raises the error least and is within the largest spread, "
+        "or those whose centres are close",
         title="Merge by",
     )
     distance: Length | None = parameter(
@@ -152,6 +152,8 @@ class SplitMerge(Algorithm):
 
     def _fold_small(self, state: Regrouping, work: Work) -> int:
         """Not one so remote that it would drag its neighbour's centre away from its own points."""
+        assert self.min_size is not None
+        assert self.max_spread is not None
         sizes = state.clusters.sizes
         partners, distances = state.clusters.nearest_partners(work)
         drags = distances * sizes / (sizes + sizes[partners])
@@ -167,11 +169,12 @@ class SplitMerge(Algorithm):
 
     def _split_wide(self, state: Regrouping, random: np.random.Generator) -> int:
         """The most spread out first, but none whose halves would be merged or folded again."""
-        assert self.distance is not None
+        assert self.max_spread is not None
         spreads = state.clusters.spreads
         widest = np.argsort(-spreads, kind="stable")[: MOST_CLUSTERS - len(spreads)]
         widest = widest[spreads[widest] > self.max_spread]
         trials = state.trial_splits(widest, random) if len(widest) else {}
+        assert self.distance is not None
         least_separation = self.distance if self.merge == "distance" else 0
         splits = {
             row: halves
@@ -190,7 +193,11 @@ def _suggest_lengths(points: Points, work: Work) -> tuple[float, float]:
     centers = quick_fit(tree, seeds_in(sample, suggest_k(points, work), work), work).centers
     ids = np.arange(len(centers), dtype=np.int32)
     clusters = Summary.of_totals(ids, centers, totals_by_center(tree, centers, work))
-    spread = max(_SPREAD_MARGIN * clusters.spreads.max() or usual_spacing(points, work) / 4, 1e-99)
+    # Under the whole cloud's own spread, or everything would merge into one cluster.
+    spread = min(
+        _SPREAD_MARGIN * clusters.spreads.max(), 0.9 * np.sqrt(tree.scatter[0] / len(sample))
+    )
+    spread = max(spread or usual_spacing(points, work) / 4, 1e-99)
     closest = clusters.nearest_partners(work)[1].min() if len(clusters.ids) > 1 else 0.0
     return rounded(spread, 2), rounded(max(spread, closest / 2), 2)
 
