@@ -141,6 +141,7 @@ class SplitMerge(Algorithm):
         if self.merge == "error":
             partners = state.clusters.cheapest_partners(self.max_spread, work)
         else:
+            assert self.distance is not None
             partners, distances = state.clusters.nearest_partners(work)
             partners[distances >= self.distance] = NO_PARTNER
         rows, sizes = np.arange(len(partners)), state.clusters.sizes
