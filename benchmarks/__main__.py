@@ -1,6 +1,7 @@
 """Runs the suites. Each is a module here with `outcomes(scans)`."""
 
 import argparse
+import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -10,6 +11,8 @@ from workbench import WorkbenchError
 
 SUITES = (
     "window",
+    "large",
+    "million",
     "dbscan",
     "hdbscan",
     "meanshift",
@@ -20,6 +23,7 @@ SUITES = (
     "spectral",
     "tabletop",
     "driving",
+    "files",
 )
 
 
@@ -30,12 +34,16 @@ def main() -> int:
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"no such suite: {', '.join(sorted(unknown))}")
-    scans, missed = Scans(arguments.data), 0
-    for suite in arguments.suites or SUITES:
-        print(f"\n{suite}")
-        for outcome in import_module(f"benchmarks.{suite}").outcomes(scans):
-            print(f"  {'ok    ' if outcome.passed else 'MISSED'} {outcome}", flush=True)
-            missed += not outcome.passed
+    suites = arguments.suites or SUITES
+    if len(suites) > 1:
+        # A process each, so that no suite inherits another's threads or peak memory.
+        command = [sys.executable, "-m", "benchmarks", "--data", str(arguments.data)]
+        return max([subprocess.call([*command, suite]) != 0 for suite in suites])
+    print(f"\n{suites[0]}")
+    missed = 0
+    for outcome in import_module(f"benchmarks.{suites[0]}").outcomes(Scans(arguments.data)):
+        print(f"  {'ok    ' if outcome.passed else 'MISSED'} {outcome}", flush=True)
+        missed += not outcome.passed
     return int(missed > 0)
 
 

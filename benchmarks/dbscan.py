@@ -1,7 +1,6 @@
 """DBSCAN against the `dbscan` package for speed, and against scikit-learn for the answer."""
 
 import statistics
-import tracemalloc
 from collections.abc import Iterator
 from functools import partial
 
@@ -10,7 +9,7 @@ import numpy as np
 import sklearn.cluster
 
 import workbench as wb
-from benchmarks.race import Figure, Outcome, Race, timed
+from benchmarks.race import Figure, Outcome, Race, bytes_per_point, timed
 from benchmarks.scans import Scans
 from workbench.core.arrays import Floats
 
@@ -30,10 +29,12 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
     mean = statistics.geometric_mean(ratios)
     yield Figure(f"geometric mean: {mean:.3g}x (bar 4x)", mean >= 4)
 
-    settings = [(eps, count) for eps in (1e-9, 0.02, 0.5, 3, 1000) for count in (1, 10, 1000)]
-    most = max(
-        _bytes_per_point(xyz, *each) for xyz in (scans.sweep, scans.tile) for each in settings
-    )
+    settings = [
+        wb.DBSCAN(eps=eps, min_samples=count)
+        for eps in (1e-9, 0.02, 0.5, 3, 1000)
+        for count in (1, 10, 1000)
+    ]
+    most = max(bytes_per_point(xyz, each) for xyz in (scans.sweep, scans.tile) for each in settings)
     yield Figure(
         f"most memory over {len(settings)} settings: {most:.0f} bytes a point", most <= 100
     )
@@ -54,14 +55,3 @@ def _race(case: str, xyz: Floats, eps: float) -> Race:
     )
     check = f"noise and core partition {'equal' if is_right else 'DIFFER FROM'} scikit-learn's"
     return Race(case, ours.seconds, "dbscan", theirs.seconds, 2.5, check, is_right)
-
-
-def _bytes_per_point(xyz: Floats, eps: float, min_samples: int) -> float:
-    """tracemalloc sees the allocations of both numpy and numba."""
-    algorithm = wb.DBSCAN(eps=eps, min_samples=min_samples)
-    wb.cluster(xyz, algorithm)
-    tracemalloc.start()
-    wb.cluster(xyz, algorithm)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return peak / len(xyz)

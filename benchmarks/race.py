@@ -2,10 +2,13 @@
 
 import statistics
 import time
+import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import workbench as wb
+from workbench.core.arrays import Floats
 from workbench.core.wording import duration
 
 T = TypeVar("T")
@@ -30,6 +33,16 @@ def timed(run: Callable[[Any], T], fresh_input: Callable[[], Any] = lambda: None
         answer = run(given)
         times.append(time.perf_counter() - started)
     return Timed(statistics.median(times[1:]), answer)
+
+
+def bytes_per_point(xyz: Floats, algorithm: wb.Algorithm) -> float:
+    """At the peak, beyond the input. tracemalloc sees the allocations of both numpy and numba."""
+    wb.cluster(xyz, algorithm)
+    tracemalloc.start()
+    wb.cluster(xyz, algorithm)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak / len(xyz)
 
 
 @dataclass(frozen=True)

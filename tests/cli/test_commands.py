@@ -1,7 +1,9 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -55,7 +57,7 @@ def test_every_algorithm_has_its_flags_and_reports_values_that_repeat_the_run(wo
     facts = json.loads(workbench(f"cluster {kind.command} scan.ply --json")[1])
     assert kind(**facts["parameters"]) == expected.algorithm
     assert (facts["clusters"], facts["left_out"]) == (expected.cluster_count, 1)
-    flags = workbench(f"cluster {kind.command} scan.ply")[1].splitlines()[1].split(" with ")[1]
+    flags = workbench(f"cluster {kind.command} scan.ply")[1].splitlines()[1].split(" with ", 1)[1]
     assert workbench(f"cluster {kind.command} scan.ply {flags} -o again.csv")[0] == 0
     assert np.array_equal(wb.read("again.csv").attributes["cluster"], expected.labels)
 
@@ -119,6 +121,11 @@ def test_an_existing_file_is_replaced_only_with_force_and_never_if_it_is_the_inp
         ("cluster dbscan scan.ply --features xy=0", 2, "the weight of xy should be above 0"),
         ("cluster dbscan scan.ply --features lab", 1, "no feature 'lab'; it has xyz, xy"),
         ("cluster optics scan.ply", 2, "invalid choice"),
+        ("cluster dbscan scan.ply --ground-distance 1", 2, "needs --ground plane"),
+        ("cluster dbscan scan.ply --ground class --ground-distance 1", 2, "does not apply"),
+        ("cluster dbscan scan.ply --thin-size 0", 2, "--thin-size: should be greater than 0"),
+        ("cluster dbscan scan.ply --table t.xlsx", 1, ".csv or .json"),
+        ("run drivng scan.ply", 1, "neither a file nor a preset (airborne, driving, tabletop)"),
         ("cluster", 2, "ALGORITHM"),
         ("clutser dbscan scan.ply", 2, "did you mean cluster?"),
         ("gone.ply", 1, "there is no file gone.ply"),
@@ -153,3 +160,30 @@ def test_a_command_loads_only_what_it_needs(words, unwanted):
     loaded = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
     assert "numpy" in loaded
     assert not loaded & unwanted
+
+
+def test_stages_as_flags_and_their_saved_recipe_give_python_s_labels(workbench):
+    flags = "--thin-size 0.3 --outliers radius --outliers-radius 0.6 --sizes --crop-max-z 310.5"
+    status, output, _ = workbench(f"cluster dbscan scan.ply {flags} -o a.ply --save-recipe r.toml")
+    stages = [
+        wb.VoxelThin(size=0.3),
+        wb.RadiusOutliers(radius=0.6),
+        wb.SizeLimits(),
+        wb.Crop(max_z=310.5),
+    ]
+    expected = wb.run(wb.read("scan.ply"), wb.Recipe(stages=stages))
+    assert (status, expected.cluster_count) == (0, 4)
+    workbench("run r.toml scan.ply -o b.ply --table t.json")
+    workbench(f"cluster dbscan scan.ply -o c.ply {output.splitlines()[1].split(' with ')[1]}")
+    for name in "abc":
+        assert np.array_equal(wb.read(f"{name}.ply").attributes["cluster"], expected.labels)
+    assert [
+        row["points"] for row in json.loads(Path("t.json").read_text())
+    ] == expected.sizes.tolist()
+
+
+def test_a_preset_with_a_score(workbench):
+    street = SAMPLE_CLOUDS / "street.ply"
+    shutil.copy(street, "street.ply")
+    facts = json.loads(workbench("run driving street.ply --score label --json")[1])
+    assert facts["score"] == wb.run(wb.read(street), "driving").score("label").means()

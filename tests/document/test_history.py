@@ -9,7 +9,7 @@ from workbench.pipeline.run_step import RunStep
 def test_the_middle_is_thinned_to_the_budget_and_the_ends_stay(size, least, most):
     history = History(budget=1000)
     for number in range(1, 5001):
-        history.append(RunStep(Step(str(number), None, nbytes=size), None, None))
+        history.append(RunStep(Step(str(number), None, nbytes=size), None, None, None))
     numbers = [entry.number for entry in history.entries]
     assert least <= len(numbers) <= most
     assert numbers == sorted(numbers) == [int(entry.step.caption) for entry in history.entries]

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from PySide6.QtCore import QEvent, QMimeData, QPoint, QPointF, QSettings, Qt, QThread, QTimer, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage
-from PySide6.QtWidgets import QApplication, QFileDialog
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QFileDialog, QMessageBox
 
 from workbench.gui.launch import prepare_application
 from workbench.gui.view import request_opengl
@@ -25,9 +26,9 @@ class User:
         self.window.setWindowState(Qt.WindowState.WindowNoState)
         with qtbot.waitExposed(self.window):
             self.window.show()
-        self.window.activateWindow()
-        qtbot.waitUntil(self.window.isActiveWindow)
-        self.runner, self.panel = self.window.runner, self.window.session.panel
+        self.space = self.window.space
+        self.bench, self.runner = self.space.bench, self.space.bench.runner
+        self.panel, self.view = self.space.tuning.panel, self.space.view
 
     @property
     def result(self):
@@ -36,15 +37,38 @@ class User:
 
     @property
     def banner(self):
-        return self.window.banner.message.text() if self.window.banner.isVisible() else ""
+        return self.space.banner.message.text() if self.space.banner.isVisible() else ""
+
+    @property
+    def outcome(self):
+        self.wait()
+        return self.bench.outcome
 
     def wait(self, until=None):
         self.qtbot.waitUntil(
-            until or (lambda: self.window.is_settled), timeout=LONG_ENOUGH_TO_COMPILE
+            until or (lambda: self.space.is_settled), timeout=LONG_ENOUGH_TO_COMPILE
         )
 
     def wait_for_plots(self):
-        self.wait(lambda: self.window.is_settled and not self.window.session.advisor.is_busy)
+        self.wait(lambda: self.space.is_settled and not self.space.tuning.advisor.is_busy)
+
+    def wait_for_report(self):
+        self.wait(lambda: self.space.is_settled and not self.space.inspector.is_busy)
+        return self.space.inspector.report
+
+    def answer(self, button):
+        """The next question, whenever it comes. Returns a list that will hold its text."""
+        asked, timer = [], QTimer(self.window, interval=10)
+
+        def reply():
+            if isinstance(box := QApplication.activeModalWidget(), QMessageBox):
+                timer.stop()
+                asked.append(box.text())
+                box.button(QMessageBox.StandardButton[button]).click()
+
+        timer.timeout.connect(reply)
+        timer.start()
+        return asked
 
     def drop(self, *paths, wait=True):
         data = QMimeData()
@@ -61,7 +85,7 @@ class User:
             self.wait()
 
     def choose(self, kind):
-        self.panel.chooser.setCurrentText(kind.title)
+        self.panel.algorithm.chooser.setCurrentText(kind.title)
 
     def control(self, name):
         return self.panel.form.controls[name]
@@ -73,19 +97,24 @@ class User:
         self.qtbot.keyClick(box, Qt.Key.Key_Return)
 
     def press(self, key, modifier=PLAIN):
-        self.qtbot.keyClick(self.window.view, key, modifier)
+        self.window.activateWindow()
+        self.wait(self.window.isActiveWindow)
+        self.qtbot.keyClick(self.view, key, modifier)
 
     def click(self, widget, place=None, button=LEFT, modifier=PLAIN):
         self.qtbot.mouseClick(widget, button, modifier, place or widget.rect().center())
 
     def drag(self, widget, *places, on_the_way=lambda: None):
-        self.qtbot.mousePress(widget, LEFT, PLAIN, places[0])
+        """By way of the window, as the events of a real mouse come."""
+        handle = self.window.windowHandle()
+        places = [widget.mapTo(self.window, place) for place in places]
+        QTest.mousePress(handle, LEFT, PLAIN, places[0])
         for place in places[1:]:
-            self.qtbot.mouseMove(widget, place)
+            QTest.mouseMove(handle, place)
             on_the_way()
-        self.qtbot.mouseRelease(widget, LEFT, PLAIN, places[-1])
+        QTest.mouseRelease(handle, LEFT, PLAIN, places[-1])
 
-    def export(self, path):
+    def export(self, path, command=None):
         """Through the real dialog."""
 
         def fill_in():
@@ -96,20 +125,20 @@ class User:
             self.qtbot.keyClick(name, Qt.Key.Key_Return)
 
         QTimer.singleShot(0, fill_in)
-        self.window.files.export_action.trigger()
+        (command or self.space.exporting.cloud).trigger()
         self.wait()
 
     def look(self):
         """The view's pixels, as (height, width, 3)."""
         self.wait()
-        image = self.window.view.grabFramebuffer().convertToFormat(QImage.Format.Format_RGBX8888)
+        image = self.view.grabFramebuffer().convertToFormat(QImage.Format.Format_RGBX8888)
         return np.array(image.bits()).reshape(image.height(), -1, 4)[..., :3]
 
     def place_of(self, position):
-        return QPoint(*self.window.view.camera.project(np.asarray(position)).astype(int).tolist())
+        return QPoint(*self.view.camera.project(np.asarray(position)).astype(int).tolist())
 
     def colors_at(self, positions):
-        x, y = self.window.view.camera.project(positions).astype(int).T
+        x, y = self.view.camera.project(positions).astype(int).T
         return self.look()[y, x]
 
 
@@ -130,7 +159,9 @@ def new_user(application, qtbot, tmp_path):
 
     yield arrive
     for each in users:
-        each.window.close()
+        each.wait(lambda each=each: not each.space.writer.is_busy)
+        each.bench.history.mark_saved(each.bench.history.unsaved)
+        assert each.window.close()
         assert not any(thread.isRunning() for thread in each.window.findChildren(QThread))
         each.window.deleteLater()
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)

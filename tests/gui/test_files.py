@@ -15,12 +15,12 @@ MOONS = SAMPLE_CLOUDS / "moons.csv"
 def test_the_empty_window_offers_the_samples(user):
     welcome = user.window.welcome
     assert welcome.isVisible()
-    assert not user.window.files.export_action.isEnabled()
+    assert not user.space.exporting.cloud.isEnabled()
     blank = welcome.cards[3].grab().toImage()
     welcome.draw_samples()
     user.wait(lambda: welcome.cards[3].grab().toImage() != blank)
     user.click(welcome.cards[3])
-    assert (user.result.cluster_count, user.window.windowTitle()) == (2, "moons.csv")
+    assert (user.result.cluster_count, user.window.windowTitle()) == (2, "moons.csv[*]")
     assert not welcome.isVisible()
 
 
@@ -31,7 +31,7 @@ def test_a_broken_file_gives_one_line_and_changes_nothing(user, tmp_path):
     broken.write_bytes((SAMPLE_CLOUDS / "rings.ply").read_bytes()[:5000])
     user.drop(broken)
     assert user.banner.startswith("Cannot read <b>cut.ply: the file is cut off")
-    assert user.window.banner.message.textFormat() == Qt.TextFormat.PlainText
+    assert user.space.banner.message.textFormat() == Qt.TextFormat.PlainText
     assert user.result is result
     assert np.array_equal(user.look(), before)
 
@@ -41,32 +41,32 @@ def test_recent_files_and_the_layout_are_remembered(new_user, tmp_path):
     first.drop(copy)
     first.window.resize(1200, 700)
     first.window.docks[1].toggleViewAction().trigger()
-    first.window.toolbar.point_size.setValue(3)
+    first.space.display.point_size.setValue(3)
     first.window.close()
     second = new_user()
-    entry = second.window.files.recent.actions()[0]
+    entry = second.space.opening.recent.actions()[0]
     assert entry.text().startswith("R&&D.csv")
     entry.trigger()
     assert second.result.cluster_count == 2
     assert second.window.size().toTuple() == (1200, 700)
-    assert [dock.isVisible() for dock in second.window.docks] == [True, False]
-    assert second.window.toolbar.point_size.value() == 3
+    assert [dock.isVisible() for dock in second.window.docks] == [True, False, False]
+    assert second.space.display.point_size.value() == 3
 
 
 def test_an_export_reopens_with_its_clusters_and_is_not_overwritten(user, tmp_path):
     user.drop(MOONS)
     user.type("eps", "0.04")
-    shown, counts = user.look(), user.runner.shown.finished.summary
+    shown, counts = user.look(), user.runner.shown.finished.outcome.summary
     user.export(tmp_path / "out.ply")
     user.drop(tmp_path / "out.ply")
     assert np.array_equal(user.look(), shown)
-    assert user.window.status.summary.text().split("   ·   ") == counts
+    assert user.space.status.summary.text().split("   ·   ") == [*counts, "as saved"]
     saved = (tmp_path / "out.ply").read_bytes()
-    user.click(user.window.banner.cure_button)
+    user.click(user.space.banner.buttons[0])
     assert user.result.cluster_count == 2
-    user.window.files.export(tmp_path / "out.ply")
+    user.space.exporting.export(tmp_path / "out.ply")
     user.wait()
-    assert user.banner == "out.ply is the open file; choose another name for the export"
+    assert user.banner == "out.ply is the open file; choose another name"
     assert (tmp_path / "out.ply").read_bytes() == saved
 
 
@@ -104,7 +104,7 @@ def test_ambiguous_columns_are_assigned_in_a_preview(user, tmp_path):
 def test_the_floats_per_point_of_a_sweep_are_shown_and_can_be_changed(user, tmp_path):
     np.column_stack([blobs()[0], np.full(600, 0.5)]).astype("<f4").tofile(tmp_path / "sweep.bin")
     user.drop(tmp_path / "sweep.bin")
-    chooser = user.window.toolbar.floats
+    chooser = user.window.toolbar.source.floats
     assert (chooser.currentText(), user.control("eps").box.suffix()) == ("4 floats per point", " m")
     chooser.activated.emit(chooser.findData(5))
     assert (len(user.result.labels), chooser.currentText()) == (480, "5 floats per point")

@@ -29,11 +29,12 @@ def exported(path):
 
 def test_drop_drag_scrub_export(user, tmp_path):
     user.drop(STREET)
+    user.click(user.space.banner.buttons[0])
     cloud = wb.read(STREET)
     assert np.array_equal(user.result.labels, wb.cluster(cloud, wb.DBSCAN()).labels)
     assert user.control("eps").auto.isChecked()
     assert user.control("eps").box.value() == user.result.algorithm.eps
-    assert user.window.status.summary.text().startswith(f"{len(cloud):,} points")
+    assert user.space.status.summary.text().startswith(f"{len(cloud):,} points")
 
     slider, seen = user.control("eps").slider, []
 
@@ -45,7 +46,7 @@ def test_drop_drag_scrub_export(user, tmp_path):
     assert [len(set(each)) for each in zip(*seen, strict=True)] == [3, 3]
     assert not user.control("eps").auto.isChecked()
 
-    finished, timeline = user.look(), user.window.timeline
+    finished, timeline = user.look(), user.space.timeline
     user.drag(timeline.slider, *along(timeline.slider, 0.9, 0.4))
     assert not np.array_equal(user.look(), finished)
     assert timeline.caption.text().startswith("Linking")
@@ -56,7 +57,7 @@ def test_drop_drag_scrub_export(user, tmp_path):
     assert np.array_equal(labels, wb.cluster(cloud, wb.DBSCAN(eps=seen[-1][0])).labels)
     user.press(Qt.Key.Key_End)
     assert np.array_equal(user.look(), finished)
-    assert np.array_equal(colors, user.window.session.canvas.drawing.colors[:, :3])
+    assert np.array_equal(colors, user.space.canvas.drawing.colors[:, :3])
 
 
 def test_the_export_has_the_colours_on_the_screen_and_python_s(user, tmp_path):
@@ -71,13 +72,14 @@ def test_the_export_has_the_colours_on_the_screen_and_python_s(user, tmp_path):
 
 def test_the_last_of_many_quick_changes_wins(user):
     user.drop(STREET)
+    user.click(user.space.banner.buttons[0])
     slider = user.control("eps").slider
     for index in [*range(20, 60), 33]:
         slider.setValue(index)
         user.qtbot.wait(1)
     expected = wb.cluster(wb.read(STREET), wb.DBSCAN(eps=slider.stops[33]))
     assert np.array_equal(user.result.labels, expected.labels)
-    assert user.window.session.canvas.drawing is user.runner.shown.finished.drawing
+    assert user.space.canvas.drawing.colors is user.outcome.drawing.colors
 
 
 @pytest.mark.parametrize(
@@ -85,12 +87,13 @@ def test_the_last_of_many_quick_changes_wins(user):
 )
 def test_a_nudge_keeps_the_colours(user, kind, name, values):
     user.drop(STREET)
+    user.click(user.space.banner.buttons[0])
     user.choose(kind)
     shown = []
     for value in values.split():
         user.type(name, value)
         user.wait()
-        shown.append(user.window.session.canvas.drawing.colors)
+        shown.append(user.space.canvas.drawing.colors)
     assert getattr(user.result.algorithm, name) == float(value)
     for before, after in pairwise(shown):
         assert 0.75 < (before == after).all(axis=1).mean() < 1
@@ -102,8 +105,8 @@ def test_stepping_through_k_means(user):
     user.type("k", "5")
     user.wait()
     timeline, view, steps = (
-        user.window.timeline,
-        user.window.view,
+        user.space.timeline,
+        user.view,
         list(wb.steps(wb.read(BLOBS), wb.KMeans(k=5))),
     )
     final_colors = view.overlay.marker_colors
@@ -120,7 +123,7 @@ def test_stepping_through_k_means(user):
 
 def test_play_runs_to_the_end_and_pause_holds(user):
     user.drop(MOONS)
-    timeline, last = user.window.timeline, user.runner.position
+    timeline, last = user.space.timeline, user.runner.position
     user.press(Qt.Key.Key_Space)
     user.wait(lambda: user.runner.position == 1)
     user.press(Qt.Key.Key_Space)
@@ -134,7 +137,7 @@ def test_play_runs_to_the_end_and_pause_holds(user):
 
 def test_a_click_on_the_convergence_plot_goes_to_that_step(user):
     user.drop(MOONS)
-    plot, last = user.window.timeline.plot, user.runner.position
+    plot, last = user.space.timeline.plot, user.runner.position
     user.wait(lambda: plot.cursor_line.value() == last + 1)
     user.click(plot.viewport(), plot.mapFromScene(plot.getViewBox().mapViewToScene(QPoint(4, 1))))
     assert user.runner.position == 3

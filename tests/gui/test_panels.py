@@ -24,7 +24,7 @@ def test_every_algorithm_runs_fits_a_small_screen_and_can_be_scrubbed(user, kind
     assert len(pictures) > 1
     assert np.array_equal(user.look(), finished)
     user.wait_for_plots()
-    assert (user.banner, user.window.session.advisor.problem) == ("", "")
+    assert (user.banner, user.space.tuning.advisor.problem) == ("", "")
     assert user.window.size().toTuple() == (1280, 690)
     assert user.panel.minimumSizeHint().width() <= user.window.docks[0].width()
 
@@ -56,7 +56,7 @@ def test_a_click_on_a_guide_sets_its_parameter(user):
     user.drop(BLOBS)
     user.choose(wb.KMeans)
     user.wait_for_plots()
-    plot = user.window.session.guides.plot
+    plot = user.space.tuning.guides.plot
     assert plot.cursor_line.value() == 3
     user.click(plot.viewport(), plot.mapFromScene(plot.getViewBox().mapViewToScene(QPointF(7, 1))))
     assert user.result.cluster_count == plot.cursor_line.value() == 7
@@ -82,7 +82,7 @@ def test_the_landscape_lies_along_the_slider_where_the_counts_are_true(user):
 def test_centres_are_placed_dragged_and_removed_by_hand(user):
     user.drop(BLOBS)
     user.choose(wb.KMeans)
-    view, found = user.window.view, user.result.centers
+    view, found = user.view, user.result.centers
     user.click(user.control("centers").button)
     starts = np.array(user.result.algorithm.centers)
     assert sorted(starts.tolist()) == sorted(found.tolist())
@@ -106,18 +106,18 @@ def test_a_picked_point_shows_its_cluster_and_its_eps_circle(user):
     user.type("eps", "0.3")
     xyz = user.result.cloud.xyz
     top = xyz[xyz[:, 1].argmax()]
-    user.click(user.window.view, user.place_of(top))
-    assert user.window.status.picked.text().endswith("cluster 0")
+    user.click(user.view, user.place_of(top))
+    assert user.space.picking.card.title.text() == "Cluster 0"
     assert user.colors_at(top[None] + [0.3, 0, 0]).min() > 150
 
 
 def test_border_points_can_be_shown_paler(user):
     user.drop(BLOBS)
     user.wait()
-    plain = user.window.session.canvas.drawing.colors
+    plain = user.space.canvas.drawing.colors
     user.panel.highlight.click()
     user.wait()
-    changed = (user.window.session.canvas.drawing.colors != plain).any(axis=1)
+    changed = (user.space.canvas.drawing.colors != plain).any(axis=1)
     assert changed.sum() == user.result.metrics["border points"] > 0
 
 

@@ -26,18 +26,18 @@ def gate(user, monkeypatch):
 
     monkeypatch.setattr(wb.DBSCAN, "steps", lingering)
     user.type("eps", "0.1")
-    user.wait(lambda: user.window.timeline.counter.text() == "Step 5 of 5")
+    user.wait(lambda: user.space.timeline.counter.text() == "Step 5 of 5")
     return opened
 
 
 def test_steps_are_shown_live_with_progress(user, gate):
-    user.wait(lambda: user.window.status.progress.isVisible() and not user.runner.is_drawing)
-    assert 0 < user.window.status.progress.value() < 1000
-    live, ids = user.window.session.canvas.drawing.colors, user.runner.entries[-1].step.labels
+    user.wait(lambda: user.space.status.progress.isVisible() and not user.space.painter.is_drawing)
+    assert 0 < user.space.status.progress.value() < 1000
+    live, ids = user.space.canvas.drawing.colors, user.runner.entries[-1].step.labels
     assert 0.2 < (ids >= 0).mean() < 0.7
     gate.set()
     assert user.result.algorithm.eps == 0.1
-    final = user.window.session.canvas.drawing.colors
+    final = user.space.canvas.drawing.colors
     assert np.array_equal(live[ids == 0], final[ids == 0])
     assert not np.array_equal(live, final)
 
@@ -45,17 +45,17 @@ def test_steps_are_shown_live_with_progress(user, gate):
 def test_a_cancelled_run_says_so_and_is_never_exported(user, gate, tmp_path):
     user.press(Qt.Key.Key_Escape)
     user.wait()
-    assert user.window.status.summary.text().endswith("cancelled")
+    assert user.space.status.summary.text().endswith("cancelled")
     user.export(tmp_path / "out.ply")
     assert user.banner == "out.ply was not written: the clustering did not finish"
     assert not (tmp_path / "out.ply").exists()
     gate.set()
-    user.window.session.run_again.trigger()
+    user.space.tuning.run_again.trigger()
     assert user.result.algorithm.eps == 0.1
 
 
 def test_an_export_in_the_middle_of_a_run_waits_for_the_latest_result(user, gate, tmp_path):
-    user.window.files.export(tmp_path / "out.csv")
+    user.space.exporting.export(tmp_path / "out.csv")
     user.type("eps", "0,05")
     user.wait(lambda: user.runner.shown.recipe.algorithm.eps == 0.05)
     assert not (tmp_path / "out.csv").exists()
@@ -69,7 +69,7 @@ def test_an_export_in_the_middle_of_a_run_waits_for_the_latest_result(user, gate
 
 def test_another_cloud_in_the_middle_of_a_run(user, gate):
     user.drop(BLOBS, wait=False)
-    user.wait(lambda: user.window.windowTitle() == "blobs.csv")
+    user.wait(lambda: user.window.windowTitle() == "blobs.csv[*]")
     gate.set()
     assert np.array_equal(user.result.labels, wb.cluster(wb.read(BLOBS), wb.DBSCAN()).labels)
 
@@ -77,11 +77,11 @@ def test_another_cloud_in_the_middle_of_a_run(user, gate):
 def test_closing_in_the_middle_of_a_run_cancels_it(user, gate):
     job = user.runner.requested.job
     user.window.close()
-    assert job.state.name == "CANCELLED"
+    assert job.status.name == "CANCELLED"
 
 
 def test_a_failed_run_gives_its_one_line(user, tmp_path):
     np.save(tmp_path / "void.npy", np.full((5, 3), np.nan))
     user.drop(tmp_path / "void.npy")
     assert "no points to cluster" in user.banner
-    assert user.window.status.summary.text().endswith("failed")
+    assert user.space.status.summary.text().endswith("failed")

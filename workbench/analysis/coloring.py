@@ -37,22 +37,32 @@ class Coloring:
     A cluster that mostly overlaps one of the `earlier` result inherits that one's colour.
     """
 
-    def __init__(self, positions: Floats, earlier: Colored | None = None) -> None:
+    def __init__(
+        self, positions: Floats, earlier: Colored | None = None, known: Indices | None = None
+    ) -> None:
+        """`known` are swatches that some ids have already."""
         self._positions, self._earlier = positions, earlier
-        self._swatches = np.empty(0, np.int32)
+        self._swatches = np.empty(0, np.int32) if known is None else known
         self._lock = threading.Lock()
 
-    def of_step(self, ids: Labels, center_count: int, work: Work) -> Colored:
-        """Centres need a colour even while they have no points."""
+    def of_step(self, ids: Labels, work: Work) -> Colored:
+        ranking = rank_clusters(ids)
         with self._lock:
-            ranking = rank_clusters(ids)
-            swatches = self._known(max(center_count, ranking.ids.max(initial=-1) + 1))
+            swatches = self._known(ranking.ids.max(initial=-1) + 1)
             if (swatches[ranking.ids] == _UNSET).any():
                 self._choose(ids, ranking, swatches, False, work)
-            waiting = np.flatnonzero(swatches[:center_count] == _UNSET)
-            swatches[waiting] = self._rarest(swatches, len(waiting))
             self._swatches = swatches
             return Colored(ids, swatches)
+
+    def spare(self, id_count: int) -> Indices:
+        """Swatches for so many ids, whether or not they have points, as centres may not."""
+        with self._lock:
+            swatches = self._known(id_count)
+            waiting = np.flatnonzero(swatches[:id_count] == _UNSET)
+            uses = np.bincount(swatches[swatches != _UNSET], minlength=len(CLUSTER_COLORS))
+            swatches[waiting] = np.resize(uses.argsort(kind="stable"), len(waiting))
+            self._swatches = swatches
+            return swatches
 
     def of_result(self, ids: Labels, ranking: Ranking, work: Work) -> Colored:
         """As `of_step`, but of two neighbours that ended up alike the smaller is recoloured."""
@@ -78,11 +88,6 @@ class Coloring:
         if mend:
             _unset_clashes(ranking, graph, swatches)
         _fill_in(ranking, graph, _CONTRAST, swatches)
-
-    @staticmethod
-    def _rarest(swatches: Indices, count: int) -> Indices:
-        uses = np.bincount(swatches[swatches != _UNSET], minlength=len(CLUSTER_COLORS))
-        return np.resize(uses.argsort(kind="stable"), count).astype(np.int32)
 
 
 def _successions(ids: Labels, earlier_ids: Labels) -> tuple[Indices, Indices]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray, Bytes, Labels
+from workbench.core.arrays import AnyArray, Bytes, Indices, Labels
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
 
 # The largest clusters take the first ones, so those differ most and are the calmest.
@@ -15,17 +15,23 @@ _PALE_LEVELS = 16
 _PALEST = 0.8
 
 
-def _parse(text: str) -> Bytes:
+def parse_colors(text: str) -> Bytes:
     return np.frombuffer(bytes.fromhex(text), np.uint8).reshape(-1, 3)
 
 
-CLUSTER_COLORS = _parse(_CLUSTERS)
-COLORS = np.vstack([CLUSTER_COLORS, _parse(" ".join(_OTHERS[n] for n in sorted(_OTHERS)))])
+CLUSTER_COLORS = parse_colors(_CLUSTERS)
+COLORS = np.vstack([CLUSTER_COLORS, parse_colors(" ".join(_OTHERS[n] for n in sorted(_OTHERS)))])
 """By swatch. A negative label is its own swatch, counted from the end."""
 
 _whiteness = np.linspace(0, _PALEST, _PALE_LEVELS)[:, None]
 _SHADES = np.full((len(COLORS), _PALE_LEVELS, 4), 255, np.uint8)
 _SHADES[..., :3] = np.round(COLORS[:, None] * (1 - _whiteness) + 255 * _whiteness)
+
+
+def nearest_swatches(colors: Bytes) -> Indices:
+    """For (N, 3) colours, the clusters' colour that each is closest to."""
+    squares = [((colors - each.astype(np.int32)) ** 2).sum(axis=1) for each in CLUSTER_COLORS]
+    return np.argmin(squares, axis=0).astype(np.int32)
 
 
 def rgba(swatches: AnyArray, ids: Labels, highlight: AnyArray | None = None) -> Bytes:

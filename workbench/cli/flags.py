@@ -1,10 +1,12 @@
 """Generates flags from parameter models, and models from the flags given."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from workbench.core.parameters import Kind, Parameters, ParameterSpec
+from workbench.core.parameters import Kind, ParameterError, Parameters, ParameterSpec
+from workbench.prepare import SLOTS
+from workbench.prepare.stage import Stage
 
 ModelT = TypeVar("ModelT", bound=Parameters)
 
@@ -24,34 +26,98 @@ def flag(name: str) -> str:
 def add_flags(parser: argparse.ArgumentParser, title: str, model: type[Parameters]) -> None:
     group = parser.add_argument_group(title)
     for spec in model.specs():
-        options: dict[str, Any] = {"default": argparse.SUPPRESS, "help": _help(spec)}
-        if spec.kind is Kind.FLAG:
-            options["action"] = argparse.BooleanOptionalAction if spec.default else "store_true"
-        else:
-            choices = "{" + ",".join(map(str, spec.choices)) + "}"
-            options |= {"type": _reader(spec), "metavar": _PLACEHOLDERS.get(spec.kind, choices)}
-        group.add_argument(flag(spec.name), **options)
+        group.add_argument(flag(spec.name), **_options(spec, _help(spec)))
 
 
-def from_flags(model: type[ModelT], arguments: argparse.Namespace) -> ModelT:
+def add_stage_flags(parser: argparse.ArgumentParser) -> None:
+    """`--ground plane` switches a stage on, as does any of its own flags, such as --thin-size."""
+    for slot, rivals in SLOTS.items():
+        group = parser.add_argument_group(f"{slot} stage")
+        switch: dict[str, Any] = {"action": "store_const", "const": "", "help": rivals[0].advice}
+        if rivals[0].method:
+            advice = " ".join(f"{each.method}: {each.advice}" for each in rivals)
+            switch = {
+                "choices": [each.method for each in rivals],
+                "type": str.lower,
+                "help": advice,
+            }
+        group.add_argument(flag(slot), default=argparse.SUPPRESS, **switch)
+        owners: dict[str, list[tuple[str, ParameterSpec]]] = {}
+        for stage in rivals:
+            for spec in stage.specs():
+                owners.setdefault(spec.name, []).append(
+                    (stage.method and f"{stage.method}: ", spec)
+                )
+        for name, uses in owners.items():
+            text = "; ".join(prefix + _help(spec) for prefix, spec in uses)
+            group.add_argument(flag(f"{slot}_{name}"), **_options(uses[0][1], text))
+
+
+def from_flags(model: type[ModelT], arguments: argparse.Namespace, prefix: str = "") -> ModelT:
     """The model converts and checks the text, as it would for any other caller."""
-    given = vars(arguments)
-    return model(**{name: given[name] for name in model.model_fields if name in given})
+    values = {}
+    for spec in model.specs():
+        if (given := getattr(arguments, prefix + spec.name, None)) is not None:
+            values[spec.name] = spec.from_text(given) if isinstance(given, str) else given
+    try:
+        return model(**values)
+    except ParameterError as error:
+        raise ParameterError(prefix + error.name, error.problem) from None
+
+
+def stages_from_flags(arguments: argparse.Namespace) -> list[Stage]:
+    stages = []
+    for slot, rivals in SLOTS.items():
+        names = {name for each in rivals for name in each.model_fields}
+        given = sorted(name for name in names if f"{slot}_{name}" in arguments)
+        if slot in arguments or given:
+            stages.append(from_flags(_chosen(rivals, given, arguments), arguments, f"{slot}_"))
+    return stages
+
+
+def flags_of(model: Parameters, prefix: str = "") -> list[str]:
+    """For the main parameters, and any other that is not at its default."""
+    words = []
+    for spec in model.specs():
+        value = getattr(model, spec.name)
+        if value is None or not spec.matters_in(model) or (spec.advanced and value == spec.default):
+            continue
+        name = prefix + spec.name
+        if spec.kind is Kind.FLAG:
+            words.append(flag(name if value else f"no_{name}"))
+        elif spec.kind is Kind.POSITIONS:
+            words.append(f"{flag(name)}={';'.join(','.join(map(str, each)) for each in value)}")
+        else:
+            words += [f"{flag(name)}={value}"] if str(value)[0] == "-" else [flag(name), str(value)]
+    return words
+
+
+def _chosen(
+    rivals: Sequence[type[Stage]], given: list[str], arguments: argparse.Namespace
+) -> type[Stage]:
+    slot = rivals[0].slot
+    if len(rivals) > 1 and slot not in arguments:
+        methods = " or ".join(each.method for each in rivals if given[0] in each.model_fields)
+        raise ParameterError(f"{slot}_{given[0]}", f"needs {flag(slot)} {methods}")
+    stage = next(each for each in rivals if each.method == getattr(arguments, slot, each.method))
+    if foreign := [name for name in given if name not in stage.model_fields]:
+        raise ParameterError(
+            f"{slot}_{foreign[0]}", f"does not apply to {flag(slot)} {stage.method}"
+        )
+    return stage
+
+
+def _options(spec: ParameterSpec, text: str) -> dict[str, Any]:
+    options: dict[str, Any] = {"default": argparse.SUPPRESS, "help": text.replace("%", "%%")}
+    if spec.kind is Kind.FLAG:
+        return options | {"action": argparse.BooleanOptionalAction}
+    choices = "{" + ",".join(map(str, spec.choices)) + "}"
+    return options | {"metavar": _PLACEHOLDERS.get(spec.kind, choices)}
 
 
 def _help(spec: ParameterSpec) -> str:
-    text = spec.help.replace("%", "%%")
-    if spec.kind in (Kind.FLAG, Kind.POSITIONS):
-        return text
-    return f"{text} (default: {'auto' if spec.default is None else spec.default})"
-
-
-def _reader(spec: ParameterSpec) -> Callable[[str], object]:
-    def read(text: str) -> object:
-        if spec.optional and text.lower() == "auto":
-            return None
-        if spec.kind is Kind.POSITIONS:
-            return [position.split(",") for position in text.strip("; ").split(";")]
-        return text.lower() if spec.kind is Kind.CHOICE else text
-
-    return read
+    default = spec.unset.lower() if spec.default is None else spec.default
+    if spec.kind is Kind.FLAG:
+        default = "on" if spec.default else "off"
+    unit = " m" if spec.kind is Kind.LENGTH and spec.default else ""
+    return spec.help if spec.kind is Kind.POSITIONS else f"{spec.help} (default: {default}{unit})"

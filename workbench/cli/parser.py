@@ -2,24 +2,29 @@
 
 import argparse
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from workbench.cli import commands
-from workbench.cli.flags import add_flags
+from workbench.cli import clustering, commands
+from workbench.cli.flags import add_flags, add_stage_flags
 from workbench.clustering import ALGORITHMS
 from workbench.formats import ReadOptions, WriteOptions
+from workbench.pipeline.recipe_file import PRESETS
 
-COMMANDS = ("info", "cluster", "convert")
+COMMANDS = ("info", "cluster", "run", "convert")
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation in a script would break as soon as a new flag began the same way.
+        super().__init__(**options, allow_abbrev=False)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"workbench: {message} (see {self.prog} --help)\n")
 
 
 def build_parser(version: str) -> argparse.ArgumentParser:
     parser = _Parser(
-        "workbench",
+        prog="workbench",
         usage="workbench [FILE...]\n       workbench COMMAND ...",
         description="Cluster point clouds. With no command, open the window, on any files given.",
     )
@@ -47,16 +52,37 @@ def build_parser(version: str) -> argparse.ArgumentParser:
             help="What to cluster on: xyz, xy, z, rgb, hsv, lab or any field. Without a weight, a "
             "feature counts as much as the first (default: xyz, or lab for a picture)",
         )
-        _add_input(one)
-        _add_output(one, "-o", "--output")
-        _add_json(one)
-        one.set_defaults(run=commands.cluster, algorithm=algorithm)
+        _add_clustering_options(one)
+        add_stage_flags(one)
+        one.set_defaults(run=clustering.cluster, algorithm=algorithm)
+
+    run = subparsers.add_parser(
+        "run", help="run a preset or a recipe file", usage="%(prog)s RECIPE FILE [OPTIONS] -o OUT"
+    )
+    run.add_argument("recipe", metavar="RECIPE", help=f"{', '.join(PRESETS)} or a TOML file")
+    _add_clustering_options(run)
+    run.set_defaults(run=clustering.run)
 
     convert = subparsers.add_parser("convert", help="write a file in another format")
     _add_input(convert)
     _add_output(convert, "output")
     convert.set_defaults(run=commands.convert)
     return parser
+
+
+def _add_clustering_options(parser: argparse.ArgumentParser) -> None:
+    _add_input(parser)
+    _add_output(parser, "-o", "--output")
+    parser.add_argument(
+        "--table", metavar="FILE", type=Path, help="Write the cluster table, as .csv or .json"
+    )
+    parser.add_argument(
+        "--save-recipe", metavar="FILE", type=Path, help="Write the recipe, as TOML"
+    )
+    parser.add_argument(
+        "--score", metavar="FIELD", help="Compare with the true labels in this field"
+    )
+    _add_json(parser)
 
 
 def _add_input(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import ClassVar, Self
 
 from workbench.core.guide import Guide
-from workbench.core.parameters import Parameters
+from workbench.core.parameters import Kind, Parameters
 from workbench.core.step import Step
 from workbench.core.work import Work
 from workbench.spatial.points import Points
@@ -27,6 +27,11 @@ class Algorithm(Parameters):
     def resolved(self, points: Points, work: Work) -> Self:
         """A copy in which the automatic parameters have values that suit these points."""
         return self
+
+    def for_another_cloud(self) -> Self:
+        """With lengths, and whatever can be automatic, back at their defaults."""
+        own = {spec.name for spec in self.specs() if spec.optional or spec.kind is Kind.LENGTH}
+        return type(self)(**{name: getattr(self, name) for name in self.model_fields_set - own})
 
     @property
     def reach(self) -> float | None:

@@ -18,3 +18,7 @@ class PaintedLabels:
     colors: Bytes
     fields: Mapping[str, AnyArray] = field(default_factory=dict)
     """Further outputs of the algorithm, by name."""
+
+    def take(self, rows: AnyArray) -> "PaintedLabels":
+        fields = {name: values[rows] for name, values in self.fields.items()}
+        return PaintedLabels(self.labels[rows], self.colors[rows], fields)

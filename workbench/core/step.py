@@ -36,6 +36,8 @@ class Step:
     lines: Callable[[], Lines] | None = None
     highlight: Callable[[Work], AnyArray] | None = None
     """Gives, from 0 to 1, how much paler to draw each point. The caption says what that means."""
+    glance: Callable[[Floats, Work], tuple[Labels, AnyArray | None]] | None = None
+    """Gives the ids and highlight of just some of the points, (M, D), which is quicker to scrub."""
     highlight_meaning: str = ""
     """For the last step, whose highlight is shown on request: what is pale, as a plural noun."""
     colors: Callable[[Work], Bytes] | None = None

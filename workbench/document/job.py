@@ -13,7 +13,7 @@ from workbench.core.work import Work
 T = TypeVar("T")
 
 
-class State(Enum):
+class Status(Enum):
     WAITING = auto()
     RUNNING = auto()
     DONE = auto()
@@ -32,38 +32,38 @@ class Job(Generic[T]):
         self.activity = activity
         """What to call it while it runs, such as "Reading scan.laz"."""
         self.work = Work()
-        self.state = State.WAITING
+        self.status = Status.WAITING
         self._started = 0.0
 
     @property
     def has_ended(self) -> bool:
-        return self.state not in (State.WAITING, State.RUNNING)
+        return self.status not in (Status.WAITING, Status.RUNNING)
 
     @property
     def age(self) -> float:
         """Seconds for which it has been running; 0 if it is not."""
-        return time.perf_counter() - self._started if self.state is State.RUNNING else 0.0
+        return time.perf_counter() - self._started if self.status is Status.RUNNING else 0.0
 
     def execute(self) -> None:
         # Let go of the function, and of tracebacks below: they may hold a whole cloud.
         function, self._function = self._function, None
         assert function is not None
-        self._started, self.state = time.perf_counter(), State.RUNNING
+        self._started, self.status = time.perf_counter(), Status.RUNNING
         try:
             self.work.check()
-            self.value, self.state = function(self.work), State.DONE
+            self.value, self.status = function(self.work), Status.DONE
         except CancelledError:
-            self.state = State.CANCELLED
+            self.status = Status.CANCELLED
         except (WorkbenchError, ParameterError) as error:
             error.__cause__ = error.__context__ = None
-            self.error, self.state = error.with_traceback(None), State.FAILED
+            self.error, self.status = error.with_traceback(None), Status.FAILED
         except MemoryError:
-            self.error, self.state = WorkbenchError("There is not enough memory"), State.FAILED
+            self.error, self.status = WorkbenchError("There is not enough memory"), Status.FAILED
         except Exception as error:
             logging.getLogger(__name__).exception("%s failed", self.activity or "A job")
             self.error = WorkbenchError(f"A fault in the program stopped the work: {error!r}")
-            self.state = State.FAILED
+            self.status = Status.FAILED
 
     def abandon(self) -> None:
         """Cancel a job that no thread has taken."""
-        self._function, self.state = None, State.CANCELLED
+        self._function, self.status = None, Status.CANCELLED

@@ -1,16 +1,19 @@
-"""One run of an algorithm on the open cloud, with all its steps."""
+"""One run of a recipe on the open cloud, with all its steps."""
 
 import time
 from typing import NamedTuple
 
+from workbench.analysis.boxes import up_direction
 from workbench.analysis.coloring import Coloring
-from workbench.core.arrays import Labels
-from workbench.core.labels import PaintedLabels
+from workbench.analysis.palette import rgba
+from workbench.core.arrays import Indices
 from workbench.core.work import Work
 from workbench.document.document import Document
-from workbench.document.drawing import Drawing, draw
+from workbench.document.drawing import Drawing, draw_step, with_overlay
 from workbench.document.history import History
-from workbench.document.job import Job, State
+from workbench.document.job import Job, Status
+from workbench.document.outcome import Base, Outcome
+from workbench.pipeline.hints import hint
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result, summary
 from workbench.pipeline.run_step import RunStep
@@ -19,44 +22,33 @@ from workbench.spatial.spacing import useful_lengths
 
 class Finished(NamedTuple):
     result: Result
+    outcome: Outcome
     seconds: float
-    summary: list[str]
-    ids: Labels
-    drawing: Drawing
+    hint: str
 
 
 class Run:
     """A worker thread executes `job`; any other may read the history and draw steps meanwhile."""
 
     def __init__(self, document: Document, recipe: Recipe) -> None:
-        self.document, self.recipe, self.pipeline = document, recipe, document.pipeline
+        self.document, self.recipe = document, recipe
         self.history = History()
         self.lengths: tuple[float, float] | None = None
         """The range for the sliders of lengths, known by the first step."""
+        self.spacings = (0.01, 1.0)
+        """The same for lengths in space, whatever the features."""
         self.job = Job(self._execute, "Clustering")
 
     @property
     def finished(self) -> Finished | None:
-        return self.job.value if self.job.state is State.DONE else None
+        return self.job.value if self.job.status is Status.DONE else None
 
     def is_nudge_of(self, other: "Run | None") -> bool:
         """Whether only numbers differ: not the cloud, the stages, the features or the algorithm."""
         return other is not None and self._outline() == other._outline()
 
-    def is_result(self, step: RunStep) -> bool:
-        return self.finished is not None and step is self.history.entries[-1].step
-
-    def drawing(self, step: RunStep, highlight_result: bool, work: Work) -> Drawing:
-        if not self.is_result(step):
-            return draw(step, step.ids(work), self._coloring, True, work)
-        if highlight_result and step.step.highlight:
-            return draw(step, self.job.value.ids, self._coloring, True, work)
-        return self.job.value.drawing
-
-    def painted(self, highlight_result: bool, work: Work) -> PaintedLabels:
-        """The finished result, in the colours that it is shown in."""
-        drawing = self.drawing(self.history.entries[-1].step, highlight_result, work)
-        return self.job.value.result.painted(drawing.colors[:, :3])
+    def drawing(self, step: RunStep, rows: Indices | None, work: Work) -> Drawing:
+        return draw_step(step, self._coloring, rows, work)
 
     def _outline(self) -> tuple[object, ...]:
         recipe = self.recipe
@@ -64,16 +56,32 @@ class Run:
         return self.document, *kinds, *(name for name, _ in recipe.features)
 
     def _execute(self, work: Work) -> Finished:
-        self._coloring = Coloring(self.document.cloud.positions, self.document.last_colored)
-        self.lengths = useful_lengths(self.pipeline.prepared(self.recipe, work).points, work)
-        started = time.perf_counter()
-        for step in self.pipeline.steps(self.recipe, work):
+        document, started = self.document, time.perf_counter()
+        self._coloring = Coloring(document.cloud.positions, document.last_colored)
+        prepared = document.pipeline.prepared(self.recipe, work)
+        self.lengths = useful_lengths(prepared.points, work)
+        if self.recipe.stages:
+            self.spacings = useful_lengths(prepared.selection.points, work)
+        for step in document.pipeline.steps(self.recipe, work):
             self.history.append(step)
         ids, result = step.evaluate(work)
         seconds = time.perf_counter() - started
+
         colored = self._coloring.of_result(ids, result.ranking, work)
-        drawing = draw(step, ids, self._coloring, False, work)
         # A nudge down to no clusters at all should not make the ones before lose their colours.
         if result.cluster_count:
-            self.document.last_colored = colored
-        return Finished(result, seconds, summary(result.labels), ids, drawing)
+            document.last_colored = colored
+        swatches, groups = colored.swatches, result.group_sizes
+        outcome = Outcome(
+            Base(result.cloud, ids, swatches, up_direction(result.cloud), result.fields),
+            ids,
+            swatches,
+            result.ranking,
+            result.labels,
+            groups,
+            summary(result.cluster_count, groups, len(ids)),
+            with_overlay(step, self._coloring, rgba(swatches, ids)),
+            result=result,
+            highlight=step.highlight,
+        )
+        return Finished(result, outcome, seconds, hint(result))

@@ -14,19 +14,30 @@ from platformdirs import user_cache_path
 
 from workbench import formats
 from workbench.clustering import ALGORITHMS
-from workbench.clustering.algorithm import Algorithm
 from workbench.core.cloud import PointCloud
 from workbench.core.work import Work
 from workbench.document.document import Document
+from workbench.document.report import report
 from workbench.document.run import Run
 from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.recipe_file import PRESETS, load_recipe
+from workbench.prepare import STAGES
 
 
-def exercise(algorithm: Algorithm, work: Work) -> Run:
+def load_the_usual(work: Work) -> None:
+    """The default algorithm, and the presets too if that takes no compiling."""
+    for recipe in (Recipe(), *map(load_recipe, PRESETS if is_warm() else ())):
+        _exercise(recipe, work)
+
+
+def _exercise(recipe: Recipe, work: Work) -> Run:
     """Do on a small cloud what the window does on a real one."""
     random = np.random.default_rng(0)
-    xyz = random.normal(size=(600, 3)) + 6 * random.integers(2, size=(600, 1))
-    run = Run(Document(PointCloud(xyz)), Recipe(algorithm))
+    xyz = random.normal(size=(3000, 3)) * [0.3, 0.3, 0.01] + [0, 0, 1]
+    xyz[:1000] = random.normal(size=(1000, 3)) * 0.01 + [0, 0, 0.8]
+    xyz[:500] += [0.5, 0, 3]
+    cloud = PointCloud(xyz, attributes={"classification": np.repeat([1, 2], [1000, 2000])})
+    run = Run(Document(cloud), recipe)
     run.job.work = work
     run.job.execute()
     work.check()
@@ -49,13 +60,15 @@ def _marker() -> Path:
 
 def _compile_the_rest() -> None:
     work = Work(threads=1)
-    others = [kind() for kind in ALGORITHMS[1:]]
-    for algorithm in others:
-        run = exercise(algorithm, work)
-        for _, step in run.history.entries[:20]:
-            run.drawing(step, True, work)
-    for algorithm in (ALGORITHMS[0](), *others):
-        list(run.pipeline.guides(algorithm, work))
+    plain = [Recipe(kind()) for kind in ALGORITHMS]
+    staged = [Recipe(stages=[kind()]) for kind in STAGES]
+    for recipe in (*map(load_recipe, PRESETS), *plain[1:], plain[0], *staged):
+        run = _exercise(recipe, work)
+        if finished := run.finished:
+            for _, step in run.history.entries[:20]:
+                run.drawing(step, None, work)
+            list(run.document.pipeline.guides(recipe, work))
+            report(finished.outcome, "", None, work)
     formats.warm_up()
     _marker().touch()
 

@@ -9,6 +9,7 @@ import numpy as np
 from workbench.core.arrays import Floats
 from workbench.core.cloud import Source
 from workbench.core.frame import Frame
+from workbench.core.units import METRES_IN
 
 if TYPE_CHECKING:
     from pyproj import CRS
@@ -23,13 +24,12 @@ class Unit(NamedTuple):
 METRE = Unit(1.0)
 DEGREE = Unit(1.0, is_angle=True)
 
-_METRES_IN = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048, "US ft": 1200 / 3937}
 _LONG_NAMES = {"metres": "m", "meters": "m", "feet": "ft", "ftus": "US ft", "usft": "US ft"}
 _SAMPLE = 1000
 
 
 def length_named(name: str) -> Unit | None:
-    size = _METRES_IN.get(_LONG_NAMES.get(name, name))
+    size = METRES_IN.get(_LONG_NAMES.get(name, name))
     return Unit(size) if size else None
 
 
@@ -54,7 +54,7 @@ def with_units(source: Source, xyz: Floats, across: Unit | None, height: Unit | 
         return replace(source, unit="m", frame=frame) if origin else source
     # The two kinds of foot differ by two parts in a million, which no clustering feels.
     if height is None or math.isclose(height.size, across.size, rel_tol=1e-5):
-        for symbol, size in _METRES_IN.items():
+        for symbol, size in METRES_IN.items():
             if math.isclose(size, across.size, rel_tol=1e-7):
                 return replace(source, unit=symbol)
     return replace(source, unit="m", frame=Frame(across.size, (height or across).size))

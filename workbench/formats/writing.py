@@ -120,11 +120,9 @@ def _write_per_cluster(
         for index, rows in enumerate(groups if len(order) else ()):
             label = int(painted.labels[rows[0]])
             name = _GROUP_NAMES.get(label, f"cluster_{label:0{digits}}")
-            fields = {key: values[rows] for key, values in painted.fields.items()}
-            part = PaintedLabels(painted.labels[rows], painted.colors[rows], fields)
             with (draft / (name + path.suffix)).open("xb") as file:
                 share = Share(work, index, len(groups))
-                writer_for(path)(file, cloud.take(rows), part, options, share)
+                writer_for(path)(file, cloud.take(rows), painted.take(rows), options, share)
         work.report(1.0)
         draft.rename(cluster_folder(path))
     finally:

@@ -5,23 +5,39 @@ from collections.abc import Callable
 from PySide6.QtCore import QObject
 from PySide6.QtGui import QAction, QKeySequence
 
-from workbench.gui.theme import icon
+from workbench.gui import theme
 
 
 def action(
     parent: QObject,
     text: str,
-    tip: str,
-    respond: Callable[[], object],
+    respond: Callable[[], object] | None,
     keys: str = "",
-    icon_name: str = "",
+    icon: str = "",
+    tip: str = "",
 ) -> QAction:
-    """The tooltip ends with the shortcut."""
+    """The tooltip, which is the text unless another is given, ends with the shortcut."""
     made = QAction(text, parent)
     made.setShortcut(QKeySequence(keys))
     shown_keys = made.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
-    made.setToolTip(f"{tip} ({shown_keys})" if keys else tip)
-    if icon_name:
-        made.setIcon(icon(icon_name))
-    made.triggered.connect(lambda: respond())
+    made.setToolTip((tip or made.iconText()) + (f" ({shown_keys})" if keys else ""))
+    if icon:
+        made.setIcon(theme.icon(icon))
+    if respond:
+        made.triggered.connect(lambda: respond())
+    return made
+
+
+def toggle(
+    parent: QObject,
+    text: str,
+    respond: Callable[[bool], object],
+    keys: str = "",
+    icon: str = "",
+    tip: str = "",
+) -> QAction:
+    made = action(parent, text, None, keys, icon, tip)
+    made.setCheckable(True)
+    made.setIconVisibleInMenu(False)
+    made.toggled.connect(respond)
     return made

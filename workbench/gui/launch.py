@@ -12,17 +12,22 @@ from workbench.core.errors import WorkbenchError
 if TYPE_CHECKING:
     from PySide6.QtWidgets import QApplication
 
+_NAME = "pointcloud-workbench"
 _INSTEAD = "without a window, use: workbench cluster dbscan FILE -o OUT.ply"
 
 
 def launch(paths: list[Path]) -> int:
     try:
         application = start_application()
+        from PySide6.QtCore import QSettings
+
         from workbench.gui.window import MainWindow
     except ImportError as error:
         raise _cannot_open(f"a library is missing ({error})") from error
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Qt's loop would never let Python handle it.
-    window = MainWindow()
+    window = MainWindow(
+        QSettings(QSettings.Format.IniFormat, QSettings.Scope.UserScope, _NAME, "window")
+    )
     window.show()
     window.warm_up()
     if paths:
@@ -64,8 +69,7 @@ def prepare_application(application: "QApplication") -> None:
 
     from workbench.gui.theme import apply_theme
 
-    application.setOrganizationName("pointcloud-workbench")
-    application.setApplicationName("pointcloud-workbench")
+    application.setApplicationName(_NAME)
     application.setApplicationDisplayName("Point Cloud Workbench")
     apply_theme(application)
     # A collection on a worker thread could destroy Qt objects there.

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import pyqtgraph
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QAction, QColor, QIcon, QPalette
-from PySide6.QtWidgets import QApplication, QLabel, QToolButton, QWidget
+from PySide6.QtGui import QAction, QColor, QIcon, QPainter, QPaintEvent, QPalette
+from PySide6.QtWidgets import QApplication, QLabel, QSizePolicy, QToolButton, QWidget
 
 from workbench.core.resources import RESOURCES
 
@@ -24,6 +24,7 @@ COLORS = {
     "accent": "#4c9be8",
     "accent_dark": "#2f74bd",
     "accent_dim": "#233a55",
+    "paper": "#f4f5f7",
     "second": "#f58a3c",
     "failure": "#6b2a32",
 }
@@ -49,7 +50,14 @@ def apply_theme(application: QApplication) -> None:
 
 @cache
 def icon(name: str) -> QIcon:
-    return QIcon(str(RESOURCES / "icons" / f"{name}.svg"))
+    made = QIcon(str(RESOURCES / "icons" / f"{name}.svg"))
+    # Qt would grey a disabled icon out, which does nothing to one that is grey already.
+    faint = made.pixmap(QSize(72, 72), 1)
+    with QPainter(faint) as painter:
+        painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_SourceIn)
+        painter.fillRect(faint.rect(), QColor(COLORS["faint"]))
+    made.addPixmap(faint, QIcon.Mode.Disabled)
+    return made
 
 
 def styled(widget: WidgetT, role: str) -> WidgetT:
@@ -72,6 +80,20 @@ def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
     return widget
 
 
+class ElidedLabel(QLabel):
+    """One line of plain text that gives way, with an ellipsis, where there is too little room."""
+
+    def __init__(self, role: str = "") -> None:
+        super().__init__()
+        styled(self, role)
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, self.width())
+        QPainter(self).drawText(self.rect(), self.alignment(), text)
+
+
 def literal(text: str) -> str:
     """For a button or a menu, which would take a single ampersand for a shortcut."""
     return text.replace("&", "&&")
@@ -81,7 +103,7 @@ def button_for(action: QAction, role: str = "", with_text: bool = False) -> QToo
     button = styled(QToolButton(), role)
     button.setDefaultAction(action)
     button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    button.setIconSize(QSize(18, 18))
+    button.setIconSize(QSize(12, 12) if role == "small" else QSize(18, 18))
     if with_text:
         button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
     return button

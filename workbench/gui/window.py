@@ -1,12 +1,11 @@
-"""The main window: its layout, its menus, drops, and closing."""
+"""The main window: its layout, drops, and closing."""
 
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar, cast
 
-from PySide6.QtCore import QByteArray, QProcess, QSettings, QSize, Qt
-from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDragLeaveEvent, QDropEvent
+from PySide6.QtCore import QByteArray, QProcess, QSettings, QSize, Qt, QTimer
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDragLeaveEvent, QDropEvent, QShowEvent
 from PySide6.QtWidgets import (
     QDockWidget,
     QGridLayout,
@@ -17,66 +16,53 @@ from PySide6.QtWidgets import (
 )
 
 from workbench.document import warm_up
-from workbench.gui.actions import action
-from workbench.gui.dialogs.help import ControlsDialog
-from workbench.gui.files import Files
-from workbench.gui.opener import Opened
-from workbench.gui.panels.banner import Banner
+from workbench.gui.bars import Toolbar, fill_menus
 from workbench.gui.panels.fold import column
-from workbench.gui.panels.status import StatusLine
-from workbench.gui.panels.timeline import Timeline
-from workbench.gui.panels.toolbar import Toolbar
 from workbench.gui.panels.welcome import Welcome
-from workbench.gui.runner import Runner
-from workbench.gui.session import Session
-from workbench.gui.theme import COLORS, label
-from workbench.gui.view import CloudView
+from workbench.gui.theme import icon, label
+from workbench.gui.workspace import Workspace
 
-T = TypeVar("T")
-
-_USUAL_SIZE = QSize(1400, 860)
+_USUAL_SIZE = QSize(1500, 880)
+_LEFT, _RIGHT = Qt.DockWidgetArea.LeftDockWidgetArea, Qt.DockWidgetArea.RightDockWidgetArea
 
 
 class MainWindow(QMainWindow):
-    def __init__(self, settings: QSettings | None = None) -> None:
+    def __init__(self, settings: QSettings) -> None:
         super().__init__()
-        self._settings = settings or QSettings()
-        self.view, self.banner, self.runner = CloudView(), Banner(), Runner(self)
-        self.view.set_background(COLORS["canvas"])
-        self.files = Files(self, self._settings, self.runner, self.banner)
-        self.status = StatusLine(
-            [self.files.opener.worker, self.runner.clusterer, self.files.exporter.worker]
-        )
-        self.session = Session(self.runner, self.view, self.banner, self.status)
-        self.timeline, self.toolbar = Timeline(self.runner), Toolbar(self.files, self.view)
-        self.welcome = Welcome(self.files.open_action)
+        self._settings = settings
+        self.space = space = Workspace(self, settings)
+        self.welcome = Welcome(space.opening.open_files)
         self.welcome.sample_chosen.connect(lambda path: self.open([path]))
-        self.files.opened.connect(self._show_cloud)
-        self.session.panel.edited.connect(self.timeline.pause)
         self._compiler = QProcess(self)
         self._compiler.stateChanged.connect(self._note_compiler)
         self._lay_out()
-        self._fill_menus()
-        self._restore()
+        fill_menus(self, space, [dock.toggleViewAction() for dock in self.docks])
+        space.bench.cloud_changed.connect(self._show_cloud)
+        space.keeping.changed.connect(
+            lambda: self.setWindowModified(space.bench.history.unsaved is not None)
+        )
         self.setAcceptDrops(True)
-
-    @property
-    def is_settled(self) -> bool:
-        """Whether all that was asked for is done and on the screen, the plots apart."""
-        files, runner = self.files, self.runner
-        if files.opener.is_busy or files.exporter.is_busy or runner.is_running or runner.is_drawing:
-            return False
-        return files.current is None or self.view.is_settled
+        if not self.restoreGeometry(self._recall("geometry")):
+            self.resize((self.screen().availableSize() * 0.92).boundedTo(_USUAL_SIZE))
+            if self.size() != _USUAL_SIZE:
+                self.setWindowState(Qt.WindowState.WindowMaximized)
+        space.keeping.offer_recovery()
 
     def open(self, paths: Sequence[Path]) -> None:
-        self.files.open(paths)
+        if len(paths) == 1 and paths[0].suffix.lower() == ".toml":
+            self.space.apply_recipe(paths[0])
+        else:
+            self.space.opening.open(paths)
 
     def warm_up(self) -> None:
         """Use the time in which the user looks for a file."""
         self.welcome.draw_samples()
-        self.runner.warm_up()
+        self.space.bench.runner.warm_up()
         if not warm_up.is_warm():
             self._compiler.start(sys.executable, ["-P", "-m", warm_up.__name__])
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.windowHandle().installEventFilter(self.space.tuning.gestures)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if _dropped_paths(event):
@@ -92,111 +78,93 @@ class MainWindow(QMainWindow):
         _accept_as_copy(event)
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        self._settings.setValue("geometry", self.saveGeometry())
-        if self.files.current:
-            self._settings.setValue("docks", self.saveState())
-        self._settings.setValue("point_size", self.toolbar.point_size.value())
-        self._settings.setValue("lighting", self.toolbar.lighting.isChecked())
-        self.hide()  # What follows may have to wait for an export or for the compiler.
-        self.timeline.pause()
-        self._compiler.kill()
-        self._compiler.waitForFinished()
-        self.welcome.worker.cancel()
-        for part in (self.runner, self.session.advisor, self.files, self.welcome.worker):
-            part.stop()
-        event.accept()
+        space = self.space
+        if space.writer.is_busy:
+            space.writer.when_idle(self._close_soon)
+            event.ignore()
+        elif space.bench.history.unsaved:
+            space.keeping.before_leaving(self._close_soon)
+            event.ignore()
+        else:
+            self._settings.setValue("geometry", self.saveGeometry())
+            if space.bench.loaded:
+                self._settings.setValue("docks", self.saveState())
+            self.hide()  # What follows may have to wait for the compiler.
+            self._compiler.kill()
+            self._compiler.waitForFinished()
+            space.stop()
+
+    def _close_soon(self) -> None:
+        QTimer.singleShot(0, self, self.close)
 
     def _lay_out(self) -> None:
-        stage, middle, self._pages = QWidget(), QWidget(), QStackedWidget()
-        rows = column(stage)
-        rows.setSpacing(0)
-        rows.addWidget(self.view, 1)
-        rows.addWidget(self.timeline)
+        space, stage, middle, self._pages = self.space, QWidget(), QWidget(), QStackedWidget()
+        rows = column(stage, 0)
+        rows.addWidget(space.views, 1)
+        rows.addWidget(space.timeline)
         self._pages.addWidget(self.welcome)
         self._pages.addWidget(stage)
         # The banner lies over the view, which would jump if it had to make room.
         layers = QGridLayout(middle)
         layers.setContentsMargins(0, 0, 0, 0)
         layers.addWidget(self._pages, 0, 0)
-        layers.addWidget(self.banner, 0, 0, Qt.AlignmentFlag.AlignTop)
+        layers.addWidget(space.banner, 0, 0, Qt.AlignmentFlag.AlignTop)
         self.setCentralWidget(middle)
-        self.addToolBar(self.toolbar)
-        self.setStatusBar(self.status)
+        self.setStatusBar(space.status)
         scroller = QScrollArea(widgetResizable=True)
-        scroller.setWidget(self.session.panel)
+        scroller.setWidget(space.tuning.panel)
         scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         scroller.setMinimumWidth(self.fontMetrics().horizontalAdvance("0") * 41)
-        self.docks = [
-            self._dock("Clustering", scroller),
-            self._dock("Help with choosing", self.session.guides),
-        ]
+        self.docks = (
+            self._dock("Recipe", scroller, _LEFT),
+            self._dock("Help with choosing", space.tuning.guides, _LEFT),
+            self._dock("Clusters", space.clusters, _RIGHT),
+        )
+        clusters = self.docks[2].toggleViewAction()
+        clusters.setIcon(icon("table"))
+        clusters.setIconVisibleInMenu(False)
+        clusters.setShortcut("T")
+        clusters.setToolTip("The cluster table, colours and scores (T)")
+        self.toolbar = Toolbar(space, clusters)
+        self.addToolBar(self.toolbar)
 
-    def _dock(self, title: str, content: QWidget) -> QDockWidget:
-        dock = QDockWidget(title, self)
-        dock.setObjectName(title)
-        dock.hide()
-        dock.setWidget(content)
-        heading = label(title, "heading")
+    def _dock(self, title: str, content: QWidget, area: Qt.DockWidgetArea) -> QDockWidget:
+        dock, heading, feature = (
+            QDockWidget(title, self),
+            label(title, "heading"),
+            QDockWidget.DockWidgetFeature,
+        )
         heading.setContentsMargins(14, 8, 14, 4)
+        dock.setObjectName(title)
         dock.setTitleBarWidget(heading)
-        dock.setFeatures(
-            QDockWidget.DockWidgetFeature.DockWidgetMovable
-            | QDockWidget.DockWidgetFeature.DockWidgetClosable
-        )
-        dock.setAllowedAreas(
-            Qt.DockWidgetArea.LeftDockWidgetArea | Qt.DockWidgetArea.RightDockWidgetArea
-        )
+        dock.setWidget(content)
+        dock.setFeatures(feature.DockWidgetMovable | feature.DockWidgetClosable)
+        dock.setAllowedAreas(_LEFT | _RIGHT)
+        dock.hide()
         dock.toggleViewAction().setEnabled(False)
-        self.addDockWidget(Qt.DockWidgetArea.LeftDockWidgetArea, dock)
+        self.addDockWidget(area, dock)
         return dock
 
-    def _fill_menus(self) -> None:
-        bar = self.menuBar()
-        self.files.fill_menu(bar.addMenu("&File"))
-        view = bar.addMenu("&View")
-        view.addActions(self.toolbar.view_commands)
-        view.addSeparator()
-        view.addActions([dock.toggleViewAction() for dock in self.docks])
-        run = bar.addMenu("&Run")
-        run.addActions([self.session.run_again, self.status.cancel])
-        run.addSeparator()
-        run.addActions(self.timeline.commands)
-        bar.addMenu("&Help").addAction(
-            action(self, "&Mouse and Keys", "", self._show_controls, "F1")
-        )
+    def _recall(self, key: str) -> QByteArray:
+        stored = self._settings.value(key)
+        return stored if isinstance(stored, QByteArray) else QByteArray()
 
-    def _restore(self) -> None:
-        if not self.restoreGeometry(self._recall("geometry", QByteArray())):
-            room = self.screen().availableSize() * 0.92
-            self.resize(room.boundedTo(_USUAL_SIZE))
-            if self.size() != _USUAL_SIZE:
-                self.setWindowState(Qt.WindowState.WindowMaximized)
-        self.toolbar.point_size.setValue(self._recall("point_size", 0))
-        self.toolbar.lighting.setChecked(self._recall("lighting", True))
-
-    def _recall(self, key: str, default: T) -> T:
-        return cast(T, self._settings.value(key, default, type(default)))
-
-    def _show_cloud(self, opened: Opened) -> None:
-        self.setWindowTitle(opened.request.name.replace("[*]", "[*][*]"))
-        self.timeline.pause()
-        if self._pages.currentWidget() is self.welcome:
-            self._pages.setCurrentIndex(1)
-            for dock in self.docks:
-                dock.show()
-                dock.toggleViewAction().setEnabled(True)
-            if not self.restoreState(self._recall("docks", QByteArray())):
-                self.resizeDocks(self.docks, [3, 2], Qt.Orientation.Vertical)
-            self.view.setFocus()
-        self.session.show_cloud(opened)
-
-    def _show_controls(self) -> None:
-        dialog = ControlsDialog(self, self.findChildren(QAction))
-        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        dialog.show()
+    def _show_cloud(self) -> None:
+        self.setWindowTitle(f"{self.space.bench.document.name.replace('[*]', '[*][*]')}[*]")
+        if self._pages.currentWidget() is not self.welcome:
+            return
+        self._pages.setCurrentIndex(1)
+        self.toolbar.show_tools(True)
+        for dock in self.docks:
+            # On a small screen the table would leave the view too little room.
+            dock.setVisible(dock is not self.docks[2] or self.width() >= _USUAL_SIZE.width())
+            dock.toggleViewAction().setEnabled(True)
+        if not self.restoreState(self._recall("docks")):
+            self.resizeDocks(self.docks[:2], [5, 3], Qt.Orientation.Vertical)
+        self.space.view.setFocus()
 
     def _note_compiler(self, state: QProcess.ProcessState) -> None:
-        self.status.is_compiling_elsewhere = state is QProcess.ProcessState.Running
+        self.space.status.is_compiling_elsewhere = state is QProcess.ProcessState.Running
 
 
 def _dropped_paths(event: QDropEvent) -> list[Path]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Mask
+from workbench.core.arrays import AnyArray, Floats, Mask
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
@@ -47,6 +47,13 @@ class FeatureSpace:
         with np.errstate(over="ignore"):
             values *= self.column_weights
         return values
+
+    def values_at(self, cloud: PointCloud, rows: AnyArray) -> Floats:
+        """With at least three columns, as algorithms have them."""
+        if self.weights == {"xyz": 1}:
+            return cloud.positions.take(rows, axis=0)
+        values = self.values(cloud.take(rows))
+        return np.pad(values, ((0, 0), (0, max(0, 3 - values.shape[1]))))
 
     def unweighted(self, values: Floats) -> Floats:
         """Also drops the columns with which fewer than three are padded."""

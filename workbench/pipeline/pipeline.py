@@ -103,8 +103,7 @@ def _step_of(passed: Passed) -> Step:
 def _refined(before: RunStep, stage: Refinement, work: Work) -> RunStep:
     ids, caption = stage.refine(before.prepared.selection, before.ids(work), work)
     step, metrics = before.step, dict(before.metrics)
-    if "clusters" in metrics:
-        metrics["clusters"] = int(np.count_nonzero(np.bincount(np.maximum(ids + 1, 0))[1:]))
+    metrics["clusters"] = int(np.count_nonzero(np.bincount(np.maximum(ids + 1, 0))[1:]))
     refined = Step(
         caption,
         lambda _: ids,

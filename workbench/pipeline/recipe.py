@@ -8,7 +8,7 @@ from workbench.clustering import ALGORITHMS
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.parameters import Kind, ParameterError, Parameters
 from workbench.core.units import METRES_IN, conversion
-from workbench.core.wording import rounded
+from workbench.core.wording import counted, rounded
 from workbench.pipeline.features import Features, parse_features
 from workbench.prepare import SLOTS
 from workbench.prepare.stage import Preparation, Refinement, Stage
@@ -71,3 +71,23 @@ def converted(model: ModelT, unit: str, to: str) -> ModelT:
             factor = conversion(unit if spec.name in model.model_fields_set else "m", to)
             changes[spec.name] = length if factor == 1 else rounded(length * factor, 4)
     return model.replace(**changes)
+
+
+def describe(recipe: Recipe) -> str:
+    """In a few words, such as "DBSCAN, eps 0.5, min_samples 10, 2 stages"."""
+    algorithm = recipe.algorithm
+    parts = [
+        f"{spec.name} {value}"
+        for spec in algorithm.specs()
+        if not spec.advanced
+        and spec.kind in (Kind.LENGTH, Kind.INTEGER, Kind.NUMBER)
+        and spec.matters_in(algorithm)
+        if (value := getattr(algorithm, spec.name)) is not None
+    ]
+    return ", ".join(
+        [
+            algorithm.title,
+            *parts,
+            *([counted(len(recipe.stages), "stage")] if recipe.stages else []),
+        ]
+    )

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from workbench.analysis.boxes import up_direction
 from workbench.analysis.coloring import Coloring
-from workbench.analysis.palette import rgba
+from workbench.analysis.palette import COLORS, rgba
 from workbench.analysis.ranking import Ranking, cluster_means, labels_from
+from workbench.analysis.scores import Score, mean_silhouette, sample_rows, score, true_labels
+from workbench.analysis.table import ClusterTable, cluster_table
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels
 from workbench.core.cloud import PointCloud
@@ -59,16 +63,21 @@ class Result:
         return len(self.sizes)
 
     @cached_property
+    def group_sizes(self) -> Mapping[int, int]:
+        """The number of points with each negative label."""
+        return group_sizes(self.labels)
+
+    @property
     def noise_count(self) -> int:
-        return int(np.count_nonzero(self.labels == NOISE))
+        return self.group_sizes[NOISE]
 
-    @cached_property
+    @property
     def ground_count(self) -> int:
-        return int(np.count_nonzero(self.labels == GROUND))
+        return self.group_sizes[GROUND]
 
-    @cached_property
+    @property
     def left_out_count(self) -> int:
-        return int(np.count_nonzero(self.labels == LEFT_OUT))
+        return self.group_sizes[LEFT_OUT]
 
     @cached_property
     def centers(self) -> Floats:
@@ -94,9 +103,25 @@ class Result:
     @cached_property
     def colors(self) -> Bytes:
         """(N, 3): the colours in which the window first shows this result."""
-        by_label = Ranking(np.arange(self.cluster_count, dtype=np.int32), self.sizes)
-        colored = Coloring(self.cloud.positions).of_result(self.labels, by_label, Work())
-        return rgba(colored.swatches, self.labels)[:, :3]
+        return rgba(self._swatches, self.labels)[:, :3]
+
+    @cached_property
+    def table(self) -> ClusterTable:
+        """Each cluster's colour, size, mean and oriented box."""
+        colors, up = COLORS[self._swatches], up_direction(self.cloud)
+        return cluster_table(self.cloud, self.labels, self.sizes, colors, up, Work())
+
+    @cached_property
+    def silhouette(self) -> float | None:
+        """Of a sample of the clustered points, from -1 to 1. None with fewer than two clusters."""
+        rows = sample_rows(self.labels)
+        return mean_silhouette(self.space.values_at(self.cloud, rows), self.labels[rows])
+
+    def score(self, truth: str | ArrayLike) -> Score:
+        """Against the true labels in a field of the cloud, or in an array."""
+        if isinstance(truth, str):
+            return score(true_labels(self.cloud.field(truth), truth), self.labels)
+        return score(true_labels(np.asarray(truth)), self.labels)
 
     def predict(self, cloud: CloudLike) -> Labels:
         """The labels of new points, given in the same coordinates as the cloud's."""
@@ -117,20 +142,33 @@ class Result:
         ids[(ids >= 0) & ~np.isin(ids, self.ranking.ids)] = NOISE
         return labels_from(ids, self.ranking, work)
 
-    def painted(self, colors: Bytes | None = None) -> PaintedLabels:
-        """What an export adds to the cloud, in the given colours or else in `self.colors`."""
-        return PaintedLabels(self.labels, self.colors if colors is None else colors, self.fields)
+    def painted(self) -> PaintedLabels:
+        """What an export adds to the cloud."""
+        return PaintedLabels(self.labels, self.colors, self.fields)
+
+    @cached_property
+    def _swatches(self) -> Indices:
+        by_label = Ranking(np.arange(self.cluster_count, dtype=np.int32), self.sizes)
+        return Coloring(self.cloud.positions).of_result(self.labels, by_label, Work()).swatches
+
+    def __str__(self) -> str:
+        return ", ".join(summary(self.cluster_count, self.group_sizes, len(self.labels)))
 
     def __repr__(self) -> str:
-        return f"<Result of {self.algorithm.title}: {', '.join(summary(self.labels))}>"
+        return f"<Result of {self.algorithm.title}: {self}>"
 
 
-def summary(labels: Labels) -> list[str]:
+def group_sizes(labels: Labels) -> dict[int, int]:
+    return {group: int(np.count_nonzero(labels == group)) for group in (NOISE, GROUND, LEFT_OUT)}
+
+
+def summary(clusters: int, groups: Mapping[int, int], points: int) -> list[str]:
     """The counts of points, clusters and the rest, each in words."""
-    noise, *others = (np.count_nonzero(labels == kind) for kind in (NOISE, GROUND, LEFT_OUT))
-    share = f" ({noise / len(labels):.1%})" if noise else ""
-    clusters = counted(max(int(labels.max()) + 1, 0), "cluster")
-    parts = [counted(len(labels), "point"), clusters, f"{noise:,} noise{share}"]
-    return parts + [
-        f"{n:,} {kind}" for n, kind in zip(others, ("ground", "left out"), strict=True) if n
+    share = f" ({groups[NOISE] / points:.1%})" if groups[NOISE] else ""
+    parts = [
+        counted(points, "point"),
+        counted(clusters, "cluster"),
+        f"{groups[NOISE]:,} noise{share}",
     ]
+    others = (GROUND, "ground"), (LEFT_OUT, "left out")
+    return parts + [f"{groups[group]:,} {name}" for group, name in others if groups[group]]

@@ -10,6 +10,7 @@ from workbench.analysis.ranking import labels_from, rank_clusters
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import AnyArray, Floats, Indices, Labels
 from workbench.core.step import Step
+from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.pipeline.prepared import Prepared
 from workbench.pipeline.recipe import Recipe
@@ -51,6 +52,13 @@ class RunStep:
     def metrics(self) -> Mapping[str, float]:
         return self.step.metrics
 
+    @property
+    def effect(self) -> str:
+        """Of a stage, in a word or two."""
+        if isinstance(self.stage, Preparation):
+            return f"{len(self.selection.points):,} go on"
+        return counted(int(self.metrics["clusters"]), "cluster")
+
     @cached_property
     def result(self) -> Result:
         """The result, had the run ended here. A point that is in no cluster yet counts as noise."""
@@ -77,6 +85,24 @@ class RunStep:
         if isinstance(self.stage, Preparation) and self.selection.stand_ins is not None:
             return self.selection.kept
         return self.selection.per_row(self.step.highlight(work), 0) if self.step.highlight else None
+
+    def glance(self, rows: Indices, work: Work) -> tuple[Labels, AnyArray | None]:
+        """The ids and highlight of these rows alone."""
+        assert self.step.glance is not None
+        selection, space, cloud = self.selection, self.prepared.space, self.prepared.cloud
+        speakers = rows if selection.stand_ins is None else selection.stand_ins[rows]
+        if selection.kept is None:
+            return self.step.glance(space.values_at(cloud, speakers), work)
+        some = Selection(
+            cloud,
+            selection.points,
+            selection.kept[speakers],
+            None if selection.ground is None else selection.ground[rows],
+        )
+        if len(speakers := some.of_points(speakers)) == 0:
+            return some.ids_per_row(speakers), None
+        ids, highlight = self.step.glance(space.values_at(cloud, speakers), work)
+        return some.ids_per_row(ids), None if highlight is None else some.per_row(highlight, 0)
 
     def evaluate(self, work: Work) -> Evaluated:
         """Unlike the properties this keeps nothing, so a long history stays small."""

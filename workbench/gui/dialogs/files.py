@@ -1,64 +1,65 @@
-"""Asks which files to open, and where to export to."""
+"""Asks which files to open, and where to write."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from workbench.core.cloud import PointCloud
-from workbench.formats import FORMATS, Format
+from workbench.document import project
+from workbench.formats import FORMATS
+
+Kinds = Mapping[str, Sequence[str]]
+"""Suffixes by the name of their format. The first of the first is the default."""
+
+PROJECTS = {"Project": [project.SUFFIX]}
+RECIPES = {"Recipe": [".toml"]}
+TABLES = {"CSV": [".csv"], "JSON": [".json"]}
+PICTURES = {"PNG": [".png"]}
+ANIMATIONS = {"GIF": [".gif"], "WebP": [".webp"]}
 
 
-def ask_files(parent: QWidget, folder: Path) -> list[Path]:
-    readable = [each for each in FORMATS if each.reader]
-    everything = _filter("Point clouds", (suffix for each in readable for suffix in each.suffixes))
-    filters = [
-        everything,
-        *(_filter(each.name, each.suffixes) for each in readable),
-        "All files (*)",
-    ]
-    dialog = _dialog(parent, "Open", folder, filters)
+def cloud_kinds(cloud: PointCloud) -> Kinds:
+    kinds = {each.name: each.suffixes for each in FORMATS if each.writer}
+    picture = {name: kinds.pop(name) for name in list(kinds) if ".png" in kinds[name]}
+    if cloud.is_picture:
+        return picture | kinds
+    return kinds | picture if cloud.source.grid else kinds
+
+
+def files(parent: QWidget, start: Path, kinds: Kinds | None = None) -> list[Path]:
+    if kinds is None:
+        kinds = {**{each.name: each.suffixes for each in FORMATS if each.reader}, **PROJECTS}
+        kinds = {"Scans and projects": [each for row in kinds.values() for each in row], **kinds}
+    dialog = _dialog(parent, "Open", start, [*_filters(kinds), "All files (*)"])
+    dialog.setOption(QFileDialog.Option.HideNameFilterDetails)
     dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
     return _answer(dialog)
 
 
-def ask_folder(parent: QWidget, folder: Path) -> list[Path]:
-    dialog = _dialog(parent, "Open a folder of scans", folder, [])
+def folder(parent: QWidget, start: Path) -> list[Path]:
+    dialog = _dialog(parent, "Open a folder of scans", start, [])
     dialog.setFileMode(QFileDialog.FileMode.Directory)
     return _answer(dialog)
 
 
-def ask_export_path(parent: QWidget, folder: Path, cloud: PointCloud) -> Path | None:
-    writable = {
-        _filter(each.name, each.suffixes): each for each in FORMATS if _can_hold(each, cloud)
-    }
-    dialog = _dialog(parent, "Export", folder, list(writable))
+def target(parent: QWidget, suggestion: Path, kinds: Kinds) -> Path | None:
+    """The suggestion has no suffix yet."""
+    suffixes = dict(zip(_filters(kinds), (row[0] for row in kinds.values()), strict=True))
+    dialog = _dialog(parent, "Save", suggestion.parent, list(suffixes))
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-    dialog.filterSelected.connect(lambda name: dialog.setDefaultSuffix(writable[name].suffixes[0]))
-    suffix = ".png" if cloud.is_picture else ".ply"
-    dialog.selectNameFilter(
-        next(name for name, each in writable.items() if suffix in each.suffixes)
-    )
-    dialog.setDefaultSuffix(suffix)
-    dialog.selectFile(
-        f"{cloud.source.path.stem if cloud.source.path else 'cloud'}_clusters{suffix}"
-    )
+    dialog.filterSelected.connect(lambda chosen: dialog.setDefaultSuffix(suffixes[chosen]))
+    dialog.setDefaultSuffix(suffix := next(iter(suffixes.values())))
+    dialog.selectFile(suggestion.name + suffix)
     return next(iter(_answer(dialog)), None)
 
 
-def _can_hold(kind: Format, cloud: PointCloud) -> bool:
-    return kind.writer is not None and (
-        ".png" not in kind.suffixes or cloud.source.grid is not None
-    )
+def _filters(kinds: Kinds) -> list[str]:
+    return [f"{name} ({' '.join('*' + each for each in row)})" for name, row in kinds.items()]
 
 
-def _filter(name: str, suffixes: Iterable[str]) -> str:
-    return f"{name} ({' '.join('*' + suffix for suffix in suffixes)})"
-
-
-def _dialog(parent: QWidget, title: str, folder: Path, filters: list[str]) -> QFileDialog:
-    dialog = QFileDialog(parent, title, str(folder))
-    dialog.setOption(QFileDialog.Option.HideNameFilterDetails, title == "Open")
+def _dialog(parent: QWidget, title: str, start: Path, filters: list[str]) -> QFileDialog:
+    dialog = QFileDialog(parent, title, str(start))
     dialog.setNameFilters(filters)
     dialog.resize(820, 500)
     return dialog

@@ -1,9 +1,8 @@
 """The list of mouse and key controls."""
 
-from collections.abc import Iterable
-
-from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QDialog, QFormLayout, QHBoxLayout, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QKeySequence
+from PySide6.QtWidgets import QDialog, QFormLayout, QHBoxLayout, QMenu, QWidget
 
 from workbench.gui.theme import label
 
@@ -12,26 +11,32 @@ _MOUSE = (
     ("Right-drag, Shift+drag", "Pan"),
     ("Wheel", "Zoom to the cursor"),
     ("Double-click", "Orbit about that point"),
-    ("Click", "Show a point and its neighbourhood"),
+    ("Click", "Pick a point, and select its cluster"),
+    ("Ctrl+click", "Select another cluster as well"),
+    ("Shift+click", "Measure from the picked point"),
     ("Drag a disc", "Move a centre placed by hand"),
-    ("Ctrl+click", "Add such a centre"),
+    ("Ctrl+click", "Add one, while placing centres"),
     ("Right-click a disc", "Remove it"),
 )
 
 
-class ControlsDialog(QDialog):
-    def __init__(self, parent: QWidget, actions: Iterable[QAction]) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Mouse and keys")
-        native = QKeySequence.SequenceFormat.NativeText
-        keys = [(each.shortcut().toString(native), each.iconText()) for each in actions]
-        sides = QHBoxLayout(self)
-        sides.setContentsMargins(20, 16, 20, 20)
-        sides.setSpacing(36)
-        for heading, entries in ("Mouse", _MOUSE), ("Keys", [each for each in keys if each[0]]):
-            form = QFormLayout()
-            form.setHorizontalSpacing(18)
-            form.addRow(label(heading, "heading"))
-            for control, effect in entries:
-                form.addRow(label(control, "strong"), label(effect))
-            sides.addLayout(form)
+def show_controls(window: QWidget) -> None:
+    dialog = QDialog(window)
+    dialog.setWindowTitle("Mouse and keys")
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    native = QKeySequence.SequenceFormat.NativeText
+    actions = (each for menu in window.findChildren(QMenu) for each in menu.actions())
+    keys = [(each.shortcut().toString(native), each.iconText()) for each in actions]
+    keys = [each for each in dict(keys).items() if each[0]]
+    half = (len(keys) + 1) // 2
+    sides = QHBoxLayout(dialog)
+    sides.setContentsMargins(20, 16, 20, 20)
+    sides.setSpacing(32)
+    for heading, entries in ("Mouse", _MOUSE), ("Keys", keys[:half]), ("", keys[half:]):
+        form = QFormLayout()
+        form.setHorizontalSpacing(14)
+        form.addRow(label(heading, "heading"))
+        for control, effect in entries:
+            form.addRow(label(control, "strong"), label(effect))
+        sides.addLayout(form)
+    dialog.show()

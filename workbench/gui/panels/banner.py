@@ -1,5 +1,7 @@
 """One line across the top of the view, for a failure or a piece of news."""
 
+from functools import partial
+
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton
@@ -16,42 +18,46 @@ class Banner(QFrame):
         styled(self, "banner")
         self.message = label(wrap=True)
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self._cure: QAction | None = None
-        self.cure_button = QPushButton()
-        self.cure_button.clicked.connect(self._apply_cure)
+        self.cures: tuple[QAction, ...] = ()
+        self.buttons = QPushButton(), QPushButton()
         self._timer = QTimer(self, singleShot=True, interval=_NEWS_MS)
         self._timer.timeout.connect(self.hide)
         row = QHBoxLayout(self)
-        row.setContentsMargins(14, 5, 6, 5)
+        row.setContentsMargins(14, 4, 6, 4)
         row.addWidget(self.message, 1)
-        row.addWidget(self.cure_button)
-        row.addWidget(button_for(action(self, "Dismiss", "Dismiss", self.hide, icon_name="close")))
+        for place, button in enumerate(self.buttons):
+            button.clicked.connect(partial(self._apply_cure, place))
+            row.addWidget(button)
+        row.addWidget(button_for(action(self, "Dismiss", self.hide, icon="close")))
         self.hide()
 
-    def show_failure(self, text: str, cure: QAction | None = None) -> None:
+    def show_failure(self, problem: str | Exception, *cures: QAction) -> None:
         """It stays until it is dismissed or outdated."""
-        self._show(text, cure, is_failure=True)
+        text = str(problem)
+        self._show(
+            text[0].upper() + text[1:] if text.startswith(("no ", "the")) else text, cures, True
+        )
 
-    def show_news(self, text: str, cure: QAction | None = None) -> None:
+    def show_news(self, text: str, *cures: QAction) -> None:
         """It goes away by itself, unless it offers something."""
-        self._show(text, cure, is_failure=False)
-        if cure is None:
+        self._show(text, cures, False)
+        if not cures:
             self._timer.start()
 
     def outdate(self) -> None:
         if not self._timer.isActive():
             self.hide()
 
-    def _show(self, text: str, cure: QAction | None, is_failure: bool) -> None:
+    def _show(self, text: str, cures: tuple[QAction, ...], is_failure: bool) -> None:
         self._timer.stop()
-        self._cure = cure
+        self.cures = cures
         self.message.setText(text)
-        self.cure_button.setText(cure.text() if cure else "")
-        self.cure_button.setVisible(cure is not None)
+        for place, button in enumerate(self.buttons):
+            button.setVisible(place < len(cures))
+            button.setText(cures[place].text() if place < len(cures) else "")
         restyle(self, "failure", is_failure)
         self.show()
 
-    def _apply_cure(self) -> None:
+    def _apply_cure(self, place: int) -> None:
         self.hide()
-        if self._cure:
-            self._cure.trigger()
+        self.cures[place].trigger()

@@ -47,14 +47,14 @@ class Control(QWidget):
 class NumberControl(Control):
     def __init__(self, spec: ParameterSpec) -> None:
         super().__init__(spec)
-        self._is_whole = spec.kind is Kind.INTEGER
+        self._is_whole, self.is_linear = spec.kind is Kind.INTEGER, False
         least = -_NO_LIMIT if spec.minimum is None else spec.minimum
         self.box = NumberBox(least, spec.maximum or _NO_LIMIT, self._is_whole)
         self.box.valueChanged.connect(self._choose)
         self.auto = styled(QToolButton(), "chip")
-        self.auto.setText("Auto")
+        self.auto.setText(spec.unset)
         self.auto.setCheckable(True)
-        self.auto.setToolTip("Let the cloud decide this value")
+        self.auto.setToolTip("Let the cloud decide" if spec.unset == "Auto" else "Set no limit")
         self.auto.clicked.connect(self._switch_auto)
         self.slider = ScaleSlider()
         self.slider.chosen.connect(self._choose)
@@ -63,12 +63,18 @@ class NumberControl(Control):
             (self.auto, self.first_row, spec.optional),
             (self.box, self.first_row, True),
             (self.slider, self.rows, spec.slider or spec.kind is Kind.LENGTH),
-            (self.landscape, self.rows, True),
+            (self.landscape, self.rows, False),
         ):
-            if is_needed:
-                layout.addWidget(widget)
+            layout.addWidget(widget)
+            if not is_needed:
+                widget.hide()
         if spec.slider:
             self.slider.set_scale(*spec.slider, self._is_whole)
+
+    def slide_evenly(self, least: float, most: float) -> None:
+        self.is_linear = True
+        self.slider.set_even_scale(least, most, self._is_whole)
+        self.slider.show()
 
     def show_value(self, given: Any, used: Any) -> None:
         self.auto.setChecked(given is None)
@@ -80,11 +86,14 @@ class NumberControl(Control):
             self.slider.show_value(value)
 
     def _choose(self, value: float) -> None:
-        self.edited.emit(round(value) if self._is_whole else float(value))
+        within = max(float(value), self.box.minimum())
+        self.edited.emit(round(within) if self._is_whole else within)
 
     def _switch_auto(self, is_on: bool) -> None:
-        if is_on or self.box.specialValueText():
+        if is_on:
             self.edited.emit(None)
+        elif self.box.specialValueText():
+            self._choose(self.slider.stops[len(self.slider.stops) // 2])
         else:
             self._choose(self.box.value())
 
@@ -117,12 +126,12 @@ class FlagControl(Control):
 class TextControl(Control):
     def __init__(self, spec: ParameterSpec) -> None:
         super().__init__(spec)
-        self.box = QLineEdit(placeholderText="auto")
-        self.box.textEdited.connect(lambda text: self.edited.emit(text or None))
+        self.box = QLineEdit(placeholderText=spec.unset)
+        self.box.editingFinished.connect(lambda: self.edited.emit(self.box.text().strip() or None))
         self.first_row.addWidget(self.box, 2)
 
     def show_value(self, given: Any, used: Any) -> None:
-        if self.box.text() != (given or ""):
+        if self.box.text() != (given or "") and not self.box.hasFocus():
             self.box.setText(given or "")
 
 

@@ -38,20 +38,20 @@ class FeaturesPanel(Fold):
         self.rows.addWidget(self._add)
         self.heading.setToolTip("The columns between which distances are measured")
 
-    def set_cloud(self, offered: Sequence[str], default: str, keep: bool) -> None:
-        self._offered = offered
-        if not (keep and self.features and set(self.features) <= set(offered)):
-            self.features = {default: None}
-        self._rebuild()
+    def show_features(self, features: dict[str, float | None], offered: Sequence[str]) -> None:
+        are_others = (list(features), offered) != (list(self.weight_boxes), self._offered)
+        self.features, self._offered = features, offered
+        if are_others:
+            self._rebuild()
+        self.show_used({})
 
     def choose(self, names: Sequence[str]) -> None:
         self.features = {name: self.features.get(name) for name in names}
-        self._rebuild()
         self.edited.emit(True)
 
     def show_used(self, weights: Mapping[str, float]) -> None:
         for name, box in self.weight_boxes.items():
-            if weight := self.features[name] or weights.get(name):
+            if weight := self.features.get(name) or weights.get(name):
                 box.show_value(weight)
 
     def _rebuild(self) -> None:
@@ -72,10 +72,12 @@ class FeaturesPanel(Fold):
             rows.addLayout(self._row(name, names))
 
     def _row(self, name: str, names: list[str]) -> QHBoxLayout:
-        chooser, options = Chooser(), [e for e in self._offered if e == name or e not in names]
+        chooser, options = (
+            Chooser(narrow=True),
+            [e for e in self._offered if e == name or e not in names],
+        )
         chooser.addItems([_title(each) for each in options])
         chooser.setCurrentIndex(options.index(name))
-        chooser.setSizeAdjustPolicy(Chooser.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         chooser.activated.connect(
             lambda index: self.choose([options[index] if each == name else each for each in names])
         )
@@ -102,4 +104,4 @@ class FeaturesPanel(Fold):
 
 
 def _title(name: str) -> str:
-    return _TITLES.get(name, name)
+    return _TITLES.get(name, name.replace("_above_", " above "))

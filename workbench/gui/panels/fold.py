@@ -1,11 +1,9 @@
 """A heading that shows or hides what is under it."""
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtWidgets import QToolButton, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QHBoxLayout, QToolButton, QVBoxLayout, QWidget
 
 from workbench.gui.theme import icon, styled
-
-SPACING = 10
 
 
 class Fold(QWidget):
@@ -19,9 +17,11 @@ class Fold(QWidget):
         self.heading.toggled.connect(self._set_open)
         self._body = QWidget()
         self.rows = column(self._body)
-        outer = column(self)
-        outer.setSpacing(4)
-        outer.addWidget(self.heading)
+        self.top_row = QHBoxLayout()
+        self.top_row.addWidget(self.heading)
+        self.top_row.addStretch()
+        outer = column(self, 4)
+        outer.addLayout(self.top_row)
         outer.addWidget(self._body)
         self._set_open(False)
 
@@ -30,8 +30,8 @@ class Fold(QWidget):
         self._body.setVisible(is_open)
 
 
-def column(widget: QWidget) -> QVBoxLayout:
+def column(widget: QWidget, spacing: int = 8) -> QVBoxLayout:
     layout = QVBoxLayout(widget)
     layout.setContentsMargins(0, 0, 0, 0)
-    layout.setSpacing(SPACING)
+    layout.setSpacing(spacing)
     return layout

@@ -14,6 +14,8 @@ from workbench.gui.panels.fold import column
 from workbench.gui.panels.plot import CursorPlot
 from workbench.gui.theme import COLORS, label, styled
 
+_LINES_FOR_A_PLOT = 15
+
 
 class GuidesPanel(QWidget):
     picked = Signal(str, object)
@@ -47,6 +49,9 @@ class GuidesPanel(QWidget):
 
     def show_guides(self, guides: Sequence[Guide], algorithm: Algorithm, otherwise: str) -> None:
         """`otherwise` is said in their place if there are none."""
+        has_any = type(algorithm).guides is not Algorithm.guides
+        self.setMinimumHeight(_LINES_FOR_A_PLOT * self.fontMetrics().height() if has_any else 0)
+        self.setMaximumHeight(10_000 if has_any else 2 * self.fontMetrics().height())
         self._guides, self._algorithm, self._otherwise = guides, algorithm, otherwise
         titles = [guide.title for guide in guides]
         self.tabs.blockSignals(True)

@@ -58,7 +58,9 @@ class NumberBox(QDoubleSpinBox):
             self.setValue(value + steps)
         else:
             size = (
-                10 ** (math.floor(math.log10(value * (1 + 0.001 * steps))) - 1) if value else 0.01
+                10 ** (math.floor(math.log10(abs(value) * (1 + 0.001 * steps))) - 1)
+                if value
+                else 0.01
             )
             self.setValue(rounded(value + steps * size, 10))
 
@@ -70,8 +72,11 @@ class NumberBox(QDoubleSpinBox):
 
 
 class Chooser(QComboBox):
-    def __init__(self) -> None:
+    def __init__(self, narrow: bool = False) -> None:
+        """A `narrow` one does not ask for the room that its longest entry needs."""
         super().__init__()
+        if narrow:
+            self.setSizeAdjustPolicy(self.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.setMaxVisibleItems(20)
         self.setItemDelegate(QStyledItemDelegate(self))  # The default one ignores the style sheet.
 
@@ -107,13 +112,23 @@ class ScaleSlider(Slider):
 
     def set_scale(self, least: float, most: float, is_whole: bool) -> None:
         """The scale is logarithmic, unless it reaches down to 0."""
-        if least > 0:
-            powers = np.arange(math.floor(math.log10(least)), math.floor(math.log10(most)) + 1)
-            values: Floats = np.outer(10.0**powers, _ONE_DECADE).ravel()
-        else:
-            values = np.linspace(least, most, 101)
-        stops = np.unique(np.round(values) if is_whole else [rounded(each) for each in values])
-        stops = stops[(least <= stops) & (stops <= most)]
+        if least <= 0:
+            self.set_even_scale(least, most, is_whole)
+            return
+        powers = np.arange(math.floor(math.log10(least)), math.floor(math.log10(most)) + 1)
+        values = np.outer(10.0**powers, _ONE_DECADE).ravel()
+        stops = np.unique([float(round(each)) if is_whole else rounded(each) for each in values])
+        self._set_stops(stops[(least <= stops) & (stops <= most)])
+
+    def set_even_scale(self, least: float, most: float, is_whole: bool) -> None:
+        decimals = 2 - math.floor(math.log10(2 * (most - least) or 1))
+        self._set_stops(
+            np.unique(
+                np.linspace(least, most, 500).round(min(decimals, 0) if is_whole else decimals)
+            )
+        )
+
+    def _set_stops(self, stops: Floats) -> None:
         if not np.array_equal(stops, self.stops):
             self.stops = stops
             self.blockSignals(True)

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from PySide6.QtCore import QTimer
-from PySide6.QtWidgets import QProgressBar, QSizePolicy, QStatusBar
+from PySide6.QtWidgets import QProgressBar, QStatusBar
 
 from workbench.core import jit
+from workbench.core.wording import counted
+from workbench.document.look import Look
 from workbench.gui.actions import action
-from workbench.gui.theme import button_for, label
-from workbench.gui.worker import Worker
+from workbench.gui.background.worker import Worker
+from workbench.gui.theme import ElidedLabel, button_for, label
 
 _POLL_MS = 100
 _WORTH_SHOWING = 0.15
@@ -19,17 +22,16 @@ class StatusLine(QStatusBar):
         """Of the `workers` that are busy, the first is the one shown and cancelled."""
         super().__init__()
         self._workers = workers
-        self.cancel = action(self, "Cancel", "Stop this", self._cancel_first, "Esc")
+        self.cancel = action(self, "Cancel", self._cancel_first, "Esc")
         self.is_compiling_elsewhere = False
         self.setSizeGripEnabled(False)
         self.setContentsMargins(10, 0, 10, 0)
-        self.summary, self.picked, self.activity = label(), label(), label(role="muted")
-        self.summary.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.summary, self.selection, self.activity = ElidedLabel(), label(), label(role="muted")
         self.progress = QProgressBar(textVisible=False, maximum=1000)
         self.progress.setFixedWidth(140)
         self._cancel_button = button_for(self.cancel, "chip")
         self.addWidget(self.summary, 1)
-        for widget in (self.picked, self.activity, self.progress, self._cancel_button):
+        for widget in (self.selection, self.activity, self.progress, self._cancel_button):
             self.addPermanentWidget(widget)
         self._poll = QTimer(self, interval=_POLL_MS)
         self._poll.timeout.connect(self._refresh)
@@ -38,6 +40,21 @@ class StatusLine(QStatusBar):
 
     def show_summary(self, parts: Sequence[str]) -> None:
         self.summary.setText("   ·   ".join(parts))
+
+    def show_selection(self, look: Look) -> None:
+        parts = [f"{len(look.hidden):,} hidden"] if look.hidden else []
+        if look.region is not None:
+            cures = (
+                "M adds them to the cluster"
+                if look.selected
+                else "N for a new cluster, Del for noise, or click a cluster"
+            )
+            parts.append(
+                f"{counted(int(np.count_nonzero(look.region)), 'point')} selected: {cures}"
+            )
+        elif len(look.selected) > 1:
+            parts.append(f"{len(look.selected):,} clusters selected: M merges them")
+        self.selection.setText("   ·   ".join(parts))
 
     def _cancel_first(self) -> None:
         if worker := next((each for each in self._workers if each.is_busy), None):

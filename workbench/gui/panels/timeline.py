@@ -1,5 +1,6 @@
 """The scrubber: play, single steps, the step's caption, and a plot of how the run converges."""
 
+import weakref
 from bisect import bisect_left
 
 import numpy as np
@@ -7,9 +8,10 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QSizePolicy, QWidget
 
 from workbench.gui.actions import action
+from workbench.gui.background.painter import Painter
+from workbench.gui.bench import Bench
 from workbench.gui.panels.inputs import Slider
 from workbench.gui.panels.plot import CursorPlot
-from workbench.gui.runner import Runner
 from workbench.gui.theme import button_for, icon, label
 
 # A whole run should play in about this long, within the limits for one step.
@@ -18,25 +20,21 @@ _PLOT_DELAY_MS = 60
 
 
 class Timeline(QWidget):
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, bench: Bench, painter: Painter) -> None:
         super().__init__()
-        self._runner = runner
-        self._plotted: tuple[object, int] | None = None
+        self._bench, self._runner, self._painter = bench, bench.runner, painter
+        self._plotted: object = None
         self._player = QTimer(self)
         self._player.timeout.connect(self._play_on)
         # The plot follows a little later, so that it never holds up the view.
         self._plot_timer = QTimer(self, singleShot=True, interval=_PLOT_DELAY_MS)
         self._plot_timer.timeout.connect(self._refresh_plot)
 
-        self.first = action(
-            self, "First Step", "First step", lambda: self._seek(0), "Home", "first"
-        )
-        self.back = action(
-            self, "Step Back", "One step back", lambda: self._move(-1), ",", "previous"
-        )
-        self.play = action(self, "Play", "Play or pause the steps", self._toggle, "Space", "play")
-        self.forward = action(self, "Step On", "One step on", lambda: self._move(1), ".", "next")
-        self.last = action(self, "Result", "The result", lambda: self._move(10**9), "End", "last")
+        self.first = action(self, "First Step", lambda: self._seek(0), "Home", "first")
+        self.back = action(self, "Step Back", lambda: self._move(-1), ",", "previous")
+        self.play = action(self, "Play", self._toggle, "Space", "play", "Play or pause the steps")
+        self.forward = action(self, "Step On", lambda: self._move(1), ".", "next")
+        self.last = action(self, "Result", lambda: self._move(10**9), "End", "last")
         self.commands = self.first, self.back, self.play, self.forward, self.last
         self.slider = Slider()
         self.slider.setToolTip("Drag through the steps of the run")
@@ -47,13 +45,16 @@ class Timeline(QWidget):
         self.caption = label(wrap=True)
         self.caption.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.caption.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.hint = label(role="hint", wrap=True)
         self.figure = label(role="muted")
         self.figure.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.plot = CursorPlot()
         self.plot.setToolTip("Click or drag to go to a step")
         self.plot.picked.connect(self._seek_number)
         self._lay_out()
-        runner.changed.connect(self._refresh)
+        bench.runner.changed.connect(self._refresh)
+        bench.outcome_changed.connect(self._refresh)
+        bench.state_changed.connect(self.pause)
         self._refresh()
 
     @property
@@ -75,6 +76,8 @@ class Timeline(QWidget):
         controls.addWidget(self.slider, 1)
         controls.addWidget(self.counter)
         self.caption.setContentsMargins(8, 4, 0, 0)
+        self.hint.setContentsMargins(8, 0, 0, 4)
+        self.hint.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         grid = QGridLayout(self)
         grid.setContentsMargins(8, 8, 10, 4)
         grid.setHorizontalSpacing(24)
@@ -82,7 +85,8 @@ class Timeline(QWidget):
         grid.addLayout(controls, 0, 0, 2, 1)
         grid.addWidget(self.caption, 2, 0)
         grid.addWidget(self.figure, 0, 1)
-        grid.addWidget(self.plot, 1, 1, 2, 1)
+        grid.addWidget(self.hint, 3, 0)
+        grid.addWidget(self.plot, 1, 1, 3, 1)
         grid.setRowStretch(2, 1)
         grid.setColumnStretch(0, 5)
         grid.setColumnStretch(1, 2)
@@ -102,7 +106,7 @@ class Timeline(QWidget):
 
     def _play_on(self) -> None:
         runner = self._runner
-        if not runner.is_drawing:
+        if not self._painter.is_drawing:
             runner.seek(runner.position + 1)
         if runner.position == len(runner.entries) - 1:
             self.pause()
@@ -140,6 +144,13 @@ class Timeline(QWidget):
         else:
             for each in (self.counter, self.caption, self.figure):
                 each.clear()
+        finished = (
+            self._runner.shown and not self._runner.step_on_the_way and self._runner.shown.finished
+        )
+        self.hint.setText(
+            finished.hint if finished and finished.outcome is self._bench.shown else ""
+        )
+        self.hint.setVisible(bool(self.hint.text()))
         if not self._plot_timer.isActive():
             self._plot_timer.start()
 
@@ -149,7 +160,7 @@ class Timeline(QWidget):
         if not entries:
             self._plotted = None
             return
-        if self._plotted != (plotted := (self._runner.shown, entries[-1].number)):
+        if self._plotted != (plotted := weakref.ref(entries[-1].step)):
             self._plotted, metric = plotted, entries[0].step.algorithm.metric
             figures = np.array([entry.step.metrics.get(metric, np.nan) for entry in entries], float)
             self.plot.set_curves(

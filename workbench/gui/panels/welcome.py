@@ -20,10 +20,10 @@ from workbench.analysis.palette import CLUSTER_COLORS, rgba
 from workbench.core.arrays import Bytes
 from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.core.work import Work
-from workbench.document.job import Job, State
+from workbench.document.job import Job, Status
+from workbench.gui.background.worker import Worker
 from workbench.gui.theme import icon, label, restyle, styled
 from workbench.gui.view import Scene
-from workbench.gui.worker import Worker
 
 SAMPLES: list[dict[str, str]] = tomllib.loads((SAMPLE_CLOUDS / "samples.toml").read_text("utf-8"))[
     "sample"
@@ -80,7 +80,7 @@ class Welcome(QScrollArea):
 
     def _show_pictures(self, job: Job[list[Bytes]]) -> None:
         for place, pixels in zip(
-            self._pictures, job.value if job.state is State.DONE else (), strict=False
+            self._pictures, job.value if job.status is Status.DONE else (), strict=False
         ):
             height, width, _ = pixels.shape
             image = QImage(pixels.tobytes(), width, height, QImage.Format.Format_RGBA8888).copy()

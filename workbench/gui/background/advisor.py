@@ -6,9 +6,9 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from workbench.core.guide import Guide
 from workbench.core.work import Work
-from workbench.document.job import Job, State
+from workbench.document.job import Job, Status
 from workbench.document.run import Run
-from workbench.gui.worker import Worker
+from workbench.gui.background.worker import Worker
 
 _PAUSE_MS = 120
 
@@ -43,10 +43,6 @@ class Advisor(QObject):
             self.guides = []
             self.changed.emit()
 
-    def stop(self) -> None:
-        self.follow(None)
-        self._worker.stop()
-
     def _advance(self) -> None:
         run, job = self._run, self._job
         if run is None or not run.job.has_ended:
@@ -59,7 +55,7 @@ class Advisor(QObject):
         if job is None or job.has_ended:
             self._timer.stop()
             self.guides = self._arrived if job else self.guides
-            self.problem = str(job.error) if job and job.state is State.FAILED else ""
+            self.problem = str(job.error) if job and job.status is Status.FAILED else ""
             self.changed.emit()
         elif (arrived := self._arrived[:]) != self.guides[: len(arrived)]:
             self.guides = arrived + self.guides[len(arrived) :]
@@ -67,5 +63,5 @@ class Advisor(QObject):
 
 
 def _collect(run: Run, arrived: list[Guide], work: Work) -> None:
-    for guide in run.pipeline.guides(run.recipe, work):
+    for guide in run.document.pipeline.guides(run.recipe, work):
         arrived.append(guide)

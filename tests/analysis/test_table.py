@@ -1,0 +1,73 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+import workbench as wb
+from tests.clouds import UTM, blobs, scan
+
+
+def table_of_one(xyz):
+    return wb.cluster(xyz, wb.KMeans(k=1)).table
+
+
+@given(st.floats(-89, 89), st.sampled_from([200, 9000]))
+def test_a_car_seen_from_one_corner_gets_its_own_box(yaw, count):
+    along = np.linspace(0, 1, count // 2)[:, None]
+    sides = np.vstack([along * [4.2, 0, 0], along * [0, 1.8, 1.5]]) - [2.1, 0.9, 0.75]
+    columns = table_of_one(Rotation.from_euler("z", yaw, degrees=True).apply(sides) + UTM).columns()
+    found = [columns[name][0] for name in ("length", "width", "height", "box_x", "box_y", "box_z")]
+    assert found == pytest.approx([4.2, 1.8, 1.5, *UTM], abs=0.01)
+    assert columns["yaw"][0] == pytest.approx(yaw, abs=0.15)
+
+
+def test_every_box_holds_its_points_and_touches_them():
+    result = wb.cluster(scan(4000) + UTM, wb.DBSCAN(eps=0.4, min_samples=1))
+    table = result.table
+    assert len(table) > 500
+    for label, (center, size, yaw) in enumerate(zip(*table.boxes[:3], strict=True)):
+        members = result.cloud.xyz[result.labels == label]
+        inside = Rotation.from_euler("z", -yaw).apply(members - center)
+        assert np.allclose(
+            [inside.min(axis=0), inside.max(axis=0)], [-size / 2, size / 2], atol=1e-7
+        )
+        assert np.allclose(table.centers[label], members.mean(axis=0), rtol=0, atol=1e-7)
+        assert size[0] >= size[1]
+
+
+def test_boxes_stand_on_a_tilted_table():
+    random, tilt = np.random.default_rng(0), Rotation.from_euler("x", 130, degrees=True)
+    top, box = (
+        random.uniform(-0.5, 0.5, (9000, 3)) * [1, 1, 0],
+        random.random((3000, 3)) * [0.2, 0.1, 0.3],
+    )
+    xyz = tilt.apply(np.vstack([top, np.add(box, [0, 0, 0.05])])) + np.array([0, 0, 1.5])
+    result = wb.run(xyz, wb.Recipe(wb.KMeans(k=1), [wb.PlaneGround(distance=0.005)]))
+    assert result.table.boxes.sizes[0] == pytest.approx([0.2, 0.1, 0.3], abs=0.005)
+
+
+def test_csv_and_json_hold_the_same_rows(tmp_path):
+    result = wb.cluster(blobs()[0] + UTM, wb.KMeans())
+    for name in "t.csv", "t.json":
+        result.table.save(tmp_path / name)
+    rows = json.loads((tmp_path / "t.json").read_text())
+    with (tmp_path / "t.csv").open() as file:
+        assert list(csv.DictReader(file)) == [
+            {key: str(value) for key, value in row.items()} for row in rows
+        ]
+    assert [row["points"] for row in rows] == np.bincount(result.labels).tolist()
+    assert [rows[2][name] for name in ("red", "green", "blue")] == result.colors[
+        result.labels == 2
+    ][0].tolist()
+
+
+def test_with_no_clusters_the_table_is_empty(tmp_path):
+    table = wb.cluster(blobs()[0], wb.DBSCAN(eps=1e-6)).table
+    for name in "t.csv", "t.json":
+        table.save(tmp_path / name)
+    assert json.loads((tmp_path / "t.json").read_text()) == []
+    assert len((tmp_path / "t.csv").read_text().splitlines()) == 1

@@ -1,0 +1,70 @@
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from workbench.core.work import Work
+from workbench.document.project import load_project
+
+VERSION_1 = Path(__file__).parent / "version_1"
+
+
+def load(path):
+    return load_project(path, [VERSION_1 / "scan.csv"], False, Work())
+
+
+def altered(tmp_path, change):
+    """A copy of the project, after `change` has had its members."""
+    with zipfile.ZipFile(VERSION_1 / "project.pcw") as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    change(members)
+    with zipfile.ZipFile(tmp_path / "altered.pcw", "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return tmp_path / "altered.pcw"
+
+
+def test_a_version_1_project_opens_whole():
+    project = load_project(VERSION_1 / "project.pcw", (), False, Work())
+    outcomes = [state.outcome(state.base.swatches, Work()) for state in project.states]
+    assert outcomes[0].labels.tolist() == [0, 0, 0, 1, 1, 2, 2, -1, -3]
+    assert outcomes[-1].labels.tolist() == [1, 1, 2, 0, 0, 0, 0, 2, -3]
+    assert outcomes[-1].table(Work()).names == {0: "Pair"}
+    assert project.states[-1].recipe == wb.load_recipe(VERSION_1 / "recipe.toml")
+    assert project.camera["pivot"] == [1, 2, 0]
+
+
+def test_a_version_1_recipe_gives_the_labels_that_it_gave():
+    labels = wb.run(wb.read(VERSION_1 / "scan.csv"), VERSION_1 / "recipe.toml").labels
+    assert labels.tolist() == [0, 0, 0, 1, 1, 2, 2, -1, -3]
+
+
+def test_a_newer_version_is_refused(tmp_path):
+    path = altered(
+        tmp_path, lambda members: members.update({"project.json": json.dumps({"version": 2})})
+    )
+    with pytest.raises(wb.WorkbenchError, match="format version 2, which needs a newer release"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    "ids", [np.zeros(8, np.int32), np.full(9, 99, np.int32), np.zeros(9), np.full(9, None)]
+)
+def test_labels_that_do_not_fit_are_refused_and_nothing_is_unpickled(tmp_path, ids):
+    np.save(tmp_path / "ids.npy", ids)
+    path = altered(
+        tmp_path, lambda members: members.update({"ids.npy": (tmp_path / "ids.npy").read_bytes()})
+    )
+    with pytest.raises(wb.WorkbenchError, match="it is damaged"):
+        load(path)
+
+
+def test_a_cut_off_project_is_refused(tmp_path):
+    whole = (VERSION_1 / "project.pcw").read_bytes()
+    for length in range(0, len(whole), 97):
+        (tmp_path / "cut.pcw").write_bytes(whole[:length])
+        with pytest.raises(wb.WorkbenchError, match=r"^Cannot open cut\.pcw: it is damaged[^\n]*$"):
+            load(tmp_path / "cut.pcw")

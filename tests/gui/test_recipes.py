@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from PySide6.QtCore import Qt
+
+import workbench as wb
+from workbench.analysis.palette import COLORS
+from workbench.core.resources import SAMPLE_CLOUDS
+
+STREET, BLOBS = SAMPLE_CLOUDS / "street.ply", SAMPLE_CLOUDS / "blobs.csv"
+
+
+def test_a_dropped_sweep_gets_its_preset_and_one_click_leaves_it(user):
+    user.drop(STREET)
+    assert np.array_equal(user.result.labels, wb.run(wb.read(STREET), "driving").labels)
+    assert "driving preset" in user.banner
+    assert user.panel.preset.currentText() == "Driving preset"
+    left = len(user.result.labels) - user.runner.entries[0].step.result.ground_count
+    assert user.panel.stages[wb.SweepGround].effect.text() == f"{left:,} go on"
+
+    user.click(user.space.banner.buttons[0])
+    assert user.result.recipe.stages == ()
+    assert not user.panel.stages
+    assert user.space.timeline.hint.text().endswith("remove the ground or lower eps.")
+
+
+def test_a_stage_is_added_tuned_and_removed(user):
+    user.drop(BLOBS)
+    xyz = user.result.cloud.xyz
+    user.panel.add_stage(wb.Crop)
+    user.panel.stages[wb.Crop].form.controls["max_x"].box.setValue(middle := np.median(xyz[:, 0]))
+    assert np.array_equal(user.result.labels == wb.LEFT_OUT, xyz[:, 0] > middle)
+    far = xyz[xyz[:, 0] > middle + 1]
+    assert (user.colors_at(far) == COLORS[wb.LEFT_OUT]).all(axis=1).mean() > 0.95
+    user.panel.stages[wb.Crop].remove.trigger()
+    assert user.result.left_out_count == 0
+
+
+@pytest.mark.parametrize("kind", wb.STAGES, ids=lambda kind: kind.__name__)
+def test_every_stage_has_a_panel_that_fits_and_gives_python_s_labels(user, kind):
+    user.drop(SAMPLE_CLOUDS / "terrain.laz")
+    user.panel.add_stage(kind)
+    expected = wb.run(user.bench.document.cloud, user.bench.state.recipe)
+    assert np.array_equal(user.result.labels, expected.labels)
+    assert user.panel.stages[kind].effect.text()
+    assert user.panel.minimumSizeHint().width() <= user.window.docks[0].width()
+
+
+def test_a_saved_recipe_gives_the_same_labels_everywhere(user, tmp_path):
+    user.drop(STREET)
+    user.type("min_samples", "7")
+    tuned = user.result.labels
+    user.export(tmp_path / "mine", user.space.exporting.recipe)
+    assert np.array_equal(wb.run(wb.read(STREET), tmp_path / "mine.toml").labels, tuned)
+    user.press(Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
+    assert not np.array_equal(user.result.labels, tuned)
+    user.drop(tmp_path / "mine.toml")
+    assert np.array_equal(user.result.labels, tuned)
+    assert user.control("min_samples").box.value() == 7
+
+
+def test_scores_and_the_view_of_the_disagreements(user):
+    user.drop(BLOBS)
+    user.window.docks[2].show()
+    result, panel = user.result, user.space.clusters
+    user.wait_for_report()
+    assert panel.quality.text() == f"{result.score('label')}."
+    panel.color_by.activated.emit(panel.color_by.findText("Disagreement with label"))
+    red, green, _ = user.colors_at(result.cloud.xyz).T.astype(int)
+    assert ((red > 2 * green) == (result.labels == wb.NOISE)).mean() > 0.98
+    assert (red > 2 * green).sum() > 20
+    panel.truth.activated.emit(0)
+    user.wait_for_report()
+    assert panel.quality.text().startswith(f"Silhouette {result.silhouette:.2f}")

@@ -1,0 +1,164 @@
+"""How well labels agree with other labels, and how well they fit the points."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.clustering.centroids.choosing_k import silhouette
+from workbench.core.arrays import AnyArray, Floats, Keys, Labels, Mask
+from workbench.core.cloud import PointCloud
+from workbench.core.errors import WorkbenchError
+from workbench.core.labels import LEFT_OUT
+from workbench.core.wording import counted
+
+SILHOUETTE_SAMPLE = 1000
+
+_NO_OBJECT = -4
+"""Stands for a true label that says only that the point is in no object."""
+
+
+class Overlaps(NamedTuple):
+    """The pairs of a true and a found label that occur, those with the most points first."""
+
+    true: Keys
+    found: Keys
+    shared: Keys
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Score:
+    """Each true object is compared with the cluster that fits it best."""
+
+    adjusted_rand_index: float
+    """1 for the same grouping and about 0 for chance. Noise is one group, and ground another."""
+    objects: Keys
+    """Their true labels. The arrays that follow have an entry for each."""
+    iou: Floats
+    precision: Floats
+    recall: Floats
+
+    def means(self) -> dict[str, float]:
+        arrays = {"iou": self.iou, "precision": self.precision, "recall": self.recall}
+        means = {name: float(each.mean()) for name, each in arrays.items() if len(each)}
+        return {"adjusted_rand_index": self.adjusted_rand_index, **means}
+
+    def __str__(self) -> str:
+        text = f"Adjusted Rand index {self.adjusted_rand_index:.3f}"
+        if len(self.objects) == 0:
+            return text
+        means = "IoU {iou:.3f}, precision {precision:.3f}, recall {recall:.3f}".format(
+            **self.means()
+        )
+        return f"{text}; over {counted(len(self.objects), 'object')}, mean {means}"
+
+    def __repr__(self) -> str:
+        return f"<{self}>"
+
+
+def label_fields(cloud: PointCloud) -> list[str]:
+    """The fields that could hold labels."""
+    return [
+        name
+        for name, values in cloud.attributes.items()
+        if _are_whole(values[:: 1 + len(cloud) // 999])
+    ]
+
+
+def true_labels(values: AnyArray, name: str = "") -> Keys:
+    """Negative values are no objects, nor is 0 in a field called instance, as in SemanticKITTI."""
+    if not _are_whole(values):
+        raise WorkbenchError(f"{name or 'the truth'} does not hold one whole number per point")
+    labels = np.nan_to_num(values, nan=LEFT_OUT).astype(np.int64)
+    return np.where(labels == 0, _NO_OBJECT, labels) if name.lower() == "instance" else labels
+
+
+def score(truth: AnyArray, labels: Labels) -> Score:
+    """Rows that are left out on either side are not counted."""
+    pairs = _overlaps(truth, labels)
+    true_sizes, found_sizes = (_group_sizes(side, pairs.shared) for side in pairs[:2])
+    iou = np.where(pairs.found >= 0, pairs.shared / (true_sizes + found_sizes - pairs.shared), 0)
+    order = np.argsort(-iou, kind="stable")
+    objects, best = np.unique(pairs.true[order], return_index=True)
+    objects, best = objects[objects >= 0], order[best[objects >= 0]]
+    hits = np.where(pairs.found >= 0, pairs.shared, 0)[best]
+    rand = _adjusted_rand_index(pairs.shared, true_sizes, found_sizes)
+    return Score(rand, objects, iou[best], hits / found_sizes[best], hits / true_sizes[best])
+
+
+def disagreements(truth: AnyArray, labels: Labels) -> Mask:
+    """Groups that share more points with each other than with any other are partners.
+
+    A point disagrees if its two groups are not. One that is in no object disagrees only inside an
+    object's partner.
+    """
+    pairs = _overlaps(truth, labels)
+    firsts = [np.unique(side, return_index=True)[1] for side in pairs[:2]]
+    mutual = np.intersect1d(*firsts)
+    mutual = mutual[(pairs.true[mutual] < 0) == (pairs.found[mutual] < 0)]
+    partners = np.full(labels.max(initial=0) + 1 - LEFT_OUT, _NO_OBJECT, np.int64)
+    partners[pairs.found[mutual]] = pairs.true[mutual]
+    expected = partners[labels]
+    agree = (
+        (expected == truth)
+        | (labels == truth) & (labels < 0)
+        | (truth == _NO_OBJECT) & (expected < 0)
+    )
+    return np.asarray(~agree & (labels != LEFT_OUT) & (truth != LEFT_OUT))
+
+
+def sample_rows(labels: Labels) -> Keys:
+    """Clustered rows on which to measure the silhouette."""
+    rows = np.flatnonzero(labels >= 0)
+    return np.random.default_rng(0).choice(rows, min(len(rows), SILHOUETTE_SAMPLE), replace=False)
+
+
+def mean_silhouette(values: Floats, labels: Labels) -> float | None:
+    """Of a sample. None unless it has two clusters."""
+    clusters, compact = np.unique(labels, return_inverse=True)
+    if len(clusters) < 2:
+        return None
+    squares = sum((column[:, None] - column) ** 2 for column in values.T)
+    return float(silhouette(np.sqrt(squares), compact.astype(np.int32), len(clusters)))
+
+
+def _are_whole(values: AnyArray) -> bool:
+    if values.ndim > 1 or values.dtype.kind not in "biuf":
+        return False
+    if values.dtype.kind != "f":
+        return True
+    known = values[~np.isnan(values)]
+    return bool(((known == np.round(known)) & (abs(known) < 2.0**53)).all())
+
+
+def _overlaps(truth: AnyArray, labels: Labels) -> Overlaps:
+    if len(truth) != len(labels):
+        raise WorkbenchError(f"there are {len(truth):,} true labels for {len(labels):,} points")
+    counted_rows = (labels != LEFT_OUT) & (truth != LEFT_OUT)
+    truth, labels = truth[counted_rows], labels[counted_rows]
+    names = np.sort(truth)
+    names = names[np.diff(names, prepend=names[:1] - 1) != 0]
+    keys, shared = np.unique(
+        names.searchsorted(truth) << 32 | labels - LEFT_OUT, return_counts=True
+    )
+    order = np.argsort(-shared, kind="stable")
+    keys = keys[order]
+    return Overlaps(names[keys >> 32], (keys & 0xFFFF_FFFF) + LEFT_OUT, shared[order])
+
+
+def _group_sizes(side: Keys, shared: Keys) -> Floats:
+    """For each pair, the size of its group on this side."""
+    _, group = np.unique(side, return_inverse=True)
+    return np.bincount(group, shared)[group].astype(np.float64)
+
+
+def _adjusted_rand_index(shared: Keys, true_sizes: Floats, found_sizes: Floats) -> float:
+    """Hubert and Arabie, 1985. Each point pairs with the others of its group."""
+    total = float(shared.sum())
+    both, true, found = (
+        float((shared * (sizes - 1.0)).sum()) for sizes in (shared, true_sizes, found_sizes)
+    )
+    if both == true == found:
+        return 1.0
+    chance = true * found / (total * (total - 1))
+    return (both - chance) / ((true + found) / 2 - chance)

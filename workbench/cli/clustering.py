@@ -1,0 +1,106 @@
+"""The `cluster` and `run` commands, which differ only in where the recipe comes from."""
+
+import json
+import shlex
+import time
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from workbench.analysis.scores import Score
+from workbench.cli import files
+from workbench.cli.flags import flag, flags_of, from_flags, stages_from_flags
+from workbench.cli.progress import shown_work
+from workbench.core.errors import WorkbenchError
+from workbench.core.wording import duration
+from workbench.formats.tables import check_table_path
+from workbench.pipeline.features import default_feature, features_text
+from workbench.pipeline.hints import hint
+from workbench.pipeline.pipeline import Pipeline
+from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.recipe_file import load_recipe, save_recipe, table_of
+from workbench.pipeline.result import Result
+
+
+def cluster(arguments: Namespace) -> None:
+    algorithm = from_flags(arguments.algorithm, arguments)
+    _apply(Recipe(algorithm, stages_from_flags(arguments), arguments.features), arguments)
+
+
+def run(arguments: Namespace) -> None:
+    _apply(load_recipe(arguments.recipe), arguments)
+
+
+def _apply(recipe: Recipe, arguments: Namespace) -> None:
+    _check_outputs(arguments)
+    cloud = files.read(arguments.files, arguments)
+    if arguments.score:
+        cloud.field(arguments.score)
+    with shown_work("Clustering") as work:
+        started = time.perf_counter()
+        result = Pipeline(cloud).result(recipe, work)
+        seconds = time.perf_counter() - started
+    score = result.score(arguments.score) if arguments.score else None
+    written = []
+    if arguments.output:
+        written.append(files.write(arguments.output, cloud, result.painted(), arguments))
+    if arguments.table:
+        result.table.save(arguments.table)
+        written.append(arguments.table)
+    if arguments.save_recipe:
+        save_recipe(arguments.save_recipe, recipe.in_unit(cloud.source.unit))
+        written.append(arguments.save_recipe)
+    if arguments.json:
+        print(
+            json.dumps(
+                _facts(result, score) | {"seconds": seconds, "written": [*map(str, written)]}
+            )
+        )
+        return
+    print(f"{result} in {duration(seconds)}")
+    print(f"{result.algorithm.title} with {shlex.join(_flags_used(result))}")
+    notes = result.approximation, hint(result), score, *(f"Wrote {path}" for path in written)
+    for line in filter(None, notes):
+        print(line)
+
+
+def _check_outputs(arguments: Namespace) -> None:
+    outputs: list[Path] = [
+        *filter(None, (arguments.output, arguments.table, arguments.save_recipe))
+    ]
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise WorkbenchError("two outputs have the same name")
+    if arguments.output:
+        files.check_output(arguments.output, arguments)
+    if arguments.table:
+        check_table_path(arguments.table)
+    for path in filter(None, (arguments.table, arguments.save_recipe)):
+        files.check_free(path, arguments)
+
+
+def _facts(result: Result, score: Score | None) -> dict[str, Any]:
+    return {
+        "algorithm": result.algorithm.command,
+        "parameters": result.algorithm.model_dump(),
+        "features": result.features,
+        "recipe": table_of(result.recipe),
+        "points": len(result.labels),
+        "clusters": result.cluster_count,
+        "noise": result.noise_count,
+        "ground": result.ground_count,
+        "left_out": result.left_out_count,
+        "metrics": result.metrics,
+        "score": score.means() if score else {"silhouette": result.silhouette},
+        "approximation": result.approximation or None,
+        "hint": hint(result) or None,
+    }
+
+
+def _flags_used(result: Result) -> list[str]:
+    """With automatic values filled in."""
+    words = flags_of(result.algorithm)
+    for stage in result.recipe.stages:
+        words += filter(None, [flag(stage.slot), stage.method, *flags_of(stage, f"{stage.slot}_")])
+    if result.features != {default_feature(result.cloud): 1}:
+        words += ["--features", features_text(result.features)]
+    return words

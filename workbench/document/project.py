@@ -1,0 +1,194 @@
+"""Project files: a zip of `project.json` and arrays. It points at the scan without holding it."""
+
+import json
+import os
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from workbench import formats
+from workbench.analysis.palette import CLUSTER_COLORS
+from workbench.core.arrays import AnyArray, Indices
+from workbench.core.cloud import PointCloud
+from workbench.core.errors import WorkbenchError
+from workbench.core.labels import LEFT_OUT
+from workbench.core.work import Work
+from workbench.document.document import Document, SourceFile, fingerprinted
+from workbench.document.outcome import Base
+from workbench.document.state import Change, State
+from workbench.formats.failures import failures_of, library_errors
+from workbench.pipeline.recipe_file import recipe_from, table_of
+
+SUFFIX = ".pcw"
+VERSION = 1
+
+_INDEX = "project.json"
+_DAMAGED = "it is damaged, or no project"
+_LARGEST_INDEX = 1 << 26
+
+
+class SourceError(WorkbenchError):
+    """A project's scan is not where it was, or not what it was."""
+
+    def __init__(self, text: str, exists: bool) -> None:
+        super().__init__(text)
+        self.exists = exists
+
+
+class _Source(BaseModel):
+    path: str
+    """From the project's folder, with forward slashes."""
+    sha256: str
+
+
+class _Index(BaseModel):
+    model_config = ConfigDict(defer_build=True, allow_inf_nan=False)
+
+    version: int
+    sources: list[_Source] = Field(min_length=1)
+    read_options: dict[str, Any]
+    points: int
+    recipe: dict[str, Any]
+    changes: int
+    names: dict[int, str]
+    fields: list[str]
+    up: tuple[float, float, float]
+    camera: dict[str, Any]
+
+
+class Project(NamedTuple):
+    document: Document
+    states: list[State]
+    """One for the clusters that were corrected, and one for each correction."""
+    camera: Mapping[str, Any]
+
+
+def save_project(
+    path: Path,
+    document: Document,
+    state: State,
+    swatches: Indices,
+    camera: Mapping[str, Any],
+    work: Work,
+) -> None:
+    """`swatches` are the colours of the state's ids, as far as they are known."""
+    assert state.base is not None
+    folder = path.resolve().parent
+    index = _Index(
+        version=VERSION,
+        sources=[
+            _Source(path=_relative(each.path, folder), sha256=each.sha256)
+            for each in document.files
+        ],
+        read_options=document.options.model_dump(exclude_none=True),
+        points=len(document.cloud),
+        recipe=table_of(state.recipe),
+        changes=len(state.changes),
+        names=dict(state.names),
+        fields=list(state.base.fields),
+        up=state.base.up,
+        camera=dict(camera),
+    )
+    swatches = np.append(swatches, np.full(state.next_id, -1, np.int32))[: state.next_id]
+    arrays = {"ids": state.base.ids, "swatches": swatches}
+    arrays |= {f"field_{n}": values for n, values in enumerate(state.base.fields.values())}
+    for number, change in enumerate(state.changes):
+        arrays |= {f"change_{number}_rows": change.rows, f"change_{number}_ids": change.ids}
+    with (
+        formats.saving(path) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        archive.writestr(_INDEX, json.dumps(index.model_dump(), indent=1))
+        for number, (name, values) in enumerate(arrays.items()):
+            work.report(number / len(arrays))
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, values, allow_pickle=False)
+
+
+def load_project(
+    path: Path, relocated: Sequence[Path], accept_changed: bool, work: Work
+) -> Project:
+    """`relocated` gives the scan's files where they are now, if they have moved."""
+    with failures_of("open", path), library_errors(_DAMAGED), zipfile.ZipFile(path) as archive:
+        index = _read_index(archive)
+        files = list(_sources(index, path.resolve().parent, relocated, accept_changed))
+        options = formats.ReadOptions(**index.read_options)
+        cloud = formats.read([each.path for each in files], work, **dict(options))
+        if len(cloud) != index.points:
+            raise WorkbenchError(
+                f"its labels are for {index.points:,} points, but the scan has {len(cloud):,}"
+            )
+        return Project(
+            Document(cloud, files, options), _states(archive, index, cloud), index.camera
+        )
+
+
+def _relative(path: Path, folder: Path) -> str:
+    """On Windows there is no relative way to another drive."""
+    real = path.parent.resolve() / path.name
+    return Path(os.path.relpath(real, folder) if real.drive == folder.drive else real).as_posix()
+
+
+def _read_index(archive: zipfile.ZipFile) -> _Index:
+    with archive.open(_INDEX) as member:
+        table = json.loads(member.read(_LARGEST_INDEX))
+    if table["version"] > VERSION:
+        raise WorkbenchError(
+            f"it has format version {table['version']}, which needs a newer release of this program"
+        )
+    return _Index.model_validate(table)
+
+
+def _sources(
+    index: _Index, folder: Path, relocated: Sequence[Path], accept_changed: bool
+) -> Iterator[SourceFile]:
+    by_name = {path.name: path for path in relocated}
+    for source in index.sources:
+        path = Path(os.path.normpath(folder / source.path))
+        path = (
+            relocated[0]
+            if len(relocated) == len(index.sources) == 1
+            else by_name.get(path.name, path)
+        )
+        if not path.is_file():
+            raise SourceError(f"its scan is no longer at {path}", exists=False)
+        file = fingerprinted(path)
+        if file.sha256 != source.sha256 and not accept_changed:
+            raise SourceError(
+                f"{path.name} is not the same as when the project was saved", exists=True
+            )
+        yield file
+
+
+def _states(archive: zipfile.ZipFile, index: _Index, cloud: PointCloud) -> list[State]:
+    def array(name: str, *lengths: int) -> AnyArray:
+        with archive.open(f"{name}.npy") as member:
+            values = np.lib.format.read_array(member, allow_pickle=False)
+        if values.ndim != 1 or (lengths and len(values) not in lengths):
+            raise WorkbenchError(f"{_DAMAGED} ({name} has the wrong shape)")
+        return values
+
+    def numbers(name: str, least: int, beyond: int, *lengths: int) -> Indices:
+        values = array(name, *lengths)
+        if values.dtype != np.int32 or not ((least <= values) & (values < beyond)).all():
+            raise WorkbenchError(f"{_DAMAGED} ({name} is out of range)")
+        return values
+
+    swatches = numbers("swatches", -1, len(CLUSTER_COLORS))
+    fields = {name: array(f"field_{n}", len(cloud)) for n, name in enumerate(index.fields)}
+    base = Base(
+        cloud, numbers("ids", LEFT_OUT, len(swatches), len(cloud)), swatches, index.up, fields
+    )
+    states = [State(recipe_from(index.recipe), base=base)]
+    for number in range(index.changes):
+        rows = numbers(f"change_{number}_rows", 0, len(cloud))
+        ids = numbers(f"change_{number}_ids", LEFT_OUT, len(swatches), 1, len(rows))
+        states.append(states[-1].changed("Correction", Change(rows, ids)))
+    if index.names:
+        states.append(replace(states[-1], title="Rename", names=index.names))
+    return states

@@ -1,0 +1,1 @@
+"""The threads that keep the window alive, each with the object that gives it work."""

@@ -1,0 +1,86 @@
+"""Where each command stands in the menus and on the toolbar."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QLabel, QMainWindow, QMenu, QToolBar
+
+from workbench.gui.actions import action
+from workbench.gui.dialogs.help import show_controls
+from workbench.gui.panels.source import SourceBar
+from workbench.gui.theme import button_for, icon
+from workbench.gui.workspace import Workspace
+
+
+def fill_menus(window: QMainWindow, space: Workspace, panels: Sequence[QAction]) -> None:
+    selecting, correcting, comparing = space.selecting, space.correcting, space.comparing
+    file, edit, view, run, about = map(
+        window.menuBar().addMenu, ("&File", "&Edit", "&View", "&Run", "&Help")
+    )
+    space.opening.fill_menu(file)
+    _add_groups(file, [space.keeping.save, space.keeping.save_as], [])
+    space.exporting.fill_menu(file)
+    _add_groups(file, [action(window, "&Quit", window.close, "Ctrl+Q")])
+    _add_groups(
+        edit,
+        [correcting.undo, correcting.redo],
+        [selecting.lasso, selecting.box, selecting.clear],
+        [
+            correcting.merge,
+            correcting.split,
+            correcting.new,
+            correcting.to_noise,
+            space.clusters.rename,
+        ],
+    )
+    space.display.fill_menu(view)
+    _add_groups(
+        view, [selecting.hide, selecting.isolate, selecting.show_all, selecting.zoom], panels
+    )
+    _add_groups(
+        run,
+        [space.tuning.run_again, space.status.cancel],
+        [space.load_recipe, space.exporting.recipe],
+        space.timeline.commands,
+        [comparing.pin, comparing.original, comparing.differences, comparing.end],
+    )
+    about.addAction(action(window, "&Mouse and Keys", lambda: show_controls(window), "F1"))
+
+
+class Toolbar(QToolBar):
+    """Files on the left, tools in the middle, and Export on the right."""
+
+    def __init__(self, space: Workspace, clusters_panel: QAction) -> None:
+        super().__init__(movable=False)
+        self.setObjectName("toolbar")
+        self.toggleViewAction().setVisible(False)
+        display, correcting, selecting = space.display, space.correcting, space.selecting
+        self.source = SourceBar(space.bench, space.opening)
+        self.addWidget(button_for(space.opening.open_files, with_text=True))
+        self.addWidget(self.source)
+        size_icon, size = QLabel(pixmap=icon("point-size").pixmap(18, 18)), display.point_size
+        size.setFixedWidth(80)
+        size.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        for widget in (size_icon, size):
+            widget.setToolTip("Point size (+ and -)")
+        self._tools = []
+        for group in (
+            map(button_for, (correcting.undo, correcting.redo)),
+            map(button_for, (selecting.lasso, selecting.box, space.comparing.pin)),
+            (*map(button_for, (display.fit, display.lighting, display.boxes)), size_icon, size),
+            (button_for(clusters_panel, with_text=True),),
+        ):
+            self._tools += [*map(self.addWidget, group), self.addSeparator()]
+        self.addWidget(button_for(space.exporting.cloud, "primary", with_text=True))
+        self.show_tools(False)
+
+    def show_tools(self, are_shown: bool) -> None:
+        for tool in self._tools:
+            tool.setVisible(are_shown)
+
+
+def _add_groups(menu: QMenu, *groups: Sequence[QAction]) -> None:
+    for group in groups:
+        menu.addSeparator()
+        menu.addActions(group)

@@ -1,0 +1,143 @@
+"""The View menu: cameras, lighting, background, point size and boxes."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from PySide6.QtCore import QObject, QSettings
+from PySide6.QtGui import QAction, QActionGroup
+from PySide6.QtWidgets import QMenu
+
+from workbench.analysis.palette import rgba
+from workbench.gui.actions import action, toggle
+from workbench.gui.background.inspector import Inspector
+from workbench.gui.bench import Bench
+from workbench.gui.canvas import Canvas, Layer
+from workbench.gui.panels.inputs import Slider
+from workbench.gui.theme import COLORS
+from workbench.gui.view import UP_AXES, CloudView
+
+_STEPS_PER_DOUBLING = 4
+_MOST_BOXES = 2000
+_MOST_NAMES = 40
+
+
+class Display(QObject):
+    """The switches are remembered between launches, and hold for every view."""
+
+    def __init__(
+        self, bench: Bench, canvas: Canvas, inspector: Inspector, settings: QSettings
+    ) -> None:
+        super().__init__(bench)
+        self._bench, self._canvas, self._inspector, self._settings = (
+            bench,
+            canvas,
+            inspector,
+            settings,
+        )
+        view = canvas.view
+        self._views = [view]
+        self.fit = action(self, "&Fit", view.fit, "F", "fit", "Fit the cloud into the view")
+        self.sides = [
+            action(self, f"&{side.capitalize()}", partial(view.look_from, side), key)
+            for key, side in zip("123", ("top", "front", "side"), strict=True)
+        ]
+        self.orthographic = toggle(self, "&Orthographic", self._set_orthographic, "O")
+        self.up_axes = QActionGroup(self)
+        for name in UP_AXES:
+            self.up_axes.addAction(
+                action(self, name, partial(view.set_up_axis, name))
+            ).setCheckable(True)
+        self.point_size = Slider()
+        self.point_size.setRange(-2 * _STEPS_PER_DOUBLING, 2 * _STEPS_PER_DOUBLING)
+        self.point_size.setValue(int(str(settings.value("point_size", 0))))
+        self.lighting = self._switch(
+            "lighting", True, "&Lighting", "L", "light", "Shade edges, to bring out depth"
+        )
+        self.gauges = self._switch("gauges", True, "A&xes and Scale Bar")
+        self.light_background = self._switch("light_background", False, "Light Back&ground")
+        self.boxes = self._switch("boxes", False, "&Boxes", "B", "cube", "Draw each cluster's box")
+        self.point_size.valueChanged.connect(partial(self._remember, "point_size"))
+        view.camera_changed.connect(self._show_camera)
+        bench.cloud_changed.connect(self._apply)
+        for signal in (
+            inspector.changed,
+            bench.look_changed,
+            bench.outcome_changed,
+            bench.runner.changed,
+        ):
+            signal.connect(self._draw_boxes)
+        self._apply()
+
+    def add_view(self, view: CloudView) -> None:
+        self._views.append(view)
+        self._apply()
+
+    def fill_menu(self, menu: QMenu) -> None:
+        menu.addActions([self.fit, *self.sides, self.orthographic])
+        menu.addMenu("&Up Axis").addActions(self.up_axes.actions())
+        menu.addSeparator()
+        menu.addActions([self.lighting, self.boxes, self.gauges, self.light_background])
+        menu.addAction(action(self, "Larger Points", self._resizer(1), "+"))
+        menu.addAction(action(self, "Smaller Points", self._resizer(-1), "-"))
+
+    def _switch(
+        self, key: str, default: bool, text: str, keys: str = "", icon: str = "", tip: str = ""
+    ) -> QAction:
+        switch = toggle(self, text, partial(self._remember, key), keys, icon, tip)
+        switch.blockSignals(True)
+        switch.setChecked(bool(self._settings.value(key, default, bool)))
+        switch.blockSignals(False)
+        return switch
+
+    def _resizer(self, steps: int) -> Callable[[], None]:
+        return lambda: self.point_size.setValue(self.point_size.value() + steps)
+
+    def _remember(self, key: str, value: object) -> None:
+        self._settings.setValue(key, value)
+        self._apply()
+
+    def _apply(self) -> None:
+        unit = self._bench.document.cloud.source.unit if self._bench.loaded else ""
+        for view in self._views:
+            view.set_point_size(2 ** (self.point_size.value() / _STEPS_PER_DOUBLING))
+            view.set_lighting(self.lighting.isChecked())
+            view.set_decorations(self.gauges.isChecked(), unit)
+            view.set_background(COLORS["paper" if self.light_background.isChecked() else "canvas"])
+        self._inspector.need("boxes", self.boxes.isChecked())
+        self._show_camera()
+        self._draw_boxes()
+
+    def _set_orthographic(self, is_on: bool) -> None:
+        if self._canvas.view.camera.orthographic != is_on:
+            self._canvas.view.set_orthographic(is_on)
+
+    def _show_camera(self) -> None:
+        camera = self._canvas.view.camera
+        self.orthographic.setChecked(camera.orthographic)
+        self.up_axes.actions()[UP_AXES.index(camera.up_axis)].setChecked(True)
+
+    def _draw_boxes(self) -> None:
+        """Selected clusters always have theirs. Of very many, the largest get one."""
+        report, look = self._inspector.report, self._bench.look
+        if (
+            report is None
+            or self._bench.runner.step_on_the_way
+            or not (look.selected or self.boxes.isChecked())
+        ):
+            self._canvas.show_layer("boxes", None)
+            return
+        outcome, table = report.outcome, report.table
+        ids = outcome.ranking.ids
+        is_visible = ~np.isin(ids, list(look.hidden))
+        labels = np.flatnonzero(is_visible & np.isin(ids, list(look.selected)))
+        if self.boxes.isChecked():
+            labels = np.union1d(labels, np.flatnonzero(is_visible)[:_MOST_BOXES])
+        labels = labels[: 2 * _MOST_BOXES]
+        edges = table.boxes.edges(labels)
+        colors = rgba(outcome.swatches, ids[labels], np.full(len(labels), 0.3)).repeat(
+            edges.shape[1], axis=0
+        )
+        named = np.intersect1d(labels, list(table.names))[:_MOST_NAMES].astype(int)
+        notes = [(table.boxes.centers[label], table.names[label]) for label in named.tolist()]
+        self._canvas.show_layer("boxes", Layer(edges.reshape(-1, 2, 3), colors, notes))

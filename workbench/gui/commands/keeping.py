@@ -1,0 +1,177 @@
+"""Keeps corrections safe: project files, a question before they would be lost, and recovery."""
+
+import secrets
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QLockFile, QObject, Signal
+from PySide6.QtWidgets import QMessageBox, QWidget
+
+from workbench.core.work import Work
+from workbench.document.project import SUFFIX, save_project
+from workbench.document.reading import Request
+from workbench.document.state import State
+from workbench.gui.actions import action
+from workbench.gui.background.latest import Latest
+from workbench.gui.background.writer import Write, Writer
+from workbench.gui.bench import Bench
+from workbench.gui.dialogs import files as ask
+from workbench.gui.panels.banner import Banner
+from workbench.gui.view import CloudView
+
+_Button = QMessageBox.StandardButton
+
+
+class Keeping(QObject):
+    """Unsaved corrections are copied to a locked project; a stale lock tells of a crash."""
+
+    changed = Signal()
+    recovery_wanted = Signal(object)
+    """The `Request` that opens the copy."""
+
+    def __init__(
+        self, bench: Bench, view: CloudView, writer: Writer, banner: Banner, folder: Path
+    ) -> None:
+        super().__init__(bench)
+        self._bench, self._view, self._writer, self._banner, self._folder = (
+            bench,
+            view,
+            writer,
+            banner,
+            folder,
+        )
+        self._path: Path | None = None
+        self._copied: State | None = None
+        self._copy = folder / f"{secrets.token_hex(8)}{SUFFIX}"
+        self._lock = _lock_of(self._copy)
+        self.copier = Latest(self)
+        self.copier.failed.connect(banner.show_failure)
+        self.save = action(self, "&Save Project", lambda: self._save(self._path), "Ctrl+S", "save")
+        self.save_as = action(self, "Save Project &As…", lambda: self._save(None), "Ctrl+Shift+S")
+        self._recover = action(self, "Recover them", self._recover_orphan)
+        self._discard = action(self, "Discard them", self._discard_orphan)
+        self.save.setEnabled(False)
+        self.save_as.setEnabled(False)
+        bench.cloud_changed.connect(self._on_cloud_changed)
+        bench.state_changed.connect(self._update_copy)
+
+    def offer_recovery(self) -> None:
+        if self._orphan():
+            text = "Some corrections were not saved when the program last stopped."
+            self._banner.show_news(text, self._recover, self._discard)
+
+    def before_leaving(self, leave: Callable[[], object]) -> None:
+        """Call `leave` once the corrections are saved or given up. The user may also stay."""
+        state = self._bench.history.unsaved
+        if state is None:
+            leave()
+            return
+        text = "Save your corrections in a project?"
+        if state is not self._bench.state:
+            text = "A later run has taken the place of your corrections. Save them in a project?"
+        buttons = _Button.Save | _Button.Discard | _Button.Cancel
+        answer = QMessageBox.question(
+            self._window(), "Unsaved corrections", text, buttons, _Button.Save
+        )
+        if answer == _Button.Discard:
+            self._mark_saved(state)
+            leave()
+        elif answer == _Button.Save and (path := self._path or self._ask_path()):
+            self._write(path, state, leave)
+
+    def save_to(self, path: Path) -> None:
+        def order(_: object) -> None:
+            self._write(path, self._bench.state_with_labels, lambda: None)
+
+        self._writer.when_ready(path, order)
+
+    def close(self) -> None:
+        """Call this once the copier's thread has stopped."""
+        if self._bench.history.unsaved is None:
+            self._copy.unlink(missing_ok=True)
+        self._lock.unlock()
+
+    def _window(self) -> QWidget:
+        window: QWidget = self._view.window()
+        return window
+
+    def _save(self, path: Path | None) -> None:
+        if path := path or self._ask_path():
+            self.save_to(path)
+
+    def _ask_path(self) -> Path | None:
+        name = self._path or self._bench.document.files[0].path
+        return ask.target(self._window(), name.with_suffix(""), ask.PROJECTS)
+
+    def _write(self, path: Path, state: State, then: Callable[[], object]) -> None:
+        history = self._bench.history
+
+        def saved() -> None:
+            if history is self._bench.history:
+                self._path = path
+                self._mark_saved(state)
+            then()
+
+        self._writer.write(path, self._saver(path, state), saved)
+
+    def _saver(self, path: Path, state: State) -> Write:
+        assert state.base is not None
+        shown = self._bench.shown
+        swatches = shown.swatches if shown and shown.base is state.base else state.base.swatches
+        return partial(
+            save_project, path, self._bench.document, state, swatches, self._view.camera.to_dict()
+        )
+
+    def _mark_saved(self, state: State) -> None:
+        self._bench.history.mark_saved(state)
+        self._update_copy()
+
+    def _on_cloud_changed(self) -> None:
+        assert self._bench.loaded is not None
+        request = self._bench.loaded.request
+        self._path = request.paths[0] if request.is_project and not request.is_recovery else None
+        self.save.setEnabled(True)
+        self.save_as.setEnabled(True)
+        if request.is_recovery:
+            self._lock.tryLock(0)
+            request.paths[0].replace(self._copy)
+
+    def _update_copy(self) -> None:
+        state = self._bench.history.unsaved
+        if state is not self._copied:
+            self._copied = state
+            write = self._saver(self._copy, state) if state else None
+            self.copier.request(partial(self._store, write))
+            self.changed.emit()
+
+    def _store(self, write: Write | None, work: Work) -> None:
+        """Removing goes through the same thread, or a write that is under way could undo it."""
+        if write is None:
+            self._copy.unlink(missing_ok=True)
+            return
+        self._folder.mkdir(parents=True, exist_ok=True)
+        if not self._lock.isLocked():
+            self._lock.tryLock(0)
+        write(work)
+
+    def _orphan(self) -> Path | None:
+        copies = sorted(self._folder.glob(f"*{SUFFIX}"), key=lambda path: -path.stat().st_mtime)
+        return next(
+            (path for path in copies if path != self._copy and _lock_of(path).tryLock(0)), None
+        )
+
+    def _recover_orphan(self) -> None:
+        if path := self._orphan():
+            self.recovery_wanted.emit(Request([path], is_recovery=True))
+
+    def _discard_orphan(self) -> None:
+        if path := self._orphan():
+            path.unlink()
+        self.offer_recovery()
+
+
+def _lock_of(copy: Path) -> QLockFile:
+    lock = QLockFile(str(copy.with_suffix(".lock")))
+    lock.setStaleLockTime(0)  # Stale only once its process is gone, however old it is.
+    return lock

@@ -1,0 +1,172 @@
+"""Opening files, folders and projects. The open cloud stays until another has been read whole."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from PySide6.QtCore import QObject, QSettings, Signal
+from PySide6.QtWidgets import QDialog, QMenu, QWidget
+
+from workbench import formats
+from workbench.core.errors import WorkbenchError
+from workbench.core.resources import SAMPLE_CLOUDS
+from workbench.core.work import Work
+from workbench.document.drawing import Drawing, in_colors
+from workbench.document.project import SourceError
+from workbench.document.reading import Loaded, Request, load
+from workbench.formats import AmbiguousColumnsError, ReadOptions
+from workbench.gui.actions import action
+from workbench.gui.background.latest import Latest
+from workbench.gui.bench import Bench
+from workbench.gui.commands.recent import RecentMenu
+from workbench.gui.dialogs import files as ask
+from workbench.gui.dialogs.reading import ReadDialog
+from workbench.gui.panels.banner import Banner
+from workbench.gui.panels.welcome import SAMPLES
+from workbench.gui.view import Scene
+
+
+class Opened(NamedTuple):
+    loaded: Loaded
+    scene: Scene
+    own_colors: Drawing | None
+
+
+class Opening(QObject):
+    opened = Signal(object)
+
+    def __init__(self, bench: Bench, window: QWidget, banner: Banner, settings: QSettings) -> None:
+        super().__init__(bench)
+        self._bench, self._window, self._banner = bench, window, banner
+        self._request = Request([])
+        """The latest, whether or not it could be read."""
+        self.reader = Latest(self)
+        self.reader.done.connect(self.opened)
+        self.reader.failed.connect(self._on_failed)
+        self.recent = RecentMenu(settings, window)
+        self.recent.chosen.connect(lambda path: self.open([path]))
+
+        self.open_files = action(
+            self, "&Open…", self._asker(ask.files), "Ctrl+O", "open", "Open scans or a project"
+        )
+        self.previous = action(self, "&Previous File", lambda: self._step(-1), "PgUp", "previous")
+        self.next = action(self, "&Next File", lambda: self._step(1), "PgDown", "next")
+        self._reopen = action(
+            self, "Reopen with Options…", lambda: self._ask_options(self._current())
+        )
+        self._retry = action(self, "Reading options…", lambda: self._ask_options(self._request))
+        self._locate = action(self, "Locate the scan…", self._ask_where)
+        self._accept = action(
+            self,
+            "Use it all the same",
+            lambda: self.read(self._request._replace(accept_changed=True)),
+        )
+        bench.cloud_changed.connect(self._on_cloud_changed)
+        for command in (self._reopen, self.previous, self.next):
+            command.setEnabled(False)
+
+    @property
+    def usual_folder(self) -> Path:
+        return next((path.parent for path in self.recent.paths), Path.cwd())
+
+    def fill_menu(self, menu: QMenu) -> None:
+        menu.addAction(self.open_files)
+        menu.addAction(action(self, "Open &Folder…", self._asker(ask.folder), "Ctrl+Shift+O"))
+        menu.addMenu(self.recent)
+        samples = menu.addMenu("Open Sa&mple")
+        for sample in SAMPLES:
+            samples.addAction(
+                action(self, sample["title"], partial(self.open, [SAMPLE_CLOUDS / sample["file"]]))
+            )
+        menu.addActions([self._reopen, self.previous, self.next])
+
+    def open(self, paths: Sequence[Path]) -> None:
+        if len(paths) == 1 and paths[0].is_dir():
+            try:
+                sequence = formats.list_folder(paths[0])
+            except WorkbenchError as error:
+                self._banner.show_failure(error)
+            else:
+                self.read(Request(sequence[:1], sequence=sequence))
+        elif paths:
+            self.read(Request(paths))
+
+    def read(self, request: Request) -> None:
+        self._request = request
+        self.reader.request(partial(_read, request), f"Reading {request.name}")
+
+    def reopen(self, options: ReadOptions) -> None:
+        self.read(self._current()._replace(options=options))
+
+    def _current(self) -> Request:
+        """For the scan itself, even if it came by way of a project."""
+        document, loaded = self._bench.document, self._bench.loaded
+        assert loaded is not None
+        if loaded.request.is_project:
+            return Request([each.path for each in document.files], document.options)
+        return loaded.request._replace(keep_settings=False)
+
+    def _asker(self, question: Callable[[QWidget, Path], list[Path]]) -> Callable[[], None]:
+        return lambda: self.open(question(self._window, self.usual_folder))
+
+    def _on_cloud_changed(self) -> None:
+        assert self._bench.loaded is not None
+        request = self._request = self._bench.loaded.request
+        self._reopen.setEnabled(True)
+        self.previous.setEnabled(len(request.sequence) > 1)
+        self.next.setEnabled(len(request.sequence) > 1)
+        if request.sequence:
+            self.recent.remember(request.paths[0].parent)
+        elif (
+            len(request.paths) == 1
+            and request.paths[0].parent != SAMPLE_CLOUDS
+            and not request.is_recovery
+        ):
+            self.recent.remember(request.paths[0])
+
+    def _on_failed(self, error: Exception) -> None:
+        request = self._request
+        flags = (f"--{name.replace('_', '-')}" for name in ReadOptions.model_fields)
+        if isinstance(error, AmbiguousColumnsError) and not request.is_project:
+            self._ask_options(request, error)
+        elif isinstance(error, SourceError):
+            self._banner.show_failure(
+                error, self._locate, *([self._accept] if error.exists else [])
+            )
+        elif request.options != ReadOptions() or any(flag in str(error) for flag in flags):
+            self._banner.show_failure(error, self._retry)
+        else:
+            self._banner.show_failure(error)
+
+    def _step(self, steps: int) -> None:
+        """From the file last asked for, so that a broken one can be stepped over."""
+        request = self._current()
+        if self._request.sequence is request.sequence:
+            request = self._request
+        place = request.sequence.index(request.paths[0]) + steps
+        if 0 <= place < len(request.sequence):
+            self.read(request._replace(paths=[request.sequence[place]], keep_settings=True))
+
+    def _ask_where(self) -> None:
+        request = self._request
+        if paths := ask.files(self._window, request.paths[0].parent):
+            self.read(request._replace(relocated=paths, accept_changed=False))
+
+    def _ask_options(self, request: Request, doubt: AmbiguousColumnsError | None = None) -> None:
+        def answer(outcome: int) -> None:
+            if outcome == QDialog.DialogCode.Accepted:
+                self.read(request._replace(options=dialog.form.model))
+            dialog.deleteLater()
+
+        dialog = ReadDialog(self._window, request.name, request.options, doubt)
+        dialog.finished.connect(answer)
+        dialog.open()
+
+
+def _read(request: Request, work: Work) -> Opened:
+    loaded = load(request, work)
+    cloud = loaded.document.cloud
+    scene = Scene.of(cloud.positions)
+    work.check()
+    return Opened(loaded, scene, None if cloud.colors is None else in_colors(cloud.colors))

@@ -1,0 +1,82 @@
+"""Runs any algorithm inside one cluster."""
+
+from functools import cached_property, partial
+
+from PySide6.QtCore import QPoint, Signal
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QVBoxLayout, QWidget
+
+from workbench.clustering.algorithm import Algorithm
+from workbench.clustering.kmeans import KMeans
+from workbench.core.arrays import Indices
+from workbench.core.cloud import PointCloud
+from workbench.core.parameters import Kind
+from workbench.core.work import Work
+from workbench.gui.background.latest import Latest
+from workbench.gui.panels.algorithm import AlgorithmPanel
+from workbench.gui.theme import label, styled
+from workbench.pipeline.pipeline import Pipeline
+from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.result import Result
+from workbench.spatial.spacing import useful_lengths
+
+
+class SplitDialog(QDialog):
+    found = Signal(object)
+    """Labels for the rows, after every change."""
+
+    def __init__(self, parent: QWidget, name: str, cloud: PointCloud, rows: Indices) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Split")
+        self._cloud, self._rows = cloud, rows
+        self._outcome = label(role="muted", wrap=True)
+        self.latest = Latest(self)
+        self.latest.done.connect(self._show)
+        self.latest.failed.connect(lambda error: self._outcome.setText(str(error)))
+        self.panel = AlgorithmPanel(without=Kind.POSITIONS)
+        self.panel.set_unit(cloud.source.unit)
+        self.panel.show_model(KMeans(k=2))
+        self.panel.edited.connect(self._run)
+        self.panel.refused.connect(self._outcome.setText)
+        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+        self.keep = styled(
+            buttons.addButton("Split", QDialogButtonBox.ButtonRole.AcceptRole), "primary"
+        )
+        buttons.accepted.connect(self.accept)
+        buttons.rejected.connect(self.reject)
+        rows_layout = QVBoxLayout(self)
+        rows_layout.setContentsMargins(16, 16, 16, 16)
+        rows_layout.setSpacing(10)
+        for widget in (label(f"Split {name}", "strong"), self.panel, self._outcome):
+            rows_layout.addWidget(widget)
+        rows_layout.addStretch()
+        rows_layout.addWidget(buttons)
+        self.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 42)
+        self.move(parent.mapToGlobal(parent.rect().topLeft()) + QPoint(4, 80))  # Clear of the view.
+        self._run()
+
+    def done(self, answer: int) -> None:
+        self.latest.cancel()
+        self.latest.worker.stop()
+        super().done(answer)
+
+    @cached_property
+    def _pipeline(self) -> Pipeline:
+        return Pipeline(self._cloud.take(self._rows))
+
+    def _run(self) -> None:
+        self.keep.setEnabled(False)
+        self._outcome.setText("Clustering…")
+        self.latest.request(partial(self._cluster, self.panel.form.model))
+
+    def _cluster(self, algorithm: Algorithm, work: Work) -> tuple[Result, tuple[float, float]]:
+        recipe = Recipe(algorithm, features="lab" if self._cloud.is_picture else "xyz")
+        lengths = useful_lengths(self._pipeline.prepared(recipe, work).points, work)
+        return self._pipeline.result(recipe, work), lengths
+
+    def _show(self, found: tuple[Result, tuple[float, float]]) -> None:
+        result, lengths = found
+        self.panel.form.show_lengths(lengths, self._cloud.source.unit)
+        self.panel.form.show_used(result.algorithm)
+        self._outcome.setText(str(result))
+        self.keep.setEnabled(True)
+        self.found.emit(result.labels)

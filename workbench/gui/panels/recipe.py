@@ -1,0 +1,187 @@
+"""The whole recipe: a preset, the stages before the clustering, the algorithm, and those after."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QMenu, QPushButton, QWidget
+
+from workbench.clustering.algorithm import Algorithm
+from workbench.core.cloud import PointCloud
+from workbench.document.run import Run
+from workbench.gui.actions import action
+from workbench.gui.panels.algorithm import AlgorithmPanel
+from workbench.gui.panels.features import FeaturesPanel
+from workbench.gui.panels.fold import column
+from workbench.gui.panels.form import Form
+from workbench.gui.panels.inputs import Chooser
+from workbench.gui.panels.stage import StagePanel
+from workbench.gui.theme import icon
+from workbench.pipeline.features import default_feature, offered_features
+from workbench.pipeline.recipe import Recipe, converted
+from workbench.pipeline.recipe_file import PRESETS, load_recipe
+from workbench.prepare import SLOTS
+from workbench.prepare.stage import Preparation, Stage
+
+
+class RecipePanel(QWidget):
+    """Shows the recipe that it is given, and reports the one that the user wants instead."""
+
+    edited = Signal(object)
+    refused = Signal(str)
+    positions_wanted = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._recipe, self._cloud = Recipe(), PointCloud([[0, 0]])  # type: ignore[arg-type]
+        self._presets: dict[str, Recipe] = {}
+        self.stages: dict[type[Stage], StagePanel] = {}
+        self.preset = Chooser()
+        self.preset.setToolTip("A preset is a recipe for one kind of scan")
+        self.preset.setPlaceholderText("Own recipe")
+        self.preset.addItem("Plain clustering", "")
+        for name in PRESETS:
+            self.preset.addItem(f"{name.capitalize()} preset", name)
+        self.preset.activated.connect(lambda index: self.choose_preset(self.preset.itemData(index)))
+        self.algorithm, self.features, self.highlight = (
+            AlgorithmPanel(),
+            FeaturesPanel(),
+            QCheckBox(),
+        )
+        self.algorithm.edited.connect(lambda: self._report(self._recipe.stages))
+        self.algorithm.refused.connect(self.refused)
+        self.algorithm.positions_wanted.connect(self.positions_wanted)
+        self.features.edited.connect(self._on_features_edited)
+
+        top, before, after = QHBoxLayout(), QWidget(), QWidget()
+        top.addWidget(self.preset, 1)
+        top.addWidget(self._adder())
+        self._before, self._after = column(before, 0), column(after, 0)
+        rows = column(self, 8)
+        rows.setContentsMargins(14, 4, 14, 8)
+        rows.addLayout(top)
+        for widget in (before, self.algorithm, self.features, after, self.highlight):
+            rows.addWidget(widget)
+        rows.addStretch()
+        self.highlight.hide()
+
+    @property
+    def form(self) -> Form[Algorithm]:
+        return self.algorithm.form
+
+    def set_cloud(self, cloud: PointCloud) -> None:
+        self._cloud, unit = cloud, cloud.source.unit
+        self._presets = {name: load_recipe(name).in_unit(unit) for name in PRESETS}
+        self.algorithm.set_unit(unit)
+        self.algorithm.forget()
+        for kind in list(self.stages):
+            self._remove_panel(kind)
+
+    def choose_preset(self, name: str) -> None:
+        """The empty name stands for plain clustering."""
+        self.edited.emit(self._presets.get(name) or Recipe().in_unit(self._cloud.source.unit))
+
+    def add_stage(self, kind: type[Stage]) -> None:
+        others = [each for each in self._recipe.stages if each.slot != kind.slot]
+        self._report([*others, converted(kind(), "", self._cloud.source.unit)])
+        if kind in self.stages:
+            self.stages[kind].heading.setChecked(True)
+
+    def show_recipe(self, recipe: Recipe) -> None:
+        before, self._recipe = self._recipe, recipe
+        name = next((name for name, each in self._presets.items() if each == recipe), None)
+        self.preset.setCurrentIndex(
+            self.preset.findData(name) if name else -1 if recipe.stages else 0
+        )
+        self.algorithm.show_model(recipe.algorithm)
+        if type(before.algorithm) is not type(recipe.algorithm):
+            self.highlight.hide()
+        derived = [name for stage in recipe.preparations for name in stage.derives]
+        features = dict(recipe.features) or {default_feature(self._cloud): None}
+        self.features.show_features(
+            features, [*dict.fromkeys([*offered_features(self._cloud), *derived])]
+        )
+        for kind in set(self.stages) - set(map(type, recipe.stages)):
+            self._remove_panel(kind)
+        for place, stage in enumerate(recipe.stages):
+            if type(stage) not in self.stages:
+                self._add_panel(stage, place)
+            self.stages[type(stage)].form.show_model(stage)
+
+    def show_run(self, run: Run) -> None:
+        """Show what the run has found out: automatic values, the scale of lengths, and counts."""
+        step, unit = run.history.entries[-1].step, self._cloud.source.unit
+        prepared = step.prepared
+        assert run.lengths is not None
+        self.form.show_lengths(run.lengths, unit if prepared.space.is_plain_position else "")
+        self.form.show_used(step.algorithm)
+        self.features.show_used(prepared.space.weights)
+        for stage in step.recipe.stages:
+            self.stages[type(stage)].form.show_lengths(run.spacings, unit)
+            self.stages[type(stage)].form.show_used(stage)
+        for _, each in (
+            run.history.entries[: len(prepared.passed)] + run.history.entries[-len(self.stages) :]
+        ):
+            if each.stage:
+                self.stages[type(each.stage)].effect.setText(each.effect)
+                self.stages[type(each.stage)].effect.setToolTip(each.caption)
+        if run.finished:
+            self.highlight.setText(f"Show {step.step.highlight_meaning} paler")
+            self.highlight.setVisible(bool(step.step.highlight_meaning))
+
+    def _adder(self) -> QPushButton:
+        button = QPushButton(icon("add"), "Stage")
+        button.setToolTip("Add a stage before or after the clustering")
+        button.setMenu(menu := QMenu(button, toolTipsVisible=True))
+        for rivals in SLOTS.values():
+            for kind in rivals:
+                menu.addAction(
+                    action(menu, kind.title, partial(self.add_stage, kind), tip=kind.advice)
+                )
+            menu.addSeparator()
+        return button
+
+    def _add_panel(self, stage: Stage, place: int) -> None:
+        panel = self.stages[type(stage)] = StagePanel(stage, self)
+        panel.form.show_ranges(stage.slider_ranges(self._cloud))
+        panel.form.edited.connect(
+            lambda: self._report(each.form.model for each in self.stages.values())
+        )
+        panel.form.refused.connect(self.refused)
+        panel.removed.connect(
+            lambda: self._report(each for each in self._recipe.stages if each.slot != stage.slot)
+        )
+        if isinstance(stage, Preparation):
+            self._before.insertWidget(place, panel)
+        else:
+            self._after.insertWidget(place - len(self._recipe.preparations), panel)
+        panel.show()
+
+    def _remove_panel(self, kind: type[Stage]) -> None:
+        panel = self.stages.pop(kind)
+        self._before.removeWidget(panel)
+        self._after.removeWidget(panel)
+        panel.hide()
+        panel.deleteLater()
+
+    def _on_features_edited(self, are_other_features: bool) -> None:
+        if are_other_features:
+            self.algorithm.forget()
+        self._report(self._recipe.stages)
+
+    def _report(self, stages: Iterable[Stage]) -> None:
+        """A feature goes with the stage that derived it."""
+        stages = list(stages)
+        derived = [
+            name for each in stages if isinstance(each, Preparation) for name in each.derives
+        ]
+        offered = {*offered_features(self._cloud), *derived}
+        features = {
+            name: weight for name, weight in self.features.features.items() if name in offered
+        }
+        is_default = features == {default_feature(self._cloud): None}
+        self.edited.emit(
+            Recipe(
+                self.form.model, stages, None if is_default else features, self._cloud.source.unit
+            )
+        )

@@ -1,0 +1,52 @@
+"""What the toolbar says about the open file: its name, its place in a folder, and its format."""
+
+from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QWidget
+
+from workbench.gui.bench import Bench
+from workbench.gui.commands.opening import Opening
+from workbench.gui.panels.inputs import Chooser
+from workbench.gui.theme import ElidedLabel, button_for, label
+
+_USUAL_FLOATS = (3, 4, 5, 6)
+
+
+class SourceBar(QWidget):
+    def __init__(self, bench: Bench, opening: Opening) -> None:
+        super().__init__()
+        self._bench, self._opening = bench, opening
+        self.place, self.facts, self.floats = label(), ElidedLabel("muted"), Chooser()
+        self.floats.setToolTip("A raw sweep does not say how many values make a point")
+        self.floats.activated.connect(self._read_with_floats)
+        self._stepper = button_for(opening.previous), self.place, button_for(opening.next)
+        row = QHBoxLayout(self)
+        row.setContentsMargins(0, 0, 8, 0)
+        for widget in (*self._stepper, self.floats):
+            row.addWidget(widget)
+            widget.hide()
+        row.addWidget(self.facts, 1)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+        bench.cloud_changed.connect(self._show_source)
+
+    def _show_source(self) -> None:
+        assert self._bench.loaded is not None
+        request, source = self._bench.loaded.request, self._bench.document.cloud.source
+        for widget in self._stepper:
+            widget.setVisible(bool(request.sequence))
+        if request.sequence:
+            self.place.setText(
+                f"{request.sequence.index(request.paths[0]) + 1:,} of {len(request.sequence):,}"
+            )
+        self.floats.setVisible(source.floats_per_point is not None)
+        self.floats.clear()
+        if floats := source.floats_per_point:
+            for count in sorted({*_USUAL_FLOATS, floats}):
+                self.floats.addItem(f"{count} floats per point", count)
+            self.floats.setCurrentIndex(self.floats.findData(floats))
+        facts = self._bench.document.name, "" if floats else source.format, source.crs_name
+        self.facts.setText("   ·   ".join(filter(None, facts)))
+
+    def _read_with_floats(self, index: int) -> None:
+        document, chosen = self._bench.document, self.floats.itemData(index)
+        # Until the file has been read that way, it is still the old choice that holds.
+        self.floats.setCurrentIndex(self.floats.findData(document.cloud.source.floats_per_point))
+        self._opening.reopen(document.options.replace(floats_per_point=chosen))

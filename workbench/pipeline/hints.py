@@ -1,0 +1,42 @@
+"""Says what to change when a result looks poor."""
+
+from workbench.core.parameters import Kind
+from workbench.pipeline.result import Result
+
+_ONE_BLOB, _ONE_BLOB_AMONG_MANY = 0.6, 0.35
+_MOSTLY_NOISE = 0.4
+_MANY = 50
+
+
+def hint(result: Result) -> str:
+    """A sentence that names the control, or nothing."""
+    algorithm, sizes = result.algorithm, result.sizes
+    names = [spec.name for spec in algorithm.specs() if spec.matters_in(algorithm)]
+    lengths = [s.name for s in algorithm.specs() if s.kind is Kind.LENGTH and s.name in names][:1]
+    counts = [name for name in ("min_samples", "min_cluster_size") if name in names]
+    clustered, noise = int(sizes.sum()), result.noise_count
+    total = clustered + noise
+    if total == 0 or "k" in names:
+        return ""
+    if noise > _MOSTLY_NOISE * total:
+        cures = [*(f"raise {name}" for name in lengths), *(f"lower {name}" for name in counts[:1])]
+        if any(stage.slot == "sizes" for stage in result.recipe.stages):
+            cures.append("widen the size limits")
+        return _sentence(f"{noise / total:.0%} of the points are noise", cures)
+    if sizes[0] > total * (_ONE_BLOB_AMONG_MANY if len(sizes) > _MANY else _ONE_BLOB):
+        cures = [f"lower {name}" for name in lengths or counts[-1:]]
+        has_height = (
+            result.space.position_axes == 3 and result.cloud.xyz[:: 1 + total // 999, 2].any()
+        )
+        if has_height and not any(stage.slot == "ground" for stage in result.recipe.stages):
+            cures.insert(0, "remove the ground")
+        return _sentence(f"One cluster holds {sizes[0] / total:.0%} of the points", cures)
+    if len(sizes) > _MANY and clustered < 5 * len(sizes):
+        return _sentence(
+            "The clusters have only a few points each", [f"raise {n}" for n in lengths]
+        )
+    return ""
+
+
+def _sentence(finding: str, cures: list[str]) -> str:
+    return f"{finding}: {' or '.join(cures)}." if cures else ""
