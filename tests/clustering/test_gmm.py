@@ -11,6 +11,7 @@ import workbench as wb
 from tests.clouds import UTM, awkward_clouds, blobs, lattice_clouds, same_partition, scan
 from tests.clouds import squared_distances as squares
 from workbench.clustering.mixture.expectation import Densities, memberships, weigh_points
+from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
 from workbench.spatial.points import Points
@@ -147,7 +148,7 @@ def test_automatic_k_is_where_the_guide_is_lowest(groups, dimensions):
 
 
 def test_separates_streaks_that_k_means_cuts_across():
-    cloud = wb.read("sample_clouds/aniso.csv")
+    cloud = wb.read(SAMPLE_CLOUDS / "aniso.csv")
     truth = cloud.attributes["label"]
     assert adjusted_rand_score(truth, wb.cluster(cloud, wb.GaussianMixture()).labels) > 0.97
     assert adjusted_rand_score(truth, wb.cluster(cloud, wb.KMeans(k=3)).labels) < 0.8

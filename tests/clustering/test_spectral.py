@@ -10,6 +10,7 @@ import workbench as wb
 from tests.clouds import blobs, lattice_clouds, same_partition, scan, squared_distances
 from workbench.clustering.spectra import chebyshev, graph, spectrum
 from workbench.clustering.spectra.grouping import best_run, nearest_ids
+from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
 from workbench.spatial.points import Points
@@ -88,7 +89,7 @@ def test_filtering_finds_tiny_and_repeated_eigenvalues(shape):
     lattice = np.indices(shape).reshape(3, -1).T.astype(float)
     algorithm = wb.Spectral(k=2, graph="radius", radius=1, laplacian="unnormalized")
     exact = np.sort((2 - 2 * np.cos(np.pi * lattice / shape)).sum(axis=1))
-    assert np.allclose(guide_of(lattice, algorithm).curves["eigenvalue"], exact[:13], rtol=1e-5)
+    assert np.allclose(guide_of(lattice, algorithm).curves["eigenvalue"], exact[:11], rtol=1e-5)
 
 
 def test_vectors_that_did_not_settle_are_called_approximate(monkeypatch):
@@ -110,9 +111,16 @@ def test_agrees_with_scikit_learn(k):
 @pytest.mark.parametrize("kind", GRAPHS)
 @pytest.mark.parametrize("name", ["circles", "moons"])
 def test_separates_the_intertwined_samples(name, kind, laplacian):
-    cloud = wb.read(f"sample_clouds/{name}.csv")
+    cloud = wb.read(SAMPLE_CLOUDS / f"{name}.csv")
     result = wb.cluster(cloud, wb.Spectral(k=2, graph=kind, laplacian=laplacian))
     assert same_partition(result.labels, cloud.attributes["label"].astype(int))
+
+
+@pytest.mark.parametrize("name", ["circles", "moons", "blobs", "aniso", "varied"])
+def test_the_eigengap_counts_the_shapes_in_each_sample(name):
+    cloud = wb.read(SAMPLE_CLOUDS / f"{name}.csv")
+    result = wb.cluster(cloud, wb.Spectral())
+    assert result.algorithm.k == len(np.unique(cloud.attributes["label"]))
 
 
 @pytest.mark.parametrize("groups", [2, 3, 5])

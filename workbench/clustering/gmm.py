@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.kmeans import Tolerance
-from workbench.clustering.mixture.choosing_k import SAMPLE, bic_at_each
+from workbench.clustering.mixture.choosing_k import bic_at_each, sample_size
 from workbench.clustering.mixture.ellipsoids import outlines
 from workbench.clustering.mixture.fitting import Fitter, Round
 from workbench.clustering.mixture.model import Covariance, Mixture
@@ -89,7 +89,8 @@ class GaussianMixture(Algorithm):
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
         sizes = [k for k in _PLOTTED_SIZES if k <= len(points)]
         scores = bic_at_each(sizes, points, self.covariance, self.regularization, work)
-        source = f", on a sample of {SAMPLE:,} points" if len(points) > SAMPLE else ""
+        used = sample_size(points)
+        source = f", on a sample of {used:,} points" if used < len(points) else ""
         yield Guide(
             "Bayesian information criterion",
             f"Choose its lowest point, or where it flattens: it weighs fit against k{source}.",

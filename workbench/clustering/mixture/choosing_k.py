@@ -11,18 +11,22 @@ from workbench.core.arrays import Floats
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 
-SAMPLE = 2000
-
+_LEAST_SAMPLE = 2000
+_SAMPLE_PER_COLUMN = 400
 _ITERATIONS = 20
 _TOLERANCE = 1e-3
+
+
+def sample_size(points: Points) -> int:
+    """More columns mean more parameters, which too few points could never justify."""
+    return min(len(points), max(_LEAST_SAMPLE, _SAMPLE_PER_COLUMN * len(points.axes)))
 
 
 def bic_at_each(
     sizes: Sequence[int], points: Points, covariance: Covariance, regularization: float, work: Work
 ) -> Floats:
-    sample = points.remember(
-        "mixture sample", lambda: Points(points.values[points.sample_rows(SAMPLE)], work)
-    )
+    rows = points.sample_rows(sample_size(points))
+    sample = points.remember("mixture sample", lambda: Points(points.values[rows], work))
     fitter = Fitter(sample, covariance, regularization, work)
 
     def bic(k: int) -> float:

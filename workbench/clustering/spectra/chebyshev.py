@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from workbench.clustering.spectra.graph import Graph
+from workbench.clustering.spectra.graph import Graph, nodes_per_pass
 from workbench.clustering.spectra.laplacian import Eigenpairs, Laplacian
 from workbench.core.arrays import Floats
 from workbench.core.jit import inline, kernel
@@ -30,7 +30,7 @@ _ENTRIES_AT_ONCE = 4
 
 def lowest_by_filtering(matrix: Laplacian, count: int, work: Work) -> Eigenpairs:
     """The graph must have several times `count` more nodes than pieces."""
-    matrix = matrix._replace(graph=_padded(matrix.graph))
+    matrix = matrix._replace(graph=_padded(matrix.graph, work))
     # The spare vectors open a gap between the wanted eigenvalues and the damped ones.
     panels = -(-count * 4 // (3 * WIDTH))
     block, spare, images = _aligned(3, panels, len(matrix.diagonal) * WIDTH)
@@ -53,6 +53,15 @@ def lowest_by_filtering(matrix: Laplacian, count: int, work: Work) -> Eigenpairs
         )
     vectors = np.array([block[i // WIDTH, i % WIDTH :: WIDTH] for i in range(count)])
     return Eigenpairs(values[:count], vectors, excess <= 1)
+
+
+def _padded(graph: Graph, work: Work) -> Graph:
+    """With weightless loops, up to a multiple of four edges at each node: that halves the time."""
+    starts = np.zeros_like(graph.starts)
+    starts[1:] = _ENTRIES_AT_ONCE * np.cumsum(-(-np.diff(graph.starts) // _ENTRIES_AT_ONCE))
+    padded = Graph(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1]))
+    work.spread(_copy_edges, len(starts) - 1, nodes_per_pass(graph), graph, padded)
+    return padded
 
 
 def _aligned(*shape: int) -> Floats:
@@ -145,25 +154,14 @@ def _pull(matrix: Laplacian, panel: Floats, entry: int) -> Lanes:
 
 
 @kernel
-def _padded(graph: Graph) -> Graph:
-    """With weightless loops, up to a multiple of four edges at each node: that halves the time."""
-    count = len(graph.starts) - 1
-    room = len(graph.targets) + (_ENTRIES_AT_ONCE - 1) * count
-    starts, targets, weights = (
-        np.zeros(count + 1, np.int32),
-        np.empty(room, np.int32),
-        np.zeros(room),
-    )
-    for node in range(count):
-        place = starts[node]
-        for entry in range(graph.starts[node], graph.starts[node + 1]):
-            targets[place], weights[place] = graph.targets[entry], graph.weights[entry]
-            place += 1
-        while place % _ENTRIES_AT_ONCE:
-            targets[place] = node
-            place += 1
-        starts[node + 1] = place
-    return Graph(starts, targets, weights)
+def _copy_edges(graph: Graph, padded: Graph, start: int, stop: int) -> None:
+    for node in range(start, stop):
+        entry = graph.starts[node]
+        for place in range(padded.starts[node], padded.starts[node + 1]):
+            is_real = entry < graph.starts[node + 1]
+            padded.targets[place] = graph.targets[entry] if is_real else node
+            padded.weights[place] = graph.weights[entry] if is_real else 0.0
+            entry += 1
 
 
 @kernel

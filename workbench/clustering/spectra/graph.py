@@ -53,13 +53,15 @@ def neighbor_graph(nodes: Points, neighbors: int, mutual: bool, work: Work) -> G
 
 
 def radius_graph(nodes: Points, radius: float, work: Work) -> Graph:
-    pairs = _pairs(nodes, radius, work)
-    return Graph(pairs.starts, pairs.rows, np.ones(len(pairs.rows)))
+    starts, targets, values = _pairs(nodes, radius, work)
+    values.fill(1.0)
+    return Graph(starts, targets, values)
 
 
 def gaussian_graph(nodes: Points, sigma: float, work: Work) -> Graph:
-    starts, targets, squares = _pairs(nodes, _GAUSSIAN_REACH * sigma, work)
-    return Graph(starts, targets, np.exp(squares / (-2 * sigma**2)))
+    starts, targets, values = _pairs(nodes, _GAUSSIAN_REACH * sigma, work)
+    values /= -2 * sigma**2
+    return Graph(starts, targets, np.exp(values, out=values))
 
 
 def nodes_per_pass(graph: Graph) -> int:

@@ -13,14 +13,14 @@ from workbench.core.work import Work
 
 LaplacianKind = Literal["random-walk", "symmetric", "unnormalized"]
 
-_BATCHES = (12, 24, 48, 96)
+_BATCHES = (10, 24, 48, 96)
 """Eigenpairs come in batches of these sizes, so a result depends on k alone, not on history."""
 MOST_VECTORS = _BATCHES[-1]
 MOST_DENSE_NODES = 2000
 
 _ALWAYS_DENSE = 500
 _DENSE_DEGREE = 30
-_GAP_FLOOR = 0.02
+_GAP_FLOOR = 0.01
 
 
 class Spectrum:
