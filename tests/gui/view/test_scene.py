@@ -20,9 +20,12 @@ def test_each_finite_row_is_drawn_once_and_keeps_millimetres_at_a_utm_offset():
     assert np.abs(restored - positions[rows])[rows != 11].max() < 1e-4
 
 
-def test_a_prefix_is_a_fair_sample_of_a_sorted_cloud():
-    scene = Scene.of(np.sort(ground(50_000), axis=0))
-    assert scene.order[:2000].mean() == pytest.approx(25_000, rel=0.05)
+@pytest.mark.parametrize("count", [50_000, 800_003])
+def test_a_prefix_is_a_fair_sample_of_a_sorted_cloud(count):
+    order = Scene.of(np.sort(ground(count), axis=0)).order
+    assert (np.sort(order) == np.arange(count)).all()
+    assert order[:2000].mean() == pytest.approx(count / 2, rel=0.05)
+    assert np.bincount(order[:2000] % 4) == pytest.approx([500] * 4, rel=0.2)
 
 
 @pytest.mark.parametrize("count", [2_500, 250_000])

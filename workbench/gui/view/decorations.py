@@ -71,7 +71,7 @@ def _notes(notes: Sequence[Note], camera: Camera, style: Style) -> Iterator[Stic
 
 
 def _outline(pixels: Sequence[Pixel], camera: Camera, style: Style) -> Sticker:
-    polygon = QPolygonF([QPointF(int(x) + 0.5, int(y) + 0.5) for x, y in pixels])
+    polygon = QPolygonF([QPointF(*pixel) for pixel in pixels])
     box = polygon.boundingRect().toAlignedRect().adjusted(-2, -2, 2, 2)
     box = box.intersected(QRectF(0, 0, *camera.size).toRect())
     image, tint = style.blank(box.width(), box.height()), QColor(_SELECTION)
@@ -79,9 +79,9 @@ def _outline(pixels: Sequence[Pixel], camera: Camera, style: Style) -> Sticker:
     with style.painting(image) as painter:
         painter.translate(-box.topLeft())
         painter.setBrush(tint)
-        painter.setPen(QPen(style.paper(0.7), 3, j=Qt.PenJoinStyle.BevelJoin))
+        painter.setPen(QPen(style.paper(0.7), 4))
         painter.drawPolygon(polygon, Qt.FillRule.WindingFill)
         painter.setBrush(Qt.BrushStyle.NoBrush)
-        painter.setPen(style.ink)
+        painter.setPen(QPen(style.ink, 2))
         painter.drawPolygon(polygon)
     return Sticker(image, (box.left(), box.top()))

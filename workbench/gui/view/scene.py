@@ -19,6 +19,7 @@ VERTEX = np.dtype([("position", np.float32, 3), ("row_and_grade", np.uint32)])
 _MOST_POINTS = 2**32 // GRADES
 _SAMPLE_SIZE = 12_000
 _CHUNK = 1 << 16
+_MOST_GROUPS = 1 << 18
 _FARTHEST = 1e12
 """In radii. Positions are clipped to this, so that float32 arithmetic cannot overflow."""
 
@@ -53,9 +54,9 @@ class Scene:
             raise WorkbenchError(f"the window shows at most {_MOST_POINTS:,} points")
         positions = np.ascontiguousarray(positions)
         is_finite = _finite_rows(positions)
-        rows = np.arange(len(positions), dtype=np.int32)
-        rows = rows if is_finite.all() else rows[is_finite]
-        np.random.default_rng(0).shuffle(rows)
+        rows = _shuffled(int(np.count_nonzero(is_finite)))
+        if len(rows) < len(positions):
+            rows = np.arange(len(positions), dtype=np.int32)[is_finite][rows]
         sample = positions[rows[:_SAMPLE_SIZE]] if len(rows) else np.zeros((1, 3))
         origin = np.quantile(sample, 0.5, axis=0, method="lower")
         is_solid = bool((sample[:, 2] != origin[2]).any())
@@ -133,6 +134,22 @@ class Scene:
         if len(positions) == 0:
             return camera
         return camera.fitted(positions, 0.7, nearest=min(40 * self.spacing, self.radius))
+
+
+def _shuffled(count: int) -> Indices:
+    """The numbers below `count`, dealt in rounds of one from each group of consecutive ones.
+
+    Any prefix is as fair as after a full shuffle, which would miss the cache at every step.
+    """
+    random, size = np.random.default_rng(0), count // _MOST_GROUPS + 1
+    groups = count // size
+    firsts = size * random.permutation(groups).astype(np.int32)
+    members = random.integers(size, size=groups, dtype=np.int32)
+    order = np.arange(count, dtype=np.int32)  # The few that fill no group stay at the end.
+    rounds = order[: size * groups].reshape(size, groups)
+    for dealt, shift in zip(rounds, random.permutation(size).tolist(), strict=True):
+        dealt[:] = firsts + (members + shift) % size
+    return order
 
 
 def _extremes(positions: Floats) -> Iterator[Floats]:
