@@ -105,7 +105,9 @@ def test_steps_alternate_and_the_likelihood_only_rises():
     assert all("E step" in step.caption and step.step.highlight for step in steps[:-1:2])
     assert all("M step" in step.caption for step in steps[1::2])
     assert steps[-1].caption.startswith("Stopped at the limit of 7 iterations")
-    assert (np.diff([step.metrics["log-likelihood"] for step in steps[::2]]) > 0).all()
+    gains = np.diff([step.metrics["log-likelihood"] for step in steps])
+    assert (gains[::2] > 0).all()
+    assert not gains[1::2].any()
     assert max(len(step.caption) for step in steps) <= 150
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Annotated, Self
 
 import numpy as np
@@ -112,11 +113,8 @@ class GaussianMixture(Algorithm):
             centers=nearest.centers,
         )
 
-        previous, ending = -math.inf, ""
-        for number, latest in enumerate(fitter.rounds(nearest, work), start=1):
-            if ending:
-                yield self._result(ending, fitter, latest, len(points))
-                return
+        previous = -math.inf
+        for number, (latest, refitted) in enumerate(pairwise(fitter.rounds(nearest, work)), 1):
             expectation = self._expectation(
                 f"Iteration {number}, E step: each point is shared among the Gaussians by how "
                 "likely each makes it. Pale points are in doubt.",
@@ -128,16 +126,18 @@ class GaussianMixture(Algorithm):
                 f"Iteration {number}, M step: each Gaussian takes the mean and spread of its "
                 "shares of the points. Outlines are at two standard deviations.",
                 expectation.labelling,
-                centers=latest.refitted.centers,
-                lines=partial(outlines, latest.refitted),
+                {self.metric: refitted.log_likelihood},
+                refitted.mixture.centers,
+                partial(outlines, refitted.mixture),
             )
 
             change, previous = abs(latest.log_likelihood - previous), latest.log_likelihood
             work.report(max(work.progress, number / self.max_iter, _progress(change, self.tol)))
-            if change < self.tol:
-                ending = f"Settled after {counted(number, 'iteration')}"
-            elif number == self.max_iter:
-                ending = f"Stopped at the limit of {counted(number, 'iteration')}"
+            if change < self.tol or number == self.max_iter:
+                how = "Settled after" if change < self.tol else "Stopped at the limit of"
+                ending = f"{how} {counted(number, 'iteration')}"
+                yield self._result(ending, fitter, refitted, len(points))
+                return
 
     def _expectation(self, caption: str, fitter: Fitter, latest: Round) -> Step:
         mixture = latest.mixture

@@ -21,7 +21,6 @@ class Round(NamedTuple):
     mixture: Mixture
     log_likelihood: float
     """Of `mixture`, per point."""
-    refitted: Mixture
 
 
 class Fitter:
@@ -51,9 +50,8 @@ class Fitter:
         mixture = nearest.refitted(weigh_points(self._coords, nearest.densities, work))
         while True:
             moments = weigh_points(self._coords, mixture.densities, work)
-            refitted = mixture.refitted(moments)
-            yield Round(mixture, moments.log_likelihood / len(self._rows), refitted)
-            mixture = refitted
+            yield Round(mixture, moments.log_likelihood / len(self._rows))
+            mixture = mixture.refitted(moments)
 
     def memberships(self, mixture: Mixture, work: Work) -> Memberships:
         return memberships(self._coords, self._rows, mixture.densities, work)
