@@ -7,6 +7,8 @@ from typing import NamedTuple
 from workbench.core.arrays import AnyArray, Bytes, Floats, Labels
 from workbench.core.work import Work
 
+Glance = Callable[[Floats, Work], tuple[Labels, AnyArray | None]]
+
 
 class Lines(NamedTuple):
     """Line segments to draw over the cloud."""
@@ -36,7 +38,7 @@ class Step:
     lines: Callable[[], Lines] | None = None
     highlight: Callable[[Work], AnyArray] | None = None
     """Gives, from 0 to 1, how much paler to draw each point. The caption says what that means."""
-    glance: Callable[[Floats, Work], tuple[Labels, AnyArray | None]] | None = None
+    glance: Glance | None = None
     """Gives the ids and highlight of just some of the points, (M, D), which is quicker to scrub."""
     highlight_meaning: str = ""
     """For the last step, whose highlight is shown on request: what is pale, as a plural noun."""

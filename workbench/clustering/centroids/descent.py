@@ -14,7 +14,7 @@ from workbench.clustering.centroids.lloyd import Iteration, lloyd
 from workbench.clustering.centroids.trail import Trail
 from workbench.clustering.centroids.transfers import transfer_passes
 from workbench.core.arrays import Floats, Labels
-from workbench.core.step import Step
+from workbench.core.step import Glance, Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.tree import BoxTree
@@ -90,7 +90,7 @@ class Descent:
         if iteration.reseeded:
             lost = counted(iteration.reseeded, "centre")
             caption += f" {lost} had none, and went to the farthest point."
-        yield self._step(caption, iteration.moved_error, assigned.labelling)
+        yield self._step(caption, iteration.moved_error, assigned.labelling, glance=assigned.glance)
 
     def _move_to(self, centers: Floats) -> None:
         self._centers = centers
@@ -102,15 +102,18 @@ class Descent:
         error: float,
         labelling: Callable[[Work], Labels] | None = None,
         nbytes: int = 0,
+        glance: Glance | None = None,
     ) -> Step:
         """By default each point is with its nearest centre."""
+        predict = partial(predict_nearest, self._tree.origin, self._centers)
         return Step(
             caption,
             labelling or partial(nearest_centers, self._tree, self._centers),
             {SQUARED_ERROR: float(error)},
             self._trail.head,
             self._trail.so_far(),
-            predict=partial(predict_nearest, self._tree.origin, self._centers),
+            glance=glance if labelling else lambda values, work: (predict(values, work), None),
+            predict=predict,
             nbytes=nbytes + self._centers.nbytes,
         )
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from workbench.clustering.centroids import starts
-from workbench.clustering.centroids.assignment import nearest_centers
+from workbench.clustering.centroids.assignment import nearest_centers, predict_nearest
 from workbench.clustering.centroids.grouping import in_input_order
 from workbench.core.arrays import Floats, Labels
 from workbench.core.labels import NOISE
@@ -36,12 +36,13 @@ class _OneByOne(NamedTuple):
         chosen, shown = np.empty((2, k, len(points.axes)))
         for count, center in enumerate(self.centers(points, k, random, work), start=1):
             chosen[count - 1], shown[count - 1] = center, center + origin
-            remoteness = partial(_remoteness, points, chosen[: count - 1])
+            earlier = chosen[: count - 1 if self.favors_far_points else 0]
             yield Step(
                 f"Centre {count} of {k} is {self.later if count > 1 else self.first}.",
                 lambda _: np.full(len(points), NOISE, np.int32),
                 centers=shown[:count],
-                highlight=remoteness if self.favors_far_points and count > 1 else None,
+                highlight=partial(_remoteness, points, earlier, None) if len(earlier) else None,
+                glance=partial(_glance, points, earlier),
             )
             work.check()
         return chosen[:count]
@@ -99,15 +100,26 @@ STARTS: dict[StartName, _OneByOne | _FromGroups] = {
 }
 
 
-def _remoteness(points: Points, centers: Floats, work: Work) -> Floats:
-    """Each point's squared distance from the nearest centre, scaled to at most 1."""
-    tree, squares = points.tree(work), np.empty(len(points))
-    nearest, places = nearest_centers(tree, centers, work), centers + tree.origin
+def _glance(
+    points: Points, centers: Floats, values: Floats, work: Work
+) -> tuple[Labels, Floats | None]:
+    remoteness = _remoteness(points, centers, values, work) if len(centers) else None
+    return np.full(len(values), NOISE, np.int32), remoteness
+
+
+def _remoteness(points: Points, centers: Floats, some: Floats | None, work: Work) -> Floats:
+    """Of some of the points or all: the squared distance to the nearest centre, scaled to 1."""
+    tree, sample = points.tree(work), points.values[:: 1 + len(points) // 2000]
+    places, predict = centers + tree.origin, partial(predict_nearest, tree.origin, centers)
+    values = points.values if some is None else some
+    nearest = nearest_centers(tree, centers, work) if some is None else predict(some, work)
+    usual_most = np.quantile(((sample - places[predict(sample, work)]) ** 2).sum(axis=1), 0.97)
+    remoteness = np.empty(len(values))
 
     def measure(start: int, stop: int) -> None:
-        offsets = points.values[start:stop] - places[nearest[start:stop]]
-        squares[start:stop] = np.einsum("ij,ij->i", offsets, offsets)
+        offsets = values[start:stop] - places.take(nearest[start:stop], axis=0)
+        squares = np.einsum("ij,ij->i", offsets, offsets)
+        remoteness[start:stop] = np.minimum(squares / (usual_most or 1.0), 1.0)
 
-    work.spread(measure, len(points), POINTS_PER_PASS)
-    usual_most = np.quantile(squares[:: max(1, len(squares) // 2000)], 0.97)
-    return np.minimum(squares / (usual_most or 1.0), 1.0)
+    work.spread(measure, len(values), POINTS_PER_PASS)
+    return remoteness
