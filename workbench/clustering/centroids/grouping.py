@@ -37,6 +37,8 @@ def group_by_cluster(tree: BoxTree, ids: Labels, k: int, work: Work) -> Grouped:
     bounds = np.append(0, sizes.sum(axis=0).cumsum())
     places = bounds[:-1] + sizes.cumsum(axis=0) - sizes
     coords, rows = np.empty_like(tree.coords), np.empty_like(tree.rows)
+    # Otherwise the first chunk, which writes all over, would wait for all the memory at once.
+    work.spread(lambda axis, _: coords[axis].fill(0.0), len(coords), 1)
     work.spread(_deal, len(ids), chunk, tree, ids, places, chunk, coords, rows)
     return Grouped(coords, rows, bounds.tolist())
 
