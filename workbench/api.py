@@ -16,6 +16,8 @@ from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import load_recipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
+from workbench.scale import batch
+from workbench.scale.batch_report import BatchReport
 
 AnyPath = str | PathLike[str]
 
@@ -39,6 +41,28 @@ def cluster(cloud: CloudLike, algorithm: Algorithm, features: Features = None) -
 def run(cloud: CloudLike, recipe: Recipe | AnyPath) -> Result:
     """Run a recipe: the name of a preset such as "driving", a TOML file, or a `Recipe`."""
     return Pipeline(as_cloud(cloud)).result(_as_recipe(recipe), Work())
+
+
+def run_batch(
+    recipe: Recipe | Algorithm | AnyPath,
+    inputs: AnyPath | Iterable[AnyPath],
+    folder: AnyPath,
+    *,
+    suffix: str = ".ply",
+    table: AnyPath | None = None,
+    scheduler: str | None = None,
+    force: bool = False,
+    **options: Any,
+) -> BatchReport:
+    """Run a recipe on each of these files, or of a folder's, and write the results into `folder`.
+
+    A file that fails is among the report's `failures`, and the rest go on. Files that an earlier
+    call finished are passed over; `force` does them anew, and replaces files that no batch wrote.
+    `table` gets the clusters of all files. `scheduler` is the address of a Dask scheduler, without
+    which this machine's cores are used. The options are those of `read` and `write`.
+    """
+    options |= {"suffix": suffix, "table": table, "scheduler": scheduler, "force": force}
+    return batch.run_batch(_as_recipe(recipe), inputs, folder, Work(), **options)
 
 
 def steps(
@@ -69,7 +93,7 @@ def _plain_recipe(cloud: CloudLike, algorithm: Algorithm, features: Features) ->
     return Recipe(algorithm, features=features)
 
 
-def _as_recipe(recipe: Recipe | AnyPath) -> Recipe:
+def _as_recipe(recipe: Recipe | Algorithm | AnyPath) -> Recipe:
     if isinstance(recipe, str | PathLike):
         return load_recipe(recipe)
     return recipe if isinstance(recipe, Recipe) else Recipe(recipe)

@@ -88,9 +88,13 @@ def _with_colors(cloud: PointCloud) -> PointCloud:
     return cloud
 
 
-def _read_labels(sweep: Path, count: int, insist: bool) -> Fields:
+def label_places(sweep: Path) -> tuple[Path, Path]:
     name = sweep.with_suffix(".label").name
-    places = (sweep.with_name(name), sweep.absolute().parent.parent / "labels" / name)
+    return sweep.with_name(name), sweep.absolute().parent.parent / "labels" / name
+
+
+def _read_labels(sweep: Path, count: int, insist: bool) -> Fields:
+    places = label_places(sweep)
     path = next((place for place in places if place.is_file()), None)
     if path is None:
         return {}
@@ -98,7 +102,7 @@ def _read_labels(sweep: Path, count: int, insist: bool) -> Fields:
         return named(_LABEL.names or (), np.fromfile(path, "<u2").reshape(-1, 2))
     if insist:
         raise WorkbenchError(
-            f"it has {count:,} points, but {name} has {path.stat().st_size // 4:,} labels; "
+            f"it has {count:,} points, but {path.name} has {path.stat().st_size // 4:,} labels; "
             "move that file away, or give --floats-per-point"
         )
     return {}

@@ -1,0 +1,1 @@
+"""Beyond one cloud in memory: batches of files and tiles of a survey, on Dask."""

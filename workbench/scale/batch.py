@@ -1,0 +1,289 @@
+"""Runs one recipe on many files, each by itself."""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench import formats
+from workbench.core.arrays import AnyArray
+from workbench.core.errors import WorkbenchError
+from workbench.core.parameters import ParameterError
+from workbench.core.work import Work
+from workbench.formats.failures import failures_of
+from workbench.formats.options import ReadOptions, WriteOptions
+from workbench.formats.reading import AnyPath
+from workbench.formats.sweep import label_places
+from workbench.formats.tables import check_table_path, write_table
+from workbench.pipeline.pipeline import Pipeline
+from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.recipe_file import table_of
+from workbench.scale import engine, ledger
+from workbench.scale.batch_report import BatchReport, FileReport, summary_columns
+from workbench.scale.cluster import require_dask
+from workbench.scale.ledger import Ledger, source_name, stamp
+from workbench.scale.naming import Inputs, checked_suffix, listed, located, output_stems
+
+SUMMARY = "summary.csv"
+
+
+@dataclass(frozen=True)
+class _Settings:
+    recipe: Recipe
+    suffix: str
+    reading: ReadOptions
+    writing: WriteOptions
+    keeps_table: bool
+
+    def output_name(self, stem: str) -> str:
+        name = stem + self.suffix
+        return formats.cluster_folder(name).name if self.writing.per_cluster else name
+
+    def stem_of(self, name: str) -> str | None:
+        """None if these settings give no such name."""
+        ending = self.output_name("_")[1:]
+        return name.removesuffix(ending) if name.endswith(ending) else None
+
+    def fingerprint(self) -> str:
+        # A length left at its default is in metres, but one that is given may be in feet.
+        recipes = [table_of(self.recipe.in_unit(unit)) for unit in ("m", "ft")]
+        text = json.dumps([recipes, self.suffix, dict(self.reading), dict(self.writing)])
+        return hashlib.sha256(text.encode()).hexdigest()
+
+
+class _Job(NamedTuple):
+    file: Path
+    name: str
+    """Of the output."""
+    source: str
+    made_from: str
+
+
+def run_batch(
+    recipe: Recipe,
+    inputs: Inputs,
+    folder: AnyPath,
+    work: Work,
+    *,
+    suffix: str = ".ply",
+    table: AnyPath | None = None,
+    scheduler: str | None = None,
+    force: bool = False,
+    **options: Any,
+) -> BatchReport:
+    """Write each input with its labels into `folder`, and a summary with a row for each.
+
+    A file that fails is reported, and the rest go on. One that an earlier run finished with the
+    same recipe is passed over. `force` does every file anew, and also replaces files that no batch
+    wrote. `table` is for the clusters of all files. The options are for reading and writing.
+    """
+    began, folder = time.perf_counter(), Path(folder)
+    settings = _Settings(recipe, checked_suffix(suffix), *split_options(options), bool(table))
+    files = listed(inputs)
+    require_dask()
+    make_folder(folder)
+    tables = [folder / SUMMARY, *([Path(table)] if table else [])]
+    with ledger.opened(folder) as record:
+        batch = _Batch(settings, folder, record, files, tables, force)
+        batch.run(scheduler, work)
+        rows = tuple(batch.report(job) for job in batch.jobs)
+        batch.write_table(tables[0], summary_columns(rows), work)
+        if table:
+            batch.write_table(tables[1], batch.cluster_columns(), work)
+    work.report(1.0)
+    return BatchReport(rows, tables[0], time.perf_counter() - began)
+
+
+def split_options(options: dict[str, Any]) -> tuple[ReadOptions, WriteOptions]:
+    known = [*ReadOptions.model_fields, *WriteOptions.model_fields]
+    if unknown := [name for name in options if name not in known]:
+        raise ParameterError(unknown[0], f"no such option; there are {', '.join(known)}")
+    reading = {name: value for name, value in options.items() if name in ReadOptions.model_fields}
+    writing = {name: value for name, value in options.items() if name not in reading}
+    return ReadOptions(**reading), WriteOptions(**writing)
+
+
+def make_folder(folder: Path) -> None:
+    with failures_of("write in", folder):
+        if folder.is_file():
+            raise WorkbenchError("it is a file, not a folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):
+            raise WorkbenchError("there is no permission")
+
+
+class _Batch:
+    def __init__(
+        self,
+        settings: _Settings,
+        folder: Path,
+        record: Ledger,
+        files: Sequence[Path],
+        tables: Sequence[Path],
+        force: bool,
+    ) -> None:
+        self._settings, self._folder, self._record, self._force = settings, folder, record, force
+        self._home = folder.resolve()
+        # A batch that writes beside its inputs must not take its own outputs for more of them.
+        files = [file for file in files if self._name_of(file) not in record.intact]
+        if not files:
+            raise WorkbenchError("the inputs are all outputs in this folder; choose another folder")
+        self._inputs = {os.path.realpath(file) for file in files}
+        if len({*map(self._name_of, tables)}) < len(tables):
+            raise WorkbenchError(f"{SUMMARY} is the batch's summary; give the table another name")
+        for path in tables:
+            check_table_path(path)
+            self._check_free(self._name_of(path))
+        self.jobs = self._plan(files, [*map(self._name_of, tables)])
+        self._errors: dict[_Job, str] = {}
+        self._resumed = {job for job in self.jobs if not force and self._is_finished(job)}
+
+    def run(self, scheduler: str | None, work: Work) -> None:
+        for left_by_a_kill in self._folder.glob(f"{engine.SCRATCH_PREFIX}batch-*"):
+            shutil.rmtree(left_by_a_kill, ignore_errors=True)
+        for job in self.jobs:
+            self._attempt(job, partial(self._check_free, job.name))
+        due = [job for job in self.jobs if job not in self._resumed and job not in self._errors]
+        if not due:
+            return
+        with engine.started(self._folder, "batch", scheduler, work) as workers:
+            tasks = [
+                partial(_process, self._settings, job.file.absolute(), workers.scratch)
+                for job in due
+            ]
+            first = len(self.jobs) - len(due) + 1
+            for done, (index, outcome) in enumerate(workers.outcomes(tasks, work), first):
+                self._attempt(due[index], partial(self._publish, due[index], outcome))
+                work.report(done / len(self.jobs))
+
+    def report(self, job: _Job) -> FileReport:
+        if job in self._errors:
+            return FileReport(job.file, error=self._errors[job])
+        counts, resumed = self._record.intact[job.name].facts["counts"], job in self._resumed
+        return FileReport(job.file, self._folder / job.name, **counts, resumed=resumed)
+
+    def cluster_columns(self) -> dict[str, AnyArray]:
+        columns: dict[str, list[Any]] = {"file": []}
+        for job in self.jobs:
+            if job not in self._errors:
+                table = self._record.intact[job.name].facts["table"]
+                columns["file"] += [str(job.file)] * len(table["cluster"])
+                for name, values in table.items():
+                    columns.setdefault(name, []).extend(values)
+        files = np.array(columns.pop("file"), object)
+        return {"file": files} | {name: np.array(values) for name, values in columns.items()}
+
+    def write_table(self, path: Path, columns: dict[str, AnyArray], work: Work) -> None:
+        with (
+            failures_of("write", path),
+            tempfile.TemporaryDirectory(prefix=engine.SCRATCH_PREFIX, dir=path.parent) as drafts,
+        ):
+            write_table(draft := Path(drafts, path.name), columns, Work(work.threads))
+            self._record.publish(draft, self._name_of(path), "", "", {})
+
+    def _plan(self, files: Sequence[Path], reserved: Sequence[str]) -> list[_Job]:
+        """An input keeps the name that an earlier run gave it, and no other input gets that."""
+        settings, known = self._settings, self._record.intact
+        earlier = {
+            entry.source: stem
+            for name, entry in known.items()
+            if (stem := settings.stem_of(name)) and entry.source
+        }
+        taken = filter(None, map(settings.stem_of, [*reserved, *known]))
+        sources = {file: self._name_of(file) for file in files}
+        new = [file for file in files if sources[file] not in earlier]
+        stems = dict(zip(new, output_stems(new, list(taken)), strict=True))
+        fingerprint = settings.fingerprint()
+        return [
+            _Job(
+                file,
+                settings.output_name(stems.get(file) or earlier[source]),
+                source,
+                " ".join([fingerprint, *map(stamp, _files_behind(file))]),
+            )
+            for file, source in sources.items()
+        ]
+
+    def _name_of(self, path: Path) -> str:
+        return source_name(located(path), self._home)
+
+    def _is_finished(self, job: _Job) -> bool:
+        entry = self._record.intact.get(job.name)
+        if entry is None or entry.made_from != job.made_from:
+            return False
+        return "table" in entry.facts or not self._settings.keeps_table
+
+    def _check_free(self, name: str) -> None:
+        path, entry = self._folder / name, self._record.intact.get(name)
+        if not os.path.lexists(path) or (entry and entry.stamp == stamp(path)):
+            return
+        shown = os.path.normpath(path)
+        if os.path.realpath(path) in self._inputs:
+            raise WorkbenchError(f"{shown} is an input; choose another folder for the outputs")
+        if path.is_dir():
+            raise WorkbenchError(f"{shown} is a folder that no batch wrote; remove it")
+        if not self._force:
+            raise WorkbenchError(
+                f"{shown} exists and is not as a batch left it; add --force to replace it"
+            )
+
+    def _publish(self, job: _Job, outcome: tuple[Path, dict[str, Any]] | BaseException) -> None:
+        if isinstance(outcome, BaseException):
+            raise WorkbenchError(_one_line(job.file, outcome))
+        draft, facts = outcome
+        self._check_free(job.name)
+        with failures_of("write", self._folder / job.name):
+            self._record.publish(draft, job.name, job.source, job.made_from, facts)
+        shutil.rmtree(draft.parent, ignore_errors=True)
+
+    def _attempt(self, job: _Job, action: "partial[None]") -> None:
+        try:
+            action()
+        except WorkbenchError as error:
+            self._errors[job] = str(error)
+
+
+def _process(
+    settings: _Settings, file: Path, scratch: Path, work: Work
+) -> tuple[Path, dict[str, Any]]:
+    """On a worker. Gives the output, still in the scratch folder, and what the ledger keeps."""
+    began = time.perf_counter()
+    cloud = formats.read(file, work, **dict(settings.reading))
+    result = Pipeline(cloud).result(settings.recipe, work)
+    drafts = engine.new_folder(scratch)
+    path = drafts / (file.stem + settings.suffix)
+    formats.write(path, cloud, result.painted(), work, **dict(settings.writing))
+    facts: dict[str, Any] = {}
+    if settings.keeps_table:
+        facts["table"] = {name: each.tolist() for name, each in result.table.columns().items()}
+    facts["counts"] = {
+        "points": len(cloud),
+        "clusters": result.cluster_count,
+        "noise": result.noise_count,
+        "ground": result.ground_count,
+        "left_out": result.left_out_count,
+        "seconds": round(time.perf_counter() - began, 3),
+    }
+    return drafts / settings.output_name(file.stem), facts
+
+
+def _files_behind(file: Path) -> list[Path]:
+    return [file, *(label_places(file) if file.suffix.lower() == ".bin" else ())]
+
+
+def _one_line(file: Path, failure: BaseException) -> str:
+    cause = " ".join(str(failure).split())
+    if isinstance(failure, MemoryError):
+        cause = "there is not enough memory"
+    elif not isinstance(failure, WorkbenchError | ParameterError):
+        cause = f"{type(failure).__name__}: {cause}"
+    return cause if cause.startswith("Cannot ") else f"Cannot cluster {file.name}: {cause}"

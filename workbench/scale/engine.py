@@ -1,0 +1,158 @@
+"""Runs tasks on Dask, with progress, cancellation and a scratch folder that the workers share."""
+
+import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from workbench.core.errors import CancelledError, WorkbenchError
+from workbench.core.work import Work
+from workbench.formats.failures import failures_of
+from workbench.scale.cluster import connected
+
+T = TypeVar("T")
+Task = Callable[[Work], T]
+"""It may be run twice, if a worker is lost, and must then do the same."""
+
+SCRATCH_PREFIX = ".workbench-scratch-"
+
+_SECONDS_BETWEEN_CHECKS = 0.05
+_SECONDS_WITHOUT_WORKERS = 60.0
+
+
+class Engine:
+    def __init__(self, client: Any, scratch: Path) -> None:
+        self.scratch = scratch
+        self._client = client
+        # Dask cannot stop a task that has begun, so tasks go on only while this file exists.
+        self._permit = scratch / "permit"
+        self._permit.touch()
+        self._pending: dict[Any, int] = {}
+        self._ended: SimpleQueue[Any] = SimpleQueue()
+
+    def results(self, tasks: Sequence[Task[T]], work: Work) -> list[T]:
+        """In the tasks' order. The first failure is raised."""
+        results: dict[int, T] = {}
+        for index, outcome in self.outcomes(tasks, work):
+            if isinstance(outcome, BaseException):
+                raise outcome
+            results[index] = outcome
+            work.report(len(results) / len(tasks))
+        return [results[index] for index in range(len(tasks))]
+
+    def outcomes(
+        self, tasks: Sequence[Task[T]], work: Work
+    ) -> Iterator[tuple[int, T | BaseException]]:
+        """Each task's index, and its result or failure, as soon as it has ended."""
+        waiting = enumerate(tasks)
+        # Enough to keep the workers busy; more would only have to be called back.
+        backlog = 3 * self._threads() + 1
+        while True:
+            for index, task in islice(waiting, backlog - len(self._pending)):
+                self._submit(task, index)
+            if not self._pending:
+                return
+            future = self._next_ended(work)
+            yield self._pending.pop(future), self._outcome(future)
+
+    def stop(self) -> None:
+        """Returns when no task can write any more."""
+        self._permit.unlink(missing_ok=True)
+        with suppress(WorkbenchError):
+            while self._pending:
+                del self._pending[self._next_ended(Work(), patience=0)]
+
+    def _submit(self, task: Task[T], index: int) -> None:
+        with self._connection():
+            call = partial(_run, task, self._permit)
+            future = self._client.submit(call, key=f"workbench-{uuid4().hex}")
+        self._pending[future] = index
+        future.add_done_callback(self._ended.put)
+
+    def _next_ended(self, work: Work, patience: float = _SECONDS_WITHOUT_WORKERS) -> Any:
+        workers_seen = time.monotonic()
+        while True:
+            for _ in range(round(1 / _SECONDS_BETWEEN_CHECKS)):
+                work.check()
+                with suppress(Empty):
+                    return self._ended.get(timeout=_SECONDS_BETWEEN_CHECKS)
+            if self._threads():
+                workers_seen = time.monotonic()
+            elif time.monotonic() - workers_seen > patience:
+                raise WorkbenchError("the Dask scheduler has no workers; start some: dask worker")
+
+    def _outcome(self, future: Any) -> Any:
+        from distributed import KilledWorker
+
+        with self._connection():
+            failure = future.exception()
+            if future.cancelled():
+                raise ConnectionError
+            if isinstance(failure, KilledWorker):
+                return WorkbenchError("every worker that tried it died, perhaps for lack of memory")
+            if isinstance(failure, CancelledError):
+                raise WorkbenchError(
+                    f"a worker cannot see {self.scratch.parent}; the files must be in a folder "
+                    "that all machines share, under the same path"
+                )
+            return failure or future.result()
+
+    def _threads(self) -> int:
+        with self._connection():
+            return sum(self._client.nthreads().values())
+
+    @contextmanager
+    def _connection(self) -> Iterator[None]:
+        try:
+            if self._client.status != "running":
+                raise ConnectionError
+            yield
+        except OSError as error:
+            raise WorkbenchError("the connection to the Dask scheduler was lost") from error
+
+
+@contextmanager
+def started(folder: Path, purpose: str, scheduler: str | None, work: Work) -> Iterator[Engine]:
+    """The scratch folder is a hidden one in `folder`, so that its files can be renamed to there."""
+    with failures_of("write in", folder):
+        scratch = new_folder(folder.resolve(), f"{SCRATCH_PREFIX}{purpose}-")
+    try:
+        with connected(scheduler, scratch, work.threads) as client:
+            engine = Engine(client, scratch)
+            try:
+                yield engine
+            finally:
+                engine.stop()
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def new_folder(parent: Path, prefix: str = "") -> Path:
+    """With the usual rights, unlike a temporary one: workers may run under another account."""
+    folder = parent / f"{prefix}{uuid4().hex[:12]}"
+    folder.mkdir()
+    return folder
+
+
+class _PermittedWork(Work):
+    def __init__(self, permit: Path) -> None:
+        super().__init__()
+        self._permit, self._next_look = permit, 0.0
+
+    def check(self) -> None:
+        if (now := time.monotonic()) > self._next_look:
+            if not self._permit.exists():
+                raise CancelledError
+            self._next_look = now + _SECONDS_BETWEEN_CHECKS
+
+
+def _run(task: Task[T], permit: Path) -> T:
+    work = _PermittedWork(permit)
+    work.check()
+    return task(work)

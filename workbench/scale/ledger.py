@@ -1,0 +1,89 @@
+"""Remembers what batches wrote in a folder, so they resume, and replace only their own files."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from workbench.core.errors import WorkbenchError
+
+NAME = ".workbench-batch"
+
+# The lock lasts as long as the connection, so it keeps a second batch out, and ends with a kill.
+_OPENING = """
+PRAGMA locking_mode = EXCLUSIVE;
+PRAGMA synchronous = OFF;
+BEGIN EXCLUSIVE;
+CREATE TABLE IF NOT EXISTS outputs (
+    name TEXT, stamp TEXT, source TEXT, made_from TEXT, facts TEXT, PRIMARY KEY (name, stamp)
+);
+COMMIT;
+"""
+
+
+class Entry(NamedTuple):
+    name: str
+    """Of the output."""
+    stamp: str
+    """Of the output."""
+    source: str
+    """The input's path, from the folder."""
+    made_from: str
+    """Changes with the input and the settings."""
+    facts: dict[str, Any]
+
+
+class Ledger:
+    def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
+        self._folder, self._database = folder, database
+        rows = database.execute("SELECT * FROM outputs")
+        entries = (Entry(*map(json.loads, row)) for row in rows)
+        self.intact = {
+            each.name: each for each in entries if stamp(folder / each.name) == each.stamp
+        }
+        """By name, the outputs that are still as a batch left them."""
+
+    def publish(self, draft: Path, name: str, source: str, made_from: str, facts: Any) -> None:
+        """Rename a finished file into the folder.
+
+        The entry comes first and older ones go last, so a kill at any moment leaves a known file.
+        """
+        entry = Entry(name, stamp(draft), source, made_from, facts)
+        row = [*map(json.dumps, entry)]
+        self._database.execute("INSERT OR REPLACE INTO outputs VALUES (?, ?, ?, ?, ?)", row)
+        target = self._folder / name
+        if draft.is_dir() and target.exists():
+            target.rename(draft.with_name(f"{draft.name}.old"))
+        draft.replace(target)
+        self._database.execute("DELETE FROM outputs WHERE name = ? AND stamp != ?", row[:2])
+        self.intact[name] = entry
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator[Ledger]:
+    try:
+        with closing(sqlite3.connect(folder / NAME, timeout=0, isolation_level=None)) as database:
+            database.executescript(_OPENING)
+            yield Ledger(folder, database)
+    except sqlite3.Error as error:
+        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+            raise WorkbenchError(f"another batch is writing to {folder}") from None
+        raise WorkbenchError(f"Cannot keep the record {folder / NAME}: {error}") from None
+
+
+def stamp(path: Path) -> str:
+    """Changes when the file or folder does. Empty if there is none."""
+    try:
+        states = [each.stat() for each in (path.iterdir() if path.is_dir() else [path])]
+    except OSError:
+        return ""
+    newest = max((state.st_mtime_ns for state in states), default=0)
+    return f"{len(states)} {sum(state.st_size for state in states)} {newest}"
+
+
+def source_name(file: Path, folder: Path) -> str:
+    """It stays the same when inputs and outputs are moved together."""
+    return os.path.relpath(file, folder) if file.drive == folder.drive else str(file)

@@ -1,0 +1,76 @@
+"""Lists the inputs of a job, and gives each an output of its own."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, count, takewhile
+from os import PathLike
+from pathlib import Path
+
+from workbench import formats
+from workbench.core.errors import WorkbenchError
+from workbench.core.parameters import ParameterError
+from workbench.formats.reading import AnyPath
+from workbench.formats.table import WRITERS
+
+Inputs = AnyPath | Iterable[AnyPath]
+"""Files, and folders that stand for their readable files."""
+
+_LONGEST_STEM = 200
+
+
+def listed(inputs: Inputs) -> list[Path]:
+    """A file that is named twice counts once."""
+    given = [Path(inputs)] if isinstance(inputs, str | PathLike) else [*map(Path, inputs)]
+    if not given:
+        raise WorkbenchError("There is no file to read")
+    files: dict[Path, Path] = {}
+    for path in given:
+        for file in formats.list_folder(path) if path.is_dir() else [path]:
+            files.setdefault(located(file), file)
+    return list(files.values())
+
+
+def located(file: Path) -> Path:
+    """One spelling for all ways to a file. A link keeps its own name, which tells its format."""
+    return Path(os.path.realpath(file.parent), file.name)
+
+
+def checked_suffix(suffix: str) -> str:
+    """Takes "ply" or ".PLY" for ".ply"."""
+    if (plain := "." + suffix.lower().removeprefix(".")) not in WRITERS:
+        raise ParameterError("format", f"should be one of {' '.join(WRITERS)}, not {suffix!r}")
+    return plain
+
+
+def output_stems(files: Sequence[Path], taken: Collection[str] = ()) -> list[str]:
+    """Each file's own stem; where that is shared or taken, with the folders or suffix that differ.
+
+    Letter case tells no names apart, since many file systems ignore it.
+    """
+    namesakes: dict[str, list[Path]] = defaultdict(list)
+    for file in (files := [*map(located, files)]):
+        namesakes[file.stem.casefold()].append(file)
+    used, stems = {stem.casefold() for stem in taken}, {}
+    for group in sorted(namesakes.values(), key=len):
+        for file, stem in zip(group, _distinguished(group), strict=True):
+            stems[file] = next(each for each in _variants(stem) if each.casefold() not in used)
+            used.add(stems[file].casefold())
+    return [stems[file] for file in files]
+
+
+def _distinguished(namesakes: list[Path]) -> list[str]:
+    if len(namesakes) == 1:
+        return [namesakes[0].stem]
+    levels = zip(*(file.parent.parts for file in namesakes), strict=False)
+    common = len([*takewhile(lambda folders: len(set(folders)) == 1, levels)])
+    suffixes_differ = len({file.suffix.lower() for file in namesakes}) > 1
+    words = (
+        [*file.parent.parts[max(common, 1) :], file.stem, *[file.suffix[1:]] * suffixes_differ]
+        for file in namesakes
+    )
+    return ["_".join(each)[-_LONGEST_STEM:] for each in words]
+
+
+def _variants(stem: str) -> Iterator[str]:
+    return chain([stem], (f"{stem}_{number}" for number in count(2)))
