@@ -21,6 +21,8 @@ SUITES = (
     "kmedoids",
     "gmm",
     "spectral",
+    "stages",
+    "airborne",
     "tabletop",
     "driving",
     "files",

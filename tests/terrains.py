@@ -1,6 +1,7 @@
 """Simulated airborne scans of difficult ground. Each is its points, and which are ground."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from tests.clouds import UTM
 
@@ -18,12 +19,15 @@ class Site:
 
     def build(self, x, y, length, width, height, pitch=0.0):
         hit = self.inside(x, y, length, width)
-        self.z[hit] = self.level[hit].max(initial=0) + height + pitch * (width / 2 - abs(self.y[hit] - y))
+        self.z[hit] = (
+            self.level[hit].max(initial=0) + height + pitch * (width / 2 - abs(self.y[hit] - y))
+        )
         return self
 
     def plant(self, count, cover=0.7):
+        tree = KDTree(np.column_stack([self.x, self.y]), balanced_tree=False)
         for x, y, radius in self.random.uniform([0, 0, 2], [self.side, self.side, 6], (count, 3)):
-            hit = np.flatnonzero(np.hypot(self.x - x, self.y - y) < radius)
+            hit = np.sort(np.array(tree.query_ball_point((x, y), radius), int))
             hit = hit[self.random.random(len(hit)) < cover]
             crown = self.level[hit] + radius * self.random.uniform(0.5, 3, len(hit))
             self.z[hit] = np.maximum(self.z[hit], crown)

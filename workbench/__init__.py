@@ -7,7 +7,7 @@ result = wb.cluster(cloud, wb.DBSCAN(eps=0.5, min_samples=10))
 wb.write("objects.ply", cloud, result)
 """
 
-from workbench.api import cluster, read, run, steps, write
+from workbench.api import cluster, read, run, run_batch, steps, write
 from workbench.clustering import ALGORITHMS
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.bisecting import BisectingKMeans
@@ -36,6 +36,7 @@ from workbench.prepare.crowds import PartPeople
 from workbench.prepare.fragments import JoinFragments
 from workbench.prepare.normals import Normals
 from workbench.prepare.outliers import RadiusOutliers, StatisticalOutliers
+from workbench.prepare.peaks import SplitAtPeaks
 from workbench.prepare.plane_ground import PlaneGround
 from workbench.prepare.rejoin import Rejoin
 from workbench.prepare.sizes import SizeLimits
@@ -75,6 +76,7 @@ __all__ = [
     "Result",
     "SizeLimits",
     "Spectral",
+    "SplitAtPeaks",
     "SplitMerge",
     "StatisticalOutliers",
     "Step",
@@ -86,6 +88,7 @@ __all__ = [
     "load_recipe",
     "read",
     "run",
+    "run_batch",
     "save_recipe",
     "steps",
     "write",

@@ -6,6 +6,7 @@ from workbench.prepare.crowds import PartPeople
 from workbench.prepare.fragments import JoinFragments
 from workbench.prepare.normals import Normals
 from workbench.prepare.outliers import RadiusOutliers, StatisticalOutliers
+from workbench.prepare.peaks import SplitAtPeaks
 from workbench.prepare.plane_ground import PlaneGround
 from workbench.prepare.rejoin import Rejoin
 from workbench.prepare.sizes import SizeLimits
@@ -25,8 +26,9 @@ STAGES: tuple[type[Stage], ...] = (
     VoxelThin,
     Normals,
     Rejoin,
-    JoinFragments,
     PartPeople,
+    JoinFragments,
+    SplitAtPeaks,
     SizeLimits,
 )
 """In the order in which they run. The first of a slot is its default."""

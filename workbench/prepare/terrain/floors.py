@@ -24,15 +24,19 @@ class Floors(NamedTuple):
 def find_floors(points: Points, cell: float, work: Work) -> Floors:
     def find() -> Floors:
         cells = group_by_voxel(points, (cell, cell, np.inf), work)
-        lowest = np.empty((len(cells.first) - 1, 3))
-
-        def choose(start: int, stop: int) -> None:
-            _choose_lowest(points.values, cells, lowest, *cells.holding(start, stop))
-
-        work.spread(choose, len(points), POINTS_PER_PASS)
-        return Floors(cells, Points(lowest, work))
+        return Floors(cells, Points(lowest_of_each(points, cells, work), work))
 
     return points.remember("floors", find, cell)
+
+
+def lowest_of_each(points: Points, cells: Voxels, work: Work) -> Floats:
+    lowest = np.empty((len(cells.first) - 1, 3))
+
+    def choose(start: int, stop: int) -> None:
+        _choose_lowest(points.values, cells, lowest, *cells.holding(start, stop))
+
+    work.spread(choose, len(points), POINTS_PER_PASS)
+    return lowest
 
 
 def spacing_on_map(points: Points, cell: float, work: Work) -> float:
