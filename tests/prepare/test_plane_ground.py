@@ -42,6 +42,13 @@ def test_a_floor_beyond_the_table_is_beneath_it_though_it_outnumbers_the_objects
         assert (verdict.kept[: len(floor)] != beneath).all()
 
 
+@pytest.mark.parametrize(("turn", "offset"), [(0, 0), (180, 0), (0, UTM), (0, [0, 0, -TABLE])])
+def test_with_nothing_over_its_middle_the_plane_faces_the_sensor_or_else_up(turn, offset):
+    xyz, _ = view(box((-0.3, -0.25), (1.1, 1.15), (0, 0.04)))
+    moved = Rotation.from_euler("x", turn, degrees=True).apply(xyz) + offset
+    assert np.allclose(judge(moved, distance=0.004).derived[HEIGHT], xyz[:, 2] - TABLE, atol=5e-4)
+
+
 def test_a_plane_with_a_fifth_of_the_points_is_found():
     xyz = np.random.default_rng(0).random((20_000, 3))
     xyz[:4000, 0] = 0.3

@@ -6,7 +6,9 @@ import numpy as np
 
 from workbench.core.arrays import Floats
 from workbench.core.work import Work
+from workbench.spatial.facing import likely_facing
 from workbench.spatial.ordering import POINTS_PER_PASS
+from workbench.spatial.points import Points
 
 _VOTERS = 2048
 """Points that judge each trial. They measure its share of the cloud to within 2% or so."""
@@ -14,6 +16,7 @@ _FITTED = 8192
 _TRIALS_PER_BATCH = 32
 _MISS_CHANCE = 1e-6
 _REFITS = 4
+_CLEAR_MAJORITY = _FITTED // 200
 
 
 class Plane(NamedTuple):
@@ -24,10 +27,10 @@ class Plane(NamedTuple):
         return np.asarray(np.einsum("ij,j->i", values - self.point, self.normal))
 
 
-def dominant_plane(values: Floats, distance: float, trials: int, seed: int, work: Work) -> Plane:
-    """Its normal points to the side on which things stand."""
+def dominant_plane(points: Points, distance: float, trials: int, seed: int, work: Work) -> Plane:
+    """Its normal points to the side on which things stand; failing that, to the sensor, or up."""
     random = np.random.default_rng(seed)
-    sample = values.take(random.integers(len(values), size=_FITTED), axis=0)
+    sample = points.values.take(random.integers(len(points), size=_FITTED), axis=0)
     plane = _best_trial(sample, distance, trials, random, work)
     for _ in range(_REFITS):
         inliers = sample.compress(abs(plane.heights(sample)) <= distance, axis=0)
@@ -41,8 +44,12 @@ def dominant_plane(values: Floats, distance: float, trials: int, seed: int, work
     # Only what is over the middle has a say: a floor shows beyond a table's edge, but not under it.
     along = (sample - center) @ axes[:, 1:]
     heights = plane.heights(sample[(along**2 <= 2 * variances[1:]).all(axis=1)])
-    above = int(np.sign(heights[abs(heights) > 2 * distance]).sum())
-    return Plane(center, plane.normal * np.copysign(1, above or plane.normal[2]))
+    side = np.sign(heights[abs(heights) > 2 * distance]).sum()
+    if abs(side) < _CLEAR_MAJORITY:
+        side = -center @ plane.normal
+        if abs(side) <= distance or likely_facing(points) == "up":
+            side = plane.normal[2]
+    return Plane(center, plane.normal * np.copysign(1, side))
 
 
 def heights_above(plane: Plane, values: Floats, work: Work) -> Floats:

@@ -43,8 +43,7 @@ class PlaneGround(Preparation):
 
     def judge(self, selection: Selection, work: Work) -> Verdict:
         assert self.distance is not None
-        values = selection.points.values
-        plane = dominant_plane(values, self.distance, self.trials, self.seed, work)
-        heights = heights_above(plane, values, work)
+        plane = dominant_plane(selection.points, self.distance, self.trials, self.seed, work)
+        heights = heights_above(plane, selection.points.values, work)
         kept = (heights if self.beneath else abs(heights)) > self.distance
         return Verdict(kept, are_ground=True, derived={HEIGHT: heights})

@@ -42,6 +42,7 @@ def merge_regions(
         is_lower_smaller = sizes[lower] < sizes[higher]
         smaller = np.where(is_lower_smaller, lower, higher)
         larger = lower + higher - smaller
+        work.check()
         # Each border is taken to go on as a crease for a bit, which only a short one notices.
         doubt = neck * np.sqrt(sizes[smaller]) * _LINKS_PER_SPACING * k**1.5
         bends = (bend_sums + doubt * _CREASE) / (links + doubt)
@@ -55,6 +56,7 @@ def merge_regions(
         flattest = np.full(len(sizes), np.inf)
         np.minimum.at(flattest, smaller, bends)
         np.minimum.at(flattest, larger, bends)
+        work.check()
         # A region joins just one other, and a larger one, so it never bridges two.
         chosen = np.flatnonzero(bends == flattest[smaller])
         joining, firsts = np.unique(smaller[chosen], return_index=True)

@@ -57,12 +57,15 @@ def find_borders(surface: Surface, bends: Floats, patches: Indices, work: Work) 
 
 def pooled(pairs: Keys, totals: Floats, work: Work) -> Borders:
     """Adds up the entries for each pair, either way round, and drops those within a region."""
+    work.check()
     lower, higher = np.minimum(*pairs), np.maximum(*pairs)
     between = np.flatnonzero(lower != higher)
     if len(between) == 0:
         return Borders(pairs[:, :0], totals[:, :0])
+    work.check()
     keys = (lower * (higher.max() + 1) + higher).take(between)
     order = stable_order([keys.astype(np.float64)], work)
+    work.check()
     starts = np.flatnonzero(np.diff(keys.take(order), prepend=-1))
     entries = between.take(order)
     work.check()
@@ -107,11 +110,12 @@ def _tally(
             own, other = patches[point], patches[np.uint32(neighbor)]
             if own == other or not _is_linked(surface, point, neighbor):
                 continue
-            slot = np.uint32(own * 37 + other) % np.uint32(_RECENT_BORDERS)
+            lower, higher = min(own, other), max(own, other)
+            slot = np.uint32(lower * 37 + higher) % np.uint32(_RECENT_BORDERS)
             entry = recent[slot]
-            if pairs[entry, 0] != own or pairs[entry, 1] != other:
+            if pairs[entry, 0] != lower or pairs[entry, 1] != higher:
                 entry = recent[slot] = count
-                pairs[entry, 0], pairs[entry, 1] = own, other
+                pairs[entry, 0], pairs[entry, 1] = lower, higher
                 totals[entry, 0] = totals[entry, 1] = 0.0
                 count += 1
             totals[entry, 0] += 1
