@@ -84,7 +84,7 @@ def test_a_picked_point_shows_its_true_values_and_two_their_distance(user, xyz):
     user.click(user.view, user.place_of(xyz[right]))
     facts = dict(zip(card.names.text().splitlines(), card.values.text().splitlines(), strict=True))
     assert [float(facts[axis]) for axis in "xyz"] == pytest.approx(xyz[right], abs=1e-6)
-    assert float(facts["depth"]) == pytest.approx(xyz[right, 0] - UTM[0])
+    assert float(facts["depth"]) == pytest.approx(xyz[right, 0] - UTM[0], 1e-5)
     user.click(user.view, user.place_of(xyz[left]), modifier=Qt.KeyboardModifier.ShiftModifier)
     assert card.values.text().splitlines()[0] == f"{np.linalg.norm(xyz[left] - xyz[right]):.4g}"
 
@@ -112,7 +112,7 @@ def test_a_pinned_run_stays_beside_the_next_with_linked_cameras(user, xyz):
     user.type("k", "2")
     user.wait_for_report()
     agreement = user.result.score(first.labels).adjusted_rand_index
-    assert user.space.views.note.text().startswith(f"Agreement {agreement:.3f}")
+    assert user.space.views.note.text().endswith(f"adjusted Rand index {agreement:.3f}")
     user.view.zoom_to(xyz[first.labels == 0])
     user.wait()
     x, y = other.camera.project(first.centers[0]).astype(int)

@@ -34,7 +34,7 @@ class Step:
     metrics: Mapping[str, float] = field(default_factory=dict)
     """Figures by name. The one that the algorithm calls its `metric` is plotted."""
     centers: Floats | None = None
-    """Row i belongs to id i."""
+    """Row i belongs to id i, and is NaN while no cluster has that id."""
     lines: Callable[[], Lines] | None = None
     highlight: Callable[[Work], AnyArray] | None = None
     """Gives, from 0 to 1, how much paler to draw each point. The caption says what that means."""

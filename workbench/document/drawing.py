@@ -76,8 +76,9 @@ def with_overlay(
     swatches = coloring.spare(max(len(centers), line_ids.max(initial=-1) + 1))
     segment_colors = rgba(swatches, line_ids, np.full(len(line_ids), 0.55))
     segment_colors[line_ids < 0] = _NEUTRAL_LINE
-    marker_colors = rgba(swatches, np.arange(len(centers), dtype=np.int32))
-    markers, segments = _places(prepared, centers), _places(prepared, segments)
+    in_use = np.flatnonzero(np.isfinite(centers[:, 0])).astype(np.int32)
+    marker_colors = rgba(swatches, in_use)
+    markers, segments = _places(prepared, centers[in_use]), _places(prepared, segments)
     return Drawing(colors, markers, marker_colors, segments, segment_colors, rows)
 
 

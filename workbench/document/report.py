@@ -36,7 +36,7 @@ def report(outcome: Outcome, truth: str, pinned: Labels | None, work: Work) -> R
         other = pinned.astype(np.int64)
         differing = counted(int(np.count_nonzero(disagreements(other, outcome.labels))), "point")
         index = score(other, outcome.labels).adjusted_rand_index
-        agreement = f"Agreement {index:.3f} (adjusted Rand index); they differ in {differing}"
+        agreement = f"They differ in {differing}; adjusted Rand index {index:.3f}"
     return Report(outcome, table, quality, agreement)
 
 

@@ -42,6 +42,7 @@ def fill_menus(window: QMainWindow, space: Workspace, panels: Sequence[QAction])
         run,
         [space.tuning.run_again, space.status.cancel],
         [space.load_recipe, space.exporting.recipe],
+        [space.repeating.copy_command, space.repeating.copy_python, space.repeating.apply],
         space.timeline.commands,
         [comparing.pin, comparing.original, comparing.differences, comparing.end],
     )

@@ -71,6 +71,7 @@ class Canvas:
         segments = np.vstack([drawing.segments, *(each.segments for each in layers)])
         colors = np.vstack([drawing.segment_colors, *(each.colors for each in layers)])
         notes = [note for each in layers for note in each.notes]
-        width = 1.0 if len(segments) > _HAIRLINES_FROM else 1.6
+        is_crowded = len(segments) > _HAIRLINES_FROM or len(segments) - len(drawing.segments) > 400
+        width = 1.0 if is_crowded else 1.6
         overlay = ViewOverlay(markers, marker_colors, segments, colors, width, notes)
         self.view.set_overlay(overlay if len(markers) or len(segments) or notes else None)

@@ -13,6 +13,8 @@ from workbench.core.resources import RESOURCES
 
 WidgetT = TypeVar("WidgetT", bound=QWidget)
 
+_ICON_SIDES = (18, 36, 96)
+
 COLORS = {
     "canvas": "#14171c",
     "panel": "#1c2027",
@@ -50,13 +52,14 @@ def apply_theme(application: QApplication) -> None:
 
 @cache
 def icon(name: str) -> QIcon:
-    made = QIcon(str(RESOURCES / "icons" / f"{name}.svg"))
-    # Qt would grey a disabled icon out, which does nothing to one that is grey already.
-    faint = made.pixmap(QSize(72, 72), 1)
-    with QPainter(faint) as painter:
-        painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_SourceIn)
-        painter.fillRect(faint.rect(), QColor(COLORS["faint"]))
-    made.addPixmap(faint, QIcon.Mode.Disabled)
+    """Qt would grey a disabled icon out, which does nothing to one that is grey already."""
+    drawing, made = QIcon(str(RESOURCES / "icons" / f"{name}.svg")), QIcon()
+    for side in _ICON_SIDES:
+        made.addPixmap(pixmap := drawing.pixmap(QSize(side, side), 1))
+        with QPainter(faint := pixmap.copy()) as painter:
+            painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_SourceIn)
+            painter.fillRect(faint.rect(), QColor(COLORS["faint"]))
+        made.addPixmap(faint, QIcon.Mode.Disabled)
     return made
 
 

@@ -24,6 +24,7 @@ from workbench.gui.commands.keeping import Keeping
 from workbench.gui.commands.opening import Opened, Opening
 from workbench.gui.commands.picking import Picking
 from workbench.gui.commands.recorder import Recorder
+from workbench.gui.commands.repeating import Repeating
 from workbench.gui.commands.selecting import Selecting
 from workbench.gui.commands.tuning import Tuning
 from workbench.gui.dialogs import files as ask
@@ -62,6 +63,7 @@ class Workspace(QObject):
         self.selecting, self.correcting = Selecting(bench, view), Correcting(bench, window)
         self.display = Display(bench, canvas, self.inspector, settings)
         self.comparing = Comparing(bench, self.inspector, self.views)
+        self.repeating = Repeating(bench, window, self.banner)
         self.load_recipe = action(self, "&Load Recipe…", self._ask_recipe)
 
         self.clusters, self.timeline = (
@@ -69,7 +71,12 @@ class Workspace(QObject):
             Timeline(bench, self.painter),
         )
         self.status = StatusLine(
-            [self.opening.reader.worker, bench.runner.worker, self.writer.worker]
+            [
+                self.opening.reader.worker,
+                bench.runner.worker,
+                self.writer.worker,
+                self.repeating.batch.worker,
+            ]
         )
         self._connect()
 
@@ -133,6 +140,14 @@ class Workspace(QObject):
                 self.exporting.selection,
             ]
         )
+        for command in (
+            selecting.clear,
+            selecting.hide,
+            correcting.split,
+            self.comparing.pin,
+            self.comparing.original,
+        ):
+            command.triggered.connect(self.picking.put_away)
         self.display.add_view(self.views.other)
         self.views.add_card(self.picking.card)
 

@@ -26,6 +26,7 @@ class Comparing(QObject):
         )
         self.original = action(self, "&Original Beside the Result", self._show_original, "Shift+P")
         self.differences = toggle(self, "Show &Differing Points", self._show_differences, "D")
+        self.differences.setIconText("Mark them")
         self.end = action(self, "&End Comparison", self._end, "Ctrl+W", "close")
         views.add_commands(self.differences, self.end)
         self._latest = Latest(self)
@@ -96,7 +97,7 @@ class Comparing(QObject):
         self.end.setEnabled(views.is_split)
         if views.is_split:
             views.main.set_caption(self._description())
-            waiting = "Working out the agreement…" if is_pinned else "The two cameras are linked"
+            waiting = "Comparing…" if is_pinned else "The two cameras are linked"
             views.note.setText((report and is_pinned and report.agreement) or waiting)
 
 

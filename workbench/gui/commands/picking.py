@@ -20,10 +20,14 @@ class Picking(QObject):
         self._bench, self._canvas = bench, canvas
         self._rows: list[int] = []
         self.card = PointCard()
-        self.card.closed.connect(lambda: self._pick(-1))
+        self.card.closed.connect(self.put_away)
         canvas.view.point_clicked.connect(self._pick)
-        bench.cloud_changed.connect(lambda: self._pick(-1))
+        bench.cloud_changed.connect(self.put_away)
         bench.outcome_changed.connect(self._refresh)
+        canvas.view.region_selected.connect(self.put_away)
+
+    def put_away(self) -> None:
+        self._pick(-1)
 
     def _pick(self, row: int) -> None:
         is_second = self._canvas.view.click_modifiers & Qt.KeyboardModifier.ShiftModifier
@@ -37,11 +41,13 @@ class Picking(QObject):
             return
         cloud, shown, row = self._bench.document.cloud, self._bench.shown, self._rows[-1]
         places, unit = cloud.positions[self._rows], f" {cloud.source.unit}".rstrip()
-        facts = [*zip("xyz", cloud.xyz[row], strict=True)]
-        facts += [("colour", cloud.colors[row])] if cloud.colors is not None else []
+        facts = [("colour", cloud.colors[row])] if cloud.colors is not None else []
         fields = {**shown.base.cloud.attributes, **shown.base.fields} if shown else cloud.attributes
         facts += [(name, values[row]) for name, values in fields.items()]
-        lines = [(name, _text(value)) for name, value in facts]
+        lines = [
+            (axis, _text(value, 12)) for axis, value in zip("xyz", cloud.xyz[row], strict=True)
+        ]
+        lines += [(name, _text(value)) for name, value in facts]
         if len(places) == 2:
             offset = places[1] - places[0]
             segments, distance = places[None], f"{math.hypot(*offset):.4g}{unit}"
@@ -71,7 +77,7 @@ class Picking(QObject):
         return np.asarray(place + rings * result.algorithm.reach / result.space.column_weights[0])
 
 
-def _text(value: AnyArray) -> str:
+def _text(value: AnyArray, digits: int = 6) -> str:
     """Without the digits that only rounding put there, as in widening a float32."""
     if np.ndim(value):
         return ", ".join(map(_text, value.ravel()[:4])) + (", …" if value.size > 4 else "")
@@ -81,4 +87,4 @@ def _text(value: AnyArray) -> str:
         single = value.astype(np.float32)
     if abs(value) >= 1e4:
         return f"{value:.14g}"
-    return str(single) if single == value else f"{value:.10g}"
+    return str(single) if single == value else f"{value:.{digits}g}"

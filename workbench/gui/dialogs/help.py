@@ -26,7 +26,10 @@ def show_controls(window: QWidget) -> None:
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     native = QKeySequence.SequenceFormat.NativeText
     actions = (each for menu in window.findChildren(QMenu) for each in menu.actions())
-    keys = [(each.shortcut().toString(native), each.iconText()) for each in actions]
+    keys = [
+        (each.shortcut().toString(native), each.text().replace("&", "").removesuffix("…"))
+        for each in actions
+    ]
     keys = [each for each in dict(keys).items() if each[0]]
     half = (len(keys) + 1) // 2
     sides = QHBoxLayout(dialog)
@@ -35,6 +38,7 @@ def show_controls(window: QWidget) -> None:
     for heading, entries in ("Mouse", _MOUSE), ("Keys", keys[:half]), ("", keys[half:]):
         form = QFormLayout()
         form.setHorizontalSpacing(14)
+        form.setVerticalSpacing(5)
         form.addRow(label(heading, "heading"))
         for control, effect in entries:
             form.addRow(label(control, "strong"), label(effect))

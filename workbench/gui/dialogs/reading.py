@@ -2,7 +2,6 @@
 
 from PySide6.QtWidgets import (
     QDialog,
-    QDialogButtonBox,
     QHeaderView,
     QTableWidget,
     QTableWidgetItem,
@@ -11,9 +10,10 @@ from PySide6.QtWidgets import (
 )
 
 from workbench.formats import AmbiguousColumnsError, ReadOptions
+from workbench.gui.dialogs.buttons import add_buttons
 from workbench.gui.panels.form import Form
 from workbench.gui.panels.inputs import Chooser
-from workbench.gui.theme import label, styled
+from workbench.gui.theme import label
 
 _LEAVE_OUT = "-"
 _ROLES = ("x", "y", "z", "red", "green", "blue", "intensity", _LEAVE_OUT)
@@ -29,13 +29,6 @@ class ReadDialog(QDialog):
         self.setWindowTitle("Columns" if doubt else "Reading options")
         self.form = Form(options)
         self.choosers: list[Chooser] = []
-        buttons = QDialogButtonBox(
-            QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel
-        )
-        self._ok = styled(buttons.button(QDialogButtonBox.StandardButton.Ok), "primary")
-        self._ok.setText("Open")
-        buttons.accepted.connect(self.accept)
-        buttons.rejected.connect(self.reject)
         rows = QVBoxLayout(self)
         rows.setContentsMargins(16, 16, 16, 16)
         rows.setSpacing(12)
@@ -44,13 +37,14 @@ class ReadDialog(QDialog):
             self._hint = label(role="muted", wrap=True)
             rows.addWidget(self._preview(doubt), 1)
             rows.addWidget(self._hint)
-            self._assign()
             self.resize(min(900, max(520, 135 * len(self.choosers) + 40)), 380)
         else:
             rows.addWidget(label(f"Read {name} again with these options", "strong"))
             rows.addWidget(self.form)
             self.setMinimumWidth(440)
-        rows.addWidget(buttons)
+        self._ok = add_buttons(self, "Open")
+        if doubt:
+            self._assign()
 
     def _preview(self, doubt: AmbiguousColumnsError) -> QTableWidget:
         table = QTableWidget(len(doubt.rows) + 1, len(doubt.suggestion))

@@ -3,7 +3,7 @@
 from functools import cached_property, partial
 
 from PySide6.QtCore import QPoint, Signal
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QDialog, QVBoxLayout, QWidget
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.kmeans import KMeans
@@ -12,8 +12,9 @@ from workbench.core.cloud import PointCloud
 from workbench.core.parameters import Kind
 from workbench.core.work import Work
 from workbench.gui.background.latest import Latest
+from workbench.gui.dialogs.buttons import add_buttons
 from workbench.gui.panels.algorithm import AlgorithmPanel
-from workbench.gui.theme import label, styled
+from workbench.gui.theme import label
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result
@@ -37,19 +38,13 @@ class SplitDialog(QDialog):
         self.panel.show_model(KMeans(k=2))
         self.panel.edited.connect(self._run)
         self.panel.refused.connect(self._outcome.setText)
-        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
-        self.keep = styled(
-            buttons.addButton("Split", QDialogButtonBox.ButtonRole.AcceptRole), "primary"
-        )
-        buttons.accepted.connect(self.accept)
-        buttons.rejected.connect(self.reject)
         rows_layout = QVBoxLayout(self)
         rows_layout.setContentsMargins(16, 16, 16, 16)
         rows_layout.setSpacing(10)
         for widget in (label(f"Split {name}", "strong"), self.panel, self._outcome):
             rows_layout.addWidget(widget)
         rows_layout.addStretch()
-        rows_layout.addWidget(buttons)
+        self.keep = add_buttons(self, "Split")
         self.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 42)
         self.move(parent.mapToGlobal(parent.rect().topLeft()) + QPoint(4, 80))  # Clear of the view.
         self._run()

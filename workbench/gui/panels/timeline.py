@@ -139,7 +139,9 @@ class Timeline(QWidget):
             metric = step.algorithm.metric
             value = step.metrics.get(metric)
             self.counter.setText(f"Step {number:,} of {entries[-1].number:,}")
-            self.caption.setText(f"{step.caption} {step.step.approximation}".strip())
+            is_corrected = self._bench.state.changes and not self._runner.step_on_the_way
+            addition = "You have corrected that since." if is_corrected else step.step.approximation
+            self.caption.setText(f"{step.caption} {addition}".strip())
             self.figure.setText(f"{metric.capitalize()}{'' if value is None else _figure(value)}")
         else:
             for each in (self.counter, self.caption, self.figure):

@@ -2,17 +2,16 @@
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QSizePolicy, QWidget
+from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QWidget
 
-from workbench.gui.theme import button_for, label
+from workbench.gui.theme import ElidedLabel, button_for
 from workbench.gui.view import CloudView
 
 
 class Views(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.main, self.other, self.note = CloudView(), CloudView(), label()
-        self.note.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.main, self.other, self.note = CloudView(), CloudView(), ElidedLabel()
         self._bar = QWidget()
         self._commands = QHBoxLayout(self._bar)
         self._commands.setContentsMargins(16, 4, 8, 0)

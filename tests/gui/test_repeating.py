@@ -1,0 +1,54 @@
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+from PySide6.QtGui import QGuiApplication
+
+import workbench as wb
+from workbench.cli.main import run
+from workbench.core.resources import SAMPLE_CLOUDS
+from workbench.gui.dialogs.batch import BatchDialog
+
+
+def tune_the_preset(user):
+    user.type("min_samples", "4")
+    user.panel.add_stage(wb.Crop)
+    user.panel.stages[wb.Crop].form.change(min_x=-12.5, where="intensity > 0.01")
+
+
+def place_centres_with_features(user):
+    user.choose(wb.KMeans)
+    user.panel.features.choose(["xy", "intensity"])
+    user.panel.form.change(centers=[[-9, 1, 0], [8, 3, 0], [0, 12, 1]])
+
+
+@pytest.mark.parametrize("tune", [tune_the_preset, place_centres_with_features])
+def test_the_copied_command_and_python_give_the_labels_on_show(user, tmp_path, monkeypatch, tune):
+    monkeypatch.chdir(tmp_path)
+    user.drop(shutil.copy(SAMPLE_CLOUDS / "street.ply", tmp_path / "it's a street.ply"))
+    tune(user)
+    shown, output = user.result.labels, tmp_path / "it's a street_clusters.ply"
+    user.space.repeating.copy_command.trigger()
+    assert run(shlex.split(QGuiApplication.clipboard().text())[1:], "", pytest.fail) == 0
+    assert np.array_equal(wb.read(output).attributes["cluster"], shown)
+    output.unlink()
+    user.space.repeating.copy_python.trigger()
+    exec(QGuiApplication.clipboard().text(), {})
+    assert np.array_equal(wb.read(output).attributes["cluster"], shown)
+
+
+def test_the_recipe_is_applied_to_a_folder_and_a_bad_file_is_reported(user, tmp_path):
+    (folder := tmp_path / "scans").mkdir()
+    for name in "moons.csv", "circles.csv":
+        shutil.copy(SAMPLE_CLOUDS / name, folder)
+    (folder / "broken.ply").write_text("ply")
+    user.drop(folder / "moons.csv")
+    user.type("eps", "0.05")
+    user.space.repeating.apply.trigger()
+    user.window.findChild(BatchDialog).accept()
+    user.wait(lambda: "summary.csv" in user.banner)
+    assert user.space.banner.property("failure")
+    written = wb.read(folder / "clusters" / "moons.ply")
+    assert np.array_equal(written.attributes["cluster"], user.result.labels)
+    assert (folder / "clusters" / "circles.ply").exists()

@@ -1,0 +1,43 @@
+"""Asks which folder to apply the recipe to, and where the results go."""
+
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtWidgets import QDialog, QFormLayout, QHBoxLayout, QLineEdit, QPushButton, QWidget
+
+from workbench.formats import FORMATS
+from workbench.gui.dialogs import files as ask
+from workbench.gui.dialogs.buttons import add_buttons
+from workbench.gui.panels.inputs import Chooser
+from workbench.gui.theme import label
+
+
+class BatchDialog(QDialog):
+    def __init__(self, parent: QWidget, folder: Path, recipe_in_words: str) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Apply to folder")
+        self.scans, self.results = QLineEdit(str(folder)), QLineEdit(str(folder / "clusters"))
+        self.kind = Chooser()
+        for each in FORMATS:
+            if each.writer:
+                self.kind.addItem(f"{each.name} ({each.suffixes[0]})", each.suffixes[0])
+        form = QFormLayout(self)
+        form.setContentsMargins(16, 16, 16, 16)
+        form.setVerticalSpacing(10)
+        form.addRow("Recipe", label(recipe_in_words, "strong", wrap=True))
+        for title, box in ("Scans in", self.scans), ("Results to", self.results):
+            row, button = QHBoxLayout(), QPushButton("Choose…", autoDefault=False)
+            button.clicked.connect(partial(self._choose, box))
+            row.addWidget(box)
+            row.addWidget(button)
+            form.addRow(title, row)
+        form.addRow("Format", self.kind)
+        form.addRow(
+            label("Files that an earlier run finished with this recipe are passed over.", "muted")
+        )
+        add_buttons(self, "Apply")
+        self.setMinimumWidth(620)
+
+    def _choose(self, box: QLineEdit) -> None:
+        for folder in ask.folder(self, Path(box.text())):
+            box.setText(str(folder))
