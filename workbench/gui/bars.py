@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QLabel, QMainWindow, QMenu, QToolBar
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QLabel, QMainWindow, QMenu, QToolBar, QWidget
 
 from workbench.gui.actions import action
 from workbench.gui.dialogs.help import show_controls
+from workbench.gui.panels.fold import column
 from workbench.gui.panels.source import SourceBar
-from workbench.gui.theme import button_for, icon
+from workbench.gui.theme import button_for, icon, styled
 from workbench.gui.workspace import Workspace
 
 
@@ -65,20 +66,26 @@ class Toolbar(QToolBar):
         size.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         for widget in (size_icon, size):
             widget.setToolTip("Point size (+ and -)")
-        self._tools = []
+        # A toolbar would overrule the state of buttons that were added to it directly.
+        row = QHBoxLayout(tools := QWidget())
+        row.setContentsMargins(0, 0, 0, 0)
+        row.setSpacing(2)
         for group in (
             map(button_for, (correcting.undo, correcting.redo)),
             map(button_for, (selecting.lasso, selecting.box, space.comparing.pin)),
             (*map(button_for, (display.fit, display.lighting, display.boxes)), size_icon, size),
             (button_for(clusters_panel, with_text=True),),
         ):
-            self._tools += [*map(self.addWidget, group), self.addSeparator()]
-        self.addWidget(button_for(space.exporting.cloud, "primary", with_text=True))
-        self.show_tools(False)
+            for tool in group:
+                row.addWidget(tool)
+            row.addWidget(styled(QFrame(), "divider"))
+        self.addWidget(tools).setVisible(False)
+        self.addWidget(export := QWidget())
+        column(export).addWidget(button_for(space.exporting.cloud, "primary", with_text=True))
 
-    def show_tools(self, are_shown: bool) -> None:
-        for tool in self._tools:
-            tool.setVisible(are_shown)
+    def show_tools(self) -> None:
+        for part in self.actions():
+            part.setVisible(True)
 
 
 def _add_groups(menu: QMenu, *groups: Sequence[QAction]) -> None:

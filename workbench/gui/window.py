@@ -154,7 +154,7 @@ class MainWindow(QMainWindow):
         if self._pages.currentWidget() is not self.welcome:
             return
         self._pages.setCurrentIndex(1)
-        self.toolbar.show_tools(True)
+        self.toolbar.show_tools()
         for dock in self.docks:
             # On a small screen the table would leave the view too little room.
             dock.setVisible(dock is not self.docks[2] or self.width() >= _USUAL_SIZE.width())
