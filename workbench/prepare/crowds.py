@@ -1,15 +1,17 @@
 """Parts people who stand or walk side by side."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from workbench.core.arrays import Floats, Labels
+from workbench.core.arrays import Floats, Keys, Labels
 from workbench.core.jit import kernel
 from workbench.core.parameters import Length, parameter
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.prepare.selection import HEIGHT, Selection
 from workbench.prepare.stage import Refined, Refinement
-from workbench.prepare.sweeps.outlines import COSINES, SINES, TURNS, extents, outlines_of
+from workbench.prepare.sweeps.outlines import DIRECTIONS, SIZE, TURNS, extents, outlines_of
 
 _MOST_ABREAST = 4
 _LEAST_POINTS = 10
@@ -19,9 +21,9 @@ _NECK = 0.1
 
 
 class PartPeople(Refinement):
-    """Cuts a narrow cluster at the dips in its skyline, if every part then looks like a person.
+    """Cuts a narrow cluster midway between the peaks of its skyline, if each part is like a person.
 
-    A part does if it is no wider than `width`, and its top lies between the two heights and near
+    A part is if it is no wider than `width`, and its peak lies between the two heights and over
     its middle. It needs the heights that a ground stage derives, and z must point up.
     """
 
@@ -36,81 +38,78 @@ class PartPeople(Refinement):
     def refine(self, selection: Selection, ids: Labels, work: Work) -> Refined:
         if HEIGHT not in selection.derived:
             return Refined(ids, "Parted no people: that needs the heights from a ground stage.")
-        clusters, values = selection.of_points(ids).copy(), selection.points.values
-        sizes = np.bincount(np.maximum(clusters + 1, 0))[1:]
-        suspects = np.flatnonzero(sizes >= 2 * _LEAST_POINTS)
-        places = np.full(len(sizes) + 1, -1, np.int32)
-        places[suspects] = np.arange(len(suspects))
-        places = places.take(clusters)
-        spans, tallness = extents(outlines_of(selection.points, places, len(suspects), work))
-        turns = (spans.argmin(axis=1) + TURNS // 2) % TURNS
-        is_row = (spans.min(axis=1) <= self.width) & (tallness <= self.max_height)
-        is_row &= (spans.max(axis=1) > self.width) & (
-            spans.max(axis=1) < _MOST_ABREAST * self.width
-        )
-
-        members = np.flatnonzero(np.append(is_row, False).take(places))
-        members = members[np.argsort(places[members], kind="stable")]
-        heights = selection.of_points(selection.derived[HEIGHT])[members].astype(np.float64)
-        turn = turns[places[members]]
-        along = values[members, 0] * COSINES[turn] + values[members, 1] * SINES[turn]
-        stop, next_id, parted = 0, len(sizes), 0
-        for size in sizes[suspects[is_row]].tolist():
+        parted, next_id, groups, people = ids.copy(), int(ids.max()) + 1, 0, 0
+        for rows, along in self._narrow_clusters(selection.cloud.positions, ids, work):
             work.check()
-            row, stop = slice(stop, stop + size), stop + size
-            parts = _people(along[row], heights[row], self.width, self.min_height, self.max_height)
-            if further := int(parts.max()):
-                clusters[members[row][parts > 0]] = next_id - 1 + parts[parts > 0]
-                next_id, parted = next_id + further, parted + 1
-        people = parted + next_id - len(sizes)
+            heights = selection.derived[HEIGHT].take(rows).astype(np.float64, copy=False)
+            heads = _find_heads(along, heights, self.width / _BINS_PER_PERSON)
+            if len(heads) < 2:
+                continue
+            parts = ((along[heads[:-1]] + along[heads[1:]]) / 2).searchsorted(along)
+            if all(
+                self._is_person(along[parts == part] - along[head], heights[head])
+                for part, head in enumerate(heads)
+            ):
+                parted[rows[parts > 0]] = next_id - 1 + parts[parts > 0]
+                next_id, groups, people = next_id + len(heads) - 1, groups + 1, people + len(heads)
         return Refined(
-            selection.ids_per_row(clusters) if parted else ids,
-            f"Parted {counted(parted, 'cluster')} into {people:,} people, by their heads."
-            if parted
+            parted,
+            f"Parted {counted(groups, 'cluster')} into {people:,} parts that look like people."
+            if groups
             else "Found no cluster that looks like people side by side.",
         )
 
+    def _narrow_clusters(
+        self, positions: Floats, ids: Labels, work: Work
+    ) -> Iterator[tuple[Keys, Floats]]:
+        """Of each cluster the size of a few people abreast: its rows, and how far along each is."""
+        longest = _MOST_ABREAST * self.width
+        outlines = outlines_of(positions, ids, max(int(ids.max()) + 1, 0), longest, work)
+        spans, tallness = extents(outlines)
+        lengths, turns = spans.max(axis=1), (spans.argmin(axis=1) + TURNS // 2) % TURNS
+        fits = (outlines[:, SIZE] >= 2 * _LEAST_POINTS) & (tallness <= self.max_height)
+        fits &= (spans.min(axis=1) <= self.width) & (self.width < lengths) & (lengths < longest)
+
+        # The last three entries are where the ids that are no cluster's look.
+        rows = np.flatnonzero(np.append(fits, [False] * 3).take(ids))
+        rows = rows[np.argsort(ids[rows], kind="stable")]
+        along = np.einsum("ij,ji->i", positions[rows, :2], DIRECTIONS[:, turns[ids[rows]]])
+        stop = 0
+        for size in outlines[fits, SIZE].astype(int).tolist():
+            start, stop = stop, stop + size
+            yield rows[start:stop], along[start:stop]
+
+    def _is_person(self, beside_head: Floats, height: float) -> bool:
+        if len(beside_head) < _LEAST_POINTS or not self.min_height <= height <= self.max_height:
+            return False
+        left, right = -beside_head.min(), beside_head.max()
+        return bool(left + right <= self.width and abs(left - right) <= self.width / 3)
+
 
 @kernel
-def _people(
-    along: Floats, heights: Floats, width: float, shortest: float, tallest: float
-) -> Labels:
-    """Each point's person, counted along the row; all 0 unless every part looks like one."""
-    start, per_length = along.min(), _BINS_PER_PERSON / width
-    bins = _MOST_ABREAST * _BINS_PER_PERSON + 2
-    skyline, counts = np.zeros(bins), np.zeros(bins, np.int32)
-    parts, people = np.zeros(len(along), np.int32), np.zeros(bins, np.int32)
+def _find_heads(along: Floats, heights: Floats, bin_width: float) -> Keys:
+    """The highest point of each peak in the skyline, from left to right."""
+    start = along[0]
+    for place in along:
+        start = min(start, place)
+    skyline = np.empty(_MOST_ABREAST * _BINS_PER_PERSON, np.int64)
+    for slot in range(len(skyline)):
+        skyline[slot] = -1
     for point in range(len(along)):
-        place = min(int((along[point] - start) * per_length), bins - 2)
-        skyline[place], counts[place] = max(skyline[place], heights[point]), counts[place] + 1
+        slot = min(int((along[point] - start) / bin_width), len(skyline) - 1)
+        if skyline[slot] < 0 or heights[point] > heights[skyline[slot]]:
+            skyline[slot] = point
 
-    first = head = dip = last = person = 0
-    for place in range(bins):
-        is_end = place == bins - 1
-        if not counts[place] and not is_end:
+    # The heads overwrite the part of the skyline that has been read.
+    last, dip = 0, np.inf
+    for point in skyline:
+        if point < 0:
             continue
-        lower_head = min(skyline[head], skyline[place])
-        if is_end or skyline[dip] < (1 - _NECK) * lower_head:
-            cut = last if is_end else dip
-            size = 0
-            for inside in range(first, cut + 1):
-                people[inside], size = person, size + counts[inside]
-            is_upright = abs(2 * head - first - cut) <= (cut - first) / 2 + 1
-            if not (
-                is_upright
-                and size >= _LEAST_POINTS
-                and cut - first < _BINS_PER_PERSON
-                and shortest <= skyline[head] <= tallest
-            ):
-                return parts
-            first, head, dip, person = cut + 1, place, place, person + 1
-            while first < place and not counts[first]:
-                first += 1
-        elif skyline[place] > skyline[head]:
-            head = dip = place
-        elif skyline[place] < skyline[dip]:
-            dip = place
-        last = place
-    for point in range(len(along)):
-        parts[point] = people[min(int((along[point] - start) * per_length), bins - 2)]
-    return parts
+        if dip < (1 - _NECK) * min(heights[skyline[last]], heights[point]):
+            last += 1
+            skyline[last], dip = point, np.inf
+        elif heights[point] > heights[skyline[last]]:
+            skyline[last], dip = point, np.inf
+        else:
+            dip = min(dip, heights[point])
+    return skyline[: last + 1]

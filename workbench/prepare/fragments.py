@@ -3,7 +3,7 @@
 import numpy as np
 
 from workbench.core.arrays import Labels
-from workbench.core.labels import NOISE
+from workbench.core.labels import GROUND, LEFT_OUT, NOISE
 from workbench.core.parameters import Length, parameter
 from workbench.core.wording import counted
 from workbench.core.work import Work
@@ -11,6 +11,9 @@ from workbench.prepare.selection import Selection
 from workbench.prepare.stage import Refined, Refinement
 from workbench.prepare.sweeps.joining import Limits, join_pieces
 from workbench.prepare.sweeps.outlines import outlines_of
+
+_NOT_CLUSTERS = np.array([LEFT_OUT, GROUND, NOISE], np.int32)
+"""At the end of a table, each of these negative ids finds itself."""
 
 
 class JoinFragments(Refinement):
@@ -33,24 +36,24 @@ class JoinFragments(Refinement):
         2.2, "Fragments make no cluster taller than this", title="Vehicle height", advanced=True
     )
     person: Length = parameter(
-        0.9, "A solid cluster narrower than this stays apart", title="Person width", advanced=True
+        0.8, "A solid cluster narrower than this stays apart", title="Person width", advanced=True
     )
     gap: Length = parameter(
-        0.5, "Widest gap between two solid parts of one vehicle", title="Widest gap", advanced=True
+        0.4, "Widest gap between two solid parts of one vehicle", title="Widest gap", advanced=True
     )
 
     def refine(self, selection: Selection, ids: Labels, work: Work) -> Refined:
-        pieces = selection.of_points(ids).copy()
-        clusters, noise = int(pieces.max(initial=NOISE)) + 1, np.flatnonzero(pieces < 0)
+        clusters, noise = max(int(ids.max()) + 1, 0), np.flatnonzero(ids == NOISE)
+        pieces = ids.copy()
         pieces[noise] = clusters + np.arange(len(noise))
-        sizes = np.bincount(pieces).astype(np.int32)
-        outlines = outlines_of(selection.points, pieces, len(sizes), work)
         limits = Limits(self.length, self.width, self.height, self.person, self.gap)
-        homes = join_pieces(outlines, sizes, clusters, limits, work)
-        moved = homes != np.arange(len(homes))
+        count = clusters + len(noise)
+        outlines = outlines_of(selection.cloud.positions, pieces, count, self.length, work)
+        homes = join_pieces(outlines, clusters, limits, work)
+        moved = homes != np.arange(count)
         homes[homes >= clusters] = NOISE
         return Refined(
-            selection.ids_per_row(homes.take(pieces)),
+            np.append(homes, _NOT_CLUSTERS).take(pieces),
             f"Joined {counted(int(moved[:clusters].sum()), 'fragment')} and "
             f"{counted(int(moved[clusters:].sum()), 'noise point')} to nearby clusters, none of "
             "which has outgrown a vehicle by it.",

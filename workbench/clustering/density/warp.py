@@ -69,5 +69,8 @@ def _warp(
     for row in span(start, stop):
         x, y, z = values[row, 0] - sensor[0], values[row, 1] - sensor[1], values[row, 2] - sensor[2]
         scaled = rate * math.sqrt(x * x + y * y + z * z)
-        shrink = math.asinh(scaled) / scaled if scaled > 0 else 1.0
+        # Quicker than asinh. Near 0 the logarithm would lose digits, so a series stands in.
+        shrink = 1 - scaled**2 / 6 + 3 * scaled**4 / 40
+        if scaled > 0.005:
+            shrink = math.log(scaled + math.sqrt(min(scaled, 1e150) ** 2 + 1)) / scaled
         moved[row, 0], moved[row, 1], moved[row, 2] = x * shrink, y * shrink, z * shrink / stretch

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Indices, Mask
+from workbench.core.arrays import Floats, Keys, Mask
 from workbench.core.jit import kernel
 from workbench.core.work import Work
 from workbench.prepare.sweeps.floors import Raster, place_in
@@ -21,7 +21,7 @@ def measure(
 
     That takes more than `thickness`, or only more than `foot` right under a point that is.
     """
-    heights, spots = np.empty(len(points)), np.empty(len(points), np.int32)
+    heights, spots = np.empty(len(points)), np.empty(len(points), np.int64)
     # Threads may write to the same spot, but they all write the same.
     covered = np.zeros(surface.size * _SPOTS**2, np.bool_)
     arguments = points.values, raster, surface, thickness, heights, spots, covered
@@ -36,7 +36,7 @@ def _measure(
     surface: Floats,
     thickness: float,
     heights: Floats,
-    spots: Indices,
+    spots: Keys,
     covered: Mask,
     start: int,
     stop: int,

@@ -10,6 +10,7 @@ from workbench.core.jit import inline, kernel
 from workbench.core.work import Work
 from workbench.prepare.sweeps.outlines import (
     DEPTH,
+    SIZE,
     TOP,
     TURNS,
     extents,
@@ -43,15 +44,13 @@ class _Pieces(NamedTuple):
     """Whether a piece is enough of a thing to stand for itself."""
 
 
-def join_pieces(
-    outlines: Floats, sizes: Indices, hosts: int, limits: Limits, work: Work
-) -> Indices:
+def join_pieces(outlines: Floats, hosts: int, limits: Limits, work: Work) -> Indices:
     """The piece that each ends up in. Only the first `hosts` take others in; `outlines` is spent.
 
     In each round every piece chooses the nearest wider one that would have it, and the choices
     are carried out nearest first.
     """
-    spans, heights = extents(outlines)
+    sizes, (spans, heights) = outlines[:, SIZE], extents(outlines)
     is_solid = (sizes >= _LEAST_POINTS) & (heights > limits.person / 2)
     pieces = _Pieces(outlines, spans.max(axis=1), is_solid)
     parent = np.arange(len(sizes), dtype=np.int32)
@@ -78,21 +77,22 @@ def join_pieces(
 @inline
 def _reach(length: float, limits: Limits) -> float:
     """A person is seen whole; but what shows the end of a vehicle may hide the rest of it."""
-    return min(limits.gap / 3 + 2 * max(length - limits.person, 0), limits.length / 2)
+    return min(limits.gap / 2 + 2 * max(length - limits.person, 0), limits.length / 2)
 
 
 @inline
 def _gap_to_join(pieces: _Pieces, limits: Limits, host: int, guest: int) -> float:
     """Infinite if they may not join."""
     ours, theirs = pieces.outlines[host], pieces.outlines[guest]
-    upward = max(-ours[TOP] - theirs[DEPTH], -theirs[TOP] - ours[DEPTH], 0.0) * _UPWARD_WEIGHT
-    gap = math.sqrt(level_gap(ours, theirs) ** 2 + upward**2)
+    upward = max(-ours[TOP] - theirs[DEPTH], -theirs[TOP] - ours[DEPTH], 0.0)
+    gap = math.sqrt(level_gap(ours, theirs) ** 2 + (_UPWARD_WEIGHT * upward) ** 2)
     reach = _reach(pieces.lengths[host], limits)
     if pieces.is_solid[host] and pieces.is_solid[guest]:
         is_person = min(pieces.lengths[host], pieces.lengths[guest]) < limits.person
         reach = 0.0 if is_person else limits.gap
     height = max(ours[TOP], theirs[TOP]) + max(ours[DEPTH], theirs[DEPTH])
-    if gap > reach or height > max(limits.height, ours[TOP] + ours[DEPTH]):
+    is_too_tall = height > max(limits.height, ours[TOP] + ours[DEPTH])
+    if gap > reach or upward > limits.height / 2 or is_too_tall:
         return np.inf
     return gap if fit_together(ours, theirs, limits.length, limits.width) else np.inf
 
@@ -137,7 +137,7 @@ def _carry_out(
         if host != guest and _gap_to_join(pieces, limits, host, guest) < np.inf:
             parent[guest] = host
             ours, theirs = pieces.outlines[host], pieces.outlines[guest]
-            for entry in range(len(ours)):
+            for entry in range(SIZE):
                 ours[entry] = max(ours[entry], theirs[entry])
             pieces.lengths[host] = length_of(ours)
             pieces.is_solid[host] |= pieces.is_solid[guest]

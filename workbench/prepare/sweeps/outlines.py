@@ -5,29 +5,28 @@ That is nearly a convex hull seen from above, but two outlines unite by taking m
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Labels
+from workbench.core.arrays import Floats, Labels, read_only
 from workbench.core.jit import inline, kernel
 from workbench.core.lanes import WIDTH, greater, lane_max, load, store
 from workbench.core.work import Work
-from workbench.spatial.geometry import span
 from workbench.spatial.ordering import POINTS_PER_PASS
-from workbench.spatial.points import Points
 
 TURNS = 32
 """Entry i < TURNS of an outline is its farthest reach along direction i; i + TURNS, against it."""
-TOP, DEPTH = 2 * TURNS, 2 * TURNS + 1
-"""The entries for the greatest z, and for the greatest -z."""
+TOP, DEPTH, SIZE = 2 * TURNS, 2 * TURNS + 1, 2 * TURNS + 2
+"""The entries for the greatest z, the greatest -z, and the number of points."""
 
-COSINES, SINES = (part(np.arange(2 * TURNS) * np.pi / TURNS) for part in (np.cos, np.sin))
+DIRECTIONS = np.array([part(np.arange(TOP) * np.pi / TURNS) for part in (np.cos, np.sin)])
 
 
-def outlines_of(points: Points, groups: Labels, count: int, work: Work) -> Floats:
-    """A row for each group. Points of a negative group are skipped."""
-    outlines = np.full((count, DEPTH + 1), -np.inf)
-    for start in range(0, len(points), 4 * POINTS_PER_PASS):
+def outlines_of(values: Floats, groups: Labels, count: int, longest: float, work: Work) -> Floats:
+    """A row for each group that is not negative; only partly done once longer than `longest`."""
+    outlines = np.full((count, SIZE + 1), -np.inf)
+    outlines[:, SIZE] = 0
+    for start in range(0, len(values), 4 * POINTS_PER_PASS):
         work.check()
-        stop = min(start + 4 * POINTS_PER_PASS, len(points))
-        _enclose(points.values, groups, COSINES, SINES, outlines, start, stop)
+        part = slice(start, start + 4 * POINTS_PER_PASS)
+        _enclose(read_only(values[part]), read_only(groups[part]), longest, DIRECTIONS, outlines)
     return outlines
 
 
@@ -38,22 +37,27 @@ def extents(outlines: Floats) -> tuple[Floats, Floats]:
 
 @kernel
 def _enclose(
-    values: Floats,
-    groups: Labels,
-    cosines: Floats,
-    sines: Floats,
-    outlines: Floats,
-    start: int,
-    stop: int,
+    values: Floats, groups: Labels, longest: float, directions: Floats, outlines: Floats
 ) -> None:
-    for point in span(start, stop):
-        if groups[point] >= 0:
-            outline = outlines[groups[point]]
-            x, y, z = values[point, 0], values[point, 1], values[point, 2]
-            for turn in range(0, TOP, WIDTH):
-                along = load(cosines, turn, TOP, 0.0) * x + load(sines, turn, TOP, 0.0) * y
-                store(outline, turn, TOP, greater(along, load(outline, turn, TOP, 0.0)))
-            outline[TOP], outline[DEPTH] = max(outline[TOP], z), max(outline[DEPTH], -z)
+    for point in range(len(values)):
+        group = groups[point]
+        if group >= 0:
+            _take_in(outlines, group, values, point, longest, directions)
+
+
+@inline
+def _take_in(
+    outlines: Floats, group: int, values: Floats, point: int, longest: float, directions: Floats
+) -> None:
+    outline, across = outlines[group], TURNS // 2
+    if max(outline[0] + outline[TURNS], outline[across] + outline[TURNS + across]) > longest:
+        return
+    x, y, z = values[point, 0], values[point, 1], values[point, 2]
+    for turn in range(0, TOP, WIDTH):
+        along = load(directions[0], turn, TOP, 0.0) * x + load(directions[1], turn, TOP, 0.0) * y
+        store(outline, turn, TOP, greater(along, load(outline, turn, TOP, 0.0)))
+    outline[TOP], outline[DEPTH] = max(outline[TOP], z), max(outline[DEPTH], -z)
+    outline[SIZE] += 1
 
 
 @inline
