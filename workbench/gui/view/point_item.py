@@ -72,10 +72,12 @@ class PointItem:
             self._draw(draft)
             self._publish(draft)
 
-    def release(self) -> None:
-        for each in (*self._blocks, self._hidden_words, self._canvas, self.picture):
+    def retire(self) -> list[gl.Vertices]:
+        """Release all but the blocks of points, which are left to the caller."""
+        for each in (self._hidden_words, self._canvas, self.picture):
             if each is not None:
                 each.release()
+        return self._blocks
 
     def _draw(self, draft: _Draft) -> None:
         shot = draft.shot

@@ -13,6 +13,9 @@ from workbench.gui.view.shot import Shot
 from workbench.gui.view.sticker_item import StickerItem
 from workbench.gui.view.stickers import Sticker
 
+_FREED_PER_TURN = 48
+"""Blocks of an earlier scene. Freeing a large one all at once would be felt."""
+
 
 class Renderer:
     """Owns all of a view's OpenGL objects. Its methods need the view's context to be current."""
@@ -23,6 +26,7 @@ class Renderer:
         self._segment_pace = Pace(seconds=0.008, first_slice=1_024)
         self._points: PointItem | None = None
         self._overlay: OverlayItem | None = None
+        self._old_blocks: list[gl.Vertices] = []
         self._stickers = StickerItem(self._shaders)
         self.frame_is_whole = False
         """Whether no part of the last frame had to wait for a shader."""
@@ -45,12 +49,13 @@ class Renderer:
     def load(self, shot: Shot | None, colors: Bytes | None, overlay: ViewOverlay | None) -> None:
         """Upload what has changed, and free what is gone. `colors` is None unless they are new."""
         if self._points and (shot is None or shot.scene is not self._points.scene):
-            self._points.release()
+            self._old_blocks += self._points.retire()
             self._points = None
         if self._overlay and (self._points is None or overlay is not self._overlay.overlay):
             self._overlay.release()
             self._overlay = None
         if shot is None:
+            self._free_blocks(len(self._old_blocks))
             return
         self._points = self._points or PointItem(shot.scene, self._shaders, self._point_pace)
         if colors is not None:
@@ -87,6 +92,9 @@ class Renderer:
         """Do a turn's work off screen. True if a new frame should be painted."""
         if self._points is None or not self.frame_is_whole:
             return True
+        if self._old_blocks:
+            self._free_blocks(_FREED_PER_TURN)
+            return False
         self._shaders.begin_turn()
         overlay = self._overlay
         item = overlay if overlay and not overlay.is_complete(shot) else self._points
@@ -99,3 +107,8 @@ class Renderer:
         self.load(None, None, None)
         self._stickers.release()
         self._shaders.release()
+
+    def _free_blocks(self, count: int) -> None:
+        for block in self._old_blocks[:count]:
+            block.release()
+        del self._old_blocks[:count]
