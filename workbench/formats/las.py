@@ -16,7 +16,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.labels import LEFT_OUT
 from workbench.core.work import Work
 from workbench.formats import laz
-from workbench.formats.builder import CloudBuilder, build_in_chunks
+from workbench.formats.builder import CloudBuilder, build, build_in_chunks
 from workbench.formats.failures import library_errors
 from workbench.formats.fields import AXES, CHANNELS, DType, Fields, holds, named, types_of, unused
 from workbench.formats.las_crs import georeferenced
@@ -25,11 +25,13 @@ from workbench.formats.notes import Notes, restore
 from workbench.formats.options import ReadOptions
 from workbench.formats.records import load_records
 from workbench.formats.results import CLUSTER, CLUSTER_CHANNELS
+from workbench.formats.stream import Stream
 
 NOTES_ID = "workbench"
 FILLER_VALUES = {"return_number": 1, "number_of_returns": 1}
 """What a standard dimension holds if the source has no such field, where that is not 0."""
 
+_BAD_COMPRESSION = "its compressed points are cut off or damaged"
 _SHORTEST_HEADER, _VLR_HEADER, _EVLR_HEADER, _LENGTH_AT = 227, 54, 60, 20
 # The header's size, the offset of the points, and the number of variable-length records.
 _EXTENTS, _EXTENTS_AT = struct.Struct("<HII"), 94
@@ -42,11 +44,9 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
             header = _read_header(file, size)
             record, offset = header.point_format.dtype(), header.offset_to_point_data
             types = types_of(_columns(np.empty(0, record), header))
-        kind = "LAZ" if header.are_points_compressed else "LAS"
-        words = f"{kind} {header.version}, point format {header.point_format.id}"
-        source, count = Source(path, words, header=header), header.point_count
+        source, count = _source(path, header), header.point_count
         if header.are_points_compressed and count:
-            with library_errors("its compressed points are cut off or damaged"):
+            with library_errors(_BAD_COMPRESSION):
                 cloud = _read_compressed(file, size, header, types, work).finish(source)
         else:
             require_records(count, record.itemsize, size - offset)
@@ -55,9 +55,39 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
                 return _columns(load_records(path, offset, record, start, stop), header)
 
             cloud = build_in_chunks(count, types, chunk_at, source, work)
+    return _interpreted(cloud, header)
+
+
+def stream(path: Path) -> Stream:
+    size = path.stat().st_size
+    with path.open("rb") as file, library_errors("its header is damaged"):
+        header = _read_header(file, size)
+        record, offset = header.point_format.dtype(), header.offset_to_point_data
+    if not header.are_points_compressed:
+        require_records(header.point_count, record.itemsize, size - offset)
+
+    def columns(rows: range) -> Fields:
+        if not header.are_points_compressed:
+            return _columns(load_records(path, offset, record, rows.start, rows.stop), header)
+        with path.open("rb") as file, library_errors(_BAD_COMPRESSION):
+            return _columns(laz.load_records(file, size, header, rows), header)
+
+    def cloud(stored: Fields, work: Work) -> PointCloud:
+        return _interpreted(build(stored, _source(path, header), work), header)
+
+    return Stream(header.point_count, columns, cloud)
+
+
+def _source(path: Path, header: Any) -> Source:
+    kind = "LAZ" if header.are_points_compressed else "LAS"
+    words = f"{kind} {header.version}, point format {header.point_format.id}"
+    return Source(path, words, header=header)
+
+
+def _interpreted(cloud: PointCloud, header: Any) -> PointCloud:
     with library_errors("its header is damaged"):
         attributes = _with_extra_values(dict(cloud.attributes), header)
-        source = georeferenced(source, cloud.xyz, header)
+        source = georeferenced(cloud.source, cloud.xyz, header)
     return _restore(replace(cloud, attributes=attributes, source=source), header)
 
 

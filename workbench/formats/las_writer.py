@@ -36,6 +36,8 @@ from workbench.formats.notes import Encoder, Notes
 from workbench.formats.options import WriteOptions
 from workbench.formats.results import SOURCE_CHANNELS, color_fields, other_fields, result_fields
 
+CANNOT_HOLD = "LAS cannot hold it"
+
 _TYPES = ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")
 _MOST_EXTRA_FIELDS = 341  # Their descriptions share one record of 65,535 bytes.
 _COMMENTS_PER_RECORD = 300
@@ -51,28 +53,41 @@ def write(
     work: Work,
     compress: bool,
 ) -> None:
+    with library_errors(CANNOT_HOLD):
+        header, columns, notes = lay_out(cloud, painted, work)
+        add_notes(header, notes, painted)
+        _write_points(file, header, columns, compress, work)
+
+
+def lay_out(
+    cloud: PointCloud, painted: PaintedLabels | None, work: Work
+) -> tuple[Any, Fields, Notes]:
+    """A header that lacks only the notes, the values of each dimension, and those notes."""
     notes = Notes()
-    with library_errors("LAS cannot hold it"):
-        header = _header_for(cloud, notes)
-        own = Grid(header.scales, header.offsets) if header.point_count else None
-        grid, steps, is_exact = snap(cloud.xyz, own, work)
-        header.scales, header.offsets, notes.decimals = grid
-        columns = _arrange(header, cloud, painted, notes, is_exact)
-        _add_notes(header, notes, painted)
-        _write_points(file, header, columns | dict(zip("XYZ", steps, strict=True)), compress, work)
+    header = _header_for(cloud, notes)
+    own = Grid(header.scales, header.offsets) if header.point_count else None
+    grid, steps, is_exact = snap(cloud.xyz, own, work)
+    header.scales, header.offsets, notes.decimals = grid
+    columns = _arrange(header, cloud, painted, notes, is_exact)
+    return header, columns | dict(zip("XYZ", steps, strict=True)), notes
+
+
+def open_writer(file: BinaryIO, header: Any, compress: bool) -> Any:
+    in_parallel = laz.pace(header.point_format.size).in_parallel
+    backend = laspy.LazBackend.LazrsParallel if in_parallel else laspy.LazBackend.Lazrs
+    return laspy.LasWriter(file, header, compress, backend, False, encoding_errors="ignore")
 
 
 def _write_points(file: BinaryIO, header: Any, columns: Fields, compress: bool, work: Work) -> None:
     """The header's totals are made here: laspy's own take a sixth as long as compressing."""
     count, point_format = len(columns["X"]), header.point_format
-    in_parallel, step = laz.pace(point_format.size)
-    backend = laspy.LazBackend.LazrsParallel if in_parallel else laspy.LazBackend.Lazrs
+    step = laz.pace(point_format.size).points_per_call
     buffer = np.zeros(min(count, step), point_format.dtype())
-    with laspy.LasWriter(file, header, compress, backend, False, encoding_errors="ignore") as las:
+    with open_writer(file, header, compress) as las:
         for start in range(0, count, step):
             work.report(start / count)
             records, part = buffer[: count - start], rows_of(columns, start, start + step)
-            for returns in work.spread(_fill, len(records), laz.CHUNK, records, point_format, part):
+            for returns in work.spread(pack, len(records), laz.CHUNK, records, point_format, part):
                 las.header.number_of_points_by_return += returns
             las.point_writer.write_points(laspy.PackedPointRecord(records, point_format))
         if count:
@@ -84,7 +99,7 @@ def _write_points(file: BinaryIO, header: Any, columns: Fields, compress: bool, 
             las.write_evlrs(header.evlrs)
 
 
-def _fill(records: AnyArray, point_format: Any, columns: Fields, start: int, stop: int) -> AnyArray:
+def pack(records: AnyArray, point_format: Any, columns: Fields, start: int, stop: int) -> AnyArray:
     """Pack some rows, and count them by return number from 1 to 15."""
     records, values = records[start:stop], rows_of(columns, start, stop)
     returns = np.bincount(values["return_number"], minlength=16)[1:].astype(np.uint64)
@@ -241,7 +256,7 @@ def _as_stored(values: AnyArray, dimension: Any, no_data: AnyArray | None) -> An
     return stored
 
 
-def _add_notes(header: Any, notes: Notes, painted: PaintedLabels | None) -> None:
+def add_notes(header: Any, notes: Notes, painted: PaintedLabels | None) -> None:
     if painted:
         palette = np.zeros((painted.labels.max(initial=0) - LEFT_OUT + 1, 3), np.uint8)
         palette[painted.labels - LEFT_OUT] = painted.colors

@@ -8,7 +8,9 @@ import threading
 from typing import Any, BinaryIO, NamedTuple
 
 import lazrs
+import numpy as np
 
+from workbench.core.arrays import AnyArray
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import CORES
 from workbench.formats.limits import require_records
@@ -16,6 +18,7 @@ from workbench.formats.limits import require_records
 CHUNK = 50_000
 """The points that writers usually compress together."""
 
+_LARGEST_CHUNK = 100 * CHUNK
 _BYTES_WITHOUT_A_STALL = 2_100_000
 _POINTWISE, _LAYERED = 1, 3  # LASzip's compressors; lazrs lacks the first.
 _LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # By point format, and one for each extra byte.
@@ -39,6 +42,34 @@ def pace(point_size: int) -> Pace:
 
 
 def open_decompressor(file: BinaryIO, size: int, header: Any) -> Any:
+    description, chunks = _checked_chunks(file, size, header)
+    file.seek(header.offset_to_point_data)
+    # The parallel one unpacks whole chunks, however large.
+    in_parallel = pace(header.point_format.size).in_parallel
+    if in_parallel and max(points for points, _ in chunks) <= 10 * CHUNK:
+        return lazrs.ParLasZipDecompressor(file, description)
+    return lazrs.LasZipDecompressor(file, description)
+
+
+def load_records(file: BinaryIO, size: int, header: Any, rows: range) -> AnyArray:
+    """Unpacks the chunks that hold these rows. lazrs's own seek goes astray in COPC's chunks."""
+    description, chunks = _checked_chunks(file, size, header)
+    row_at, byte_at = np.cumsum([(0, 0), *chunks], axis=0).T
+    row_at = np.minimum(row_at, header.point_count)  # The table claims a full last chunk.
+    if np.diff(row_at).max() > _LARGEST_CHUNK:
+        raise WorkbenchError("its compressed chunks are too large to tile; compress it anew")
+    first, last = row_at.searchsorted(rows.start, "right") - 1, row_at.searchsorted(rows.stop)
+    file.seek(header.offset_to_point_data + 8 + byte_at[first])
+    packed = file.read(byte_at[last] - byte_at[first])
+    records = np.empty(row_at[last] - row_at[first], header.point_format.dtype())
+    counts, lengths = (np.diff(each[first : last + 1]).tolist() for each in (row_at, byte_at))
+    table = list(zip(counts, lengths, strict=True))
+    lazrs.decompress_points_with_chunk_table(packed, description, records.view(np.uint8), table)
+    return records[rows.start - row_at[first] :][: len(rows)]
+
+
+def _checked_chunks(file: BinaryIO, size: int, header: Any) -> tuple[bytes, list[tuple[int, int]]]:
+    """How the points are compressed, and the table of their chunks."""
     description = header.vlrs.get("LasZipVlr")[0].record_data
     if description[0] == _POINTWISE:
         raise WorkbenchError("it is compressed by LASzip 1; convert it with a newer laszip")
@@ -50,11 +81,7 @@ def open_decompressor(file: BinaryIO, size: int, header: Any) -> Any:
     require_records(header.point_count, 1, sum(points for points, _ in chunks))
     if description[0] == _LAYERED:
         _check_layers(file, start + 8, chunks, header.point_format)
-    file.seek(start)
-    # The parallel one unpacks whole chunks, however large.
-    if pace(vlr.item_size()).in_parallel and max(points for points, _ in chunks) <= 10 * CHUNK:
-        return lazrs.ParLasZipDecompressor(file, description)
-    return lazrs.LasZipDecompressor(file, description)
+    return description, chunks
 
 
 def _chunk_table(file: BinaryIO, size: int, start: int, vlr: Any) -> list[tuple[int, int]]:

@@ -22,7 +22,8 @@ def require_memory(points: int, size: int) -> None:
     if size > _TOO_SMALL_TO_ASK and size > (free := free_memory()):
         raise WorkbenchError(
             f"its {points:,} points need {size / 1e9:,.1f} GB of memory, "
-            f"but only {free / 1e9:,.1f} GB is free"
+            f"but only {free / 1e9:,.1f} GB is free; "
+            "--tiled clusters LAS, LAZ and binary PLY files of any size"
         )
 
 

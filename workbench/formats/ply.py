@@ -25,8 +25,15 @@ from workbench.formats.limits import cut_off, parse_count, require_memory, requi
 from workbench.formats.lines import Lines
 from workbench.formats.notes import Notes, restore
 from workbench.formats.options import ReadOptions, WriteOptions
-from workbench.formats.records import load_records, read_header_line, read_records
+from workbench.formats.records import (
+    load_records,
+    read_header_line,
+    read_records,
+    require_end,
+    surplus,
+)
 from workbench.formats.rows import Table, as_declared, read_rows
+from workbench.formats.stream import Stream
 
 # Open3D passes over `ushort` but reads `uint16`; it has no signed 8 or 16 bits, or unsigned 32.
 _WRITTEN_TYPES = {"u1": "uchar", "u2": "uint16", "i4": "int", "f4": "float", "f8": "double"}
@@ -60,6 +67,10 @@ class _Element:
     def has_lists(self) -> bool:
         return any(each.length_type is not None for each in self.properties.values())
 
+    @property
+    def record(self) -> DType:
+        return np.dtype([(name, each.dtype) for name, each in self.properties.items()])
+
 
 @dataclass
 class _Header:
@@ -68,16 +79,22 @@ class _Header:
     comments: list[str] = field(default_factory=list)
     line_count: int = 1
 
+    @property
+    def format(self) -> str:
+        return f"PLY, {self.encoding.replace('_', ' ').replace('ascii', 'ASCII')}"
+
+    def up_to_vertices(self) -> list[_Element]:
+        names = [element.name.lower() for element in self.elements]
+        place = next((names.index(n) for n in ("vertex", "vertices", "point") if n in names), None)
+        if place is None:
+            raise WorkbenchError("its header has no vertex element")
+        return self.elements[: place + 1]
+
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     with path.open("rb") as file:
         header = _read_header(file)
-        names = [element.name.lower() for element in header.elements]
-        place = next((names.index(n) for n in ("vertex", "vertices", "point") if n in names), None)
-        if place is None:
-            raise WorkbenchError("its header has no vertex element")
-        *earlier, vertices = header.elements[: place + 1]
-        source = Source(path, f"PLY, {header.encoding.replace('_', ' ').replace('ascii', 'ASCII')}")
+        (*earlier, vertices), source = header.up_to_vertices(), Source(path, header.format)
         if header.encoding == "ascii":
             with Lines(file, header.line_count + 1) as lines:
                 cloud = build(_read_ascii(lines, earlier, vertices, work), source, work)
@@ -89,9 +106,31 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
                     _gather(_walk(vertices, _unpacker(file), work), vertices), source, work
                 )
             else:
-                record = np.dtype([(n, each.dtype) for n, each in vertices.properties.items()])
+                record = vertices.record
                 cloud = read_records(path, file.tell(), record, vertices.count, source, work)
     return restore(cloud, Notes.from_comments(header.comments))
+
+
+def stream(path: Path) -> Stream:
+    with path.open("rb") as file:
+        header = _read_header(file)
+        *earlier, vertices = header.up_to_vertices()
+        if header.encoding == "ascii" or vertices.has_lists:
+            raise WorkbenchError("only binary PLY without lists can be tiled; convert it first")
+        for element in earlier:
+            _skip_binary(path, file, element, Work())
+        offset, record = file.tell(), vertices.record
+    require_records(vertices.count, record.itemsize, path.stat().st_size - offset)
+
+    def columns(rows: range) -> Fields:
+        records = load_records(path, offset, record, rows.start, rows.stop)
+        return {name: records[name] for name in vertices.properties}
+
+    def cloud(stored: Fields, work: Work) -> PointCloud:
+        plain = build(stored, Source(path, header.format), work)
+        return restore(plain, Notes.from_comments(header.comments))
+
+    return Stream(vertices.count, columns, cloud)
 
 
 def _read_header(file: BinaryIO) -> _Header:
@@ -258,6 +297,15 @@ def write(
     options: WriteOptions,
     work: Work,
 ) -> None:
+    header, columns, types = lay_out(cloud, painted, options, len(cloud))
+    file.write(header)
+    write_body(file, columns, types, options, work)
+
+
+def lay_out(
+    cloud: PointCloud, painted: PaintedLabels | None, options: WriteOptions, count: int
+) -> tuple[bytes, Fields, dict[str, DType]]:
+    """The header for `count` rows like these, the columns, and the types to store them in."""
     fields, notes = colored_fields(cloud, painted, options, _WRITTEN_TYPES, _SPELLINGS)
     columns = split_components(fields)
     types = stored_types(columns, cloud)
@@ -266,9 +314,8 @@ def write(
         "ply",
         f"format {'ascii' if options.ascii else 'binary_little_endian'} 1.0",
         *(f"comment {line}" for line in notes.comments()),
-        f"element vertex {len(cloud)}",
+        f"element vertex {count}",
         *(f"property {type_names[dtype.str[1:]]} {name}" for name, dtype in types.items()),
         "end_header\n",
     ]
-    file.write("\n".join(header).encode())
-    write_body(file, columns, types, options, work)
+    return "\n".join(header).encode(), columns, types

@@ -13,7 +13,7 @@ from workbench.formats.failures import failures_of
 from workbench.formats.merging import merge
 from workbench.formats.options import ReadOptions
 from workbench.formats.share import Share
-from workbench.formats.table import READERS, reader_for
+from workbench.formats.table import READERS, Reader, reader_for
 
 AnyPath = str | PathLike[str]
 
@@ -51,16 +51,20 @@ def list_folder(folder: AnyPath) -> list[Path]:
     return sorted(paths, key=natural)
 
 
+def checked_reader(path: Path) -> Reader:
+    if path.exists() and not path.is_file():
+        raise WorkbenchError("it is a folder" if path.is_dir() else "it is no ordinary file")
+    with path.open("rb") as file:
+        head = file.read(64)
+    if not head:
+        raise WorkbenchError("the file is empty")
+    return reader_for(path, head)
+
+
 def _read_file(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     with failures_of("read", path):
         work.report(0.0)
-        if path.exists() and not path.is_file():
-            raise WorkbenchError("it is a folder" if path.is_dir() else "it is no ordinary file")
-        with path.open("rb") as file:
-            head = file.read(64)
-        if not head:
-            raise WorkbenchError("the file is empty")
-        cloud = reader_for(path, head)(path, options, work)
+        cloud = checked_reader(path)(path, options, work)
         if len(cloud) == 0:
             raise WorkbenchError("it holds no points")
         return cloud
