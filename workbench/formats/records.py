@@ -9,8 +9,9 @@ import numpy as np
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
+from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.formats.builder import build_in_chunks, rows_per_chunk
+from workbench.formats.builder import CHUNK_BYTES, build_in_chunks, rows_per_chunk
 from workbench.formats.fields import DType
 from workbench.formats.limits import cut_off, require_records
 
@@ -51,6 +52,17 @@ def read_records(
         source,
         work,
     )
+
+
+def require_end(file: BinaryIO, count: int) -> None:
+    """Refuse data after the last point: the header then counts too few, or leaves out a field."""
+    while rest := file.read(CHUNK_BYTES):
+        if rest.strip(b"\0\t\r\n \x1a"):
+            raise surplus(count)
+
+
+def surplus(count: int) -> WorkbenchError:
+    return WorkbenchError(f"it holds more data than the {counted(count, 'point')} of its header")
 
 
 def packed_record(types: Mapping[str, DType]) -> DType:
