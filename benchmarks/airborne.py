@@ -39,8 +39,9 @@ def _race(case: str, xyz: Floats, ground: Mask, is_whole: bool) -> Race:
 
 
 def _cloth_ground(xyz: Floats) -> Mask:
-    """With its default settings."""
+    """With the settings that its README gives."""
     cloth, rows = CSF.CSF(), CSF.VecInt()
+    cloth.params.bSloopSmooth, cloth.params.cloth_resolution = False, 0.5
     cloth.setPointCloud(xyz)
     cloth.do_filtering(rows, CSF.VecInt(), exportCloth=False)
     ground = np.zeros(len(xyz), np.bool_)

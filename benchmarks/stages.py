@@ -1,6 +1,7 @@
 """Thinning and outlier removal against Open3D's, each up to the cloud of the points that stay."""
 
 from collections.abc import Iterator
+from copy import copy
 from functools import partial
 from operator import methodcaller
 
@@ -36,8 +37,11 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
                 methodcaller("remove_radius_outlier", 5, radius),
             ),
         ):
-            ours, theirs = timed(partial(_after, stage), xyz.copy), timed(peer, lambda c=cloud: c)
-            is_right = np.flatnonzero(ours.answer.kept).tolist() == theirs.answer[1]
+            ours, theirs = (
+                timed(partial(_after, stage), xyz.copy),
+                timed(peer, partial(copy, cloud)),
+            )
+            is_right = ours.answer.of_points(np.arange(len(xyz))).tolist() == theirs.answer[1]
             check = f"{'the same' if is_right else 'OTHER'} points stay"
             yield Race(
                 f"{name}, {case}", ours.seconds, "Open3D", theirs.seconds, 2, check, is_right

@@ -4,23 +4,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Indices, Labels
+from workbench.core.arrays import AnyArray, Floats, Indices, Labels
 from workbench.core.jit import kernel
 from workbench.core.parameters import Length, parameter
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.prepare.selection import Selection
 from workbench.prepare.stage import Refined, Refinement
-from workbench.prepare.terrain.floors import lowest_of_each
 from workbench.spatial.geometry import span
+from workbench.spatial.input_order import in_input_order
 from workbench.spatial.nearest import nearest_neighbors
+from workbench.spatial.ordering import POINTS_PER_PASS
 from workbench.spatial.points import Points
 from workbench.spatial.sorting import stable_order
 from workbench.spatial.union_find import find_root
-from workbench.spatial.voxels import group_by_voxel
+from workbench.spatial.voxels import Voxels, group_by_voxel
 
 _NEIGHBORS = 9
-_CELLS_BETWEEN_LAYERS = 16
+_LAYERS = 61
+_CELLS_BETWEEN_LAYERS = 8
 _TOPS_PER_PASS = 1 << 15
 
 
@@ -43,71 +45,107 @@ class SplitAtPeaks(Refinement):
     )
 
     def refine(self, selection: Selection, ids: Labels, work: Work) -> Refined:
-        own = selection.of_points(ids)
-        if not (is_clustered := own >= 0).any():
+        points, own = selection.points, np.array(selection.of_points(ids))
+        cluster_count = int(own.max()) + 1
+        if cluster_count <= 0:
             return Refined(ids, "There are no clusters to split.")
-        clusters, values = own[is_clustered], selection.points.values.compress(is_clustered, axis=0)
-        # Each cluster gets a flat layer of its own, so that cells and neighbours stay within it.
-        layers = values.copy()
-        layers[:, 2] = (clusters + 0.5) * (_CELLS_BETWEEN_LAYERS * self.cell)
-        cells = group_by_voxel(Points(layers, work), (self.cell,) * 3, work)
-        values[:, 2] *= -1
-        tops = lowest_of_each(Points(values, work), cells, work)
-        depths, members = tops[:, 2].copy(), cells.rows[cells.first[:-1]]
-        tops[:, 2] = layers[members, 2]
-        order = stable_order([depths], work)
-        peaks = self._peak_of_each(tops, order, depths, clusters[members], work)
+        rows, top_of = _find_tops(points, own, cluster_count, self.cell, work)
+        on_map = _taken(points.values, rows, work)
+        order = stable_order([-on_map[:, 2]], work)
+        levels = _taken(on_map[:, 2], order, work)
+        # Lifting each cluster to one of a few layers keeps most neighbours within it.
+        on_map[:, 2] = _taken(own, rows, work) % _LAYERS * (_CELLS_BETWEEN_LAYERS * self.cell)
+        rows, neighbors = _taken(rows, order, work), _neighbors_by_rank(on_map, order, work)
+        canopy = _Canopy(levels, _taken(own, rows, work), neighbors, self.prominence)
+        peaks = np.arange(len(rows), dtype=np.int32)
+        for start in range(0, len(rows), _TOPS_PER_PASS):
+            work.check()
+            _descend(canopy, peaks, start, min(start + _TOPS_PER_PASS, len(rows)))
+        while not np.array_equal(peaks, higher := _taken(peaks, peaks, work)):
+            peaks = higher
 
-        new_ids, added = _number_peaks(peaks, clusters[members][order], int(ids.max()) + 1)
-        of_cells = np.empty_like(new_ids)
-        of_cells[order] = new_ids
-        clusters[cells.rows] = of_cells.repeat(np.diff(cells.first))
-        own = own.copy()
-        own[is_clustered] = clusters
+        # A cluster's highest peak keeps its id.
+        (roots,) = np.nonzero(peaks == np.arange(len(peaks), dtype=np.int32))
+        lesser = np.delete(roots, np.unique(canopy.clusters[roots], return_index=True)[1])
+        canopy.clusters[lesser] = cluster_count + np.arange(len(lesser))
+        own[rows] = _taken(canopy.clusters, peaks, work)
         return Refined(
-            selection.ids_per_row(own),
-            f"Split off {counted(added, 'cluster')}, each with a peak that stands at least "
+            selection.ids_per_row(_taken(own, top_of, work)),
+            f"Split off {counted(len(lesser), 'cluster')}, each with a peak that stands at least "
             f"{self.prominence:g} above the dip to a higher one.",
         )
 
-    def _peak_of_each(
-        self, tops: Floats, order: Indices, depths: Floats, clusters: Labels, work: Work
-    ) -> Indices:
-        """Tops are numbered in `order`, highest first, and a peak is the number of its top."""
-        tree, ranks = Points(tops, work).tree(work), np.empty_like(order)
-        ranks[order] = np.arange(len(order))
-        # Searching in the order of the map is much kinder to the cache.
-        neighbors = np.empty((len(tops), min(_NEIGHBORS, len(tops))), np.int32)
-        for start in range(0, len(tops), _TOPS_PER_PASS):
-            part = slice(start, start + _TOPS_PER_PASS)
-            neighbors[ranks[part]] = ranks[nearest_neighbors(tree, tops[part], _NEIGHBORS, work)[0]]
-        peaks = np.arange(len(tops), dtype=np.int32)
-        canopy = _Canopy(depths[order], clusters[order], neighbors, self.prominence)
-        for start in range(0, len(tops), _TOPS_PER_PASS):
-            work.check()
-            _descend(canopy, peaks, start, min(start + _TOPS_PER_PASS, len(tops)))
-        while not np.array_equal(peaks, higher := peaks[peaks]):
-            work.check()
-            peaks = higher
-        return peaks
-
 
 class _Canopy(NamedTuple):
-    """Highest top first."""
+    """A *top* is a cluster's highest point in one cell. They are ranked from the highest down."""
 
-    depths: Floats
+    levels: Floats
     clusters: Labels
     neighbors: Indices
     prominence: float
 
 
-def _number_peaks(peaks: Indices, clusters: Labels, first_free: int) -> tuple[Labels, int]:
-    """Each top's id, and how many are new: a cluster's highest peak keeps the old one."""
-    (roots,) = np.nonzero(peaks == np.arange(len(peaks)))
-    lesser = np.delete(roots, np.unique(clusters[roots], return_index=True)[1])
-    ids = clusters.copy()
-    ids[lesser] = first_free + np.arange(len(lesser))
-    return ids[peaks], len(lesser)
+def _find_tops(
+    points: Points, ids: Labels, cluster_count: int, cell: float, work: Work
+) -> tuple[Indices, Indices]:
+    """The rows of the tops, in the order of the map, and each point's top; noise is its own."""
+    cells = group_by_voxel(points, (cell, cell, np.inf), work)
+    top_of = np.empty(len(points), np.int32)
+
+    def find(start: int, stop: int) -> Indices:
+        first, last = cells.holding(start, stop)
+        highest = np.empty(cluster_count, np.int32)
+        _choose_highest(points.values, ids, cells, highest, top_of, first, last)
+        rows = cells.rows[cells.first[first] : cells.first[last]]
+        return np.asarray(rows[(top_of.take(rows) == rows) & (ids.take(rows) >= 0)])
+
+    return np.concatenate(work.spread(find, len(points), POINTS_PER_PASS)), top_of
+
+
+def _neighbors_by_rank(on_map: Floats, order: Indices, work: Work) -> Indices:
+    tree = Points(on_map, work).tree(work)
+    ranks = in_input_order(order, np.arange(len(order), dtype=np.int32), work)
+    # Searching in the order of the map is much kinder to the cache.
+    neighbors = np.empty((len(order), min(_NEIGHBORS, len(order))), np.int32)
+    for start in range(0, len(order), _TOPS_PER_PASS):
+        part = slice(start, start + _TOPS_PER_PASS)
+        found = nearest_neighbors(tree, on_map[part], _NEIGHBORS, work)
+        ranks.take(found.rows, out=neighbors[part], mode="clip")
+    return _taken(neighbors, order, work)
+
+
+def _taken(values: AnyArray, rows: Indices, work: Work) -> AnyArray:
+    """`values[rows]`, in chunks that can be cancelled."""
+    taken = np.empty((len(rows), *values.shape[1:]), values.dtype)
+    values = np.ascontiguousarray(values)
+
+    def take(start: int, stop: int) -> None:
+        values.take(rows[start:stop], axis=0, out=taken[start:stop], mode="clip")
+
+    work.spread(take, len(rows), POINTS_PER_PASS)
+    return taken
+
+
+@kernel
+def _choose_highest(
+    values: Floats,
+    ids: Labels,
+    cells: Voxels,
+    highest: Indices,
+    top_of: Indices,
+    first: int,
+    last: int,
+) -> None:
+    for cell in span(first, last):
+        rows = cells.rows[cells.first[cell] : cells.first[cell + 1]]
+        for row in rows:
+            if ids[row] >= 0:
+                highest[ids[row]] = row
+        for row in rows:
+            if ids[row] >= 0 and values[row, 2] > values[highest[ids[row]], 2]:
+                highest[ids[row]] = row
+        for row in rows:
+            top_of[row] = highest[ids[row]] if ids[row] >= 0 else row
 
 
 @kernel
@@ -118,5 +156,5 @@ def _descend(canopy: _Canopy, peaks: Indices, start: int, stop: int) -> None:
             if other < top and canopy.clusters[other] == canopy.clusters[top]:
                 ours, theirs = find_root(peaks, top), find_root(peaks, other)
                 lower = max(ours, theirs)
-                if canopy.depths[top] - canopy.depths[lower] < canopy.prominence:
+                if canopy.levels[lower] - canopy.levels[top] < canopy.prominence:
                     peaks[lower] = min(ours, theirs)

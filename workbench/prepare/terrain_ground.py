@@ -13,9 +13,10 @@ from workbench.core.work import Work
 from workbench.prepare.selection import HEIGHT, Selection, Verdict
 from workbench.prepare.stage import Preparation
 from workbench.prepare.terrain.floors import find_floors, spacing_on_map
+from workbench.prepare.terrain.nearby import NEIGHBORS, find_nearby_ground
 from workbench.prepare.terrain.opening import find_raised
 from workbench.prepare.terrain.pits import find_pits
-from workbench.prepare.terrain.surface import measure_heights
+from workbench.prepare.terrain.surface import Surface, measure_heights
 from workbench.prepare.terrain.tiles import Tile, Tiling
 from workbench.prepare.terrain.walks import Gait, extend_ground
 
@@ -73,15 +74,17 @@ class TerrainGround(Preparation):
         radius = max(round(self.max_width / cell / 2), 1)
         tiling = Tiling(floors.points, cell, 2 * radius, work)
         ground = np.empty(len(floors.points), np.bool_)
+        nearby = np.empty((len(ground), NEIGHBORS), np.int32)
 
         def judge_tile(number: int, _: int) -> None:
             tile = tiling[number]
-            ground[tile.rows] = self._ground_of(tile, cell, radius, work)[: len(tile.rows)]
+            found = self._ground_of(tile, cell, radius, work)
+            ground[tile.rows[: tile.own_count]] = found[: tile.own_count]
+            find_nearby_ground(tile, found, 2 * radius, nearby, work)
 
         work.spread(judge_tile, len(tiling), 1)
-        heights, is_off = measure_heights(
-            selection.points, floors, ground, cell, self.tolerance, work
-        )
+        surface = Surface(floors.points.values, nearby, cell, self.tolerance)
+        heights, is_off = measure_heights(selection.points, floors.cells, surface, ground, work)
         return Verdict(is_off, are_ground=True, derived={HEIGHT: heights})
 
     def _ground_of(self, tile: Tile, cell: float, radius: int, work: Work) -> Mask:

@@ -24,12 +24,12 @@ class Floors(NamedTuple):
 def find_floors(points: Points, cell: float, work: Work) -> Floors:
     def find() -> Floors:
         cells = group_by_voxel(points, (cell, cell, np.inf), work)
-        return Floors(cells, Points(lowest_of_each(points, cells, work), work))
+        return Floors(cells, Points(_lowest_of_each(points, cells, work), work))
 
     return points.remember("floors", find, cell)
 
 
-def lowest_of_each(points: Points, cells: Voxels, work: Work) -> Floats:
+def _lowest_of_each(points: Points, cells: Voxels, work: Work) -> Floats:
     lowest = np.empty((len(cells.first) - 1, 3))
 
     def choose(start: int, stop: int) -> None:

@@ -7,62 +7,44 @@ import numpy as np
 from workbench.core.arrays import Floats, Indices, Mask
 from workbench.core.jit import inline, kernel
 from workbench.core.work import Work
-from workbench.prepare.terrain.floors import Floors
+from workbench.prepare.terrain.tiles import EMPTY
 from workbench.spatial.geometry import span
-from workbench.spatial.nearest import nearest_neighbors
 from workbench.spatial.ordering import POINTS_PER_PASS
 from workbench.spatial.points import Points
 from workbench.spatial.voxels import Voxels
 
-_NEIGHBORS = 8
 _STIFFNESS = 0.02
 """Keeps a plane level in a direction in which its floors spread little for their distance."""
 _SLOPE_CELLS = 0.75
 _MISFITS = 1.5
-_NONE = -1
 
 
 class Surface(NamedTuple):
     floors: Floats
-    nearest: Indices
-    """(floors, neighbours): the rows of the nearest that were ground before spikes were taken."""
+    nearby: Indices
+    """For each floor, the rows of the nearest that are ground or spikes, and then EMPTY."""
     cell: float
     tolerance: float
 
 
 def measure_heights(
-    points: Points, floors: Floors, ground: Mask, cell: float, tolerance: float, work: Work
+    points: Points, cells: Voxels, surface: Surface, ground: Mask, work: Work
 ) -> tuple[Floats, Mask]:
     """Each point's height above the surface, and whether it is too far from it to be ground.
 
     A floor that stands too far above the plane of its neighbours, such as a shrub's, is no part of
     the surface. "Too far" is further on slopes and where no plane fits, as at a terrace's edge.
     """
-    xyz = floors.points.values
-    surface = Surface(xyz, _nearest_ground(xyz, ground, work), cell, tolerance)
     is_smooth = ground.copy()
-    work.spread(_drop_spikes, len(xyz), POINTS_PER_PASS, surface, ground, is_smooth)
+    work.spread(_drop_spikes, len(ground), POINTS_PER_PASS, surface, ground, is_smooth)
     heights, is_off = np.empty(len(points)), np.empty(len(points), np.bool_)
 
     def measure(start: int, stop: int) -> None:
-        cells = floors.cells.holding(start, stop)
-        _measure(surface, is_smooth, points.values, floors.cells, heights, is_off, *cells)
+        first, last = cells.holding(start, stop)
+        _measure(surface, is_smooth, points.values, cells, heights, is_off, first, last)
 
     work.spread(measure, len(points), POINTS_PER_PASS // 4)
     return heights, is_off
-
-
-def _nearest_ground(xyz: Floats, ground: Mask, work: Work) -> Indices:
-    rows = np.flatnonzero(ground).astype(np.int32)
-    on_map = xyz.compress(ground, axis=0)
-    on_map[:, 2] = 0
-    tree = Points(on_map, work).tree(work)
-    nearest = np.empty((len(xyz), min(_NEIGHBORS, len(rows))), np.int32)
-    for start in range(0, len(xyz), POINTS_PER_PASS):
-        part = slice(start, start + POINTS_PER_PASS)
-        found = nearest_neighbors(tree, xyz[part] * (1, 1, 0), _NEIGHBORS, work)
-        rows.take(found.rows, out=nearest[part], mode="clip")
-    return nearest
 
 
 @kernel
@@ -85,7 +67,7 @@ def _measure(
     last: int,
 ) -> None:
     for floor in span(first, last):
-        level, slope_x, slope_y, allowance = _fit_plane(surface, ground, floor, _NONE)
+        level, slope_x, slope_y, allowance = _fit_plane(surface, ground, floor, EMPTY)
         for member in span(cells.first[floor], cells.first[floor + 1]):
             row = cells.rows[member]
             x, y, z = _offset(values, row, surface.floors, floor)
@@ -99,10 +81,11 @@ def _fit_plane(
 ) -> tuple[float, float, float, float]:
     """By weighted least squares: its level above the floor, two slopes, and the allowance."""
     total = x = y = z = xx = xy = yy = xz = yz = zz = 0.0
-    for other in surface.nearest[floor]:
+    for listed in surface.nearby[floor]:
+        other = floor if listed == EMPTY else listed
         dx, dy, dz = _offset(surface.floors, other, surface.floors, floor)
         # The others count for next to nothing, which still gives a plane if there are no more.
-        weight = 1.0 if ground[other] and other != without else 1e-12
+        weight = 1.0 if listed != EMPTY and listed != without and ground[other] else 1e-12
         weight /= dx * dx + dy * dy + (surface.cell / 2) ** 2
         total, x, y, z = total + weight, x + weight * dx, y + weight * dy, z + weight * dz
         xx, xy, yy = xx + weight * dx * dx, xy + weight * dx * dy, yy + weight * dy * dy

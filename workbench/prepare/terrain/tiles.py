@@ -21,7 +21,9 @@ class Tile(NamedTuple):
     """A square of the map, with a margin from its neighbours."""
 
     rows: Indices
-    """Of the square's own floors, which come first in `xyz`."""
+    """Of its floors, among all of them."""
+    own_count: int
+    """So many of the first are the square's own."""
     xyz: Floats
     grid: Indices
     """Each cell's row of `xyz`, or EMPTY, as the outermost cells all are."""
@@ -74,4 +76,4 @@ class Tiling:
         i, j = ((places - places.min()).astype(np.intp) + 1 for places in (across, along))
         grid = np.full((i.max() + 2, j.max() + 2), EMPTY, np.int32)
         grid[i, j] = np.arange(len(rows))
-        return Tile(parts[0], self._floors.take(rows, axis=0), grid)
+        return Tile(rows, len(parts[0]), self._floors.take(rows, axis=0), grid)
