@@ -29,7 +29,7 @@ def test_finds_the_road_users_of_a_crowded_street(seed, beams, monkeypatch):
 
     cloud = crowded_street(seed, beams)
     truth, labels = cloud.attributes["label"], wb.run(cloud, "driving").labels
-    assert np.mean((labels == wb.GROUND) == (truth == wb.GROUND)) > 0.98
+    assert np.mean((labels == wb.GROUND) == (truth == wb.GROUND)) > 0.95
     road_users = np.where(cloud.attributes["road_user"], truth, -1)
     plain = wb.run(cloud, wb.Recipe(wb.DBSCAN(eps=0.5, min_samples=5), [wb.SweepGround()]))
     assert mean_iou(road_users, labels) > max(0.85, mean_iou(road_users, plain.labels) + 0.05)

@@ -102,7 +102,8 @@ def _find_heads(along: Floats, heights: Floats, bin_width: float) -> Keys:
 
     # The heads overwrite the part of the skyline that has been read.
     last, dip = 0, np.inf
-    for point in skyline:
+    for slot in range(len(skyline)):
+        point = skyline[slot]
         if point < 0:
             continue
         if dip < (1 - _NECK) * min(heights[skyline[last]], heights[point]):

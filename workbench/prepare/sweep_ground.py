@@ -31,7 +31,7 @@ class SweepGround(Preparation):
 
     thickness: Length = parameter(0.15, "Points up to this height above the surface are ground")
     max_slope: Annotated[float, Field(gt=0, le=10)] = parameter(
-        0.3, "Steepest ground, as rise over run", title="Steepest slope", slider=(0.05, 1.5)
+        0.35, "Steepest ground, as rise over run", title="Steepest slope", slider=(0.05, 1.5)
     )
     foot: Length = parameter(
         0.05,

@@ -21,7 +21,7 @@ from workbench.prepare.sweeps.outlines import (
 from workbench.spatial.union_find import find_root
 
 _ROUNDS = 3
-_HOSTS_PER_CHUNK = 1024
+_PAIRS_PER_SLICE = 1 << 18
 # Beams are farther apart than the points along one, so an upward gap says less.
 _UPWARD_WEIGHT = 1 / 3
 _LEAST_POINTS = 12
@@ -56,17 +56,15 @@ def join_pieces(outlines: Floats, hosts: int, limits: Limits, work: Work) -> Ind
     parent = np.arange(len(sizes), dtype=np.int32)
     free = np.flatnonzero((sizes > 0) & (pieces.lengths <= limits.length)).astype(np.int32)
     for _ in range(_ROUNDS if len(free) else 0):
-        middles = (
-            outlines[free, : TURNS : TURNS // 2] - outlines[free, TURNS : TOP : TURNS // 2]
-        ).T
-        major, minor = middles[:: 1 if middles[0].std() > middles[1].std() else -1] / 2
+        x, y = (outlines[free, turn] - outlines[free, turn + TURNS] for turn in (0, TURNS // 2))
+        major, minor = (x / 2, y / 2) if x.std() > y.std() else (y / 2, x / 2)
         order = np.argsort(major, kind="stable")
         free, major, minor = free[order], major[order], minor[order]
         choices, gaps = np.full(len(free), -1, np.int32), np.full(len(free), np.inf)
-        for start in range(0, len(free), _HOSTS_PER_CHUNK):
+        done = 0
+        while done < len(free):
             work.check()
-            stop = min(start + _HOSTS_PER_CHUNK, len(free))
-            _choose(pieces, limits, free, major, minor, hosts, choices, gaps, start, stop)
+            done = _choose(pieces, limits, free, major, minor, hosts, choices, gaps, done)
         willing = np.flatnonzero(choices >= 0)
         willing = willing[np.argsort(gaps[willing], kind="stable")]
         _carry_out(pieces, limits, free[willing], choices[willing], parent)
@@ -108,10 +106,15 @@ def _choose(
     choices: Indices,
     gaps: Floats,
     start: int,
-    stop: int,
-) -> None:
-    """`major` and `minor` are the middles of the free pieces, and `major` ascends."""
-    for place in range(start, stop):
+) -> int:
+    """Makes offers from the hosts at `start` and after; returns where it has got to.
+
+    `major` and `minor` are the middles of the free pieces, and `major` ascends.
+    """
+    pairs = 0
+    for place in range(start, len(free)):
+        if pairs > _PAIRS_PER_SLICE:
+            return place
         host = free[place]
         if host >= hosts:
             continue
@@ -125,7 +128,8 @@ def _choose(
                     gap = _gap_to_join(pieces, limits, host, guest)
                     if gap < gaps[other]:
                         choices[other], gaps[other] = host, gap
-                other += way
+                other, pairs = other + way, pairs + 1
+    return len(free)
 
 
 @kernel

@@ -10,8 +10,9 @@ from workbench.spatial.union_find import find_root, join
 
 # In cells: more than a car's reflection covers, and more than the roofs of a row of cars do.
 _WIDE, _VAST = 16, 128
+# A patch that could be roofs may rise above the vast ones by only this share of the steepest slope.
 _GENTLE = 0.4
-# Where the ground is hidden, it is trusted to rise by only this share of the steepest slope.
+# A lone floor may lie above the surface by this share of what the steepest slope would allow.
 _UNSEEN_RISE = 0.15
 
 
@@ -46,7 +47,11 @@ def ground_surface(
 
 @kernel
 def _patch_sizes(raster: Raster, floors: Floors, rise: float) -> Indices:
-    """For each floor, the open floors that it is linked to by steps of at most `rise`."""
+    """For each floor, the open floors that it is linked to by steps of at most `rise`.
+
+    A step may skip a cell, as between two beams, but is allowed no more for it: bushes and bonnets
+    would then join the ground.
+    """
     cells, levels, is_open = floors
     parent, sizes = np.empty(len(cells), np.int32), np.empty(len(cells), np.int32)
     cursors = np.zeros(MARGIN + 1, np.int32)
