@@ -111,3 +111,15 @@ def test_the_kernels_agree_with_the_definition_on_damaged_files(sample, monkeypa
             cloud = outcome(sample, changed)
             results.append(cloud and (cloud.xyz, cloud.colors, dict(cloud.attributes)))
         np.testing.assert_equal(*results)
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize("name", ["a.ply", "a.pcd"])
+def test_a_header_that_counts_too_few_points_is_refused(opened, tmp_path, cloud, name, as_text):
+    formats.write(tmp_path / name, cloud, ascii=as_text)
+    content = (tmp_path / name).read_bytes()
+    assert len(opened(name, content + b"\r\n")) == 40
+    for keyword in (b"vertex", b"WIDTH", b"POINTS"):
+        content = content.replace(keyword + b" 40", keyword + b" 39")
+    with pytest.raises(WorkbenchError, match="more data than the 39 points"):
+        opened(name, content)

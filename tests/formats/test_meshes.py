@@ -12,6 +12,7 @@ FLAT = [value for corner in CORNERS for value in corner]
 MESHES = {
     "a.obj": "# v 9 9 9\nvn 0 0 1\nv 1 0 0\n v\t0 2 0 1.0\nvt 0 1\nv 0 \\\n0 3.5 # top\nf 1 2 3\n",
     "a.off": "OFF\n# a triangle\n\n3 1 0\n1 0 0\n\n0 2 0 # second\n0 0 3.5\n3 0 1 2\n",
+    "lower.off": "off\n3 1 0\n1 0 0\n0 2 0\n0 0 3.5\n3 0 1 2\n",
     "modelnet.off": "OFF3 1 0\n1 0 0\n0 2 0\n0 0 3.5\n3 0 1 2\n",
     "text.stl": "solid a\n" + FACET.format(*FLAT) * 2 + "endsolid a\n",
     "binary.stl": b"solid".ljust(80) + b"\2\0\0\0" + struct.pack("<12fH", 0, 0, 1, *FLAT, 0) * 2,

@@ -51,3 +51,31 @@ def test_numpy_reads_the_export(tmp_path, cloud, painted):
     records = np.load(tmp_path / "a.npy")
     np.testing.assert_array_equal(records["y"], cloud.xyz[:, 1])
     np.testing.assert_array_equal(records["cluster"], painted.labels, strict=True)
+
+
+@pytest.mark.parametrize("shape", [(6, 200), (3, 20, 30)])
+def test_the_coordinates_may_come_first(tmp_path, shape):
+    array = np.random.default_rng(0).normal(size=shape)
+    np.save(tmp_path / "a.npy", array)
+    assert formats.read(tmp_path / "a.npy").xyz.tolist() == array[:3].reshape(3, -1).T.tolist()
+
+
+def test_a_depth_picture_is_not_taken_for_rows_of_points(tmp_path):
+    np.save(tmp_path / "a.npy", np.ones((120, 160)))
+    with pytest.raises(WorkbenchError, match="not a row for each point"):
+        formats.read(tmp_path / "a.npy")
+
+
+def test_archives_as_other_libraries_arrange_them(tmp_path):
+    path, table = tmp_path / "a.npz", np.random.default_rng(0).normal(size=(20, 3))
+    np.savez(path, X=table, y=np.arange(20))
+    assert formats.read(path).xyz.tolist() == table.tolist()
+    assert formats.read(path).attributes["y_2"].tolist() == list(range(20))
+    np.savez(path, **dict(zip("xyz", table.T.reshape(3, 4, 5), strict=True)))
+    assert formats.read(path).xyz.tolist() == table.tolist()
+    assert formats.read(path).source.grid == (4, 5)
+    np.savez(path, points=table.T, colors=np.tile(np.uint8([[9], [8], [7], [255]]), 20))
+    assert formats.read(path).colors.tolist() == [[9, 8, 7]] * 20
+    np.savez(path, x=np.arange(3), y=np.arange(20), z=table)
+    with pytest.raises(WorkbenchError, match="differ in shape"):
+        formats.read(path)

@@ -91,3 +91,13 @@ def test_compressed_data_cannot_claim_more_than_it_could_hold(opened):
     header = b"FIELDS x y\nPOINTS 500000000\nDATA binary_compressed\n"
     with pytest.raises(WorkbenchError, match="not the 500,000,000 points"):
         opened("a.pcd", header + struct.pack("<II", 2, 4_000_000_000) + b"\0\0")
+
+
+@pytest.mark.parametrize(
+    ("size", "kind", "red", "none"),
+    [(4, "F", "16711680", "nan"), (4, "U", "16711680", "nan"), (8, "F", "2.341805152e-38", "0")],
+)
+def test_packed_colours_as_text(opened, size, kind, red, none):
+    header = f"FIELDS x y z rgb\nSIZE 4 4 4 {size}\nTYPE F F F {kind}\nPOINTS 2\nDATA ascii\n"
+    cloud = opened("a.pcd", f"{header}1 2 3 {red}\nnan nan nan {none}\n")
+    assert cloud.colors.tolist() == [[255, 0, 0], [0, 0, 0]]

@@ -68,3 +68,8 @@ def test_clusters_are_written_as_instances(tmp_path, cloud, painted):
     painted.labels[0] = 65_535
     with pytest.raises(WorkbenchError, match="up to 65,535"):
         formats.write(tmp_path / "a.label", cloud, painted)
+
+
+def test_a_radar_sweep_of_seven_floats_is_not_taken_for_four(opened):
+    values = np.random.default_rng(0).normal([10, -20, 0, 50, 3, -3, 0], 1, (600, 7)).astype("<f4")
+    assert opened("a.bin", values.tobytes()).xyz.tolist() == values[:, :3].tolist()

@@ -40,6 +40,9 @@ SPELLINGS = {
     "long preamble": "# note\n" * 3000 + "1.5 2.25 3\n-4 5000.5 6.75\n",
     "trimmed names": "Pos_Z;Pos_X;Pos_Y\n3;1.5;2.25\n6.75;-4;5000.5\n",
     "other names": "a,b,c\n1.5,2.25,3\n-4,5000.5,6.75\n",
+    "names on two lines": '"Northing\n(m)","Easting\n(m)",Ht\n2.25,1.5,3\n5000.5,-4,6.75\n',
+    "Windows letters": "Hochwert;Rechtswert;Höhe\n2,25;1,5;3\n5000,5;-4;6,75\n".encode("cp1252"),
+    "ROS": "%field.y,field.x,field.z\n2.25,1.5,3\n5000.5,-4,6.75\n",
     "exponents": "15e-1 +2.25 .3E1\n−4. 5.0005e+03 6.75\n",
 }
 
@@ -68,6 +71,42 @@ def test_text_and_long_integers_are_kept(opened):
         "time": [1700000000123456789, 1700000000123456790],
         "Code": ["Café", ""],
     }
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["007", "010"], ["1" * 24, "2" * 24], ["1700000000123456789", ""]],
+    ids=["leading zeros", "too long for an integer", "long, with a gap"],
+)
+def test_digits_that_a_number_would_change_stay_text(opened, cells):
+    cloud = opened("a.csv", "x,y,code\n" + "".join(f"1,2,{cell}\n" for cell in cells))
+    assert cloud.attributes["code"].tolist() == cells
+
+
+def test_a_late_gap_does_not_round_long_integers(opened, monkeypatch):
+    monkeypatch.setattr(lines, "BLOCK_SIZE", 3000)
+    cloud = opened("a.csv", "x,y,time\n" + "1,2,1700000000123456789\n" * 500 + "1,2,\n" * 900)
+    assert cloud.attributes["time"][[0, 499, -1]].tolist() == ["1700000000123456789"] * 2 + [""]
+
+
+def test_numbers_may_be_names(opened):
+    cloud = opened("a.csv", "x,y,z,450,550,-\n1,2,3,0.25,0.5,9\n")
+    assert dict(cloud.attributes) == {"450": [0.25], "550": [0.5], "column_6": [9]}
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "first"),
+    [
+        ("x,y,z\n1.5,,\n4,5,6\n7,8,9\n", None, [1.5, np.nan, np.nan]),
+        ("id,x,y,z\nA,,,\nB,4,5,6\nC,7,8,9\n", None, [np.nan] * 3),
+        ("P1,1,2,3\nP2,4,5,6,oak\nP3,7,8,9,elm\n", None, [1, 2, 3]),
+        ("P1 1.5 2.5 3\nP2 4 5 6 oak\nP3 7 8 9 elm\n", None, [1.5, 2.5, 3]),
+        ("STN 1.5 2.5 3\n2 4 5 6\n3 7 8 9\n", "id,x,y,z", [1.5, 2.5, 3]),
+    ],
+)
+def test_an_odd_first_row_is_no_title(opened, text, columns, first):
+    cloud = opened("a.txt", text, columns=columns)
+    np.testing.assert_array_equal(cloud.xyz, [first, [4, 5, 6], [7, 8, 9]])
 
 
 def test_the_quoted_row_names_of_r(opened):
@@ -153,6 +192,13 @@ def test_an_ambiguous_comma_needs_the_option(opened):
         ("X,Y,X\n1,2,3\n", "names a coordinate twice"),
         ("a,b,c,d\n1,2,3,4\n", "does not say which columns"),
         ("time a b c\n1 2 3 4\n", "does not say which columns"),
+        ("%t,a,b,c\n1,2,3,4\n", "does not say which columns"),
+        ("GPS Time X Y Z\n0.5 1.5 2.5 3.5\n", "does not say which columns"),
+        ("# GPS Time X Y Z i\n0.5 1.5 2.5 3.5 7\n", "does not say which columns"),
+        ("17 1.5 2.5 3.5\n4 4.5 5.5 6.5\n", "may number the points"),
+        ("BM1,0.5,9.5,1.5\n17,1.5,2.5,3.5\n18,4.5,5.5,6.5\n", "may number the points"),
+        ('"x" "y" "z"\n"1" 1.5 2.5 3.5\n"2" 4.5 5.5 6.5\n', "short.*--columns column_1,x,y,z"),
+        ("id,x,y\n1,2,3\n2,4,5\nTotal,6,8\n", "last row, 'Total', is no point"),
         ("x1,x2,y\n1,2,0\n", "does not say which columns"),
         ("[1.5, 2, 3, 4]\n", r"'\[1.5' where a number"),
         ("ncols 2\nnrows 1\n1 2\n", "ESRI grid"),
@@ -179,11 +225,23 @@ def test_blocks_join_without_a_seam(opened, monkeypatch):
 
 def test_titles_give_units(opened):
     assert opened("a.csv", "X (ft),Y (ft),Z (ft)\n1,2,3\n").source.unit == "ft"
+    assert opened("a.csv", "X (US ft),Y (US ft)\n1,2\n").source.unit == "US ft"
     mixed = opened("a.csv", "x [m],y [m],z [mm]\n1,2,3000\n")
     assert mixed.positions.tolist() == [[1, 2, 3]]
     degrees = opened("a.csv", "lat,lon,alt\n0,10,0\n0,10.001,0\n")
     assert degrees.xyz[1].tolist() == [10.001, 0, 0]
     assert np.linalg.norm(np.diff(degrees.positions, axis=0)) == pytest.approx(111.3195, abs=1e-3)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xyz"])
+@pytest.mark.parametrize("titles", ["lon,lat,alt", "lon,lat,z (US ft)", "x (m),y (m),z (feet)"])
+def test_an_export_in_degrees_or_two_units_keeps_its_shape(opened, tmp_path, titles, suffix):
+    cloud = opened("a.csv", f"{titles}\n10,50,100\n10.001,50,200\n")
+    assert not np.allclose(cloud.positions, cloud.xyz)
+    formats.write(tmp_path / f"out{suffix}", cloud)
+    again = formats.read(tmp_path / f"out{suffix}")
+    assert again.xyz.tolist() == cloud.xyz.tolist()
+    assert again.positions.tolist() == cloud.positions.tolist()
 
 
 def test_pts_has_several_scans_and_missing_returns(opened):

@@ -6,12 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from workbench.core.errors import WorkbenchError
-from workbench.formats.fields import (
-    AXES,
-    CHANNEL_SPELLINGS,
-)
+from workbench.formats.fields import AXES, CHANNEL_SPELLINGS
 
 MOST_COLUMNS = 2048
+LEAVE_OUT = "-"
 
 _GEOGRAPHIC = ("longitude|long?|lng", "latitude|lat")
 # Patterns for plain names, the most telling first.
@@ -24,13 +22,13 @@ _HORIZONTAL = (
 )
 _VERTICAL = (
     "z|points2",
-    "elevation|elev|altitude|alt|höhe|hoehe|height",
+    "elevation|elev?|altitude|alt|h(ö|oe|xf6)he|height|hg?t",
     ".*(elevation|altitude|height|höhe).*",
-    "h|level|rl|el|up|depth",
+    r"h|level|rl|el|up|depth|z(\d|val|value)",
 )
 _NEVER_AXES = {"id", "pointid", "index", "label", "class", "cluster", "target", "intensity"}
 _UNIT = re.compile(r"\s*[(\[]([^)\]]*)[)\]]$|[_\s/](mm|cm|m|km|ft|deg)$", re.IGNORECASE)
-_FILLER = r"(?:position|pos|point|coordinates?|coords?|utm|local|world|cartesian)?"
+_FILLER = r"(?:position|pos|point|coordinates?|coords?|utm|local|world|cartesian|field)?"
 _PREVIEW_ROWS = 12
 _LONGEST_NAME = 80
 _SPOILT_NUMBER = re.compile(r"\W{0,3}\d{1,20}([.,]\d{1,20})?\W{0,3}")
@@ -93,11 +91,16 @@ def name_columns(
 
     `rows` are the first rows, and `numbers` their values, with None for text.
     """
+    header = ["" if name == LEAVE_OUT else name for name in header]
     if given is not None:
         return names_as_given(header, given)
-    axes, doubt = find_axes(header), ""
+    axes, doubt, columns = find_axes(header), "", list(zip(*numbers, strict=True))
     if not axes:
-        axes, doubt = _guess_axes(header, rows[0], list(zip(*numbers, strict=True)))
+        axes, doubt = _guess_axes(header, rows[0], columns)
+    elif 0 in axes and not header[-1] and None not in columns[-1] and _is_numbering(columns):
+        # R leaves the first column, its names for the rows, without a name.
+        header, axes = ["", *header[:-1]], [index + 1 for index in axes]
+        doubt = "the header is one name short, and the first column may number the points"
     elif len(axes) == 2 and sum(plain_name(name) in AXES for name in header) > 2:
         doubt = "the header names a coordinate twice"
     names = _with_axes(header, axes)
@@ -162,12 +165,16 @@ def _guess_axes(
 
 
 def _is_numbering(columns: Sequence[Sequence[float | None]]) -> bool:
-    """Whether rising integers stand before what look like measurements."""
+    """Whether integers that differ stand before what look like measurements."""
+    if len(columns) < 3:
+        return False
     first, second, third = (np.array(values, np.float64) for values in columns[:3])
+    first = first[~np.isnan(first)]  # Some points may have a name instead.
     with np.errstate(invalid="ignore"):
-        rising = bool((first % 1 == 0).all() and (np.diff(first) > 0).all())
+        if len(first) == 0 or (first % 1 != 0).any():
+            return False
         fractions = all((each % 1 > 0).any() and np.ptp(each) != 0 for each in (second, third))
-    is_counting = len(first) >= 10 and rising and (np.diff(first) == 1).all() and np.ptp(second) > 0
+        is_counting = len(first) >= 10 and (np.diff(first) == 1).all() and np.ptp(second) > 0
     if len(columns) == 3:
         return bool(is_counting and fractions)
-    return bool(is_counting or (rising and fractions))
+    return bool(is_counting or (np.ptp(first) > 0 and fractions))

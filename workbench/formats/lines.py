@@ -14,7 +14,7 @@ from workbench.core.errors import WorkbenchError
 BLOCK_SIZE = 1 << 19
 """Characters. No single call on a block holds the GIL for more than some 15 ms."""
 
-_LONGEST_QUOTATION = 50
+LONGEST_QUOTATION = 50
 """Lines."""
 
 
@@ -114,7 +114,7 @@ class Lines:
     def _rest_of_quotation(self) -> str:
         """A quoted cell may span lines, and must not be split between blocks."""
         text = ""
-        for _ in range(_LONGEST_QUOTATION):
+        for _ in range(LONGEST_QUOTATION):
             text += self._stream.readline()
             if text.count('"') % 2:
                 break

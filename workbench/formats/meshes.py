@@ -19,7 +19,7 @@ from workbench.formats.records import load_records
 from workbench.formats.rows import Table, read_rows
 from workbench.formats.unnamed import narrow_colors
 
-_OFF_START = re.compile(r"(?:(ST)?(C)?(N)?(C)?(4)?(n)?OFF)?\s*(.*)")
+_OFF_START = re.compile(r"(?:(ST)?([Cc])?(N)?(C)?(4)?(n)?(?i:OFF))?\s*(.*)")
 _STL_HEADER = 84
 _TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
 

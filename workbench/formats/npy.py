@@ -14,7 +14,16 @@ from workbench.core.work import Work
 from workbench.formats.builder import build
 from workbench.formats.columns import MOST_COLUMNS, names_as_given
 from workbench.formats.failures import library_errors
-from workbench.formats.fields import AXES, CHANNELS, Fields, find, find_all, is_number, types_of
+from workbench.formats.fields import (
+    AXES,
+    CHANNELS,
+    Fields,
+    find,
+    find_all,
+    is_number,
+    types_of,
+    unused,
+)
 from workbench.formats.limits import require_memory
 from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.formats.records import packed_record, write_records
@@ -23,6 +32,9 @@ from workbench.formats.unnamed import label_columns
 
 _POINTS = ("xyz", "points", "positions", "pos", "coords", "coord", "vertices", "pc", "data")
 _COLORS = ("colors", "colours", "color", "colour", "rgb")
+_FEW_COLUMNS = 16
+_MANY_COLUMNS = 128
+"""A wider array is more likely a picture of depths or heights."""
 _LARGEST_HEADER = 1 << 18
 
 
@@ -55,18 +67,26 @@ def read_archive(path: Path, options: ReadOptions, work: Work) -> PointCloud:
                 if b"'|O'" not in file.peek(1000).partition(b"\n")[0]:  # type: ignore[attr-defined]
                     array = np.lib.format.read_array(file, max_header_size=_LARGEST_HEADER)
                     arrays[member.filename.removesuffix(".npy")] = array
-    if axes := find_all(AXES[:2], arrays):
-        fields, grid = {axes[0]: np.ravel(arrays.pop(axes[0]))}, None
-    else:
+    axes = find_all(AXES, arrays) or find_all(AXES[:2], arrays)
+    if len({arrays[name].shape for name in axes}) == 1:
+        shape = arrays[axes[0]].shape
+        fields = {name: np.ravel(arrays.pop(name)) for name in axes}
+        grid = (shape[0], shape[1]) if len(shape) == 2 and min(shape) > 1 else None
+    elif len(axes) == 3:
+        raise WorkbenchError("its arrays x, y and z differ in shape")
+    else:  # Also scikit-learn's table X beside its labels y.
         fields, grid = _columns(arrays.pop(_points_among(arrays)), options)
     count = len(next(iter(fields.values())))
     for name, array in arrays.items():
         if grid and array.shape[:2] == grid:
             array = array.reshape(count, *array.shape[2:])
-        if name.lower() in _COLORS and array.shape == (count, 3) and CHANNELS[0] not in fields:
-            fields |= dict(zip(CHANNELS, array.T, strict=True))
+        elif array.ndim == 2 and array.shape[0] != count == array.shape[1]:
+            array = array.T
+        is_color = name.lower() in _COLORS and array.shape in ((count, 3), (count, 4))
+        if is_color and CHANNELS[0] not in fields:
+            fields |= dict(zip((*CHANNELS, "alpha"), array.T, strict=False))
         elif array.shape[:1] == (count,) and not array.dtype.names:
-            fields.setdefault(name, array)
+            fields[unused(name, fields)] = array
     return build(fields, Source(path, "NumPy archive", grid=grid), work)
 
 
@@ -92,9 +112,11 @@ def _columns(array: AnyArray, options: ReadOptions) -> tuple[Fields, tuple[int, 
             fields = dict(zip(AXES, fields.pop(name).T, strict=True)) | fields
         return fields, array.shape if array.ndim == 2 else None
     shape = array.shape
-    if array.ndim == 2 and shape[0] in (2, 3, 4) and shape[1] > 16:
-        array = array.T  # One row for each coordinate.
-    if array.ndim not in (2, 3) or not 2 <= array.shape[-1] <= MOST_COLUMNS:
+    short = [axis for axis, size in enumerate(shape) if 2 <= size <= _FEW_COLUMNS]
+    if short and shape[-1] > _FEW_COLUMNS:
+        array = np.moveaxis(array, short[-1], -1)  # A row or a plane for each coordinate.
+    most = MOST_COLUMNS if options.columns else _MANY_COLUMNS
+    if array.ndim not in (2, 3) or not 2 <= array.shape[-1] <= most:
         raise WorkbenchError(f"its array has the shape {shape}, not a row for each point")
     if not is_number(array.dtype):
         raise WorkbenchError(f"its array holds {array.dtype}, not numbers")
@@ -102,7 +124,7 @@ def _columns(array: AnyArray, options: ReadOptions) -> tuple[Fields, tuple[int, 
     names = [*AXES, *[""] * table.shape[1]][: table.shape[1]]
     if options.columns is not None:
         names = names_as_given([""] * table.shape[1], options.columns)[0]
-    grid = (shape[0], shape[1]) if array.ndim == 3 and shape[0] > 1 else None
+    grid = (len(array), array.shape[1]) if array.ndim == 3 and len(array) > 1 else None
     return label_columns(names, list(table.T), ".npy"), grid
 
 

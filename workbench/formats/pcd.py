@@ -4,6 +4,7 @@ The header only describes a numpy record type. pypcd4 refuses real files over ol
 `COUNT 0` and stray spaces, and Open3D reads float64 as zeros.
 """
 
+import re
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import PaintedLabels
@@ -20,31 +22,19 @@ from workbench.formats import lzf
 from workbench.formats.builder import build
 from workbench.formats.colored import colored_fields, stored_types, write_body
 from workbench.formats.dialect import Dialect
-from workbench.formats.fields import AXES, CHANNELS, PACKED_COLORS, DType, Fields, distinct
+from workbench.formats.fields import AXES, CHANNELS, PACKED_COLORS, DType, Fields, distinct, holds
 from workbench.formats.limits import parse_count, require_memory, require_records
 from workbench.formats.lines import Lines
 from workbench.formats.notes import Notes, restore
 from workbench.formats.options import ReadOptions, WriteOptions
-from workbench.formats.records import read_header_line, read_records
+from workbench.formats.records import read_header_line, read_records, require_end, surplus
 from workbench.formats.rows import Table, as_declared, read_rows
 
 # Open3D and PCL before 1.13 know no 64-bit integers.
 _WRITTEN_TYPES = ("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8")
 _TYPES = (*_WRITTEN_TYPES, "i8", "u8", "f2")
 _SPELLINGS = {"nx": "normal_x", "ny": "normal_y", "nz": "normal_z"}
-_KEYWORDS = [
-    "VERSION",
-    "FIELDS",
-    "COLUMNS",
-    "SIZE",
-    "TYPE",
-    "COUNT",
-    "WIDTH",
-    "HEIGHT",
-    "VIEWPOINT",
-    "POINTS",
-    "DATA",
-]
+_KEYWORD = re.compile("VERSION|FIELDS|COLUMNS|SIZE|TYPE|COUNT|WIDTH|HEIGHT|VIEWPOINT|POINTS|DATA")
 _MOST_VALUES = 100_000
 
 
@@ -75,7 +65,10 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         described = encoding.replace("_", ", ").replace("ascii", "ASCII")
         source = Source(path, f"PCD, {described}", grid=grid, header=_viewpoint(entries))
         if encoding == "binary":
-            cloud = read_records(path, file.tell(), _record(fields), count, source, work)
+            start, record = file.tell(), _record(fields)
+            cloud = read_records(path, start, record, count, source, work)
+            file.seek(start + count * record.itemsize)
+            require_end(file, count)
         elif encoding == "binary_compressed":
             columns = _read_compressed(file, path.stat().st_size, fields, count, work)
             cloud = build(columns, source, work)
@@ -99,7 +92,7 @@ def _read_header(file: BinaryIO) -> tuple[dict[str, list[str]], list[str], int]:
             comments.append(line[1:].strip())
         elif line:
             keyword, *words = line.split()
-            if keyword.upper() not in _KEYWORDS and not (entries and keyword.isidentifier()):
+            if not (_KEYWORD.fullmatch(keyword.upper()) or (entries and keyword.isidentifier())):
                 raise WorkbenchError(f"line {line_count} is no part of a PCD header: {line[:40]!r}")
             entries[keyword.upper()] = words
     return entries, comments, line_count
@@ -180,18 +173,29 @@ def _read_ascii(lines: Lines, fields: list[_Field], count: int, work: Work) -> F
     if len(dialect.split(first)) != sum(each.count for each in fields):
         fields = [each for each in fields if not each.is_padding] or fields
     parsed = iter(read_rows(lines, Table(sum(each.count for each in fields), dialect), work, count))
+    if lines.peek_words():
+        raise surplus(count)
     columns = {}
     for each in fields:
         parts = [next(parsed) for _ in range(each.count)]
         values = parts[0] if each.count == 1 else np.column_stack(parts)
-        if each.name.lower() in PACKED_COLORS and values.dtype.kind == "i" and each.count == 1:
-            # Some writers declare a float but print its bits, as others do who declare that.
-            columns[each.name] = values.astype(np.uint32)
+        if each.name.lower() in PACKED_COLORS and each.count == 1:
+            columns[each.name] = _packed_colors(values, each.dtype)
         elif not each.is_padding:
             # Coordinates keep all their digits: many a writer declares float and prints a double.
             is_axis = each.name.lower() in AXES
             columns[each.name] = values if is_axis else as_declared(values, each.dtype)
     return columns
+
+
+def _packed_colors(values: AnyArray, declared: DType) -> AnyArray:
+    """Some writers declare a float but print its bits as an integer, or "nan" for no point."""
+    if values.dtype.kind != "f":
+        return values.astype(np.uint32)
+    known = np.nan_to_num(values)
+    if (declared.kind != "f" or np.isnan(values).any()) and holds(np.uint32, known):
+        return known.astype(np.uint32)
+    return as_declared(values, np.dtype(np.float32))
 
 
 def write(

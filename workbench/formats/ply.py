@@ -83,6 +83,10 @@ class _Header:
     def format(self) -> str:
         return f"PLY, {self.encoding.replace('_', ' ').replace('ascii', 'ASCII')}"
 
+    @property
+    def ends_with_vertices(self) -> bool:
+        return not any(each.count for each in self.elements[len(self.up_to_vertices()) :])
+
     def up_to_vertices(self) -> list[_Element]:
         names = [element.name.lower() for element in self.elements]
         place = next((names.index(n) for n in ("vertex", "vertices", "point") if n in names), None)
@@ -98,6 +102,8 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         if header.encoding == "ascii":
             with Lines(file, header.line_count + 1) as lines:
                 cloud = build(_read_ascii(lines, earlier, vertices, work), source, work)
+                if header.ends_with_vertices and lines.peek_words():
+                    raise surplus(vertices.count)
         else:
             for element in earlier:
                 _skip_binary(path, file, element, work)
@@ -106,8 +112,11 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
                     _gather(_walk(vertices, _unpacker(file), work), vertices), source, work
                 )
             else:
-                record = vertices.record
-                cloud = read_records(path, file.tell(), record, vertices.count, source, work)
+                start, record = file.tell(), vertices.record
+                cloud = read_records(path, start, record, vertices.count, source, work)
+                file.seek(start + vertices.count * record.itemsize)
+            if header.ends_with_vertices:
+                require_end(file, vertices.count)
     return restore(cloud, Notes.from_comments(header.comments))
 
 
@@ -120,7 +129,10 @@ def stream(path: Path) -> Stream:
         for element in earlier:
             _skip_binary(path, file, element, Work())
         offset, record = file.tell(), vertices.record
-    require_records(vertices.count, record.itemsize, path.stat().st_size - offset)
+        require_records(vertices.count, record.itemsize, path.stat().st_size - offset)
+        if header.ends_with_vertices:
+            file.seek(offset + vertices.count * record.itemsize)
+            require_end(file, vertices.count)
 
     def columns(rows: range) -> Fields:
         records = load_records(path, offset, record, rows.start, rows.stop)

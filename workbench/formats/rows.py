@@ -41,6 +41,9 @@ class Table:
     prepare: Callable[[str], str] = str
     """Blanks out what is not part of the table, and keeps the lines' numbers."""
 
+    def may_hold_text(self, index: int) -> bool:
+        return self.numeric is not None and index not in self.numeric
+
 
 def read_rows(lines: Lines, table: Table, work: Work, count: int | None = None) -> list[AnyArray]:
     """The columns of the next `count` rows, or of all: int32 or wider, float64, or text."""
@@ -68,7 +71,7 @@ def read_rows(lines: Lines, table: Table, work: Work, count: int | None = None) 
         work.report(_PARSING_SHARE * lines.progress)
     if count and found < count:
         raise cut_off(count, found)
-    return [_join(piece) if piece else np.empty(0) for piece in pieces]
+    return [_join(p, table.may_hold_text(i)) if p else np.empty(0) for i, p in enumerate(pieces)]
 
 
 def as_declared(values: AnyArray, dtype: DType) -> AnyArray:
@@ -151,8 +154,12 @@ def _column(cells: list[str], index: int, line_numbers: list[int], table: Table)
                 for dtype in (np.int64, np.uint64):
                     with suppress(OverflowError):
                         return _narrowed(np.array(values, dtype))
-            return np.array(values, np.float64)
-        if table.numeric is None or index in table.numeric:
+            floats = np.array(values, np.float64)
+            suspects = np.flatnonzero(np.abs(floats) >= 2**53).tolist()
+            # Long integers with a gap among them are kept as text, since floats would round them.
+            if not table.may_hold_text(index) or all(type(values[i]) is float for i in suspects):
+                return floats
+        elif not table.may_hold_text(index):
             row = values.index(None)
             raise WorkbenchError(
                 f"line {line_numbers[row]:,} has {cells[row][:40]!r} in column {index + 1}, "
@@ -174,10 +181,11 @@ def _narrowed(integers: AnyArray) -> AnyArray:
     return narrow if np.array_equal(narrow, integers) else integers
 
 
-def _join(pieces: list[AnyArray]) -> AnyArray:
+def _join(pieces: list[AnyArray], may_be_text: bool) -> AnyArray:
     """One column from its pieces, which are freed."""
     kinds = {piece.dtype.kind for piece in pieces}
-    if "U" in kinds:
+    may_round = may_be_text and "f" in kinds
+    if "U" in kinds or (may_round and not all(holds(np.float64, each) for each in pieces)):
         pieces[:] = [piece if piece.dtype.kind == "U" else _as_text(piece) for piece in pieces]
         count = sum(map(len, pieces))
         require_memory(count, count * max(piece.itemsize for piece in pieces))

@@ -45,7 +45,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
 def _guess_width(path: Path, size: int) -> int:
     """The step at which values differ least, since it pairs x with x, y with y and so on."""
     values = np.arcsinh(_sample(path))  # So that a few large values do not outvote the rest.
-    usual = (5, 4, 6, 3) if path.name.lower().endswith(".pcd.bin") else (4, 5, 6, 3)
+    usual = (5, 4, 6, 3, 7) if path.name.lower().endswith(".pcd.bin") else (4, 5, 6, 3, 7)
     pairs = len(values) - max(usual)
 
     def beats(width: int, other: int) -> bool:

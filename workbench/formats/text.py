@@ -9,23 +9,29 @@ import numpy as np
 
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud, Source
+from workbench.core.errors import WorkbenchError
+from workbench.core.frame import Frame
 from workbench.core.labels import PaintedLabels
 from workbench.core.work import Work
 from workbench.formats.builder import build
-from workbench.formats.columns import are_geographic, name_columns, unit_in
+from workbench.formats.columns import are_geographic, is_known, name_columns, unit_in
 from workbench.formats.dialect import quote
-from workbench.formats.fields import split_components
+from workbench.formats.fields import AXES, split_components
+from workbench.formats.header import COUNT
 from workbench.formats.layout import Layout, detect
 from workbench.formats.lines import Lines
 from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.formats.results import all_fields
 from workbench.formats.rows import Table, read_rows
 from workbench.formats.rows_writer import write_rows
-from workbench.formats.units import DEGREE, METRE, length_named, with_units
+from workbench.formats.units import DEGREE, METRE, length_named, symbol_of, with_units
 from workbench.formats.unnamed import label_columns
 
 _MARKS = {"point": ".", "comma": ",", None: None}
 _DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+_TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|summe|mean|average):?", re.IGNORECASE)
+_CODE = re.compile(r"0\d+|\d{21,}")
+"""Digits that a number would not give back."""
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
@@ -37,6 +43,8 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         for _ in range(layout.skipped):
             lines.take_line()
         columns = _read_sections(lines, table, layout.count, work)
+    if columns[0].dtype.kind == "U" and _TOTAL.fullmatch(last := str(columns[0][-1])):
+        raise WorkbenchError(f"its last row, {last!r}, is no point; remove it")
     suffix = path.suffix.lower()
     if suffix == ".pts" and len(columns) > 3:
         columns = _without_missing_returns(columns, axes)
@@ -50,6 +58,8 @@ def _table(layout: Layout, numbers: list[list[float | None]], axes: list[int]) -
     """What to expect of all rows, going by the first ones."""
     others = {i: column for i, column in enumerate(zip(*numbers, strict=True)) if i not in axes}
     textual = {index for index, column in others.items() if None in column}
+    named = (index for index in others if (name := layout.header[index]) and not is_known(name))
+    textual |= {index for index in named if any(_CODE.fullmatch(r[index]) for r in layout.rows)}
     long = {i for i, column in others.items() if any(type(n) is int and n > 2**53 for n in column)}
     filled = {index for row in layout.rows for index, cell in enumerate(row) if cell}
     least = max((filled - textual) | set(axes)) + 1
@@ -61,7 +71,7 @@ def _read_sections(lines: Lines, table: Table, count: int | None, work: Work) ->
     sections = []
     while count is not None:
         sections.append(read_rows(lines, table, work, count))
-        is_count = re.fullmatch(r"[0-9]{1,18}", " ".join(lines.peek_words()))
+        is_count = COUNT.fullmatch(" ".join(lines.peek_words()))
         count = int(lines.take_words()[0]) if is_count else None
     sections.append(read_rows(lines, table, work))
     sections = [each for each in sections if len(each[0])] or sections
@@ -100,6 +110,16 @@ def _with_stated_units(cloud: PointCloud, titles: list[str]) -> PointCloud:
     return replace(cloud, source=source)
 
 
+def _axis_titles(frame: Frame) -> list[str]:
+    """Where x, y and z have not the same unit, a reader must know, or the shapes are wrong."""
+    across, height = symbol_of(frame.horizontal), symbol_of(frame.vertical)
+    if frame.origin and frame.horizontal == DEGREE.size and height:
+        return ["longitude", "latitude", f"z ({height})"]
+    if not frame.origin and across and height and across != height:
+        return [f"x ({across})", f"y ({across})", f"z ({height})"]
+    return list(AXES)
+
+
 def write(
     file: BinaryIO,
     cloud: PointCloud,
@@ -109,7 +129,8 @@ def write(
     delimiter: str,
 ) -> None:
     columns = split_components(all_fields(cloud, painted))
-    header = delimiter.join(quote(name, delimiter) for name in columns)
+    names = [*_axis_titles(cloud.source.frame), *list(columns)[3:]]
+    header = delimiter.join(quote(name, delimiter) for name in names)
     # Programs that read blank-separated text expect nothing but numbers and comments.
     file.write(f"{'# ' * (delimiter == ' ')}{header}\n".encode(errors="backslashreplace"))
     write_rows(file, list(columns.values()), delimiter, work)

@@ -24,13 +24,24 @@ class Unit(NamedTuple):
 METRE = Unit(1.0)
 DEGREE = Unit(1.0, is_angle=True)
 
-_LONG_NAMES = {"metres": "m", "meters": "m", "feet": "ft", "ftus": "US ft", "usft": "US ft"}
+_LONG_NAMES = {
+    **dict.fromkeys(("metre", "metres", "meter", "meters"), "m"),
+    **dict.fromkeys(("foot", "feet"), "ft"),
+    **dict.fromkeys(("us ft", "usft", "ftus", "us survey feet", "us survey foot"), "US ft"),
+}
 _SAMPLE = 1000
 
 
 def length_named(name: str) -> Unit | None:
     size = METRES_IN.get(_LONG_NAMES.get(name, name))
     return Unit(size) if size else None
+
+
+def symbol_of(metres: float) -> str:
+    """The unit of that length, or nothing if it is not a known one."""
+    return next(
+        (s for s, size in METRES_IN.items() if math.isclose(size, metres, rel_tol=1e-7)), ""
+    )
 
 
 def units_of(crs: "CRS") -> tuple[Unit | None, Unit | None]:
@@ -49,20 +60,24 @@ def with_units(source: Source, xyz: Floats, across: Unit | None, height: Unit | 
     if across is None or not across.size > 0:
         return source
     if across.is_angle:
-        origin = _middle(xyz, across.size)
+        origin = middle(xyz[:: sample_step(len(xyz))], across.size)
         frame = Frame(across.size, (height or METRE).size, origin)
         return replace(source, unit="m", frame=frame) if origin else source
     # The two kinds of foot differ by two parts in a million, which no clustering feels.
-    if height is None or math.isclose(height.size, across.size, rel_tol=1e-5):
-        for symbol, size in METRES_IN.items():
-            if math.isclose(size, across.size, rel_tol=1e-7):
-                return replace(source, unit=symbol)
+    is_even = height is None or math.isclose(height.size, across.size, rel_tol=1e-5)
+    if is_even and (symbol := symbol_of(across.size)):
+        return replace(source, unit=symbol)
     return replace(source, unit="m", frame=Frame(across.size, (height or across).size))
 
 
-def _middle(xyz: Floats, degrees: float) -> tuple[float, float] | None:
+def sample_step(count: int) -> int:
+    """Every so many rows decide the origin of a cloud in degrees."""
+    return count // _SAMPLE + 1
+
+
+def middle(xyz: Floats, degrees: float) -> tuple[float, float] | None:
     """A longitude and latitude amid the points; None if they cannot be angles, as is claimed."""
-    sample = xyz[:: len(xyz) // _SAMPLE + 1, :2] * degrees
+    sample = xyz[:, :2] * degrees
     sample = sample[np.isfinite(sample).all(axis=1)]
     if len(sample) == 0 or (np.abs(sample) > (360, 90)).any():
         return None

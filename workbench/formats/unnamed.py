@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from workbench.core.arrays import AnyArray
+from workbench.formats.columns import LEAVE_OUT
 from workbench.formats.fields import (
     CHANNEL_SPELLINGS,
     CHANNELS,
@@ -15,7 +16,6 @@ from workbench.formats.fields import (
     is_number,
 )
 
-_LEAVE_OUT = "-"
 _NORMALS = ("nx", "ny", "nz")
 
 
@@ -40,7 +40,7 @@ def label_columns(names: Sequence[str], columns: Sequence[AnyArray], suffix: str
     kept = [
         (name or f"column_{number}", values)
         for number, (name, values) in enumerate(zip(names, columns, strict=True), 1)
-        if name != _LEAVE_OUT and (name or values.dtype.kind != "f" or not np.isnan(values).all())
+        if name != LEAVE_OUT and (name or values.dtype.kind != "f" or not np.isnan(values).all())
     ]
     fields = dict(zip(distinct(name for name, _ in kept), (each for _, each in kept), strict=True))
     return narrow_colors(fields)
