@@ -64,8 +64,8 @@ def rows_of(outcome: Outcome, clusters: Collection[int]) -> Mask:
 
 
 def cluster_colors(outcome: Outcome, look: Look, work: Work) -> Bytes:
-    if look.highlight and outcome.highlight:
-        return rgba(outcome.swatches, outcome.ids, outcome.highlight(work))
+    if highlight := look.highlight and outcome.highlight and outcome.highlight():
+        return rgba(outcome.swatches, outcome.ids, highlight(work))
     return outcome.drawing.colors
 
 

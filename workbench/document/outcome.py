@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from weakref import WeakMethod
 
 import numpy as np
 
@@ -48,7 +49,8 @@ class Outcome:
     """By id."""
     result: Result | None = None
     """If this is just what a run found."""
-    highlight: Callable[[Work], AnyArray | None] | None = None
+    highlight: WeakMethod[Callable[[Work], AnyArray | None]] | None = None
+    """Of the run's last step, which is not kept alive for this, as it holds the run's indexes."""
 
     def label_of(self, cluster: int) -> int:
         return cluster if cluster < 0 else int(np.flatnonzero(self.ranking.ids == cluster)[0])

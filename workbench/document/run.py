@@ -2,6 +2,7 @@
 
 import time
 from typing import NamedTuple
+from weakref import WeakMethod
 
 from workbench.analysis.boxes import up_direction
 from workbench.analysis.coloring import Coloring
@@ -82,6 +83,6 @@ class Run:
             summary(result.cluster_count, groups, len(ids)),
             with_overlay(step, self._coloring, rgba(swatches, ids)),
             result=result,
-            highlight=step.highlight,
+            highlight=WeakMethod(step.highlight),
         )
         return Finished(result, outcome, seconds, hint(result))

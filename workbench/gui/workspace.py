@@ -125,6 +125,8 @@ class Workspace(QObject):
             lambda opened: self.keeping.before_leaving(lambda: self._show(opened))
         )
         self.keeping.recovery_wanted.connect(self.opening.read)
+        banner.covers.connect(self.views.main.set_covered_top)
+        banner.covers.connect(self.views.other.set_covered_top)
         self.painter.drawn.connect(self._draw)
         self.writer.written.connect(lambda path: banner.show_news(f"Wrote {path}"))
         self.writer.failed.connect(banner.show_failure)

@@ -18,6 +18,7 @@ from workbench.pipeline.prepared import Passed, Prepared, pass_through, prepare
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
+from workbench.prepare import SLOTS
 from workbench.prepare.selection import select_finite
 from workbench.prepare.stage import Refinement
 
@@ -29,10 +30,12 @@ class Pipeline:
 
     def __init__(self, cloud: PointCloud) -> None:
         self.cloud = cloud
-        self._cache: dict[str, tuple[Hashable, Any]] = {}
+        self._cache: dict[str, tuple[Hashable, Any] | None] = {}
 
     def prepared(self, recipe: Recipe, work: Work) -> Prepared:
         stages = tuple(recipe.in_unit(self.cloud.source.unit).preparations)
+        for unused in self._cache.keys() & SLOTS.keys() - {stage.slot for stage in stages}:
+            self._cache.pop(unused, None)
         selection = self._cached("finite", (), select_finite, self.cloud, work)
         passed: tuple[Passed, ...] = ()
         for count, stage in enumerate(stages, start=1):
@@ -69,6 +72,7 @@ class Pipeline:
     def _cached(self, name: str, settings: Hashable, make: Callable[..., T], *arguments: Any) -> T:
         entry = self._cache.get(name)
         if entry is None or entry[0] != settings:
+            entry = self._cache[name] = None  # Its memory is better spent on what replaces it.
             entry = self._cache[name] = settings, make(*arguments)
         value: T = entry[1]
         return value

@@ -37,6 +37,7 @@ def grid_cells(points: Points, radius: float, work: Work) -> CellIndex | None:
     if math.prod(block_counts).bit_length() > min(63 - _OCTANT_BITS - bits, _EXACT_BITS):
         return None
 
+    points.release_large_tree()
     # Runs lie along the surface, not across it, so that they are few and long.
     thinnest, along, longest = np.argsort(cell_counts, kind="stable")
     strides = np.ones(3, np.int64)

@@ -18,6 +18,8 @@ T = TypeVar("T")
 LARGEST_VALUE = 1e100
 """Beyond this a coordinate counts as not finite, since squared distances would overflow."""
 
+_LARGE = 5_000_000
+
 
 class Points:
     """One or more points. Keep the object between runs and its indexes are built only once."""
@@ -52,6 +54,11 @@ class Points:
 
     def tree(self, work: Work) -> BoxTree:
         return self.remember("tree", lambda: build_tree(self.values, self.low, self.high, work))
+
+    def release_large_tree(self) -> None:
+        """Before building another index. In a large cloud, memory matters more than reuse."""
+        if len(self) > _LARGE:
+            self._remembered.pop("tree", None)
 
     def sample_rows(self, count: int) -> Indices:
         """Up to `count` different rows in ascending order, the same ones on every call."""

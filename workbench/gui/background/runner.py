@@ -65,7 +65,7 @@ class Runner(QObject):
 
     def start(self, run: Run) -> None:
         if not run.is_nudge_of(self.requested):
-            self.worker.cancel()
+            self.clear()
         self.requested = run
         self.worker.submit(run.job)
         live = (each for each in self._unreported if each.job.status is not Status.CANCELLED)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import QEvent, Qt, QTimer, Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton
 
@@ -13,6 +13,9 @@ _NEWS_MS = 6000
 
 
 class Banner(QFrame):
+    covers = Signal(int)
+    """Its height, or 0 once it is hidden."""
+
     def __init__(self) -> None:
         super().__init__()
         styled(self, "banner")
@@ -47,6 +50,11 @@ class Banner(QFrame):
     def outdate(self) -> None:
         if not self._timer.isActive():
             self.hide()
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() in (QEvent.Type.Show, QEvent.Type.Hide, QEvent.Type.Resize):
+            self.covers.emit(self.height() if self.isVisible() else 0)
+        return super().event(event)
 
     def _show(self, text: str, cures: tuple[QAction, ...], is_failure: bool) -> None:
         self._timer.stop()

@@ -25,6 +25,8 @@ class Decorations:
     unit: str = ""
     legend: Legend | None = None
     caption: str = ""
+    covered_top: int = 0
+    """So many pixels of the view lie under something else."""
     outline: Sequence[Pixel] = ()
     """Of the region that is being drawn."""
 
@@ -42,17 +44,17 @@ class Decorations:
         if self.legend:
             image = legend_image(self.legend, style)
             room -= int(image.deviceIndependentSize().width()) + _MARGIN
-            yield _in_corner(image, camera, is_right=True)
+            yield _in_corner(image, camera, is_right=True, top=self.covered_top)
         if self.caption:
-            yield _in_corner(text_plate(self.caption, style, room), camera)
+            yield _in_corner(text_plate(self.caption, style, room), camera, top=self.covered_top)
 
 
 def _in_corner(
-    image: QImage, camera: Camera, is_low: bool = False, is_right: bool = False
+    image: QImage, camera: Camera, is_low: bool = False, is_right: bool = False, top: int = 0
 ) -> Sticker:
     size = image.deviceIndependentSize()
     x = camera.width - _MARGIN - size.width() if is_right else _MARGIN
-    return Sticker(image, (x, camera.height - _MARGIN - size.height() if is_low else _MARGIN))
+    return Sticker(image, (x, camera.height - _MARGIN - size.height() if is_low else top + _MARGIN))
 
 
 def _notes(notes: Sequence[Note], camera: Camera, style: Style) -> Iterator[Sticker]:

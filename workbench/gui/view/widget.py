@@ -148,6 +148,11 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         self._decorations.caption = text
         self._request_frame()
 
+    def set_covered_top(self, height: int) -> None:
+        """Keep the legend and the caption clear of something that lies over the view's top."""
+        self._decorations.covered_top = height
+        self._request_frame()
+
     def set_point_size(self, factor: float) -> None:
         self._point_size = factor
         self._request_frame()
