@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 from scipy.ndimage import gaussian_filter
-from street.lidar import _cast
+from street.lidar import cast_rays
 from street.solids import Material, Model, box, place, sheet
 
 from workbench.core.arrays import Floats
@@ -102,10 +102,12 @@ def photograph(objects: list[Model], camera: Camera, rng: Generator) -> PointClo
     # Depth comes from matching patches of a pattern, which makes outlines ragged.
     wobble = np.column_stack([_ripples(camera, rng), _ripples(camera, rng), np.zeros(len(rays))])
     seen = rays + 0.6 * wobble / camera.focal_length
-    depths, normals, struck = _cast(parts, lens, seen @ axes)
+    depths, normals, struck = cast_rays(parts, lens, seen @ axes)
     is_hit = np.isfinite(depths)
     depths = np.where(is_hit, depths, 1.0)
-    lit, _, _ = _cast(parts, lens + PROJECTOR @ axes, (seen * depths[:, None] - PROJECTOR) @ axes)
+    lit, _, _ = cast_rays(
+        parts, lens + PROJECTOR @ axes, (seen * depths[:, None] - PROJECTOR) @ axes
+    )
     squareness = abs(np.vecdot(normals, seen @ axes)) / np.linalg.norm(seen, axis=1)
     kept = is_hit & (lit > 0.995) & (squareness > LEAST_SQUARENESS + 0.05 * _ripples(camera, rng))
 

@@ -36,7 +36,7 @@ def sweep(
     part_labels = np.array([label for label, model in labelled for _ in model], dtype=np.int32)
 
     directions = _beam_directions(elevations, rng)
-    ranges, normals, struck = _cast(parts, sensor, directions)
+    ranges, normals, struck = cast_rays(parts, sensor, directions)
     materials = np.array([astuple(part.material) for part in parts])
     reflectivity, loss, roughness = materials[struck].T
 
@@ -74,7 +74,7 @@ def _beam_directions(elevations: Floats, rng: Generator) -> Floats:
     return np.stack(axes, axis=-1).reshape(-1, 3)
 
 
-def _cast(
+def cast_rays(
     parts: list[Part], sensor: ArrayLike, directions: Floats
 ) -> tuple[Floats, Floats, Indices]:
     """Each ray's range, and the normal and part that it meets. A miss has infinite range."""

@@ -17,7 +17,8 @@ from workbench.core.parameters import Count, Length, parameter
 from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.spatial.core_points import find_core_points, in_input_order, index_cells
+from workbench.spatial.core_points import find_core_points, index_cells
+from workbench.spatial.input_order import in_input_order
 from workbench.spatial.points import Points
 
 
@@ -62,7 +63,7 @@ class DBSCAN(Algorithm):
             f"{counted(self.min_samples, 'point')} within {self.eps:g}.",
             lambda _: np.full(len(core), NOISE, np.int32),
             {"clusters": 0, "core points": core_count},
-            highlight=lambda _: in_input_order(rows, core),
+            highlight=lambda work: in_input_order(rows, core, work),
         )
 
         for stretch in link_core_points(index, core, work):
@@ -83,8 +84,8 @@ class DBSCAN(Algorithm):
             "border points": border_count,
         }
 
-        def is_border(_: Work) -> Mask:
-            return (ids >= 0) & ~in_input_order(rows, core)
+        def is_border(work: Work) -> Mask:
+            return (ids >= 0) & ~in_input_order(rows, core, work)
 
         yield Step(
             f"Attached {counted(border_count, 'border point')} (pale): each is not core itself, "

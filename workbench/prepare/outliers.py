@@ -11,7 +11,8 @@ from workbench.core.work import Work
 from workbench.prepare.selection import Selection, Verdict
 from workbench.prepare.stage import Preparation
 from workbench.spatial.core_distances import MOST_NEIGHBORS
-from workbench.spatial.core_points import find_core_points, in_input_order, index_cells
+from workbench.spatial.core_points import find_core_points, index_cells
+from workbench.spatial.input_order import in_input_order
 from workbench.spatial.mean_distances import mean_distances
 from workbench.spatial.nearest import nearest_neighbors
 from workbench.spatial.spacing import usual_spacing
@@ -91,4 +92,4 @@ class RadiusOutliers(Preparation):
         assert self.radius is not None
         index = index_cells(selection.points, self.radius, work)
         has_enough = find_core_points(index, self.min_neighbors + 1, work)
-        return Verdict(in_input_order(index.cells.rows, has_enough))
+        return Verdict(in_input_order(index.cells.rows, has_enough, work))

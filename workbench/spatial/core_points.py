@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from workbench.core.arrays import Indices, Mask
+from workbench.core.arrays import Mask
 from workbench.core.jit import inline, kernel
 from workbench.core.lanes import WIDTH, lane_count
 from workbench.core.work import Work
@@ -32,12 +32,6 @@ def find_core_points(index: CellIndex, min_samples: int, work: Work) -> Mask:
     elif min_samples > 1:
         work.spread(mark, len(core), points_per_chunk(min_samples))
     return core
-
-
-def in_input_order(rows: Indices, mask: Mask) -> Mask:
-    reordered = np.empty_like(mask)
-    reordered[rows] = mask
-    return reordered
 
 
 def points_per_chunk(min_samples: int) -> int:

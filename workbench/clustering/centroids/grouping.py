@@ -20,16 +20,6 @@ class Grouped(NamedTuple):
     bounds: list[int]
 
 
-def in_input_order(tree: BoxTree, ids: Labels, work: Work) -> Labels:
-    reordered = np.empty_like(ids)
-
-    def place(start: int, stop: int) -> None:
-        reordered[tree.rows[start:stop]] = ids[start:stop]
-
-    work.spread(place, len(ids), POINTS_PER_PASS)
-    return reordered
-
-
 def group_by_cluster(tree: BoxTree, ids: Labels, k: int, work: Work) -> Grouped:
     """A counting sort, so each cluster's points stay in tree order."""
     chunk = max(POINTS_PER_PASS, -(-len(ids) // 256))

@@ -8,12 +8,12 @@ import numpy as np
 
 from workbench.clustering.centroids import starts
 from workbench.clustering.centroids.assignment import nearest_centers, predict_nearest
-from workbench.clustering.centroids.grouping import in_input_order
 from workbench.core.arrays import Floats, Labels
 from workbench.core.labels import NOISE
 from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
+from workbench.spatial.input_order import in_input_order
 from workbench.spatial.ordering import POINTS_PER_PASS
 from workbench.spatial.points import Points
 from workbench.spatial.tree import BoxTree
@@ -60,7 +60,7 @@ class _FromGroups(NamedTuple):
         centers = starts.group_means(tree, groups, k, work)
         yield Step(
             self.caption.format(groups=counted(k, "group"), bands=counted(k, "equal band")),
-            partial(in_input_order, tree, groups),
+            partial(in_input_order, tree.rows, groups),
             centers=centers + tree.origin,
             nbytes=groups.nbytes,
         )

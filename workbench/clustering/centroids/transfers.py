@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.clustering.centroids.assignment import nearest_centers
-from workbench.clustering.centroids.grouping import in_input_order
 from workbench.clustering.centroids.totals import (
     PULL,
     add_box,
@@ -26,6 +25,7 @@ from workbench.core.jit import inline, kernel
 from workbench.core.lanes import WIDTH, filled, first_lane, greater, lesser, load, select
 from workbench.core.work import Work
 from workbench.spatial.geometry import span, squared_distance, squared_distances
+from workbench.spatial.input_order import in_input_order
 from workbench.spatial.tree import BoxTree, leaves_in_order
 
 _MIXED = -1
@@ -50,7 +50,7 @@ class Pass(NamedTuple):
 
     def ids(self, tree: BoxTree, work: Work) -> Labels:
         lengths = np.diff(self.runs[:, 0], append=len(tree.rows))
-        return in_input_order(tree, np.repeat(self.runs[:, 1], lengths), work)
+        return in_input_order(tree.rows, np.repeat(self.runs[:, 1], lengths), work)
 
 
 class _Clusters(NamedTuple):

@@ -9,7 +9,7 @@ from workbench.core.arrays import Mask
 from workbench.core.step import Step
 from workbench.core.work import Work
 from workbench.spatial.cells import CellIndex
-from workbench.spatial.core_points import in_input_order
+from workbench.spatial.input_order import in_input_order
 
 _STRETCHES = 8
 
@@ -37,10 +37,10 @@ class Stretch(NamedTuple):
     def _points_done(self) -> int:
         return int(self.linked.first_point[len(self.linked.first_id)])
 
-    def _still_waiting(self, _: Work) -> Mask:
+    def _still_waiting(self, work: Work) -> Mask:
         waiting = self.linked.core.copy()
         waiting[: self._points_done] = False
-        return in_input_order(self.linked.rows, waiting)
+        return in_input_order(self.linked.rows, waiting, work)
 
 
 def link_core_points(index: CellIndex, core: Mask, work: Work) -> Iterator[Stretch]:

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.clustering.centroids.grouping import in_input_order
 from workbench.clustering.centroids.totals import by_axis
 from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.jit import inline, kernel
@@ -23,6 +22,7 @@ from workbench.core.lanes import (
 )
 from workbench.core.work import Work
 from workbench.spatial.geometry import Axes, span, squared_distances
+from workbench.spatial.input_order import in_input_order
 from workbench.spatial.points import Points
 from workbench.spatial.tree import LEAF_SIZE, BoxTree, leaves_in_order
 
@@ -69,7 +69,7 @@ def assign(tree: BoxTree, medoids: Floats, p: float, work: Work) -> Assignment:
 def nearest_medoids(points: Points, medoids: Floats, p: float, work: Work) -> Labels:
     """For each input row."""
     tree = points.tree(work)
-    return in_input_order(tree, assign(tree, medoids, p, work).ids, work)
+    return in_input_order(tree.rows, assign(tree, medoids, p, work).ids, work)
 
 
 def predict_medoids(medoids: Floats, p: float, values: Floats, work: Work) -> Labels:
