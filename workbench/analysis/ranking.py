@@ -7,8 +7,7 @@ import numpy as np
 from workbench.core.arrays import Floats, Indices, Labels, read_only
 from workbench.core.jit import kernel
 from workbench.core.work import Work
-from workbench.spatial.geometry import span
-from workbench.spatial.ordering import POINTS_PER_PASS
+from workbench.spatial.tally import renumbered, sizes_and_first_rows
 
 
 class Ranking(NamedTuple):
@@ -19,7 +18,7 @@ class Ranking(NamedTuple):
 
 
 def rank_clusters(ids: Labels) -> Ranking:
-    sizes, first_rows = _sizes_and_first_rows(read_only(ids), int(ids.max(initial=-1)) + 1)
+    sizes, first_rows = sizes_and_first_rows(ids)
     present = np.flatnonzero(sizes).astype(np.int32)
     order = present[np.argsort(first_rows[present] - (sizes[present].astype(np.int64) << 32))]
     return Ranking(order, sizes[order])
@@ -28,30 +27,12 @@ def rank_clusters(ids: Labels) -> Ranking:
 def labels_from(ids: Labels, ranking: Ranking, work: Work) -> Labels:
     label_of_id = np.empty(ranking.ids.max(initial=0) + 1, np.int32)
     label_of_id[ranking.ids] = np.arange(len(ranking.ids))
-    labels = np.empty_like(ids)
-    work.spread(_look_up, len(ids), 8 * POINTS_PER_PASS, read_only(ids), label_of_id, labels)
-    return labels
+    return renumbered(ids, label_of_id, work)
 
 
 def cluster_means(positions: Floats, labels: Labels, count: int) -> Floats:
     """Row i is the mean position of the points with label i."""
     return _means(read_only(positions), read_only(labels), count)
-
-
-@kernel
-def _sizes_and_first_rows(ids: Labels, id_count: int) -> tuple[Indices, Indices]:
-    sizes, first_rows = np.zeros(id_count + 1, np.int32), np.empty(id_count + 1, np.int32)
-    for row in range(len(ids) - 1, -1, -1):
-        place = max(ids[row] + 1, 0)  # Place 0 takes the points in no cluster, without a branch.
-        sizes[place] += 1
-        first_rows[place] = row
-    return sizes[1:], first_rows[1:]
-
-
-@kernel
-def _look_up(ids: Labels, label_of_id: Labels, labels: Labels, start: int, stop: int) -> None:
-    for row in span(start, stop):
-        labels[row] = label_of_id[ids[row]] if ids[row] >= 0 else ids[row]
 
 
 @kernel

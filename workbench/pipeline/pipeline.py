@@ -21,6 +21,7 @@ from workbench.pipeline.run_step import RunStep
 from workbench.prepare import SLOTS
 from workbench.prepare.selection import select_finite
 from workbench.prepare.stage import Refinement
+from workbench.spatial.tally import sizes_and_first_rows
 
 T = TypeVar("T")
 
@@ -107,7 +108,7 @@ def _step_of(passed: Passed) -> Step:
 def _refined(before: RunStep, stage: Refinement, work: Work) -> RunStep:
     ids, caption = stage.refine(before.prepared.selection, before.ids(work), work)
     step, metrics = before.step, dict(before.metrics)
-    metrics["clusters"] = int(np.count_nonzero(np.bincount(np.maximum(ids + 1, 0))[1:]))
+    metrics["clusters"] = int(np.count_nonzero(sizes_and_first_rows(ids)[0]))
     refined = Step(
         caption,
         lambda _: ids,

@@ -72,10 +72,12 @@ class Selection:
         ground, stand_ins = self.ground, self.stand_ins
         if verdict.are_ground:
             ground = self.per_row(~verdict.kept, False)
-        if verdict.stand_ins is not None:
+        if self.kept is None:
+            stand_ins = verdict.stand_ins
+        elif verdict.stand_ins is not None:
             stand_ins = np.arange(len(self.cloud), dtype=np.int32)
             rows = self.of_points(stand_ins)
-            stand_ins[rows] = rows[verdict.stand_ins]
+            stand_ins[rows] = rows.take(verdict.stand_ins)
         kept = replace(self, stand_ins=None).per_row(verdict.kept, False)
         points = Points(self.points.values.compress(verdict.kept, axis=0), work)
         return Selection(self.cloud, points, kept, ground, stand_ins, derived)

@@ -12,6 +12,7 @@ from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.prepare.selection import Selection
 from workbench.prepare.stage import Refined, Refinement
+from workbench.spatial.tally import renumbered, sizes_and_first_rows
 
 
 class SizeLimits(Refinement):
@@ -40,13 +41,11 @@ class SizeLimits(Refinement):
         return self
 
     def refine(self, selection: Selection, ids: Labels, work: Work) -> Refined:
-        places = np.maximum(ids + 1, 0)
-        sizes = np.bincount(places)
-        sizes[0] = 0
+        sizes, _ = sizes_and_first_rows(ids)
         unfit = (sizes > 0) & ((sizes < self.min_points) | (sizes > (self.max_points or np.inf)))
         most = f" or more than {self.max_points:,}" if self.max_points else ""
         return Refined(
-            np.where(unfit[places], np.int32(NOISE), ids),
+            renumbered(ids, np.where(unfit, NOISE, np.arange(len(sizes))).astype(np.int32), work),
             f"Turned {counted(int(unfit.sum()), 'cluster')} of fewer than {self.min_points:,}"
             f"{most} points into noise.",
         )

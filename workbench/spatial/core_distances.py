@@ -41,14 +41,16 @@ def _measure(tree: BoxTree, is_last: Mask, k: int, squares: Floats, first: int, 
         for lane in range(WIDTH):
             point += lane > 0 and not is_last[point] and point + 1 < last
             put_in_packet(tree, point, packet, lane)
-        effort += _search(tree, packet, nearest, nodes, gaps)
+        effort += search_packet(tree, packet, nearest, nodes, gaps)
         store(squares, first, point + 1, load(nearest[k - 1], 0, WIDTH, 0.0))
         first = point + 1
     return first
 
 
 @inline
-def _search(tree: BoxTree, packet: Floats, nearest: Floats, nodes: Indices, gaps: Floats) -> int:
+def search_packet(
+    tree: BoxTree, packet: Floats, nearest: Floats, nodes: Indices, gaps: Floats
+) -> int:
     """Fill each column of `nearest` with its lane's least squares, ascending; return the effort."""
     for place in range(len(nearest)):
         store(nearest[place], 0, WIDTH, np.inf)

@@ -6,7 +6,7 @@ from workbench.core.arrays import Floats, Indices
 from workbench.core.jit import kernel
 from workbench.core.lanes import WIDTH, filled, load, square_root
 from workbench.core.work import Work
-from workbench.spatial.core_distances import _search
+from workbench.spatial.core_distances import search_packet
 from workbench.spatial.packets import LEAVES_PER_CHUNK, put_in_packet
 from workbench.spatial.slices import EFFORT_PER_SLICE, spread_in_slices
 from workbench.spatial.tree import BoxTree, leaves_in_order
@@ -30,7 +30,7 @@ def _measure(tree: BoxTree, leaves: Indices, k: int, means: Floats, first: int, 
         for point in range(tree.start[leaves[first]], stop, WIDTH):
             for lane in range(WIDTH):
                 put_in_packet(tree, min(point + lane, stop - 1), packet, lane)
-            effort += _search(tree, packet, nearest, nodes, gaps)
+            effort += search_packet(tree, packet, nearest, nodes, gaps)
             sums = filled(0.0)
             for rank in range(1, k + 1):
                 sums += square_root(load(nearest[rank], 0, WIDTH, 0.0))
