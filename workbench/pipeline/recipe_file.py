@@ -61,7 +61,7 @@ def recipe_from(table: dict[str, Any]) -> Recipe:
     if isinstance(version, int) and version > VERSION:
         raise ParameterError("version", f"{version} needs a newer release of this program")
     if version != VERSION:
-        raise ParameterError("version", f"the file should begin with version = {VERSION}")
+        raise ParameterError("version", f"the file should begin with version = {VERSION}, unquoted")
     keys = "version", "unit", "features", "cluster", *SLOTS
     for key, value in table.items():
         if key not in keys:
@@ -89,8 +89,11 @@ def _values(model: Parameters, **kind: str) -> dict[str, Any]:
 
 def _model(heading: str, table: dict[str, Any], key: str, kinds: dict[str, type[ModelT]]) -> ModelT:
     """The kind that `key` names, or else the first. Text is taken in any letter case."""
-    values = dict(table)
-    name = next(iter(kinds)) and str(values.pop(key, next(iter(kinds)))).lower()
+    values, first = dict(table), next(iter(kinds))
+    foreign = values.keys() - kinds[first].model_fields.keys()
+    if key not in values and any(foreign & kind.model_fields.keys() for kind in kinds.values()):
+        raise ParameterError(f"{heading}.{key}", f"is missing; it is one of {', '.join(kinds)}")
+    name = first and str(values.pop(key, first)).lower()
     if name not in kinds:
         raise ParameterError(
             f"{heading}.{key}", f"should be one of {', '.join(kinds)}, not {name!r}"

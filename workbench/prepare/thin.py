@@ -49,7 +49,7 @@ class VoxelThin(Preparation):
         def choose(start: int, stop: int) -> None:
             _choose_central(points.values, voxels, kept, stand_ins, *voxels.holding(start, stop))
 
-        work.spread(choose, len(points), POINTS_PER_PASS // 4)
+        work.spread(choose, len(points), POINTS_PER_PASS)
         return Verdict(kept, stand_ins=stand_ins)
 
 
