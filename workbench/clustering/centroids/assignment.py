@@ -14,6 +14,7 @@ from workbench.clustering.centroids.totals import (
     add_to_nearest,
     by_axis,
     sum_lanes,
+    zero_sums,
 )
 from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.jit import inline, kernel
@@ -57,7 +58,8 @@ def _assign_all(tree: BoxTree, centers: Floats, labels: Labels, work: Work) -> F
     # The work grows with the borders: with the root of k in space, and with k on many axes.
     count, dimensions = len(tree.rows), len(tree.axes)
     effort = count * len(centers) ** (1 - 1.5 / dimensions) * dimensions / 3
-    pairs_of_chunks = int(effort / _WORK_PER_CHUNK / 2 + 0.75)
+    # Under one chunk of work, waking a second thread would take longer than it saves.
+    pairs_of_chunks = (int(effort / _WORK_PER_CHUNK) + 1) // 2
     chunk = max(-(-count // max(1, 2 * pairs_of_chunks)), _SCANNED_AT_ONCE)
     columns, table = by_axis(centers), np.zeros((len(centers), PULL + dimensions))
     for start in range(0, count, chunk * _CHUNKS_AT_ONCE):
@@ -71,7 +73,7 @@ def _assign_all(tree: BoxTree, centers: Floats, labels: Labels, work: Work) -> F
 def _assign(tree: BoxTree, centers: Floats, labels: Labels, start: int, stop: int) -> Floats:
     """Handle the boxes whose first point lies from `start` up to `stop`."""
     k = centers.shape[1]
-    sums = np.zeros((k, PULL + len(tree.axes), WIDTH))
+    sums = zero_sums(k, len(tree.axes))
     # Row d holds the centres that reach the node now being visited on level d.
     candidates, counts = np.empty((tree.depth + 1, k), np.int32), np.empty(tree.depth + 1, np.int32)
     nodes, levels = np.empty(tree.depth, np.int32), np.empty(tree.depth, np.int32)

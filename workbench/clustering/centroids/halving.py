@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.clustering.centroids.totals import (
-    PULL,
     Totals,
     add_to_nearest,
     by_axis,
     move_to_means,
     sum_lanes,
+    zero_sums,
 )
 from workbench.core.arrays import Floats
 from workbench.core.jit import inline, kernel
@@ -128,7 +128,7 @@ def _two_means(
     while True:
         for axis in range(len(axes)):
             dividers[axis, 0], dividers[axis, 1] = pair[0, axis], pair[1, axis]
-        sums = np.zeros((2, PULL + len(axes), WIDTH))
+        sums = zero_sums(2, len(axes))
         for point in range(start, stop, WIDTH):
             add_to_nearest(axes, coords, point, stop, dividers, both, sums)
         table = sum_lanes(sums)

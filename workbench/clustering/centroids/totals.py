@@ -48,6 +48,15 @@ def by_axis(centers: Floats) -> Floats:
 
 
 @kernel
+def zero_sums(k: int, dimensions: int) -> Floats:
+    """Aligned so that no eight lanes straddle two cache lines, which would slow each addition."""
+    size = k * (PULL + dimensions) * WIDTH
+    room = np.zeros(size + WIDTH)
+    start = -np.int64(room.ctypes.data // room.itemsize) % WIDTH
+    return room[start : start + size].reshape(k, PULL + dimensions, WIDTH)
+
+
+@kernel
 def move_to_means(table: Floats, centers: Floats) -> tuple[float, float, float, int]:
     """Returns the error, how much the move lowers it, the shift, and the number of empty ones.
 

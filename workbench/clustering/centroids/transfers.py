@@ -13,12 +13,12 @@ import numpy as np
 
 from workbench.clustering.centroids.assignment import nearest_centers
 from workbench.clustering.centroids.totals import (
-    PULL,
     add_box,
     add_lanes,
     by_axis,
     move_to_means,
     sum_lanes,
+    zero_sums,
 )
 from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.jit import inline, kernel
@@ -86,7 +86,7 @@ def transfer_passes(
             transfers += moved
 
         # Measuring afresh keeps rounding from building up in the running means.
-        sums = np.zeros((len(means), PULL + len(tree.axes), WIDTH))
+        sums = zero_sums(len(means), len(tree.axes))
         for first in range(0, len(leaves), _LEAVES_PER_CALL):
             work.check()
             some = leaves[first : first + _LEAVES_PER_CALL]
