@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench import formats
 from workbench.clustering.algorithm import Algorithm
@@ -16,8 +16,11 @@ from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import load_recipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
-from workbench.scale import batch
-from workbench.scale.batch_report import BatchReport
+from workbench.scale.defaults import SUFFIX, TILE_POINTS
+
+if TYPE_CHECKING:  # Batches and tiles load when they are first used.
+    from workbench.scale.batch_report import BatchReport
+    from workbench.scale.tiled import TiledReport
 
 AnyPath = str | PathLike[str]
 
@@ -48,12 +51,12 @@ def run_batch(
     inputs: AnyPath | Iterable[AnyPath],
     folder: AnyPath,
     *,
-    suffix: str = ".ply",
+    suffix: str = SUFFIX,
     table: AnyPath | None = None,
     scheduler: str | None = None,
     force: bool = False,
     **options: Any,
-) -> BatchReport:
+) -> "BatchReport":
     """Run a recipe on each of these files, or of a folder's, and write the results into `folder`.
 
     A file that fails is among the report's `failures`, and the rest go on. Files that an earlier
@@ -61,8 +64,34 @@ def run_batch(
     `table` gets the clusters of all files. `scheduler` is the address of a Dask scheduler, without
     which this machine's cores are used. The options are those of `read` and `write`.
     """
+    from workbench.scale import batch
+
     options |= {"suffix": suffix, "table": table, "scheduler": scheduler, "force": force}
     return batch.run_batch(_as_recipe(recipe), inputs, folder, Work(), **options)
+
+
+def run_tiled(
+    recipe: Recipe | Algorithm | AnyPath,
+    inputs: AnyPath | Iterable[AnyPath],
+    output: AnyPath | None = None,
+    *,
+    tile_points: int = TILE_POINTS,
+    suffix: str | None = None,
+    scheduler: str | None = None,
+    force: bool = False,
+    **options: Any,
+) -> "TiledReport":
+    """Run DBSCAN or Euclidean clustering on LAS, LAZ or binary PLY files that memory cannot hold.
+
+    The inputs are one cloud, and get the labels that `run` would give it. `output` is a file for
+    them all, or a folder for one file each, whose format `suffix` names. `force` lets existing
+    files be replaced. `scheduler` is as for `run_batch`, and the options are those of `write`.
+    """
+    from workbench.scale import tiled
+
+    options |= {"suffix": suffix, "scheduler": scheduler, "force": force}
+    recipe = _as_recipe(recipe)
+    return tiled.run_tiled(recipe, inputs, output, Work(), tile_points=tile_points, **options)
 
 
 def steps(

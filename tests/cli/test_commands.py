@@ -126,6 +126,14 @@ def test_an_existing_file_is_replaced_only_with_force_and_never_if_it_is_the_inp
         ("cluster dbscan scan.ply --thin-size 0", 2, "--thin-size: should be greater than 0"),
         ("cluster dbscan scan.ply --table t.xlsx", 1, ".csv or .json"),
         ("run drivng scan.ply", 1, "neither a file nor a preset (airborne, driving, tabletop)"),
+        ("cluster kmeans scan.ply --tiled", 1, "cannot be tiled exactly"),
+        ("cluster dbscan scan.ply --tile-points 9", 2, "--tile-points: needs --tiled"),
+        ("cluster dbscan scan.ply --tiled --tile-points 0", 2, "--tile-points: should be"),
+        ("cluster dbscan scan.ply --tiled --table t.csv", 2, "--table: needs the whole cloud"),
+        ("run driving scan.ply --scheduler tcp://127.0.0.1:1", 2, "needs --tiled or a folder"),
+        ("run driving scan.ply -o a.ply --format laz", 2, "--format: goes only with a folder"),
+        ("run driving scan.ply -o out --format doc", 2, "--format: should be one of"),
+        ("run driving scan.ply -o out --score label", 2, "does not go with a batch"),
         ("cluster", 2, "ALGORITHM"),
         ("clutser dbscan scan.ply", 2, "did you mean cluster?"),
         ("gone.ply", 1, "there is no file gone.ply"),
@@ -147,9 +155,9 @@ def test_files_alone_open_the_window(workbench):
 @pytest.mark.parametrize(
     ("words", "unwanted"),
     [
-        (["--help"], {"numba", "PySide6", "scipy"}),
+        (["--help"], {"dask", "numba", "PySide6", "scipy"}),
         (["info", SAMPLE_CLOUDS / "moons.csv"], {"numba", "PySide6", "scipy"}),
-        (["cluster", "dbscan", SAMPLE_CLOUDS / "moons.csv"], {"PySide6", "open3d"}),
+        (["cluster", "dbscan", SAMPLE_CLOUDS / "moons.csv"], {"dask", "PySide6", "open3d"}),
     ],
 )
 def test_a_command_loads_only_what_it_needs(words, unwanted):
@@ -187,3 +195,31 @@ def test_a_preset_with_a_score(workbench):
     shutil.copy(street, "street.ply")
     facts = json.loads(workbench("run driving street.ply --score label --json")[1])
     assert facts["score"] == wb.run(wb.read(street), "driving").score("label").means()
+
+
+def test_a_batch_reports_a_bad_file_goes_on_and_resumes(workbench):
+    Path("empty.las").touch()
+    line = "cluster dbscan . --eps 0.4 -o out.v2/ --format LAZ --table out.v2/all.csv"
+    status, output, errors = workbench(line)
+    assert (status, errors) == (1, "workbench: Cannot read empty.las: the file is empty\n")
+    assert output.startswith("1 of 2 files done in ")
+    expected = wb.cluster(wb.read("scan.ply"), wb.DBSCAN(eps=0.4))
+    assert np.array_equal(wb.read("out.v2/scan.laz").field("cluster"), expected.labels)
+    assert Path("out.v2/all.csv").read_text().count("\nscan.ply,") == expected.cluster_count
+    Path("empty.las").unlink()
+    status, output, _ = workbench(f"{line} --json")
+    (row,) = json.loads(output)["files"]
+    assert (status, row["resumed"], row["noise"]) == (0, True, expected.noise_count)
+
+
+def test_tiles_give_the_labels_and_the_summary_of_a_plain_run(workbench):
+    line = "cluster euclidean scan.ply --sizes --crop-max-z 310.5"
+    plain = workbench(f"{line} -o a.ply")[1].splitlines()
+    status, output, errors = workbench(f"{line} -o b.ply --tiled --tile-points 200")
+    assert (status, errors) == (0, "")
+    assert output.splitlines()[0].startswith(plain[0].partition(" in ")[0])
+    assert output.splitlines()[1:] == [plain[1], "Wrote b.ply"]
+    assert np.array_equal(wb.read("a.ply").field("cluster"), wb.read("b.ply").field("cluster"))
+    facts = json.loads(workbench(f"{line} --tiled --json")[1])
+    expected = json.loads(workbench(f"{line} --json")[1])
+    assert all(facts[key] == expected[key] for key in ("parameters", "clusters", "left_out"))

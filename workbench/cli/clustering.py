@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from workbench.analysis.scores import Score
-from workbench.cli import files
-from workbench.cli.flags import flag, flags_of, from_flags, stages_from_flags
+from workbench.cli import files, scaled
+from workbench.cli.flags import flags_of_recipe, from_flags, stages_from_flags
 from workbench.cli.progress import shown_work
-from workbench.core.errors import WorkbenchError
 from workbench.core.wording import duration
 from workbench.formats.tables import check_table_path
 from workbench.pipeline.features import default_feature, features_text
@@ -20,18 +19,36 @@ from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import load_recipe, save_recipe, table_of
 from workbench.pipeline.result import Result
+from workbench.scale.naming import is_folder, listed
 
 
-def cluster(arguments: Namespace) -> None:
+def cluster(arguments: Namespace) -> int:
     algorithm = from_flags(arguments.algorithm, arguments)
-    _apply(Recipe(algorithm, stages_from_flags(arguments), arguments.features), arguments)
+    return _apply(Recipe(algorithm, stages_from_flags(arguments), arguments.features), arguments)
 
 
-def run(arguments: Namespace) -> None:
-    _apply(load_recipe(arguments.recipe), arguments)
+def run(arguments: Namespace) -> int:
+    return _apply(load_recipe(arguments.recipe), arguments)
 
 
-def _apply(recipe: Recipe, arguments: Namespace) -> None:
+def _apply(recipe: Recipe, arguments: Namespace) -> int:
+    """Returns the number of files that failed without ending the command."""
+    if arguments.tiled:
+        scaled.tiled(recipe, arguments)
+        return 0
+    scaled.refuse(arguments, "needs --tiled", "tile_points")
+    if arguments.output and is_folder(arguments.output):
+        return scaled.batch(recipe, arguments)
+    scaled.refuse(arguments, "needs --tiled or a folder as the output", "scheduler")
+    scaled.refuse(arguments, "goes only with a folder as the output", "format")
+    if any(path.is_dir() for path in arguments.files):
+        arguments.files = listed(arguments.files)
+    arguments.output = arguments.output and Path(arguments.output)
+    _apply_in_memory(recipe, arguments)
+    return 0
+
+
+def _apply_in_memory(recipe: Recipe, arguments: Namespace) -> None:
     _check_outputs(arguments)
     cloud = files.read(arguments.files, arguments)
     if arguments.score:
@@ -65,11 +82,7 @@ def _apply(recipe: Recipe, arguments: Namespace) -> None:
 
 
 def _check_outputs(arguments: Namespace) -> None:
-    outputs: list[Path] = [
-        *filter(None, (arguments.output, arguments.table, arguments.save_recipe))
-    ]
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise WorkbenchError("two outputs have the same name")
+    files.check_distinct(arguments.output, arguments.table, arguments.save_recipe)
     if arguments.output:
         files.check_output(arguments.output, arguments)
     if arguments.table:
@@ -98,9 +111,7 @@ def _facts(result: Result, score: Score | None) -> dict[str, Any]:
 
 def _flags_used(result: Result) -> list[str]:
     """With automatic values filled in."""
-    words = flags_of(result.algorithm)
-    for stage in result.recipe.stages:
-        words += filter(None, [flag(stage.slot), stage.method, *flags_of(stage, f"{stage.slot}_")])
+    words = flags_of_recipe(result.recipe)
     if result.features != {default_feature(result.cloud): 1}:
         words += ["--features", features_text(result.features)]
     return words

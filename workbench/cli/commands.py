@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 from workbench import formats
@@ -50,7 +51,7 @@ def info(arguments: Namespace) -> None:
 
 
 def convert(arguments: Namespace) -> None:
-    files.check_output(arguments.output, arguments)
+    files.check_output(output := Path(arguments.output), arguments)
     cloud = files.read(arguments.files, arguments)
-    written = files.write(arguments.output, cloud, None, arguments)
+    written = files.write(output, cloud, None, arguments)
     print(f"Wrote {counted(len(cloud), 'point')} to {written}")

@@ -10,6 +10,7 @@ from workbench.cli.progress import shown_work
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import PaintedLabels
+from workbench.scale import naming
 
 
 def read(files: Sequence[Path], arguments: Namespace) -> PointCloud:
@@ -26,11 +27,13 @@ def check_output(output: Path, arguments: Namespace) -> None:
 
 
 def check_free(output: Path, arguments: Namespace) -> None:
-    if output.exists():
-        if any(file.exists() and output.samefile(file) for file in arguments.files):
-            raise WorkbenchError(f"{output} is the input; choose another name for the output")
-        if not arguments.force:
-            raise WorkbenchError(f"{output} exists; add --force to replace it")
+    naming.check_free(output, arguments.files, arguments.force)
+
+
+def check_distinct(*outputs: Path | str | None) -> None:
+    given = [Path(path).resolve() for path in outputs if path]
+    if len(set(given)) < len(given):
+        raise WorkbenchError("two outputs have the same name")
 
 
 def write(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from workbench.core.parameters import Kind, ParameterError, Parameters, ParameterSpec
+from workbench.pipeline.recipe import Recipe
 from workbench.prepare import SLOTS
 from workbench.prepare.stage import Stage
 
@@ -89,6 +90,14 @@ def flags_of(model: Parameters, prefix: str = "") -> list[str]:
             words.append(f"{flag(name)}={';'.join(','.join(map(str, each)) for each in value)}")
         else:
             words += [f"{flag(name)}={value}"] if str(value)[0] == "-" else [flag(name), str(value)]
+    return words
+
+
+def flags_of_recipe(recipe: Recipe) -> list[str]:
+    """Of its algorithm and its stages."""
+    words = flags_of(recipe.algorithm)
+    for stage in recipe.stages:
+        words += filter(None, [flag(stage.slot), stage.method, *flags_of(stage, f"{stage.slot}_")])
     return words
 
 

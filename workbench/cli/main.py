@@ -1,7 +1,9 @@
 """Chooses between a command and the window, and turns failures into one line and a status."""
 
+import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -18,16 +20,26 @@ def run(words: Sequence[str], version: str, open_window: Callable[[list[Path]], 
         if not words or not (words[0] in COMMANDS or words[0].startswith("-")):
             return _open(words, open_window)
         arguments = build_parser(version).parse_args(words)
-        arguments.run(arguments)
+        with _tidy_termination():
+            return _FAILED if arguments.run(arguments) else 0
     except ParameterError as error:
         return _fail(f"{flag(error.name)}: {error.problem}", _WRONG_USAGE)
     except WorkbenchError as error:
         return _fail(str(error), _FAILED)
     except MemoryError:
-        return _fail("there is not enough memory for this cloud", _FAILED)
+        return _fail("there is not enough memory for this cloud; see --tiled", _FAILED)
     except KeyboardInterrupt:
         return _fail("interrupted", _INTERRUPTED)
-    return 0
+
+
+@contextmanager
+def _tidy_termination() -> Iterator[None]:
+    """A job scheduler's SIGTERM ends a command as Ctrl+C does: with its scratch files removed."""
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)
 
 
 def _open(words: Sequence[str], open_window: Callable[[list[Path]], int]) -> int:

@@ -9,6 +9,7 @@ from workbench.cli.flags import add_flags, add_stage_flags
 from workbench.clustering import ALGORITHMS
 from workbench.formats import ReadOptions, WriteOptions
 from workbench.pipeline.recipe_file import PRESETS
+from workbench.scale.defaults import SUFFIX, TILE_POINTS, TILEABLE
 
 COMMANDS = ("info", "cluster", "run", "convert")
 
@@ -52,27 +53,29 @@ def build_parser(version: str) -> argparse.ArgumentParser:
             help="What to cluster on: xyz, xy, z, rgb, hsv, lab or any field. Without a weight, a "
             "feature counts as much as the first (default: xyz, or lab for a picture)",
         )
-        _add_clustering_options(one)
+        _add_clustering_options(one, can_tile=algorithm in TILEABLE)
         add_stage_flags(one)
         one.set_defaults(run=clustering.cluster, algorithm=algorithm)
 
     run = subparsers.add_parser(
-        "run", help="run a preset or a recipe file", usage="%(prog)s RECIPE FILE [OPTIONS] -o OUT"
+        "run",
+        help="run a preset or a recipe file",
+        usage="%(prog)s RECIPE FILE... [OPTIONS] -o OUT_OR_DIR",
     )
     run.add_argument("recipe", metavar="RECIPE", help=f"{', '.join(PRESETS)} or a TOML file")
-    _add_clustering_options(run)
+    _add_clustering_options(run, can_tile=True)
     run.set_defaults(run=clustering.run)
 
     convert = subparsers.add_parser("convert", help="write a file in another format")
     _add_input(convert)
-    _add_output(convert, "output")
+    _add_output(convert, "Its suffix chooses the format", "output")
     convert.set_defaults(run=commands.convert)
     return parser
 
 
-def _add_clustering_options(parser: argparse.ArgumentParser) -> None:
-    _add_input(parser)
-    _add_output(parser, "-o", "--output")
+def _add_clustering_options(parser: argparse.ArgumentParser, can_tile: bool) -> None:
+    _add_input(parser, "Files or a folder: one cloud, or each by itself if OUT is a folder")
+    _add_output(parser, "A file, whose suffix chooses the format, or a folder", "-o", "--output")
     parser.add_argument(
         "--table", metavar="FILE", type=Path, help="Write the cluster table, as .csv or .json"
     )
@@ -83,17 +86,35 @@ def _add_clustering_options(parser: argparse.ArgumentParser) -> None:
         "--score", metavar="FIELD", help="Compare with the true labels in this field"
     )
     _add_json(parser)
+    _add_scale_options(parser, can_tile)
 
 
-def _add_input(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "files", metavar="FILE", type=Path, nargs="+", help="Several are read as one cloud"
+def _add_scale_options(parser: argparse.ArgumentParser, can_tile: bool) -> None:
+    group = parser.add_argument_group("batches and tiles")
+    group.add_argument(
+        "--format", metavar="SUFFIX", help=f"Of the files written to a folder (default: {SUFFIX})"
     )
+    group.add_argument(
+        "--scheduler", metavar="ADDRESS", help="Of a Dask scheduler (default: this machine's cores)"
+    )
+    # Other algorithms take the flags unlisted, so as to be refused by name.
+    tiled = "Cluster LAS, LAZ or binary PLY files that memory cannot hold, as one cloud"
+    size = f"Points in a tile, which set the memory needed (default: {TILE_POINTS})"
+    group.add_argument(
+        "--tiled", action="store_true", help=tiled if can_tile else argparse.SUPPRESS
+    )
+    group.add_argument("--tile-points", metavar="N", help=size if can_tile else argparse.SUPPRESS)
+
+
+def _add_input(
+    parser: argparse.ArgumentParser, help: str = "Several are read as one cloud"
+) -> None:
+    parser.add_argument("files", metavar="FILE", type=Path, nargs="+", help=help)
     add_flags(parser, "reading", ReadOptions)
 
 
-def _add_output(parser: argparse.ArgumentParser, *names: str) -> None:
-    parser.add_argument(*names, metavar="OUT", type=Path, help="Its suffix chooses the format")
+def _add_output(parser: argparse.ArgumentParser, help: str, *names: str) -> None:
+    parser.add_argument(*names, metavar="OUT", help=help)  # A Path would lose a final slash.
     parser.add_argument("--force", action="store_true", help="Replace OUT if it exists")
     add_flags(parser, "writing", WriteOptions)
 

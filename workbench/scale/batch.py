@@ -30,8 +30,16 @@ from workbench.pipeline.recipe_file import table_of
 from workbench.scale import engine, ledger
 from workbench.scale.batch_report import BatchReport, FileReport, summary_columns
 from workbench.scale.cluster import require_dask
+from workbench.scale.defaults import SUFFIX
 from workbench.scale.ledger import Ledger, source_name, stamp
-from workbench.scale.naming import Inputs, checked_suffix, listed, located, output_stems
+from workbench.scale.naming import (
+    Inputs,
+    checked_suffix,
+    listed,
+    located,
+    make_folder,
+    output_stems,
+)
 
 SUMMARY = "summary.csv"
 
@@ -74,7 +82,7 @@ def run_batch(
     folder: AnyPath,
     work: Work,
     *,
-    suffix: str = ".ply",
+    suffix: str = SUFFIX,
     table: AnyPath | None = None,
     scheduler: str | None = None,
     force: bool = False,
@@ -87,7 +95,7 @@ def run_batch(
     wrote. `table` is for the clusters of all files. The options are for reading and writing.
     """
     began, folder = time.perf_counter(), Path(folder)
-    settings = _Settings(recipe, checked_suffix(suffix), *split_options(options), bool(table))
+    settings = _Settings(recipe, checked_suffix(suffix), *_split_options(options), bool(table))
     files = listed(inputs)
     require_dask()
     make_folder(folder)
@@ -103,22 +111,13 @@ def run_batch(
     return BatchReport(rows, tables[0], time.perf_counter() - began)
 
 
-def split_options(options: dict[str, Any]) -> tuple[ReadOptions, WriteOptions]:
+def _split_options(options: dict[str, Any]) -> tuple[ReadOptions, WriteOptions]:
     known = [*ReadOptions.model_fields, *WriteOptions.model_fields]
     if unknown := [name for name in options if name not in known]:
         raise ParameterError(unknown[0], f"no such option; there are {', '.join(known)}")
     reading = {name: value for name, value in options.items() if name in ReadOptions.model_fields}
     writing = {name: value for name, value in options.items() if name not in reading}
     return ReadOptions(**reading), WriteOptions(**writing)
-
-
-def make_folder(folder: Path) -> None:
-    with failures_of("write in", folder):
-        if folder.is_file():
-            raise WorkbenchError("it is a file, not a folder")
-        folder.mkdir(parents=True, exist_ok=True)
-        if not os.access(folder, os.W_OK):
-            raise WorkbenchError("there is no permission")
 
 
 class _Batch:
@@ -148,8 +147,6 @@ class _Batch:
         self._resumed = {job for job in self.jobs if not force and self._is_finished(job)}
 
     def run(self, scheduler: str | None, work: Work) -> None:
-        for left_by_a_kill in self._folder.glob(f"{engine.SCRATCH_PREFIX}batch-*"):
-            shutil.rmtree(left_by_a_kill, ignore_errors=True)
         for job in self.jobs:
             self._attempt(job, partial(self._check_free, job.name))
         due = [job for job in self.jobs if job not in self._resumed and job not in self._errors]

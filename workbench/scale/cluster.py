@@ -16,7 +16,7 @@ _SECONDS_TO_CONNECT = 5
 def require_dask() -> None:
     if find_spec("distributed") is None:
         raise WorkbenchError(
-            "batches and tiles need Dask; install it with: pip install 'pointcloud-workbench[dask]'"
+            "batches and tiles need Dask; install it with: pip install 'dask[distributed]'"
         )
 
 

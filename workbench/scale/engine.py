@@ -37,14 +37,20 @@ class Engine:
         self._ended: SimpleQueue[Any] = SimpleQueue()
 
     def results(self, tasks: Sequence[Task[T]], work: Work) -> list[T]:
-        """In the tasks' order. The first failure is raised."""
-        results: dict[int, T] = {}
+        return list(self.in_order(tasks, work))
+
+    def in_order(self, tasks: Sequence[Task[T]], work: Work) -> Iterator[T]:
+        """The results, in the tasks' order. The first failure is raised."""
+        early: dict[int, T] = {}
+        given = 0
         for index, outcome in self.outcomes(tasks, work):
             if isinstance(outcome, BaseException):
                 raise outcome
-            results[index] = outcome
-            work.report(len(results) / len(tasks))
-        return [results[index] for index in range(len(tasks))]
+            early[index] = outcome
+            while given in early:
+                work.report((given + 1) / len(tasks))
+                yield early.pop(given)
+                given += 1
 
     def outcomes(
         self, tasks: Sequence[Task[T]], work: Work
@@ -58,7 +64,7 @@ class Engine:
                 self._submit(task, index)
             if not self._pending:
                 return
-            future = self._next_ended(work)
+            future = self._next_ended(work, _SECONDS_WITHOUT_WORKERS)
             yield self._pending.pop(future), self._outcome(future)
 
     def stop(self) -> None:
@@ -75,7 +81,7 @@ class Engine:
         self._pending[future] = index
         future.add_done_callback(self._ended.put)
 
-    def _next_ended(self, work: Work, patience: float = _SECONDS_WITHOUT_WORKERS) -> Any:
+    def _next_ended(self, work: Work, patience: float) -> Any:
         workers_seen = time.monotonic()
         while True:
             for _ in range(round(1 / _SECONDS_BETWEEN_CHECKS)):
@@ -119,9 +125,15 @@ class Engine:
 
 @contextmanager
 def started(folder: Path, purpose: str, scheduler: str | None, work: Work) -> Iterator[Engine]:
-    """The scratch folder is a hidden one in `folder`, so that its files can be renamed to there."""
+    """The scratch folder is a hidden one in `folder`, so that its files can be renamed to there.
+
+    What a killed run with the same `purpose` left behind is removed.
+    """
+    prefix = f"{SCRATCH_PREFIX}{purpose}-"
     with failures_of("write in", folder):
-        scratch = new_folder(folder.resolve(), f"{SCRATCH_PREFIX}{purpose}-")
+        for left_behind in folder.glob(f"{prefix}*"):
+            shutil.rmtree(left_behind, ignore_errors=True)
+        scratch = new_folder(folder.resolve(), prefix)
     try:
         with connected(scheduler, scratch, work.threads) as client:
             engine = Engine(client, scratch)

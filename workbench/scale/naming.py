@@ -10,6 +10,7 @@ from pathlib import Path
 from workbench import formats
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
+from workbench.formats.failures import failures_of
 from workbench.formats.reading import AnyPath
 from workbench.formats.table import WRITERS
 
@@ -34,6 +35,29 @@ def listed(inputs: Inputs) -> list[Path]:
 def located(file: Path) -> Path:
     """One spelling for all ways to a file. A link keeps its own name, which tells its format."""
     return Path(os.path.realpath(file.parent), file.name)
+
+
+def is_folder(output: AnyPath) -> bool:
+    """Whether an output is meant as one: a file's suffix is letters, unlike that of eps_0.5."""
+    path, has_slash = Path(output), os.fspath(output).endswith(("/", os.sep))
+    return has_slash or path.is_dir() or not path.suffix[1:2].isalpha()
+
+
+def make_folder(folder: Path) -> None:
+    with failures_of("write in", folder):
+        if folder.is_file():
+            raise WorkbenchError("it is a file, not a folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):
+            raise WorkbenchError("there is no permission")
+
+
+def check_free(output: Path, inputs: Iterable[Path], force: bool) -> None:
+    if output.exists():
+        if any(file.exists() and output.samefile(file) for file in inputs):
+            raise WorkbenchError(f"{output} is the input; choose another name for the output")
+        if not force:
+            raise WorkbenchError(f"{output} exists; add --force to replace it")
 
 
 def checked_suffix(suffix: str) -> str:

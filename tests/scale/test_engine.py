@@ -1,0 +1,159 @@
+"""On real Dask clusters, all on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+import workbench as wb
+from tests.clouds import scan
+from workbench.core.errors import CancelledError
+from workbench.core.work import Work
+from workbench.scale import cluster, engine
+from workbench.scale.batch import run_batch
+from workbench.scale.tiled import run_tiled
+
+RECIPE = wb.Recipe(wb.DBSCAN(eps=0.4, min_samples=5))
+
+
+@pytest.fixture(autouse=True)
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+class Killing(Work):
+    """Once so much is done, kills a worker that has tasks."""
+
+    def __init__(self, worker, share):
+        super().__init__()
+        self._worker, self._share = worker, share
+
+    def report(self, progress):
+        if progress >= self._share:
+            # Stopped, it cannot finish the tasks that it is given meanwhile.
+            psutil.Process(self._worker.pid).suspend()
+            self._share = np.inf
+            threading.Timer(0.5, self._worker.kill).start()
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+@pytest.mark.parametrize("kind", ["tiles", "batch"])
+def test_killing_a_worker_in_the_middle_changes_nothing(remote, kind):
+    client, workers = remote
+    Path("in").mkdir()
+    for number in range(12):
+        wb.write(f"in/{number}.laz", scan(2000, number) + np.array([30 * number, 0, 0]))
+    run = partial(run_tiled, tile_points=2000) if kind == "tiles" else run_batch
+    run(RECIPE, "in", "local", Work())
+    work = Killing(workers[0], 0.52 if kind == "tiles" else 0.1)
+    run(RECIPE, "in", "remote", work, scheduler=client.scheduler.address)
+    assert workers[0].poll() is not None
+    assert len(client.nthreads()) == 1
+    expected, found = files_in("local"), files_in("remote")
+    assert found.keys() == expected.keys()
+    outputs = {f"{number}.ply" for number in range(12)}
+    assert found.keys() - outputs <= {"summary.csv", ".workbench-batch"}
+    assert all(found[name] == expected[name] for name in outputs)
+
+
+def _wait_for_ever(sign, work):
+    Path(sign).touch()
+    while True:
+        work.check()
+        time.sleep(0.01)
+
+
+def test_cancelling_from_another_thread_stops_the_tasks_and_leaves_nothing(tmp_path):
+    def run():
+        with engine.started(tmp_path, "test", None, work) as workers:
+            workers.results([partial(_wait_for_ever, tmp_path / "begun")] * 50, work)
+
+    work = Work()
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(run)
+        while not (tmp_path / "begun").exists() and not running.done():
+            time.sleep(0.01)
+        work.cancel()
+        with pytest.raises(CancelledError):
+            running.result(30)
+    assert [*tmp_path.iterdir()] == [tmp_path / "begun"]
+
+
+def test_the_local_cluster_listens_on_loopback_alone_and_only_while_it_runs(tmp_path):
+    def listening():
+        sockets = psutil.Process().net_connections()
+        return [each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN]
+
+    before = listening()
+    with engine.started(tmp_path, "test", None, Work()):
+        assert set(listening()) == {"127.0.0.1"}
+    assert listening() == before
+
+
+def test_a_script_needs_no_main_guard_says_nothing_and_contacts_only_loopback(tmp_path):
+    wb.write("in.ply", scan(500))
+    (tmp_path / "temp").mkdir()
+    Path("script.py").write_text(
+        "import sys\n"
+        "def refuse_others(event, arguments):\n"
+        "    if event in ('socket.connect', 'socket.bind', 'socket.sendto'):\n"
+        "        assert arguments[1][0] in ('127.0.0.1', '::1'), arguments\n"
+        "sys.addaudithook(refuse_others)\n"
+        "import workbench as wb\n"
+        "print(len(wb.run_batch(wb.DBSCAN(), 'in.ply', 'out').failures))\n"
+        "print(wb.run_tiled(wb.DBSCAN(), 'in.ply').points)\n"
+    )
+    environment = os.environ | {"TMPDIR": str(tmp_path / "temp")}
+    ended = subprocess.run(
+        [sys.executable, "script.py"], capture_output=True, text=True, env=environment, timeout=300
+    )
+    assert (ended.stdout, ended.stderr) == ("0\n500\n", "")
+    assert not [*(tmp_path / "temp").iterdir()]
+
+
+def test_a_scheduler_that_is_not_there(tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "_SECONDS_TO_CONNECT", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"tcp://127.0.0.1:{server.getsockname()[1]}"
+    wb.write("in.ply", scan(500))
+    with pytest.raises(wb.WorkbenchError, match=f"no Dask scheduler at {address}"):
+        wb.run_tiled(RECIPE, "in.ply", "out.ply", scheduler=address)
+    assert [*tmp_path.iterdir()] == [tmp_path / "in.ply"]
+
+
+def test_a_scheduler_with_no_workers_and_one_that_goes_away(tmp_path, monkeypatch):
+    from distributed import LocalCluster
+
+    monkeypatch.setattr(engine, "_SECONDS_WITHOUT_WORKERS", 0)
+    wb.write("in.ply", scan(500))
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    with LocalCluster(n_workers=0, scheduler_kwargs={"dashboard": False}, **settings) as empty:
+        run = partial(wb.run_tiled, RECIPE, "in.ply", "out.ply", scheduler=empty.scheduler_address)
+        with pytest.raises(wb.WorkbenchError, match="has no workers"):
+            run()
+        closing = threading.Timer(0.5, empty.close)
+        closing.start()
+        with pytest.raises(wb.WorkbenchError, match="was lost"):
+            run()
+        closing.join()
+    assert [*tmp_path.iterdir()] == [tmp_path / "in.ply"]
+
+
+@pytest.mark.parametrize("run", [wb.run_batch, wb.run_tiled])
+def test_without_dask_one_line_says_how_to_get_it(run, monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(wb.WorkbenchError, match=r"pip install 'dask\[distributed\]'$"):
+        run(RECIPE, "in.ply", "out")
+    assert not [*tmp_path.iterdir()]

@@ -1,0 +1,245 @@
+"""Tiles give the labels that memory gives."""
+
+import os
+import tracemalloc
+from dataclasses import replace
+from pathlib import Path
+
+import laspy
+import numpy as np
+import pyproj
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import workbench as wb
+from tests.clouds import UTM, awkward_clouds, blobs, lattice_clouds, scan
+from workbench.formats import limits
+from workbench.scale import tiled
+
+pytestmark = pytest.mark.usefixtures("inline")
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch, tmp_path):
+    monkeypatch.setattr(tiled, "_PART_STEP", 130)
+    monkeypatch.chdir(tmp_path)
+
+
+def check(recipe, files, tile_points, output="out.ply"):
+    """The labels, the counts and all else in the output are as from memory, but for colours."""
+    report = wb.run_tiled(recipe, files, output, tile_points=tile_points, force=True)
+    cloud = wb.read(files)
+    result = wb.run(cloud, recipe)
+    wb.write(f"whole_{output}", cloud, result)
+    found, expected = wb.read(output), wb.read(f"whole_{output}")
+    assert np.array_equal(found.attributes["cluster"], result.labels)
+    assert (str(report), report.recipe.algorithm) == (str(result), result.algorithm)
+    assert np.array_equal(report.sizes, result.sizes)
+    assert np.array_equal(found.xyz, expected.xyz, equal_nan=True)
+    assert np.array_equal(found.colors, expected.colors)
+    assert replace(found.source, path=None) == replace(expected.source, path=None)
+    assert list(found.attributes) == list(expected.attributes)
+    for name in found.attributes.keys() - {"cluster_red", "cluster_green", "cluster_blue"}:
+        np.testing.assert_array_equal(found.field(name), expected.field(name), strict=True)
+    assert not [*Path().glob(".*")]
+    return report
+
+
+def write_las(path, xyz, crs=None, point_format=1, offsets=(0, 0, 0), scale=0.01, **fields):
+    header = laspy.LasHeader(version="1.4", point_format=point_format)
+    header.scales, header.offsets = np.broadcast_to(scale, 3), np.array(offsets, float)
+    if crs:
+        header.add_crs(pyproj.CRS(crs), keep_compatibility=False)
+    data = laspy.LasData(header)
+    data.x, data.y, data.z = xyz.T
+    for name, values in fields.items():
+        data[name] = values
+    data.write(path)
+
+
+@settings(max_examples=60)
+@given(
+    lattice_clouds(),
+    st.sampled_from([0.1, 0.25, 0.5, 0.75, 2**0.5 / 4, 3.0]),
+    st.integers(1, 8),
+    st.integers(2, 14),
+    st.sets(st.integers(1, 249), max_size=4),
+)
+def test_any_tile_size_gives_the_labels_from_memory(xyz, eps, min_samples, tiles, missing):
+    xyz[[row for row in missing if row < len(xyz)], 0] = np.nan
+    wb.write("in.ply", xyz)
+    algorithm = wb.DBSCAN(eps=eps, min_samples=min_samples)
+    check(algorithm, "in.ply", tile_points=max(1, len(xyz) // tiles))
+
+
+@pytest.mark.parametrize("name", awkward_clouds())
+def test_awkward_clouds(name):
+    wb.write("in.ply", awkward_clouds()[name])
+    check(wb.DBSCAN(eps=1.0, min_samples=6), "in.ply", 60)
+    check(wb.Euclidean(distance=0.3), "in.ply", 60)
+
+
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
+@pytest.mark.parametrize("tile_points", [1, 2, 4, 6])
+def test_a_border_point_midway_between_two_tiles_joins_the_lower_row(order, tile_points):
+    sides = np.array([[-1, -1.3, -1.4, -1.5], [1, 1.3, 1.4, 1.5]])[order]
+    wb.write("in.ply", np.append(sides, 0)[:, None] * [1, 0, 0])
+    check(wb.DBSCAN(eps=1, min_samples=4), "in.ply", tile_points)
+    assert wb.read("out.ply").field("cluster").tolist() == [0] * 4 + [1] * 4 + [0]
+
+
+@pytest.mark.parametrize(
+    "algorithm", [wb.DBSCAN(), wb.DBSCAN(min_samples=2), wb.DBSCAN(min_samples=300), wb.Euclidean()]
+)
+def test_an_automatic_radius_is_the_one_from_memory(algorithm):
+    wb.write("in.ply", scan(6000) + UTM)
+    report = check(wb.Recipe(algorithm, [wb.Crop(max_z=312)]), "in.ply", 2500)
+    assert report.tile_count == 3
+
+
+@pytest.mark.parametrize("output", ["out.ply", "out.las", "out.laz"])
+@pytest.mark.parametrize("crs", ["EPSG:32610", "EPSG:2992", "EPSG:2992+5703"])
+def test_adjoining_files_with_every_local_stage_in_any_unit(crs, output):
+    xyz = scan(3000) + UTM
+    for name, rows in {"a.laz": xyz[:, 0] < UTM[0], "b.las": xyz[:, 0] >= UTM[0]}.items():
+        classes, shade = np.where(xyz[rows, 2] < 310.03, 2, 1), np.arange(rows.sum())
+        fields = {"classification": classes, "intensity": shade % 9, "red": shade}
+        write_las(name, xyz[rows], crs, 7, xyz[rows][0].round(), **fields)
+    stages = [
+        wb.Crop(min_y=UTM[1] - 20, where="intensity>0 and source<=1"),
+        wb.ClassGround(),
+        wb.SizeLimits(min_points=5, max_points=32),
+    ]
+    recipe = wb.Recipe(wb.DBSCAN(eps=0.4, min_samples=4), stages, unit="m")
+    report = check(recipe, ["a.laz", "b.las"], 700, output)
+    assert report.cluster_count > 5
+    assert min(report.group_sizes.values()) > 0
+
+
+def test_degrees_have_the_origin_that_they_have_in_memory():
+    xyz = scan(3000) * [1e-5, 1e-5, 1] + [-123, 47, 0]
+    write_las("in.las", xyz, "EPSG:4326", 6, (-123, 47, 0), (1e-7, 1e-7, 0.01))
+    assert check(wb.DBSCAN(eps=0.8, min_samples=4), "in.las", 900).cluster_count > 5
+    Path("out.ply").rename("export.ply")
+    check(wb.Recipe(wb.Euclidean(distance=0.8), features="xy"), "export.ply", 900)
+
+
+@pytest.mark.parametrize("output", ["out.ply", "out.laz"])
+def test_a_lone_row_that_needs_wider_types_gets_them(output):
+    xyz = blobs(900)[0].round(2)
+    if output == "out.ply":
+        xyz = xyz.astype(np.float32).astype(float)
+    xyz[777, 0] += 1e-9
+    time, level = np.arange(900), np.zeros(900)
+    time[333], level[555] = 2**60 + 1, 0.5
+    wb.write("in.ply", wb.PointCloud(xyz, attributes={"time": time, "intensity": level}))
+    check(wb.DBSCAN(eps=0.5), "in.ply", 300, output)
+    assert np.array_equal(wb.read(output).xyz, xyz)
+    assert np.array_equal(wb.read(output).field("intensity"), level)
+
+
+def test_a_folder_gets_a_file_for_each_input_with_labels_that_are_global(tmp_path):
+    xyz = scan(2000) + UTM
+    for name, rows, point_format in (
+        ("east", xyz[:, 0] > UTM[0], 1),
+        ("west", xyz[:, 0] <= UTM[0], 3),
+    ):
+        (tmp_path / name).mkdir()
+        write_las(f"{name}/tile.laz", xyz[rows], point_format=point_format)
+    algorithm = wb.Euclidean(distance=1)
+    with pytest.raises(wb.WorkbenchError, match=r"other fields .* give a folder"):
+        wb.run_tiled(algorithm, ["east", "west"], "one.laz")
+    report = wb.run_tiled(algorithm, ["east", "west"], "out", tile_points=500, suffix="las")
+    assert sorted(path.name for path in Path("out").iterdir()) == ["east_tile.las", "west_tile.las"]
+    expected = wb.cluster(wb.read(["east/tile.laz", "west/tile.laz"]), algorithm).labels
+    written = [laspy.read(path) for path in report.outputs]
+    assert np.array_equal(np.concatenate([each.cluster for each in written]), expected)
+    assert [each.header.point_format.id for each in written] == [1, 3]
+    assert np.array_equal(written[0].header.maxs, written[0].xyz.max(axis=0))
+
+
+def test_a_cluster_has_one_colour_in_every_part_and_format():
+    wb.write("in.ply", scan(2000))
+    colors = []
+    for output in ("out.ply", "out.las"):
+        wb.run_tiled(wb.DBSCAN(eps=0.7, min_samples=3), "in.ply", output, tile_points=300)
+        cloud = wb.read(output)
+        names = "cluster", "cluster_red", "cluster_green", "cluster_blue"
+        colors.append(np.unique(np.column_stack([cloud.field(n) for n in names]), axis=0))
+    assert np.array_equal(*colors)
+    assert len(colors[0]) == cloud.field("cluster").max() + 2 > 21
+    assert len(np.unique(colors[0][:, 1:], axis=0)) == 21
+
+
+@pytest.mark.parametrize("spread", [0, 0.2])
+def test_memory_stays_that_of_a_tile_where_points_crowd_within_the_radius(spread):
+    def peak(count):
+        xyz = np.random.default_rng(0).normal(0, spread, (count, 3))
+        xyz[::20] = scan(len(xyz[::20]))
+        wb.write("in.ply", xyz)
+        tracemalloc.start()
+        report = wb.run_tiled(wb.DBSCAN(eps=1), "in.ply", tile_points=20_000)
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert np.array_equal(report.sizes, wb.cluster(xyz, wb.DBSCAN(eps=1)).sizes)
+        return most
+
+    peak(100)
+    assert peak(160_000) < 1.5 * peak(48_000)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "cause"),
+    [
+        (wb.KMeans(), "tiled exactly: " + wb.KMeans.title),
+        (wb.Recipe(stages=[wb.VoxelThin()]), "tiled exactly: the thin stage"),
+        (wb.Recipe(stages=[wb.PlaneGround()]), "tiled exactly: the ground stage"),
+        (wb.Recipe(features="xyz,classification"), "the features xyz and classification"),
+        (wb.Recipe(stages=[wb.ClassGround()]), "no point has classification 2"),
+        (wb.Recipe(stages=[wb.Crop(min_z=99)]), "no points are left"),
+        (wb.Recipe(stages=[wb.Crop(where="heat>1")]), "no field 'heat'"),
+    ],
+)
+def test_a_recipe_that_cannot_be_run_is_refused_by_name(recipe, cause, tmp_path):
+    write_las("in.las", blobs()[0])
+    with pytest.raises(wb.WorkbenchError, match=cause):
+        wb.run_tiled(recipe, "in.las", "out.las")
+    assert [*tmp_path.iterdir()] == [tmp_path / "in.las"]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "output", "cause"),
+    [
+        ("text.ply", "out.ply", "only binary PLY"),
+        ("in.csv", "out.ply", "only LAS, LAZ and binary PLY"),
+        ("in.ply", "out.csv", "Cannot write out.csv: only LAS"),
+        ("cut.ply", "out.ply", "cut off"),
+        ("cut.laz", "out.ply", "cut off"),
+        ("gone.las", "out.ply", "gone.las: no such file"),
+        ("in.ply", "in.ply", "is the input"),
+        ("in.ply", "cut.ply", "exists; add --force"),
+        (["metres.las", "feet.las"], "out.ply", "different coordinates"),
+        ("copies.ply", "out.ply", "give the radius yourself"),
+    ],
+)
+def test_files_that_cannot_be_tiled_get_one_line(inputs, output, cause, tmp_path):
+    xyz = blobs()[0]
+    for name in ("in.ply", "in.csv", "cut.ply", "cut.laz"):
+        wb.write(name, xyz)
+    wb.write("text.ply", xyz, ascii=True)
+    wb.write("copies.ply", np.tile(xyz[:3], (50, 1)))
+    for name in ("cut.ply", "cut.laz"):
+        os.truncate(name, (tmp_path / name).stat().st_size - 500)
+    write_las("metres.las", xyz, "EPSG:32610", 6)
+    write_las("feet.las", xyz, "EPSG:2992", 6)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(wb.WorkbenchError, match=cause):
+        wb.run_tiled(wb.DBSCAN(), inputs, output)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_cloud_that_is_too_large_for_memory_is_pointed_here(monkeypatch):
+    monkeypatch.setattr(limits, "free_memory", lambda: 1 << 30)
+    with pytest.raises(wb.WorkbenchError, match="--tiled"):
+        limits.require_memory(10**8, 1 << 32)

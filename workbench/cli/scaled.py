@@ -1,0 +1,92 @@
+"""What `cluster` and `run` do on Dask: a batch of files, or one cloud in tiles."""
+
+import json
+import shlex
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from workbench.cli import files
+from workbench.cli.flags import flags_of_recipe, from_flags
+from workbench.cli.progress import shown_work
+from workbench.core.labels import GROUND, LEFT_OUT, NOISE
+from workbench.core.parameters import ParameterError
+from workbench.core.wording import counted, duration
+from workbench.formats import ReadOptions, WriteOptions
+from workbench.pipeline.features import features_text
+from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.recipe_file import save_recipe, table_of
+from workbench.scale.defaults import SUFFIX
+
+
+def batch(recipe: Recipe, arguments: Namespace) -> int:
+    """Returns the number of files that failed."""
+    from workbench.scale.batch import run_batch
+
+    refuse(arguments, "does not go with a batch", "score", "save_recipe")
+    options = {**dict(from_flags(ReadOptions, arguments)), **_shared_options(arguments)}
+    options |= {"suffix": arguments.format or SUFFIX, "table": arguments.table}
+    with shown_work("Clustering") as work:
+        report = run_batch(recipe, arguments.files, arguments.output, work, **options)
+    for failure in report.failures:
+        print(f"workbench: {failure.error}", file=sys.stderr)
+    written = [*filter(None, [report.summary_path, arguments.table])]
+    if arguments.json:
+        rows = [row.facts() | {"resumed": row.resumed} for row in report.rows]
+        facts = {"files": rows, "failed": len(report.failures), "seconds": report.seconds}
+        print(json.dumps(facts | {"written": [*map(str, written)]}))
+    else:
+        print(report, *(f"Wrote {path}" for path in written), sep="\n")
+    return len(report.failures)
+
+
+def tiled(recipe: Recipe, arguments: Namespace) -> None:
+    from workbench.scale.tiled import TileOptions, run_tiled
+
+    refuse(arguments, "needs the whole cloud in memory, so not --tiled", "score", "table")
+    if arguments.save_recipe:
+        files.check_distinct(arguments.output, arguments.save_recipe)
+        files.check_free(arguments.save_recipe, arguments)
+    options = {**dict(from_flags(TileOptions, arguments)), **_shared_options(arguments)}
+    with shown_work("Clustering") as work:
+        report = run_tiled(
+            recipe, arguments.files, arguments.output, work, suffix=arguments.format, **options
+        )
+    used, written = report.recipe, list[Path](report.outputs)
+    if arguments.save_recipe:
+        save_recipe(arguments.save_recipe, recipe.in_unit(used.unit))
+        written.append(arguments.save_recipe)
+    if arguments.json:
+        facts = {
+            "algorithm": used.algorithm.command,
+            "parameters": used.algorithm.model_dump(),
+            "recipe": table_of(used),
+            "points": report.points,
+            "clusters": report.cluster_count,
+            "noise": report.group_sizes[NOISE],
+            "ground": report.group_sizes[GROUND],
+            "left_out": report.group_sizes[LEFT_OUT],
+            "tiles": report.tile_count,
+            "seconds": report.seconds,
+            "written": [*map(str, written)],
+        }
+        print(json.dumps(facts))
+        return
+    features = ["--features", features_text(used.features)] if used.features else []
+    print(f"{report} in {duration(report.seconds)}, from {counted(report.tile_count, 'tile')}")
+    print(f"{used.algorithm.title} with {shlex.join(flags_of_recipe(used) + features)}")
+    for path in written:
+        print(f"Wrote {path}")
+
+
+def refuse(arguments: Namespace, reason: str, *names: str) -> None:
+    """A flag that would have no effect is a mistake."""
+    for name in names:
+        if getattr(arguments, name, None):
+            raise ParameterError(name, reason)
+
+
+def _shared_options(arguments: Namespace) -> dict[str, Any]:
+    writing = dict(from_flags(WriteOptions, arguments))
+    return writing | {"scheduler": arguments.scheduler, "force": arguments.force}

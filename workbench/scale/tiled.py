@@ -1,0 +1,146 @@
+"""Clusters a survey that is larger than memory, with the labels that it would get in memory."""
+
+import hashlib
+import os
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from workbench import formats
+from workbench.core.arrays import Keys
+from workbench.core.labels import GROUND, LEFT_OUT, NOISE
+from workbench.core.parameters import Count, ParameterError, Parameters, parameter
+from workbench.core.work import Work
+from workbench.formats.options import WriteOptions
+from workbench.formats.reading import AnyPath
+from workbench.formats.share import Share
+from workbench.formats.streaming import check_streamable
+from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.result import summary
+from workbench.scale import engine, naming
+from workbench.scale.cluster import require_dask
+from workbench.scale.defaults import SUFFIX, TILE_POINTS
+from workbench.scale.naming import Inputs
+from workbench.scale.tiles import radius
+from workbench.scale.tiles.labelling import label
+from workbench.scale.tiles.output import check_alike, write_outputs
+from workbench.scale.tiles.partition import sample_share
+from workbench.scale.tiles.rules import Rules, check_tileable
+from workbench.scale.tiles.scanning import scan
+from workbench.scale.tiles.store import Store
+from workbench.scale.tiles.survey import open_survey, with_final_frame
+
+# Whole numbers of LAZ's usual chunks.
+_PART_STEP, _LARGEST_PART = 50_000, 500_000
+
+
+class TileOptions(Parameters):
+    tile_points: Count = parameter(TILE_POINTS, "Points in a tile")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TiledReport:
+    recipe: Recipe
+    """With the values that were used in place of automatic ones, in the survey's unit."""
+    points: int
+    sizes: Keys
+    """The number of points with each label from 0 up."""
+    group_sizes: Mapping[int, int]
+    """The number of points with each negative label."""
+    tile_count: int
+    outputs: tuple[Path, ...]
+    seconds: float
+
+    @property
+    def cluster_count(self) -> int:
+        return len(self.sizes)
+
+    def __str__(self) -> str:
+        return ", ".join(summary(self.cluster_count, self.group_sizes, self.points))
+
+    def __repr__(self) -> str:
+        return f"<TiledReport: {self}>"
+
+
+def run_tiled(
+    recipe: Recipe,
+    inputs: Inputs,
+    output: AnyPath | None,
+    work: Work,
+    *,
+    tile_points: int = TILE_POINTS,
+    suffix: str | None = None,
+    scheduler: str | None = None,
+    force: bool = False,
+    **options: Any,
+) -> TiledReport:
+    """Cluster the inputs as one cloud, and write it to a file, or each input into a folder.
+
+    `suffix` is the format for a folder. The options are those of `WriteOptions`.
+    """
+    began, writing = time.perf_counter(), WriteOptions(**options)
+    tile_points = TileOptions(tile_points=tile_points).tile_points
+    check_tileable(recipe)
+    if writing.per_cluster:
+        raise ParameterError("per_cluster", "does not go with tiles")
+    files = naming.listed(inputs)
+    require_dask()
+    part_points = min(max(tile_points // 2 // _PART_STEP, 1) * _PART_STEP, _LARGEST_PART)
+    survey = open_survey(files, part_points, work)
+    rules = Rules.fitted(recipe, survey.probes[0].cloud, survey.source.unit, work)
+    paths = [] if output is None else _outputs(files, output, suffix, force)
+    if len(paths) == 1 < len(files):
+        check_alike(survey, work)
+
+    folder = paths[0].parent if paths else Path(tempfile.gettempdir())
+    name = hashlib.sha256(os.fsencode(paths[0].name)).hexdigest() if paths else uuid4().hex
+    with engine.started(folder, f"tiles-{name[:8]}", scheduler, work) as workers:
+        scanning, labelling_work, writing_work = (Share(work, index, 3) for index in range(3))
+        survey = with_final_frame(survey, workers, scanning)
+        settings = survey.source, rules, sample_share(tile_points)
+        scans = [partial(scan, Store(workers.scratch), part, *settings) for part in survey.parts]
+        scanned = workers.results(scans, scanning)
+        counts, ground = [each.kept for each in scanned], sum(each.ground for each in scanned)
+        rules.check_counts(sum(counts), ground)
+        if (used := rules.recipe).algorithm.reach is None:
+            found = radius.resolved(used.algorithm, rules.min_samples, counts, workers, scanning)
+            rules = replace(rules, recipe=Recipe(found, used.stages, used.features, used.unit))
+        labelling = label(survey.parts, scanned, rules, tile_points, workers, labelling_work)
+        write_outputs(paths, writing, survey, scanned, labelling, workers, writing_work)
+    work.report(1.0)
+
+    groups = {
+        NOISE: sum(counts) - int(labelling.sizes.sum()),
+        GROUND: ground,
+        LEFT_OUT: len(survey) - sum(counts) - ground,
+    }
+    return TiledReport(
+        rules.recipe,
+        len(survey),
+        labelling.sizes,
+        groups,
+        labelling.tile_count,
+        tuple(paths),
+        time.perf_counter() - began,
+    )
+
+
+def _outputs(files: Sequence[Path], given: AnyPath, suffix: str | None, force: bool) -> list[Path]:
+    paths = [output := Path(given)]
+    if naming.is_folder(given):
+        suffix = naming.checked_suffix(suffix or SUFFIX)
+        paths = [output / (stem + suffix) for stem in naming.output_stems(files)]
+        check_streamable(paths[0], "write")
+        naming.make_folder(output)
+    elif suffix:
+        raise ParameterError("format", "goes only with a folder as the output")
+    for path in paths:
+        check_streamable(path, "write")
+        formats.check_writable(path)
+        naming.check_free(path, files, force)
+    return paths

@@ -1,0 +1,111 @@
+"""From the scanned parts to a label for every row."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.core.arrays import Keys, Labels
+from workbench.core.errors import WorkbenchError
+from workbench.core.labels import NOISE
+from workbench.core.work import Work
+from workbench.formats.share import Share
+from workbench.scale.engine import Engine
+from workbench.scale.tiles.halo import Density, halos_of, save_rim
+from workbench.scale.tiles.interiors import cluster_tile
+from workbench.scale.tiles.numbering import Tally, number_clusters
+from workbench.scale.tiles.partition import Tile, plan_cuts, sort_part, tiles_of
+from workbench.scale.tiles.rules import Rules
+from workbench.scale.tiles.scanning import Scanned
+from workbench.scale.tiles.seams import sew_tile
+from workbench.scale.tiles.store import Store
+from workbench.scale.tiles.survey import Part
+
+_MOST_PIECES = 2**31 - 1
+
+
+class PartLabels(NamedTuple):
+    """Where to find the labels of one part."""
+
+    part: int
+    spans: list[tuple[int, int, int]]
+    """The tile, the start and the stop within it of each run of the part's sorted points."""
+
+    def load(self, store: Store) -> Labels:
+        labels = store.fates.load(self.part).astype(np.int32)
+        if self.spans:
+            pieces = np.concatenate([store.pieces.load(*span) for span in self.spans])
+            labels[store.order.load(self.part)] = store.labels.mapped(0)[pieces]
+        return labels
+
+
+class Labelling(NamedTuple):
+    parts: list[PartLabels]
+    sizes: Keys
+    tile_count: int
+
+
+def label(
+    parts: Sequence[Part],
+    scanned: Sequence[Scanned],
+    rules: Rules,
+    tile_points: int,
+    engine: Engine,
+    work: Work,
+) -> Labelling:
+    store, radius = Store(engine.scratch), rules.recipe.algorithm.reach
+    assert radius is not None
+    density, shares = Density(radius, rules.min_samples), (Share(work, i, 4) for i in range(4))
+    tiles = _sort_into_tiles(parts, scanned, tile_points, engine, next(shares))
+
+    boxes = engine.results(
+        [partial(save_rim, store, t, density.reach) for t in tiles], next(shares)
+    )
+    halos = halos_of(boxes, density.reach, tile_points)
+    tallies = engine.results(
+        [partial(cluster_tile, store, tile, halos[tile.number], density) for tile in tiles],
+        next(shares),
+    )
+    for part in parts:
+        store.sorted.discard(part.number)
+
+    firsts = np.cumsum([0, *(len(each.sizes) for each in tallies)]).tolist()
+    if firsts[-1] > _MOST_PIECES:
+        raise WorkbenchError("there are over two thousand million clusters; raise the radius")
+    pieces = Tally(*map(np.concatenate, zip(*tallies, strict=True)))
+    del tallies
+    sewing = [
+        partial(sew_tile, store, n, halo, {t: firsts[t] for t in (n, *halo.neighbors)}, density)
+        for n, halo in enumerate(halos)
+    ]
+    links = []
+    for seam in engine.in_order(sewing, next(shares)):
+        pieces.add(seam.pieces, seam.gains)
+        links.append(seam.links)
+
+    labels, sizes = number_clusters(pieces, np.concatenate(links), rules.fit)
+    store.labels.save(0, np.append(labels, np.int32(NOISE)))
+    return Labelling(_by_part(tiles, len(parts)), sizes, len(tiles))
+
+
+def _sort_into_tiles(
+    parts: Sequence[Part], scanned: Sequence[Scanned], tile_points: int, engine: Engine, work: Work
+) -> list[Tile]:
+    store, runs = Store(engine.scratch), []
+    cuts, bounds = plan_cuts(np.concatenate([each.sample for each in scanned]), tile_points)
+    tasks = [partial(sort_part, store, cuts, part.number, part.first_row) for part in parts]
+    for number, each in enumerate(engine.in_order(tasks, work)):
+        store.kept.discard(number)
+        runs.append(each)
+    return tiles_of(bounds, runs)
+
+
+def _by_part(tiles: Sequence[Tile], part_count: int) -> list[PartLabels]:
+    found = [PartLabels(part, []) for part in range(part_count)]
+    for tile in tiles:
+        place = 0
+        for part, start, stop in tile.spans.tolist():
+            found[part].spans.append((tile.number, place, place + stop - start))
+            place += stop - start
+    return found

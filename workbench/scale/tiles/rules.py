@@ -1,0 +1,100 @@
+"""What a recipe asks of the tiles, and the refusal of what they cannot do exactly."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.clustering.dbscan import DBSCAN
+from workbench.core.arrays import AnyArray, Floats, Keys, Mask
+from workbench.core.cloud import PointCloud
+from workbench.core.errors import WorkbenchError
+from workbench.core.labels import GROUND, LEFT_OUT, NOISE
+from workbench.core.work import Work
+from workbench.pipeline.features import POSITIONS, feature_space
+from workbench.pipeline.recipe import Recipe
+from workbench.prepare.class_ground import ClassGround
+from workbench.prepare.crop import Crop
+from workbench.prepare.selection import Selection, finite_rows
+from workbench.prepare.sizes import SizeLimits
+from workbench.scale.defaults import TILEABLE
+from workbench.spatial.points import Points
+
+
+def check_tileable(recipe: Recipe) -> None:
+    """A stage can be tiled if it judges each point, or each whole cluster, by itself."""
+    unfit = [
+        f'the {stage.slot} stage "{stage.title}"'
+        for stage in recipe.stages
+        if type(stage) not in (Crop, ClassGround, SizeLimits)
+    ]
+    if type(recipe.algorithm) not in TILEABLE:
+        unfit.insert(0, recipe.algorithm.title)
+    names = [name.lower() for name, _ in recipe.features]
+    if len(names) > 1 or set(names) - set(POSITIONS):
+        unfit.append(f"the features {' and '.join(names)}")
+    if unfit:
+        raise WorkbenchError(
+            f"this cannot be tiled exactly: {', '.join(unfit)}; tiles take DBSCAN or Euclidean "
+            "clustering on xyz or xy, with crop, the file's ground class and size limits"
+        )
+
+
+@dataclass(frozen=True)
+class Rules:
+    """A recipe that can be tiled, in the survey's unit."""
+
+    recipe: Recipe
+
+    @classmethod
+    def fitted(cls, recipe: Recipe, probe: PointCloud, unit: str, work: Work) -> "Rules":
+        recipe, everything = recipe.in_unit(unit), Selection(probe, Points(probe.xyz))
+        stages = [*(s.resolved(everything, work) for s in recipe.preparations), *recipe.refinements]
+        return cls(Recipe(recipe.algorithm, stages, recipe.features, unit))
+
+    @property
+    def min_samples(self) -> int:
+        algorithm = self.recipe.algorithm
+        return algorithm.min_samples if isinstance(algorithm, DBSCAN) else 1
+
+    @property
+    def ground(self) -> ClassGround | None:
+        return next((each for each in self.recipe.stages if isinstance(each, ClassGround)), None)
+
+    def judge(self, cloud: PointCloud, work: Work) -> tuple[AnyArray, Floats]:
+        """Each row's fate, which is NOISE if it is to be clustered, and its place for that."""
+        kept = finite_rows(cloud.positions)
+        for stage in self.recipe.stages:
+            if isinstance(stage, Crop):
+                verdict = stage.judge(Selection(cloud, Points(cloud.positions, work)), work)
+                assert verdict.kept is not None
+                kept &= verdict.kept
+        fates = np.where(kept, np.int8(NOISE), np.int8(LEFT_OUT))
+        if self.ground:
+            np.putmask(fates, kept & _is_ground(cloud, self.ground), GROUND)
+        values = feature_space(cloud, self.recipe.features, None).values(cloud)
+        return fates, values if values.shape[1] == 3 else np.pad(values, ((0, 0), (0, 1)))
+
+    def check_counts(self, kept: int, ground: int) -> None:
+        if self.ground and kept and not ground:
+            raise WorkbenchError(
+                f"no point has {self.ground.field} {self.ground.value}; leave out the ground stage"
+            )
+        if not kept:
+            raise WorkbenchError(
+                "no points are left to cluster: each is cropped, ground or not finite"
+            )
+
+    def fit(self, sizes: Keys) -> Mask:
+        """Which clusters of these sizes stay."""
+        fit = sizes > 0
+        for stage in self.recipe.stages:
+            if isinstance(stage, SizeLimits):
+                fit &= (sizes >= stage.min_points) & (sizes <= (stage.max_points or np.inf))
+        return fit
+
+
+def _is_ground(cloud: PointCloud, stage: ClassGround) -> Mask:
+    assert stage.field is not None
+    if (classes := cloud.field(stage.field)).ndim > 1 or classes.dtype.kind not in "biuf":
+        raise WorkbenchError(f"the field {stage.field} does not hold one number per point")
+    return np.asarray(classes == stage.value)

@@ -1,0 +1,67 @@
+"""The first pass: reads each part, sets aside what the stages leave out, and takes samples."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.core.arrays import AnyArray, Floats, Keys
+from workbench.core.cloud import PointCloud, Source
+from workbench.core.labels import GROUND, NOISE
+from workbench.core.work import Work
+from workbench.formats.failures import failures_of
+from workbench.formats.fields import Fields, unused
+from workbench.scale.tiles.rules import Rules
+from workbench.scale.tiles.store import POINT, Store
+from workbench.scale.tiles.survey import Part, placed
+
+_EVEN_SPECIMENS = 4
+
+
+class Scanned(NamedTuple):
+    kept: int
+    ground: int
+    sample: AnyArray
+    """Of the kept points, at random."""
+    specimen: Fields
+    """A few stored rows that show how far the part's values range."""
+
+
+def scan(
+    store: Store, part: Part, source: Source, rules: Rules, sample_share: float, work: Work
+) -> Scanned:
+    columns = part.file.columns(part.rows)
+    cloud = numbered(placed(part.file.cloud(columns, work), source), part.file.number)
+    # A field that only repeats its default is not read, which may hold for one part alone.
+    cloud = cloud.with_attributes({n: v for n, v in columns.items() if n not in cloud.attributes})
+    with failures_of("cluster", part.file.path):
+        fates, values = rules.judge(cloud, work)
+    rows = np.flatnonzero(fates == NOISE)
+    points = np.empty(len(rows), POINT)
+    points["xyz"] = values if len(rows) == len(values) else values.take(rows, axis=0)
+    points["row"] = rows + part.first_row
+    store.fates.save(part.number, fates)
+    store.kept.save(part.number, points)
+    random = np.random.default_rng(part.number)
+    sample = random.choice(len(rows), random.binomial(len(rows), sample_share), replace=False)
+    telling = _telling_rows(cloud.xyz)
+    specimen = {name: values[telling] for name, values in columns.items()}
+    return Scanned(len(rows), int(np.count_nonzero(fates == GROUND)), points[sample], specimen)
+
+
+def numbered(cloud: PointCloud, files: int | AnyArray) -> PointCloud:
+    """With the field that tells the files apart, if there are several."""
+    if not cloud.source.parts:
+        return cloud
+    numbers = np.broadcast_to(np.asarray(files, np.int32), len(cloud))
+    return cloud.with_attributes({unused("source", cloud.attributes): numbers})
+
+
+def _telling_rows(xyz: Floats) -> Keys:
+    rows = [*np.linspace(0, len(xyz) - 1, _EVEN_SPECIMENS).astype(int)]
+    for column in np.ascontiguousarray(xyz.T):
+        if not (finite := np.isfinite(column)).all():
+            rows.append(finite.argmin())
+            column = np.where(finite, column, column[finite.argmax()])
+            rows.append(finite.argmax())
+        rows += [column.argmin(), column.argmax()]
+    return np.unique(rows)
