@@ -26,6 +26,8 @@ SUITES = (
     "tabletop",
     "driving",
     "files",
+    "batch",
+    "tiled",
 )
 
 

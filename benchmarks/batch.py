@@ -23,7 +23,7 @@ from benchmarks.race import Outcome, Race
 from benchmarks.scans import Scans
 from workbench.core.work import CORES
 
-_FILES, _PEER_FILES_PER_CORE = 200, 12
+_FILES, _PEER_FILES_PER_CORE = 200, 6
 _BAR = 10
 _PLANE_DISTANCE, _PLANE_TRIALS, _EPS, _MIN_SAMPLES = 0.2, 100, 0.5, 10
 

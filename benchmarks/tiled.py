@@ -80,7 +80,7 @@ def run(tile: laspy.LasData, copies: int) -> Run:
 
 
 def write_mosaic(path: Path, tile: laspy.LasData, copies: int) -> None:
-    """Copies of a real tile in a square, a little apart. The cuts between tiles run through them."""
+    """Copies of a real tile in a square, a little apart. Our own cuts run through them."""
     header, side = tile.header, int(np.ceil(copies**0.5))
     steps = ((header.maxs - header.mins + _GAP) / header.scales).astype(int)
     with laspy.open(path, "w", header=header, do_compress=False) as survey:

@@ -7,7 +7,7 @@ result = wb.cluster(cloud, wb.DBSCAN(eps=0.5, min_samples=10))
 wb.write("objects.ply", cloud, result)
 """
 
-from workbench.api import cluster, read, run, run_batch, steps, write
+from workbench.api import cluster, read, run, run_batch, run_tiled, steps, write
 from workbench.clustering import ALGORITHMS
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.bisecting import BisectingKMeans
@@ -89,6 +89,7 @@ __all__ = [
     "read",
     "run",
     "run_batch",
+    "run_tiled",
     "save_recipe",
     "steps",
     "write",
