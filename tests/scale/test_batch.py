@@ -183,3 +183,13 @@ def test_a_mistake_is_refused_before_any_work(options, cause):
     with pytest.raises((wb.WorkbenchError, ValueError), match=cause):
         wb.run_batch(**{"recipe": RECIPE, "inputs": "in", "folder": "out"} | options)
     assert not [*Path().rglob("*.ply")]
+
+
+def test_small_files_that_share_a_task_fail_one_by_one():
+    for number in range(20, 90):
+        shutil.copy("in/scan1.pcd", f"in/scan{number}.pcd")
+    Path("in/scan40.pcd").write_text("nonsense")
+    report = wb.run_batch(RECIPE, ["in", "gone.ply"], "out")
+    assert [row.file.name for row in report.failures] == ["scan40.pcd", "gone.ply"]
+    assert all(row.output.stem == row.file.stem for row in report.rows if not row.error)
+    assert len(names("out")) == 73

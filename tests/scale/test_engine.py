@@ -157,3 +157,17 @@ def test_without_dask_one_line_says_how_to_get_it(run, monkeypatch, tmp_path):
     with pytest.raises(wb.WorkbenchError, match=r"pip install 'dask\[distributed\]'$"):
         run(RECIPE, "in.ply", "out")
     assert not [*tmp_path.iterdir()]
+
+
+def _process_id(_):
+    time.sleep(0.05)
+    return os.getpid()
+
+
+def test_further_cores_get_worker_processes_on_loopback_that_end_with_the_job(tmp_path):
+    with engine.started(tmp_path, "test", None, Work(threads=3)) as workers:
+        ids = (each for _, each in workers.outcomes([_process_id] * 2000, Work()))
+        helper = psutil.Process(next(each for each in ids if each != os.getpid()))
+        assert {each.laddr.ip for each in helper.net_connections()} == {"127.0.0.1"}
+    assert not helper.is_running()
+    assert not [*tmp_path.iterdir()]

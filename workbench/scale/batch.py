@@ -1,20 +1,16 @@
 """Runs one recipe on many files, each by itself."""
 
-import hashlib
-import json
 import os
 import shutil
 import tempfile
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench import formats
 from workbench.core.arrays import AnyArray
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
@@ -24,11 +20,10 @@ from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.formats.reading import AnyPath
 from workbench.formats.sweep import label_places
 from workbench.formats.tables import check_table_path, write_table
-from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import Recipe
-from workbench.pipeline.recipe_file import table_of
 from workbench.scale import engine, ledger
 from workbench.scale.batch_report import BatchReport, FileReport, summary_columns
+from workbench.scale.batch_task import Processed, Settings, one_line, process_files
 from workbench.scale.cluster import require_dask
 from workbench.scale.defaults import SUFFIX
 from workbench.scale.ledger import Ledger, source_name, stamp
@@ -43,29 +38,7 @@ from workbench.scale.naming import (
 
 SUMMARY = "summary.csv"
 
-
-@dataclass(frozen=True)
-class _Settings:
-    recipe: Recipe
-    suffix: str
-    reading: ReadOptions
-    writing: WriteOptions
-    keeps_table: bool
-
-    def output_name(self, stem: str) -> str:
-        name = stem + self.suffix
-        return formats.cluster_folder(name).name if self.writing.per_cluster else name
-
-    def stem_of(self, name: str) -> str | None:
-        """None if these settings give no such name."""
-        ending = self.output_name("_")[1:]
-        return name.removesuffix(ending) if name.endswith(ending) else None
-
-    def fingerprint(self) -> str:
-        # A length left at its default is in metres, but one that is given may be in feet.
-        recipes = [table_of(self.recipe.in_unit(unit)) for unit in ("m", "ft")]
-        text = json.dumps([recipes, self.suffix, dict(self.reading), dict(self.writing)])
-        return hashlib.sha256(text.encode()).hexdigest()
+_MOST_BUNDLED, _BYTES_PER_BUNDLE, _LEAST_TASKS = 8, 1 << 24, 32
 
 
 class _Job(NamedTuple):
@@ -95,7 +68,7 @@ def run_batch(
     wrote. `table` is for the clusters of all files. The options are for reading and writing.
     """
     began, folder = time.perf_counter(), Path(folder)
-    settings = _Settings(recipe, checked_suffix(suffix), *_split_options(options), bool(table))
+    settings = Settings(recipe, checked_suffix(suffix), *_split_options(options), bool(table))
     files = listed(inputs)
     require_dask()
     make_folder(folder)
@@ -123,7 +96,7 @@ def _split_options(options: dict[str, Any]) -> tuple[ReadOptions, WriteOptions]:
 class _Batch:
     def __init__(
         self,
-        settings: _Settings,
+        settings: Settings,
         folder: Path,
         record: Ledger,
         files: Sequence[Path],
@@ -153,14 +126,21 @@ class _Batch:
         if not due:
             return
         with engine.started(self._folder, "batch", scheduler, work) as workers:
+            bundles = _bundles(due)
             tasks = [
-                partial(_process, self._settings, job.file.absolute(), workers.scratch)
-                for job in due
+                partial(process_files, self._settings, files, workers.scratch)
+                for files in ([job.file.absolute() for job in bundle] for bundle in bundles)
             ]
-            first = len(self.jobs) - len(due) + 1
-            for done, (index, outcome) in enumerate(workers.outcomes(tasks, work), first):
-                self._attempt(due[index], partial(self._publish, due[index], outcome))
-                work.report(done / len(self.jobs))
+            done = len(self.jobs) - len(due)
+            for index, outcomes in workers.outcomes(tasks, work):
+                for place, job in enumerate(bundles[index]):
+                    outcome = (
+                        outcomes[place]
+                        if isinstance(outcomes, list)
+                        else one_line(job.file, outcomes)
+                    )
+                    self._attempt(job, partial(self._publish, job, outcome))
+                    work.report((done := done + 1) / len(self.jobs))
 
     def report(self, job: _Job) -> FileReport:
         if job in self._errors:
@@ -233,54 +213,36 @@ class _Batch:
                 f"{shown} exists and is not as a batch left it; add --force to replace it"
             )
 
-    def _publish(self, job: _Job, outcome: tuple[Path, dict[str, Any]] | BaseException) -> None:
-        if isinstance(outcome, BaseException):
-            raise WorkbenchError(_one_line(job.file, outcome))
+    def _publish(self, job: _Job, outcome: Processed | str) -> None:
+        if isinstance(outcome, str):
+            raise WorkbenchError(outcome)
         draft, facts = outcome
         self._check_free(job.name)
         with failures_of("write", self._folder / job.name):
             self._record.publish(draft, job.name, job.source, job.made_from, facts)
         shutil.rmtree(draft.parent, ignore_errors=True)
 
-    def _attempt(self, job: _Job, action: "partial[None]") -> None:
+    def _attempt(self, job: _Job, action: Callable[[], None]) -> None:
         try:
             action()
         except WorkbenchError as error:
             self._errors[job] = str(error)
 
 
-def _process(
-    settings: _Settings, file: Path, scratch: Path, work: Work
-) -> tuple[Path, dict[str, Any]]:
-    """On a worker. Gives the output, still in the scratch folder, and what the ledger keeps."""
-    began = time.perf_counter()
-    cloud = formats.read(file, work, **dict(settings.reading))
-    result = Pipeline(cloud).result(settings.recipe, work)
-    drafts = engine.new_folder(scratch)
-    path = drafts / (file.stem + settings.suffix)
-    formats.write(path, cloud, result.painted(), work, **dict(settings.writing))
-    facts: dict[str, Any] = {}
-    if settings.keeps_table:
-        facts["table"] = {name: each.tolist() for name, each in result.table.columns().items()}
-    facts["counts"] = {
-        "points": len(cloud),
-        "clusters": result.cluster_count,
-        "noise": result.noise_count,
-        "ground": result.ground_count,
-        "left_out": result.left_out_count,
-        "seconds": round(time.perf_counter() - began, 3),
-    }
-    return drafts / settings.output_name(file.stem), facts
+def _bundles(jobs: Sequence[_Job]) -> list[list[_Job]]:
+    """Small files share a task, which costs Dask a good part of a sweep's time."""
+    most = min(_MOST_BUNDLED, 1 + len(jobs) // _LEAST_TASKS)
+    bundles: list[list[_Job]] = []
+    room = 0
+    for job in jobs:
+        size = job.file.stat().st_size if os.access(job.file, os.F_OK) else 0
+        if not bundles or size > room or len(bundles[-1]) == most:
+            bundles.append([])
+            room = _BYTES_PER_BUNDLE
+        bundles[-1].append(job)
+        room -= size
+    return bundles
 
 
 def _files_behind(file: Path) -> list[Path]:
     return [file, *(label_places(file) if file.suffix.lower() == ".bin" else ())]
-
-
-def _one_line(file: Path, failure: BaseException) -> str:
-    cause = " ".join(str(failure).split())
-    if isinstance(failure, MemoryError):
-        cause = "there is not enough memory"
-    elif not isinstance(failure, WorkbenchError | ParameterError):
-        cause = f"{type(failure).__name__}: {cause}"
-    return cause if cause.startswith("Cannot ") else f"Cannot cluster {file.name}: {cause}"

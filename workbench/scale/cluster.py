@@ -1,16 +1,24 @@
 """Connects to a Dask cluster, or starts one on this machine. Dask is imported only when needed."""
 
 import logging
+import os
+import subprocess
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import Any
 
 from workbench.core.errors import WorkbenchError
 
 _LOOPBACK = "127.0.0.1"
 _SECONDS_TO_CONNECT = 5
+_SECONDS_ALONE = 1.0
+# Kernels release the GIL, but take only about half of a sweep's time.
+_THREADS_PER_PROCESS = 2
 
 
 def require_dask() -> None:
@@ -45,10 +53,7 @@ def connected(scheduler: str | None, scratch: Path, threads: int) -> Iterator[An
 
 @contextmanager
 def _local_cluster(scratch: Path, threads: int) -> Iterator[str]:
-    """Threads of this process: the kernels release the GIL, and are loaded only once.
-
-    Nothing is forked or spawned, so it is safe under Qt and in a script without a main guard.
-    """
+    """Its first worker is in this process, and so is at work at once."""
     import dask
     from distributed import LocalCluster
 
@@ -64,7 +69,7 @@ def _local_cluster(scratch: Path, threads: int) -> Iterator[str]:
         cluster = LocalCluster(
             processes=False,
             n_workers=1,
-            threads_per_worker=threads,
+            threads_per_worker=min(threads, _THREADS_PER_PROCESS),
             memory_limit=None,
             # With its in-process protocol, Dask would look up the route to a public address.
             protocol="tcp://",
@@ -73,5 +78,39 @@ def _local_cluster(scratch: Path, threads: int) -> Iterator[str]:
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
         )
-    with cluster:
+    with cluster, _reinforcements(cluster.scheduler_address, scratch, threads):
         yield cluster.scheduler_address
+
+
+@contextmanager
+def _reinforcements(address: str, scratch: Path, threads: int) -> Iterator[None]:
+    """Worker processes for the other cores, if the job lasts. They end with the scheduler.
+
+    Unlike those of multiprocessing, they are safe under Qt and need no main guard in a script.
+    """
+    command = [sys.executable, "-P", "-m", "dask", "worker", address, "--host", _LOOPBACK]
+    command += ["--no-nanny", "--memory-limit", "0", "--death-timeout", "30"]
+    command += ["--no-dashboard", "--dashboard-address", f"{_LOOPBACK}:0"]
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+        "DASK_TEMPORARY_DIRECTORY": str(scratch),
+    }
+    processes: list[subprocess.Popen[bytes]] = []
+
+    def start() -> None:
+        for first in range(_THREADS_PER_PROCESS, threads, _THREADS_PER_PROCESS):
+            words = [*command, "--nthreads", str(min(threads - first, _THREADS_PER_PROCESS))]
+            processes.append(
+                subprocess.Popen(words, stdin=DEVNULL, stderr=DEVNULL, env=environment)
+            )
+
+    timer = threading.Timer(_SECONDS_ALONE, start)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+        for process in processes:
+            process.kill()
+            process.wait()

@@ -23,6 +23,7 @@ Task = Callable[[Work], T]
 SCRATCH_PREFIX = ".workbench-scratch-"
 
 _SECONDS_BETWEEN_CHECKS = 0.05
+_SECONDS_BETWEEN_CENSUSES = 0.5
 _SECONDS_WITHOUT_WORKERS = 60.0
 
 
@@ -35,6 +36,7 @@ class Engine:
         self._permit.touch()
         self._pending: dict[Any, int] = {}
         self._ended: SimpleQueue[Any] = SimpleQueue()
+        self._thread_count, self._next_census = 0, 0.0
 
     def results(self, tasks: Sequence[Task[T]], work: Work) -> list[T]:
         return list(self.in_order(tasks, work))
@@ -57,10 +59,10 @@ class Engine:
     ) -> Iterator[tuple[int, T | BaseException]]:
         """Each task's index, and its result or failure, as soon as it has ended."""
         waiting = enumerate(tasks)
-        # Enough to keep the workers busy; more would only have to be called back.
-        backlog = 3 * self._threads() + 1
         while True:
-            for index, task in islice(waiting, backlog - len(self._pending)):
+            # Enough to keep the workers busy; more would only have to be called back.
+            room = 2 * self._threads() + 1 - len(self._pending)
+            for index, task in islice(waiting, max(room, 0)):
                 self._submit(task, index)
             if not self._pending:
                 return
@@ -110,8 +112,12 @@ class Engine:
             return failure or future.result()
 
     def _threads(self) -> int:
-        with self._connection():
-            return sum(self._client.nthreads().values())
+        """Of all workers, who may come and go."""
+        if time.monotonic() > self._next_census:
+            with self._connection():
+                self._thread_count = sum(self._client.nthreads().values())
+            self._next_census = time.monotonic() + _SECONDS_BETWEEN_CENSUSES
+        return self._thread_count
 
     @contextmanager
     def _connection(self) -> Iterator[None]:
