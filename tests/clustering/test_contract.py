@@ -1,11 +1,13 @@
 """What holds for every algorithm in the table."""
 
+import pickle
+
 import numpy as np
 import pytest
 
 import workbench as wb
+from tests.cancelling import assert_cancels_cleanly
 from tests.clouds import UTM, awkward_clouds, blobs, ranked, same_partition, scan
-from workbench.core.errors import CancelledError
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
 
@@ -62,6 +64,15 @@ def test_the_recorded_values_repeat_the_run(algorithm):
     assert np.array_equal(wb.cluster(values, result.algorithm).labels, result.labels)
 
 
+def test_a_result_survives_pickling_and_predicts_its_own_labels(algorithm):
+    values = scan(2000)
+    result = wb.cluster(values, algorithm)
+    twin = pickle.loads(pickle.dumps(result))
+    assert np.array_equal(twin.centers, result.centers)
+    if result._predict:
+        assert np.array_equal(twin.predict(values), result.labels)
+
+
 def test_what_was_cached_for_other_runs_changes_nothing(algorithm):
     pipeline = Pipeline(wb.PointCloud(scan(2000)))
     for kind in wb.ALGORITHMS:
@@ -71,24 +82,7 @@ def test_what_was_cached_for_other_runs_changes_nothing(algorithm):
 
 
 def test_cancelling_at_any_check_stops_the_run_and_spoils_no_later_one(algorithm):
-    class CancelledAt(Work):
-        def __init__(self, checks):
-            super().__init__(threads=1)
-            self.checks = checks
-
-        def check(self):
-            self.checks -= 1
-            if self.checks == 0:
-                self.cancel()
-            super().check()
-
-    cloud, counter = wb.PointCloud(scan(2000)), CancelledAt(0)
-    expected = Pipeline(cloud).result(algorithm, counter).labels
-    for checks in np.linspace(1, -counter.checks, 8, dtype=int):
-        pipeline = Pipeline(cloud)
-        with pytest.raises(CancelledError):
-            pipeline.result(algorithm, CancelledAt(checks))
-        assert np.array_equal(pipeline.result(algorithm, Work()).labels, expected)
+    assert_cancels_cleanly(wb.PointCloud(scan(2000)), algorithm)
 
 
 @pytest.mark.parametrize("name", awkward_clouds())

@@ -1,10 +1,12 @@
 import colorsys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import workbench as wb
 from tests.clouds import blobs, same_partition
+from workbench.core.cloud import Source
 from workbench.pipeline.color_spaces import hsv, lab
 
 
@@ -79,3 +81,50 @@ def test_a_centre_placed_in_space_takes_its_other_features_from_the_nearest_poin
 def test_text_is_no_feature(cloud):
     with pytest.raises(wb.WorkbenchError, match=r"no feature 'name'; it has xyz, .*, Intensity$"):
         wb.cluster(cloud, wb.KMeans(), "name")
+
+
+def test_a_feature_that_a_stage_derives_names_the_stage(cloud):
+    with pytest.raises(wb.WorkbenchError, match="'normal' without a normals stage"):
+        wb.cluster(cloud, wb.KMeans(), "normal")
+
+
+def test_lengths_are_not_stretched_against_each_other(cloud):
+    expected = wb.cluster(cloud, wb.KMeans(k=6)).labels
+    for features in "x,y,z", "z,xy":
+        assert np.array_equal(wb.cluster(cloud, wb.KMeans(k=6), features).labels, expected)
+    weights = wb.cluster(cloud, wb.KMeans(k=6), "intensity,x,z").features
+    assert weights["x"] == weights["z"] > 1000
+
+
+@pytest.mark.parametrize(
+    ("features", "eps", "clusters"),
+    [
+        ("rgb", 100, 3),
+        ("xy,intensity=0.0001", 1.5, 8),
+        ("intensity=0.0001,x=1,y=1", 1.5, 8),
+        ("xy,intensity", 1.5, 8),
+    ],
+)
+def test_a_recipe_in_metres_gives_the_same_labels_in_feet(cloud, features, eps, clusters):
+    recipe = wb.Recipe(wb.DBSCAN(eps=eps), features=features, unit="m")
+    in_metres = wb.run(replace(cloud, source=Source(unit="m")), recipe)
+    in_feet = wb.run(replace(cloud, xyz=cloud.xyz / 0.3048, source=Source(unit="ft")), recipe)
+    assert in_metres.cluster_count == clusters
+    assert np.array_equal(in_feet.labels, in_metres.labels)
+
+
+def test_thinning_leaves_out_exactly_the_rows_that_lack_a_feature():
+    xyz, truth = blobs()
+    gain = np.where(np.arange(600) % 3 == 0, np.nan, 10.0 * truth)
+    recipe = wb.Recipe(wb.Euclidean(distance=3), [wb.VoxelThin(size=1)], "gain")
+    result = wb.run(wb.PointCloud(xyz, None, {"gain": gain}), recipe)
+    assert np.array_equal(result.labels == wb.LEFT_OUT, np.isnan(gain))
+    assert same_partition(result.labels, np.where(np.isnan(gain), wb.LEFT_OUT, truth))
+    assert sorted(result.feature_centers.ravel()) == [0, 10, 20, 30]
+    with pytest.raises(wb.WorkbenchError, match="every row lacks a feature"):
+        wb.run(wb.PointCloud(xyz, None, {"gain": gain * np.nan}), recipe)
+
+
+def test_centres_may_be_values_of_the_one_feature(cloud):
+    result = wb.cluster(cloud, wb.KMeans(centers=[[0], [30_000]], max_iter=1), "intensity=2")
+    assert same_partition(result.labels, np.arange(900) % 2)

@@ -58,6 +58,7 @@ def test_height_above_ground_is_a_feature():
         ({"where": "CLASS = 2, 6"}, [0, 2, 4]),
         ({"where": "class!=2 and gain>=0.3"}, [3, 4]),
         ({"where": "gain=0.1"}, [1]),
+        ({"where": "Z>1 and x!=3"}, [2, 4]),
     ],
 )
 def test_crop(limits, kept):
@@ -106,6 +107,17 @@ def test_defaults_are_in_metres_and_given_lengths_in_the_cloud_s_unit():
 def test_a_recipe_comes_back_from_its_file(recipe, tmp_path):
     wb.save_recipe(tmp_path / "r.toml", recipe)
     assert wb.load_recipe(tmp_path / "r.toml") == recipe.in_unit(recipe.unit)
+
+
+def test_a_saved_recipe_without_a_unit_keeps_its_defaults_in_metres(tmp_path):
+    recipe = wb.Recipe(wb.DBSCAN(eps=2), [wb.SweepGround(cell=3)])
+    wb.save_recipe(tmp_path / "r.toml", recipe)
+    assert wb.load_recipe(tmp_path / "r.toml").in_unit("ft") == recipe.in_unit("ft")
+
+
+def test_weights_are_saved_with_all_their_digits(tmp_path):
+    wb.save_recipe(tmp_path / "r.toml", wb.Recipe(features={"xy": 100, "gain": 1 / 3}))
+    assert wb.load_recipe(tmp_path / "r.toml").features == (("xy", 100), ("gain", 1 / 3))
 
 
 def test_a_recipe_as_people_type_it(tmp_path):

@@ -31,7 +31,10 @@ class Score:
     """Each true object is compared with the cluster that fits it best."""
 
     adjusted_rand_index: float
-    """1 for the same grouping and about 0 for chance. Noise is one group, and ground another."""
+    """1 for the same grouping and about 0 for chance. Noise is one group, and ground another.
+
+    NaN if no row has a label on both sides.
+    """
     objects: Keys
     """Their true labels. The arrays that follow have an entry for each."""
     iou: Floats
@@ -44,6 +47,8 @@ class Score:
         return {"adjusted_rand_index": self.adjusted_rand_index, **means}
 
     def __str__(self) -> str:
+        if np.isnan(self.adjusted_rand_index):
+            return "No score: each point is left out on one side or the other"
         text = f"Adjusted Rand index {self.adjusted_rand_index:.3f}"
         if len(self.objects) == 0:
             return text
@@ -94,7 +99,7 @@ def disagreements(truth: AnyArray, labels: Labels) -> Mask:
     """
     pairs = _overlaps(truth, labels)
     firsts = [np.unique(side, return_index=True)[1] for side in pairs[:2]]
-    mutual = np.intersect1d(*firsts)
+    mutual = np.intersect1d(firsts[0], firsts[1])
     mutual = mutual[(pairs.true[mutual] < 0) == (pairs.found[mutual] < 0)]
     partners = np.full(labels.max(initial=0) + 1 - LEFT_OUT, _NO_OBJECT, np.int64)
     partners[pairs.found[mutual]] = pairs.true[mutual]
@@ -123,7 +128,7 @@ def mean_silhouette(values: Floats, labels: Labels) -> float | None:
 
 
 def _are_whole(values: AnyArray) -> bool:
-    if values.ndim > 1 or values.dtype.kind not in "biuf":
+    if values.ndim != 1 or values.dtype.kind not in "biuf":
         return False
     if values.dtype.kind != "f":
         return True
@@ -154,7 +159,8 @@ def _group_sizes(side: Keys, shared: Keys) -> Floats:
 
 def _adjusted_rand_index(shared: Keys, true_sizes: Floats, found_sizes: Floats) -> float:
     """Hubert and Arabie, 1985. Each point pairs with the others of its group."""
-    total = float(shared.sum())
+    if (total := float(shared.sum())) == 0:
+        return np.nan
     both, true, found = (
         float((shared * (sizes - 1.0)).sum()) for sizes in (shared, true_sizes, found_sizes)
     )

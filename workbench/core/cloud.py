@@ -5,12 +5,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
 from workbench.core.arrays import AnyArray, Bytes, Floats, read_only
 from workbench.core.errors import WorkbenchError
 from workbench.core.frame import Frame
+
+NORMAL_AXES = "nx", "ny", "nz"
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,23 @@ class PointCloud:
             replace(self.source, grid=None),
         )
 
+    def to_open3d(self) -> Any:
+        """A copy with the colours and normals. Open3D refuses `xyz` itself, which is read-only."""
+        import open3d
+
+        vectors = open3d.utility.Vector3dVector
+        cloud = open3d.geometry.PointCloud(vectors(self.xyz.copy()))
+        if self.colors is not None:
+            cloud.colors = vectors(self.colors / 255)
+        if self.attributes.keys() >= set(NORMAL_AXES):
+            normals = [self.attributes[name] for name in NORMAL_AXES]
+            cloud.normals = vectors(np.stack(normals, axis=1, dtype=np.float64))
+        return cloud
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """A mapping proxy cannot be pickled, and a copy's arrays should be read-only too."""
+        return type(self), (self.xyz, self.colors, dict(self.attributes), self.source)
+
     def __len__(self) -> int:
         return len(self.xyz)
 
@@ -112,6 +132,8 @@ class PointCloud:
 
 def _coordinates(values: object) -> Floats:
     try:
+        if isinstance(values, np.ma.MaskedArray):
+            values = np.ma.filled(values.astype(np.float64), np.nan)
         xyz = np.ascontiguousarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise WorkbenchError("points must be an (N, 2) or (N, 3) array of numbers") from error

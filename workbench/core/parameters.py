@@ -126,6 +126,11 @@ def _in_one_line(model: type[Parameters], error: ValidationError) -> ParameterEr
         return ParameterError(name, f"should be greater than 0, not {given}")
     if first["type"] == "less_than_equal":
         return ParameterError(name, f"should be at most {context['le']:g}, not {given}")
+    if first["type"] == "too_long":
+        most, count = context["max_length"], context["actual_length"]
+        return ParameterError(name, f"{count} are given, but the most is {most}")
+    if first["type"] == "too_short":
+        return ParameterError(name, "should not be empty")
     problem = first["msg"].removeprefix("Input ").removeprefix("Value error, ")
     return ParameterError(name, f"{problem}, not {given}")
 

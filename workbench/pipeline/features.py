@@ -10,8 +10,11 @@ from workbench.core.arrays import AnyArray, Floats, Mask
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
-from workbench.core.wording import rounded
+from workbench.core.wording import counted, rounded
 from workbench.pipeline.color_spaces import COLOR_SPACES
+from workbench.prepare import STAGES
+from workbench.prepare.selection import HEIGHT
+from workbench.prepare.stage import Preparation
 
 Features = str | Iterable[str | tuple[str, float | None]] | Mapping[str, float | None] | None
 """Names with optional weights: "xy,intensity=5", ["xy", "lab"] or {"xy": 1, "lab": 0.1}."""
@@ -19,6 +22,7 @@ Features = str | Iterable[str | tuple[str, float | None]] | Mapping[str, float |
 MOST_COLUMNS = 24
 POSITIONS = {"xyz": slice(0, 3), "xy": slice(0, 2)}
 _AXES = {"x": slice(0, 1), "y": slice(1, 2), "z": slice(2, 3)}
+_LENGTHS = {*POSITIONS, *_AXES, HEIGHT}
 _ROWS_FOR_SPREAD = 10_000
 
 
@@ -44,6 +48,11 @@ class FeatureSpace:
         if self.weights == {"xyz": 1}:
             return cloud.positions
         values = np.hstack([_columns(cloud, name) for name in self.weights])
+        if values.shape[1] != len(self.column_weights):
+            raise WorkbenchError(
+                f"these points have {counted(values.shape[1], 'column')} of features, "
+                f"but those that were clustered have {len(self.column_weights)}"
+            )
         with np.errstate(over="ignore"):
             values *= self.column_weights
         return values
@@ -71,10 +80,13 @@ def default_feature(cloud: PointCloud) -> str:
 
 
 def feature_space(cloud: PointCloud, features: Features, kept: Mask | None) -> FeatureSpace:
-    """With no weight given, the first feature has 1, and another varies as much as that one."""
+    """With no weight given, the first feature has 1, and another varies as much as that one.
+
+    Lengths are not stretched against each other unasked: "x,y,z" is "xyz".
+    """
     given = parse_features(features) or {default_feature(cloud): None}
     given = {_own_spelling(cloud, name): weight for name, weight in given.items()}
-    names = sorted(given, key=lambda name: name not in POSITIONS)
+    names = _positions_first(given)
     rows = np.arange(1)
     if len(names) > 1:
         rows = np.arange(len(cloud)) if kept is None else np.flatnonzero(kept)
@@ -84,26 +96,55 @@ def feature_space(cloud: PointCloud, features: Features, kept: Mask | None) -> F
     if sum(widths) > MOST_COLUMNS:
         raise WorkbenchError(f"the features have {sum(widths)} columns; the most is {MOST_COLUMNS}")
     weights = {names[0]: given[names[0]] or 1.0}
+    of_lengths = 1.0 if _is_length(names[0]) else None
     for name, values in zip(names[1:], columns[1:], strict=True):
-        matching = weights[names[0]] * _spread(columns[0]) / _spread(values)
-        weights[name] = given[name] or rounded(matching, 2)
+        usual = rounded(weights[names[0]] * _spread(columns[0]) / _spread(values), 2)
+        if _is_length(name):
+            usual = of_lengths = of_lengths or usual
+        weights[name] = given[name] or usual
     return FeatureSpace(weights, tuple(np.repeat(list(weights.values()), widths).tolist()))
 
 
+def measures_lengths(features: Features) -> bool:
+    """Whether distances between features follow the cloud's unit. The first feature decides."""
+    return all(map(_is_length, _positions_first(parse_features(features))[:1]))
+
+
+def rescaled(features: Features, factor: float) -> dict[str, float | None]:
+    """The weights that keep the features' balance when all lengths are multiplied by `factor`."""
+    weights, by_length = parse_features(features), measures_lengths(features)
+    for name, weight in weights.items():
+        if weight and factor != 1 and _is_length(name) != by_length:
+            weights[name] = rounded(weight * factor if by_length else weight / factor, 4)
+    return weights
+
+
 def parse_features(features: Features) -> dict[str, float | None]:
-    pairs: Iterable[tuple[str, object]]
-    if isinstance(features, Mapping):
-        pairs = features.items()
-    else:
-        entries = features.split(",") if isinstance(features, str) else features or ()
+    entries = features.split(",") if isinstance(features, str) else features or ()
+    entries = entries.items() if isinstance(entries, Mapping) else entries
+    try:
         pairs = (each.partition("=")[::2] if isinstance(each, str) else each for each in entries)
-    return {name.strip(): _weight(name, weight) for name, weight in pairs if name.strip()}
+        named = {name.strip(): weight for name, weight in pairs}
+    except (AttributeError, TypeError, ValueError):
+        problem = f'should be names, as in "xy,intensity=5", not {features!r:.60}'
+        raise ParameterError("features", problem) from None
+    return {name: _weight(name, weight) for name, weight in named.items() if name}
 
 
 def features_text(features: Features) -> str:
     """What `parse_features` reads back."""
     pairs = parse_features(features).items()
-    return ",".join(name if weight is None else f"{name}={weight:.10g}" for name, weight in pairs)
+    return ",".join(
+        name if weight is None else f"{name}={weight}".removesuffix(".0") for name, weight in pairs
+    )
+
+
+def _positions_first(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: name.casefold() not in POSITIONS)
+
+
+def _is_length(name: str) -> bool:
+    return name.casefold() in _LENGTHS
 
 
 def _weight(name: str, given: object) -> float | None:
@@ -122,6 +163,9 @@ def _own_spelling(cloud: PointCloud, name: str) -> str:
     offered = offered_features(cloud)
     if matches := [each for each in offered if each.casefold() == name.casefold()]:
         return name if name in matches else matches[0]
+    for stage in STAGES:
+        if issubclass(stage, Preparation) and name.casefold() in stage.derives:
+            raise WorkbenchError(f"the cloud has no feature {name!r} without a {stage.slot} stage")
     raise WorkbenchError(f"the cloud has no feature {name!r}; it has {', '.join(offered)}")
 
 

@@ -34,7 +34,8 @@ class Pipeline:
         self._cache: dict[str, tuple[Hashable, Any] | None] = {}
 
     def prepared(self, recipe: Recipe, work: Work) -> Prepared:
-        stages = tuple(recipe.in_unit(self.cloud.source.unit).preparations)
+        recipe = recipe.in_unit(self.cloud.source.unit)
+        stages = tuple(recipe.preparations)
         for unused in self._cache.keys() & SLOTS.keys() - {stage.slot for stage in stages}:
             self._cache.pop(unused, None)
         selection = self._cached("finite", (), select_finite, self.cloud, work)

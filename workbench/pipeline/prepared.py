@@ -11,7 +11,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
 from workbench.core.work import Work
 from workbench.pipeline.features import Features, FeatureSpace, feature_space
-from workbench.prepare.selection import Selection, Verdict, finite_rows
+from workbench.prepare.selection import Selection, finite_rows
 from workbench.prepare.stage import Preparation
 from workbench.spatial.points import LARGEST_VALUE, Points
 
@@ -41,12 +41,15 @@ class Prepared:
         A place may give every feature's value instead. Otherwise the nearest point lends those.
         """
         widths, weights = {len(place) for place in places}, self.space.column_weights
-        is_flat = widths == {2} and (len(weights) == 2 or not self.cloud.xyz[:, 2].any())
-        if widths == {len(weights)} and len(weights) > 3:
-            values: Floats = np.array(places) * weights
-        elif widths == {3} or is_flat:
+        is_flat = widths == {2} and (
+            self.space.position_axes == 2 or not self.cloud.xyz[:, 2].any()
+        )
+        if widths == {3} or is_flat:
             xyz = np.pad(np.array(places), ((0, 0), (0, int(is_flat))))
             values = self._features_near(self.cloud.frame.to_local(xyz))
+        elif widths == {len(weights)}:
+            values = np.zeros((len(places), len(self.points.axes)))
+            values[:, : len(weights)] = np.array(places) * weights
         else:
             raise ParameterError(name, "each needs 3 coordinates")
         if not abs(values).max() < LARGEST_VALUE:
@@ -73,7 +76,11 @@ def pass_through(stage: Preparation, selection: Selection, work: Work) -> Passed
             stage, selection.after(verdict, work), f"{stage.title}: found each point's {names}."
         )
     if not (count := int(np.count_nonzero(verdict.kept))):
-        raise WorkbenchError(f"no points are left to cluster after the {stage.slot} stage")
+        effect = "takes them all for ground" if verdict.are_ground else "leaves them all out"
+        raise WorkbenchError(
+            f"no points are left to cluster after the {stage.slot} stage, which {effect}; "
+            "change or remove it"
+        )
     if verdict.are_ground:
         effect = f"set aside {before - count:,} points as ground (brown). {count:,} go on"
     elif verdict.stand_ins is not None:
@@ -93,9 +100,12 @@ def prepare(
     space = feature_space(cloud, features, selection.kept)
     if space.weights == {"xyz": 1}:
         return Prepared(selection, passed, cloud, space, selection.points)
-    values = selection.of_points(space.values(cloud))
-    if not (points := Points(values, work)).are_finite:
-        if not (kept := finite_rows(values)).any():
+    values = space.values(cloud)
+    points = Points(selection.of_points(values), work)
+    if not points.are_finite or selection.stand_ins is not None:
+        complete = selection.only(finite_rows(values), work)
+        if complete is None:
             raise WorkbenchError("there are no points to cluster: every row lacks a feature")
-        selection, points = selection.after(Verdict(kept), work), Points(values[kept], work)
+        if complete is not selection:
+            selection, points = complete, Points(complete.of_points(values), work)
     return Prepared(selection, passed, cloud, space, points)

@@ -9,7 +9,7 @@ from workbench.clustering.algorithm import Algorithm
 from workbench.core.parameters import Kind, ParameterError, Parameters
 from workbench.core.units import METRES_IN, conversion
 from workbench.core.wording import counted, rounded
-from workbench.pipeline.features import Features, parse_features
+from workbench.pipeline.features import Features, measures_lengths, parse_features, rescaled
 from workbench.prepare import SLOTS
 from workbench.prepare.stage import Preparation, Refinement, Stage
 
@@ -32,7 +32,10 @@ class Recipe:
         features: Features = None,
         unit: str = "",
     ) -> None:
-        algorithm, stages = ALGORITHMS[0]() if algorithm is None else algorithm, list(stages)
+        algorithm = ALGORITHMS[0]() if algorithm is None else algorithm
+        if isinstance(stages, Parameters | str) or not isinstance(stages, Iterable):
+            raise ParameterError("stages", "should be a list, such as [wb.Crop()]")
+        stages = list(stages)
         if not isinstance(algorithm, Algorithm):
             raise ParameterError(
                 "algorithm", f"should be one such as wb.DBSCAN(), not {algorithm!r}"
@@ -57,10 +60,12 @@ class Recipe:
         return [stage for stage in self.stages if isinstance(stage, Refinement)]
 
     def in_unit(self, unit: str) -> "Recipe":
-        """With every length in this unit, defaults included."""
-        algorithm = converted(self.algorithm, self.unit, unit)
+        """With every length in this unit, defaults included. A distance in colour is none."""
+        algorithm = self.algorithm
+        if measures_lengths(self.features):
+            algorithm = converted(algorithm, self.unit, unit)
         stages = [converted(stage, self.unit, unit) for stage in self.stages]
-        return Recipe(algorithm, stages, self.features, unit)
+        return Recipe(algorithm, stages, rescaled(self.features, conversion(self.unit, unit)), unit)
 
 
 def converted(model: ModelT, unit: str, to: str) -> ModelT:

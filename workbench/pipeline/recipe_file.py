@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from workbench import formats
 from workbench.clustering import ALGORITHMS
 from workbench.core.errors import WorkbenchError
-from workbench.core.parameters import ParameterError, Parameters
+from workbench.core.parameters import Kind, ParameterError, Parameters
 from workbench.core.resources import RESOURCES
 from workbench.pipeline.features import features_text
 from workbench.pipeline.recipe import Recipe
@@ -41,13 +41,18 @@ def load_recipe(name: str | PathLike[str]) -> Recipe:
 def save_recipe(path: str | PathLike[str], recipe: Recipe) -> None:
     import tomli_w
 
+    if not isinstance(recipe, Recipe):
+        raise ParameterError("recipe", "should be a wb.Recipe, such as a result's `recipe`")
     with formats.saving(Path(path)) as file:
         tomli_w.dump(table_of(recipe), file)
 
 
 def table_of(recipe: Recipe) -> dict[str, Any]:
-    """Defaults are spelt out, so that the file means the same when they change."""
-    recipe = recipe.in_unit(recipe.unit)
+    """Defaults are spelt out, so that the file means the same when they change.
+
+    Default lengths are not if there is no unit: they would then be read in the cloud's.
+    """
+    recipe = recipe.in_unit(recipe.unit) if recipe.unit else recipe
     head = {"version": VERSION, "unit": recipe.unit, "features": features_text(recipe.features)}
     table: dict[str, Any] = {key: value for key, value in head.items() if value}
     table |= {stage.slot: _values(stage, method=stage.method) for stage in recipe.preparations}
@@ -82,7 +87,10 @@ def recipe_from(table: dict[str, Any]) -> Recipe:
 
 def _values(model: Parameters, **kind: str) -> dict[str, Any]:
     values = {
-        spec.name: getattr(model, spec.name) for spec in model.specs() if spec.matters_in(model)
+        spec.name: getattr(model, spec.name)
+        for spec in model.specs()
+        if spec.matters_in(model)
+        if spec.kind is not Kind.LENGTH or spec.name in model.model_fields_set
     }
     return {key: value for key, value in (kind | values).items() if value not in (None, "")}
 

@@ -119,13 +119,20 @@ class Result:
 
     def score(self, truth: str | ArrayLike) -> Score:
         """Against the true labels in a field of the cloud, or in an array."""
-        if isinstance(truth, str):
-            return score(true_labels(self.cloud.field(truth), truth), self.labels)
-        return score(true_labels(np.asarray(truth)), self.labels)
+        name, values = (truth, self.cloud.field(truth)) if isinstance(truth, str) else ("", truth)
+        found = score(true_labels(np.asarray(values), name), self.labels)
+        if np.isnan(found.adjusted_rand_index):
+            raise WorkbenchError("none of the points that were clustered has a true label")
+        return found
 
     def predict(self, cloud: CloudLike) -> Labels:
-        """The labels of new points, given in the same coordinates as the cloud's."""
+        """The labels of new points in the cloud's coordinates. No stage crops or filters them."""
         if self._predict is None:
+            for stage in self.recipe.refinements:
+                if not stage.keeps_centers:
+                    raise WorkbenchError(
+                        f"after the {stage.slot} stage no model is left to label new points"
+                    )
             raise WorkbenchError(
                 f"{self.algorithm.title} has no model with which to label new points"
             )

@@ -55,6 +55,8 @@ class RunStep:
     @property
     def effect(self) -> str:
         """Of a stage, in a word or two."""
+        if self.stage is None:
+            return ""
         if isinstance(self.stage, Preparation):
             return f"{len(self.selection.points):,} go on"
         return counted(int(self.metrics["clusters"]), "cluster")

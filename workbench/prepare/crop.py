@@ -17,6 +17,8 @@ from workbench.prepare.stage import Preparation
 
 Coordinate = Annotated[float, Field(ge=-1e100, le=1e100)]
 
+_AXES = {"x": 0, "y": 1, "z": 2}
+
 
 def _limit(side: str, what: str, title: str, advanced: bool = False) -> Any:
     text = f"Leave out the points whose {what} is {side} this"
@@ -79,7 +81,9 @@ class Crop(Preparation):
                 kept &= values <= (np.inf if most is None else most)
                 work.check()
         for name, relation, numbers in _conditions(self.where):
-            kept &= _holds(cloud.field(name), name, relation, numbers)
+            axis = _AXES.get(name.lower(), -1)
+            values = cloud.field(name) if axis < 0 else cloud.xyz[:, axis]
+            kept &= _holds(values, name, relation, numbers)
         return Verdict(selection.of_points(kept))
 
 

@@ -48,7 +48,7 @@ def split_faces(
         places = starts + (ends[::-1] - starts) * np.linspace(0, 1, _STOPS)[:, None]
         clearances = sight.clearances(places.reshape(-1, 3), work).reshape(_CHORDS, _STOPS)
         # Along a ray that meets the face at a slant, the same error is a longer way.
-        slant = abs(normals[first] @ centers[first]) / np.linalg.norm(centers[first])
+        slant = abs(normals[first] @ centers[first]) / (np.linalg.norm(centers[first]) or 1)
         seen_through = (clearances.max(axis=1) * slant > tolerance).mean()
         hidden = (clearances.min(axis=1) * slant < -tolerance).mean()
         if seen_through < _MOST_SEEN_THROUGH and hidden > 0.5:

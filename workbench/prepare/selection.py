@@ -82,6 +82,30 @@ class Selection:
         points = Points(self.points.values.compress(verdict.kept, axis=0), work)
         return Selection(self.cloud, points, kept, ground, stand_ins, derived)
 
+    def only(self, allowed: Mask, work: Work) -> "Selection | None":
+        """Leaves out the other rows, unless they are ground; None if that leaves no point.
+
+        Where a stand-in goes, one of the rows for which it stood takes its place.
+        """
+        if self.stand_ins is None or self.kept is None:
+            kept = self.of_points(allowed)
+            return self.after(Verdict(kept), work) if kept.any() else None
+        in_play = self.kept.take(self.stand_ins)
+        if allowed[in_play].all():
+            return self
+        if len(rows := np.flatnonzero(in_play & allowed)) == 0:
+            return None
+        stand_ins = np.arange(len(allowed), dtype=np.int32)
+        orphans = rows[~allowed[self.stand_ins[rows]]]
+        gone, first = np.unique(self.stand_ins[orphans], return_index=True)
+        heirs = stand_ins.copy()
+        heirs[gone] = orphans[first]
+        stand_ins[rows] = heirs[self.stand_ins[rows]]
+        kept = np.zeros_like(allowed)
+        kept[stand_ins[rows]] = True
+        points = Points(self.cloud.positions.compress(kept, axis=0), work)
+        return replace(self, points=points, kept=kept, stand_ins=stand_ins)
+
 
 def select_finite(cloud: PointCloud, work: Work) -> Selection:
     if len(cloud) == 0:
