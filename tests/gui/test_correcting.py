@@ -3,9 +3,11 @@ import shutil
 import numpy as np
 import pytest
 from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QTextDocumentFragment
 
 import workbench as wb
 from tests.clouds import blobs, same_partition
+from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.gui.dialogs.split import SplitDialog
 
 CONTROL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
@@ -118,6 +120,7 @@ def test_a_project_brings_everything_back_from_another_place(new_user, user, fir
     assert np.array_equal(later.outcome.labels, merged)
     assert later.outcome.title_of(later.outcome.ranking.ids[0].item()) == "Pair"
     assert np.array_equal(later.look(), shown)
+    assert "kept without their steps" in later.space.timeline.caption.text()
     later.bench.move(-2)
     assert np.array_equal(later.outcome.labels, first.labels)
 
@@ -174,6 +177,8 @@ def test_corrections_are_recovered_after_a_kill_but_not_from_a_live_window(
     copy.with_name("killed.lock").write_text("\n".join([str(2**22 + 1), *rest, ""]))
 
     later = new_user()
+    later.drop(SAMPLE_CLOUDS / "moons.csv")  # The offer outlasts a file given at launch.
+    assert later.banner.startswith("Some corrections were not saved")
     later.click(later.space.banner.buttons[0])
     assert np.array_equal(later.outcome.labels, merged)
     assert later.window.isWindowModified()
@@ -181,3 +186,84 @@ def test_corrections_are_recovered_after_a_kill_but_not_from_a_live_window(
     later.window.close()
     later.wait(lambda: not later.window.isVisible())
     assert list(copy.parent.glob("*.pcw")) == [copy]
+
+
+def test_corrections_are_unsaved_again_once_their_project_is_written_over(user, first, tmp_path):
+    merge_two(user, first)
+    user.export(tmp_path / "work", user.space.keeping.save)
+    user.type("eps", "0.1")
+    assert not user.window.isWindowModified()
+    user.space.keeping.save.trigger()
+    user.wait()
+    asked = user.answer("Cancel")
+    assert not user.window.close()
+    assert asked[0].startswith("A later run has taken the place")
+
+
+def test_what_is_corrected_while_the_project_is_written_is_asked_about(user, first, tmp_path):
+    user.export(tmp_path / "work", user.space.keeping.save)
+    merge_two(user, first)
+    cluster, left = user.outcome.ranking.ids[0].item(), []
+    user.answer("Save")
+    user.space.keeping.before_leaving(lambda: left.append(True))
+    user.space.correcting.rename(cluster, "Late")
+    asked = user.answer("Cancel")
+    user.wait()
+    assert asked
+    assert not left
+
+
+def test_staying_with_corrections_does_not_skip_the_next_file(user, scan):
+    for name in "tile2.ply", "tile3.ply":
+        shutil.copy(scan, scan.with_name(name))
+    user.drop(scan.parent)
+    merge_two(user, user.result)
+    for answer in "Cancel", "Discard":
+        user.answer(answer)
+        user.space.opening.next.trigger()
+        user.wait()
+    assert user.bench.document.name == "tile2.ply"
+
+
+def test_a_file_that_is_read_behind_a_dialog_waits_for_it(user, first):
+    select(user, first, 1)
+    user.drop(SAMPLE_CLOUDS / "moons.csv", wait=False)
+    user.space.correcting.split.trigger()
+    dialog = user.window.findChild(SplitDialog)
+    user.wait(lambda: dialog.keep.isEnabled() and not user.space.opening.reader.is_busy)
+    assert user.bench.document.name == "scan.ply"
+    dialog.reject()
+    assert len(user.outcome.labels) == len(wb.read(SAMPLE_CLOUDS / "moons.csv"))
+
+
+def test_a_new_cluster_is_not_hidden_because_an_undone_one_was(user, first):
+    for _ in range(2):
+        box_the_right_half_of(user, first.centers[0])
+        user.press(Qt.Key.Key_N)
+        user.wait()
+        assert not user.bench.look.hidden
+        user.press(Qt.Key.Key_H)
+        assert user.bench.look.hidden
+        user.bench.move(-1)
+        user.wait()
+
+
+def test_a_name_is_whole_and_plain_in_its_tooltip(user, first):
+    user.window.docks[2].show()
+    user.space.correcting.rename(first_id := user.outcome.ranking.ids[0].item(), "<b>a</b> &lt;")
+    user.wait()
+    model = user.space.clusters.model
+    tip = model.index(model.ids.tolist().index(first_id), 0).data(Qt.ItemDataRole.ToolTipRole)
+    assert QTextDocumentFragment.fromHtml(tip).toPlainText() == "<b>a</b> &lt;"
+
+
+def test_undoing_a_later_run_takes_its_figures_off_the_panel(user, first):
+    user.panel.add_stage(wb.Crop)
+    merge_two(user, user.result)
+    crop = user.panel.stages[wb.Crop]
+    crop.form.change(min_x=float(np.median(first.cloud.xyz[:, 0])))
+    user.wait()
+    assert crop.effect.text() == "1,000 go on"
+    user.bench.move(-1)
+    user.wait()
+    assert (crop.effect.text(), user.control("eps").box.text()) == ("", "–")

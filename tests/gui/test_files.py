@@ -16,10 +16,11 @@ def test_the_empty_window_offers_the_samples(user):
     welcome = user.window.welcome
     assert welcome.isVisible()
     assert not user.space.exporting.cloud.isEnabled()
-    blank = welcome.cards[3].grab().toImage()
+    (moons,) = (card for card in welcome.cards if card.accessibleName() == "Moons")
+    blank = moons.grab().toImage()
     welcome.draw_samples()
-    user.wait(lambda: welcome.cards[3].grab().toImage() != blank)
-    user.click(welcome.cards[3])
+    user.wait(lambda: moons.grab().toImage() != blank)
+    user.click(moons)
     assert (user.result.cluster_count, user.window.windowTitle()) == (2, "moons.csv[*]")
     assert not welcome.isVisible()
 

@@ -154,3 +154,18 @@ def test_a_glance_at_a_step_of_a_large_cloud_shows_what_the_full_drawing_does(
     glance = user.space.canvas.drawing
     user.wait()
     assert np.array_equal(glance.colors, user.space.canvas.drawing.colors[glance.rows])
+
+
+def test_an_animation_leaves_the_caption_of_a_comparison_as_it_was(user, xyz, tmp_path):
+    user.space.comparing.pin.trigger()
+    user.wait_for_report()
+    caption = user.view.caption
+    user.export(tmp_path / "run.gif", user.space.exporting.animation)
+    assert caption.startswith("DBSCAN")
+    assert user.view.caption == caption
+
+
+def test_an_export_offers_the_format_that_was_chosen_last(user, xyz, tmp_path):
+    user.export(tmp_path / "first.laz")
+    user.export(tmp_path / "second")
+    assert (tmp_path / "second.laz").exists()

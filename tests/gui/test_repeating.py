@@ -1,3 +1,4 @@
+import csv
 import shlex
 import shutil
 
@@ -46,9 +47,17 @@ def test_the_recipe_is_applied_to_a_folder_and_a_bad_file_is_reported(user, tmp_
     user.drop(folder / "moons.csv")
     user.type("eps", "0.05")
     user.space.repeating.apply.trigger()
-    user.window.findChild(BatchDialog).accept()
+    dialog = user.window.findChild(BatchDialog)
+    dialog.results.clear()
+    assert not dialog.ahead.isEnabled()
+    dialog.results.setText(f"{folder / 'clusters'} ")
+    dialog.ahead.click()
     user.wait(lambda: "summary.csv" in user.banner)
     assert user.space.banner.property("failure")
+    assert "Cannot read broken.ply" in user.banner
+    with (folder / "clusters" / "clusters.csv").open() as table:
+        sizes = [int(row["points"]) for row in csv.DictReader(table) if "moons" in row["file"]]
+    assert sizes == user.result.ranking.sizes.tolist()
     written = wb.read(folder / "clusters" / "moons.ply")
     assert np.array_equal(written.attributes["cluster"], user.result.labels)
     assert (folder / "clusters" / "circles.ply").exists()

@@ -60,7 +60,7 @@ def can_color(values: AnyArray) -> bool:
 
 
 def _are_few(sample: AnyArray) -> bool:
-    return np.count_nonzero(np.diff(np.sort(sample))) < _MOST_CATEGORIES
+    return int(np.count_nonzero(np.diff(np.sort(sample)))) < _MOST_CATEGORIES
 
 
 def _looked_up(palette: Bytes, places: AnyArray) -> Bytes:

@@ -56,4 +56,4 @@ def _quality(outcome: Outcome, truth: str) -> str:
     if value is None:
         return "A silhouette needs two clusters."
     sample = f", from {SILHOUETTE_SAMPLE:,} points" if len(rows) == SILHOUETTE_SAMPLE else ""
-    return f"Silhouette {value:.2f}{sample}: 1 is compact and well apart, 0 overlapping."
+    return f"Silhouette {value:.2f}{sample}: 1 is round and well apart; long shapes score low."

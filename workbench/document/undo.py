@@ -55,3 +55,7 @@ class UndoHistory:
 
     def mark_saved(self, state: State) -> None:
         self._saved.add(state)
+
+    def forget_saves(self) -> None:
+        """For when the project that held them has been written over."""
+        self._saved.clear()

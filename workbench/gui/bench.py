@@ -12,7 +12,7 @@ from workbench.core.wording import counted, duration
 from workbench.document.document import Document
 from workbench.document.job import Status
 from workbench.document.look import Look
-from workbench.document.outcome import Outcome
+from workbench.document.outcome import GROUP_NAMES, Outcome
 from workbench.document.reading import Loaded
 from workbench.document.run import Run
 from workbench.document.state import State
@@ -157,11 +157,13 @@ class Bench(QObject):
         look = self.look
         if self.shown and self.shown.base is not outcome.base:
             self.look = look.for_other_clusters()
-        elif look.selected:
+        elif look.selected or look.hidden:
             present = {
                 *outcome.ranking.ids.tolist(),
                 *(g for g, n in outcome.group_sizes.items() if n),
             }
-            self.look = replace(look, selected=look.selected & present)
+            # The id of a cluster that was undone goes to the next new one, which must not hide.
+            hidden = look.hidden & (present | GROUP_NAMES.keys())
+            self.look = replace(look, selected=look.selected & present, hidden=hidden)
         self.shown = outcome
         self.outcome_changed.emit()

@@ -1,6 +1,7 @@
 """The window's colours and icons, and small widgets in its style."""
 
 from functools import cache
+from html import escape
 from string import Template
 from typing import TypeVar
 
@@ -92,6 +93,10 @@ class ElidedLabel(QLabel):
         self.setTextFormat(Qt.TextFormat.PlainText)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
 
+    def setText(self, text: str) -> None:
+        super().setText(text)
+        self.setToolTip(literal_tip(text))
+
     def paintEvent(self, event: QPaintEvent) -> None:
         text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, self.width())
         QPainter(self).drawText(self.rect(), self.alignment(), text)
@@ -100,6 +105,11 @@ class ElidedLabel(QLabel):
 def literal(text: str) -> str:
     """For a button or a menu, which would take a single ampersand for a shortcut."""
     return text.replace("&", "&&")
+
+
+def literal_tip(text: str) -> str:
+    """For a tooltip, which would take anything that looks like markup for that."""
+    return text and f"<span>{escape(text)}</span>"
 
 
 def button_for(action: QAction, role: str = "", with_text: bool = False) -> QToolButton:

@@ -87,10 +87,7 @@ class Workspace(QObject):
     @property
     def is_settled(self) -> bool:
         """Whether all that was asked for is done and on the screen, plots and scores apart."""
-        if any(
-            each.is_busy
-            for each in (self.opening.reader, self.writer, self.recorder, self.selecting)
-        ):
+        if any(each.is_busy for each in (self.opening, self.writer, self.recorder, self.selecting)):
             return False
         return self.bench.loaded is None or (self.is_drawn and self.comparing.is_settled)
 
@@ -154,7 +151,7 @@ class Workspace(QObject):
         self.views.add_card(self.picking.card)
 
     def _show(self, opened: Opened) -> None:
-        loaded = opened.loaded
+        loaded, was_offering = opened.loaded, self.keeping.is_offering_recovery
         self.banner.outdate()
         self.canvas.clear()
         self.view.set_scene(opened.scene, keep_camera=loaded.request.keep_settings)
@@ -164,6 +161,8 @@ class Workspace(QObject):
             with suppress(ValueError):  # The labels matter; a damaged camera does not.
                 self.view.set_camera(Camera.from_dict(loaded.camera))
         self.bench.load(loaded, opening_history(loaded, self.bench.state.recipe))
+        if was_offering:
+            self.keeping.offer_recovery()
 
     def _draw(self, drawing: Drawing) -> None:
         self.canvas.show_drawing(drawing, hides=self.bench.runner.step_on_the_way is None)

@@ -61,6 +61,13 @@ def test_long_texts_and_lists_are_cut_to_fit(bare):
     assert not bare.covered()[20, 10:390].all()
 
 
+def test_a_caption_takes_a_second_line_rather_than_lose_words(bare):
+    bare.view.set_caption("word")
+    one_line = extent(bare)[3]
+    bare.view.set_caption("word " * 16)
+    assert extent(bare)[3] == pytest.approx(one_line + 17, abs=1)
+
+
 def test_markup_stays_text(bare):
     bare.view.set_caption("x")
     plain = extent(bare)[2]

@@ -39,6 +39,8 @@ class Exporting(QObject):
         self._bench, self._window, self._writer, self._recorder = bench, window, writer, recorder
         self._usual_folder = usual_folder
         self._folder: Path | None = None
+        self._suffixes: dict[str, str] = {}
+        """The last that was chosen for each kind of export."""
         tip = "Write every point with its cluster and that cluster's colour"
         self.cloud = action(
             self, "&Export…", self._asker(self.export, "clusters"), "Ctrl+E", "export", tip
@@ -127,8 +129,9 @@ class Exporting(QObject):
             name = (
                 self._folder or self._usual_folder()
             ) / f"{document.files[0].path.stem}_{ending}"
-            if path := ask.target(self._window, name, kinds or ask.cloud_kinds(document.cloud)):
-                self._folder = path.parent
+            offered = kinds or ask.cloud_kinds(document.cloud)
+            if path := ask.target(self._window, name, offered, self._suffixes.get(ending, "")):
+                self._folder, self._suffixes[ending] = path.parent, path.suffix.lower()
                 export(path)
 
         return ask_and_export

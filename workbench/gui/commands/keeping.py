@@ -56,6 +56,10 @@ class Keeping(QObject):
         bench.cloud_changed.connect(self._on_cloud_changed)
         bench.state_changed.connect(self._update_copy)
 
+    @property
+    def is_offering_recovery(self) -> bool:
+        return self._banner.offers(self._recover)
+
     def offer_recovery(self) -> None:
         if self._orphan():
             text = "Some corrections were not saved when the program last stopped."
@@ -78,7 +82,8 @@ class Keeping(QObject):
             self._mark_saved(state)
             leave()
         elif answer == _Button.Save and (path := self._path or self._ask_path()):
-            self._write(path, state, leave)
+            # More may be corrected while it is written.
+            self._write(path, state, partial(self.before_leaving, leave))
 
     def save_to(self, path: Path) -> None:
         def order(_: object) -> None:
@@ -109,6 +114,8 @@ class Keeping(QObject):
 
         def saved() -> None:
             if history is self._bench.history:
+                if path == self._path:
+                    history.forget_saves()
                 self._path = path
                 self._mark_saved(state)
             then()

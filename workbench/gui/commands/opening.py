@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from PySide6.QtCore import QObject, QSettings, Signal
-from PySide6.QtWidgets import QDialog, QMenu, QWidget
+from PySide6.QtCore import QObject, QSettings, QTimer, Signal
+from PySide6.QtWidgets import QApplication, QDialog, QMenu, QWidget
 
 from workbench import formats
 from workbench.core.errors import WorkbenchError
@@ -26,6 +26,8 @@ from workbench.gui.panels.banner import Banner
 from workbench.gui.panels.welcome import SAMPLES
 from workbench.gui.view import Scene
 
+_DIALOG_POLL_MS = 100
+
 
 class Opened(NamedTuple):
     loaded: Loaded
@@ -40,9 +42,10 @@ class Opening(QObject):
         super().__init__(bench)
         self._bench, self._window, self._banner = bench, window, banner
         self._request = Request([])
-        """The latest, whether or not it could be read."""
+        """The one that is being read, or else that could not be, or else that is open."""
+        self._held: Opened | None = None
         self.reader = Latest(self)
-        self.reader.done.connect(self.opened)
+        self.reader.done.connect(self._hold)
         self.reader.failed.connect(self._on_failed)
         self.recent = RecentMenu(settings, window)
         self.recent.chosen.connect(lambda path: self.open([path]))
@@ -65,6 +68,10 @@ class Opening(QObject):
         bench.cloud_changed.connect(self._on_cloud_changed)
         for command in (self._reopen, self.previous, self.next):
             command.setEnabled(False)
+
+    @property
+    def is_busy(self) -> bool:
+        return self.reader.is_busy or self._held is not None
 
     @property
     def usual_folder(self) -> Path:
@@ -93,11 +100,25 @@ class Opening(QObject):
             self.read(Request(paths))
 
     def read(self, request: Request) -> None:
-        self._request = request
+        self._request, self._held = request, None
         self.reader.request(partial(_read, request), f"Reading {request.name}")
 
     def reopen(self, options: ReadOptions) -> None:
         self.read(self._current()._replace(options=options))
+
+    def _hold(self, opened: Opened) -> None:
+        self._held = opened
+        self._hand_over()
+
+    def _hand_over(self) -> None:
+        """Not while a dialog is up, which is about the cloud that is open."""
+        if self._held and QApplication.activeModalWidget():
+            QTimer.singleShot(_DIALOG_POLL_MS, self, self._hand_over)
+        elif opened := self._held:
+            self._held = None
+            if self._bench.loaded:  # The user may yet choose to stay with that.
+                self._request = self._bench.loaded.request
+            self.opened.emit(opened)
 
     def _current(self) -> Request:
         """For the scan itself, even if it came by way of a project."""

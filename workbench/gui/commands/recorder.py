@@ -34,8 +34,10 @@ class Recorder(QObject):
         self._positions = steps if all_steps else [self._home]
         self._deliver, self._is_animation = deliver, all_steps
         self._pictures: list[Bytes] = []
+        self._caption = self._view.caption
         self._dialog = QProgressDialog("Drawing…", "Cancel", 0, len(self._positions), self._window)
         self._dialog.setWindowTitle("Pictures")
+        self._dialog.setMinimumWidth(360)
         self._dialog.setWindowModality(Qt.WindowModality.WindowModal)
         self._dialog.canceled.connect(self._finish)
         self._dialog.show()
@@ -67,5 +69,5 @@ class Recorder(QObject):
         self._dialog.hide()
         self._dialog.deleteLater()
         if self._is_animation:
-            self._view.set_caption("")
+            self._view.set_caption(self._caption)
             self._runner.seek(self._home)

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QWidget
 from workbench.gui.actions import action
 from workbench.gui.background.latest import Latest
 from workbench.gui.bench import Bench
-from workbench.gui.dialogs.batch import BatchDialog
+from workbench.gui.dialogs.batch import TABLE, BatchDialog
 from workbench.gui.panels.banner import Banner
 from workbench.pipeline.features import default_feature
 from workbench.pipeline.recipe import describe
@@ -37,12 +37,20 @@ class Repeating(QObject):
         bench.outcome_changed.connect(self._enable)
         self._enable()
 
-    def apply_to(self, scans: Path, results: Path, suffix: str) -> None:
+    def apply_to(self, scans: Path, results: Path, suffix: str, table: Path | None = None) -> None:
         if self.batch.is_busy:
             self._banner.show_failure("Another folder is still being worked on.")
             return
         self._results, options = results, dict(self._bench.document.options)
-        job = partial(run_batch, self._bench.state.recipe, scans, results, suffix=suffix, **options)
+        job = partial(
+            run_batch,
+            self._bench.state.recipe,
+            scans,
+            results,
+            suffix=suffix,
+            table=table,
+            **options,
+        )
         self.batch.request(job, f"Working through {scans.name}")
 
     def _ask_folders(self) -> None:
@@ -53,9 +61,10 @@ class Repeating(QObject):
 
         def apply() -> None:
             scans, results = (
-                Path(box.text()).expanduser() for box in (dialog.scans, dialog.results)
+                Path(box.text().strip()).expanduser() for box in (dialog.scans, dialog.results)
             )
-            self.apply_to(scans, results, dialog.kind.currentData())
+            table = results / TABLE if dialog.table.isChecked() else None
+            self.apply_to(scans, results, dialog.kind.currentData(), table)
 
         dialog.accepted.connect(apply)
         dialog.finished.connect(dialog.deleteLater)
@@ -63,8 +72,10 @@ class Repeating(QObject):
 
     def _report(self, report: BatchReport) -> None:
         text = f"{report}. Each file has a row in {report.summary_path.name}."
-        show = self._banner.show_failure if report.failures else self._banner.show_news
-        show(text, self._show_results)
+        if report.failures:
+            self._banner.show_failure(f"{text} {report.failures[0].error}", self._show_results)
+        else:
+            self._banner.show_news(text, self._show_results)
 
     def _open_results(self) -> None:
         QDesktopServices.openUrl(QUrl.fromLocalFile(self._results))

@@ -67,14 +67,16 @@ class Tuning(QObject):
                 "These are the clusters that the file was saved with.", self.run_again
             )
         elif loaded.preset and not loaded.request.keep_settings:
-            text = f"The {loaded.preset} preset was chosen, since that is what the scan looks like."
+            text = f"The {loaded.preset} preset was chosen to suit this scan."
             self._banner.show_news(text, self._plain)
 
     def _show_state(self) -> None:
         bench = self._bench
         self.panel.show_recipe(bench.state.recipe)
+        if bench.runner.requested is None:
+            self.panel.forget_run()
         self.advisor.follow(bench.runner.requested)
-        if bench.state.is_corrected and self._go_back in self._banner.cures:
+        if bench.state.is_corrected and any(map(self._banner.offers, (self._go_back, self._plain))):
             self._banner.outdate()
         self._reported = ()
         self._show_run()
@@ -112,9 +114,7 @@ class Tuning(QObject):
 
     def _show_guides(self) -> None:
         advisor, runner = self.advisor, self._bench.runner
-        waiting = (
-            "Working out the plots…" if advisor.is_busy else "This algorithm has no plots to show."
-        )
+        waiting = "Working out the plots…" if advisor.is_busy else "The plots come with a run."
         self.panel.form.show_guides(advisor.guides)
         self.guides.show_guides(advisor.guides, self.panel.form.model, advisor.problem or waiting)
         if runner.entries:

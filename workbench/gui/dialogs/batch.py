@@ -3,13 +3,23 @@
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtWidgets import QDialog, QFormLayout, QHBoxLayout, QLineEdit, QPushButton, QWidget
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QDialog,
+    QFormLayout,
+    QHBoxLayout,
+    QLineEdit,
+    QPushButton,
+    QWidget,
+)
 
 from workbench.formats import FORMATS
 from workbench.gui.dialogs import files as ask
 from workbench.gui.dialogs.buttons import add_buttons
 from workbench.gui.panels.inputs import Chooser
 from workbench.gui.theme import label
+
+TABLE = "clusters.csv"
 
 
 class BatchDialog(QDialog):
@@ -32,11 +42,20 @@ class BatchDialog(QDialog):
             row.addWidget(button)
             form.addRow(title, row)
         form.addRow("Format", self.kind)
+        self.table = QCheckBox(f"List the clusters of all files, with their boxes, in {TABLE}")
+        self.table.setChecked(True)
+        form.addRow("", self.table)
         form.addRow(
             label("Files that an earlier run finished with this recipe are passed over.", "muted")
         )
-        add_buttons(self, "Apply")
+        self.ahead = add_buttons(self, "Apply")
+        self.scans.textChanged.connect(self._enable)
+        self.results.textChanged.connect(self._enable)
         self.setMinimumWidth(620)
+
+    def _enable(self) -> None:
+        """An empty path would stand for whichever folder the program was started in."""
+        self.ahead.setEnabled(all(box.text().strip() for box in (self.scans, self.results)))
 
     def _choose(self, box: QLineEdit) -> None:
         for folder in ask.folder(self, Path(box.text())):

@@ -43,8 +43,9 @@ def folder(parent: QWidget, start: Path) -> list[Path]:
     return _answer(dialog)
 
 
-def target(parent: QWidget, suggestion: Path, kinds: Kinds) -> Path | None:
-    """The suggestion has no suffix yet."""
+def target(parent: QWidget, suggestion: Path, kinds: Kinds, usual: str = "") -> Path | None:
+    """The suggestion has no suffix yet. The kind that has the `usual` one comes first."""
+    kinds = dict(sorted(kinds.items(), key=lambda kind: usual not in kind[1]))
     suffixes = dict(zip(_filters(kinds), (row[0] for row in kinds.values()), strict=True))
     dialog = _dialog(parent, "Save", suggestion.parent, list(suffixes))
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)

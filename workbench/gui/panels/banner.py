@@ -47,6 +47,9 @@ class Banner(QFrame):
         if not cures:
             self._timer.start()
 
+    def offers(self, cure: QAction) -> bool:
+        return not self.isHidden() and cure in self.cures
+
     def outdate(self) -> None:
         if not self._timer.isActive():
             self.hide()

@@ -11,6 +11,7 @@ from workbench.analysis.palette import COLORS
 from workbench.analysis.table import ClusterTable
 from workbench.core.arrays import AnyArray, Keys
 from workbench.document.outcome import GROUP_NAMES, Outcome
+from workbench.gui.theme import literal_tip
 
 Index = QModelIndex | QPersistentModelIndex
 
@@ -129,6 +130,8 @@ class ClusterModel(QAbstractTableModel):
             return GROUP_NAMES.get(label) or f"{label}  {outcome.names.get(cluster, '')}"
         if role == _Role.EditRole:
             return outcome.names.get(cluster, "")
+        if role == _Role.ToolTipRole:
+            return literal_tip(outcome.names.get(cluster, ""))
         if role == _Role.DecorationRole:
             return QColor(*COLORS[outcome.swatches[cluster] if cluster >= 0 else cluster].tolist())
         if role == _Role.CheckStateRole:

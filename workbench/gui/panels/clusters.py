@@ -20,6 +20,7 @@ from workbench.gui.panels.inputs import Chooser
 from workbench.gui.theme import button_for, label
 
 _LIKELY_TRUTH = ("instance", "label")
+_WIDEST_NAMES = 28
 
 
 class ClustersPanel(QWidget):
@@ -44,6 +45,7 @@ class ClustersPanel(QWidget):
         self.model, self.table = ClusterModel(), QTableView()
         self.model.shown_changed.connect(self._set_shown)
         self.model.modelReset.connect(self._show_selection)
+        self.model.modelReset.connect(self._make_room_for_names)
         self._set_up_table()
         self.rename = action(self, "Re&name", self._edit_name, "F2")
         self._buttons = QHBoxLayout()
@@ -100,6 +102,13 @@ class ClustersPanel(QWidget):
         for section, digits in enumerate((15, 9, 8, 8, 8, 12, 12, 9)):
             table.setColumnWidth(section, digit * digits)
         table.selectionModel().selectionChanged.connect(self._report_selection)
+
+    def _make_room_for_names(self) -> None:
+        shown, metrics = self._bench.shown, self.fontMetrics()
+        if shown and shown.names:
+            digits = min(max(map(len, shown.names.values())) + 12, _WIDEST_NAMES)
+            width = max(self.table.columnWidth(0), metrics.horizontalAdvance("0") * digits)
+            self.table.setColumnWidth(0, width)
 
     def _show_cloud(self) -> None:
         cloud, inspector = self._bench.document.cloud, self._inspector

@@ -48,11 +48,12 @@ class GuidesPanel(QWidget):
         return QSize(300, 250)
 
     def show_guides(self, guides: Sequence[Guide], algorithm: Algorithm, otherwise: str) -> None:
-        """`otherwise` is said in their place if there are none."""
+        """`otherwise` is said in their place while there are none."""
         has_any = type(algorithm).guides is not Algorithm.guides
         self.setMinimumHeight(_LINES_FOR_A_PLOT * self.fontMetrics().height() if has_any else 0)
         self.setMaximumHeight(10_000 if has_any else 2 * self.fontMetrics().height())
-        self._guides, self._algorithm, self._otherwise = guides, algorithm, otherwise
+        self._guides, self._algorithm = guides, algorithm
+        self._otherwise = otherwise if has_any else "This algorithm has no plots to show."
         titles = [guide.title for guide in guides]
         self.tabs.blockSignals(True)
         while titles[: self.tabs.count()] != [*map(self.tabs.tabText, range(self.tabs.count()))]:
@@ -70,9 +71,12 @@ class GuidesPanel(QWidget):
 
     def _refresh(self) -> None:
         guide = self._guides[self.tabs.currentIndex()] if self._guides else None
-        for widget in (self.tabs, self._legend, self.plot):
-            widget.setVisible(guide is not None)
-        self._advice.setText(guide.advice if guide else self._otherwise)
+        is_curve = guide is not None and len(guide.values) > 1
+        self.tabs.setVisible(guide is not None)
+        self._legend.setVisible(is_curve)
+        self.plot.setVisible(is_curve)
+        advice = guide.advice if guide and is_curve else "This cloud gives too few values to plot."
+        self._advice.setText(advice if guide else self._otherwise)
         if guide and guide is not self._plotted:
             spec = self._spec(guide)
             self.plot.set_curves(

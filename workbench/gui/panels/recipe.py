@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QMenu, QPushButton, QWidget
+from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QMenu, QPushButton, QWidget, QWidgetAction
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.cloud import PointCloud
@@ -16,12 +16,12 @@ from workbench.gui.panels.fold import column
 from workbench.gui.panels.form import Form
 from workbench.gui.panels.inputs import Chooser
 from workbench.gui.panels.stage import StagePanel
-from workbench.gui.theme import icon
+from workbench.gui.theme import icon, label, literal_tip
 from workbench.pipeline.features import default_feature, offered_features
 from workbench.pipeline.recipe import Recipe, converted
 from workbench.pipeline.recipe_file import PRESETS, load_recipe
 from workbench.prepare import SLOTS
-from workbench.prepare.stage import Preparation, Stage
+from workbench.prepare.stage import Preparation, Refinement, Stage
 
 
 class RecipePanel(QWidget):
@@ -124,21 +124,37 @@ class RecipePanel(QWidget):
         ):
             if each.stage:
                 self.stages[type(each.stage)].effect.setText(each.effect)
-                self.stages[type(each.stage)].effect.setToolTip(each.caption)
+                self.stages[type(each.stage)].effect.setToolTip(literal_tip(each.caption))
         if run.finished:
             self.highlight.setText(f"Show {step.step.highlight_meaning} paler")
             self.highlight.setVisible(bool(step.step.highlight_meaning))
+
+    def forget_run(self) -> None:
+        """What it found out does not hold for clusters that another run has made."""
+        self.form.show_used(None)
+        self.highlight.hide()
+        for panel in self.stages.values():
+            panel.form.show_used(None)
+            panel.effect.clear()
 
     def _adder(self) -> QPushButton:
         button = QPushButton(icon("add"), "Stage")
         button.setToolTip("Add a stage before or after the clustering")
         button.setMenu(menu := QMenu(button, toolTipsVisible=True))
-        for rivals in SLOTS.values():
-            for kind in rivals:
-                menu.addAction(
+        kinds = [kind for rivals in SLOTS.values() for kind in rivals]
+        for title, phase in ("Before clustering", Preparation), ("After clustering", Refinement):
+            heading, entry = label(title, "heading"), QWidgetAction(menu)
+            heading.setContentsMargins(10, 6, 10, 2)
+            entry.setDefaultWidget(heading)
+            entry.setEnabled(False)
+            menu.addAction(entry)
+            menu.addActions(
+                [
                     action(menu, kind.title, partial(self.add_stage, kind), tip=kind.advice)
-                )
-            menu.addSeparator()
+                    for kind in kinds
+                    if issubclass(kind, phase)
+                ]
+            )
         return button
 
     def _add_panel(self, stage: Stage, place: int) -> None:

@@ -53,7 +53,7 @@ class StatusLine(QStatusBar):
                 f"{counted(int(np.count_nonzero(look.region)), 'point')} selected: {cures}"
             )
         elif len(look.selected) > 1:
-            parts.append(f"{len(look.selected):,} clusters selected: M merges them")
+            parts.append(f"{len(look.selected):,} selected: M merges them")
         self.selection.setText("   ·   ".join(parts))
 
     def _cancel_first(self) -> None:

@@ -17,6 +17,7 @@ from workbench.gui.theme import button_for, icon, label
 # A whole run should play in about this long, within the limits for one step.
 _PLAY_MS, _QUICKEST_MS, _SLOWEST_MS = 15_000, 60, 900
 _PLOT_DELAY_MS = 60
+_NO_STEPS = "These clusters were kept without their steps. Cluster Again (Ctrl+R) starts a new run."
 
 
 class Timeline(QWidget):
@@ -146,6 +147,8 @@ class Timeline(QWidget):
         else:
             for each in (self.counter, self.caption, self.figure):
                 each.clear()
+            if self._bench.state.base:
+                self.caption.setText(_NO_STEPS)
         finished = (
             self._runner.shown and not self._runner.step_on_the_way and self._runner.shown.finished
         )
@@ -158,13 +161,14 @@ class Timeline(QWidget):
 
     def _refresh_plot(self) -> None:
         entries = self._runner.entries[:]
-        self.plot.setVisible(bool(entries))
         if not entries:
+            self.plot.hide()
             self._plotted = None
             return
         if self._plotted != (plotted := weakref.ref(entries[-1].step)):
             self._plotted, metric = plotted, entries[0].step.algorithm.metric
             figures = np.array([entry.step.metrics.get(metric, np.nan) for entry in entries], float)
+            self.plot.setVisible(int(np.isfinite(figures).sum()) > 1)
             self.plot.set_curves(
                 np.array([entry.number for entry in entries], float), {metric: figures}
             )

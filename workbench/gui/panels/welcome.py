@@ -30,6 +30,7 @@ SAMPLES: list[dict[str, str]] = tomllib.loads((SAMPLE_CLOUDS / "samples.toml").r
 ]
 _PICTURE_SIZE = (190, 92)
 _PICTURE_SCALE = 2
+_COLUMNS = 5
 _CENTERED = Qt.AlignmentFlag.AlignHCenter
 
 
@@ -43,10 +44,10 @@ class Welcome(QScrollArea):
         self._drop_zone = _drop_zone(open_action)
         grid = QGridLayout()
         grid.setSpacing(12)
-        grid.addWidget(self._drop_zone, 0, 0, 1, 4)
-        grid.addWidget(label("Or try a simulated sample", "heading"), 1, 0, 1, 4)
+        grid.addWidget(self._drop_zone, 0, 0, 1, _COLUMNS)
+        grid.addWidget(label("Or try a simulated sample", "heading"), 1, 0, 1, _COLUMNS)
         for place, sample in enumerate(SAMPLES):
-            grid.addWidget(self._card(sample), 2 + place // 4, place % 4)
+            grid.addWidget(self._card(sample), 2 + place // _COLUMNS, place % _COLUMNS)
         page = styled(QFrame(), "canvas")
         outer = QGridLayout(page)
         outer.addLayout(grid, 0, 0, Qt.AlignmentFlag.AlignCenter)

@@ -16,6 +16,7 @@ from workbench.gui.view.stickers import Sticker, Style, text_plate
 
 _MARGIN = 10
 _MOST_NOTES = 60
+_CAPTION_LINES = 4
 _SELECTION = "#4c9be8"
 
 
@@ -46,7 +47,8 @@ class Decorations:
             room -= int(image.deviceIndependentSize().width()) + _MARGIN
             yield _in_corner(image, camera, is_right=True, top=self.covered_top)
         if self.caption:
-            yield _in_corner(text_plate(self.caption, style, room), camera, top=self.covered_top)
+            image = text_plate(self.caption, style, room, _CAPTION_LINES)
+            yield _in_corner(image, camera, top=self.covered_top)
 
 
 def _in_corner(

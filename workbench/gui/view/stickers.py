@@ -91,9 +91,21 @@ def write(painter: QPainter, text: str, left: float, middle: float) -> None:
 
 
 @lru_cache(maxsize=256)
-def text_plate(text: str, style: Style, widest: int = _WIDEST_PLATE) -> QImage:
-    line, height = shortened(text, widest - 2 * PADDING), LINE_HEIGHT + 6
-    image = style.plate(text_width(line) + 2 * PADDING, height)
+def text_plate(text: str, style: Style, widest: int = _WIDEST_PLATE, most_lines: int = 1) -> QImage:
+    lines = _wrapped(text, widest - 2 * PADDING, most_lines)
+    image = style.plate(max(map(text_width, lines)) + 2 * PADDING, LINE_HEIGHT * len(lines) + 6)
     with style.painting(image) as painter:
-        write(painter, line, PADDING, height / 2)
+        for place, line in enumerate(lines):
+            write(painter, line, PADDING, 3 + LINE_HEIGHT * (place + 0.5))
     return image
+
+
+def _wrapped(text: str, width: float, most_lines: int) -> list[str]:
+    first, *words = text.split() or [""]
+    lines = [first]
+    for word in words:
+        if len(lines) < most_lines and text_width(f"{lines[-1]} {word}") > width:
+            lines.append(word)
+        else:
+            lines[-1] += f" {word}"
+    return [shortened(line, width) for line in lines]

@@ -144,6 +144,10 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         self._decorations.legend = legend
         self._request_frame()
 
+    @property
+    def caption(self) -> str:
+        return self._decorations.caption
+
     def set_caption(self, text: str) -> None:
         self._decorations.caption = text
         self._request_frame()
