@@ -212,3 +212,12 @@ def test_degenerate_clouds_get_k_clusters_if_they_have_so_many_places(values, k,
 def test_what_cannot_fit_is_refused_with_a_way_out(parameters, cure):
     with pytest.raises(wb.WorkbenchError, match=cure):
         wb.cluster(scan(8000), wb.Spectral(**parameters))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_fewer_places_than_neighbours_are_still_cut_by_distance(seed):
+    random = np.random.default_rng(seed)
+    sides = random.permutation(8) % 2
+    places = random.normal(0, 1, (8, 3)) + 100 * sides[:, None]
+    labels = wb.cluster(np.repeat(places, 30, axis=0), wb.Spectral(k=2)).labels
+    assert adjusted_rand_score(np.repeat(sides, 30), labels) == 1

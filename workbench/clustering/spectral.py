@@ -147,7 +147,8 @@ class Spectral(Algorithm):
     def _spectrum(self, nodes: Points, work: Work) -> Spectrum:
         def build() -> graphs.Graph:
             if self.reach is None:
-                return graphs.neighbor_graph(nodes, self.neighbors, self.graph == "mutual", work)
+                neighbors = self._neighbors_among(len(nodes))
+                return graphs.neighbor_graph(nodes, neighbors, self.graph == "mutual", work)
             by_distance = graphs.radius_graph if self.graph == "radius" else graphs.gaussian_graph
             return by_distance(nodes, self.reach, work)
 
@@ -157,8 +158,12 @@ class Spectral(Algorithm):
             "spectrum", partial(Spectrum, graph, self.laplacian, work), (settings, self.laplacian)
         )
 
+    def _neighbors_among(self, nodes: int) -> int:
+        """Never all, or every cut would cost the same. A picture may have only a few colours."""
+        return self.neighbors if self.neighbors < nodes else min(max(nodes // 2, 2), nodes)
+
     def _describe_graph(self, spectrum: Spectrum, is_sampled: bool) -> str:
-        others = min(self.neighbors, len(spectrum.pieces)) - 1
+        others = self._neighbors_among(len(spectrum.pieces)) - 1
         partners = {
             "nearest": f"its {counted(others, 'nearest neighbour')}",
             "mutual": f"those of its {others:,} nearest that choose it too",
