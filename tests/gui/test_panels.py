@@ -101,6 +101,24 @@ def test_centres_are_placed_dragged_and_removed_by_hand(user):
     assert not view.markers_editable
 
 
+def test_the_sensor_is_placed_from_where_it_was_taken_to_be(user):
+    user.drop(BLOBS)
+    user.choose(wb.RangeDBSCAN)
+    before = user.result.labels
+    user.control("sensor").button.click()
+    assert user.result.algorithm.sensor == ((0, 0, 0),)
+    assert np.array_equal(user.result.labels, before)
+
+
+def test_kept_clusters_come_with_the_slider_that_their_run_had(user, new_user, tmp_path):
+    user.drop(MOONS)
+    user.export(tmp_path / "work", user.space.keeping.save)
+    later = new_user()
+    later.drop(tmp_path / "work.pcw")
+    later.wait(lambda: later.control("eps").slider.maximum() > 0)
+    assert np.array_equal(later.control("eps").slider.stops, user.control("eps").slider.stops)
+
+
 def test_a_picked_point_shows_its_cluster_and_its_eps_circle(user):
     user.drop(MOONS)
     user.type("eps", "0.3")

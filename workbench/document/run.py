@@ -14,11 +14,11 @@ from workbench.document.drawing import Drawing, draw_step, with_overlay
 from workbench.document.history import History
 from workbench.document.job import Job, Status
 from workbench.document.outcome import Base, Outcome
+from workbench.document.scales import Scales, scales_of
 from workbench.pipeline.hints import hint
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result, summary
 from workbench.pipeline.run_step import RunStep
-from workbench.spatial.spacing import useful_lengths
 
 
 class Finished(NamedTuple):
@@ -34,10 +34,8 @@ class Run:
     def __init__(self, document: Document, recipe: Recipe) -> None:
         self.document, self.recipe = document, recipe
         self.history = History()
-        self.lengths: tuple[float, float] | None = None
-        """The range for the sliders of lengths, known by the first step."""
-        self.spacings = (0.01, 1.0)
-        """The same for lengths in space, whatever the features."""
+        self.scales: Scales | None = None
+        """Known by the first step."""
         self.job = Job(self._execute, "Clustering")
 
     @property
@@ -59,10 +57,7 @@ class Run:
     def _execute(self, work: Work) -> Finished:
         document, started = self.document, time.perf_counter()
         self._coloring = Coloring(document.cloud.positions, document.last_colored)
-        prepared = document.pipeline.prepared(self.recipe, work)
-        self.lengths = useful_lengths(prepared.points, work)
-        if self.recipe.stages:
-            self.spacings = useful_lengths(prepared.selection.points, work)
+        self.scales = scales_of(document, self.recipe, work)
         for step in document.pipeline.steps(self.recipe, work):
             self.history.append(step)
         ids, result = step.evaluate(work)

@@ -1,15 +1,21 @@
 """Ties the recipe panel and guides to the bench: an edit starts a run, which reports back."""
 
+from functools import partial
+
 import numpy as np
 from PySide6.QtCore import QObject
 
+from workbench.clustering.density.warp import likely_sensor
+from workbench.clustering.range_dbscan import RangeDBSCAN
 from workbench.core.arrays import Floats
 from workbench.core.parameters import Kind
 from workbench.document.job import Status
 from workbench.document.run import Run
+from workbench.document.scales import scales_of
 from workbench.document.state import State
 from workbench.gui.actions import action
 from workbench.gui.background.advisor import Advisor
+from workbench.gui.background.latest import Latest
 from workbench.gui.bench import Bench
 from workbench.gui.canvas import Canvas
 from workbench.gui.gestures import Gestures
@@ -26,6 +32,9 @@ class Tuning(QObject):
         self._reported: tuple[object, ...] = ()
         self.gestures, self.advisor = Gestures(self), Advisor(self)
         self.panel, self.guides = RecipePanel(), GuidesPanel()
+        self._measurer = Latest(self)
+        """Gives the sliders their ranges when kept clusters are on show, and so no run does."""
+        self._measurer.done.connect(self.panel.show_scales)
         self.run_again = action(self, "&Cluster Again", bench.run_again, "Ctrl+R", "run")
         self.run_again.setEnabled(False)
         self._plain = action(self, "Plain clustering", lambda: self.panel.choose_preset(""))
@@ -73,8 +82,10 @@ class Tuning(QObject):
     def _show_state(self) -> None:
         bench = self._bench
         self.panel.show_recipe(bench.state.recipe)
+        self._measurer.cancel()
         if bench.runner.requested is None:
             self.panel.forget_run()
+            self._measurer.request(partial(scales_of, bench.document, bench.state.recipe))
         self.advisor.follow(bench.runner.requested)
         if bench.state.is_corrected and any(map(self._banner.offers, (self._go_back, self._plain))):
             self._banner.outdate()
@@ -125,12 +136,17 @@ class Tuning(QObject):
         return next((spec.name for spec in specs if spec.kind is Kind.POSITIONS), None)
 
     def _start_placing(self) -> None:
-        """From the centres on show."""
-        markers, shown = self._canvas.drawing.markers, self._bench.shown
-        if len(markers):
+        """From the centres on show, or from where the sensor was taken to be."""
+        bench = self._bench
+        markers, shown, entries = self._canvas.drawing.markers, bench.shown, bench.runner.entries
+        if entries and isinstance(self.panel.form.model, RangeDBSCAN):
+            self._set_starts(likely_sensor(entries[-1].step.prepared.points)[None])
+        elif entries and len(markers):
             self._set_starts(markers)
-        elif shown and shown.result and shown.result.cluster_count:
+        elif entries and shown and shown.result and shown.result.cluster_count:
             self._set_starts(shown.base.cloud.frame.to_local(shown.result.centers))
+        else:
+            self._banner.show_news("Placing by hand starts from a run.", self.run_again)
 
     def _move_start(self, index: int | None, place: Floats | None) -> None:
         """With no index it is added, and with no place removed, unless it is the last."""

@@ -1,11 +1,12 @@
 """The cluster table's rows. Sorting and looking up go through numpy, so 100,000 rows are quick."""
 
 from collections.abc import Collection
+from functools import cache
 from typing import Any
 
 import numpy as np
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, Signal
-from PySide6.QtGui import QColor
+from PySide6.QtGui import QColor, QIcon, QPixmap
 
 from workbench.analysis.palette import COLORS
 from workbench.analysis.table import ClusterTable
@@ -133,7 +134,7 @@ class ClusterModel(QAbstractTableModel):
         if role == _Role.ToolTipRole:
             return literal_tip(outcome.names.get(cluster, ""))
         if role == _Role.DecorationRole:
-            return QColor(*COLORS[outcome.swatches[cluster] if cluster >= 0 else cluster].tolist())
+            return _swatch(int(outcome.swatches[cluster]) if cluster >= 0 else cluster)
         if role == _Role.CheckStateRole:
             return Qt.CheckState.Unchecked if cluster in self._hidden else Qt.CheckState.Checked
         return None
@@ -160,6 +161,14 @@ class ClusterModel(QAbstractTableModel):
         return format(
             self._columns[column][label], "," if column == 1 else f".{self._decimals[column]}f"
         )
+
+
+@cache
+def _swatch(place: int) -> QIcon:
+    """A bare colour would be tinted in a selected row, and no longer match the view."""
+    (square := QPixmap(32, 32)).fill(QColor(*COLORS[place].tolist()))
+    (swatch := QIcon(square)).addPixmap(square, QIcon.Mode.Selected)
+    return swatch
 
 
 def _alignment(column: int) -> Qt.AlignmentFlag:

@@ -153,6 +153,8 @@ class PositionsControl(Control):
         self._hint.setText(
             f"The run starts from {counted(len(given or ()), 'disc')} in the view. Drag one to "
             "move it, right-click to remove it, or Ctrl+click to add one."
+            if self.spec.name == "centers"
+            else "Drag the disc in the view to move it."
         )
 
 

@@ -61,10 +61,12 @@ class CursorPlot(pg.PlotWidget):  # type: ignore[misc]
         self.scene().addItem(self._boxes[1])
         axes["right"].linkToView(self._boxes[1])
         self._boxes[0].sigResized.connect(self._align_boxes)
-        self._curves = [pg.PlotCurveItem(pen=pg.mkPen(each, width=1.6)) for each in _CURVE_COLORS]
+        pixel = self.devicePixelRatioF()  # These pens count device pixels.
+        pens = (pg.mkPen(each, width=1.6 * pixel) for each in _CURVE_COLORS)
+        self._curves = [pg.PlotCurveItem(pen=pen) for pen in pens]
         for box, curve in zip(self._boxes, self._curves, strict=True):
             box.addItem(curve)
-        self.cursor_line = pg.InfiniteLine(pen=pg.mkPen(COLORS["text"], width=1))
+        self.cursor_line = pg.InfiniteLine(pen=pg.mkPen(COLORS["text"], width=pixel))
         self._boxes[0].addItem(self.cursor_line, ignoreBounds=True)
 
     def set_curves(

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QMenu, QPushButton, QWidge
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.cloud import PointCloud
 from workbench.document.run import Run
+from workbench.document.scales import Scales
 from workbench.gui.actions import action
 from workbench.gui.panels.algorithm import AlgorithmPanel
 from workbench.gui.panels.features import FeaturesPanel
@@ -108,16 +109,20 @@ class RecipePanel(QWidget):
                 self._add_panel(stage, place)
             self.stages[type(stage)].form.show_model(stage)
 
+    def show_scales(self, scales: Scales) -> None:
+        self.form.show_lengths(scales.features, scales.features_unit)
+        for panel in self.stages.values():
+            panel.form.show_lengths(scales.space, self._cloud.source.unit)
+
     def show_run(self, run: Run) -> None:
         """Show what the run has found out: automatic values, the scale of lengths, and counts."""
-        step, unit = run.history.entries[-1].step, self._cloud.source.unit
+        step = run.history.entries[-1].step
         prepared = step.prepared
-        assert run.lengths is not None
-        self.form.show_lengths(run.lengths, unit if prepared.space.is_plain_position else "")
+        assert run.scales is not None
+        self.show_scales(run.scales)
         self.form.show_used(step.algorithm)
         self.features.show_used(prepared.space.weights)
         for stage in step.recipe.stages:
-            self.stages[type(stage)].form.show_lengths(run.spacings, unit)
             self.stages[type(stage)].form.show_used(stage)
         for _, each in (
             run.history.entries[: len(prepared.passed)] + run.history.entries[-len(self.stages) :]
