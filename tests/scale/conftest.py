@@ -2,7 +2,6 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
@@ -41,31 +40,45 @@ def inline(monkeypatch):
     monkeypatch.setattr(engine, "Engine", lambda client, scratch: InlineEngine(scratch))
 
 
-@pytest.fixture
+class Remote:
+    """A scheduler and its workers, each a process that Dask's own command starts."""
+
+    def __init__(self, folder):
+        self._folder, self.processes = folder, []
+        self.file = str(folder / "scheduler.json")
+        self.client = None
+
+    @property
+    def address(self):
+        return self.client.scheduler.address
+
+    def start(self, *words):
+        command = [sys.executable, "-m", "dask", *words, "--scheduler-file", self.file]
+        command += ["--host", LOOPBACK, "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
+        environment = os.environ | {"DASK_TEMPORARY_DIRECTORY": str(self._folder)}
+        if words[0] == "scheduler":  # Else it asks a dead worker for a result for 30 seconds.
+            environment["DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT"] = "2s"
+        self.processes.append(
+            subprocess.Popen(command, env=environment, cwd=self._folder, stderr=subprocess.DEVNULL)
+        )
+
+    def with_two_workers(self):
+        while len(workers := [each for each in self.processes[1:] if each.poll() is None]) < 2:
+            self.start("worker", "--no-nanny", "--nthreads", "1")
+        self.client.wait_for_workers(2, timeout=60)
+        return workers
+
+
+@pytest.fixture(scope="module")
 def remote(tmp_path_factory):
-    """The address of a scheduler, and its two worker processes."""
     from distributed import Client
 
-    folder = tmp_path_factory.mktemp("cluster")
-    common = ["--host", LOOPBACK, "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
-    common += ["--scheduler-file", folder / "scheduler.json"]
-    environment = os.environ | {
-        "DASK_TEMPORARY_DIRECTORY": str(folder),
-        "PYTHONPATH": str(Path(__file__).parents[2]),
-    }
-
-    def start(*words):
-        command = [sys.executable, "-m", "dask", *words, *common]
-        return subprocess.Popen(command, env=environment, cwd=folder, stderr=subprocess.DEVNULL)
-
-    processes = [start("scheduler", "--port", "0")]
+    remote = Remote(tmp_path_factory.mktemp("cluster"))
     try:
-        processes += [start("worker", "--no-nanny", "--nthreads", "1") for _ in range(2)]
-        file = str(folder / "scheduler.json")
-        with Client(scheduler_file=file, timeout=60, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=60)
-            yield client, processes[1:]
+        remote.start("scheduler", "--port", "0")
+        with Client(scheduler_file=remote.file, timeout=60, set_as_default=False) as remote.client:
+            yield remote
     finally:
-        for process in processes:
+        for process in remote.processes:
             process.kill()
             process.wait()

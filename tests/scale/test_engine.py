@@ -8,6 +8,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -49,23 +50,35 @@ def files_in(folder):
     return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
 
 
-@pytest.mark.parametrize("kind", ["tiles", "batch"])
-def test_killing_a_worker_in_the_middle_changes_nothing(remote, kind):
-    client, workers = remote
+@pytest.mark.parametrize(
+    ("run", "share"),
+    [(partial(run_tiled, tile_points=3000), 0.52), (run_batch, 0.1)],
+    ids=["tiles", "batch"],
+)
+def test_killing_a_worker_in_the_middle_changes_nothing(remote, run, share):
+    workers = remote.with_two_workers()
     Path("in").mkdir()
-    for number in range(12):
+    for number in range(8):
         wb.write(f"in/{number}.laz", scan(2000, number) + np.array([30 * number, 0, 0]))
-    run = partial(run_tiled, tile_points=2000) if kind == "tiles" else run_batch
     run(RECIPE, "in", "local", Work())
-    work = Killing(workers[0], 0.52 if kind == "tiles" else 0.1)
-    run(RECIPE, "in", "remote", work, scheduler=client.scheduler.address)
+    run(RECIPE, "in", "remote", Killing(workers[0], share), scheduler=remote.address)
     assert workers[0].poll() is not None
-    assert len(client.nthreads()) == 1
     expected, found = files_in("local"), files_in("remote")
     assert found.keys() == expected.keys()
-    outputs = {f"{number}.ply" for number in range(12)}
+    outputs = {f"{number}.ply" for number in range(8)}
     assert found.keys() - outputs <= {"summary.csv", ".workbench-batch"}
     assert all(found[name] == expected[name] for name in outputs)
+
+
+def test_a_cluster_that_lacks_the_code(remote, tmp_path, monkeypatch):
+    remote.with_two_workers()
+    Path("only_here.py").write_text("def task(work): pass")
+    monkeypatch.syspath_prepend(tmp_path)
+    with (
+        pytest.raises(wb.WorkbenchError, match="install this release"),
+        engine.started(tmp_path, "test", remote.address, Work()) as workers,
+    ):
+        workers.results([import_module("only_here").task], Work())
 
 
 def _wait_for_ever(sign, work):

@@ -218,6 +218,7 @@ def test_a_recipe_that_cannot_be_run_is_refused_by_name(recipe, cause, tmp_path)
         ("cut.laz", "out.ply", "cut off"),
         ("gone.las", "out.ply", "gone.las: no such file"),
         ("in.ply", "in.ply", "is the input"),
+        ("metres.las", ".", "holds inputs"),
         ("in.ply", "cut.ply", "exists; add --force"),
         (["metres.las", "feet.las"], "out.ply", "different coordinates"),
         ("copies.ply", "out.ply", "give the radius yourself"),
@@ -243,3 +244,21 @@ def test_a_cloud_that_is_too_large_for_memory_is_pointed_here(monkeypatch):
     monkeypatch.setattr(limits, "free_memory", lambda: 1 << 30)
     with pytest.raises(wb.WorkbenchError, match="--tiled"):
         limits.require_memory(10**8, 1 << 32)
+
+
+def test_files_whose_extra_values_differ_in_scale_share_no_output():
+    for name, scale in {"a.las": 0.1, "b.las": 0.5}.items():
+        data = laspy.create(point_format=1)
+        data.add_extra_dim(laspy.ExtraBytesParams("heat", "i2", "", [0.0], [scale]))
+        data.x, data.y, data.z = blobs()[0].T
+        data.heat = np.arange(600) // 500  # The first rows do not show it.
+        data.write(name)
+    with pytest.raises(wb.WorkbenchError, match=r"b\.las has other fields than a\.las"):
+        wb.run_tiled(wb.DBSCAN(eps=1), ["a.las", "b.las"], "out.las")
+    assert len([*Path().iterdir()]) == 2
+
+
+def test_too_many_tiles_are_refused_at_once():
+    wb.write("in.ply", np.zeros((100_000, 3)))
+    with pytest.raises(ValueError, match="tile_points: should be at least 2 "):
+        wb.run_tiled(wb.DBSCAN(eps=1), "in.ply", tile_points=1)

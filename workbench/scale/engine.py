@@ -104,6 +104,11 @@ class Engine:
                 raise ConnectionError
             if isinstance(failure, KilledWorker):
                 return WorkbenchError("every worker that tried it died, perhaps for lack of memory")
+            if failure and isinstance(failure.__cause__ or failure, ImportError):
+                raise WorkbenchError(
+                    "install this release of the workbench for the scheduler and every worker: "
+                    f"{failure.__cause__ or failure}"
+                )
             if isinstance(failure, CancelledError):
                 raise WorkbenchError(
                     f"a worker cannot see {self.scratch.parent}; the files must be in a folder "

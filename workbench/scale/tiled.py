@@ -13,6 +13,7 @@ from uuid import uuid4
 
 from workbench import formats
 from workbench.core.arrays import Keys
+from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
 from workbench.core.parameters import Count, ParameterError, Parameters, parameter
 from workbench.core.work import Work
@@ -35,6 +36,7 @@ from workbench.scale.tiles.scanning import scan
 from workbench.scale.tiles.store import Store
 from workbench.scale.tiles.survey import open_survey, with_final_frame
 
+_MOST_TILES = 50_000
 # Whole numbers of LAZ's usual chunks.
 _PART_STEP, _LARGEST_PART = 50_000, 500_000
 
@@ -92,6 +94,8 @@ def run_tiled(
     require_dask()
     part_points = min(max(tile_points // 2 // _PART_STEP, 1) * _PART_STEP, _LARGEST_PART)
     survey = open_survey(files, part_points, work)
+    if tile_points < (least := len(survey) // _MOST_TILES):
+        raise ParameterError("tile_points", f"should be at least {least} for so many points")
     rules = Rules.fitted(recipe, survey.probes[0].cloud, survey.source.unit, work)
     paths = [] if output is None else _outputs(files, output, suffix, force)
     if len(paths) == 1 < len(files):
@@ -136,6 +140,9 @@ def _outputs(files: Sequence[Path], given: AnyPath, suffix: str | None, force: b
         suffix = naming.checked_suffix(suffix or SUFFIX)
         paths = [output / (stem + suffix) for stem in naming.output_stems(files)]
         check_streamable(paths[0], "write")
+        if any(naming.located(file).parent == output.resolve() for file in files):
+            # A second run on the folder would take the outputs for more of the survey.
+            raise WorkbenchError(f"{output} holds inputs; choose another folder for the outputs")
         naming.make_folder(output)
     elif suffix:
         raise ParameterError("format", "goes only with a folder as the output")

@@ -5,7 +5,7 @@ part is laid out together with a *specimen*, a few rows that stand for the whole
 another layout even so finds a row that shows why, which joins the specimen for a fresh start.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -83,16 +83,10 @@ def painted(labels: Labels) -> PaintedLabels:
 
 
 def check_alike(survey: Survey, work: Work) -> None:
-    """Files can share an output if their stored rows mean the same."""
-    lead = survey.probes[survey.lead.number]
+    """Before any long work, as far as the first rows tell."""
+    names = survey.probes[survey.lead.number].columns.keys()
     for file, probe in zip(survey.files, survey.probes, strict=True):
-        if probe.columns.keys() != lead.columns.keys() or not _are_equal(
-            _plain(probe.cloud), _plain(survey.lead.cloud(probe.columns, work))
-        ):
-            raise WorkbenchError(
-                f"{file.path.name} has other fields than {survey.lead.path.name}, so tiles cannot "
-                "write them into one file; give a folder as the output"
-            )
+        _require_same_meaning(probe.columns, names, file, survey.lead, work)
 
 
 def write_outputs(
@@ -162,6 +156,7 @@ def _write_part(
 ) -> Path | Rows:
     """Gives the file with the part's records, or else a row that the specimen lacks."""
     rows, expected = Rows.of(part.file, part.file.columns(part.rows)), output.own_layout(work).key
+    _require_same_meaning(rows.columns, output.specimen.columns, part.file, output.lead, work)
     layout = output.layout(rows, labels.load(store), work)
     if layout.key == expected:
         path = new_folder(store.folder) / "body"
@@ -173,6 +168,20 @@ def _write_part(
         fits = output.layout(half, np.empty(0, np.int32), work).key == expected
         rows = rows.between(count // 2, count) if fits else half
     return Rows.joined([rows])
+
+
+def _require_same_meaning(
+    columns: Fields, names: Collection[str], file: File, lead: File, work: Work
+) -> None:
+    """Files can share an output if either one's header makes the same of the stored rows."""
+    if file != lead and not (
+        set(columns) == set(names)
+        and _are_equal(_plain(file.cloud(columns, work)), _plain(lead.cloud(columns, work)))
+    ):
+        raise WorkbenchError(
+            f"{file.path.name} has other fields than {lead.path.name}, so tiles cannot write "
+            "them into one file; give a folder as the output"
+        )
 
 
 def _plain(cloud: PointCloud) -> PointCloud:
