@@ -94,3 +94,11 @@ def test_awkward_clouds_get_heights(name):
     if name in ("one point", "all equal", "flat", "two columns", "a line"):
         assert is_ground.all()
         assert not heights.any()
+
+
+@pytest.mark.parametrize(("cell", "offset"), [(0.82, 0), (1.6405, 0), (0.5, 1e17)])
+def test_a_profile_along_the_edge_of_the_raster_has_its_ground(cell, offset):
+    along = np.linspace(0, 30, 300)
+    profile = np.column_stack([along, np.full(300, offset), 0 * along])
+    is_ground, _ = judged(np.vstack([profile, [[9, offset, 5]]]), cell=cell)
+    assert is_ground.tolist() == [True] * 300 + [False]

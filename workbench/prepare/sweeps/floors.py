@@ -48,7 +48,9 @@ def raster_over(points: Points, cell: float) -> Raster:
     low, high = np.maximum(points.low[:2], low - slack), np.minimum(points.high[:2], high + slack)
     sides = high - low
     cell = float(max(cell, np.sqrt(sides.prod() / _MOST_CELLS), sides.max() / _LONGEST_SIDE))
-    x, y = (low - low % cell - MARGIN * cell).tolist()
+    # A hair lower, which float64 must resolve, so that rounding puts no point into the margin.
+    cell = max(cell, float(abs(low).max()) * 1e-9)
+    x, y = (low - low % cell - (MARGIN + 1e-6) * cell).tolist()
     rows, columns = (int(side / cell) + 2 + 2 * MARGIN for side in sides)
     return Raster(x, y, cell, rows, columns)
 
