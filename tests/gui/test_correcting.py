@@ -191,7 +191,9 @@ def test_corrections_are_recovered_after_a_kill_but_not_from_a_live_window(
 def test_corrections_are_unsaved_again_once_their_project_is_written_over(user, first, tmp_path):
     merge_two(user, first)
     user.export(tmp_path / "work", user.space.keeping.save)
-    user.type("eps", "0.1")
+    for eps in "0.2", "0.1":
+        user.type("eps", eps)
+        assert user.banner == "This run has none of your corrections."
     assert not user.window.isWindowModified()
     user.space.keeping.save.trigger()
     user.wait()
@@ -267,3 +269,14 @@ def test_undoing_a_later_run_takes_its_figures_off_the_panel(user, first):
     user.bench.move(-1)
     user.wait()
     assert (crop.effect.text(), user.control("eps").box.text()) == ("", "–")
+
+
+@pytest.mark.parametrize("is_light", [False, True])
+def test_a_region_stands_out_from_either_background_more_than_the_rest(user, scan, is_light):
+    user.space.display.light_background.setChecked(is_light)
+    user.drop(scan)
+    result = user.result
+    rows = box_the_right_half_of(user, result.centers[0])
+    places = np.array([result.cloud.xyz[rows].mean(axis=0), result.centers[1]])
+    inside, outside = abs(user.colors_at(places).astype(int) - user.look()[0, 0]).sum(axis=1)
+    assert inside > 2 * outside > 0

@@ -45,6 +45,8 @@ class Look:
     region: Mask | None = None
     """The rows inside a lasso or a box."""
     pinned: Labels | None = None
+    on_light: bool = False
+    """Whether the background is."""
 
     @property
     def is_plain(self) -> bool:
@@ -73,7 +75,7 @@ def paint(outcome: Outcome, look: Look, work: Work) -> Drawing:
     """With a plain look this costs nothing."""
     colors, key = _colors(outcome, look, work)
     if look.selected or look.region is not None:
-        colors = _emphasised(colors, rows_of(outcome, look.selected), look.region, work)
+        colors = _emphasised(colors, rows_of(outcome, look.selected), look, work)
     hidden = rows_of(outcome, look.hidden) if look.hidden else None
     return replace(outcome.drawing, colors=colors, key=key, hidden=hidden)
 
@@ -102,17 +104,18 @@ def _colors(outcome: Outcome, look: Look, work: Work) -> tuple[Bytes, Key | None
     return cluster_colors(outcome, look, work), key if GROUND in groups else None
 
 
-def _emphasised(colors: Bytes, selected: Mask, region: Mask | None, work: Work) -> Bytes:
-    """The selected clusters keep their colours, the region turns pale, and the rest fades."""
+def _emphasised(colors: Bytes, selected: Mask, look: Look, work: Work) -> Bytes:
+    """The selected clusters keep their colours, the region stands out, and the rest fades."""
+    faded, bold = (0xA8A8A8A8, 0x20202020) if look.on_light else (0x38383838, 0xC0C0C0C0)
     packed = colors.view(np.uint32)[:, 0]
     changed = np.empty_like(packed)
 
     def blend(start: int, stop: int) -> None:
         part = slice(start, stop)
         quarter = packed[part] >> 2 & 0x3F3F3F3F
-        changed[part] = np.where(selected[part], packed[part], quarter + 0x38383838)
-        if region is not None:
-            np.putmask(changed[part], region[part], quarter + 0xC0C0C0C0)
+        changed[part] = np.where(selected[part], packed[part], quarter + faded)
+        if look.region is not None:
+            np.putmask(changed[part], look.region[part], quarter + bold)
 
     work.spread(blend, len(packed), _ROWS_PER_CHUNK)
     return changed.view(np.uint8).reshape(-1, 4)

@@ -81,8 +81,8 @@ class Bench(QObject):
         return [*self.shown.summary, "corrected" if self.state.is_corrected else "as saved"]
 
     def load(self, loaded: Loaded, history: UndoHistory) -> None:
-        keeps_look = loaded.request.keep_settings
-        self.look = replace(self.look.for_other_clusters(), pinned=None) if keeps_look else Look()
+        kept = replace(self.look.for_other_clusters(), pinned=None)
+        self.look = kept if loaded.request.keep_settings else Look(on_light=kept.on_light)
         self.loaded, self.history, self.outcome, self.shown = loaded, history, None, None
         if base := self.state.base:
             self.document.last_colored = Colored(base.ids, base.swatches)

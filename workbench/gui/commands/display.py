@@ -99,11 +99,14 @@ class Display(QObject):
 
     def _apply(self) -> None:
         unit = self._bench.document.cloud.source.unit if self._bench.loaded else ""
+        is_light = self.light_background.isChecked()
+        if is_light != self._bench.look.on_light:
+            self._bench.change_look(on_light=is_light)
         for view in self._views:
             view.set_point_size(2 ** (self.point_size.value() / _STEPS_PER_DOUBLING))
             view.set_lighting(self.lighting.isChecked())
             view.set_decorations(self.gauges.isChecked(), unit)
-            view.set_background(COLORS["paper" if self.light_background.isChecked() else "canvas"])
+            view.set_background(COLORS["paper" if is_light else "canvas"])
         self._inspector.need("boxes", self.boxes.isChecked())
         self._show_camera()
         self._draw_boxes()

@@ -58,7 +58,7 @@ class Tuning(QObject):
 
     def set_recipe(self, recipe: Recipe) -> None:
         bench = self._bench
-        was_corrected = bench.state.is_corrected or bench.history.unsaved
+        was_corrected = bench.state.is_corrected or bench.history.steps_to_corrections
         self._banner.outdate()
         if bench.loaded:
             bench.push(State(recipe, "Change Settings"), self.gestures.current)

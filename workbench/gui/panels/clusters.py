@@ -31,6 +31,7 @@ class ClustersPanel(QWidget):
         super().__init__()
         self._bench, self._inspector = bench, inspector
         self._is_following = False
+        self._longest_name = 0
         self._color_choices: list[ColorBy] = []
         self._truth_choices: list[str] = []
         self.color_by, self.truth = Chooser(narrow=True), Chooser(narrow=True)
@@ -104,11 +105,10 @@ class ClustersPanel(QWidget):
         table.selectionModel().selectionChanged.connect(self._report_selection)
 
     def _make_room_for_names(self) -> None:
-        shown, metrics = self._bench.shown, self.fontMetrics()
-        if shown and shown.names:
-            digits = min(max(map(len, shown.names.values())) + 12, _WIDEST_NAMES)
-            width = max(self.table.columnWidth(0), metrics.horizontalAdvance("0") * digits)
-            self.table.setColumnWidth(0, width)
+        longest = max([3, *map(len, self._bench.state.names.values())])
+        if longest != self._longest_name:
+            self._longest_name, digits = longest, min(longest + 12, _WIDEST_NAMES)
+            self.table.setColumnWidth(0, self.fontMetrics().horizontalAdvance("0") * digits)
 
     def _show_cloud(self) -> None:
         cloud, inspector = self._bench.document.cloud, self._inspector
