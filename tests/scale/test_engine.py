@@ -146,13 +146,18 @@ def test_a_scheduler_that_is_not_there(tmp_path, monkeypatch):
     assert [*tmp_path.iterdir()] == [tmp_path / "in.ply"]
 
 
-def test_a_scheduler_with_no_workers_and_one_that_goes_away(tmp_path, monkeypatch):
+def test_a_scheduler_with_no_workers_and_one_that_goes_away(
+    tmp_path, tmp_path_factory, monkeypatch
+):
+    import dask
     from distributed import LocalCluster
 
     monkeypatch.setattr(engine, "_SECONDS_WITHOUT_WORKERS", 0)
     wb.write("in.ply", scan(500))
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
-    with LocalCluster(n_workers=0, scheduler_kwargs={"dashboard": False}, **settings) as empty:
+    with dask.config.set(temporary_directory=str(tmp_path_factory.mktemp("dask"))):
+        empty = LocalCluster(n_workers=0, scheduler_kwargs={"dashboard": False}, **settings)
+    with empty:
         run = partial(wb.run_tiled, RECIPE, "in.ply", "out.ply", scheduler=empty.scheduler_address)
         with pytest.raises(wb.WorkbenchError, match="has no workers"):
             run()
