@@ -18,7 +18,7 @@ fail() {
     exit 1
 }
 
-# need_system open3d|window|test: Debian's names for what the wheels link against but do not carry.
+# need_system window|test: Debian's names for what the wheels link against but do not carry.
 need_system() {
     local open3d=(libegl1 libgl1 libidn2-0 libudev1 libusb-1.0-0 libx11-6)
     local qt=(
@@ -28,7 +28,6 @@ need_system() {
     )
     local virtual_screen=(fonts-dejavu-core libgl1-mesa-dri xauth xvfb)
     case $1 in
-        open3d) install_missing "${open3d[@]}" ;;
         window) install_missing "${open3d[@]}" "${qt[@]}" ;;
         test) install_missing "${open3d[@]}" "${qt[@]}" "${virtual_screen[@]}" ;;
     esac

@@ -58,3 +58,8 @@ def test_a_field_that_holds_no_labels_is_refused():
         result.score("depth")
     with pytest.raises(wb.WorkbenchError, match="no field 'label'; it has depth"):
         result.score("label")
+
+
+def test_no_silhouette_is_given_where_the_sample_meets_most_clusters_only_once():
+    pairs = np.arange(20_000.0).repeat(2)[:, None] * [10, 0, 0]
+    assert wb.cluster(pairs, wb.Euclidean(distance=1)).silhouette is None

@@ -121,3 +121,7 @@ def test_a_folder_is_listed_in_natural_order(tmp_path):
         (tmp_path / name).touch()
     names = [path.name for path in formats.list_folder(tmp_path)]
     assert names == ["scan1.bin", "Scan2.BIN", "scan10.bin"]
+    for name in "scan1.truth.npz", "scan3.left.npz", "scan1.thinned.ply":
+        (tmp_path / name).touch()
+    more = {path.name for path in formats.list_folder(tmp_path)} - set(names)
+    assert more == {"scan3.left.npz", "scan1.thinned.ply"}

@@ -119,9 +119,9 @@ def sample_rows(labels: Labels) -> Keys:
 
 
 def mean_silhouette(values: Floats, labels: Labels) -> float | None:
-    """Of a sample. None unless it has two clusters."""
-    clusters, compact = np.unique(labels, return_inverse=True)
-    if len(clusters) < 2:
+    """Of a sample. None unless it has two clusters, and few points that are alone in theirs."""
+    clusters, compact, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    if len(clusters) < 2 or np.count_nonzero(sizes == 1) > len(labels) / 5:
         return None
     squares = sum((column[:, None] - column) ** 2 for column in values.T)
     return float(silhouette(np.sqrt(squares), compact.astype(np.int32), len(clusters)))

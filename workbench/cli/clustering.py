@@ -1,7 +1,6 @@
 """The `cluster` and `run` commands, which differ only in where the recipe comes from."""
 
 import json
-import shlex
 import time
 from argparse import Namespace
 from pathlib import Path
@@ -9,15 +8,16 @@ from typing import Any
 
 from workbench.analysis.scores import Score
 from workbench.cli import files, scaled
-from workbench.cli.flags import flags_of_recipe, from_flags, stages_from_flags
+from workbench.cli.flags import from_flags, stages_from_flags
 from workbench.cli.progress import shown_work
 from workbench.core.wording import duration
 from workbench.formats.tables import check_table_path
-from workbench.pipeline.features import default_feature, features_text
+from workbench.pipeline.features import default_feature
 from workbench.pipeline.hints import hint
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import load_recipe, save_recipe, table_of
+from workbench.pipeline.reproducing import in_flags
 from workbench.pipeline.result import Result
 from workbench.scale.naming import is_folder, listed
 
@@ -75,7 +75,7 @@ def _apply_in_memory(recipe: Recipe, arguments: Namespace) -> None:
         )
         return
     print(f"{result} in {duration(seconds)}")
-    print(f"{result.algorithm.title} with {shlex.join(_flags_used(result))}")
+    print(in_flags(result.recipe, default_feature(cloud)))
     notes = result.approximation, hint(result), score, *(f"Wrote {path}" for path in written)
     for line in filter(None, notes):
         print(line)
@@ -107,11 +107,3 @@ def _facts(result: Result, score: Score | None) -> dict[str, Any]:
         "approximation": result.approximation or None,
         "hint": hint(result) or None,
     }
-
-
-def _flags_used(result: Result) -> list[str]:
-    """With automatic values filled in."""
-    words = flags_of_recipe(result.recipe)
-    if result.features != {default_feature(result.cloud): 1}:
-        words += ["--features", features_text(result.features)]
-    return words

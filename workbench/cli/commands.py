@@ -7,6 +7,7 @@ from typing import Any
 
 from workbench import formats
 from workbench.cli import files
+from workbench.core.frame import Frame
 from workbench.core.wording import counted
 from workbench.pipeline.result import group_sizes, summary
 from workbench.prepare.selection import finite_rows
@@ -40,7 +41,8 @@ def info(arguments: Namespace) -> None:
         "Format": source.format,
         "Points": f"{len(cloud):,}" + (f" ({missing:,} not finite)" if missing else ""),
         **{axis: f"{low:.10g} to {high:.10g}" for axis, (low, high) in bounds.items()},
-        "Unit": source.unit,
+        "Unit": source.unit
+        + (", once converted for clustering" if source.frame != Frame() else ""),
         "CRS": source.crs_name,
         "Colours": "yes" if facts["colors"] else "no",
         "Fields": ", ".join(f"{name} ({kind})" for name, kind in facts["attributes"].items()),

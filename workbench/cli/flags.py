@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from workbench.core.parameters import Kind, ParameterError, Parameters, ParameterSpec
-from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.reproducing import flag
 from workbench.prepare import SLOTS
 from workbench.prepare.stage import Stage
 
@@ -18,10 +18,6 @@ _PLACEHOLDERS = {
     Kind.POSITIONS: "X,Y,Z;...",
     Kind.TEXT: "TEXT",
 }
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def add_flags(parser: argparse.ArgumentParser, title: str, model: type[Parameters]) -> None:
@@ -74,31 +70,6 @@ def stages_from_flags(arguments: argparse.Namespace) -> list[Stage]:
         if slot in arguments or given:
             stages.append(from_flags(_chosen(rivals, given, arguments), arguments, f"{slot}_"))
     return stages
-
-
-def flags_of(model: Parameters, prefix: str = "") -> list[str]:
-    """For the main parameters, and any other that is not at its default."""
-    words = []
-    for spec in model.specs():
-        value = getattr(model, spec.name)
-        if value is None or not spec.matters_in(model) or (spec.advanced and value == spec.default):
-            continue
-        name = prefix + spec.name
-        if spec.kind is Kind.FLAG:
-            words.append(flag(name if value else f"no_{name}"))
-        elif spec.kind is Kind.POSITIONS:
-            words.append(f"{flag(name)}={';'.join(','.join(map(str, each)) for each in value)}")
-        else:
-            words += [f"{flag(name)}={value}"] if str(value)[0] == "-" else [flag(name), str(value)]
-    return words
-
-
-def flags_of_recipe(recipe: Recipe) -> list[str]:
-    """Of its algorithm and its stages."""
-    words = flags_of(recipe.algorithm)
-    for stage in recipe.stages:
-        words += filter(None, [flag(stage.slot), stage.method, *flags_of(stage, f"{stage.slot}_")])
-    return words
 
 
 def _chosen(

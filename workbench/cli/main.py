@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
-from workbench.cli.flags import flag
 from workbench.cli.parser import COMMANDS, build_parser
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
+from workbench.pipeline.reproducing import flag
 
 _FAILED, _WRONG_USAGE, _INTERRUPTED = 1, 2, 130
 

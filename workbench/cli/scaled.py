@@ -1,22 +1,21 @@
 """What `cluster` and `run` do on Dask: a batch of files, or one cloud in tiles."""
 
 import json
-import shlex
 import sys
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 from workbench.cli import files
-from workbench.cli.flags import flags_of_recipe, from_flags
+from workbench.cli.flags import from_flags
 from workbench.cli.progress import shown_work
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
 from workbench.core.parameters import ParameterError
 from workbench.core.wording import counted, duration
 from workbench.formats import ReadOptions, WriteOptions
-from workbench.pipeline.features import features_text
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import save_recipe, table_of
+from workbench.pipeline.reproducing import in_flags
 from workbench.scale.defaults import SUFFIX
 
 
@@ -73,9 +72,8 @@ def tiled(recipe: Recipe, arguments: Namespace) -> None:
         }
         print(json.dumps(facts))
         return
-    features = ["--features", features_text(used.features)] if used.features else []
     print(f"{report} in {duration(report.seconds)}, from {counted(report.tile_count, 'tile')}")
-    print(f"{used.algorithm.title} with {shlex.join(flags_of_recipe(used) + features)}")
+    print(in_flags(used, "xyz"))
     for path in written:
         print(f"Wrote {path}")
 

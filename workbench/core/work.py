@@ -72,3 +72,18 @@ class Work:
                 if not helper.cancel():
                     helper.result()
         return [results[start] for start in starts]
+
+
+class Share(Work):
+    """One of `count` equal parts of another job. Its own progress runs from 0 to 1."""
+
+    def __init__(self, whole: Work, index: int, count: int) -> None:
+        super().__init__(whole.threads)
+        self._whole, self._index, self._count = whole, index, count
+
+    def check(self) -> None:
+        self._whole.check()
+
+    def report(self, progress: float) -> None:
+        self.progress = max(self.progress, progress)
+        self._whole.report((self._index + self.progress) / self._count)

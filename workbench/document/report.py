@@ -54,6 +54,6 @@ def _quality(outcome: Outcome, truth: str) -> str:
         else mean_silhouette(cloud.positions[rows], labels[rows])
     )
     if value is None:
-        return "A silhouette needs two clusters."
+        return "A silhouette needs two clusters, and not so many that a sample misses them."
     sample = f", from {SILHOUETTE_SAMPLE:,} points" if len(rows) == SILHOUETTE_SAMPLE else ""
     return f"Silhouette {value:.2f}{sample}: 1 is round and well apart; long shapes score low."

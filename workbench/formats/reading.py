@@ -8,14 +8,15 @@ from typing import Any
 
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
-from workbench.core.work import Work
+from workbench.core.work import Share, Work
 from workbench.formats.failures import failures_of
 from workbench.formats.merging import merge
 from workbench.formats.options import ReadOptions
-from workbench.formats.share import Share
 from workbench.formats.table import READERS, Reader, reader_for
 
 AnyPath = str | PathLike[str]
+
+_SIDE_FILES = (".npy", ".npz")
 
 
 def read(path: AnyPath | Iterable[AnyPath], work: Work | None = None, **options: Any) -> PointCloud:
@@ -46,9 +47,17 @@ def list_folder(folder: AnyPath) -> list[Path]:
     with failures_of("read", Path(folder)):
         visible = (each for each in Path(folder).iterdir() if not each.name.startswith("."))
         paths = [each for each in visible if each.suffix.lower() in READERS and each.is_file()]
+        stems = {each.stem for each in paths if each.suffix.lower() not in _SIDE_FILES}
+        paths = [each for each in paths if not _is_side_file(each, stems)]
         if not paths:
             raise WorkbenchError("the folder holds no point cloud files")
     return sorted(paths, key=natural)
+
+
+def _is_side_file(path: Path, stems: set[str]) -> bool:
+    """Such as 0001.truth.npz beside 0001.bin."""
+    scan, dot, _ = path.stem.rpartition(".")
+    return path.suffix.lower() in _SIDE_FILES and bool(dot) and scan in stems
 
 
 def checked_reader(path: Path) -> Reader:

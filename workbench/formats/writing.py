@@ -13,12 +13,11 @@ import numpy as np
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE, PaintedLabels
-from workbench.core.work import Work
+from workbench.core.work import Share, Work
 from workbench.formats.failures import failures_of
 from workbench.formats.options import WriteOptions
 from workbench.formats.reading import AnyPath
 from workbench.formats.results import stored_labels, without_result
-from workbench.formats.share import Share
 from workbench.formats.table import writer_for
 
 _GROUP_NAMES = {NOISE: "noise", GROUND: "ground", LEFT_OUT: "left_out"}

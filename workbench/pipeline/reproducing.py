@@ -15,7 +15,12 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def recipe_flags(recipe: Recipe, default_feature: str) -> list[str]:
+def in_flags(recipe: Recipe, default_feature: str) -> str:
+    """Such as "DBSCAN with --eps 0.5 --min-samples 10"."""
+    return f"{recipe.algorithm.title} with {shlex.join(_recipe_flags(recipe, default_feature))}"
+
+
+def _recipe_flags(recipe: Recipe, default_feature: str) -> list[str]:
     words = _flags(recipe.algorithm)
     for stage in recipe.stages:
         words += filter(None, [flag(stage.slot), stage.method, *_flags(stage, f"{stage.slot}_")])
@@ -29,7 +34,7 @@ def as_command(
 ) -> str:
     """The recipe's lengths must be in the unit of the files."""
     words = ["workbench", "cluster", recipe.algorithm.command, *map(str, files), *_flags(options)]
-    words += [*recipe_flags(recipe, default_feature), "-o", _output(files)]
+    words += [*_recipe_flags(recipe, default_feature), "-o", _output(files)]
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 

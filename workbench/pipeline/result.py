@@ -113,7 +113,7 @@ class Result:
 
     @cached_property
     def silhouette(self) -> float | None:
-        """Of a sample of the clustered points, from -1 to 1. None with fewer than two clusters."""
+        """Of a sample of the clustered points, from -1 to 1. None if it cannot be told."""
         rows = sample_rows(self.labels)
         return mean_silhouette(self.space.values_at(self.cloud, rows), self.labels[rows])
 

@@ -16,10 +16,9 @@ from workbench.core.arrays import Keys
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
 from workbench.core.parameters import Count, ParameterError, Parameters, parameter
-from workbench.core.work import Work
+from workbench.core.work import Share, Work
 from workbench.formats.options import WriteOptions
 from workbench.formats.reading import AnyPath
-from workbench.formats.share import Share
 from workbench.formats.streaming import check_streamable
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import summary

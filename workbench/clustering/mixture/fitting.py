@@ -10,7 +10,7 @@ from workbench.clustering.kmeans import KMeans
 from workbench.clustering.mixture.expectation import Memberships, memberships, weigh_points
 from workbench.clustering.mixture.model import Covariance, Mixture, Setting
 from workbench.core.arrays import Floats
-from workbench.core.work import Work
+from workbench.core.work import Share, Work
 from workbench.spatial.points import Points
 
 _SAMPLE_FOR_SPREAD = 2000
@@ -41,7 +41,7 @@ class Fitter:
 
     def k_means(self, k: int, seed: int, work: Work) -> Floats:
         """Its centres: fewer than `k` if there are fewer distinct points."""
-        (last,) = deque(KMeans(k=k, seed=seed).steps(self._points, _Aside(work)), maxlen=1)
+        (last,) = deque(KMeans(k=k, seed=seed).steps(self._points, Share(work, 0, 10)), maxlen=1)
         assert last.centers is not None
         return last.centers
 
@@ -55,17 +55,6 @@ class Fitter:
 
     def memberships(self, mixture: Mixture, work: Work) -> Memberships:
         return memberships(self._coords, self._rows, mixture.densities, work)
-
-
-class _Aside(Work):
-    """For a run within a run: it is cancelled with the outer one, but has its own progress."""
-
-    def __init__(self, outer: Work) -> None:
-        super().__init__(outer.threads)
-        self._outer = outer
-
-    def check(self) -> None:
-        self._outer.check()
 
 
 def _spreads(points: Points) -> Floats:

@@ -25,6 +25,7 @@ from workbench.gui.dialogs.reading import ReadDialog
 from workbench.gui.panels.banner import Banner
 from workbench.gui.panels.welcome import SAMPLES
 from workbench.gui.view import Scene
+from workbench.pipeline.reproducing import flag
 
 _DIALOG_POLL_MS = 100
 
@@ -148,14 +149,14 @@ class Opening(QObject):
 
     def _on_failed(self, error: Exception) -> None:
         request = self._request
-        flags = (f"--{name.replace('_', '-')}" for name in ReadOptions.model_fields)
+        flags = map(flag, ReadOptions.model_fields)
         if isinstance(error, AmbiguousColumnsError) and not request.is_project:
             self._ask_options(request, error)
         elif isinstance(error, SourceError):
             self._banner.show_failure(
                 error, self._locate, *([self._accept] if error.exists else [])
             )
-        elif request.options != ReadOptions() or any(flag in str(error) for flag in flags):
+        elif request.options != ReadOptions() or any(each in str(error) for each in flags):
             self._banner.show_failure(error, self._retry)
         else:
             self._banner.show_failure(error)

@@ -9,8 +9,7 @@ import numpy as np
 from workbench.core.arrays import Keys, Labels
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import NOISE
-from workbench.core.work import Work
-from workbench.formats.share import Share
+from workbench.core.work import Share, Work
 from workbench.scale.engine import Engine
 from workbench.scale.tiles.halo import Density, halos_of, save_rim
 from workbench.scale.tiles.interiors import cluster_tile
