@@ -31,7 +31,7 @@ _SHADES[..., :3] = np.round(COLORS[:, None] * (1 - _whiteness) + 255 * _whitenes
 def nearest_swatches(colors: Bytes) -> Indices:
     """For (N, 3) colours, the clusters' colour that each is closest to."""
     squares = [((colors - each.astype(np.int32)) ** 2).sum(axis=1) for each in CLUSTER_COLORS]
-    return np.argmin(squares, axis=0).astype(np.int32)
+    return np.asarray(np.argmin(squares, axis=0), np.int32)
 
 
 def rgba(swatches: AnyArray, ids: Labels, highlight: AnyArray | None = None) -> Bytes:

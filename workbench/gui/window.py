@@ -57,6 +57,8 @@ class MainWindow(QMainWindow):
     def warm_up(self) -> None:
         """Use the time in which the user looks for a file."""
         self.welcome.draw_samples()
+        for part in (*self.docks, self.space.timeline):
+            part.grab()  # Styles, fonts and icons load at the first painting.
         self.space.bench.runner.warm_up()
         if not warm_up.is_warm():
             self._compiler.start(sys.executable, ["-P", "-m", warm_up.__name__])
@@ -151,6 +153,10 @@ class MainWindow(QMainWindow):
 
     def _show_cloud(self) -> None:
         self.setWindowTitle(f"{self.space.bench.document.name.replace('[*]', '[*][*]')}[*]")
+        # Filling the panels and laying them out would together stall the window.
+        QTimer.singleShot(1, self, self._leave_welcome)
+
+    def _leave_welcome(self) -> None:
         if self._pages.currentWidget() is not self.welcome:
             return
         self._pages.setCurrentIndex(1)

@@ -89,7 +89,7 @@ class Mixture:
         k, width = self.means.shape
         shape = {"full": width * (width + 1) // 2, "diagonal": width, "spherical": 1}
         parameters = k * (1 + width + shape[self.setting.covariance]) - 1
-        return parameters * math.log(count) - 2 * count * mean_log_likelihood
+        return float(parameters * math.log(count) - 2 * count * mean_log_likelihood)
 
     def predict(self, values: Floats, work: Work) -> Labels:
         coords = np.ascontiguousarray(self.setting.local(values).T)

@@ -65,6 +65,7 @@ class CursorPlot(pg.PlotWidget):  # type: ignore[misc]
         pens = (pg.mkPen(each, width=1.6 * pixel) for each in _CURVE_COLORS)
         self._curves = [pg.PlotCurveItem(pen=pen) for pen in pens]
         for box, curve in zip(self._boxes, self._curves, strict=True):
+            curve.setSegmentedLineMode("on")  # Qt is slow to stroke one long, wide path.
             box.addItem(curve)
         self.cursor_line = pg.InfiniteLine(pen=pg.mkPen(COLORS["text"], width=pixel))
         self._boxes[0].addItem(self.cursor_line, ignoreBounds=True)

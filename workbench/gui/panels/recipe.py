@@ -107,12 +107,12 @@ class RecipePanel(QWidget):
         for place, stage in enumerate(recipe.stages):
             if type(stage) not in self.stages:
                 self._add_panel(stage, place)
-            self.stages[type(stage)].form.show_model(stage)
+            self.stages[type(stage)].show_stage(stage)
 
     def show_scales(self, scales: Scales) -> None:
         self.form.show_lengths(scales.features, scales.features_unit)
         for panel in self.stages.values():
-            panel.form.show_lengths(scales.space, self._cloud.source.unit)
+            panel.show_lengths(scales.space)
 
     def show_run(self, run: Run) -> None:
         """Show what the run has found out: automatic values, the scale of lengths, and counts."""
@@ -123,7 +123,7 @@ class RecipePanel(QWidget):
         self.form.show_used(step.algorithm)
         self.features.show_used(prepared.space.weights)
         for stage in step.recipe.stages:
-            self.stages[type(stage)].form.show_used(stage)
+            self.stages[type(stage)].show_used(stage)
         for _, each in (
             run.history.entries[: len(prepared.passed)] + run.history.entries[-len(self.stages) :]
         ):
@@ -139,7 +139,7 @@ class RecipePanel(QWidget):
         self.form.show_used(None)
         self.highlight.hide()
         for panel in self.stages.values():
-            panel.form.show_used(None)
+            panel.show_used(None)
             panel.effect.clear()
 
     def _adder(self) -> QPushButton:
@@ -163,12 +163,9 @@ class RecipePanel(QWidget):
         return button
 
     def _add_panel(self, stage: Stage, place: int) -> None:
-        panel = self.stages[type(stage)] = StagePanel(stage, self)
-        panel.form.show_ranges(stage.slider_ranges(self._cloud))
-        panel.form.edited.connect(
-            lambda: self._report(each.form.model for each in self.stages.values())
-        )
-        panel.form.refused.connect(self.refused)
+        panel = self.stages[type(stage)] = StagePanel(stage, self._cloud, self)
+        panel.edited.connect(lambda: self._report(each.stage for each in self.stages.values()))
+        panel.refused.connect(self.refused)
         panel.removed.connect(
             lambda: self._report(each for each in self._recipe.stages if each.slot != stage.slot)
         )

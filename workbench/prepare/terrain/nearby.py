@@ -31,7 +31,8 @@ def _spiral(reach: int) -> Keys:
     """The offsets of the cells within reach, nearest first."""
     offsets = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1).T
     squares = np.vecdot(offsets, offsets)
-    return offsets[squares.argsort(kind="stable")[: np.count_nonzero(squares <= reach**2)]]
+    nearest_first = squares.argsort(kind="stable")[: np.count_nonzero(squares <= reach**2)]
+    return np.asarray(offsets[nearest_first])
 
 
 @kernel
