@@ -1,0 +1,16 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- Registered media types that desktops do not recognise by themselves. -->
+<mime-info xmlns="http://www.freedesktop.org/standards/shared-mime-info">
+  <mime-type type="application/vnd.las">
+    <comment>LAS point cloud</comment>
+    <glob pattern="*.las"/>
+  </mime-type>
+  <mime-type type="application/vnd.laszip">
+    <comment>LAZ point cloud</comment>
+    <glob pattern="*.laz"/>
+  </mime-type>
+  <mime-type type="model/e57">
+    <comment>E57 point cloud</comment>
+    <glob pattern="*.e57"/>
+  </mime-type>
+</mime-info>
