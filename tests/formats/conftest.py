@@ -4,7 +4,7 @@ import pytest
 from workbench import formats
 from workbench.core.cloud import PointCloud
 from workbench.core.labels import PaintedLabels
-from workbench.formats import compiling
+from workbench.formats.common import compiling
 
 
 @pytest.fixture(params=["plain", "compiled"])

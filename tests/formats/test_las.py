@@ -8,7 +8,7 @@ import pytest
 from workbench import formats
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
-from workbench.formats import laz
+from workbench.formats.las import laz
 
 
 def survey(point_format=3, version="1.2", crs=None, extras=()):

@@ -12,8 +12,8 @@ from hypothesis.extra.numpy import arrays
 from workbench import formats
 from workbench.core.cloud import PointCloud
 from workbench.core.labels import PaintedLabels
-from workbench.formats import compiling
-from workbench.formats.results import without_result
+from workbench.formats.common import compiling
+from workbench.formats.common.results import without_result
 
 TYPED = [("a.ply", {}), ("a.pcd", {}), ("a.las", {}), ("a.laz", {}), ("a.npy", {})]
 TYPED += [("a.ply", {"ascii": True}), ("a.pcd", {"ascii": True, "label_fields": True})]

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from tests.clouds import UTM, awkward_clouds, blobs, lattice_clouds, scan
-from workbench.formats import limits
+from workbench.formats.common import limits
 from workbench.scale import tiled
 
 pytestmark = pytest.mark.usefixtures("inline")

@@ -13,7 +13,7 @@ from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels
 from workbench.core.cloud import PointCloud
 from workbench.core.frame import Frame
 from workbench.core.work import Work
-from workbench.formats.tables import write_table
+from workbench.formats.reports.tables import write_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -11,7 +11,7 @@ from workbench.cli import files, scaled
 from workbench.cli.flags import from_flags, stages_from_flags
 from workbench.cli.progress import shown_work
 from workbench.core.wording import duration
-from workbench.formats.tables import check_table_path
+from workbench.formats.reports.tables import check_table_path
 from workbench.pipeline.features import default_feature
 from workbench.pipeline.hints import hint
 from workbench.pipeline.pipeline import Pipeline

@@ -21,7 +21,7 @@ from workbench.core.work import Work
 from workbench.document.document import Document, SourceFile, fingerprinted
 from workbench.document.outcome import Base
 from workbench.document.state import Change, State
-from workbench.formats.failures import failures_of, library_errors
+from workbench.formats.common.failures import failures_of, library_errors
 from workbench.pipeline.recipe_file import recipe_from, table_of
 
 SUFFIX = ".pcw"

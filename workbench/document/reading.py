@@ -14,7 +14,7 @@ from workbench.document.outcome import Base
 from workbench.document.state import State, base_of_export
 from workbench.document.undo import UndoHistory
 from workbench.formats import ReadOptions
-from workbench.formats.failures import failures_of
+from workbench.formats.common.failures import failures_of
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import load_recipe
 

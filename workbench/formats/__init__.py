@@ -1,12 +1,17 @@
-"""Reading and writing files: one module per format, and one table of them."""
+"""Reading and writing files.
 
-from workbench.formats.columns import AmbiguousColumnsError
-from workbench.formats.compiling import warm_up
+Each format is a module or a package here, with a row in `table`. `reading`, `writing` and
+`streaming` choose among them, and `common` holds what they share.
+"""
+
+from workbench.formats.common.columns import AmbiguousColumnsError
+from workbench.formats.common.compiling import warm_up
+from workbench.formats.common.results import stored_labels
+from workbench.formats.common.saving import saving
 from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.formats.reading import list_folder, read
-from workbench.formats.results import stored_labels
 from workbench.formats.table import FORMATS, Format
-from workbench.formats.writing import check_writable, cluster_folder, saving, write
+from workbench.formats.writing import check_writable, cluster_folder, write
 
 __all__ = [
     "FORMATS",

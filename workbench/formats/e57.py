@@ -17,11 +17,11 @@ from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.wording import counted
 from workbench.core.work import Share, Work
-from workbench.formats.builder import CloudBuilder
-from workbench.formats.failures import library_errors
-from workbench.formats.fields import AXES, CHANNELS, DType, Fields, named, to_bytes, types_of
-from workbench.formats.limits import cut_off, require_records
-from workbench.formats.merging import concatenate
+from workbench.formats.common.builder import CloudBuilder
+from workbench.formats.common.failures import library_errors
+from workbench.formats.common.fields import AXES, CHANNELS, DType, Fields, named, to_bytes, types_of
+from workbench.formats.common.limits import cut_off, require_records
+from workbench.formats.common.merging import concatenate
 from workbench.formats.options import ReadOptions
 
 _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")

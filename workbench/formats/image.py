@@ -10,9 +10,9 @@ from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import PaintedLabels
 from workbench.core.work import Work
-from workbench.formats.failures import library_errors
-from workbench.formats.fields import Fields, to_8_bit
-from workbench.formats.limits import require_memory
+from workbench.formats.common.failures import library_errors
+from workbench.formats.common.fields import Fields, to_8_bit
+from workbench.formats.common.limits import require_memory
 from workbench.formats.options import ReadOptions, WriteOptions
 
 _BYTES_PER_PIXEL = 40

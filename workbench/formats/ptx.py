@@ -8,15 +8,15 @@ from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.formats.builder import build
-from workbench.formats.dialect import Dialect
-from workbench.formats.fields import AXES, CHANNELS
-from workbench.formats.limits import parse_count
-from workbench.formats.lines import Lines
-from workbench.formats.merging import concatenate
+from workbench.formats.common.builder import build
+from workbench.formats.common.fields import AXES, CHANNELS
+from workbench.formats.common.limits import parse_count
+from workbench.formats.common.merging import concatenate
+from workbench.formats.common.rows.dialect import Dialect
+from workbench.formats.common.rows.lines import Lines
+from workbench.formats.common.rows.reader import Table, read_rows
+from workbench.formats.common.unnamed import narrow_colors
 from workbench.formats.options import ReadOptions
-from workbench.formats.rows import Table, read_rows
-from workbench.formats.unnamed import narrow_colors
 
 _NAMES = (*AXES, "intensity", *CHANNELS, "nx", "ny", "nz")
 

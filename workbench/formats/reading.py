@@ -9,8 +9,8 @@ from typing import Any
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Share, Work
-from workbench.formats.failures import failures_of
-from workbench.formats.merging import merge
+from workbench.formats.common.failures import failures_of
+from workbench.formats.common.merging import merge
 from workbench.formats.options import ReadOptions
 from workbench.formats.table import READERS, Reader, reader_for
 

@@ -1,26 +1,23 @@
-"""Raw sweeps of float32, as KITTI, nuScenes and ScanNet keep them, and SemanticKITTI's labels."""
+"""Raw sweeps of float32, as KITTI, nuScenes and ScanNet keep them."""
 
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
 from workbench.core.arrays import Floats
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
-from workbench.core.labels import GROUND, NOISE, PaintedLabels
 from workbench.core.work import Work
-from workbench.formats.fields import AXES, CHANNELS, Fields, holds, named, to_8_bit
-from workbench.formats.options import ReadOptions, WriteOptions
-from workbench.formats.records import read_records
+from workbench.formats import kitti_labels
+from workbench.formats.common.fields import AXES, CHANNELS, holds, to_8_bit
+from workbench.formats.common.records import read_records
+from workbench.formats.options import ReadOptions
 
 _KNOWN = {4: ("KITTI", ["intensity"]), 5: ("nuScenes", ["intensity", "ring"])}
 _SAMPLE = 12_000
 _STANDARD_ERRORS = 4
-_LABEL = np.dtype([("semantic", "<u2"), ("instance", "<u2")])
-_OUTLIER, _OTHER_GROUND, _OTHER_OBJECT = 1, 49, 99  # SemanticKITTI's classes.
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
@@ -38,7 +35,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     cloud = read_records(path, 0, record, size // record.itemsize, source, work)
     if width == 6:
         cloud = _with_colors(cloud)
-    labels = _read_labels(path, len(cloud), insist=options.floats_per_point is None)
+    labels = kitti_labels.read_beside(path, len(cloud), insist=options.floats_per_point is None)
     return replace(cloud, attributes={**cloud.attributes, **labels})
 
 
@@ -86,53 +83,3 @@ def _with_colors(cloud: PointCloud) -> PointCloud:
         attributes = dict(zip(CHANNELS, channels, strict=True))
         return replace(cloud, colors=to_8_bit(channels), attributes=attributes)
     return cloud
-
-
-def label_places(sweep: Path) -> tuple[Path, Path]:
-    name = sweep.with_suffix(".label").name
-    return sweep.with_name(name), sweep.absolute().parent.parent / "labels" / name
-
-
-def _read_labels(sweep: Path, count: int, insist: bool) -> Fields:
-    places = label_places(sweep)
-    path = next((place for place in places if place.is_file()), None)
-    if path is None:
-        return {}
-    if path.stat().st_size == count * _LABEL.itemsize:
-        return named(_LABEL.names or (), np.fromfile(path, "<u2").reshape(-1, 2))
-    if insist:
-        raise WorkbenchError(
-            f"it has {count:,} points, but {path.name} has {path.stat().st_size // 4:,} labels; "
-            "move that file away, or give --floats-per-point"
-        )
-    return {}
-
-
-def write_labels(
-    file: BinaryIO,
-    cloud: PointCloud,
-    painted: PaintedLabels | None,
-    options: WriteOptions,
-    work: Work,
-) -> None:
-    """Each cluster becomes an instance, counted from 1. Classes are the source's, if it has any."""
-    known = {
-        name: values
-        for name, values in cloud.attributes.items()
-        if name in (_LABEL.names or ())
-        and values.shape == (len(cloud),)
-        and values.dtype.kind in "iuf"
-    }
-    if painted:
-        labels = painted.labels
-        kinds = [labels >= 0, labels == GROUND, labels == NOISE]
-        classes = np.select(kinds, [_OTHER_OBJECT, _OTHER_GROUND, _OUTLIER])
-        known = {"semantic": classes} | known | {"instance": np.maximum(labels + 1, 0)}
-    if not known:
-        raise WorkbenchError("a .label file holds only labels, and this cloud has none")
-    records = np.zeros(len(cloud), _LABEL)
-    for name, values in known.items():
-        if not holds(np.uint16, values):
-            raise WorkbenchError(f"a .label file holds {name} numbers up to 65,535 only; use .ply")
-        records[name] = values
-    file.write(records.view(np.uint8).data)

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any, BinaryIO
+from types import ModuleType
+from typing import BinaryIO
 
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
@@ -28,41 +29,46 @@ class Format:
     """A pattern for the first bytes that files of no other kind match."""
 
 
-def _lazy(name: str, **settings: object) -> Callable[..., Any]:
-    module, function = name.split(".")
-    return lambda *arguments: getattr(import_module(f"{__package__}.{module}"), function)(
-        *arguments, **settings
-    )
+def _reader(module: str) -> Reader:
+    """The module's `read`."""
+    return lambda *arguments: _imported(module).read(*arguments)
 
 
-_IMAGE = rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0-\xef]"
+def _writer(module: str, **settings: object) -> Writer:
+    """The module's `write`, which also gets these settings."""
+    return lambda *arguments: _imported(module).write(*arguments, **settings)
+
+
+def _imported(module: str) -> ModuleType:
+    return import_module(f"{__package__}.{module}")
+
+
+_PLY_START = rb"(?i)ply\s+(format|comment)"
+_PCD_START = rb"# \.PCD|VERSION \S+\s+FIELDS"
+_IMAGE_START = rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0-\xef]"
+_READ_LAS = _reader("las.reader")
+_READ_TEXT = _reader("text.reader")
 
 FORMATS = (
-    Format("PLY", (".ply",), _lazy("ply.read"), _lazy("ply.write"), rb"(?i)ply\s+(format|comment)"),
-    Format(
-        "PCD", (".pcd",), _lazy("pcd.read"), _lazy("pcd.write"), rb"# \.PCD|VERSION \S+\s+FIELDS"
-    ),
-    Format("LAS", (".las",), _lazy("las.read"), _lazy("las_writer.write", compress=False), b"LASF"),
-    Format("LAZ", (".laz",), _lazy("las.read"), _lazy("las_writer.write", compress=True), b"LASF"),
-    Format("E57", (".e57",), _lazy("e57.read"), None, b"ASTM-E57"),
-    Format("CSV", (".csv",), _lazy("text.read"), _lazy("text.write", delimiter=",")),
-    Format(
-        "Tab-separated text", (".tsv",), _lazy("text.read"), _lazy("text.write", delimiter="\t")
-    ),
-    Format(
-        "Text", (".txt", ".xyz", ".asc"), _lazy("text.read"), _lazy("text.write", delimiter=" ")
-    ),
-    Format("Other text", (".pts", ".xyzn", ".xyzrgb", ".xyzi", ".dat"), _lazy("text.read")),
-    Format("PTX", (".ptx",), _lazy("ptx.read")),
-    Format("Raw sweep", (".bin",), _lazy("sweep.read")),
-    Format("SemanticKITTI labels", (".label",), None, _lazy("sweep.write_labels")),
-    Format("NumPy array", (".npy",), _lazy("npy.read"), _lazy("npy.write"), rb"\x93NUMPY"),
-    Format("NumPy archive", (".npz",), _lazy("npy.read_archive")),
-    Format("OBJ", (".obj",), _lazy("meshes.read_obj")),
-    Format("OFF", (".off",), _lazy("meshes.read_off")),
-    Format("STL", (".stl",), _lazy("meshes.read_stl")),
-    Format("PNG image", (".png",), _lazy("image.read"), _lazy("image.write"), _IMAGE),
-    Format("JPEG image", (".jpg", ".jpeg"), _lazy("image.read"), None, _IMAGE),
+    Format("PLY", (".ply",), _reader("ply.reader"), _writer("ply.writer"), _PLY_START),
+    Format("PCD", (".pcd",), _reader("pcd.reader"), _writer("pcd.writer"), _PCD_START),
+    Format("LAS", (".las",), _READ_LAS, _writer("las.writer", compress=False), b"LASF"),
+    Format("LAZ", (".laz",), _READ_LAS, _writer("las.writer", compress=True), b"LASF"),
+    Format("E57", (".e57",), _reader("e57"), None, b"ASTM-E57"),
+    Format("CSV", (".csv",), _READ_TEXT, _writer("text.writer", delimiter=",")),
+    Format("Tab-separated text", (".tsv",), _READ_TEXT, _writer("text.writer", delimiter="\t")),
+    Format("Text", (".txt", ".xyz", ".asc"), _READ_TEXT, _writer("text.writer", delimiter=" ")),
+    Format("Other text", (".pts", ".xyzn", ".xyzrgb", ".xyzi", ".dat"), _READ_TEXT),
+    Format("PTX", (".ptx",), _reader("ptx")),
+    Format("Raw sweep", (".bin",), _reader("sweep")),
+    Format("SemanticKITTI labels", (".label",), None, _writer("kitti_labels")),
+    Format("NumPy array", (".npy",), _reader("npy"), _writer("npy"), rb"\x93NUMPY"),
+    Format("NumPy archive", (".npz",), _reader("npz")),
+    Format("OBJ", (".obj",), _reader("obj")),
+    Format("OFF", (".off",), _reader("off")),
+    Format("STL", (".stl",), _reader("stl")),
+    Format("PNG image", (".png",), _reader("image"), _writer("image"), _IMAGE_START),
+    Format("JPEG image", (".jpg", ".jpeg"), _reader("image"), None, _IMAGE_START),
 )
 
 READERS = {suffix: each.reader for each in FORMATS for suffix in each.suffixes if each.reader}

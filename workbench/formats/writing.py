@@ -1,12 +1,9 @@
-"""Writes files whole or not at all."""
+"""Writes a cloud to one file, or each of its clusters to one."""
 
 import os
-import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +11,11 @@ from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE, PaintedLabels
 from workbench.core.work import Share, Work
-from workbench.formats.failures import failures_of
+from workbench.formats.common.failures import failures_of
+from workbench.formats.common.results import stored_labels, without_result
+from workbench.formats.common.saving import draft_beside, replacing
 from workbench.formats.options import WriteOptions
 from workbench.formats.reading import AnyPath
-from workbench.formats.results import stored_labels, without_result
 from workbench.formats.table import writer_for
 
 _GROUP_NAMES = {NOISE: "noise", GROUND: "ground", LEFT_OUT: "left_out"}
@@ -77,35 +75,6 @@ def cluster_folder(path: AnyPath) -> Path:
     return Path(path).with_name(f"{Path(path).stem}_clusters")
 
 
-@contextmanager
-def saving(path: Path) -> Iterator[BinaryIO]:
-    """`replacing`, with any failure in one line."""
-    with failures_of("write", path), replacing(path) as file:
-        yield file
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once the block has ended without an error."""
-    target = Path(os.path.realpath(path))  # A link stays a link.
-    draft = _draft_beside(target)
-    try:
-        with draft.open("xb") as file:
-            if replaces := target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            if replaces:  # Only then could a power cut cost more than the export itself.
-                file.flush()
-                os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _draft_beside(path: Path) -> Path:
-    return path.with_name(f".{path.name[:40]}.{secrets.token_hex(4)}.part")
-
-
 def _write_per_cluster(
     path: Path, cloud: PointCloud, painted: PaintedLabels, options: WriteOptions, work: Work
 ) -> None:
@@ -113,7 +82,7 @@ def _write_per_cluster(
     order = np.argsort(painted.labels, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(painted.labels[order])) + 1)
     digits = len(str(painted.labels.max(initial=0)))
-    draft = _draft_beside(path)
+    draft = draft_beside(path)
     draft.mkdir()
     try:
         for index, rows in enumerate(groups if len(order) else ()):

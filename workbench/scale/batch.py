@@ -15,11 +15,11 @@ from workbench.core.arrays import AnyArray
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
 from workbench.core.work import Work
-from workbench.formats.failures import failures_of
+from workbench.formats import kitti_labels
+from workbench.formats.common.failures import failures_of
 from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.formats.reading import AnyPath
-from workbench.formats.sweep import label_places
-from workbench.formats.tables import check_table_path, write_table
+from workbench.formats.reports.tables import check_table_path, write_table
 from workbench.pipeline.recipe import Recipe
 from workbench.scale import engine, ledger
 from workbench.scale.batch_report import BatchReport, FileReport, summary_columns
@@ -245,4 +245,4 @@ def _bundles(jobs: Sequence[_Job]) -> list[list[_Job]]:
 
 
 def _files_behind(file: Path) -> list[Path]:
-    return [file, *(label_places(file) if file.suffix.lower() == ".bin" else ())]
+    return [file, *(kitti_labels.places_beside(file) if file.suffix.lower() == ".bin" else ())]

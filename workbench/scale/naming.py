@@ -10,7 +10,7 @@ from pathlib import Path
 from workbench import formats
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
-from workbench.formats.failures import failures_of
+from workbench.formats.common.failures import failures_of
 from workbench.formats.reading import AnyPath
 from workbench.formats.table import WRITERS
 

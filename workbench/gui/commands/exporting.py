@@ -16,7 +16,7 @@ from workbench.core.work import Work
 from workbench.document.look import Look, cluster_colors
 from workbench.document.outcome import Outcome
 from workbench.formats import WriteOptions
-from workbench.formats.pictures import write_pictures
+from workbench.formats.reports.pictures import write_pictures
 from workbench.gui.actions import action
 from workbench.gui.background.writer import Writer
 from workbench.gui.bench import Bench

@@ -20,13 +20,14 @@ from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import LEFT_OUT, NOISE, PaintedLabels
 from workbench.core.work import Work
-from workbench.formats.builder import rows_of
-from workbench.formats.failures import failures_of
-from workbench.formats.fields import Fields, unused
+from workbench.formats.common.builder import rows_of
+from workbench.formats.common.failures import failures_of
+from workbench.formats.common.fields import Fields, unused
+from workbench.formats.common.results import stored_labels, without_result
+from workbench.formats.common.saving import replacing
+from workbench.formats.common.stream import Layout
 from workbench.formats.options import WriteOptions
-from workbench.formats.results import stored_labels, without_result
-from workbench.formats.streaming import Layout, lay_out
-from workbench.formats.writing import replacing
+from workbench.formats.streaming import lay_out
 from workbench.scale.engine import Engine, Task, new_folder
 from workbench.scale.tiles.labelling import Labelling, PartLabels
 from workbench.scale.tiles.scanning import Scanned, numbered

@@ -8,8 +8,8 @@ from workbench.core.arrays import AnyArray, Floats, Keys
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.labels import GROUND, NOISE
 from workbench.core.work import Work
-from workbench.formats.failures import failures_of
-from workbench.formats.fields import Fields, unused
+from workbench.formats.common.failures import failures_of
+from workbench.formats.common.fields import Fields, unused
 from workbench.scale.tiles.rules import Rules
 from workbench.scale.tiles.store import POINT, Store
 from workbench.scale.tiles.survey import Part, placed

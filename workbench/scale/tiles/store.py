@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.core.arrays import AnyArray
-from workbench.formats.failures import failures_of
-from workbench.formats.fields import DType
-from workbench.formats.records import load_records
-from workbench.formats.writing import replacing
+from workbench.formats.common.failures import failures_of
+from workbench.formats.common.fields import DType
+from workbench.formats.common.records import load_records
+from workbench.formats.common.saving import replacing
 
 POINT = np.dtype([("xyz", "<f8", 3), ("row", "<i8")])
 """A position, and its row in the whole survey."""

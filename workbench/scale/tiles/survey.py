@@ -13,11 +13,11 @@ from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.frame import Frame
 from workbench.core.work import Work
-from workbench.formats.failures import failures_of
-from workbench.formats.fields import Fields
-from workbench.formats.merging import merge
+from workbench.formats.common.failures import failures_of
+from workbench.formats.common.fields import Fields
+from workbench.formats.common.merging import merge
+from workbench.formats.common.units import middle, sample_step
 from workbench.formats.streaming import open_stream
-from workbench.formats.units import middle, sample_step
 from workbench.scale.engine import Engine
 from workbench.scale.ledger import stamp
 

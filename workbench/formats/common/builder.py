@@ -1,0 +1,159 @@
+"""Sorts a file's columns into coordinates, colours and attributes, a chunk at a time."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+
+from workbench.core.arrays import AnyArray, Bytes
+from workbench.core.cloud import PointCloud, Source
+from workbench.core.errors import WorkbenchError
+from workbench.core.work import Work
+from workbench.formats.common.fields import (
+    AXES,
+    CHANNEL_SPELLINGS,
+    CHANNELS,
+    PACKED_COLORS,
+    DType,
+    Fields,
+    find,
+    find_all,
+    is_number,
+    join_components,
+    named,
+    to_8_bit,
+    to_bytes,
+    types_of,
+    unused,
+)
+from workbench.formats.common.limits import require_memory
+
+Chunk = Mapping[str, AnyArray] | AnyArray
+"""Some consecutive points: columns by name, or a record array."""
+
+CHUNK_BYTES = 1 << 20
+"""Small enough to stay in the processor's cache while it is taken apart or put together."""
+
+_POSITION_AND_COLOR = 27
+_SPLAT_CHANNELS = ("f_dc_0", "f_dc_1", "f_dc_2")
+_CONSTANT_HARMONIC = 0.5 / np.sqrt(np.pi)
+
+
+class CloudBuilder:
+    """Allocates a cloud's final arrays once, so that each value is copied only once."""
+
+    def __init__(self, count: int, types: Mapping[str, DType], ready: Fields | None = None) -> None:
+        """Columns that are `ready` become attributes as they are, with no copy at all."""
+        ready = ready or {}
+        numbers = [name for name, dtype in types.items() if is_number(dtype)]
+        axes = find_all(AXES, numbers) or find_all(AXES[:2], numbers)
+        if not axes:
+            listed = ", ".join(map(repr, list(types)[:12])) or "none"
+            raise WorkbenchError(f"there are no numeric x and y among its fields ({listed})")
+        self._channels = next(
+            filter(None, (find_all(each, numbers) for each in CHANNEL_SPELLINGS)), []
+        )
+        words = [name for name in numbers if types[name].itemsize == 4]
+        packed = (find(each, words) for each in PACKED_COLORS if not self._channels)
+        self._packed = next(filter(None, packed), None)
+        others = {name: dtype for name, dtype in types.items() if name not in axes}
+        sizes = (dtype.itemsize for name, dtype in others.items() if name not in ready)
+        require_memory(count, count * (_POSITION_AND_COLOR + sum(sizes)))
+
+        self._xyz = np.zeros((count, 3))
+        self._targets = named(axes, self._xyz[:, : len(axes)])
+        self._colors: Bytes | None = None
+        if self._packed or {types[name] for name in self._channels} == {np.dtype(np.uint8)}:
+            self._colors = np.empty((count, 3), np.uint8)
+            self._targets |= dict(zip(self._channels, self._colors.T, strict=False))
+        self._attributes = {
+            name: ready[name] if name in ready else _allocate(count, dtype)
+            for name, dtype in others.items()
+            if name not in self._targets and name != self._packed
+        }
+        self._targets |= {n: each for n, each in self._attributes.items() if n not in ready}
+        self._alpha = np.empty(count if self._packed else 0, np.uint8)
+
+    def fill(self, chunk: Chunk, start: int, stop: int) -> None:
+        """Store the rows from `start` to `stop`. Threads may fill different rows at once."""
+        with np.errstate(invalid="ignore"):  # Widening a signalling NaN raises the flag.
+            for name, target in self._targets.items():
+                target[start:stop] = chunk[name]
+        if self._packed and self._colors is not None:
+            words = chunk[self._packed]
+            parts = words.astype(words.dtype.newbyteorder("<")).view(np.uint8).reshape(-1, 4)
+            for index, target in enumerate((*self._colors.T[::-1], self._alpha)):
+                target[start:stop] = parts[:, index]
+
+    def finish(self, source: Source, count: int | None = None) -> PointCloud:
+        """The cloud, or its first `count` rows if no more were filled."""
+        attributes = {name: values[:count] for name, values in self._attributes.items()}
+        colors = None if self._colors is None else self._colors[:count]
+        if colors is None and self._channels:
+            # Wider channels stay as attributes too, for exports to hand on.
+            spelling = dict(zip(self._channels, CHANNELS, strict=True))
+            colors = to_8_bit([attributes[name] for name in self._channels])
+            if not (set(attributes) - set(spelling)) & set(CHANNELS):
+                attributes = {spelling.get(name, name): each for name, each in attributes.items()}
+        elif colors is None:
+            colors = _splat_colors(attributes)
+        if (
+            self._packed
+            and self._packed.lower() == "rgba"
+            and _varies(alpha := self._alpha[:count])
+        ):
+            attributes[unused("alpha", attributes)] = alpha
+        return PointCloud(self._xyz[:count], colors, join_components(attributes), source)
+
+
+def build_in_chunks(
+    count: int,
+    types: Mapping[str, DType],
+    chunk_at: Callable[[int, int], Chunk],
+    source: Source,
+    work: Work,
+    ready: Fields | None = None,
+) -> PointCloud:
+    """The cloud whose rows `chunk_at(start, stop)` gives, asked for on all threads."""
+    builder = CloudBuilder(count, types, ready)
+    already = work.progress
+
+    def fill(start: int, stop: int) -> None:
+        builder.fill(chunk_at(start, stop), start, stop)
+        work.report(already + (1 - already) * start / count)
+
+    work.spread(fill, count, rows_per_chunk(types))
+    return builder.finish(source)
+
+
+def build(columns: Mapping[str, AnyArray], source: Source, work: Work) -> PointCloud:
+    """The cloud of whole columns, which are equally long."""
+    count = len(next(iter(columns.values()), ()))
+    ready = {n: each for n, each in columns.items() if each.flags.owndata and each.dtype.isnative}
+    return build_in_chunks(count, types_of(columns), partial(rows_of, columns), source, work, ready)
+
+
+def rows_of(columns: Mapping[str, AnyArray], start: int, stop: int) -> Fields:
+    return {name: values[start:stop] for name, values in columns.items()}
+
+
+def rows_per_chunk(types: Mapping[str, DType]) -> int:
+    return CHUNK_BYTES // max(sum(dtype.itemsize for dtype in types.values()), 1) + 1
+
+
+def _allocate(count: int, entry: DType) -> AnyArray:
+    return np.empty((count, *entry.shape), entry.base.newbyteorder("="))
+
+
+def _varies(values: AnyArray) -> bool:
+    return len(values) > 0 and bool(values.min() != values.max())
+
+
+def _splat_colors(attributes: Fields) -> Bytes | None:
+    """A Gaussian splat's base colour is the constant term of its spherical harmonics."""
+    names = find_all(_SPLAT_CHANNELS, [n for n, each in attributes.items() if each.ndim == 1])
+    if not names or any(attributes[name].dtype.kind != "f" for name in names):
+        return None
+    with np.errstate(invalid="ignore", over="ignore"):
+        channels = [to_bytes(255 * (0.5 + _CONSTANT_HARMONIC * attributes[n])) for n in names]
+    return np.column_stack(channels)

@@ -1,0 +1,73 @@
+"""The coloured export that PLY and PCD share."""
+
+from collections.abc import Collection, Mapping
+from typing import BinaryIO
+
+import numpy as np
+
+from workbench.core.cloud import PointCloud
+from workbench.core.labels import PaintedLabels
+from workbench.core.work import Work
+from workbench.formats.common.fields import (
+    AXES,
+    CHANNELS,
+    DType,
+    Fields,
+    holds,
+    named,
+    split_components,
+    types_of,
+)
+from workbench.formats.common.notes import Encoder, Notes
+from workbench.formats.common.records import write_records
+from workbench.formats.common.results import (
+    SOURCE_CHANNELS,
+    color_fields,
+    other_fields,
+    result_fields,
+)
+from workbench.formats.common.rows.writer import write_rows
+from workbench.formats.options import WriteOptions
+
+
+def colored_fields(
+    cloud: PointCloud,
+    painted: PaintedLabels | None,
+    options: WriteOptions,
+    types: Collection[str],
+    spellings: Mapping[str, str],
+) -> tuple[Fields, Notes]:
+    """Coordinates, the colours to show, the result, and then all that the source had."""
+    notes = Notes.about(cloud.source)
+    encoder = Encoder(notes, types, spellings)
+    encoder.put(named(AXES, cloud.xyz))
+    if (shown := painted.colors if painted else cloud.colors) is not None:
+        encoder.put(named(CHANNELS, shown))
+    notes.painted = painted is not None
+    encoder.add(result_fields(painted))
+    if painted and options.label_fields:
+        # PCL's labels have no sign, and it takes 0 for none.
+        label = np.maximum(painted.labels + 1, 0).astype(np.uint32)
+        encoder.put({"label": label, "quality": painted.labels.astype(np.float32)})
+        notes.fillers = ["label", "quality"]
+    own = color_fields(cloud)
+    if own and (painted or any(each.dtype != np.uint8 for each in own.values())):
+        encoder.add(dict(zip(SOURCE_CHANNELS, own.values(), strict=True)))
+        notes.source_colors = True
+    encoder.add(other_fields(cloud, painted))
+    return encoder.columns, notes
+
+
+def stored_types(columns: Fields, cloud: PointCloud) -> dict[str, DType]:
+    """The columns' own types, but float32 for the coordinates where that loses nothing."""
+    narrow = AXES if holds(np.float32, cloud.xyz) else ()
+    return types_of(columns) | dict.fromkeys(narrow, np.dtype(np.float32))
+
+
+def write_body(
+    file: BinaryIO, columns: Fields, types: Mapping[str, DType], options: WriteOptions, work: Work
+) -> None:
+    if options.ascii:
+        write_rows(file, list(split_components(columns).values()), " ", work)
+    else:
+        write_records(file, columns, types, work)

@@ -1,0 +1,193 @@
+"""Carries what a format has no place for: odd names and types of fields, units and the CRS.
+
+A field is stored under a harmless name, in a type that other programs read. Notes in the header's
+comments say how to restore it. Another program may keep the comments and change the fields, so a
+note that no longer fits is passed over.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Literal
+from urllib.parse import quote, unquote
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from workbench.core.arrays import AnyArray
+from workbench.core.cloud import PointCloud, Source
+from workbench.core.frame import Frame
+from workbench.formats.common.fields import (
+    AXES,
+    CHANNEL_SPELLINGS,
+    CHANNELS,
+    PACKED_COLORS,
+    Fields,
+    as_table,
+    holds,
+    is_number,
+    named,
+    to_8_bit,
+    unused,
+)
+from workbench.formats.common.results import CLUSTER_CHANNELS, SOURCE_CHANNELS
+
+_MARK = "workbench "
+_LINE_LENGTH = 200  # Some PLY readers have a line buffer of 256 bytes.
+_LONGEST_NAME = 24  # LAS allows 32 bytes, and a number or an index may follow.
+_TEXT_CHUNK = 1 << 14
+# Readers give these a meaning: ours the first three kinds, Open3D's the rest.
+_RESERVED = {*AXES, *PACKED_COLORS, *sum(CHANNEL_SPELLINGS, ()), "positions", "colors", "normals"}
+
+
+class FieldNote(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...] = ()
+    stored_as: Literal["values", "utf-8", "words"] = "values"
+
+
+class Notes(BaseModel):
+    model_config = ConfigDict(defer_build=True, allow_inf_nan=False)
+
+    fields: dict[str, FieldNote] = {}
+    """By the name under which they are stored."""
+    painted: bool = False
+    """Whether the file's colours are those of the clusters."""
+    source_colors: bool = False
+    """Whether the source's colours are in `source_red` and so on."""
+    fillers: list[str] = []
+    """Fields that only other programs need, and that the source did not have."""
+    unit: str = ""
+    crs: str = ""
+    frame: Frame = Frame()
+    decimals: int | None = None
+    """LAS only: the coordinates were decimal fractions with so many places."""
+    exact: list[str] = []
+    """LAS only: the fields that hold the coordinates which its grid cannot."""
+    palette: str = ""
+    """LAS only: the colour of each label from the lowest up, in hexadecimal."""
+
+    @classmethod
+    def about(cls, source: Source) -> "Notes":
+        return cls(unit=source.unit, crs=source.crs, frame=source.frame)
+
+    @classmethod
+    def from_comments(cls, comments: Iterable[str]) -> "Notes | None":
+        text = "".join(each[len(_MARK) :].strip() for each in comments if each.startswith(_MARK))
+        with suppress(ValidationError):
+            return cls.model_validate_json(unquote(text)) if text else None
+        return None
+
+    def comments(self) -> list[str]:
+        """Short lines of ASCII that hold no blank after the mark; none if there is no note."""
+        text = quote(self.model_dump_json(exclude_defaults=True), safe='{}[]":,/()<>')
+        starts = range(0, len(text), _LINE_LENGTH) if text != "{}" else ()
+        return [_MARK + text[start : start + _LINE_LENGTH] for start in starts]
+
+
+@dataclass
+class Encoder:
+    """Gathers fields as a format can store them, and the notes that undo the changes."""
+
+    notes: Notes
+    types: Collection[str]
+    """The numpy codes of the types to use, such as "u2"."""
+    spellings: Mapping[str, str] = field(default_factory=dict)
+    """Names that the format's other readers know by another."""
+    taken: set[str] = field(default_factory=set)
+    """Names in use, in lower case."""
+    columns: Fields = field(default_factory=dict)
+
+    def put(self, fields: Mapping[str, AnyArray]) -> None:
+        """Add fields just as they are."""
+        self.columns |= fields
+        self.taken |= {name.lower() for name in fields}
+
+    def add(self, fields: Mapping[str, AnyArray]) -> None:
+        for name, values in fields.items():
+            stored, stored_as = self._storable(values)
+            column = self.free_name(self.spellings.get(name, name))
+            self.put({column: stored})
+            if (column, stored.dtype, stored.shape) != (name, values.dtype, values.shape) or (
+                values.shape[1:] == (1,)
+            ):
+                self.note(column, name, values, stored_as)
+
+    def note(
+        self,
+        column: str,
+        name: str,
+        values: AnyArray,
+        stored_as: Literal["values", "utf-8", "words"] = "values",
+    ) -> None:
+        self.notes.fields[column] = FieldNote(
+            name=name, dtype=values.dtype.str, shape=values.shape[1:], stored_as=stored_as
+        )
+
+    def free_name(self, name: str) -> str:
+        safe = re.sub(r"\W", "_", name, flags=re.ASCII)[:_LONGEST_NAME]
+        safe = safe if safe.strip("_") else "field"  # PCD takes _ for padding.
+        return safe + unused(safe.lower(), self.taken | _RESERVED)[len(safe) :]
+
+    def _storable(self, values: AnyArray) -> tuple[AnyArray, Literal["values", "utf-8", "words"]]:
+        if values.dtype.kind in "UT":
+            return _raw(_recode(values, np.strings.encode), np.uint8), "utf-8"
+        table = values if values.ndim == 1 else as_table(values)
+        if values.dtype.kind in "biuf":
+            wider = {"b": ["u1"], "f": ["f4", "f8"]}.get(values.dtype.kind, ["i4", "f8"])
+            for code in (values.dtype.str[1:], *wider):
+                if code in self.types and holds(np.dtype(code), values):
+                    return table.astype(code, copy=False), "values"
+        return _raw(values, np.uint8 if values.itemsize % 4 else np.int32), "words"
+
+
+def restore(cloud: PointCloud, notes: Notes | None) -> PointCloud:
+    """The cloud as it was before it was written with these notes."""
+    if notes is None:
+        return cloud
+    stored = {name: each for name, each in cloud.attributes.items() if name not in notes.fillers}
+    attributes: Fields = {}
+    for name, values in stored.items():
+        if note := notes.fields.get(name):
+            with suppress(ValueError, TypeError, SyntaxError):
+                name, values = note.name, _decoded(values, note)
+        attributes[unused(name, attributes)] = values
+    colors = cloud.colors
+    if notes.painted and colors is not None:
+        attributes, colors = attributes | named(CLUSTER_CHANNELS, colors), None
+    own = [attributes[name] for name in SOURCE_CHANNELS if name in attributes]
+    if notes.source_colors and sum(e.ndim == 1 and is_number(e.dtype) for e in own) == 3:
+        colors = to_8_bit(own)
+        attributes = {n: e for n, e in attributes.items() if n not in (*SOURCE_CHANNELS, *CHANNELS)}
+        if any(each.dtype != np.uint8 for each in own):
+            attributes |= dict(zip(CHANNELS, own, strict=True))
+    source = cloud.source
+    if not source.unit or source.crs == notes.crs:
+        source = replace(source, unit=notes.unit, crs=notes.crs, frame=notes.frame)
+    return PointCloud(cloud.xyz, colors, attributes, source)
+
+
+def _raw(values: AnyArray, word: type) -> AnyArray:
+    return as_table(np.ascontiguousarray(values)).view(word)
+
+
+def _recode(text: AnyArray, convert: Callable[[AnyArray, str, str], AnyArray]) -> AnyArray:
+    """Encode or decode in chunks, because numpy holds the GIL while it does."""
+    starts = range(0, len(text) or 1, _TEXT_CHUNK)
+    return np.concatenate([convert(text[s : s + _TEXT_CHUNK], "utf-8", "replace") for s in starts])
+
+
+def _decoded(stored: AnyArray, note: FieldNote) -> AnyArray:
+    dtype, shape = np.dtype(note.dtype), (len(stored), *note.shape)
+    if note.stored_as == "values":
+        if dtype.kind not in "biuf" or not holds(dtype, stored):
+            raise ValueError("the values have changed")
+        return stored.astype(dtype, copy=False).reshape(shape)
+    if note.stored_as == "words":
+        return _raw(stored, np.uint8).view(dtype).reshape(shape)
+    letters = _raw(stored, np.uint8).reshape(*shape, -1)
+    return _recode(letters.view(f"S{letters.shape[-1]}")[..., 0], np.strings.decode)

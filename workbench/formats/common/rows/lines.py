@@ -1,0 +1,127 @@
+"""A text file as numbered lines, to be taken one by one or in blocks."""
+
+import io
+import json
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import BinaryIO, Self
+
+import numpy as np
+
+from workbench.core.errors import WorkbenchError
+
+BLOCK_SIZE = 1 << 19
+"""Characters. No single call on a block holds the GIL for more than some 15 ms."""
+
+LONGEST_QUOTATION = 50
+"""Lines."""
+
+
+@dataclass(frozen=True)
+class Block:
+    text: str
+    """Whole lines, each with its newline."""
+    first_line: int
+    line_count: int
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    def line(self, number: int) -> str:
+        return self._lines[number - self.first_line]
+
+
+class Lines:
+    """Reads on from where `file` stands, which is line `number`."""
+
+    def __init__(self, file: BinaryIO, number: int = 1) -> None:
+        self.number = number
+        self.size = os.fstat(file.fileno()).st_size
+        start = file.tell()
+        encoding = json.detect_encoding(file.read(4))
+        file.seek(start)
+        self._file = file
+        self._stream = io.TextIOWrapper(file, encoding, errors="backslashreplace")
+        self._text = ""
+        self._position = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stream.detach()  # The file stays its opener's to close.
+
+    @property
+    def progress(self) -> float:
+        return self._file.tell() / max(self.size, 1)
+
+    def peek(self, size: int = BLOCK_SIZE) -> list[str]:
+        """The next lines, up to about `size` characters, without taking them."""
+        self._refill()
+        end = self._text.find("\n", self._position + size) + 1 or len(self._text)
+        return self._text[self._position : end].split("\n")[:-1]
+
+    def take_line(self) -> str | None:
+        """The next line, or None at the end."""
+        if not self._refill():
+            return None
+        start, self._position = self._position, self._text.index("\n", self._position) + 1
+        self.number += 1
+        return self._text[start : self._position - 1]
+
+    def peek_words(self) -> list[str]:
+        """Skip to the next line that has words before any #, and give those; none at the end."""
+        while ahead := self.peek(0):
+            if words := ahead[0].partition("#")[0].split():
+                return words
+            self.take_line()
+        return []
+
+    def take_words(self) -> list[str]:
+        words = self.peek_words()
+        self.take_line()
+        return words
+
+    def take_block(self, most_lines: int | None = None) -> Block | None:
+        """Some lines, or None at the end."""
+        if not self._refill():
+            return None
+        text = self._text[self._position :]
+        count = int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))
+        if most_lines is not None and count > most_lines:
+            count = most_lines
+            text = text[: len(text) - len(text.split("\n", count)[-1])]
+        self._position += len(text)
+        self.number += count
+        return Block(text, self.number - count, count)
+
+    def _refill(self) -> bool:
+        if self._position == len(self._text):
+            text = self._stream.read(BLOCK_SIZE) + (rest := self._stream.readline(BLOCK_SIZE))
+            if '"' in text and text.count('"') % 2:
+                text += self._rest_of_quotation()
+            if "\0" in text:
+                raise WorkbenchError("it holds binary data where text should be")
+            if len(rest) == BLOCK_SIZE:
+                raise WorkbenchError(f"it has a line of more than {BLOCK_SIZE:,} characters")
+            text = text.removesuffix("\x1a")  # The end-of-file mark of DOS programs.
+            self._text = text if text.endswith("\n") or not text else text + "\n"
+            self._position = 0
+        return bool(self._text)
+
+    def _rest_of_quotation(self) -> str:
+        """A quoted cell may span lines, and must not be split between blocks."""
+        text = ""
+        for _ in range(LONGEST_QUOTATION):
+            text += self._stream.readline()
+            if text.count('"') % 2:
+                break
+        return text
+
+
+def after_keyword(keyword: str, text: str) -> str:
+    """Keep what follows the keyword on the lines that begin with it, and empty the other lines."""
+    return re.sub(rf"(?im)^(?:[ \t]*{keyword}[ \t]|.+)", "", text)

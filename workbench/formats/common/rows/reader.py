@@ -1,0 +1,201 @@
+"""Reads rows of text into columns, a block at a time.
+
+Python's own `csv` and `float` define the result. A kernel takes the blocks that hold only plain
+cells, and leaves the rest, with every error, to the definition.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from workbench.core.arrays import AnyArray
+from workbench.core.errors import WorkbenchError
+from workbench.core.work import Work
+from workbench.formats.common import compiling
+from workbench.formats.common.fields import DType, concatenated, holds
+from workbench.formats.common.limits import cut_off, require_memory
+from workbench.formats.common.rows.dialect import Dialect, unquote
+from workbench.formats.common.rows.digits import GAVE_UP
+from workbench.formats.common.rows.lines import Block, Lines
+from workbench.formats.common.rows.parsing import SPAN, parse_numbers
+
+_BLOCKS_PER_THREAD = 8
+_PARSING_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class Table:
+    """What the rows of a text are expected to hold."""
+
+    width: int
+    dialect: Dialect = field(default_factory=Dialect)
+    least: int | None = None
+    """The cells that a row must have, if the last ones may be missing."""
+    numeric: Collection[int] | None = None
+    """The columns that must hold numbers, if the others may hold text."""
+    textual: Collection[int] = ()
+    """The columns that are known to hold text."""
+    long: Collection[int] = ()
+    """The columns, none of them `numeric`, that are known to hold integers too long for a float."""
+    prepare: Callable[[str], str] = str
+    """Blanks out what is not part of the table, and keeps the lines' numbers."""
+
+    def may_hold_text(self, index: int) -> bool:
+        return self.numeric is not None and index not in self.numeric
+
+
+def read_rows(lines: Lines, table: Table, work: Work, count: int | None = None) -> list[AnyArray]:
+    """The columns of the next `count` rows, or of all: int32 or wider, float64, or text."""
+    pieces: list[list[AnyArray]] = [[] for _ in range(table.width)]
+    compiled = compiling.worthwhile(lines.size)
+    found = 0
+
+    def scan(blocks: list[Block], index: int, _: int) -> list[AnyArray] | None:
+        return _scan(blocks[index], table) if compiled else None
+
+    while blocks := _next_blocks(lines, table, count and count - found, work):
+        is_first = found == 0
+        # Only the kernel runs on several threads: threads that run Python would just queue for
+        # the GIL, and keep the window's thread waiting too.
+        for block, scanned in zip(blocks, work.spread(scan, len(blocks), 1, blocks), strict=True):
+            work.check()
+            columns = _with_words(scanned, block, table) if scanned else _parse(block, table)
+            if len(columns[0]):
+                found += len(columns[0])
+                for piece, column in zip(pieces, columns, strict=True):
+                    piece.append(column)
+        if is_first:
+            expected = min(int(found / max(lines.progress, 1e-9)), count or lines.size)
+            require_memory(expected, expected * (24 + 8 * table.width))
+        work.report(_PARSING_SHARE * lines.progress)
+    if count and found < count:
+        raise cut_off(count, found)
+    return [_join(p, table.may_hold_text(i)) if p else np.empty(0) for i, p in enumerate(pieces)]
+
+
+def as_declared(values: AnyArray, dtype: DType) -> AnyArray:
+    """Parsed numbers in the type that a header declares, unless they do not fit it."""
+    if dtype.kind != "f" and not holds(dtype, values):
+        return values
+    with np.errstate(over="ignore"):
+        return values.astype(dtype, copy=False)
+
+
+def _next_blocks(lines: Lines, table: Table, most_lines: int | None, work: Work) -> list[Block]:
+    blocks: list[Block] = []
+    while len(blocks) < work.threads * _BLOCKS_PER_THREAD and most_lines != 0:
+        work.check()
+        if not (block := lines.take_block(most_lines)):
+            break
+        blocks.append(replace(block, text=table.prepare(block.text)))
+        most_lines = most_lines and most_lines - block.line_count
+    return blocks
+
+
+def _scan(block: Block, table: Table) -> list[AnyArray] | None:
+    """The columns of a plain block, those of words still as places in the text."""
+    delimiter, mark = ord(table.dialect.delimiter), ord(table.dialect.mark)
+    if delimiter == mark:
+        return None
+    least = table.least or table.width
+    text = np.frombuffer(block.text.encode(), np.uint8)
+    columns = np.empty((table.width, min(block.line_count, len(text) // least + 1)))
+    whole, words = np.ones(table.width, np.bool_), np.zeros(table.width, np.bool_)
+    words[[*table.textual, *table.long]] = True
+    count = parse_numbers(text, delimiter, mark, least, words, columns, whole)
+    if count == GAVE_UP:
+        return None
+    return [
+        _narrowed(column.astype(np.int64)) if is_whole else column.copy()
+        for column, is_whole in zip(columns[:, :count], whole, strict=True)
+    ]
+
+
+def _with_words(columns: list[AnyArray], block: Block, table: Table) -> list[AnyArray]:
+    for index in {*table.textual, *table.long}:
+        text = block.text.encode()
+        starts, lengths = np.divmod(np.nan_to_num(columns[index]).astype(np.int64), SPAN)
+        spans = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
+        cells = [text[start:end].decode().strip() for start, end in spans]
+        columns[index] = _column(cells, index, [], table)
+    return columns
+
+
+def _parse(block: Block, table: Table) -> list[AnyArray]:
+    numbers: list[int] = []
+    cells: list[str] = []
+    for number, row in table.dialect.rows(block.text, block.first_line):
+        numbers.append(number)
+        cells += row if len(row) == table.width else _fitted(row, number, block, table)
+    return [_column(cells[i :: table.width], i, numbers, table) for i in range(table.width)]
+
+
+def _fitted(row: list[str], number: int, block: Block, table: Table) -> list[str]:
+    """A row of another width than the table's, if the difference has a harmless cause."""
+    last, delimiter = table.width - 1, table.dialect.delimiter
+    if len(row) > table.width:
+        if delimiter == " " and last in table.textual:
+            return [*row[:last], " ".join(row[last:])]
+    elif len(row) >= (least := table.least or table.width) or (
+        delimiter != " " and block.line(number).count(delimiter) >= least - 1
+    ):
+        return row + [""] * (table.width - len(row))
+    found = f"{len(row)} value{'s' * (len(row) > 1)}"
+    shown = block.line(number).strip()[:60]
+    raise WorkbenchError(f"line {number:,} has {found} instead of {table.width}: {shown!r}")
+
+
+def _column(cells: list[str], index: int, line_numbers: list[int], table: Table) -> AnyArray:
+    if index not in table.textual:
+        values = _numbers(cells, table.dialect)
+        if None not in values:
+            if set(map(type, values)) == {int}:
+                for dtype in (np.int64, np.uint64):
+                    with suppress(OverflowError):
+                        return _narrowed(np.array(values, dtype))
+            floats = np.array(values, np.float64)
+            suspects = np.flatnonzero(np.abs(floats) >= 2**53).tolist()
+            # Long integers with a gap among them are kept as text, since floats would round them.
+            if not table.may_hold_text(index) or all(type(values[i]) is float for i in suspects):
+                return floats
+        elif not table.may_hold_text(index):
+            row = values.index(None)
+            raise WorkbenchError(
+                f"line {line_numbers[row]:,} has {cells[row][:40]!r} in column {index + 1}, "
+                "where a number should be"
+            )
+    return np.array(list(map(unquote, cells)) if "'" in "".join(cells) else cells, np.str_)
+
+
+def _numbers(cells: list[str], dialect: Dialect) -> Sequence[int | float | None]:
+    if dialect.mark == "." and "_" not in "".join(cells) and max(map(len, cells), default=0) < 99:
+        for convert in (int, float):  # The same as below, where it works, but much sooner.
+            with suppress(ValueError):
+                return list(map(convert, cells))
+    return [dialect.number(cell) for cell in cells]
+
+
+def _narrowed(integers: AnyArray) -> AnyArray:
+    narrow = integers.astype(np.int32)
+    return narrow if np.array_equal(narrow, integers) else integers
+
+
+def _join(pieces: list[AnyArray], may_be_text: bool) -> AnyArray:
+    """One column from its pieces, which are freed."""
+    kinds = {piece.dtype.kind for piece in pieces}
+    may_round = may_be_text and "f" in kinds
+    if "U" in kinds or (may_round and not all(holds(np.float64, each) for each in pieces)):
+        pieces[:] = [piece if piece.dtype.kind == "U" else _as_text(piece) for piece in pieces]
+        count = sum(map(len, pieces))
+        require_memory(count, count * max(piece.itemsize for piece in pieces))
+    elif kinds == {"i", "u"} and all(piece.min() >= 0 for piece in pieces):
+        pieces[:] = [piece.astype(np.uint64) for piece in pieces]
+    column = concatenated(pieces, np.result_type(*{piece.dtype for piece in pieces}))
+    pieces.clear()
+    return column
+
+
+def _as_text(numbers: AnyArray) -> AnyArray:
+    return np.array(["" if each != each else str(each) for each in numbers.tolist()], np.str_)

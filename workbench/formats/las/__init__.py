@@ -1,0 +1,1 @@
+"""LAS, LAZ and COPC, by way of laspy and lazrs."""

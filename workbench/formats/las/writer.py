@@ -1,0 +1,106 @@
+"""Writes LAS and LAZ, whole or a part at a time."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import laspy
+import numpy as np
+
+from workbench.core.arrays import AnyArray
+from workbench.core.cloud import PointCloud
+from workbench.core.errors import WorkbenchError
+from workbench.core.labels import PaintedLabels
+from workbench.core.work import Work
+from workbench.formats.common.builder import rows_of
+from workbench.formats.common.failures import library_errors
+from workbench.formats.common.fields import Fields
+from workbench.formats.common.stream import Layout
+from workbench.formats.las import laz
+from workbench.formats.las.arranging import add_notes, arrange
+from workbench.formats.las.dimensions import bit_fields
+from workbench.formats.options import WriteOptions
+
+_CANNOT_HOLD = "LAS cannot hold it"
+
+
+def write(
+    file: BinaryIO,
+    cloud: PointCloud,
+    painted: PaintedLabels | None,
+    options: WriteOptions,
+    work: Work,
+    compress: bool,
+) -> None:
+    with library_errors(_CANNOT_HOLD):
+        header, columns, notes = arrange(cloud, painted, work)
+        add_notes(header, notes, painted)
+        _write_points(file, header, columns, compress, work)
+
+
+def lay_out(cloud: PointCloud, painted: PaintedLabels, compress: bool, work: Work) -> Layout:
+    with library_errors(_CANNOT_HOLD):
+        header, columns, notes = arrange(cloud, painted, work)
+    point_format, record = header.point_format, header.point_format.dtype()
+
+    def write_body(file: BinaryIO, count: int, work: Work) -> None:
+        records = np.zeros(count, record)
+        work.spread(_pack, count, laz.CHUNK, records, point_format, columns)
+        file.write(records.view(np.uint8).data)
+
+    def write_file(
+        file: BinaryIO, count: int, labels: PaintedLabels, bodies: Iterable[Path]
+    ) -> None:
+        if count > header.max_point_count():
+            raise WorkbenchError(f"LAS {header.version} cannot hold {count:,} points")
+        add_notes(header, notes, labels)
+        with _open_writer(file, header, compress) as las:
+            for path in bodies:
+                las.write_points(laspy.PackedPointRecord(np.fromfile(path, record), point_format))
+            if header.evlrs:
+                las.write_evlrs(header.evlrs)
+
+    key = record, *header.scales, *header.offsets, notes.model_dump_json()
+    return Layout(key, write_body, write_file)
+
+
+def _open_writer(file: BinaryIO, header: Any, compress: bool) -> Any:
+    in_parallel = laz.pace(header.point_format.size).in_parallel
+    backend = laspy.LazBackend.LazrsParallel if in_parallel else laspy.LazBackend.Lazrs
+    return laspy.LasWriter(file, header, compress, backend, False, encoding_errors="ignore")
+
+
+def _write_points(file: BinaryIO, header: Any, columns: Fields, compress: bool, work: Work) -> None:
+    """The header's totals are made here: laspy's own take a sixth as long as compressing."""
+    count, point_format = len(columns["X"]), header.point_format
+    step = laz.pace(point_format.size).points_per_call
+    buffer = np.zeros(min(count, step), point_format.dtype())
+    with _open_writer(file, header, compress) as las:
+        for start in range(0, count, step):
+            work.report(start / count)
+            records, part = buffer[: count - start], rows_of(columns, start, start + step)
+            for returns in work.spread(_pack, len(records), laz.CHUNK, records, point_format, part):
+                las.header.number_of_points_by_return += returns
+            las.point_writer.write_points(laspy.PackedPointRecord(records, point_format))
+        if count:
+            ends = np.array([(columns[axis].min(), columns[axis].max()) for axis in "XYZ"]).T
+            las.header.mins, las.header.maxs = ends * header.scales + header.offsets
+        las.header.point_count = count
+        las.header.min_gps_time, las.header.max_gps_time = header.min_gps_time, header.max_gps_time
+        if header.evlrs:
+            las.write_evlrs(header.evlrs)
+
+
+def _pack(records: AnyArray, point_format: Any, columns: Fields, start: int, stop: int) -> AnyArray:
+    """Pack some rows, and count them by return number from 1 to 15."""
+    records, values = records[start:stop], rows_of(columns, start, stop)
+    returns = np.bincount(values["return_number"], minlength=16)[1:].astype(np.uint64)
+    for byte, parts in bit_fields(point_format).items():
+        packed = np.zeros(len(records), np.uint8)
+        for name, _, lowest_bit in parts:
+            if name in values:
+                packed |= values.pop(name) * lowest_bit
+        records[byte] = packed
+    for name, column in values.items():
+        records[name] = column
+    return returns

@@ -1,0 +1,51 @@
+"""Writes PCD."""
+
+from collections.abc import Sequence
+from typing import BinaryIO
+
+import numpy as np
+
+from workbench.core.cloud import PointCloud
+from workbench.core.labels import PaintedLabels
+from workbench.core.work import Work
+from workbench.formats.common.colored import colored_fields, stored_types, write_body
+from workbench.formats.common.fields import AXES, CHANNELS
+from workbench.formats.options import WriteOptions
+from workbench.formats.pcd.header import WRITTEN_TYPES, Viewpoint
+
+_SPELLINGS = {"nx": "normal_x", "ny": "normal_y", "nz": "normal_z"}
+
+
+def write(
+    file: BinaryIO,
+    cloud: PointCloud,
+    painted: PaintedLabels | None,
+    options: WriteOptions,
+    work: Work,
+) -> None:
+    columns, notes = colored_fields(cloud, painted, options, WRITTEN_TYPES, _SPELLINGS)
+    if CHANNELS[0] in columns:
+        packed = np.zeros((len(cloud), 4), np.uint8)
+        packed[:, 2], packed[:, 1], packed[:, 0] = (columns.pop(name) for name in CHANNELS)
+        # As PCL does it: a float in binary, but in text the integer with the same bits.
+        rgb = packed.view("<u4" if options.ascii else "<f4")[:, 0]
+        columns = {axis: columns[axis] for axis in AXES} | {"rgb": rgb} | columns
+    types = stored_types(columns, cloud)
+    height, width = cloud.source.grid or (1, len(cloud))
+    viewpoint = cloud.source.header if isinstance(cloud.source.header, Viewpoint) else Viewpoint()
+    header: list[Sequence[object]] = [
+        ["# .PCD v0.7 - Point Cloud Data file format"],
+        *(["#", line] for line in notes.comments()),
+        ["VERSION", "0.7"],
+        ["FIELDS", *types],
+        ["SIZE", *(dtype.base.itemsize for dtype in types.values())],
+        ["TYPE", *(dtype.base.kind.upper() for dtype in types.values())],
+        ["COUNT", *(dtype.itemsize // dtype.base.itemsize for dtype in types.values())],
+        ["WIDTH", width],
+        ["HEIGHT", height],
+        ["VIEWPOINT", *viewpoint.values],
+        ["POINTS", len(cloud)],
+        ["DATA", "ascii" if options.ascii else "binary"],
+    ]
+    file.write("".join(" ".join(map(str, words)) + "\n" for words in header).encode())
+    write_body(file, columns, types, options, work)

@@ -1,0 +1,1 @@
+"""Files that are not clouds: tables and pictures."""

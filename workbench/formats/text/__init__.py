@@ -1,0 +1,1 @@
+"""Tables of text as people, scanners and spreadsheets save them, PTS included."""
