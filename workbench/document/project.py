@@ -22,6 +22,7 @@ from workbench.document.document import Document, SourceFile, fingerprinted
 from workbench.document.outcome import Base
 from workbench.document.state import Change, State
 from workbench.formats.common.failures import failures_of, library_errors
+from workbench.formats.common.paths import relative_path
 from workbench.pipeline.recipe_file import recipe_from, table_of
 
 SUFFIX = ".pcw"
@@ -82,7 +83,7 @@ def save_project(
     index = _Index(
         version=VERSION,
         sources=[
-            _Source(path=_relative(each.path, folder), sha256=each.sha256)
+            _Source(path=relative_path(each.path, folder).as_posix(), sha256=each.sha256)
             for each in document.files
         ],
         read_options=document.options.model_dump(exclude_none=True),
@@ -128,12 +129,6 @@ def load_project(
         )
 
 
-def _relative(path: Path, folder: Path) -> str:
-    """On Windows there is no relative way to another drive."""
-    real = path.parent.resolve() / path.name
-    return Path(os.path.relpath(real, folder) if real.drive == folder.drive else real).as_posix()
-
-
 def _read_index(archive: zipfile.ZipFile) -> _Index:
     with archive.open(_INDEX) as member:
         table = json.loads(member.read(_LARGEST_INDEX))
@@ -150,11 +145,9 @@ def _sources(
     by_name = {path.name: path for path in relocated}
     for source in index.sources:
         path = Path(os.path.normpath(folder / source.path))
-        path = (
-            relocated[0]
-            if len(relocated) == len(index.sources) == 1
-            else by_name.get(path.name, path)
-        )
+        path = by_name.get(path.name, path)
+        if len(relocated) == len(index.sources) == 1:  # A single scan may have a new name too.
+            path = relocated[0]
         if not path.is_file():
             raise SourceError(f"its scan is no longer at {path}", exists=False)
         file = fingerprinted(path)

@@ -21,7 +21,7 @@ from workbench.formats.common.builder import CloudBuilder
 from workbench.formats.common.failures import library_errors
 from workbench.formats.common.fields import AXES, CHANNELS, DType, Fields, named, to_bytes, types_of
 from workbench.formats.common.limits import cut_off, require_records
-from workbench.formats.common.merging import concatenate
+from workbench.formats.common.merging import join_scans
 from workbench.formats.options import ReadOptions
 
 _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
@@ -42,7 +42,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         count = root["data3D"].childCount() if root.isDefined("data3D") else 0
         source = Source(path, f"E57, {counted(count, 'scan')}", unit="m", crs=_crs(root))
         scans = [_read_scan(image, root["data3D"][n], Share(work, n, count)) for n in range(count)]
-    return concatenate([scan for scan in scans if len(scan)], "scan", source, work)
+    return join_scans(scans, source, work)
 
 
 def _crs(root: Any) -> str:

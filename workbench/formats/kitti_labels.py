@@ -9,7 +9,7 @@ from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, NOISE, PaintedLabels
 from workbench.core.work import Work
-from workbench.formats.common.fields import Fields, holds, named
+from workbench.formats.common.fields import Fields, holds, is_number, named
 from workbench.formats.options import WriteOptions
 
 _LABEL = np.dtype([("semantic", "<u2"), ("instance", "<u2")])
@@ -49,7 +49,7 @@ def write(
         for name, values in cloud.attributes.items()
         if name in (_LABEL.names or ())
         and values.shape == (len(cloud),)
-        and values.dtype.kind in "iuf"
+        and is_number(values.dtype)
     }
     if painted:
         labels = painted.labels

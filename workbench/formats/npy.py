@@ -13,7 +13,7 @@ from workbench.core.work import Work
 from workbench.formats.common.builder import build
 from workbench.formats.common.columns import MOST_COLUMNS, names_as_given
 from workbench.formats.common.failures import library_errors
-from workbench.formats.common.fields import AXES, Fields, find, is_number, types_of
+from workbench.formats.common.fields import AXES, Fields, find, find_first, is_number, types_of
 from workbench.formats.common.records import packed_record, write_records
 from workbench.formats.common.results import all_fields
 from workbench.formats.common.unnamed import label_columns
@@ -23,15 +23,16 @@ POINTS_NAMES = ("xyz", "points", "positions", "pos", "coords", "coord", "vertice
 _FEW_COLUMNS = 16
 _MANY_COLUMNS = 128
 """A wider array is more likely a picture of depths or heights."""
+HEAD_BYTES = 1000
 LARGEST_HEADER = 1 << 18
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     with path.open("rb") as file:
-        head = file.read(1000)
+        head = file.read(HEAD_BYTES)
     if not head.startswith(np.lib.format.MAGIC_PREFIX):
         raise WorkbenchError("it is no NumPy array: it does not begin as one")
-    if b"'|O'" in head.partition(b"\n")[0]:
+    if is_pickled(head):
         raise WorkbenchError("it holds pickled objects, which are never loaded; save plain numbers")
     with library_errors("it is cut off or damaged"):
         # A mapping allocates nothing, and fails if the file is shorter than its header says.
@@ -40,14 +41,18 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     return build(fields, Source(path, "NumPy array", grid=grid), work)
 
 
+def is_pickled(head: bytes) -> bool:
+    """Whether the header at the start of an array's file names the type of Python objects."""
+    return b"'|O'" in head.partition(b"\n")[0]
+
+
 def columns_of(array: AnyArray, options: ReadOptions) -> tuple[Fields, tuple[int, int] | None]:
     """An array's columns by name, and its rows and columns if it is organised like an image."""
     if array.dtype.names:
         records = array.reshape(-1)
         fields = {name: records[name] for name in array.dtype.names}
-        if (name := next(filter(None, (find(each, fields) for each in POINTS_NAMES)), None)) and (
-            fields[name].shape[1:] == (3,) and not find("x", fields)
-        ):
+        name = find_first(POINTS_NAMES, fields)
+        if name and fields[name].shape[1:] == (3,) and not find("x", fields):
             fields = dict(zip(AXES, fields.pop(name).T, strict=True)) | fields
         return fields, array.shape if array.ndim == 2 else None
     shape = array.shape

@@ -7,7 +7,7 @@ import numpy as np
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.work import Work
 from workbench.formats.common.builder import build
-from workbench.formats.common.fields import AXES, CHANNELS
+from workbench.formats.common.fields import AXES, CHANNELS_AND_ALPHA
 from workbench.formats.common.rows.lines import Lines, after_keyword
 from workbench.formats.common.rows.reader import Table, read_rows
 from workbench.formats.common.unnamed import narrow_colors
@@ -18,7 +18,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     with path.open("rb") as file, Lines(file) as lines:
         columns = read_rows(lines, Table(7, least=3, prepare=_vertex_rows), work)
     given = [each.astype(np.float64) for each in columns[3:] if not np.isnan(each).all()]
-    names = (*CHANNELS, "alpha") if len(given) >= 3 else ("w", "column_5")
+    names = CHANNELS_AND_ALPHA if len(given) >= 3 else ("w", "column_5")
     fields = dict(zip((*AXES, *names), columns[:3] + given, strict=False))
     return build(narrow_colors(fields), Source(path, "OBJ vertices"), work)
 

@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
-from workbench.core.cloud import PointCloud, Source
+from workbench.core.cloud import NORMAL_AXES, PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.formats.common.builder import build
-from workbench.formats.common.fields import AXES, CHANNELS
+from workbench.formats.common.fields import AXES, CHANNELS_AND_ALPHA
 from workbench.formats.common.limits import parse_count
 from workbench.formats.common.rows.lines import Lines
 from workbench.formats.common.rows.reader import Table, read_rows
@@ -28,10 +28,10 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         count = parse_count([*(rest.split() or lines.take_words()), ""][0], "vertices")
         width = len(lines.peek_words())
         columns = read_rows(lines, Table(max(width, 3)), work, count)
-    names = [*AXES, *(("nx", "ny", "nz") if has_normals else ())]
+    names = [*AXES, *(NORMAL_AXES if has_normals else ())]
     spare = len(columns) - len(names) - 2 * bool(has_texture)
     if (early_color or late_color) and spare in (3, 4):
-        names += (*CHANNELS, "alpha")[:spare]
+        names += CHANNELS_AND_ALPHA[:spare]
     elif spare > 0:
         names += [f"column_{len(names) + n}" for n in range(1, spare + 1)]
     fields = dict(zip((*names, "s", "t"), columns, strict=False))

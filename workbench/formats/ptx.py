@@ -4,21 +4,21 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.core.cloud import PointCloud, Source
+from workbench.core.cloud import NORMAL_AXES, PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.formats.common.builder import build
 from workbench.formats.common.fields import AXES, CHANNELS
 from workbench.formats.common.limits import parse_count
-from workbench.formats.common.merging import concatenate
+from workbench.formats.common.merging import join_scans
 from workbench.formats.common.rows.dialect import Dialect
 from workbench.formats.common.rows.lines import Lines
 from workbench.formats.common.rows.reader import Table, read_rows
 from workbench.formats.common.unnamed import narrow_colors
 from workbench.formats.options import ReadOptions
 
-_NAMES = (*AXES, "intensity", *CHANNELS, "nx", "ny", "nz")
+_NAMES = (*AXES, "intensity", *CHANNELS, *NORMAL_AXES)
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
@@ -29,7 +29,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
             rows = parse_count(" ".join(lines.take_words()), "rows")
             scans.append(_read_scan(lines, columns * rows, work))
     source = Source(path, f"PTX, {counted(len(scans), 'scan')}")
-    return concatenate([scan for scan in scans if len(scan)], "scan", source, work)
+    return join_scans(scans, source, work)
 
 
 def _read_scan(lines: Lines, count: int, work: Work) -> PointCloud:

@@ -1,8 +1,6 @@
 """Reads one file, or several as one cloud, and lists the readable files of a folder."""
 
 import re
-from collections.abc import Iterable
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +9,20 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.work import Share, Work
 from workbench.formats.common.failures import failures_of
 from workbench.formats.common.merging import merge
+from workbench.formats.common.paths import AnyPath, Paths, path_list, require_file_or_nothing
 from workbench.formats.options import ReadOptions
 from workbench.formats.table import READERS, Reader, reader_for
-
-AnyPath = str | PathLike[str]
 
 _SIDE_FILES = (".npy", ".npz")
 
 
-def read(path: AnyPath | Iterable[AnyPath], work: Work | None = None, **options: Any) -> PointCloud:
+def read(path: Paths, work: Work | None = None, **options: Any) -> PointCloud:
     """Read a file, or several as one cloud whose `source` attribute numbers them.
 
     The options are those of `ReadOptions`.
     """
     chosen, work = ReadOptions(**options), work or Work()
-    paths = [Path(path)] if isinstance(path, str | PathLike) else [Path(each) for each in path]
-    if not paths:
-        raise WorkbenchError("There is no file to read")
+    paths = path_list(path)
     clouds = [
         _read_file(each, chosen, Share(work, index, len(paths))) for index, each in enumerate(paths)
     ]
@@ -61,8 +56,7 @@ def _is_side_file(path: Path, stems: set[str]) -> bool:
 
 
 def checked_reader(path: Path) -> Reader:
-    if path.exists() and not path.is_file():
-        raise WorkbenchError("it is a folder" if path.is_dir() else "it is no ordinary file")
+    require_file_or_nothing(path)
     with path.open("rb") as file:
         head = file.read(64)
     if not head:

@@ -18,6 +18,7 @@ from workbench.formats.common.rows.reader import Table, read_rows
 from workbench.formats.options import ReadOptions
 
 _HEADER = 84
+_BYTES_TO_SORT_A_CORNER = 80
 _TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
 
 
@@ -39,7 +40,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
             require_records(_HEADER, 1, size, "bytes of header")
             count = int.from_bytes(head[_HEADER - 4 : _HEADER], "little")
             require_records(count, _TRIANGLE.itemsize, size - _HEADER, "triangles")
-            require_memory(3 * count, 3 * count * 80)
+            require_memory(3 * count, 3 * count * _BYTES_TO_SORT_A_CORNER)
             corners = load_records(path, _HEADER, _TRIANGLE, 0, count)["corners"].reshape(-1, 3)
     return build(_distinct(corners, work), Source(path, "STL vertices"), work)
 

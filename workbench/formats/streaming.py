@@ -15,8 +15,8 @@ _SUFFIXES = (".las", ".laz", ".ply")
 _ONLY = "only LAS, LAZ and binary PLY can be tiled"
 
 
-def check_streamable(path: Path, action: str) -> None:
-    with failures_of(action, path):
+def check_writable_in_parts(path: Path) -> None:
+    with failures_of("write", path):
         if path.suffix.lower() not in _SUFFIXES:
             raise WorkbenchError(_ONLY)
 

@@ -12,10 +12,10 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE, PaintedLabels
 from workbench.core.work import Share, Work
 from workbench.formats.common.failures import failures_of
+from workbench.formats.common.paths import AnyPath, require_file_or_nothing
 from workbench.formats.common.results import stored_labels, without_result
 from workbench.formats.common.saving import draft_beside, replacing
 from workbench.formats.options import WriteOptions
-from workbench.formats.reading import AnyPath
 from workbench.formats.table import writer_for
 
 _GROUP_NAMES = {NOISE: "noise", GROUND: "ground", LEFT_OUT: "left_out"}
@@ -33,7 +33,8 @@ def write(
     Clusters that the cloud was read with are kept, unless `painted` replaces them. The options are
     those of `WriteOptions`.
     """
-    path, chosen, work = Path(path), WriteOptions(**options), work or Work()
+    path = Path(path)
+    chosen, work = WriteOptions(**options), work or Work()
     check_writable(path, **options)
     with failures_of("write", path):
         if stored := stored_labels(cloud):
@@ -62,10 +63,10 @@ def check_writable(path: AnyPath, **options: Any) -> None:
         if WriteOptions(**options).per_cluster:
             if (target := cluster_folder(path)).exists():
                 raise WorkbenchError(f"{target.name} exists; remove it or choose another name")
-        elif path.exists() and not path.is_file():
-            raise WorkbenchError("it is a folder" if path.is_dir() else "it is no ordinary file")
-        elif path.exists() and not os.access(path, os.W_OK):
-            raise WorkbenchError("the file is read-only")
+        else:
+            require_file_or_nothing(path)
+            if path.exists() and not os.access(path, os.W_OK):
+                raise WorkbenchError("the file is read-only")
         if not os.access(folder, os.W_OK):
             raise WorkbenchError(f"there is no permission to write in {path.parent}")
 

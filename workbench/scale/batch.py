@@ -17,8 +17,8 @@ from workbench.core.parameters import ParameterError
 from workbench.core.work import Work
 from workbench.formats import kitti_labels
 from workbench.formats.common.failures import failures_of
+from workbench.formats.common.paths import AnyPath, Paths, relative_path, stamp
 from workbench.formats.options import ReadOptions, WriteOptions
-from workbench.formats.reading import AnyPath
 from workbench.formats.reports.tables import check_table_path, write_table
 from workbench.pipeline.recipe import Recipe
 from workbench.scale import engine, ledger
@@ -26,15 +26,8 @@ from workbench.scale.batch_report import BatchReport, FileReport, summary_column
 from workbench.scale.batch_task import Processed, Settings, one_line, process_files
 from workbench.scale.cluster import require_dask
 from workbench.scale.defaults import SUFFIX
-from workbench.scale.ledger import Ledger, source_name, stamp
-from workbench.scale.naming import (
-    Inputs,
-    checked_suffix,
-    listed,
-    located,
-    make_folder,
-    output_stems,
-)
+from workbench.scale.ledger import Ledger
+from workbench.scale.naming import checked_suffix, listed, make_folder, output_stems
 
 SUMMARY = "summary.csv"
 
@@ -51,7 +44,7 @@ class _Job(NamedTuple):
 
 def run_batch(
     recipe: Recipe,
-    inputs: Inputs,
+    inputs: Paths,
     folder: AnyPath,
     work: Work,
     *,
@@ -191,7 +184,7 @@ class _Batch:
         ]
 
     def _name_of(self, path: Path) -> str:
-        return source_name(located(path), self._home)
+        return str(relative_path(path, self._home))
 
     def _is_finished(self, job: _Job) -> bool:
         entry = self._record.intact.get(job.name)

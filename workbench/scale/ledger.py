@@ -1,7 +1,6 @@
 """Remembers what batches wrote in a folder, so they resume, and replace only their own files."""
 
 import json
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from workbench.core.errors import WorkbenchError
+from workbench.formats.common.paths import stamp
 
 NAME = ".workbench-batch"
 
@@ -72,18 +72,3 @@ def opened(folder: Path) -> Iterator[Ledger]:
         if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
             raise WorkbenchError(f"another batch is writing to {folder}") from None
         raise WorkbenchError(f"Cannot keep the record {folder / NAME}: {error}") from None
-
-
-def stamp(path: Path) -> str:
-    """Changes when the file or folder does. Empty if there is none."""
-    try:
-        states = [each.stat() for each in (path.iterdir() if path.is_dir() else [path])]
-    except OSError:
-        return ""
-    newest = max((state.st_mtime_ns for state in states), default=0)
-    return f"{len(states)} {sum(state.st_size for state in states)} {newest}"
-
-
-def source_name(file: Path, folder: Path) -> str:
-    """It stays the same when inputs and outputs are moved together."""
-    return os.path.relpath(file, folder) if file.drive == folder.drive else str(file)

@@ -4,37 +4,25 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, count, takewhile
-from os import PathLike
 from pathlib import Path
 
 from workbench import formats
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
 from workbench.formats.common.failures import failures_of
-from workbench.formats.reading import AnyPath
+from workbench.formats.common.paths import AnyPath, Paths, located, path_list
 from workbench.formats.table import WRITERS
-
-Inputs = AnyPath | Iterable[AnyPath]
-"""Files, and folders that stand for their readable files."""
 
 _LONGEST_STEM = 200
 
 
-def listed(inputs: Inputs) -> list[Path]:
-    """A file that is named twice counts once."""
-    given = [Path(inputs)] if isinstance(inputs, str | PathLike) else [*map(Path, inputs)]
-    if not given:
-        raise WorkbenchError("There is no file to read")
+def listed(inputs: Paths) -> list[Path]:
+    """A folder stands for its readable files. A file that is named twice counts once."""
     files: dict[Path, Path] = {}
-    for path in given:
+    for path in path_list(inputs):
         for file in formats.list_folder(path) if path.is_dir() else [path]:
             files.setdefault(located(file), file)
     return list(files.values())
-
-
-def located(file: Path) -> Path:
-    """One spelling for all ways to a file. A link keeps its own name, which tells its format."""
-    return Path(os.path.realpath(file.parent), file.name)
 
 
 def is_folder(output: AnyPath) -> bool:

@@ -17,15 +17,14 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
 from workbench.core.parameters import Count, ParameterError, Parameters, parameter
 from workbench.core.work import Share, Work
+from workbench.formats.common.paths import AnyPath, Paths, located
 from workbench.formats.options import WriteOptions
-from workbench.formats.reading import AnyPath
-from workbench.formats.streaming import check_streamable
+from workbench.formats.streaming import check_writable_in_parts
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import summary
 from workbench.scale import engine, naming
 from workbench.scale.cluster import require_dask
 from workbench.scale.defaults import SUFFIX, TILE_POINTS
-from workbench.scale.naming import Inputs
 from workbench.scale.tiles import radius
 from workbench.scale.tiles.labelling import label
 from workbench.scale.tiles.output import check_alike, write_outputs
@@ -70,7 +69,7 @@ class TiledReport:
 
 def run_tiled(
     recipe: Recipe,
-    inputs: Inputs,
+    inputs: Paths,
     output: AnyPath | None,
     work: Work,
     *,
@@ -138,15 +137,15 @@ def _outputs(files: Sequence[Path], given: AnyPath, suffix: str | None, force: b
     if naming.is_folder(given):
         suffix = naming.checked_suffix(suffix or SUFFIX)
         paths = [output / (stem + suffix) for stem in naming.output_stems(files)]
-        check_streamable(paths[0], "write")
-        if any(naming.located(file).parent == output.resolve() for file in files):
+        check_writable_in_parts(paths[0])
+        if any(located(file).parent == output.resolve() for file in files):
             # A second run on the folder would take the outputs for more of the survey.
             raise WorkbenchError(f"{output} holds inputs; choose another folder for the outputs")
         naming.make_folder(output)
     elif suffix:
         raise ParameterError("format", "goes only with a folder as the output")
     for path in paths:
-        check_streamable(path, "write")
+        check_writable_in_parts(path)
         formats.check_writable(path)
         naming.check_free(path, files, force)
     return paths

@@ -10,14 +10,14 @@ from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.formats.common.fields import (
-    AXES,
     CHANNEL_SPELLINGS,
     CHANNELS,
     PACKED_COLORS,
     DType,
     Fields,
-    find,
+    axis_names,
     find_all,
+    find_first,
     is_number,
     join_components,
     named,
@@ -34,7 +34,7 @@ Chunk = Mapping[str, AnyArray] | AnyArray
 CHUNK_BYTES = 1 << 20
 """Small enough to stay in the processor's cache while it is taken apart or put together."""
 
-_POSITION_AND_COLOR = 27
+_POSITION_AND_COLOR_BYTES = 3 * 8 + 3
 _SPLAT_CHANNELS = ("f_dc_0", "f_dc_1", "f_dc_2")
 _CONSTANT_HARMONIC = 0.5 / np.sqrt(np.pi)
 
@@ -46,19 +46,17 @@ class CloudBuilder:
         """Columns that are `ready` become attributes as they are, with no copy at all."""
         ready = ready or {}
         numbers = [name for name, dtype in types.items() if is_number(dtype)]
-        axes = find_all(AXES, numbers) or find_all(AXES[:2], numbers)
+        axes = axis_names(numbers)
         if not axes:
             listed = ", ".join(map(repr, list(types)[:12])) or "none"
             raise WorkbenchError(f"there are no numeric x and y among its fields ({listed})")
-        self._channels = next(
-            filter(None, (find_all(each, numbers) for each in CHANNEL_SPELLINGS)), []
-        )
+        spelled = (find_all(each, numbers) for each in CHANNEL_SPELLINGS)
+        self._channels = next(filter(None, spelled), [])
         words = [name for name in numbers if types[name].itemsize == 4]
-        packed = (find(each, words) for each in PACKED_COLORS if not self._channels)
-        self._packed = next(filter(None, packed), None)
+        self._packed = None if self._channels else find_first(PACKED_COLORS, words)
         others = {name: dtype for name, dtype in types.items() if name not in axes}
         sizes = (dtype.itemsize for name, dtype in others.items() if name not in ready)
-        require_memory(count, count * (_POSITION_AND_COLOR + sum(sizes)))
+        require_memory(count, count * (_POSITION_AND_COLOR_BYTES + sum(sizes)))
 
         self._xyz = np.zeros((count, 3))
         self._targets = named(axes, self._xyz[:, : len(axes)])
@@ -97,11 +95,8 @@ class CloudBuilder:
                 attributes = {spelling.get(name, name): each for name, each in attributes.items()}
         elif colors is None:
             colors = _splat_colors(attributes)
-        if (
-            self._packed
-            and self._packed.lower() == "rgba"
-            and _varies(alpha := self._alpha[:count])
-        ):
+        alpha = self._alpha[:count]
+        if self._packed and self._packed.lower() == "rgba" and _varies(alpha):
             attributes[unused("alpha", attributes)] = alpha
         return PointCloud(self._xyz[:count], colors, join_components(attributes), source)
 

@@ -19,6 +19,7 @@ CHANNEL_SPELLINGS = (
     ("rf", "gf", "bf"),
     ("diffuse_red", "diffuse_green", "diffuse_blue"),
 )
+CHANNELS_AND_ALPHA = (*CHANNELS, "alpha")
 PACKED_COLORS = ("rgb", "rgba")
 
 _CHUNK = 1 << 16
@@ -30,6 +31,16 @@ def find(wanted: str, names: Collection[str]) -> str | None:
     if wanted in names:
         return wanted
     return next((name for name in names if name.lower() == wanted), None)
+
+
+def find_first(wanted: Iterable[str], names: Collection[str]) -> str | None:
+    """The name of the first that is there of those `wanted`."""
+    return next(filter(None, (find(each, names) for each in wanted)), None)
+
+
+def axis_names(names: Collection[str]) -> list[str]:
+    """The names of x, y and perhaps z, or nothing."""
+    return find_all(AXES, names) or find_all(AXES[:2], names)
 
 
 def find_all(wanted: Iterable[str], names: Collection[str]) -> list[str]:

@@ -13,7 +13,7 @@ from workbench.formats.common.fields import CHANNELS, Fields, concatenated, hold
 from workbench.formats.common.limits import require_memory
 from workbench.formats.common.results import stored_labels, without_result
 
-_NO_COLOR = 160
+_GREY = np.uint8(160)
 
 
 def merge(clouds: Sequence[PointCloud], work: Work) -> PointCloud:
@@ -29,10 +29,15 @@ def merge(clouds: Sequence[PointCloud], work: Work) -> PointCloud:
         parts=tuple(cloud.source.path for cloud in clouds if cloud.source.path),
         grid=None,
     )
-    return concatenate([_with_plain_result(cloud) for cloud in clouds], "source", source, work)
+    return _concatenate([_with_plain_result(cloud) for cloud in clouds], "source", source, work)
 
 
-def concatenate(
+def join_scans(scans: Sequence[PointCloud], source: Source, work: Work) -> PointCloud:
+    """The scans of one file as one cloud."""
+    return _concatenate([scan for scan in scans if len(scan)], "scan", source, work)
+
+
+def _concatenate(
     clouds: Sequence[PointCloud], index_name: str, source: Source, work: Work
 ) -> PointCloud:
     """One cloud after the other. If there are several, a new attribute numbers them."""
@@ -43,9 +48,7 @@ def concatenate(
     require_memory(sum(counts), sum(sizes))
     colors = None
     if any(cloud.colors is not None for cloud in clouds):
-        grey = (np.broadcast_to(np.uint8(_NO_COLOR), cloud.xyz.shape) for cloud in clouds)
-        own = zip((cloud.colors for cloud in clouds), grey, strict=True)
-        colors = np.concatenate([plain if each is None else each for each, plain in own])
+        colors = np.concatenate([_colors_or_grey(cloud) for cloud in clouds])
     attributes: Fields = {}
     for name, parts in _matching_fields(clouds):
         work.check()
@@ -53,6 +56,10 @@ def concatenate(
     index = np.repeat(np.arange(len(clouds), dtype=np.int32), counts)
     attributes[unused(index_name, attributes)] = index
     return PointCloud(np.concatenate([cloud.xyz for cloud in clouds]), colors, attributes, source)
+
+
+def _colors_or_grey(cloud: PointCloud) -> AnyArray:
+    return np.broadcast_to(_GREY, cloud.xyz.shape) if cloud.colors is None else cloud.colors
 
 
 def _require_same_system(first: Source, other: Source) -> None:

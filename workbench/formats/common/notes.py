@@ -40,6 +40,9 @@ _TEXT_CHUNK = 1 << 14
 # Readers give these a meaning: ours the first three kinds, Open3D's the rest.
 _RESERVED = {*AXES, *PACKED_COLORS, *sum(CHANNEL_SPELLINGS, ()), "positions", "colors", "normals"}
 
+_Storage = Literal["values", "utf-8", "words"]
+"""As numbers, as the bytes of text, or as the raw bits of any other type."""
+
 
 class FieldNote(BaseModel):
     model_config = ConfigDict(defer_build=True)
@@ -47,7 +50,7 @@ class FieldNote(BaseModel):
     name: str
     dtype: str
     shape: tuple[int, ...] = ()
-    stored_as: Literal["values", "utf-8", "words"] = "values"
+    stored_as: _Storage = "values"
 
 
 class Notes(BaseModel):
@@ -112,17 +115,12 @@ class Encoder:
             stored, stored_as = self._storable(values)
             column = self.free_name(self.spellings.get(name, name))
             self.put({column: stored})
-            if (column, stored.dtype, stored.shape) != (name, values.dtype, values.shape) or (
-                values.shape[1:] == (1,)
-            ):
+            is_same = (column, stored.dtype, stored.shape) == (name, values.dtype, values.shape)
+            if not is_same or values.shape[1:] == (1,):  # That would come back as a plain column.
                 self.note(column, name, values, stored_as)
 
     def note(
-        self,
-        column: str,
-        name: str,
-        values: AnyArray,
-        stored_as: Literal["values", "utf-8", "words"] = "values",
+        self, column: str, name: str, values: AnyArray, stored_as: _Storage = "values"
     ) -> None:
         self.notes.fields[column] = FieldNote(
             name=name, dtype=values.dtype.str, shape=values.shape[1:], stored_as=stored_as
@@ -133,7 +131,7 @@ class Encoder:
         safe = safe if safe.strip("_") else "field"  # PCD takes _ for padding.
         return safe + unused(safe.lower(), self.taken | _RESERVED)[len(safe) :]
 
-    def _storable(self, values: AnyArray) -> tuple[AnyArray, Literal["values", "utf-8", "words"]]:
+    def _storable(self, values: AnyArray) -> tuple[AnyArray, _Storage]:
         if values.dtype.kind in "UT":
             return _raw(_recode(values, np.strings.encode), np.uint8), "utf-8"
         table = values if values.ndim == 1 else as_table(values)

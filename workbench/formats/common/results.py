@@ -1,9 +1,11 @@
 """Which fields an export holds, and how a later read finds the clusters among them."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud
 from workbench.core.labels import LEFT_OUT, PaintedLabels
 from workbench.formats.common.fields import AXES, CHANNELS, Fields, holds, is_number, named, unused
@@ -77,9 +79,9 @@ def _is_result(name: str) -> bool:
     return name == CLUSTER or name.startswith(RESULT_PREFIX)
 
 
-def _is_column(fields: Fields, name: str) -> bool:
+def _is_column(fields: Mapping[str, AnyArray], name: str) -> bool:
     return name in fields and fields[name].ndim == 1 and is_number(fields[name].dtype)
 
 
 def _has_wide_colors(cloud: PointCloud) -> bool:
-    return all(_is_column(dict(cloud.attributes), name) for name in CHANNELS)
+    return all(_is_column(cloud.attributes, name) for name in CHANNELS)

@@ -37,4 +37,5 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def draft_beside(path: Path) -> Path:
+    """A hidden name. What `tempfile` makes would stay unreadable to other users."""
     return path.with_name(f".{path.name[:40]}.{secrets.token_hex(4)}.part")

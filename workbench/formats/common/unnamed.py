@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from workbench.core.arrays import AnyArray
+from workbench.core.cloud import NORMAL_AXES
 from workbench.formats.common.columns import LEAVE_OUT
 from workbench.formats.common.fields import (
     CHANNEL_SPELLINGS,
@@ -15,8 +16,6 @@ from workbench.formats.common.fields import (
     holds,
     is_number,
 )
-
-_NORMALS = ("nx", "ny", "nz")
 
 
 def label_columns(names: Sequence[str], columns: Sequence[AnyArray], suffix: str) -> Fields:
@@ -31,7 +30,7 @@ def label_columns(names: Sequence[str], columns: Sequence[AnyArray], suffix: str
 
     for start in reversed(unnamed_triples()):
         if suffix != ".xyzrgb" and _are_normals(columns[start : start + 3]):
-            names[start : start + 3] = _NORMALS
+            names[start : start + 3] = NORMAL_AXES
             break
     for start in unnamed_triples():
         if suffix == ".xyzrgb" or _are_colors(names, columns, start):

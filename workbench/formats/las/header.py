@@ -10,7 +10,9 @@ import numpy as np
 from workbench.core.errors import WorkbenchError
 from workbench.formats.common.limits import require_records
 
-_SHORTEST_HEADER, _VLR_HEADER, _EVLR_HEADER, _LENGTH_AT = 227, 54, 60, 20
+_SHORTEST_HEADER = 227
+# The headers of variable-length records, plain and extended, and where both give the length.
+_VLR_HEADER, _EVLR_HEADER, _LENGTH_AT = 54, 60, 20
 # The header's size, the offset of the points, and the number of variable-length records.
 _EXTENTS, _EXTENTS_AT = struct.Struct("<HII"), 94
 

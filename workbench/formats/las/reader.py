@@ -40,13 +40,14 @@ from workbench.formats.las.dimensions import (
 from workbench.formats.las.header import read_header
 from workbench.formats.options import ReadOptions
 
+_BAD_HEADER = "its header is damaged"
 _BAD_COMPRESSION = "its compressed points are cut off or damaged"
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     size = path.stat().st_size
     with path.open("rb") as file:
-        with library_errors("its header is damaged"):
+        with library_errors(_BAD_HEADER):
             header = read_header(file, size)
             record, offset = header.point_format.dtype(), header.offset_to_point_data
             types = types_of(_columns(np.empty(0, record), header))
@@ -66,7 +67,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
 
 def stream(path: Path) -> Stream:
     size = path.stat().st_size
-    with path.open("rb") as file, library_errors("its header is damaged"):
+    with path.open("rb") as file, library_errors(_BAD_HEADER):
         header = read_header(file, size)
         record, offset = header.point_format.dtype(), header.offset_to_point_data
     if not header.are_points_compressed:
@@ -91,7 +92,7 @@ def _source(path: Path, header: Any) -> Source:
 
 
 def _interpreted(cloud: PointCloud, header: Any) -> PointCloud:
-    with library_errors("its header is damaged"):
+    with library_errors(_BAD_HEADER):
         attributes = _with_extra_values(dict(cloud.attributes), header)
         source = georeferenced(cloud.source, cloud.xyz, header)
     return _restore(replace(cloud, attributes=attributes, source=source), header)

@@ -11,7 +11,7 @@ from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.formats.common.builder import build
-from workbench.formats.common.fields import AXES, PACKED_COLORS, DType, Fields, holds
+from workbench.formats.common.fields import PACKED_COLORS, DType, Fields, holds
 from workbench.formats.common.limits import require_memory, require_records
 from workbench.formats.common.notes import Notes, restore
 from workbench.formats.common.records import read_records, require_end, surplus
@@ -90,9 +90,7 @@ def _read_ascii(lines: Lines, fields: list[Field], count: int, work: Work) -> Fi
         if each.name.lower() in PACKED_COLORS and each.count == 1:
             columns[each.name] = _packed_colors(values, each.dtype)
         elif not each.is_padding:
-            # Coordinates keep all their digits: many a writer declares float and prints a double.
-            is_axis = each.name.lower() in AXES
-            columns[each.name] = values if is_axis else as_declared(values, each.dtype)
+            columns[each.name] = as_declared(each.name, values, each.dtype)
     return columns
 
 
@@ -103,4 +101,4 @@ def _packed_colors(values: AnyArray, declared: DType) -> AnyArray:
     known = np.nan_to_num(values)
     if (declared.kind != "f" or np.isnan(values).any()) and holds(np.uint32, known):
         return known.astype(np.uint32)
-    return as_declared(values, np.dtype(np.float32))
+    return as_declared("rgb", values, np.dtype(np.float32))

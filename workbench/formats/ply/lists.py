@@ -11,7 +11,7 @@ import numpy as np
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.formats.common.builder import CHUNK_BYTES
-from workbench.formats.common.fields import AXES, DType, Fields, unused
+from workbench.formats.common.fields import DType, Fields, unused
 from workbench.formats.common.limits import cut_off, require_memory, require_records
 from workbench.formats.common.records import load_records
 from workbench.formats.common.rows.dialect import Dialect
@@ -108,7 +108,7 @@ def gather(rows: Iterator[list[Sequence[float]]], element: Element) -> Fields:
     columns: Fields = {}
     for index, (name, each) in enumerate(element.properties.items()):
         flat, counts = np.array(values[index], np.float64), np.array(lengths[index], np.int32)
-        flat = flat if name.lower() in AXES else as_declared(flat, each.dtype.newbyteorder("="))
+        flat = as_declared(name, flat, each.dtype.newbyteorder("="))
         if each.length_type is None:
             columns[name] = flat
         elif longest := int(counts.max(initial=0)):

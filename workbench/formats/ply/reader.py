@@ -6,7 +6,7 @@ from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.formats.common.builder import build
-from workbench.formats.common.fields import AXES, Fields
+from workbench.formats.common.fields import Fields
 from workbench.formats.common.limits import cut_off, require_records
 from workbench.formats.common.notes import Notes, restore
 from workbench.formats.common.records import load_records, read_records, require_end, surplus
@@ -74,14 +74,9 @@ def _read_ascii(lines: Lines, earlier: list[Element], vertices: Element, work: W
             if not lines.take_words():
                 raise cut_off(element.count, index, f"{element.name!r} elements")
     if vertices.has_lists:
-        columns = gather(walk_ascii(lines, vertices, work), vertices)
-    else:
-        table = Table(max(len(vertices.properties), 1))
-        columns = dict(
-            zip(vertices.properties, read_rows(lines, table, work, vertices.count), strict=False)
-        )
-    # Coordinates keep all their digits: many a writer declares float and prints a double.
-    for name, each in vertices.properties.items():
-        if name.lower() not in AXES and name in columns:
-            columns[name] = as_declared(columns[name], each.dtype)
-    return columns
+        return gather(walk_ascii(lines, vertices, work), vertices)
+    columns = read_rows(lines, Table(max(len(vertices.properties), 1)), work, vertices.count)
+    return {
+        name: as_declared(name, values, each.dtype)
+        for (name, each), values in zip(vertices.properties.items(), columns, strict=False)
+    }

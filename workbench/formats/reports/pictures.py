@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from workbench.core.arrays import Bytes
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.formats.common.saving import saving
 
-_RUN_MS, _QUICKEST_MS, _SLOWEST_MS, _RESULT_MS = 12_000, 100, 900, 2500
+# An animation should play in about this long, within the limits for one frame.
+_RUN_MS, _QUICKEST_MS, _SLOWEST_MS = 12_000, 100, 900
+_RESULT_MS = 2500
 
 
 def write_pictures(path: Path, pictures: Sequence[Bytes], work: Work) -> None:
@@ -26,12 +29,11 @@ def write_pictures(path: Path, pictures: Sequence[Bytes], work: Work) -> None:
             images.append(
                 image.quantize(method=Image.Quantize.FASTOCTREE) if kind == "GIF" else image
             )
-        each = min(max(_RUN_MS // len(images), _QUICKEST_MS), _SLOWEST_MS)
-        durations = [each] * (len(images) - 1) + [_RESULT_MS]
-        animation = {
-            "save_all": True,
-            "append_images": images[1:],
-            "duration": durations,
-            "loop": 0,
-        }
-        images[0].save(file, kind, quality=85, **(animation if len(images) > 1 else {}))
+        images[0].save(file, kind, quality=85, **(_animation(images) if len(images) > 1 else {}))
+
+
+def _animation(images: Sequence[object]) -> dict[str, Any]:
+    """Pillow's settings."""
+    frame_ms = min(max(_RUN_MS // len(images), _QUICKEST_MS), _SLOWEST_MS)
+    durations = [frame_ms] * (len(images) - 1) + [_RESULT_MS]
+    return {"save_all": True, "append_images": images[1:], "duration": durations, "loop": 0}

@@ -16,10 +16,10 @@ from workbench.core.work import Work
 from workbench.formats.common.failures import failures_of
 from workbench.formats.common.fields import Fields
 from workbench.formats.common.merging import merge
+from workbench.formats.common.paths import stamp
 from workbench.formats.common.units import middle, sample_step
 from workbench.formats.streaming import open_stream
 from workbench.scale.engine import Engine
-from workbench.scale.ledger import stamp
 
 _ROWS_PROBED = 100
 

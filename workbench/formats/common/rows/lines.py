@@ -15,6 +15,9 @@ from workbench.core.errors import WorkbenchError
 BLOCK_SIZE = 1 << 19
 """Characters. No single call on a block holds the GIL for more than some 15 ms."""
 
+BLOCKS_PER_THREAD = 8
+"""So many are in memory at once, to be parsed or spelled."""
+
 LONGEST_QUOTATION = 50
 """Lines."""
 

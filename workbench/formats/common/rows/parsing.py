@@ -12,6 +12,7 @@ _TAB, _NEWLINE, _SPACE, _PLUS, _MINUS, _ZERO, _NINE, _E, _A, _N = b"\t\n +-09ean
 _QUOTE, _HASH, _PERCENT, _SLASH = b'"#%/'
 
 SPAN = 1 << 26
+"""Longer than any block, so that one float holds where a word starts and how long it is."""
 _LOWER_CASE_BIT = 0x20
 _EXACT_INTEGERS = 2**53
 _EXACT_POWERS = 22

@@ -12,16 +12,16 @@ import numpy as np
 
 from workbench.core.arrays import AnyArray
 from workbench.core.errors import WorkbenchError
+from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.formats.common import compiling
-from workbench.formats.common.fields import DType, concatenated, holds
+from workbench.formats.common.fields import AXES, DType, concatenated, holds
 from workbench.formats.common.limits import cut_off, require_memory
 from workbench.formats.common.rows.dialect import Dialect, unquote
 from workbench.formats.common.rows.digits import GAVE_UP
-from workbench.formats.common.rows.lines import Block, Lines
+from workbench.formats.common.rows.lines import BLOCKS_PER_THREAD, Block, Lines
 from workbench.formats.common.rows.parsing import SPAN, parse_numbers
 
-_BLOCKS_PER_THREAD = 8
 _PARSING_SHARE = 0.9
 
 
@@ -75,9 +75,12 @@ def read_rows(lines: Lines, table: Table, work: Work, count: int | None = None) 
     return [_join(p, table.may_hold_text(i)) if p else np.empty(0) for i, p in enumerate(pieces)]
 
 
-def as_declared(values: AnyArray, dtype: DType) -> AnyArray:
-    """Parsed numbers in the type that a header declares, unless they do not fit it."""
-    if dtype.kind != "f" and not holds(dtype, values):
+def as_declared(name: str, values: AnyArray, dtype: DType) -> AnyArray:
+    """A field's parsed numbers in the type that a header declares, unless they do not fit it.
+
+    Coordinates keep all their digits: many a writer declares float and prints a double.
+    """
+    if name.lower() in AXES or (dtype.kind != "f" and not holds(dtype, values)):
         return values
     with np.errstate(over="ignore"):
         return values.astype(dtype, copy=False)
@@ -85,7 +88,7 @@ def as_declared(values: AnyArray, dtype: DType) -> AnyArray:
 
 def _next_blocks(lines: Lines, table: Table, most_lines: int | None, work: Work) -> list[Block]:
     blocks: list[Block] = []
-    while len(blocks) < work.threads * _BLOCKS_PER_THREAD and most_lines != 0:
+    while len(blocks) < work.threads * BLOCKS_PER_THREAD and most_lines != 0:
         work.check()
         if not (block := lines.take_block(most_lines)):
             break
@@ -142,7 +145,7 @@ def _fitted(row: list[str], number: int, block: Block, table: Table) -> list[str
         delimiter != " " and block.line(number).count(delimiter) >= least - 1
     ):
         return row + [""] * (table.width - len(row))
-    found = f"{len(row)} value{'s' * (len(row) > 1)}"
+    found = counted(len(row), "value")
     shown = block.line(number).strip()[:60]
     raise WorkbenchError(f"line {number:,} has {found} instead of {table.width}: {shown!r}")
 

@@ -11,17 +11,15 @@ from workbench.core.work import Work
 from workbench.formats.common import compiling
 from workbench.formats.common.rows.dialect import quote
 from workbench.formats.common.rows.digits import GAVE_UP
-from workbench.formats.common.rows.lines import BLOCK_SIZE
+from workbench.formats.common.rows.lines import BLOCK_SIZE, BLOCKS_PER_THREAD
 from workbench.formats.common.rows.spelling import LONGEST_NUMBER, format_numbers
-
-_BLOCKS_PER_THREAD = 8
 
 
 def write_rows(file: BinaryIO, columns: Sequence[AnyArray], delimiter: str, work: Work) -> None:
     """Write each float with the fewest digits that read back as exactly its value."""
     count = len(columns[0])
     step = BLOCK_SIZE // (LONGEST_NUMBER * len(columns)) + 1
-    batch = step * work.threads * _BLOCKS_PER_THREAD
+    batch = step * work.threads * BLOCKS_PER_THREAD
     compiled = compiling.worthwhile(count * len(columns) * 8)
 
     # Runs of numeric columns go to the kernel, on all threads; words are put between them after.
