@@ -122,3 +122,28 @@ def test_a_header_that_counts_too_few_points_is_refused(opened, tmp_path, cloud,
         content = content.replace(keyword + b" 40", keyword + b" 39")
     with pytest.raises(WorkbenchError, match="more data than the 39 points"):
         opened(name, content)
+
+
+def mesh(kind, vertices, claimed):
+    """Three triangles after vertices of four values, which is as wide as a triangle's row."""
+    faces = [[3, 0, 1, 2], [3, 1, 2, 3], [3, 2, 3, 4]]
+    rows = "".join(" ".join(map(str, row)) + "\n" for row in vertices + faces) + "\n# the end\n"
+    if kind == "off":
+        return "a.off", f"OFF\n{claimed} 3 0\n{rows}"
+    properties = "".join(f"property float {name}\n" for name in "xyzi")
+    header = f"ply\nformat {kind} 1.0\nelement vertex {claimed}\n{properties}"
+    header += "element face 3\nproperty list uchar int vertex_indices\nend_header\n"
+    if kind == "ascii":
+        return "a.ply", header + rows
+    triangles = b"".join(struct.pack("<B3i", *face) for face in faces)
+    return "a.ply", header.encode() + np.array(vertices, "<f4").tobytes() + triangles
+
+
+@pytest.mark.parametrize("step", [1, 0.75], ids=["whole", "fractions"])
+@pytest.mark.parametrize("kind", ["ascii", "binary_little_endian", "off"])
+def test_a_mesh_that_miscounts_its_vertices_is_refused(opened, kind, step):
+    vertices = [[n * step, n + step, 2 * n, 9] for n in range(5)]
+    assert opened(*mesh(kind, vertices, 5)).xyz.tolist() == [row[:3] for row in vertices]
+    for claimed in (3, 4, 6, 7):
+        with pytest.raises(WorkbenchError, match=f"promises {claimed} vertices.* room for 5$"):
+            opened(*mesh(kind, vertices, claimed))

@@ -10,6 +10,7 @@ from workbench.formats.common.builder import build
 from workbench.formats.common.fields import AXES, CHANNELS_AND_ALPHA
 from workbench.formats.common.limits import parse_count
 from workbench.formats.common.rows.lines import Lines
+from workbench.formats.common.rows.meshes import check_vertex_count
 from workbench.formats.common.rows.reader import Table, read_rows
 from workbench.formats.common.unnamed import narrow_colors
 from workbench.formats.options import ReadOptions
@@ -25,9 +26,13 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         if weighted or any_size or rest.upper().startswith("BINARY"):
             raise WorkbenchError("only OFF files of text with three coordinates can be read")
         # ModelNet puts the counts straight after the keyword.
-        count = parse_count([*(rest.split() or lines.take_words()), ""][0], "vertices")
+        counts: list[str] = rest.split() or lines.take_words()
+        vertices, faces, *_ = [*counts, "", ""]
+        count = parse_count(vertices, "vertices")
         width = len(lines.peek_words())
         columns = read_rows(lines, Table(max(width, 3)), work, count)
+        if faces.isdecimal():
+            check_vertex_count(lines, columns, parse_count(faces, "faces"), work)
     names = [*AXES, *(NORMAL_AXES if has_normals else ())]
     spare = len(columns) - len(names) - 2 * bool(has_texture)
     if (early_color or late_color) and spare in (3, 4):

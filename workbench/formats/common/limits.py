@@ -11,6 +11,14 @@ def cut_off(promised: int, found: int, what: str = "points") -> WorkbenchError:
     )
 
 
+def miscounted(promised: int, room: int) -> WorkbenchError:
+    """For a mesh, in which so many vertices fit before the faces."""
+    return WorkbenchError(
+        f"it is cut off or miscounted: it promises {promised:,} vertices, "
+        f"but its faces leave room for {max(room, 0):,}"
+    )
+
+
 def require_records(count: int, record_size: int, available: int, what: str = "points") -> None:
     """Refuse a claim of more records than the `available` bytes can hold."""
     if count * record_size > max(available, 0):

@@ -34,6 +34,10 @@ class Element:
     properties: dict[str, _Property] = field(default_factory=dict)
 
     @property
+    def has_data(self) -> bool:
+        return bool(self.count and self.properties)
+
+    @property
     def has_lists(self) -> bool:
         return any(each.length_type is not None for each in self.properties.values())
 
@@ -47,29 +51,38 @@ class Header:
     encoding: str = ""
     elements: list[Element] = field(default_factory=list)
     comments: list[str] = field(default_factory=list)
-    line_count: int = 1
+    line_count: int = 0
 
     @property
     def format(self) -> str:
         return f"PLY, {self.encoding.replace('_', ' ').replace('ascii', 'ASCII')}"
 
     @property
-    def ends_with_vertices(self) -> bool:
-        return not any(each.count for each in self.elements[len(self.up_to_vertices()) :])
+    def vertices(self) -> Element:
+        return self.elements[self._place_of_vertices()]
 
-    def up_to_vertices(self) -> list[Element]:
+    @property
+    def earlier(self) -> list[Element]:
+        """The elements that have data before that of the vertices."""
+        return [each for each in self.elements[: self._place_of_vertices()] if each.has_data]
+
+    @property
+    def later(self) -> list[Element]:
+        return [each for each in self.elements[self._place_of_vertices() + 1 :] if each.count]
+
+    def _place_of_vertices(self) -> int:
         names = [element.name.lower() for element in self.elements]
-        place = next((names.index(n) for n in ("vertex", "vertices", "point") if n in names), None)
-        if place is None:
-            raise WorkbenchError("its header has no vertex element")
-        return self.elements[: place + 1]
+        for name in ("vertex", "vertices", "point"):
+            if name in names:
+                return names.index(name)
+        raise WorkbenchError("its header has no vertex element")
 
 
 def read_header(file: BinaryIO) -> Header:
     if file.read(16).lower().lstrip(b"\xef\xbb\xbf \t\r\n")[:3] != b"ply":
         raise WorkbenchError('it is no PLY file: it does not begin with "ply"')
     file.seek(0)
-    header = Header(line_count=0)
+    header = Header()
     while True:
         line = read_header_line(file, "end_header")
         header.line_count += 1

@@ -1,4 +1,4 @@
-"""Elements with lists, whose rows may differ in length and so are walked one by one."""
+"""Elements with lists, whose rows may differ in length and must then be walked one by one."""
 
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -23,30 +23,45 @@ _Take = Callable[[DType, int], Sequence[float]]
 """Gives the next so many values of a type."""
 
 
+class EvenRows:
+    """An element's binary rows, if each list is as long in all of them, as in triangles."""
+
+    def __init__(self, element: Element, lengths: Sequence[int]) -> None:
+        """There is a length for each property, which counts only for the lists."""
+        layout: list[tuple[str, DType, tuple[int, ...]]] = []
+        self._lengths: dict[str, int] = {}
+        for index, each in enumerate(element.properties.values()):
+            if each.length_type is None:
+                layout.append((f"value {index}", each.dtype, ()))
+            else:
+                self._lengths[f"length {index}"] = lengths[index]
+                layout.append((f"length {index}", each.length_type, ()))
+                layout.append((f"values {index}", each.dtype, (lengths[index],)))
+        self._record, self._count = np.dtype(layout), element.count
+        self.size = self._count * self._record.itemsize
+
+    def are_at(self, path: Path, offset: int, work: Work) -> bool:
+        def is_even(start: int, stop: int) -> bool:
+            records = load_records(path, offset, self._record, start, stop)
+            return all((records[name] == length).all() for name, length in self._lengths.items())
+
+        fits = offset + self.size <= path.stat().st_size
+        step = CHUNK_BYTES // self._record.itemsize + 1
+        return fits and all(work.spread(is_even, self._count, step))
+
+
 def skip_binary(path: Path, file: BinaryIO, element: Element, work: Work) -> None:
-    """Move past an element; at once if all its lists are as long as the first, as triangles are."""
-    if not element.count or not element.properties:
+    """Move past an element that has data; at once if all its rows are like the first."""
+    start = file.tell()
+    if not element.has_lists:
+        size, available = element.record.itemsize, path.stat().st_size - start
+        require_records(element.count, size, available, f"{element.name!r} elements")
+        file.seek(start + element.count * size)
         return
-    start, available = file.tell(), path.stat().st_size - file.tell()
     rows = walk_binary(file, element, work)
-    layout: list[tuple[str, DType, tuple[int, ...]]] = []
-    lengths = {}
-    for each, values in zip(element.properties.values(), next(rows), strict=True):
-        if each.length_type is not None:
-            lengths[f"f{len(layout)}"] = len(values)
-            layout.append((f"f{len(layout)}", each.length_type, ()))
-        layout.append((f"f{len(layout)}", each.dtype, (len(values),)))
-    record = np.dtype(layout)
-    if not lengths:
-        require_records(element.count, record.itemsize, available, f"{element.name!r} elements")
-
-    def is_even(first: int, stop: int) -> bool:
-        records = load_records(path, start, record, first, stop)
-        return all((records[name] == length).all() for name, length in lengths.items())
-
-    size, step = element.count * record.itemsize, CHUNK_BYTES // record.itemsize + 1
-    if size <= available and all(work.spread(is_even, element.count, step)):
-        file.seek(start + size)
+    even = EvenRows(element, [len(values) for values in next(rows)])
+    if even.are_at(path, start, work):
+        file.seek(start + even.size)
     else:
         for _ in rows:
             pass
@@ -88,7 +103,8 @@ def walk_ascii(lines: Lines, element: Element, work: Work) -> Iterator[list[Sequ
 
     rows = _walk(element, take, work)
     for _ in range(element.count):
-        words = chain(line := lines.take_words(), ["0"] * bool(line) * _ends_in_list(element))
+        line = lines.take_words()
+        words = chain(line, ["0"] if line and _ends_in_list(element) else [])
         yield next(rows)
 
 
