@@ -22,9 +22,9 @@ fail() {
 need_system() {
     local open3d=(libegl1 libgl1 libidn2-0 libudev1 libusb-1.0-0 libx11-6)
     local qt=(
-        libdbus-1-3 libfontconfig1 libglib2.0-0 libx11-xcb1 libxcb-cursor0 libxcb-glx0
-        libxcb-icccm4 libxcb-image0 libxcb-keysyms1 libxcb-randr0 libxcb-render-util0
-        libxcb-shape0 libxcb-sync1 libxcb-xfixes0 libxcb-xkb1 libxkbcommon-x11-0
+        libdbus-1-3 libfontconfig1 libglib2.0-0 libwayland-cursor0 libwayland-egl1 libx11-xcb1
+        libxcb-cursor0 libxcb-glx0 libxcb-icccm4 libxcb-image0 libxcb-keysyms1 libxcb-randr0
+        libxcb-render-util0 libxcb-shape0 libxcb-sync1 libxcb-xfixes0 libxcb-xkb1 libxkbcommon-x11-0
     )
     local virtual_screen=(fonts-dejavu-core libgl1-mesa-dri xauth xvfb)
     case $1 in
