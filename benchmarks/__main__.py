@@ -6,6 +6,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+from benchmarks import growth
 from benchmarks.scans import Scans
 from workbench import WorkbenchError
 
@@ -28,12 +29,16 @@ SUITES = (
     "files",
     "batch",
     "tiled",
+    "startup",
+    "growth",
 )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("scripts/benchmark", description="Race against the peers.")
-    parser.add_argument("--data", type=Path, required=True, help=Scans.__doc__)
+    parser.add_argument("--data", type=Path, default=Path(), help=Scans.__doc__)
+    parser.add_argument("--only", metavar="PATTERN", default="", help="Of growth's cases")
+    parser.add_argument("--sizes", metavar="N", type=int, nargs="+", default=growth.SIZES)
     parser.add_argument("suites", nargs="*", help=f"of {', '.join(SUITES)}; by default all")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
@@ -41,11 +46,16 @@ def main() -> int:
     suites = arguments.suites or SUITES
     if len(suites) > 1:
         # A process each, so that no suite inherits another's threads or peak memory.
-        command = [sys.executable, "-m", "benchmarks", "--data", str(arguments.data)]
-        return max([subprocess.call([*command, suite]) != 0 for suite in suites])
+        options = [word for word in sys.argv[1:] if word not in SUITES]
+        commands = ([sys.executable, "-m", "benchmarks", suite, *options] for suite in suites)
+        return max([subprocess.call(command) != 0 for command in commands])
     print(f"\n{suites[0]}")
     missed = 0
-    for outcome in import_module(f"benchmarks.{suites[0]}").outcomes(Scans(arguments.data)):
+    for outcome in (
+        growth.outcomes(arguments.only, arguments.sizes)
+        if suites[0] == "growth"
+        else import_module(f"benchmarks.{suites[0]}").outcomes(Scans(arguments.data))
+    ):
         print(f"  {'ok    ' if outcome.passed else 'MISSED'} {outcome}", flush=True)
         missed += not outcome.passed
     return int(missed > 0)

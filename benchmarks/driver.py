@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from PySide6.QtCore import QEventLoop, QSettings, Qt, QTimer
 
-from workbench import Algorithm
+from workbench import Algorithm, WorkbenchError
 from workbench.gui.launch import start_application
 from workbench.gui.panels.controls import NumberControl
 from workbench.gui.window import MainWindow
@@ -50,7 +50,7 @@ class Driver:
         loop.exec()
         heart.stop()
         if self.space.banner.isVisible() and self.space.banner.property("failure"):
-            raise RuntimeError(self.space.banner.message.text())
+            raise WorkbenchError(self.space.banner.message.text())
         return Wait(beats[-1] - beats[0], max(after - before for before, after in pairwise(beats)))
 
     def until_shown(self, act: Callable[[], object]) -> Wait:

@@ -17,12 +17,9 @@ from workbench.core.wording import duration
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
 
-_POINTS = 1_000_000
-
 
 def outcomes(scans: Scans) -> Iterator[Outcome]:
-    beside = scans.tile + [np.ptp(scans.tile[:, 0]), 0, 0]  # noqa: RUF005
-    xyz = np.vstack([scans.tile, beside])[:_POINTS]
+    xyz = scans.million
     seconds = {
         kind: timed(partial(wb.cluster, algorithm=kind()), xyz.copy).seconds
         for kind in wb.ALGORITHMS
@@ -32,7 +29,7 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
         wait = max(
             _time_to_stop(xyz, kind(), taken * share) for share in np.linspace(0.05, 0.85, 6)
         )
-        few, all_ = (bytes_per_point(xyz[:count], kind()) for count in (_POINTS // 4, _POINTS))
+        few, all_ = (bytes_per_point(xyz[:count], kind()) for count in (len(xyz) // 4, len(xyz)))
         yield Figure(
             f"{kind.title}: {duration(taken)}, {ratio:.1f} times DBSCAN (bar 20); stops within "
             f"{duration(wait)} (bar 100 ms); {all_:.0f} bytes a point, and {few:.0f} on a quarter",

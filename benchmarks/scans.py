@@ -3,6 +3,8 @@
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 import workbench as wb
 from workbench.core.arrays import Floats
 
@@ -28,6 +30,12 @@ class Scans:
     @cached_property
     def tile(self) -> Floats:
         return wb.read(self.tile_file).xyz
+
+    @cached_property
+    def million(self) -> Floats:
+        """The tile, and as much of a copy beside it as makes a million points."""
+        beside = np.add(self.tile, [np.ptp(self.tile[:, 0]), 0, 0])
+        return np.vstack([self.tile, beside])[:1_000_000]
 
     def _largest(self, pattern: str) -> Path:
         if files := list(self.folder.glob(pattern)):

@@ -1,5 +1,6 @@
 """The `workbench` command."""
 
+import gc
 import sys
 from pathlib import Path
 
@@ -8,7 +9,9 @@ from workbench.cli.main import run
 
 
 def main() -> int:
-    return run(sys.argv[1:], __version__, _open_window)
+    status = run(sys.argv[1:], __version__, _open_window)
+    gc.freeze()  # Or Python would spend a tenth of a second collecting on its way out.
+    return status
 
 
 def _open_window(paths: list[Path]) -> int:

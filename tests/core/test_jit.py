@@ -2,29 +2,55 @@ import os
 import subprocess
 import sys
 
-HELPER = "from workbench.core.jit import inline\n@inline\ndef helper():\n    return {}\n"
+import pytest
+
+HELPER = """
+from workbench.core.jit import inline
+OFFSET = {offset}
+@inline
+def helper():
+    return {value}
+"""
 CALLER = """
-from helper import helper
+from helper import OFFSET, helper
 from workbench.core.jit import kernel
 @kernel
 def caller():
-    return helper()
+    return helper() + OFFSET
 """
-PROBE = (
-    "from caller import caller; print(caller(), sum(caller._dispatcher.stats.cache_hits.values()))"
-)
+PROBE = """
+from caller import caller
+print(caller(), sum(caller._dispatcher.stats.cache_hits.values()))
+"""
 
 
-def test_the_cache_is_used_until_a_helper_in_another_file_changes(tmp_path):
-    def value_and_cache_hits():
+@pytest.fixture
+def value_and_cache_hits(tmp_path):
+    def run(value=7, offset=0):
+        (tmp_path / "helper.py").write_text(HELPER.format(value=value, offset=offset))
         environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-        return subprocess.check_output(
+        said = subprocess.check_output(
             [sys.executable, "-Bc", PROBE], cwd=tmp_path, env=environment
-        ).split()
+        )
+        return tuple(map(int, said.split()))
 
     (tmp_path / "caller.py").write_text(CALLER)
-    (tmp_path / "helper.py").write_text(HELPER.format(7))
-    assert value_and_cache_hits() == [b"7", b"0"]
-    assert value_and_cache_hits() == [b"7", b"1"]
-    (tmp_path / "helper.py").write_text(HELPER.format(8))
-    assert value_and_cache_hits() == [b"8", b"0"]
+    return run
+
+
+def test_the_cache_is_used_until_something_in_another_file_changes(value_and_cache_hits):
+    assert value_and_cache_hits() == (7, 0)
+    assert value_and_cache_hits() == (7, 1)
+    assert value_and_cache_hits(value=8) == (8, 0)
+    assert value_and_cache_hits(offset=2) == (9, 0)
+
+
+def test_a_damaged_or_unwritable_cache_only_costs_time(value_and_cache_hits, tmp_path):
+    (cache := tmp_path / "cache").touch()
+    assert value_and_cache_hits() == (7, 0)
+    cache.unlink()
+    value_and_cache_hits()
+    (stored,) = cache.iterdir()
+    stored.write_bytes(stored.read_bytes()[:100])
+    assert value_and_cache_hits() == (7, 0)
+    assert value_and_cache_hits() == (7, 1)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
-from workbench.cli.parser import COMMANDS, build_parser
+from workbench.cli.parser import COMMANDS, parse
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
 from workbench.pipeline.reproducing import flag
@@ -19,7 +19,7 @@ def run(words: Sequence[str], version: str, open_window: Callable[[list[Path]], 
     try:
         if not words or not (words[0] in COMMANDS or words[0].startswith("-")):
             return _open(words, open_window)
-        arguments = build_parser(version).parse_args(words)
+        arguments = parse(words, version)
         with _tidy_termination():
             return _FAILED if arguments.run(arguments) else 0
     except ParameterError as error:

@@ -1,12 +1,14 @@
 """The commands and their flags."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from workbench.cli import clustering, commands
 from workbench.cli.flags import add_flags, add_stage_flags
 from workbench.clustering import ALGORITHMS
+from workbench.clustering.algorithm import Algorithm
 from workbench.formats import ReadOptions, WriteOptions
 from workbench.pipeline.recipe_file import PRESETS
 from workbench.scale.defaults import SUFFIX, TILE_POINTS, TILEABLE
@@ -23,7 +25,7 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"workbench: {message} (see {self.prog} --help)\n")
 
 
-def build_parser(version: str) -> argparse.ArgumentParser:
+def parse(words: Sequence[str], version: str) -> argparse.Namespace:
     parser = _Parser(
         prog="workbench",
         usage="workbench [FILE...]\n       workbench COMMAND ...",
@@ -46,16 +48,8 @@ def build_parser(version: str) -> argparse.ArgumentParser:
             description=algorithm.advice,
             usage="%(prog)s FILE [OPTIONS] -o OUT",
         )
-        add_flags(one, algorithm.title, algorithm)
-        one.add_argument(
-            "--features",
-            metavar="NAME[=WEIGHT],...",
-            help="What to cluster on: xyz, xy, z, rgb, hsv, lab or any field. Without a weight, a "
-            "feature counts as much as the first (default: xyz, or lab for a picture)",
-        )
-        _add_clustering_options(one, can_tile=algorithm in TILEABLE)
-        add_stage_flags(one)
-        one.set_defaults(run=clustering.cluster, algorithm=algorithm)
+        if algorithm.command in words:  # All the others' flags would slow every start.
+            _add_algorithm(one, algorithm)
 
     run = subparsers.add_parser(
         "run",
@@ -70,7 +64,20 @@ def build_parser(version: str) -> argparse.ArgumentParser:
     _add_input(convert)
     _add_output(convert, "Its suffix chooses the format", "output")
     convert.set_defaults(run=commands.convert)
-    return parser
+    return parser.parse_args(words)
+
+
+def _add_algorithm(parser: argparse.ArgumentParser, algorithm: type[Algorithm]) -> None:
+    add_flags(parser, algorithm.title, algorithm)
+    parser.add_argument(
+        "--features",
+        metavar="NAME[=WEIGHT],...",
+        help="What to cluster on: xyz, xy, z, rgb, hsv, lab or any field. Without a weight, a "
+        "feature counts as much as the first (default: xyz, or lab for a picture)",
+    )
+    _add_clustering_options(parser, can_tile=algorithm in TILEABLE)
+    add_stage_flags(parser)
+    parser.set_defaults(run=clustering.cluster, algorithm=algorithm)
 
 
 def _add_clustering_options(parser: argparse.ArgumentParser, can_tile: bool) -> None:

@@ -4,6 +4,7 @@ numba is imported when the first kernel is called, so `--help` does not wait for
 """
 
 import hashlib
+import os
 import sys
 import threading
 from collections.abc import Callable, Mapping
@@ -11,12 +12,13 @@ from functools import cache, update_wrapper
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from platformdirs import user_cache_path
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 # Each is spelt out, since numba lets a function inherit unset options from its first caller.
-_KERNEL = {"cache": True, "nogil": True, "_nrt": True, "forceinline": False}
+_KERNEL = {"nogil": True, "_nrt": True, "forceinline": False}
 _INLINE = {"no_cpython_wrapper": True, "_nrt": False, "forceinline": True}
 
 _lock = threading.RLock()
@@ -38,6 +40,10 @@ def inline(function: FunctionT) -> FunctionT:
     In exchange it counts no references, which would cost more than a short helper's own work.
     """
     return cast(FunctionT, _Deferred(function, _INLINE))
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("pointcloud-workbench"))
 
 
 def is_compiling() -> bool:
@@ -67,14 +73,13 @@ class _Deferred:
             if self._dispatcher is None:
                 numba = _import_numba()
                 decorate = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **self._options)
-                # numba reads the setting only here, so other users of numba keep their own.
-                theirs = numba.config.CACHE_DIR
-                folder = Path(theirs or user_cache_path("pointcloud-workbench"))
-                numba.config.CACHE_DIR = str(folder / _fingerprint(self.__module__))
-                try:
-                    self._dispatcher = _with_wide_integers(decorate(self._function))
-                finally:
-                    numba.config.CACHE_DIR = theirs
+                dispatcher = _with_wide_integers(decorate(self._function))
+                if self._options is _KERNEL:
+                    from workbench.core.kernel_cache import KernelCache
+
+                    name = f"{self._function.__name__}-{_fingerprint(self.__module__)}"
+                    dispatcher._cache = KernelCache(cache_folder(), name)
+                self._dispatcher = dispatcher
             return self._dispatcher
 
 
@@ -91,16 +96,17 @@ def _with_wide_integers(dispatcher: Any) -> Any:
 
 @cache
 def _fingerprint(module_name: str) -> str:
-    """A hash of a module's source and of the kernels that it imports.
-
-    numba's cache notices a change to a kernel's own file, but not to a helper in another.
-    """
+    """A hash of a module's source, and of the kernels, records and constants that it imports."""
     module = sys.modules[module_name]
     sources = Path(str(module.__file__)), Path(__file__), Path(__file__).with_name("lowering.py")
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
-    homes = {each.__module__ for each in vars(module).values() if isinstance(each, _Deferred)}
-    for home in sorted(homes - {module_name}):
-        digest.update(_fingerprint(home).encode())
+    for each in vars(module).values():
+        if isinstance(each, _Deferred) and each.__module__ != module_name:
+            digest.update(_fingerprint(each.__module__).encode())
+        elif isinstance(each, int | float | np.ndarray):
+            digest.update(np.asarray(each).tobytes())
+        elif isinstance(each, type) and issubclass(each, tuple):
+            digest.update(repr(vars(each).get("_fields")).encode())
     return digest.hexdigest()[:16]
 
 

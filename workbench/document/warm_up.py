@@ -7,18 +7,21 @@ its own the compiler takes a spare core, leaves the window's GIL alone, and can 
 import hashlib
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from platformdirs import user_cache_path
 
 from workbench import formats
 from workbench.clustering import ALGORITHMS
+from workbench.clustering.dbscan import DBSCAN
 from workbench.core.cloud import PointCloud
+from workbench.core.jit import cache_folder
 from workbench.core.work import Work
 from workbench.document.document import Document
 from workbench.document.report import report
 from workbench.document.run import Run
+from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import PRESETS, load_recipe
 from workbench.prepare import STAGES
@@ -45,21 +48,20 @@ def _exercise(recipe: Recipe, work: Work) -> Run:
 
 
 def is_warm() -> bool:
-    return _marker().exists()
+    return os.access(_marker(), os.F_OK)
 
 
 def _marker() -> Path:
-    """numba drops a file's cache when its time stamp changes, so the marker goes by those too."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    """Any install or upgrade changes the time stamp of a source, or of the folder of packages."""
+    sources = [*sorted(Path(__file__).parents[1].rglob("*.py")), Path(np.__file__).parents[1]]
     state = [sys.version, *((source, source.stat().st_mtime) for source in sources)]
-    return (
-        user_cache_path("pointcloud-workbench", ensure_exists=True)
-        / f"warm-{hashlib.sha256(repr(state).encode()).hexdigest()[:16]}"
-    )
+    return cache_folder() / f"warm-{hashlib.sha256(repr(state).encode()).hexdigest()[:16]}"
 
 
 def _compile_the_rest() -> None:
     work = Work(threads=1)
+    # The window begins with the tree, for an automatic radius. This is what it needs next.
+    Pipeline(PointCloud(np.eye(3))).result(DBSCAN(eps=2, min_samples=1), work)
     plain = [Recipe(kind()) for kind in ALGORITHMS]
     staged = [Recipe(stages=[kind()]) for kind in STAGES]
     for recipe in (*map(load_recipe, PRESETS), *plain[1:], plain[0], *staged):
@@ -76,4 +78,7 @@ def _compile_the_rest() -> None:
 if __name__ == "__main__":
     if hasattr(os, "nice"):
         os.nice(10)
-    _compile_the_rest()
+    with suppress(OSError):  # With nowhere to keep kernels, compiling them here is of no use.
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        if os.access(cache_folder(), os.W_OK):
+            _compile_the_rest()

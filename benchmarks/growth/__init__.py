@@ -1,0 +1,71 @@
+"""The cost per point of every job through every front end, and how it grows with the points."""
+
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from benchmarks.growth import by_command, in_python
+from benchmarks.growth.cost import Cost, growth
+from benchmarks.growth.inputs import Input
+from benchmarks.growth.jobs import Editing, Job, Plotting, all_jobs
+from benchmarks.growth.shapes import SHAPES, Shape
+from benchmarks.race import Figure, Outcome
+from workbench import WorkbenchError
+
+SIZES = (1_000, 100_000, 1_000_000, 10_000_000)
+
+Measure = Callable[[Job, Input], Cost]
+
+# Only the window edits, and the command line draws no plots.
+_NOT_OFFERED = {"python": (Editing,), "command": (Editing, Plotting), "window": ()}
+
+
+def outcomes(only: str, sizes: Sequence[int]) -> Iterator[Outcome]:
+    """Of the cases whose name, such as "python, line, dbscan", the pattern `only` is found in."""
+    for front, not_offered in _NOT_OFFERED.items():
+        with ExitStack() as stack:
+            measure = None
+            for shape in SHAPES:
+                cases = {
+                    name: job
+                    for job in all_jobs()
+                    if shape in (job.shapes if front == "python" else job.shapes[:1])
+                    if re.search(only, name := f"{front}, {shape.name}, {job.name}")
+                    if not isinstance(job, not_offered)
+                }
+                if cases:
+                    measure = measure or _front_end(front, stack)
+                    yield from _on_shape(measure, cases, shape, sizes)
+
+
+def _front_end(name: str, stack: ExitStack) -> Measure:
+    if name != "window":
+        return in_python.measure if name == "python" else by_command.measure
+    from benchmarks.driver import driving_a_window
+    from benchmarks.growth import in_window
+
+    return partial(in_window.measure, stack.enter_context(driving_a_window()))
+
+
+def _on_shape(
+    measure: Measure, cases: dict[str, Job], shape: Shape, sizes: Sequence[int]
+) -> Iterator[Outcome]:
+    costs: dict[str, dict[int, Cost]] = {name: {} for name in cases}
+    refusals: dict[str, str] = {}
+    for count in (sizes[0], *sizes):  # The first round loads the kernels.
+        with tempfile.TemporaryDirectory() as folder:
+            given = Input(shape, count, Path(folder))
+            for name, job in cases.items():
+                try:
+                    costs[name][count] = measure(job, given)
+                except WorkbenchError as error:
+                    refusals[name] = f"refused at {count:,} points: {error}"
+    for name in cases:
+        if costs[name]:
+            yield growth(name, costs[name])
+        if name in refusals:
+            is_all_ground = "takes them all for ground" in refusals[name]  # As a line is.
+            yield Figure(f"{name:<58}{refusals[name]}", passed=is_all_ground)

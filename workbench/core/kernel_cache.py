@@ -1,0 +1,46 @@
+"""Keeps compiled kernels on disk. Importing this module loads numba.
+
+numba's own cache loads the whole compiler, and scipy with it, before it will look at a file, which
+is a third of a short command's time. It also goes by time stamps, and keeps an index that two
+processes can garble. Here each signature has one file, named after all that its code depends on.
+"""
+
+import hashlib
+import pickle
+import sys
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
+
+
+class KernelCache(caching.NullCache):  # type: ignore[misc]
+    def __init__(self, folder: Path, name: str) -> None:
+        self._folder, self._name = folder, name
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            parts = pickle.loads(self._file(signature, context.codegen()).read_bytes())
+        except (OSError, EOFError, pickle.UnpicklingError):
+            return None
+        rtsys.initialize(context)
+        return compiler.CompileResult._rebuild(context, *parts)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if compiled.library.has_dynamic_globals:
+            raise TypeError(f"{self._name} holds an address, which another process cannot use")
+        with suppress(OSError):  # Without a cache the program is only slower to start.
+            self._folder.mkdir(parents=True, exist_ok=True)
+            draft = self._folder / f".{uuid.uuid4()}"
+            draft.write_bytes(serialize.dumps(compiled._reduce()))
+            draft.replace(self._file(signature, compiled.codegen))
+
+    def _file(self, signature: Any, codegen: Any) -> Path:
+        machine = codegen.magic_tuple(), sys.version, numba.__version__, np.__version__
+        key = hashlib.sha256(repr((signature, machine)).encode()).hexdigest()[:16]
+        return self._folder / f"{self._name}-{key}"
