@@ -8,9 +8,9 @@ from PySide6.QtWidgets import QFrame, QHBoxLayout, QLabel, QMainWindow, QMenu, Q
 
 from workbench.gui.actions import action
 from workbench.gui.dialogs.help import show_controls
-from workbench.gui.panels.fold import column
 from workbench.gui.panels.source import SourceBar
-from workbench.gui.theme import button_for, icon, styled
+from workbench.gui.theme import icon
+from workbench.gui.widgets.basics import button_for, column, styled
 from workbench.gui.workspace import Workspace
 
 

@@ -17,9 +17,9 @@ from PySide6.QtWidgets import (
 
 from workbench.document import warm_up
 from workbench.gui.bars import Toolbar, fill_menus
-from workbench.gui.panels.fold import column
 from workbench.gui.panels.welcome import Welcome
-from workbench.gui.theme import icon, label
+from workbench.gui.theme import icon
+from workbench.gui.widgets.basics import column, label
 from workbench.gui.workspace import Workspace
 
 _USUAL_SIZE = QSize(1500, 880)

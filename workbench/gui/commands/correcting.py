@@ -14,7 +14,7 @@ from workbench.gui.actions import action
 from workbench.gui.bench import Bench
 from workbench.gui.commands.selecting import selected_rows
 from workbench.gui.dialogs.split import SplitDialog
-from workbench.gui.theme import literal
+from workbench.gui.widgets.basics import literal
 
 
 class Correcting(QObject):

@@ -13,9 +13,9 @@ from workbench.gui.actions import action, toggle
 from workbench.gui.background.inspector import Inspector
 from workbench.gui.bench import Bench
 from workbench.gui.canvas import Canvas, Layer
-from workbench.gui.panels.inputs import Slider
 from workbench.gui.theme import COLORS
 from workbench.gui.view import UP_AXES, CloudView
+from workbench.gui.widgets.inputs import Slider
 
 _STEPS_PER_DOUBLING = 4
 _MOST_BOXES = 2000

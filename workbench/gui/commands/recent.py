@@ -5,7 +5,7 @@ from pathlib import Path
 from PySide6.QtCore import QSettings, Signal
 from PySide6.QtWidgets import QMenu, QWidget
 
-from workbench.gui.theme import literal
+from workbench.gui.widgets.basics import literal
 
 _KEY = "recent"
 _MOST = 10

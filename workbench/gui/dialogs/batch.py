@@ -16,8 +16,8 @@ from PySide6.QtWidgets import (
 from workbench.formats import FORMATS
 from workbench.gui.dialogs import files as ask
 from workbench.gui.dialogs.buttons import add_buttons
-from workbench.gui.panels.inputs import Chooser
-from workbench.gui.theme import label
+from workbench.gui.widgets.basics import label
+from workbench.gui.widgets.inputs import Chooser
 
 TABLE = "clusters.csv"
 

@@ -2,7 +2,7 @@
 
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QPushButton
 
-from workbench.gui.theme import styled
+from workbench.gui.widgets.basics import styled
 
 
 def add_buttons(dialog: QDialog, verb: str) -> QPushButton:

@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QDialog, QFormLayout, QHBoxLayout, QMenu, QWidget
 
-from workbench.gui.theme import label
+from workbench.gui.widgets.basics import label
 
 _MOUSE = (
     ("Drag", "Orbit; pan, if the cloud is flat"),

@@ -12,8 +12,8 @@ from PySide6.QtWidgets import (
 from workbench.formats import AmbiguousColumnsError, ReadOptions
 from workbench.gui.dialogs.buttons import add_buttons
 from workbench.gui.panels.form import Form
-from workbench.gui.panels.inputs import Chooser
-from workbench.gui.theme import label
+from workbench.gui.widgets.basics import label
+from workbench.gui.widgets.inputs import Chooser
 
 _LEAVE_OUT = "-"
 _ROLES = ("x", "y", "z", "red", "green", "blue", "intensity", _LEAVE_OUT)

@@ -14,7 +14,7 @@ from workbench.core.work import Work
 from workbench.gui.background.latest import Latest
 from workbench.gui.dialogs.buttons import add_buttons
 from workbench.gui.panels.algorithm import AlgorithmPanel
-from workbench.gui.theme import label
+from workbench.gui.widgets.basics import digits_wide, label
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result
@@ -45,7 +45,7 @@ class SplitDialog(QDialog):
             rows_layout.addWidget(widget)
         rows_layout.addStretch()
         self.keep = add_buttons(self, "Split")
-        self.setFixedWidth(self.fontMetrics().horizontalAdvance("0") * 42)
+        self.setFixedWidth(digits_wide(self, 42))
         self.move(parent.mapToGlobal(parent.rect().topLeft()) + QPoint(4, 80))  # Clear of the view.
         self._run()
 

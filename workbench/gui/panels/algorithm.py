@@ -6,10 +6,9 @@ from PySide6.QtWidgets import QWidget
 from workbench.clustering import ALGORITHMS
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.parameters import Kind
-from workbench.gui.panels.fold import column
 from workbench.gui.panels.form import Form
-from workbench.gui.panels.inputs import Chooser
-from workbench.gui.theme import label, styled
+from workbench.gui.widgets.basics import column, label, styled
+from workbench.gui.widgets.inputs import Chooser
 from workbench.pipeline.recipe import converted
 
 

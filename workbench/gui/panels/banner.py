@@ -7,7 +7,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton
 
 from workbench.gui.actions import action
-from workbench.gui.theme import button_for, label, restyle, styled
+from workbench.gui.widgets.basics import button_for, label, restyle, styled
 
 _NEWS_MS = 6000
 

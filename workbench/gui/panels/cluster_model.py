@@ -12,7 +12,7 @@ from workbench.analysis.palette import COLORS
 from workbench.analysis.table import ClusterTable
 from workbench.core.arrays import AnyArray, Keys
 from workbench.document.outcome import GROUP_NAMES, Outcome
-from workbench.gui.theme import literal_tip
+from workbench.gui.widgets.basics import literal_tip
 
 Index = QModelIndex | QPersistentModelIndex
 

@@ -15,9 +15,8 @@ from workbench.gui.actions import action
 from workbench.gui.background.inspector import Inspector
 from workbench.gui.bench import Bench
 from workbench.gui.panels.cluster_model import ClusterModel
-from workbench.gui.panels.fold import column
-from workbench.gui.panels.inputs import Chooser
-from workbench.gui.theme import button_for, label
+from workbench.gui.widgets.basics import button_for, column, digits_wide, label
+from workbench.gui.widgets.inputs import Chooser
 
 _LIKELY_TRUTH = ("instance", "label")
 _WIDEST_NAMES = 28
@@ -72,7 +71,7 @@ class ClustersPanel(QWidget):
         self.table.addActions([*commands, self.rename])
 
     def sizeHint(self) -> QSize:
-        return QSize(self.fontMetrics().horizontalAdvance("0") * 44, 400)
+        return QSize(digits_wide(self, 44), 400)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._inspector.need("table", True)
@@ -99,16 +98,15 @@ class ClustersPanel(QWidget):
             each.setSelectionModel(QItemSelectionModel(self.model, table))
         header.setSortIndicator(0, Qt.SortOrder.AscendingOrder)
         table.setSortingEnabled(True)
-        digit = self.fontMetrics().horizontalAdvance("0")
         for section, digits in enumerate((15, 9, 8, 8, 8, 12, 12, 9)):
-            table.setColumnWidth(section, digit * digits)
+            table.setColumnWidth(section, digits_wide(self, digits))
         table.selectionModel().selectionChanged.connect(self._report_selection)
 
     def _make_room_for_names(self) -> None:
         longest = max([3, *map(len, self._bench.state.names.values())])
         if longest != self._longest_name:
             self._longest_name, digits = longest, min(longest + 12, _WIDEST_NAMES)
-            self.table.setColumnWidth(0, self.fontMetrics().horizontalAdvance("0") * digits)
+            self.table.setColumnWidth(0, digits_wide(self, digits))
 
     def _show_cloud(self) -> None:
         cloud, inspector = self._bench.document.cloud, self._inspector

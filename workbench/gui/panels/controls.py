@@ -15,9 +15,10 @@ from PySide6.QtWidgets import (
 
 from workbench.core.parameters import Kind, ParameterSpec
 from workbench.core.wording import counted
-from workbench.gui.panels.inputs import Chooser, NumberBox, ScaleSlider
 from workbench.gui.panels.landscape import Landscape
-from workbench.gui.theme import icon, label, styled
+from workbench.gui.theme import icon
+from workbench.gui.widgets.basics import digits_wide, label, styled
+from workbench.gui.widgets.inputs import Chooser, NumberBox, ScaleSlider
 
 _NO_LIMIT = 1e100
 
@@ -104,7 +105,7 @@ class ChoiceControl(Control):
         self._values = [None, *spec.choices] if spec.optional else list(spec.choices)
         self.chooser = Chooser()
         self.chooser.addItems([_worded(each) for each in self._values])
-        self.chooser.setMinimumWidth(self.fontMetrics().horizontalAdvance("0") * 17)
+        self.chooser.setMinimumWidth(digits_wide(self, 17))
         self.chooser.activated.connect(lambda index: self.edited.emit(self._values[index]))
         self.first_row.addWidget(self.chooser)
 

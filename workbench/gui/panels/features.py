@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QHBoxLayout, QMenu, QPushButton, QToolButton, QWidget
 
-from workbench.gui.panels.fold import Fold, column
-from workbench.gui.panels.inputs import Chooser, NumberBox
-from workbench.gui.theme import icon, literal
+from workbench.gui.theme import icon
+from workbench.gui.widgets.basics import column, literal
+from workbench.gui.widgets.fold import Fold
+from workbench.gui.widgets.inputs import Chooser, NumberBox
 
 _TITLES = {
     "xyz": "position",

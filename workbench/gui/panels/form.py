@@ -11,7 +11,8 @@ from workbench.core.guide import Guide
 from workbench.core.parameters import Kind, ParameterError, Parameters
 from workbench.core.units import conversion
 from workbench.gui.panels.controls import Control, NumberControl, control_for
-from workbench.gui.panels.fold import Fold, column
+from workbench.gui.widgets.basics import column
+from workbench.gui.widgets.fold import Fold
 
 ModelT = TypeVar("ModelT", bound=Parameters)
 

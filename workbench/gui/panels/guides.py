@@ -10,9 +10,9 @@ from workbench.clustering.algorithm import Algorithm
 from workbench.core.guide import Guide
 from workbench.core.parameters import Kind, ParameterSpec
 from workbench.core.wording import rounded
-from workbench.gui.panels.fold import column
-from workbench.gui.panels.plot import CursorPlot
-from workbench.gui.theme import COLORS, label, styled
+from workbench.gui.theme import COLORS
+from workbench.gui.widgets.basics import column, label, styled
+from workbench.gui.widgets.plot import CursorPlot
 
 _LINES_FOR_A_PLOT = 15
 

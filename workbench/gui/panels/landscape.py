@@ -7,8 +7,8 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
 
 from workbench.core.guide import Guide
-from workbench.gui.panels.inputs import HANDLE_WIDTH, ScaleSlider
 from workbench.gui.theme import COLORS
+from workbench.gui.widgets.inputs import HANDLE_WIDTH, ScaleSlider
 
 
 class Landscape(QWidget):

@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFrame, QGridLayout
 
 from workbench.gui.actions import action
-from workbench.gui.theme import button_for, label, styled
+from workbench.gui.widgets.basics import button_for, label, styled
 
 _MOST_LINES = 22
 

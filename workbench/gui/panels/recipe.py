@@ -13,11 +13,11 @@ from workbench.document.scales import Scales
 from workbench.gui.actions import action
 from workbench.gui.panels.algorithm import AlgorithmPanel
 from workbench.gui.panels.features import FeaturesPanel
-from workbench.gui.panels.fold import column
 from workbench.gui.panels.form import Form
-from workbench.gui.panels.inputs import Chooser
 from workbench.gui.panels.stage import StagePanel
-from workbench.gui.theme import icon, label, literal_tip
+from workbench.gui.theme import icon
+from workbench.gui.widgets.basics import column, label, literal_tip
+from workbench.gui.widgets.inputs import Chooser
 from workbench.pipeline.features import default_feature, offered_features
 from workbench.pipeline.recipe import Recipe, converted
 from workbench.pipeline.recipe_file import PRESETS, load_recipe

@@ -4,8 +4,8 @@ from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QWidget
 
 from workbench.gui.bench import Bench
 from workbench.gui.commands.opening import Opening
-from workbench.gui.panels.inputs import Chooser
-from workbench.gui.theme import ElidedLabel, button_for, label
+from workbench.gui.widgets.basics import ElidedLabel, button_for, dotted, label
+from workbench.gui.widgets.inputs import Chooser
 
 _USUAL_FLOATS = (3, 4, 5, 6)
 
@@ -43,7 +43,7 @@ class SourceBar(QWidget):
                 self.floats.addItem(f"{count} floats per point", count)
             self.floats.setCurrentIndex(self.floats.findData(floats))
         facts = self._bench.document.name, "" if floats else source.format, source.crs_name
-        self.facts.setText("   ·   ".join(filter(None, facts)))
+        self.facts.setText(dotted(facts))
 
     def _read_with_floats(self, index: int) -> None:
         document, chosen = self._bench.document, self.floats.itemData(index)

@@ -5,9 +5,9 @@ from PySide6.QtWidgets import QWidget
 
 from workbench.core.cloud import PointCloud
 from workbench.gui.actions import action
-from workbench.gui.panels.fold import Fold
 from workbench.gui.panels.form import Form
-from workbench.gui.theme import button_for, label
+from workbench.gui.widgets.basics import button_for, label
+from workbench.gui.widgets.fold import Fold
 from workbench.prepare.stage import Stage
 
 

@@ -11,7 +11,7 @@ from workbench.core.wording import counted
 from workbench.document.look import Look
 from workbench.gui.actions import action
 from workbench.gui.background.worker import Worker
-from workbench.gui.theme import ElidedLabel, button_for, label
+from workbench.gui.widgets.basics import ElidedLabel, button_for, dotted, label
 
 _POLL_MS = 100
 _WORTH_SHOWING = 0.15
@@ -39,7 +39,7 @@ class StatusLine(QStatusBar):
         self._refresh()
 
     def show_summary(self, parts: Sequence[str]) -> None:
-        self.summary.setText("   ·   ".join(parts))
+        self.summary.setText(dotted(parts))
 
     def show_selection(self, look: Look) -> None:
         parts = [f"{len(look.hidden):,} hidden"] if look.hidden else []
@@ -54,7 +54,7 @@ class StatusLine(QStatusBar):
             )
         elif len(look.selected) > 1:
             parts.append(f"{len(look.selected):,} selected: M merges them")
-        self.selection.setText("   ·   ".join(parts))
+        self.selection.setText(dotted(parts))
 
     def _cancel_first(self) -> None:
         if worker := next((each for each in self._workers if each.is_busy), None):

@@ -10,9 +10,10 @@ from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QSizePolicy, QWidget
 from workbench.gui.actions import action
 from workbench.gui.background.painter import Painter
 from workbench.gui.bench import Bench
-from workbench.gui.panels.inputs import Slider
-from workbench.gui.panels.plot import CursorPlot
-from workbench.gui.theme import button_for, icon, label
+from workbench.gui.theme import icon
+from workbench.gui.widgets.basics import button_for, label
+from workbench.gui.widgets.inputs import Slider
+from workbench.gui.widgets.plot import CursorPlot
 
 # A whole run should play in about this long, within the limits for one step.
 _PLAY_MS, _QUICKEST_MS, _SLOWEST_MS = 15_000, 60, 900

@@ -4,8 +4,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QWidget
 
-from workbench.gui.theme import ElidedLabel, button_for
 from workbench.gui.view import CloudView
+from workbench.gui.widgets.basics import ElidedLabel, button_for
 
 
 class Views(QWidget):

@@ -6,14 +6,7 @@ from pathlib import Path
 import numpy as np
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction, QImage, QPixmap
-from PySide6.QtWidgets import (
-    QFrame,
-    QGridLayout,
-    QLabel,
-    QPushButton,
-    QScrollArea,
-    QVBoxLayout,
-)
+from PySide6.QtWidgets import QFrame, QGridLayout, QLabel, QPushButton, QScrollArea, QVBoxLayout
 
 from workbench import formats
 from workbench.analysis.palette import CLUSTER_COLORS, rgba
@@ -22,8 +15,9 @@ from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.core.work import Work
 from workbench.document.job import Job, Status
 from workbench.gui.background.worker import Worker
-from workbench.gui.theme import icon, label, restyle, styled
+from workbench.gui.theme import icon
 from workbench.gui.view import Scene
+from workbench.gui.widgets.basics import label, restyle, styled
 
 SAMPLES: list[dict[str, str]] = tomllib.loads((SAMPLE_CLOUDS / "samples.toml").read_text("utf-8"))[
     "sample"
@@ -105,10 +99,10 @@ def _drop_zone(open_action: QAction) -> QFrame:
 
 
 def _pictures(work: Work) -> list[Bytes]:
-    return [_picture(SAMPLE_CLOUDS / sample["file"], work) for sample in SAMPLES]
+    return [thumbnail(SAMPLE_CLOUDS / sample["file"], work) for sample in SAMPLES]
 
 
-def _picture(path: Path, work: Work) -> Bytes:
+def thumbnail(path: Path, work: Work) -> Bytes:
     """The sample in the colours of its true labels, from where the view would first show it."""
     cloud = formats.read(path, work)
     scene, labels = Scene.of(cloud.positions), cloud.attributes["label"].astype(np.int32)

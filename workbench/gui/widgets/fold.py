@@ -1,9 +1,10 @@
 """A heading that shows or hides what is under it."""
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtWidgets import QHBoxLayout, QToolButton, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QHBoxLayout, QToolButton, QWidget
 
-from workbench.gui.theme import icon, styled
+from workbench.gui.theme import icon
+from workbench.gui.widgets.basics import column, styled
 
 
 class Fold(QWidget):
@@ -28,10 +29,3 @@ class Fold(QWidget):
     def _set_open(self, is_open: bool) -> None:
         self.heading.setIcon(icon("down" if is_open else "next"))
         self._body.setVisible(is_open)
-
-
-def column(widget: QWidget, spacing: int = 8) -> QVBoxLayout:
-    layout = QVBoxLayout(widget)
-    layout.setContentsMargins(0, 0, 0, 0)
-    layout.setSpacing(spacing)
-    return layout
