@@ -20,7 +20,8 @@ def fill_menus(window: QMainWindow, space: Workspace, panels: Sequence[QAction])
         window.menuBar().addMenu, ("&File", "&Edit", "&View", "&Run", "&Help")
     )
     space.opening.fill_menu(file)
-    _add_groups(file, [space.keeping.save, space.keeping.save_as], [])
+    _add_groups(file, [space.keeping.save, space.keeping.save_as])
+    file.addSeparator()
     space.exporting.fill_menu(file)
     _add_groups(file, [action(window, "&Quit", window.close, "Ctrl+Q")])
     _add_groups(
@@ -61,7 +62,8 @@ class Toolbar(QToolBar):
         self.source = SourceBar(space.bench, space.opening)
         self.addWidget(button_for(space.opening.open_files, with_text=True))
         self.addWidget(self.source)
-        size_icon, size = QLabel(pixmap=icon("point-size").pixmap(18, 18)), display.point_size
+        size_icon = QLabel(pixmap=icon("point-size").pixmap(18, 18))
+        size = display.point_size
         size.setFixedWidth(80)
         size.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         for widget in (size_icon, size):

@@ -8,11 +8,12 @@ from typing import Any
 from PySide6.QtCore import QObject, Signal
 
 from workbench.analysis.coloring import Colored
+from workbench.core.arrays import Indices
 from workbench.core.wording import counted, duration
 from workbench.document.document import Document
 from workbench.document.job import Status
 from workbench.document.look import Look
-from workbench.document.outcome import GROUP_NAMES, Outcome
+from workbench.document.outcome import GROUP_NAMES, Base, Outcome
 from workbench.document.reading import Loaded
 from workbench.document.run import Run
 from workbench.document.state import State
@@ -66,10 +67,19 @@ class Bench(QObject):
         assert self.outcome is not None
         return self.state if self.state.base else replace(self.state, base=self.outcome.base)
 
+    @property
+    def has_selection(self) -> bool:
+        return bool(self.look.selected) or self.look.region is not None
+
+    def swatches_for(self, base: Base) -> Indices:
+        """Those on show, if they are for these clusters: corrections may have added some."""
+        return self.shown.swatches if self.shown and self.shown.base is base else base.swatches
+
     def summary(self) -> list[str]:
         if self.loaded is None:
             return []
-        run, points = self.runner.requested, counted(len(self.document.cloud), "point")
+        run = self.runner.requested
+        points = counted(len(self.document.cloud), "point")
         if run and run.job.has_ended and not run.finished:
             return [points, run.job.status.name.lower()]
         if self.shown is None:
@@ -83,7 +93,10 @@ class Bench(QObject):
     def load(self, loaded: Loaded, history: UndoHistory) -> None:
         kept = replace(self.look.for_other_clusters(), pinned=None)
         self.look = kept if loaded.request.keep_settings else Look(on_light=kept.on_light)
-        self.loaded, self.history, self.outcome, self.shown = loaded, history, None, None
+        self.loaded = loaded
+        self.history = history
+        self.outcome = None
+        self.shown = None
         if base := self.state.base:
             self.document.last_colored = Colored(base.ids, base.swatches)
         self.runner.clear()
@@ -121,9 +134,7 @@ class Bench(QObject):
         if state.base:
             if not (finished and finished.outcome.base is state.base):
                 self.runner.clear()
-            is_same_base = self.shown and self.shown.base is state.base
-            swatches = self.shown.swatches if self.shown and is_same_base else state.base.swatches
-            self._corrector.request(partial(state.outcome, swatches))
+            self._corrector.request(partial(state.outcome, self.swatches_for(state.base)))
         elif run and finished and run.recipe == state.recipe:
             self._finish(finished.outcome)
         else:
@@ -158,10 +169,8 @@ class Bench(QObject):
         if self.shown and self.shown.base is not outcome.base:
             self.look = look.for_other_clusters()
         elif look.selected or look.hidden:
-            present = {
-                *outcome.ranking.ids.tolist(),
-                *(g for g, n in outcome.group_sizes.items() if n),
-            }
+            groups = (group for group, size in outcome.group_sizes.items() if size)
+            present = {*outcome.ranking.ids.tolist(), *groups}
             # The id of a cluster that was undone goes to the next new one, which must not hide.
             hidden = look.hidden & (present | GROUP_NAMES.keys())
             self.look = replace(look, selected=look.selected & present, hidden=hidden)

@@ -10,7 +10,8 @@ from workbench.core.arrays import Bytes, Floats
 from workbench.document.drawing import Drawing, in_colors
 from workbench.gui.view import CloudView, Legend, ViewOverlay
 
-_HAIRLINES_FROM = 5000
+# Segments in all, and those that layers add to the drawing's own.
+_HAIRLINES_FROM, _ADDED_HAIRLINES_FROM = 5000, 400
 _NOTHING = Drawing(np.empty((0, 4), np.uint8))
 
 
@@ -63,15 +64,14 @@ class Canvas:
         drawing, layers = self.drawing, self._layers.values()
         markers, marker_colors = drawing.markers, drawing.marker_colors
         if self.starts is not None:
-            markers, colors = (
-                self.starts,
-                np.vstack([marker_colors, in_colors(CLUSTER_COLORS).colors]),
-            )
+            markers = self.starts
+            colors = np.vstack([marker_colors, in_colors(CLUSTER_COLORS).colors])
             marker_colors = np.resize(colors, (len(markers), 4))
         segments = np.vstack([drawing.segments, *(each.segments for each in layers)])
         colors = np.vstack([drawing.segment_colors, *(each.colors for each in layers)])
         notes = [note for each in layers for note in each.notes]
-        is_crowded = len(segments) > _HAIRLINES_FROM or len(segments) - len(drawing.segments) > 400
+        added = len(segments) - len(drawing.segments)
+        is_crowded = len(segments) > _HAIRLINES_FROM or added > _ADDED_HAIRLINES_FROM
         width = 1.0 if is_crowded else 1.6
         overlay = ViewOverlay(markers, marker_colors, segments, colors, width, notes)
         self.view.set_overlay(overlay if len(markers) or len(segments) or notes else None)

@@ -31,7 +31,8 @@ COLORS = {
 
 def apply_theme(application: QApplication) -> None:
     application.setStyle("Fusion")
-    palette, role = QPalette(QColor(COLORS["raised"]), QColor(COLORS["panel"])), QPalette.ColorRole
+    palette = QPalette(QColor(COLORS["raised"]), QColor(COLORS["panel"]))
+    role = QPalette.ColorRole
     for each in (role.WindowText, role.Text, role.ButtonText):
         palette.setColor(each, QColor(COLORS["text"]))
         palette.setColor(QPalette.ColorGroup.Disabled, each, QColor(COLORS["faint"]))

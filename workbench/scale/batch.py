@@ -96,7 +96,10 @@ class _Batch:
         tables: Sequence[Path],
         force: bool,
     ) -> None:
-        self._settings, self._folder, self._record, self._force = settings, folder, record, force
+        self._settings = settings
+        self._folder = folder
+        self._record = record
+        self._force = force
         self._home = folder.resolve()
         # A batch that writes beside its inputs must not take its own outputs for more of them.
         files = [file for file in files if self._name_of(file) not in record.intact]
@@ -138,7 +141,8 @@ class _Batch:
     def report(self, job: _Job) -> FileReport:
         if job in self._errors:
             return FileReport(job.file, error=self._errors[job])
-        counts, resumed = self._record.intact[job.name].facts["counts"], job in self._resumed
+        counts = self._record.intact[job.name].facts["counts"]
+        resumed = job in self._resumed
         return FileReport(job.file, self._folder / job.name, **counts, resumed=resumed)
 
     def cluster_columns(self) -> dict[str, AnyArray]:

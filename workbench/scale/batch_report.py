@@ -52,7 +52,8 @@ class BatchReport:
         return tuple(row for row in self.rows if row.error)
 
     def __str__(self) -> str:
-        failed, resumed = len(self.failures), sum(row.resumed for row in self.rows)
+        failed = len(self.failures)
+        resumed = sum(row.resumed for row in self.rows)
         share = f"{len(self.rows) - failed:,} of " if failed else ""
         parts = [
             f"{share}{counted(len(self.rows), 'file')} done in {duration(self.seconds)}"

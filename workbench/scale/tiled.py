@@ -107,7 +107,8 @@ def run_tiled(
         settings = survey.source, rules, sample_share(tile_points)
         scans = [partial(scan, Store(workers.scratch), part, *settings) for part in survey.parts]
         scanned = workers.results(scans, scanning)
-        counts, ground = [each.kept for each in scanned], sum(each.ground for each in scanned)
+        counts = [each.kept for each in scanned]
+        ground = sum(each.ground for each in scanned)
         rules.check_counts(sum(counts), ground)
         if (used := rules.recipe).algorithm.reach is None:
             found = radius.resolved(used.algorithm, rules.min_samples, counts, workers, scanning)

@@ -77,9 +77,8 @@ def test_a_camera_survives_json(camera):
     ],
 )
 def test_nonsense_is_no_camera(fault):
-    with pytest.raises(ValueError, match=next(iter(fault)).replace("_", ".")) as raised:
+    with pytest.raises(ValueError, match=next(iter(fault)).replace("_", ".")):
         Camera.from_dict(Camera().to_dict() | fault)
-    assert "\n" not in str(raised.value)
 
 
 @pytest.mark.parametrize("values", [{}, None, [1]])

@@ -94,7 +94,9 @@ def name_columns(
     header = ["" if name == LEAVE_OUT else name for name in header]
     if given is not None:
         return names_as_given(header, given)
-    axes, doubt, columns = find_axes(header), "", list(zip(*numbers, strict=True))
+    axes = find_axes(header)
+    doubt = ""
+    columns = list(zip(*numbers, strict=True))
     if not axes:
         axes, doubt = _guess_axes(header, rows[0], columns)
     elif 0 in axes and not header[-1] and None not in columns[-1] and _is_numbering(columns):

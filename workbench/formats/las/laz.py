@@ -58,7 +58,8 @@ def load_records(file: BinaryIO, size: int, header: Any, rows: range) -> AnyArra
     row_at = np.minimum(row_at, header.point_count)  # The table claims a full last chunk.
     if np.diff(row_at).max() > _LARGEST_CHUNK:
         raise WorkbenchError("its compressed chunks are too large to tile; compress it anew")
-    first, last = row_at.searchsorted(rows.start, "right") - 1, row_at.searchsorted(rows.stop)
+    first = row_at.searchsorted(rows.start, "right") - 1
+    last = row_at.searchsorted(rows.stop)
     file.seek(header.offset_to_point_data + 8 + byte_at[first])
     packed = file.read(byte_at[last] - byte_at[first])
     records = np.empty(row_at[last] - row_at[first], header.point_format.dtype())

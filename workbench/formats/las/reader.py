@@ -49,7 +49,8 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     with path.open("rb") as file:
         with library_errors(_BAD_HEADER):
             header = read_header(file, size)
-            record, offset = header.point_format.dtype(), header.offset_to_point_data
+            record = header.point_format.dtype()
+            offset = header.offset_to_point_data
             types = types_of(_columns(np.empty(0, record), header))
         source, count = _source(path, header), header.point_count
         if header.are_points_compressed and count:
@@ -69,7 +70,8 @@ def stream(path: Path) -> Stream:
     size = path.stat().st_size
     with path.open("rb") as file, library_errors(_BAD_HEADER):
         header = read_header(file, size)
-        record, offset = header.point_format.dtype(), header.offset_to_point_data
+        record = header.point_format.dtype()
+        offset = header.offset_to_point_data
     if not header.are_points_compressed:
         require_records(header.point_count, record.itemsize, size - offset)
 
@@ -101,7 +103,8 @@ def _interpreted(cloud: PointCloud, header: Any) -> PointCloud:
 def _read_compressed(
     file: BinaryIO, size: int, header: Any, types: dict[str, DType], work: Work
 ) -> CloudBuilder:
-    decompressor, count = laz.open_decompressor(file, size, header), header.point_count
+    decompressor = laz.open_decompressor(file, size, header)
+    count = header.point_count
     builder = CloudBuilder(count, types)
     record = header.point_format.dtype()
     buffer = np.empty(min(count, laz.pace(record.itemsize).points_per_call), record)

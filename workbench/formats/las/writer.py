@@ -78,7 +78,8 @@ def _write_points(file: BinaryIO, header: Any, columns: Fields, compress: bool, 
     with _open_writer(file, header, compress) as las:
         for start in range(0, count, step):
             work.report(start / count)
-            records, part = buffer[: count - start], rows_of(columns, start, start + step)
+            records = buffer[: count - start]
+            part = rows_of(columns, start, start + step)
             for returns in work.spread(_pack, len(records), laz.CHUNK, records, point_format, part):
                 las.header.number_of_points_by_return += returns
             las.point_writer.write_points(laspy.PackedPointRecord(records, point_format))

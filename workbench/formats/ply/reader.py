@@ -44,7 +44,8 @@ def stream(path: Path) -> Stream:
         vertices = header.vertices
         if header.encoding == "ascii" or vertices.has_lists:
             raise WorkbenchError("only binary PLY without lists can be tiled; convert it first")
-        offset, record = _locate_records(path, file, header, Work()), vertices.record
+        offset = _locate_records(path, file, header, Work())
+        record = vertices.record
 
     def columns(rows: range) -> Fields:
         records = load_records(path, offset, record, rows.start, rows.stop)
@@ -65,7 +66,9 @@ def _skip_to_vertices(path: Path, file: BinaryIO, header: Header, work: Work) ->
 def _locate_records(path: Path, file: BinaryIO, header: Header, work: Work) -> int:
     """The offset of binary vertices without lists, if there are as many as the header says."""
     _skip_to_vertices(path, file, header, work)
-    offset, count, size = file.tell(), header.vertices.count, header.vertices.record.itemsize
+    offset = file.tell()
+    count = header.vertices.count
+    size = header.vertices.record.itemsize
     require_records(count, size, path.stat().st_size - offset)
     if not header.later:
         file.seek(offset + count * size)

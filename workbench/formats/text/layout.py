@@ -53,7 +53,8 @@ def detect(lines: list[str], mark: str | None) -> Layout:
     header, first = find_header([line for _, line in numbered], dialect, model, widest)
     body = [(n, dialect.split(s)) for n, s in numbered[first:][:_SAMPLE_ROWS] if not is_comment(s)]
     if not header and _numbers_the_columns([row for _, row in body], dialect):
-        header, body = ["" if cell else "index" for cell in body[0][1]], body[1:]
+        header = ["" if cell else "index" for cell in body[0][1]]
+        body = body[1:]
     rows = [row for _, row in body]
     width = max(width, len(header), *(_width_of(row, width, dialect) for row in rows))
     if dialect.delimiter == " " and not header:

@@ -92,7 +92,9 @@ class Correcting(QObject):
         """The view shows each try; all of them together are one step, which Cancel takes back."""
         bench = self._bench
         assert bench.outcome is not None
-        (cluster,), state, gesture = bench.look.selected, bench.state_with_labels, object()
+        (cluster,) = bench.look.selected
+        state = bench.state_with_labels
+        gesture = object()
         rows = np.flatnonzero(bench.outcome.ids == cluster).astype(np.int32)
         dialog = SplitDialog(
             self._window, bench.outcome.title_of(cluster), bench.outcome.base.cloud, rows
@@ -119,11 +121,9 @@ class Correcting(QObject):
 
     def _enable(self) -> None:
         bench, look = self._bench, self._bench.look
-        is_ready, has_region, count = (
-            bench.outcome is not None,
-            look.region is not None,
-            len(look.selected),
-        )
+        is_ready = bench.outcome is not None
+        has_region = look.region is not None
+        count = len(look.selected)
         self.merge.setEnabled(is_ready and count + has_region > 1)
         self.split.setEnabled(is_ready and count == 1 and not has_region)
         self.new.setEnabled(is_ready and has_region)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from PySide6.QtCore import QObject, QSettings
+from PySide6.QtCore import QObject, QSettings, QSignalBlocker
 from PySide6.QtGui import QAction, QActionGroup
 from PySide6.QtWidgets import QMenu
 
@@ -20,6 +20,7 @@ from workbench.gui.widgets.inputs import Slider
 _STEPS_PER_DOUBLING = 4
 _MOST_BOXES = 2000
 _MOST_NAMES = 40
+_BOX_PALENESS = 0.3
 
 
 class Display(QObject):
@@ -29,12 +30,10 @@ class Display(QObject):
         self, bench: Bench, canvas: Canvas, inspector: Inspector, settings: QSettings
     ) -> None:
         super().__init__(bench)
-        self._bench, self._canvas, self._inspector, self._settings = (
-            bench,
-            canvas,
-            inspector,
-            settings,
-        )
+        self._bench = bench
+        self._canvas = canvas
+        self._inspector = inspector
+        self._settings = settings
         view = canvas.view
         self._views = [view]
         self.fit = action(self, "&Fit", view.fit, "F", "fit", "Fit the cloud into the view")
@@ -45,9 +44,9 @@ class Display(QObject):
         self.orthographic = toggle(self, "&Orthographic", self._set_orthographic, "O")
         self.up_axes = QActionGroup(self)
         for name in UP_AXES:
-            self.up_axes.addAction(
-                action(self, name, partial(view.set_up_axis, name))
-            ).setCheckable(True)
+            choice = action(self, name, partial(view.set_up_axis, name))
+            choice.setCheckable(True)
+            self.up_axes.addAction(choice)
         self.point_size = Slider()
         self.point_size.setRange(-2 * _STEPS_PER_DOUBLING, 2 * _STEPS_PER_DOUBLING)
         self.point_size.setValue(int(str(settings.value("point_size", 0))))
@@ -85,9 +84,8 @@ class Display(QObject):
         self, key: str, default: bool, text: str, keys: str = "", icon: str = "", tip: str = ""
     ) -> QAction:
         switch = toggle(self, text, partial(self._remember, key), keys, icon, tip)
-        switch.blockSignals(True)
-        switch.setChecked(bool(self._settings.value(key, default, bool)))
-        switch.blockSignals(False)
+        with QSignalBlocker(switch):
+            switch.setChecked(bool(self._settings.value(key, default, bool)))
         return switch
 
     def _resizer(self, steps: int) -> Callable[[], None]:
@@ -138,9 +136,8 @@ class Display(QObject):
             labels = np.union1d(labels, np.flatnonzero(is_visible)[:_MOST_BOXES])
         labels = labels[: 2 * _MOST_BOXES]
         edges = table.boxes.edges(labels)
-        colors = rgba(outcome.swatches, ids[labels], np.full(len(labels), 0.3)).repeat(
-            edges.shape[1], axis=0
-        )
+        colors = rgba(outcome.swatches, ids[labels], np.full(len(labels), _BOX_PALENESS))
+        colors = colors.repeat(edges.shape[1], axis=0)
         named = np.intersect1d(labels, list(table.names))[:_MOST_NAMES].astype(int)
         notes = [(table.boxes.centers[label], table.names[label]) for label in named.tolist()]
         self._canvas.show_layer("boxes", Layer(edges.reshape(-1, 2, 3), colors, notes))

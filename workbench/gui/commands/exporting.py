@@ -36,7 +36,10 @@ class Exporting(QObject):
         usual_folder: Callable[[], Path],
     ) -> None:
         super().__init__(bench)
-        self._bench, self._window, self._writer, self._recorder = bench, window, writer, recorder
+        self._bench = bench
+        self._window = window
+        self._writer = writer
+        self._recorder = recorder
         self._usual_folder = usual_folder
         self._folder: Path | None = None
         self._suffixes: dict[str, str] = {}
@@ -90,12 +93,9 @@ class Exporting(QObject):
         target = formats.cluster_folder(path) if options.per_cluster else path
 
         def order(outcome: Outcome) -> None:
-            writer.write(
-                target,
-                partial(
-                    _write, path, bench.document.cloud, outcome, bench.look, selection_only, options
-                ),
-            )
+            cloud, look = bench.document.cloud, bench.look
+            write = partial(_write, path, cloud, outcome, look, selection_only, options)
+            writer.write(target, write)
 
         writer.when_ready(path, order)
 
@@ -126,23 +126,21 @@ class Exporting(QObject):
     ) -> Callable[[], None]:
         def ask_and_export() -> None:
             document = self._bench.document
-            name = (
-                self._folder or self._usual_folder()
-            ) / f"{document.files[0].path.stem}_{ending}"
+            folder = self._folder or self._usual_folder()
+            name = folder / f"{document.files[0].path.stem}_{ending}"
             offered = kinds or ask.cloud_kinds(document.cloud)
             if path := ask.target(self._window, name, offered, self._suffixes.get(ending, "")):
-                self._folder, self._suffixes[ending] = path.parent, path.suffix.lower()
+                self._folder = path.parent
+                self._suffixes[ending] = path.suffix.lower()
                 export(path)
 
         return ask_and_export
 
     def _enable(self) -> None:
-        bench, look = self._bench, self._bench.look
+        bench = self._bench
         for command in (self.cloud, self.table, self.recipe, self.picture):
             command.setEnabled(bench.loaded is not None)
-        self.selection.setEnabled(
-            bench.outcome is not None and (bool(look.selected) or look.region is not None)
-        )
+        self.selection.setEnabled(bench.outcome is not None and bench.has_selection)
         self.animation.setEnabled(bench.outcome is not None and len(bench.runner.entries) > 1)
 
 

@@ -34,13 +34,11 @@ class Keeping(QObject):
         self, bench: Bench, view: CloudView, writer: Writer, banner: Banner, folder: Path
     ) -> None:
         super().__init__(bench)
-        self._bench, self._view, self._writer, self._banner, self._folder = (
-            bench,
-            view,
-            writer,
-            banner,
-            folder,
-        )
+        self._bench = bench
+        self._view = view
+        self._writer = writer
+        self._banner = banner
+        self._folder = folder
         self._path: Path | None = None
         self._copied: State | None = None
         self._copy = folder / f"{secrets.token_hex(8)}{SUFFIX}"
@@ -124,8 +122,7 @@ class Keeping(QObject):
 
     def _saver(self, path: Path, state: State) -> Write:
         assert state.base is not None
-        shown = self._bench.shown
-        swatches = shown.swatches if shown and shown.base is state.base else state.base.swatches
+        swatches = self._bench.swatches_for(state.base)
         return partial(
             save_project, path, self._bench.document, state, swatches, self._view.camera.to_dict()
         )

@@ -31,7 +31,8 @@ class Picking(QObject):
 
     def _pick(self, row: int) -> None:
         is_second = self._canvas.view.click_modifiers & Qt.KeyboardModifier.ShiftModifier
-        self._rows = [] if row < 0 else [*self._rows[:1], row] if is_second else [row]
+        first = self._rows[:1] if is_second else []
+        self._rows = [*first, row] if row >= 0 else []
         self._refresh()
 
     def _refresh(self) -> None:
@@ -40,22 +41,19 @@ class Picking(QObject):
             self._canvas.show_layer("pick", None)
             return
         cloud, shown, row = self._bench.document.cloud, self._bench.shown, self._rows[-1]
-        places, unit = cloud.positions[self._rows], f" {cloud.source.unit}".rstrip()
-        facts = [("colour", cloud.colors[row])] if cloud.colors is not None else []
-        fields = {**shown.base.cloud.attributes, **shown.base.fields} if shown else cloud.attributes
-        facts += [(name, values[row]) for name, values in fields.items()]
-        lines = [
-            (axis, _text(value, 12)) for axis, value in zip("xyz", cloud.xyz[row], strict=True)
-        ]
-        lines += [(name, _text(value)) for name, value in facts]
+        places = cloud.positions[self._rows]
+        unit = f" {cloud.source.unit}".rstrip()
+        lines = self._facts(row)
         if len(places) == 2:
             offset = places[1] - places[0]
-            segments, distance = places[None], f"{math.hypot(*offset):.4g}{unit}"
+            segments = places[None]
+            distance = f"{math.hypot(*offset):.4g}{unit}"
             notes = [(places.mean(axis=0), distance)]
             level, rise = f"{math.hypot(*offset[:2]):.4g}{unit}", f"{offset[2]:.4g}{unit}"
             lines[:0] = [("distance", distance), ("in x and y", level), ("in z", rise)]
         else:
-            segments, notes = self._neighbourhood(places[0]), [(places[0], f"row {row:,}")]
+            segments = self._neighborhood(places[0])
+            notes = [(places[0], f"row {row:,}")]
         title = shown.title_of(int(shown.ids[row])) if shown else "Point"
         self.card.show_facts(
             title, lines, "" if len(places) == 2 else "Shift+click another to measure"
@@ -64,7 +62,15 @@ class Picking(QObject):
             "pick", Layer(segments, np.full((len(segments), 4), 255, np.uint8), notes)
         )
 
-    def _neighbourhood(self, place: Floats) -> Floats:
+    def _facts(self, row: int) -> list[tuple[str, str]]:
+        cloud, shown = self._bench.document.cloud, self._bench.shown
+        lines = [(axis, _text(cloud.xyz[row, index], 12)) for index, axis in enumerate("xyz")]
+        if cloud.colors is not None:
+            lines.append(("colour", _text(cloud.colors[row])))
+        fields = {**shown.base.cloud.attributes, **shown.base.fields} if shown else cloud.attributes
+        return lines + [(name, _text(values[row])) for name, values in fields.items()]
+
+    def _neighborhood(self, place: Floats) -> Floats:
         """A ball as three circles, or one circle where height does not count."""
         shown = self._bench.shown
         result = shown and shown.result

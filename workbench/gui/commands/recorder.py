@@ -10,6 +10,7 @@ from workbench.core.arrays import Bytes
 from workbench.gui.background.runner import Runner
 from workbench.gui.view import CloudView
 
+_POLL_MS = 5
 _MOST_FRAMES = 100
 _WIDEST_FRAME = 1400
 
@@ -19,8 +20,11 @@ class Recorder(QObject):
         self, runner: Runner, view: CloudView, window: QWidget, is_drawn: Callable[[], bool]
     ) -> None:
         super().__init__(window)
-        self._runner, self._view, self._window, self._is_drawn = runner, view, window, is_drawn
-        self._timer = QTimer(self, interval=5)
+        self._runner = runner
+        self._view = view
+        self._window = window
+        self._is_drawn = is_drawn
+        self._timer = QTimer(self, interval=_POLL_MS)
         self._timer.timeout.connect(self._advance)
 
     @property

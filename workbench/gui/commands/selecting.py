@@ -80,14 +80,11 @@ class Selecting(QObject):
             or modifiers & Qt.KeyboardModifier.ShiftModifier
         ):
             return
+        clicked = {int(bench.shown.ids[row])} if row >= 0 else set()
         if modifiers & Qt.KeyboardModifier.ControlModifier:
-            self.select(
-                bench.look.selected ^ {int(bench.shown.ids[row])}
-                if row >= 0
-                else bench.look.selected
-            )
-        elif row >= 0:
-            self.select({int(bench.shown.ids[row])})
+            self.select(bench.look.selected ^ clicked)
+        elif clicked:
+            self.select(clicked)
         else:
             self.select_none()
 
@@ -124,7 +121,7 @@ class Selecting(QObject):
         self.isolate.setEnabled(bool(look.selected))
         self.show_all.setEnabled(bool(look.hidden))
         for command in (self.zoom, self.clear):
-            command.setEnabled(bool(look.selected) or look.region is not None)
+            command.setEnabled(self._bench.has_selection)
 
 
 def selected_rows(outcome: Outcome, look: Look) -> Mask:

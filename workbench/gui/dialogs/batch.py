@@ -36,7 +36,8 @@ class BatchDialog(QDialog):
         form.setVerticalSpacing(10)
         form.addRow("Recipe", label(recipe_in_words, "strong", wrap=True))
         for title, box in ("Scans in", self.scans), ("Results to", self.results):
-            row, button = QHBoxLayout(), QPushButton("Choose…", autoDefault=False)
+            row = QHBoxLayout()
+            button = QPushButton("Choose…", autoDefault=False)
             button.clicked.connect(partial(self._choose, box))
             row.addWidget(box)
             row.addWidget(button)

@@ -7,7 +7,8 @@ from workbench.gui.widgets.basics import styled
 
 def add_buttons(dialog: QDialog, verb: str) -> QPushButton:
     """Cancel, and the one that goes ahead, which is returned."""
-    buttons, layout = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel), dialog.layout()
+    buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+    layout = dialog.layout()
     ahead = styled(buttons.addButton(verb, QDialogButtonBox.ButtonRole.AcceptRole), "primary")
     buttons.accepted.connect(dialog.accept)
     buttons.rejected.connect(dialog.reject)

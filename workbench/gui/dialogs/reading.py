@@ -10,13 +10,13 @@ from PySide6.QtWidgets import (
 )
 
 from workbench.formats import AmbiguousColumnsError, ReadOptions
+from workbench.formats.common.columns import LEAVE_OUT
 from workbench.gui.dialogs.buttons import add_buttons
 from workbench.gui.panels.form import Form
 from workbench.gui.widgets.basics import label
 from workbench.gui.widgets.inputs import Chooser
 
-_LEAVE_OUT = "-"
-_ROLES = ("x", "y", "z", "red", "green", "blue", "intensity", _LEAVE_OUT)
+_ROLES = ("x", "y", "z", "red", "green", "blue", "intensity", LEAVE_OUT)
 
 
 class ReadDialog(QDialog):
@@ -70,12 +70,12 @@ class ReadDialog(QDialog):
 
     def _assign(self) -> None:
         names = [
-            each.currentText().replace(",", " ").strip() or _LEAVE_OUT for each in self.choosers
+            each.currentText().replace(",", " ").strip() or LEAVE_OUT for each in self.choosers
         ]
         is_valid = names.count("x") == names.count("y") == 1 and names.count("z") <= 1
         self._ok.setEnabled(is_valid)
         self._hint.setText(
-            f"Any other name keeps a column as a field, and {_LEAVE_OUT} leaves it out."
+            f"Any other name keeps a column as a field, and {LEAVE_OUT} leaves it out."
             if is_valid
             else "Choose x and y once each, and z at most once."
         )

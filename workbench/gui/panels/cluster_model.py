@@ -76,23 +76,11 @@ class ClusterModel(QAbstractTableModel):
         self.beginResetModel()
         self._labels = self.ids = np.empty(0, np.int64)
         if outcome := self._outcome:
-            groups = np.array(
-                [group for group in GROUP_NAMES if outcome.group_sizes[group]], np.int64
-            )
-            labels = self._columns[column if column < len(self._columns) else 0].argsort(
-                kind="stable"
-            )
-            if column == 0 and outcome.names:
-                named = np.flatnonzero(np.isin(outcome.ranking.ids, list(outcome.names))).tolist()
-                named.sort(
-                    key=lambda label: outcome.names[int(outcome.ranking.ids[label])].casefold()
-                )
-                labels = np.append(np.array(named, np.int64), np.delete(labels, named))
+            groups = np.array([each for each in GROUP_NAMES if outcome.group_sizes[each]], np.int64)
+            labels = self._ascending(outcome, column)
             labels = labels[::-1] if order == Qt.SortOrder.DescendingOrder else labels
-            self._labels, self.ids = (
-                np.append(groups, labels),
-                np.append(groups, outcome.ranking.ids[labels]),
-            )
+            self._labels = np.append(groups, labels)
+            self.ids = np.append(groups, outcome.ranking.ids[labels])
         self.endResetModel()
 
     def rowCount(self, parent: Index = _ROOT) -> int:
@@ -147,6 +135,16 @@ class ClusterModel(QAbstractTableModel):
             self.renamed.emit(cluster, value)
         return True
 
+    def _ascending(self, outcome: Outcome, column: int) -> Keys:
+        """The labels by a column's values. In the first column, those with names come first."""
+        labels = self._columns[column if column < len(self._columns) else 0].argsort(kind="stable")
+        if column > 0 or not outcome.names:
+            return labels
+        ids = outcome.ranking.ids
+        named = np.flatnonzero(np.isin(ids, list(outcome.names))).tolist()
+        named.sort(key=lambda label: outcome.names[int(ids[label])].casefold())
+        return np.append(np.array(named, np.int64), np.delete(labels, named))
+
     def _repaint(self) -> None:
         if len(self.ids):
             self.dataChanged.emit(
@@ -166,8 +164,10 @@ class ClusterModel(QAbstractTableModel):
 @cache
 def _swatch(place: int) -> QIcon:
     """A bare colour would be tinted in a selected row, and no longer match the view."""
-    (square := QPixmap(32, 32)).fill(QColor(*COLORS[place].tolist()))
-    (swatch := QIcon(square)).addPixmap(square, QIcon.Mode.Selected)
+    square = QPixmap(32, 32)
+    square.fill(QColor(*COLORS[place].tolist()))
+    swatch = QIcon(square)
+    swatch.addPixmap(square, QIcon.Mode.Selected)
     return swatch
 
 

@@ -11,6 +11,7 @@ from workbench.analysis.scores import label_fields
 from workbench.core.cloud import PointCloud
 from workbench.document.field_colors import can_color
 from workbench.document.look import By, ColorBy
+from workbench.formats.common.fields import find_first
 from workbench.gui.actions import action
 from workbench.gui.background.inspector import Inspector
 from workbench.gui.bench import Bench
@@ -105,21 +106,16 @@ class ClustersPanel(QWidget):
     def _make_room_for_names(self) -> None:
         longest = max([3, *map(len, self._bench.state.names.values())])
         if longest != self._longest_name:
-            self._longest_name, digits = longest, min(longest + 12, _WIDEST_NAMES)
+            self._longest_name = longest
+            digits = min(longest + 12, _WIDEST_NAMES)
             self.table.setColumnWidth(0, digits_wide(self, digits))
 
     def _show_cloud(self) -> None:
         cloud, inspector = self._bench.document.cloud, self._inspector
         self._truth_choices = ["", *label_fields(cloud)]
-        likely = (
-            name
-            for wanted in _LIKELY_TRUTH
-            for name in self._truth_choices
-            if name.lower() == wanted
-        )
         keeps = self._bench.loaded and self._bench.loaded.request.keep_settings
         if not (keeps and inspector.truth in self._truth_choices):
-            inspector.score_against(next(likely, ""))
+            inspector.score_against(find_first(_LIKELY_TRUTH, self._truth_choices) or "")
         self.truth.clear()
         self.truth.addItems([name or "Nothing" for name in self._truth_choices])
         self.truth.setCurrentIndex(self._truth_choices.index(inspector.truth))

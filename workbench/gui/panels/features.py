@@ -73,10 +73,8 @@ class FeaturesPanel(Fold):
             rows.addLayout(self._row(name, names))
 
     def _row(self, name: str, names: list[str]) -> QHBoxLayout:
-        chooser, options = (
-            Chooser(narrow=True),
-            [e for e in self._offered if e == name or e not in names],
-        )
+        chooser = Chooser(narrow=True)
+        options = [e for e in self._offered if e == name or e not in names]
         chooser.addItems([_title(each) for each in options])
         chooser.setCurrentIndex(options.index(name))
         chooser.activated.connect(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 
-from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtCore import QSignalBlocker, QSize, Qt, Signal
 from PySide6.QtWidgets import QLabel, QTabBar, QWidget
 
 from workbench.clustering.algorithm import Algorithm
@@ -55,12 +55,13 @@ class GuidesPanel(QWidget):
         self._guides, self._algorithm = guides, algorithm
         self._otherwise = otherwise if has_any else "This algorithm has no plots to show."
         titles = [guide.title for guide in guides]
-        self.tabs.blockSignals(True)
-        while titles[: self.tabs.count()] != [*map(self.tabs.tabText, range(self.tabs.count()))]:
-            self.tabs.removeTab(self.tabs.count() - 1)
-        for title in titles[self.tabs.count() :]:
-            self.tabs.addTab(title)
-        self.tabs.blockSignals(False)
+        with QSignalBlocker(self.tabs):
+            while titles[: self.tabs.count()] != [
+                *map(self.tabs.tabText, range(self.tabs.count()))
+            ]:
+                self.tabs.removeTab(self.tabs.count() - 1)
+            for title in titles[self.tabs.count() :]:
+                self.tabs.addTab(title)
         self._refresh()
 
     def show_used(self, algorithm: Algorithm) -> None:

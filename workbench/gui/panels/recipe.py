@@ -44,11 +44,9 @@ class RecipePanel(QWidget):
         for name in PRESETS:
             self.preset.addItem(f"{name.capitalize()} preset", name)
         self.preset.activated.connect(lambda index: self.choose_preset(self.preset.itemData(index)))
-        self.algorithm, self.features, self.highlight = (
-            AlgorithmPanel(),
-            FeaturesPanel(),
-            QCheckBox(),
-        )
+        self.algorithm = AlgorithmPanel()
+        self.features = FeaturesPanel()
+        self.highlight = QCheckBox()
         self.algorithm.edited.connect(lambda: self._report(self._recipe.stages))
         self.algorithm.refused.connect(self.refused)
         self.algorithm.positions_wanted.connect(self.positions_wanted)
@@ -91,17 +89,15 @@ class RecipePanel(QWidget):
     def show_recipe(self, recipe: Recipe) -> None:
         before, self._recipe = self._recipe, recipe
         name = next((name for name, each in self._presets.items() if each == recipe), None)
-        self.preset.setCurrentIndex(
-            self.preset.findData(name) if name else -1 if recipe.stages else 0
-        )
+        if name or not recipe.stages:
+            self.preset.setCurrentIndex(self.preset.findData(name or ""))
+        else:
+            self.preset.setCurrentIndex(-1)  # Shows the placeholder.
         self.algorithm.show_model(recipe.algorithm)
         if type(before.algorithm) is not type(recipe.algorithm):
             self.highlight.hide()
-        derived = [name for stage in recipe.preparations for name in stage.derives]
         features = dict(recipe.features) or {default_feature(self._cloud): None}
-        self.features.show_features(
-            features, [*dict.fromkeys([*offered_features(self._cloud), *derived])]
-        )
+        self.features.show_features(features, self._offered_features(recipe.stages))
         for kind in set(self.stages) - set(map(type, recipe.stages)):
             self._remove_panel(kind)
         for place, stage in enumerate(recipe.stages):
@@ -124,9 +120,8 @@ class RecipePanel(QWidget):
         self.features.show_used(prepared.space.weights)
         for stage in step.recipe.stages:
             self.stages[type(stage)].show_used(stage)
-        for _, each in (
-            run.history.entries[: len(prepared.passed)] + run.history.entries[-len(self.stages) :]
-        ):
+        entries = run.history.entries  # The stages' steps are at either end.
+        for _, each in entries[: len(prepared.passed)] + entries[-len(self.stages) :]:
             if each.stage:
                 self.stages[type(each.stage)].effect.setText(each.effect)
                 self.stages[type(each.stage)].effect.setToolTip(literal_tip(each.caption))
@@ -187,13 +182,15 @@ class RecipePanel(QWidget):
             self.algorithm.forget()
         self._report(self._recipe.stages)
 
+    def _offered_features(self, stages: Iterable[Stage]) -> list[str]:
+        preparations = (each for each in stages if isinstance(each, Preparation))
+        derived = [name for each in preparations for name in each.derives]
+        return list(dict.fromkeys([*offered_features(self._cloud), *derived]))
+
     def _report(self, stages: Iterable[Stage]) -> None:
         """A feature goes with the stage that derived it."""
         stages = list(stages)
-        derived = [
-            name for each in stages if isinstance(each, Preparation) for name in each.derives
-        ]
-        offered = {*offered_features(self._cloud), *derived}
+        offered = self._offered_features(stages)
         features = {
             name: weight for name, weight in self.features.features.items() if name in offered
         }

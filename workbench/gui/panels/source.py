@@ -14,7 +14,9 @@ class SourceBar(QWidget):
     def __init__(self, bench: Bench, opening: Opening) -> None:
         super().__init__()
         self._bench, self._opening = bench, opening
-        self.place, self.facts, self.floats = label(), ElidedLabel("muted"), Chooser()
+        self.place = label()
+        self.facts = ElidedLabel("muted")
+        self.floats = Chooser()
         self.floats.setToolTip("A raw sweep does not say how many values make a point")
         self.floats.activated.connect(self._read_with_floats)
         self._stepper = button_for(opening.previous), self.place, button_for(opening.next)

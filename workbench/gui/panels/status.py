@@ -26,7 +26,9 @@ class StatusLine(QStatusBar):
         self.is_compiling_elsewhere = False
         self.setSizeGripEnabled(False)
         self.setContentsMargins(10, 0, 10, 0)
-        self.summary, self.selection, self.activity = ElidedLabel(), label(), label(role="muted")
+        self.summary = ElidedLabel()
+        self.selection = label()
+        self.activity = label(role="muted")
         self.progress = QProgressBar(textVisible=False, maximum=1000)
         self.progress.setFixedWidth(140)
         self._cancel_button = button_for(self.cancel, "chip")

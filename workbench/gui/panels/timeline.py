@@ -4,9 +4,10 @@ import weakref
 from bisect import bisect_left
 
 import numpy as np
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import QSignalBlocker, Qt, QTimer
 from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QSizePolicy, QWidget
 
+from workbench.document.history import Entry
 from workbench.gui.actions import action
 from workbench.gui.background.painter import Painter
 from workbench.gui.bench import Bench
@@ -36,7 +37,7 @@ class Timeline(QWidget):
         self.back = action(self, "Step Back", lambda: self._move(-1), ",", "previous")
         self.play = action(self, "Play", self._toggle, "Space", "play", "Play or pause the steps")
         self.forward = action(self, "Step On", lambda: self._move(1), ".", "next")
-        self.last = action(self, "Result", lambda: self._move(10**9), "End", "last")
+        self.last = action(self, "Result", self._seek_result, "End", "last")
         self.commands = self.first, self.back, self.play, self.forward, self.last
         self.slider = Slider()
         self.slider.setToolTip("Drag through the steps of the run")
@@ -117,6 +118,9 @@ class Timeline(QWidget):
         self.pause()
         self._runner.seek(position)
 
+    def _seek_result(self) -> None:
+        self._seek(len(self._runner.entries))
+
     def _move(self, steps: int) -> None:
         self._seek(self._runner.position + steps)
 
@@ -132,10 +136,14 @@ class Timeline(QWidget):
         self.last.setEnabled(position < len(entries) - 1)
         self.play.setEnabled(len(entries) > 1)
         self.slider.setEnabled(len(entries) > 1)
-        self.slider.blockSignals(True)
-        self.slider.setRange(0, max(len(entries) - 1, 0))
-        self.slider.setValue(position)
-        self.slider.blockSignals(False)
+        with QSignalBlocker(self.slider):
+            self.slider.setRange(0, max(len(entries) - 1, 0))
+            self.slider.setValue(position)
+        self._describe(entries, position)
+        if not self._plot_timer.isActive():
+            self._plot_timer.start()
+
+    def _describe(self, entries: list[Entry], position: int) -> None:
         if entries:
             number, step = entries[position]
             metric = step.algorithm.metric
@@ -157,8 +165,6 @@ class Timeline(QWidget):
             finished.hint if finished and finished.outcome is self._bench.shown else ""
         )
         self.hint.setVisible(bool(self.hint.text()))
-        if not self._plot_timer.isActive():
-            self._plot_timer.start()
 
     def _refresh_plot(self) -> None:
         entries = self._runner.entries[:]

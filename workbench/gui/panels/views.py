@@ -11,7 +11,9 @@ from workbench.gui.widgets.basics import ElidedLabel, button_for
 class Views(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.main, self.other, self.note = CloudView(), CloudView(), ElidedLabel()
+        self.main = CloudView()
+        self.other = CloudView()
+        self.note = ElidedLabel()
         self._bar = QWidget()
         self._commands = QHBoxLayout(self._bar)
         self._commands.setContentsMargins(16, 4, 8, 0)

@@ -105,7 +105,8 @@ def _pictures(work: Work) -> list[Bytes]:
 def thumbnail(path: Path, work: Work) -> Bytes:
     """The sample in the colours of its true labels, from where the view would first show it."""
     cloud = formats.read(path, work)
-    scene, labels = Scene.of(cloud.positions), cloud.attributes["label"].astype(np.int32)
+    scene = Scene.of(cloud.positions)
+    labels = cloud.attributes["label"].astype(np.int32)
     width, height = (_PICTURE_SCALE * side for side in _PICTURE_SIZE)
     camera = scene.opening_camera(width, height)
     x, y = camera.project(cloud.positions).T

@@ -6,7 +6,7 @@ from math import cos, radians, sin, tan
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter
 
 from workbench.core.arrays import Floats
 
@@ -56,17 +56,10 @@ class Camera:
 
     @classmethod
     def from_dict(cls, values: object) -> Self:
-        """The inverse of `to_dict`. Anything else raises a ValueError of one line."""
-        try:
-            camera = TypeAdapter(cls).validate_python(values)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            name = f"the camera's {fault['loc'][0]}" if fault["loc"] else "the camera"
-            raise ValueError(f"{name} is not valid: {fault['msg']}") from None
-        for field in fields(cls):
-            if isinstance(values, dict) and field.name not in values:
-                raise ValueError(f"the camera's {field.name} is missing")
-        return camera
+        """The inverse of `to_dict`. Anything else raises a ValueError."""
+        if not isinstance(values, dict) or any(each.name not in values for each in fields(cls)):
+            raise ValueError("the camera is incomplete")
+        return TypeAdapter(cls).validate_python(values)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -150,7 +143,8 @@ class Camera:
         slopes = np.array(self.size) * fill / (2 * self.focal_length)
         # Slide each side of the viewing pyramid inwards until it touches a position.
         widening = seen[:, 2:] * slopes
-        high, low = (seen[:, :2] + widening).max(axis=0), (seen[:, :2] - widening).min(axis=0)
+        high = (seen[:, :2] + widening).max(axis=0)
+        low = (seen[:, :2] - widening).min(axis=0)
         distance = max(((high - low) / (2 * slopes)).max(), seen[:, 2].max() + nearest)
         # The looser pair of sides has room to spare, which is shared out at the final distance.
         room = distance * slopes - widening

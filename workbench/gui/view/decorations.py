@@ -7,6 +7,7 @@ import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QPen, QPolygonF
 
+from workbench.gui.theme import COLORS
 from workbench.gui.view.camera import Camera, Pixel
 from workbench.gui.view.gauges import axes_image, scale_image
 from workbench.gui.view.legend import Legend, legend_image
@@ -17,7 +18,6 @@ from workbench.gui.view.stickers import Sticker, Style, text_plate
 _MARGIN = 10
 _MOST_NOTES = 60
 _CAPTION_LINES = 4
-_SELECTION = "#4c9be8"
 
 
 @dataclass
@@ -41,7 +41,9 @@ class Decorations:
         room = camera.width - 2 * _MARGIN
         if self.has_gauges:
             yield _in_corner(axes_image(camera, style), camera, is_low=True)
-            yield _in_corner(scale_image(camera, self.unit, style), camera, True, is_right=True)
+            yield _in_corner(
+                scale_image(camera, self.unit, style), camera, is_low=True, is_right=True
+            )
         if self.legend:
             image = legend_image(self.legend, style)
             room -= int(image.deviceIndependentSize().width()) + _MARGIN
@@ -78,7 +80,8 @@ def _outline(pixels: Sequence[Pixel], camera: Camera, style: Style) -> Sticker:
     polygon = QPolygonF([QPointF(*pixel) for pixel in pixels])
     box = polygon.boundingRect().toAlignedRect().adjusted(-2, -2, 2, 2)
     box = box.intersected(QRectF(0, 0, *camera.size).toRect())
-    image, tint = style.blank(box.width(), box.height()), QColor(_SELECTION)
+    image = style.blank(box.width(), box.height())
+    tint = QColor(COLORS["accent"])
     tint.setAlphaF(0.2)
     with style.painting(image) as painter:
         painter.translate(-box.topLeft())

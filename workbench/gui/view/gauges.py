@@ -39,7 +39,8 @@ def round_length(most: float) -> float:
 @lru_cache(maxsize=4)
 def _axes_image(azimuth: float, elevation: float, up_axis: str, style: Style) -> QImage:
     directions = Camera(azimuth=azimuth, elevation=elevation, up_axis=up_axis).axes.T.tolist()
-    image, middle = style.blank(2 * _DIAL_RADIUS, 2 * _DIAL_RADIUS), QPointF(1, 1) * _DIAL_RADIUS
+    image = style.blank(2 * _DIAL_RADIUS, 2 * _DIAL_RADIUS)
+    middle = QPointF(1, 1) * _DIAL_RADIUS
     with style.painting(image) as painter:
         painter.setFont(stickers.font(bold=True))
         painter.setPen(Qt.PenStyle.NoPen)
@@ -63,7 +64,8 @@ def _axes_image(azimuth: float, elevation: float, up_axis: str, style: Style) ->
 
 @lru_cache(maxsize=4)
 def _bar_image(text: str, device_pixels: int, style: Style) -> QImage:
-    text, length = stickers.shortened(text, _LONGEST_BAR), device_pixels / style.pixel_ratio
+    text = stickers.shortened(text, _LONGEST_BAR)
+    length = device_pixels / style.pixel_ratio
     text_width = stickers.text_width(text)
     width = max(length, text_width) + 2 * PADDING
     image = style.plate(width, LINE_HEIGHT + 16)

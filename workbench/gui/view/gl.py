@@ -171,8 +171,10 @@ class Shaders:
 def _compile(name: str) -> int:
     vertex = _SHADERS / f"{name}.vert"
     paths = vertex if vertex.exists() else _SHADERS / "screen.vert", _SHADERS / f"{name}.frag"
-    common = (_SHADERS / "common.glsl").read_text()
-    stages = [compileShader(common + path.read_text(), _STAGES[path.suffix]) for path in paths]
+    common = (_SHADERS / "common.glsl").read_text("utf-8")
+    stages = [
+        compileShader(common + path.read_text("utf-8"), _STAGES[path.suffix]) for path in paths
+    ]
     return int(compileProgram(*stages, validate=False))
 
 

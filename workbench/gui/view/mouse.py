@@ -71,13 +71,16 @@ class Mouse:
         drag: Callable[[QPointF, QPointF], None]
         if is_left and marker is not None:
             depth = self._view.camera.depth_of(self._view.overlay.markers[marker])
-            drag, cursor = partial(self._move_marker, marker, depth), _Cursor.ClosedHandCursor
+            drag = partial(self._move_marker, marker, depth)
+            cursor = _Cursor.ClosedHandCursor
         elif is_left and self._view.tool != "orbit":
-            drag, cursor = partial(self._draw_outline, _pixel(place)), _Cursor.CrossCursor
+            drag = partial(self._draw_outline, _pixel(place))
+            cursor = _Cursor.CrossCursor
         elif is_left and not (self._scene.is_flat or event.modifiers() & _Modifier.ShiftModifier):
             drag, cursor = self._orbit, _Cursor.ArrowCursor
         else:
-            drag, cursor = partial(self._pan, self._depth_at(place)), _Cursor.SizeAllCursor
+            drag = partial(self._pan, self._depth_at(place))
+            cursor = _Cursor.SizeAllCursor
         self._gesture = _Gesture(event.button(), place, drag, cursor)
 
     def move(self, event: QMouseEvent) -> None:
@@ -118,7 +121,8 @@ class Mouse:
     def wheel(self, event: QWheelEvent) -> None:
         notches = (event.angleDelta().y() or event.pixelDelta().y()) / _NOTCH
         if notches:
-            depth, radius = self._depth_at(event.position()), self._scene.radius
+            depth = self._depth_at(event.position())
+            radius = self._scene.radius
             camera = self._view.camera
             apparent = camera.apparent(depth)
             limits = min(_NEAREST * radius, apparent), max(_FARTHEST * radius, apparent)
@@ -155,7 +159,8 @@ class Mouse:
             if self._would_add_marker(event):
                 view.marker_added.emit(self._marker_position(place, view.camera.distance))
             else:
-                row, view.click_modifiers = view.row_at(place), event.modifiers()
+                row = view.row_at(place)
+                view.click_modifiers = event.modifiers()
                 view.point_clicked.emit(-1 if row is None else row)
 
     def _hover(self, event: QMouseEvent) -> None:

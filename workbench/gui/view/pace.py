@@ -22,7 +22,9 @@ class Pace:
 
         Slices start small and grow, so that a view which has become costly is noticed in time.
         """
-        began, done, size = perf_counter(), start, min(self._first_slice, self.affordable)
+        began = perf_counter()
+        done = start
+        size = min(self._first_slice, self.affordable)
         while done < stop and size >= _SMALLEST_SLICE:
             end = min(done + size, stop)
             draw_slice(done, end)

@@ -90,7 +90,9 @@ class Picture:
         if self._lit is None or self._shot is None:
             return None
         ratio, (width, height) = self._shot.pixel_ratio, self._lit.size
-        x, y, reach = int(pixel[0] * ratio), height - 1 - int(pixel[1] * ratio), _PICK_REACH * ratio
+        x = int(pixel[0] * ratio)
+        y = height - 1 - int(pixel[1] * ratio)
+        reach = _PICK_REACH * ratio
         columns = range(max(x - ceil(reach), 0), min(x + ceil(reach) + 1, width))
         lines = range(max(y - ceil(reach), 0), min(y + ceil(reach) + 1, height))
         if not columns or not lines:

@@ -27,7 +27,8 @@ class Region:
         corners = np.array(self.outline, float)
         low, high = corners.min(axis=0), corners.max(axis=0)
         # From offsets to the pivot to homogeneous pixels, counted from the outline's top left.
-        pivot, half = np.array(self.camera.pivot, float), np.array(self.camera.size) / 2
+        pivot = np.array(self.camera.pivot, float)
+        half = np.array(self.camera.size) / 2
         x, y, _, w = self.camera.matrix(pivot, 1.0)
         to_pixel = np.array([(w + x) * half[0] - w * low[0], (w - y) * half[1] - w * low[1], w])
         outline = *_edges_by_line(corners - low), high - low
@@ -80,7 +81,10 @@ def _winding(edges: Floats, start: int, stop: int, x: float, y: float) -> int:
     """How often the outline goes round (x, y), from the edges that pass to its right."""
     turns = 0
     for edge in range(start, stop):
-        x0, y0, x1, y1 = edges[edge, 0], edges[edge, 1], edges[edge, 2], edges[edge, 3]
+        x0 = edges[edge, 0]
+        y0 = edges[edge, 1]
+        x1 = edges[edge, 2]
+        y1 = edges[edge, 3]
         side = (x1 - x0) * (y - y0) - (x - x0) * (y1 - y0)
         turns += int((y0 <= y) & (y < y1) & (side > 0)) - int((y1 <= y) & (y < y0) & (side < 0))
     return turns

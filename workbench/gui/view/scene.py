@@ -102,7 +102,8 @@ class Scene:
         from above with the long side across the view.
         """
         if self.is_flat:
-            azimuth, elevation = -90.0, 90.0 if camera.up_axis.endswith("z") else 0.0
+            azimuth = -90.0
+            elevation = 90.0 if camera.up_axis.endswith("z") else 0.0
         elif camera.up_axis == self.up_axis == "-y":
             east, north, up = camera.compass @ -self.origin
             azimuth = degrees(atan2(north, east))

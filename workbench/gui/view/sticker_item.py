@@ -25,7 +25,8 @@ class StickerItem:
         for image, (x, y) in stickers:
             if image.cacheKey() not in self._textures:
                 self._textures[image.cacheKey()] = _upload(image)
-            texture, ratio = self._textures[image.cacheKey()], image.devicePixelRatio()
+            texture = self._textures[image.cacheKey()]
+            ratio = image.devicePixelRatio()
             corner = round(x * ratio), frame_height - round(y * ratio) - image.height()
             self._shaders.use("layer", layer=texture, corner=corner)
             GL.glViewport(*corner, *texture.size)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QImage, QPainter
 
+from workbench.gui.theme import COLORS
 from workbench.gui.view.camera import Pixel
 
 LINE_HEIGHT = 17
@@ -32,10 +33,10 @@ class Style:
 
     @property
     def ink(self) -> QColor:
-        return QColor("#232831" if self.is_light else "#dfe3ea")
+        return QColor("#232831" if self.is_light else COLORS["text"])
 
     def paper(self, opacity: float) -> QColor:
-        color = QColor("#ffffff" if self.is_light else "#14171c")
+        color = QColor("#ffffff" if self.is_light else COLORS["canvas"])
         color.setAlphaF(opacity)
         return color
 

@@ -96,7 +96,8 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
 
         The preview lasts until the next `set_colors` or camera move, and refinement waits for that.
         """
-        rgba, picture = _checked(rgba, "colours", np.uint8, (len(rows), 4)), self._picture()
+        rgba = _checked(rgba, "colours", np.uint8, (len(rows), 4))
+        picture = self._picture()
         if picture is None or not picture.preview(rows, rgba):
             return False
         self._request_frame()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QMouseEvent, QValidator, QWheelEvent
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QSlider, QStyle, QStyledItemDelegate
 
@@ -33,9 +33,8 @@ class NumberBox(QDoubleSpinBox):
     def show_value(self, value: float) -> None:
         """Without a signal, and without spoiling what is being typed."""
         if value != self.value():
-            self.blockSignals(True)
-            self.setValue(value)
-            self.blockSignals(False)
+            with QSignalBlocker(self):
+                self.setValue(value)
 
     def textFromValue(self, value: float) -> str:
         return f"{value:.10g}"
@@ -57,11 +56,9 @@ class NumberBox(QDoubleSpinBox):
         if self._is_whole:
             self.setValue(value + steps)
         else:
-            size = (
-                10 ** (math.floor(math.log10(abs(value) * (1 + 0.001 * steps))) - 1)
-                if value
-                else 0.01
-            )
+            # Down from a power of ten, the step is already that of the decade below.
+            toward = abs(value) * (1 + 0.001 * steps)
+            size = 10 ** (math.floor(math.log10(toward)) - 1) if value else 0.01
             self.setValue(rounded(value + steps * size, 10))
 
     def wheelEvent(self, event: QWheelEvent) -> None:
@@ -131,9 +128,8 @@ class ScaleSlider(Slider):
     def _set_stops(self, stops: Floats) -> None:
         if not np.array_equal(stops, self.stops):
             self.stops = stops
-            self.blockSignals(True)
-            self.setMaximum(len(stops) - 1)
-            self.blockSignals(False)
+            with QSignalBlocker(self):
+                self.setMaximum(len(stops) - 1)
 
     def shares(self, values: Sequence[float] | Floats) -> Floats:
         """How far along the slider each value lies, from 0 to 1."""
@@ -141,9 +137,8 @@ class ScaleSlider(Slider):
 
     def show_value(self, value: float) -> None:
         if not self.isSliderDown():
-            self.blockSignals(True)
-            self.setValue(round(self.shares([value])[0] * self.maximum()))
-            self.blockSignals(False)
+            with QSignalBlocker(self):
+                self.setValue(round(self.shares([value])[0] * self.maximum()))
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         if self.hasFocus():

@@ -88,7 +88,8 @@ class CursorPlot(pg.PlotWidget):  # type: ignore[misc]
         self.cursor_line.setAngle(0 if upright else 90)
         for order, figures in enumerate(curves.values()):
             axis = self._axes["right" if order else across]
-            axis.is_logarithmic, axis.is_whole = _spans_magnitudes(figures), _are_whole(figures)
+            axis.is_logarithmic = _spans_magnitudes(figures)
+            axis.is_whole = _are_whole(figures)
             axis.setTextPen(_CURVE_COLORS[order] if len(curves) > 1 else COLORS["muted"])
             pair = _placed(self._value_axis, values), _placed(axis, figures)
             x, y = pair[::-1] if upright else pair

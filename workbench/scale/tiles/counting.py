@@ -18,7 +18,8 @@ def count_down(wanted: Keys, queries: Floats, others: Floats, radius: float, wor
     """Take from `wanted` the `others` within the radius of each query, until it is 0 or less."""
     asking, searched = Points(queries, work), Points(others, work)
     # With bounds around both, the tree's origin subtracts exactly from the queries too.
-    low, high = np.minimum(asking.low, searched.low), np.maximum(asking.high, searched.high)
+    low = np.minimum(asking.low, searched.low)
+    high = np.maximum(asking.high, searched.high)
     tree = build_tree(searched.values, low, high, work)
     coords = np.ascontiguousarray((asking.values - tree.origin).T)
     work.spread(_count_down, len(wanted), _QUERIES_PER_CHUNK, tree, coords, radius * radius, wanted)

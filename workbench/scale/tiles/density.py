@@ -19,7 +19,8 @@ NO_ANCHOR = NOISE
 
 class Neighborhoods:
     def __init__(self, xyz: Floats, radius: float, work: Work) -> None:
-        self._index, self._work = index_cells(Points(xyz, work), radius, work), work
+        self._index = index_cells(Points(xyz, work), radius, work)
+        self._work = work
         self._rows = self._index.cells.rows
 
     def core(self, min_samples: int) -> Mask:

@@ -45,7 +45,8 @@ def _add_core_points_of_rim(
     doubtful = np.flatnonzero(~core & (depths <= density.reach))
     if len(doubtful) == 0:
         return
-    queries, wanted = xyz[doubtful], np.full(len(doubtful), density.min_samples, np.int64)
+    queries = xyz[doubtful]
+    wanted = np.full(len(doubtful), density.min_samples, np.int64)
     count_down(wanted, queries, xyz[depths <= 2 * density.reach], density.radius, work)
     for others in halo.slices(store.rims.load, work):
         count_down(wanted, queries, others["xyz"], density.radius, work)

@@ -55,7 +55,8 @@ def label(
 ) -> Labelling:
     store, radius = Store(engine.scratch), rules.recipe.algorithm.reach
     assert radius is not None
-    density, shares = Density(radius, rules.min_samples), (Share(work, i, 4) for i in range(4))
+    density = Density(radius, rules.min_samples)
+    shares = (Share(work, i, 4) for i in range(4))
     tiles = _sort_into_tiles(parts, scanned, tile_points, engine, next(shares))
 
     boxes = engine.results(

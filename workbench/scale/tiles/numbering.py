@@ -37,7 +37,8 @@ def tally(groups: AnyArray, rows: Keys, count: int) -> Tally:
 
 def number_clusters(pieces: Tally, links: Keys, fit: Callable[[Keys], Mask]) -> tuple[Labels, Keys]:
     """Each piece's label, and each label's size. Clusters whose size is not `fit` are noise."""
-    roots, clusters = _roots(links, len(pieces.sizes)), empty_tally(len(pieces.sizes))
+    roots = _roots(links, len(pieces.sizes))
+    clusters = empty_tally(len(pieces.sizes))
     clusters.add(roots, pieces)
     kept = np.flatnonzero(fit(clusters.sizes))
     kept = kept[np.lexsort([clusters.first_rows[kept], -clusters.sizes[kept]])]

@@ -156,7 +156,8 @@ def _write_part(
     store: Store, output: Output, part: Part, labels: PartLabels, work: Work
 ) -> Path | Rows:
     """Gives the file with the part's records, or else a row that the specimen lacks."""
-    rows, expected = Rows.of(part.file, part.file.columns(part.rows)), output.own_layout(work).key
+    rows = Rows.of(part.file, part.file.columns(part.rows))
+    expected = output.own_layout(work).key
     _require_same_meaning(rows.columns, output.specimen.columns, part.file, output.lead, work)
     layout = output.layout(rows, labels.load(store), work)
     if layout.key == expected:

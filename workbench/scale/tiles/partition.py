@@ -68,7 +68,9 @@ def plan_cuts(sample: AnyArray, tile_points: int) -> tuple[Cuts, list[Floats]]:
         axis, share = int(np.argmax(high - low)), count // 2
         points = points[np.lexsort([points["row"], points["xyz"][:, axis]])]
         place = len(points) * share // count
-        value, left, right = points["xyz"][place, axis], bounds.copy(), bounds.copy()
+        value = points["xyz"][place, axis]
+        left = bounds.copy()
+        right = bounds.copy()
         left[1, axis] = right[0, axis] = value
         halves = divide(points[:place], share, left), divide(points[place:], count - share, right)
         cuts.append((axis, value, points["row"][place]))
@@ -104,7 +106,8 @@ def tiles_of(bounds: Sequence[Floats], runs: Sequence[Keys]) -> list[Tile]:
 @kernel
 def _order_by_tile(cuts: Cuts, xyz: Floats, rows: Keys) -> tuple[Indices, Keys]:
     """A stable counting sort, and where each tile starts in it."""
-    tiles, starts = np.empty(len(rows), np.int32), np.zeros(cuts.tile_count + 1, np.int64)
+    tiles = np.empty(len(rows), np.int32)
+    starts = np.zeros(cuts.tile_count + 1, np.int64)
     for point in range(len(rows)):
         node = len(cuts.axis) - 1  # The root; with no cut at all this is tile 0.
         while node >= 0:

@@ -47,7 +47,8 @@ class Rules:
 
     @classmethod
     def fitted(cls, recipe: Recipe, probe: PointCloud, unit: str, work: Work) -> "Rules":
-        recipe, everything = recipe.in_unit(unit), Selection(probe, Points(probe.xyz))
+        recipe = recipe.in_unit(unit)
+        everything = Selection(probe, Points(probe.xyz))
         stages = [*(s.resolved(everything, work) for s in recipe.preparations), *recipe.refinements]
         return cls(Recipe(recipe.algorithm, stages, recipe.features, unit))
 

@@ -115,5 +115,6 @@ def placed(cloud: PointCloud, source: Source) -> PointCloud:
 
 
 def _sample(part: Part, work: Work) -> tuple[Frame, Floats]:
-    cloud, step = part.file.cloud(part.file.columns(part.rows), work), sample_step(part.file.points)
+    cloud = part.file.cloud(part.file.columns(part.rows), work)
+    step = sample_step(part.file.points)
     return cloud.frame, cloud.xyz[-part.rows.start % step :: step].copy()

@@ -71,7 +71,8 @@ class Lines:
         """The next line, or None at the end."""
         if not self._refill():
             return None
-        start, self._position = self._position, self._text.index("\n", self._position) + 1
+        start = self._position
+        self._position = self._text.index("\n", self._position) + 1
         self.number += 1
         return self._text[start : self._position - 1]
 

@@ -105,7 +105,8 @@ def _scan(block: Block, table: Table) -> list[AnyArray] | None:
     least = table.least or table.width
     text = np.frombuffer(block.text.encode(), np.uint8)
     columns = np.empty((table.width, min(block.line_count, len(text) // least + 1)))
-    whole, words = np.ones(table.width, np.bool_), np.zeros(table.width, np.bool_)
+    whole = np.ones(table.width, np.bool_)
+    words = np.zeros(table.width, np.bool_)
     words[[*table.textual, *table.long]] = True
     count = parse_numbers(text, delimiter, mark, least, words, columns, whole)
     if count == GAVE_UP:
