@@ -95,7 +95,7 @@ def test_a_snapshot_is_what_the_screen_shows(stage, hill, qtbot):
     stage.view.set_decorations(True, "m")
     stage.view.set_overlay(ViewOverlay(hill[:1], np.uint8([[*GREEN, 255]])))
     snapshot = stage.view.snapshot()
-    with qtbot.waitSignal(stage.view.settled):
+    with qtbot.waitSignal(stage.view.frame_shown):
         stage.view.update()
     screen = stage.view.screen().grabWindow(stage.view.winId()).toImage()
     assert snapshot.dtype == np.uint8

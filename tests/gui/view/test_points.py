@@ -147,8 +147,10 @@ def test_refinement_reaches_every_point(new_stage):
     assert (stage.look() @ [1 << 16, 1 << 8, 1] == rows.reshape(900, 700).T[::-1]).all()
 
 
-def test_signals_follow_the_frames(stage, hill, qtbot):
-    with qtbot.waitSignals([stage.view.frame_shown, stage.view.settled], timeout=20_000):
+def test_a_signal_follows_the_frames(stage, hill, qtbot):
+    with qtbot.waitSignal(
+        stage.view.frame_shown, timeout=20_000, check_params_cb=lambda: stage.view.is_settled
+    ):
         stage.view.set_scene(Scene.of(hill))
     assert (stage.glance()[150, 200] > 100).all()
 

@@ -23,7 +23,7 @@ from workbench.gui.commands.recent import RecentMenu
 from workbench.gui.dialogs import files as ask
 from workbench.gui.dialogs.reading import ReadDialog
 from workbench.gui.panels.banner import Banner
-from workbench.gui.panels.welcome import SAMPLES
+from workbench.gui.samples import SAMPLES
 from workbench.gui.view import Scene
 from workbench.pipeline.reproducing import flag
 
@@ -84,9 +84,7 @@ class Opening(QObject):
         menu.addMenu(self.recent)
         samples = menu.addMenu("Open Sa&mple")
         for sample in SAMPLES:
-            samples.addAction(
-                action(self, sample["title"], partial(self.open, [SAMPLE_CLOUDS / sample["file"]]))
-            )
+            samples.addAction(action(self, sample.title, partial(self.open, [sample.path])))
         menu.addActions([self._reopen, self.previous, self.next])
 
     def open(self, paths: Sequence[Path]) -> None:

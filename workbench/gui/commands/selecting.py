@@ -14,7 +14,7 @@ from workbench.document.outcome import GROUP_NAMES, Outcome
 from workbench.gui.actions import action, toggle
 from workbench.gui.background.latest import Latest
 from workbench.gui.bench import Bench
-from workbench.gui.view import CloudView, Region
+from workbench.gui.view import CloudView, Region, Tool
 
 _ROWS_TO_FRAME = 20_000
 
@@ -66,8 +66,8 @@ class Selecting(QObject):
         self._latest.cancel()
         self._bench.change_look(selected=frozenset(), region=None)
 
-    def _use(self, tool: str, is_on: bool) -> None:
-        tools: dict[str, QAction] = {"lasso": self.lasso, "box": self.box}
+    def _use(self, tool: Tool, is_on: bool) -> None:
+        tools: dict[Tool, QAction] = {"lasso": self.lasso, "box": self.box}
         for name, other in tools.items():
             other.setChecked(is_on if name == tool else other.isChecked() and not is_on)
         self._view.set_tool(next((name for name in tools if tools[name].isChecked()), "orbit"))

@@ -1,27 +1,17 @@
 """What the window shows while no cloud is open: an invitation to drop one, and the samples."""
 
-import tomllib
-from pathlib import Path
-
-import numpy as np
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction, QImage, QPixmap
 from PySide6.QtWidgets import QFrame, QGridLayout, QLabel, QPushButton, QScrollArea, QVBoxLayout
 
-from workbench import formats
-from workbench.analysis.palette import CLUSTER_COLORS, rgba
 from workbench.core.arrays import Bytes
-from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.core.work import Work
 from workbench.document.job import Job, Status
 from workbench.gui.background.worker import Worker
+from workbench.gui.samples import SAMPLES, Sample, thumbnail
 from workbench.gui.theme import icon
-from workbench.gui.view import Scene
 from workbench.gui.widgets.basics import label, restyle, styled
 
-SAMPLES: list[dict[str, str]] = tomllib.loads((SAMPLE_CLOUDS / "samples.toml").read_text("utf-8"))[
-    "sample"
-]
 _PICTURE_SIZE = (190, 92)
 _PICTURE_SCALE = 2
 _COLUMNS = 5
@@ -55,17 +45,17 @@ class Welcome(QScrollArea):
     def set_drop_active(self, is_active: bool) -> None:
         restyle(self._drop_zone, "active", is_active)
 
-    def _card(self, sample: dict[str, str]) -> QPushButton:
+    def _card(self, sample: Sample) -> QPushButton:
         card, picture = styled(QPushButton(), "card"), QLabel()
-        card.setAccessibleName(sample["title"])
-        card.clicked.connect(lambda: self.sample_chosen.emit(SAMPLE_CLOUDS / sample["file"]))
+        card.setAccessibleName(sample.title)
+        card.clicked.connect(lambda: self.sample_chosen.emit(sample.path))
         card.setCursor(Qt.CursorShape.PointingHandCursor)
         picture.setFixedSize(*_PICTURE_SIZE)
         rows = QVBoxLayout(card)
         rows.setSpacing(2)
         rows.addWidget(picture)
-        rows.addWidget(label(sample["title"], "strong"))
-        rows.addWidget(label(sample["about"], "muted", wrap=True), 1, Qt.AlignmentFlag.AlignTop)
+        rows.addWidget(label(sample.title, "strong"))
+        rows.addWidget(label(sample.about, "muted", wrap=True), 1, Qt.AlignmentFlag.AlignTop)
         card.setFixedSize(
             _PICTURE_SIZE[0] + 20, _PICTURE_SIZE[1] + 3 * self.fontMetrics().height() + 28
         )
@@ -74,9 +64,9 @@ class Welcome(QScrollArea):
         return card
 
     def _show_pictures(self, job: Job[list[Bytes]]) -> None:
-        for place, pixels in zip(
-            self._pictures, job.value if job.status is Status.DONE else (), strict=False
-        ):
+        if job.status is not Status.DONE:
+            return
+        for place, pixels in zip(self._pictures, job.value, strict=True):
             height, width, _ = pixels.shape
             image = QImage(pixels.tobytes(), width, height, QImage.Format.Format_RGBA8888).copy()
             image.setDevicePixelRatio(_PICTURE_SCALE)
@@ -99,21 +89,5 @@ def _drop_zone(open_action: QAction) -> QFrame:
 
 
 def _pictures(work: Work) -> list[Bytes]:
-    return [thumbnail(SAMPLE_CLOUDS / sample["file"], work) for sample in SAMPLES]
-
-
-def thumbnail(path: Path, work: Work) -> Bytes:
-    """The sample in the colours of its true labels, from where the view would first show it."""
-    cloud = formats.read(path, work)
-    scene = Scene.of(cloud.positions)
-    labels = cloud.attributes["label"].astype(np.int32)
     width, height = (_PICTURE_SCALE * side for side in _PICTURE_SIZE)
-    camera = scene.opening_camera(width, height)
-    x, y = camera.project(cloud.positions).T
-    seen = np.flatnonzero((x >= 0) & (x < width - 3) & (y >= 0) & (y < height - 3))
-    seen = seen[np.argsort((cloud.positions[seen] * camera.axes[2]).sum(axis=1))]
-    colors = rgba(np.arange(labels.max() + 1) % len(CLUSTER_COLORS), labels[seen])
-    pixels = np.zeros((height, width, 4), np.uint8)
-    for down, right in np.ndindex((3, 3) if scene.is_flat else (2, 2)):
-        pixels[y[seen].astype(int) + down, x[seen].astype(int) + right] = colors
-    return pixels
+    return [thumbnail(sample.path, width, height, work) for sample in SAMPLES]

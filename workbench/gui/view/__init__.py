@@ -7,6 +7,7 @@ colours need no point to be drawn again, and picking is a read of that picture.
 
 from workbench.gui.view.camera import UP_AXES, Camera
 from workbench.gui.view.legend import Legend
+from workbench.gui.view.mouse import Tool
 from workbench.gui.view.opengl import opengl_problem, request_opengl
 from workbench.gui.view.overlay import ViewOverlay
 from workbench.gui.view.region import Region
@@ -20,6 +21,7 @@ __all__ = [
     "Legend",
     "Region",
     "Scene",
+    "Tool",
     "ViewOverlay",
     "opengl_problem",
     "request_opengl",

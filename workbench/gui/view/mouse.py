@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from math import dist
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from PySide6.QtCore import QPointF, Qt
@@ -19,7 +19,7 @@ from workbench.gui.view.scene import Scene
 if TYPE_CHECKING:
     from workbench.gui.view.widget import CloudView
 
-TOOLS = "orbit", "lasso", "box"
+Tool = Literal["orbit", "lasso", "box"]
 """What a drag with the left button can do."""
 
 _DEGREES_PER_PIXEL = 0.35
