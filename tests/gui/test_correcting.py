@@ -266,9 +266,11 @@ def test_undoing_a_later_run_takes_its_figures_off_the_panel(user, first):
     crop.form.change(min_x=float(np.median(first.cloud.xyz[:, 0])))
     user.wait()
     assert crop.effect.text() == "1,000 go on"
+    assert user.control("eps").box.value() != first.algorithm.eps
     user.bench.move(-1)
     user.wait()
-    assert (crop.effect.text(), user.control("eps").box.text()) == ("", "–")
+    assert crop.effect.text() == ""
+    user.wait(lambda: user.control("eps").box.value() == first.algorithm.eps)
 
 
 @pytest.mark.parametrize("is_light", [False, True])

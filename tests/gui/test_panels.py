@@ -110,13 +110,16 @@ def test_the_sensor_is_placed_from_where_it_was_taken_to_be(user):
     assert np.array_equal(user.result.labels, before)
 
 
-def test_kept_clusters_come_with_the_slider_that_their_run_had(user, new_user, tmp_path):
+def test_kept_clusters_come_with_the_slider_and_value_that_their_run_had(user, new_user, tmp_path):
     user.drop(MOONS)
     user.export(tmp_path / "work", user.space.keeping.save)
     later = new_user()
     later.drop(tmp_path / "work.pcw")
     later.wait(lambda: later.control("eps").slider.maximum() > 0)
     assert np.array_equal(later.control("eps").slider.stops, user.control("eps").slider.stops)
+    later.wait(lambda: later.control("eps").box.text() != "–")
+    assert later.control("eps").box.value() == user.result.algorithm.eps
+    assert later.control("eps").auto.isChecked()
 
 
 def test_a_picked_point_shows_its_cluster_and_its_eps_circle(user):

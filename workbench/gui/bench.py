@@ -68,6 +68,11 @@ class Bench(QObject):
         return self.state if self.state.base else replace(self.state, base=self.outcome.base)
 
     @property
+    def has_stored_clusters(self) -> bool:
+        """Whether they came with the file, so that no recipe of ours is known to give them."""
+        return bool(self.loaded and self.loaded.stored and self.state.base is self.loaded.stored)
+
+    @property
     def has_selection(self) -> bool:
         return bool(self.look.selected) or self.look.region is not None
 

@@ -93,9 +93,7 @@ class Repeating(QObject):
         self._banner.show_news(f"Copied the {what}.{caveat}")
 
     def _enable(self) -> None:
-        loaded = self._bench.loaded
-        self.apply.setEnabled(loaded is not None)
-        # No recipe of ours is known to give the clusters that a file came with.
-        is_stored = loaded and loaded.stored and self._bench.state.base is loaded.stored
+        is_loaded = self._bench.loaded is not None
+        self.apply.setEnabled(is_loaded)
         for command in (self.copy_command, self.copy_python):
-            command.setEnabled(loaded is not None and not is_stored)
+            command.setEnabled(is_loaded and not self._bench.has_stored_clusters)

@@ -1,7 +1,5 @@
 """Ties the recipe panel and guides to the bench: an edit starts a run, which reports back."""
 
-from functools import partial
-
 import numpy as np
 from PySide6.QtCore import QObject
 
@@ -11,13 +9,12 @@ from workbench.core.arrays import Floats
 from workbench.core.parameters import Kind
 from workbench.document.job import Status
 from workbench.document.run import Run
-from workbench.document.scales import scales_of
 from workbench.document.state import State
 from workbench.gui.actions import action
 from workbench.gui.background.advisor import Advisor
-from workbench.gui.background.latest import Latest
 from workbench.gui.bench import Bench
 from workbench.gui.canvas import Canvas
+from workbench.gui.commands.recalling import Recalling
 from workbench.gui.gestures import Gestures
 from workbench.gui.panels.banner import Banner
 from workbench.gui.panels.guides import GuidesPanel
@@ -32,9 +29,7 @@ class Tuning(QObject):
         self._reported: tuple[object, ...] = ()
         self.gestures, self.advisor = Gestures(self), Advisor(self)
         self.panel, self.guides = RecipePanel(), GuidesPanel()
-        self._measurer = Latest(self)
-        """Gives the sliders their ranges when kept clusters are on show, and so no run does."""
-        self._measurer.done.connect(self.panel.show_scales)
+        self._recalling = Recalling(bench, self.panel)
         self.run_again = action(self, "&Cluster Again", bench.run_again, "Ctrl+R", "run")
         self.run_again.setEnabled(False)
         self._plain = action(self, "Plain clustering", lambda: self.panel.choose_preset(""))
@@ -82,10 +77,7 @@ class Tuning(QObject):
     def _show_state(self) -> None:
         bench = self._bench
         self.panel.show_recipe(bench.state.recipe)
-        self._measurer.cancel()
-        if bench.runner.requested is None:
-            self.panel.forget_run()
-            self._measurer.request(partial(scales_of, bench.document, bench.state.recipe))
+        self._recalling.follow_state()
         self.advisor.follow(bench.runner.requested)
         if bench.state.is_corrected and any(map(self._banner.offers, (self._go_back, self._plain))):
             self._banner.outdate()

@@ -50,7 +50,7 @@ class FeaturesPanel(Fold):
         self.features = {name: self.features.get(name) for name in names}
         self.edited.emit(True)
 
-    def show_used(self, weights: Mapping[str, float]) -> None:
+    def show_used(self, weights: Mapping[str, float | None]) -> None:
         for name, box in self.weight_boxes.items():
             if weight := self.features.get(name) or weights.get(name):
                 box.show_value(weight)

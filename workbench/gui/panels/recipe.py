@@ -110,18 +110,21 @@ class RecipePanel(QWidget):
         for panel in self.stages.values():
             panel.show_lengths(scales.space)
 
+    def show_used(self, used: Recipe) -> None:
+        """The recipe on show, with what a run makes of its automatic values."""
+        self.form.show_used(used.algorithm)
+        self.features.show_used(dict(used.features))
+        for stage in used.stages:
+            self.stages[type(stage)].show_used(stage)
+
     def show_run(self, run: Run) -> None:
         """Show what the run has found out: automatic values, the scale of lengths, and counts."""
         step = run.history.entries[-1].step
-        prepared = step.prepared
         assert run.scales is not None
         self.show_scales(run.scales)
-        self.form.show_used(step.algorithm)
-        self.features.show_used(prepared.space.weights)
-        for stage in step.recipe.stages:
-            self.stages[type(stage)].show_used(stage)
+        self.show_used(step.recipe)
         entries = run.history.entries  # The stages' steps are at either end.
-        for _, each in entries[: len(prepared.passed)] + entries[-len(self.stages) :]:
+        for _, each in entries[: len(step.prepared.passed)] + entries[-len(self.stages) :]:
             if each.stage:
                 self.stages[type(each.stage)].effect.setText(each.effect)
                 self.stages[type(each.stage)].effect.setToolTip(literal_tip(each.caption))
