@@ -24,14 +24,16 @@ from workbench.pipeline.recipe import Recipe
 from workbench.scale import engine, ledger
 from workbench.scale.batch_report import BatchReport, FileReport, summary_columns
 from workbench.scale.batch_task import Processed, Settings, one_line, process_files
-from workbench.scale.cluster import require_dask
+from workbench.scale.connection import require_dask
 from workbench.scale.defaults import SUFFIX
 from workbench.scale.ledger import Ledger
 from workbench.scale.naming import checked_suffix, listed, make_folder, output_stems
 
 SUMMARY = "summary.csv"
 
-_MOST_BUNDLED, _BYTES_PER_BUNDLE, _LEAST_TASKS = 8, 1 << 24, 32
+_MOST_BUNDLED = 8
+_BYTES_PER_BUNDLE = 1 << 24
+_LEAST_TASKS = 32
 
 
 class _Job(NamedTuple):
@@ -123,20 +125,17 @@ class _Batch:
             return
         with engine.started(self._folder, "batch", scheduler, work) as workers:
             bundles = _bundles(due)
-            tasks = [
-                partial(process_files, self._settings, files, workers.scratch)
-                for files in ([job.file.absolute() for job in bundle] for bundle in bundles)
-            ]
+            paths = ([job.file.absolute() for job in bundle] for bundle in bundles)
+            tasks = [partial(process_files, self._settings, p, workers.scratch) for p in paths]
             done = len(self.jobs) - len(due)
             for index, outcomes in workers.outcomes(tasks, work):
-                for place, job in enumerate(bundles[index]):
-                    outcome = (
-                        outcomes[place]
-                        if isinstance(outcomes, list)
-                        else one_line(job.file, outcomes)
-                    )
+                bundle = bundles[index]
+                if isinstance(outcomes, BaseException):  # The task as a whole was lost.
+                    outcomes = [one_line(job.file, outcomes) for job in bundle]
+                for job, outcome in zip(bundle, outcomes, strict=True):
                     self._attempt(job, partial(self._publish, job, outcome))
-                    work.report((done := done + 1) / len(self.jobs))
+                    done += 1
+                    work.report(done / len(self.jobs))
 
     def report(self, job: _Job) -> FileReport:
         if job in self._errors:

@@ -14,7 +14,7 @@ from uuid import uuid4
 from workbench.core.errors import CancelledError, WorkbenchError
 from workbench.core.work import Work
 from workbench.formats.common.failures import failures_of
-from workbench.scale.cluster import connected
+from workbench.scale.connection import connected
 
 T = TypeVar("T")
 Task = Callable[[Work], T]

@@ -23,7 +23,7 @@ from workbench.formats.streaming import check_writable_in_parts
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import summary
 from workbench.scale import engine, naming
-from workbench.scale.cluster import require_dask
+from workbench.scale.connection import require_dask
 from workbench.scale.defaults import SUFFIX, TILE_POINTS
 from workbench.scale.tiles import radius
 from workbench.scale.tiles.labelling import label

@@ -84,7 +84,7 @@ def label(
         pieces.add(seam.pieces, seam.gains)
         links.append(seam.links)
 
-    labels, sizes = number_clusters(pieces, np.concatenate(links), rules.fit)
+    labels, sizes = number_clusters(pieces, np.concatenate(links), rules.keeps)
     store.labels.save(0, np.append(labels, np.int32(NOISE)))
     return Labelling(_by_part(tiles, len(parts)), sizes, len(tiles))
 

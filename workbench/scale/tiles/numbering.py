@@ -35,12 +35,14 @@ def tally(groups: AnyArray, rows: Keys, count: int) -> Tally:
     return Tally(total.sizes[:-1], total.first_rows[:-1])
 
 
-def number_clusters(pieces: Tally, links: Keys, fit: Callable[[Keys], Mask]) -> tuple[Labels, Keys]:
-    """Each piece's label, and each label's size. Clusters whose size is not `fit` are noise."""
+def number_clusters(
+    pieces: Tally, links: Keys, keeps: Callable[[Keys], Mask]
+) -> tuple[Labels, Keys]:
+    """Each piece's label, and each label's size. `keeps` tells by size which are no noise."""
     roots = _roots(links, len(pieces.sizes))
     clusters = empty_tally(len(pieces.sizes))
     clusters.add(roots, pieces)
-    kept = np.flatnonzero(fit(clusters.sizes))
+    kept = np.flatnonzero(keeps(clusters.sizes))
     kept = kept[np.lexsort([clusters.first_rows[kept], -clusters.sizes[kept]])]
     labels = np.full(len(roots), NOISE, np.int32)
     labels[kept] = np.arange(len(kept))

@@ -22,7 +22,7 @@ from workbench.core.labels import LEFT_OUT, NOISE, PaintedLabels
 from workbench.core.work import Work
 from workbench.formats.common.builder import rows_of
 from workbench.formats.common.failures import failures_of
-from workbench.formats.common.fields import Fields, unused
+from workbench.formats.common.fields import Fields
 from workbench.formats.common.results import stored_labels, without_result
 from workbench.formats.common.saving import replacing
 from workbench.formats.common.stream import Layout
@@ -169,7 +169,7 @@ def _write_part(
         half = rows.between(0, count // 2)
         fits = output.layout(half, np.empty(0, np.int32), work).key == expected
         rows = rows.between(count // 2, count) if fits else half
-    return Rows.joined([rows])
+    return Rows.joined([rows])  # A copy, which lets go of the rest of the part.
 
 
 def _require_same_meaning(
@@ -192,8 +192,8 @@ def _plain(cloud: PointCloud) -> PointCloud:
 
 
 def _are_equal(first: PointCloud, second: PointCloud) -> bool:
-    ours, theirs = ({unused("", c.attributes): c.xyz, **c.attributes} for c in (first, second))
-    return ours.keys() == theirs.keys() and all(
-        np.array_equal(values, theirs[name], equal_nan=values.dtype.kind == "f")
-        for name, values in ours.items()
-    )
+    ours, theirs = first.attributes, second.attributes
+    if ours.keys() != theirs.keys():
+        return False
+    pairs = [(first.xyz, second.xyz), *((ours[name], theirs[name]) for name in ours)]
+    return all(np.array_equal(a, b, equal_nan=a.dtype.kind == "f") for a, b in pairs)

@@ -14,7 +14,7 @@ from workbench.scale.tiles.store import Store
 from workbench.spatial.nearest import nearest_neighbors
 from workbench.spatial.points import Points
 
-# As the k-distance curve draws them, and the least and the most neighbours that it may look at.
+# The k-distance curve's sample, and bounds on the neighbours fetched, which cover what it looks at.
 _SAMPLE, _LEAST_K, _GREATEST_K = 2000, 10, 200
 
 

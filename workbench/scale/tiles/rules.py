@@ -85,13 +85,13 @@ class Rules:
                 "no points are left to cluster: each is cropped, ground or not finite"
             )
 
-    def fit(self, sizes: Keys) -> Mask:
+    def keeps(self, sizes: Keys) -> Mask:
         """Which clusters of these sizes stay."""
-        fit = sizes > 0
+        kept = sizes > 0
         for stage in self.recipe.stages:
             if isinstance(stage, SizeLimits):
-                fit &= (sizes >= stage.min_points) & (sizes <= (stage.max_points or np.inf))
-        return fit
+                kept &= (sizes >= stage.min_points) & (sizes <= (stage.max_points or np.inf))
+        return kept
 
 
 def _is_ground(cloud: PointCloud, stage: ClassGround) -> Mask:
