@@ -10,13 +10,13 @@ from configparser import ConfigParser
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
 from PIL import ImageGrab
 
 import workbench as wb
 from tests.clouds import same_partition
+from workbench.analysis.palette import CLUSTER_COLORS
 from workbench.core.resources import RESOURCES, SAMPLE_CLOUDS
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it looks at an X11 screen")
@@ -91,15 +91,10 @@ def test_the_desktop_entry_finds_its_program_and_icon(prefix):
     assert (prefix / "share/mime/packages" / f"{path.stem}.xml").is_file()
 
 
-@pytest.fixture(scope="module")
-def moons(prefix, package, new_user):
-    """As the installed command exports them."""
-    words = "cluster", "dbscan", package / "sample_clouds/moons.csv", "-o", "moons.ply"
+def test_the_command_line_clusters_a_sample(prefix, package, new_user, tmp_path):
+    words = "cluster", "dbscan", package / "sample_clouds/moons.csv", "-o", tmp_path / "moons.ply"
     output_of(prefix / "bin/workbench", *words, **new_user)
-    return wb.read(new_user["cwd"] / "moons.ply")
-
-
-def test_the_command_line_clusters_a_sample(moons):
+    moons = wb.read(tmp_path / "moons.ply")
     clustered = moons.take(moons.field("cluster") >= 0)
     assert len(clustered) > 0.95 * len(moons)
     assert same_partition(clustered.field("cluster"), clustered.field("label"))
@@ -119,19 +114,19 @@ def running(*words, **options):
             process.wait()
 
 
-def test_the_window_draws_a_sample_in_the_colours_of_its_export(prefix, package, new_user, moons):
-    shown = np.column_stack([moons.field(f"cluster_{part}") for part in ("red", "green", "blue")])
-    colors = [shown[moons.field("cluster") == label][0] for label in (0, 1)]
+def moons_on_the_screen():
+    """In any colours, since those of a slow run depend on which of its steps were shown."""
+    screen = ImageGrab.grab(xdisplay=os.environ["DISPLAY"])
+    pixels = {color: count for count, color in screen.getcolors(screen.width * screen.height)}
+    return sum(pixels.get(tuple(color), 0) > PIXELS_OF_A_MOON for color in CLUSTER_COLORS.tolist())
 
-    def is_drawn():
-        screen = np.asarray(ImageGrab.grab(xdisplay=os.environ["DISPLAY"]))
-        return all((screen == color).all(axis=-1).sum() > PIXELS_OF_A_MOON for color in colors)
 
-    assert not is_drawn()
+def test_the_window_draws_a_sample_s_clusters(prefix, package, new_user):
+    assert moons_on_the_screen() == 0
     words = prefix / "bin/workbench", package / "sample_clouds/moons.csv"
     errors, deadline = prefix.parent / "errors", time.monotonic() + LONG_ENOUGH_TO_COMPILE
     with errors.open("w") as stderr, running(*words, stderr=stderr, **new_user) as window:
-        while not is_drawn():
+        while moons_on_the_screen() != 2:
             said = errors.read_text()
             assert "Traceback" not in said, said
             assert window.poll() is None, said
