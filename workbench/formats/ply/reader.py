@@ -95,7 +95,8 @@ def _read_ascii(lines: Lines, header: Header, work: Work) -> Fields:
     else:
         columns = read_rows(lines, Table(max(len(vertices.properties), 1)), work, vertices.count)
         if header.later:
-            check_vertex_count(lines, columns, sum(each.count for each in header.later), work)
+            later = sum(each.count for each in header.later if each.has_data)
+            check_vertex_count(lines, columns, later, work)
         fields = {
             name: as_declared(name, values, each.dtype)
             for (name, each), values in zip(vertices.properties.items(), columns, strict=False)
