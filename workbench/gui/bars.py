@@ -4,7 +4,16 @@ from collections.abc import Sequence
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QFrame, QHBoxLayout, QLabel, QMainWindow, QMenu, QToolBar, QWidget
+from PySide6.QtWidgets import (
+    QFrame,
+    QHBoxLayout,
+    QLabel,
+    QMainWindow,
+    QMenu,
+    QSizePolicy,
+    QToolBar,
+    QWidget,
+)
 
 from workbench.gui.actions import action
 from workbench.gui.dialogs.help import show_controls
@@ -65,6 +74,7 @@ class Toolbar(QToolBar):
         size_icon = QLabel(pixmap=icon("point-size").pixmap(18, 18))
         size = display.point_size
         size.setFixedWidth(80)
+        size.setSizePolicy(QSizePolicy())  # Or the row would stretch, and part it from its icon.
         size.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         for widget in (size_icon, size):
             widget.setToolTip("Point size (+ and -)")

@@ -72,7 +72,7 @@ class Exporting(QObject):
             "Save Run as An&imation…",
             self._asker(self.export_animation, "run", ask.ANIMATIONS),
         )
-        self._options = {
+        self.options = {
             spec.name: QAction(spec.title, self, checkable=True, toolTip=spec.help)
             for spec in WriteOptions.specs()
         }
@@ -84,12 +84,12 @@ class Exporting(QObject):
         menu.addActions([self.cloud, self.selection, self.table])
         options = menu.addMenu("Export Options")
         options.setToolTipsVisible(True)
-        options.addActions(list(self._options.values()))
+        options.addActions(list(self.options.values()))
         menu.addActions([self.picture, self.animation])
 
     def export(self, path: Path, selection_only: bool = False) -> None:
         bench, writer = self._bench, self._writer
-        options = WriteOptions(**{name: each.isChecked() for name, each in self._options.items()})
+        options = WriteOptions(**{name: each.isChecked() for name, each in self.options.items()})
         target = formats.cluster_folder(path) if options.per_cluster else path
 
         def order(outcome: Outcome) -> None:
