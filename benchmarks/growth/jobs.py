@@ -103,5 +103,5 @@ def _around(stage: Stage) -> wb.Recipe:
         stage = wb.Crop(min_range=1, where="intensity>0.1")
     if isinstance(stage, Preparation):
         return wb.Recipe(wb.Euclidean(distance=1e9), [stage])
-    ground = wb.PlaneGround() if isinstance(stage, wb.Rejoin) else wb.ClassGround()
+    ground = wb.PlaneGround() if isinstance(stage, wb.Rejoin) else wb.SweepGround()
     return wb.Recipe(wb.Euclidean(), [ground, stage])

@@ -111,3 +111,16 @@ def test_one_cluster_or_none_stays_as_it_is(name, label):
     values = wb.PointCloud(awkward_clouds()[name]).xyz
     for stage in (wb.JoinFragments(), wb.PartPeople()):
         assert same_partition(refined(stage, [values], [label])[0], np.full(len(values), label))
+
+
+def test_among_many_hosts_each_noise_point_joins_the_nearest_in_reach():
+    """The hosts are solid posts, too slim to take each other in, and so reach 0.2."""
+    random = np.random.default_rng(0)
+    feet = np.indices((20, 20)).reshape(2, -1).T * 0.35 + random.uniform(0, 0.05, (400, 2))
+    posts = [np.column_stack([np.tile(foot, (12, 1)), np.linspace(0, 1, 12)]) for foot in feet]
+    noise = block((-1, 8), (-1, 8), (0.4, 0.6), 30)
+    after = refined(wb.JoinFragments(), [*posts, noise], [*range(400), wb.NOISE])[-1]
+    distances = np.linalg.norm(noise[:, None, :2] - feet, axis=2)
+    expected = np.where(distances.min(axis=1) <= 0.2, distances.argmin(axis=1), wb.NOISE)
+    assert np.array_equal(after, expected)
+    assert 5 < np.count_nonzero(expected >= 0) < 25

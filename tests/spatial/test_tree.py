@@ -57,3 +57,15 @@ def test_spacing_ignores_copies_of_a_point():
     lattice = np.indices((12, 12, 1)).reshape(3, -1).T * 0.5 + UTM
     assert usual_spacing(Points(lattice.repeat(3, axis=0)), Work()) == 0.5
     assert 0.1 < usual_spacing(Points(lattice.repeat(30, axis=0)), Work()) < 1
+
+
+def test_crowds_at_many_scales_get_tight_leaves_and_right_neighbours():
+    random = np.random.default_rng(0)
+    crowds = [random.normal(size=(12_000, 3)) * scale for scale in (1, 1e-6, 0)]
+    values = random.permutation(np.vstack([*crowds, [[1e9] * 3]]))
+    tree = Points(values).tree(Work())
+    assert np.array_equal(tree.coords.T, values[tree.rows])
+    assert np.array_equal(np.sort(tree.rows), np.arange(len(values)))
+    assert np.quantile((tree.high - tree.low)[tree.child == LEAF].max(axis=1), 0.5) < 2e-6
+    found = nearest_neighbors(tree, values[:100], 5, Work()).squared_distances
+    assert np.array_equal(found, np.sort(squared_distances(values[:100], values))[:, :5])

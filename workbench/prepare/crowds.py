@@ -6,12 +6,14 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Keys, Labels
 from workbench.core.jit import kernel
+from workbench.core.labels import NOISE
 from workbench.core.parameters import Length, parameter
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.prepare.selection import HEIGHT, Selection
 from workbench.prepare.stage import Refined, Refinement
 from workbench.prepare.sweeps.outlines import DIRECTIONS, SIZE, TURNS, extents, outlines_of
+from workbench.spatial.tally import renumbered, sizes_and_first_rows
 
 _MOST_ABREAST = 4
 _LEAST_POINTS = 10
@@ -64,7 +66,12 @@ class PartPeople(Refinement):
     ) -> Iterator[tuple[Keys, Floats]]:
         """Of each cluster the size of a few people abreast: its rows, and how far along each is."""
         longest = _MOST_ABREAST * self.width
-        outlines = outlines_of(positions, ids, max(int(ids.max()) + 1, 0), longest, work)
+        # An outline is large, and a fine cloud can have countless clusters too small to need one.
+        is_enough = sizes_and_first_rows(ids)[0] >= 2 * _LEAST_POINTS
+        ids = renumbered(
+            ids, np.where(is_enough, is_enough.cumsum(dtype=np.int32) - 1, NOISE), work
+        )
+        outlines = outlines_of(positions, ids, int(is_enough.sum()), longest, work)
         spans, tallness = extents(outlines)
         lengths, turns = spans.max(axis=1), (spans.argmin(axis=1) + TURNS // 2) % TURNS
         fits = (outlines[:, SIZE] >= 2 * _LEAST_POINTS) & (tallness <= self.max_height)

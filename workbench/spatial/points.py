@@ -6,11 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from workbench.core.arrays import Floats, Indices, read_only
-from workbench.core.jit import kernel
-from workbench.core.lanes import WIDTH, filled, greater, lesser, load, select
 from workbench.core.work import Work
-from workbench.spatial.geometry import Axes
-from workbench.spatial.ordering import POINTS_PER_PASS
+from workbench.spatial.bounds import bounds_of
 from workbench.spatial.tree import BoxTree, build_tree
 
 T = TypeVar("T")
@@ -30,10 +27,7 @@ class Points:
             values = np.pad(values, ((0, 0), (0, 3 - values.shape[1])))
         self.values = read_only(np.ascontiguousarray(values, dtype=np.float64))
         self.axes = tuple(range(values.shape[1]))
-        flat = self.values.ravel()
-        chunks = (work or Work()).spread(_bounds, len(self), POINTS_PER_PASS, self.axes, flat)
-        self.low: Floats = np.min(chunks, axis=0)[0]
-        self.high: Floats = np.max(chunks, axis=0)[1]
+        self.low, self.high = bounds_of(self.values, work or Work())
         self._remembered: dict[Hashable, tuple[Hashable, Any]] = {}
 
     def __len__(self) -> int:
@@ -64,23 +58,3 @@ class Points:
         """Up to `count` different rows in ascending order, the same ones on every call."""
         rows = np.random.default_rng(0).choice(len(self), min(count, len(self)), replace=False)
         return np.sort(rows).astype(np.int32)
-
-
-@kernel
-def _bounds(axes: Axes, values: Floats, start: int, stop: int) -> Floats:
-    """The least and greatest value on each axis; a NaN makes a greatest value infinite."""
-    bounds = np.empty((2, len(axes)))
-    for axis in range(len(axes)):
-        bounds[0, axis], bounds[1, axis] = np.inf, -np.inf
-    # In a flat array, a lane that moves on by eight rows stays on one axis.
-    for offset in range(0, WIDTH * len(axes), WIDTH):
-        least, most = filled(np.inf), filled(-np.inf)
-        for place in range(start * len(axes) + offset, stop * len(axes), WIDTH * len(axes)):
-            least = lesser(load(values, place, stop * len(axes), np.inf), least)
-            loaded = load(values, place, stop * len(axes), -np.inf)
-            most = greater(select(loaded == loaded, loaded, np.inf), most)
-        for lane in range(WIDTH):
-            axis = (offset + lane) % len(axes)
-            bounds[0, axis] = min(bounds[0, axis], least[lane])
-            bounds[1, axis] = max(bounds[1, axis], most[lane])
-    return bounds

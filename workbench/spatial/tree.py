@@ -1,6 +1,5 @@
 """A binary tree of bounding boxes over points in any number of dimensions."""
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,14 +18,16 @@ from workbench.core.lanes import (
     prefetch,
 )
 from workbench.core.work import Work
-from workbench.spatial.geometry import Axes, fit_box, halve, span
-from workbench.spatial.ordering import POINTS_PER_PASS, gather, row_bits, sort_packed
+from workbench.spatial.bounds import bounds_of
+from workbench.spatial.geometry import Axes, fit_box, halve
+from workbench.spatial.morton import bits_per_axis, morton_order
+from workbench.spatial.ordering import gather
 
 LEAF_SIZE = 64
 LEAF = 0
 """What `child` holds for a leaf: the root is nobody's child."""
 
-_MOST_BITS_PER_AXIS = 13
+_MOST_HALVED = 1 << 13
 _LEAVES_PER_PASS = 1 << 12
 _EFFORT_PER_PASS = 1 << 20
 
@@ -58,8 +59,7 @@ def build_tree(values: Floats, low: Floats, high: Floats, work: Work) -> BoxTree
     """Sort the points along a Morton curve once, and cut that order where it changes octant."""
     dimensions = values.shape[1]
     axes = tuple(range(dimensions))
-    keys = _morton_keys(values, low, high, work)
-    rows = sort_packed(keys, work)
+    rows, keys = morton_order(values, low, high, work)
     start, stop, child, level = _split_nodes(values, keys, rows, work)
     depth = int(level[-1]) + 1
     del keys
@@ -95,62 +95,43 @@ def _exact_origin(low: Floats, high: Floats) -> Floats:
     return np.where(((low > 0) | (high < 0)) & (far <= 2 * near), low, 0.0)
 
 
-def _morton_keys(values: Floats, low: Floats, high: Floats, work: Work) -> Keys:
-    count, dimensions = values.shape
-    spaced = _spaced_bits(
-        min(_MOST_BITS_PER_AXIS, (63 - row_bits(count)) // dimensions), dimensions
-    )
-    scale = (len(spaced) - 1) / max(float((high - low).max()), 1e-300)
-    keys = np.empty(count, np.int64)
-    arguments = tuple(range(dimensions)), values, low, scale, spaced, row_bits(count), keys
-    work.spread(_interleave, count, POINTS_PER_PASS, *arguments)
-    return keys
-
-
-@cache
-def _spaced_bits(bits: int, step: int) -> Keys:
-    """Each number of that many bits, with its bits moved `step` places apart."""
-    places = np.arange(bits)
-    return (np.arange(1 << bits)[:, None] >> places & 1) @ (1 << places * step)
-
-
-@kernel
-def _interleave(
-    axes: Axes,
-    values: Floats,
-    low: Floats,
-    scale: float,
-    spaced: Keys,
-    bits: int,
-    keys: Keys,
-    start: int,
-    stop: int,
-) -> None:
-    for row in span(start, stop):
-        key = 0
-        for axis in range(len(axes)):
-            key = key << 1 | spaced[np.uint32((values[row, axis] - low[axis]) * scale)]
-        keys[row] = key << bits | row
-
-
 def _split_nodes(values: Floats, keys: Keys, rows: Indices, work: Work) -> Indices:
     """A column of start, stop, child and level for each node, level after level."""
     nodes = np.zeros((4, 4 + 4 * len(rows) // LEAF_SIZE), np.int32)
     nodes[1, 0] = len(rows)
+    most_halved = _MOST_HALVED if bits_per_axis(values) > 1 else len(rows)
     done, count = 0, 1
     while done < count:
         work.check()
         if count + 2 > nodes.shape[1]:
             nodes = np.hstack([nodes, np.zeros_like(nodes)])
-        done, count = _split_some(values.T, keys, rows, nodes, done, count)
+        start, stop = nodes[:2, done]
+        if stop - start > most_halved and keys[start] == keys[stop - 1]:
+            _order_afresh(values, keys[start:stop], rows[start:stop], work)
+        done, count = _split_some(values.T, keys, rows, most_halved, nodes, done, count)
     return nodes[:, :count].copy()
+
+
+def _order_afresh(values: Floats, keys: Keys, rows: Indices, work: Work) -> None:
+    """Give a curve of their own to points that share a key, as all do beside a far stray one."""
+    members = values.take(rows, axis=0)
+    order, keys[:] = morton_order(members, *bounds_of(members, work), work)
+    rows[:] = rows.take(order)
+    if keys[0] == keys[-1]:  # Copies of one point may be cut anywhere.
+        keys[:] = np.arange(len(keys))
 
 
 @kernel
 def _split_some(
-    coords: Floats, keys: Keys, rows: Indices, nodes: Indices, node: int, count: int
+    coords: Floats,
+    keys: Keys,
+    rows: Indices,
+    most_halved: int,
+    nodes: Indices,
+    node: int,
+    count: int,
 ) -> tuple[int, int]:
-    """Carry on from `node` until out of room or time; return the next node and the new count."""
+    """Carry on from `node` until out of room, time or keys; return the next node and the count."""
     start, stop, child, level = nodes[0], nodes[1], nodes[2], nodes[3]
     low, high = np.empty((1, len(coords))), np.empty((1, len(coords)))
     effort = 0
@@ -160,8 +141,9 @@ def _split_some(
             if keys[first] != keys[last - 1]:
                 cut = _first_in_upper_half(keys, first, last)
                 effort += 16
+            elif last - first > most_halved:
+                break
             else:
-                # The keys are too coarse here, as when one stray point stretches the bounds.
                 fit_box(coords, rows[first:last], low, high, 0)
                 cut = first + halve(coords, rows[first:last], low, high, 0)
                 effort += last - first

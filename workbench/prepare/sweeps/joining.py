@@ -18,10 +18,15 @@ from workbench.prepare.sweeps.outlines import (
     length_of,
     level_gap,
 )
+from workbench.spatial.points import Points
+from workbench.spatial.slices import EFFORT_PER_SLICE, spread_in_slices
+from workbench.spatial.tree import LEAF, BoxTree
 from workbench.spatial.union_find import find_root
 
 _ROUNDS = 3
-_PAIRS_PER_SLICE = 1 << 18
+_GUESTS_PER_CHUNK = 1024
+_Y = TURNS // 2
+_AHEAD, _BACK = [0, _Y, TOP], [TURNS, TURNS + _Y, DEPTH]
 # Beams are farther apart than the points along one, so an upward gap says less.
 _UPWARD_WEIGHT = 1 / 3
 _LEAST_POINTS = 12
@@ -44,6 +49,16 @@ class _Pieces(NamedTuple):
     """Whether a piece is enough of a thing to stand for itself."""
 
 
+class _Hosts(NamedTuple):
+    tree: BoxTree
+    pieces: Indices
+    """In tree order."""
+    bounds: Floats
+    """Of each: how far it reaches along x, y and z, how far against them, and its length."""
+    by_node: Floats
+    """The greatest of those under each node."""
+
+
 def join_pieces(outlines: Floats, hosts: int, limits: Limits, work: Work) -> Indices:
     """The piece that each ends up in. Only the first `hosts` take others in; `outlines` is spent.
 
@@ -51,25 +66,43 @@ def join_pieces(outlines: Floats, hosts: int, limits: Limits, work: Work) -> Ind
     are carried out nearest first.
     """
     sizes, (spans, heights) = outlines[:, SIZE], extents(outlines)
-    is_solid = (sizes >= _LEAST_POINTS) & (heights > limits.person / 2)
-    pieces = _Pieces(outlines, spans.max(axis=1), is_solid)
+    lengths = spans.max(axis=1)
+    del spans
+    pieces = _Pieces(outlines, lengths, (sizes >= _LEAST_POINTS) & (heights > limits.person / 2))
     parent = np.arange(len(sizes), dtype=np.int32)
-    free = np.flatnonzero((sizes > 0) & (pieces.lengths <= limits.length)).astype(np.int32)
-    for _ in range(_ROUNDS if len(free) else 0):
-        x, y = (outlines[free, turn] - outlines[free, turn + TURNS] for turn in (0, TURNS // 2))
-        major, minor = (x / 2, y / 2) if x.std() > y.std() else (y / 2, x / 2)
-        order = np.argsort(major, kind="stable")
-        free, major, minor = free[order], major[order], minor[order]
+    free = np.flatnonzero((sizes > 0) & (lengths <= limits.length)).astype(np.int32)
+    for _ in range(_ROUNDS if len(free) and free[0] < hosts else 0):
         choices, gaps = np.full(len(free), -1, np.int32), np.full(len(free), np.inf)
-        done = 0
-        while done < len(free):
-            work.check()
-            done = _choose(pieces, limits, free, major, minor, hosts, choices, gaps, done)
+        arguments = pieces, limits, _index(pieces, free[free < hosts], work), free, choices, gaps
+        spread_in_slices(work, work.progress, _choose, len(free), _GUESTS_PER_CHUNK, *arguments)
         willing = np.flatnonzero(choices >= 0)
         willing = willing[np.argsort(gaps[willing], kind="stable")]
         _carry_out(pieces, limits, free[willing], choices[willing], parent)
         free = free[parent[free] == free]
     return parent
+
+
+def _index(pieces: _Pieces, hosts: Indices, work: Work) -> _Hosts:
+    ahead, back = pieces.outlines[hosts[:, None], _AHEAD], pieces.outlines[hosts[:, None], _BACK]
+    tree = Points((ahead - back) / 2, work).tree(work)
+    each = np.column_stack([ahead, back, pieces.lengths[hosts]])[tree.rows]
+    return _Hosts(tree, hosts[tree.rows], each, _greatest_by_node(tree, each))
+
+
+@kernel
+def _greatest_by_node(tree: BoxTree, values: Floats) -> Floats:
+    greatest = np.empty((len(tree.child), values.shape[1]))
+    for node in range(len(tree.child) - 1, -1, -1):
+        left = tree.child[node]
+        for column in range(values.shape[1]):
+            if left == LEAF:
+                most = -np.inf
+                for place in range(tree.start[node], tree.stop[node]):
+                    most = max(most, values[place, column])
+            else:
+                most = max(greatest[left, column], greatest[left + 1, column])
+            greatest[node, column] = most
+    return greatest
 
 
 @inline
@@ -95,41 +128,54 @@ def _gap_to_join(pieces: _Pieces, limits: Limits, host: int, guest: int) -> floa
     return gap if fit_together(ours, theirs, limits.length, limits.width) else np.inf
 
 
+@inline
+def _least_gap(bounds: Floats, pieces: _Pieces, limits: Limits, guest: int) -> float:
+    """No host within these bounds would have the guest across less."""
+    theirs, longest = pieces.outlines[guest], bounds[6]
+    level = max(-bounds[0] - theirs[TURNS], -bounds[1] - theirs[TURNS + _Y], 0.0)
+    level = max(-bounds[3] - theirs[0], -bounds[4] - theirs[_Y], level)
+    upward = max(-bounds[2] - theirs[DEPTH], -bounds[5] - theirs[TOP], 0.0)
+    gap = math.sqrt(level**2 + (_UPWARD_WEIGHT * upward) ** 2)
+    reach = max(_reach(longest, limits), limits.gap * pieces.is_solid[guest])
+    return np.inf if gap > reach or longest < pieces.lengths[guest] else gap
+
+
 @kernel
 def _choose(
     pieces: _Pieces,
     limits: Limits,
-    free: Indices,
-    major: Floats,
-    minor: Floats,
-    hosts: int,
+    hosts: _Hosts,
+    guests: Indices,
     choices: Indices,
     gaps: Floats,
-    start: int,
+    first: int,
+    last: int,
 ) -> int:
-    """Makes offers from the hosts at `start` and after; returns where it has got to.
-
-    `major` and `minor` are the middles of the free pieces, and `major` ascends.
-    """
-    pairs = 0
-    for place in range(start, len(free)):
-        if pairs > _PAIRS_PER_SLICE:
-            return place
-        host = free[place]
-        if host >= hosts:
-            continue
-        length = pieces.lengths[host]
-        window = min(length + max(_reach(length, limits), limits.gap), limits.length)
-        for way in (-1, 1):
-            other = place + way
-            while 0 <= other < len(free) and abs(major[other] - major[place]) <= window:
-                guest = free[other]
-                if abs(minor[other] - minor[place]) <= window and pieces.lengths[guest] <= length:
+    tree, effort = hosts.tree, 0
+    nodes = np.empty(tree.depth, np.int32)
+    while first < last and effort < EFFORT_PER_SLICE:
+        guest, nodes[0], pending = guests[first], 0, 1
+        while pending:
+            pending -= 1
+            node, left = nodes[pending], tree.child[nodes[pending]]
+            effort += 16
+            if _least_gap(hosts.by_node[node], pieces, limits, guest) >= gaps[first]:
+                continue
+            if left != LEAF:
+                left_gap = _least_gap(hosts.by_node[left], pieces, limits, guest)
+                left_first = left_gap <= _least_gap(hosts.by_node[left + 1], pieces, limits, guest)
+                nodes[pending], nodes[pending + 1] = left + left_first, left + 1 - left_first
+                pending += 2
+                continue
+            for place in range(tree.start[node], tree.stop[node]):
+                host = hosts.pieces[place]
+                effort += 8
+                if _least_gap(hosts.bounds[place], pieces, limits, guest) < gaps[first]:
                     gap = _gap_to_join(pieces, limits, host, guest)
-                    if gap < gaps[other]:
-                        choices[other], gaps[other] = host, gap
-                other, pairs = other + way, pairs + 1
-    return len(free)
+                    if gap < gaps[first] and host != guest:
+                        choices[first], gaps[first] = host, gap
+        first += 1
+    return first
 
 
 @kernel
