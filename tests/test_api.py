@@ -86,6 +86,22 @@ def test_a_result_of_another_cloud_is_refused(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(("dtype", "scale"), [("u1", 1), ("u2", 257), ("f4", 1), ("f4", 1 / 255)])
+def test_a_tensor_cloud_keeps_its_fields_and_colours(dtype, scale):
+    (xyz, truth), colors = blobs(), np.random.default_rng(0).integers(256, size=(600, 3))
+    tensor = open3d.t.geometry.PointCloud(xyz)
+    tensor.point.colors = (colors * scale).astype(dtype)
+    tensor.point.label = truth[:, None]
+    result = wb.cluster(tensor, wb.KMeans())
+    assert np.array_equal(result.cloud.colors, colors)
+    assert result.score("label").adjusted_rand_index == 1
+
+
+def test_other_open3d_objects_are_refused():
+    with pytest.raises(wb.WorkbenchError, match="not a TriangleMesh"):
+        wb.cluster(open3d.geometry.TriangleMesh.create_sphere(), wb.KMeans())
+
+
 def test_a_cloud_goes_to_open3d_and_back():
     xyz, random = blobs()[0] + UTM, np.random.default_rng(0)
     normals = dict(zip(("nx", "ny", "nz"), random.random((3, 600), np.float32), strict=True))

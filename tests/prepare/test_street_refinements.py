@@ -117,7 +117,7 @@ def test_among_many_hosts_each_noise_point_joins_the_nearest_in_reach():
     """The hosts are solid posts, too slim to take each other in, and so reach 0.2."""
     random = np.random.default_rng(0)
     feet = np.indices((20, 20)).reshape(2, -1).T * 0.35 + random.uniform(0, 0.05, (400, 2))
-    posts = [np.column_stack([np.tile(foot, (12, 1)), np.linspace(0, 1, 12)]) for foot in feet]
+    posts = [np.linspace([x, y, 0], [x + 1e-6, y, 1], 12) for x, y in feet]
     noise = block((-1, 8), (-1, 8), (0.4, 0.6), 30)
     after = refined(wb.JoinFragments(), [*posts, noise], [*range(400), wb.NOISE])[-1]
     distances = np.linalg.norm(noise[:, None, :2] - feet, axis=2)

@@ -70,6 +70,7 @@ def prepare_application(application: "QApplication") -> None:
     from workbench.gui.theme import apply_theme
 
     application.setApplicationName(_NAME)
+    application.setDesktopFileName(_NAME)
     application.setApplicationDisplayName("Point Cloud Workbench")
     apply_theme(application)
     # A collection on a worker thread could destroy Qt objects there.

@@ -8,6 +8,7 @@ import numpy as np
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import NORMAL_AXES, PointCloud
 from workbench.core.errors import WorkbenchError
+from workbench.formats.common.fields import named, to_8_bit
 from workbench.pipeline.features import MOST_COLUMNS
 
 CloudLike = Any
@@ -21,7 +22,7 @@ def as_cloud(cloud: CloudLike) -> PointCloud:
     if isinstance(cloud, PointCloud):
         return cloud
     if type(cloud).__module__.startswith("open3d"):
-        return _from_open3d(cloud.to_legacy() if hasattr(cloud, "to_legacy") else cloud)
+        return _from_open3d(cloud)
     if isinstance(cloud, np.ndarray) and cloud.dtype.names:
         return _from_records(cloud)
     if is_wide_array(cloud):
@@ -57,10 +58,18 @@ def _from_records(records: AnyArray) -> PointCloud:
 
 
 def _from_open3d(cloud: Any) -> PointCloud:
-    colors = np.round(np.clip(cloud.colors, 0, 1) * 255) if cloud.has_colors() else None
-    normals = np.array(cloud.normals).T if cloud.has_normals() else ()
-    return PointCloud(
-        np.array(cloud.points),
-        None if colors is None else colors.astype(np.uint8),
-        dict(zip(NORMAL_AXES, normals, strict=False)),
-    )
+    """Everything is copied, since Open3D changes its arrays in place."""
+    if (kind := type(cloud).__name__) != "PointCloud":
+        raise WorkbenchError(f"points must be an Open3D PointCloud or an array, not a {kind}")
+    if cloud.is_empty():
+        return PointCloud(np.empty((0, 3)))
+    if hasattr(cloud, "point"):
+        fields = {name: values.cpu().numpy().copy() for name, values in cloud.point.items()}
+    else:
+        given = {"positions": cloud.points, "colors": cloud.colors, "normals": cloud.normals}
+        fields = {name: np.array(values) for name, values in given.items() if len(values)}
+    xyz = fields.pop("positions")
+    colors = to_8_bit(list(fields.pop("colors").T)) if "colors" in fields else None
+    normals = named(NORMAL_AXES, fields.pop("normals")) if "normals" in fields else {}
+    others = {name: v[:, 0] if v.shape[1:] == (1,) else v for name, v in sorted(fields.items())}
+    return PointCloud(xyz, colors, normals | others)

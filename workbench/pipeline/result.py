@@ -102,7 +102,7 @@ class Result:
 
     @cached_property
     def colors(self) -> Bytes:
-        """(N, 3): the colours in which the window first shows this result."""
+        """(N, 3), from the window's palette, and different for neighbouring clusters."""
         return rgba(self._swatches, self.labels)[:, :3]
 
     @cached_property

@@ -1,7 +1,9 @@
 """Keeps corrections safe: project files, a question before they would be lost, and recovery."""
 
+import os
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from workbench.core.work import Work
 from workbench.document.project import SUFFIX, save_project
 from workbench.document.reading import Request
 from workbench.document.state import State
+from workbench.formats.common.failures import failures_of
 from workbench.gui.actions import action
 from workbench.gui.background.latest import Latest
 from workbench.gui.background.writer import Write, Writer
@@ -92,7 +95,7 @@ class Keeping(QObject):
     def close(self) -> None:
         """Call this once the copier's thread has stopped."""
         if self._bench.history.unsaved is None:
-            self._copy.unlink(missing_ok=True)
+            self._remove_copy()
         self._lock.unlock()
 
     def _window(self) -> QWidget:
@@ -152,14 +155,21 @@ class Keeping(QObject):
     def _store(self, write: Write | None, work: Work) -> None:
         """Removing goes through the same thread, or a write that is under way could undo it."""
         if write is None:
-            self._copy.unlink(missing_ok=True)
+            self._remove_copy()
             return
-        self._folder.mkdir(parents=True, exist_ok=True)
+        with failures_of("keep a spare copy of the corrections in the folder", self._folder):
+            self._folder.mkdir(parents=True, exist_ok=True)
         if not self._lock.isLocked():
             self._lock.tryLock(0)
         write(work)
 
+    def _remove_copy(self) -> None:
+        with suppress(OSError):  # There is none, or its folder is closed to this user.
+            self._copy.unlink()
+
     def _orphan(self) -> Path | None:
+        if not os.access(self._folder, os.R_OK):
+            return None
         copies = sorted(self._folder.glob(f"*{SUFFIX}"), key=lambda path: -path.stat().st_mtime)
         return next(
             (path for path in copies if path != self._copy and _lock_of(path).tryLock(0)), None

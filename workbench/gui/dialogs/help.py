@@ -9,14 +9,21 @@ from workbench.gui.widgets.basics import label
 _MOUSE = (
     ("Drag", "Orbit; pan, if the cloud is flat"),
     ("Right-drag, Shift+drag", "Pan"),
+    ("Middle-drag", "Pan"),
     ("Wheel", "Zoom to the cursor"),
     ("Double-click", "Orbit about that point"),
     ("Click", "Pick a point, and select its cluster"),
+    ("Click on nothing", "Select none"),
     ("Ctrl+click", "Select another cluster as well"),
     ("Shift+click", "Measure from the picked point"),
+    ("Shift+lasso or box", "Add to the selected points"),
+    ("Ctrl+lasso or box", "Take away from them"),
     ("Drag a disc", "Move a centre placed by hand"),
     ("Ctrl+click", "Add one, while placing centres"),
     ("Right-click a disc", "Remove it"),
+    ("Click or drag in a plot", "Set its parameter, or go to that step"),
+    ("Click a row's eye", "Hide or show its cluster"),
+    ("Double-click a name", "Rename its cluster"),
 )
 
 
