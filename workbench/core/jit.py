@@ -5,11 +5,11 @@ numba is imported when the first kernel is called, so `--help` does not wait for
 
 import hashlib
 import os
-import sys
 import threading
 from collections.abc import Callable, Mapping
 from functools import cache, update_wrapper
 from pathlib import Path
+from types import CodeType
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -56,8 +56,8 @@ class _Deferred:
 
     def __init__(self, function: Callable[..., Any], options: Mapping[str, object]) -> None:
         update_wrapper(self, function)
-        self._function = function
-        self._options = options
+        self.function = function
+        self.options = options
         self._dispatcher: Any = None
 
     def __call__(self, *arguments: Any) -> Any:
@@ -72,13 +72,13 @@ class _Deferred:
         with _lock:
             if self._dispatcher is None:
                 numba = _import_numba()
-                decorate = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **self._options)
-                dispatcher = _with_wide_integers(decorate(self._function))
-                if self._options is _KERNEL:
+                decorate = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **self.options)
+                dispatcher = _with_wide_integers(decorate(self.function))
+                if self.options is _KERNEL:
                     from workbench.core.kernel_cache import KernelCache
 
-                    name = f"{self._function.__name__}-{_fingerprint(self.__module__)}"
-                    dispatcher._cache = KernelCache(cache_folder(), name)
+                    name, code = self.function.__name__, _outline(self, {})
+                    dispatcher._cache = KernelCache(cache_folder(), name, code)
                 self._dispatcher = dispatcher
             return self._dispatcher
 
@@ -95,19 +95,26 @@ def _with_wide_integers(dispatcher: Any) -> Any:
 
 
 @cache
-def _fingerprint(module_name: str) -> str:
-    """A hash of a module's source, and of the kernels, records and constants that it imports."""
-    module = sys.modules[module_name]
-    sources = Path(str(module.__file__)), Path(__file__), Path(__file__).with_name("lowering.py")
-    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
-    for each in vars(module).values():
-        if isinstance(each, _Deferred) and each.__module__ != module_name:
-            digest.update(_fingerprint(each.__module__).encode())
-        elif isinstance(each, int | float | np.ndarray):
-            digest.update(np.asarray(each).tobytes())
-        elif isinstance(each, type) and issubclass(each, tuple):
-            digest.update(repr(vars(each).get("_fields")).encode())
-    return digest.hexdigest()[:16]
+def _fingerprint(function: Callable[..., Any]) -> str:
+    """A hash of a function's code, and of the helpers, constants and records that it names."""
+    return hashlib.sha256(
+        repr(_outline(function.__code__, function.__globals__)).encode()
+    ).hexdigest()
+
+
+def _outline(thing: object, scope: Mapping[str, object]) -> object:
+    """From memory, since the source file may have changed after it was imported."""
+    match thing:
+        case CodeType():
+            parts = *thing.co_consts, *map(scope.get, thing.co_names)
+            return thing.co_code, thing.co_names, [_outline(each, scope) for each in parts]
+        case _Deferred():
+            return thing.options, _fingerprint(thing.function)
+        case np.ndarray():
+            return thing.dtype, thing.tolist()
+        case int() | float() | str() | tuple():
+            return thing
+    return getattr(thing, "_fields", None)
 
 
 @cache

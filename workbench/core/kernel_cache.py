@@ -8,9 +8,9 @@ processes can garble. Here each signature has one file, named after all that its
 import hashlib
 import pickle
 import sys
-import uuid
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numba
@@ -18,10 +18,20 @@ import numpy as np
 from numba.core import caching, compiler, serialize
 from numba.core.runtime import rtsys
 
+from workbench.core import lowering
+
+_TOOLS = (
+    sys.version,
+    numba.__version__,
+    np.__version__,
+    hashlib.sha256(Path(lowering.__file__).read_bytes()).digest(),
+)
+
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]
-    def __init__(self, folder: Path, name: str) -> None:
-        self._folder, self._name = folder, name
+    def __init__(self, folder: Path, name: str, code: object) -> None:
+        """`code` stands for all that the kernel's source says."""
+        self._folder, self._name, self._code = folder, name, code
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
@@ -36,11 +46,19 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
             raise TypeError(f"{self._name} holds an address, which another process cannot use")
         with suppress(OSError):  # Without a cache the program is only slower to start.
             self._folder.mkdir(parents=True, exist_ok=True)
-            draft = self._folder / f".{uuid.uuid4()}"
-            draft.write_bytes(serialize.dumps(compiled._reduce()))
-            draft.replace(self._file(signature, compiled.codegen))
+            with TemporaryDirectory(dir=self._folder) as scratch:
+                (draft := Path(scratch, "draft")).write_bytes(serialize.dumps(compiled._reduce()))
+                draft.replace(self._file(signature, compiled.codegen))
 
     def _file(self, signature: Any, codegen: Any) -> Path:
-        machine = codegen.magic_tuple(), sys.version, numba.__version__, np.__version__
-        key = hashlib.sha256(repr((signature, machine)).encode()).hexdigest()[:16]
-        return self._folder / f"{self._name}-{key}"
+        state = self._code, [*map(_layout, signature)], codegen.magic_tuple(), _TOOLS
+        return (
+            self._folder / f"{self._name}-{hashlib.sha256(repr(state).encode()).hexdigest()[:20]}"
+        )
+
+
+def _layout(kind: Any) -> object:
+    """A record's own name for its type does not say in which order its fields come."""
+    if isinstance(kind, numba.types.BaseNamedTuple):
+        return str(kind), kind.fields, [*map(_layout, kind)]
+    return str(kind)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Indices
+from workbench.core.arrays import Floats, Indices, Mask
 from workbench.core.jit import inline
 from workbench.spatial.geometry import Axes, span
 
@@ -41,8 +41,11 @@ class Runs(NamedTuple):
 
 class CellIndex(NamedTuple):
     cells: Cells
-    runs_around: Callable[[int, int], Runs]
-    """Given a range of blocks. Runs are found a chunk at a time, so that they take no memory."""
+    runs_around: Callable[[int, Mask, bool], Runs]
+    """Given a block, which of those from there on want runs, and whether earlier blocks will do.
+
+    Runs are found a chunk at a time, so that they take no memory.
+    """
 
     def blocks_holding(self, start: int, stop: int) -> tuple[int, int]:
         """The range of blocks that hold the points from `start` up to `stop`."""
@@ -76,6 +79,11 @@ def points_of(cells: Cells, cell: int) -> range:
 @inline
 def first_point_of_block(cells: Cells, block: int) -> int:
     return int(cells.first_point[cells.first_cell[block]])
+
+
+@inline
+def points_of_block(cells: Cells, block: int) -> range:
+    return span(first_point_of_block(cells, block), first_point_of_block(cells, block + 1))
 
 
 @inline

@@ -24,7 +24,8 @@ def find_core_points(index: CellIndex, min_samples: int, work: Work) -> Mask:
     core = np.ones(len(index.cells.rows), np.bool_)
 
     def mark(start: int, stop: int) -> None:
-        runs = index.runs_around(*index.blocks_holding(start, stop))
+        first, last = index.blocks_holding(start, stop)
+        runs = index.runs_around(first, np.ones(last - first, np.bool_), False)
         _mark_sparse_points(index.cells, runs, min_samples, core, start, stop)
 
     if min_samples > len(core):

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Indices, Keys
+from workbench.core.arrays import Floats, Indices, Keys, Mask
 from workbench.core.jit import kernel
 from workbench.core.lanes import WIDTH, lane_count, load
 from workbench.core.work import Work
@@ -105,24 +105,31 @@ def _find_boundaries(keys: Keys) -> tuple[Indices, Indices, Floats]:
 
 
 def _runs_around(
-    cells: Cells, block_keys: Floats, row_offsets: Keys, first: int, last: int
+    cells: Cells,
+    block_keys: Floats,
+    row_offsets: Keys,
+    first: int,
+    wanted: Mask,
+    only_earlier: bool,
 ) -> Runs:
+    if only_earlier:
+        row_offsets = row_offsets[row_offsets <= 0]
     cursors = block_keys.searchsorted(block_keys[first] + row_offsets - 1)
-    blocks, points = np.empty((2, len(row_offsets) * (last - first), 2), np.int32)
-    runs = Runs(first, np.empty(last - first + 1, np.int32), blocks, points)
-    _follow_rows(cells, block_keys, row_offsets, cursors, runs)
+    blocks, points = np.empty((2, len(row_offsets) * len(wanted), 2), np.int32)
+    runs = Runs(first, np.empty(len(wanted) + 1, np.int32), blocks, points)
+    _follow_rows(cells, block_keys, row_offsets, cursors, wanted, runs)
     return runs
 
 
 @kernel
 def _follow_rows(
-    cells: Cells, block_keys: Floats, row_offsets: Keys, cursors: Keys, runs: Runs
+    cells: Cells, block_keys: Floats, row_offsets: Keys, cursors: Keys, wanted: Mask, runs: Runs
 ) -> None:
     """Keys ascend, so the cursor in each of the nine rows only ever moves forward."""
     count = 0
     for place in range(len(runs.first_run) - 1):
         runs.first_run[place] = count
-        for row in range(len(row_offsets)):
+        for row in range(len(row_offsets) if wanted[place] else 0):
             middle = block_keys[runs.first_block + place] + row_offsets[row]
             start = cursors[row]
             while True:

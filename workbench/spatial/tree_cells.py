@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Indices
+from workbench.core.arrays import Floats, Indices, Mask
 from workbench.core.jit import inline, kernel
 from workbench.spatial.cells import CellIndex, Cells, Runs, find_points_of_runs
 from workbench.spatial.geometry import span, squared_diagonal, squared_gap
@@ -75,15 +75,20 @@ def _runs_around(
     nodes: Indices,
     block_of_node: Indices,
     first: int,
-    last: int,
+    wanted: Mask,
+    only_earlier: bool,
 ) -> Runs:
+    last = first + len(wanted)
     first_run, blocks = np.empty(last - first + 1, np.int32), np.empty((0, 2), np.int32)
     stack = np.empty(tree.depth, np.int32)
     count = 0
     for block in span(first, last):
+        first_run[block - first] = count
+        if not wanted[block - first]:
+            continue
         if len(blocks) < count + len(nodes):
             blocks = np.concatenate((blocks, np.empty((count + len(nodes), 2), np.int32)))
-        first_run[block - first] = count
+        end = tree.start[nodes[block]] if only_earlier else len(tree.rows)
         blocks[count, 0], blocks[count, 1] = block, block + 1
         count += 1
         stack[0], pending = 0, 1
@@ -92,7 +97,7 @@ def _runs_around(
             node = stack[pending]
             other = block_of_node[node]
             gap = squared_gap(tree.axes, tree.low, tree.high, node, nodes[block])
-            if gap > cells.squared_radius or other == block:
+            if gap > cells.squared_radius or other == block or tree.start[node] >= end:
                 continue
             if other == _ABOVE_BLOCKS:
                 stack[pending], stack[pending + 1] = tree.child[node] + 1, tree.child[node]

@@ -30,7 +30,8 @@ def attach_border_points(
     def attach(start: int, stop: int) -> int:
         if cores_before[stop] - cores_before[start] == stop - start:
             return 0
-        runs = index.runs_around(*index.blocks_holding(start, stop))
+        first, last = index.blocks_holding(start, stop)
+        runs = index.runs_around(first, _have_others(index.cells, cores_before, first, last), False)
         return _attach(index.cells, runs, core, cores_before, ids, start, stop)
 
     return sum(work.spread(attach, len(core), points_per_chunk(min_samples))) if core.any() else 0
@@ -47,14 +48,22 @@ def _running_count(mask: Mask) -> Indices:
 
 
 @kernel
+def _have_others(cells: Cells, cores_before: Indices, first: int, last: int) -> Mask:
+    """For each of these blocks, whether any of its points is not core."""
+    have = np.empty(last - first, np.bool_)
+    for block in span(first, last):
+        start, stop = first_point_of_block(cells, block), first_point_of_block(cells, block + 1)
+        have[block - first] = cores_before[stop] - cores_before[start] < stop - start
+    return have
+
+
+@kernel
 def _attach(
     cells: Cells, runs: Runs, core: Mask, cores_before: Indices, ids: Labels, start: int, stop: int
 ) -> int:
     attached = 0
     for block in blocks_of(runs):
         first, last = first_point_of_block(cells, block), first_point_of_block(cells, block + 1)
-        if cores_before[last] - cores_before[first] == last - first:
-            continue
         cores_nearby = 0
         for run in runs_of(runs, block):
             cores_nearby += cores_before[runs.points[run, 1]] - cores_before[runs.points[run, 0]]

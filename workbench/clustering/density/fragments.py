@@ -16,7 +16,7 @@ from workbench.spatial.cells import Cells
 from workbench.spatial.geometry import span
 from workbench.spatial.union_find import find_root
 
-_CELLS_PER_CHUNK = 1 << 16
+_CELLS_PER_CHUNK = 1 << 14
 
 
 class Fragments(NamedTuple):

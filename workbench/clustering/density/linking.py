@@ -10,10 +10,19 @@ import numpy as np
 
 from workbench.core.arrays import Indices, Mask
 from workbench.core.jit import inline, kernel
+from workbench.core.lanes import WIDTH, first_lane
 from workbench.core.work import Work
-from workbench.spatial.cells import CellIndex, Cells, Runs, cells_of, points_of, runs_of
+from workbench.spatial.cells import (
+    CellIndex,
+    Cells,
+    Runs,
+    cells_of,
+    points_of,
+    points_of_block,
+    runs_of,
+)
 from workbench.spatial.contact import sets_touch
-from workbench.spatial.geometry import span, squared_distance
+from workbench.spatial.geometry import span, squared_distance, squared_distances
 from workbench.spatial.union_find import find_root, join
 
 NO_CORE = -1
@@ -52,8 +61,8 @@ def link_blocks(index: CellIndex, links: Links, blocks: range, work: Work) -> No
     """Link these blocks to each other and to all blocks before them."""
 
     def link(first: int, last: int) -> None:
-        if links.lead_cell[first:last].max() != NO_CORE:
-            _link(index.cells, index.runs_around(first, last), links, first, last)
+        runs = index.runs_around(first, links.lead_cell[first:last] != NO_CORE, True)
+        _link(index.cells, runs, links, first, last)
 
     work.spread(link, blocks, min(_BLOCKS_PER_CHUNK, max(256, -(-len(blocks) // work.threads))))
 
@@ -78,12 +87,21 @@ def _link(cells: Cells, runs: Runs, links: Links, first: int, last: int) -> None
         # One pair of points links most cells, and then few are left to search thoroughly.
         for thorough in range(2):
             if not links.is_united[block]:
-                _link_cells(cells, links, block, block, thorough > 0)
+                _link_pair(cells, links, block, block, thorough > 0)
                 links.is_united[block] = _is_one_set(cells, links, block)
             for run in runs_of(runs, block):
                 for other in span(runs.blocks[run, 0], min(runs.blocks[run, 1], block)):
                     if links.lead_cell[other] != NO_CORE and not _are_one_set(links, block, other):
-                        _link_cells(cells, links, block, other, thorough > 0)
+                        _link_pair(cells, links, block, other, thorough > 0)
+
+
+@inline
+def _link_pair(cells: Cells, links: Links, block: int, other: int, thorough: bool) -> None:
+    """Small blocks have about a cell for each point, so they go eight points at a time."""
+    if len(points_of_block(cells, block)) * len(points_of_block(cells, other)) <= _FEW_PAIRS:
+        _link_points(cells, links, block, other, thorough)
+    else:
+        _link_cells(cells, links, block, other, thorough)
 
 
 @inline
@@ -106,6 +124,40 @@ def _link_cells(cells: Cells, links: Links, block: int, other_block: int, thorou
                 join(links.parent, cell, other)
                 if one_link_suffices:
                     return
+
+
+@inline
+def _link_points(cells: Cells, links: Links, block: int, other_block: int, thorough: bool) -> None:
+    """Each cell's lead point, or else its further core points, against all of the other block."""
+    one_link_suffices = links.is_united[block] and links.is_united[other_block]
+    for cell in cells_of(cells, block):
+        lead = links.lead_point[cell]
+        if lead == NO_CORE:
+            continue
+        for point in span(lead + thorough, cells.first_point[cell + 1] if thorough else lead + 1):
+            linked = links.core[point] and _link_point(cells, links, cell, point, other_block)
+            if linked and one_link_suffices:
+                return
+
+
+@inline
+def _link_point(cells: Cells, links: Links, cell: int, point: int, other_block: int) -> bool:
+    other, linked = cells.first_cell[other_block], False
+    stop = cells.first_point[min(cells.first_cell[other_block + 1], cell)]
+    for start in range(cells.first_point[other], stop, WIDTH):
+        squares = squared_distances(cells.axes, cells.coords, start, stop, cells.coords, point)
+        near = squares <= cells.squared_radius
+        while near:
+            other_point = start + first_lane(near)
+            near &= near - 1
+            if links.core[other_point]:
+                while cells.first_point[other + 1] <= other_point:
+                    other += 1
+                join(links.parent, cell, other)
+                if links.is_united[other_block]:
+                    return True
+                linked = True
+    return linked
 
 
 @inline
