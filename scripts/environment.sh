@@ -76,6 +76,8 @@ install_project() {
     (cd "$root" && "$venv/bin/python" -m pip install --disable-pip-version-check \
         --constraint scripts/constraints.txt --editable "$target") ||
         fail "pip failed, for the reason above; run this command again to carry on"
+    # pip compiles every package but an editable one, and Python may be told not to keep bytecode.
+    "$venv/bin/python" -m compileall -q "$root/workbench"
 
     mkdir -p "$receipts"
     (cd "$receipts" && touch inputs "$@" && echo "$wanted" >inputs)

@@ -1,6 +1,5 @@
 """The jobs as whole processes, each of which reads a file and writes one."""
 
-import os
 import subprocess
 import sys
 import time
@@ -24,7 +23,7 @@ def measure(job: Job, given: Input) -> Cost:
 
 
 def _run(job: Job, given: Input) -> Cost:
-    command = [sys.executable, "-m", "workbench", *map(os.fspath, _words(job, given))]
+    command = [sys.executable, "-m", "workbench", *map(str, _words(job, given))]
     started = time.perf_counter()
     ended = subprocess.run(
         [sys.executable, "-ISc", _WITH_PEAK_MEMORY, *command], capture_output=True, text=True
@@ -34,13 +33,13 @@ def _run(job: Job, given: Input) -> Cost:
     return Cost(time.perf_counter() - started, int(ended.stdout))
 
 
-def _words(job: Job, given: Input) -> list[str | os.PathLike[str]]:
+def _words(job: Job, given: Input) -> list[object]:
     if isinstance(job, Reading):
         return ["info", given.file(job.file)]
     recipe = job.recipe_for(given.shape) if isinstance(job, Running) else wb.Recipe(SEPARATING)
     wb.save_recipe(recipe_file := given.folder / "recipe.toml", recipe)
     file = given.file(job.source)
-    words: list[str | os.PathLike[str]] = ["run", recipe_file, file]
+    words: list[object] = ["run", recipe_file, file]
     match job:
         case Running():
             return [*words, "-o", given.vacant("cloud.ply")]

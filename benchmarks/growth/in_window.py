@@ -39,7 +39,7 @@ def measure(driver: Driver, job: Job, given: Input) -> Cost:
 
 def _open(driver: Driver, file: Path) -> None:
     history = driver.space.bench.history
-    history.mark_saved(history.unsaved)
+    history.mark_saved(history.current)
     driver.space.tuning.panel.choose_preset("")
     driver.choose(wb.DBSCAN)
     driver.until_shown(partial(driver.window.open, [file]))

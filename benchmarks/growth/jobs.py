@@ -64,10 +64,12 @@ class Editing(Job):
 
 def all_jobs() -> Iterator[Job]:
     for turn, kind in enumerate(wb.ALGORITHMS):
-        yield Running(kind.command, _in_turn(turn), wb.Recipe(kind()))
+        # An automatic k would differ from size to size, and the work with it.
+        plain = kind().replace(**({"k": 8} if "k" in kind.model_fields else {}))
+        yield Running(kind.command, _in_turn(turn), wb.Recipe(plain))
         if kind.guides is not wb.Algorithm.guides:
-            yield Plotting(f"plots of {kind.command}", _in_turn(turn)[:2], wb.Recipe(kind()))
-        for further, (name, variant) in enumerate(_variants(kind()), start=turn + 1):
+            yield Plotting(f"plots of {kind.command}", _in_turn(turn)[:2], wb.Recipe(plain))
+        for further, (name, variant) in enumerate(_variants(plain), start=turn + 1):
             yield Running(f"{kind.command} {name}", _in_turn(further)[:1], wb.Recipe(variant))
     for turn, stage in enumerate(each() for each in wb.STAGES):
         yield Running(f"stage {stage.slot} {stage.method}".strip(), _in_turn(turn), _around(stage))

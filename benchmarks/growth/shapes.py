@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from workbench.core.arrays import Floats
+from workbench.core.arrays import AnyArray, Floats
 from workbench.core.cloud import PointCloud
 
 
@@ -23,7 +23,7 @@ class Shape(NamedTuple):
         waves = np.sin(np.nan_to_num(xyz)[:, ::-1] * 0.7) * 100 + 120
         colors = waves.astype(np.uint8) + random.integers(0, 16, xyz.shape, np.uint8)
         is_low = xyz[:, 2] < np.nanquantile(xyz[:, 2], 0.2)
-        attributes = {
+        attributes: dict[str, AnyArray] = {
             "intensity": random.random(count, np.float32),
             "classification": is_low.astype(np.uint8) + 1,
         }
@@ -96,7 +96,7 @@ def _many_clusters(count: int, random: Generator) -> Floats:
     """Of at least ten points each, on a plain, and from a million points on 100,000 of them."""
     clusters = min(100_000, count // 10)
     places = np.divmod(random.permutation(count) % clusters, math.isqrt(clusters))
-    return np.column_stack([*places, np.zeros(count)]) * 2 + random.normal(0, 0.05, (count, 3))
+    return np.asarray(random.normal(np.column_stack([*places, np.zeros(count)]) * 2, 0.05))
 
 
 TERRESTRIAL, MANY_CLUSTERS = Shape("terrestrial", _terrestrial), Shape("clusters", _many_clusters)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.clustering.centroids.choosing_k import silhouette
+from workbench.clustering.centroids.choosing_k import distance_matrix, silhouette
 from workbench.core.arrays import AnyArray, Floats, Keys, Labels, Mask
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
@@ -123,8 +123,7 @@ def mean_silhouette(values: Floats, labels: Labels) -> float | None:
     clusters, compact, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     if len(clusters) < 2 or np.count_nonzero(sizes == 1) > len(labels) / 5:
         return None
-    squares = sum((column[:, None] - column) ** 2 for column in values.T)
-    return float(silhouette(np.sqrt(squares), compact.astype(np.int32), len(clusters)))
+    return float(silhouette(distance_matrix(values), compact.astype(np.int32), len(clusters)))
 
 
 def _are_whole(values: AnyArray) -> bool:

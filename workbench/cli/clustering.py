@@ -1,22 +1,22 @@
 """The `cluster` and `run` commands, which differ only in where the recipe comes from."""
 
-import json
 import time
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
 
 from workbench.analysis.scores import Score
 from workbench.cli import files, scaled
 from workbench.cli.flags import from_flags, stages_from_flags
 from workbench.cli.progress import shown_work
+from workbench.cli.summary import Facts, conclude, recipe_facts
+from workbench.core.labels import named_counts
 from workbench.core.wording import duration
 from workbench.formats.reports.tables import check_table_path
 from workbench.pipeline.features import default_feature
 from workbench.pipeline.hints import hint
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import Recipe
-from workbench.pipeline.recipe_file import load_recipe, save_recipe, table_of
+from workbench.pipeline.recipe_file import load_recipe, save_recipe
 from workbench.pipeline.reproducing import in_flags
 from workbench.pipeline.result import Result
 from workbench.scale.naming import is_folder, listed
@@ -67,18 +67,9 @@ def _apply_in_memory(recipe: Recipe, arguments: Namespace) -> None:
     if arguments.save_recipe:
         save_recipe(arguments.save_recipe, recipe.in_unit(cloud.source.unit))
         written.append(arguments.save_recipe)
-    if arguments.json:
-        print(
-            json.dumps(
-                _facts(result, score) | {"seconds": seconds, "written": [*map(str, written)]}
-            )
-        )
-        return
-    print(f"{result} in {duration(seconds)}")
-    print(in_flags(result.recipe, default_feature(cloud)))
-    notes = result.approximation, hint(result), score, *(f"Wrote {path}" for path in written)
-    for line in filter(None, notes):
-        print(line)
+    heading = f"{result} in {duration(seconds)}", in_flags(result.recipe, default_feature(cloud))
+    lines = *heading, result.approximation, hint(result), score
+    conclude(arguments, lambda: _facts(result, score) | {"seconds": seconds}, lines, written)
 
 
 def _check_outputs(arguments: Namespace) -> None:
@@ -91,17 +82,11 @@ def _check_outputs(arguments: Namespace) -> None:
         files.check_free(path, arguments)
 
 
-def _facts(result: Result, score: Score | None) -> dict[str, Any]:
+def _facts(result: Result, score: Score | None) -> Facts:
     return {
-        "algorithm": result.algorithm.command,
-        "parameters": result.algorithm.model_dump(),
+        **recipe_facts(result.recipe),
         "features": result.features,
-        "recipe": table_of(result.recipe),
-        "points": len(result.labels),
-        "clusters": result.cluster_count,
-        "noise": result.noise_count,
-        "ground": result.ground_count,
-        "left_out": result.left_out_count,
+        **named_counts(len(result.labels), result.cluster_count, result.group_sizes),
         "metrics": result.metrics,
         "score": score.means() if score else {"silhouette": result.silhouette},
         "approximation": result.approximation or None,

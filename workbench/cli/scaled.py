@@ -1,6 +1,5 @@
 """What `cluster` and `run` do on Dask: a batch of files, or one cloud in tiles."""
 
-import json
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -9,12 +8,13 @@ from typing import Any
 from workbench.cli import files
 from workbench.cli.flags import from_flags
 from workbench.cli.progress import shown_work
-from workbench.core.labels import GROUND, LEFT_OUT, NOISE
+from workbench.cli.summary import conclude, recipe_facts
+from workbench.core.labels import named_counts
 from workbench.core.parameters import ParameterError
 from workbench.core.wording import counted, duration
 from workbench.formats import ReadOptions, WriteOptions
 from workbench.pipeline.recipe import Recipe
-from workbench.pipeline.recipe_file import save_recipe, table_of
+from workbench.pipeline.recipe_file import save_recipe
 from workbench.pipeline.reproducing import in_flags
 from workbench.scale.defaults import SUFFIX
 
@@ -30,13 +30,11 @@ def batch(recipe: Recipe, arguments: Namespace) -> int:
         report = run_batch(recipe, arguments.files, arguments.output, work, **options)
     for failure in report.failures:
         print(f"workbench: {failure.error}", file=sys.stderr)
-    written = [*filter(None, [report.summary_path, arguments.table])]
-    if arguments.json:
-        rows = [row.facts() | {"resumed": row.resumed} for row in report.rows]
-        facts = {"files": rows, "failed": len(report.failures), "seconds": report.seconds}
-        print(json.dumps(facts | {"written": [*map(str, written)]}))
-    else:
-        print(report, *(f"Wrote {path}" for path in written), sep="\n")
+    rows = [row.facts() | {"resumed": row.resumed} for row in report.rows]
+    facts = {"files": rows, "failed": len(report.failures), "seconds": report.seconds}
+    conclude(
+        arguments, lambda: facts, [report], filter(None, [report.summary_path, arguments.table])
+    )
     return len(report.failures)
 
 
@@ -56,26 +54,12 @@ def tiled(recipe: Recipe, arguments: Namespace) -> None:
     if arguments.save_recipe:
         save_recipe(arguments.save_recipe, recipe.in_unit(used.unit))
         written.append(arguments.save_recipe)
-    if arguments.json:
-        facts = {
-            "algorithm": used.algorithm.command,
-            "parameters": used.algorithm.model_dump(),
-            "recipe": table_of(used),
-            "points": report.points,
-            "clusters": report.cluster_count,
-            "noise": report.group_sizes[NOISE],
-            "ground": report.group_sizes[GROUND],
-            "left_out": report.group_sizes[LEFT_OUT],
-            "tiles": report.tile_count,
-            "seconds": report.seconds,
-            "written": [*map(str, written)],
-        }
-        print(json.dumps(facts))
-        return
-    print(f"{report} in {duration(report.seconds)}, from {counted(report.tile_count, 'tile')}")
-    print(in_flags(used, "xyz"))
-    for path in written:
-        print(f"Wrote {path}")
+    facts = recipe_facts(used) | named_counts(
+        report.points, report.cluster_count, report.group_sizes
+    )
+    facts |= {"tiles": report.tile_count, "seconds": report.seconds}
+    heading = f"{report} in {duration(report.seconds)}, from {counted(report.tile_count, 'tile')}"
+    conclude(arguments, lambda: facts, [heading, in_flags(used, "xyz")], written)
 
 
 def refuse(arguments: Namespace, reason: str, *names: str) -> None:

@@ -88,7 +88,7 @@ class BisectingKMeans(Algorithm):
 
     def _try_each_k(self, points: Points, work: Work) -> Iterator[Trial]:
         sample = small_sample(points, work)
-        distances, steps = distance_matrix(sample), self.replace(k=LARGEST_PLOTTED_K).steps
+        distances, steps = distance_matrix(sample.values), self.replace(k=LARGEST_PLOTTED_K).steps
         by_k = {len(step.centers): step for step in steps(sample, work) if step.centers is not None}
         for k, step in list(by_k.items())[1:]:
             score = silhouette(distances, step.labelling(work), k)

@@ -12,7 +12,7 @@ from workbench.clustering.density.k_distance import suggest_radius
 from workbench.clustering.density.sweep import link_core_points
 from workbench.core.arrays import Mask
 from workbench.core.guide import Guide
-from workbench.core.labels import NOISE
+from workbench.core.labels import all_noise
 from workbench.core.parameters import Count, Length, parameter
 from workbench.core.step import Step
 from workbench.core.wording import counted
@@ -61,7 +61,7 @@ class DBSCAN(Algorithm):
         yield Step(
             f"Found {counted(core_count, 'core point')} (pale): those with at least "
             f"{counted(self.min_samples, 'point')} within {self.eps:g}.",
-            lambda _: np.full(len(core), NOISE, np.int32),
+            lambda _: all_noise(len(core)),
             {"clusters": 0, "core points": core_count},
             highlight=lambda work: in_input_order(rows, core, work),
         )

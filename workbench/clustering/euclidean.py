@@ -10,7 +10,7 @@ from workbench.clustering.density.guides import k_distance_guide, landscape_guid
 from workbench.clustering.density.k_distance import suggest_radius
 from workbench.clustering.density.sweep import link_core_points
 from workbench.core.guide import Guide
-from workbench.core.labels import NOISE
+from workbench.core.labels import all_noise
 from workbench.core.parameters import Length, parameter
 from workbench.core.step import Step
 from workbench.core.wording import counted
@@ -19,7 +19,7 @@ from workbench.spatial.core_points import index_cells
 from workbench.spatial.points import Points
 
 # A surface holds together only once its points reach about so many others, not just the nearest.
-_NEIGHBORS = 10
+SURFACE_NEIGHBORS = 10
 
 
 class Euclidean(Algorithm):
@@ -38,14 +38,14 @@ class Euclidean(Algorithm):
     def resolved(self, points: Points, work: Work) -> Self:
         if self.distance is not None:
             return self
-        return self.replace(distance=suggest_radius(points, _NEIGHBORS, work))
+        return self.replace(distance=suggest_radius(points, SURFACE_NEIGHBORS, work))
 
     @property
     def reach(self) -> float | None:
         return self.distance
 
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
-        yield from k_distance_guide(points, "distance", _NEIGHBORS, work)
+        yield from k_distance_guide(points, "distance", SURFACE_NEIGHBORS, work)
         yield from landscape_guide(points, "distance", 1, work)
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
@@ -54,7 +54,7 @@ class Euclidean(Algorithm):
         yield Step(
             f"Sorted the points into {counted(len(index.cells.first_point) - 1, 'cell')}, each so "
             f"small that its points are all within {self.distance:g} of each other.",
-            lambda _: np.full(len(points), NOISE, np.int32),
+            lambda _: all_noise(len(points)),
             {"clusters": 0},
         )
         for stretch in link_core_points(index, np.ones(len(points), np.bool_), work):

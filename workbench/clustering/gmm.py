@@ -11,14 +11,14 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from workbench.clustering.algorithm import Algorithm
-from workbench.clustering.kmeans import Tolerance
+from workbench.clustering.kmeans import Tolerance, check_centers
 from workbench.clustering.mixture.choosing_k import bic_at_each, sample_size
 from workbench.clustering.mixture.ellipsoids import outlines
 from workbench.clustering.mixture.fitting import Fitter, Round
 from workbench.clustering.mixture.model import Covariance, Mixture
 from workbench.core.arrays import Floats, Labels
 from workbench.core.guide import Guide
-from workbench.core.parameters import Count, ParameterError, Positions, Seed, parameter
+from workbench.core.parameters import Count, Positions, Seed, parameter
 from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
@@ -72,11 +72,7 @@ class GaussianMixture(Algorithm):
 
     @model_validator(mode="after")
     def _check_centers(self) -> Self:
-        given = len(self.centers or ())
-        if given and self.k not in (None, given):
-            raise ParameterError("centers", f"{given} are given, but k is {self.k}")
-        if given > _MOST_COMPONENTS:
-            raise ParameterError("centers", f"{given} are given; the most is {_MOST_COMPONENTS}")
+        check_centers(self.centers, self.k, _MOST_COMPONENTS)
         return self
 
     def resolved(self, points: Points, work: Work) -> Self:

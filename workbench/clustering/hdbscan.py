@@ -12,12 +12,13 @@ from workbench.clustering.hierarchy.condensed import Hierarchy
 from workbench.clustering.hierarchy.dendrogram import build_dendrogram
 from workbench.clustering.hierarchy.spanning_tree import Forest, growing_forest
 from workbench.core.arrays import Floats, Indices, Labels
-from workbench.core.labels import NOISE
+from workbench.core.labels import all_noise
 from workbench.core.parameters import parameter
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.core_distances import MOST_NEIGHBORS
+from workbench.spatial.input_order import in_input_order
 from workbench.spatial.points import Points
 
 ClusterSize = Annotated[int, Field(ge=2, le=10**9)]
@@ -88,7 +89,7 @@ class HDBSCAN(Algorithm):
             "Measured each point's core distance: the radius that holds "
             f"{counted(min(self.min_samples, len(rows)), 'point')}. Paler points lie in denser "
             "places.",
-            lambda _: np.full(len(rows), NOISE, np.int32),
+            lambda _: all_noise(len(rows)),
             highlight=partial(_density_rank, rows, forest.squared_core),
         )
 
@@ -110,18 +111,15 @@ def _round_step(points: Points, rows: Indices, forest: Forest, number: int) -> S
     )
 
 
-def _density_rank(rows: Indices, squared_core: Floats, _: Work) -> Floats:
+def _density_rank(rows: Indices, squared_core: Floats, work: Work) -> Floats:
     """About the share of the points whose core distance is greater."""
     marks = np.quantile(squared_core[:: 1 + len(rows) // 2000], np.linspace(0, 1, 16))
-    shares = np.empty(len(rows))
-    shares[rows] = 1 - marks.searchsorted(squared_core, "right") / len(marks)
-    return shares
+    shares = 1 - marks.searchsorted(squared_core, "right") / len(marks)
+    return in_input_order(rows, shares, work)
 
 
-def _piece_ids(rows: Indices, forest: Forest, _: Work) -> Labels:
-    ids = np.empty(len(rows), np.int32)
-    ids[rows] = forest.ids.take(forest.first_piece)
-    return ids
+def _piece_ids(rows: Indices, forest: Forest, work: Work) -> Labels:
+    return in_input_order(rows, forest.ids.take(forest.first_piece), work)
 
 
 def _longest_links(points: Points, rows: Indices, forest: Forest) -> Lines:

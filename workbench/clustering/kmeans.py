@@ -1,6 +1,6 @@
 """k-means."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from functools import partial
 from typing import Annotated, Self
 
@@ -29,6 +29,14 @@ MOST_CLUSTERS = 10_000
 ClusterCount = Annotated[int, Field(ge=1, le=MOST_CLUSTERS)]
 Tolerance = Annotated[float, Field(ge=0, le=1)]
 Restarts = Annotated[int, Field(ge=1, le=1000)]
+
+
+def check_centers(centers: Sized | None, k: int | None, most: int) -> None:
+    given = len(centers or ())
+    if given and k not in (None, given):
+        raise ParameterError("centers", f"{given} are given, but k is {k}")
+    if given > most:
+        raise ParameterError("centers", f"{given} are given; the most is {most}")
 
 
 class KMeans(Algorithm):
@@ -77,8 +85,7 @@ class KMeans(Algorithm):
 
     @model_validator(mode="after")
     def _check_centers(self) -> Self:
-        if self.centers and self.k not in (None, len(self.centers)):
-            raise ParameterError("centers", f"{len(self.centers)} are given, but k is {self.k}")
+        check_centers(self.centers, self.k, MOST_CLUSTERS)
         return self
 
     def resolved(self, points: Points, work: Work) -> Self:

@@ -12,7 +12,7 @@ from workbench.clustering.modes.climb import Climb
 from workbench.clustering.modes.seeds import binned_seeds, suggest_radius
 from workbench.clustering.modes.thinning import distinct_modes
 from workbench.core.arrays import Floats, Labels
-from workbench.core.labels import NOISE
+from workbench.core.labels import all_noise
 from workbench.core.parameters import Count, Length, parameter
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted
@@ -64,7 +64,7 @@ class MeanShift(Algorithm):
         def unassigned(caption: str, centers: Floats) -> Step:
             return Step(
                 caption,
-                lambda _: np.full(len(points), NOISE, np.int32),
+                lambda _: all_noise(len(points)),
                 {self.metric: len(climb.moving)},
                 centers,
                 partial(_paths, trail.so_far()),

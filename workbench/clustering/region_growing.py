@@ -11,7 +11,7 @@ from workbench.clustering.regions.bends import measure_bends
 from workbench.clustering.regions.merging import Regions, merge_regions, patches_as_regions
 from workbench.clustering.regions.patches import Borders, find_borders, find_patches
 from workbench.core.arrays import Bytes, Floats, Indices, Labels
-from workbench.core.labels import NOISE
+from workbench.core.labels import NOISE, all_noise
 from workbench.core.parameters import parameter
 from workbench.core.step import Step
 from workbench.core.wording import counted
@@ -19,7 +19,7 @@ from workbench.core.work import Work
 from workbench.spatial.facing import Facing, likely_facing, oriented_normals
 from workbench.spatial.input_order import in_input_order
 from workbench.spatial.points import Points
-from workbench.spatial.surface import MOST_NEIGHBORS, shared_surface
+from workbench.spatial.surface import MOST_FITTED, shared_surface
 
 _PALEST_BEND = 40
 
@@ -50,7 +50,7 @@ class RegionGrowing(Algorithm):
         "Grow over convex edges and stop only at concave ones, to get objects rather than faces",
         title="Cross convex edges",
     )
-    neighbors: Annotated[int, Field(ge=3, le=MOST_NEIGHBORS)] = parameter(
+    neighbors: Annotated[int, Field(ge=3, le=MOST_FITTED)] = parameter(
         30,
         "Nearest points that give each point its normal; more smooth out both noise and edges",
         title="Neighbours",
@@ -79,7 +79,7 @@ class RegionGrowing(Algorithm):
         rows, k = tree.rows, surface.neighbors.shape[1]
 
         def unclustered(_: Work) -> Labels:
-            return np.full(len(rows), NOISE, np.int32)
+            return all_noise(len(rows))
 
         def normal_colors(work: Work) -> Bytes:
             normals = oriented_normals(tree, surface, self.facing or likely_facing(points), work)

@@ -21,7 +21,7 @@ from workbench.clustering.spectra.spectrum import (
 from workbench.core.arrays import Bytes, Floats, Labels
 from workbench.core.errors import WorkbenchError
 from workbench.core.guide import Guide
-from workbench.core.labels import NOISE
+from workbench.core.labels import all_noise
 from workbench.core.parameters import Count, Length, Seed, parameter
 from workbench.core.step import Step
 from workbench.core.wording import counted
@@ -221,13 +221,13 @@ class Spectral(Algorithm):
 
 
 def _graph_step(caption: str, nodes: Nodes, spectrum: Spectrum, ids: Labels | None) -> Step:
-    shown = np.full(len(nodes.points), NOISE, np.int32) if ids is None else ids
+    shown = all_noise(len(nodes.points)) if ids is None else ids
     lines = partial(graphs.edge_lines, nodes.points, spectrum.graph, shown)
     return Step(caption, lambda _: shown[nodes.of_point], lines=lines)
 
 
 def _unlabelled(nodes: Nodes, _: Work) -> Labels:
-    return np.full(len(nodes.of_point), NOISE, np.int32)
+    return all_noise(len(nodes.of_point))
 
 
 def _nearest_in_embedding(nodes: Nodes, embedding: Floats, centers: Floats, work: Work) -> Labels:

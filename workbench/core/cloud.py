@@ -91,6 +91,12 @@ class PointCloud:
             raise WorkbenchError(f"the cloud has no field {name!r}; it has {known}")
         return self.attributes[name if name in spellings else spellings[0]]
 
+    def numbers(self, name: str) -> AnyArray:
+        """As `field`, for one that must hold one number per point."""
+        if (values := self.field(name)).ndim > 1 or values.dtype.kind not in "biuf":
+            raise WorkbenchError(f"the field {name} does not hold one number per point")
+        return values
+
     def with_attributes(self, more: Mapping[str, AnyArray]) -> "PointCloud":
         cloud = replace(self, attributes={**self.attributes, **more})
         vars(cloud)["positions"] = self.positions

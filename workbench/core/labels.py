@@ -3,11 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from workbench.core.arrays import AnyArray, Bytes, Labels
 
 NOISE = -1
 GROUND = -2
 LEFT_OUT = -3
+
+
+def all_noise(count: int) -> Labels:
+    return np.full(count, NOISE, np.int32)
+
+
+def named_counts(points: int, clusters: int, groups: Mapping[int, int]) -> dict[str, int]:
+    """As summaries for other programs give them. `groups` counts each negative label."""
+    others = {"noise": groups[NOISE], "ground": groups[GROUND], "left_out": groups[LEFT_OUT]}
+    return {"points": points, "clusters": clusters, **others}
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from workbench.clustering.algorithm import Algorithm
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.guide import Guide
-from workbench.core.labels import NOISE
+from workbench.core.labels import all_noise
 from workbench.core.parameters import Kind
 from workbench.core.step import Step
 from workbench.core.work import Work
@@ -66,6 +66,10 @@ class Pipeline:
         (last,) = deque(self.steps(plan, work), maxlen=1)
         return last.evaluate(work).result
 
+    def resolved(self, recipe: Recipe, work: Work) -> Recipe:
+        """With the values that a run would use in place of automatic ones."""
+        return self._resolve(recipe, self.prepared(recipe, work), work)[1]
+
     def guides(self, plan: Recipe | Algorithm, work: Work) -> Iterator[Guide]:
         recipe = _as_recipe(plan)
         prepared = self.prepared(recipe, work)
@@ -103,7 +107,7 @@ def _as_recipe(plan: Recipe | Algorithm) -> Recipe:
 
 def _step_of(passed: Passed) -> Step:
     count = len(passed.selection.points)
-    return Step(passed.caption, lambda _: np.full(count, NOISE, np.int32))
+    return Step(passed.caption, lambda _: all_noise(count))
 
 
 def _refined(before: RunStep, stage: Refinement, work: Work) -> RunStep:

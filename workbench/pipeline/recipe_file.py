@@ -67,13 +67,14 @@ def recipe_from(table: dict[str, Any]) -> Recipe:
         raise ParameterError("version", f"{version} needs a newer release of this program")
     if version != VERSION:
         raise ParameterError("version", f"the file should begin with version = {VERSION}, unquoted")
-    keys = "version", "unit", "features", "cluster", *SLOTS
+    texts, tables = ("unit", "features"), ("cluster", *SLOTS)
+    keys = "version", *texts, *tables
     for key, value in table.items():
         if key not in keys:
             raise ParameterError(key, f"no such key; there are {', '.join(keys)}")
-        if key in keys[1:3] and not isinstance(value, str):
+        if key in texts and not isinstance(value, str):
             raise ParameterError(key, "should be text in quotes")
-        if key in keys[3:] and not isinstance(value, dict):
+        if key in tables and not isinstance(value, dict):
             raise ParameterError(key, f"should be a table, under the heading [{key}]")
     algorithms = {each.command: each for each in ALGORITHMS}
     algorithm = _model("cluster", table.get("cluster", {}), "algorithm", algorithms)
@@ -101,7 +102,7 @@ def _model(heading: str, table: dict[str, Any], key: str, kinds: dict[str, type[
     foreign = values.keys() - kinds[first].model_fields.keys()
     if key not in values and any(foreign & kind.model_fields.keys() for kind in kinds.values()):
         raise ParameterError(f"{heading}.{key}", f"is missing; it is one of {', '.join(kinds)}")
-    name = first and str(values.pop(key, first)).lower()
+    name = str(values.pop(key, first)).lower() if first else ""  # A lone stage has no method.
     if name not in kinds:
         raise ParameterError(
             f"{heading}.{key}", f"should be one of {', '.join(kinds)}, not {name!r}"

@@ -6,17 +6,20 @@ import numpy as np
 from pydantic import Field
 
 from workbench.core.arrays import Floats, Mask
+from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import parameter
 from workbench.core.work import Work
 from workbench.prepare.selection import HEIGHT, Selection, Verdict
 from workbench.prepare.stage import Preparation
+from workbench.spatial.bounds import bounds_of
+from workbench.spatial.morton import morton_order
 from workbench.spatial.nearest import nearest_neighbors
+from workbench.spatial.ordering import POINTS_PER_PASS
 from workbench.spatial.points import Points
 
 _USUAL_NAMES = ("classification", "class", "scalar_classification")
 _NEIGHBORS = 4
-_POINTS_PER_PASS = 1 << 16
 
 
 class ClassGround(Preparation):
@@ -49,12 +52,12 @@ class ClassGround(Preparation):
             "or choose another ground method"
         )
 
-    def judge(self, selection: Selection, work: Work) -> Verdict:
+    def is_ground(self, cloud: PointCloud) -> Mask:
         assert self.field is not None
-        classes = selection.cloud.field(self.field)
-        if classes.ndim > 1 or classes.dtype.kind not in "biuf":
-            raise WorkbenchError(f"the field {self.field} does not hold one number per point")
-        if not (ground := selection.of_points(classes) == self.value).any():
+        return np.asarray(cloud.numbers(self.field) == self.value)
+
+    def judge(self, selection: Selection, work: Work) -> Verdict:
+        if not (ground := selection.of_points(self.is_ground(selection.cloud))).any():
             raise WorkbenchError(
                 f"no point has {self.field} {self.value}; choose another ground method"
             )
@@ -66,11 +69,16 @@ def _heights(values: Floats, ground: Mask, work: Work) -> Floats:
     on_map = values.compress(ground, axis=0)
     levels, on_map[:, 2] = on_map[:, 2].copy(), 0
     tree, heights = Points(on_map, work).tree(work), np.zeros(len(values))
-    for start in range(0, len(values), _POINTS_PER_PASS):
-        rows = start + np.flatnonzero(~ground[start : start + _POINTS_PER_PASS])
-        nearest, squares = nearest_neighbors(tree, values[rows] * (1, 1, 0), _NEIGHBORS, work)
+    # Along a curve, each search finds in the cache what the one before it has read.
+    order, _ = morton_order(values, *bounds_of(values, work), work)
+
+    def measure(start: int, stop: int) -> None:
+        rows = order[start:stop][~ground[order[start:stop]]]
+        places = values.take(rows, axis=0)
+        nearest, squares = nearest_neighbors(tree, places * (1, 1, 0), _NEIGHBORS, Work(threads=1))
         # As a share of the nearest one's weight, so that a distance of 0 takes it all.
         weights = np.divide(squares[:, :1], squares, np.ones_like(squares), where=squares > 0)
-        rises = values[rows, 2:] - levels[nearest]
-        heights[rows] = np.vecdot(weights, rises) / weights.sum(axis=1)
+        heights[rows] = np.vecdot(weights, places[:, 2:] - levels[nearest]) / weights.sum(axis=1)
+
+    work.spread(measure, len(values), POINTS_PER_PASS // 4)
     return heights

@@ -9,7 +9,6 @@ from pydantic import Field, model_validator
 
 from workbench.core.arrays import AnyArray, Mask
 from workbench.core.cloud import PointCloud
-from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import Length, ParameterError, parameter
 from workbench.core.work import Work
 from workbench.prepare.selection import Selection, Verdict, finite_rows
@@ -82,8 +81,8 @@ class Crop(Preparation):
                 work.check()
         for name, relation, numbers in _conditions(self.where):
             axis = _AXES.get(name.lower(), -1)
-            values = cloud.field(name) if axis < 0 else cloud.xyz[:, axis]
-            kept &= _holds(values, name, relation, numbers)
+            values = cloud.numbers(name) if axis < 0 else cloud.xyz[:, axis]
+            kept &= _holds(values, relation, numbers)
         return Verdict(selection.of_points(kept))
 
 
@@ -107,9 +106,7 @@ def _conditions(text: str | None) -> list[tuple[str, str, list[float]]]:
     return conditions
 
 
-def _holds(values: AnyArray, name: str, relation: str, numbers: list[float]) -> Mask:
-    if values.ndim > 1 or values.dtype.kind not in "biuf":
-        raise WorkbenchError(f"the field {name} does not hold one number per point")
+def _holds(values: AnyArray, relation: str, numbers: list[float]) -> Mask:
     compare = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
     if relation in compare:
         return np.asarray(compare[relation](values, numbers[0]))

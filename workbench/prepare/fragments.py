@@ -3,7 +3,7 @@
 import numpy as np
 
 from workbench.core.arrays import Labels
-from workbench.core.labels import GROUND, LEFT_OUT, NOISE
+from workbench.core.labels import NOISE
 from workbench.core.parameters import Length, parameter
 from workbench.core.wording import counted
 from workbench.core.work import Work
@@ -11,9 +11,7 @@ from workbench.prepare.selection import Selection
 from workbench.prepare.stage import Refined, Refinement
 from workbench.prepare.sweeps.joining import Limits, join_pieces
 from workbench.prepare.sweeps.outlines import outlines_of
-
-_NOT_CLUSTERS = np.array([LEFT_OUT, GROUND, NOISE], np.int32)
-"""At the end of a table, each of these negative ids finds itself."""
+from workbench.spatial.tally import renumbered
 
 
 class JoinFragments(Refinement):
@@ -53,7 +51,7 @@ class JoinFragments(Refinement):
         moved = homes != np.arange(count)
         homes[homes >= clusters] = NOISE
         return Refined(
-            np.append(homes, _NOT_CLUSTERS).take(pieces),
+            renumbered(pieces, homes, work),
             f"Joined {counted(int(moved[:clusters].sum()), 'fragment')} and "
             f"{counted(int(moved[clusters:].sum()), 'noise point')} to nearby clusters, none of "
             "which has outgrown a vehicle by it.",

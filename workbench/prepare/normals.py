@@ -10,7 +10,7 @@ from workbench.prepare.selection import Selection, Verdict
 from workbench.prepare.stage import Preparation
 from workbench.spatial.facing import Facing, likely_facing, oriented_normals
 from workbench.spatial.input_order import in_input_order
-from workbench.spatial.surface import MOST_NEIGHBORS, fit_surface
+from workbench.spatial.surface import MOST_FITTED, fit_surface
 
 NORMAL = "normal"
 
@@ -23,7 +23,7 @@ class Normals(Preparation):
     advice = "Finds which way the surface faces at each point, as a feature to cluster on."
     derives = (NORMAL,)
 
-    neighbors: Annotated[int, Field(ge=3, le=MOST_NEIGHBORS)] = parameter(
+    neighbors: Annotated[int, Field(ge=3, le=MOST_FITTED)] = parameter(
         30,
         "Nearest points to fit each plane to; more smooth out both noise and edges",
         title="Neighbours",

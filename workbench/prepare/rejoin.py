@@ -11,6 +11,7 @@ from workbench.prepare.selection import Selection
 from workbench.prepare.stage import Refined, Refinement
 from workbench.spatial.facing import oriented_normals
 from workbench.spatial.surface import shared_surface
+from workbench.spatial.tally import renumbered
 
 _MOST_PIECES = 64
 _SAMPLE = 128
@@ -34,15 +35,14 @@ class Rejoin(Refinement):
         pieces = _sample_pieces(selection, ids, work)
         numbers, samples = list(pieces), list(pieces.values())
         faces = split_faces(samples, selection.cloud.positions, self.tolerance, work)
-        # Negative ids index the end of this table, and stay as they are.
-        renamed = np.r_[0 : ids.max() + 1, -3:0].astype(np.int32)
+        renamed = np.arange(ids.max() + 1, dtype=np.int32)
         joins = 0
         for pair in (*faces, *split_vessels(samples, self.tolerance, work)):
             kept, dropped = (renamed[numbers[each]] for each in sorted(pair))
             renamed[renamed == dropped] = kept
             joins += int(kept != dropped)
         return Refined(
-            renamed[ids],
+            renumbered(ids, renamed, work),
             f"Joined {counted(joins, 'piece')} to the rest of an object: across a hidden stretch "
             "of a face, or over the rim of something hollow.",
         )

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from workbench.core.arrays import Labels
+from workbench.core.arrays import AnyArray, Labels, Mask
 from workbench.core.labels import NOISE
 from workbench.core.parameters import Count, ParameterError, parameter
 from workbench.core.wording import counted
@@ -40,9 +40,12 @@ class SizeLimits(Refinement):
             raise ParameterError("min_points", f"{self.min_points} is above max_points")
         return self
 
+    def allows(self, sizes: AnyArray) -> Mask:
+        return (sizes >= self.min_points) & (sizes <= (self.max_points or np.inf))
+
     def refine(self, selection: Selection, ids: Labels, work: Work) -> Refined:
         sizes, _ = sizes_and_first_rows(ids)
-        unfit = (sizes > 0) & ((sizes < self.min_points) | (sizes > (self.max_points or np.inf)))
+        unfit = (sizes > 0) & ~self.allows(sizes)
         most = f" or more than {self.max_points:,}" if self.max_points else ""
         return Refined(
             renumbered(ids, np.where(unfit, NOISE, np.arange(len(sizes))).astype(np.int32), work),

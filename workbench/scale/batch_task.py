@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from workbench import formats
 from workbench.core.errors import CancelledError, WorkbenchError
+from workbench.core.labels import named_counts
 from workbench.core.parameters import ParameterError
 from workbench.core.work import Work
 from workbench.formats.options import ReadOptions, WriteOptions
@@ -84,12 +85,6 @@ def _process(settings: Settings, file: Path, scratch: Path, work: Work) -> Proce
     facts: dict[str, Any] = {}
     if settings.keeps_table:
         facts["table"] = {name: each.tolist() for name, each in result.table.columns().items()}
-    facts["counts"] = {
-        "points": len(cloud),
-        "clusters": result.cluster_count,
-        "noise": result.noise_count,
-        "ground": result.ground_count,
-        "left_out": result.left_out_count,
-        "seconds": round(time.perf_counter() - began, 3),
-    }
+    counts = named_counts(len(cloud), result.cluster_count, result.group_sizes)
+    facts["counts"] = counts | {"seconds": round(time.perf_counter() - began, 3)}
     return Processed(drafts / settings.output_name(file.stem), facts)

@@ -6,7 +6,7 @@ several times faster.
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Indices, Keys
+from workbench.core.arrays import ArrayT, Floats, Indices, Keys
 from workbench.core.jit import kernel
 from workbench.core.lanes import prefetch
 from workbench.core.work import Work
@@ -41,6 +41,18 @@ def gather(values: Floats, rows: Indices, origin: Floats, work: Work) -> Floats:
     axes = tuple(range(len(origin)))
     work.spread(_gather, len(rows), POINTS_PER_PASS, axes, values, rows, origin, coords)
     return coords
+
+
+def taken(values: ArrayT, rows: Indices, work: Work) -> ArrayT:
+    """`values[rows]` on all cores, each of which spends most of its time waiting for memory."""
+    found = np.empty_like(values, shape=(len(rows), *values.shape[1:]))
+
+    def take(start: int, stop: int) -> None:
+        # In any other mode numpy would work on a copy of the output.
+        values.take(rows[start:stop], axis=0, out=found[start:stop], mode="clip")
+
+    work.spread(take, len(rows), POINTS_PER_PASS)
+    return found
 
 
 def _partition(keys: Keys, cut: int, start: int, stop: int) -> None:

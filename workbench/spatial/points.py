@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Indices, read_only
+from workbench.core.arrays import Floats, Indices, Keys, read_only
 from workbench.core.work import Work
 from workbench.spatial.bounds import bounds_of
 from workbench.spatial.tree import BoxTree, build_tree
@@ -56,5 +56,8 @@ class Points:
 
     def sample_rows(self, count: int) -> Indices:
         """Up to `count` different rows in ascending order, the same ones on every call."""
-        rows = np.random.default_rng(0).choice(len(self), min(count, len(self)), replace=False)
-        return np.sort(rows).astype(np.int32)
+        return sample_of(len(self), count).astype(np.int32)
+
+
+def sample_of(total: int, count: int) -> Keys:
+    return np.sort(np.random.default_rng(0).choice(total, min(count, total), replace=False))

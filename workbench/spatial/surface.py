@@ -23,7 +23,7 @@ from workbench.spatial.tree import LEAF, BoxTree, leaves_in_order
 
 Vector = tuple[float, float, float]
 
-MOST_NEIGHBORS = 200
+MOST_FITTED = 200
 
 
 class Surface(NamedTuple):

@@ -21,14 +21,14 @@ from workbench.core.work import Work
 from workbench.spatial.bounds import bounds_of
 from workbench.spatial.geometry import Axes, fit_box, halve
 from workbench.spatial.morton import bits_per_axis, morton_order
-from workbench.spatial.ordering import gather
+from workbench.spatial.ordering import gather, taken
 
 LEAF_SIZE = 64
 LEAF = 0
 """What `child` holds for a leaf: the root is nobody's child."""
 
-_MOST_HALVED = 1 << 13
-_LEAVES_PER_PASS = 1 << 12
+_LARGE_NODE = 1 << 13
+LEAVES_PER_PASS = 1 << 12
 _EFFORT_PER_PASS = 1 << 20
 
 
@@ -71,7 +71,7 @@ def build_tree(values: Floats, low: Floats, high: Floats, work: Work) -> BoxTree
         axes, origin, coords, rows, start, stop, child, lows, highs, means, scatter, depth
     )
     leaves = leaves_in_order(tree)
-    work.spread(_measure_leaves, len(leaves), _LEAVES_PER_PASS, tree, leaves)
+    work.spread(_measure_leaves, len(leaves), LEAVES_PER_PASS, tree, leaves)
     _measure_branches(tree)
     return tree
 
@@ -99,24 +99,25 @@ def _split_nodes(values: Floats, keys: Keys, rows: Indices, work: Work) -> Indic
     """A column of start, stop, child and level for each node, level after level."""
     nodes = np.zeros((4, 4 + 4 * len(rows) // LEAF_SIZE), np.int32)
     nodes[1, 0] = len(rows)
-    most_halved = _MOST_HALVED if bits_per_axis(values) > 1 else len(rows)
+    key_bits = bits_per_axis(values) * values.shape[1]
+    few_keys = 1 << key_bits // 2 if bits_per_axis(values) > 1 else 0
     done, count = 0, 1
     while done < count:
         work.check()
         if count + 2 > nodes.shape[1]:
             nodes = np.hstack([nodes, np.zeros_like(nodes)])
-        start, stop = nodes[:2, done]
-        if stop - start > most_halved and keys[start] == keys[stop - 1]:
+        done, count, lacks_keys = _split_some(values.T, keys, rows, few_keys, nodes, done, count)
+        if lacks_keys:
+            start, stop = nodes[:2, done]
             _order_afresh(values, keys[start:stop], rows[start:stop], work)
-        done, count = _split_some(values.T, keys, rows, most_halved, nodes, done, count)
     return nodes[:, :count].copy()
 
 
 def _order_afresh(values: Floats, keys: Keys, rows: Indices, work: Work) -> None:
-    """Give a curve of their own to points that share a key, as all do beside a far stray one."""
-    members = values.take(rows, axis=0)
+    """Give a finer curve to a crowd, such as a scanner's foot, or all but one far stray point."""
+    members = taken(values, rows, work)
     order, keys[:] = morton_order(members, *bounds_of(members, work), work)
-    rows[:] = rows.take(order)
+    rows[:] = taken(rows, order, work)
     if keys[0] == keys[-1]:  # Copies of one point may be cut anywhere.
         keys[:] = np.arange(len(keys))
 
@@ -126,23 +127,28 @@ def _split_some(
     coords: Floats,
     keys: Keys,
     rows: Indices,
-    most_halved: int,
+    few_keys: int,
     nodes: Indices,
     node: int,
     count: int,
-) -> tuple[int, int]:
-    """Carry on from `node` until out of room, time or keys; return the next node and the count."""
+) -> tuple[int, int, bool]:
+    """Carry on from `node` until out of room, time or keys; return the next node and the count.
+
+    Keys have run out where a large node spans few, and more than a leaf of its points share one.
+    """
     start, stop, child, level = nodes[0], nodes[1], nodes[2], nodes[3]
     low, high = np.empty((1, len(coords))), np.empty((1, len(coords)))
     effort = 0
     while node < count and count + 2 <= len(start) and effort < _EFFORT_PER_PASS:
         first, last = start[node], stop[node]
+        if last - first > _LARGE_NODE and keys[first] ^ keys[last - 1] < few_keys:
+            middle = (first + last) // 2
+            if keys[middle] == keys[middle + LEAF_SIZE]:
+                return node, count, True
         if last - first > LEAF_SIZE:
             if keys[first] != keys[last - 1]:
                 cut = _first_in_upper_half(keys, first, last)
                 effort += 16
-            elif last - first > most_halved:
-                break
             else:
                 fit_box(coords, rows[first:last], low, high, 0)
                 cut = first + halve(coords, rows[first:last], low, high, 0)
@@ -152,7 +158,7 @@ def _split_some(
             level[count] = level[count + 1] = level[node] + 1
             count += 2
         node += 1
-    return node, count
+    return node, count, False
 
 
 @inline

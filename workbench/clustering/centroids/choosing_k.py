@@ -37,9 +37,9 @@ def small_sample(points: Points, work: Work) -> Points:
     return points.remember("sample for k", lambda: Points(points.values[rows], work))
 
 
-def distance_matrix(sample: Points) -> Floats:
-    squares = np.zeros((len(sample), len(sample)))
-    for column in sample.values.T.copy():
+def distance_matrix(values: Floats) -> Floats:
+    squares = np.zeros((len(values), len(values)))
+    for column in values.T.copy():
         squares += (column[:, None] - column) ** 2
     return np.sqrt(squares)
 
@@ -47,7 +47,7 @@ def distance_matrix(sample: Points) -> Floats:
 def try_each_k(points: Points, largest: int, work: Work) -> Iterator[Trial]:
     """From k = 2 up, as far as there are distinct points."""
     sample = small_sample(points, work)
-    tree, distances = sample.tree(work), distance_matrix(sample)
+    tree, distances = sample.tree(work), distance_matrix(sample.values)
     seeds = seeds_in(sample, largest, work)
     for k in range(2, len(seeds) + 1):
         fit = quick_fit(tree, seeds[:k], work)

@@ -9,7 +9,7 @@ import numpy as np
 from workbench.clustering.centroids import starts
 from workbench.clustering.centroids.assignment import nearest_centers, predict_nearest
 from workbench.core.arrays import Floats, Labels
-from workbench.core.labels import NOISE
+from workbench.core.labels import all_noise
 from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
@@ -39,7 +39,7 @@ class _OneByOne(NamedTuple):
             earlier = chosen[: count - 1 if self.favors_far_points else 0]
             yield Step(
                 f"Centre {count} of {k} is {self.later if count > 1 else self.first}.",
-                lambda _: np.full(len(points), NOISE, np.int32),
+                lambda _: all_noise(len(points)),
                 centers=shown[:count],
                 highlight=partial(_remoteness, points, earlier, None) if len(earlier) else None,
                 glance=partial(_glance, points, earlier),
@@ -104,7 +104,7 @@ def _glance(
     points: Points, centers: Floats, values: Floats, work: Work
 ) -> tuple[Labels, Floats | None]:
     remoteness = _remoteness(points, centers, values, work) if len(centers) else None
-    return np.full(len(values), NOISE, np.int32), remoteness
+    return all_noise(len(values)), remoteness
 
 
 def _remoteness(points: Points, centers: Floats, some: Floats | None, work: Work) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from workbench.clustering.density.linking import NO_CORE, Links
 from workbench.core.arrays import Indices, Labels, Mask
 from workbench.core.jit import inline, kernel
-from workbench.core.labels import NOISE
+from workbench.core.labels import all_noise
 from workbench.core.work import Work
 from workbench.spatial.cells import Cells
 from workbench.spatial.geometry import span
@@ -41,7 +41,7 @@ class LinkedSoFar(NamedTuple):
     current_id: Indices
 
     def ids(self, work: Work) -> Labels:
-        ids = np.full(len(self.rows), NOISE, np.int32)
+        ids = all_noise(len(self.rows))
         work.spread(_label_core_points, len(self.first_id), _CELLS_PER_CHUNK, self, ids)
         return ids
 

@@ -9,7 +9,7 @@ from workbench.spatial.nearest import nearest_neighbors
 from workbench.spatial.points import Points
 from workbench.spatial.spacing import usual_spacing
 
-_SAMPLE = 2000
+CURVE_SAMPLE = 2000
 # At the knee itself about one point in ten is not core, which is enough to cut thin shapes.
 _MARGIN = 1.25
 _LEAST_K, _GREATEST_K = 5, 200
@@ -19,16 +19,20 @@ def k_distances(points: Points, k: int, work: Work) -> Floats:
     """For a sample of the points, ascending: the least radius that holds `k` points."""
 
     def measure() -> Floats:
-        sample = points.values[points.sample_rows(_SAMPLE)]
+        sample = points.values[points.sample_rows(CURVE_SAMPLE)]
         found = nearest_neighbors(points.tree(work), sample, k, work)
         return np.sort(np.sqrt(found.squared_distances[:, -1]))
 
     return points.remember("k-distances", measure, k)
 
 
+def curve_k(min_samples: int) -> int:
+    return min(max(min_samples, _LEAST_K), _GREATEST_K)
+
+
 def suggest_radius(points: Points, min_samples: int, work: Work) -> float:
     """A little above the knee of the k-distance curve, where it hangs furthest below its chord."""
-    k = min(max(min_samples, _LEAST_K), _GREATEST_K)
+    k = curve_k(min_samples)
     curve = k_distances(points, k, work)
     # The last few would set the chord's slope all by themselves.
     curve = curve[: len(curve) - len(curve) // 200]

@@ -13,6 +13,7 @@ from workbench.core.arrays import Floats, Indices, Labels, Mask
 from workbench.core.jit import kernel
 from workbench.core.labels import NOISE
 from workbench.core.work import Work
+from workbench.spatial.ordering import taken
 
 
 class Condensed(NamedTuple):
@@ -74,8 +75,7 @@ class Selection(NamedTuple):
         """Per input row."""
         id_of_group = self.id_of_cluster.take(self.tree.cluster)
         id_of_group[self.tree.joins_at >= self.formed] = NOISE
-        work.check()
-        return id_of_group.take(self.groups.first_group)
+        return taken(id_of_group, self.groups.first_group, work)
 
 
 @kernel

@@ -13,7 +13,7 @@ from workbench.core.arrays import Floats, Indices
 from workbench.core.jit import kernel
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
-from workbench.spatial.ordering import POINTS_PER_PASS
+from workbench.spatial.ordering import POINTS_PER_PASS, taken
 from workbench.spatial.sorting import stable_order
 from workbench.spatial.union_find import find_root
 
@@ -35,11 +35,12 @@ class Dendrogram(NamedTuple):
 def build_dendrogram(tree: Forest, rows: Indices, work: Work) -> Dendrogram:
     """`rows` gives the input row of each of the tree's points."""
     count, order = len(rows), stable_order([tree.squared_lengths], work)
-    level = np.sqrt(np.append(tree.squared_lengths.take(order), np.inf))
+    level = np.append(taken(tree.squared_lengths, order, work), np.inf)
+    np.sqrt(level, out=level)
     size, parent, first_group = (np.full(count, fill, np.int32) for fill in (count, count - 1, 0))
     groups = Dendrogram(level, size, parent, first_group)
     work.check()
-    ends = tree.ends.take(order, axis=0)
+    ends = taken(tree.ends, order, work)
     sets, group_of_set = np.arange(count, dtype=np.int32), np.full(count, _ALONE, np.int32)
     for start in range(0, len(ends), POINTS_PER_PASS):
         work.check()

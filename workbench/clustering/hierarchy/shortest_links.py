@@ -22,7 +22,7 @@ from workbench.spatial.packets import (
     squares_to_point,
 )
 from workbench.spatial.slices import EFFORT_PER_SLICE, spread_in_slices
-from workbench.spatial.tree import LEAF, BoxTree
+from workbench.spatial.tree import LEAF, LEAVES_PER_PASS, BoxTree, leaves_in_order
 
 NONE = -1
 
@@ -55,24 +55,32 @@ def find_shortest_links(
 ) -> None:
     """Raise floors and set partners, until each piece's shortest link under its limit is known."""
     boxes = _Boxes(np.empty(len(tree.child)), np.empty(len(tree.child), np.int32))
-    _describe_boxes(tree, outlook, boxes)
+    leaves = leaves_in_order(tree)
+    work.spread(_describe_leaves, len(leaves), LEAVES_PER_PASS, tree, leaves, outlook, boxes)
+    _describe_branches(tree, boxes)
     arguments = tree, last_in_leaf(tree), boxes, outlook, limits
     spread_in_slices(work, progress, _find, len(tree.rows), POINTS_PER_CHUNK, *arguments)
 
 
 @kernel
-def _describe_boxes(tree: BoxTree, outlook: Outlook, boxes: _Boxes) -> None:
+def _describe_leaves(
+    tree: BoxTree, leaves: Indices, outlook: Outlook, boxes: _Boxes, first: int, last: int
+) -> None:
+    for leaf in leaves[first:last]:
+        least, piece, differences = np.inf, outlook.piece[tree.start[leaf]], 0
+        for point in span(tree.start[leaf], tree.stop[leaf]):
+            least = min(least, outlook.core[point])
+            differences |= outlook.piece[point] ^ piece
+        boxes.least_core[leaf], boxes.piece[leaf] = least, _MIXED if differences else piece
+
+
+@kernel
+def _describe_branches(tree: BoxTree, boxes: _Boxes) -> None:
     for node in range(len(tree.child) - 1, -1, -1):
-        left = tree.child[node]
-        if left == LEAF:
-            least, piece, differences = np.inf, outlook.piece[tree.start[node]], 0
-            for point in span(tree.start[node], tree.stop[node]):
-                least = min(least, outlook.core[point])
-                differences |= outlook.piece[point] ^ piece
-        else:
-            least = min(boxes.least_core[left], boxes.least_core[left + 1])
-            piece, differences = boxes.piece[left], boxes.piece[left] ^ boxes.piece[left + 1]
-        boxes.least_core[node], boxes.piece[node] = least, _MIXED if differences else piece
+        if (left := tree.child[node]) != LEAF:
+            boxes.least_core[node] = min(boxes.least_core[left], boxes.least_core[left + 1])
+            is_one_piece = boxes.piece[left] == boxes.piece[left + 1]
+            boxes.piece[node] = boxes.piece[left] if is_one_piece else _MIXED
 
 
 @kernel

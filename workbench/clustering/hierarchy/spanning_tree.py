@@ -15,6 +15,7 @@ from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.jit import kernel
 from workbench.core.work import Work
 from workbench.spatial.core_distances import squared_core_distances
+from workbench.spatial.ordering import taken
 from workbench.spatial.points import Points
 from workbench.spatial.tree import BoxTree
 from workbench.spatial.union_find import find_root, join
@@ -69,8 +70,7 @@ def _grow(tree: BoxTree, min_samples: int, work: Work) -> Iterator[Forest]:
     while len(sizes) > 1:
         sources = _starts_of_shortest_links(tree, outlook, sizes, work)
         new_piece, heirs, sizes = _merge(outlook, sources, sizes, ends, lengths)
-        work.check()
-        outlook = outlook._replace(piece=new_piece.take(outlook.piece))
+        outlook = outlook._replace(piece=taken(new_piece, outlook.piece, work))
         if len(first_piece) == 0:
             first_piece = new_piece
             current_piece = ids = np.arange(len(sizes), dtype=np.int32)

@@ -162,9 +162,12 @@ def _restore(cloud: PointCloud, header: Any) -> PointCloud:
     # Another program may have moved the points or filled a dimension since, and that counts.
     notes.fillers = [name for name in notes.fillers if _is_unset(name, attributes)]
     if len(notes.exact) == 3 and all(name in attributes for name in notes.exact):
-        exact = np.column_stack([attributes.pop(name) for name in notes.exact]).astype(np.float64)
-        is_near = np.abs(exact - xyz) <= header.scales
-        xyz = np.where((is_near | ~np.isfinite(exact)).all(axis=1, keepdims=True), exact, xyz)
+        exact = np.stack([attributes.pop(name) for name in notes.exact], axis=1, dtype=np.float64)
+        has_moved = np.zeros(len(xyz), np.bool_)
+        for ours, stored, scale in zip(exact.T, xyz.T, header.scales, strict=True):
+            has_moved |= np.isfinite(ours) & ~(abs(ours - stored) <= scale)
+        exact[has_moved] = xyz[has_moved]
+        xyz = exact
     elif notes.decimals is not None and np.allclose(header.scales, 0.1**notes.decimals, atol=0):
         xyz = np.round(xyz, notes.decimals)
     cloud = restore(PointCloud(xyz, cloud.colors, attributes, cloud.source), notes)

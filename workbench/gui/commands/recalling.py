@@ -4,7 +4,6 @@ from functools import partial
 
 from PySide6.QtCore import QObject
 
-from workbench.core.work import Work
 from workbench.document.document import Document
 from workbench.document.scales import Scales, scales_of
 from workbench.gui.background.latest import Latest
@@ -40,9 +39,5 @@ class Recalling(QObject):
     def _on_measured(self, scales: Scales) -> None:
         self._panel.show_scales(scales)
         if self._subject and not self._bench.has_stored_clusters:
-            self._resolver.request(partial(_as_used, *self._subject))
-
-
-def _as_used(document: Document, recipe: Recipe, work: Work) -> Recipe:
-    """The same cloud and recipe always give the same automatic values."""
-    return next(document.pipeline.steps(recipe, work)).recipe
+            document, recipe = self._subject
+            self._resolver.request(partial(document.pipeline.resolved, recipe))

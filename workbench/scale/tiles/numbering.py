@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.core.arrays import AnyArray, Indices, Keys, Labels, Mask
 from workbench.core.jit import kernel
-from workbench.core.labels import NOISE
+from workbench.core.labels import all_noise
 from workbench.spatial.union_find import find_root, join
 
 _NO_ROW = np.iinfo(np.int64).max
@@ -44,7 +44,7 @@ def number_clusters(
     clusters.add(roots, pieces)
     kept = np.flatnonzero(keeps(clusters.sizes))
     kept = kept[np.lexsort([clusters.first_rows[kept], -clusters.sizes[kept]])]
-    labels = np.full(len(roots), NOISE, np.int32)
+    labels = all_noise(len(roots))
     labels[kept] = np.arange(len(kept))
     return labels[roots], clusters.sizes[kept]
 

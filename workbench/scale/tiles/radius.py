@@ -6,16 +6,15 @@ from functools import partial
 import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
+from workbench.clustering.density.k_distance import CURVE_SAMPLE, curve_k
+from workbench.clustering.euclidean import SURFACE_NEIGHBORS
 from workbench.core.arrays import Floats, Indices, Keys
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.scale.engine import Engine
 from workbench.scale.tiles.store import Store
 from workbench.spatial.nearest import nearest_neighbors
-from workbench.spatial.points import Points
-
-# The k-distance curve's sample, and bounds on the neighbours fetched, which cover what it looks at.
-_SAMPLE, _LEAST_K, _GREATEST_K = 2000, 10, 200
+from workbench.spatial.points import Points, sample_of
 
 
 class _Surroundings(Points):
@@ -26,7 +25,7 @@ class _Surroundings(Points):
         self._sample = sample
 
     def sample_rows(self, count: int) -> Indices:
-        if count != _SAMPLE:  # The curve was no help, and the cloud's spacing is asked for.
+        if count != CURVE_SAMPLE:  # The curve was no help, and the cloud's spacing is asked for.
             raise WorkbenchError("most points are copies of others, so give the radius yourself")
         return self._sample
 
@@ -36,8 +35,8 @@ def resolved(
 ) -> Algorithm:
     """`counts` are those of each part's kept points."""
     store, starts = Store(engine.scratch), np.cumsum([0, *counts])
-    total, k = int(starts[-1]), min(max(min_samples, _LEAST_K), _GREATEST_K)
-    sample = np.sort(np.random.default_rng(0).choice(total, min(_SAMPLE, total), replace=False))
+    total, k = int(starts[-1]), max(curve_k(min_samples), SURFACE_NEIGHBORS)
+    sample = sample_of(total, CURVE_SAMPLE)
 
     def positions(places: Keys) -> Floats:
         parts = starts.searchsorted(places, "right") - 1

@@ -71,7 +71,7 @@ class Rules:
                 kept &= verdict.kept
         fates = np.where(kept, np.int8(NOISE), np.int8(LEFT_OUT))
         if self.ground:
-            np.putmask(fates, kept & _is_ground(cloud, self.ground), GROUND)
+            np.putmask(fates, kept & self.ground.is_ground(cloud), GROUND)
         values = feature_space(cloud, self.recipe.features, None).values(cloud)
         return fates, values if values.shape[1] == 3 else np.pad(values, ((0, 0), (0, 1)))
 
@@ -90,12 +90,5 @@ class Rules:
         kept = sizes > 0
         for stage in self.recipe.stages:
             if isinstance(stage, SizeLimits):
-                kept &= (sizes >= stage.min_points) & (sizes <= (stage.max_points or np.inf))
+                kept &= stage.allows(sizes)
         return kept
-
-
-def _is_ground(cloud: PointCloud, stage: ClassGround) -> Mask:
-    assert stage.field is not None
-    if (classes := cloud.field(stage.field)).ndim > 1 or classes.dtype.kind not in "biuf":
-        raise WorkbenchError(f"the field {stage.field} does not hold one number per point")
-    return np.asarray(classes == stage.value)
