@@ -1,5 +1,6 @@
 """Works the real window. It needs a display; `xvfb-run -s "-screen 0 1280x720x24"` gives one."""
 
+import gc
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -31,6 +32,7 @@ class Driver:
         self.window.resize(1280, 720)
         self.window.show()
         self.window.warm_up()
+        gc.freeze()  # As at a real launch.
         self.rest(0.5)
         status, worker = self.space.status, self.space.bench.runner.worker
         self.time(lambda: None, lambda: not (status.is_compiling_elsewhere or worker.is_busy))
@@ -51,6 +53,8 @@ class Driver:
         heart.stop()
         if self.space.banner.isVisible() and self.space.banner.property("failure"):
             raise WorkbenchError(self.space.banner.message.text())
+        if problem := self.space.tuning.advisor.problem:
+            raise WorkbenchError(problem)
         return Wait(beats[-1] - beats[0], max(after - before for before, after in pairwise(beats)))
 
     def until_shown(self, act: Callable[[], object]) -> Wait:

@@ -12,6 +12,7 @@ from benchmarks.growth.cost import Cost, cost_of
 from benchmarks.growth.inputs import SEPARATING, Input
 from benchmarks.growth.jobs import Job, Plotting, Reading, Running, Writing
 from workbench.gui.view import Region
+from workbench.pipeline.pipeline import Pipeline
 
 
 def measure(driver: Driver, job: Job, given: Input) -> Cost:
@@ -22,7 +23,10 @@ def measure(driver: Driver, job: Job, given: Input) -> Cost:
     if space.bench.loaded is None or space.bench.document.files[0].path != file:
         _open(driver, file)
     if isinstance(job, Running):
-        run = partial(space.tuning.set_recipe, job.recipe_for(given.shape))
+        document, recipe = space.bench.document, job.recipe_for(given.shape)
+        document.pipeline = Pipeline(document.cloud)  # With no index or stage left from before.
+        run = partial(space.tuning.set_recipe, recipe)
+        run = partial(space.bench.run_again) if space.bench.state.recipe == recipe else run
         cost = cost_of(partial(driver.until_shown, run))
         return cost_of(partial(driver.rest, 0)) if isinstance(job, Plotting) else cost
     if space.bench.state.recipe != wb.Recipe(SEPARATING):

@@ -77,7 +77,8 @@ def _describe_leaves(
 @kernel
 def _describe_branches(tree: BoxTree, boxes: _Boxes) -> None:
     for node in range(len(tree.child) - 1, -1, -1):
-        if (left := tree.child[node]) != LEAF:
+        left = tree.child[node]
+        if left != LEAF:
             boxes.least_core[node] = min(boxes.least_core[left], boxes.least_core[left + 1])
             is_one_piece = boxes.piece[left] == boxes.piece[left + 1]
             boxes.piece[node] = boxes.piece[left] if is_one_piece else _MIXED
