@@ -33,6 +33,8 @@ class Driver:
         self.window.show()
         self.window.warm_up()
         gc.freeze()  # As at a real launch.
+
+    def wait_for_kernels(self) -> None:
         self.rest(0.5)
         status, worker = self.space.status, self.space.bench.runner.worker
         self.time(lambda: None, lambda: not (status.is_compiling_elsewhere or worker.is_busy))
@@ -83,10 +85,12 @@ class Driver:
 
 
 @contextmanager
-def driving_a_window() -> Iterator[Driver]:
+def driving_a_window(warm: bool = True) -> Iterator[Driver]:
     application = start_application()
     with tempfile.TemporaryDirectory() as folder:
         driver = Driver(Path(folder))
+        if warm:
+            driver.wait_for_kernels()
         yield driver
         driver.space.stop()
     application.quit()

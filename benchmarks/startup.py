@@ -1,16 +1,19 @@
 """Whole processes, from the command to the written file, against the same job in Open3D."""
 
+import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 import workbench as wb
-from benchmarks.race import Outcome, Race, timed
+from benchmarks.race import Figure, Outcome, Race, timed
 from benchmarks.scans import Scans
+from workbench.core.wording import duration
 
 _OPEN3D = """import sys, numpy as np, open3d as o3d
 source, eps, target = sys.argv[1:]
@@ -36,6 +39,17 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
         for what, xyz, eps in ("sweeps", sweeps, 0.5), ("airborne", scans.million, 1):
             wb.write(file := folder / f"{what}.ply", xyz[:1_000_000])
             yield _race(f"a million points, {what}", file, eps, folder, 10)
+        for case in ("first launch", "later launch"):
+            yield _launch(case, scans.sweep_file, folder / "kernels")
+
+
+def _launch(case: str, file: Path, cache: Path) -> Figure:
+    command = [sys.executable, "-m", "benchmarks.launching", file]
+    environment, started = os.environ | {"NUMBA_CACHE_DIR": str(cache)}, time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as window:
+        waits = {line.strip(): time.perf_counter() - started for line in window.stdout or ()}
+    text = ", ".join(f"{event} after {duration(seconds)}" for event, seconds in waits.items())
+    return Figure(f"{case} on a sweep: {text} (bar: the cloud within 2 s)", waits["cloud"] <= 2)
 
 
 def _race(case: str, file: Path, eps: float, folder: Path, bar: float) -> Race:
