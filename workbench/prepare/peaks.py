@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray, Floats, Indices, Labels
+from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.jit import kernel
 from workbench.core.parameters import Length, parameter
 from workbench.core.wording import counted
@@ -14,7 +14,7 @@ from workbench.prepare.stage import Refined, Refinement
 from workbench.spatial.geometry import span
 from workbench.spatial.input_order import in_input_order
 from workbench.spatial.nearest import nearest_neighbors
-from workbench.spatial.ordering import POINTS_PER_PASS
+from workbench.spatial.ordering import POINTS_PER_PASS, taken
 from workbench.spatial.points import Points
 from workbench.spatial.sorting import stable_order
 from workbench.spatial.union_find import find_root
@@ -50,27 +50,27 @@ class SplitAtPeaks(Refinement):
         if cluster_count <= 0:
             return Refined(ids, "There are no clusters to split.")
         rows, top_of = _find_tops(points, own, cluster_count, self.cell, work)
-        on_map = _taken(points.values, rows, work)
+        on_map = taken(points.values, rows, work)
         order = stable_order([-on_map[:, 2]], work)
-        levels = _taken(on_map[:, 2], order, work)
+        levels = taken(on_map[:, 2], order, work)
         # Lifting each cluster to one of a few layers keeps most neighbours within it.
-        on_map[:, 2] = _taken(own, rows, work) % _LAYERS * (_CELLS_BETWEEN_LAYERS * self.cell)
-        rows, neighbors = _taken(rows, order, work), _neighbors_by_rank(on_map, order, work)
-        canopy = _Canopy(levels, _taken(own, rows, work), neighbors, self.prominence)
+        on_map[:, 2] = taken(own, rows, work) % _LAYERS * (_CELLS_BETWEEN_LAYERS * self.cell)
+        rows, neighbors = taken(rows, order, work), _neighbors_by_rank(on_map, order, work)
+        canopy = _Canopy(levels, taken(own, rows, work), neighbors, self.prominence)
         peaks = np.arange(len(rows), dtype=np.int32)
         for start in range(0, len(rows), _TOPS_PER_PASS):
             work.check()
             _descend(canopy, peaks, start, min(start + _TOPS_PER_PASS, len(rows)))
-        while not np.array_equal(peaks, higher := _taken(peaks, peaks, work)):
+        while not np.array_equal(peaks, higher := taken(peaks, peaks, work)):
             peaks = higher
 
         # A cluster's highest peak keeps its id.
         (roots,) = np.nonzero(peaks == np.arange(len(peaks), dtype=np.int32))
         lesser = np.delete(roots, np.unique(canopy.clusters[roots], return_index=True)[1])
         canopy.clusters[lesser] = cluster_count + np.arange(len(lesser))
-        own[rows] = _taken(canopy.clusters, peaks, work)
+        own[rows] = taken(canopy.clusters, peaks, work)
         return Refined(
-            selection.ids_per_row(_taken(own, top_of, work)),
+            selection.ids_per_row(taken(own, top_of, work)),
             f"Split off {counted(len(lesser), 'cluster')}, each with a peak that stands at least "
             f"{self.prominence:g} above the dip to a higher one.",
         )
@@ -111,19 +111,7 @@ def _neighbors_by_rank(on_map: Floats, order: Indices, work: Work) -> Indices:
         part = slice(start, start + _TOPS_PER_PASS)
         found = nearest_neighbors(tree, on_map[part], _NEIGHBORS, work)
         ranks.take(found.rows, out=neighbors[part], mode="clip")
-    return _taken(neighbors, order, work)
-
-
-def _taken(values: AnyArray, rows: Indices, work: Work) -> AnyArray:
-    """`values[rows]`, in chunks that can be cancelled."""
-    taken = np.empty((len(rows), *values.shape[1:]), values.dtype)
-    values = np.ascontiguousarray(values)
-
-    def take(start: int, stop: int) -> None:
-        values.take(rows[start:stop], axis=0, out=taken[start:stop], mode="clip")
-
-    work.spread(take, len(rows), POINTS_PER_PASS)
-    return taken
+    return taken(neighbors, order, work)
 
 
 @kernel

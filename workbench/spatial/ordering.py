@@ -45,6 +45,7 @@ def gather(values: Floats, rows: Indices, origin: Floats, work: Work) -> Floats:
 
 def taken(values: ArrayT, rows: Indices, work: Work) -> ArrayT:
     """`values[rows]` on all cores, each of which spends most of its time waiting for memory."""
+    values = np.ascontiguousarray(values)  # type: ignore[assignment]
     found = np.empty_like(values, shape=(len(rows), *values.shape[1:]))
 
     def take(start: int, stop: int) -> None:
