@@ -92,5 +92,6 @@ def driving_a_window(warm: bool = True) -> Iterator[Driver]:
         if warm:
             driver.wait_for_kernels()
         yield driver
+        driver.window.hide()  # Qt would hide it at exit, when Python can no longer answer.
         driver.space.stop()
     application.quit()

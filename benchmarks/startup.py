@@ -44,7 +44,7 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
 
 
 def _launch(case: str, file: Path, cache: Path) -> Figure:
-    command = [sys.executable, "-m", "benchmarks.launching", file]
+    command = [sys.executable, "-m", "benchmarks.launching", str(file)]
     environment, started = os.environ | {"NUMBA_CACHE_DIR": str(cache)}, time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as window:
         waits = {line.strip(): time.perf_counter() - started for line in window.stdout or ()}
