@@ -5,6 +5,8 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 from benchmarks.growth import by_command, in_python
@@ -25,23 +27,24 @@ _NOT_OFFERED = {"python": (Editing,), "command": (Editing, Plotting), "window": 
 
 def outcomes(only: str, sizes: Sequence[int]) -> Iterator[Outcome]:
     """Of the cases whose name, such as "python, line, dbscan", the pattern `only` is found in."""
-    for front, not_offered in _NOT_OFFERED.items():
+    cases = [
+        (front, shape, name, job)
+        for front, not_offered in _NOT_OFFERED.items()
+        for shape in SHAPES
+        for job in all_jobs()
+        if shape in (job.shapes if front == "python" else job.shapes[:1])
+        if re.search(only, name := f"{front}, {shape.name}, {job.name}")
+        if not isinstance(job, not_offered)
+    ]
+    if not cases or len(set(sizes)) < 2:
+        raise WorkbenchError("growth needs two sizes, and a pattern that some case matches")
+    for front, of_front in groupby(cases, itemgetter(0)):
         with ExitStack() as stack:
-            measure = None
-            for shape in SHAPES:
-                cases = {
-                    name: job
-                    for job in all_jobs()
-                    if shape in (job.shapes if front == "python" else job.shapes[:1])
-                    if re.search(only, name := f"{front}, {shape.name}, {job.name}")
-                    if not isinstance(job, not_offered)
-                }
-                if cases:
-                    measure = measure or _front_end(front, stack)
-                    # The window would answer a second try from what it has kept.
-                    yield from _on_shape(
-                        measure, cases, shape, sizes, 1 if front == "window" else 3
-                    )
+            measure = _front_end(front, stack)
+            tries = 1 if front == "window" else 3  # An edit cannot be made twice.
+            for shape, of_shape in groupby(of_front, itemgetter(1)):
+                jobs = {name: job for _, _, name, job in of_shape}
+                yield from _on_shape(measure, jobs, shape, sorted(set(sizes)), tries)
 
 
 def _front_end(name: str, stack: ExitStack) -> Measure:
@@ -67,7 +70,7 @@ def _on_shape(
                 except WorkbenchError as error:
                     refusals[name] = f"refused at {count:,} points: {error}"
     for name in cases:
-        if costs[name]:
+        if len(costs[name]) > 1:
             yield growth(name, costs[name])
         if name in refusals:
             is_all_ground = "takes them all for ground" in refusals[name]  # As a line is.
@@ -78,5 +81,5 @@ def _note_cost(costs: dict[int, Cost], count: int, measure: Callable[[], Cost], 
     """Short jobs are repeated anyway, so a long one that seems to miss gets further tries too."""
     costs[count] = measure()
     for _ in range(tries - 1):
-        if not growth("", dict(list(costs.items())[-2:])).passed:
+        if len(costs) > 1 and not growth("", dict(list(costs.items())[-2:])).passed:
             costs[count] = min(costs[count], measure())

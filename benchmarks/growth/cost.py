@@ -54,7 +54,7 @@ def growth(case: str, costs: Mapping[int, Cost]) -> Figure:
 def _steepest(values: Mapping[int, float]) -> float:
     """The greatest factor for ten times the points."""
     factors = [(values[b] / values[a]) ** (1 / log10(b / a)) for a, b in pairwise(values)]
-    return float(max(factors, default=1.0))
+    return float(max(factors))
 
 
 def _peak_memory() -> int:

@@ -69,3 +69,10 @@ def test_crowds_at_many_scales_get_tight_leaves_and_right_neighbours():
     assert np.quantile((tree.high - tree.low)[tree.child == LEAF].max(axis=1), 0.5) < 2e-6
     found = nearest_neighbors(tree, values[:100], 5, Work()).squared_distances
     assert np.array_equal(found, np.sort(squared_distances(values[:100], values))[:, :5])
+
+
+def test_a_crowd_too_small_for_a_curve_is_still_cut_up():
+    values = np.zeros((20_000, 3))
+    values[0] = 1e-303
+    tree = Points(values).tree(Work())
+    assert (tree.stop - tree.start)[tree.child == LEAF].max() <= LEAF_SIZE

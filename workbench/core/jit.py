@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Mapping
 from functools import cache, update_wrapper
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -109,12 +109,14 @@ def _outline(thing: object, scope: Mapping[str, object]) -> object:
             parts = *thing.co_consts, *map(scope.get, thing.co_names)
             return thing.co_code, thing.co_names, [_outline(each, scope) for each in parts]
         case _Deferred():
-            return thing.options, _fingerprint(thing.function)
+            return thing.__module__, thing.options, _fingerprint(thing.function)
         case np.ndarray():
             return thing.dtype, thing.tolist()
-        case int() | float() | str() | tuple():
-            return thing
-    return getattr(thing, "_fields", None)
+        case type():
+            return thing, getattr(thing, "_fields", None)
+        case ModuleType() | FunctionType():
+            return thing.__name__
+    return thing
 
 
 @cache

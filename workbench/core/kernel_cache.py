@@ -18,12 +18,13 @@ import numpy as np
 from numba.core import caching, compiler, serialize
 from numba.core.runtime import rtsys
 
-from workbench.core import lowering
+from workbench.core import lanes, lowering
 
 _TOOLS = (
     sys.version,
     numba.__version__,
     np.__version__,
+    lanes.WIDTH,
     hashlib.sha256(Path(lowering.__file__).read_bytes()).digest(),
 )
 
@@ -36,7 +37,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
             parts = pickle.loads(self._file(signature, context.codegen()).read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except Exception:  # Missing, cut off, or naming something that has gone since.
             return None
         rtsys.initialize(context)
         return compiler.CompileResult._rebuild(context, *parts)
@@ -60,5 +61,5 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 def _layout(kind: Any) -> object:
     """A record's own name for its type does not say in which order its fields come."""
     if isinstance(kind, numba.types.BaseNamedTuple):
-        return str(kind), kind.fields, [*map(_layout, kind)]
+        return kind.instance_class, kind.fields, [*map(_layout, kind)]
     return str(kind)

@@ -1,5 +1,7 @@
 """Says what to change when a result looks poor."""
 
+import numpy as np
+
 from workbench.core.parameters import Kind
 from workbench.pipeline.result import Result
 
@@ -30,12 +32,23 @@ def hint(result: Result) -> str:
         )
         if has_height and not any(stage.slot == "ground" for stage in result.recipe.stages):
             cures.insert(0, "remove the ground")
+        elif _largest_hugs_the_sensor(result):
+            cures = ["crop by min_range, as they lie right beside the sensor"]
         return _sentence(f"One cluster holds {sizes[0] / total:.0%} of the points", cures)
     if len(sizes) > _MANY and clustered < 5 * len(sizes):
         return _sentence(
             "The clusters have only a few points each", [f"raise {n}" for n in lengths]
         )
     return ""
+
+
+def _largest_hugs_the_sensor(result: Result) -> bool:
+    """As the returns from a vehicle's own roof do."""
+    stride = 1 + len(result.labels) // 2000
+    labels = result.labels[::stride]
+    ranges = np.linalg.norm(result.cloud.positions[::stride], axis=1)
+    own, others = ranges[labels == 0], ranges[labels > 0]
+    return bool(len(own) and len(others) and own.max() < np.median(others) / 4)
 
 
 def _sentence(finding: str, cures: list[str]) -> str:

@@ -17,7 +17,8 @@ def morton_order(values: Floats, low: Floats, high: Floats, work: Work) -> tuple
     """The rows in that order, and their keys."""
     count, dimensions = values.shape
     spaced = _spaced_bits(bits_per_axis(values), dimensions)
-    scale = (len(spaced) - 1) / max(float((high - low).max()), 1e-300)
+    extent = float((high - low).max())
+    scale = (len(spaced) - 1) / extent if extent > 1e-300 else 0.0
     keys = np.empty(count, np.int64)
     axes = tuple(range(dimensions))
     arguments = axes, read_only(values), low, scale, spaced, row_bits(count), keys
