@@ -36,13 +36,19 @@ def timed(run: Callable[[Any], T], fresh_input: Callable[[], Any] = lambda: None
 
 
 def bytes_per_point(xyz: Floats, algorithm: wb.Algorithm) -> float:
-    """At the peak, beyond the input. tracemalloc sees the allocations of both numpy and numba."""
+    """At the peak, beyond the input."""
     wb.cluster(xyz, algorithm)
+    return peak_allocated(lambda: wb.cluster(xyz, algorithm)) / len(xyz)
+
+
+def peak_allocated(act: Callable[[], object]) -> int:
+    """tracemalloc sees the allocations of both numpy and numba."""
     tracemalloc.start()
-    wb.cluster(xyz, algorithm)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return peak / len(xyz)
+    try:
+        act()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 @dataclass(frozen=True)

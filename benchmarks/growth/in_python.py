@@ -8,12 +8,15 @@ import workbench as wb
 from benchmarks.growth.cost import Cost, cost_of, least_cost
 from benchmarks.growth.inputs import Input
 from benchmarks.growth.jobs import Job, Plotting, Reading, Running, Writing
+from benchmarks.race import peak_allocated
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
 
 
 def measure(job: Job, given: Input) -> Cost:
-    return least_cost(lambda: cost_of(_call(job, given)))
+    """Allocations are counted in a run of their own: a small job hides in the process's slack."""
+    seconds = least_cost(lambda: cost_of(_call(job, given))).seconds
+    return Cost(seconds, peak_allocated(_call(job, given)))
 
 
 def _call(job: Job, given: Input) -> Callable[[], object]:

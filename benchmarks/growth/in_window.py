@@ -26,7 +26,7 @@ def measure(driver: Driver, job: Job, given: Input) -> Cost:
         document, recipe = space.bench.document, job.recipe_for(given.shape)
         document.pipeline = Pipeline(document.cloud)  # With no index or stage left from before.
         run = partial(space.tuning.set_recipe, recipe)
-        run = partial(space.bench.run_again) if space.bench.state.recipe == recipe else run
+        run = partial(space.tuning.run_again.trigger) if space.bench.state.recipe == recipe else run
         cost = cost_of(partial(driver.until_shown, run))
         return cost_of(partial(driver.rest, 0)) if isinstance(job, Plotting) else cost
     if space.bench.state.recipe != wb.Recipe(SEPARATING):

@@ -85,3 +85,11 @@ def test_a_failed_run_gives_its_one_line(user, tmp_path):
     user.drop(tmp_path / "void.npy")
     assert "no points to cluster" in user.banner
     assert user.space.status.summary.text().endswith("failed")
+
+
+def test_cluster_again_runs_again_and_keeps_the_colours(user):
+    user.drop(SAMPLE_CLOUDS / "moons.csv")
+    first, before = user.result, user.look()
+    user.space.tuning.run_again.trigger()
+    assert user.result is not first
+    assert (user.look() == before).all()

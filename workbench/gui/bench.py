@@ -125,6 +125,7 @@ class Bench(QObject):
         if self.state.base:
             self.push(State(self.state.recipe, "Cluster Again"))
         else:
+            self.runner.clear()  # Or a finished run of this recipe would be taken as it is.
             self._realise()
 
     def change_look(self, **changes: Any) -> None:

@@ -26,7 +26,7 @@ def row_bits(count: int) -> int:
 def sort_packed(keys: Keys, work: Work) -> Indices:
     """Sort `key << row_bits | row` in place, leave the bare keys there, and return the rows."""
     # Halving first gives the other cores something to sort, and cancellation a way in.
-    halvings = ((len(keys) - 1) // _KEYS_PER_SORT).bit_length()
+    halvings = max(((len(keys) - 1) // _KEYS_PER_SORT).bit_length(), len(keys) > POINTS_PER_PASS)
     piece = -(-len(keys) >> halvings)
     for level in reversed(range(halvings)):
         work.spread(_partition, len(keys), piece << (level + 1), keys, piece << level)
