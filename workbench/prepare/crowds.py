@@ -74,7 +74,7 @@ class PartPeople(Refinement):
         outlines = outlines_of(positions, ids, int(is_enough.sum()), longest, work)
         spans, tallness = extents(outlines)
         lengths, turns = spans.max(axis=1), (spans.argmin(axis=1) + TURNS // 2) % TURNS
-        fits = (outlines[:, SIZE] >= 2 * _LEAST_POINTS) & (tallness <= self.max_height)
+        fits = tallness <= self.max_height
         fits &= (spans.min(axis=1) <= self.width) & (self.width < lengths) & (lengths < longest)
 
         # The last three entries are where the ids that are no cluster's look.
