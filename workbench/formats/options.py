@@ -18,6 +18,9 @@ class ReadOptions(Parameters):
     decimal: Literal["point", "comma"] | None = parameter(
         None, "The decimal mark of a text file", title="Decimal mark"
     )
+    encoding: str | None = parameter(
+        None, "The character encoding of a text file, such as utf-8, gbk or cp1252"
+    )
     floats_per_point: Annotated[int, Field(ge=3, le=64)] | None = parameter(
         None, "Values per point in a raw .bin sweep: 4 for KITTI, 5 for nuScenes, 6 for ScanNet"
     )
