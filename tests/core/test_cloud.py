@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pyproj
 import pytest
 
+from workbench.core.arrays import read_only
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.frame import Frame
@@ -10,9 +13,27 @@ from workbench.core.frame import Frame
 def test_a_cloud_is_read_only_and_leaves_its_input_writable():
     xyz = np.zeros((2, 3))
     cloud = PointCloud(xyz)
-    assert np.shares_memory(cloud.xyz, xyz)
     assert (xyz.flags.writeable, cloud.xyz.flags.writeable) == (True, False)
     assert cloud.positions is cloud.xyz
+
+
+@pytest.mark.parametrize("view", [np.asarray, read_only, memoryview])
+def test_a_cloud_does_not_change_with_the_arrays_that_it_was_made_from(view):
+    xyz, colors, field = np.zeros((2, 3)), np.zeros((2, 3), np.uint8), np.zeros(2)
+    cloud = PointCloud(view(xyz), view(colors), {"a": view(field)})
+    others = cloud.with_attributes({"a": view(field)}), replace(cloud, xyz=view(xyz))
+    xyz += 1
+    colors += 1
+    field += 1
+    for each in (cloud, *others):
+        assert (each.xyz.any(), each.colors.any(), each.attributes["a"].any()) == (False,) * 3
+
+
+def test_adopted_arrays_and_those_of_another_cloud_are_not_copied():
+    xyz, field = np.zeros((4, 3)), np.zeros(4)
+    cloud = replace(PointCloud.adopt(xyz, None, {"a": field}, Source()), source=Source(unit="m"))
+    assert np.shares_memory(PointCloud(cloud.xyz[:2]).xyz, xyz)
+    assert np.shares_memory(cloud.attributes["a"], field)
 
 
 @pytest.mark.parametrize(

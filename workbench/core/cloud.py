@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray, Bytes, Floats, read_only
+from workbench.core.arrays import AnyArray, Bytes, Floats, freeze, frozen_copy, read_only
 from workbench.core.errors import WorkbenchError
 from workbench.core.frame import Frame
 
@@ -44,7 +44,10 @@ class Source:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PointCloud:
-    """One row per point of the source, in its order, rows that are not finite included."""
+    """One row per point of the source, in its order, rows that are not finite included.
+
+    The arrays are copied, so the caller may go on to reuse its own.
+    """
 
     xyz: Floats
     """(N, 3) in the source's own coordinates. Two columns may be given: z is then 0."""
@@ -56,18 +59,32 @@ class PointCloud:
 
     def __post_init__(self) -> None:
         xyz = _coordinates(self.xyz)
-        colors = None if self.colors is None else read_only(np.asarray(self.colors))
+        colors = None if self.colors is None else frozen_copy(self.colors)
         if colors is not None and (colors.shape != xyz.shape or colors.dtype != np.uint8):
             raise WorkbenchError(
                 f"colors must be uint8 of shape {xyz.shape}, not {colors.dtype} of {colors.shape}"
             )
-        attributes = {name: read_only(np.asarray(each)) for name, each in self.attributes.items()}
+        attributes = {name: frozen_copy(each) for name, each in self.attributes.items()}
         for name, values in attributes.items():
             if values.shape[:1] != xyz.shape[:1]:
                 raise WorkbenchError(f"attribute {name!r} needs one value per point ({len(xyz):,})")
         object.__setattr__(self, "xyz", xyz)
         object.__setattr__(self, "colors", colors)
         object.__setattr__(self, "attributes", MappingProxyType(attributes))
+
+    @classmethod
+    def adopt(
+        cls,
+        xyz: Floats,
+        colors: Bytes | None,
+        attributes: Mapping[str, AnyArray],
+        source: Source,
+    ) -> "PointCloud":
+        """The cloud of arrays that nobody will write to again, which are therefore not copied."""
+        for array in (xyz, colors, *attributes.values()):
+            if array is not None:
+                freeze(array)
+        return cls(xyz, colors, attributes, source)
 
     @property
     def frame(self) -> Frame:
@@ -104,7 +121,7 @@ class PointCloud:
 
     def take(self, rows: AnyArray) -> "PointCloud":
         """The cloud of the rows that an index array or a mask picks."""
-        return PointCloud(
+        return PointCloud.adopt(
             self.xyz[rows],
             None if self.colors is None else self.colors[rows],
             {name: values[rows] for name, values in self.attributes.items()},
@@ -124,9 +141,9 @@ class PointCloud:
             cloud.normals = vectors(np.stack(normals, axis=1, dtype=np.float64))
         return cloud
 
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
         """A mapping proxy cannot be pickled, and a copy's arrays should be read-only too."""
-        return type(self), (self.xyz, self.colors, dict(self.attributes), self.source)
+        return self.adopt, (self.xyz, self.colors, dict(self.attributes), self.source)
 
     def __len__(self) -> int:
         return len(self.xyz)
@@ -140,9 +157,9 @@ def _coordinates(values: object) -> Floats:
     try:
         if isinstance(values, np.ma.MaskedArray):
             values = np.ma.filled(values.astype(np.float64), np.nan)
-        xyz = np.ascontiguousarray(values, dtype=np.float64)
+        xyz = frozen_copy(values, np.float64, "C")
     except (TypeError, ValueError) as error:
         raise WorkbenchError("points must be an (N, 2) or (N, 3) array of numbers") from error
     if xyz.ndim != 2 or xyz.shape[1] not in (2, 3):
         raise WorkbenchError(f"points must have the shape (N, 2) or (N, 3), not {xyz.shape}")
-    return read_only(xyz if xyz.shape[1] == 3 else np.pad(xyz, ((0, 0), (0, 1))))
+    return xyz if xyz.shape[1] == 3 else freeze(np.pad(xyz, ((0, 0), (0, 1))))

@@ -45,7 +45,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     colors = to_8_bit([pixels[:, 0]] * 3) if is_deep else np.ascontiguousarray(pixels[:, :3])
     xyz = np.zeros((height, width, 3))
     xyz[..., 0], xyz[..., 1] = np.arange(width), np.arange(height)[::-1, None]
-    return PointCloud(xyz.reshape(-1, 3), colors, attributes, source)
+    return PointCloud.adopt(xyz.reshape(-1, 3), colors, attributes, source)
 
 
 def write(

@@ -98,7 +98,7 @@ class CloudBuilder:
         alpha = self._alpha[:count]
         if self._packed and self._packed.lower() == "rgba" and _varies(alpha):
             attributes[unused("alpha", attributes)] = alpha
-        return PointCloud(self._xyz[:count], colors, join_components(attributes), source)
+        return PointCloud.adopt(self._xyz[:count], colors, join_components(attributes), source)
 
 
 def build_in_chunks(

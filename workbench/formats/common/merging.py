@@ -55,7 +55,8 @@ def _concatenate(
         attributes[unused(name, attributes)] = _join(parts, counts)
     index = np.repeat(np.arange(len(clouds), dtype=np.int32), counts)
     attributes[unused(index_name, attributes)] = index
-    return PointCloud(np.concatenate([cloud.xyz for cloud in clouds]), colors, attributes, source)
+    xyz = np.concatenate([cloud.xyz for cloud in clouds])
+    return PointCloud.adopt(xyz, colors, attributes, source)
 
 
 def _colors_or_grey(cloud: PointCloud) -> AnyArray:

@@ -170,7 +170,7 @@ def _restore(cloud: PointCloud, header: Any) -> PointCloud:
         xyz = exact
     elif notes.decimals is not None and np.allclose(header.scales, 0.1**notes.decimals, atol=0):
         xyz = np.round(xyz, notes.decimals)
-    cloud = restore(PointCloud(xyz, cloud.colors, attributes, cloud.source), notes)
+    cloud = restore(PointCloud.adopt(xyz, cloud.colors, attributes, cloud.source), notes)
     if notes.palette and CLUSTER in cloud.attributes:
         with suppress(ValueError, TypeError, IndexError):
             palette = np.frombuffer(bytes.fromhex(notes.palette), np.uint8).reshape(-1, 3)
