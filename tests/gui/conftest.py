@@ -5,7 +5,7 @@ import pytest
 from PySide6.QtCore import QEvent, QMimeData, QPoint, QPointF, QSettings, Qt, QThread, QTimer, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QFileDialog, QMessageBox
+from PySide6.QtWidgets import QAbstractItemView, QApplication, QFileDialog, QMessageBox
 
 from workbench.gui.launch import prepare_application
 from workbench.gui.view import request_opengl
@@ -121,6 +121,8 @@ class User:
             dialog = QApplication.activeModalWidget()
             assert isinstance(dialog, QFileDialog)
             name = dialog.focusWidget()
+            for view in dialog.findChildren(QAbstractItemView):
+                view.clearSelection()  # As typing does, but only in a dialog that is active.
             name.setText(str(path))
             self.qtbot.keyClick(name, Qt.Key.Key_Return)
 

@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import pytest
 from PIL import Image
 from PySide6.QtCore import Qt
 
@@ -121,3 +122,15 @@ def test_a_picture_is_clustered_by_colour_and_exported_as_one(user, tmp_path):
     user.export(tmp_path / "segments")
     segments = np.array(Image.open(tmp_path / "segments.png").convert("RGB"))
     assert np.array_equal((segments == segments[0, 0]).all(axis=2), is_red)
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".pcw", ".toml", ""])
+def test_a_name_that_is_too_long_gets_a_banner(user, tmp_path, suffix):
+    path = tmp_path / ("n" * 300 + suffix)
+    wb.write(scan := tmp_path / "scan.ply", np.eye(3))
+    user.drop(scan)
+    user.drop(path)
+    assert user.banner.endswith("file name too long") or "neither a file nor" in user.banner
+    user.space.keeping.save_to(path)
+    user.wait()
+    assert user.banner.endswith("file name too long")

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 from PySide6.QtCore import Qt
@@ -71,3 +73,46 @@ def test_scores_and_the_view_of_the_disagreements(user):
     panel.truth.activated.emit(0)
     user.wait_for_report()
     assert panel.quality.text().startswith(f"Silhouette {result.silhouette:.2f}")
+
+
+def settings(user):
+    user.wait()
+    return user.bench.state.recipe
+
+
+def test_a_typed_k_outlasts_other_features_and_algorithms(user):
+    user.drop(BLOBS)
+    user.type("eps", "0.3")
+    user.choose(wb.KMeans)
+    user.type("k", "7")
+    user.panel.features.choose(["x"])
+    assert settings(user).algorithm.k == 7
+    user.choose(wb.DBSCAN)
+    assert settings(user).algorithm.eps is None
+    for kind in wb.GaussianMixture, wb.KMedoids, wb.KMeans:
+        user.choose(kind)
+        assert settings(user).algorithm.k == 7
+
+
+@pytest.mark.parametrize("without_stages", [False, True])
+def test_nothing_of_a_preset_reaches_the_next_file(user, without_stages):
+    user.drop(STREET)
+    if without_stages:
+        for panel in list(user.panel.stages.values()):
+            panel.removed.emit()
+    user.drop(BLOBS)
+    assert settings(user) == wb.Recipe()
+    user.choose(wb.RangeDBSCAN)
+    assert settings(user).algorithm == wb.RangeDBSCAN()
+
+
+def test_in_a_folder_each_file_gets_its_own_preset_until_the_user_chooses(user, tmp_path):
+    (folder := tmp_path / "mixed").mkdir()
+    shutil.copy(STREET, folder / "1.ply")
+    shutil.copy(BLOBS, folder / "2.csv")
+    user.drop(folder)
+    user.space.opening.next.trigger()
+    assert settings(user) == wb.Recipe()
+    user.type("eps", "0.4")
+    user.space.opening.previous.trigger()
+    assert (settings(user).stages, user.result.algorithm.eps) == ((), 0.4)

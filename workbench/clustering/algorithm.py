@@ -30,8 +30,16 @@ class Algorithm(Parameters):
 
     def for_another_cloud(self) -> Self:
         """With lengths, and whatever can be automatic, back at their defaults."""
-        own = {spec.name for spec in self.specs() if spec.optional or spec.kind is Kind.LENGTH}
-        return type(self)(**{name: getattr(self, name) for name in self.model_fields_set - own})
+        automatic = {spec.name for spec in self.specs() if spec.optional}
+        return self.for_other_features()._without(automatic)
+
+    def for_other_features(self) -> Self:
+        """With lengths and positions back at their defaults. A count such as k still holds."""
+        kinds = Kind.LENGTH, Kind.POSITIONS
+        return self._without({spec.name for spec in self.specs() if spec.kind in kinds})
+
+    def _without(self, names: set[str]) -> Self:
+        return type(self)(**{name: getattr(self, name) for name in self.model_fields_set - names})
 
     @property
     def reach(self) -> float | None:

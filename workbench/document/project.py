@@ -3,8 +3,10 @@
 import json
 import os
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,6 +69,53 @@ class Project(NamedTuple):
     states: list[State]
     """One for the clusters that were corrected, and one for each correction."""
     camera: Mapping[str, Any]
+
+
+class Revision(NamedTuple):
+    """Tells one save of a file from another."""
+
+    modified: int
+    size: int
+    inode: int
+
+
+def revision_of(path: Path) -> Revision | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return Revision(status.st_mtime_ns, status.st_size, status.st_ino)
+
+
+def is_project(path: Path) -> bool:
+    """By its suffix, or by its content if the suffix is that of no format."""
+    if path.suffix.lower() == SUFFIX:
+        return True
+    is_scan = any(path.suffix.lower() in each.suffixes for each in formats.FORMATS)
+    return not is_scan and bool(_scans_of(path, revision_of(path)))
+
+
+def project_for(scan: Path, folders: Iterable[Path]) -> Path | None:
+    """The project in these folders that was saved last, of those that are of this scan alone."""
+    paths = (path for folder in folders for path in folder.glob(f"*{SUFFIX}"))
+    wanted = (os.path.realpath(scan),)
+    found = [
+        (revision, path)
+        for path in paths
+        if (revision := revision_of(path)) and _scans_of(path, revision) == wanted
+    ]
+    return max(found)[1] if found else None
+
+
+@lru_cache(maxsize=10_000)
+def _scans_of(path: Path, revision: Revision | None) -> tuple[str, ...]:
+    """None if it is no project. The revision keeps the cache up to date."""
+    with suppress(WorkbenchError, OSError), library_errors(_DAMAGED):
+        if path.is_file():
+            with zipfile.ZipFile(path) as archive:
+                sources, folder = _read_index(archive).sources, path.resolve().parent
+            return tuple(os.path.realpath(folder / each.path) for each in sources)
+    return ()
 
 
 def save_project(

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 from workbench import formats
 from workbench.analysis.likeness import preset_for
+from workbench.core.errors import WorkbenchError
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.document import project
 from workbench.document.document import Document, fingerprinted
 from workbench.document.outcome import Base
+from workbench.document.project import Revision, is_project, load_project, project_for, revision_of
 from workbench.document.state import State, base_of_export
 from workbench.document.undo import UndoHistory
 from workbench.formats import ReadOptions
@@ -25,7 +26,11 @@ class Request(NamedTuple):
     options: ReadOptions = ReadOptions()
     sequence: Sequence[Path] = ()
     """The files of the folder that is being stepped through."""
-    keep_settings: bool = False
+    is_step: bool = False
+    """Whether it comes from Page Up or Page Down, which keep the camera and the colouring."""
+    keep_recipe: bool = False
+    project_folders: Sequence[Path] = ()
+    """Where to look for a project of the scan, which is then opened in its place."""
     relocated: Sequence[Path] = ()
     """Where a project's scan is now."""
     accept_changed: bool = False
@@ -38,7 +43,7 @@ class Request(NamedTuple):
 
     @property
     def is_project(self) -> bool:
-        return len(self.paths) == 1 and self.paths[0].suffix.lower() == project.SUFFIX
+        return len(self.paths) == 1 and is_project(self.paths[0])
 
 
 class Loaded(NamedTuple):
@@ -51,31 +56,54 @@ class Loaded(NamedTuple):
     """The clusters that one of our exports came with."""
     preset: str | None = None
     """The one that the cloud looks like."""
+    project: Path | None = None
+    revision: Revision | None = None
+    """Of the project, when it was read."""
+    problem: str = ""
+    """Why the scan's project was not opened."""
+
+    @property
+    def automatic_recipe(self) -> Recipe:
+        recipe = load_recipe(self.preset) if self.preset else Recipe()
+        return recipe.in_unit(self.document.cloud.source.unit)
 
 
 def load(request: Request, work: Work) -> Loaded:
     if request.is_project:
-        saved = project.load_project(
-            request.paths[0], request.relocated, request.accept_changed, work
-        )
-        return Loaded(request, *saved)
+        return _load_project(request, request.paths[0], work)
+    problem = ""
+    if path := project_for(request.paths[0], request.project_folders):
+        try:
+            loaded = _load_project(request, path, work)
+        except WorkbenchError as error:
+            problem = str(error)
+        else:
+            return loaded._replace(preset=preset_for(loaded.document.cloud))
     cloud = formats.read(request.paths, work, **dict(request.options))
     with failures_of("read", request.paths[0]):
         document = Document(cloud, [fingerprinted(path) for path in request.paths], request.options)
     stored = formats.stored_labels(cloud)
     base = base_of_export(cloud, stored) if stored else None
-    return Loaded(request, document, stored=base, preset=preset_for(cloud))
+    return Loaded(request, document, stored=base, preset=preset_for(cloud), problem=problem)
 
 
-def opening_history(loaded: Loaded, before: Recipe) -> UndoHistory:
+def _load_project(request: Request, path: Path, work: Work) -> Loaded:
+    revision = revision_of(path)
+    document, states, camera = load_project(path, request.relocated, request.accept_changed, work)
+    view = None if request.is_step else camera
+    return Loaded(request, document, states, view, project=path, revision=revision)
+
+
+def opening_history(loaded: Loaded, before: UndoHistory) -> UndoHistory:
     """Another scan starts from its preset or else plainly, with the algorithm chosen `before`."""
     request, unit = loaded.request, loaded.document.cloud.source.unit
     if loaded.states:
         return UndoHistory(loaded.states, is_saved=not request.is_recovery)
-    if request.keep_settings:
-        recipe = before
-    elif loaded.preset:
-        recipe = load_recipe(loaded.preset)
+    recipe = before.current.recipe
+    if request.keep_recipe:
+        recipe = recipe.in_unit(unit)
+    elif loaded.preset or before.had_stages_with(type(recipe.algorithm)):
+        recipe = loaded.automatic_recipe
     else:
-        recipe = Recipe(None if before.stages else before.algorithm.for_another_cloud())
-    return UndoHistory([State(recipe.in_unit(unit), base=loaded.stored)])
+        recipe = Recipe(recipe.algorithm.for_another_cloud()).in_unit(unit)
+    return UndoHistory([State(recipe, base=loaded.stored)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
+from workbench.clustering.algorithm import Algorithm
 from workbench.document.state import State
 
 
@@ -36,6 +37,11 @@ class UndoHistory:
         """The latest corrections, if no project has them, even if a new run has displaced them."""
         latest = self._states[self._index + self.steps_to_corrections]
         return latest if latest.is_corrected and latest not in self._saved else None
+
+    def had_stages_with(self, kind: type[Algorithm]) -> bool:
+        """If so, that algorithm's settings may be those of a preset for this kind of scan."""
+        recipes = (state.recipe for state in self._states)
+        return any(each.stages and isinstance(each.algorithm, kind) for each in recipes)
 
     def push(self, state: State, gesture: Hashable = None) -> None:
         """States that come with the same gesture, such as one drag, make one step."""

@@ -97,7 +97,7 @@ class Bench(QObject):
 
     def load(self, loaded: Loaded, history: UndoHistory) -> None:
         kept = replace(self.look.for_other_clusters(), pinned=None)
-        self.look = kept if loaded.request.keep_settings else Look(on_light=kept.on_light)
+        self.look = kept if loaded.request.is_step else Look(on_light=kept.on_light)
         self.loaded = loaded
         self.history = history
         self.outcome = None

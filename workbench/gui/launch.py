@@ -17,6 +17,8 @@ _INSTEAD = "without a window, use: workbench cluster dbscan FILE -o OUT.ply"
 
 
 def launch(paths: list[Path]) -> int:
+    for number in signal.SIGINT, signal.SIGTERM:  # Qt's loop would never let Python handle them.
+        signal.signal(number, signal.SIG_DFL)
     try:
         application = start_application()
         from PySide6.QtCore import QSettings
@@ -24,7 +26,6 @@ def launch(paths: list[Path]) -> int:
         from workbench.gui.window import MainWindow
     except ImportError as error:
         raise _cannot_open(f"a library is missing ({error})") from error
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Qt's loop would never let Python handle it.
     window = MainWindow(
         QSettings(QSettings.Format.IniFormat, QSettings.Scope.UserScope, _NAME, "window")
     )
@@ -65,18 +66,31 @@ def start_application() -> "QApplication":
 
 
 def prepare_application(application: "QApplication") -> None:
-    from pyqtgraph.util.garbage_collector import GarbageCollector
-
     from workbench.gui.theme import apply_theme
 
     application.setApplicationName(_NAME)
     application.setDesktopFileName(_NAME)
     application.setApplicationDisplayName("Point Cloud Workbench")
     apply_theme(application)
-    # A collection on a worker thread could destroy Qt objects there.
-    application.setProperty("collector", GarbageCollector(interval=0.25))
+    # With OpenGL in the window, each blink of a text cursor would compose all of it again.
+    application.setCursorFlashTime(0)
+    _collect_garbage_on_this_thread(application)
     # A frame takes the GIL back hundreds of times, and each may wait this long for a worker.
     sys.setswitchinterval(1e-4)
+
+
+def _collect_garbage_on_this_thread(application: "QApplication") -> None:
+    """A collection on a worker thread could destroy Qt objects there."""
+    from pyqtgraph.util.garbage_collector import GarbageCollector
+
+    collector = GarbageCollector(interval=0.25)
+    collector.timer.setSingleShot(True)  # A repeating timer would wake an idle window.
+
+    def schedule() -> None:
+        if gc.get_count()[0] > collector.threshold[0] and not collector.timer.isActive():
+            collector.timer.start()
+
+    application.eventDispatcher().awake.connect(schedule)
 
 
 def _cause(messages: str) -> str:

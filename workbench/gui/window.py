@@ -84,7 +84,7 @@ class MainWindow(QMainWindow):
         if space.writer.is_busy:
             space.writer.when_idle(self._close_soon)
             event.ignore()
-        elif space.bench.history.unsaved:
+        elif space.keeping.unsaved():
             space.keeping.before_leaving(self._close_soon)
             event.ignore()
         else:
@@ -170,7 +170,7 @@ class MainWindow(QMainWindow):
         self.space.view.setFocus()
 
     def _note_compiler(self, state: QProcess.ProcessState) -> None:
-        self.space.status.is_compiling_elsewhere = state is QProcess.ProcessState.Running
+        self.space.status.show_compiling_elsewhere(state is QProcess.ProcessState.Running)
 
 
 def _dropped_paths(event: QDropEvent) -> list[Path]:

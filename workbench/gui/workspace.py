@@ -121,6 +121,7 @@ class Workspace(QObject):
         self.opening.opened.connect(
             lambda opened: self.keeping.before_leaving(lambda: self._show(opened))
         )
+        self.keeping.saved.connect(self.opening.note_project)
         self.keeping.recovery_wanted.connect(self.opening.read)
         banner.covers.connect(self.views.main.set_covered_top)
         banner.covers.connect(self.views.other.set_covered_top)
@@ -154,13 +155,13 @@ class Workspace(QObject):
         loaded, was_offering = opened.loaded, self.keeping.is_offering_recovery
         self.banner.outdate()
         self.canvas.clear()
-        self.view.set_scene(opened.scene, keep_camera=loaded.request.keep_settings)
+        self.view.set_scene(opened.scene, keep_camera=loaded.request.is_step)
         if opened.own_colors:
             self.canvas.show_drawing(opened.own_colors)
         if loaded.camera:
             with suppress(ValueError):  # The labels matter; a damaged camera does not.
                 self.view.set_camera(Camera.from_dict(loaded.camera))
-        self.bench.load(loaded, opening_history(loaded, self.bench.state.recipe))
+        self.bench.load(loaded, opening_history(loaded, self.bench.history))
         if was_offering:
             self.keeping.offer_recovery()
 

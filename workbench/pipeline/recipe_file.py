@@ -1,5 +1,6 @@
 """Recipes as TOML files, and the presets, which are such files."""
 
+import os
 import tomllib
 from os import PathLike
 from pathlib import Path
@@ -26,7 +27,7 @@ _LARGEST_FILE = 1 << 22
 def load_recipe(name: str | PathLike[str]) -> Recipe:
     """A preset by its name, or a file."""
     path = PRESETS.get(name.lower(), Path(name)) if isinstance(name, str) else Path(name)
-    if not path.is_file():
+    if not os.path.isfile(path):
         raise WorkbenchError(f"{name} is neither a file nor a preset ({', '.join(PRESETS)})")
     try:
         if path.stat().st_size > _LARGEST_FILE:

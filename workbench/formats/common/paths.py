@@ -22,6 +22,14 @@ def require_file_or_nothing(path: Path) -> None:
         raise WorkbenchError("it is a folder" if path.is_dir() else "it is no ordinary file")
 
 
+def is_same_file(path: Path, other: Path) -> bool:
+    """Not if either is missing, or has a name that the system refuses."""
+    try:
+        return path.samefile(other)
+    except OSError:
+        return False
+
+
 def located(file: Path) -> Path:
     """One spelling for all ways to a file. A link keeps its own name, which tells its format."""
     return Path(os.path.realpath(file.parent), file.name)

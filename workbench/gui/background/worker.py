@@ -11,6 +11,7 @@ from workbench.document.job import Job
 class Worker(QThread):
     """A job keeps its progress in its own fields, to be read on a timer: signals would pile up."""
 
+    job_submitted = Signal()
     job_ended = Signal(object)
     """Connect a QObject's method; a lambda would run on this thread."""
 
@@ -35,6 +36,7 @@ class Worker(QThread):
             self._change.notify()
         if not self._is_stopping:
             self.start()
+        self.job_submitted.emit()
 
     def cancel(self) -> None:
         """Both the running and the waiting job will end as cancelled."""

@@ -10,6 +10,7 @@ from PySide6.QtCore import QObject, Signal
 from workbench.core.work import Work
 from workbench.document.job import Job, Status
 from workbench.document.outcome import Outcome
+from workbench.formats.common.paths import is_same_file
 from workbench.gui.background.worker import Worker
 from workbench.gui.bench import Bench
 
@@ -44,8 +45,7 @@ class Writer(QObject):
 
     def write(self, path: Path, write: Write, then: Callable[[], object] = lambda: None) -> None:
         """`then` is called once the file is complete."""
-        files = self._bench.document.files
-        if path.exists() and any(each.path.exists() and path.samefile(each.path) for each in files):
+        if any(is_same_file(path, each.path) for each in self._bench.document.files):
             self._fail(f"{path.name} is the open file; choose another name")
             return
         self._orders.append(_Order(path, Job(write, f"Writing {path.name}"), then))

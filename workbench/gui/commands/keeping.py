@@ -10,8 +10,9 @@ from pathlib import Path
 from PySide6.QtCore import QLockFile, QObject, Signal
 from PySide6.QtWidgets import QMessageBox, QWidget
 
+from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
-from workbench.document.project import SUFFIX, save_project
+from workbench.document.project import SUFFIX, Revision, revision_of, save_project
 from workbench.document.reading import Request
 from workbench.document.state import State
 from workbench.formats.common.failures import failures_of
@@ -30,6 +31,8 @@ class Keeping(QObject):
     """Unsaved corrections are copied to a locked project; a stale lock tells of a crash."""
 
     changed = Signal()
+    saved = Signal(object)
+    """The project's path."""
     recovery_wanted = Signal(object)
     """The `Request` that opens the copy."""
 
@@ -43,13 +46,16 @@ class Keeping(QObject):
         self._banner = banner
         self._folder = folder
         self._path: Path | None = None
+        self._revisions: dict[Path, Revision | None] = {}
+        """Of projects, as this window last read or wrote them."""
+        self._has_saved = False
         self._copied: State | None = None
         self._copy = folder / f"{secrets.token_hex(8)}{SUFFIX}"
         self._lock = _lock_of(self._copy)
         self.copier = Latest(self)
         self.copier.failed.connect(banner.show_failure)
-        self.save = action(self, "&Save Project", lambda: self._save(self._path), "Ctrl+S", "save")
-        self.save_as = action(self, "Save Project &As…", lambda: self._save(None), "Ctrl+Shift+S")
+        self.save = action(self, "&Save Project", self._save, "Ctrl+S", "save")
+        self.save_as = action(self, "Save Project &As…", self._save_as, "Ctrl+Shift+S")
         self._recover = action(self, "Recover them", self._recover_orphan)
         self._discard = action(self, "Discard them", self._discard_orphan)
         self.save.setEnabled(False)
@@ -66,15 +72,25 @@ class Keeping(QObject):
             text = "Some corrections were not saved when the program last stopped."
             self._banner.show_news(text, self._recover, self._discard)
 
+    def unsaved(self) -> State | None:
+        """Corrections that were saved count again once another window has written over them."""
+        if self._has_saved and self._is_conflict():
+            self._has_saved = False
+            self._bench.history.forget_saves()
+            self._update_copy()
+        return self._bench.history.unsaved
+
     def before_leaving(self, leave: Callable[[], object]) -> None:
         """Call `leave` once the corrections are saved or given up. The user may also stay."""
-        state = self._bench.history.unsaved
+        state = self.unsaved()
         if state is None:
             leave()
             return
         text = "Save your corrections in a project?"
         if state is not self._bench.state:
             text = "A later run has taken the place of your corrections. Save them in a project?"
+        if self._is_conflict():
+            text = "Another window has saved over this project. Save your corrections in a new one?"
         buttons = _Button.Save | _Button.Discard | _Button.Cancel
         answer = QMessageBox.question(
             self._window(), "Unsaved corrections", text, buttons, _Button.Save
@@ -82,7 +98,7 @@ class Keeping(QObject):
         if answer == _Button.Discard:
             self._mark_saved(state)
             leave()
-        elif answer == _Button.Save and (path := self._path or self._ask_path()):
+        elif answer == _Button.Save and (path := self._path_to_save()):
             # More may be corrected while it is written.
             self._write(path, state, partial(self.before_leaving, leave))
 
@@ -102,26 +118,53 @@ class Keeping(QObject):
         window: QWidget = self._view.window()
         return window
 
-    def _save(self, path: Path | None) -> None:
-        if path := path or self._ask_path():
+    def _save(self) -> None:
+        if path := self._path or self._ask_path():
             self.save_to(path)
+
+    def _save_as(self) -> None:
+        if path := self._ask_path():
+            self.save_to(path)
+
+    def _path_to_save(self) -> Path | None:
+        return self._path if self._path and not self._is_conflict() else self._ask_path()
 
     def _ask_path(self) -> Path | None:
         name = self._path or self._bench.document.files[0].path
-        return ask.target(self._window(), name.with_suffix(""), ask.PROJECTS)
+        path = ask.target(self._window(), name.with_suffix(""), ask.PROJECTS)
+        if path:  # The user has agreed to replace what is there now.
+            self._revisions[path] = revision_of(path)
+        return path
+
+    def _is_conflict(self) -> bool:
+        """While this window writes, a new revision may be its own."""
+        return bool(self._path and not self._writer.is_busy and self._was_changed(self._path))
+
+    def _was_changed(self, path: Path) -> bool:
+        return path in self._revisions and revision_of(path) not in (None, self._revisions[path])
 
     def _write(self, path: Path, state: State, then: Callable[[], object]) -> None:
-        history = self._bench.history
+        history, save = self._bench.history, self._saver(path, state)
+
+        def write(work: Work) -> None:
+            if self._was_changed(path):
+                raise WorkbenchError(
+                    f"{path.name} was not saved: another window has changed it. "
+                    "To keep both, use File > Save Project As and give another name"
+                )
+            save(work)
+            self._revisions[path] = revision_of(path)
 
         def saved() -> None:
             if history is self._bench.history:
                 if path == self._path:
                     history.forget_saves()
-                self._path = path
+                self._path, self._has_saved = path, True
                 self._mark_saved(state)
+            self.saved.emit(path)
             then()
 
-        self._writer.write(path, self._saver(path, state), saved)
+        self._writer.write(path, write, saved)
 
     def _saver(self, path: Path, state: State) -> Write:
         assert state.base is not None
@@ -135,14 +178,18 @@ class Keeping(QObject):
         self._update_copy()
 
     def _on_cloud_changed(self) -> None:
-        assert self._bench.loaded is not None
-        request = self._bench.loaded.request
-        self._path = request.paths[0] if request.is_project and not request.is_recovery else None
+        loaded = self._bench.loaded
+        assert loaded is not None
+        request = loaded.request
+        self._path, self._has_saved = None if request.is_recovery else loaded.project, False
+        if self._path:
+            self._revisions[self._path] = loaded.revision
         self.save.setEnabled(True)
         self.save_as.setEnabled(True)
         if request.is_recovery:
             self._lock.tryLock(0)
-            request.paths[0].replace(self._copy)
+            with suppress(FileNotFoundError):  # Another window has taken it meanwhile.
+                request.paths[0].replace(self._copy)
 
     def _update_copy(self) -> None:
         state = self._bench.history.unsaved
@@ -170,7 +217,8 @@ class Keeping(QObject):
     def _orphan(self) -> Path | None:
         if not os.access(self._folder, os.R_OK):
             return None
-        copies = sorted(self._folder.glob(f"*{SUFFIX}"), key=lambda path: -path.stat().st_mtime)
+        found = ((revision_of(path), path) for path in self._folder.glob(f"*{SUFFIX}"))
+        copies = [path for _, path in sorted((each for each in found if each[0]), reverse=True)]
         return next(
             (path for path in copies if path != self._copy and _lock_of(path).tryLock(0)), None
         )
@@ -181,7 +229,7 @@ class Keeping(QObject):
 
     def _discard_orphan(self) -> None:
         if path := self._orphan():
-            path.unlink()
+            path.unlink(missing_ok=True)
         self.offer_recovery()
 
 

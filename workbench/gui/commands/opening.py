@@ -1,5 +1,6 @@
 """Opening files, folders and projects. The open cloud stays until another has been read whole."""
 
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -45,6 +46,7 @@ class Opening(QObject):
         self._request = Request([])
         """The one that is being read, or else that could not be, or else that is open."""
         self._held: Opened | None = None
+        self._project_folders: set[Path] = set()
         self.reader = Latest(self)
         self.reader.done.connect(self._hold)
         self.reader.failed.connect(self._on_failed)
@@ -88,13 +90,13 @@ class Opening(QObject):
         menu.addActions([self._reopen, self.previous, self.next])
 
     def open(self, paths: Sequence[Path]) -> None:
-        if len(paths) == 1 and paths[0].is_dir():
+        if len(paths) == 1 and os.path.isdir(paths[0]):
             try:
                 sequence = formats.list_folder(paths[0])
             except WorkbenchError as error:
                 self._banner.show_failure(error)
             else:
-                self.read(Request(sequence[:1], sequence=sequence))
+                self._read_in_sequence(Request(sequence[:1], sequence=sequence))
         elif paths:
             self.read(Request(paths))
 
@@ -104,6 +106,14 @@ class Opening(QObject):
 
     def reopen(self, options: ReadOptions) -> None:
         self.read(self._current()._replace(options=options))
+
+    def note_project(self, path: Path) -> None:
+        """One that has just been saved, to be found again when its scan is stepped to."""
+        self._project_folders.add(path.parent)
+
+    def _read_in_sequence(self, request: Request) -> None:
+        folders = [*{request.paths[0].parent, *self._project_folders}]
+        self.read(request._replace(project_folders=folders))
 
     def _hold(self, opened: Opened) -> None:
         self._held = opened
@@ -125,7 +135,7 @@ class Opening(QObject):
         assert loaded is not None
         if loaded.request.is_project:
             return Request([each.path for each in document.files], document.options)
-        return loaded.request._replace(keep_settings=False)
+        return loaded.request._replace(is_step=False, keep_recipe=False, project_folders=())
 
     def _asker(self, question: Callable[[QWidget, Path], list[Path]]) -> Callable[[], None]:
         return lambda: self.open(question(self._window, self.usual_folder))
@@ -161,12 +171,16 @@ class Opening(QObject):
 
     def _step(self, steps: int) -> None:
         """From the file last asked for, so that a broken one can be stepped over."""
-        request = self._current()
+        request, loaded = self._current(), self._bench.loaded
+        assert loaded is not None
+        # The user's settings are kept, but a preset that was chosen for this scan is not.
+        keep = loaded.request.keep_recipe or self._bench.state.recipe != loaded.automatic_recipe
         if self._request.sequence is request.sequence:
             request = self._request
         place = request.sequence.index(request.paths[0]) + steps
         if 0 <= place < len(request.sequence):
-            self.read(request._replace(paths=[request.sequence[place]], keep_settings=True))
+            paths = [request.sequence[place]]
+            self._read_in_sequence(request._replace(paths=paths, is_step=True, keep_recipe=keep))
 
     def _ask_where(self) -> None:
         request = self._request

@@ -26,6 +26,7 @@ class RecentMenu(QMenu):
 
     def remember(self, path: Path) -> None:
         path = path.absolute()
+        self._settings.sync()  # Another window may have added some.
         self._store([path, *(each for each in self.paths if each != path)][:_MOST])
 
     def _store(self, paths: list[Path]) -> None:

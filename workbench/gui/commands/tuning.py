@@ -27,6 +27,7 @@ class Tuning(QObject):
         super().__init__(bench)
         self._bench, self._canvas, self._banner = bench, canvas, banner
         self._reported: tuple[object, ...] = ()
+        self._preset: str | None = None
         self.gestures, self.advisor = Gestures(self), Advisor(self)
         self.panel, self.guides = RecipePanel(), GuidesPanel()
         self._recalling = Recalling(bench, self.panel)
@@ -66,11 +67,18 @@ class Tuning(QObject):
         self.panel.set_cloud(loaded.document.cloud)
         self.panel.highlight.setChecked(bench.look.highlight)
         self.run_again.setEnabled(True)
-        if loaded.stored:
+        is_same_preset = loaded.request.is_step and loaded.preset == self._preset
+        self._preset = loaded.preset
+        if loaded.problem:
+            self._banner.show_failure(loaded.problem)
+        elif loaded.project:
+            if loaded.request.sequence:
+                self._banner.show_news(f"This is the scan as saved in {loaded.project.name}.")
+        elif loaded.stored:
             self._banner.show_news(
                 "These are the clusters that the file was saved with.", self.run_again
             )
-        elif loaded.preset and not loaded.request.keep_settings:
+        elif loaded.preset and not (loaded.request.keep_recipe or is_same_preset):
             text = f"The {loaded.preset} preset was chosen to suit this scan."
             self._banner.show_news(text, self._plain)
 

@@ -1,9 +1,11 @@
 """Asks which files to open, and where to write."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from PySide6.QtWidgets import QFileDialog, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
 from workbench.core.cloud import PointCloud
 from workbench.document import project
@@ -52,7 +54,23 @@ def target(parent: QWidget, suggestion: Path, kinds: Kinds, usual: str = "") -> 
     dialog.filterSelected.connect(lambda chosen: dialog.setDefaultSuffix(suffixes[chosen]))
     dialog.setDefaultSuffix(suffix := next(iter(suffixes.values())))
     dialog.selectFile(suggestion.name + suffix)
-    return next(iter(_answer(dialog)), None)
+    path = next(iter(_answer(dialog)), None)
+    if path is None or any(path.suffix.lower() in row for row in kinds.values()):
+        return path
+    # Qt takes whatever follows a dot for a suffix, as in "site.v2", and then adds none.
+    path = path.with_name(f"{path.name}.{dialog.defaultSuffix()}")
+    return path if not os.path.lexists(path) or _may_replace(parent, path) else None
+
+
+def _may_replace(parent: QWidget, path: Path) -> bool:
+    button = QMessageBox.StandardButton
+    text = f"{path.name} already exists. Do you want to replace it?"
+    box = QMessageBox(QMessageBox.Icon.Warning, "Save", text, button.Yes | button.No, parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setDefaultButton(button.No)
+    answer = box.exec()
+    box.deleteLater()
+    return answer == button.Yes
 
 
 def _filters(kinds: Kinds) -> list[str]:

@@ -1,11 +1,13 @@
 """The algorithm chooser, with the chosen algorithm's parameters under it."""
 
+from contextlib import suppress
+
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QWidget
 
 from workbench.clustering import ALGORITHMS
 from workbench.clustering.algorithm import Algorithm
-from workbench.core.parameters import Kind
+from workbench.core.parameters import Kind, ParameterError
 from workbench.gui.panels.form import Form
 from workbench.gui.widgets.basics import column, label, styled
 from workbench.gui.widgets.inputs import Chooser
@@ -13,7 +15,7 @@ from workbench.pipeline.recipe import converted
 
 
 class AlgorithmPanel(QWidget):
-    """Each algorithm keeps its own settings while another is chosen."""
+    """Each algorithm keeps its own settings while another is chosen, but all share one k."""
 
     edited = Signal()
     refused = Signal(str)
@@ -27,6 +29,7 @@ class AlgorithmPanel(QWidget):
         for index, kind in enumerate(ALGORITHMS):
             self.chooser.addItem(kind.title)
             self.chooser.setItemData(index, kind.advice, Qt.ItemDataRole.ToolTipRole)
+        self._k: int | None = None
         self._advice = label(role="muted", wrap=True)
         self._forms: dict[type[Algorithm], Form[Algorithm]] = {}
         self._rows = column(self)
@@ -36,21 +39,34 @@ class AlgorithmPanel(QWidget):
         self.chooser.currentIndexChanged.connect(self._on_chosen)
 
     def show_model(self, algorithm: Algorithm) -> None:
+        self._k = getattr(algorithm, "k", self._k)
         self._show(type(algorithm))
         self.form.show_model(algorithm)
 
     def set_unit(self, unit: str) -> None:
         self._unit = unit
 
-    def forget(self) -> None:
-        """Values that suited one cloud, or one choice of features, mean nothing for another."""
+    def reset(self) -> None:
+        """For another cloud, which neither a preset's values nor typed ones need suit."""
+        self._k = None
+        for kind, form in self._forms.items():
+            form.show_model(converted(kind(), "", self._unit))
+            form.show_used(None)
+
+    def forget_lengths(self) -> None:
+        """Those that suited one choice of features mean nothing for another."""
         for form in self._forms.values():
-            form.show_model(converted(form.model.for_another_cloud(), "", self._unit))
+            form.show_model(converted(form.model.for_other_features(), "", self._unit))
             form.show_used(None)
 
     def _on_chosen(self, index: int) -> None:
         if ALGORITHMS[index] is not type(self.form.model):
+            self._k = getattr(self.form.model, "k", self._k)
             self._show(ALGORITHMS[index])
+            if hasattr(self.form.model, "k"):
+                # It may be beyond this algorithm's limit, or differ from its hand-placed centres.
+                with suppress(ParameterError):
+                    self.form.show_model(self.form.model.replace(k=self._k))
             self.edited.emit()
 
     def _show(self, kind: type[Algorithm]) -> None:

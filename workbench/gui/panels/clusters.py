@@ -113,7 +113,7 @@ class ClustersPanel(QWidget):
     def _show_cloud(self) -> None:
         cloud, inspector = self._bench.document.cloud, self._inspector
         self._truth_choices = ["", *label_fields(cloud)]
-        keeps = self._bench.loaded and self._bench.loaded.request.keep_settings
+        keeps = self._bench.loaded and self._bench.loaded.request.is_step
         if not (keeps and inspector.truth in self._truth_choices):
             inspector.score_against(find_first(_LIKELY_TRUTH, self._truth_choices) or "")
         self.truth.clear()

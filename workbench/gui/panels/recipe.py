@@ -72,7 +72,7 @@ class RecipePanel(QWidget):
         self._cloud, unit = cloud, cloud.source.unit
         self._presets = {name: load_recipe(name).in_unit(unit) for name in PRESETS}
         self.algorithm.set_unit(unit)
-        self.algorithm.forget()
+        self.algorithm.reset()
         for kind in list(self.stages):
             self._remove_panel(kind)
 
@@ -182,7 +182,7 @@ class RecipePanel(QWidget):
 
     def _on_features_edited(self, are_other_features: bool) -> None:
         if are_other_features:
-            self.algorithm.forget()
+            self.algorithm.forget_lengths()
         self._report(self._recipe.stages)
 
     def _offered_features(self, stages: Iterable[Stage]) -> list[str]:

@@ -37,7 +37,12 @@ class StatusLine(QStatusBar):
             self.addPermanentWidget(widget)
         self._poll = QTimer(self, interval=_POLL_MS)
         self._poll.timeout.connect(self._refresh)
-        self._poll.start()
+        for worker in workers:
+            worker.job_submitted.connect(self._keep_polling)
+        self._refresh()
+
+    def show_compiling_elsewhere(self, is_compiling: bool) -> None:
+        self.is_compiling_elsewhere = is_compiling
         self._refresh()
 
     def show_summary(self, parts: Sequence[str]) -> None:
@@ -62,7 +67,13 @@ class StatusLine(QStatusBar):
         if worker := next((each for each in self._workers if each.is_busy), None):
             worker.cancel()
 
+    def _keep_polling(self) -> None:
+        if not self._poll.isActive():
+            self._poll.start()
+
     def _refresh(self) -> None:
+        if not any(worker.is_busy for worker in self._workers):
+            self._poll.stop()
         job = next(filter(None, (worker.running for worker in self._workers)), None)
         job = job if job and job.age > _WORTH_SHOWING else None
         self.progress.setVisible(job is not None)
@@ -74,4 +85,4 @@ class StatusLine(QStatusBar):
         elif self.is_compiling_elsewhere:
             self.activity.setText("Compiling the other algorithms, only this once")
         else:
-            self.activity.clear()
+            self.activity.setText("")  # clear() lays the window out again, also if it is empty.
