@@ -1,23 +1,34 @@
 """The `workbench` command."""
 
 import gc
-import io
+import os
 import sys
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from workbench import __version__
-from workbench.cli.main import run
+from workbench.cli.process import guarded
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 
 def main() -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot take every file name.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    status = run(sys.argv[1:], __version__, _open_window)
+    status = guarded(_run)
     gc.freeze()  # Or Python would spend a tenth of a second collecting on its way out.
     return status
 
 
-def _open_window(paths: list[Path]) -> int:
+def _run() -> int:
+    from workbench.core.machine import usable_cores
+
+    # numpy's BLAS and Open3D know nothing of a CPU quota, and read this when they load.
+    os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))
+    from workbench.cli.main import run
+
+    return run(sys.argv[1:], __version__, _open_window)
+
+
+def _open_window(paths: "list[Path]") -> int:
     from workbench.gui.launch import launch  # Only now is Qt loaded.
 
     return launch(paths)

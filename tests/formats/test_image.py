@@ -1,3 +1,6 @@
+import struct
+import zlib
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -40,3 +43,19 @@ def test_16_bit_grey_keeps_its_depth(tmp_path):
 def test_an_unorganised_cloud_is_no_picture(tmp_path, cloud, painted):
     with pytest.raises(WorkbenchError, match="only a whole picture"):
         formats.write(tmp_path / "a.png", cloud, painted)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("side", [8001, 13_000, 60_000])
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+def test_too_many_pixels_are_refused_from_the_header(tmp_path, name, side):
+    Image.fromarray(PIXELS[..., :3]).save(path := tmp_path / name)
+    data = bytearray(path.read_bytes())
+    if name == "a.png":
+        struct.pack_into(">II", data, 16, side, side)
+        struct.pack_into(">I", data, 29, zlib.crc32(data[12:29]))
+    else:
+        struct.pack_into(">HH", data, data.index(b"\xff\xc0") + 5, side, side)
+    path.write_bytes(data)
+    with pytest.raises(WorkbenchError, match=f"{side:,} × {side:,} pixels, and the limit is 64 m"):
+        formats.read(path)

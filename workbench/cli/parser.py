@@ -67,6 +67,15 @@ def parse(words: Sequence[str], version: str) -> argparse.Namespace:
     return parser.parse_args(words)
 
 
+def paths_in(arguments: argparse.Namespace) -> list[str | Path]:
+    """All files and folders that a command names."""
+    given = vars(arguments)
+    paths = [*arguments.files, *map(given.get, ("output", "table", "save_recipe"))]
+    if "recipe" in given and arguments.recipe.lower() not in (*PRESETS, "auto"):
+        paths.append(arguments.recipe)
+    return [path for path in paths if path]
+
+
 def _add_algorithm(parser: argparse.ArgumentParser, algorithm: type[Algorithm]) -> None:
     add_flags(parser, algorithm.title, algorithm)
     parser.add_argument(

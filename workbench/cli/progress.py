@@ -5,12 +5,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from workbench.cli.process import CLEAR_LINE
 from workbench.core import jit
 from workbench.core.work import Work
 
 _WIDTH = 30
 _INTERVAL = 0.2
-_CLEAR_LINE = "\r\033[K"
 
 
 @contextmanager
@@ -22,9 +22,9 @@ def shown_work(activity: str) -> Iterator[Work]:
         while not ended.wait(_INTERVAL):
             bar = ("#" * round(work.progress * _WIDTH)).ljust(_WIDTH, ".")
             note = " (compiling, only this once)" if jit.is_compiling() else ""
-            sys.stderr.write(f"{_CLEAR_LINE}{activity} [{bar}] {work.progress:4.0%}{note}")
+            sys.stderr.write(f"{CLEAR_LINE}{activity} [{bar}] {work.progress:4.0%}{note}")
             sys.stderr.flush()
-        sys.stderr.write(_CLEAR_LINE)
+        sys.stderr.write(CLEAR_LINE)
         sys.stderr.flush()
 
     watcher = threading.Thread(target=show)

@@ -6,7 +6,7 @@ numba is imported when the first kernel is called, so `--help` does not wait for
 import hashlib
 import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, update_wrapper
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -18,11 +18,13 @@ from platformdirs import user_cache_path
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 # Each is spelt out, since numba lets a function inherit unset options from its first caller.
+_ALWAYS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _KERNEL = {"nogil": True, "_nrt": True, "forceinline": False}
 _INLINE = {"no_cpython_wrapper": True, "_nrt": False, "forceinline": True}
 
 _lock = threading.RLock()
-_compilations: list[None] = []
+_compilations: list[int] = []
+"""For each one under way, the value of DISABLE_JIT to restore."""
 
 
 def kernel(function: FunctionT) -> FunctionT:
@@ -71,9 +73,10 @@ class _Deferred:
     def _create(self) -> Any:
         with _lock:
             if self._dispatcher is None:
-                numba = _import_numba()
-                decorate = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **self.options)
-                dispatcher = _with_wide_integers(decorate(self.function))
+                # Not by `njit`, which NUMBA_DISABLE_JIT turns off: lanes have no Python form.
+                make = _import_numba().core.registry.CPUDispatcher
+                options = {**_ALWAYS, **self.options}
+                dispatcher = _with_wide_integers(make(self.function, {}, options))
                 if self.options is _KERNEL:
                     from workbench.core.kernel_cache import KernelCache
 
@@ -95,28 +98,47 @@ def _with_wide_integers(dispatcher: Any) -> Any:
 
 
 @cache
-def _fingerprint(function: Callable[..., Any]) -> str:
+def _fingerprint(function: Any) -> str:
     """A hash of a function's code, and of the helpers, constants and records that it names."""
-    return hashlib.sha256(
-        repr(_outline(function.__code__, function.__globals__)).encode()
-    ).hexdigest()
+    enclosed = tuple(cell.cell_contents for cell in function.__closure__ or ())
+    parts = function.__code__, function.__defaults__, enclosed
+    return hashlib.sha256(repr(_outline(parts, function.__globals__)).encode()).hexdigest()
 
 
 def _outline(thing: object, scope: Mapping[str, object]) -> object:
     """From memory, since the source file may have changed after it was imported."""
     match thing:
         case CodeType():
-            parts = *thing.co_consts, *map(scope.get, thing.co_names)
-            return thing.co_code, thing.co_names, [_outline(each, scope) for each in parts]
+            named = [*map(scope.get, thing.co_names)]
+            parts = *thing.co_consts, *named, *_members(named, thing.co_names, {np})
+            return thing.co_code, thing.co_names, _outline(parts, scope)
         case _Deferred():
             return thing.__module__, thing.options, _fingerprint(thing.function)
+        case tuple():
+            return type(thing), [_outline(each, scope) for each in thing]
         case np.ndarray():
-            return thing.dtype, thing.tolist()
+            return thing.dtype, thing.shape, thing.tobytes()
         case type():
-            return thing, getattr(thing, "_fields", None)
+            return thing, getattr(thing, "_fields", None), getattr(thing, "__members__", None)
         case ModuleType() | FunctionType():
             return thing.__name__
     return thing
+
+
+def _members(things: list[object], names: tuple[str, ...], seen: set[object]) -> Iterator[object]:
+    """What code with these names can reach as `module.NAME`, in any modules among `things`.
+
+    numpy can be passed over as `seen`, since the cache goes by its version.
+    """
+    for module in things:
+        if isinstance(module, ModuleType) and module not in seen:
+            seen.add(module)
+            members = [*map(vars(module).get, names)]
+            yield from (each for each in members if isinstance(each, _COMPILED_IN))
+            yield from _members(members, names, seen)
+
+
+_COMPILED_IN = _Deferred, int, float, complex, str, bytes, tuple, type, np.generic, np.ndarray
 
 
 @cache
@@ -127,11 +149,14 @@ def _import_numba() -> Any:
     import workbench.core.lowering  # noqa: F401
 
     class Watcher(event.Listener):  # type: ignore[misc]
+        """While it compiles, numba needs its own decorators, whatever NUMBA_DISABLE_JIT says."""
+
         def on_start(self, _: object) -> None:
-            _compilations.append(None)
+            _compilations.append(vars(numba.config)["DISABLE_JIT"])
+            vars(numba.config)["DISABLE_JIT"] = 0
 
         def on_end(self, _: object) -> None:
-            _compilations.pop()
+            vars(numba.config)["DISABLE_JIT"] = _compilations.pop()
 
     event.register("numba:compile", Watcher())
     return numba

@@ -7,10 +7,11 @@ from functools import cache
 from typing import Any, TypeVar
 
 from workbench.core.errors import CancelledError
+from workbench.core.machine import usable_cores
 
 T = TypeVar("T")
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = usable_cores()
 
 
 @cache

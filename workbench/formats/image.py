@@ -5,6 +5,8 @@ from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
 
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
@@ -15,16 +17,19 @@ from workbench.formats.common.fields import Fields, to_8_bit
 from workbench.formats.common.limits import require_memory
 from workbench.formats.options import ReadOptions, WriteOptions
 
+_MOST_PIXELS = 64_000_000
 _BYTES_PER_PIXEL = 40
 _PIXELS_PER_STRIP = 1 << 18
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     """x counts the columns from the left, and y the rows from the bottom."""
-    with (
-        library_errors("it is cut off, damaged or no PNG or JPEG"),
-        Image.open(path, formats=["PNG", "JPEG"]) as image,
-    ):
+    with library_errors("it is cut off, damaged or no PNG or JPEG"), _opened(path) as image:
+        if image.width * image.height > _MOST_PIXELS:
+            raise WorkbenchError(
+                f"it has {image.width:,} × {image.height:,} pixels, and the limit is "
+                f"{_MOST_PIXELS // 10**6} million; scale it down or crop it"
+            )
         require_memory(image.width * image.height, image.width * image.height * _BYTES_PER_PIXEL)
         ImageOps.exif_transpose(image, in_place=True)
         width, height = image.size
@@ -46,6 +51,13 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     xyz = np.zeros((height, width, 3))
     xyz[..., 0], xyz[..., 1] = np.arange(width), np.arange(height)[::-1, None]
     return PointCloud.adopt(xyz.reshape(-1, 3), colors, attributes, source)
+
+
+def _opened(path: Path) -> Image.Image:
+    """Only its header is read. `Image.open` would warn of large pictures in words of its own."""
+    with path.open("rb") as file:
+        is_png = file.read(4) == b"\x89PNG"
+    return PngImageFile(path) if is_png else JpegImageFile(path)
 
 
 def write(

@@ -10,7 +10,7 @@ from workbench import formats
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
 from workbench.formats.common.failures import failures_of
-from workbench.formats.common.paths import AnyPath, Paths, located, path_list
+from workbench.formats.common.paths import AnyPath, Paths, is_same_file, located, path_list
 from workbench.formats.table import WRITERS
 
 _LONGEST_STEM = 200
@@ -20,7 +20,7 @@ def listed(inputs: Paths) -> list[Path]:
     """A folder stands for its readable files. A file that is named twice counts once."""
     files: dict[Path, Path] = {}
     for path in path_list(inputs):
-        for file in formats.list_folder(path) if path.is_dir() else [path]:
+        for file in formats.list_folder(path) if os.path.isdir(path) else [path]:
             files.setdefault(located(file), file)
     return list(files.values())
 
@@ -28,7 +28,7 @@ def listed(inputs: Paths) -> list[Path]:
 def is_folder(output: AnyPath) -> bool:
     """Whether an output is meant as one: a file's suffix is letters, unlike that of eps_0.5."""
     path, has_slash = Path(output), os.fspath(output).endswith(("/", os.sep))
-    return has_slash or path.is_dir() or not path.suffix[1:2].isalpha()
+    return has_slash or os.path.isdir(path) or not path.suffix[1:2].isalpha()
 
 
 def make_folder(folder: Path) -> None:
@@ -41,8 +41,10 @@ def make_folder(folder: Path) -> None:
 
 
 def check_free(output: Path, inputs: Iterable[Path], force: bool) -> None:
-    if output.exists():
-        if any(file.exists() and output.samefile(file) for file in inputs):
+    with failures_of("write", output):
+        exists = output.exists()
+    if exists:
+        if any(is_same_file(output, file) for file in inputs):
             raise WorkbenchError(f"{output} is the input; choose another name for the output")
         if not force:
             raise WorkbenchError(f"{output} exists; add --force to replace it")

@@ -19,10 +19,14 @@ def failures_of(action: str, path: Path) -> Iterator[None]:
         error.args = (line(error),)
         raise
     except OSError as error:
-        cause = error.strerror or str(error) or "the system refused"
-        raise WorkbenchError(line(cause[0].lower() + cause[1:])) from error
+        raise WorkbenchError(line(cause_of(error))) from error
     except MemoryError as error:
         raise WorkbenchError(line("there is not enough memory")) from error
+
+
+def cause_of(error: OSError) -> str:
+    cause = error.strerror or str(error) or "the system refused"
+    return cause[0].lower() + cause[1:]
 
 
 @contextmanager

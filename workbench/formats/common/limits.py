@@ -1,6 +1,7 @@
 """Checks what a header claims before anything is allocated for it."""
 
 from workbench.core.errors import WorkbenchError
+from workbench.core.machine import free_memory
 
 _TOO_SMALL_TO_ASK = 1 << 26
 
@@ -33,12 +34,6 @@ def require_memory(points: int, size: int) -> None:
             f"but only {free / 1e9:,.1f} GB is free; "
             "--tiled clusters LAS, LAZ and binary PLY files of any size"
         )
-
-
-def free_memory() -> int:
-    import psutil
-
-    return int(psutil.virtual_memory().available)
 
 
 def parse_count(word: str, what: str) -> int:
