@@ -1,6 +1,7 @@
 import numpy as np
 import pye57
 import pytest
+from pye57 import libe57
 from scipy.spatial.transform import Rotation
 
 from workbench import formats
@@ -41,3 +42,54 @@ def test_damage_is_reported(path, opened):
         opened("a.e57", content[:-1024])
     with pytest.raises(WorkbenchError, match=r"damaged.*checksum"):
         opened("a.e57", content[:500] + b"oops" + content[504:])
+
+
+def with_color_limits(path, values, low, high):
+    """One scan whose three channels hold these values."""
+    is_float = values.dtype.kind == "f"
+    number = libe57.FloatNode if is_float else libe57.IntegerNode
+    with pye57.E57(str(path), "w") as file:
+        image = file.image_file
+        scan, limits, prototype = (libe57.StructureNode(image) for _ in range(3))
+        columns = {name: each[: len(values)].copy() for name, each in CARTESIAN.items()}
+        for name in columns:
+            prototype.set(name, libe57.FloatNode(image, 0.0))
+        for name in ("colorRed", "colorGreen", "colorBlue"):
+            limits.set(f"{name}Minimum", number(image, low))
+            limits.set(f"{name}Maximum", number(image, high))
+            bounds = () if is_float else (0, max(high, int(values.max())))
+            prototype.set(name, number(image, 0, *bounds))
+            columns[name] = values.astype(float)
+        points = libe57.CompressedVectorNode(image, prototype, libe57.VectorNode(image, True))
+        scan.set("colorLimits", limits)
+        scan.set("points", points)
+        file.data3d.append(scan)
+        buffers = libe57.VectorSourceDestBuffer()
+        for name, each in columns.items():
+            buffers.append(libe57.SourceDestBuffer(image, name, each, len(each), True, True))
+        writer = points.writer(buffers)
+        writer.write(len(values))
+        writer.close()
+    return path
+
+
+@pytest.mark.parametrize(
+    ("values", "low", "high", "shown"),
+    [
+        ([0, 1365, 4095], 0, 4095, [0, 85, 255]),
+        ([0, 20, 100], 0, 100, [0, 51, 255]),
+        ([100, 120, 200], 100, 200, [0, 51, 255]),
+        ([0, 100, 255], 0, 65_535, [0, 0, 1]),
+        ([0, 51 * 257, 65_535], 0, 65_535, [0, 51, 255]),
+        ([0, 1 << 19, 1 << 20], 0, 1 << 20, [0, 128, 255]),
+        ([0.0, 0.2, 1.0], 0, 1, [0, 51, 255]),
+        ([0.0, 0.2, 1.0], 0, 255, [0, 0, 1]),
+        ([0, 51 * 257, 65_535], 0, 255, [0, 51, 255]),  # These limits are wrong.
+    ],
+)
+def test_colour_limits_give_the_range(tmp_path, values, low, high, shown):
+    cloud = formats.read(with_color_limits(tmp_path / "a.e57", np.array(values), low, high))
+    formats.write(tmp_path / "b.ply", cloud)
+    for each in (cloud, formats.read(tmp_path / "b.ply")):
+        assert each.colors[:, 1].tolist() == shown
+        assert each.attributes.get("green", each.attributes.get("colorGreen")).tolist() == values

@@ -5,34 +5,11 @@ import numpy as np
 import pyproj
 import pytest
 
+from tests.formats.las_files import geo_keys, reread, survey
 from workbench import formats
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.formats.las import laz
-
-
-def survey(point_format=3, version="1.2", crs=None, extras=()):
-    """Forty points whose every byte is random."""
-    header = laspy.LasHeader(point_format=point_format, version=version)
-    header.scales, header.offsets = np.array([0.01, 0.01, 0.001]), np.array([5e5, 4e6, -7.5])
-    header.add_extra_dims(list(extras))
-    if crs:
-        header.add_crs(pyproj.CRS(crs))
-    dtype = header.point_format.dtype()
-    records = np.frombuffer(bytearray(np.random.default_rng(0).bytes(40 * dtype.itemsize)), dtype)
-    if point_format in (9, 10):  # lazrs's compressor mixes up the waveforms of several channels.
-        records["classification_flags"] &= 0b1100_1111
-    return laspy.LasData(header, laspy.PackedPointRecord(records, header.point_format))
-
-
-def geo_keys(keys):
-    entries = [1, 1, 0, len(keys), *(n for key, value in keys.items() for n in (key, 0, 1, value))]
-    return laspy.VLR("LASF_Projection", 34735, "", struct.pack(f"<{len(entries)}H", *entries))
-
-
-def reread(data, path):
-    data.write(path)
-    return formats.read(path)
 
 
 @pytest.mark.parametrize("suffix", [".las", ".laz"])
@@ -53,6 +30,7 @@ def test_an_export_keeps_the_records_and_adds_the_cluster(tmp_path, painted, poi
         np.testing.assert_array_equal(getattr(export.header, total), getattr(data.header, total))
     assert export.header.parse_crs().to_epsg() == 26910
     assert export.header.are_points_compressed == (suffix == ".laz")
+    assert export.header.point_format.id == point_format
 
 
 @pytest.mark.parametrize("in_parallel", [False, True])
@@ -110,7 +88,7 @@ def test_colours_may_have_8_bits_or_16_or_be_unset(tmp_path, red, shown):
 )
 def test_units(tmp_path, keys, unit, scale):
     data = survey()
-    data.vlrs.append(geo_keys(keys))
+    data.vlrs.extend(geo_keys(keys))
     cloud = reread(data, tmp_path / "a.las")
     assert cloud.source.unit == unit
     np.testing.assert_allclose(cloud.positions, data.xyz * scale)

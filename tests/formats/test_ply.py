@@ -97,7 +97,7 @@ def test_the_export_has_the_documented_layout(tmp_path, cloud, painted):
         ("scalar_cluster", "<i4"),
         ("cluster_probability", "<f8"),
         *[(f"source_{channel}", "|u1") for channel in ("red", "green", "blue")],
-        ("intensity", "<f4"),
+        ("intensity", "<f8"),
         ("label", "<i4"),
     ]
     assert data[["x", "y", "z"]].tolist() == list(map(tuple, cloud.xyz))
@@ -126,5 +126,5 @@ def test_no_property_has_a_type_that_other_programs_reject(tmp_path):
     fields = {"time": np.array([2**62 + 1]), "count": np.array([5]), "ring": np.int16([-1])}
     formats.write(tmp_path / "a.ply", PointCloud([[0, 0, 0]], None, fields))
     data = plyfile.PlyData.read(tmp_path / "a.ply")["vertex"].data
-    assert data[["time[0]", "time[1]", "count", "ring"]].tolist() == [(1, 2**30, 5, -1)]
+    assert data[["time_0", "time_1", "count", "ring"]].tolist() == [(1, 2**30, 5, -1)]
     assert {data.dtype[name].str for name in data.dtype.names[3:]} == {"<i4"}

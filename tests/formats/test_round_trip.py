@@ -118,3 +118,11 @@ def test_a_cloud_of_many_chunks(tmp_path, name):
     cloud = PointCloud(random.normal(size=(130_000, 3)), None, {"row": np.arange(130_000)})
     formats.write(tmp_path / name, cloud)
     assert_same(formats.read(tmp_path / name), cloud, None, typed=False)
+
+
+@pytest.mark.parametrize(("name", "options"), TYPED)
+def test_one_long_text_does_not_widen_every_row(tmp_path, name, options):
+    words = np.array(["oak"] * 999 + ["é" * 400], np.dtypes.StringDType())
+    formats.write(tmp_path / name, PointCloud(np.ones((1000, 3)), None, {"note": words}), **options)
+    assert formats.read(tmp_path / name).attributes["note"].tolist() == words.tolist()
+    assert name == "a.npy" or (tmp_path / name).stat().st_size < 50_000

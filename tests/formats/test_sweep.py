@@ -73,3 +73,42 @@ def test_clusters_are_written_as_instances(tmp_path, cloud, painted):
 def test_a_radar_sweep_of_seven_floats_is_not_taken_for_four(opened):
     values = np.random.default_rng(0).normal([10, -20, 0, 50, 3, -3, 0], 1, (600, 7)).astype("<f4")
     assert opened("a.bin", values.tobytes()).xyz.tolist() == values[:, :3].tolist()
+
+
+@pytest.fixture
+def labelled(tmp_path):
+    """A sweep of forty points with true labels, as SemanticKITTI lays them out."""
+    for name in ("velodyne", "labels", "predictions"):
+        (tmp_path / name).mkdir()
+    sweep(4)[:40].tofile(tmp_path / "velodyne/0.bin")
+    (np.arange(40, dtype="<u4") << 16 | 10).tofile(tmp_path / "labels/0.label")
+    (tmp_path / "link.label").symlink_to(tmp_path / "labels/0.label")
+    return tmp_path / "velodyne/0.bin"
+
+
+@pytest.mark.parametrize(
+    "name", ["labels/0.label", "velodyne/0.label", "link.label", "predictions/../labels/0.label"]
+)
+def test_true_labels_are_neither_replaced_nor_hidden(tmp_path, labelled, painted, name):
+    with pytest.raises(WorkbenchError, match=r"true labels of 0\.bin"):
+        formats.write(tmp_path / name, formats.read(labelled), painted)
+    formats.write(tmp_path / "predictions/0.label", formats.read(labelled), painted)
+    assert formats.read(labelled).attributes["instance"].tolist() == list(range(40))
+
+
+def test_clusters_with_true_classes_cannot_pass_for_true_labels(tmp_path, labelled, painted):
+    formats.write(tmp_path / "copy.ply", formats.read(labelled))
+    with pytest.raises(WorkbenchError, match="would pass for"):
+        formats.write(tmp_path / "velodyne/0.label", formats.read(tmp_path / "copy.ply"), painted)
+
+
+@pytest.mark.parametrize("folder", ["velodyne", "labels"])
+def test_an_export_is_read_back_as_clusters_and_not_as_the_truth(
+    tmp_path, labelled, painted, folder
+):
+    (tmp_path / "labels/0.label").unlink()
+    for _ in range(2):
+        formats.write(tmp_path / folder / "0.label", formats.read(labelled), painted)
+    fields = formats.read(labelled).attributes
+    assert fields.keys() == {"intensity", "cluster"}
+    np.testing.assert_array_equal(fields["cluster"], painted.labels)

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
+from tests.formats.las_files import geo_keys, saved, survey
 from tests.clouds import UTM, awkward_clouds, blobs, lattice_clouds, scan
 from workbench.formats.common import limits
 from workbench.scale import tiled

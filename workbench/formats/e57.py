@@ -22,6 +22,7 @@ from workbench.formats.common.failures import library_errors
 from workbench.formats.common.fields import AXES, CHANNELS, DType, Fields, named, to_bytes, types_of
 from workbench.formats.common.limits import cut_off, require_records
 from workbench.formats.common.merging import join_scans
+from workbench.formats.common.results import color_fields
 from workbench.formats.options import ReadOptions
 
 _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
@@ -148,12 +149,27 @@ def _from_spherical(distance: AnyArray, azimuth: AnyArray, elevation: AnyArray) 
 
 
 def _with_color_limits(cloud: PointCloud, scan: Any) -> PointCloud:
-    """A scan may state that its sensor has some other depth than 8 or 16 bits."""
-    top = _number(scan, "colorLimits/colorRedMaximum", 0)
-    if not 255 < top < 65_280 or not all(name in cloud.attributes for name in CHANNELS):
+    """A scan states the range of each channel, which may be any. Without it, the values tell."""
+    low, high = (
+        np.array([_number(scan, f"colorLimits/{name}{end}", 0) for name in _COLORS])
+        for end in ("Minimum", "Maximum")
+    )
+    stored = color_fields(cloud)
+    if not stored or cloud.colors is None or not (low < high).all():
         return cloud
-    shown = [to_bytes(cloud.attributes[name] * (255 / top)) for name in CHANNELS]
-    # Under other names, so that no export takes them for colours of 16 bits.
-    spelling = dict(zip(CHANNELS, _COLORS, strict=True))
-    attributes = {spelling.get(name, name): each for name, each in cloud.attributes.items()}
-    return replace(cloud, colors=np.column_stack(shown), attributes=attributes)
+    is_plain = (low == 0).all() and (high == 255).all()
+    if is_plain and all(each.dtype.kind != "f" for each in stored.values()):
+        return cloud
+    ranges = list(zip(stored.values(), low, high, strict=True))
+    tops = [np.fmax.reduce(values, initial=0) for values in stored.values()]
+    if (tops > high + (high - low) / 100).any():  # Then the limits are only a writer's default.
+        return cloud
+    if (low == 0).all() and ((high >= 65_280) & (high <= 65_535)).all() and max(tops) > 255:
+        return cloud
+    shown = np.column_stack([to_bytes((each - a) * (255 / (b - a))) for each, a, b in ranges])
+    if np.array_equal(shown, cloud.colors):
+        return cloud
+    # Under other names, so that no export judges their range by their values.
+    attributes = {name: each for name, each in cloud.attributes.items() if name not in CHANNELS}
+    attributes |= dict(zip(_COLORS, stored.values(), strict=True))
+    return replace(cloud, colors=shown, attributes=attributes)

@@ -17,6 +17,7 @@ from workbench.formats.common.fields import AXES, Fields, find, find_first, is_n
 from workbench.formats.common.records import packed_record, write_records
 from workbench.formats.common.results import all_fields
 from workbench.formats.common.unnamed import label_columns
+from workbench.formats.common.words import TEXT
 from workbench.formats.options import ReadOptions, WriteOptions
 
 POINTS_NAMES = ("xyz", "points", "positions", "pos", "coords", "coord", "vertices", "pc", "data")
@@ -82,7 +83,7 @@ def write(
     """One record array, so that each field keeps its name and its type."""
     fields = all_fields(cloud, painted)
     fields = {name or "field": each for name, each in fields.items()}
-    types = types_of(fields)
+    types = types_of({name: _with_one_width(each) for name, each in fields.items()})
     description = {
         "descr": packed_record(types).descr,
         "fortran_order": False,
@@ -93,3 +94,10 @@ def write(
     text += b" " * (-(len(text) + 13) % 64) + b"\n"
     file.write(np.lib.format.magic(2, 0) + len(text).to_bytes(4, "little") + text)
     write_records(file, fields, types, work)
+
+
+def _with_one_width(values: AnyArray) -> AnyArray:
+    """An array of the type to store. Text is padded only a chunk at a time, as it is written."""
+    if values.dtype != TEXT:
+        return values
+    return np.empty((0, *values.shape[1:]), f"U{np.strings.str_len(values).max(initial=1)}")

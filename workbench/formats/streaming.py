@@ -40,7 +40,7 @@ def lay_out(
     if path.suffix.lower() == ".ply":
         from workbench.formats.ply import writer as ply
 
-        return ply.lay_out(cloud, painted, options)
+        return ply.lay_out(cloud, painted, options, work)
     from workbench.formats.las import writer as las
 
     return las.lay_out(cloud, painted, path.suffix.lower() == ".laz", work)

@@ -11,6 +11,7 @@ from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE, PaintedLabels
 from workbench.core.work import Share, Work
+from workbench.formats import kitti_labels
 from workbench.formats.common.failures import failures_of
 from workbench.formats.common.paths import AnyPath, require_file_or_nothing
 from workbench.formats.common.results import stored_labels, without_result
@@ -43,6 +44,7 @@ def write(
             counts = f"{len(painted.labels):,} labels for {len(cloud):,} points"
             raise WorkbenchError(f"the result belongs to another cloud: it has {counts}")
         if not chosen.per_cluster:
+            _protect_true_labels(path, cloud, painted)
             with replacing(path) as file:
                 writer_for(path)(file, cloud, painted, chosen, work)
                 work.report(1.0)
@@ -74,6 +76,12 @@ def check_writable(path: AnyPath, **options: Any) -> None:
 def cluster_folder(path: AnyPath) -> Path:
     """Where the option `per_cluster` puts its files: objects.ply gives objects_clusters."""
     return Path(path).with_name(f"{Path(path).stem}_clusters")
+
+
+def _protect_true_labels(path: Path, cloud: PointCloud, painted: PaintedLabels | None) -> None:
+    kitti_labels.protect_truth(path, filter(None, cloud.source.parts or [cloud.source.path]))
+    if painted and kitti_labels.would_pass_for_truth(path, cloud):
+        raise WorkbenchError("it would pass for a sweep's true labels; choose another folder")
 
 
 def _write_per_cluster(

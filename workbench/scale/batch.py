@@ -108,6 +108,12 @@ class _Batch:
         if not files:
             raise WorkbenchError("the inputs are all outputs in this folder; choose another folder")
         self._inputs = {os.path.realpath(file) for file in files}
+        self._sweeps = {
+            os.path.realpath(place): file
+            for file in files
+            for place in kitti_labels.places_beside(file)
+        }
+        """By the places of their labels."""
         if len({*map(self._name_of, tables)}) < len(tables):
             raise WorkbenchError(f"{SUMMARY} is the batch's summary; give the table another name")
         for path in tables:
@@ -181,10 +187,15 @@ class _Batch:
                 file,
                 settings.output_name(stems.get(file) or earlier[source]),
                 source,
-                " ".join([fingerprint, *map(stamp, _files_behind(file))]),
+                " ".join([fingerprint, *self._stamps(file)]),
             )
             for file, source in sources.items()
         ]
+
+    def _stamps(self, file: Path) -> list[str]:
+        """Of the file and its labels, unless those are this batch's own output."""
+        own, places = self._record.intact, kitti_labels.places_beside(file)
+        return [stamp(file), *("" if self._name_of(p) in own else stamp(p) for p in places)]
 
     def _name_of(self, path: Path) -> str:
         return str(relative_path(path, self._home))
@@ -197,6 +208,8 @@ class _Batch:
 
     def _check_free(self, name: str) -> None:
         path, entry = self._folder / name, self._record.intact.get(name)
+        if sweep := self._sweeps.get(os.path.realpath(path)):
+            kitti_labels.protect_truth(path, [sweep])
         if not os.path.lexists(path) or (entry and entry.stamp == stamp(path)):
             return
         shown = os.path.normpath(path)
@@ -238,7 +251,3 @@ def _bundles(jobs: Sequence[_Job]) -> list[list[_Job]]:
         bundles[-1].append(job)
         room -= size
     return bundles
-
-
-def _files_behind(file: Path) -> list[Path]:
-    return [file, *(kitti_labels.places_beside(file) if file.suffix.lower() == ".bin" else ())]

@@ -2,13 +2,14 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, count, takewhile
 from pathlib import Path
 
 from workbench import formats
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
+from workbench.formats import kitti_labels
 from workbench.formats.common.failures import failures_of
 from workbench.formats.common.paths import AnyPath, Paths, is_same_file, located, path_list
 from workbench.formats.table import WRITERS
@@ -40,7 +41,8 @@ def make_folder(folder: Path) -> None:
             raise WorkbenchError("there is no permission")
 
 
-def check_free(output: Path, inputs: Iterable[Path], force: bool) -> None:
+def check_free(output: Path, inputs: Sequence[Path], force: bool) -> None:
+    kitti_labels.protect_truth(output, inputs)
     with failures_of("write", output):
         exists = output.exists()
     if exists:

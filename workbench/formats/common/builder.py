@@ -137,7 +137,8 @@ def rows_per_chunk(types: Mapping[str, DType]) -> int:
 
 
 def _allocate(count: int, entry: DType) -> AnyArray:
-    return np.empty((count, *entry.shape), entry.base.newbyteorder("="))
+    base = entry.base
+    return np.empty((count, *entry.shape), base if base.isnative else base.newbyteorder("="))
 
 
 def _varies(values: AnyArray) -> bool:

@@ -1,6 +1,6 @@
 """The coloured export that PLY and PCD share."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import BinaryIO
 
 import numpy as np
@@ -13,7 +13,6 @@ from workbench.formats.common.fields import (
     CHANNELS,
     DType,
     Fields,
-    holds,
     named,
     split_components,
     types_of,
@@ -26,6 +25,7 @@ from workbench.formats.common.results import (
     other_fields,
     result_fields,
 )
+from workbench.formats.common.rounding import Rounding, find_rounding
 from workbench.formats.common.rows.writer import write_rows
 from workbench.formats.options import WriteOptions
 
@@ -34,12 +34,10 @@ def colored_fields(
     cloud: PointCloud,
     painted: PaintedLabels | None,
     options: WriteOptions,
-    types: Collection[str],
-    spellings: Mapping[str, str],
-) -> tuple[Fields, Notes]:
+    encoder: Encoder,
+) -> Fields:
     """Coordinates, the colours to show, the result, and then all that the source had."""
-    notes = Notes.about(cloud.source)
-    encoder = Encoder(notes, types, spellings)
+    notes = encoder.notes
     encoder.put(named(AXES, cloud.xyz))
     if (shown := painted.colors if painted else cloud.colors) is not None:
         encoder.put(named(CHANNELS, shown))
@@ -55,13 +53,14 @@ def colored_fields(
         encoder.add(dict(zip(SOURCE_CHANNELS, own.values(), strict=True)))
         notes.source_colors = True
     encoder.add(other_fields(cloud, painted))
-    return encoder.columns, notes
+    return encoder.columns
 
 
-def stored_types(columns: Fields, cloud: PointCloud) -> dict[str, DType]:
-    """The columns' own types, but float32 for the coordinates where that loses nothing."""
-    narrow = AXES if holds(np.float32, cloud.xyz) else ()
-    return types_of(columns) | dict.fromkeys(narrow, np.dtype(np.float32))
+def stored_types(columns: Fields, cloud: PointCloud, notes: Notes, work: Work) -> dict[str, DType]:
+    """The columns' own types, but float32 for the coordinates where that keeps every digit."""
+    rounding = find_rounding(cloud.xyz, cloud.source.header, work)
+    notes.rounding = None if rounding == Rounding() else rounding
+    return types_of(columns) | dict.fromkeys(AXES if rounding else (), np.dtype(np.float32))
 
 
 def write_body(

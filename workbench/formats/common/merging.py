@@ -1,5 +1,6 @@
 """Joins the clouds of several files, or of several scans in one file."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,6 +13,8 @@ from workbench.core.work import Work
 from workbench.formats.common.fields import CHANNELS, Fields, concatenated, holds, unused
 from workbench.formats.common.limits import require_memory
 from workbench.formats.common.results import stored_labels, without_result
+from workbench.formats.common.units import coordinate_units
+from workbench.formats.las.merging import in_line
 
 _GREY = np.uint8(160)
 
@@ -20,8 +23,7 @@ def merge(clouds: Sequence[PointCloud], work: Work) -> PointCloud:
     """The clouds of several files as one."""
     placed = [cloud.source for cloud in clouds if cloud.source.crs or cloud.source.unit]
     placed.sort(key=lambda source: not source.crs)
-    for other in placed[1:]:
-        _require_same_system(placed[0], other)
+    _require_one_system(placed)
     source = replace(
         placed[0] if placed else clouds[0].source,
         path=clouds[0].source.path,
@@ -29,7 +31,8 @@ def merge(clouds: Sequence[PointCloud], work: Work) -> PointCloud:
         parts=tuple(cloud.source.path for cloud in clouds if cloud.source.path),
         grid=None,
     )
-    return _concatenate([_with_plain_result(cloud) for cloud in clouds], "source", source, work)
+    clouds = in_line([_with_plain_result(cloud) for cloud in clouds])
+    return _concatenate(clouds, "source", source, work)
 
 
 def join_scans(scans: Sequence[PointCloud], source: Source, work: Work) -> PointCloud:
@@ -63,19 +66,44 @@ def _colors_or_grey(cloud: PointCloud) -> AnyArray:
     return np.broadcast_to(_GREY, cloud.xyz.shape) if cloud.colors is None else cloud.colors
 
 
-def _require_same_system(first: Source, other: Source) -> None:
-    same = first.unit == other.unit and (first.frame.origin is None) == (other.frame.origin is None)
-    same &= replace(first.frame, origin=None) == replace(other.frame, origin=None)
-    if same and other.crs and first.crs != other.crs:
-        from pyproj import CRS
+def _require_one_system(sources: Sequence[Source]) -> None:
+    """Those with a CRS come first. What a file leaves open may be what the others state."""
+    for other in sources[1:]:
+        if not _have_same_units(sources[0], other):
+            raise _different(sources[0], other)
+    distinct = list({each.crs: each for each in reversed(sources) if each.crs}.values())
+    if len(distinct) < 2:
+        return
+    from pyproj import CRS
 
-        same = CRS(first.crs).to_2d().equals(CRS(other.crs).to_2d(), ignore_axis_order=True)
-    if not same:
-        ours, theirs = (each.crs_name or each.unit for each in (first, other))
-        name = other.path.name if other.path else "another"
-        raise WorkbenchError(
-            f"the files use different coordinates: {ours}, but {theirs} in {name}; open them apart"
-        )
+    from workbench.formats.common.crs import same_horizontal, same_vertical, vertical_datum
+
+    systems = [(each, CRS(each.crs)) for each in sorted(distinct, key=sources.index)]
+    with_datum = [(each, crs) for each, crs in systems if vertical_datum(crs)]
+    for group, are_same in ((systems, same_horizontal), (with_datum, same_vertical)):
+        for other, crs in group[1:]:
+            if not are_same(group[0][1], crs):
+                raise _different(group[0][0], other)
+
+
+def _have_same_units(first: Source, other: Source) -> bool:
+    (across, height), (other_across, other_height) = map(coordinate_units, (first, other))
+    if not (across and height and other_across and other_height):
+        return first.unit == other.unit
+    return (
+        across.is_angle == other_across.is_angle
+        and math.isclose(across.size, other_across.size, rel_tol=1e-7)
+        and math.isclose(height.size, other_height.size, rel_tol=1e-5)
+    )
+
+
+def _different(first: Source, other: Source) -> WorkbenchError:
+    ours, theirs = (each.crs_name or each.unit for each in (first, other))
+    theirs = "another definition of it" if theirs == ours else theirs
+    name = other.path.name if other.path else "another"
+    return WorkbenchError(
+        f"the files use different coordinates: {ours}, but {theirs} in {name}; open them apart"
+    )
 
 
 def _with_plain_result(cloud: PointCloud) -> PointCloud:

@@ -6,7 +6,7 @@ note that no longer fits is passed over.
 """
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -18,6 +18,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.frame import Frame
+from workbench.core.work import Work
 from workbench.formats.common.fields import (
     AXES,
     CHANNEL_SPELLINGS,
@@ -32,11 +33,13 @@ from workbench.formats.common.fields import (
     unused,
 )
 from workbench.formats.common.results import CLUSTER_CHANNELS, SOURCE_CHANNELS
+from workbench.formats.common.rounding import Rounding
+from workbench.formats.common.words import from_letters, to_letters
 
 _MARK = "workbench "
 _LINE_LENGTH = 200  # Some PLY readers have a line buffer of 256 bytes.
 _LONGEST_NAME = 24  # LAS allows 32 bytes, and a number or an index may follow.
-_TEXT_CHUNK = 1 << 14
+_RAGGED = "T"  # numpy's code for text of any length.
 # Readers give these a meaning: ours the first three kinds, Open3D's the rest.
 _RESERVED = {*AXES, *PACKED_COLORS, *sum(CHANNEL_SPELLINGS, ()), "positions", "colors", "normals"}
 
@@ -51,6 +54,15 @@ class FieldNote(BaseModel):
     dtype: str
     shape: tuple[int, ...] = ()
     stored_as: _Storage = "values"
+    columns: int = 0
+    """If it is spread over `NAME_0`, `NAME_1` and so on: their number."""
+    long_texts: list[str] = []
+    """The texts that their rows only point to."""
+
+    @classmethod
+    def about(cls, name: str, values: AnyArray) -> "FieldNote":
+        dtype = _RAGGED if values.dtype.kind == _RAGGED else values.dtype.str
+        return cls(name=name, dtype=dtype, shape=values.shape[1:])
 
 
 class Notes(BaseModel):
@@ -67,6 +79,12 @@ class Notes(BaseModel):
     unit: str = ""
     crs: str = ""
     frame: Frame = Frame()
+    rounding: Rounding | None = None
+    """PLY and PCD only: what gives the coordinates back from their floats."""
+    crs_checksum: int | None = None
+    """LAS only: of its CRS records, which tells whether another program has changed them."""
+    gaps: dict[str, str] = {}
+    """LAS only: standard dimensions that cannot hold NaN, and the fields that mark those rows."""
     decimals: int | None = None
     """LAS only: the coordinates were decimal fractions with so many places."""
     exact: list[str] = []
@@ -77,6 +95,10 @@ class Notes(BaseModel):
     @classmethod
     def about(cls, source: Source) -> "Notes":
         return cls(unit=source.unit, crs=source.crs, frame=source.frame)
+
+    def take_coordinates_from(self, source: Source) -> None:
+        """For a file that has been given another reference system since."""
+        self.unit, self.crs, self.frame = source.unit, source.crs, source.frame
 
     @classmethod
     def from_comments(cls, comments: Iterable[str]) -> "Notes | None":
@@ -101,6 +123,8 @@ class Encoder:
     """The numpy codes of the types to use, such as "u2"."""
     spellings: Mapping[str, str] = field(default_factory=dict)
     """Names that the format's other readers know by another."""
+    has_counts: bool = False
+    """Whether one field of the format can hold several numbers a point."""
     taken: set[str] = field(default_factory=set)
     """Names in use, in lower case."""
     columns: Fields = field(default_factory=dict)
@@ -112,46 +136,54 @@ class Encoder:
 
     def add(self, fields: Mapping[str, AnyArray]) -> None:
         for name, values in fields.items():
-            stored, stored_as = self._storable(values)
-            column = self.free_name(self.spellings.get(name, name))
-            self.put({column: stored})
-            is_same = (column, stored.dtype, stored.shape) == (name, values.dtype, values.shape)
-            if not is_same or values.shape[1:] == (1,):  # That would come back as a plain column.
-                self.note(column, name, values, stored_as)
+            self._add(name, values)
 
-    def note(
-        self, column: str, name: str, values: AnyArray, stored_as: _Storage = "values"
-    ) -> None:
-        self.notes.fields[column] = FieldNote(
-            name=name, dtype=values.dtype.str, shape=values.shape[1:], stored_as=stored_as
-        )
+    def _add(self, name: str, values: AnyArray) -> None:
+        stored, note = self._storable(name, values)
+        if stored.ndim > 1 and not (self.has_counts and note.stored_as == "values"):
+            note.columns = stored.shape[1]
+        column = self.free_name(self.spellings.get(name, name), note.columns)
+        self.taken.add(column.lower())
+        self.put(named(_parts(column, note.columns), stored) if note.columns else {column: stored})
+        is_same = (column, stored.dtype, stored.shape) == (name, values.dtype, values.shape)
+        # A field with a count of one would come back as a plain column.
+        if not is_same or note.columns or values.shape[1:] == (1,):
+            self.notes.fields[column] = note
 
-    def free_name(self, name: str) -> str:
-        safe = re.sub(r"\W", "_", name, flags=re.ASCII)[:_LONGEST_NAME]
-        safe = safe if safe.strip("_") else "field"  # PCD takes _ for padding.
-        return safe + unused(safe.lower(), self.taken | _RESERVED)[len(safe) :]
+    def free_name(self, name: str, columns: int = 0) -> str:
+        """ASCII letters, digits and underscores, and first a letter: PDAL refuses all else."""
+        safe = re.sub(r"\W", "_", name, flags=re.ASCII)
+        safe = (safe if safe[:1].isalpha() else f"field_{safe}".rstrip("_"))[:_LONGEST_NAME]
+        taken = self.taken | _RESERVED
+        while not taken.isdisjoint(_parts(free := unused(safe.lower(), taken), columns)):
+            taken.add(free)
+        return safe + free[len(safe) :]
 
-    def _storable(self, values: AnyArray) -> tuple[AnyArray, _Storage]:
+    def _storable(self, name: str, values: AnyArray) -> tuple[AnyArray, FieldNote]:
+        note = FieldNote.about(name, values)
         if values.dtype.kind in "UT":
-            return _raw(_recode(values, np.strings.encode), np.uint8), "utf-8"
+            letters, note.long_texts = to_letters(values)
+            note.stored_as = "utf-8"
+            return letters, note
         table = values if values.ndim == 1 else as_table(values)
         if values.dtype.kind in "biuf":
             wider = {"b": ["u1"], "f": ["f4", "f8"]}.get(values.dtype.kind, ["i4", "f8"])
             for code in (values.dtype.str[1:], *wider):
                 if code in self.types and holds(np.dtype(code), values):
-                    return table.astype(code, copy=False), "values"
-        return _raw(values, np.uint8 if values.itemsize % 4 else np.int32), "words"
+                    return table.astype(code, copy=False), note
+        note.stored_as = "words"
+        return _raw(values, np.uint8 if values.itemsize % 4 else np.int32), note
 
 
-def restore(cloud: PointCloud, notes: Notes | None) -> PointCloud:
+def restore(cloud: PointCloud, notes: Notes | None, work: Work) -> PointCloud:
     """The cloud as it was before it was written with these notes."""
     if notes is None:
         return cloud
     stored = {name: each for name, each in cloud.attributes.items() if name not in notes.fillers}
     attributes: Fields = {}
-    for name, values in stored.items():
+    for name, values in _with_parts_joined(stored, notes).items():
         if note := notes.fields.get(name):
-            with suppress(ValueError, TypeError, SyntaxError):
+            with suppress(ValueError, TypeError, SyntaxError, IndexError):
                 name, values = note.name, _decoded(values, note)
         attributes[unused(name, attributes)] = values
     colors = cloud.colors
@@ -163,20 +195,35 @@ def restore(cloud: PointCloud, notes: Notes | None) -> PointCloud:
         attributes = {n: e for n, e in attributes.items() if n not in (*SOURCE_CHANNELS, *CHANNELS)}
         if any(each.dtype != np.uint8 for each in own):
             attributes |= dict(zip(CHANNELS, own, strict=True))
-    source = cloud.source
-    if not source.unit or source.crs == notes.crs:
-        source = replace(source, unit=notes.unit, crs=notes.crs, frame=notes.frame)
-    return PointCloud(cloud.xyz, colors, attributes, source)
+    xyz, source = (
+        cloud.xyz,
+        replace(cloud.source, unit=notes.unit, crs=notes.crs, frame=notes.frame),
+    )
+    if notes.rounding:
+        xyz = notes.rounding.undo(xyz, work)
+        if notes.rounding.grid:  # The next export could not find it from the values.
+            source = replace(source, header=notes.rounding)
+    return PointCloud.adopt(xyz, colors, attributes, source)
+
+
+def _parts(column: str, count: int) -> list[str]:
+    return [f"{column}_{index}" for index in range(count)]
+
+
+def _with_parts_joined(stored: Fields, notes: Notes) -> Fields:
+    """Each field that was spread over several columns takes the place of its first."""
+    firsts: dict[str, str] = {}
+    stored = dict(stored)
+    for column, note in notes.fields.items():
+        parts = _parts(column, min(note.columns, len(stored) + 1))
+        if parts and column not in stored and all(name in stored for name in parts):
+            stored[parts[0]] = np.column_stack([stored[parts[0]], *map(stored.pop, parts[1:])])
+            firsts[parts[0]] = column
+    return {firsts.get(name, name): values for name, values in stored.items()}
 
 
 def _raw(values: AnyArray, word: type) -> AnyArray:
     return as_table(np.ascontiguousarray(values)).view(word)
-
-
-def _recode(text: AnyArray, convert: Callable[[AnyArray, str, str], AnyArray]) -> AnyArray:
-    """Encode or decode in chunks, because numpy holds the GIL while it does."""
-    starts = range(0, len(text) or 1, _TEXT_CHUNK)
-    return np.concatenate([convert(text[s : s + _TEXT_CHUNK], "utf-8", "replace") for s in starts])
 
 
 def _decoded(stored: AnyArray, note: FieldNote) -> AnyArray:
@@ -188,4 +235,4 @@ def _decoded(stored: AnyArray, note: FieldNote) -> AnyArray:
     if note.stored_as == "words":
         return _raw(stored, np.uint8).view(dtype).reshape(shape)
     letters = _raw(stored, np.uint8).reshape(*shape, -1)
-    return _recode(letters.view(f"S{letters.shape[-1]}")[..., 0], np.strings.decode)
+    return from_letters(letters, note.long_texts, note.dtype == _RAGGED)

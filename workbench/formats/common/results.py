@@ -9,6 +9,7 @@ from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud
 from workbench.core.labels import LEFT_OUT, PaintedLabels
 from workbench.formats.common.fields import AXES, CHANNELS, Fields, holds, is_number, named, unused
+from workbench.formats.common.words import TEXT
 
 CLUSTER = "cluster"
 RESULT_PREFIX = "cluster_"
@@ -64,7 +65,7 @@ def other_fields(cloud: PointCloud, painted: PaintedLabels | None) -> Fields:
             name = unused(SOURCE_PREFIX + name, cloud.attributes)
         elif name in CHANNELS and cloud.colors is not None:
             name = unused(name, {name, *cloud.attributes})
-        fields[name] = values.astype(np.str_) if values.dtype.kind == "O" else values
+        fields[name] = values.astype(TEXT) if values.dtype.kind == "O" else values
     return fields
 
 

@@ -55,6 +55,14 @@ def units_of(crs: "CRS") -> tuple[Unit | None, Unit | None]:
     return Unit(sizes[0]), height
 
 
+def coordinate_units(source: Source) -> tuple[Unit | None, Unit | None]:
+    """The units of the file's own x and y, and of its z: the inverse of `with_units`."""
+    if not source.unit:
+        return None, None
+    size, frame = METRES_IN[source.unit], source.frame
+    return Unit(size * frame.horizontal, frame.origin is not None), Unit(size * frame.vertical)
+
+
 def with_units(source: Source, xyz: Floats, across: Unit | None, height: Unit | None) -> Source:
     """Give a source its unit and frame. Heights without a unit have that of x and y, or metres."""
     if across is None or not across.size > 0:

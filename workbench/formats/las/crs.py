@@ -1,53 +1,151 @@
-"""The coordinate reference system and the units of a LAS header."""
+"""The coordinate reference system and the units of a LAS header.
 
+pyproj is slow to load, so it is imported only where there is a CRS.
+"""
+
+import zlib
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
-from typing import Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import laspy
 
 from workbench.core.arrays import Floats
 from workbench.core.cloud import Source
-from workbench.formats.common.units import DEGREE, Unit, units_of, with_units
+from workbench.formats.common.notes import Notes
+from workbench.formats.common.units import METRE, Unit, coordinate_units, units_of, with_units
+from workbench.formats.las.dimensions import FIRST_NEW_FORMAT
+from workbench.formats.las.header import all_records
 
-# GeoTIFF's keys, and two of their values.
-_MODEL, _LINEAR_UNIT, _VERTICAL_CRS, _VERTICAL_UNIT = 1024, 3076, 4096, 4099
-_PROJECTED, _GEOGRAPHIC = 1, 2
+if TYPE_CHECKING:
+    from pyproj import CRS
+
+_PROJECTION = "LASF_Projection"
+_WKT, _GEO_KEYS = 2112, 34735
+
+
+class _Stated(NamedTuple):
+    crs: str = ""
+    across: Unit | None = None
+    height: Unit | None = None
 
 
 def georeferenced(source: Source, xyz: Floats, header: Any) -> Source:
     """Add what the header says. A system that cannot be parsed does not stop the reading."""
-    if not any(vlr.user_id == "LASF_Projection" for vlr in (*header.vlrs, *(header.evlrs or ()))):
-        return source
-    import pyproj
-
-    keys = {
-        key.id: key.value_offset
-        for vlr in header.vlrs.get("GeoKeyDirectoryVlr")
-        for key in vlr.geo_keys
-        if key.tiff_tag_location == 0
-    }
-    across = height = None
-    with suppress(pyproj.exceptions.CRSError):
-        crs = header.parse_crs()
-        # For a projection that has no code, laspy gives the geographic system beneath it.
-        if crs is not None and not (crs.is_geographic and keys.get(_MODEL) == _PROJECTED):
-            source = replace(source, crs=crs.to_wkt())
-            across, height = units_of(crs)
-    if keys.get(_MODEL) == _GEOGRAPHIC:
-        across = across or DEGREE
-    elif not (across and across.is_angle):
-        # The key overrides the code: a system defined in metres is often used in feet.
-        across = _length(keys.get(_LINEAR_UNIT)) or across
-    height = height or _length(keys.get(_VERTICAL_UNIT))
-    if height is None and _VERTICAL_CRS in keys:
-        with suppress(pyproj.exceptions.CRSError):
-            height = units_of(pyproj.CRS.from_epsg(keys[_VERTICAL_CRS]))[1]
-    return with_units(source, xyz, across, height)
+    stated = _stated(header)
+    return with_units(replace(source, crs=stated.crs), xyz, stated.across, stated.height)
 
 
-@cache
-def _length(code: int | None) -> Unit | None:
-    from pyproj.database import get_units_map
+def checksum(header: Any) -> int:
+    return zlib.crc32(b"".join(data.rstrip(b"\0") for _, data in sorted(_records(header).items())))
 
-    units = get_units_map("EPSG", "linear").values() if code else ()
-    return next((Unit(unit.conv_factor) for unit in units if unit.code == str(code)), None)
+
+def notes_still_hold(notes: Notes, source: Source, header: Any) -> bool:
+    """Whether no other program has given the file another CRS since these notes were made."""
+    if notes.crs_checksum is not None:
+        return notes.crs_checksum == checksum(header)
+    if not (source.crs and notes.crs):
+        return not source.unit
+    from pyproj import CRS
+    from pyproj.exceptions import CRSError
+
+    from workbench.formats.common.crs import same_horizontal
+
+    # Exports without a checksum have the CRS of their notes, but perhaps not its unit.
+    with suppress(CRSError):
+        found, noted = CRS(source.crs), CRS(notes.crs)
+        return same_horizontal(found, noted) and units_of(found) == units_of(noted)
+    return False
+
+
+def state_crs(header: Any, source: Source) -> None:
+    """Give a new header the source's CRS, in the units that the coordinates really have."""
+    header.global_encoding.wkt = True  # LAS 1.4 demands it of these point formats.
+    across, height = coordinate_units(source)
+    if not source.crs and (across is None or across.is_angle or across == height == METRE):
+        return
+    from pyproj import CRS
+
+    from workbench.formats.common.crs import UNKNOWN, in_units, local
+
+    crs = CRS(source.crs) if source.crs else local("Local", UNKNOWN, across or METRE)
+    _add_wkt(header, in_units(crs, across, height))
+
+
+def keep_crs(header: Any, original: Any) -> None:
+    """Make other programs find in a copied header the CRS that was read from the original."""
+    records = _records(header)
+    has_wkt = bool(records.get(_WKT, b"").strip(b"\0"))
+    if header.version.minor < 4 or not records:
+        return
+    if header.point_format.id < FIRST_NEW_FORMAT:
+        if has_wkt != (_GEO_KEYS in records):
+            header.global_encoding.wkt = has_wkt
+        return
+    # The new point formats know only WKT.
+    if not (has_wkt and _wkt_rules(original)) and (crs := _stated(original).crs):
+        from pyproj import CRS
+
+        for each in (header.vlrs, header.evlrs or []):
+            each[:] = [vlr for vlr in each if (vlr.user_id, vlr.record_id) != (_PROJECTION, _WKT)]
+        _add_wkt(header, CRS(crs))
+    header.global_encoding.wkt = True
+
+
+def _add_wkt(header: Any, crs: "CRS") -> None:
+    """LAS asks for the first version of WKT, which cannot describe every system."""
+    from pyproj.exceptions import CRSError
+
+    text = crs.to_wkt()
+    with suppress(CRSError):
+        if crs.is_compound or crs.is_geocentric or len(crs.axis_info) == 2:
+            text = crs.to_wkt("WKT1_GDAL") or text
+    header.vlrs.append(laspy.VLR(_PROJECTION, _WKT, "OGC WKT", text.encode() + b"\0"))
+
+
+def _records(header: Any) -> dict[int, bytes]:
+    """By their IDs. Of two with the same, the later one counts."""
+    return {each.record_id: each.record_data for each in all_records(header, _PROJECTION)}
+
+
+def _wkt_rules(header: Any) -> bool:
+    return bool(header.global_encoding.wkt or header.point_format.id >= FIRST_NEW_FORMAT)
+
+
+def _stated(header: Any) -> _Stated:
+    records = _records(header)
+    return _parse(tuple(records.items()), _wkt_rules(header)) if records else _Stated()
+
+
+@lru_cache(maxsize=16)
+def _parse(items: tuple[tuple[int, bytes], ...], wkt_rules: bool) -> _Stated:
+    """A file may have both WKT and GeoTIFF keys, and then one of them may be stale."""
+    from pyproj import CRS
+    from pyproj.exceptions import CRSError
+
+    from workbench.formats.common import crs as systems
+    from workbench.formats.las.geokeys import GeoKeys
+
+    records, crs = dict(items), None
+    with suppress(CRSError):
+        if text := records.get(_WKT, b"").partition(b"\0")[0].decode(errors="replace"):
+            crs = CRS.from_wkt(text)
+    if crs and wkt_rules:
+        return _Stated(crs.to_wkt(), *units_of(crs))
+    keys = GeoKeys(records)
+    if (coded := keys.coded()) and not (crs and systems.same_horizontal(crs, coded)):
+        crs = coded
+    if not (crs := crs or keys.user_defined()):
+        return _Stated("", keys.across, keys.height)
+    # The keys override the code: a system defined in metres is often used in feet.
+    across, height = units_of(crs)
+    if across and keys.across and not (across.is_angle or keys.across.is_angle):
+        across = keys.across
+    with suppress(CRSError):
+        if across and not height:
+            vertical = keys.vertical(METRE if across.is_angle else across)
+            crs = systems.compound(systems.parts_of(crs)[0], vertical) if vertical else crs
+            height = keys.height or units_of(crs)[1]
+        crs = systems.in_units(crs, across, height)
+    return _Stated(crs.to_wkt(), across, height or keys.height)

@@ -5,6 +5,7 @@ lazrs allocates whatever a file asks for, and ends the whole process if it canno
 
 import struct
 import threading
+from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple
 
 import lazrs
@@ -14,12 +15,15 @@ from workbench.core.arrays import AnyArray
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import CORES
 from workbench.formats.common.limits import require_records
+from workbench.formats.las.header import all_records, undercounted
 
+USER_ID = "laszip encoded"
 CHUNK = 50_000
 """The points that writers usually compress together."""
 
 _LARGEST_CHUNK = 100 * CHUNK
 _BYTES_WITHOUT_A_STALL = 2_100_000
+_QUICKLY_UNPACKED = 2000
 _POINTWISE, _LAYERED = 1, 3  # LASzip's compressors; lazrs lacks the first.
 _LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # By point format, and one for each extra byte.
 
@@ -43,6 +47,7 @@ def pace(point_size: int) -> Pace:
 
 def open_decompressor(file: BinaryIO, size: int, header: Any) -> Any:
     description, chunks = _checked_chunks(file, size, header)
+    _require_no_more(file, header, description, chunks)
     file.seek(header.offset_to_point_data)
     # The parallel one unpacks whole chunks, however large.
     in_parallel = pace(header.point_format.size).in_parallel
@@ -54,6 +59,8 @@ def open_decompressor(file: BinaryIO, size: int, header: Any) -> Any:
 def load_records(file: BinaryIO, size: int, header: Any, rows: range) -> AnyArray:
     """Unpacks the chunks that hold these rows. lazrs's own seek goes astray in COPC's chunks."""
     description, chunks = _checked_chunks(file, size, header)
+    if rows.stop == header.point_count:
+        _require_no_more(file, header, description, chunks)
     row_at, byte_at = np.cumsum([(0, 0), *chunks], axis=0).T
     row_at = np.minimum(row_at, header.point_count)  # The table claims a full last chunk.
     if np.diff(row_at).max() > _LARGEST_CHUNK:
@@ -71,7 +78,7 @@ def load_records(file: BinaryIO, size: int, header: Any, rows: range) -> AnyArra
 
 def _checked_chunks(file: BinaryIO, size: int, header: Any) -> tuple[bytes, list[tuple[int, int]]]:
     """How the points are compressed, and the table of their chunks."""
-    description = header.vlrs.get("LasZipVlr")[0].record_data
+    description = all_records(header, USER_ID)[0].record_data
     if description[0] == _POINTWISE:
         raise WorkbenchError("it is compressed by LASzip 1; convert it with a newer laszip")
     vlr, start = lazrs.LazVlr(description), header.offset_to_point_data
@@ -83,6 +90,28 @@ def _checked_chunks(file: BinaryIO, size: int, header: Any) -> tuple[bytes, list
     if description[0] == _LAYERED:
         _check_layers(file, start + 8, chunks, header.point_format)
     return description, chunks
+
+
+def _require_no_more(
+    file: BinaryIO, header: Any, description: bytes, chunks: list[tuple[int, int]]
+) -> None:
+    """Refuse a header that counts fewer points than were compressed."""
+    count, width = header.point_count, header.point_format.size
+    *earlier, (room, length) = [each for each in chunks if each[0] and each[1] > width]
+    in_last = count - sum(points for points, _ in earlier)
+    file.seek(header.offset_to_point_data + 8 + sum(size for _, size in earlier))
+    if in_last <= 0 or (lazrs.LazVlr(description).uses_variable_size_chunks() and in_last < room):
+        raise undercounted(count)
+    if description[0] == _LAYERED:
+        if in_last < int.from_bytes(file.read(width + 4)[width:], "little") <= room:
+            raise undercounted(count)
+    elif in_last < _QUICKLY_UNPACKED or header.number_of_points_by_return.sum() > count:
+        # Such a chunk states no count, but its points need all its bytes, save a few of padding.
+        packed, records = file.read(length)[:-8], np.empty(in_last * width, np.uint8)
+        with suppress(lazrs.LazrsError):
+            table = [(in_last, len(packed))]
+            lazrs.decompress_points_with_chunk_table(packed, description, records, table)
+            raise undercounted(count)
 
 
 def _chunk_table(file: BinaryIO, size: int, start: int, vlr: Any) -> list[tuple[int, int]]:

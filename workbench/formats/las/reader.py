@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray
+from workbench.core.arrays import AnyArray, Floats
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.labels import LEFT_OUT
 from workbench.core.work import Work
@@ -20,24 +20,23 @@ from workbench.formats.common.fields import (
     Fields,
     holds,
     named,
+    to_8_bit,
     types_of,
     unused,
 )
-from workbench.formats.common.limits import require_records
 from workbench.formats.common.notes import Notes, restore
 from workbench.formats.common.records import load_records
-from workbench.formats.common.results import CLUSTER, CLUSTER_CHANNELS
+from workbench.formats.common.results import CLUSTER, CLUSTER_CHANNELS, SOURCE_CHANNELS
 from workbench.formats.common.stream import Stream
 from workbench.formats.las import laz
-from workbench.formats.las.crs import georeferenced
+from workbench.formats.las.crs import georeferenced, notes_still_hold
 from workbench.formats.las.dimensions import (
     FILLER_VALUES,
     NOTES_ID,
     attribute_names,
     bit_fields,
-    no_data_values,
 )
-from workbench.formats.las.header import read_header
+from workbench.formats.las.header import all_records, read_header, require_all_points
 from workbench.formats.options import ReadOptions
 
 _BAD_HEADER = "its header is damaged"
@@ -57,13 +56,13 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
             with library_errors(_BAD_COMPRESSION):
                 cloud = _read_compressed(file, size, header, types, work).finish(source)
         else:
-            require_records(count, record.itemsize, size - offset)
+            require_all_points(file, size, header)
 
             def chunk_at(start: int, stop: int) -> Fields:
                 return _columns(load_records(path, offset, record, start, stop), header)
 
             cloud = build_in_chunks(count, types, chunk_at, source, work)
-    return _interpreted(cloud, header)
+    return _interpreted(cloud, header, work)
 
 
 def stream(path: Path) -> Stream:
@@ -72,8 +71,8 @@ def stream(path: Path) -> Stream:
         header = read_header(file, size)
         record = header.point_format.dtype()
         offset = header.offset_to_point_data
-    if not header.are_points_compressed:
-        require_records(header.point_count, record.itemsize, size - offset)
+        if not header.are_points_compressed:
+            require_all_points(file, size, header)
 
     def columns(rows: range) -> Fields:
         if not header.are_points_compressed:
@@ -82,7 +81,7 @@ def stream(path: Path) -> Stream:
             return _columns(laz.load_records(file, size, header, rows), header)
 
     def cloud(stored: Fields, work: Work) -> PointCloud:
-        return _interpreted(build(stored, _source(path, header), work), header)
+        return _interpreted(build(stored, _source(path, header), work), header, work)
 
     return Stream(header.point_count, columns, cloud)
 
@@ -93,11 +92,11 @@ def _source(path: Path, header: Any) -> Source:
     return Source(path, words, header=header)
 
 
-def _interpreted(cloud: PointCloud, header: Any) -> PointCloud:
+def _interpreted(cloud: PointCloud, header: Any, work: Work) -> PointCloud:
     with library_errors(_BAD_HEADER):
         attributes = _with_extra_values(dict(cloud.attributes), header)
         source = georeferenced(cloud.source, cloud.xyz, header)
-    return _restore(replace(cloud, attributes=attributes, source=source), header)
+    return _restore(replace(cloud, attributes=attributes, source=source), header, work)
 
 
 def _read_compressed(
@@ -139,7 +138,6 @@ def _columns(records: AnyArray, header: Any) -> Fields:
 
 def _with_extra_values(attributes: Fields, header: Any) -> Fields:
     """Scale the extra dimensions, and put NaN where they say that they have no value."""
-    no_data = no_data_values(header)
     for dimension in header.point_format.extra_dimensions:
         name = unused(dimension.name, AXES)
         if (stored := attributes.get(name)) is None:
@@ -147,30 +145,29 @@ def _with_extra_values(attributes: Fields, header: Any) -> Fields:
         with np.errstate(over="ignore", invalid="ignore"):
             if dimension.is_scaled:
                 attributes[name] = stored * dimension.scales + dimension.offsets
-            missing = stored == no_data.get(dimension.name, np.nan)
+            missing = stored == (np.nan if dimension.no_data is None else dimension.no_data)
         if missing.any() and holds(np.float64, stored[~missing]):
             attributes[name] = np.where(missing, np.nan, attributes[name])
     return attributes
 
 
-def _restore(cloud: PointCloud, header: Any) -> PointCloud:
-    text = b"".join(vlr.record_data for vlr in header.vlrs.get_by_id(NOTES_ID))
+def _restore(cloud: PointCloud, header: Any, work: Work) -> PointCloud:
+    """Another program may have changed points, dimensions or the CRS since, and that counts."""
+    text = b"".join(vlr.record_data for vlr in all_records(header, NOTES_ID))
     notes = Notes.from_comments(text.decode("latin-1").splitlines())
     if notes is None:
         return cloud
-    xyz, attributes = cloud.xyz, dict(cloud.attributes)
-    # Another program may have moved the points or filled a dimension since, and that counts.
-    notes.fillers = [name for name in notes.fillers if _is_unset(name, attributes)]
-    if len(notes.exact) == 3 and all(name in attributes for name in notes.exact):
-        exact = np.stack([attributes.pop(name) for name in notes.exact], axis=1, dtype=np.float64)
-        has_moved = np.zeros(len(xyz), np.bool_)
-        for ours, stored, scale in zip(exact.T, xyz.T, header.scales, strict=True):
-            has_moved |= np.isfinite(ours) & ~(abs(ours - stored) <= scale)
-        exact[has_moved] = xyz[has_moved]
-        xyz = exact
-    elif notes.decimals is not None and np.allclose(header.scales, 0.1**notes.decimals, atol=0):
-        xyz = np.round(xyz, notes.decimals)
-    cloud = restore(PointCloud.adopt(xyz, cloud.colors, attributes, cloud.source), notes)
+    if not notes_still_hold(notes, cloud.source, header):
+        notes.take_coordinates_from(cloud.source)
+    attributes = dict(cloud.attributes)
+    xyz = _exact_coordinates(cloud.xyz, attributes, notes, header)
+    notes.fillers = [name for name in notes.fillers if _is_unset(name, attributes, xyz)]
+    if not set(CHANNELS) <= set(notes.fillers):
+        notes.fillers = [name for name in notes.fillers if name not in CHANNELS]
+    _put_gaps_back(attributes, notes)
+    if notes.source_colors and _is_recolored(cloud):
+        notes.source_colors = False
+    cloud = restore(PointCloud.adopt(xyz, cloud.colors, attributes, cloud.source), notes, work)
     if notes.palette and CLUSTER in cloud.attributes:
         with suppress(ValueError, TypeError, IndexError):
             palette = np.frombuffer(bytes.fromhex(notes.palette), np.uint8).reshape(-1, 3)
@@ -181,8 +178,46 @@ def _restore(cloud: PointCloud, header: Any) -> PointCloud:
     return cloud
 
 
-def _is_unset(name: str, attributes: Fields) -> bool:
-    values = attributes.get(name)
-    if values is None or name in ("withheld", *CHANNELS):  # These two repeat what is known.
+def _exact_coordinates(xyz: Floats, attributes: Fields, notes: Notes, header: Any) -> Floats:
+    """Takes the fields that hold them out of `attributes`."""
+    if len(notes.exact) == 3 and all(name in attributes for name in notes.exact):
+        exact = np.stack([attributes.pop(name) for name in notes.exact], axis=1, dtype=np.float64)
+        has_moved = np.zeros(len(xyz), np.bool_)
+        for ours, stored, scale in zip(exact.T, xyz.T, header.scales, strict=True):
+            has_moved |= np.isfinite(ours) & ~(abs(ours - stored) <= scale)
+        exact[has_moved] = xyz[has_moved]
+        return exact
+    if notes.decimals is None or not np.allclose(header.scales, 0.1**notes.decimals, atol=0):
+        return xyz
+    is_on_the_grid = np.array_equal(np.round(header.offsets, notes.decimals), header.offsets)
+    return np.round(xyz, notes.decimals) if is_on_the_grid else xyz
+
+
+def _is_unset(name: str, attributes: Fields, xyz: Floats) -> bool:
+    """Whether a dimension that the source lacked still holds what the export filled it with."""
+    if (values := attributes.get(name)) is None:
         return True
+    if name in CHANNELS:  # They repeat colours of 8 bits in both of their bytes.
+        pairs = np.ascontiguousarray(values, np.uint16).view(np.uint8)
+        return bool(np.array_equal(pairs[::2], pairs[1::2]))
+    if name == "withheld" and values.any():
+        return bool(np.array_equal(values > 0, ~np.isfinite(xyz).all(axis=1)))
     return bool((values == FILLER_VALUES.get(name, 0)).all())
+
+
+def _put_gaps_back(attributes: Fields, notes: Notes) -> None:
+    marks = {name: attributes.pop(name) for name in {*notes.gaps.values()} & attributes.keys()}
+    for name, mark in notes.gaps.items():
+        if name in attributes and mark in marks and marks[mark].shape == attributes[name].shape:
+            is_gap = (marks[mark] > 0) & (attributes[name] == FILLER_VALUES.get(name, 0))
+            attributes[name] = np.where(is_gap, np.nan, attributes[name])
+
+
+def _is_recolored(cloud: PointCloud) -> bool:
+    """Whether LAS's own channels no longer show the colours that are kept in extra fields."""
+    own = [cloud.attributes.get(name) for name in SOURCE_CHANNELS]
+    kept = [each for each in own if each is not None and each.ndim == 1]
+    if cloud.colors is None or len(kept) < 3:
+        return False
+    shown = to_8_bit(kept)
+    return shown is None or not np.array_equal(shown, cloud.colors)

@@ -1,6 +1,7 @@
 """Writes LAS and LAZ, whole or a part at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,6 +20,7 @@ from workbench.formats.common.stream import Layout
 from workbench.formats.las import laz
 from workbench.formats.las.arranging import add_notes, arrange
 from workbench.formats.las.dimensions import bit_fields
+from workbench.formats.las.header import write_legacy_counts
 from workbench.formats.options import WriteOptions
 
 _CANNOT_HOLD = "LAS cannot hold it"
@@ -33,14 +35,14 @@ def write(
     compress: bool,
 ) -> None:
     with library_errors(_CANNOT_HOLD):
-        header, columns, notes = arrange(cloud, painted, work)
+        header, columns, notes = arrange(cloud, painted, compress, work)
         add_notes(header, notes, painted)
         _write_points(file, header, columns, compress, work)
 
 
 def lay_out(cloud: PointCloud, painted: PaintedLabels, compress: bool, work: Work) -> Layout:
     with library_errors(_CANNOT_HOLD):
-        header, columns, notes = arrange(cloud, painted, work)
+        header, columns, notes = arrange(cloud, painted, compress, work)
     point_format, record = header.point_format, header.point_format.dtype()
 
     def write_body(file: BinaryIO, count: int, work: Work) -> None:
@@ -57,17 +59,21 @@ def lay_out(cloud: PointCloud, painted: PaintedLabels, compress: bool, work: Wor
         with _open_writer(file, header, compress) as las:
             for path in bodies:
                 las.write_points(laspy.PackedPointRecord(np.fromfile(path, record), point_format))
-            if header.evlrs:
-                las.write_evlrs(header.evlrs)
 
-    key = record, *header.scales, *header.offsets, notes.model_dump_json()
+    encoding = header.global_encoding.value
+    key = record, *header.scales, *header.offsets, encoding, notes.model_dump_json()
     return Layout(key, write_body, write_file)
 
 
-def _open_writer(file: BinaryIO, header: Any, compress: bool) -> Any:
+@contextmanager
+def _open_writer(file: BinaryIO, header: Any, compress: bool) -> Iterator[Any]:
     in_parallel = laz.pace(header.point_format.size).in_parallel
     backend = laspy.LazBackend.LazrsParallel if in_parallel else laspy.LazBackend.Lazrs
-    return laspy.LasWriter(file, header, compress, backend, False, encoding_errors="ignore")
+    with laspy.LasWriter(file, header, compress, backend, False, encoding_errors="ignore") as las:
+        yield las
+        if header.evlrs:
+            las.write_evlrs(header.evlrs)
+    write_legacy_counts(file, las.header)
 
 
 def _write_points(file: BinaryIO, header: Any, columns: Fields, compress: bool, work: Work) -> None:
@@ -88,8 +94,6 @@ def _write_points(file: BinaryIO, header: Any, columns: Fields, compress: bool, 
             las.header.mins, las.header.maxs = ends * header.scales + header.offsets
         las.header.point_count = count
         las.header.min_gps_time, las.header.max_gps_time = header.min_gps_time, header.max_gps_time
-        if header.evlrs:
-            las.write_evlrs(header.evlrs)
 
 
 def _pack(records: AnyArray, point_format: Any, columns: Fields, start: int, stop: int) -> AnyArray:

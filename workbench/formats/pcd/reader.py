@@ -46,7 +46,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
             raise WorkbenchError(
                 f"its DATA line says {encoding[:40]!r}, not ascii, binary or binary_compressed"
             )
-    return restore(cloud, Notes.from_comments(comments))
+    return restore(cloud, Notes.from_comments(comments), work)
 
 
 def _record(fields: list[Field]) -> DType:

@@ -10,6 +10,7 @@ from workbench.core.labels import PaintedLabels
 from workbench.core.work import Work
 from workbench.formats.common.colored import colored_fields, stored_types, write_body
 from workbench.formats.common.fields import AXES, CHANNELS
+from workbench.formats.common.notes import Encoder, Notes
 from workbench.formats.options import WriteOptions
 from workbench.formats.pcd.header import WRITTEN_TYPES, Viewpoint
 
@@ -23,14 +24,16 @@ def write(
     options: WriteOptions,
     work: Work,
 ) -> None:
-    columns, notes = colored_fields(cloud, painted, options, WRITTEN_TYPES, _SPELLINGS)
+    notes = Notes.about(cloud.source)
+    encoder = Encoder(notes, WRITTEN_TYPES, _SPELLINGS, has_counts=True)
+    columns = colored_fields(cloud, painted, options, encoder)
     if CHANNELS[0] in columns:
         packed = np.zeros((len(cloud), 4), np.uint8)
         packed[:, 2], packed[:, 1], packed[:, 0] = (columns.pop(name) for name in CHANNELS)
         # As PCL does it: a float in binary, but in text the integer with the same bits.
         rgb = packed.view("<u4" if options.ascii else "<f4")[:, 0]
         columns = {axis: columns[axis] for axis in AXES} | {"rgb": rgb} | columns
-    types = stored_types(columns, cloud)
+    types = stored_types(columns, cloud, notes, work)
     height, width = cloud.source.grid or (1, len(cloud))
     viewpoint = cloud.source.header if isinstance(cloud.source.header, Viewpoint) else Viewpoint()
     header: list[Sequence[object]] = [

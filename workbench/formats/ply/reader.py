@@ -35,7 +35,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         else:
             offset = _locate_records(path, file, header, work)
             cloud = read_records(path, offset, vertices.record, vertices.count, source, work)
-    return restore(cloud, Notes.from_comments(header.comments))
+    return restore(cloud, Notes.from_comments(header.comments), work)
 
 
 def stream(path: Path) -> Stream:
@@ -53,7 +53,7 @@ def stream(path: Path) -> Stream:
 
     def cloud(stored: Fields, work: Work) -> PointCloud:
         plain = build(stored, Source(path, header.format), work)
-        return restore(plain, Notes.from_comments(header.comments))
+        return restore(plain, Notes.from_comments(header.comments), work)
 
     return Stream(vertices.count, columns, cloud)
 

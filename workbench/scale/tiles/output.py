@@ -26,6 +26,7 @@ from workbench.formats.common.fields import Fields
 from workbench.formats.common.results import stored_labels, without_result
 from workbench.formats.common.saving import replacing
 from workbench.formats.common.stream import Layout
+from workbench.formats.las.merging import has_standard_time
 from workbench.formats.options import WriteOptions
 from workbench.formats.streaming import lay_out
 from workbench.scale.engine import Engine, Task, new_folder
@@ -88,6 +89,11 @@ def check_alike(survey: Survey, work: Work) -> None:
     names = survey.probes[survey.lead.number].columns.keys()
     for file, probe in zip(survey.files, survey.probes, strict=True):
         _require_same_meaning(probe.columns, names, file, survey.lead, work)
+    if {has_standard_time(probe.cloud) for probe in survey.probes} >= {False, True}:
+        raise WorkbenchError(
+            "some files have GPS week time and others standard time, so tiles cannot write "
+            "them into one file; give a folder as the output"
+        )
 
 
 def write_outputs(
