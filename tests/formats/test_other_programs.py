@@ -134,7 +134,7 @@ def test_pdal(tmp_path, cloud, painted, name, ascii):
     formats.write(tmp_path / name, cloud, painted, ascii=ascii)
     found = through_pdal(tmp_path / name)
     np.testing.assert_allclose(found["X"], cloud.xyz[:, 0], atol=1e-6)
-    field = "scalar_cluster" if name == "a.ply" else "cluster"
+    field = {"a.ply": "scalar_cluster", "a.pcd": "CLUSTER"}.get(name, "cluster")
     np.testing.assert_array_equal(found[field], painted.labels)
 
 

@@ -193,3 +193,18 @@ def test_small_files_that_share_a_task_fail_one_by_one():
     assert [row.file.name for row in report.failures] == ["scan40.pcd", "gone.ply"]
     assert all(row.output.stem == row.file.stem for row in report.rows if not row.error)
     assert len(names("out")) == 73
+
+
+@pytest.mark.parametrize("output", ["labels", "velodyne"])
+def test_true_labels_are_inputs_of_a_batch(output):
+    for name in ("velodyne", "labels"):
+        Path(name).mkdir()
+    for number in (0, 1):
+        np.pad(blobs()[0], ((0, 0), (0, 1))).astype("<f4").tofile(f"velodyne/{number}.bin")
+    Path("labels/0.label").write_bytes(truth := np.full(len(blobs()[0]), 40, "<u4").tobytes())
+    for resumed in (False, True):
+        report = wb.run_batch(RECIPE, "velodyne", output, suffix=".label", force=not resumed)
+        assert ["true labels of 0.bin" in str(each.error) for each in report.failures] == [True]
+        assert report.rows[1].resumed == resumed
+    assert Path("labels/0.label").read_bytes() == truth
+    assert not Path("velodyne/0.label").exists()

@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
-from tests.formats.las_files import geo_keys, saved, survey
 from tests.clouds import UTM, awkward_clouds, blobs, lattice_clouds, scan
+from tests.formats.las_files import geo_keys, saved, survey
 from workbench.formats.common import limits
 from workbench.scale import tiled
 
@@ -263,3 +263,37 @@ def test_too_many_tiles_are_refused_at_once():
     wb.write("in.ply", np.zeros((100_000, 3)))
     with pytest.raises(ValueError, match="tile_points: should be at least 2 "):
         wb.run_tiled(wb.DBSCAN(eps=1), "in.ply", tile_points=1)
+
+
+@pytest.mark.parametrize("output", ["out.las", "out.laz"])
+def test_an_old_las_keeps_its_records_and_gets_both_counts(tmp_path, output):
+    records = geo_keys({1024: 1, 3072: 26915}, padding=1)
+    saved(Path("in.las"), 1, records, xyz=blobs()[0])
+    check(wb.Recipe(wb.DBSCAN(eps=0.4)), "in.las", 200, output)
+    content = Path(output).read_bytes()
+    assert records[0].record_data in content
+    assert (content[25], content[107:111]) == (4, content[247:251])
+
+
+def test_a_lone_point_of_another_scanner_channel_keeps_the_wave_packets_whole():
+    data = survey(9, "1.4")
+    data.points = data.points[np.arange(400) % 40]
+    data.withheld[:], data.classification[:], data.scanner_channel[201] = 0, 1, 1
+    data.x, data.y, data.z = (blobs()[0][:400] + data.header.offsets).T
+    data.write("in.las")
+    check(wb.Recipe(wb.DBSCAN(eps=0.4)), "in.las", 200, "out.laz")
+    np.testing.assert_array_equal(laspy.read("out.laz").wavepacket_offset, data.wavepacket_offset)
+
+
+def test_a_lone_row_with_more_decimals_decides_how_floats_are_rounded():
+    xyz = np.round(blobs()[0], 2)
+    xyz[301] += 0.0007
+    wb.write("in.ply", np.round(xyz, 4))
+    check(wb.Recipe(wb.DBSCAN(eps=0.4)), "in.ply", 200)
+    assert b"property float x" in Path("out.ply").read_bytes()
+
+
+def test_two_time_bases_share_no_output():
+    files = [saved(Path("a.las"), gps_time=9.0), saved(Path("b.las"), encoding=1, gps_time=3e8)]
+    with pytest.raises(wb.WorkbenchError, match="week time and others standard time"):
+        wb.run_tiled(wb.Recipe(wb.DBSCAN(eps=9)), files, "out.las")

@@ -60,8 +60,8 @@ def lay_out(cloud: PointCloud, painted: PaintedLabels, compress: bool, work: Wor
             for path in bodies:
                 las.write_points(laspy.PackedPointRecord(np.fromfile(path, record), point_format))
 
-    encoding = header.global_encoding.value
-    key = record, *header.scales, *header.offsets, encoding, notes.model_dump_json()
+    kind = point_format.id, header.global_encoding.value
+    key = record, *header.scales, *header.offsets, kind, notes.model_dump_json()
     return Layout(key, write_body, write_file)
 
 
