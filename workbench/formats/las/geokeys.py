@@ -65,7 +65,9 @@ class GeoKeys:
         )
         self._numbers: dict[int, float] = {}
         self._texts: dict[int, str] = {}
-        for key, place, count, value in directory[1:].tolist():
+        # What follows the counted keys is padding, unless the writer counted none.
+        counted = int(directory[:1, 3].sum()) or len(directory)
+        for key, place, count, value in directory[1 : 1 + counted].tolist():
             if place == TEXTS:
                 text = records.get(TEXTS, b"")[value : value + count]
                 self._texts[key] = text.decode("latin-1").strip("|\0 ")
