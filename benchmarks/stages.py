@@ -14,7 +14,7 @@ from benchmarks.scans import Scans
 from workbench.core.arrays import Floats
 from workbench.core.work import Work
 from workbench.pipeline.prepared import pass_through
-from workbench.prepare.selection import Selection, select_finite
+from workbench.prepare.selection import Selection, select_valid
 from workbench.prepare.stage import Preparation
 
 
@@ -57,4 +57,4 @@ def _thinning(case: str, xyz: Floats, cloud: o3d.geometry.PointCloud, size: floa
 
 
 def _after(stage: Preparation, xyz: Floats) -> Selection:
-    return pass_through(stage, select_finite(wb.PointCloud(xyz), Work()), Work()).selection
+    return pass_through(stage, select_valid(wb.PointCloud(xyz), Work()), Work()).selection

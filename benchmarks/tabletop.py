@@ -11,9 +11,10 @@ import workbench as wb
 from benchmarks.race import Figure, Outcome, Race, timed
 from benchmarks.scans import Scans
 from workbench.core.arrays import AnyArray, Floats
+from workbench.core.setup.validity import finite_rows
 from workbench.core.work import Work
 from workbench.prepare.normals import NORMAL
-from workbench.prepare.selection import Verdict, finite_rows, select_finite
+from workbench.prepare.selection import Verdict, select_valid
 from workbench.prepare.stage import Preparation
 
 _DISTANCE = 0.006
@@ -35,7 +36,7 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
 
 
 def _judge(stage: Preparation, xyz: Floats) -> Verdict:
-    return stage.judge(select_finite(wb.PointCloud(xyz), Work()), Work())
+    return stage.judge(select_valid(wb.PointCloud(xyz), Work()), Work())
 
 
 def _open3d_cloud(xyz: Floats) -> Any:

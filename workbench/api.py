@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from workbench import formats
 from workbench.clustering.algorithm import Algorithm
-from workbench.core.cloud import PointCloud
+from workbench.core.cloud import PointCloud, Source
 from workbench.core.parameters import ParameterError
 from workbench.core.work import Work
 from workbench.pipeline.features import Features
 from workbench.pipeline.inputs import FURTHER_COLUMNS, CloudLike, as_cloud, is_wide_array
 from workbench.pipeline.pipeline import Pipeline
-from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.recipe_file import load_recipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
@@ -28,7 +28,9 @@ AnyPath = str | PathLike[str]
 def read(path: AnyPath | Iterable[AnyPath], **options: Any) -> PointCloud:
     """Read a file, or several as one cloud: a row per point, in the file's order and coordinates.
 
-    The options are `columns` and `decimal` for text, and `floats_per_point` for raw sweeps.
+    `unit`, `up` and `sensor` state what the file does not, as in `unit="mm", up="+y"`, and
+    `keep_invalid` has missing returns and flagged points clustered too. `columns`, `decimal` and
+    `encoding` are for text, and `floats_per_point` for raw sweeps.
     """
     return formats.read(path, **options)
 
@@ -42,8 +44,9 @@ def cluster(cloud: CloudLike, algorithm: Algorithm, features: Features = None) -
 
 
 def run(cloud: CloudLike, recipe: Recipe | AnyPath) -> Result:
-    """Run a recipe: the name of a preset such as "driving", a TOML file, or a `Recipe`."""
-    return Pipeline(as_cloud(cloud)).result(_as_recipe(recipe), Work())
+    """Run a recipe: a preset's name such as "auto" or "driving", a TOML file, or a `Recipe`."""
+    recipe = _as_recipe(recipe)
+    return _pipeline(cloud, recipe).result(recipe, Work())
 
 
 def run_batch(
@@ -85,7 +88,8 @@ def run_tiled(
 
     The inputs are one cloud, and get the labels that `run` would give it. `output` is a file for
     them all, or a folder for one file each, whose format `suffix` names. `force` lets existing
-    files be replaced. `scheduler` is as for `run_batch`, and the options are those of `write`.
+    files be replaced. `scheduler` is as for `run_batch`, and the options are those of `write`,
+    and `unit`, `up`, `sensor` and `keep_invalid` as for `read`.
     """
     from workbench.scale import tiled
 
@@ -102,7 +106,8 @@ def steps(
         plan = _plain_recipe(cloud, plan, features)
     elif features is not None:
         raise ParameterError("features", "a recipe names its own")
-    return Pipeline(as_cloud(cloud)).steps(_as_recipe(plan), Work())
+    recipe = _as_recipe(plan)
+    return _pipeline(cloud, recipe).steps(recipe, Work())
 
 
 def write(path: AnyPath, cloud: CloudLike, result: Result | None = None, **options: Any) -> None:
@@ -114,6 +119,13 @@ def write(path: AnyPath, cloud: CloudLike, result: Result | None = None, **optio
     if not isinstance(result, Result | None):
         raise ParameterError("result", "should be what wb.cluster returned")
     formats.write(path, as_cloud(cloud), result.painted() if result else None, **options)
+
+
+def _pipeline(given: CloudLike, recipe: Recipe) -> Pipeline:
+    """A bare array in degrees is converted, as a file would be, if the recipe is in metres."""
+    cloud = as_cloud(given)
+    has_unit = recipe.unit or isinstance(recipe, AutoRecipe)
+    return Pipeline(cloud.with_setup() if has_unit and cloud.source == Source() else cloud)
 
 
 def _plain_recipe(cloud: CloudLike, algorithm: Algorithm, features: Features) -> Recipe:

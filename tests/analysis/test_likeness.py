@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
+from workbench.analysis.likeness import preset_for
 
 import workbench as wb
 from tests import terrains
 from tests.clouds import UTM, awkward_clouds, blobs
-from workbench.analysis.likeness import preset_for
 from workbench.core.cloud import Source
 from workbench.core.resources import SAMPLE_CLOUDS
 

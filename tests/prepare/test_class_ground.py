@@ -4,11 +4,11 @@ import pytest
 import workbench as wb
 from tests.clouds import UTM, squared_distances
 from workbench.core.work import Work
-from workbench.prepare.selection import HEIGHT, select_finite
+from workbench.prepare.selection import HEIGHT, select_valid
 
 
 def judge(xyz, fields, **parameters):
-    selection = select_finite(wb.PointCloud(xyz, attributes=fields), Work())
+    selection = select_valid(wb.PointCloud(xyz, attributes=fields), Work())
     return wb.ClassGround(**parameters).resolved(selection, Work()).judge(selection, Work())
 
 

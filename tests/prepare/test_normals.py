@@ -5,12 +5,12 @@ import workbench as wb
 from tests.clouds import UTM, blobs
 from tests.views import box, view
 from workbench.core.work import Work
-from workbench.prepare.selection import select_finite
+from workbench.prepare.selection import select_valid
 
 
 def normals_of(xyz, threads=2, **values):
     work = Work(threads)
-    selection = select_finite(wb.PointCloud(xyz), work)
+    selection = select_valid(wb.PointCloud(xyz), work)
     return wb.Normals(**values).resolved(selection, work).judge(selection, work).derived["normal"]
 
 

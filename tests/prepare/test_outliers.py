@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 import workbench as wb
 from tests.clouds import awkward_clouds, lattice_clouds, scan, squared_distances
 from workbench.core.work import Work
-from workbench.prepare.selection import select_finite
+from workbench.prepare.selection import select_valid
 
 
 def kept(stage, xyz, threads=2):
-    selection, work = select_finite(wb.PointCloud(xyz), Work()), Work(threads)
+    selection, work = select_valid(wb.PointCloud(xyz), Work()), Work(threads)
     return stage.resolved(selection, work).judge(selection, work).kept
 
 

@@ -6,7 +6,7 @@ import workbench as wb
 from tests.clouds import UTM, awkward_clouds
 from tests.views import TABLE, box, view
 from workbench.core.work import Work
-from workbench.prepare.selection import HEIGHT, select_finite
+from workbench.prepare.selection import HEIGHT, select_valid
 
 XYZ, TRUTH = view(box((-0.1, 0.1), (0.6, 0.7), (0, 0.1)))
 HEIGHTS = XYZ[:, 2] - TABLE
@@ -14,7 +14,7 @@ HEIGHTS = XYZ[:, 2] - TABLE
 
 def judge(xyz, threads=2, **values):
     work = Work(threads)
-    selection = select_finite(wb.PointCloud(xyz), work)
+    selection = select_valid(wb.PointCloud(xyz), work)
     return wb.PlaneGround(**values).resolved(selection, work).judge(selection, work)
 
 

@@ -6,7 +6,7 @@ import pytest
 import workbench as wb
 from tests.clouds import UTM, awkward_clouds, same_partition
 from workbench.core.work import Work
-from workbench.prepare.selection import HEIGHT, select_finite
+from workbench.prepare.selection import HEIGHT, select_valid
 from workbench.prepare.sweeps.outlines import DIRECTIONS, SIZE, TOP, outlines_of
 
 
@@ -23,7 +23,7 @@ def refined(stage, parts, ids, heading=0, offset=0):
     """Each part's new ids. The ground is at z = 0."""
     values, (cos, sin) = np.vstack(parts), (np.cos(heading), np.sin(heading))
     cloud = wb.PointCloud(values @ [[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]] + offset)
-    selection = replace(select_finite(cloud, Work()), derived={HEIGHT: values[:, 2]})
+    selection = replace(select_valid(cloud, Work()), derived={HEIGHT: values[:, 2]})
     sizes = [len(part) for part in parts]
     before = np.repeat(ids, sizes).astype(np.int32)
     before.flags.writeable = False

@@ -6,13 +6,13 @@ import pytest
 import workbench as wb
 from tests.clouds import UTM, awkward_clouds
 from workbench.core.work import Work
-from workbench.prepare.selection import HEIGHT, select_finite
+from workbench.prepare.selection import HEIGHT, select_valid
 
 
 def judged(values, threads=2, **parameters):
     """Which points are ground, and each one's height."""
     work = Work(threads)
-    verdict = wb.SweepGround(**parameters).judge(select_finite(wb.PointCloud(values), work), work)
+    verdict = wb.SweepGround(**parameters).judge(select_valid(wb.PointCloud(values), work), work)
     return ~verdict.kept, verdict.derived[HEIGHT]
 
 

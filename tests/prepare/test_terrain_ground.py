@@ -9,13 +9,13 @@ from tests import terrains
 from tests.clouds import awkward_clouds
 from workbench.core.cloud import Source
 from workbench.core.work import Work
-from workbench.prepare.selection import HEIGHT, select_finite
+from workbench.prepare.selection import HEIGHT, select_valid
 from workbench.prepare.terrain import tiles
 from workbench.prepare.terrain.opening import find_raised
 
 
 def judge(xyz, threads=2, **parameters):
-    selection, work = select_finite(wb.PointCloud(xyz), Work()), Work(threads)
+    selection, work = select_valid(wb.PointCloud(xyz), Work()), Work(threads)
     return wb.TerrainGround(**parameters).resolved(selection, work).judge(selection, work)
 
 

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 import workbench as wb
 from tests.clouds import awkward_clouds, lattice_clouds, scan
 from workbench.core.work import Work
-from workbench.prepare.selection import select_finite
+from workbench.prepare.selection import select_valid
 
 
 def thin(xyz, size=None, threads=2):
-    selection, work = select_finite(wb.PointCloud(xyz), Work()), Work(threads)
+    selection, work = select_valid(wb.PointCloud(xyz), Work()), Work(threads)
     stage = wb.VoxelThin(size=size).resolved(selection, work)
     return stage.size, stage.judge(selection, work)
 

@@ -8,14 +8,17 @@ from workbench.core.arrays import Floats, Indices, Keys, Labels, read_only
 from workbench.core.cloud import PointCloud
 from workbench.core.jit import inline, kernel
 from workbench.core.lanes import WIDTH, filled, first_lane, greater, lane_min, lesser, load
+from workbench.core.setup.model import Vector, as_vector, level_axes
+from workbench.core.setup.validity import finite_rows
 from workbench.core.work import Work
-from workbench.prepare.selection import HEIGHT, finite_rows
+from workbench.prepare.selection import HEIGHT
 from workbench.spatial.ordering import row_bits, sort_packed
 
-Direction = tuple[float, float, float]
-Z: Direction = (0.0, 0.0, 1.0)
-
 _POINTS_FOR_TURNING = 4096
+_POINTS_FOR_FACES, _FEWEST_FOR_FACES = 256, 24
+_BINS = 48
+"""Across a cluster's diagonal. A face is a band that is a bin or two thick."""
+_LEAST_IN_FACES, _CLEARLY_MORE = 0.12, 1.15
 _CLUSTERS_PER_CHUNK = 256
 _ANGLES = 4 * WIDTH
 _CORNERS = np.array(list(np.ndindex(2, 2, 2))) - 0.5
@@ -30,7 +33,7 @@ class Boxes(NamedTuple):
     """Length, width and height; the length is never the shorter of the first two."""
     yaws: Floats
     """Of the length about the up direction, in radians from the first of `level_axes`."""
-    up: Direction
+    up: Vector
 
     def edges(self, labels: Keys) -> Floats:
         """(len(labels), 12, 2, 3) end points."""
@@ -41,34 +44,27 @@ class Boxes(NamedTuple):
         return np.asarray(corners[:, _EDGES])
 
 
-def up_direction(cloud: PointCloud) -> Direction:
-    """z, unless a ground stage has found a plane that is far from level, as a table may be."""
-    if HEIGHT not in cloud.attributes:
-        return Z
+def up_direction(cloud: PointCloud) -> Vector:
+    """The set-up's. If that is only assumed, a ground stage's plane may know better."""
+    up = cloud.setup.up
+    if cloud.setup.known_up or HEIGHT not in cloud.attributes:
+        return up
     stride = 1 + len(cloud) // 5000
     sample = np.column_stack([cloud.positions[::stride], cloud.attributes[HEIGHT][::stride]])
     sample = sample[finite_rows(sample)]
     if len(sample) < 4:
-        return Z
+        return up
     sample -= sample.mean(axis=0)
     rise, misfit, *_ = np.linalg.lstsq(sample[:, :3], sample[:, 3])
     is_plane = len(misfit) and misfit[0] < 1e-6 * (sample[:, 3] ** 2).sum()
-    return tuple((rise / np.linalg.norm(rise)).tolist()) if is_plane and rise[2] < 0.99 else Z
+    return as_vector(rise / np.linalg.norm(rise)) if is_plane and rise @ up < 0.99 else up
 
 
-def level_axes(up: Direction) -> Floats:
-    """Rows: two level directions and up. With z up they are x, y and z."""
-    second = np.cross(up, [1, 0, 0] if abs(up[0]) < 0.9 else [0, 1, 0])
-    second /= np.linalg.norm(second)
-    return np.array([np.cross(second, up), second, up])
+def fit_boxes(positions: Floats, labels: Labels, sizes: Indices, up: Vector, work: Work) -> Boxes:
+    """Each holds all its points, and lies along its cluster's upright faces.
 
-
-def fit_boxes(
-    positions: Floats, labels: Labels, sizes: Indices, up: Direction, work: Work
-) -> Boxes:
-    """Each holds all its points, and is turned to the shortest outline within a tenth of a degree.
-
-    The least area would as gladly lie along the diagonal of a car that is seen from one corner.
+    A cluster that shows no such face is turned to the shortest outline. That alone is swayed by a
+    mirror, and would as gladly lie along the diagonal of a car that is seen from one corner.
     """
     boxes = Boxes(np.empty((len(sizes), 3)), np.empty((len(sizes), 3)), np.empty(len(sizes)), up)
     keys = labels.astype(np.int64)
@@ -95,6 +91,7 @@ def _fit(
     stop: int,
 ) -> None:
     plan, turns = np.empty((2, _POINTS_FOR_TURNING)), np.empty((2, _ANGLES))
+    bins = np.empty((2, _BINS + 2))
     axes, low, high = level.copy(), np.empty(3), np.empty(3)
     for label in range(start, stop):
         members = rows[first[label] : first[label + 1]]
@@ -106,6 +103,8 @@ def _fit(
         step = np.pi / 2 / _ANGLES
         yaw = _best_turn(plan, count, 0.0, step, turns)
         yaw = _best_turn(plan, count, yaw - step, 2 * step / _ANGLES, turns)
+        if count >= _FEWEST_FOR_FACES:
+            yaw = _along_faces(plan, count, yaw, bins)
         for axis in range(3):
             axes[0, axis] = np.cos(yaw) * level[0, axis] + np.sin(yaw) * level[1, axis]
             axes[1, axis] = np.cos(yaw) * level[1, axis] - np.sin(yaw) * level[0, axis]
@@ -149,3 +148,52 @@ def _best_turn(plan: Floats, count: int, first: float, step: float, turns: Float
             shortest = lane_min(outlines)
             best = first + (i + first_lane(outlines == shortest)) * step
     return best
+
+
+@inline
+def _along_faces(plan: Floats, count: int, outline_yaw: float, bins: Floats) -> float:
+    """The yaw at which most points line up, if that is clearly more than at the outline's."""
+    stride = 1 + (count - 1) // _POINTS_FOR_FACES
+    count = (count + stride - 1) // stride
+    x = y = radius = 0.0
+    for point in range(count):
+        x += plan[0, point * stride] / count
+        y += plan[1, point * stride] / count
+    for point in range(count):
+        plan[0, point], plan[1, point] = plan[0, point * stride] - x, plan[1, point * stride] - y
+        radius = max(radius, plan[0, point] ** 2 + plan[1, point] ** 2)
+    if radius == 0:
+        return outline_yaw
+    scale = _BINS / 2 / np.sqrt(radius)
+    best, at_outline = outline_yaw, _lined_up(plan, count, outline_yaw, scale, bins)
+    most = at_outline
+    for level in range(3):
+        middle, step, reach = best, np.pi / 2 / 24 / 3**level, 3 if level else 12
+        for turn in range(2 * reach):
+            yaw = middle + (turn - reach) * step
+            share = _lined_up(plan, count, yaw, scale, bins)
+            if share > most:
+                best, most = yaw, share
+    is_clear = most > _LEAST_IN_FACES and most > _CLEARLY_MORE * at_outline
+    return best % (np.pi / 2) if is_clear else outline_yaw
+
+
+@inline
+def _lined_up(plan: Floats, count: int, yaw: float, scale: float, bins: Floats) -> float:
+    """The chance that two points share a band along either axis."""
+    cos, sin = scale * np.cos(yaw), scale * np.sin(yaw)
+    for place in range(_BINS + 2):
+        bins[0, place] = bins[1, place] = 0.0
+    for point in range(count):
+        x, y = plan[0, point], plan[1, point]
+        for axis, along in enumerate((cos * x + sin * y, cos * y - sin * x)):
+            # Each point is shared between two bins, so that their borders do not matter.
+            place = int(along + _BINS / 2)
+            beyond = along + _BINS / 2 - place
+            bins[axis, place] += 1 - beyond
+            bins[axis, place + 1] += beyond
+    pairs = 0.0
+    for axis in range(2):
+        for place in range(_BINS + 1):
+            pairs += (bins[axis, place] + bins[axis, place + 1]) ** 2
+    return pairs / (4 * count**2)

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.analysis.boxes import Boxes, Direction, fit_boxes
+from workbench.analysis.boxes import Boxes, fit_boxes
 from workbench.analysis.ranking import cluster_means
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels
 from workbench.core.cloud import PointCloud
 from workbench.core.frame import Frame
+from workbench.core.setup.model import Vector
 from workbench.core.work import Work
 from workbench.formats.reports.tables import write_table
 
@@ -58,7 +59,7 @@ class ClusterTable:
 
 
 def cluster_table(
-    cloud: PointCloud, labels: Labels, sizes: Indices, colors: Bytes, up: Direction, work: Work
+    cloud: PointCloud, labels: Labels, sizes: Indices, colors: Bytes, up: Vector, work: Work
 ) -> ClusterTable:
     """`sizes` and `colors` have a row per label."""
     centers = cloud.frame.to_source(cluster_means(cloud.positions, labels, len(sizes)))

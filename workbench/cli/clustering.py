@@ -8,15 +8,21 @@ from workbench.analysis.scores import Score
 from workbench.cli import files, scaled
 from workbench.cli.flags import from_flags, stages_from_flags
 from workbench.cli.progress import shown_work
-from workbench.cli.summary import Facts, conclude, recipe_facts
+from workbench.cli.summary import Facts, conclude, recipe_facts, setup_facts
 from workbench.core.labels import named_counts
 from workbench.core.wording import duration
 from workbench.formats.reports.tables import check_table_path
 from workbench.pipeline.features import default_feature
 from workbench.pipeline.hints import hint
 from workbench.pipeline.pipeline import Pipeline
-from workbench.pipeline.recipe import Recipe
-from workbench.pipeline.recipe_file import load_recipe, save_recipe
+from workbench.pipeline.recipe import AutoRecipe, Recipe
+from workbench.pipeline.recipe_file import (
+    choice_in_words,
+    load_recipe,
+    preset_for,
+    recipe_for,
+    save_recipe,
+)
 from workbench.pipeline.reproducing import in_flags
 from workbench.pipeline.result import Result
 from workbench.scale.naming import is_folder, listed
@@ -65,11 +71,15 @@ def _apply_in_memory(recipe: Recipe, arguments: Namespace) -> None:
         result.table.save(arguments.table)
         written.append(arguments.table)
     if arguments.save_recipe:
-        save_recipe(arguments.save_recipe, recipe.in_unit(cloud.source.unit))
+        save_recipe(arguments.save_recipe, recipe_for(cloud, recipe))
         written.append(arguments.save_recipe)
     heading = f"{result} in {duration(seconds)}", in_flags(result.recipe, default_feature(cloud))
-    lines = *heading, result.approximation, hint(result), score
-    conclude(arguments, lambda: _facts(result, score) | {"seconds": seconds}, lines, written)
+    is_auto = isinstance(recipe, AutoRecipe)
+    uses_setup = is_auto or recipe.stages or recipe.algorithm.needs_positions or arguments.table
+    setup = uses_setup and f"Set-up: {cloud.setup}", is_auto and choice_in_words(cloud)
+    lines = *heading, *setup, result.approximation, hint(result), score
+    more = {"preset": preset_for(cloud) if is_auto else None, "seconds": seconds}
+    conclude(arguments, lambda: _facts(result, score) | more, lines, written)
 
 
 def _check_outputs(arguments: Namespace) -> None:
@@ -87,6 +97,7 @@ def _facts(result: Result, score: Score | None) -> Facts:
         **recipe_facts(result.recipe),
         "features": result.features,
         **named_counts(len(result.labels), result.cluster_count, result.group_sizes),
+        **setup_facts(result.cloud),
         "metrics": result.metrics,
         "score": score.means() if score else {"silhouette": result.silhouette},
         "approximation": result.approximation or None,

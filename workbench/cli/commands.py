@@ -7,10 +7,10 @@ from typing import Any
 
 from workbench import formats
 from workbench.cli import files
-from workbench.core.frame import Frame
+from workbench.cli.summary import setup_facts
+from workbench.core.setup.validity import finite_rows, in_words
 from workbench.core.wording import counted
 from workbench.pipeline.result import group_sizes, summary
-from workbench.prepare.selection import finite_rows
 
 
 def info(arguments: Namespace) -> None:
@@ -28,6 +28,7 @@ def info(arguments: Namespace) -> None:
         "max": [high for _, high in bounds.values()],
         "unit": source.unit or None,
         "crs": source.crs_name or None,
+        **setup_facts(cloud),
         "colors": cloud.colors is not None,
         "attributes": {name: str(values.dtype) for name, values in cloud.attributes.items()},
         "clusters": stored and max(int(stored.labels.max()) + 1, 0),
@@ -35,19 +36,19 @@ def info(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(facts))
         return
-    missing = len(cloud) - len(finite)
+    invalid, converted = cloud.invalid.counts, source.frame.description
     lines = {
         "File": facts["file"],
         "Format": source.format,
-        "Points": f"{len(cloud):,}" + (f" ({missing:,} not finite)" if missing else ""),
+        "Points": f"{len(cloud):,}" + (f" ({in_words(invalid)})" if invalid else ""),
         **{axis: f"{low:.10g} to {high:.10g}" for axis, (low, high) in bounds.items()},
-        "Unit": source.unit
-        + (", once converted for clustering" if source.frame != Frame() else ""),
+        "Set-up": f"{cloud.setup}" + (f"; converted from {converted}" if converted else ""),
+        "Kind": cloud.setup.kind and f"It looks like {cloud.setup.kind}",
         "CRS": source.crs_name,
         "Colours": "yes" if facts["colors"] else "no",
         "Fields": ", ".join(f"{name} ({kind})" for name, kind in facts["attributes"].items()),
         "Stored": stored
-        and ", ".join(summary(facts["clusters"], group_sizes(stored.labels), len(cloud))[1:]),
+        and ", ".join(summary(facts["clusters"], group_sizes(stored.labels), len(cloud), {})[1:]),
     }
     print("\n".join(f"{name:<9}{text}" for name, text in lines.items() if text))
 

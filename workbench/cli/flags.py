@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from workbench.core.parameters import Kind, ParameterError, Parameters, ParameterSpec
@@ -21,9 +22,11 @@ _PLACEHOLDERS = {
 
 
 def add_flags(parser: argparse.ArgumentParser, title: str, model: type[Parameters]) -> None:
+    """A flag that two models share, as Range DBSCAN and reading do --sensor, sets both."""
     group = parser.add_argument_group(title)
     for spec in model.specs():
-        group.add_argument(flag(spec.name), **_options(spec, _help(spec)))
+        with suppress(argparse.ArgumentError):
+            group.add_argument(flag(spec.name), **_options(spec, _help(spec)))
 
 
 def add_stage_flags(parser: argparse.ArgumentParser) -> None:

@@ -1,6 +1,7 @@
 """The commands and their flags."""
 
 import argparse
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -10,10 +11,12 @@ from workbench.cli.flags import add_flags, add_stage_flags
 from workbench.clustering import ALGORITHMS
 from workbench.clustering.algorithm import Algorithm
 from workbench.formats import ReadOptions, WriteOptions
-from workbench.pipeline.recipe_file import PRESETS
+from workbench.pipeline.recipe_file import PRESET_NAMES
 from workbench.scale.defaults import SUFFIX, TILE_POINTS, TILEABLE
 
 COMMANDS = ("info", "cluster", "run", "convert")
+
+_SIGNED_VALUE = re.compile(r"-[xyzXYZ]|-[\d.]+,.*")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -56,7 +59,7 @@ def parse(words: Sequence[str], version: str) -> argparse.Namespace:
         help="run a preset or a recipe file",
         usage="%(prog)s RECIPE FILE... [OPTIONS] -o OUT_OR_DIR",
     )
-    run.add_argument("recipe", metavar="RECIPE", help=f"{', '.join(PRESETS)} or a TOML file")
+    run.add_argument("recipe", metavar="RECIPE", help=f"{', '.join(PRESET_NAMES)} or a TOML file")
     _add_clustering_options(run, can_tile=True)
     run.set_defaults(run=clustering.run)
 
@@ -64,7 +67,17 @@ def parse(words: Sequence[str], version: str) -> argparse.Namespace:
     _add_input(convert)
     _add_output(convert, "Its suffix chooses the format", "output")
     convert.set_defaults(run=commands.convert)
-    return parser.parse_args(words)
+    return parser.parse_args(_with_values_attached(words))
+
+
+def _with_values_attached(words: Sequence[str]) -> list[str]:
+    """argparse would take the values of `--up -y` and `--sensor -1,0,2` for flags."""
+    attached: list[str] = []
+    for word in words:
+        if attached and attached[-1].startswith("--") and _SIGNED_VALUE.fullmatch(word):
+            word = f"{attached.pop()}={word}"
+        attached.append(word)
+    return attached
 
 
 def paths_in(arguments: argparse.Namespace) -> list[str | Path]:

@@ -11,6 +11,7 @@ from workbench.cli.progress import shown_work
 from workbench.cli.summary import conclude, recipe_facts
 from workbench.core.labels import named_counts
 from workbench.core.parameters import ParameterError
+from workbench.core.setup.model import SetupOptions
 from workbench.core.wording import counted, duration
 from workbench.formats import ReadOptions, WriteOptions
 from workbench.pipeline.recipe import Recipe
@@ -46,6 +47,7 @@ def tiled(recipe: Recipe, arguments: Namespace) -> None:
         files.check_distinct(arguments.output, arguments.save_recipe)
         files.check_free(arguments.save_recipe, arguments)
     options = {**dict(from_flags(TileOptions, arguments)), **_shared_options(arguments)}
+    options |= dict(from_flags(SetupOptions, arguments))
     with shown_work("Clustering") as work:
         report = run_tiled(
             recipe, arguments.files, arguments.output, work, suffix=arguments.format, **options
@@ -57,7 +59,7 @@ def tiled(recipe: Recipe, arguments: Namespace) -> None:
     facts = recipe_facts(used) | named_counts(
         report.points, report.cluster_count, report.group_sizes
     )
-    facts |= {"tiles": report.tile_count, "seconds": report.seconds}
+    facts |= {"invalid": report.invalid, "tiles": report.tile_count, "seconds": report.seconds}
     heading = f"{report} in {duration(report.seconds)}, from {counted(report.tile_count, 'tile')}"
     conclude(arguments, lambda: facts, [heading, in_flags(used, "xyz")], written)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from workbench.core.cloud import PointCloud
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import table_of
 
@@ -31,3 +32,10 @@ def recipe_facts(recipe: Recipe) -> Facts:
         "parameters": recipe.algorithm.model_dump(),
         "recipe": table_of(recipe),
     }
+
+
+def setup_facts(cloud: PointCloud) -> Facts:
+    setup = cloud.setup
+    parts = {"unit": setup.unit or None, "up": setup.up, "sensor": setup.sensor}
+    bases = {f"{part}_basis": setup.basis(part) for part in parts}
+    return {"setup": parts | bases, "invalid": dict(cloud.invalid.counts)}

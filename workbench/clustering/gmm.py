@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from workbench.clustering.algorithm import Algorithm
+from workbench.clustering.centroids.choosing_k import centers_for_strays
 from workbench.clustering.kmeans import Tolerance, check_centers
 from workbench.clustering.mixture.choosing_k import bic_at_each, sample_size
 from workbench.clustering.mixture.ellipsoids import outlines
@@ -81,7 +82,8 @@ class GaussianMixture(Algorithm):
         if self.centers:
             return self.replace(k=len(self.centers))
         scores = bic_at_each(_AUTOMATIC_SIZES, points, self.covariance, self.regularization, work)
-        return self.replace(k=_AUTOMATIC_SIZES[int(scores.argmin())])
+        k = _AUTOMATIC_SIZES[int(scores.argmin())]
+        return self.replace(k=k + centers_for_strays(points, k, 2, work))
 
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
         sizes = [k for k in _PLOTTED_SIZES if k <= len(points)]

@@ -75,7 +75,7 @@ class KMedoids(Algorithm):
     seed: Seed = parameter(0, "Another seed gives other random draws", advanced=True)
 
     def resolved(self, points: Points, work: Work) -> Self:
-        return self if self.k is not None else self.replace(k=suggest_k(points, work))
+        return self if self.k is not None else self.replace(k=suggest_k(points, work, 1))
 
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
         plot = partial(elbow_guides, points, self._try_each_k(points, work), "mean distance")

@@ -51,8 +51,7 @@ class RangeDBSCAN(Algorithm):
     )
     sensor: Annotated[Positions, Field(max_length=1)] | None = parameter(
         None,
-        "Where the sensor stood, as x,y,z; by default the origin, or the middle of a cloud that "
-        "lies far from it",
+        "Where the sensor stood, as x,y,z; by default where the scan's set-up has it",
         advanced=True,
     )
 
@@ -74,8 +73,8 @@ class RangeDBSCAN(Algorithm):
         space = warped(points, sensor, self.growth / self.eps, self.stretch, work)
         steps = DBSCAN(eps=self.eps, min_samples=self.min_samples).steps(space, work)
         cores = next(steps)
-        place = "the origin" if self.sensor is None else "the sensor"
-        place = "the cloud's middle" if self.sensor is None and sensor.any() else place
+        place = "the cloud's middle" if sensor.any() else "the origin"
+        place = "the sensor" if self.sensor or points.setup.sensor else place
         growing = (
             f"With the range from {place}, that reach grows towards {100 * self.growth:g}% of it."
             if self.growth

@@ -58,7 +58,7 @@ class RegionGrowing(Algorithm):
     )
     facing: Facing | None = parameter(
         None,
-        "Surfaces were seen from a sensor at the origin, or from above",
+        "Surfaces were seen from the sensor (origin), or from above (up)",
         advanced=True,
         only_if={"convex": (True,)},
     )
@@ -82,7 +82,7 @@ class RegionGrowing(Algorithm):
             return all_noise(len(rows))
 
         def normal_colors(work: Work) -> Bytes:
-            normals = oriented_normals(tree, surface, self.facing or likely_facing(points), work)
+            normals = oriented_normals(points, surface, self.facing or likely_facing(points), work)
             return in_input_order(rows, (127.5 * normals + 128).astype(np.uint8), work)
 
         yield Step(
@@ -96,7 +96,9 @@ class RegionGrowing(Algorithm):
         def cut_up() -> tuple[Floats, Indices, Borders]:
             sided = surface
             if self.convex and self.facing:
-                sided = surface._replace(normals=oriented_normals(tree, surface, self.facing, work))
+                sided = surface._replace(
+                    normals=oriented_normals(points, surface, self.facing, work)
+                )
             bends = measure_bends(sided, self.convex, work)
             patches = find_patches(surface, bends, work)
             return bends, patches, find_borders(surface, bends, patches, work)

@@ -8,7 +8,13 @@ import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.centroids.assignment import totals_by_center
-from workbench.clustering.centroids.choosing_k import quick_fit, seeds_in, small_sample, suggest_k
+from workbench.clustering.centroids.choosing_k import (
+    k_without_strays,
+    quick_fit,
+    seeds_in,
+    small_sample,
+    suggest_k,
+)
 from workbench.clustering.centroids.merging import NO_PARTNER, Summary
 from workbench.clustering.centroids.regrouping import Regrouping
 from workbench.clustering.centroids.starts import plus_plus
@@ -190,8 +196,8 @@ class SplitMerge(Algorithm):
 def _suggest_lengths(points: Points, work: Work) -> tuple[float, float]:
     """A spread and a distance that would leave k-means at the suggested k alone, on a sample."""
     sample = small_sample(points, work)
-    tree = sample.tree(work)
-    centers = quick_fit(tree, seeds_in(sample, suggest_k(points, work), work), work).centers
+    tree, seeds = sample.tree(work), seeds_in(sample, k_without_strays(points, work), work)
+    centers = quick_fit(tree, seeds, work).centers
     ids = np.arange(len(centers), dtype=np.int32)
     clusters = Summary.of_totals(ids, centers, totals_by_center(tree, centers, work))
     # Under the whole cloud's own spread, or everything would merge into one cluster.

@@ -11,7 +11,19 @@ import numpy as np
 
 from workbench.core.arrays import AnyArray, Bytes, Floats, freeze, frozen_copy, read_only
 from workbench.core.errors import WorkbenchError
-from workbench.core.frame import Frame
+from workbench.core.frame import Frame, frame_on_the_earth, sample_step
+from workbench.core.setup import validity
+from workbench.core.setup.model import (
+    Basis,
+    Setup,
+    SetupOptions,
+    Vector,
+    Z,
+    as_vector,
+    levelled,
+    parse_up,
+)
+from workbench.core.setup.recognition import recognise
 
 NORMAL_AXES = "nx", "ny", "nz"
 
@@ -28,6 +40,16 @@ class Source:
     crs: str = ""
     """The coordinate reference system as WKT; empty where the file does not say."""
     frame: Frame = field(default_factory=Frame)
+    is_unit_given: bool = False
+    """Whether the user has named the unit, so that the coordinates are taken as they are."""
+    up: Vector | None = None
+    """If the file or the user says which way is up."""
+    sensor: Vector | None = None
+    """If the file or the user says where the sensor stood, in the file's coordinates."""
+    is_sensor_inferred: bool = False
+    """Whether only a heap of missing returns says so."""
+    keeps_invalid: bool = False
+    """Whether the user wants missing returns and flagged points clustered too."""
     parts: tuple[Path, ...] = ()
     """The files of a cloud that was read from several; its `source` attribute indexes them."""
     grid: tuple[int, int] | None = None
@@ -40,6 +62,42 @@ class Source:
     @property
     def crs_name(self) -> str:
         return self.crs.partition('"')[2].partition('"')[0]
+
+    def with_options(self, options: SetupOptions) -> "Source":
+        """With what the user states, which overrules the file."""
+        source = replace(self, keeps_invalid=self.keeps_invalid or options.keep_invalid)
+        if options.unit == "deg":
+            source = replace(source, unit="m", frame=Frame(origin=(0, 0)))
+        elif options.unit:
+            source = replace(source, unit=options.unit, frame=Frame(), is_unit_given=True)
+        if options.up:
+            source = replace(source, up=parse_up(options.up))
+        if options.sensor:
+            sensor = as_vector(np.array(options.sensor[0]))
+            source = replace(source, sensor=sensor, is_sensor_inferred=False)
+        return source
+
+    def located(self, sample: Floats) -> "Source":
+        """With a frame in which distances are true, and a sensor that missing returns betray."""
+        source = self
+        if not (self.sensor or self.crs) and (heap := validity.heap_at_a_sensor(sample)):
+            source = replace(source, sensor=heap, is_sensor_inferred=True)
+        if self.is_unit_given:
+            return source
+        frame = frame_on_the_earth(self.frame, self.unit, self.crs, sample)
+        return source if frame is self.frame else replace(source, unit="m", frame=frame)
+
+    def stated_setup(self) -> Setup:
+        """Only what the file or the user says. On a map, up is z."""
+        up = self.up or (Z if self.crs or self.frame.origin else None)
+        sensor = self.sensor and as_vector(self.frame.to_local(np.array(self.sensor)))
+        stated = {"unit": self.unit, "up": up, "sensor": sensor}
+        bases = {part: Basis.STATED for part, value in stated.items() if value}
+        if self.frame.is_inferred:
+            bases["unit"] = Basis.INFERRED
+        if self.is_sensor_inferred:
+            bases["sensor"] = Basis.INFERRED
+        return Setup(self.unit, up or Z, sensor, None, bases)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,6 +155,56 @@ class PointCloud:
         return local if local is self.xyz else read_only(local)
 
     @cached_property
+    def invalid(self) -> validity.Invalid:
+        """The rows that are no measurement, which every run leaves out."""
+        return self.invalid_given(None)
+
+    def invalid_given(self, zeros_are_missing: bool | None) -> validity.Invalid:
+        """Part of a cloud cannot tell by itself what 0, 0, 0 means; the whole is given None."""
+        xyz, source, reasons = self.xyz, self.source, {}
+        if not np.maximum(xyz.max(initial=0), -xyz.min(initial=0)) < validity.LARGEST_VALUE:
+            reasons[validity.NOT_FINITE] = ~validity.finite_rows(xyz)
+        if source.keeps_invalid:
+            return validity.invalid_rows(reasons)
+        reasons |= validity.flagged(self.attributes, source.format.startswith(("LAS", "LAZ")))
+        missing = validity.rows_at(xyz)
+        if zeros_are_missing is None:
+            zeros_are_missing = len(missing) > 1 and validity.AtOrigin.of(xyz).are_missing_returns
+        missing = missing if zeros_are_missing else missing[:0]
+        # Missing returns move with the sensor when a scan is brought into another frame.
+        if source.sensor and any(source.sensor):
+            missing = np.append(missing, validity.rows_at(xyz, source.sensor))
+        if len(missing):
+            reasons[validity.NO_RETURN] = np.zeros(len(self), np.bool_)
+            reasons[validity.NO_RETURN][missing] = True
+        return validity.invalid_rows(reasons)
+
+    @cached_property
+    def setup(self) -> Setup:
+        """The unit, the up direction and the sensor: as stated, or else from the geometry."""
+        count = len(self) - sum(self.invalid.counts.values())
+        return recognise(self.source.stated_setup(), count, self.sample)
+
+    def sample(self, count: int) -> Floats:
+        """The positions of about so many valid rows, drawn at random but the same every time."""
+        invalid, valid = self.invalid.rows, len(self) - sum(self.invalid.counts.values())
+        rows = validity.drawn_rows(len(self), valid, count)
+        rows = rows if invalid is None else rows[~invalid[rows]]
+        return self.frame.to_local(self.xyz.take(rows, axis=0))
+
+    @cached_property
+    def levelled(self) -> Floats:
+        """`positions`, turned so that z is up; `positions` itself if it already is."""
+        up = self.setup.up
+        return self.positions if up == Z else read_only(levelled(self.positions, up))
+
+    def with_setup(self, **options: Any) -> "PointCloud":
+        """The same points with another `unit`, `up`, `sensor` or `keep_invalid`."""
+        source = self.source.with_options(SetupOptions(**options))
+        source = source.located(self.xyz[:: sample_step(len(self))])
+        return self if source == self.source else replace(self, source=source)
+
+    @cached_property
     def is_picture(self) -> bool:
         return self.source.grid is not None and self.colors is not None and not self.xyz[:, 2].any()
 
@@ -116,7 +224,8 @@ class PointCloud:
 
     def with_attributes(self, more: Mapping[str, AnyArray]) -> "PointCloud":
         cloud = replace(self, attributes={**self.attributes, **more})
-        vars(cloud)["positions"] = self.positions
+        shared = vars(self).keys() & {"invalid", "setup", "levelled"}
+        vars(cloud).update({name: getattr(self, name) for name in ("positions", *shared)})
         return cloud
 
     def take(self, rows: AnyArray) -> "PointCloud":

@@ -1,16 +1,24 @@
 """Turns a file's coordinates into ones in which distances mean the same in every direction."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from workbench.core.arrays import Floats
+from workbench.core.units import METRES_IN
 
 # WGS 84. The ellipsoids of other datums change lengths by a few parts in 100,000 at most.
 _RADIUS = 6_378_137.0
 _FLATTENING = 1 / 298.257223563
 _ECCENTRICITY_SQUARED = _FLATTENING * (2 - _FLATTENING)
 _CHUNK = 1 << 15
+_SAMPLE = 1000
+_MOST_DISTORTION = 0.02
+"""Survey grids are true to a few parts in a thousand, and so are used as they are."""
+_LOWEST, _HIGHEST = -12_000, 30_000
 
 
 @dataclass(frozen=True)
@@ -22,7 +30,23 @@ class Frame:
     vertical: float = 1.0
     """Metres in one unit of z."""
     origin: tuple[float, float] | None = None
-    """If x and y are longitude and latitude: where the east, north and up axes meet, in degrees."""
+    """If the coordinates are converted to east, north and up: the longitude and latitude where
+    those axes meet. x and y are then longitude and latitude too, unless one of the next three
+    says otherwise."""
+    latitude_first: bool = False
+    projection: str = ""
+    """The WKT of a map projection that distorts lengths, such as Web Mercator."""
+    is_geocentric: bool = False
+    """Whether the coordinates are earth-centred (ECEF)."""
+    is_inferred: bool = False
+    """Whether only the values of the coordinates say what they are."""
+
+    @property
+    def description(self) -> str:
+        """Of the source's coordinates, if they are converted."""
+        if self.origin is None:
+            return "" if self == Frame() else "mixed units"
+        return "ECEF" if self.is_geocentric else "map projection" if self.projection else "degrees"
 
     def to_local(self, points: Floats) -> Floats:
         """Convert (..., 3) source coordinates. The default frame returns `points` itself."""
@@ -33,7 +57,8 @@ class Frame:
             center, axes = _tangent_plane(*self.origin)
             with np.errstate(invalid="ignore"):
                 for part in _parts(local):
-                    part[:] = np.einsum("ij,kj->ik", _to_earth_centered(part) - center, axes)
+                    earth = part if self.is_geocentric else _to_earth_centered(self._angles(part))
+                    part[:] = np.einsum("ij,kj->ik", earth - center, axes)
         return local
 
     def to_source(self, points: Floats) -> Floats:
@@ -45,14 +70,132 @@ class Frame:
             center, axes = _tangent_plane(*self.origin)
             with np.errstate(invalid="ignore"):
                 for part in _parts(source):
-                    part[:] = _to_geographic(np.einsum("ik,kj->ij", part, axes) + center)
-                    # Longitudes stay beside the origin's, also in a file that counts up to 360.
-                    part[:, 0] += 360 * np.round((self.origin[0] - part[:, 0]) / 360)
+                    part[:] = np.einsum("ik,kj->ij", part, axes) + center
+                    if not self.is_geocentric:
+                        part[:] = self._coordinates(_to_geographic(part))
         return source / self._scale
+
+    def centered(self, sample: Floats) -> "Frame":
+        """With its origin amid these source coordinates, if it has one."""
+        if self.origin is None:
+            return self
+        scaled = _real(sample) * self._scale
+        angles = _to_geographic(scaled) if self.is_geocentric else self._angles(scaled)
+        return replace(self, origin=middle(angles, 1.0) or self.origin)
+
+    def _angles(self, points: Floats) -> Floats:
+        """Longitude, latitude and height."""
+        if self.projection:
+            angles = _projection(self.projection)(points[:, 0], points[:, 1], inverse=True)
+            return np.column_stack([*angles, points[:, 2]])
+        return points[:, [1, 0, 2]] if self.latitude_first else points
+
+    def _coordinates(self, angles: Floats) -> Floats:
+        assert self.origin is not None
+        if self.projection:
+            places = _projection(self.projection)(angles[:, 0], angles[:, 1])
+            return np.column_stack([*places, angles[:, 2]])
+        # Longitudes stay beside the origin's, also in a file that counts up to 360.
+        angles[:, 0] += 360 * np.round((self.origin[0] - angles[:, 0]) / 360)
+        return angles[:, [1, 0, 2]] if self.latitude_first else angles
 
     @property
     def _scale(self) -> Floats:
         return np.array([self.horizontal, self.horizontal, self.vertical])
+
+
+def sample_step(count: int) -> int:
+    """Every so many rows decide a cloud's frame."""
+    return count // _SAMPLE + 1
+
+
+def middle(xyz: Floats, degrees: float) -> tuple[float, float] | None:
+    """A longitude and latitude amid the points; None if they cannot be angles, as is claimed."""
+    sample = _real(xyz)[:, :2] * degrees
+    angles = sample[(np.abs(sample) <= (360, 90)).all(axis=1)]
+    if len(angles) <= 0.9 * len(sample):
+        return None
+    # A value that occurs, because the mean of a cloud across the date line is on the far side.
+    longitude, latitude = np.sort(angles, axis=0)[len(angles) // 2]
+    return float(longitude), float(latitude)
+
+
+def frame_on_the_earth(frame: Frame, unit: str, crs: str, sample: Floats) -> Frame:
+    """East, north and up where the coordinates are no true lengths; otherwise `frame` itself."""
+    if frame.origin is not None:
+        return frame.centered(sample)
+    if len(points := _real(sample)) == 0:
+        return frame
+    size = METRES_IN.get(unit, 1.0)
+    metric = frame if frame != Frame() else Frame(size, size)
+    center = np.sort(points, axis=0)[len(points) // 2]
+    if crs:
+        found = _by_the_crs(metric, crs, center)
+    else:
+        found = _by_the_values(points, center) if unit in ("", "m") and frame == Frame() else None
+        # A file that says metres is not in degrees, whatever its values.
+        found = found if found and (found.is_geocentric or not unit) else None
+    return replace(found, origin=(0, 0)).centered(points) if found else frame
+
+
+def _by_the_crs(metric: Frame, crs: str, center: Floats) -> Frame | None:
+    if re.search(r"^GEOCCS|^GEODCRS.*CS\[Cartesian", crs, re.DOTALL):
+        is_so = _is_on_the_ellipsoid(center * metric.horizontal)
+        return replace(metric, is_geocentric=True) if is_so else None
+    import pyproj
+
+    try:
+        project = _projection(crs)
+        corners = center[:2] * metric.horizontal + [[0, 0], [100, 0], [0, 100]]
+        angles = np.column_stack([*project(*corners.T, inverse=True), np.zeros(3)])
+    except pyproj.exceptions.ProjError:
+        return None
+    with np.errstate(invalid="ignore"):
+        first, *others = _to_earth_centered(angles)
+        distortion = abs(np.linalg.norm(others - first, axis=1) / 100 - 1).max()
+    # Coordinates that do not belong to their CRS land anywhere, and are best left alone.
+    west, south, east, north = getattr(project.crs.area_of_use, "bounds", (-180, -90, 180, 90))
+    is_inside = south <= angles[0, 1] <= north and (west > east or west <= angles[0, 0] <= east)
+    is_distorted = project.crs.is_projected and is_inside and _MOST_DISTORTION < distortion < 1
+    return replace(metric, projection=crs) if is_distorted else None
+
+
+def _by_the_values(points: Floats, center: Floats) -> Frame | None:
+    """ECEF lies on the ellipsoid. Degrees make a scan a needle, far from the origin."""
+    offsets = np.sort(abs(points - center), axis=0)[len(points) * 9 // 10]
+    if _is_on_the_ellipsoid(center):
+        # A northing can be as long as the earth's radius, but then one coordinate is a height.
+        radial = np.sort(abs((points - center) @ center))[len(points) * 9 // 10] / _RADIUS
+        is_map = ((abs(center) < _HIGHEST) & (offsets <= radial)).any()
+        return None if is_map else Frame(is_geocentric=True, is_inferred=True)
+    width, (x, y, height) = offsets[:2].max(), abs(center)
+    if not (len(points) >= 10 and offsets[:2].all() and width < 0.5 and height < _HIGHEST):
+        return None
+    away, slender = max(x, y) / width, offsets[2] / width
+    if (away > 20 and slender > 300) or (away > 1000 and (slender > 30 or not points[:, 2].any())):
+        if y <= 90 and x <= 360:
+            return Frame(is_inferred=True)
+        if x <= 90 and y <= 360:
+            return Frame(latitude_first=True, is_inferred=True)
+    return None
+
+
+def _is_on_the_ellipsoid(place: Floats) -> bool:
+    is_near = abs(np.hypot.reduce(place) - _RADIUS) < 2 * _HIGHEST
+    return bool(is_near and _LOWEST < _to_geographic(place[None])[0, 2] < _HIGHEST)
+
+
+def _real(xyz: Floats) -> Floats:
+    """Without the rows that are not finite, or all zeros."""
+    return xyz[(abs(xyz) < 1e15).all(axis=1) & xyz.any(axis=1)]
+
+
+@lru_cache(maxsize=8)
+def _projection(crs: str) -> Any:
+    """It takes and gives metres, whatever the unit of the CRS."""
+    import pyproj
+
+    return pyproj.Proj(crs, preserve_units=False)
 
 
 def _parts(points: Floats) -> list[Floats]:

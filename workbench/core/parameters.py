@@ -74,7 +74,9 @@ class ParameterSpec:
             return None
         if self.kind is Kind.POSITIONS:
             return [position.split(",") for position in text.strip("; ").split(";")]
-        return text.lower() if self.kind is Kind.CHOICE else text
+        if self.kind is Kind.CHOICE:
+            return next((each for each in self.choices if each.lower() == text.lower()), text)
+        return text
 
     def matters_in(self, values: "Parameters") -> bool:
         return all(getattr(values, name) in wanted for name, wanted in self.only_if.items())

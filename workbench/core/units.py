@@ -1,6 +1,14 @@
 """Units of length."""
 
-METRES_IN = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048, "US ft": 1200 / 3937}
+METRES_IN = {
+    "m": 1.0,
+    "cm": 0.01,
+    "mm": 0.001,
+    "km": 1000.0,
+    "ft": 0.3048,
+    "US ft": 1200 / 3937,
+    "in": 0.0254,
+}
 
 
 def conversion(unit: str, to: str) -> float:

@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from workbench.core.parameters import Parameters, parameter
+from workbench.core.setup.model import SetupOptions
 
 
-class ReadOptions(Parameters):
+class ReadOptions(SetupOptions):
     """What a file may leave open. Each applies to some formats, and the others ignore it."""
 
     columns: str | None = parameter(

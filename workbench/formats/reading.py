@@ -6,6 +6,7 @@ from typing import Any
 
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
+from workbench.core.setup.model import SetupOptions
 from workbench.core.work import Share, Work
 from workbench.formats.common.failures import failures_of
 from workbench.formats.common.merging import merge
@@ -27,7 +28,7 @@ def read(path: Paths, work: Work | None = None, **options: Any) -> PointCloud:
         _read_file(each, chosen, Share(work, index, len(paths))) for index, each in enumerate(paths)
     ]
     with failures_of("read", paths[0]):
-        cloud = clouds[0] if len(clouds) == 1 else merge(clouds, work)
+        cloud = clouds[0] if len(clouds) == 1 else located(merge(clouds, work), chosen)
     work.report(1.0)
     return cloud
 
@@ -70,4 +71,9 @@ def _read_file(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         cloud = checked_reader(path)(path, options, work)
         if len(cloud) == 0:
             raise WorkbenchError("it holds no points")
-        return cloud
+        return located(cloud, options)
+
+
+def located(cloud: PointCloud, options: SetupOptions) -> PointCloud:
+    """With the set-up that the user states, and in a frame in which distances are true."""
+    return cloud.with_setup(**{name: getattr(options, name) for name in SetupOptions.model_fields})

@@ -3,6 +3,7 @@
 import numpy as np
 
 from workbench.core.parameters import Kind
+from workbench.core.setup.model import ORIGIN
 from workbench.pipeline.result import Result
 
 _ONE_BLOB, _ONE_BLOB_AMONG_MANY = 0.6, 0.35
@@ -18,7 +19,9 @@ def hint(result: Result) -> str:
     counts = [name for name in ("min_samples", "min_cluster_size") if name in names]
     clustered, noise = int(sizes.sum()), result.noise_count
     total = clustered + noise
-    if total == 0 or "k" in names:
+    if total == 0:
+        return _why_nothing_is_left(result)
+    if "k" in names:
         return ""
     if noise > _MOSTLY_NOISE * total:
         cures = [*(f"raise {name}" for name in lengths), *(f"lower {name}" for name in counts[:1])]
@@ -42,11 +45,20 @@ def hint(result: Result) -> str:
     return ""
 
 
+def _why_nothing_is_left(result: Result) -> str:
+    if result.ground_count:
+        return "There are no objects: every point that reached the ground stage is ground."
+    if result.left_out_count > sum(result.cloud.invalid.counts.values()):
+        return "The stages leave out every point: widen the crop, or loosen the outlier filter."
+    return "No point is a valid measurement: --keep-invalid clusters them all the same."
+
+
 def _largest_hugs_the_sensor(result: Result) -> bool:
     """As the returns from a vehicle's own roof do."""
     stride = 1 + len(result.labels) // 2000
     labels = result.labels[::stride]
-    ranges = np.linalg.norm(result.cloud.positions[::stride], axis=1)
+    offsets = result.cloud.positions[::stride] - (result.cloud.setup.sensor or ORIGIN)
+    ranges = np.linalg.norm(offsets, axis=1)
     own, others = ranges[labels == 0], ranges[labels > 0]
     return bool(len(own) and len(others) and own.max() < np.median(others) / 4)
 

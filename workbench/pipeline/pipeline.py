@@ -16,14 +16,21 @@ from workbench.core.step import Step
 from workbench.core.work import Work
 from workbench.pipeline.prepared import Passed, Prepared, pass_through, prepare
 from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.recipe_file import recipe_for
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
 from workbench.prepare import SLOTS
-from workbench.prepare.selection import select_finite
+from workbench.prepare.selection import select_valid
 from workbench.prepare.stage import Refinement
 from workbench.spatial.tally import sizes_and_first_rows
 
 T = TypeVar("T")
+
+_NOTHING_LEFT = Step(
+    "No points are left to cluster, so there are no clusters.",
+    lambda _: all_noise(0),
+    {"clusters": 0},
+)
 
 
 class Pipeline:
@@ -34,13 +41,15 @@ class Pipeline:
         self._cache: dict[str, tuple[Hashable, Any] | None] = {}
 
     def prepared(self, recipe: Recipe, work: Work) -> Prepared:
-        recipe = recipe.in_unit(self.cloud.source.unit)
+        recipe = recipe_for(self.cloud, recipe)
         stages = tuple(recipe.preparations)
         for unused in self._cache.keys() & SLOTS.keys() - {stage.slot for stage in stages}:
             self._cache.pop(unused, None)
-        selection = self._cached("finite", (), select_finite, self.cloud, work)
+        selection = self._cached("valid", (), select_valid, self.cloud, work)
         passed: tuple[Passed, ...] = ()
         for count, stage in enumerate(stages, start=1):
+            if len(selection.points) == 0:
+                break
             passed += (
                 self._cached(stage.slot, stages[:count], pass_through, stage, selection, work),
             )
@@ -54,6 +63,9 @@ class Pipeline:
         running, used = self._resolve(recipe, prepared, work)
         for each in prepared.passed:
             yield RunStep(_step_of(each), each.selection, prepared, used, each.stage)
+        if len(prepared.points) == 0:
+            yield RunStep(_NOTHING_LEFT, prepared.selection, prepared, used)
+            return
         for step in running.steps(prepared.points, work):
             latest = RunStep(step, prepared.selection, prepared, used)
             yield latest
@@ -73,6 +85,8 @@ class Pipeline:
     def guides(self, plan: Recipe | Algorithm, work: Work) -> Iterator[Guide]:
         recipe = _as_recipe(plan)
         prepared = self.prepared(recipe, work)
+        if len(prepared.points) == 0:
+            return iter(())
         return self._resolve(recipe, prepared, work)[0].guides(prepared.points, work)
 
     def _cached(self, name: str, settings: Hashable, make: Callable[..., T], *arguments: Any) -> T:
@@ -85,8 +99,10 @@ class Pipeline:
 
     def _resolve(self, recipe: Recipe, prepared: Prepared, work: Work) -> tuple[Algorithm, Recipe]:
         """The algorithm to run, whose positions are features, and the recipe to report."""
-        recipe = recipe.in_unit(self.cloud.source.unit)
+        recipe = recipe_for(self.cloud, recipe)
         algorithm = recipe.algorithm
+        if len(prepared.points) == 0:
+            return algorithm, recipe
         if algorithm.needs_positions and prepared.space.weights != {"xyz": 1}:
             raise WorkbenchError(f"{algorithm.title} works on positions alone; cluster on xyz")
         given = {

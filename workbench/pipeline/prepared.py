@@ -9,11 +9,12 @@ from workbench.core.arrays import Floats
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
+from workbench.core.setup.validity import LARGEST_VALUE, finite_rows
 from workbench.core.work import Work
 from workbench.pipeline.features import Features, FeatureSpace, feature_space
-from workbench.prepare.selection import Selection, finite_rows
+from workbench.prepare.selection import Selection
 from workbench.prepare.stage import Preparation
-from workbench.spatial.points import LARGEST_VALUE, Points
+from workbench.spatial.points import Points
 
 
 class Passed(NamedTuple):
@@ -75,12 +76,7 @@ def pass_through(stage: Preparation, selection: Selection, work: Work) -> Passed
         return Passed(
             stage, selection.after(verdict, work), f"{stage.title}: found each point's {names}."
         )
-    if not (count := int(np.count_nonzero(verdict.kept))):
-        effect = "takes them all for ground" if verdict.are_ground else "leaves them all out"
-        raise WorkbenchError(
-            f"no points are left to cluster after the {stage.slot} stage, which {effect}; "
-            "change or remove it"
-        )
+    count = int(np.count_nonzero(verdict.kept))
     if verdict.are_ground:
         effect = f"set aside {before - count:,} points as ground (brown). {count:,} go on"
     elif verdict.stand_ins is not None:
@@ -97,7 +93,8 @@ def prepare(
     cloud = selection.cloud
     if selection.derived:
         cloud = cloud.with_attributes(selection.derived)
-    space = feature_space(cloud, features, selection.kept)
+    # With no point left, the stages that would have derived a feature have not run.
+    space = feature_space(cloud, features if len(selection.points) else "xyz", selection.kept)
     if space.weights == {"xyz": 1}:
         return Prepared(selection, passed, cloud, space, selection.points)
     values = space.values(cloud)

@@ -68,6 +68,11 @@ class Recipe:
         return Recipe(algorithm, stages, rescaled(self.features, conversion(self.unit, unit)), unit)
 
 
+@dataclass(frozen=True, init=False)
+class AutoRecipe(Recipe):
+    """Stands for the preset that suits each scan, or plain DBSCAN where none does."""
+
+
 def converted(model: ModelT, unit: str, to: str) -> ModelT:
     """Lengths that were given are in `unit`; defaults are in metres."""
     changes = {}

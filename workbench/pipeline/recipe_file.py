@@ -8,11 +8,13 @@ from typing import Any, TypeVar
 
 from workbench import formats
 from workbench.clustering import ALGORITHMS
+from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import Kind, ParameterError, Parameters
 from workbench.core.resources import RESOURCES
+from workbench.core.setup.model import ScanKind
 from workbench.pipeline.features import features_text
-from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.prepare import SLOTS
 from workbench.prepare.stage import Stage
 
@@ -20,15 +22,41 @@ ModelT = TypeVar("ModelT", bound=Parameters)
 
 VERSION = 1
 PRESETS = {path.stem: path for path in sorted((RESOURCES / "presets").glob("*.toml"))}
+AUTO = "auto"
+PRESET_NAMES = (AUTO, *PRESETS)
 
+_SUITED = {ScanKind.SWEEP: "driving", ScanKind.TABLE: "tabletop", ScanKind.AIRBORNE: "airborne"}
 _LARGEST_FILE = 1 << 22
+
+
+def preset_for(cloud: PointCloud) -> str | None:
+    """The one that `auto` chooses."""
+    kind = cloud.setup.kind
+    return None if kind is None else _SUITED.get(kind)
+
+
+def choice_in_words(cloud: PointCloud) -> str:
+    if (preset := preset_for(cloud)) is None:
+        return "No preset suits this scan, so DBSCAN runs by itself."
+    return f"The {preset} preset was chosen, as this looks like {cloud.setup.kind}."
+
+
+def recipe_for(cloud: PointCloud, recipe: Recipe) -> Recipe:
+    """As it runs on this cloud: in the cloud's unit, and with `auto`'s choice made."""
+    if isinstance(recipe, AutoRecipe):
+        recipe = load_recipe(preset) if (preset := preset_for(cloud)) else Recipe()
+    # An algorithm by itself has no length to convert, so it does not pay for inferring a unit.
+    needs_unit = not cloud.source.unit and (recipe.unit or recipe.stages)
+    return recipe.in_unit(cloud.setup.unit if needs_unit else cloud.source.unit)
 
 
 def load_recipe(name: str | PathLike[str]) -> Recipe:
     """A preset by its name, or a file."""
+    if isinstance(name, str) and name.lower() == AUTO:
+        return AutoRecipe()
     path = PRESETS.get(name.lower(), Path(name)) if isinstance(name, str) else Path(name)
     if not os.path.isfile(path):
-        raise WorkbenchError(f"{name} is neither a file nor a preset ({', '.join(PRESETS)})")
+        raise WorkbenchError(f"{name} is neither a file nor a preset ({', '.join(PRESET_NAMES)})")
     try:
         if path.stat().st_size > _LARGEST_FILE:
             raise WorkbenchError("it is far too large to be one")
@@ -44,6 +72,8 @@ def save_recipe(path: str | PathLike[str], recipe: Recipe) -> None:
 
     if not isinstance(recipe, Recipe):
         raise ParameterError("recipe", "should be a wb.Recipe, such as a result's `recipe`")
+    if isinstance(recipe, AutoRecipe):
+        raise ParameterError("recipe", "auto depends on the scan; save a result's `recipe`")
     with formats.saving(Path(path)) as file:
         tomli_w.dump(table_of(recipe), file)
 

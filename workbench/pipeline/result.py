@@ -1,7 +1,7 @@
 """What a run has found."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,12 +18,12 @@ from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE, PaintedLabels
+from workbench.core.setup.validity import finite_rows, in_words
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.pipeline.features import FeatureSpace
 from workbench.pipeline.inputs import FURTHER_COLUMNS, CloudLike, as_cloud
 from workbench.pipeline.recipe import Recipe
-from workbench.prepare.selection import finite_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,6 +128,8 @@ class Result:
     def predict(self, cloud: CloudLike) -> Labels:
         """The labels of new points in the cloud's coordinates. No stage crops or filters them."""
         if self._predict is None:
+            if self.cluster_count == 0:
+                raise WorkbenchError("there are no clusters with which to label new points")
             for stage in self.recipe.refinements:
                 if not stage.keeps_centers:
                     raise WorkbenchError(
@@ -136,11 +138,11 @@ class Result:
             raise WorkbenchError(
                 f"{self.algorithm.title} has no model with which to label new points"
             )
-        new = as_cloud(cloud)
-        values = self.space.values(
-            PointCloud(new.xyz, new.colors, new.attributes, self.cloud.source)
-        )
+        new = replace(as_cloud(cloud), source=self.cloud.source)
+        values = self.space.values(new)
         kept, work = finite_rows(values), Work()
+        if new.invalid.rows is not None:
+            kept &= ~new.invalid.rows
         ids = np.full(len(values), LEFT_OUT, np.int32)
         if kept.any():
             padding = ((0, 0), (0, max(0, 3 - values.shape[1])))
@@ -159,7 +161,11 @@ class Result:
         return Coloring(self.cloud.positions).of_result(self.labels, by_label, Work()).swatches
 
     def __str__(self) -> str:
-        return ", ".join(summary(self.cluster_count, self.group_sizes, len(self.labels)))
+        return ", ".join(
+            summary(
+                self.cluster_count, self.group_sizes, len(self.labels), self.cloud.invalid.counts
+            )
+        )
 
     def __repr__(self) -> str:
         return f"<Result of {self.algorithm.title}: {self}>"
@@ -169,13 +175,22 @@ def group_sizes(labels: Labels) -> dict[int, int]:
     return {group: int(np.count_nonzero(labels == group)) for group in (NOISE, GROUND, LEFT_OUT)}
 
 
-def summary(clusters: int, groups: Mapping[int, int], points: int) -> list[str]:
-    """The counts of points, clusters and the rest, each in words."""
+def summary(
+    clusters: int, groups: Mapping[int, int], points: int, invalid: Mapping[str, int]
+) -> list[str]:
+    """The counts of points, clusters and the rest, each in words. `invalid` is by reason."""
     share = f" ({groups[NOISE] / points:.1%})" if groups[NOISE] else ""
     parts = [
         counted(points, "point"),
         counted(clusters, "cluster"),
         f"{groups[NOISE]:,} noise{share}",
     ]
-    others = (GROUND, "ground"), (LEFT_OUT, "left out")
-    return parts + [f"{groups[group]:,} {name}" for group, name in others if groups[group]]
+    if groups[GROUND]:
+        parts.append(f"{groups[GROUND]:,} ground")
+    if groups[LEFT_OUT]:
+        # Stored or corrected labels need not leave out what a run would.
+        why = f" ({in_words(invalid)})" if 0 < sum(invalid.values()) <= groups[LEFT_OUT] else ""
+        if list(invalid.values()) == [groups[LEFT_OUT]]:
+            why = f" ({next(iter(invalid))})"
+        parts.append(f"{groups[LEFT_OUT]:,} left out{why}")
+    return parts

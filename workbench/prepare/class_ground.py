@@ -61,7 +61,7 @@ class ClassGround(Preparation):
             raise WorkbenchError(
                 f"no point has {self.field} {self.value}; choose another ground method"
             )
-        heights = _heights(selection.points.values, ground, work)
+        heights = _heights(selection.points.levelled(work).values, ground, work)
         return Verdict(~ground, are_ground=True, derived={HEIGHT: heights})
 
 

@@ -7,11 +7,12 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from workbench.core.arrays import AnyArray, Mask
+from workbench.core.arrays import AnyArray, Floats, Mask
 from workbench.core.cloud import PointCloud
 from workbench.core.parameters import Length, ParameterError, parameter
+from workbench.core.setup.model import ORIGIN
 from workbench.core.work import Work
-from workbench.prepare.selection import Selection, Verdict, finite_rows
+from workbench.prepare.selection import Selection, Verdict
 from workbench.prepare.stage import Preparation
 
 Coordinate = Annotated[float, Field(ge=-1e100, le=1e100)]
@@ -27,7 +28,8 @@ def _limit(side: str, what: str, title: str, advanced: bool = False) -> Any:
 class Crop(Preparation):
     """Keeps the points within every limit that is given; a point on a limit is within it.
 
-    Coordinates are the file's own, and a range is the distance from its origin.
+    Coordinates are the file's own, and a range is the distance from the sensor, or from the
+    origin if the set-up has none.
     """
 
     slot = "crop"
@@ -36,8 +38,8 @@ class Crop(Preparation):
 
     min_z: Coordinate | None = _limit("below", "z", "Lowest z")
     max_z: Coordinate | None = _limit("above", "z", "Highest z")
-    min_range: Length | None = _limit("below", "distance from the origin", "Least range")
-    max_range: Length | None = _limit("above", "distance from the origin", "Greatest range")
+    min_range: Length | None = _limit("below", "distance from the sensor", "Least range")
+    max_range: Length | None = _limit("above", "distance from the sensor", "Greatest range")
     min_x: Coordinate | None = _limit("below", "x", "Lowest x", advanced=True)
     max_x: Coordinate | None = _limit("above", "x", "Highest x", advanced=True)
     min_y: Coordinate | None = _limit("below", "y", "Lowest y", advanced=True)
@@ -60,13 +62,10 @@ class Crop(Preparation):
         return self
 
     def slider_ranges(self, cloud: PointCloud) -> Mapping[str, tuple[float, float]]:
-        sample = cloud.xyz[:: 1 + len(cloud) // 5000]
-        sample = sample[finite_rows(sample)]
-        if len(sample) == 0:
+        if len(sample := cloud.sample(5000)) == 0:
             return {}
-        columns = zip(
-            ("x", "y", "z", "range"), (*sample.T, np.hypot.reduce(sample, 1)), strict=True
-        )
+        values = *cloud.frame.to_source(sample).T, _ranges(sample, cloud)
+        columns = zip(("x", "y", "z", "range"), values, strict=True)
         ranges = {what: tuple(np.quantile(each, [0.001, 0.999]).tolist()) for what, each in columns}
         return {f"{side}_{what}": ranges[what] for what in ranges for side in ("min", "max")}
 
@@ -75,7 +74,7 @@ class Crop(Preparation):
         for axis, what in enumerate(("x", "y", "z", "range")):
             least, most = getattr(self, f"min_{what}"), getattr(self, f"max_{what}")
             if least is not None or most is not None:
-                values = cloud.xyz[:, axis] if axis < 3 else _ranges(cloud)
+                values = cloud.xyz[:, axis] if axis < 3 else _ranges(cloud.positions, cloud)
                 kept &= values >= (-np.inf if least is None else least)
                 kept &= values <= (np.inf if most is None else most)
                 work.check()
@@ -86,8 +85,10 @@ class Crop(Preparation):
         return Verdict(selection.of_points(kept))
 
 
-def _ranges(cloud: PointCloud) -> AnyArray:
-    return np.asarray(np.sqrt(np.einsum("ij,ij->i", cloud.positions, cloud.positions)))
+def _ranges(positions: Floats, cloud: PointCloud) -> Floats:
+    sensor = cloud.setup.sensor or ORIGIN
+    offsets = positions - sensor if any(sensor) else positions
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", offsets, offsets)))
 
 
 def _conditions(text: str | None) -> list[tuple[str, str, list[float]]]:

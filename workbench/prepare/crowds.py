@@ -26,7 +26,7 @@ class PartPeople(Refinement):
     """Cuts a narrow cluster midway between the peaks of its skyline, if each part is like a person.
 
     A part is if it is no wider than `width`, and its peak lies between the two heights and over
-    its middle. It needs the heights that a ground stage derives, and z must point up.
+    its middle. It needs the heights that a ground stage derives.
     """
 
     slot = "people"
@@ -41,7 +41,7 @@ class PartPeople(Refinement):
         if HEIGHT not in selection.derived:
             return Refined(ids, "Parted no people: that needs the heights from a ground stage.")
         parted, next_id, groups, people = ids.copy(), int(ids.max()) + 1, 0, 0
-        for rows, along in self._narrow_clusters(selection.cloud.positions, ids, work):
+        for rows, along in self._narrow_clusters(selection.cloud.levelled, ids, work):
             work.check()
             heights = selection.derived[HEIGHT].take(rows).astype(np.float64, copy=False)
             heads = _find_heads(along, heights, self.width / _BINS_PER_PERSON)

@@ -19,7 +19,7 @@ class JoinFragments(Refinement):
 
     The wider a cluster is than a person, the farther it reaches. Two solid clusters, each with a
     dozen points and half as tall as a person is wide, join only across `gap`, and only where they
-    overlap if one could be a person. z must point up.
+    overlap if one could be a person.
     """
 
     slot = "fragments"
@@ -46,7 +46,7 @@ class JoinFragments(Refinement):
         pieces[noise] = clusters + np.arange(len(noise))
         limits = Limits(self.length, self.width, self.height, self.person, self.gap)
         count = clusters + len(noise)
-        outlines = outlines_of(selection.cloud.positions, pieces, count, self.length, work)
+        outlines = outlines_of(selection.cloud.levelled, pieces, count, self.length, work)
         homes = join_pieces(outlines, clusters, limits, work)
         moved = homes != np.arange(count)
         homes[homes >= clusters] = NOISE

@@ -30,7 +30,7 @@ class Normals(Preparation):
         slider=(3, 100),
     )
     facing: Facing | None = parameter(
-        None, "Normals point towards a sensor at the origin, or up, as for an airborne scan"
+        None, "Normals point towards the sensor (origin), or up, as for an airborne scan"
     )
 
     def resolved(self, selection: Selection, work: Work) -> Self:
@@ -40,5 +40,5 @@ class Normals(Preparation):
         assert self.facing is not None
         tree = selection.points.tree(work)
         surface = fit_surface(tree, self.neighbors, False, work)
-        normals = oriented_normals(tree, surface, self.facing, work)
+        normals = oriented_normals(selection.points, surface, self.facing, work)
         return Verdict(derived={NORMAL: in_input_order(tree.rows, normals, work)})

@@ -45,7 +45,7 @@ class SplitAtPeaks(Refinement):
     )
 
     def refine(self, selection: Selection, ids: Labels, work: Work) -> Refined:
-        points, own = selection.points, np.array(selection.of_points(ids))
+        points, own = selection.points.levelled(work), np.array(selection.of_points(ids))
         cluster_count = int(own.max()) + 1
         if cluster_count <= 0:
             return Refined(ids, "There are no clusters to split.")

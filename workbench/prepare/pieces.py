@@ -1,6 +1,6 @@
 """Tells whether two clusters are pieces of one surface, from a sample of each."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ class Face(NamedTuple):
 
 
 def split_faces(
-    pieces: list[Piece], positions: Floats, tolerance: float, work: Work
+    pieces: list[Piece], make_sight: Callable[[], Sight], tolerance: float, work: Work
 ) -> Iterator[tuple[int, int]]:
     """Pairs with faces in one plane, where something in front hides the stretch between them."""
     faces = [face for each in enumerate(pieces) for face in _faces(*each, tolerance, work)]
@@ -43,7 +43,7 @@ def split_faces(
     are_level = (normals @ normals.T > _PARALLEL) & (abs(steps) < tolerance)
     sight = None
     for first, second in np.argwhere(are_level & (owners[:, None] < owners)):
-        sight = sight or Sight(positions, work)
+        sight = sight or make_sight()
         starts, ends = (np.resize(faces[each].points, (_CHORDS, 1, 3)) for each in (first, second))
         places = starts + (ends[::-1] - starts) * np.linspace(0, 1, _STOPS)[:, None]
         clearances = sight.clearances(places.reshape(-1, 3), work).reshape(_CHORDS, _STOPS)

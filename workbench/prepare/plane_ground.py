@@ -1,29 +1,45 @@
-"""Sets aside the largest plane, such as a table or a floor."""
+"""Sets aside the plane that things stand on, such as a table or a floor."""
 
 from typing import Self
 
+import numpy as np
+
+from workbench.core.arrays import Floats
 from workbench.core.parameters import Count, Length, Seed, parameter
+from workbench.core.setup.model import ORIGIN, ScanKind
+from workbench.core.setup.planes import (
+    Plane,
+    evened,
+    large_planes,
+    largest_plane,
+    refitted,
+    supporting_plane,
+)
 from workbench.core.wording import rounded
 from workbench.core.work import Work
-from workbench.prepare.plane_fit import dominant_plane, heights_above
 from workbench.prepare.selection import HEIGHT, Selection, Verdict
 from workbench.prepare.stage import Preparation
+from workbench.spatial.facing import likely_facing
+from workbench.spatial.ordering import POINTS_PER_PASS
+from workbench.spatial.points import Points
 from workbench.spatial.spacing import usual_spacing
 
 _SPACINGS_THICK = 4
+_SAMPLE = 8192
+_CUBES_ACROSS = 100
 
 
 class PlaneGround(Preparation):
-    """The ground is the plane with the most points within `distance`, whichever way it faces.
+    """The ground is the plane that things stand on, which a wall or a ceiling may outdo in size.
 
-    Planes through three random points compete, and the best is refitted by least squares. Heights
-    are positive on the side that has more points over the plane's middle.
+    RANSAC finds the large planes, and each is refitted by least squares. Of those that are about
+    level, or of all if up is unknown, the one with the most low over its middle wins.
     """
 
     slot = "ground"
     method = "plane"
     title = "Plane"
-    advice = "Sets aside the largest plane, such as a table or a floor, whichever way it faces."
+    advice = "Sets aside the plane that things stand on, such as a table or a floor."
     derives = (HEIGHT,)
 
     distance: Length | None = parameter(None, "Points this near the plane are ground")
@@ -43,7 +59,33 @@ class PlaneGround(Preparation):
 
     def judge(self, selection: Selection, work: Work) -> Verdict:
         assert self.distance is not None
-        plane = dominant_plane(selection.points, self.distance, self.trials, self.seed, work)
-        heights = heights_above(plane, selection.points.values, work)
+        plane = self._plane(selection.points, self.distance, work)
+        heights = _heights_above(plane, selection.points.values, work)
         kept = (heights if self.beneath else abs(heights)) > self.distance
         return Verdict(kept, are_ground=True, derived={HEIGHT: heights})
+
+    def _plane(self, points: Points, distance: float, work: Work) -> Plane:
+        random, setup = np.random.default_rng(self.seed), points.setup
+        sample = points.values.take(random.integers(len(points), size=_SAMPLE), axis=0)
+        largest = largest_plane(sample, distance, self.trials, random, work.check)
+        size = np.linalg.norm(np.diff(np.quantile(sample, [0.02, 0.98], axis=0), axis=0))
+        # A band that is thinner than a floor is even would cut that floor into several planes.
+        band = max(distance, size / _CUBES_ACROSS / 2)
+        even = evened(sample, 2 * band)
+        planes = list(large_planes(even, band, random, largest))
+        sensor = (setup.sensor or ORIGIN) if likely_facing(points) == "origin" else None
+        is_view = setup.kind is ScanKind.DEPTH_VIEW
+        plane, _ = supporting_plane(planes, even, band, setup.known_up, sensor, is_view)
+        return plane if plane.point is largest.point else refitted(plane, sample, distance)
+
+
+def _heights_above(plane: Plane, values: Floats, work: Work) -> Floats:
+    heights = np.empty(len(values))
+
+    def measure(start: int, stop: int) -> None:
+        heights[start:stop] = sum(
+            (values[start:stop, axis] - plane.point[axis]) * plane.normal[axis] for axis in range(3)
+        )
+
+    work.spread(measure, len(values), POINTS_PER_PASS // 2)
+    return heights

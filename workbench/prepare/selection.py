@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray, Floats, Indices, Labels, Mask
+from workbench.core.arrays import AnyArray, Indices, Labels, Mask
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT
+from workbench.core.setup.validity import NOT_FINITE, finite_rows
 from workbench.core.work import Work
-from workbench.spatial.points import LARGEST_VALUE, Points
+from workbench.spatial.points import Points
 
 HEIGHT = "height_above_ground"
 """The field that every ground stage derives."""
@@ -64,7 +65,6 @@ class Selection:
         return spread
 
     def after(self, verdict: Verdict, work: Work) -> "Selection":
-        """The verdict must keep at least one point."""
         new = {name: self.per_row(values, np.nan) for name, values in verdict.derived.items()}
         derived = {**self.derived, **new}
         if verdict.kept is None:
@@ -79,7 +79,7 @@ class Selection:
             rows = self.of_points(stand_ins)
             stand_ins[rows] = rows.take(verdict.stand_ins)
         kept = replace(self, stand_ins=None).per_row(verdict.kept, False)
-        points = Points(self.points.values.compress(verdict.kept, axis=0), work)
+        points = Points(self.points.values.compress(verdict.kept, axis=0), work, self.cloud)
         return Selection(self.cloud, points, kept, ground, stand_ins, derived)
 
     def only(self, allowed: Mask, work: Work) -> "Selection | None":
@@ -103,23 +103,21 @@ class Selection:
         stand_ins[rows] = heirs[self.stand_ins[rows]]
         kept = np.zeros_like(allowed)
         kept[stand_ins[rows]] = True
-        points = Points(self.cloud.positions.compress(kept, axis=0), work)
+        points = Points(self.cloud.positions.compress(kept, axis=0), work, self.cloud)
         return replace(self, points=points, kept=kept, stand_ins=stand_ins)
 
 
-def select_finite(cloud: PointCloud, work: Work) -> Selection:
+def select_valid(cloud: PointCloud, work: Work) -> Selection:
+    """All rows but those that are no measurement."""
     if len(cloud) == 0:
         raise WorkbenchError("there are no points to cluster")
-    everything = Selection(cloud, Points(cloud.positions, work))
-    if everything.points.are_finite:
-        return everything
-    if not (kept := finite_rows(cloud.positions)).any():
+    invalid, counts = cloud.invalid
+    if counts.get(NOT_FINITE) == len(cloud):
         raise WorkbenchError("there are no points to cluster: no row has finite coordinates")
-    return everything.after(Verdict(kept), work)
-
-
-def finite_rows(values: Floats) -> Mask:
-    kept = np.ones(len(values), np.bool_)
-    for column in values.T:
-        kept &= abs(column) < LARGEST_VALUE
-    return kept
+    kept = None if invalid is None else ~invalid
+    values = cloud.positions if kept is None else cloud.positions.compress(kept, axis=0)
+    selection = Selection(cloud, Points(values, work, cloud), kept)
+    if selection.points.are_finite:
+        return selection
+    # A projection may have no place for a row that is far off the map.
+    return selection.after(Verdict(finite_rows(values)), work)

@@ -1,10 +1,10 @@
-"""What a sensor at the origin saw in each direction."""
+"""What a sensor saw in each direction."""
 
 import numpy as np
 
 from workbench.core.arrays import Floats
+from workbench.core.cloud import PointCloud
 from workbench.core.work import Work
-from workbench.prepare.selection import finite_rows
 from workbench.spatial.nearest import nearest_neighbors
 from workbench.spatial.points import Points
 
@@ -12,11 +12,16 @@ _MOST_RAYS = 100_000
 
 
 class Sight:
-    """A depth image that needs no grid: the rays of a sample of the scan."""
+    """A depth image that needs no grid: the rays of a sample of the scan.
 
-    def __init__(self, positions: Floats, work: Work) -> None:
-        sample = positions[:: 1 + len(positions) // _MOST_RAYS]
-        directions, self._ranges = _polar(sample.compress(finite_rows(sample), axis=0))
+    Places count from the sensor.
+    """
+
+    def __init__(self, cloud: PointCloud, sensor: Floats, work: Work) -> None:
+        stride, invalid = 1 + len(cloud) // _MOST_RAYS, cloud.invalid.rows
+        sample = cloud.positions[::stride]
+        sample = sample if invalid is None else sample.compress(~invalid[::stride], axis=0)
+        directions, self._ranges = _polar(sample - sensor)
         self._rays = Points(directions, work).tree(work)
 
     def clearances(self, places: Floats, work: Work) -> Floats:

@@ -17,7 +17,7 @@ _LAYER, _ROOM = 1.5, 10.0
 
 
 class SweepGround(Preparation):
-    """Spans a surface through the wide, smooth, low patches of a raster. z must point up.
+    """Spans a surface through the wide, smooth, low patches of a raster.
 
     It needs neither the sensor's position nor its beams. Points under the surface, which are
     mostly reflections, count as ground. Time and memory are linear in the points.
@@ -44,7 +44,7 @@ class SweepGround(Preparation):
     )
 
     def judge(self, selection: Selection, work: Work) -> Verdict:
-        points, thickness = selection.points, self.thickness
+        points, thickness = selection.points.levelled(work), self.thickness
         raster = raster_over(points, self.cell)
         floors = find_floors(points, raster, _LAYER * thickness, _ROOM * thickness, work)
         surface = ground_surface(raster, floors, self.max_slope, thickness, work)

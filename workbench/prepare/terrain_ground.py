@@ -31,7 +31,7 @@ class TerrainGround(Preparation):
 
     Low outliers are set aside before it. After it, the ridges, banks and terrace edges that it cut
     off are won back, since one can walk onto them. The ground is then the points near the local
-    planes through what remains. z must be up.
+    planes through what remains.
     """
 
     slot = "ground"
@@ -59,7 +59,7 @@ class TerrainGround(Preparation):
         if self.cell is not None:
             return self
         finest = rounded(self.max_width / _USUAL_CELLS_ACROSS, 2)
-        cell = _SPACINGS_PER_CELL * spacing_on_map(selection.points, finest, work)
+        cell = _SPACINGS_PER_CELL * spacing_on_map(selection.points.levelled(work), finest, work)
         return self.replace(cell=max(finest, rounded(cell, 2)))
 
     def judge(self, selection: Selection, work: Work) -> Verdict:
@@ -70,7 +70,7 @@ class TerrainGround(Preparation):
                 f"the widest building may span {_MOST_CELLS_ACROSS} cells at most; "
                 "raise the terrain's cell or lower its max_width"
             )
-        floors = find_floors(selection.points, cell, work)
+        floors = find_floors(selection.points.levelled(work), cell, work)
         radius = max(round(self.max_width / cell / 2), 1)
         tiling = Tiling(floors.points, cell, 2 * radius, work)
         ground = np.empty(len(floors.points), np.bool_)
@@ -84,7 +84,9 @@ class TerrainGround(Preparation):
 
         work.spread(judge_tile, len(tiling), 1)
         surface = Surface(floors.points.values, nearby, cell, self.tolerance)
-        heights, is_off = measure_heights(selection.points, floors.cells, surface, ground, work)
+        heights, is_off = measure_heights(
+            selection.points.levelled(work), floors.cells, surface, ground, work
+        )
         return Verdict(is_off, are_ground=True, derived={HEIGHT: heights})
 
     def _ground_of(self, tile: Tile, cell: float, radius: int, work: Work) -> Mask:

@@ -42,7 +42,7 @@ class VoxelThin(Preparation):
 
     def judge(self, selection: Selection, work: Work) -> Verdict:
         assert self.size is not None
-        points = selection.points
+        points = selection.points.levelled(work)
         voxels = group_by_voxel(points, (self.size,) * 3, work)
         kept, stand_ins = np.zeros(len(points), np.bool_), np.empty(len(points), np.int32)
 

@@ -15,8 +15,8 @@ from workbench.core.parameters import ParameterError
 from workbench.core.work import Work
 from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.pipeline.pipeline import Pipeline
-from workbench.pipeline.recipe import Recipe
-from workbench.pipeline.recipe_file import table_of
+from workbench.pipeline.recipe import AutoRecipe, Recipe
+from workbench.pipeline.recipe_file import AUTO, table_of
 from workbench.scale import engine
 
 
@@ -40,6 +40,7 @@ class Settings:
     def fingerprint(self) -> str:
         # A length left at its default is in metres, but one that is given may be in feet.
         recipes = [table_of(self.recipe.in_unit(unit)) for unit in ("m", "ft")]
+        recipes += [{"preset": AUTO}] * isinstance(self.recipe, AutoRecipe)
         text = json.dumps([recipes, self.suffix, dict(self.reading), dict(self.writing)])
         return hashlib.sha256(text.encode()).hexdigest()
 

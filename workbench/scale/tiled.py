@@ -4,9 +4,9 @@ import hashlib
 import os
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -16,6 +16,7 @@ from workbench.core.arrays import Keys
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
 from workbench.core.parameters import Count, ParameterError, Parameters, parameter
+from workbench.core.setup.model import SetupOptions
 from workbench.core.work import Share, Work
 from workbench.formats.common.paths import AnyPath, Paths, located
 from workbench.formats.options import WriteOptions
@@ -29,10 +30,9 @@ from workbench.scale.tiles import radius
 from workbench.scale.tiles.labelling import label
 from workbench.scale.tiles.output import check_alike, write_outputs
 from workbench.scale.tiles.partition import sample_share
-from workbench.scale.tiles.rules import Rules, check_tileable
-from workbench.scale.tiles.scanning import scan
-from workbench.scale.tiles.store import Store
-from workbench.scale.tiles.survey import open_survey, with_final_frame
+from workbench.scale.tiles.rules import Rules, check_tileable, crops_by_range
+from workbench.scale.tiles.scanning import scan_all
+from workbench.scale.tiles.survey import open_survey, with_final_setup
 
 _MOST_TILES = 50_000
 # Whole numbers of LAZ's usual chunks.
@@ -52,6 +52,8 @@ class TiledReport:
     """The number of points with each label from 0 up."""
     group_sizes: Mapping[int, int]
     """The number of points with each negative label."""
+    invalid: Mapping[str, int]
+    """Of those left out, the rows that are no measurement, by reason."""
     tile_count: int
     outputs: tuple[Path, ...]
     seconds: float
@@ -61,7 +63,7 @@ class TiledReport:
         return len(self.sizes)
 
     def __str__(self) -> str:
-        return ", ".join(summary(self.cluster_count, self.group_sizes, self.points))
+        return ", ".join(summary(self.cluster_count, self.group_sizes, self.points, self.invalid))
 
     def __repr__(self) -> str:
         return f"<TiledReport: {self}>"
@@ -81,8 +83,9 @@ def run_tiled(
 ) -> TiledReport:
     """Cluster the inputs as one cloud, and write it to a file, or each input into a folder.
 
-    `suffix` is the format for a folder. The options are those of `WriteOptions`.
+    `suffix` is the format for a folder. The options are those of `SetupOptions` and `WriteOptions`.
     """
+    stated = SetupOptions(**{n: options.pop(n) for n in SetupOptions.model_fields if n in options})
     began, writing = time.perf_counter(), WriteOptions(**options)
     tile_points = TileOptions(tile_points=tile_points).tile_points
     check_tileable(recipe)
@@ -91,10 +94,10 @@ def run_tiled(
     files = naming.listed(inputs)
     require_dask()
     part_points = min(max(tile_points // 2 // _PART_STEP, 1) * _PART_STEP, _LARGEST_PART)
-    survey = open_survey(files, part_points, work)
+    survey = open_survey(files, part_points, stated, work)
     if tile_points < (least := len(survey) // _MOST_TILES):
         raise ParameterError("tile_points", f"should be at least {least} for so many points")
-    rules = Rules.fitted(recipe, survey.probes[0].cloud, survey.source.unit, work)
+    needs_geometry = bool(recipe.unit and not survey.source.unit) or crops_by_range(recipe)
     paths = [] if output is None else _outputs(files, output, suffix, force)
     if len(paths) == 1 < len(files):
         check_alike(survey, work)
@@ -103,14 +106,13 @@ def run_tiled(
     name = hashlib.sha256(os.fsencode(paths[0].name)).hexdigest() if paths else uuid4().hex
     with engine.started(folder, f"tiles-{name[:8]}", scheduler, work) as workers:
         scanning, labelling_work, writing_work = (Share(work, index, 3) for index in range(3))
-        survey = with_final_frame(survey, workers, scanning)
-        settings = survey.source, rules, sample_share(tile_points)
-        scans = [partial(scan, Store(workers.scratch), part, *settings) for part in survey.parts]
-        scanned = workers.results(scans, scanning)
+        survey = with_final_setup(survey, needs_geometry, workers, scanning)
+        rules = Rules.fitted(recipe, survey.probes[0].cloud, survey.setup, work)
+        scanned = scan_all(survey, rules, sample_share(tile_points), workers, scanning)
         counts = [each.kept for each in scanned]
         ground = sum(each.ground for each in scanned)
         rules.check_counts(sum(counts), ground)
-        if (used := rules.recipe).algorithm.reach is None:
+        if (used := rules.recipe).algorithm.reach is None and any(counts):
             found = radius.resolved(used.algorithm, rules.min_samples, counts, workers, scanning)
             rules = replace(rules, recipe=Recipe(found, used.stages, used.features, used.unit))
         labelling = label(survey.parts, scanned, rules, tile_points, workers, labelling_work)
@@ -127,6 +129,7 @@ def run_tiled(
         len(survey),
         labelling.sizes,
         groups,
+        dict(sum((Counter(each.invalid) for each in scanned), Counter())),
         labelling.tile_count,
         tuple(paths),
         time.perf_counter() - began,

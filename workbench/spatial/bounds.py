@@ -12,6 +12,8 @@ from workbench.spatial.ordering import POINTS_PER_PASS
 
 def bounds_of(values: Floats, work: Work) -> tuple[Floats, Floats]:
     """The least and greatest value in each column; a NaN makes a greatest value infinite."""
+    if len(values) == 0:
+        return np.zeros(values.shape[1]), np.zeros(values.shape[1])
     axes, flat = tuple(range(values.shape[1])), read_only(values.ravel())
     chunks = np.array(work.spread(_bounds, len(values), POINTS_PER_PASS, axes, flat))
     return chunks[:, 0].min(axis=0), chunks[:, 1].max(axis=0)

@@ -6,22 +6,26 @@ from typing import Any, TypeVar
 import numpy as np
 
 from workbench.core.arrays import Floats, Indices, Keys, read_only
+from workbench.core.cloud import PointCloud
+from workbench.core.setup.model import Setup, Z, levelled
+from workbench.core.setup.validity import LARGEST_VALUE
 from workbench.core.work import Work
 from workbench.spatial.bounds import bounds_of
 from workbench.spatial.tree import BoxTree, build_tree
 
 T = TypeVar("T")
 
-LARGEST_VALUE = 1e100
-"""Beyond this a coordinate counts as not finite, since squared distances would overflow."""
-
 _LARGE = 5_000_000
 
 
 class Points:
-    """One or more points. Keep the object between runs and its indexes are built only once."""
+    """Keep the object between runs and its indexes are built only once."""
 
-    def __init__(self, values: Floats, work: Work | None = None) -> None:
+    def __init__(
+        self, values: Floats, work: Work | None = None, scan: PointCloud | None = None
+    ) -> None:
+        """`scan` is the cloud of which these are some of the positions."""
+        self._scan = scan
         # One layout and flag, and three columns for flat data too: kernels then compile once.
         if values.shape[1] < 3:
             values = np.pad(values, ((0, 0), (0, 3 - values.shape[1])))
@@ -34,8 +38,18 @@ class Points:
         return len(self.values)
 
     @property
+    def setup(self) -> Setup:
+        return Setup() if self._scan is None else self._scan.setup
+
+    def levelled(self, work: Work) -> "Points":
+        """Turned so that z is up; these themselves if it already is."""
+        if (up := self.setup.up) == Z:
+            return self
+        return self.remember("levelled", lambda: Points(levelled(self.values, up), work))
+
+    @property
     def are_finite(self) -> bool:
-        """Algorithms may be given only points for which this holds."""
+        """Algorithms may be given only points for which this holds, and at least one."""
         return bool((self.low > -LARGEST_VALUE).all() and (self.high < LARGEST_VALUE).all())
 
     def remember(self, name: str, make: Callable[[], T], settings: Hashable = None) -> T:

@@ -15,6 +15,7 @@ from workbench.core.jit import kernel
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.points import Points
+from workbench.spatial.strays import sample_without_strays, stray_rows
 from workbench.spatial.tree import BoxTree
 
 LARGEST_PLOTTED_K = 25
@@ -23,6 +24,7 @@ _SAMPLE = 600
 _LARGEST_SUGGESTED_K = 12
 _ITERATIONS = 15
 _NEARLY = 0.85
+_MOST_FOR_STRAYS = 50
 
 
 class Trial(NamedTuple):
@@ -33,8 +35,7 @@ class Trial(NamedTuple):
 
 def small_sample(points: Points, work: Work) -> Points:
     """Few enough points for the distances between all pairs to cost little."""
-    rows = points.sample_rows(_SAMPLE)
-    return points.remember("sample for k", lambda: Points(points.values[rows], work))
+    return points.remember("sample for k", lambda: sample_without_strays(points, _SAMPLE, work))
 
 
 def distance_matrix(values: Floats) -> Floats:
@@ -78,7 +79,41 @@ def elbow_guides(points: Points, trials: Iterable[Trial], error_name: str) -> li
     return [Guide("Elbow and silhouette", f"{advice}.", "k", table[:, 0], curves)]
 
 
-def suggest_k(points: Points, work: Work) -> int:
+def suggest_k(points: Points, work: Work, power: int = 2) -> int:
+    """Enough for the clusters and for any far strays. Errors are distances to this power."""
+    k = k_without_strays(points, work)
+    return k + centers_for_strays(points, k, power, work)
+
+
+def centers_for_strays(points: Points, k: int, power: int, work: Work) -> int:
+    """How many more centres it takes, so that far strays do not draw any of `k` to themselves.
+
+    A stray gets one if that saves more error than another centre would among the clusters.
+    """
+    if len(rows := stray_rows(points, work)) == 0:
+        return 0
+    sample = small_sample(points, work)
+    tree, seeds = sample.tree(work), seeds_in(sample, k + 1, work)
+    strays = points.values[rows[:: 1 + len(rows) // _SAMPLE]]
+
+    def errors(values: Floats, count: int) -> Floats:
+        centers = quick_fit(tree, seeds[:count], work).centers + tree.origin
+        return np.asarray(np.linalg.norm(values[:, None] - centers, axis=2).min(axis=1) ** power)
+
+    totals = [errors(sample.values, n).mean() * len(points) for n in range(max(k - 1, 1), k + 2)]
+    savings = np.maximum(-np.diff(totals), 0)
+    # Midway between what the last centre saved and what the next would, both choices are safe.
+    least_saving = np.sqrt(savings[0]) * np.sqrt(savings[-1]) * len(strays) / len(rows)
+    remaining, between = errors(strays, k), distance_matrix(strays) ** power
+    for count in range(_MOST_FOR_STRAYS):
+        gains = np.maximum(remaining - between, 0).sum(axis=1)
+        if gains.max() <= least_saving:
+            return count
+        remaining = np.minimum(remaining, between[gains.argmax()])
+    return _MOST_FOR_STRAYS
+
+
+def k_without_strays(points: Points, work: Work) -> int:
     """The first peak of the silhouette that is nearly the highest.
 
     Along lines and sheets it creeps up with k for ever, so the highest says little there.

@@ -8,6 +8,7 @@ from workbench.core.work import Work
 from workbench.spatial.nearest import nearest_neighbors
 from workbench.spatial.points import Points
 from workbench.spatial.spacing import usual_spacing
+from workbench.spatial.strays import stray_count
 
 CURVE_SAMPLE = 2000
 # At the knee itself about one point in ten is not core, which is enough to cut thin shapes.
@@ -35,7 +36,7 @@ def suggest_radius(points: Points, min_samples: int, work: Work) -> float:
     k = curve_k(min_samples)
     curve = k_distances(points, k, work)
     # The last few would set the chord's slope all by themselves.
-    curve = curve[: len(curve) - len(curve) // 200]
+    curve = curve[: len(curve) - max(len(curve) // 200, stray_count(curve, len(curve)))]
     knee = curve[np.argmax(np.linspace(curve[0], curve[-1], len(curve)) - curve)]
     # Beyond the greatest k, assume a surface: the count goes with the radius squared.
     radius = _MARGIN * knee * max(1.0, min(min_samples, len(points)) / k) ** 0.5

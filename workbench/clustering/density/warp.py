@@ -6,10 +6,12 @@ import numpy as np
 
 from workbench.core.arrays import Floats
 from workbench.core.jit import kernel
+from workbench.core.setup.model import levelled
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.nearest import nearest_neighbors
 from workbench.spatial.points import Points
+from workbench.spatial.strays import stray_count
 
 _SAMPLE = 1000
 _NEIGHBORS = 10
@@ -20,11 +22,11 @@ _LEAST_CORRELATION = 0.5
 
 
 def warped(points: Points, sensor: Floats, rate: float, stretch: float, work: Work) -> Points:
-    """Each point moves along its ray from range r to asinh(rate r) / rate; then z shrinks."""
+    """Each point moves along its ray from range r to asinh(rate r) / rate; then heights shrink."""
 
     def warp() -> Points:
-        moved = np.empty_like(points.values)
-        arguments = points.values, sensor, rate, stretch, moved
+        moved, level = np.empty_like(points.values), points.levelled(work)
+        arguments = level.values, levelled(sensor, points.setup.up), rate, stretch, moved
         work.spread(_warp, len(points), _POINTS_PER_CHUNK, *arguments)
         return Points(moved, work)
 
@@ -32,7 +34,9 @@ def warped(points: Points, sensor: Floats, rate: float, stretch: float, work: Wo
 
 
 def likely_sensor(points: Points) -> Floats:
-    """The origin, or the middle of a cloud that lies too far from it to have been seen from it."""
+    """The set-up's. If unknown: the origin, or the middle of a cloud that lies too far from it."""
+    if points.setup.sensor:
+        return np.array(points.setup.sensor)
     sample = _sample(points)
     middle = np.sort(sample, axis=0)[len(sample) // 2]
     spread = np.sort(np.linalg.norm(sample - middle, axis=1))[len(sample) * 9 // 10]
@@ -44,7 +48,8 @@ def suggest_rate(points: Points, sensor: Floats, work: Work) -> float:
     sample = _sample(points)
     ranges = np.linalg.norm(sample - sensor, axis=1)
     squares = nearest_neighbors(points.tree(work), sample, _NEIGHBORS, work).squared_distances
-    usable = (ranges > 0) & (squares[:, -1] > 0)
+    farthest = np.sort(ranges)[-1 - stray_count(np.sort(ranges), len(ranges))]
+    usable = (ranges > 0) & (ranges <= farthest) & (squares[:, -1] > 0)
     if usable.sum() <= _NEIGHBORS:
         return 0.0
     (of_range, shared), (_, of_spacing) = np.cov(np.log([ranges[usable], squares[usable, -1]]))

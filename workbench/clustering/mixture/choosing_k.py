@@ -10,6 +10,7 @@ from workbench.clustering.mixture.model import Covariance, Mixture
 from workbench.core.arrays import Floats
 from workbench.core.work import Work
 from workbench.spatial.points import Points
+from workbench.spatial.strays import sample_without_strays
 
 _LEAST_SAMPLE = 2000
 _SAMPLE_PER_COLUMN = 400
@@ -25,8 +26,8 @@ def sample_size(points: Points) -> int:
 def bic_at_each(
     sizes: Sequence[int], points: Points, covariance: Covariance, regularization: float, work: Work
 ) -> Floats:
-    rows = points.sample_rows(sample_size(points))
-    sample = points.remember("mixture sample", lambda: Points(points.values[rows], work))
+    size = sample_size(points)
+    sample = points.remember("mixture sample", lambda: sample_without_strays(points, size, work))
     fitter = Fitter(sample, covariance, regularization, work)
 
     def bic(k: int) -> float:

@@ -4,11 +4,9 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from workbench.core.arrays import Floats
 from workbench.core.cloud import Source
-from workbench.core.frame import Frame
+from workbench.core.frame import Frame, middle, sample_step
 from workbench.core.units import METRES_IN
 
 if TYPE_CHECKING:
@@ -28,8 +26,8 @@ _LONG_NAMES = {
     **dict.fromkeys(("metre", "metres", "meter", "meters"), "m"),
     **dict.fromkeys(("foot", "feet"), "ft"),
     **dict.fromkeys(("us ft", "usft", "ftus", "us survey feet", "us survey foot"), "US ft"),
+    **dict.fromkeys(("inch", "inches"), "in"),
 }
-_SAMPLE = 1000
 
 
 def length_named(name: str) -> Unit | None:
@@ -76,19 +74,3 @@ def with_units(source: Source, xyz: Floats, across: Unit | None, height: Unit | 
     if is_even and (symbol := symbol_of(across.size)):
         return replace(source, unit=symbol)
     return replace(source, unit="m", frame=Frame(across.size, (height or across).size))
-
-
-def sample_step(count: int) -> int:
-    """Every so many rows decide the origin of a cloud in degrees."""
-    return count // _SAMPLE + 1
-
-
-def middle(xyz: Floats, degrees: float) -> tuple[float, float] | None:
-    """A longitude and latitude amid the points; None if they cannot be angles, as is claimed."""
-    sample = xyz[:, :2] * degrees
-    sample = sample[np.isfinite(sample).all(axis=1)]
-    if len(sample) == 0 or (np.abs(sample) > (360, 90)).any():
-        return None
-    # A value that occurs, because the mean of a cloud across the date line is on the far side.
-    longitude, latitude = np.sort(sample, axis=0)[len(sample) // 2]
-    return float(longitude), float(latitude)

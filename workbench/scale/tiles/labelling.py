@@ -53,6 +53,8 @@ def label(
     engine: Engine,
     work: Work,
 ) -> Labelling:
+    if not any(each.kept for each in scanned):
+        return Labelling(_by_part([], len(parts)), np.empty(0, np.int64), 0)
     store, radius = Store(engine.scratch), rules.recipe.algorithm.reach
     assert radius is not None
     density = Density(radius, rules.min_samples)

@@ -9,12 +9,14 @@ from workbench.core.arrays import AnyArray, Floats, Keys, Mask
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
+from workbench.core.setup.model import ORIGIN, Basis, Setup
+from workbench.core.setup.validity import finite_rows
 from workbench.core.work import Work
 from workbench.pipeline.features import POSITIONS, feature_space
-from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.prepare.class_ground import ClassGround
 from workbench.prepare.crop import Crop
-from workbench.prepare.selection import Selection, finite_rows
+from workbench.prepare.selection import Selection
 from workbench.prepare.sizes import SizeLimits
 from workbench.scale.defaults import TILEABLE
 from workbench.spatial.points import Points
@@ -22,6 +24,8 @@ from workbench.spatial.points import Points
 
 def check_tileable(recipe: Recipe) -> None:
     """A stage can be tiled if it judges each point, or each whole cluster, by itself."""
+    if isinstance(recipe, AutoRecipe):
+        raise WorkbenchError("auto cannot be tiled; give DBSCAN or Euclidean clustering")
     unfit = [
         f'the {stage.slot} stage "{stage.title}"'
         for stage in recipe.stages
@@ -39,6 +43,10 @@ def check_tileable(recipe: Recipe) -> None:
         )
 
 
+def crops_by_range(recipe: Recipe) -> bool:
+    return any(isinstance(s, Crop) and (s.min_range or s.max_range) for s in recipe.stages)
+
+
 @dataclass(frozen=True)
 class Rules:
     """A recipe that can be tiled, in the survey's unit."""
@@ -46,8 +54,11 @@ class Rules:
     recipe: Recipe
 
     @classmethod
-    def fitted(cls, recipe: Recipe, probe: PointCloud, unit: str, work: Work) -> "Rules":
-        recipe = recipe.in_unit(unit)
+    def fitted(cls, recipe: Recipe, probe: PointCloud, setup: Setup, work: Work) -> "Rules":
+        is_estimate = setup.basis("sensor") is Basis.INFERRED and setup.sensor != ORIGIN
+        if is_estimate and crops_by_range(recipe):
+            raise WorkbenchError("in tiles, a crop by range needs --sensor for this scan")
+        recipe = recipe.in_unit(unit := setup.unit)
         everything = Selection(probe, Points(probe.xyz))
         stages = [*(s.resolved(everything, work) for s in recipe.preparations), *recipe.refinements]
         return cls(Recipe(recipe.algorithm, stages, recipe.features, unit))
@@ -61,9 +72,13 @@ class Rules:
     def ground(self) -> ClassGround | None:
         return next((each for each in self.recipe.stages if isinstance(each, ClassGround)), None)
 
-    def judge(self, cloud: PointCloud, work: Work) -> tuple[AnyArray, Floats]:
+    def judge(self, cloud: PointCloud, invalid: Mask | None, work: Work) -> tuple[AnyArray, Floats]:
         """Each row's fate, which is NOISE if it is to be clustered, and its place for that."""
         kept = finite_rows(cloud.positions)
+        if invalid is not None:
+            kept &= ~invalid
+        # One part must not infer a sensor of its own.
+        vars(cloud)["setup"] = cloud.source.stated_setup()
         for stage in self.recipe.stages:
             if isinstance(stage, Crop):
                 verdict = stage.judge(Selection(cloud, Points(cloud.positions, work)), work)
@@ -79,10 +94,6 @@ class Rules:
         if self.ground and kept and not ground:
             raise WorkbenchError(
                 f"no point has {self.ground.field} {self.ground.value}; leave out the ground stage"
-            )
-        if not kept:
-            raise WorkbenchError(
-                "no points are left to cluster: each is cropped, ground or not finite"
             )
 
     def keeps(self, sizes: Keys) -> Mask:

@@ -1,5 +1,7 @@
 """The first pass: reads each part, sets aside what the stages leave out, and takes samples."""
 
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,12 +9,14 @@ import numpy as np
 from workbench.core.arrays import AnyArray, Floats, Keys
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.labels import GROUND, NOISE
+from workbench.core.setup.validity import AtOrigin
 from workbench.core.work import Work
 from workbench.formats.common.failures import failures_of
 from workbench.formats.common.fields import Fields, unused
+from workbench.scale.engine import Engine
 from workbench.scale.tiles.rules import Rules
 from workbench.scale.tiles.store import POINT, Store
-from workbench.scale.tiles.survey import Part, placed
+from workbench.scale.tiles.survey import Part, Survey, placed
 
 _EVEN_SPECIMENS = 4
 
@@ -24,17 +28,44 @@ class Scanned(NamedTuple):
     """Of the kept points, at random."""
     specimen: Fields
     """A few stored rows that show how far the part's values range."""
+    invalid: Mapping[str, int]
+    at_origin: AtOrigin
 
 
-def scan(
-    store: Store, part: Part, source: Source, rules: Rules, sample_share: float, work: Work
+def scan_all(
+    survey: Survey, rules: Rules, sample_share: float, engine: Engine, work: Work
+) -> list[Scanned]:
+    """Only all parts together tell whether 0, 0, 0 is a real point. If so, its parts go again."""
+
+    def scanned(parts: Sequence[Part], zeros_are_missing: bool) -> list[Scanned]:
+        settings = survey.source, rules, sample_share, zeros_are_missing
+        tasks = [partial(_scan, Store(engine.scratch), part, *settings) for part in parts]
+        return engine.results(tasks, work)
+
+    results = scanned(survey.parts, True)
+    again = [part for part in survey.parts if results[part.number].at_origin.zeros]
+    if again and not AtOrigin.joined(each.at_origin for each in results).are_missing_returns:
+        for part, result in zip(again, scanned(again, False), strict=True):
+            results[part.number] = result
+    return results
+
+
+def _scan(
+    store: Store,
+    part: Part,
+    source: Source,
+    rules: Rules,
+    sample_share: float,
+    zeros_are_missing: bool,
+    work: Work,
 ) -> Scanned:
     columns = part.file.columns(part.rows)
     cloud = numbered(placed(part.file.cloud(columns, work), source), part.file.number)
     # A field that only repeats its default is not read, which may hold for one part alone.
     cloud = cloud.with_attributes({n: v for n, v in columns.items() if n not in cloud.attributes})
+    invalid = cloud.invalid_given(zeros_are_missing)
     with failures_of("cluster", part.file.path):
-        fates, values = rules.judge(cloud, work)
+        fates, values = rules.judge(cloud, invalid.rows, work)
     rows = np.flatnonzero(fates == NOISE)
     points = np.empty(len(rows), POINT)
     points["xyz"] = values if len(rows) == len(values) else values.take(rows, axis=0)
@@ -45,7 +76,8 @@ def scan(
     sample = random.choice(len(rows), random.binomial(len(rows), sample_share), replace=False)
     telling = _telling_rows(cloud.xyz)
     specimen = {name: values[telling] for name, values in columns.items()}
-    return Scanned(len(rows), int(np.count_nonzero(fates == GROUND)), points[sample], specimen)
+    ground, at_origin = int(np.count_nonzero(fates == GROUND)), AtOrigin.of(cloud.xyz)
+    return Scanned(len(rows), ground, points[sample], specimen, invalid.counts, at_origin)
 
 
 def numbered(cloud: PointCloud, files: int | AnyArray) -> PointCloud:

@@ -11,17 +11,21 @@ import numpy as np
 from workbench.core.arrays import Floats
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
-from workbench.core.frame import Frame
+from workbench.core.frame import sample_step
+from workbench.core.setup.model import Setup, SetupOptions
+from workbench.core.setup.recognition import SAMPLE, recognise
+from workbench.core.setup.validity import finite_rows
 from workbench.core.work import Work
 from workbench.formats.common.failures import failures_of
 from workbench.formats.common.fields import Fields
 from workbench.formats.common.merging import merge
 from workbench.formats.common.paths import stamp
-from workbench.formats.common.units import middle, sample_step
+from workbench.formats.reading import located
 from workbench.formats.streaming import open_stream
 from workbench.scale.engine import Engine
 
 _ROWS_PROBED = 100
+_ON_A_MAP = 100_000
 
 
 class File(NamedTuple):
@@ -67,12 +71,15 @@ class Survey:
     """Without its header."""
     lead: File
     """The file that gives the survey its reference system."""
+    setup: Setup
 
     def __len__(self) -> int:
         return sum(file.points for file in self.files)
 
 
-def open_survey(paths: Sequence[Path], part_points: int, work: Work) -> Survey:
+def open_survey(
+    paths: Sequence[Path], part_points: int, options: SetupOptions, work: Work
+) -> Survey:
     files, probes = [], []
     for number, path in enumerate(paths):
         work.check()
@@ -81,7 +88,11 @@ def open_survey(paths: Sequence[Path], part_points: int, work: Work) -> Survey:
         columns = file.columns(range(min(file.points, _ROWS_PROBED)))
         files.append(file)
         probes.append(Probe(columns, file.cloud(columns, work)))
-    clouds = [probe.cloud for probe in probes]
+    # A hundred rows tell what a CRS does to lengths, but not what bare coordinates are.
+    clouds = [
+        located(c, options) if c.source.crs else replace(c, source=c.source.with_options(options))
+        for _, c in probes
+    ]
     with failures_of("read", paths[0]):
         source = (merge(clouds, work) if len(clouds) > 1 else clouds[0]).source
     lead = next(f for f, c in zip(files, clouds, strict=True) if c.source.header is source.header)
@@ -92,21 +103,28 @@ def open_survey(paths: Sequence[Path], part_points: int, work: Work) -> Survey:
             rows = range(start, min(start + part_points, file.points))
             parts.append(Part(len(parts), file, rows, first_row + start))
         first_row += file.points
-    return Survey(files, probes, parts, replace(source, header=None), lead)
+    return Survey(files, probes, parts, replace(source, header=None), lead, source.stated_setup())
 
 
-def with_final_frame(survey: Survey, engine: Engine, work: Work) -> Survey:
-    """In degrees, the origin of the positions depends on rows from all over the file."""
-    frame = survey.source.frame
-    if frame.origin is None:
+def with_final_setup(survey: Survey, needs_geometry: bool, engine: Engine, work: Work) -> Survey:
+    """The frame, and what the files do not state, depend on rows from all over the survey.
+
+    That costs a pass, which coordinates on a map are spared.
+    """
+    source, first = survey.source, np.concatenate([each.cloud.xyz for each in survey.probes])
+    first = first[finite_rows(first) & first.any(axis=1)]
+    is_near = len(first) == 0 or np.median(abs(first[:, :2])) < _ON_A_MAP
+    could_be_degrees = not source.unit and (len(first) == 0 or np.median(abs(first[:, :2])) <= 360)
+    if not (source.located(first).frame.origin or could_be_degrees or (needs_geometry and is_near)):
         return survey
-    parts = [part for part in survey.parts if part.file == survey.lead]
-    frames, samples = zip(*engine.results([partial(_sample, p) for p in parts], work), strict=True)
-    # The parts agree if the file states its origin, as an export does.
-    origin = frames[0].origin
-    if len(set(frames)) > 1:
-        origin = middle(np.concatenate(samples), frame.horizontal)
-    return replace(survey, source=replace(survey.source, frame=replace(frame, origin=origin)))
+    steps = sample_step(len(survey)), len(survey) // (2 * SAMPLE) + 1
+    tasks = [partial(_samples, part, steps) for part in survey.parts]
+    few, many = map(np.concatenate, zip(*engine.results(tasks, work), strict=True))
+    source = source.located(few)
+    specimen = PointCloud(many, source=source)
+    valid = len(survey) * (len(many) - sum(specimen.invalid.counts.values())) // len(many)
+    setup = recognise(source.stated_setup(), valid, specimen.sample)
+    return replace(survey, source=source, setup=setup)
 
 
 def placed(cloud: PointCloud, source: Source) -> PointCloud:
@@ -114,7 +132,6 @@ def placed(cloud: PointCloud, source: Source) -> PointCloud:
     return replace(cloud, source=replace(source, header=cloud.source.header))
 
 
-def _sample(part: Part, work: Work) -> tuple[Frame, Floats]:
-    cloud = part.file.cloud(part.file.columns(part.rows), work)
-    step = sample_step(part.file.points)
-    return cloud.frame, cloud.xyz[-part.rows.start % step :: step].copy()
+def _samples(part: Part, steps: Sequence[int], work: Work) -> list[Floats]:
+    xyz = part.file.cloud(part.file.columns(part.rows), work).xyz
+    return [xyz[-part.first_row % step :: step].copy() for step in steps]

@@ -1,0 +1,158 @@
+"""The set-up itself, and the options with which a user states it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from workbench.core.arrays import Floats
+from workbench.core.parameters import Parameters, Positions, parameter
+
+Vector = tuple[float, float, float]
+
+ORIGIN: Vector = (0.0, 0.0, 0.0)
+Z: Vector = (0.0, 0.0, 1.0)
+UP_AXES: Mapping[str, Vector] = {
+    "+z": Z,
+    "-z": (0.0, 0.0, -1.0),
+    "+y": (0.0, 1.0, 0.0),
+    "-y": (0.0, -1.0, 0.0),
+    "+x": (1.0, 0.0, 0.0),
+    "-x": (-1.0, 0.0, 0.0),
+}
+
+
+class Basis(StrEnum):
+    """How a part of the set-up is known."""
+
+    STATED = "stated"
+    """By the file or by the user."""
+    INFERRED = "inferred"
+    ASSUMED = "assumed"
+
+
+class ScanKind(StrEnum):
+    SWEEP = "a LiDAR sweep"
+    TABLE = "objects on a table"
+    AIRBORNE = "a scan from the air"
+    ROOM = "a room"
+    DEPTH_VIEW = "a depth camera's view"
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What every stage and box goes by. Directions and places are like the cloud's `positions`."""
+
+    unit: str = ""
+    """Empty if it is unknown. Default lengths then take it for metres."""
+    up: Vector = Z
+    sensor: Vector | None = None
+    """None if the scan was not clearly taken from one place."""
+    kind: ScanKind | None = None
+    bases: Mapping[str, Basis] = field(default_factory=dict)
+    """For "unit", "up" and "sensor", unless they are only assumed."""
+
+    def basis(self, part: str) -> Basis:
+        return self.bases.get(part, Basis.ASSUMED)
+
+    @property
+    def known_up(self) -> Vector | None:
+        return None if self.basis("up") is Basis.ASSUMED else self.up
+
+    def parts(self) -> dict[str, str]:
+        """Each in a few words."""
+        up = f"{up_text(self.up)} up"
+        if self.up not in UP_AXES.values():
+            name, axis = max(UP_AXES.items(), key=lambda each: np.dot(each[1], self.up))
+            up = f"up {np.degrees(np.arccos(min(np.dot(axis, self.up), 1))):.0f}° from {name}"
+        parts = {"unit": self.unit or "m", "up": up}
+        if self.sensor is not None:
+            place = ", ".join(f"{round(each, 2) + 0.0:.10g}" for each in self.sensor)
+            parts["sensor"] = f"sensor at {'the origin' if self.sensor == ORIGIN else place}"
+        return parts
+
+    def __str__(self) -> str:
+        return ", ".join(f"{text} ({self.basis(part)})" for part, text in self.parts().items())
+
+
+def as_vector(values: Floats) -> Vector:
+    x, y, z = (values + 0.0).tolist()
+    return x, y, z
+
+
+def parse_up(text: str) -> Vector:
+    """An axis such as "-y" or "z", or three numbers."""
+    name = text.strip().lower().replace("−", "-")
+    if axis := UP_AXES.get(name) or UP_AXES.get(f"+{name}"):
+        return axis
+    try:
+        values = np.array(name.strip("()[]").replace(",", " ").split(), np.float64)
+    except ValueError:
+        values = np.empty(0)
+    if len(values) != 3 or not 0 < (length := np.hypot.reduce(values)) < np.inf:
+        raise ValueError("should be an axis such as +z or -y, or a direction such as 0,-0.5,0.9")
+    return as_vector(values / length)
+
+
+def up_text(up: Vector) -> str:
+    """What `parse_up` reads back."""
+    names = (name for name, axis in UP_AXES.items() if axis == up)
+    return next(names, ",".join(f"{each:.6g}" for each in up))
+
+
+def level_axes(up: Vector) -> Floats:
+    """Rows: two level directions and up. With z up they are x, y and z."""
+    x, y, z = up
+    a, b, c = np.array([0, z, -y] if abs(x) < 0.9 else [-z, 0, x]) / np.hypot(
+        z, y if abs(x) < 0.9 else x
+    )
+    return np.array([[b * z - c * y, c * x - a * z, a * y - b * x], [a, b, c], up]) + 0.0
+
+
+def levelled(positions: Floats, up: Vector) -> Floats:
+    """Turned about the origin so that z is up; `positions` itself if it is already."""
+    if up == Z:
+        return positions
+    return np.asarray(np.einsum("...j,kj->...k", positions, level_axes(up), order="C"))
+
+
+def _checked_up(given: object) -> object:
+    if isinstance(given, tuple | list | np.ndarray):
+        given = ",".join(map(str, given))
+    return up_text(parse_up(given)) if isinstance(given, str) else given
+
+
+def _one_place(given: object) -> object:
+    if isinstance(given, str):
+        return [given.split(",")]
+    is_bare = isinstance(given, tuple | list | np.ndarray) and all(map(np.isscalar, given))
+    places = [list(given)] if is_bare else given  # type: ignore[call-overload]
+    if isinstance(places, tuple | list) and [np.size(each) for each in places] != [3]:
+        raise ValueError("should be one place, as x,y,z")
+    return places
+
+
+UnitName = Literal["m", "cm", "mm", "km", "ft", "US ft", "in", "deg"]
+
+
+class SetupOptions(Parameters):
+    """What is not given comes from the file, or else from the geometry."""
+
+    unit: UnitName | None = parameter(
+        None, "The unit of the coordinates; deg means longitude and latitude, with z in metres"
+    )
+    up: Annotated[str, BeforeValidator(_checked_up)] | None = parameter(
+        None, "Which way is up: an axis such as +z or -y, or a direction as x,y,z"
+    )
+    sensor: Annotated[Positions, Field(max_length=1), BeforeValidator(_one_place)] | None = (
+        parameter(None, "Where the sensor stood, as x,y,z in the file's coordinates")
+    )
+    keep_invalid: bool = parameter(
+        False,
+        "Also cluster missing returns at 0,0,0, and LAS points that are withheld or classed as "
+        "noise",
+        title="Keep invalid points",
+    )

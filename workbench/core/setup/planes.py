@@ -1,0 +1,178 @@
+"""Finds large planes by RANSAC (Fischler and Bolles, 1981), and the one that things stand on."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.core.arrays import Floats, Mask
+from workbench.core.setup.model import Vector
+
+_VOTERS = 2048
+"""Points that judge each trial. They measure its share of the cloud to within 2% or so."""
+_TRIALS_PER_BATCH = 32
+_MISS_CHANCE = 1e-6
+_REFITS = 4
+_MOST_PLANES = 8
+_LEAST_SHARE = 0.04
+_LOCAL_TRIALS, _LOCAL_VOTERS, _LOCAL_CHOICE = 96, 512, 24
+_LEVEL, _NEARLY_LEVEL = np.cos(np.radians([10, 35]))
+_CONVENTION = 8
+"""How many times the evidence it takes to overrule the usual direction of up."""
+_FEWEST_STANDING = 0.001
+_MOST_BEHIND = 0.03
+
+
+class Plane(NamedTuple):
+    point: Floats
+    normal: Floats
+
+    def heights(self, values: Floats) -> Floats:
+        return np.asarray(values @ self.normal - self.point @ self.normal)
+
+    def flipped(self) -> "Plane":
+        return Plane(self.point, -self.normal)
+
+
+def largest_plane(
+    sample: Floats,
+    distance: float,
+    trials: int,
+    random: np.random.Generator,
+    check: Callable[[], None],
+) -> Plane:
+    """Stops early once a better plane would almost surely have been drawn by now."""
+    best, best_share, done = Plane(sample[0], np.array([0.0, 0.0, 1.0])), 0.0, 0
+    while done < trials and (1 - best_share**3) ** done > _MISS_CHANCE:
+        check()
+        count = min(_TRIALS_PER_BATCH, trials - done)
+        corners = sample[random.integers(len(sample), size=(3, count))]
+        plane, share = _best_of(corners, sample[:_VOTERS], distance)
+        if share > best_share:
+            best, best_share = plane, share
+        done += count
+    return refitted(best, sample, distance)
+
+
+def evened(sample: Floats, cell: float) -> Floats:
+    """One point to a cube, so that a surface counts by its area and not by how near it was."""
+    cubes = np.floor((sample - sample[0]) / cell).clip(-(2**19), 2**19).astype(np.int64)
+    return sample[np.sort(np.unique(cubes @ [2**42, 2**21, 1], return_index=True)[1])]
+
+
+def large_planes(
+    sample: Floats, distance: float, random: np.random.Generator, first: Plane | None = None
+) -> Iterator[Plane]:
+    """One by one, the largest among the points that remain. The `first` may be known."""
+    rest, least = sample, max(_LEAST_SHARE * len(sample), 10)
+    for _ in range(_MOST_PLANES):
+        plane = first or _local_plane(rest, distance, random)
+        offsets = abs(plane.heights(rest))
+        if first is None and np.count_nonzero(offsets <= distance) < least:
+            return
+        yield plane
+        first, rest = None, rest[offsets > 2 * distance]
+        if len(rest) < least:
+            return
+
+
+def _local_plane(sample: Floats, distance: float, random: np.random.Generator) -> Plane:
+    """From trials with three points near each other, which find even a small plane quickly."""
+    drawn = sample.take(random.integers(len(sample), size=(_LOCAL_TRIALS, _LOCAL_CHOICE)), axis=0)
+    offsets = drawn - drawn[:, :1]
+    nearest = np.einsum("ijk,ijk->ij", offsets, offsets).argsort(axis=1)[:, :3]
+    corners = drawn[np.arange(_LOCAL_TRIALS), nearest.T]
+    return refitted(_best_of(corners, sample[:_LOCAL_VOTERS], distance)[0], sample, distance)
+
+
+def refitted(plane: Plane, sample: Floats, distance: float) -> Plane:
+    """By least squares, to the points within `distance`. It goes on facing the same side."""
+    for _ in range(_REFITS):
+        inliers = sample.compress(abs(plane.heights(sample)) <= distance, axis=0)
+        if len(inliers) < 3:
+            break
+        center, axes = _principal_axes(inliers)
+        plane = Plane(center, axes[:, 0] * np.copysign(1, axes[:, 0] @ plane.normal))
+    return plane
+
+
+def supporting_plane(
+    planes: Sequence[Plane],
+    sample: Floats,
+    distance: float,
+    up: Vector | None,
+    sensor: Vector | None,
+    is_optical_frame: bool,
+) -> tuple[Plane, bool]:
+    """The plane that things stand on, facing them, and whether anything does stand on one.
+
+    `up` rules out the planes that are far from level. Without it, z up is favoured, less so over y,
+    or for a camera the planes that it would see upright. If nothing stands anywhere, it is the
+    first plane, facing the sensor or else up.
+    """
+    offsets = abs(np.array([plane.heights(sample) for plane in planes]))
+    is_loose = (offsets > 2 * distance).all(axis=0)
+    sides, scores = [], []
+    for plane, inliers in zip(planes, offsets <= distance, strict=True):
+        towards = 0.0 if sensor is None else float(plane.heights(np.array(sensor)))
+        if (towards if abs(towards) > distance else plane.normal[2]) < 0:
+            plane = plane.flipped()
+        sides += [plane, plane.flipped()]
+        scores += _standing(plane, sample, inliers, is_loose, distance)
+    normals, standing = np.array([side.normal for side in sides]), np.array(scores)
+    standing[standing < _FEWEST_STANDING] = 0
+    # A ceiling is seen more fully than a floor, but the furniture is nearer to the floor.
+    heights = np.array([side.heights(sample) for side in sides])
+    is_outer = (heights < -4 * distance).mean(axis=1) < _MOST_BEHIND
+    is_outer &= standing > standing.max() / 4
+    for pair in np.argwhere(np.triu(normals @ normals.T < -_LEVEL) & np.outer(is_outer, is_outer)):
+        nearer = np.bincount(heights[pair][:, is_loose].argmin(axis=0), minlength=2) + 1
+        standing[pair] = standing[pair].max() * (nearer / nearer.max()) ** 2
+    if up is not None and (is_level := normals @ up > _NEARLY_LEVEL).any():
+        standing = np.where(is_level, standing, -1)
+    is_usual = normals[:, 1] < -0.3 if is_optical_frame else normals[:, 2] > _LEVEL
+    is_y_best = not is_optical_frame and normals[standing.argmax(), 1] > _LEVEL
+    favour = np.sqrt(_CONVENTION) if is_y_best else _CONVENTION
+    best = int((standing * np.where(is_usual, favour, 1)).argmax())
+    return sides[best], bool(standing[best] > 0)
+
+
+def _standing(
+    plane: Plane, sample: Floats, inliers: Mask, is_loose: Mask, distance: float
+) -> list[float]:
+    """For each side, the share of the points that belong to no plane and lie low over this one.
+
+    Only what is over its middle counts: a floor shows beyond a table's edge, but not under it.
+    """
+    if np.count_nonzero(inliers) < 3:
+        return [0.0, 0.0]
+    center, axes = _principal_axes(own := sample[inliers])
+    low, high = np.quantile((own - center) @ axes[:, 1:], [0.03, 0.97], axis=0)
+    along = (sample[is_loose] - center) @ axes[:, 1:]
+    heights = plane.heights(sample[is_loose][((low < along) & (along < high)).all(axis=1)])
+    reach = max((high - low).min() / 4, 4 * distance)
+    # What passes through a plane, as a chair's back does through a desk's, does not stand on it.
+    # Flat things, such as pictures and lamps, count for little.
+    balance = (heights / reach * np.exp(1 - abs(heights) / reach)).sum() / len(sample)
+    return [side * balance * np.sqrt(inliers.mean()) for side in (1, -1)]
+
+
+def _principal_axes(points: Floats) -> tuple[Floats, Floats]:
+    """The mean, and columns from the thinnest direction to the widest."""
+    center = points[0] + np.einsum("ij->j", points - points[0]) / len(points)
+    offsets = points - center
+    return center, np.linalg.eigh(offsets.T @ offsets / len(offsets))[1]
+
+
+def _best_of(corners: Floats, voters: Floats, distance: float) -> tuple[Plane, float]:
+    """Of the planes through (3, trials, 3) corners, with its share of the voters."""
+    first, second, third = corners
+    normals = np.cross(second - first, third - first)
+    lengths = np.hypot.reduce(normals, axis=1)
+    normals /= np.where(lengths > 0, lengths, np.nan)[:, None]  # A line spans no plane.
+    heights = normals @ voters.T
+    heights -= np.vecdot(normals, first)[:, None]
+    shares = np.count_nonzero(abs(heights) <= distance, axis=1) / len(voters)
+    winner = shares.argmax()
+    normal = normals[winner] if shares[winner] else np.array([0.0, 0.0, 1.0])
+    return Plane(first[winner], normal), float(shares[winner])

@@ -1,0 +1,238 @@
+"""Tells from a scan's geometry what kind of scan it is, and so what its file does not state.
+
+A wrong guess does more harm than none, so every test is narrow, and z up in metres comes first.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.core.arrays import Floats
+from workbench.core.setup.model import (
+    ORIGIN,
+    UP_AXES,
+    Basis,
+    ScanKind,
+    Setup,
+    Vector,
+    Z,
+    as_vector,
+    levelled,
+)
+from workbench.core.setup.planes import Plane, evened, large_planes, supporting_plane
+from workbench.core.setup.viewpoint import is_optical_frame, viewpoint
+from workbench.core.units import METRES_IN
+
+FEWEST_POINTS = 5000
+SAMPLE = 3000
+
+_VIEW_SAMPLE = 30_000
+_MOST_IN_A_SWEEP = 3_000_000
+_FARTHEST = 1e12
+_CELLS_ACROSS = 12
+_ROOF = 1.8
+_UPRIGHT = np.sin(np.radians(10))
+
+
+class _Guess(NamedTuple):
+    kind: ScanKind
+    unit: str
+    up: Vector | None
+    sensor: Vector | None = None
+
+
+def recognise(stated: Setup, count: int, draw: Callable[[int], Floats]) -> Setup:
+    """Complete the set-up of a cloud of `count` valid points, of which `draw` gives so many."""
+    if count < FEWEST_POINTS:
+        return stated
+    sample = draw(SAMPLE)
+    sample = sample.compress(np.maximum.reduce(abs(sample.T)) < _FARTHEST, axis=0)
+    if len(sample) < SAMPLE / 2:
+        return stated
+    guess = _as_sweep(sample, stated) if count < _MOST_IN_A_SWEEP else None
+    if (guess := guess or _as_surfaces(sample, stated, count, draw)) is None:
+        return stated
+    found = {part: getattr(guess, part) for part in ("unit", "up", "sensor")}
+    found = {part: value for part, value in found.items() if value and part not in stated.bases}
+    bases = {**stated.bases, **dict.fromkeys(found, Basis.INFERRED)}
+    if guess.kind is ScanKind.DEPTH_VIEW and "up" not in bases:
+        found["up"] = UP_AXES["-y"]
+    return replace(stated, **found, kind=guess.kind, bases=bases)
+
+
+def _unit_for(length: float, stated: Setup, **ranges: tuple[float, float]) -> str:
+    """The unit, of those named, in which `length` is within that unit's range of metres."""
+    if stated.unit:
+        ranges = {stated.unit: ranges["m"]}
+    return next((u for u, (low, high) in ranges.items() if low < length * METRES_IN[u] < high), "")
+
+
+def _snapped(normal: Floats, degrees: float) -> Vector:
+    """The axis that it is so near to, if there is one."""
+    near = (axis for axis in UP_AXES.values() if normal @ axis > np.cos(np.radians(degrees)))
+    return next(near, as_vector(normal))
+
+
+def _ranked(values: Floats, *shares: float) -> Floats:
+    """Quantiles along the last axis, at a fraction of numpy's cost."""
+    ordered = np.sort(values)
+    return ordered[..., [int(share * (ordered.shape[-1] - 1)) for share in shares]].T
+
+
+def _as_sweep(sample: Floats, stated: Setup) -> _Guess | None:
+    """Beams from one place that thin out with range, over ground that lies a little below it."""
+    sample = sample[: SAMPLE // 2]
+    sensor = np.array(stated.sensor) if stated.sensor else _densest_place(sample)
+    offsets = sample - sensor
+    ranges = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+    # The nearest echoes are from the vehicle itself.
+    is_outside = ranges > _ranked(ranges, 0.75)[0] / 8
+    offsets, ranges = offsets.compress(is_outside, axis=0), ranges[is_outside]
+    if len(ranges) < len(sample) / 2:
+        return None
+    middle, far = _ranked(ranges, 0.5, 0.98)
+    unit = _unit_for(middle, stated, m=(2.5, 30), cm=(2.5, 25), mm=(2.5, 30))
+    if not unit or far < max(2 * middle, 15 / METRES_IN[unit]):
+        return None
+    metres = METRES_IN[unit]
+    near = offsets.compress(ranges <= 1.5 * middle, axis=0) * metres
+    up = stated.known_up or Z
+    road, share, beneath = _densest_layer(near @ up)
+    is_level = share > 1 / 4 and beneath < 1 / 25
+    if not (is_level or stated.known_up) and (plane := _road(near, offsets / ranges[:, None])):
+        up, road = _snapped(plane.normal, 5), -float(plane.heights(np.zeros(3)))
+    elif share < 1 / 6 or beneath > 1 / 3:
+        return None
+    if not stated.sensor and (sensor.any() or (unit == "m" and abs(road) < 0.3)):
+        # This is a map's or a vehicle's frame, in which a roof's height will do for the sensor.
+        sensor += np.multiply(up, road + _ROOF) / metres
+        return _as_sweep(sample, replace(stated, sensor=as_vector(sensor), unit=unit))
+    is_in_fan = abs(offsets @ up) < 0.8 * ranges
+    if is_in_fan.mean() < 0.95 or not -4 < road < -0.2:
+        return None
+    return _Guess(ScanKind.SWEEP, unit, up, as_vector(sensor))
+
+
+def _densest_place(sample: Floats) -> Floats:
+    """The origin, unless the points crowd round another place, as in a map's frame."""
+    center = _ranked(sample.T, 0.5)[0]
+    spread = _ranked(np.linalg.norm(sample - center, axis=1), 0.5)[0]
+    if np.linalg.norm(center) < spread / 2:
+        return np.zeros(3)
+    for _ in range(3):
+        nearest = np.linalg.norm(sample - center, axis=1).argsort()[: len(sample) // 2]
+        center = _ranked(sample[nearest].T, 0.5)[0]
+    # A sensor that looks only ahead has its points to one side, but they thin out from it.
+    some = sample[:300]
+    gaps = np.sort(np.linalg.norm(some[:, None] - some, axis=2), axis=1)[:, 4]
+    order = gaps.argsort().argsort()
+
+    def fit(place: Floats) -> float:
+        return float(np.linalg.norm(some - place, axis=1).argsort().argsort() @ order)
+
+    is_near = np.linalg.norm(center) < 3 * spread
+    return np.zeros(3) if is_near and fit(np.zeros(3)) > 0.95 * fit(center) else center
+
+
+def _densest_layer(heights: Floats) -> tuple[float, float, float]:
+    """Its level, its share of the points, and the share beneath it. Heights are in metres."""
+    heights = np.sort(heights)
+    in_layer = heights.searchsorted(heights + 0.4) - np.arange(len(heights))
+    start = int(in_layer.argmax())
+    beneath = int(heights.searchsorted(heights[start] - 0.3))
+    level = heights[start + in_layer[start] // 2]
+    return float(level), in_layer[start] / len(heights), beneath / len(heights)
+
+
+def _road(near: Floats, rays: Floats) -> Plane | None:
+    """A large plane, roughly square to the axis of the fan, with next to nothing on one side."""
+    axis = np.linalg.eigh(rays.T @ rays)[1][:, 0]
+    for plane in large_planes(near, 0.15, np.random.default_rng(0)):
+        heights = plane.heights(near)
+        side = np.sign(np.sign(heights[abs(heights) > 0.4]).sum() or plane.heights(np.zeros(3)))
+        is_large = np.mean(abs(heights) < 0.2) > 1 / 6
+        if is_large and abs(plane.normal @ axis) > 0.6 and np.mean(side * heights < -0.5) < 1 / 8:
+            return plane if side > 0 else plane.flipped()
+    return None
+
+
+def _as_surfaces(
+    sample: Floats, stated: Setup, count: int, draw: Callable[[int], Floats]
+) -> _Guess | None:
+    low, high = _ranked(sample.T, 0.01, 0.99)
+    if not (high > low).all():
+        return None
+    inner = sample.compress(((low <= sample) & (sample <= high)).all(axis=1), axis=0)
+    size = float(np.linalg.norm(np.ptp(inner @ np.linalg.eigh(np.cov(inner.T))[1], axis=0)))
+    is_view = stated.sensor in (None, ORIGIN) and is_optical_frame(sample)
+    up, metres = stated.known_up or Z, METRES_IN[stated.unit or "m"]
+    is_sheet = not is_view and _is_from_the_air(levelled(inner, up) * metres, count)
+    could_be_table = not stated.unit and 300 < size < 4000 and np.hypot.reduce(low) < 20 * size
+    is_in_doubt = could_be_table or not is_sheet
+    if is_in_doubt and (guess := _by_its_planes(inner, size, stated, is_view, draw)):
+        return guess
+    if is_sheet:
+        return _Guess(ScanKind.AIRBORNE, "m", up)
+    # Meshing and game tools have y up, and a survey that has been through one comes back so.
+    if not stated.known_up and _is_from_the_air(levelled(inner, UP_AXES["+y"]) * metres, count, 60):
+        return _Guess(ScanKind.AIRBORNE, "m", UP_AXES["+y"])
+    return None
+
+
+def _is_from_the_air(xyz: Floats, count: int, narrowest: float = 20) -> bool:
+    """A wide, thin sheet that is covered evenly, as no scanner on the ground covers one."""
+    xyz = xyz - xyz.min(axis=0)
+    extent = xyz.max(axis=0)
+    width = extent[:2].max()
+    if width < 60 or extent[:2].min() < narrowest or not 1 < extent[2] < 0.75 * width:
+        return False
+    side = width / _CELLS_ACROSS
+    cells = (xyz[:, :2] // side @ (_CELLS_ACROSS + 1, 1)).astype(np.intp)
+    counts = np.bincount(cells)
+    means = np.bincount(cells, xyz[:, 2]) / np.maximum(counts, 1)
+    thickness = np.median(abs(xyz[:, 2] - means[cells]))
+    counts = np.sort(counts[counts > 0])
+    density = count / (len(counts) * side**2)
+    in_densest_fifth = counts[-(len(counts) // 5 or 1) :].sum() / len(xyz)
+    is_sheet = thickness < min(15, width / 8) and len(counts) >= 2 * _CELLS_ACROSS
+    return bool(is_sheet and in_densest_fifth < 0.5 and 0.02 < density < 300)
+
+
+def _by_its_planes(
+    sample: Floats, size: float, stated: Setup, is_view: bool, draw: Callable[[int], Floats]
+) -> _Guess | None:
+    """A table or a room, or else whatever a depth camera saw."""
+    distance, sensor = size / 200, ORIGIN if is_view else stated.sensor
+    depth, sample = _ranked(sample[:, 2], 0.5)[0], evened(sample, 2 * distance)
+    planes = list(large_planes(sample, distance, np.random.default_rng(0)))
+    view = None
+    if is_view and (unit := _unit_for(depth, stated, m=(0.05, 25), mm=(0.2, 25), cm=(0.25, 2))):
+        view = _Guess(ScanKind.DEPTH_VIEW, unit, None, ORIGIN)
+    if not planes:
+        return view
+    support, bears = supporting_plane(planes, sample, distance, stated.known_up, sensor, is_view)
+    heights, up = support.heights(sample), _snapped(support.normal, 2)
+    if not bears:
+        return view
+    shares = np.array([np.mean(abs(each.heights(sample)) < distance) for each in planes])
+    slants = abs(np.array([each.normal @ support.normal for each in planes]))
+    walls, level = shares[slants < _UPRIGHT], np.mean(abs(heights) < distance)
+    top = _ranked(heights, 0.98)[0]
+
+    is_open = walls.sum() > 0.3 or (top < size / 2 and np.mean(heights < -4 * distance) < 0.3)
+    is_table = is_open and level > 0.1 and level + walls.max(initial=0) > 0.25
+    unit = view.unit if view else _unit_for(size, stated, m=(0.3, 4), mm=(0.3, 4))
+    if is_table and unit and 0.3 < size * METRES_IN[unit] < 4:
+        # Land of this size in metres is neither so flat nor built up so high.
+        roughness = np.median(abs(heights[abs(heights) < 2 * distance]))
+        if view or unit == "m" or stated.unit or (roughness < size / 500 and top > size / 25):
+            sensor = sensor or as_vector(viewpoint(draw(_VIEW_SAMPLE), support, size))
+            return _Guess(ScanKind.TABLE, unit, up, sensor)
+    if view:
+        return view._replace(up=up if up[1] < 0 else None)
+    unit = _unit_for(top, stated, m=(2, 15), cm=(2, 6), mm=(2, 15))
+    if len(walls) >= 2 and walls.sum() > 0.15 and unit and np.mean(heights < -4 * distance) < 0.03:
+        return _Guess(ScanKind.ROOM, unit, up)
+    return None

@@ -1,0 +1,156 @@
+"""Finds the rows that are no measurement."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.core.arrays import AnyArray, Floats, Keys, Mask
+from workbench.core.setup.model import ORIGIN, Vector, as_vector
+
+LARGEST_VALUE = 1e100
+"""Beyond this a coordinate counts as not finite, since squared distances would overflow."""
+
+# Each reason follows a count of points.
+NOT_FINITE = "not finite"
+NO_RETURN = "missing returns"
+WITHHELD = "withheld"
+CLASSED_AS_NOISE = "classed as noise"
+
+_NOISE_CLASSES = (7, 18)
+_ONLY_IN_LAS = {"withheld", "returnnumber"}
+_NEAREST = 128
+_CLOSEST = 16
+_BLIND_SPACINGS = 4
+_CROWD = 100
+_FEWEST_FOR_A_HEAP = 500
+_THINNING = 0.4
+
+
+class Invalid(NamedTuple):
+    rows: Mask | None
+    """None if there are none."""
+    counts: Mapping[str, int]
+    """By reason. A row counts for its first."""
+
+
+def invalid_rows(reasons: Mapping[str, Mask]) -> Invalid:
+    rows, counts = None, {}
+    for reason, marked in reasons.items():
+        if count := int(np.count_nonzero(marked if rows is None else marked & ~rows)):
+            rows, counts[reason] = marked if rows is None else marked | rows, count
+    return Invalid(rows, counts)
+
+
+def in_words(counts: Mapping[str, int]) -> str:
+    """Such as "1,200 missing returns, 30 withheld"."""
+    return ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
+
+
+def finite_rows(values: Floats) -> Mask:
+    kept = np.ones(len(values), np.bool_)
+    for column in values.T:
+        kept &= abs(column) < LARGEST_VALUE
+    return kept
+
+
+def flagged(attributes: Mapping[str, AnyArray], is_las: bool) -> dict[str, Mask]:
+    """By LAS's own marks, also after a conversion. In other data, class 7 may well be a car."""
+    fields = {
+        re.sub(r"^scalar|[\W_]", "", name.lower()): values
+        for name, values in attributes.items()
+        if values.ndim == 1 and values.dtype.kind in "biuf"
+    }
+    marks = {}
+    if "withheld" in fields:
+        marks[WITHHELD] = fields["withheld"] > 0
+    if "classification" in fields and (is_las or fields.keys() & _ONLY_IN_LAS):
+        low, high = (fields["classification"] == each for each in _NOISE_CLASSES)
+        marks[CLASSED_AS_NOISE] = low | high
+    return marks
+
+
+def rows_at(xyz: Floats, place: Vector = ORIGIN) -> Keys:
+    """Those that are there, as nearly as float32 can say."""
+    slack = 2e-7 * max(map(abs, place))
+    rows = np.flatnonzero(abs(xyz[:, 0] - place[0]) <= slack if slack else xyz[:, 0] == 0)
+    for axis in (1, 2):
+        rows = rows[abs(xyz[:, axis].take(rows) - place[axis]) <= slack]
+    return rows
+
+
+class AtOrigin(NamedTuple):
+    """What tells missing returns from real points at 0, 0, 0. Parts of a cloud can be joined."""
+
+    zeros: int
+    rows: int
+    nearest: Floats
+    """The other points that are nearest to the origin, nearest first."""
+
+    @classmethod
+    def of(cls, xyz: Floats) -> "AtOrigin":
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = np.einsum("ij,ij->i", xyz, xyz)
+        zeros = rows_at(xyz)
+        squares[zeros] = np.nan
+        rows = np.flatnonzero(squares < LARGEST_VALUE)
+        if len(rows) > _NEAREST:
+            rows = rows[squares[rows] <= np.partition(squares[rows], _NEAREST)[_NEAREST]]
+        nearest = rows[np.argsort(squares[rows], kind="stable")[:_NEAREST]]
+        return cls(len(zeros), len(xyz), xyz[nearest])
+
+    @classmethod
+    def joined(cls, parts: Iterable["AtOrigin"]) -> "AtOrigin":
+        zeros, rows, nearest = zip(*parts, strict=True)
+        return cls(sum(zeros), sum(rows), cls.of(np.concatenate(nearest)).nearest)
+
+    @property
+    def are_missing_returns(self) -> bool:
+        """Whether they are a heap such as no other place has, in a sensor's blind zone.
+
+        A crowd of them is missing even without a blind zone, if no point around them repeats.
+        """
+        copies = np.unique(self.nearest, axis=0, return_counts=True)[1]
+        if len(copies) < _CLOSEST or self.zeros <= 2 * np.median(copies) - 1:
+            return False
+        is_crowd = self.zeros >= max(_CROWD, self.rows / _CROWD) and copies.max() == 1
+        return bool(is_crowd) or self.has_blind_zone
+
+    @property
+    def has_blind_zone(self) -> bool:
+        places = np.unique(self.nearest, axis=0)
+        ranges = np.linalg.norm(places, axis=1)
+        gaps = np.linalg.norm(places[np.argsort(ranges)[:_CLOSEST], None] - places, axis=2)
+        spacing = np.median(np.sort(gaps, axis=1)[:, 1])
+        # A few echoes, as from rain or the sensor's own cover, may lie inside the blind zone.
+        return bool(np.sort(ranges)[_CLOSEST // 4] > _BLIND_SPACINGS * spacing)
+
+
+def heap_at_a_sensor(sample: Floats) -> Vector | None:
+    """Where missing returns have gone, if a scan was moved into a robot's or a map's frame.
+
+    That is the one place that many rows share, in a blind zone from which the rest thin out.
+    """
+    sample = sample[finite_rows(sample)]
+    if len(sample) < _FEWEST_FOR_A_HEAP:
+        return None
+    _, firsts, copies = np.unique(sample @ [1, np.e, np.pi], return_index=True, return_counts=True)
+    second, most = np.sort(np.append(copies, 0))[-2:]
+    heap, others = sample[firsts[copies.argmax()]], sample[firsts[copies == 1]]
+    if most < len(sample) / _CROWD or second > 2 or not heap.any() or len(others) < _NEAREST:
+        return None
+    offsets = others[:: 1 + len(others) // 400] - heap
+    ranges = np.linalg.norm(offsets, axis=1)
+    gaps = np.sort(np.linalg.norm(offsets[:, None] - offsets, axis=2), axis=1)[:, 8]
+    thinning = np.corrcoef(ranges.argsort().argsort(), gaps.argsort().argsort())[0, 1]
+    at_heap = AtOrigin.of(sample - heap)
+    return as_vector(heap) if thinning > _THINNING and at_heap.has_blind_zone else None
+
+
+def drawn_rows(rows: int, valid: int, count: int) -> Keys:
+    """Random rows, of which about `count` are valid; the same ones every time."""
+    size = count * rows // max(valid, 1)
+    if size < rows // 4:
+        return np.random.default_rng(0).integers(rows, size=size)
+    return np.random.default_rng(0).permutation(rows)[:size]
