@@ -21,6 +21,7 @@ from workbench.core.setup.model import (
     Z,
     as_vector,
     levelled,
+    parse_place,
     parse_up,
 )
 from workbench.core.setup.recognition import recognise
@@ -73,7 +74,7 @@ class Source:
         if options.up:
             source = replace(source, up=parse_up(options.up))
         if options.sensor:
-            sensor = as_vector(np.array(options.sensor[0]))
+            sensor = parse_place(options.sensor)
             source = replace(source, sensor=sensor, is_sensor_inferred=False)
         return source
 

@@ -6,13 +6,13 @@ from weakref import WeakMethod
 
 import numpy as np
 
-from workbench.analysis.boxes import Direction
 from workbench.analysis.palette import COLORS
 from workbench.analysis.ranking import Ranking
 from workbench.analysis.table import ClusterTable, cluster_table
 from workbench.core.arrays import AnyArray, Bytes, Indices, Labels
 from workbench.core.cloud import PointCloud
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE, PaintedLabels
+from workbench.core.setup.model import Vector
 from workbench.core.work import Work
 from workbench.document.drawing import Drawing
 from workbench.pipeline.result import Result
@@ -28,7 +28,7 @@ class Base:
     """With any fields that stages derived."""
     ids: Labels
     swatches: Indices
-    up: Direction
+    up: Vector
     fields: Mapping[str, AnyArray]
 
 

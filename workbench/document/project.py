@@ -135,7 +135,7 @@ def save_project(
             _Source(path=relative_path(each.path, folder).as_posix(), sha256=each.sha256)
             for each in document.files
         ],
-        read_options=document.options.model_dump(exclude_none=True),
+        read_options=document.options.model_dump(exclude_defaults=True),
         points=len(document.cloud),
         recipe=table_of(state.recipe),
         changes=len(state.changes),

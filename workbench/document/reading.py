@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from workbench import formats
-from workbench.analysis.likeness import preset_for
 from workbench.core.errors import WorkbenchError
 from workbench.core.wording import counted
 from workbench.core.work import Work
@@ -17,7 +16,7 @@ from workbench.document.undo import UndoHistory
 from workbench.formats import ReadOptions
 from workbench.formats.common.failures import failures_of
 from workbench.pipeline.recipe import Recipe
-from workbench.pipeline.recipe_file import load_recipe
+from workbench.pipeline.recipe_file import load_recipe, preset_for
 
 
 class Request(NamedTuple):
@@ -65,7 +64,7 @@ class Loaded(NamedTuple):
     @property
     def automatic_recipe(self) -> Recipe:
         recipe = load_recipe(self.preset) if self.preset else Recipe()
-        return recipe.in_unit(self.document.cloud.source.unit)
+        return recipe.in_unit(self.document.cloud.setup.unit)
 
 
 def load(request: Request, work: Work) -> Loaded:
@@ -96,7 +95,7 @@ def _load_project(request: Request, path: Path, work: Work) -> Loaded:
 
 def opening_history(loaded: Loaded, before: UndoHistory) -> UndoHistory:
     """Another scan starts from its preset or else plainly, with the algorithm chosen `before`."""
-    request, unit = loaded.request, loaded.document.cloud.source.unit
+    request, unit = loaded.request, loaded.document.cloud.setup.unit
     if loaded.states:
         return UndoHistory(loaded.states, is_saved=not request.is_recovery)
     recipe = before.current.recipe

@@ -75,7 +75,7 @@ class Run:
             result.ranking,
             result.labels,
             groups,
-            summary(result.cluster_count, groups, len(ids)),
+            summary(result.cluster_count, groups, len(ids), result.cloud.invalid.counts),
             with_overlay(step, self._coloring, rgba(swatches, ids)),
             result=result,
             highlight=WeakMethod(step.highlight),

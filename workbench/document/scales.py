@@ -20,5 +20,5 @@ def scales_of(document: Document, recipe: Recipe, work: Work) -> Scales:
     prepared = document.pipeline.prepared(recipe, work)
     features = useful_lengths(prepared.points, work)
     space = useful_lengths(prepared.selection.points, work) if recipe.stages else features
-    unit = document.cloud.source.unit if prepared.space.is_plain_position else ""
+    unit = document.cloud.setup.unit if prepared.space.is_plain_position else ""
     return Scales(features, space, unit)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.analysis.boxes import Z
 from workbench.analysis.coloring import Coloring
 from workbench.analysis.palette import nearest_swatches, rgba
 from workbench.analysis.ranking import labels_from, rank_clusters
@@ -66,7 +65,7 @@ class State:
         swatches, ranking = coloring.of_step(ids, work).swatches, rank_clusters(ids)
         labels, drawing = labels_from(ids, ranking, work), Drawing(rgba(swatches, ids))
         groups = group_sizes(labels)
-        counts = summary(len(ranking.ids), groups, len(labels))
+        counts = summary(len(ranking.ids), groups, len(labels), self.base.cloud.invalid.counts)
         return Outcome(
             self.base, ids, swatches, ranking, labels, groups, counts, drawing, self.names
         )
@@ -80,4 +79,5 @@ def base_of_export(cloud: PointCloud, stored: PaintedLabels) -> Base:
         labels[rows] = np.unique(labels[rows], return_inverse=True)[1]
     some_row = np.zeros(max(labels.max() + 1, 0) + 3, np.int64)
     some_row[labels] = np.arange(len(labels))
-    return Base(cloud, labels, nearest_swatches(stored.colors[some_row[:-3]]), Z, stored.fields)
+    swatches = nearest_swatches(stored.colors[some_row[:-3]])
+    return Base(cloud, labels, swatches, cloud.setup.up, stored.fields)

@@ -76,4 +76,4 @@ def _read_file(path: Path, options: ReadOptions, work: Work) -> PointCloud:
 
 def located(cloud: PointCloud, options: SetupOptions) -> PointCloud:
     """With the set-up that the user states, and in a frame in which distances are true."""
-    return cloud.with_setup(**{name: getattr(options, name) for name in SetupOptions.model_fields})
+    return cloud.with_setup(**options.setup_values())

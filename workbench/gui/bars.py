@@ -44,8 +44,9 @@ def fill_menus(window: QMainWindow, space: Workspace, panels: Sequence[QAction])
             correcting.to_noise,
             space.clusters.rename,
         ],
+        [space.setting_up.edit],
     )
-    space.display.fill_menu(view)
+    space.display.fill_menu(view, space.setting_up.up_axes)
     _add_groups(
         view, [selecting.hide, selecting.isolate, selecting.show_all, selecting.zoom], panels
     )
@@ -68,7 +69,7 @@ class Toolbar(QToolBar):
         self.setObjectName("toolbar")
         self.toggleViewAction().setVisible(False)
         display, correcting, selecting = space.display, space.correcting, space.selecting
-        self.source = SourceBar(space.bench, space.opening)
+        self.source = SourceBar(space.bench, space.opening, space.setting_up.edit)
         self.addWidget(button_for(space.opening.open_files, with_text=True))
         self.addWidget(self.source)
         size_icon = QLabel(pixmap=icon("point-size").pixmap(18, 18))

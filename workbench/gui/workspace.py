@@ -26,6 +26,7 @@ from workbench.gui.commands.picking import Picking
 from workbench.gui.commands.recorder import Recorder
 from workbench.gui.commands.repeating import Repeating
 from workbench.gui.commands.selecting import Selecting
+from workbench.gui.commands.setting_up import SettingUp
 from workbench.gui.commands.tuning import Tuning
 from workbench.gui.dialogs import files as ask
 from workbench.gui.panels.banner import Banner
@@ -53,6 +54,7 @@ class Workspace(QObject):
         self.recorder = Recorder(bench.runner, view, window, lambda: self.is_drawn)
 
         self.opening = Opening(bench, window, self.banner, settings)
+        self.setting_up = SettingUp(bench, self.opening, window)
         self.keeping = Keeping(
             bench, view, self.writer, self.banner, Path(settings.fileName()).parent / "recovery"
         )
@@ -95,7 +97,7 @@ class Workspace(QObject):
         try:
             if self.bench.loaded is None:
                 raise WorkbenchError(f"Open a scan first, and then the recipe {path.name}")
-            self.tuning.set_recipe(load_recipe(path).in_unit(self.bench.document.cloud.source.unit))
+            self.tuning.set_recipe(load_recipe(path).in_unit(self.bench.document.cloud.setup.unit))
         except WorkbenchError as error:
             self.banner.show_failure(error)
 

@@ -29,6 +29,8 @@ def usual_spacing(points: Points, work: Work) -> float:
 
 def useful_lengths(points: Points, work: Work) -> tuple[float, float]:
     """The range of a slider for a length: from under the spacing to a good part of the cloud."""
+    if len(points) == 0:
+        return 0.01, 10.0
     spacing = usual_spacing(points, work)
     low, high = np.quantile(points.values[points.sample_rows(_SAMPLE)], [0.02, 0.98], axis=0)
     return spacing / 2, max(float(np.linalg.norm(high - low)) / 4, 10 * spacing)

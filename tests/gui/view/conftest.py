@@ -4,6 +4,7 @@ from PySide6.QtCore import QEvent, QPoint, QPointF, Qt
 from PySide6.QtGui import QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QApplication
 
+from workbench.core.cloud import PointCloud
 from workbench.gui.view import CloudView, Scene
 
 BACKGROUND = (0x14, 0x17, 0x1C)
@@ -21,8 +22,8 @@ class Stage:
         with qtbot.waitExposed(self.view):
             self.view.show()
 
-    def show(self, positions, colors=None):
-        self.view.set_scene(Scene.of(np.asarray(positions, float)))
+    def show(self, positions, colors=None, **setup):
+        self.view.set_scene(Scene.of(PointCloud(positions).with_setup(**setup)))
         if colors is not None:
             self.paint(colors)
         return self.look()
@@ -91,5 +92,5 @@ def hill():
 @pytest.fixture
 def depth_image():
     """A simulated depth camera's view of a table that slopes away from it."""
-    right, down = np.mgrid[-0.55:0.55:80j, -0.4:0.4:60j].reshape(2, -1)
+    right, down = np.mgrid[-0.55:0.55:100j, -0.4:0.4:75j].reshape(2, -1)
     return np.column_stack([right, down, np.ones_like(down)]) / (1 + down[:, None])

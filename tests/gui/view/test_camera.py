@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workbench.gui.view import UP_AXES, Camera
+from workbench.core.setup.model import UP_AXES
+from workbench.gui.view import Camera
 
 cameras = st.builds(
     Camera,
@@ -16,7 +17,7 @@ cameras = st.builds(
     width=st.integers(200, 2000),
     height=st.integers(200, 2000),
     orthographic=st.booleans(),
-    up_axis=st.sampled_from(UP_AXES),
+    up_axis=st.sampled_from([*UP_AXES, "0.3,-0.5,0.8"]),
 )
 pixels = st.tuples(st.floats(0, 200), st.floats(0, 200))
 depths = st.floats(1, 1000)

@@ -4,6 +4,7 @@ from OpenGL import GL
 from PySide6.QtCore import QPointF
 from PySide6.QtWidgets import QWidget
 
+from workbench.core.cloud import PointCloud
 from workbench.gui.view import Camera, CloudView, Scene, opengl_problem
 
 RED, GREEN, BLUE = (255, 0, 0), (0, 255, 0), (0, 0, 255)
@@ -129,7 +130,7 @@ def test_fit_returns_to_the_opening_view_and_a_kept_camera_does_not(stage, hill)
     stage.drag((200, 150), (260, 170))
     turned = stage.look()
     assert changed_share(opening, turned) > 0.03
-    stage.view.set_scene(Scene.of(hill), keep_camera=True)
+    stage.view.set_scene(Scene.of(PointCloud(hill)), keep_camera=True)
     assert (stage.look() == turned).all()
     stage.view.fit()
     assert (stage.look() == opening).all()
@@ -151,7 +152,7 @@ def test_a_signal_follows_the_frames(stage, hill, qtbot):
     with qtbot.waitSignal(
         stage.view.frame_shown, timeout=20_000, check_params_cb=lambda: stage.view.is_settled
     ):
-        stage.view.set_scene(Scene.of(hill))
+        stage.view.set_scene(Scene.of(PointCloud(hill)))
     assert (stage.glance()[150, 200] > 100).all()
 
 
@@ -192,7 +193,7 @@ def test_old_scenes_and_closed_views_leave_no_objects_behind(stage, hill, qtbot)
     for _ in range(3):
         stage.show(hill, RED)
     view = CloudView()
-    view.set_scene(Scene.of(hill))
+    view.set_scene(Scene.of(PointCloud(hill)))
     view.show()
     qtbot.waitUntil(lambda: view.is_settled)
     assert objects() > before

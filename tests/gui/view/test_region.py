@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 from PySide6.QtCore import QEvent, QPointF, Qt
 from PySide6.QtGui import QPolygonF
 
+from workbench.core.setup.model import UP_AXES
 from workbench.core.work import Work
-from workbench.gui.view import UP_AXES, Camera, Region
+from workbench.gui.view import Camera, Region
 
 RED = (255, 0, 0)
 UTM = (5e5, 5.4e6, 300.0)
@@ -14,7 +15,11 @@ pixels = st.tuples(st.floats(-50, 450), st.floats(-50, 350))
 
 
 @settings(max_examples=30)
-@given(st.lists(pixels, min_size=1, max_size=12), st.booleans(), st.sampled_from(UP_AXES))
+@given(
+    st.lists(pixels, min_size=1, max_size=12),
+    st.booleans(),
+    st.sampled_from([*UP_AXES, "0.3,-0.5,0.8"]),
+)
 def test_a_region_holds_what_qt_finds_inside_its_outline(outline, orthographic, up_axis):
     camera = Camera(UTM, 10, 20, 30, 400, 300, orthographic, up_axis)
     positions = np.random.default_rng(0).normal(UTM, 5, (600, 3))

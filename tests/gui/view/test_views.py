@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from PySide6.QtCore import QPointF
 
-from workbench.gui.view import UP_AXES, Camera, ViewOverlay
+from workbench.core.setup.model import UP_AXES
+from workbench.gui.view import Camera, ViewOverlay
 
 RED, GREEN, BLUE, GREY = (255, 0, 0), (0, 255, 0), (0, 0, 255), (99, 99, 99)
 CORNER = np.vstack([np.eye(3), np.zeros(3)]) + np.array([5e5, 5.4e6, 300])
@@ -23,9 +24,8 @@ def test_each_side_shows_two_axes_at_one_scale(stage, side, right, up):
 @pytest.mark.parametrize("name", UP_AXES)
 def test_the_up_axis_points_up_and_nothing_is_mirrored(stage, name):
     tip = np.eye(3)["xyz".index(name[1])] * int(f"{name[0]}1")
-    stage.show([tip, (0, 0, 0), np.roll(tip, 1) + np.roll(tip, 2)], [RED, GREY, BLUE])
+    stage.show([tip, (0, 0, 0), np.roll(tip, 1) + np.roll(tip, 2)], [RED, GREY, BLUE], up=name)
     stage.view.set_orthographic(True)
-    stage.view.set_up_axis(name)
     right, down = stage.find(RED) - stage.find(GREY)
     assert abs(right) < 1
     assert down < -100
@@ -80,7 +80,6 @@ def test_two_views_follow_each_other_without_an_echo(stage, new_stage, hill):
         lambda: stage.wheel((200, 150), 120),
         lambda: first.look_from("side"),
         lambda: first.set_orthographic(True),
-        lambda: first.set_up_axis("+y"),
         lambda: first.zoom_to(hill[:500]),
         first.fit,
     ):

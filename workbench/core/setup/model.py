@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator
 
 from workbench.core.arrays import Floats
-from workbench.core.parameters import Parameters, Positions, parameter
+from workbench.core.parameters import Parameters, parameter
 
 Vector = tuple[float, float, float]
 
@@ -83,18 +83,29 @@ def as_vector(values: Floats) -> Vector:
     return x, y, z
 
 
+def _three_numbers(text: str) -> Floats | None:
+    words = text.replace("−", "-").strip(" ()[]").replace(",", " ").split()
+    try:
+        values = np.array(words, np.float64)
+    except ValueError:
+        return None
+    return values if len(values) == 3 and (abs(values) < 1e100).all() else None
+
+
+def parse_place(text: str) -> Vector:
+    if (values := _three_numbers(text)) is None:
+        raise ValueError("should be one place, as x,y,z")
+    return as_vector(values)
+
+
 def parse_up(text: str) -> Vector:
     """An axis such as "-y" or "z", or three numbers."""
     name = text.strip().lower().replace("−", "-")
     if axis := UP_AXES.get(name) or UP_AXES.get(f"+{name}"):
         return axis
-    try:
-        values = np.array(name.strip("()[]").replace(",", " ").split(), np.float64)
-    except ValueError:
-        values = np.empty(0)
-    if len(values) != 3 or not 0 < (length := np.hypot.reduce(values)) < np.inf:
+    if (values := _three_numbers(text)) is None or not values.any():
         raise ValueError("should be an axis such as +z or -y, or a direction such as 0,-0.5,0.9")
-    return as_vector(values / length)
+    return as_vector(values / np.hypot.reduce(values))
 
 
 def up_text(up: Vector) -> str:
@@ -119,20 +130,19 @@ def levelled(positions: Floats, up: Vector) -> Floats:
     return np.asarray(np.einsum("...j,kj->...k", positions, level_axes(up), order="C"))
 
 
-def _checked_up(given: object) -> object:
-    if isinstance(given, tuple | list | np.ndarray):
-        given = ",".join(map(str, given))
-    return up_text(parse_up(given)) if isinstance(given, str) else given
+def _as_text(given: object) -> str:
+    is_sequence = isinstance(given, tuple | list | np.ndarray)
+    return ",".join(map(str, np.ravel(np.array(given, object)))) if is_sequence else str(given)
 
 
-def _one_place(given: object) -> object:
-    if isinstance(given, str):
-        return [given.split(",")]
-    is_bare = isinstance(given, tuple | list | np.ndarray) and all(map(np.isscalar, given))
-    places = [list(given)] if is_bare else given  # type: ignore[call-overload]
-    if isinstance(places, tuple | list) and [np.size(each) for each in places] != [3]:
-        raise ValueError("should be one place, as x,y,z")
-    return places
+def _checked_up(given: object) -> str | None:
+    return None if given is None else up_text(parse_up(_as_text(given)))
+
+
+def _checked_place(given: object) -> str | None:
+    if given is None:
+        return None
+    return ",".join(str(each).removesuffix(".0") for each in parse_place(_as_text(given)))
 
 
 UnitName = Literal["m", "cm", "mm", "km", "ft", "US ft", "in", "deg"]
@@ -147,12 +157,17 @@ class SetupOptions(Parameters):
     up: Annotated[str, BeforeValidator(_checked_up)] | None = parameter(
         None, "Which way is up: an axis such as +z or -y, or a direction as x,y,z"
     )
-    sensor: Annotated[Positions, Field(max_length=1), BeforeValidator(_one_place)] | None = (
-        parameter(None, "Where the sensor stood, as x,y,z in the file's coordinates")
+    sensor: Annotated[str, BeforeValidator(_checked_place)] | None = parameter(
+        None, "Where the sensor stood, as x,y,z in the file's coordinates"
     )
     keep_invalid: bool = parameter(
         False,
         "Also cluster missing returns at 0,0,0, and LAS points that are withheld or classed as "
         "noise",
         title="Keep invalid points",
+        advanced=True,
     )
+
+    def setup_values(self) -> dict[str, Any]:
+        """Without the options that a subclass adds."""
+        return {name: getattr(self, name) for name in SetupOptions.model_fields}

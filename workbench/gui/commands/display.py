@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QObject, QSettings, QSignalBlocker
-from PySide6.QtGui import QAction, QActionGroup
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu
 
 from workbench.analysis.palette import rgba
@@ -14,7 +14,7 @@ from workbench.gui.background.inspector import Inspector
 from workbench.gui.bench import Bench
 from workbench.gui.canvas import Canvas, Layer
 from workbench.gui.theme import COLORS
-from workbench.gui.view import UP_AXES, CloudView
+from workbench.gui.view import CloudView
 from workbench.gui.widgets.inputs import Slider
 
 _STEPS_PER_DOUBLING = 4
@@ -42,11 +42,6 @@ class Display(QObject):
             for key, side in zip("123", ("top", "front", "side"), strict=True)
         ]
         self.orthographic = toggle(self, "&Orthographic", self._set_orthographic, "O")
-        self.up_axes = QActionGroup(self)
-        for name in UP_AXES:
-            choice = action(self, name, partial(view.set_up_axis, name))
-            choice.setCheckable(True)
-            self.up_axes.addAction(choice)
         self.point_size = Slider()
         self.point_size.setRange(-2 * _STEPS_PER_DOUBLING, 2 * _STEPS_PER_DOUBLING)
         self.point_size.setValue(int(str(settings.value("point_size", 0))))
@@ -72,9 +67,9 @@ class Display(QObject):
         self._views.append(view)
         self._apply()
 
-    def fill_menu(self, menu: QMenu) -> None:
+    def fill_menu(self, menu: QMenu, up_axes: QMenu) -> None:
         menu.addActions([self.fit, *self.sides, self.orthographic])
-        menu.addMenu("&Up Axis").addActions(self.up_axes.actions())
+        menu.addMenu(up_axes)
         menu.addSeparator()
         menu.addActions([self.lighting, self.boxes, self.gauges, self.light_background])
         menu.addAction(action(self, "Larger Points", self._resizer(1), "+"))
@@ -96,7 +91,7 @@ class Display(QObject):
         self._apply()
 
     def _apply(self) -> None:
-        unit = self._bench.document.cloud.source.unit if self._bench.loaded else ""
+        unit = self._bench.document.cloud.setup.unit if self._bench.loaded else ""
         is_light = self.light_background.isChecked()
         if is_light != self._bench.look.on_light:
             self._bench.change_look(on_light=is_light)
@@ -114,9 +109,7 @@ class Display(QObject):
             self._canvas.view.set_orthographic(is_on)
 
     def _show_camera(self) -> None:
-        camera = self._canvas.view.camera
-        self.orthographic.setChecked(camera.orthographic)
-        self.up_axes.actions()[UP_AXES.index(camera.up_axis)].setChecked(True)
+        self.orthographic.setChecked(self._canvas.view.camera.orthographic)
 
     def _draw_boxes(self) -> None:
         """Selected clusters always have theirs. Of very many, the largest get one."""

@@ -105,7 +105,7 @@ class Opening(QObject):
         self.reader.request(partial(_read, request), f"Reading {request.name}")
 
     def reopen(self, options: ReadOptions) -> None:
-        self.read(self._current()._replace(options=options))
+        self.read(self._current()._replace(options=options, keep_recipe=self._has_own_recipe()))
 
     def note_project(self, path: Path) -> None:
         """One that has just been saved, to be found again when its scan is stepped to."""
@@ -136,6 +136,12 @@ class Opening(QObject):
         if loaded.request.is_project:
             return Request([each.path for each in document.files], document.options)
         return loaded.request._replace(is_step=False, keep_recipe=False, project_folders=())
+
+    def _has_own_recipe(self) -> bool:
+        """The user's settings are kept, but a preset that was chosen for this scan is not."""
+        loaded = self._bench.loaded
+        assert loaded is not None
+        return loaded.request.keep_recipe or self._bench.state.recipe != loaded.automatic_recipe
 
     def _asker(self, question: Callable[[QWidget, Path], list[Path]]) -> Callable[[], None]:
         return lambda: self.open(question(self._window, self.usual_folder))
@@ -171,10 +177,7 @@ class Opening(QObject):
 
     def _step(self, steps: int) -> None:
         """From the file last asked for, so that a broken one can be stepped over."""
-        request, loaded = self._current(), self._bench.loaded
-        assert loaded is not None
-        # The user's settings are kept, but a preset that was chosen for this scan is not.
-        keep = loaded.request.keep_recipe or self._bench.state.recipe != loaded.automatic_recipe
+        request, keep = self._current(), self._has_own_recipe()
         if self._request.sequence is request.sequence:
             request = self._request
         place = request.sequence.index(request.paths[0]) + steps
@@ -201,6 +204,6 @@ class Opening(QObject):
 def _read(request: Request, work: Work) -> Opened:
     loaded = load(request, work)
     cloud = loaded.document.cloud
-    scene = Scene.of(cloud.positions)
+    scene = Scene.of(cloud)
     work.check()
     return Opened(loaded, scene, None if cloud.colors is None else in_colors(cloud.colors))

@@ -42,7 +42,7 @@ class Picking(QObject):
             return
         cloud, shown, row = self._bench.document.cloud, self._bench.shown, self._rows[-1]
         places = cloud.positions[self._rows]
-        unit = f" {cloud.source.unit}".rstrip()
+        unit = f" {cloud.setup.unit}".rstrip()
         lines = self._facts(row)
         if len(places) == 2:
             offset = places[1] - places[0]

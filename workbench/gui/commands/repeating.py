@@ -84,7 +84,7 @@ class Repeating(QObject):
         """With the values that the run used, where they were automatic."""
         document, state, outcome = self._bench.document, self._bench.state, self._bench.outcome
         recipe = outcome.result.recipe if outcome and outcome.result else state.recipe
-        recipe = recipe.in_unit(document.cloud.source.unit)
+        recipe = recipe.in_unit(document.cloud.setup.unit)
         files = [each.path for each in document.files]
         QGuiApplication.clipboard().setText(
             spell(recipe, default_feature(document.cloud), files, document.options)

@@ -20,6 +20,7 @@ from workbench.gui.panels.banner import Banner
 from workbench.gui.panels.guides import GuidesPanel
 from workbench.gui.panels.recipe import RecipePanel
 from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.recipe_file import choice_in_words
 
 
 class Tuning(QObject):
@@ -79,8 +80,7 @@ class Tuning(QObject):
                 "These are the clusters that the file was saved with.", self.run_again
             )
         elif loaded.preset and not (loaded.request.keep_recipe or is_same_preset):
-            text = f"The {loaded.preset} preset was chosen to suit this scan."
-            self._banner.show_news(text, self._plain)
+            self._banner.show_news(choice_in_words(loaded.document.cloud), self._plain)
 
     def _show_state(self) -> None:
         bench = self._bench

@@ -34,7 +34,7 @@ class SplitDialog(QDialog):
         self.latest.done.connect(self._show)
         self.latest.failed.connect(lambda error: self._outcome.setText(str(error)))
         self.panel = AlgorithmPanel(without=Kind.POSITIONS)
-        self.panel.set_unit(cloud.source.unit)
+        self.panel.set_unit(cloud.setup.unit)
         self.panel.show_model(KMeans(k=2))
         self.panel.edited.connect(self._run)
         self.panel.refused.connect(self._outcome.setText)
@@ -70,7 +70,7 @@ class SplitDialog(QDialog):
 
     def _show(self, found: tuple[Result, tuple[float, float]]) -> None:
         result, lengths = found
-        self.panel.form.show_lengths(lengths, self._cloud.source.unit)
+        self.panel.form.show_lengths(lengths, self._cloud.setup.unit)
         self.panel.form.show_used(result.algorithm)
         self._outcome.setText(str(result))
         self.keep.setEnabled(True)

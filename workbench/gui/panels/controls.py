@@ -1,6 +1,6 @@
 """One control for each kind of parameter."""
 
-from typing import Any
+from typing import Any, get_args
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import (
@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
 )
 
 from workbench.core.parameters import Kind, ParameterSpec
+from workbench.core.setup.model import UnitName
 from workbench.core.wording import counted
 from workbench.gui.panels.landscape import Landscape
 from workbench.gui.theme import icon
@@ -161,7 +162,7 @@ class PositionsControl(Control):
 
 def _worded(choice: object) -> str:
     text = "auto" if choice is None else str(choice)
-    return text if text.startswith("k-") else text.capitalize()
+    return text if text.startswith("k-") or text in get_args(UnitName) else text.capitalize()
 
 
 def control_for(spec: ParameterSpec) -> Control:

@@ -69,7 +69,7 @@ class RecipePanel(QWidget):
         return self.algorithm.form
 
     def set_cloud(self, cloud: PointCloud) -> None:
-        self._cloud, unit = cloud, cloud.source.unit
+        self._cloud, unit = cloud, cloud.setup.unit
         self._presets = {name: load_recipe(name).in_unit(unit) for name in PRESETS}
         self.algorithm.set_unit(unit)
         self.algorithm.reset()
@@ -78,11 +78,11 @@ class RecipePanel(QWidget):
 
     def choose_preset(self, name: str) -> None:
         """The empty name stands for plain clustering."""
-        self.edited.emit(self._presets.get(name) or Recipe().in_unit(self._cloud.source.unit))
+        self.edited.emit(self._presets.get(name) or Recipe().in_unit(self._cloud.setup.unit))
 
     def add_stage(self, kind: type[Stage]) -> None:
         others = [each for each in self._recipe.stages if each.slot != kind.slot]
-        self._report([*others, converted(kind(), "", self._cloud.source.unit)])
+        self._report([*others, converted(kind(), "", self._cloud.setup.unit)])
         if kind in self.stages:
             self.stages[kind].heading.setChecked(True)
 
@@ -200,6 +200,6 @@ class RecipePanel(QWidget):
         is_default = features == {default_feature(self._cloud): None}
         self.edited.emit(
             Recipe(
-                self.form.model, stages, None if is_default else features, self._cloud.source.unit
+                self.form.model, stages, None if is_default else features, self._cloud.setup.unit
             )
         )

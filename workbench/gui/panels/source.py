@@ -1,5 +1,6 @@
-"""What the toolbar says about the open file: its name, its place in a folder, and its format."""
+"""What the toolbar says about the open file: its name, place in a folder, format and set-up."""
 
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QWidget
 
 from workbench.gui.bench import Bench
@@ -11,7 +12,7 @@ _USUAL_FLOATS = (3, 4, 5, 6)
 
 
 class SourceBar(QWidget):
-    def __init__(self, bench: Bench, opening: Opening) -> None:
+    def __init__(self, bench: Bench, opening: Opening, edit_setup: QAction) -> None:
         super().__init__()
         self._bench, self._opening = bench, opening
         self.place = label()
@@ -20,9 +21,10 @@ class SourceBar(QWidget):
         self.floats.setToolTip("A raw sweep does not say how many values make a point")
         self.floats.activated.connect(self._read_with_floats)
         self._stepper = button_for(opening.previous), self.place, button_for(opening.next)
+        self.setup = button_for(edit_setup, "chip")
         row = QHBoxLayout(self)
         row.setContentsMargins(0, 0, 8, 0)
-        for widget in (*self._stepper, self.floats):
+        for widget in (*self._stepper, self.floats, self.setup):
             row.addWidget(widget)
             widget.hide()
         row.addWidget(self.facts, 1)
@@ -39,6 +41,7 @@ class SourceBar(QWidget):
                 f"{request.sequence.index(request.paths[0]) + 1:,} of {len(request.sequence):,}"
             )
         self.floats.setVisible(source.floats_per_point is not None)
+        self.setup.show()
         self.floats.clear()
         if floats := source.floats_per_point:
             for count in sorted({*_USUAL_FLOATS, floats}):

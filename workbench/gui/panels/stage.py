@@ -63,4 +63,4 @@ class StagePanel(Fold):
     def show_lengths(self, lengths: tuple[float, float] | None) -> None:
         self._lengths = lengths
         if self._form and lengths:
-            self._form.show_lengths(lengths, self._cloud.source.unit)
+            self._form.show_lengths(lengths, self._cloud.setup.unit)

@@ -5,7 +5,7 @@ the camera, the size or the cloud changes, and each frame looks up the colours o
 colours need no point to be drawn again, and picking is a read of that picture.
 """
 
-from workbench.gui.view.camera import UP_AXES, Camera
+from workbench.gui.view.camera import Camera
 from workbench.gui.view.legend import Legend
 from workbench.gui.view.mouse import Tool
 from workbench.gui.view.opengl import opengl_problem, request_opengl
@@ -15,7 +15,6 @@ from workbench.gui.view.scene import Scene
 from workbench.gui.view.widget import CloudView
 
 __all__ = [
-    "UP_AXES",
     "Camera",
     "CloudView",
     "Legend",

@@ -1,14 +1,15 @@
 """Camera maths, in float64 and in the file's coordinates."""
 
 from dataclasses import asdict, dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import cos, radians, sin, tan
 from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, TypeAdapter
 
-from workbench.core.arrays import Floats
+from workbench.core.arrays import Floats, read_only
+from workbench.core.setup.model import level_axes, parse_up
 
 Pixel = tuple[float, float]
 """A place in the view: right and down from its top left corner, in device-independent pixels."""
@@ -16,19 +17,13 @@ Pixel = tuple[float, float]
 _HALF_HEIGHT = tan(radians(35 / 2))
 """Half of the view's height, one unit in front of the eye."""
 
-_COMPASSES = {
-    "+z": ((1, 0, 0), (0, 1, 0), (0, 0, 1)),
-    "-z": ((1, 0, 0), (0, -1, 0), (0, 0, -1)),
-    "+y": ((1, 0, 0), (0, 0, -1), (0, 1, 0)),
-    "-y": ((1, 0, 0), (0, 0, 1), (0, -1, 0)),
-    "+x": ((0, 1, 0), (0, 0, 1), (1, 0, 0)),
-    "-x": ((0, 1, 0), (0, 0, -1), (-1, 0, 0)),
-}
-"""East, north and up, for each choice of the up axis. The front view looks north."""
-UP_AXES = tuple(_COMPASSES)
-
 _Finite = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 _Size = Annotated[int, Field(strict=True, gt=0)]
+
+
+@lru_cache(maxsize=64)
+def _compass(up_axis: str) -> Floats:
+    return read_only(level_axes(parse_up(up_axis)))
 
 
 @dataclass(frozen=True)
@@ -45,10 +40,10 @@ class Camera:
     orthographic: Annotated[bool, Field(strict=True)] = False
     """Everything has the size that it would have at the pivot, and nothing is behind the eye."""
     up_axis: str = "+z"
+    """An axis or a direction, as the option `up` has it."""
 
     def __post_init__(self) -> None:
-        if self.up_axis not in UP_AXES:
-            raise ValueError(f"the up axis is one of {', '.join(UP_AXES)}, not {self.up_axis!r}")
+        _compass(self.up_axis)
 
     def to_dict(self) -> dict[str, Any]:
         """In JSON's own types."""
@@ -67,8 +62,8 @@ class Camera:
 
     @property
     def compass(self) -> Floats:
-        """Three rows: east, north and up."""
-        return np.array(_COMPASSES[self.up_axis], float)
+        """Three rows: east, north and up. The front view looks north."""
+        return _compass(self.up_axis)
 
     @cached_property
     def axes(self) -> Floats:

@@ -8,10 +8,11 @@ from typing import Self
 import numpy as np
 
 from workbench.core.arrays import AnyArray, Floats, Indices, Mask
+from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
+from workbench.core.setup.model import ScanKind, Vector, up_text
 from workbench.gui.view.camera import Camera
 from workbench.gui.view.density import GRADES, SpacingMap, usual_spacing
-from workbench.gui.view.sensor import is_depth_image
 
 VERTEX = np.dtype([("position", np.float32, 3), ("row_and_grade", np.uint32)])
 """Its position is in radii from the origin. Then comes its row times `GRADES`, plus its grade."""
@@ -44,39 +45,52 @@ class Scene:
     """Whether the cloud thins out far beyond its main part, as a sweep does."""
     is_flat: bool
     """Whether every point has the same z."""
-    up_axis: str
-    """A guess: +z, or -y for what a depth camera saw."""
+    up: Vector
+    viewpoint: Vector | None
+    """Where the depth camera stood, if the cloud is one view of such a camera."""
 
     @classmethod
-    def of(cls, positions: Floats) -> Self:
-        """Prepare (N, 3) positions in the file's coordinates. They are kept, not copied."""
+    def of(cls, cloud: PointCloud) -> Self:
+        """The cloud's positions are kept, not copied."""
+        positions, setup, invalid = cloud.positions, cloud.setup, cloud.invalid.rows
         if len(positions) > _MOST_POINTS:
             raise WorkbenchError(f"the window shows at most {_MOST_POINTS:,} points")
-        positions = np.ascontiguousarray(positions)
         is_finite = _finite_rows(positions)
         rows = _shuffled(int(np.count_nonzero(is_finite)))
         if len(rows) < len(positions):
             rows = np.arange(len(positions), dtype=np.int32)[is_finite][rows]
-        sample = positions[rows[:_SAMPLE_SIZE]] if len(rows) else np.zeros((1, 3))
+        measured, count = rows[:_CHUNK], len(cloud) - sum(cloud.invalid.counts.values())
+        if invalid is not None and not invalid[measured].all():
+            measured = measured[~invalid[measured]]
+        sample = positions[measured[:_SAMPLE_SIZE]] if len(rows) else np.zeros((1, 3))
         origin = np.quantile(sample, 0.5, axis=0, method="lower")
         is_solid = bool((sample[:, 2] != origin[2]).any())
         is_scan = len(rows) > _SAMPLE_SIZE and is_solid
         in_main_part, has_outskirts = _main_part(sample - origin, is_scan)
         landmarks = sample[in_main_part]
         radius = float(np.abs(landmarks - origin).max()) or 1.0
-        local = _localize(positions[rows[:_CHUNK]], origin, radius).astype(np.float32)
+        local = _localize(positions[measured], origin, radius).astype(np.float32)
         return cls(
             positions,
             rows,
             origin,
             radius,
-            radius * usual_spacing(local[:_SAMPLE_SIZE], len(rows)),
+            radius * usual_spacing(local[:_SAMPLE_SIZE], count or len(rows)),
             SpacingMap(local),
             landmarks,
             has_outskirts,
             is_flat=not (is_solid or ((positions[:, 2] != origin[2]) & is_finite).any()),
-            up_axis="-y" if is_depth_image(sample) else "+z",
+            up=setup.up,
+            viewpoint=setup.sensor if setup.kind in (ScanKind.TABLE, ScanKind.DEPTH_VIEW) else None,
         )
+
+    @property
+    def up_axis(self) -> str:
+        return up_text(self.up)
+
+    def is_seen_like(self, other: "Scene") -> bool:
+        """Whether one camera can serve both."""
+        return self.is_flat == other.is_flat and bool(np.dot(self.up, other.up) > 0.9)
 
     def vertices(self, start: int, stop: int) -> AnyArray:
         """A `VERTEX` for each row in this slice of `order`. Only the graphics card keeps them."""
@@ -104,10 +118,10 @@ class Scene:
         if self.is_flat:
             azimuth = -90.0
             elevation = 90.0 if camera.up_axis.endswith("z") else 0.0
-        elif camera.up_axis == self.up_axis == "-y":
-            east, north, up = camera.compass @ -self.origin
+        elif self.viewpoint:
+            east, north, up = camera.compass @ (self.viewpoint - self.origin)
             azimuth = degrees(atan2(north, east))
-            elevation = degrees(atan2(up, hypot(east, north))) + 8
+            elevation = min(degrees(atan2(up, hypot(east, north))) + 8, 90)
         else:
             x, y, _ = camera.compass @ self.localize(self.landmarks).T
             x, y = x - x.mean(), y - y.mean()

@@ -52,7 +52,7 @@ class Surface(GLViewWidget):  # type: ignore[misc]
 
     def set_scene(self, scene: Scene | None, keep_camera: bool = False) -> None:
         """Show another cloud, grey until it is given colours, with no overlay and none hidden."""
-        if keep_camera and self.scene and scene and self.scene.is_flat == scene.is_flat:
+        if keep_camera and self.scene and scene and scene.is_seen_like(self.scene):
             self.set_camera(self.camera)
         else:
             self._rig.open(scene.up_axis if scene else "+z")

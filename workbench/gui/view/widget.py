@@ -58,11 +58,7 @@ class CloudView(Surface):
 
     def fit(self) -> None:
         """Go back to the opening view, which follows the widget's size until the camera moves."""
-        self.set_up_axis(self.camera.up_axis)
-
-    def set_up_axis(self, name: str) -> None:
-        """One of `UP_AXES`. The view opens afresh."""
-        self._rig.open(name)
+        self._rig.open(self.camera.up_axis)
         self._announce_camera()
 
     def look_from(self, side: str) -> None:
