@@ -71,3 +71,17 @@ def test_with_no_clusters_the_table_is_empty(tmp_path):
         table.save(tmp_path / name)
     assert json.loads((tmp_path / "t.json").read_text()) == []
     assert len((tmp_path / "t.csv").read_text().splitlines()) == 1
+
+
+@given(st.floats(-89, 89), st.sampled_from(["corner", "side", "all round"]))
+def test_a_mirror_does_not_turn_a_box(yaw, seen):
+    random, angles = np.random.default_rng(0), np.linspace(0, 2 * np.pi, 900)
+    # A superellipse has straight sides and round corners.
+    rays = np.column_stack([np.cos(angles), np.sin(angles)])
+    outline = rays / (rays**8).sum(axis=1, keepdims=True) ** (1 / 8) * [2.2, 0.9]
+    x, y = outline.T / [[2.2], [0.9]]
+    shown = {"corner": x + y < 0, "side": y < -0.5, "all round": y < 2}[seen]
+    plan = np.vstack([random.normal(outline[shown], 0.01), [[0.9, -1.1], [0.9, -1.15]]])
+    car = np.column_stack([plan, random.uniform(0, 1.4, len(plan))])
+    found = table_of_one(Rotation.from_euler("z", yaw, degrees=True).apply(car)).columns()["yaw"][0]
+    assert abs((found - yaw + 90) % 180 - 90) < 3

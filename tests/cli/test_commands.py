@@ -11,6 +11,7 @@ from plyfile import PlyData
 
 import workbench as wb
 from tests.clouds import UTM, blobs
+from tests.sweeps import sweep, turn
 from workbench.cli.main import run
 from workbench.core.resources import SAMPLE_CLOUDS
 
@@ -223,3 +224,14 @@ def test_tiles_give_the_labels_and_the_summary_of_a_plain_run(workbench):
     facts = json.loads(workbench(f"{line} --tiled --json")[1])
     expected = json.loads(workbench(f"{line} --json")[1])
     assert all(facts[key] == expected[key] for key in ("parameters", "clusters", "left_out"))
+
+
+def test_auto_says_what_it_chose_assumed_and_left_out(workbench):
+    xyz, truth = sweep()
+    wb.write("sweep.ply", 1000 * xyz @ turn("x", 90))
+    output = workbench("run auto sweep.ply --up -y --sensor -0,0,0")[1]
+    assert f"{np.sum(truth == wb.LEFT_OUT):,} left out (missing returns)" in output
+    assert "mm (inferred), -y up (stated), sensor at the origin (stated)" in output
+    assert "The driving preset was chosen" in output
+    facts = json.loads(workbench("run auto scan.ply --json")[1])
+    assert (facts["preset"], facts["setup"]["up_basis"]) == (None, "assumed")

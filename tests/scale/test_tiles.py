@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import workbench as wb
 from tests.clouds import UTM, awkward_clouds, blobs, lattice_clouds, scan
 from tests.formats.las_files import geo_keys, saved, survey
+from tests.sweeps import sweep
 from workbench.formats.common import limits
 from workbench.scale import tiled
 
@@ -297,3 +298,30 @@ def test_two_time_bases_share_no_output():
     files = [saved(Path("a.las"), gps_time=9.0), saved(Path("b.las"), encoding=1, gps_time=3e8)]
     with pytest.raises(wb.WorkbenchError, match="week time and others standard time"):
         wb.run_tiled(wb.Recipe(wb.DBSCAN(eps=9)), files, "out.las")
+
+
+@pytest.mark.parametrize("sensor", [(0, 0, 0), (1.5, 0, 1.75)])
+def test_missing_returns_are_left_out(sensor):
+    xyz, truth = (each[::3] for each in sweep())
+    wb.write("in.ply", xyz + sensor)
+    report = check(wb.DBSCAN(), "in.ply", 3000)
+    assert report.invalid == {"missing returns": np.sum(truth == wb.LEFT_OUT)}
+
+
+def test_real_points_at_the_origin_stay_though_one_part_holds_nothing_else():
+    wb.write("in.ply", np.repeat(np.argwhere(np.ones((3, 3, 3))), 140, axis=0))
+    assert not check(wb.DBSCAN(eps=1), "in.ply", 300).invalid
+
+
+def test_flagged_points_are_left_out_and_bare_ground_gives_no_clusters():
+    classes = np.resize([2, 2, 7, 2, 18], 600)
+    write_las("in.las", blobs()[0], classification=classes, withheld=np.arange(600) < 10)
+    assert check(wb.DBSCAN(), "in.las", 150).invalid == {"withheld": 10, "classed as noise": 236}
+    assert check(wb.Recipe(wb.DBSCAN(), [wb.ClassGround()]), "in.las", 150).cluster_count == 0
+
+
+def test_the_unit_is_inferred_or_stated_as_in_memory():
+    wb.write("in.ply", 1000 * sweep()[0][::3])
+    recipe = wb.Recipe(wb.DBSCAN(eps=0.5), unit="m")
+    assert check(recipe, "in.ply", 3000).recipe.algorithm.eps == 500
+    assert wb.run_tiled(recipe, "in.ply", unit="cm").recipe.algorithm.eps == 50

@@ -18,7 +18,7 @@ _POINTS_FOR_TURNING = 4096
 _POINTS_FOR_FACES, _FEWEST_FOR_FACES = 256, 24
 _BINS = 48
 """Across a cluster's diagonal. A face is a band that is a bin or two thick."""
-_LEAST_IN_FACES, _CLEARLY_MORE = 0.12, 1.15
+_LEAST_IN_FACES, _CLEARLY_MORE = 0.12, 1.05
 _CLUSTERS_PER_CHUNK = 256
 _ANGLES = 4 * WIDTH
 _CORNERS = np.array(list(np.ndindex(2, 2, 2))) - 0.5

@@ -27,7 +27,7 @@ _TOPS_PER_PASS = 1 << 15
 
 
 class SplitAtPeaks(Refinement):
-    """A watershed of each cluster's top surface, as seen from above. z must be up.
+    """A watershed of each cluster's top surface, as seen from above.
 
     A peak gets a cluster of its own if every way from it to a higher one dips by `prominence` or
     more. A roof seldom has two such peaks, and stays whole.

@@ -41,7 +41,7 @@ def stray_rows(points: Points, work: Work) -> Keys:
         rows = np.concatenate(work.spread(outer_rows, len(points), POINTS_PER_PASS // 4))
         ranges = distances(points.values[rows])
         ascending = np.sort(ranges)
-        return rows[ranges > ascending[-1 - stray_count(ascending, len(points))]]
+        return rows.compress(ranges > ascending[-1 - stray_count(ascending, len(points))])
 
     return points.remember("strays", search)
 

@@ -117,10 +117,10 @@ def up_text(up: Vector) -> str:
 def level_axes(up: Vector) -> Floats:
     """Rows: two level directions and up. With z up they are x, y and z."""
     x, y, z = up
-    a, b, c = np.array([0, z, -y] if abs(x) < 0.9 else [-z, 0, x]) / np.hypot(
-        z, y if abs(x) < 0.9 else x
-    )
-    return np.array([[b * z - c * y, c * x - a * z, a * y - b * x], [a, b, c], up]) + 0.0
+    north = np.array([0, z, -y] if abs(x) < 0.9 else [-z, 0, x])
+    a, b, c = (north / np.hypot.reduce(north)).tolist()
+    east = b * z - c * y, c * x - a * z, a * y - b * x
+    return np.array([[each + 0.0 for each in row] for row in (east, (a, b, c), up)])
 
 
 def levelled(positions: Floats, up: Vector) -> Floats:

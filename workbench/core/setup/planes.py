@@ -111,7 +111,7 @@ def supporting_plane(
     first plane, facing the sensor or else up.
     """
     offsets = abs(np.array([plane.heights(sample) for plane in planes]))
-    is_loose = (offsets > 2 * distance).all(axis=0)
+    is_loose = offsets.min(axis=0) > 2 * distance
     sides, scores = [], []
     for plane, inliers in zip(planes, offsets <= distance, strict=True):
         towards = 0.0 if sensor is None else float(plane.heights(np.array(sensor)))

@@ -86,10 +86,10 @@ def _as_sweep(sample: Floats, stated: Setup) -> _Guess | None:
     sample = sample[: SAMPLE // 2]
     sensor = np.array(stated.sensor) if stated.sensor else _densest_place(sample)
     offsets = sample - sensor
-    ranges = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+    all_ranges = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
     # The nearest echoes are from the vehicle itself.
-    is_outside = ranges > _ranked(ranges, 0.75)[0] / 8
-    offsets, ranges = offsets.compress(is_outside, axis=0), ranges[is_outside]
+    is_outside = all_ranges > _ranked(all_ranges, 0.75)[0] / 8
+    offsets, ranges = offsets.compress(is_outside, axis=0), all_ranges[is_outside]
     if len(ranges) < len(sample) / 2:
         return None
     middle, far = _ranked(ranges, 0.5, 0.98)
@@ -110,7 +110,10 @@ def _as_sweep(sample: Floats, stated: Setup) -> _Guess | None:
         sensor += np.multiply(up, road + _ROOF) / metres
         return _as_sweep(sample, replace(stated, sensor=as_vector(sensor), unit=unit))
     is_in_fan = abs(offsets @ up) < 0.8 * ranges
-    if is_in_fan.mean() < 0.95 or not -4 < road < -0.2:
+    # A scanner on a tripod sees the ground at its feet, which a vehicle hides from its LiDAR.
+    heights = (sample - sensor) @ up
+    is_underfoot = (abs(heights * metres - road) < 0.2) & (-heights > 0.8 * all_ranges)
+    if is_in_fan.mean() < 0.95 or is_underfoot.mean() > 0.02 or not -4 < road < -0.2:
         return None
     return _Guess(ScanKind.SWEEP, unit, up, as_vector(sensor))
 
@@ -173,11 +176,12 @@ def _as_surfaces(
     is_in_doubt = could_be_table or not is_sheet
     if is_in_doubt and (guess := _by_its_planes(inner, size, stated, is_view, draw)):
         return guess
+    # Land looks much the same in feet as in metres, so its unit stays unknown.
     if is_sheet:
-        return _Guess(ScanKind.AIRBORNE, "m", up)
+        return _Guess(ScanKind.AIRBORNE, "", up)
     # Meshing and game tools have y up, and a survey that has been through one comes back so.
     if not stated.known_up and _is_from_the_air(levelled(inner, UP_AXES["+y"]) * metres, count, 60):
-        return _Guess(ScanKind.AIRBORNE, "m", UP_AXES["+y"])
+        return _Guess(ScanKind.AIRBORNE, "", UP_AXES["+y"])
     return None
 
 
@@ -234,5 +238,6 @@ def _by_its_planes(
         return view._replace(up=up if up[1] < 0 else None)
     unit = _unit_for(top, stated, m=(2, 15), cm=(2, 6), mm=(2, 15))
     if len(walls) >= 2 and walls.sum() > 0.15 and unit and np.mean(heights < -4 * distance) < 0.03:
-        return _Guess(ScanKind.ROOM, unit, up)
+        could_be_feet = unit == "m" and top > 6
+        return _Guess(ScanKind.ROOM, "" if could_be_feet else unit, up)
     return None

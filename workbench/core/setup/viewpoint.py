@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from workbench.core.arrays import Floats
+from workbench.core.arrays import AnyArray, Floats
 from workbench.core.setup.model import as_vector, level_axes
 from workbench.core.setup.planes import Plane
 
@@ -61,7 +61,7 @@ def viewpoint(sample: Floats, support: Plane, size: float) -> Floats:
     return np.asarray(middle + size * eyes[:, faults.argmin()] @ axes)
 
 
-def _faults(points: Floats, eye: Floats) -> float:
+def _faults(points: AnyArray, eye: Floats) -> float:
     """How unevenly the (3, N) points cover the image from `eye`: 1 is as even as chance allows."""
     back = eye / np.linalg.norm(eye)
     seen = level_axes(as_vector(back)).astype(np.float32) @ points
@@ -69,12 +69,8 @@ def _faults(points: Floats, eye: Floats) -> float:
     image = seen[:2] / depths
     image -= image.mean(axis=1, keepdims=True)
     # Whitened, so that every view has about as many pixels.
-    image = (
-        np.linalg.inv(np.linalg.cholesky(image @ image.T / len(depths) + 1e-9 * np.eye(2))).astype(
-            np.float32
-        )
-        @ image
-    )
+    spread = np.linalg.cholesky(image @ image.T / len(depths) + 1e-9 * np.eye(2))
+    image = np.linalg.inv(spread).astype(np.float32) @ image
     per_unit = np.sqrt(len(depths) / _POINTS_PER_PIXEL / 12)
     side = int(6 * per_unit)
     column, row = (image * per_unit + side / 2).clip(0, side - 1).astype(np.intp)

@@ -1,0 +1,55 @@
+"""The set-up is on show, and changing it changes the run, the view and the project."""
+
+import numpy as np
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QApplication
+
+import workbench as wb
+from tests.sweeps import finds, sweep, turn
+
+
+def test_it_is_shown_and_the_up_axis_menu_changes_the_run_and_the_project(user, tmp_path):
+    xyz, truth = sweep()
+    wb.write(scan := tmp_path / "sweep.ply", 1000 * xyz @ turn("x", -90))
+    user.drop(scan)
+    assert user.window.toolbar.source.setup.text() == "mm, +y up"
+    assert "left out (missing returns)" in user.space.status.summary.text()
+    assert finds(user.result.labels, truth, 5)
+    low, high = user.view.camera.project(np.array([[0, 0, 0], [0, 2000, 0.0]]))
+    assert high[1] < low[1] - 10
+
+    next(each for each in user.space.setting_up.up_axes.actions() if each.text() == "+x").trigger()
+    assert not finds(user.result.labels, truth, 5)
+    assert user.view.camera.up_axis == "+x"
+    user.space.keeping.save_to(project := tmp_path / "work.pcw")
+    user.wait(project.exists)
+    user.drop(scan)
+    user.drop(project)
+    assert user.window.toolbar.source.setup.text().endswith(", +x up")
+
+
+def test_the_dialog_refuses_nonsense_and_the_command_repeats_what_it_takes(user, tmp_path):
+    wb.write(scan := tmp_path / "sweep.ply", sweep()[0])
+    user.drop(scan)
+    user.click(user.window.toolbar.source.setup)
+    dialog = QApplication.activeModalWidget()
+    box = dialog.form.controls["sensor"].box
+    for text, is_refused in ("here", True), ("-1 0 0.5", False):
+        box.selectAll()
+        user.qtbot.keyClicks(box, text)
+        user.qtbot.keyClick(box, Qt.Key.Key_Return)
+        assert dialog.isVisible() == is_refused
+        assert "should be one place" in dialog.problem.text()
+    assert user.result.cloud.setup.sensor == (-1, 0, 0.5)
+    user.space.repeating.copy_command.trigger()
+    assert "sweep.ply --sensor=-1,0,0.5 --eps" in QApplication.clipboard().text()
+
+
+def test_an_empty_road_is_shown_as_ground(user, tmp_path):
+    xyz, truth = sweep()
+    wb.write(scan := tmp_path / "road.ply", xyz[truth == wb.GROUND] * [1, 1, 0.1] - [0, 0, 1.6])
+    user.drop(scan)
+    assert (user.result.labels == wb.GROUND).all()
+    user.wait_for_plots()
+    assert len(user.wait_for_report().table.boxes.centers) == 0
+    assert "0 clusters" in user.space.status.summary.text()
