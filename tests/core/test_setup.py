@@ -11,6 +11,7 @@ from tests.clouds import UTM, awkward_clouds, blobs
 from tests.sweeps import finds, optical, room, sweep, table, turn
 from workbench.core.cloud import Source
 from workbench.core.resources import SAMPLE_CLOUDS
+from workbench.pipeline.hints import hint
 from workbench.pipeline.recipe_file import preset_for
 
 PRESETS = {"street.ply": "driving", "tabletop.ply": "tabletop", "terrain.laz": "airborne"}
@@ -188,3 +189,11 @@ def test_distances_are_true_on_the_earth(place, code):
 def test_lengths_are_not_taken_for_degrees_or_ecef(xyz):
     cloud = wb.PointCloud(xyz).with_setup()
     assert cloud.positions is cloud.xyz
+
+
+def test_a_poor_result_first_casts_doubt_on_what_was_assumed():
+    too_few_to_judge = wb.PointCloud(1000 * sweep()[0][::9])
+    assert hint(wb.run(too_few_to_judge, "driving")).startswith(
+        "First check the scan's set-up, which assumes m and +z up."
+    )
+    assert "set-up" not in hint(wb.run(too_few_to_judge.with_setup(unit="mm", up="z"), "driving"))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from workbench.core.parameters import Kind
-from workbench.core.setup.model import ORIGIN
+from workbench.core.setup.model import ORIGIN, Basis
 from workbench.pipeline.result import Result
 
 _ONE_BLOB, _ONE_BLOB_AMONG_MANY = 0.6, 0.35
@@ -13,6 +13,17 @@ _MANY = 50
 
 def hint(result: Result) -> str:
     """A sentence that names the control, or nothing."""
+    advice = _advice(result)
+    if advice and any(stage.slot == "ground" for stage in result.recipe.stages):
+        # No slider makes up for lengths in the wrong unit, or for ground that is sought sideways.
+        setup = result.cloud.setup
+        doubts = [setup.parts()[p] for p in ("unit", "up") if setup.basis(p) is Basis.ASSUMED]
+        if doubts and setup.kind is None:
+            return f"First check the scan's set-up, which assumes {' and '.join(doubts)}. {advice}"
+    return advice
+
+
+def _advice(result: Result) -> str:
     algorithm, sizes = result.algorithm, result.sizes
     names = [spec.name for spec in algorithm.specs() if spec.matters_in(algorithm)]
     lengths = [s.name for s in algorithm.specs() if s.kind is Kind.LENGTH and s.name in names][:1]
