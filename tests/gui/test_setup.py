@@ -50,6 +50,7 @@ def test_an_empty_road_is_shown_as_ground(user, tmp_path):
     wb.write(scan := tmp_path / "road.ply", xyz[truth == wb.GROUND] * [1, 1, 0.1] - [0, 0, 1.6])
     user.drop(scan)
     assert (user.result.labels == wb.GROUND).all()
+    user.window.docks[2].show()
     user.wait_for_plots()
     assert len(user.wait_for_report().table.boxes.centers) == 0
     assert "0 clusters" in user.space.status.summary.text()

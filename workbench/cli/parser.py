@@ -84,7 +84,7 @@ def paths_in(arguments: argparse.Namespace) -> list[str | Path]:
     """All files and folders that a command names."""
     given = vars(arguments)
     paths = [*arguments.files, *map(given.get, ("output", "table", "save_recipe"))]
-    if "recipe" in given and arguments.recipe.lower() not in (*PRESETS, "auto"):
+    if "recipe" in given and arguments.recipe.lower() not in PRESET_NAMES:
         paths.append(arguments.recipe)
     return [path for path in paths if path]
 
