@@ -124,7 +124,7 @@ def test_las_1_4_with_only_the_old_count(tmp_path, opened):
 def test_merged_point_formats_keep_their_dimensions(tmp_path, old, new, both, order):
     records, highest = geo_keys({1024: 1, 3072: 26915}), 64 if new > 5 else 6
     own = {"scan_angle": 1000, "overlap": 1} if new > 5 else {"scan_angle_rank": 6}
-    colors = {"red": 200 * 257} if old == 3 else {}
+    colors = {"red": 50_000} if old == 3 else {}
     own |= {"red": 9000} if new in (2, 7) else {}
     paths = [
         saved(tmp_path / "old.las", old, records, classification=2, scan_angle_rank=-12, **colors),
@@ -144,7 +144,7 @@ def test_merged_point_formats_keep_their_dimensions(tmp_path, old, new, both, or
         assert (ends("scan_angle"), ends("overlap")) == ([-2000, 1000], [0, 1])
         assert export.header.global_encoding.wkt
     if colors:
-        assert ends("red")[0] == 200 * 257
+        assert ends("red") == [50_000, 160 * 257]
     again = formats.read(tmp_path / "both.las").attributes
     np.testing.assert_equal(dict(again), dict(cloud.attributes))
 

@@ -10,13 +10,23 @@ from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
-from workbench.formats.common.fields import CHANNELS, Fields, concatenated, holds, unused
+from workbench.formats.common.fields import (
+    CHANNELS,
+    DType,
+    Fields,
+    concatenated,
+    holds,
+    is_number,
+    named,
+    unused,
+)
 from workbench.formats.common.limits import require_memory
 from workbench.formats.common.results import stored_labels, without_result
 from workbench.formats.common.units import coordinate_units
 from workbench.formats.las.merging import in_line
 
 _GREY = np.uint8(160)
+_16_BITS = frozenset((name, np.dtype(np.uint16)) for name in CHANNELS), True
 
 
 def merge(clouds: Sequence[PointCloud], work: Work) -> PointCloud:
@@ -46,6 +56,7 @@ def _concatenate(
     """One cloud after the other. If there are several, a new attribute numbers them."""
     if len(clouds) <= 1:
         return replace(clouds[0] if clouds else PointCloud(np.empty((0, 3))), source=source)
+    clouds = _with_even_colors(clouds)
     counts = [len(cloud) for cloud in clouds]
     sizes = (each.nbytes for cloud in clouds for each in (cloud.xyz, *cloud.attributes.values()))
     require_memory(sum(counts), sum(sizes))
@@ -127,16 +138,31 @@ def _matching_fields(clouds: Sequence[PointCloud]) -> list[tuple[str, dict[int, 
             if index in fields.get(key, (name, {}))[1]:
                 key = (name, "as spelled", *kind)
             fields.setdefault(key, (name, {}))[1][index] = values
-    # Wide colours stand in for the 8-bit ones in exports, which only a whole, even set can.
-    return [
-        (f"wide_{name}" if name in CHANNELS and not _is_even(parts, clouds) else name, parts)
-        for name, parts in fields.values()
-    ]
+    return list(fields.values())
 
 
-def _is_even(parts: dict[int, AnyArray], clouds: Sequence[PointCloud]) -> bool:
-    depths = {(each.dtype, bool(each.max(initial=0) > 255)) for each in parts.values()}
-    return len(parts) == len(clouds) and len(depths) == 1
+def _with_even_colors(clouds: Sequence[PointCloud]) -> Sequence[PointCloud]:
+    """Wide colours stand in for the 8-bit ones in exports, which only a whole, even set can."""
+    depths = [_color_depth(cloud) for cloud in clouds]
+    if len(set(depths)) == 1:
+        return clouds
+    is_16_bit = _16_BITS in depths and all(wide == _16_BITS[0] for wide, _ in depths if wide)
+    evened = []
+    for cloud, depth in zip(clouds, depths, strict=True):
+        fields = dict(cloud.attributes)
+        if not is_16_bit:
+            fields = {f"wide_{n}" if n in CHANNELS else n: each for n, each in fields.items()}
+        elif depth != _16_BITS:
+            fields |= named(CHANNELS, _colors_or_grey(cloud) * np.uint16(257))
+        evened.append(PointCloud.adopt(cloud.xyz, cloud.colors, fields, cloud.source))
+    return evened
+
+
+def _color_depth(cloud: PointCloud) -> tuple[frozenset[tuple[str, DType]], bool]:
+    """The wide channels with their types, and whether their values need more than 8 bits."""
+    wide = {name: each for name, each in cloud.attributes.items() if name in CHANNELS}
+    is_deep = any(is_number(each.dtype) and each.max(initial=0) > 255 for each in wide.values())
+    return frozenset((name, each.dtype) for name, each in wide.items()), is_deep
 
 
 def _join(parts: dict[int, AnyArray], counts: list[int]) -> AnyArray:
