@@ -93,3 +93,18 @@ def test_colour_limits_give_the_range(tmp_path, values, low, high, shown):
     for each in (cloud, formats.read(tmp_path / "b.ply")):
         assert each.colors[:, 1].tolist() == shown
         assert each.attributes.get("green", each.attributes.get("colorGreen")).tolist() == values
+
+
+@pytest.mark.parametrize("scans", [1, 2])
+def test_missing_returns_do_not_become_points_at_the_scanner(tmp_path, scans):
+    is_missing = np.arange(50) % 5 == 0
+    with pye57.E57(str(tmp_path / "a.e57"), "w") as file:
+        for number in range(scans):
+            columns = {name: np.where(is_missing, 0, each) for name, each in CARTESIAN.items()}
+            rotation = TURN.as_quat(scalar_first=True)
+            file.write_scan_raw(columns, rotation=rotation, translation=SHIFT + number)
+    cloud = formats.read(tmp_path / "a.e57")
+    np.testing.assert_array_equal(cloud.invalid.rows, np.tile(is_missing, scans))
+    assert cloud.source.sensor == (tuple(SHIFT) if scans == 1 else None)
+    kept = formats.read(tmp_path / "a.e57", keep_invalid=True)
+    assert (kept.invalid.rows, kept.xyz[0].tolist()) == (None, SHIFT.tolist())

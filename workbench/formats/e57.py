@@ -15,6 +15,8 @@ from pye57 import libe57
 from workbench.core.arrays import AnyArray, Floats
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
+from workbench.core.setup.model import as_vector
+from workbench.core.setup.validity import rows_at
 from workbench.core.wording import counted
 from workbench.core.work import Share, Work
 from workbench.formats.common.builder import CloudBuilder
@@ -42,7 +44,11 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         root = image.root()
         count = root["data3D"].childCount() if root.isDefined("data3D") else 0
         source = Source(path, f"E57, {counted(count, 'scan')}", unit="m", crs=_crs(root))
-        scans = [_read_scan(image, root["data3D"][n], Share(work, n, count)) for n in range(count)]
+        nodes = [root["data3D"][n] for n in range(count)]
+        scans = [_read_scan(image, e, options, Share(work, n, count)) for n, e in enumerate(nodes)]
+        # A pose of zeros is also what a writer puts where it knows none.
+        if count == 1 and (place := _pose(nodes[0])[1]).any() and np.isfinite(place).all():
+            source = replace(source, sensor=as_vector(place))
     return join_scans(scans, source, work)
 
 
@@ -56,7 +62,7 @@ def _crs(root: Any) -> str:
     return ""
 
 
-def _read_scan(image: Any, scan: Any, work: Work) -> PointCloud:
+def _read_scan(image: Any, scan: Any, options: ReadOptions, work: Work) -> PointCloud:
     points = scan["points"]
     if (count := points.childCount()) == 0:
         return PointCloud(np.empty((0, 3)))
@@ -76,7 +82,8 @@ def _read_scan(image: Any, scan: Any, work: Work) -> PointCloud:
     pose = _pose(scan)
 
     def columns(size: int) -> Fields:
-        return _placed({name: arrays[name][:size].astype(types[name]) for name in types}, *pose)
+        stored = {name: arrays[name][:size].astype(types[name]) for name in types}
+        return _placed(stored, *pose, options.keep_invalid)
 
     builder = CloudBuilder(count, types_of(columns(0)))
     done = kept = 0
@@ -125,7 +132,7 @@ def _pose(scan: Any) -> tuple[Floats, Floats]:
     return rotation, np.array([_number(scan, f"pose/translation/{axis}", 0) for axis in AXES])
 
 
-def _placed(fields: Fields, rotation: Floats, translation: Floats) -> Fields:
+def _placed(fields: Fields, rotation: Floats, translation: Floats, keep_invalid: bool) -> Fields:
     """The points that have a position, in the file's frame."""
     is_cartesian = fields.keys() >= set(_CARTESIAN)
     with np.errstate(invalid="ignore", over="ignore"):
@@ -134,6 +141,9 @@ def _placed(fields: Fields, rotation: Floats, translation: Floats) -> Fields:
         else:
             local = _from_spherical(*(fields.pop(name).astype(np.float64) for name in _SPHERICAL))
         xyz = np.einsum("ij,kj->ik", local, rotation) + translation
+    if translation.any() and not keep_invalid:
+        # Once moved, missing returns at 0, 0, 0 could not be told from points.
+        xyz[rows_at(local)] = np.nan
     state = fields.pop(_STATES[not is_cartesian], None)
     spelling = dict(zip(_COLORS, CHANNELS, strict=True))
     fields = named(AXES, xyz) | {spelling.get(name, name): each for name, each in fields.items()}

@@ -9,6 +9,7 @@ import numpy as np
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
+from workbench.core.setup.validity import rows_at
 from workbench.core.work import Work
 from workbench.formats.common.fields import (
     CHANNELS,
@@ -34,12 +35,20 @@ def merge(clouds: Sequence[PointCloud], work: Work) -> PointCloud:
     placed = [cloud.source for cloud in clouds if cloud.source.crs or cloud.source.unit]
     placed.sort(key=lambda source: not source.crs)
     _require_one_system(placed)
+    sources = [cloud.source for cloud in clouds]
+    ups, sensors = {each.up for each in sources if each.up}, {each.sensor for each in sources}
+    if len(sensors) > 1:
+        clouds = [_without_sensor(cloud) for cloud in clouds]
     source = replace(
         placed[0] if placed else clouds[0].source,
         path=clouds[0].source.path,
         format=f"{len(clouds)} files: " + "; ".join(dict.fromkeys(c.source.format for c in clouds)),
         parts=tuple(cloud.source.path for cloud in clouds if cloud.source.path),
         grid=None,
+        up=ups.pop() if len(ups) == 1 else None,
+        sensor=clouds[0].source.sensor,
+        is_sensor_inferred=clouds[0].source.is_sensor_inferred,
+        keeps_invalid=all(each.keeps_invalid for each in sources),
     )
     clouds = in_line([_with_plain_result(cloud) for cloud in clouds])
     return _concatenate(clouds, "source", source, work)
@@ -73,6 +82,17 @@ def _concatenate(
     return PointCloud.adopt(xyz, colors, attributes, source)
 
 
+def _without_sensor(cloud: PointCloud) -> PointCloud:
+    """Only the sensor's place told the missing returns there from points, so they become NaN."""
+    source, xyz = cloud.source, cloud.xyz
+    sensor = None if source.keeps_invalid else source.sensor
+    if sensor and any(sensor) and len(rows := rows_at(xyz, sensor)):
+        xyz = xyz.copy()
+        xyz[rows] = np.nan
+    source = replace(source, sensor=None, is_sensor_inferred=False)
+    return PointCloud.adopt(xyz, cloud.colors, cloud.attributes, source)
+
+
 def _colors_or_grey(cloud: PointCloud) -> AnyArray:
     return np.broadcast_to(_GREY, cloud.xyz.shape) if cloud.colors is None else cloud.colors
 
@@ -103,13 +123,14 @@ def _have_same_units(first: Source, other: Source) -> bool:
         return first.unit == other.unit
     return (
         across.is_angle == other_across.is_angle
+        and first.frame.latitude_first == other.frame.latitude_first
         and math.isclose(across.size, other_across.size, rel_tol=1e-7)
         and math.isclose(height.size, other_height.size, rel_tol=1e-5)
     )
 
 
 def _different(first: Source, other: Source) -> WorkbenchError:
-    ours, theirs = (each.crs_name or each.unit for each in (first, other))
+    ours, theirs = (e.crs_name or e.frame.description or e.unit for e in (first, other))
     theirs = "another definition of it" if theirs == ours else theirs
     name = other.path.name if other.path else "another"
     return WorkbenchError(

@@ -1,10 +1,11 @@
-"""Carries what a format has no place for: odd names and types of fields, units and the CRS.
+"""Carries what a format has no place for: odd names and types of fields, the CRS and the set-up.
 
 A field is stored under a harmless name, in a type that other programs read. Notes in the header's
 comments say how to restore it. Another program may keep the comments and change the fields, so a
 note that no longer fits is passed over.
 """
 
+import math
 import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -18,6 +19,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.frame import Frame
+from workbench.core.setup.model import Vector
+from workbench.core.units import METRES_IN
 from workbench.core.work import Work
 from workbench.formats.common.fields import (
     AXES,
@@ -79,6 +82,10 @@ class Notes(BaseModel):
     unit: str = ""
     crs: str = ""
     frame: Frame = Frame()
+    is_unit_given: bool = False
+    up: Vector | None = None
+    sensor: Vector | None = None
+    keeps_invalid: bool = False
     rounding: Rounding | None = None
     """PLY and PCD only: what gives the coordinates back from their floats."""
     crs_checksum: int | None = None
@@ -94,11 +101,36 @@ class Notes(BaseModel):
 
     @classmethod
     def about(cls, source: Source) -> "Notes":
-        return cls(unit=source.unit, crs=source.crs, frame=source.frame)
+        frame = source.frame
+        return cls(
+            unit=source.unit,
+            crs=source.crs,
+            # Reading finds a projection in the CRS again.
+            frame=Frame(frame.horizontal, frame.vertical) if frame.projection else frame,
+            is_unit_given=source.is_unit_given,
+            up=source.up,
+            sensor=None if source.is_sensor_inferred else source.sensor,
+            keeps_invalid=source.keeps_invalid,
+        )
 
     def take_coordinates_from(self, source: Source) -> None:
         """For a file that has been given another reference system since."""
         self.unit, self.crs, self.frame = source.unit, source.crs, source.frame
+        self.is_unit_given, self.sensor = False, None
+
+    def applied_to(self, source: Source) -> Source:
+        """The inverse of `about`."""
+        is_direction = self.up and math.isclose(math.hypot(*self.up), 1, rel_tol=1e-4)
+        return replace(
+            source,
+            unit=self.unit if self.unit in METRES_IN else "",
+            crs=self.crs,
+            frame=self.frame,
+            is_unit_given=self.is_unit_given,
+            up=self.up if is_direction else None,
+            sensor=self.sensor or source.sensor,
+            keeps_invalid=self.keeps_invalid,
+        )
 
     @classmethod
     def from_comments(cls, comments: Iterable[str]) -> "Notes | None":
@@ -195,10 +227,7 @@ def restore(cloud: PointCloud, notes: Notes | None, work: Work) -> PointCloud:
         attributes = {n: e for n, e in attributes.items() if n not in (*SOURCE_CHANNELS, *CHANNELS)}
         if any(each.dtype != np.uint8 for each in own):
             attributes |= dict(zip(CHANNELS, own, strict=True))
-    xyz, source = (
-        cloud.xyz,
-        replace(cloud.source, unit=notes.unit, crs=notes.crs, frame=notes.frame),
-    )
+    xyz, source = cloud.xyz, notes.applied_to(cloud.source)
     if notes.rounding:
         xyz = notes.rounding.undo(xyz, work)
         if notes.rounding.grid:  # The next export could not find it from the values.

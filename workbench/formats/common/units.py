@@ -58,7 +58,8 @@ def coordinate_units(source: Source) -> tuple[Unit | None, Unit | None]:
     if not source.unit:
         return None, None
     size, frame = METRES_IN[source.unit], source.frame
-    return Unit(size * frame.horizontal, frame.origin is not None), Unit(size * frame.vertical)
+    is_angle = frame.origin is not None and not (frame.projection or frame.is_geocentric)
+    return Unit(size * frame.horizontal, is_angle), Unit(size * frame.vertical)
 
 
 def with_units(source: Source, xyz: Floats, across: Unit | None, height: Unit | None) -> Source:

@@ -7,6 +7,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from workbench.core.errors import WorkbenchError
+from workbench.core.setup.model import Vector, as_vector
 from workbench.formats.common.fields import DType, distinct
 from workbench.formats.common.limits import parse_count
 from workbench.formats.common.records import read_header_line
@@ -20,9 +21,15 @@ _MOST_VALUES = 100_000
 
 
 class Viewpoint(NamedTuple):
-    """The sensor's position and rotation. As in PCL, it is handed on and never applied."""
+    """The sensor's position and rotation. As in PCL, it never moves the points."""
 
     values: tuple[float, ...] = (0, 0, 0, 1, 0, 0, 0)
+
+    @property
+    def sensor(self) -> Vector | None:
+        """Zeros are what writers put where they know nothing."""
+        place = np.array(self.values[:3], np.float64)
+        return as_vector(place) if place.any() and np.isfinite(place).all() else None
 
 
 @dataclass(frozen=True)

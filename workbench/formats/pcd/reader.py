@@ -30,7 +30,10 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         count, grid = extent_of(entries)
         encoding = " ".join(entries["DATA"]).lower()
         described = encoding.replace("_", ", ").replace("ascii", "ASCII")
-        source = Source(path, f"PCD, {described}", grid=grid, header=viewpoint_of(entries))
+        viewpoint = viewpoint_of(entries)
+        source = Source(
+            path, f"PCD, {described}", sensor=viewpoint.sensor, grid=grid, header=viewpoint
+        )
         if encoding == "binary":
             start, record = file.tell(), _record(fields)
             cloud = read_records(path, start, record, count, source, work)

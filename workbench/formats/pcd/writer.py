@@ -36,6 +36,8 @@ def write(
     types = stored_types(columns, cloud, notes, work)
     height, width = cloud.source.grid or (1, len(cloud))
     viewpoint = cloud.source.header if isinstance(cloud.source.header, Viewpoint) else Viewpoint()
+    if viewpoint.sensor and not cloud.source.sensor:  # It was that of one of several files.
+        viewpoint = Viewpoint()
     header: list[Sequence[object]] = [
         ["# .PCD v0.7 - Point Cloud Data file format"],
         *(["#", line] for line in notes.comments()),
