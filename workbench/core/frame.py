@@ -153,11 +153,22 @@ def _by_the_crs(metric: Frame, crs: str, center: Floats) -> Frame | None:
     with np.errstate(invalid="ignore"):
         first, *others = _to_earth_centered(angles)
         distortion = abs(np.linalg.norm(others - first, axis=1) / 100 - 1).max()
+    if not (project.crs.is_projected and _MOST_DISTORTION < distortion < 1):
+        return None
     # Coordinates that do not belong to their CRS land anywhere, and are best left alone.
-    west, south, east, north = getattr(project.crs.area_of_use, "bounds", (-180, -90, 180, 90))
+    west, south, east, north = _area_of_use(crs)
     is_inside = south <= angles[0, 1] <= north and (west > east or west <= angles[0, 0] <= east)
-    is_distorted = project.crs.is_projected and is_inside and _MOST_DISTORTION < distortion < 1
-    return replace(metric, projection=crs) if is_distorted else None
+    return replace(metric, projection=crs) if is_inside else None
+
+
+def _area_of_use(wkt: str) -> tuple[float, float, float, float]:
+    """By its EPSG code, since WKT 1 and the parts of a compound system state no area."""
+    import pyproj
+
+    crs = pyproj.CRS(wkt)
+    code = (crs.sub_crs_list or [crs])[0].to_epsg(min_confidence=90)
+    area = (pyproj.CRS.from_epsg(code) if code else crs).area_of_use
+    return area.bounds if area else (-180, -90, 180, 90)
 
 
 def _by_the_values(points: Floats, center: Floats) -> Frame | None:

@@ -72,8 +72,8 @@ def flagged(attributes: Mapping[str, AnyArray], is_las: bool) -> dict[str, Mask]
 
 
 def rows_at(xyz: Floats, place: Vector = ORIGIN) -> Keys:
-    """Those that are there, as nearly as float32 can say."""
-    slack = 2e-7 * max(map(abs, place))
+    """Those that are there, as nearly as float32 can say. On a map that would be a whole metre."""
+    slack = min(2e-7 * max(map(abs, place)), 1e-3)
     rows = np.flatnonzero(abs(xyz[:, 0] - place[0]) <= slack if slack else xyz[:, 0] == 0)
     for axis in (1, 2):
         rows = rows[abs(xyz[:, axis].take(rows) - place[axis]) <= slack]
