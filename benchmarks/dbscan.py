@@ -1,7 +1,7 @@
 """DBSCAN against the `dbscan` package for speed, and against scikit-learn for the answer."""
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import dbscan
@@ -14,6 +14,7 @@ from benchmarks.scans import Scans
 from workbench.core.arrays import Floats
 
 _MIN_SAMPLES = 10
+_APART = 1 + 1e-6
 
 
 def outcomes(scans: Scans) -> Iterator[Outcome]:
@@ -38,6 +39,39 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
     yield Figure(
         f"most memory over {len(settings)} settings: {most:.0f} bytes a point", most <= 100
     )
+    for shape in _clump_in_a_shell, _concentric_shells, _parallel_sheets:
+        yield _growth(shape)
+
+
+def _growth(shape: Callable[[int], Floats]) -> Figure:
+    """On two simulated objects that miss each other by a millionth of eps."""
+    cluster = partial(wb.cluster, algorithm=wb.DBSCAN(eps=1, min_samples=_MIN_SAMPLES))
+    small, large = (timed(cluster, shape(count).copy) for count in (50_000, 500_000))
+    factor, name = large.seconds / small.seconds, shape.__name__.replace("_", " ").strip()
+    return Figure(
+        f"{name}: {factor:.3g} times the time for 10 times the points (bar 15)",
+        factor <= 15 and large.answer.cluster_count == 2,
+    )
+
+
+def _sphere(count: int, seed: int) -> Floats:
+    directions = np.random.default_rng(seed).normal(size=(count, 3))
+    return np.asarray(directions / np.linalg.norm(directions, axis=1, keepdims=True))
+
+
+def _clump_in_a_shell(count: int) -> Floats:
+    radii = 0.001 * np.cbrt(np.random.default_rng(0).random((count, 1)))
+    return np.vstack([_sphere(count, 1) * radii, _sphere(count, 2) * (0.001 + _APART)])
+
+
+def _concentric_shells(count: int) -> Floats:
+    return np.vstack([_sphere(count, 1) * 0.3, _sphere(count, 2) * (0.3 + _APART)])
+
+
+def _parallel_sheets(count: int) -> Floats:
+    random = np.random.default_rng(0)
+    level = np.column_stack([random.uniform(0, 3, (2 * count, 2)), np.repeat([0, _APART], count)])
+    return np.asarray(level @ np.linalg.qr(random.normal(size=(3, 3))).Q)
 
 
 def _race(case: str, xyz: Floats, eps: float) -> Race:

@@ -73,6 +73,18 @@ def test_dense_sheets_join_through_a_single_pair_and_not_otherwise():
     assert wb.cluster(values, wb.DBSCAN(eps=1)).cluster_count == 1
 
 
+@pytest.mark.parametrize("dimensions", [2, 3, 5])
+def test_a_clump_joins_the_shell_around_it_at_exactly_their_closest_pair(dimensions):
+    random = np.random.default_rng(0)
+    directions = random.normal(size=(2, 4000, dimensions))
+    clump, shell = directions / np.linalg.norm(directions, axis=2, keepdims=True)
+    clump, shell = clump * random.uniform(0, 0.01, (4000, 1)), shell * 1.01
+    closest, values = np.sqrt(squared_distances(clump, shell).min()), np.vstack([clump, shell])
+    apart = wb.cluster(values, wb.DBSCAN(eps=closest * (1 - 1e-15)))
+    assert np.array_equal(apart.labels, np.arange(8000) // 4000)
+    assert not wb.cluster(values, wb.DBSCAN(eps=closest * (1 + 1e-15))).labels.any()
+
+
 def test_linking_only_ever_merges_and_the_largest_piece_keeps_its_id():
     steps = list(wb.steps(scan(), wb.DBSCAN(eps=0.5)))
     assert len(steps) == 11

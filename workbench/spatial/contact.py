@@ -4,10 +4,20 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Indices
 from workbench.core.jit import inline, kernel
-from workbench.spatial.geometry import Axes, fit_box, halve, squared_diagonal, squared_distance
+from workbench.core.lanes import WIDTH
+from workbench.spatial.geometry import (
+    Axes,
+    fit_box,
+    halve,
+    squared_diagonal,
+    squared_distance,
+    squared_distances,
+)
 
 # Far more than rounding can amount to, so that a pair at exactly the radius is never dropped.
 _SAFELY_MORE = 1 + 1e-9
+_ROUNDING_PER_AXIS = 4e-15
+_FEW_POINTS = 4 * WIDTH
 
 
 @kernel
@@ -16,30 +26,54 @@ def sets_touch(
 ) -> bool:
     """The sets are the columns `members[:split]` and `members[split:]`, which get reordered.
 
-    Trying every pair is quadratic for sets that just miss each other. So find a close pair, drop
-    the points that are out of reach even along the line through it, halve the wider set, and
-    repeat. Bounding boxes would not do, as those of tilted surfaces overlap.
+    Trying every pair is quadratic for sets that just miss each other. So drop the points that a
+    lower bound puts out of reach, halve the set that is larger in width times number, and repeat.
+    The gap between bounding boxes would not do as that bound, since those of tilted or curved
+    surfaces come far too close. One bound here is tight for flat surfaces, and the other wherever
+    one set is narrow, as is a clump inside a shell.
     """
     low, high = np.empty((2, len(axes))), np.empty((2, len(axes)))
+    centers, few = np.empty((len(axes), 2)), np.empty((len(axes), _FEW_POINTS))
     # These ranges are nested or disjoint, so reordering one leaves the others' contents alone.
     stack = [(0, split, split, len(members))]
     while stack:
         start, stop, other_start, other_stop = stack.pop()
+        if stop - start < other_stop - other_start:
+            start, stop, other_start, other_stop = other_start, other_stop, start, stop
         ours, theirs = members[start:stop], members[other_start:other_stop]
+        if len(theirs) <= _FEW_POINTS:
+            if _any_pair_touches(axes, coords, ours, theirs, few, squared_radius):
+                return True
+            continue
+        count = len(ours) + len(theirs)
+        fit_box(coords, ours, low, high, 0)
+        fit_box(coords, theirs, low, high, 1)
+        for axis in range(len(axes)):
+            for box in range(2):
+                centers[axis, box] = (low[box, axis] + high[box, axis]) / 2
+        kept = _keep_near_center(axes, coords, ours, theirs, low, high, centers, 0, squared_radius)
+        ours = ours[:kept]
+        if kept == 0:
+            continue
+        kept = _keep_near_center(axes, coords, theirs, ours, low, high, centers, 1, squared_radius)
+        theirs = theirs[:kept]
+        if kept == 0:
+            continue
+
         other = _nearest(axes, coords, theirs, ours[0])
         point = _nearest(axes, coords, ours, other)
         other = _nearest(axes, coords, theirs, point)
         gap = squared_distance(axes, coords, point, coords, other)
         if gap <= squared_radius:
             return True
-        if len(ours) == 1 or len(theirs) == 1:
-            continue
         reach = np.sqrt(gap) * np.sqrt(squared_radius) * _SAFELY_MORE
-        stop = start + _keep_in_reach(axes, coords, ours, theirs, point, other, reach)
-        ours = members[start:stop]
-        other_stop = other_start + _keep_in_reach(axes, coords, theirs, ours, other, point, reach)
-        theirs = members[other_start:other_stop]
+        ours = ours[: _keep_in_reach(axes, coords, ours, theirs, point, other, reach)]
+        theirs = theirs[: _keep_in_reach(axes, coords, theirs, ours, other, point, reach)]
+        stop, other_stop = start + len(ours), other_start + len(theirs)
         if len(theirs) == 0:
+            continue
+        if 2 * (len(ours) + len(theirs)) < count:  # With smaller boxes the bounds are tighter.
+            stack.append((start, stop, other_start, other_stop))
             continue
         fit_box(coords, ours, low, high, 0)
         fit_box(coords, theirs, low, high, 1)
@@ -48,7 +82,7 @@ def sets_touch(
         if our_size == 0 or their_size == 0:  # One of its copies can stand for such a set.
             stop = start + 1 if our_size == 0 else stop
             stack.append((start, stop, other_start, other_stop if their_size else other_start + 1))
-        elif our_size >= their_size:
+        elif our_size * len(ours) ** 2 >= their_size * len(theirs) ** 2:
             cut = start + halve(coords, ours, low, high, 0)
             stack.append((start, cut, other_start, other_stop))
             stack.append((cut, stop, other_start, other_stop))
@@ -57,6 +91,57 @@ def sets_touch(
             stack.append((start, stop, other_start, cut))
             stack.append((start, stop, cut, other_stop))
     return False
+
+
+@inline
+def _any_pair_touches(
+    axes: Axes, coords: Floats, ours: Indices, theirs: Indices, few: Floats, squared_radius: float
+) -> bool:
+    """`few` has room for the coordinates of `theirs`."""
+    for axis in range(len(axes)):
+        for i in range(len(theirs)):
+            few[axis, i] = coords[axis, theirs[i]]
+    for member in ours:
+        for start in range(0, len(theirs), WIDTH):
+            if squared_distances(axes, few, start, len(theirs), coords, member) <= squared_radius:
+                return True
+    return False
+
+
+@inline
+def _keep_near_center(
+    axes: Axes,
+    coords: Floats,
+    ours: Indices,
+    theirs: Indices,
+    low: Floats,
+    high: Floats,
+    centers: Floats,
+    box: int,
+    squared_radius: float,
+) -> int:
+    """Move to the front, and count, our points that may be in reach, judged from box centres.
+
+    With p in our box about a, and q in theirs about b,
+    |p - q|² = |p - b|² + |q - a|² - |a - b|² - 2 (p - a)·(q - b).
+    Only the last term needs a bound, and it is at most the product of the boxes' sizes.
+    """
+    their_box, their_least = 1 - box, np.inf
+    for member in theirs:
+        their_least = min(their_least, squared_distance(axes, coords, member, centers, box))
+    limit = squared_radius + squared_distance(axes, centers, 0, centers, 1)
+    margin = 1 + _ROUNDING_PER_AXIS * len(axes)
+    kept = 0
+    for i in range(len(ours)):
+        member, product = ours[i], 0.0
+        for axis in range(len(axes)):
+            center = centers[axis, their_box]
+            half = max(high[their_box, axis] - center, center - low[their_box, axis])
+            product += abs(coords[axis, member] - centers[axis, box]) * half
+        squares = squared_distance(axes, coords, member, centers, their_box) + their_least
+        ours[i], ours[kept] = ours[kept], member
+        kept += squares <= (limit + 2 * product) * margin
+    return kept
 
 
 @inline

@@ -9,11 +9,14 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Indices, Mask
 from workbench.core.jit import inline, kernel
+from workbench.core.lanes import WIDTH
 from workbench.spatial.cells import CellIndex, Cells, Runs, find_points_of_runs
-from workbench.spatial.geometry import span, squared_diagonal, squared_gap
-from workbench.spatial.tree import LEAF, BoxTree
+from workbench.spatial.geometry import span, squared_diagonal, squared_distances, squared_gap
+from workbench.spatial.nearest import push_children
+from workbench.spatial.tree import LEAF, LEAF_SIZE, BoxTree
 
 _ABOVE_BLOCKS = -1
+_FAR_LARGER = 32
 
 
 def tree_cells(tree: BoxTree, radius: float) -> CellIndex:
@@ -102,7 +105,16 @@ def _runs_around(
             if other == _ABOVE_BLOCKS:
                 stack[pending], stack[pending + 1] = tree.child[node] + 1, tree.child[node]
                 pending += 2
-            elif other == blocks[count - 1, 1]:
+                continue
+            # Each of many small blocks would go through all of a dense one that it just misses.
+            # A dense block itself goes through others only in linking, which takes earlier ones.
+            small, large = nodes[block], node
+            if only_earlier and _size(tree, small) > _size(tree, large):
+                small, large = large, small
+            is_dense = _size(tree, large) > _FAR_LARGER * max(_size(tree, small), LEAF_SIZE)
+            if is_dense and not _touch(tree, small, large, cells.squared_radius):
+                continue
+            if other == blocks[count - 1, 1]:
                 blocks[count - 1, 1] += 1
             else:
                 blocks[count, 0], blocks[count, 1] = other, other + 1
@@ -111,3 +123,31 @@ def _runs_around(
     runs = Runs(first, first_run, blocks, np.empty((count, 2), np.int32))
     find_points_of_runs(cells, runs)
     return runs
+
+
+@inline
+def _size(tree: BoxTree, node: int) -> int:
+    return int(tree.stop[node] - tree.start[node])
+
+
+@kernel
+def _touch(tree: BoxTree, small: int, large: int, squared_radius: float) -> bool:
+    """Whether any point of one node is within the radius of any point of the other."""
+    nodes, gaps = np.empty(tree.depth, np.int32), np.empty(tree.depth)
+    axes, coords = tree.axes, tree.coords
+    for point in span(tree.start[small], tree.stop[small]):
+        nodes[0], gaps[0], pending = large, 0.0, 1
+        while pending:
+            pending -= 1
+            node = nodes[pending]
+            if gaps[pending] > squared_radius:
+                continue
+            if tree.child[node] != LEAF:
+                push_children(tree, node, coords, point, nodes, gaps, pending)
+                pending += 2
+                continue
+            stop = tree.stop[node]
+            for start in range(tree.start[node], stop, WIDTH):
+                if squared_distances(axes, coords, start, stop, coords, point) <= squared_radius:
+                    return True
+    return False
