@@ -29,8 +29,9 @@ def read(path: AnyPath | Iterable[AnyPath], **options: Any) -> PointCloud:
     """Read a file, or several as one cloud: a row per point, in the file's order and coordinates.
 
     `unit`, `up` and `sensor` state what the file does not, as in `unit="mm", up="+y"`, and
-    `keep_invalid` has missing returns and flagged points clustered too. `columns`, `decimal` and
-    `encoding` are for text, and `floats_per_point` for raw sweeps.
+    `keep_invalid` has missing returns and flagged points clustered too. `columns`, `decimal`,
+    `encoding`, `commented_rows`, `totals` and `stray_text` are for text, and `floats_per_point` for
+    raw sweeps.
     """
     return formats.read(path, **options)
 

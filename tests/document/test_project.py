@@ -68,3 +68,23 @@ def test_a_cut_off_project_is_refused(tmp_path):
         (tmp_path / "cut.pcw").write_bytes(whole[:length])
         with pytest.raises(wb.WorkbenchError, match=r"^Cannot open cut\.pcw: it is damaged[^\n]*$"):
             load(tmp_path / "cut.pcw")
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "last"),
+    [
+        ("x,y,Cota", "{n}.5,2.5,1{n}.25", "9,9,9.5"),
+        ("name,x,y", "p{n},{n}.5,2.5", "Summe,32,20"),
+        ("name,x,y", "p{n},{n}.5,2.5", "p8,1,1\n#10,2,2"),
+        ("name,x,y", "p{n},{n}.5,2.5", "p8,1,1\n#p9,2,2"),
+        ("x,y,z,dbh", "{n},2,3,0.{n}", "1,1,1,thin"),
+    ],
+)
+def test_a_version_1_project_opens_where_its_text_now_raises_a_question(
+    tmp_path, header, row, last
+):
+    rows = [row.format(n=n) for n in range(8)]
+    (tmp_path / "scan.csv").write_text("\n".join([header, *rows, last]))
+    project = load_project(VERSION_1 / "project.pcw", [tmp_path / "scan.csv"], True, Work())
+    assert len(project.document.cloud) == 9
+    assert project.document.cloud.xyz[:, 2].any() == ("z" in header)

@@ -43,6 +43,7 @@ SPELLINGS = {
     "names on two lines": '"Northing\n(m)","Easting\n(m)",Ht\n2.25,1.5,3\n5000.5,-4,6.75\n',
     "Windows letters": "Hochwert;Rechtswert;Höhe\n2,25;1,5;3\n5000,5;-4;6,75\n".encode("cp1252"),
     "ROS": "%field.y,field.x,field.z\n2.25,1.5,3\n5000.5,-4,6.75\n",
+    "wide digits": "\uff11\uff0e\uff15,2.25,3\n\uff0d4,5000.5,6.75\n",
     "exponents": "15e-1 +2.25 .3E1\n−4. 5.0005e+03 6.75\n",
 }
 
@@ -198,7 +199,6 @@ def test_an_ambiguous_comma_needs_the_option(opened):
         ("17 1.5 2.5 3.5\n4 4.5 5.5 6.5\n", "may number the points"),
         ("BM1,0.5,9.5,1.5\n17,1.5,2.5,3.5\n18,4.5,5.5,6.5\n", "may number the points"),
         ('"x" "y" "z"\n"1" 1.5 2.5 3.5\n"2" 4.5 5.5 6.5\n', "short.*--columns column_1,x,y,z"),
-        ("id,x,y\n1,2,3\n2,4,5\nTotal,6,8\n", "last row, 'Total', is no point"),
         ("x1,x2,y\n1,2,0\n", "does not say which columns"),
         ("[1.5, 2, 3, 4]\n", r"'\[1.5' where a number"),
         ("ncols 2\nnrows 1\n1 2\n", "ESRI grid"),

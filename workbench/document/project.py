@@ -167,8 +167,7 @@ def load_project(
     with failures_of("open", path), library_errors(_DAMAGED), zipfile.ZipFile(path) as archive:
         index = _read_index(archive)
         files = list(_sources(index, path.resolve().parent, relocated, accept_changed))
-        options = formats.ReadOptions(**index.read_options)
-        cloud = formats.read([each.path for each in files], work, **dict(options))
+        cloud, options = _read_as_saved([each.path for each in files], index, work)
         if len(cloud) != index.points:
             raise WorkbenchError(
                 f"its labels are for {index.points:,} points, but the scan has {len(cloud):,}"
@@ -176,6 +175,26 @@ def load_project(
         return Project(
             Document(cloud, files, options), _states(archive, index, cloud), index.camera
         )
+
+
+def _read_as_saved(
+    paths: list[Path], index: _Index, work: Work
+) -> tuple[PointCloud, formats.ReadOptions]:
+    """A project from before the text reader judged rows by their values holds no answers to its
+    questions. It gets those that the reader then took for granted."""
+
+    def read(given: dict[str, Any]) -> tuple[PointCloud, formats.ReadOptions]:
+        options = formats.ReadOptions(**given)
+        return formats.read(paths, work, **dict(options)), options
+
+    with suppress(WorkbenchError):
+        if len((found := read(index.read_options))[0]) == index.points:
+            return found
+    given = {"totals": "keep", "commented_rows": "drop", "stray_text": "keep"} | index.read_options
+    try:
+        return read(given)
+    except formats.AmbiguousColumnsError as error:
+        return read(given | {"columns": error.by_titles})
 
 
 def _read_index(archive: zipfile.ZipFile) -> _Index:

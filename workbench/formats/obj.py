@@ -15,7 +15,7 @@ from workbench.formats.options import ReadOptions
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
-    with path.open("rb") as file, Lines(file) as lines:
+    with path.open("rb") as file, Lines(file, options.encoding) as lines:
         columns = read_rows(lines, Table(7, least=3, prepare=_vertex_rows), work)
     given = [each.astype(np.float64) for each in columns[3:] if not np.isnan(each).all()]
     names = CHANNELS_AND_ALPHA if len(given) >= 3 else ("w", "column_5")

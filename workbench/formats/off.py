@@ -19,7 +19,7 @@ _START = re.compile(r"(?:(ST)?([Cc])?(N)?(C)?(4)?(n)?(?i:OFF))?\s*(.*)")
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
-    with path.open("rb") as file, Lines(file) as lines:
+    with path.open("rb") as file, Lines(file, options.encoding) as lines:
         start = _START.fullmatch(" ".join(lines.take_words()))
         assert start  # Every part of the pattern is optional.
         has_texture, early_color, has_normals, late_color, weighted, any_size, rest = start.groups()

@@ -22,6 +22,15 @@ class ReadOptions(SetupOptions):
     encoding: str | None = parameter(
         None, "The character encoding of a text file, such as utf-8, gbk or cp1252"
     )
+    commented_rows: Literal["keep", "drop"] | None = parameter(
+        None, "Whether rows of text whose name begins with #, // or % are kept as points"
+    )
+    totals: Literal["keep", "drop"] | None = parameter(
+        None, "Whether last rows of text that look like totals or means are kept as points"
+    )
+    stray_text: Literal["keep", "drop"] | None = parameter(
+        None, "Whether a few words in a column of numbers are kept, which makes it text, or are NaN"
+    )
     floats_per_point: Annotated[int, Field(ge=3, le=64)] | None = parameter(
         None, "Values per point in a raw .bin sweep: 4 for KITTI, 5 for nuScenes, 6 for ScanNet"
     )

@@ -23,7 +23,7 @@ _NAMES = (*AXES, "intensity", *CHANNELS, *NORMAL_AXES)
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     scans = []
-    with path.open("rb") as file, Lines(file) as lines:
+    with path.open("rb") as file, Lines(file, options.encoding) as lines:
         while words := lines.take_words():
             columns = parse_count(" ".join(words), "columns")
             rows = parse_count(" ".join(lines.take_words()), "rows")

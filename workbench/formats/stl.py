@@ -33,7 +33,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
             if b"endsolid" not in file.read().lower().replace(b" ", b""):
                 raise WorkbenchError('the file is cut off: it does not end with "endsolid"')
             file.seek(0)
-            with Lines(file) as lines:
+            with Lines(file, "utf-8-sig") as lines:
                 table = Table(3, prepare=partial(after_keyword, "vertex"))
                 corners = np.column_stack(read_rows(lines, table, work))
         else:

@@ -10,7 +10,7 @@ from workbench.core.arrays import Floats
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
-from workbench.formats import kitti_labels
+from workbench.formats import colmap, kitti_labels
 from workbench.formats.common.fields import AXES, CHANNELS, holds, to_8_bit
 from workbench.formats.common.records import read_records
 from workbench.formats.options import ReadOptions
@@ -22,6 +22,8 @@ _STANDARD_ERRORS = 4
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     size = path.stat().st_size
+    if not options.floats_per_point and colmap.is_binary_model(path):
+        return colmap.read_binary(path, work)
     width = options.floats_per_point or _guess_width(path, size)
     if size % (4 * width):
         raise WorkbenchError(

@@ -154,7 +154,10 @@ def _matching_fields(clouds: Sequence[PointCloud]) -> list[tuple[str, dict[int, 
     fields: dict[tuple[object, ...], tuple[str, dict[int, AnyArray]]] = {}
     for index, cloud in enumerate(clouds):
         for name, values in cloud.attributes.items():
-            kind = (values.shape[1:], values.dtype.kind in "biuf" or values.dtype.kind)
+            kind = (
+                values.shape[1:],
+                values.dtype.kind in "biuf" or values.dtype.kind.replace("T", "U"),
+            )
             key: tuple[object, ...] = (name.lower(), *kind)
             if index in fields.get(key, (name, {}))[1]:
                 key = (name, "as spelled", *kind)

@@ -43,7 +43,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
             columns = _read_compressed(file, path.stat().st_size, fields, count, work)
             cloud = build(columns, source, work)
         elif encoding == "ascii":
-            with Lines(file, line_count + 1) as lines:
+            with Lines(file, "utf-8", line_count + 1) as lines:
                 cloud = build(_read_ascii(lines, fields, count, work), source, work)
         else:
             raise WorkbenchError(

@@ -25,7 +25,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         header = read_header(file)
         vertices, source = header.vertices, Source(path, header.format)
         if header.encoding == "ascii":
-            with Lines(file, header.line_count + 1) as lines:
+            with Lines(file, "utf-8", header.line_count + 1) as lines:
                 cloud = build(_read_ascii(lines, header, work), source, work)
         elif vertices.has_lists:
             _skip_to_vertices(path, file, header, work)

@@ -1,55 +1,73 @@
 """Tells apart what stands at the top of a text file: titles, the header and the first data."""
 
 import re
-from itertools import takewhile
+from itertools import islice, pairwise, takewhile
 
 from workbench.core.errors import WorkbenchError
-from workbench.formats.common.columns import find_axes, is_known, is_never_an_axis
+from workbench.formats.common.columns import find_axes, is_known, is_never_an_axis, unit_named
 from workbench.formats.common.rows.dialect import Dialect, is_comment
+from workbench.formats.text.geometry import WKT_POINT
 
 COUNT = re.compile(r"[0-9]{1,18}")
 
+_LINES_TO_DATA = 5
 _DIGIT = re.compile(r"\d")
-_WORD_WITH_UNIT = re.compile(r"[^\s,;]+(?: [(\[][^\s)\]]{0,20}[)\]])?")
+_WORD_WITH_UNIT = re.compile(r"[(\[][^\s,;]*|[^\s,;]+(?: [(\[][^\s)\]]{0,20}[)\]])?")
 
 
 def is_data(row: list[str], dialect: Dialect) -> bool:
-    return sum(dialect.number(cell) is not None for cell in row if cell.strip("-")) >= 2
+    numbers = (cell for cell in row if cell.strip("-") and dialect.number(cell) is not None)
+    return len(list(islice(numbers, 2))) == 2 or any(map(WKT_POINT.match, row))
 
 
 def find_header(
     lines: list[str], dialect: Dialect, model: list[str], widest: int
-) -> tuple[list[str], int]:
-    """The columns' names, if any, and the index in `lines` of the first row of data.
+) -> tuple[list[str], int, bool]:
+    """The columns' names, if any; the index in `lines` of the first row of data; and whether the
+    names are all that the file gives.
 
     `model` is a typical row of data, and `widest` the most cells that such rows have.
     """
     numeric = [dialect.number(cell) is not None for cell in model]
     header: list[str] = []
-    names_axes = False
+    names_axes, is_whole = False, True
     suspect = None
     for index, line in enumerate(lines):
         row = dialect.split(line)
         if names_axes and _is_row_with_gaps(line, dialect, find_axes(header)):
-            return header, index
+            return header, index, is_whole
         if not is_comment(line) and _has_figures(row, model, dialect):
             if names_axes:
-                return header, index
+                return header, index, is_whole
             if [dialect.number(cell) is not None for cell in row[: len(model)]] == numeric:
-                return header, index if suspect is None else suspect
+                return header, index if suspect is None else suspect, is_whole
             if suspect is None and _is_odd_row(row, model, dialect):
                 suspect = index
             continue
         names = _names_in(line, dialect, len(model))
+        if header and is_row_of_units(names):
+            continue
         if _names_the_axes(names, line, dialect, len(model)):
             may_be_split = dialect.delimiter == " " or is_comment(line)
             header = _lined_up(names, widest) if may_be_split else names
-            names_axes, suspect = True, None
+            names_axes, suspect, is_whole = True, None, header == names
         elif not names_axes and suspect is None and _is_header(names, line, dialect, len(model)):
             header = names
     if suspect is None:
         raise WorkbenchError("it has no rows of two or more numbers")
-    return header, suspect
+    return header, suspect, is_whole
+
+
+def units_below(lines: list[str], dialect: Dialect, width: int) -> list[str]:
+    """The cells of the last row of units among the lines above the data, if there is one."""
+    rows = (_names_in(line, dialect, width) for line in reversed(lines[-_LINES_TO_DATA:]))
+    return next(filter(is_row_of_units, rows), [])
+
+
+def is_row_of_units(cells: list[str]) -> bool:
+    """By one unit twice in a row, for x and y. Other columns may have any, such as dB."""
+    units = list(map(unit_named, cells))
+    return any(a == b != "" for a, b in pairwise(units)) and not find_axes(cells)
 
 
 def _has_figures(row: list[str], model: list[str], dialect: Dialect) -> bool:
@@ -74,6 +92,8 @@ def _is_row_with_gaps(line: str, dialect: Dialect, axes: list[int]) -> bool:
 
 def _is_odd_row(row: list[str], model: list[str], dialect: Dialect) -> bool:
     """A row that is unlike the others must not pass for a title, but a title may hold a date."""
+    if any(map(WKT_POINT.match, row)):
+        return True
     values, usual = ([dialect.number(cell) for cell in each] for each in (row, model))
     matching = [v for v, u in zip(values, usual, strict=False) if v is not None and u is not None]
     if len(row) <= len(model) and sum(isinstance(each, float) for each in matching) >= 2:

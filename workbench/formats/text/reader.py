@@ -1,61 +1,176 @@
 """Reads a table of text."""
 
-import re
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud, Source
-from workbench.core.errors import WorkbenchError
+from workbench.core.wording import counted
 from workbench.core.work import Work
+from workbench.formats import colmap
 from workbench.formats.common.builder import build
-from workbench.formats.common.columns import are_geographic, is_known, name_columns, unit_in
+from workbench.formats.common.columns import (
+    LEAVE_OUT,
+    PACKED,
+    names_as_given,
+    plain_name,
+    split_names,
+    with_axes,
+)
+from workbench.formats.common.fields import AXES, is_number
 from workbench.formats.common.rows.lines import Lines
 from workbench.formats.common.rows.reader import Table, read_rows
-from workbench.formats.common.units import DEGREE, METRE, length_named, with_units
 from workbench.formats.common.unnamed import label_columns
 from workbench.formats.options import ReadOptions
+from workbench.formats.text import geometry
+from workbench.formats.text.axes import Sample, check_axes, choose_axes
+from workbench.formats.text.comments import MarkedRows
 from workbench.formats.text.header import COUNT
 from workbench.formats.text.layout import Layout, detect
+from workbench.formats.text.stray import without_stray_text
+from workbench.formats.text.totals import count_points
+from workbench.formats.text.units import with_stated_units
 
 _MARKS = {"point": ".", "comma": ",", None: None}
 _DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
-_TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|summe|mean|average):?", re.IGNORECASE)
-_CODE = re.compile(r"0\d+|\d{21,}")
-"""Digits that a number would not give back."""
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
-    with path.open("rb") as file, Lines(file) as lines:
-        layout = detect(lines.peek(), _MARKS[options.decimal])
-        numbers = [[layout.dialect.number(cell) for cell in row] for row in layout.rows]
-        names, axes = name_columns(layout.header, layout.rows, numbers, options.columns)
-        table = _table(layout, numbers, axes)
-        for _ in range(layout.skipped):
+    with path.open("rb") as file, Lines(file, options.encoding) as lines:
+        if options.columns is None and colmap.is_text_model(path, lines.peek(2000)):
+            return colmap.read_text(path, lines, work)
+        text = _Text(path, lines, options, work)
+    kept = count_points(text.columns, text.axes, options.totals, text.line_of)
+    if totals := len(text.columns[0]) - kept:
+        # Read again, because a word such as Total has made its column one of text.
+        end = text.line_of(kept)
+        with path.open("rb") as file, Lines(file, text.encoding, end=end) as lines:
+            text = _Text(path, lines, options, work)
+    return text.cloud(f"; {counted(totals, 'row')} of totals left out" if totals else "")
+
+
+class _Text:
+    """A file's columns. Those of a point that was packed into one cell follow the others."""
+
+    def __init__(self, path: Path, lines: Lines, options: ReadOptions, work: Work) -> None:
+        self._path, self._options, self._work = path, options, work
+        self.encoding = lines.encoding
+        self._layout = stored = detect(lines.peek(), _MARKS[options.decimal])
+        self._given = split_names(options.columns or "")
+        self._packed = geometry.find_packed(stored.header, stored.rows, self._given)
+        if self._packed is not None:
+            self._layout = _with_unpacked(stored, self._packed)
+        sample = _sample_of(self._layout)
+        self._names, self.axes = self._assign(sample)
+        own = [index for index in self.axes if index < len(stored.header)]
+        marked = MarkedRows.of(stored.dialect, stored.rows, own, options.commented_rows)
+        self._table = replace(_table(stored, sample, own), prepare=marked.restore)
+        for _ in range(stored.skipped):
             lines.take_line()
-        columns = _read_sections(lines, table, layout.count, work)
-    if columns[0].dtype.kind == "U" and _TOTAL.fullmatch(last := str(columns[0][-1])):
-        raise WorkbenchError(f"its last row, {last!r}, is no point; remove it")
-    suffix = path.suffix.lower()
-    if suffix == ".pts" and len(columns) > 3:
-        columns = _without_missing_returns(columns, axes)
-    fields = label_columns(names, columns, suffix)
-    cloud = build(fields, Source(path, _describe(layout, axes)), work)
-    titles = (options.columns or "").split(",")
-    return _with_stated_units(cloud, [_title(titles, layout.header, index) for index in axes])
+        self.columns = _read_sections(lines, self._table, stored.count, work)
+        if self._packed is not None:
+            xyz = geometry.unpack(self.columns[self._packed], self.line_of, work)
+            self.columns += list(xyz[: len(self._names) - len(self.columns)])
+
+    def _assign(self, sample: Sample) -> tuple[list[str], list[int]]:
+        """A name for each column, empty where none is known, and the columns of the axes."""
+        header, columns = self._layout.header, self._options.columns
+        if columns is None:
+            axes = choose_axes(self._layout, sample)
+            return with_axes(header, axes), axes
+        if self._packed is not None and PACKED in self._given:
+            given = [*self._given, *[""] * len(header)][: len(header)]
+            for index in range(self._layout.stored_width, len(header)):
+                given[index] = "" if header[index] in self._given else header[index]
+            given[self._packed] = LEAVE_OUT
+            columns = ",".join(given)
+        return names_as_given(header, columns)
+
+    def line_of(self, row: int) -> int:
+        """It reads the file again, so it is for what is rare."""
+        return next(islice(self._line_numbers(), row, None))
+
+    def _line_numbers(self) -> Iterator[int]:
+        table, has_counts = self._table, self._layout.count is not None
+        with self._path.open("rb") as file, Lines(file, self.encoding) as lines:
+            for _ in range(self._layout.skipped):
+                lines.take_line()
+            while block := lines.take_block():
+                self._work.check()
+                rows = table.dialect.rows(table.prepare(block.text), block.first_line)
+                yield from (number for number, row in rows if len(row) > 1 or not has_counts)
+
+    def cloud(self, remark: str) -> PointCloud:
+        layout, options, axes = self._layout, self._options, self.axes
+        if options.columns is None:
+            check_axes(layout, axes, self.columns)
+        columns = [self._checked(index) for index in range(len(self.columns))]
+        suffix = self._path.suffix.lower()
+        if suffix == ".pts" and len(columns) > 3:
+            columns = _without_missing_returns(columns, axes)
+        names = [LEAVE_OUT if i == self._packed else n for i, n in enumerate(self._names)]
+        source = Source(self._path, self._describe() + remark)
+        cloud = build(label_columns(names, columns, suffix), source, self._work)
+        if options.unit:
+            return cloud
+        return with_stated_units(cloud, layout, axes, [self._title(index) for index in axes])
+
+    def _checked(self, index: int) -> AnyArray:
+        values, name = self.columns[index], self._names[index]
+        if is_number(values.dtype) or name == LEAVE_OUT:
+            return values
+        dialect, choice = self._layout.dialect, self._options.stray_text
+        return without_stray_text(values, name, index, dialect, choice, self.line_of)
+
+    def _title(self, index: int) -> str:
+        """The more telling of the names that the user and the file have for a column."""
+        name = self._given[index] if index < len(self._given) else ""
+        return name if len(name) > 1 else self._layout.header[index]
+
+    def _describe(self) -> str:
+        dialect = self._layout.dialect
+        words = f"Text, separated by {_DELIMITER_NAMES[dialect.delimiter]}"
+        words += ", decimal comma" * (dialect.mark == ",")
+        words += f", in {self.encoding}" * (not self.encoding.lower().startswith("utf"))
+        width = self._layout.stored_width
+        places = (str(1 + (i if i < width else self._packed or 0)) for i in self.axes)
+        columns = ", ".join(unique := dict.fromkeys(places))
+        axes = ", ".join(AXES[: len(self.axes)])
+        return f"{words}; {axes} from column{'s' * (len(unique) > 1)} {columns}"
 
 
-def _table(layout: Layout, numbers: list[list[float | None]], axes: list[int]) -> Table:
+def _sample_of(layout: Layout) -> Sample:
+    return [list(map(layout.dialect.number, cells)) for cells in zip(*layout.rows, strict=True)]
+
+
+def _with_unpacked(layout: Layout, packed: int) -> Layout:
+    """As if the packed coordinates had columns too, whose names outrank any in the header."""
+    points = [geometry.coordinates(row[packed]) or (np.nan,) * 3 for row in layout.rows]
+    count = 2 if np.isnan(points)[:, 2].all() else 3
+    mark = layout.dialect.mark
+    cells = [[repr(value).replace(".", mark) for value in point[:count]] for point in points]
+    header = [f"{name}_2" if plain_name(name) in AXES[:count] else name for name in layout.header]
+    return replace(
+        layout,
+        header=[*header, *AXES[:count]],
+        rows=[row + more for row, more in zip(layout.rows, cells, strict=True)],
+        titled=0,
+        unpacked=count,
+    )
+
+
+def _table(layout: Layout, sample: Sample, axes: list[int]) -> Table:
     """What to expect of all rows, going by the first ones."""
-    others = {i: column for i, column in enumerate(zip(*numbers, strict=True)) if i not in axes}
+    others = {i: sample[i] for i in range(len(layout.header)) if i not in axes}
     textual = {index for index, column in others.items() if None in column}
-    named = (index for index in others if (name := layout.header[index]) and not is_known(name))
-    textual |= {index for index in named if any(_CODE.fullmatch(r[index]) for r in layout.rows)}
+    textual |= layout.codes - set(axes)
     long = {i for i, column in others.items() if any(type(n) is int and n > 2**53 for n in column)}
     filled = {index for row in layout.rows for index, cell in enumerate(row) if cell}
-    least = max((filled - textual) | set(axes)) + 1
+    least = max((filled - textual) | set(axes), default=0) + 1
     return Table(len(layout.header), layout.dialect, least, axes, textual, long)
 
 
@@ -77,27 +192,3 @@ def _without_missing_returns(columns: list[AnyArray], axes: list[int]) -> list[A
     """A scanner writes a direction that gave no echo as a point at 0, 0, 0."""
     returned = np.logical_or.reduce([columns[index] != 0 for index in axes])
     return columns if returned.all() else [column[returned] for column in columns]
-
-
-def _describe(layout: Layout, axes: list[int]) -> str:
-    words = f"Text, separated by {_DELIMITER_NAMES[layout.dialect.delimiter]}"
-    words += ", decimal comma" * (layout.dialect.mark == ",")
-    places = ", ".join(str(index + 1) for index in axes)
-    return f"{words}; {', '.join('xyz'[: len(axes)])} from columns {places}"
-
-
-def _title(given: list[str], header: list[str], index: int) -> str:
-    """The more telling of the names that the user and the file have for a column."""
-    name = given[index].strip() if index < len(given) else ""
-    return name if len(name) > 1 else header[index]
-
-
-def _with_stated_units(cloud: PointCloud, titles: list[str]) -> PointCloud:
-    """Heed titles such as "Longitude" and "Z (ft)"."""
-    units = [length_named(unit_in(title)) for title in titles]
-    height = units[2] if len(units) > 2 else None
-    if are_geographic(titles):
-        source = with_units(cloud.source, cloud.xyz, DEGREE, height or METRE)
-    else:
-        source = with_units(cloud.source, cloud.xyz, units[0], height)
-    return replace(cloud, source=source)

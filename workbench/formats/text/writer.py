@@ -2,7 +2,7 @@
 
 from typing import BinaryIO
 
-from workbench.core.cloud import PointCloud
+from workbench.core.cloud import PointCloud, Source
 from workbench.core.frame import Frame
 from workbench.core.labels import PaintedLabels
 from workbench.core.work import Work
@@ -23,18 +23,22 @@ def write(
     delimiter: str,
 ) -> None:
     columns = split_components(all_fields(cloud, painted))
-    names = [*_axis_titles(cloud.source.frame), *list(columns)[3:]]
+    names = [*_axis_titles(cloud.source), *list(columns)[3:]]
     header = delimiter.join(quote(name, delimiter) for name in names)
     # Programs that read blank-separated text expect nothing but numbers and comments.
     file.write(f"{'# ' * (delimiter == ' ')}{header}\n".encode(errors="backslashreplace"))
     write_rows(file, list(columns.values()), delimiter, work)
 
 
-def _axis_titles(frame: Frame) -> list[str]:
-    """Where x, y and z have not the same unit, a reader must know, or the shapes are wrong."""
+def _axis_titles(source: Source) -> list[str]:
+    """They state any unit but the metre, which a reader assumes."""
+    frame = source.frame
     across, height = symbol_of(frame.horizontal), symbol_of(frame.vertical)
-    if frame.origin and frame.horizontal == DEGREE.size and height:
-        return ["longitude", "latitude", f"z ({height})"]
-    if not frame.origin and across and height and across != height:
+    if frame == Frame():
+        across = height = source.unit
+    elif frame.description == "degrees":
+        angles = ["latitude", "longitude"] if frame.latitude_first else ["longitude", "latitude"]
+        return [*angles, f"z ({height})"] if frame.horizontal == DEGREE.size and height else [*AXES]
+    if across and height and (across, height) != ("m", "m"):
         return [f"x ({across})", f"y ({across})", f"z ({height})"]
     return list(AXES)

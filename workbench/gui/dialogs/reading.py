@@ -1,4 +1,4 @@
-"""Asks what a file leaves open: which column is which, the decimal mark, floats per point."""
+"""Asks what a file leaves open: which column is which, or any other option for reading."""
 
 from PySide6.QtWidgets import (
     QDialog,
@@ -10,13 +10,13 @@ from PySide6.QtWidgets import (
 )
 
 from workbench.formats import AmbiguousColumnsError, ReadOptions
-from workbench.formats.common.columns import LEAVE_OUT
+from workbench.formats.common.columns import LEAVE_OUT, PACKED
 from workbench.gui.dialogs.buttons import add_buttons
 from workbench.gui.panels.form import Form
 from workbench.gui.widgets.basics import label
 from workbench.gui.widgets.inputs import Chooser
 
-_ROLES = ("x", "y", "z", "red", "green", "blue", "intensity", LEAVE_OUT)
+_ROLES = ("x", "y", "z", "red", "green", "blue", "intensity", PACKED, LEAVE_OUT)
 
 
 class ReadDialog(QDialog):
@@ -34,6 +34,8 @@ class ReadDialog(QDialog):
         rows.setSpacing(12)
         if doubt:
             rows.addWidget(label(f"Which columns of {name} are the coordinates?", "strong"))
+            reason = doubt.reason[:1].upper() + doubt.reason[1:]
+            rows.addWidget(label(f"{reason}.", wrap=True))
             self._hint = label(role="muted", wrap=True)
             rows.addWidget(self._preview(doubt), 1)
             rows.addWidget(self._hint)
@@ -73,10 +75,11 @@ class ReadDialog(QDialog):
             each.currentText().replace(",", " ").strip() or LEAVE_OUT for each in self.choosers
         ]
         is_valid = names.count("x") == names.count("y") == 1 and names.count("z") <= 1
+        is_valid |= names.count(PACKED) == 1 and "x" not in names and "y" not in names
         self._ok.setEnabled(is_valid)
         self._hint.setText(
             f"Any other name keeps a column as a field, and {LEAVE_OUT} leaves it out."
             if is_valid
-            else "Choose x and y once each, and z at most once."
+            else f"Choose x and y once each and z at most once, or {PACKED} for cells with a point."
         )
         self.form.change(columns=",".join(names))

@@ -9,16 +9,19 @@ from typing import Any
 
 from workbench.core.errors import WorkbenchError
 
-_SPREADSHEET_ERROR = r"#(N/A|DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)"
-_COMMENT = re.compile(rf"\s*(?!{_SPREADSHEET_ERROR})(#|//|%)")
+_ENGLISH_ERROR = r"#(N/A|DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)"
+SPREADSHEET_ERROR = r"#([^\W\d][^\s,;|]{0,12}[!?]|[¡¿]\w{1,12}[!?]|N/[ABD]|NV)"
+"""In any of a spreadsheet's languages, such as #WERT!."""
+_COMMENT = re.compile(rf"\s*(?!{_ENGLISH_ERROR})(#|//|%)")
 _MISSING = re.compile(
-    rf"|-|n/?a|null|none|{_SPREADSHEET_ERROR}|[+-]?(nan\(\w*\)|1[.,]#(qnan|ind)0*)", re.IGNORECASE
+    rf"|-|n/?a|null|none|{SPREADSHEET_ERROR}|[+-]?(nan\(\w*\)|1[.,]#(qnan|ind)0*)", re.IGNORECASE
 )
 _WORD = re.compile(r'"((?:[^"]|"")*)"(?!\S)|(#(?:\s.*)?$)|(\S+)')
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other}'\u2019\s])\d{{3}}(\1\d{{3}})*([{mark}]\d*)?")
     for mark, other in (".,", ",.")
 }
+_PLAIN_SIGNS = str.maketrans("−\uff0d\uff0e", "--.")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
@@ -61,7 +64,7 @@ class Dialect:
         """The value of a cell: NaN if it says that there is none, None if it is no number."""
         if _MISSING.fullmatch(cell):
             return math.nan
-        cell = cell.replace("−", "-")
+        cell = cell if cell.isascii() else cell.translate(_PLAIN_SIGNS)
         if self.grouped and (match := _GROUPED[self.mark].fullmatch(cell)):
             cell = cell.replace(match[1], "")
         if "_" in cell or (self.mark == "," and ("." in cell or cell.endswith(","))):

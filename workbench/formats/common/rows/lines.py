@@ -1,7 +1,6 @@
 """A text file as numbered lines, to be taken one by one or in blocks."""
 
 import io
-import json
 import os
 import re
 from dataclasses import dataclass
@@ -21,6 +20,14 @@ BLOCKS_PER_THREAD = 8
 LONGEST_QUOTATION = 50
 """Lines."""
 
+# Tables hold too few words to tell more code pages apart: each further one spoils Windows-1252.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "gb18030", "cp932"),
+)
+_SAMPLE_BYTES = 1 << 18
+_NUMBER = re.compile(rb"(?<!\0)[-.\d]+(?!\0)")
+
 
 @dataclass(frozen=True)
 class Block:
@@ -38,24 +45,32 @@ class Block:
 
 
 class Lines:
-    """Reads on from where `file` stands, which is line `number`."""
+    """Reads on from where `file` stands, which is line `number`, and stops before line `end`."""
 
-    def __init__(self, file: BinaryIO, number: int = 1) -> None:
+    def __init__(
+        self, file: BinaryIO, encoding: str | None = None, number: int = 1, end: int | None = None
+    ) -> None:
         self.number = number
+        self._end = end
         self.size = os.fstat(file.fileno()).st_size
-        start = file.tell()
-        encoding = json.detect_encoding(file.read(4))
-        file.seek(start)
+        self.encoding = encoding or _encoding_of(file)
         self._file = file
-        self._stream = io.TextIOWrapper(file, encoding, errors="backslashreplace")
+        try:
+            self._stream = io.TextIOWrapper(file, self.encoding, errors="backslashreplace")
+        except (LookupError, ValueError) as error:
+            raise WorkbenchError(
+                f"--encoding {self.encoding[:40]!r} names no encoding; try utf-8, gbk or cp1252"
+            ) from error
         self._text = ""
         self._position = 0
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: object, __: object) -> None:
         self._stream.detach()  # The file stays its opener's to close.
+        if isinstance(error, UnicodeError):
+            raise WorkbenchError(f"it is not in {self.encoding}; try another --encoding") from error
 
     @property
     def progress(self) -> float:
@@ -112,6 +127,8 @@ class Lines:
             if len(rest) == BLOCK_SIZE:
                 raise WorkbenchError(f"it has a line of more than {BLOCK_SIZE:,} characters")
             text = text.removesuffix("\x1a")  # The end-of-file mark of DOS programs.
+            if self._end is not None and text.count("\n") >= (left := self._end - self.number):
+                text = text[: len(text) - len(text.split("\n", left)[-1])]
             self._text = text if text.endswith("\n") or not text else text + "\n"
             self._position = 0
         return bool(self._text)
@@ -124,6 +141,17 @@ class Lines:
             if text.count('"') % 2:
                 break
         return text
+
+
+def _encoding_of(file: BinaryIO) -> str:
+    import chardet
+
+    start = file.tell()
+    lines = file.read(_SAMPLE_BYTES).splitlines(keepends=True)
+    file.seek(start)
+    # The detector expects prose: numbers, plain lines and repeats would drown a table's few words.
+    words = dict.fromkeys(_NUMBER.sub(b"", s) for s in lines if not s.isascii() or 0 in s)
+    return str(chardet.detect(b"".join(words), include_encodings=_ENCODINGS)["encoding"] or "utf-8")
 
 
 def after_keyword(keyword: str, text: str) -> str:

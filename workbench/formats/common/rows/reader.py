@@ -23,6 +23,8 @@ from workbench.formats.common.rows.lines import BLOCKS_PER_THREAD, Block, Lines
 from workbench.formats.common.rows.parsing import SPAN, parse_numbers
 
 _PARSING_SHARE = 0.9
+_ANY_LENGTH = np.dtypes.StringDType()
+_SHORT_TEXT = 16
 
 
 @dataclass(frozen=True)
@@ -119,10 +121,14 @@ def _scan(block: Block, table: Table) -> list[AnyArray] | None:
 
 def _with_words(columns: list[AnyArray], block: Block, table: Table) -> list[AnyArray]:
     for index in {*table.textual, *table.long}:
-        text = block.text.encode()
+        text = np.frombuffer(block.text.encode(), np.uint8)
         starts, lengths = np.divmod(np.nan_to_num(columns[index]).astype(np.int64), SPAN)
-        spans = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
-        cells = [text[start:end].decode().strip() for start, end in spans]
+        # The words are gathered as lines, to be decoded at once.
+        ends = np.cumsum(lengths + 1)
+        places = np.repeat(starts + lengths + 1 - ends, lengths + 1)
+        letters = text[places + np.arange(len(places))]
+        letters[ends - 1] = ord("\n")
+        cells = list(map(str.strip, letters.tobytes().decode().split("\n")[:-1]))
         columns[index] = _column(cells, index, [], table)
     return columns
 
@@ -153,7 +159,7 @@ def _fitted(row: list[str], number: int, block: Block, table: Table) -> list[str
 
 def _column(cells: list[str], index: int, line_numbers: list[int], table: Table) -> AnyArray:
     if index not in table.textual:
-        values = _numbers(cells, table.dialect)
+        values = numbers_in(cells, table.dialect)
         if None not in values:
             if set(map(type, values)) == {int}:
                 for dtype in (np.int64, np.uint64):
@@ -170,10 +176,23 @@ def _column(cells: list[str], index: int, line_numbers: list[int], table: Table)
                 f"line {line_numbers[row]:,} has {cells[row][:40]!r} in column {index + 1}, "
                 "where a number should be"
             )
-    return np.array(list(map(unquote, cells)) if "'" in "".join(cells) else cells, np.str_)
+    return _text(cells)
 
 
-def _numbers(cells: list[str], dialect: Dialect) -> Sequence[int | float | None]:
+def _text(cells: list[str]) -> AnyArray:
+    if "'" in (letters := "".join(cells)):
+        cells = list(map(unquote, cells))
+    longest = max(map(len, cells), default=0)
+    is_even = _is_even(longest, len(letters), len(cells))
+    return np.array(cells, f"U{longest or 1}" if is_even else _ANY_LENGTH)
+
+
+def _is_even(longest: int, letters: int, count: int) -> bool:
+    """Whether padding each text to the longest takes memory in proportion to the file's size."""
+    return longest <= _SHORT_TEXT or longest * count <= 2 * letters
+
+
+def numbers_in(cells: list[str], dialect: Dialect) -> Sequence[int | float | None]:
     if dialect.mark == "." and "_" not in "".join(cells) and max(map(len, cells), default=0) < 99:
         for convert in (int, float):  # The same as below, where it works, but much sooner.
             with suppress(ValueError):
@@ -190,10 +209,12 @@ def _join(pieces: list[AnyArray], may_be_text: bool) -> AnyArray:
     """One column from its pieces, which are freed."""
     kinds = {piece.dtype.kind for piece in pieces}
     may_round = may_be_text and "f" in kinds
-    if "U" in kinds or (may_round and not all(holds(np.float64, each) for each in pieces)):
-        pieces[:] = [piece if piece.dtype.kind == "U" else _as_text(piece) for piece in pieces]
-        count = sum(map(len, pieces))
-        require_memory(count, count * max(piece.itemsize for piece in pieces))
+    if kinds & {"U", "T"} or (may_round and not all(holds(np.float64, each) for each in pieces)):
+        pieces[:] = [piece if piece.dtype.kind in "UT" else _as_text(piece) for piece in pieces]
+        count, longest = sum(map(len, pieces)), max(piece.itemsize for piece in pieces)
+        if not _is_even(longest // 4, sum(piece.nbytes for piece in pieces) // 4, count):
+            pieces[0] = pieces[0].astype(_ANY_LENGTH)
+        require_memory(count, count * np.result_type(*{each.dtype for each in pieces}).itemsize)
     elif kinds == {"i", "u"} and all(piece.min() >= 0 for piece in pieces):
         pieces[:] = [piece.astype(np.uint64) for piece in pieces]
     column = concatenated(pieces, np.result_type(*{piece.dtype for piece in pieces}))
@@ -202,4 +223,4 @@ def _join(pieces: list[AnyArray], may_be_text: bool) -> AnyArray:
 
 
 def _as_text(numbers: AnyArray) -> AnyArray:
-    return np.array(["" if each != each else str(each) for each in numbers.tolist()], np.str_)
+    return _text(["" if each != each else str(each) for each in numbers.tolist()])
