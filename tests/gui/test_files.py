@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QAbstractButton, QLabel
 
 import workbench as wb
 from tests.clouds import UTM, blobs
@@ -101,6 +102,20 @@ def test_ambiguous_columns_are_assigned_in_a_preview(user, tmp_path):
         chooser.setCurrentText(name)
     dialog.accept()
     assert np.array_equal(user.result.cloud.xyz, xyz)
+
+
+def test_the_reading_options_repeat_the_question_and_settle_it(user, tmp_path):
+    rows = "".join(f"p{n},{x},{y},{z}\n" for n, (x, y, z) in enumerate(blobs()[0]))
+    (tmp_path / "a.csv").write_text(f"name,x,y,z\n{rows}Anzahl,600,,\n")
+    user.drop(tmp_path / "a.csv")
+    user.wait()
+    buttons = user.window.findChildren(QAbstractButton)
+    next(each for each in buttons if each.text() == "Reading options…" and each.isVisible()).click()
+    dialog = user.window.findChild(ReadDialog)
+    assert any("line 602 may sum up" in each.text() for each in dialog.findChildren(QLabel))
+    dialog.form.change(totals="drop")
+    dialog.accept()
+    assert len(user.result.labels) == 600
 
 
 def test_the_floats_per_point_of_a_sweep_are_shown_and_can_be_changed(user, tmp_path):

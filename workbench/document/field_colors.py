@@ -35,9 +35,10 @@ def colors_of_field(name: str, values: AnyArray) -> tuple[Bytes, Key]:
         palette = np.resize(CLUSTER_COLORS, (len(kinds), 3))
         names = [str(each) for each in kinds[:_MOST_CATEGORIES]]
         title = name if len(kinds) == len(names) else f"{name} ({len(names)} of {len(kinds):,})"
-        return _looked_up(palette, kinds.searchsorted(values)), Key(
-            title, palette[: len(names)], names, False
-        )
+        # numpy's search goes wrong among long strings of variable width.
+        is_ragged = values.dtype.kind == "T"
+        places = np.unique_inverse(values)[1] if is_ragged else kinds.searchsorted(values)
+        return _looked_up(palette, places), Key(title, palette[: len(names)], names, False)
     finite = sample[np.isfinite(sample)].astype(np.float64)
     low, high = np.quantile(finite, [0.01, 0.99]) if len(finite) else (0.0, 0.0)
     with np.errstate(over="ignore"):

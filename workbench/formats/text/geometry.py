@@ -12,10 +12,10 @@ from workbench.formats.common.columns import PACKED, find_axes
 
 WKT_POINT = re.compile(r"(?:SRID=\d+;)?(?:MULTI)?POINT ?(Z?M?) ?\(+ *(?=[-+.\d])", re.IGNORECASE)
 
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+_NUMBER = r"[-+]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:e[-+]?[0-9]++)?+"
 _POINT = re.compile(
-    rf"(?:SRID=\d+;)?[a-z ]*?(?P<measured>(?<!Z)M ?)?[(\[ ]*(?P<x>{_NUMBER})[ ,;]+(?P<y>{_NUMBER})"
-    rf"(?:[ ,;]+(?P<z>{_NUMBER})(?: +{_NUMBER})?)?[)\] ]*",
+    rf"(?:SRID=\d+;)?(?:(?:MULTI)?POINT ?(?:ZM?|(M))?)?[(\[ ]*+({_NUMBER})[ ,;]++({_NUMBER})"
+    rf"(?:[ ,;]++({_NUMBER})(?: +{_NUMBER})?)?[)\] ]*",
     re.IGNORECASE,
 )
 _SHAPE = re.compile(r"(SRID=\d+;)?[a-z ]+\(+ *-?\d+(\.\d+)? -?\d|0[01][\da-f]{40,}$", re.IGNORECASE)
@@ -58,7 +58,7 @@ def unpack(cells: AnyArray, line_of: Callable[[int], int], work: Work) -> Floats
             raise WorkbenchError(
                 f"line {line_of(row):,} has {str(cells[row])[:40]!r} where one point should be"
             )
-        xyz[:, start : start + _CHUNK] = np.array(points).T
+        xyz[:, start : start + _CHUNK] = np.array(points, np.float64).T
     return xyz
 
 

@@ -61,7 +61,10 @@ class Opening(QObject):
         self._reopen = action(
             self, "Reopen with Options…", lambda: self._ask_options(self._current())
         )
-        self._retry = action(self, "Reading options…", lambda: self._ask_options(self._request))
+        self._failure: Exception | None = None
+        self._retry = action(
+            self, "Reading options…", lambda: self._ask_options(self._request, self._failure)
+        )
         self._locate = action(self, "Locate the scan…", self._ask_where)
         self._accept = action(
             self,
@@ -171,6 +174,7 @@ class Opening(QObject):
                 error, self._locate, *([self._accept] if error.exists else [])
             )
         elif request.options != ReadOptions() or any(each in str(error) for each in flags):
+            self._failure = error.with_traceback(None)
             self._banner.show_failure(error, self._retry)
         else:
             self._banner.show_failure(error)
@@ -190,13 +194,13 @@ class Opening(QObject):
         if paths := ask.files(self._window, request.paths[0].parent):
             self.read(request._replace(relocated=paths, accept_changed=False))
 
-    def _ask_options(self, request: Request, doubt: AmbiguousColumnsError | None = None) -> None:
+    def _ask_options(self, request: Request, failure: Exception | None = None) -> None:
         def answer(outcome: int) -> None:
             if outcome == QDialog.DialogCode.Accepted:
                 self.read(request._replace(options=dialog.form.model))
             dialog.deleteLater()
 
-        dialog = ReadDialog(self._window, request.name, request.options, doubt)
+        dialog = ReadDialog(self._window, request.name, request.options, failure)
         dialog.finished.connect(answer)
         dialog.open()
 

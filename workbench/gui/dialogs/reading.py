@@ -23,9 +23,10 @@ class ReadDialog(QDialog):
     """Given a file's ambiguous columns, it shows their first rows with a chooser above each."""
 
     def __init__(
-        self, parent: QWidget, name: str, options: ReadOptions, doubt: AmbiguousColumnsError | None
+        self, parent: QWidget, name: str, options: ReadOptions, failure: Exception | None
     ) -> None:
         super().__init__(parent)
+        doubt = failure if isinstance(failure, AmbiguousColumnsError) else None
         self.setWindowTitle("Columns" if doubt else "Reading options")
         self.form = Form(options)
         self.choosers: list[Chooser] = []
@@ -42,6 +43,8 @@ class ReadDialog(QDialog):
             self.resize(min(900, max(520, 135 * len(self.choosers) + 40)), 380)
         else:
             rows.addWidget(label(f"Read {name} again with these options", "strong"))
+            if failure:
+                rows.addWidget(label(f"{failure}.", wrap=True))
             rows.addWidget(self.form)
             self.setMinimumWidth(440)
         self._ok = add_buttons(self, "Open")
