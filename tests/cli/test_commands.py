@@ -126,7 +126,11 @@ def test_an_existing_file_is_replaced_only_with_force_and_never_if_it_is_the_inp
         ("cluster dbscan scan.ply --ground class --ground-distance 1", 2, "does not apply"),
         ("cluster dbscan scan.ply --thin-size 0", 2, "--thin-size: should be greater than 0"),
         ("cluster dbscan scan.ply --table t.xlsx", 1, ".csv or .json"),
-        ("run drivng scan.ply", 1, "neither a file nor a preset (airborne, driving, tabletop)"),
+        (
+            "run drivng scan.ply",
+            1,
+            "neither a file nor a preset (auto, airborne, driving",
+        ),
         ("cluster kmeans scan.ply --tiled", 1, "cannot be tiled exactly"),
         ("cluster dbscan scan.ply --tile-points 9", 2, "--tile-points: needs --tiled"),
         ("cluster dbscan scan.ply --tiled --tile-points 0", 2, "--tile-points: should be"),

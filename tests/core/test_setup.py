@@ -197,3 +197,21 @@ def test_a_poor_result_first_casts_doubt_on_what_was_assumed():
         "First check the scan's set-up, which assumes m and +z up."
     )
     assert "set-up" not in hint(wb.run(too_few_to_judge.with_setup(unit="mm", up="z"), "driving"))
+
+
+@pytest.mark.parametrize("site", [terrains.town, terrains.forest])
+@pytest.mark.parametrize("origin", [np.min, np.mean])
+def test_land_with_a_local_origin_is_no_table_and_no_sweep(site, origin):
+    xyz = site(1)[0] * [2.5, 2, 3]
+    setup = wb.PointCloud(xyz - origin(xyz, axis=0)).setup
+    assert (setup.kind, setup.unit, setup.up) == ("a scan from the air", "", (0, 0, 1))
+
+
+def test_a_stem_and_a_crown_keep_z_up():
+    random = np.random.default_rng(0)
+    angles, heights = random.uniform(0, 7, 9000), random.exponential(6, 9000)
+    stem = np.column_stack([np.cos(angles), np.sin(angles), heights]) * [0.4, 0.4, 1]
+    plan = random.uniform(-10, 10, (9000, 2))
+    crown = np.column_stack([plan, -np.hypot(*plan.T)])
+    for xyz in stem + np.eye(3)[0], crown + UTM:
+        assert str(wb.PointCloud(xyz).setup) == "m (assumed), +z up (assumed)"

@@ -72,9 +72,10 @@ def test_crop(limits, kept):
     )
 
 
-def test_a_stage_that_leaves_nothing_is_named():
-    with pytest.raises(wb.WorkbenchError, match="no points are left to cluster after the crop"):
-        wb.run(scan(99), wb.Recipe(stages=[wb.Crop(min_z=99)]))
+def test_a_stage_that_leaves_nothing_gives_no_clusters_and_a_hint():
+    result = wb.run(scan(99), wb.Recipe(stages=[wb.Crop(min_z=99)]))
+    assert (result.labels == wb.LEFT_OUT).all()
+    assert "widen the crop" in hint(result)
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,6 @@ def test_awkward_clouds_get_heights(name):
 
 
 @pytest.mark.parametrize("name", ["one point", "all equal", "flat", "two columns", "a line"])
-def test_a_cloud_that_is_all_plane_is_refused_in_words(name):
-    with pytest.raises(wb.WorkbenchError, match="no points are left"):
-        wb.run(awkward_clouds()[name], wb.Recipe(stages=[wb.PlaneGround()]))
+def test_a_cloud_that_is_all_plane_is_all_ground(name):
+    result = wb.run(awkward_clouds()[name], wb.Recipe(stages=[wb.PlaneGround()]))
+    assert (result.labels == wb.GROUND).all()

@@ -179,6 +179,7 @@ def test_memory_stays_that_of_a_tile_where_points_crowd_within_the_radius(spread
     def peak(count):
         xyz = np.random.default_rng(0).normal(0, spread, (count, 3))
         xyz[::20] = scan(len(xyz[::20]))
+        xyz += UTM
         wb.write("in.ply", xyz)
         tracemalloc.start()
         report = wb.run_tiled(wb.DBSCAN(eps=1), "in.ply", tile_points=20_000)
@@ -199,7 +200,6 @@ def test_memory_stays_that_of_a_tile_where_points_crowd_within_the_radius(spread
         (wb.Recipe(stages=[wb.PlaneGround()]), "tiled exactly: the ground stage"),
         (wb.Recipe(features="xyz,classification"), "the features xyz and classification"),
         (wb.Recipe(stages=[wb.ClassGround()]), "no point has classification 2"),
-        (wb.Recipe(stages=[wb.Crop(min_z=99)]), "no points are left"),
         (wb.Recipe(stages=[wb.Crop(where="heat>1")]), "no field 'heat'"),
     ],
 )

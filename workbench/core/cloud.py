@@ -265,7 +265,7 @@ class PointCloud:
 
 def _coordinates(values: object) -> Floats:
     try:
-        if isinstance(values, np.ma.MaskedArray):
+        if hasattr(values, "mask") and isinstance(values, np.ma.MaskedArray):  # It loads slowly.
             values = np.ma.filled(values.astype(np.float64), np.nan)
         xyz = frozen_copy(values, np.float64, "C")
     except (TypeError, ValueError) as error:

@@ -18,6 +18,7 @@ _CHUNK = 1 << 15
 _SAMPLE = 1000
 _MOST_DISTORTION = 0.02
 """Survey grids are true to a few parts in a thousand, and so are used as they are."""
+_SURVEY_GRIDS = re.compile("Transverse.Mercator|Lambert.Con|Oblique")
 _LOWEST, _HIGHEST = -12_000, 30_000
 
 
@@ -142,6 +143,8 @@ def _by_the_crs(metric: Frame, crs: str, center: Floats) -> Frame | None:
     if re.search(r"^GEOCCS|^GEODCRS.*CS\[Cartesian", crs, re.DOTALL):
         is_so = _is_on_the_ellipsoid(center * metric.horizontal)
         return replace(metric, is_geocentric=True) if is_so else None
+    if _SURVEY_GRIDS.search(crs):  # This also spares most files the 60 ms that PROJ takes.
+        return None
     import pyproj
 
     try:

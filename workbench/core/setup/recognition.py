@@ -22,6 +22,7 @@ from workbench.core.setup.model import (
     levelled,
 )
 from workbench.core.setup.planes import Plane, evened, large_planes, supporting_plane
+from workbench.core.setup.validity import thinning
 from workbench.core.setup.viewpoint import is_optical_frame, viewpoint
 from workbench.core.units import METRES_IN
 
@@ -33,6 +34,9 @@ _MOST_IN_A_SWEEP = 3_000_000
 _FARTHEST = 1e12
 _CELLS_ACROSS = 12
 _ROOF = 1.8
+_UPRIGHT_ON_A_TABLE = 0.1
+_NARROWEST_ROAD = 5
+_SWEEP_THINS_OUT = 0.55
 _UPRIGHT = np.sin(np.radians(10))
 
 
@@ -96,6 +100,8 @@ def _as_sweep(sample: Floats, stated: Setup) -> _Guess | None:
     unit = _unit_for(middle, stated, m=(2.5, 30), cm=(2.5, 25), mm=(2.5, 30))
     if not unit or far < max(2 * middle, 15 / METRES_IN[unit]):
         return None
+    if thinning(offsets[:200], np.zeros(3))[0] < _SWEEP_THINS_OUT:
+        return None
     metres = METRES_IN[unit]
     near = offsets.compress(ranges <= 1.5 * middle, axis=0) * metres
     up = stated.known_up or Z
@@ -128,15 +134,9 @@ def _densest_place(sample: Floats) -> Floats:
         nearest = np.linalg.norm(sample - center, axis=1).argsort()[: len(sample) // 2]
         center = _ranked(sample[nearest].T, 0.5)[0]
     # A sensor that looks only ahead has its points to one side, but they thin out from it.
-    some = sample[:300]
-    gaps = np.sort(np.linalg.norm(some[:, None] - some, axis=2), axis=1)[:, 4]
-    order = gaps.argsort().argsort()
-
-    def fit(place: Floats) -> float:
-        return float(np.linalg.norm(some - place, axis=1).argsort().argsort() @ order)
-
+    from_origin, from_center = thinning(sample[:300], np.zeros(3), center)
     is_near = np.linalg.norm(center) < 3 * spread
-    return np.zeros(3) if is_near and fit(np.zeros(3)) > 0.95 * fit(center) else center
+    return np.zeros(3) if is_near and from_origin > from_center - 0.2 else center
 
 
 def _densest_layer(heights: Floats) -> tuple[float, float, float]:
@@ -151,7 +151,9 @@ def _densest_layer(heights: Floats) -> tuple[float, float, float]:
 
 def _road(near: Floats, rays: Floats) -> Plane | None:
     """A large plane, roughly square to the axis of the fan, with next to nothing on one side."""
-    axis = np.linalg.eigh(rays.T @ rays)[1][:, 0]
+    axis, across, _ = np.linalg.eigh(rays.T @ rays)[1].T
+    if np.ptp(_ranked(near @ across, 0.02, 0.98)) < _NARROWEST_ROAD:
+        return None
     for plane in large_planes(near, 0.15, np.random.default_rng(0)):
         heights = plane.heights(near)
         side = np.sign(np.sign(heights[abs(heights) > 0.4]).sum() or plane.heights(np.zeros(3)))
@@ -174,7 +176,8 @@ def _as_surfaces(
     is_sheet = not is_view and _is_from_the_air(levelled(inner, up) * metres, count)
     could_be_table = not stated.unit and 300 < size < 4000 and np.hypot.reduce(low) < 20 * size
     is_in_doubt = could_be_table or not is_sheet
-    if is_in_doubt and (guess := _by_its_planes(inner, size, stated, is_view, draw)):
+    guess = _by_its_planes(inner, size, stated, is_view, draw) if is_in_doubt else None
+    if guess and not (is_sheet and _upright_share(draw(_VIEW_SAMPLE), up) < _UPRIGHT_ON_A_TABLE):
         return guess
     # Land looks much the same in feet as in metres, so its unit stays unknown.
     if is_sheet:
@@ -204,6 +207,18 @@ def _is_from_the_air(xyz: Floats, count: int, narrowest: float = 20) -> bool:
     return bool(is_sheet and in_densest_fifth < 0.5 and 0.02 < density < 300)
 
 
+def _upright_share(sample: Floats, up: Vector) -> float:
+    """Of the highest tenth of the points, those on steep, smooth faces, unlike roofs and trees."""
+    heights = sample @ up
+    high = sample[heights >= np.quantile(heights, 0.9)]
+    offsets = high - high[:200, None]
+    nearest = np.einsum("ijk,ijk->ij", offsets, offsets).argpartition(20, axis=1)[:, :20, None]
+    around = np.take_along_axis(offsets, nearest, axis=1)
+    around -= around.mean(axis=1, keepdims=True)
+    spreads, axes = np.linalg.eigh(around.mT @ around)
+    return float(np.mean((spreads[:, 0] < spreads[:, 1] / 10) & (abs(axes[:, :, 0] @ up) < 0.5)))
+
+
 def _by_its_planes(
     sample: Floats, size: float, stated: Setup, is_view: bool, draw: Callable[[int], Floats]
 ) -> _Guess | None:
@@ -218,22 +233,27 @@ def _by_its_planes(
         return view
     support, bears = supporting_plane(planes, sample, distance, stated.known_up, sensor, is_view)
     heights, up = support.heights(sample), _snapped(support.normal, 2)
-    if not bears:
+    # A plane that is just upright is a wall in a levelled scan, however much is in front of it.
+    is_wall = not (is_view or stated.known_up) and abs(up[2]) < _UPRIGHT / 2 and up[1] != 1
+    if is_wall or not bears:
         return view
     shares = np.array([np.mean(abs(each.heights(sample)) < distance) for each in planes])
     slants = abs(np.array([each.normal @ support.normal for each in planes]))
     walls, level = shares[slants < _UPRIGHT], np.mean(abs(heights) < distance)
     top = _ranked(heights, 0.98)[0]
+    roughness = np.median(abs(heights[abs(heights) < 2 * distance]))
+    if not is_view and roughness > distance / 2:  # It is a slice through something curved.
+        return None
 
     is_open = walls.sum() > 0.3 or (top < size / 2 and np.mean(heights < -4 * distance) < 0.3)
     is_table = is_open and level > 0.1 and level + walls.max(initial=0) > 0.25
     unit = view.unit if view else _unit_for(size, stated, m=(0.3, 4), mm=(0.3, 4))
-    if is_table and unit and 0.3 < size * METRES_IN[unit] < 4:
-        # Land of this size in metres is neither so flat nor built up so high.
-        roughness = np.median(abs(heights[abs(heights) < 2 * distance]))
-        if view or unit == "m" or stated.unit or (roughness < size / 500 and top > size / 25):
-            sensor = sensor or as_vector(viewpoint(draw(_VIEW_SAMPLE), support, size))
-            return _Guess(ScanKind.TABLE, unit, up, sensor)
+    is_table &= bool(unit) and 0.3 < size * METRES_IN.get(unit, 0) < 4
+    # Land of this size in metres is neither so flat nor built up so high.
+    could_be_land = not (view or unit == "m" or stated.unit)
+    if is_table and not (could_be_land and (roughness > size / 500 or top < size / 25)):
+        sensor = sensor or as_vector(viewpoint(draw(_VIEW_SAMPLE), support, size))
+        return _Guess(ScanKind.TABLE, unit, up, sensor)
     if view:
         return view._replace(up=up if up[1] < 0 else None)
     unit = _unit_for(top, stated, m=(2, 15), cm=(2, 6), mm=(2, 15))

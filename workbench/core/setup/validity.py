@@ -24,8 +24,8 @@ _NEAREST = 128
 _CLOSEST = 16
 _BLIND_SPACINGS = 4
 _CROWD = 100
+_THINS_OUT = 0.4
 _FEWEST_FOR_A_HEAP = 500
-_THINNING = 0.4
 
 
 class Invalid(NamedTuple):
@@ -140,12 +140,18 @@ def heap_at_a_sensor(sample: Floats) -> Vector | None:
     heap, others = sample[firsts[copies.argmax()]], sample[firsts[copies == 1]]
     if most < len(sample) / _CROWD or second > 2 or not heap.any() or len(others) < _NEAREST:
         return None
-    offsets = others[:: 1 + len(others) // 400] - heap
-    ranges = np.linalg.norm(offsets, axis=1)
-    gaps = np.sort(np.linalg.norm(offsets[:, None] - offsets, axis=2), axis=1)[:, 8]
-    thinning = np.corrcoef(ranges.argsort().argsort(), gaps.argsort().argsort())[0, 1]
-    at_heap = AtOrigin.of(sample - heap)
-    return as_vector(heap) if thinning > _THINNING and at_heap.has_blind_zone else None
+    thins_out = thinning(others[:: 1 + len(others) // 400], heap)[0] > _THINS_OUT
+    return as_vector(heap) if thins_out and AtOrigin.of(sample - heap).has_blind_zone else None
+
+
+def thinning(sample: Floats, *places: Floats) -> list[float]:
+    """For each place, the rank correlation of a few hundred points' range with their spacing."""
+    centred = sample - sample[0]
+    lengths = np.einsum("ij,ij->i", centred, centred)
+    squares = lengths[:, None] + lengths - 2 * centred @ centred.T
+    spacings = np.partition(squares, 5, axis=1)[:, 5].argsort().argsort()
+    ranges = (np.linalg.norm(sample - place, axis=1).argsort().argsort() for place in places)
+    return [1 - 6 * float(np.sum((each - spacings) ** 2)) / len(sample) ** 3 for each in ranges]
 
 
 def drawn_rows(rows: int, valid: int, count: int) -> Keys:
