@@ -111,7 +111,9 @@ def supporting_plane(
     first plane, facing the sensor or else up.
     """
     offsets = abs(np.array([plane.heights(sample) for plane in planes]))
-    is_loose = offsets.min(axis=0) > 2 * distance
+    # A plane that is much narrower than another is the face of a thing, such as a box.
+    widths = np.array([_width(sample[each <= distance]) for each in offsets])
+    is_loose = offsets[widths >= widths.max() / 3].min(axis=0) > 2 * distance
     sides, scores = [], []
     for plane, inliers in zip(planes, offsets <= distance, strict=True):
         towards = 0.0 if sensor is None else float(plane.heights(np.array(sensor)))
@@ -155,6 +157,10 @@ def _standing(
     # Flat things, such as pictures and lamps, count for little.
     balance = (heights / reach * np.exp(1 - abs(heights) / reach)).sum() / len(sample)
     return [side * balance * np.sqrt(inliers.mean()) for side in (1, -1)]
+
+
+def _width(points: Floats) -> float:
+    return float(np.sqrt(points.var(axis=0).sum())) if len(points) else 0.0
 
 
 def _principal_axes(points: Floats) -> tuple[Floats, Floats]:
