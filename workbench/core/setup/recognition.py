@@ -151,7 +151,7 @@ def _densest_layer(heights: Floats) -> tuple[float, float, float]:
 
 def _road(near: Floats, rays: Floats) -> Plane | None:
     """A large plane, roughly square to the axis of the fan, with next to nothing on one side."""
-    axis, across, _ = np.linalg.eigh(rays.T @ rays)[1].T
+    axis, across = np.linalg.eigh(rays.T @ rays)[1][:, 0], np.linalg.eigh(np.cov(near.T))[1][:, 1]
     if np.ptp(_ranked(near @ across, 0.02, 0.98)) < _NARROWEST_ROAD:
         return None
     for plane in large_planes(near, 0.15, np.random.default_rng(0)):
@@ -176,8 +176,7 @@ def _as_surfaces(
     is_sheet = not is_view and _is_from_the_air(levelled(inner, up) * metres, count)
     could_be_table = not stated.unit and 300 < size < 4000 and np.hypot.reduce(low) < 20 * size
     is_in_doubt = could_be_table or not is_sheet
-    guess = _by_its_planes(inner, size, stated, is_view, draw) if is_in_doubt else None
-    if guess and not (is_sheet and _upright_share(draw(_VIEW_SAMPLE), up) < _UPRIGHT_ON_A_TABLE):
+    if is_in_doubt and (guess := _by_its_planes(inner, size, stated, is_view, draw)):
         return guess
     # Land looks much the same in feet as in metres, so its unit stays unknown.
     if is_sheet:
@@ -249,9 +248,11 @@ def _by_its_planes(
     is_table = is_open and level > 0.1 and level + walls.max(initial=0) > 0.25
     unit = view.unit if view else _unit_for(size, stated, m=(0.3, 4), mm=(0.3, 4))
     is_table &= bool(unit) and 0.3 < size * METRES_IN.get(unit, 0) < 4
-    # Land of this size in metres is neither so flat nor built up so high.
-    could_be_land = not (view or unit == "m" or stated.unit)
-    if is_table and not (could_be_land and (roughness > size / 500 or top < size / 25)):
+    if is_table and not (view or unit == "m" or stated.unit):
+        # Land of this size in metres is not so flat, and shows few upright faces from the air.
+        is_table = roughness < size / 500 and top > size / 25
+        is_table = is_table and _upright_share(draw(_VIEW_SAMPLE), up) > _UPRIGHT_ON_A_TABLE
+    if is_table:
         sensor = sensor or as_vector(viewpoint(draw(_VIEW_SAMPLE), support, size))
         return _Guess(ScanKind.TABLE, unit, up, sensor)
     if view:

@@ -40,6 +40,7 @@ def viewpoint(sample: Floats, support: Plane, size: float) -> Floats:
     the origin unless another place is clearly better.
     """
     axes, middle = level_axes(as_vector(support.normal)), np.median(sample, axis=0)
+    sample = sample[abs(sample - middle).max(axis=1) < size]
     points = np.ascontiguousarray((axes @ (sample - middle).T / size).astype(np.float32))
     count = np.arange(_FIRST_TRIALS) + 0.5
     # Azimuth, elevation and the logarithm of the range, spread evenly over the sky.
@@ -69,7 +70,7 @@ def _faults(points: AnyArray, eye: Floats) -> float:
     image = seen[:2] / depths
     image -= image.mean(axis=1, keepdims=True)
     # Whitened, so that every view has about as many pixels.
-    spread = np.linalg.cholesky(image @ image.T / len(depths) + 1e-9 * np.eye(2))
+    spread = np.linalg.cholesky(np.cov(image) + 1e-6 * np.eye(2))
     image = np.linalg.inv(spread).astype(np.float32) @ image
     per_unit = np.sqrt(len(depths) / _POINTS_PER_PIXEL / 12)
     side = int(6 * per_unit)
