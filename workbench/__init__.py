@@ -7,9 +7,6 @@ result = wb.cluster(cloud, wb.DBSCAN(eps=0.5, min_samples=10))
 wb.write("objects.ply", cloud, result)
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
 __version__ = "0.1.0"
 
 __all__ = [
@@ -61,14 +58,18 @@ __all__ = [
     "write",
 ]
 
+# Nothing is imported until a name is used, so that the command can catch Ctrl+C from the start.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from workbench.public import *  # noqa: F403
 else:
-    # The names load at their first use, so that the command can catch Ctrl+C while they do.
+
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module("workbench.public"), name)
+        import workbench.public
+
+        return getattr(workbench.public, name)
 
     def __dir__() -> list[str]:
         return [*globals(), *__all__]

@@ -3,16 +3,19 @@
 import gc
 import os
 import sys
-from typing import TYPE_CHECKING
 
 from workbench import __version__
-from workbench.cli.process import guarded
 
+TYPE_CHECKING = False  # Importing `typing` takes milliseconds, in which Ctrl+C would be unguarded.
 if TYPE_CHECKING:
     from pathlib import Path
 
 
 def main() -> int:
+    try:
+        from workbench.cli.process import guarded
+    except KeyboardInterrupt:
+        return 130
     status = guarded(_run)
     gc.freeze()  # Or Python would spend a tenth of a second collecting on its way out.
     return status

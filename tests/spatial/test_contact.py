@@ -34,7 +34,8 @@ def test_a_clump_inside_a_shell_to_the_last_bit(seed, size, offset, dimensions, 
     clump = clump * size * (1 if is_hollow else random.random((700, 1))) + offset
     shell = shell * (1 + size) + offset
     closest = squared_distances(clump, shell).min()
-    arguments = tuple(range(dimensions)), np.vstack([clump, shell]).T.copy()
+    others = np.zeros((9000, dimensions))
+    arguments = tuple(range(dimensions)), np.vstack([clump, shell, others]).T.copy()
     assert sets_touch(*arguments, np.arange(1400, dtype=np.int32), 700, closest)
     assert not sets_touch(
         *arguments, np.arange(1400, dtype=np.int32), 700, np.nextafter(closest, 0)

@@ -18,6 +18,8 @@ from workbench.spatial.geometry import (
 _SAFELY_MORE = 1 + 1e-9
 _ROUNDING_PER_AXIS = 4e-15
 _FEW_POINTS = 4 * WIDTH
+_SCATTERED = 4
+_POINTS_IN_CACHE = 1 << 12
 
 
 @kernel
@@ -34,13 +36,12 @@ def sets_touch(
     """
     low, high = np.empty((2, len(axes))), np.empty((2, len(axes)))
     centers, few = np.empty((len(axes), 2)), np.empty((len(axes), _FEW_POINTS))
-    # These ranges are nested or disjoint, so reordering one leaves the others' contents alone.
-    stack = [(0, split, split, len(members))]
+    # These slices are nested or disjoint, so reordering one leaves the others' contents alone.
+    stack = [(coords, members[:split], members[split:])]
     while stack:
-        start, stop, other_start, other_stop = stack.pop()
-        if stop - start < other_stop - other_start:
-            start, stop, other_start, other_stop = other_start, other_stop, start, stop
-        ours, theirs = members[start:stop], members[other_start:other_stop]
+        coords, ours, theirs = stack.pop()
+        if len(ours) < len(theirs):
+            ours, theirs = theirs, ours
         if len(theirs) <= _FEW_POINTS:
             if _any_pair_touches(axes, coords, ours, theirs, few, squared_radius):
                 return True
@@ -69,28 +70,40 @@ def sets_touch(
         reach = np.sqrt(gap) * np.sqrt(squared_radius) * _SAFELY_MORE
         ours = ours[: _keep_in_reach(axes, coords, ours, theirs, point, other, reach)]
         theirs = theirs[: _keep_in_reach(axes, coords, theirs, ours, other, point, reach)]
-        stop, other_stop = start + len(ours), other_start + len(theirs)
         if len(theirs) == 0:
             continue
-        if 2 * (len(ours) + len(theirs)) < count:  # With smaller boxes the bounds are tighter.
-            stack.append((start, stop, other_start, other_stop))
+        kept = len(ours) + len(theirs)
+        if coords.shape[1] > max(_SCATTERED * kept, _POINTS_IN_CACHE):
+            coords, ours, theirs = _gathered(coords, ours, theirs)
+        if 2 * kept < count:  # With smaller boxes the bounds are tighter.
+            stack.append((coords, ours, theirs))
             continue
         fit_box(coords, ours, low, high, 0)
         fit_box(coords, theirs, low, high, 1)
         our_size = squared_diagonal(axes, low, high, 0)
         their_size = squared_diagonal(axes, low, high, 1)
         if our_size == 0 or their_size == 0:  # One of its copies can stand for such a set.
-            stop = start + 1 if our_size == 0 else stop
-            stack.append((start, stop, other_start, other_stop if their_size else other_start + 1))
-        elif our_size * len(ours) ** 2 >= their_size * len(theirs) ** 2:
-            cut = start + halve(coords, ours, low, high, 0)
-            stack.append((start, cut, other_start, other_stop))
-            stack.append((cut, stop, other_start, other_stop))
-        else:
-            cut = other_start + halve(coords, theirs, low, high, 1)
-            stack.append((start, stop, other_start, cut))
-            stack.append((start, stop, cut, other_stop))
+            stack.append((coords, ours[:1], theirs) if their_size else (coords, ours, theirs[:1]))
+            continue
+        box = int(our_size * len(ours) ** 2 < their_size * len(theirs) ** 2)
+        if box:
+            ours, theirs = theirs, ours
+        cut = halve(coords, ours, low, high, box)
+        stack.append((coords, ours[:cut], theirs))
+        stack.append((coords, ours[cut:], theirs))
     return False
+
+
+@kernel
+def _gathered(coords: Floats, ours: Indices, theirs: Indices) -> tuple[Floats, Indices, Indices]:
+    """The same sets in an array of their own, where each pass misses the cache far less often."""
+    members = np.empty(len(ours) + len(theirs), np.int32)
+    copy = np.empty((len(coords), len(members)))
+    for i in range(len(members)):
+        members[i], member = i, ours[i] if i < len(ours) else theirs[i - len(ours)]
+        for axis in range(len(coords)):
+            copy[axis, i] = coords[axis, member]
+    return copy, members[: len(ours)], members[len(ours) :]
 
 
 @inline
