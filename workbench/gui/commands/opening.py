@@ -81,7 +81,7 @@ class Opening(QObject):
 
     @property
     def usual_folder(self) -> Path:
-        return next((path.parent for path in self.recent.paths), Path.cwd())
+        return next((path.parent for path in self.recent.paths), Path())
 
     def fill_menu(self, menu: QMenu) -> None:
         menu.addAction(self.open_files)
