@@ -14,8 +14,8 @@ from benchmarks.scans import Scans
 from workbench.core.arrays import Floats
 from workbench.core.work import Work
 from workbench.pipeline.prepared import pass_through
-from workbench.prepare.selection import Selection, select_valid
-from workbench.prepare.stage import Preparation
+from workbench.stages.selection import Selection, select_valid
+from workbench.stages.stage import Preparation
 
 
 def outcomes(scans: Scans) -> Iterator[Outcome]:

@@ -13,9 +13,9 @@ from benchmarks.scans import Scans
 from workbench.core.arrays import AnyArray, Floats
 from workbench.core.setup.validity import finite_rows
 from workbench.core.work import Work
-from workbench.prepare.normals import NORMAL
-from workbench.prepare.selection import Verdict, select_valid
-from workbench.prepare.stage import Preparation
+from workbench.stages.filters.normals import NORMAL
+from workbench.stages.selection import StageResult, select_valid
+from workbench.stages.stage import Preparation
 
 _DISTANCE = 0.006
 _NEIGHBORS = 30
@@ -35,8 +35,8 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
     yield _against_dbscan(scans.tile)
 
 
-def _judge(stage: Preparation, xyz: Floats) -> Verdict:
-    return stage.judge(select_valid(wb.PointCloud(xyz), Work()), Work())
+def _apply(stage: Preparation, xyz: Floats) -> StageResult:
+    return stage.apply(select_valid(wb.PointCloud(xyz), Work()), Work())
 
 
 def _open3d_cloud(xyz: Floats) -> Any:
@@ -48,7 +48,7 @@ def _open3d_plane(cloud: Any) -> Any:
 
 
 def _race_plane(case: str, xyz: Floats) -> Race:
-    ours = timed(partial(_judge, wb.PlaneGround(distance=_DISTANCE)), xyz.copy)
+    ours = timed(partial(_apply, wb.PlaneGround(distance=_DISTANCE)), xyz.copy)
     theirs = timed(_open3d_plane, partial(_open3d_cloud, xyz))
     assert ours.answer.kept is not None
     count, their_count = int((~ours.answer.kept).sum()), len(theirs.answer)
@@ -62,7 +62,7 @@ def _race_normals(case: str, xyz: Floats) -> Race:
         cloud.orient_normals_towards_camera_location()
         return np.asarray(cloud.normals)
 
-    ours = timed(partial(_judge, wb.Normals(neighbors=_NEIGHBORS, facing="origin")), xyz.copy)
+    ours = timed(partial(_apply, wb.Normals(neighbors=_NEIGHBORS, facing="origin")), xyz.copy)
     theirs = timed(estimate, partial(_open3d_cloud, xyz))
     share = (np.vecdot(ours.answer.derived[NORMAL], theirs.answer) > np.cos(np.radians(1))).mean()
     check = f"{share:.2%} within a degree of Open3D's"

@@ -19,7 +19,7 @@ from workbench.pipeline.run_step import RunStep
 from workbench.scale.defaults import SUFFIX, TILE_POINTS
 
 if TYPE_CHECKING:  # Batches and tiles load when they are first used.
-    from workbench.scale.batch_report import BatchReport
+    from workbench.scale.batch import BatchReport
     from workbench.scale.tiled import TiledReport
 
 AnyPath = str | PathLike[str]

@@ -22,17 +22,17 @@ from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import load_recipe, save_recipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep as Step
-from workbench.prepare import STAGES
-from workbench.prepare.class_ground import ClassGround
-from workbench.prepare.crop import Crop
-from workbench.prepare.crowds import PartPeople
-from workbench.prepare.fragments import JoinFragments
-from workbench.prepare.normals import Normals
-from workbench.prepare.outliers import RadiusOutliers, StatisticalOutliers
-from workbench.prepare.peaks import SplitAtPeaks
-from workbench.prepare.plane_ground import PlaneGround
-from workbench.prepare.rejoin import Rejoin
-from workbench.prepare.sizes import SizeLimits
-from workbench.prepare.sweep_ground import SweepGround
-from workbench.prepare.terrain_ground import TerrainGround
-from workbench.prepare.thin import VoxelThin
+from workbench.stages import STAGES
+from workbench.stages.filters.crop import Crop
+from workbench.stages.filters.downsampling import VoxelThin
+from workbench.stages.filters.normals import Normals
+from workbench.stages.filters.outliers import RadiusOutliers, StatisticalOutliers
+from workbench.stages.ground.classification import ClassGround
+from workbench.stages.ground.plane import PlaneGround
+from workbench.stages.ground.sweep import SweepGround
+from workbench.stages.ground.terrain import TerrainGround
+from workbench.stages.refine.fragments import JoinFragments
+from workbench.stages.refine.occlusion import Rejoin
+from workbench.stages.refine.pedestrians import PartPeople
+from workbench.stages.refine.sizes import SizeLimits
+from workbench.stages.refine.watershed import SplitAtPeaks

@@ -9,7 +9,7 @@ from benchmarks.growth.shapes import MANY_CLUSTERS, SHAPES, TERRESTRIAL, Shape
 from workbench.core.parameters import Kind
 from workbench.formats import FORMATS
 from workbench.pipeline.recipe_file import PRESETS
-from workbench.prepare.stage import Preparation, Stage
+from workbench.stages.stage import Preparation, Stage
 
 
 @dataclass(frozen=True)

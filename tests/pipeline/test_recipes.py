@@ -34,7 +34,7 @@ def test_a_change_repeats_only_the_stages_after_it(monkeypatch):
     calls, pipeline = [], Pipeline(wb.PointCloud(scan(3000)))
     for kind in wb.Crop, wb.VoxelThin:
         monkeypatch.setattr(
-            kind, "judge", lambda s, *rest, real=kind.judge: calls.append(s.slot) or real(s, *rest)
+            kind, "apply", lambda s, *rest, real=kind.apply: calls.append(s.slot) or real(s, *rest)
         )
     for eps, size, max_x in (0.5, 0.2, 9), (0.6, 0.2, 9), (0.6, 0.3, 9), (0.6, 0.3, 8):
         recipe = wb.Recipe(wb.DBSCAN(eps=eps), [wb.Crop(max_x=max_x), wb.VoxelThin(size=size)])

@@ -11,7 +11,7 @@ import workbench as wb
 from tests.clouds import blobs
 from workbench.core.errors import CancelledError
 from workbench.core.work import Work
-from workbench.scale import ledger
+from workbench.scale import manifest
 from workbench.scale.batch import run_batch
 from workbench.scale.naming import output_stems
 
@@ -29,7 +29,7 @@ def scans(tmp_path, monkeypatch):
 
 
 def names(folder):
-    return sorted(path.name for path in Path(folder).iterdir() if path.name != ledger.NAME)
+    return sorted(path.name for path in Path(folder).iterdir() if path.name != manifest.NAME)
 
 
 def redone(report):
@@ -162,7 +162,7 @@ def test_a_name_that_is_not_utf_8_resumes_too():
 
 def test_what_a_killed_batch_left_is_removed_and_a_running_one_keeps_others_out():
     Path("out/.workbench-scratch-batch-0/half").mkdir(parents=True)
-    with ledger.opened(Path("out")), pytest.raises(wb.WorkbenchError, match="another batch"):
+    with manifest.opened(Path("out")), pytest.raises(wb.WorkbenchError, match="another batch"):
         wb.run_batch(RECIPE, "in", "out")
     wb.run_batch(RECIPE, "in/scan1.pcd", "out")
     assert names("out") == ["scan1.ply", "summary.csv"]

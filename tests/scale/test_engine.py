@@ -19,7 +19,7 @@ import workbench as wb
 from tests.clouds import scan
 from workbench.core.errors import CancelledError
 from workbench.core.work import Work
-from workbench.scale import connection, engine
+from workbench.scale import engine
 from workbench.scale.batch import run_batch
 from workbench.scale.tiled import run_tiled
 
@@ -137,7 +137,7 @@ def test_a_script_needs_no_main_guard_says_nothing_and_contacts_only_loopback(tm
 
 
 def test_a_scheduler_that_is_not_there(tmp_path, monkeypatch):
-    monkeypatch.setattr(connection, "_SECONDS_TO_CONNECT", 0.2)
+    monkeypatch.setattr(engine, "_SECONDS_TO_CONNECT", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = f"tcp://127.0.0.1:{server.getsockname()[1]}"
     wb.write("in.ply", scan(500))

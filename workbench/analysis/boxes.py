@@ -11,8 +11,8 @@ from workbench.core.lanes import WIDTH, filled, first_lane, greater, lane_min, l
 from workbench.core.setup.model import Vector, as_vector, level_axes
 from workbench.core.setup.validity import finite_rows
 from workbench.core.work import Work
-from workbench.prepare.selection import HEIGHT
 from workbench.spatial.ordering import row_bits, sort_packed
+from workbench.stages.selection import HEIGHT
 
 _POINTS_FOR_TURNING = 4096
 _POINTS_FOR_FACES, _FEWEST_FOR_FACES = 256, 24

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from workbench.core.parameters import Kind, ParameterError, Parameters, ParameterSpec
 from workbench.pipeline.reproducing import flag
-from workbench.prepare import SLOTS
-from workbench.prepare.stage import Stage
+from workbench.stages import SLOTS
+from workbench.stages.stage import Stage
 
 ModelT = TypeVar("ModelT", bound=Parameters)
 

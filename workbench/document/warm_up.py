@@ -24,7 +24,7 @@ from workbench.document.run import Run
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import PRESETS, load_recipe
-from workbench.prepare import STAGES
+from workbench.stages import STAGES
 
 
 def load_the_usual(work: Work) -> None:

@@ -12,9 +12,9 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
 from workbench.core.wording import counted, rounded
 from workbench.pipeline.color_spaces import COLOR_SPACES
-from workbench.prepare import STAGES
-from workbench.prepare.selection import HEIGHT
-from workbench.prepare.stage import Preparation
+from workbench.stages import STAGES
+from workbench.stages.selection import HEIGHT
+from workbench.stages.stage import Preparation
 
 Features = str | Iterable[str | tuple[str, float | None]] | Mapping[str, float | None] | None
 """Names with optional weights: "xy,intensity=5", ["xy", "lab"] or {"xy": 1, "lab": 0.1}."""

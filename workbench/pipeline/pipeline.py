@@ -19,10 +19,10 @@ from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import recipe_for
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
-from workbench.prepare import SLOTS
-from workbench.prepare.selection import select_valid
-from workbench.prepare.stage import Refinement
 from workbench.spatial.tally import sizes_and_first_rows
+from workbench.stages import SLOTS
+from workbench.stages.selection import select_valid
+from workbench.stages.stage import Refinement
 
 T = TypeVar("T")
 

@@ -12,9 +12,9 @@ from workbench.core.parameters import ParameterError
 from workbench.core.setup.validity import LARGEST_VALUE, finite_rows
 from workbench.core.work import Work
 from workbench.pipeline.features import Features, FeatureSpace, feature_space
-from workbench.prepare.selection import Selection
-from workbench.prepare.stage import Preparation
 from workbench.spatial.points import Points
+from workbench.stages.selection import Selection
+from workbench.stages.stage import Preparation
 
 
 class Passed(NamedTuple):
@@ -70,20 +70,20 @@ class Prepared:
 
 def pass_through(stage: Preparation, selection: Selection, work: Work) -> Passed:
     stage = stage.resolved(selection, work)
-    verdict, before = stage.judge(selection, work), len(selection.points)
-    if verdict.kept is None:
-        names = " and ".join(verdict.derived).replace("_", " ")
+    result, before = stage.apply(selection, work), len(selection.points)
+    if result.kept is None:
+        names = " and ".join(result.derived).replace("_", " ")
         return Passed(
-            stage, selection.after(verdict, work), f"{stage.title}: found each point's {names}."
+            stage, selection.after(result, work), f"{stage.title}: found each point's {names}."
         )
-    count = int(np.count_nonzero(verdict.kept))
-    if verdict.are_ground:
+    count = int(np.count_nonzero(result.kept))
+    if result.are_ground:
         effect = f"set aside {before - count:,} points as ground (brown). {count:,} go on"
-    elif verdict.stand_ins is not None:
+    elif result.representatives is not None:
         effect = f"{count:,} points (pale) stand in for {before:,}, and will lend them their labels"
     else:
         effect = f"left out {before - count:,} points (dark). {count:,} go on"
-    return Passed(stage, selection.after(verdict, work), f"{stage.title}: {effect}.")
+    return Passed(stage, selection.after(result, work), f"{stage.title}: {effect}.")
 
 
 def prepare(
@@ -99,7 +99,7 @@ def prepare(
         return Prepared(selection, passed, cloud, space, selection.points)
     values = space.values(cloud)
     points = Points(selection.of_points(values), work)
-    if not points.are_finite or selection.stand_ins is not None:
+    if not points.are_finite or selection.representatives is not None:
         complete = selection.only(finite_rows(values), work)
         if complete is None:
             raise WorkbenchError("there are no points to cluster: every row lacks a feature")

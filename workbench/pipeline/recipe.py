@@ -10,8 +10,8 @@ from workbench.core.parameters import Kind, ParameterError, Parameters
 from workbench.core.units import METRES_IN, conversion
 from workbench.core.wording import counted, rounded
 from workbench.pipeline.features import Features, measures_lengths, parse_features, rescaled
-from workbench.prepare import SLOTS
-from workbench.prepare.stage import Preparation, Refinement, Stage
+from workbench.stages import SLOTS
+from workbench.stages.stage import Preparation, Refinement, Stage
 
 ModelT = TypeVar("ModelT", bound=Parameters)
 

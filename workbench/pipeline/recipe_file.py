@@ -15,8 +15,8 @@ from workbench.core.resources import RESOURCES
 from workbench.core.setup.model import ScanKind
 from workbench.pipeline.features import features_text
 from workbench.pipeline.recipe import AutoRecipe, Recipe
-from workbench.prepare import SLOTS
-from workbench.prepare.stage import Stage
+from workbench.stages import SLOTS
+from workbench.stages.stage import Stage
 
 ModelT = TypeVar("ModelT", bound=Parameters)
 

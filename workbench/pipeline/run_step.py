@@ -15,8 +15,8 @@ from workbench.core.work import Work
 from workbench.pipeline.prepared import Prepared
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result
-from workbench.prepare.selection import Selection
-from workbench.prepare.stage import Preparation, Refinement, Stage
+from workbench.stages.selection import Selection
+from workbench.stages.stage import Preparation, Refinement, Stage
 
 
 class Evaluated(NamedTuple):
@@ -84,7 +84,7 @@ class RunStep:
         return ids if isinstance(self.stage, Refinement) else self.selection.ids_per_row(ids)
 
     def highlight(self, work: Work) -> AnyArray | None:
-        if isinstance(self.stage, Preparation) and self.selection.stand_ins is not None:
+        if isinstance(self.stage, Preparation) and self.selection.representatives is not None:
             return self.selection.kept
         return self.selection.per_row(self.step.highlight(work), 0) if self.step.highlight else None
 
@@ -92,7 +92,7 @@ class RunStep:
         """The ids and highlight of these rows alone."""
         assert self.step.glance is not None
         selection, space, cloud = self.selection, self.prepared.space, self.prepared.cloud
-        speakers = rows if selection.stand_ins is None else selection.stand_ins[rows]
+        speakers = rows if selection.representatives is None else selection.representatives[rows]
         if selection.kept is None:
             return self.step.glance(space.values_at(cloud, speakers), work)
         some = Selection(

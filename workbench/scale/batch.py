@@ -1,33 +1,176 @@
 """Runs one recipe on many files, each by itself."""
 
+import hashlib
+import json
 import os
 import shutil
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from workbench import formats
 from workbench.core.arrays import AnyArray
-from workbench.core.errors import WorkbenchError
+from workbench.core.errors import CancelledError, WorkbenchError
+from workbench.core.labels import named_counts
 from workbench.core.parameters import ParameterError
+from workbench.core.wording import counted, duration
 from workbench.core.work import Work
 from workbench.formats import kitti_labels
 from workbench.formats.common.failures import failures_of
 from workbench.formats.common.paths import AnyPath, Paths, relative_path, stamp
 from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.formats.reports.tables import check_table_path, write_table
-from workbench.pipeline.recipe import Recipe
-from workbench.scale import engine, ledger
-from workbench.scale.batch_report import BatchReport, FileReport, summary_columns
-from workbench.scale.batch_task import Processed, Settings, one_line, process_files
-from workbench.scale.connection import require_dask
+from workbench.pipeline.pipeline import Pipeline
+from workbench.pipeline.recipe import AutoRecipe, Recipe
+from workbench.pipeline.recipe_file import AUTO, table_of
+from workbench.scale import engine, manifest
 from workbench.scale.defaults import SUFFIX
-from workbench.scale.ledger import Ledger
+from workbench.scale.engine import require_dask
+from workbench.scale.manifest import Manifest
 from workbench.scale.naming import checked_suffix, listed, make_folder, output_stems
+
+_COUNTS = ("points", "clusters", "noise", "ground", "left_out")
+
+
+@dataclass(frozen=True)
+class FileReport:
+    file: Path
+    output: Path | None = None
+    """None if the file failed."""
+    points: int = 0
+    clusters: int = 0
+    noise: int = 0
+    ground: int = 0
+    left_out: int = 0
+    seconds: float = 0.0
+    error: str = ""
+    """One line that names the file and the cause."""
+    resumed: bool = False
+    """Whether an earlier run had finished it."""
+
+    def facts(self) -> dict[str, Any]:
+        """As a row of the summary."""
+        numbers = {name: getattr(self, name) for name in (*_COUNTS, "seconds")}
+        return {
+            "file": str(self.file),
+            "output": self.output and self.output.name,
+            **(dict.fromkeys(numbers) if self.error else numbers),
+            "error": self.error or None,
+        }
+
+
+@dataclass(frozen=True, repr=False)
+class BatchReport:
+    rows: tuple[FileReport, ...]
+    """In the order of the inputs."""
+    summary_path: Path
+    seconds: float
+
+    @property
+    def failures(self) -> tuple[FileReport, ...]:
+        return tuple(row for row in self.rows if row.error)
+
+    def __str__(self) -> str:
+        failed = len(self.failures)
+        resumed = sum(row.resumed for row in self.rows)
+        share = f"{len(self.rows) - failed:,} of " if failed else ""
+        parts = [
+            f"{share}{counted(len(self.rows), 'file')} done in {duration(self.seconds)}"
+            + (f" ({resumed:,} by an earlier run)" if resumed else ""),
+            counted(sum(row.points for row in self.rows), "point"),
+            counted(sum(row.clusters for row in self.rows), "cluster"),
+        ]
+        return ", ".join(parts) + (f"; {failed:,} failed" if failed else "")
+
+    def __repr__(self) -> str:
+        return f"<BatchReport: {self}>"
+
+
+def summary_columns(rows: Sequence[FileReport]) -> dict[str, AnyArray]:
+    """A file that failed has empty cells in place of counts."""
+    facts = [row.facts() for row in rows]
+    return {
+        name: np.array(["" if each[name] is None else each[name] for each in facts], object)
+        for name in facts[0]
+    }
+
+
+@dataclass(frozen=True)
+class Settings:
+    recipe: Recipe
+    suffix: str
+    reading: ReadOptions
+    writing: WriteOptions
+    keeps_table: bool
+
+    def output_name(self, stem: str) -> str:
+        name = stem + self.suffix
+        return formats.cluster_folder(name).name if self.writing.per_cluster else name
+
+    def stem_of(self, name: str) -> str | None:
+        """None if these settings give no such name."""
+        ending = self.output_name("_")[1:]
+        return name.removesuffix(ending) if name.endswith(ending) else None
+
+    def fingerprint(self) -> str:
+        # A length left at its default is in metres, but one that is given may be in feet.
+        recipes = [table_of(self.recipe.in_unit(unit)) for unit in ("m", "ft")]
+        recipes += [{"preset": AUTO}] * isinstance(self.recipe, AutoRecipe)
+        text = json.dumps([recipes, self.suffix, dict(self.reading), dict(self.writing)])
+        return hashlib.sha256(text.encode()).hexdigest()
+
+
+class Processed(NamedTuple):
+    draft: Path
+    """The output, still in the scratch folder."""
+    facts: dict[str, Any]
+    """What the manifest keeps."""
+
+
+def process_files(
+    settings: Settings, files: Sequence[Path], scratch: Path, work: Work
+) -> list[Processed | str]:
+    """For a file that fails, however it does, the line that says so."""
+    outcomes: list[Processed | str] = []
+    for file in files:
+        try:
+            outcomes.append(_process(settings, file, scratch, work))
+        except CancelledError:
+            raise
+        except Exception as failure:
+            outcomes.append(one_line(file, failure))
+    return outcomes
+
+
+def one_line(file: Path, failure: BaseException) -> str:
+    cause = " ".join(str(failure).split())
+    if isinstance(failure, MemoryError):
+        cause = "there is not enough memory"
+    elif not isinstance(failure, WorkbenchError | ParameterError):
+        cause = f"{type(failure).__name__}: {cause}"
+    return cause if cause.startswith("Cannot ") else f"Cannot cluster {file.name}: {cause}"
+
+
+def _process(settings: Settings, file: Path, scratch: Path, work: Work) -> Processed:
+    began = time.perf_counter()
+    cloud = formats.read(file, work, **dict(settings.reading))
+    result = Pipeline(cloud).result(settings.recipe, work)
+    drafts = engine.new_folder(scratch)
+    path = drafts / (file.stem + settings.suffix)
+    formats.write(path, cloud, result.painted(), work, **dict(settings.writing))
+    facts: dict[str, Any] = {}
+    if settings.keeps_table:
+        facts["table"] = {name: each.tolist() for name, each in result.table.columns().items()}
+    counts = named_counts(len(cloud), result.cluster_count, result.group_sizes)
+    facts["counts"] = counts | {"seconds": round(time.perf_counter() - began, 3)}
+    return Processed(drafts / settings.output_name(file.stem), facts)
+
 
 SUMMARY = "summary.csv"
 
@@ -68,7 +211,7 @@ def run_batch(
     require_dask()
     make_folder(folder)
     tables = [folder / SUMMARY, *([Path(table)] if table else [])]
-    with ledger.opened(folder) as record:
+    with manifest.opened(folder) as record:
         batch = _Batch(settings, folder, record, files, tables, force)
         batch.run(scheduler, work)
         rows = tuple(batch.report(job) for job in batch.jobs)
@@ -93,7 +236,7 @@ class _Batch:
         self,
         settings: Settings,
         folder: Path,
-        record: Ledger,
+        record: Manifest,
         files: Sequence[Path],
         tables: Sequence[Path],
         force: bool,

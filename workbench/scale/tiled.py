@@ -24,10 +24,9 @@ from workbench.formats.streaming import check_writable_in_parts
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import summary
 from workbench.scale import engine, naming
-from workbench.scale.connection import require_dask
 from workbench.scale.defaults import SUFFIX, TILE_POINTS
-from workbench.scale.tiles import radius
-from workbench.scale.tiles.labelling import label
+from workbench.scale.engine import require_dask
+from workbench.scale.tiles.labelling import label, resolve_radius
 from workbench.scale.tiles.output import check_alike, write_outputs
 from workbench.scale.tiles.partition import sample_share
 from workbench.scale.tiles.rules import Rules, check_tileable, crops_by_range
@@ -113,7 +112,7 @@ def run_tiled(
         ground = sum(each.ground for each in scanned)
         rules.check_counts(sum(counts), ground)
         if (used := rules.recipe).algorithm.reach is None and any(counts):
-            found = radius.resolved(used.algorithm, rules.min_samples, counts, workers, scanning)
+            found = resolve_radius(used.algorithm, rules.min_samples, counts, workers, scanning)
             rules = replace(rules, recipe=Recipe(found, used.stages, used.features, used.unit))
         labelling = label(survey.parts, scanned, rules, tile_points, workers, labelling_work)
         write_outputs(paths, writing, survey, scanned, labelling, workers, writing_work)

@@ -16,8 +16,7 @@ from workbench.gui.panels.banner import Banner
 from workbench.pipeline.features import default_feature
 from workbench.pipeline.recipe import describe
 from workbench.pipeline.reproducing import as_command, as_python
-from workbench.scale.batch import run_batch
-from workbench.scale.batch_report import BatchReport
+from workbench.scale.batch import BatchReport, run_batch
 
 
 class Repeating(QObject):

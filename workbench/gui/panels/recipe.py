@@ -21,8 +21,8 @@ from workbench.gui.widgets.inputs import Chooser
 from workbench.pipeline.features import default_feature, offered_features
 from workbench.pipeline.recipe import Recipe, converted
 from workbench.pipeline.recipe_file import PRESETS, load_recipe
-from workbench.prepare import SLOTS
-from workbench.prepare.stage import Preparation, Refinement, Stage
+from workbench.stages import SLOTS
+from workbench.stages.stage import Preparation, Refinement, Stage
 
 
 class RecipePanel(QWidget):

@@ -8,7 +8,7 @@ from workbench.gui.actions import action
 from workbench.gui.panels.form import Form
 from workbench.gui.widgets.basics import button_for, label
 from workbench.gui.widgets.fold import Fold
-from workbench.prepare.stage import Stage
+from workbench.stages.stage import Stage
 
 
 class StagePanel(Fold):

@@ -31,8 +31,8 @@ from workbench.formats.options import WriteOptions
 from workbench.formats.streaming import lay_out
 from workbench.scale.engine import Engine, Task, new_folder
 from workbench.scale.tiles.labelling import Labelling, PartLabels
+from workbench.scale.tiles.partition import Store
 from workbench.scale.tiles.scanning import Scanned, numbered
-from workbench.scale.tiles.store import Store
 from workbench.scale.tiles.survey import File, Part, Survey, placed
 
 _MOST_ATTEMPTS = 10

@@ -14,12 +14,12 @@ from workbench.core.setup.validity import finite_rows
 from workbench.core.work import Work
 from workbench.pipeline.features import POSITIONS, feature_space
 from workbench.pipeline.recipe import AutoRecipe, Recipe
-from workbench.prepare.class_ground import ClassGround
-from workbench.prepare.crop import Crop
-from workbench.prepare.selection import Selection
-from workbench.prepare.sizes import SizeLimits
 from workbench.scale.defaults import TILEABLE
 from workbench.spatial.points import Points
+from workbench.stages.filters.crop import Crop
+from workbench.stages.ground.classification import ClassGround
+from workbench.stages.refine.sizes import SizeLimits
+from workbench.stages.selection import Selection
 
 
 def check_tileable(recipe: Recipe) -> None:
@@ -72,7 +72,7 @@ class Rules:
     def ground(self) -> ClassGround | None:
         return next((each for each in self.recipe.stages if isinstance(each, ClassGround)), None)
 
-    def judge(self, cloud: PointCloud, invalid: Mask | None, work: Work) -> tuple[AnyArray, Floats]:
+    def apply(self, cloud: PointCloud, invalid: Mask | None, work: Work) -> tuple[AnyArray, Floats]:
         """Each row's fate, which is NOISE if it is to be clustered, and its place for that."""
         kept = finite_rows(cloud.positions)
         if invalid is not None:
@@ -81,9 +81,9 @@ class Rules:
         vars(cloud)["setup"] = cloud.source.stated_setup()
         for stage in self.recipe.stages:
             if isinstance(stage, Crop):
-                verdict = stage.judge(Selection(cloud, Points(cloud.positions, work)), work)
-                assert verdict.kept is not None
-                kept &= verdict.kept
+                result = stage.apply(Selection(cloud, Points(cloud.positions, work)), work)
+                assert result.kept is not None
+                kept &= result.kept
         fates = np.where(kept, np.int8(NOISE), np.int8(LEFT_OUT))
         if self.ground:
             np.putmask(fates, kept & self.ground.is_ground(cloud), GROUND)

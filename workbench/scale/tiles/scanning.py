@@ -14,8 +14,8 @@ from workbench.core.work import Work
 from workbench.formats.common.failures import failures_of
 from workbench.formats.common.fields import Fields, unused
 from workbench.scale.engine import Engine
+from workbench.scale.tiles.partition import POINT, Store
 from workbench.scale.tiles.rules import Rules
-from workbench.scale.tiles.store import POINT, Store
 from workbench.scale.tiles.survey import Part, Survey, placed
 
 _EVEN_SPECIMENS = 4
@@ -65,7 +65,7 @@ def _scan(
     cloud = cloud.with_attributes({n: v for n, v in columns.items() if n not in cloud.attributes})
     invalid = cloud.invalid_given(zeros_are_missing)
     with failures_of("cluster", part.file.path):
-        fates, values = rules.judge(cloud, invalid.rows, work)
+        fates, values = rules.apply(cloud, invalid.rows, work)
     rows = np.flatnonzero(fates == NOISE)
     points = np.empty(len(rows), POINT)
     points["xyz"] = values if len(rows) == len(values) else values.take(rows, axis=0)

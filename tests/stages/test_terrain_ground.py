@@ -1,0 +1,114 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import workbench as wb
+from tests import terrains
+from tests.clouds import awkward_clouds
+from workbench.core.cloud import Source
+from workbench.core.work import Work
+from workbench.stages.ground import smrf
+from workbench.stages.ground.smrf import find_raised
+from workbench.stages.selection import HEIGHT, select_valid
+
+
+def apply(xyz, threads=2, **parameters):
+    selection, work = select_valid(wb.PointCloud(xyz), Work()), Work(threads)
+    return wb.TerrainGround(**parameters).resolved(selection, work).apply(selection, work)
+
+
+@pytest.mark.parametrize("site", terrains.SITES)
+@pytest.mark.parametrize("density", [0.2, 1, 4])
+def test_difficult_ground(site, density):
+    xyz, ground = site(density)
+    # Where a deck runs out onto its bank, no height tells it from the ground.
+    least = 0.8 if site is terrains.bridge else 0.9
+    assert terrains.kappa(ground, ~apply(xyz).kept) > least
+
+
+def test_the_opening_equals_scipys():
+    levels = np.full((32, 42), np.inf, np.float32)
+    inner = levels[1:-1, 1:-1]
+    inner[:] = np.random.default_rng(0).uniform(0, 3, (6, 8)).repeat(5, 0).repeat(5, 1)
+    disc, before, wanted = np.ones((1, 1), bool), inner, np.zeros(inner.shape, bool)
+    for size in range(1, 6):
+        step = ndimage.generate_binary_structure(2, 2 - size % 2)
+        disc = ndimage.binary_dilation(np.pad(disc, 1), step)
+        eroded = ndimage.grey_erosion(inner, footprint=disc, mode="constant", cval=np.inf)
+        opened = ndimage.grey_dilation(eroded, footprint=disc, mode="constant", cval=-np.inf)
+        wanted, before = wanted | (before - opened > 0.25 * size), opened
+    assert 0.1 < wanted.mean() < 0.9
+    assert np.array_equal(find_raised(levels, 5, 0.25, Work()).cells[1:-1, 1:-1], wanted)
+
+
+def test_heights_on_a_slope():
+    site = terrains.Site(lambda x, y: 0.4 * x, 2, side=100).build(50, 50, 14, 10, 5).plant(30)
+    xyz, _ = site.scan()
+    errors = abs(apply(xyz).derived[HEIGHT] - (site.z - site.level))
+    assert np.median(errors) < 0.06
+    assert errors.max() < 1.5
+
+
+def test_neither_threads_nor_row_order_nor_a_stray_point_matter():
+    xyz, _ = terrains.town(1)
+    xyz = xyz.round(1)
+    alone, order = apply(xyz, threads=1), np.random.default_rng(0).permutation(len(xyz))
+    shuffled = apply(xyz[order], threads=4)
+    assert np.array_equal(shuffled.kept, alone.kept[order])
+    assert np.array_equal(shuffled.derived[HEIGHT], alone.derived[HEIGHT][order])
+    for stray in ([1e12, -1e12, 0], [*xyz[999, :2], -1e9], [*xyz[999, :2], 1e60]):
+        assert (apply(np.vstack([xyz, stray])).kept[:-1] != alone.kept).sum() <= 2
+
+
+def test_tiles_leave_no_seams(monkeypatch):
+    xyz, _ = terrains.town(1)
+    whole = apply(xyz).kept
+    monkeypatch.setattr(smrf, "_CELLS_PER_SIDE", 70)
+    assert (apply(xyz).kept != whole).mean() < 1e-3
+
+
+def test_the_land_beside_a_diagonal_corridor_takes_no_memory():
+    random = np.random.default_rng(0)
+    along, across = random.uniform([0, 0], [4000, 15], (60_000, 2)).T
+    xyz = np.column_stack([along + across, along - across, 0.05 * along])
+    xyz[::20, 2] += 5
+    apply(xyz[:100])
+    tracemalloc.start()
+    kept = apply(xyz, cell=1).kept
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 4000**2 * 4
+    assert terrains.kappa(np.arange(len(xyz)) % 20 == 0, kept) > 0.99
+
+
+@pytest.mark.parametrize("name", awkward_clouds())
+def test_awkward_clouds(name):
+    xyz = awkward_clouds()[name]
+    result = apply(xyz)
+    assert np.isfinite(result.derived[HEIGHT]).all()
+    assert not result.kept.all()
+    if name in ("flat", "two columns", "a line", "all equal"):
+        assert not result.kept.any()
+
+
+def test_a_cell_far_too_fine_is_refused():
+    with pytest.raises(wb.WorkbenchError, match="raise the terrain's cell"):
+        apply(np.eye(3), cell=0.001)
+
+
+@pytest.mark.parametrize(("unit", "scale"), [("m", 1), ("ft", 1 / 0.3048)])
+@pytest.mark.parametrize("density", [0.2, 2, 30])
+def test_the_preset_finds_each_house(density, unit, scale):
+    site = terrains.Site(lambda x, y: 0.1 * x, density, side=80)
+    houses = [(x, y, 16, 12) for x in (20, 55) for y in (15, 40, 65)]
+    for house in houses:
+        site.build(*house, 5, 0.6)
+    cloud = wb.PointCloud(site.scan()[0] * scale, source=Source(unit=unit))
+    result = wb.run(cloud, "airborne")
+    assert result.cluster_count == len(houses)
+    for house in houses:
+        inside = site.inside(*house)
+        found = result.labels == np.median(result.labels[inside])
+        assert (inside & found).sum() > 0.95 * (inside | found).sum()

@@ -1,1 +1,0 @@
-"""The kernels of the stages for vehicle sweeps."""

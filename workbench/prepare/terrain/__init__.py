@@ -1,1 +1,0 @@
-"""The steps of the terrain filter for airborne scans."""

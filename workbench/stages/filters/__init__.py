@@ -1,0 +1,1 @@
+"""Filters: stages that remove points or add fields before the clustering."""

@@ -1,0 +1,116 @@
+"""Leaves out what lies outside some limits."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from workbench.core.arrays import AnyArray, Floats, Mask
+from workbench.core.cloud import PointCloud
+from workbench.core.parameters import Length, ParameterError, parameter
+from workbench.core.setup.model import ORIGIN
+from workbench.core.work import Work
+from workbench.stages.selection import Selection, StageResult
+from workbench.stages.stage import Preparation
+
+Coordinate = Annotated[float, Field(ge=-1e100, le=1e100)]
+
+_AXES = {"x": 0, "y": 1, "z": 2}
+
+
+def _limit(side: str, what: str, title: str, advanced: bool = False) -> Any:
+    text = f"Leave out the points whose {what} is {side} this"
+    return parameter(None, text, title=title, advanced=advanced, unset="Off")
+
+
+class Crop(Preparation):
+    """Keeps the points within every limit that is given; a point on a limit is within it.
+
+    Coordinates are the file's own, and a range is the distance from the sensor, or from the
+    origin if the set-up has none.
+    """
+
+    slot = "crop"
+    title = "Crop"
+    advice = "Leaves out the points beyond a height, a range or a box, or by the value of a field."
+
+    min_z: Coordinate | None = _limit("below", "z", "Lowest z")
+    max_z: Coordinate | None = _limit("above", "z", "Highest z")
+    min_range: Length | None = _limit("below", "distance from the sensor", "Least range")
+    max_range: Length | None = _limit("above", "distance from the sensor", "Greatest range")
+    min_x: Coordinate | None = _limit("below", "x", "Lowest x", advanced=True)
+    max_x: Coordinate | None = _limit("above", "x", "Highest x", advanced=True)
+    min_y: Coordinate | None = _limit("below", "y", "Lowest y", advanced=True)
+    max_y: Coordinate | None = _limit("above", "y", "Highest y", advanced=True)
+    where: str | None = parameter(
+        None,
+        "Keep only the points for which this holds, such as classification=5,6 or intensity>=0.2; "
+        "join several with and",
+        title="Where",
+        unset="Off",
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for what in ("x", "y", "z", "range"):
+            least, most = getattr(self, f"min_{what}"), getattr(self, f"max_{what}")
+            if least is not None and most is not None and least > most:
+                raise ParameterError(f"min_{what}", f"{least:g} is above max_{what}, {most:g}")
+        _conditions(self.where)
+        return self
+
+    def slider_ranges(self, cloud: PointCloud) -> Mapping[str, tuple[float, float]]:
+        if len(sample := cloud.sample(5000)) == 0:
+            return {}
+        values = *cloud.frame.to_source(sample).T, _ranges(sample, cloud)
+        columns = zip(("x", "y", "z", "range"), values, strict=True)
+        ranges = {what: tuple(np.quantile(each, [0.001, 0.999]).tolist()) for what, each in columns}
+        return {f"{side}_{what}": ranges[what] for what in ranges for side in ("min", "max")}
+
+    def apply(self, selection: Selection, work: Work) -> StageResult:
+        cloud, kept = selection.cloud, np.ones(len(selection.cloud), np.bool_)
+        for axis, what in enumerate(("x", "y", "z", "range")):
+            least, most = getattr(self, f"min_{what}"), getattr(self, f"max_{what}")
+            if least is not None or most is not None:
+                values = cloud.xyz[:, axis] if axis < 3 else _ranges(cloud.positions, cloud)
+                kept &= values >= (-np.inf if least is None else least)
+                kept &= values <= (np.inf if most is None else most)
+                work.check()
+        for name, relation, numbers in _conditions(self.where):
+            axis = _AXES.get(name.lower(), -1)
+            values = cloud.numbers(name) if axis < 0 else cloud.xyz[:, axis]
+            kept &= _holds(values, relation, numbers)
+        return StageResult(selection.of_points(kept))
+
+
+def _ranges(positions: Floats, cloud: PointCloud) -> Floats:
+    sensor = cloud.setup.sensor or ORIGIN
+    offsets = positions - sensor if any(sensor) else positions
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", offsets, offsets)))
+
+
+def _conditions(text: str | None) -> list[tuple[str, str, list[float]]]:
+    conditions = []
+    for part in filter(str.strip, re.split(r"(?i)\s+and\s+", text or "")):
+        try:
+            name, relation, listed = re.split(r"\s*(==?|!=|<=?|>=?)\s*", part.strip())
+            numbers = [float(each) for each in listed.split(",")]
+        except ValueError:
+            numbers = []
+        if not numbers or (len(numbers) > 1 and relation[0] in "<>"):
+            raise ParameterError(
+                "where", f"should be like class=5,6 or intensity>0.2, not {part!r}"
+            )
+        conditions.append((name, relation, numbers))
+    return conditions
+
+
+def _holds(values: AnyArray, relation: str, numbers: list[float]) -> Mask:
+    compare = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
+    if relation in compare:
+        return np.asarray(compare[relation](values, numbers[0]))
+    # One by one, so that 0.1 is compared in the field's own precision.
+    matches = np.any([values == number for number in numbers], axis=0)
+    return np.asarray(~matches if relation == "!=" else matches)

@@ -1,0 +1,1 @@
+"""Ground removal: stages that separate the ground from the objects on it."""

@@ -1,0 +1,91 @@
+"""Sets aside the plane that things stand on, such as a table or a floor."""
+
+from typing import Self
+
+import numpy as np
+
+from workbench.core.arrays import Floats
+from workbench.core.parameters import Count, Length, Seed, parameter
+from workbench.core.setup.model import ORIGIN, ScanKind
+from workbench.core.setup.planes import (
+    Plane,
+    evened,
+    large_planes,
+    largest_plane,
+    refitted,
+    supporting_plane,
+)
+from workbench.core.wording import rounded
+from workbench.core.work import Work
+from workbench.spatial.facing import likely_facing
+from workbench.spatial.ordering import POINTS_PER_PASS
+from workbench.spatial.points import Points
+from workbench.spatial.spacing import usual_spacing
+from workbench.stages.selection import HEIGHT, Selection, StageResult
+from workbench.stages.stage import Preparation
+
+_SPACINGS_THICK = 4
+_SAMPLE = 8192
+_CUBES_ACROSS = 100
+
+
+class PlaneGround(Preparation):
+    """The ground is the plane that things stand on, which a wall or a ceiling may outdo in size.
+
+    RANSAC finds the large planes, and each is refitted by least squares. Of those that are about
+    level, or of all if up is unknown, the one with the most low over its middle wins.
+    """
+
+    slot = "ground"
+    method = "plane"
+    title = "Plane"
+    advice = "Sets aside the plane that things stand on, such as a table or a floor."
+    derives = (HEIGHT,)
+
+    distance: Length | None = parameter(None, "Points this near the plane are ground")
+    beneath: bool = parameter(
+        False, "Count all that is beneath the plane as ground too", title="All beneath it too"
+    )
+    trials: Count = parameter(
+        5000, "The most planes to try; fewer if one is clearly best", advanced=True
+    )
+    seed: Seed = parameter(0, "Fixes the random draws", advanced=True)
+
+    def resolved(self, selection: Selection, work: Work) -> Self:
+        if self.distance is not None:
+            return self
+        spacing = usual_spacing(selection.points, work)
+        return self.replace(distance=rounded(_SPACINGS_THICK * spacing, 2))
+
+    def apply(self, selection: Selection, work: Work) -> StageResult:
+        assert self.distance is not None
+        plane = self._plane(selection.points, self.distance, work)
+        heights = _heights_above(plane, selection.points.values, work)
+        kept = (heights if self.beneath else abs(heights)) > self.distance
+        return StageResult(kept, are_ground=True, derived={HEIGHT: heights})
+
+    def _plane(self, points: Points, distance: float, work: Work) -> Plane:
+        random, setup = np.random.default_rng(self.seed), points.setup
+        sample = points.values.take(random.integers(len(points), size=_SAMPLE), axis=0)
+        largest = largest_plane(sample, distance, self.trials, random, work.check)
+        size = np.linalg.norm(np.diff(np.quantile(sample, [0.02, 0.98], axis=0), axis=0))
+        # A band that is thinner than a floor is even would cut that floor into several planes.
+        band = max(distance, size / _CUBES_ACROSS / 2)
+        even = evened(sample, 2 * band)
+        planes = list(large_planes(even, band, random, largest))
+        sensor = (setup.sensor or ORIGIN) if likely_facing(points) == "origin" else None
+        is_view = setup.kind is ScanKind.DEPTH_VIEW
+        plane, _ = supporting_plane(planes, even, band, setup.known_up, sensor, is_view)
+        return plane if plane.point is largest.point else refitted(plane, sample, distance)
+
+
+def _heights_above(plane: Plane, values: Floats, work: Work) -> Floats:
+    heights = np.empty(len(values))
+
+    def measure(start: int, stop: int) -> None:
+        heights[start:stop] = sum(
+            (values[start:stop, axis] - plane.point[axis]) * plane.normal[axis] for axis in range(3)
+        )
+
+    work.spread(measure, len(values), POINTS_PER_PASS // 2)
+    return heights

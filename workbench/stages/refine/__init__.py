@@ -1,0 +1,1 @@
+"""Refinements: stages that split, merge or drop clusters after the clustering."""

@@ -1,0 +1,123 @@
+"""The points that are still in play after some stages, and what became of the other rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.core.arrays import AnyArray, Indices, Labels, Mask
+from workbench.core.cloud import PointCloud
+from workbench.core.errors import WorkbenchError
+from workbench.core.labels import GROUND, LEFT_OUT
+from workbench.core.setup.validity import NOT_FINITE, finite_rows
+from workbench.core.work import Work
+from workbench.spatial.points import Points
+
+HEIGHT = "height_above_ground"
+"""The field that every ground stage derives."""
+
+
+class StageResult(NamedTuple):
+    """What a stage makes of the points that it was given. Each array has an entry per point."""
+
+    kept: Mask | None = None
+    """The points that go on; None for all. The others are left out, unless it says otherwise."""
+    are_ground: bool = False
+    """Whether the others are ground."""
+    representatives: Indices | None = None
+    """For thinning: the kept point whose label each point is to get."""
+    derived: Mapping[str, AnyArray] = MappingProxyType({})
+    """New floating-point fields, which can be clustered on."""
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Apart from `points`, each array has an entry per row of the cloud."""
+
+    cloud: PointCloud
+    points: Points
+    """The positions of the kept rows, in their order."""
+    kept: Mask | None = None
+    """None if all are."""
+    ground: Mask | None = None
+    representatives: Indices | None = None
+    """The row whose label each row gets; None if its own."""
+    derived: Mapping[str, AnyArray] = field(default_factory=dict)
+    """NaN for the rows that had gone before the stage that derived them."""
+
+    def of_points(self, per_row: AnyArray) -> AnyArray:
+        return per_row if self.kept is None else per_row.compress(self.kept, axis=0)
+
+    def per_row(self, values: AnyArray, otherwise: float) -> AnyArray:
+        """Spread one value per point out to one per row of the cloud."""
+        if self.kept is None:
+            return values
+        spread = np.full((len(self.kept), *values.shape[1:]), otherwise, values.dtype)
+        spread[self.kept] = values
+        return spread if self.representatives is None else spread.take(self.representatives, axis=0)
+
+    def ids_per_row(self, ids: Labels) -> Labels:
+        spread = self.per_row(ids, LEFT_OUT)
+        if self.ground is not None:
+            np.putmask(spread, self.ground, GROUND)
+        return spread
+
+    def after(self, result: StageResult, work: Work) -> "Selection":
+        new = {name: self.per_row(values, np.nan) for name, values in result.derived.items()}
+        derived = {**self.derived, **new}
+        if result.kept is None:
+            return replace(self, derived=derived)
+        ground, representatives = self.ground, self.representatives
+        if result.are_ground:
+            ground = self.per_row(~result.kept, False)
+        if self.kept is None:
+            representatives = result.representatives
+        elif result.representatives is not None:
+            representatives = np.arange(len(self.cloud), dtype=np.int32)
+            rows = self.of_points(representatives)
+            representatives[rows] = rows.take(result.representatives)
+        kept = replace(self, representatives=None).per_row(result.kept, False)
+        points = Points(self.points.values.compress(result.kept, axis=0), work, self.cloud)
+        return Selection(self.cloud, points, kept, ground, representatives, derived)
+
+    def only(self, allowed: Mask, work: Work) -> "Selection | None":
+        """Leaves out the other rows, unless they are ground; None if that leaves no point.
+
+        Where a stand-in goes, one of the rows for which it stood takes its place.
+        """
+        if self.representatives is None or self.kept is None:
+            kept = self.of_points(allowed)
+            return self.after(StageResult(kept), work) if kept.any() else None
+        in_play = self.kept.take(self.representatives)
+        if allowed[in_play].all():
+            return self
+        if len(rows := np.flatnonzero(in_play & allowed)) == 0:
+            return None
+        representatives = np.arange(len(allowed), dtype=np.int32)
+        orphans = rows[~allowed[self.representatives[rows]]]
+        gone, first = np.unique(self.representatives[orphans], return_index=True)
+        heirs = representatives.copy()
+        heirs[gone] = orphans[first]
+        representatives[rows] = heirs[self.representatives[rows]]
+        kept = np.zeros_like(allowed)
+        kept[representatives[rows]] = True
+        points = Points(self.cloud.positions.compress(kept, axis=0), work, self.cloud)
+        return replace(self, points=points, kept=kept, representatives=representatives)
+
+
+def select_valid(cloud: PointCloud, work: Work) -> Selection:
+    """All rows but those that are no measurement."""
+    if len(cloud) == 0:
+        raise WorkbenchError("there are no points to cluster")
+    invalid, counts = cloud.invalid
+    if counts.get(NOT_FINITE) == len(cloud):
+        raise WorkbenchError("there are no points to cluster: no row has finite coordinates")
+    kept = None if invalid is None else ~invalid
+    values = cloud.positions if kept is None else cloud.positions.compress(kept, axis=0)
+    selection = Selection(cloud, Points(values, work, cloud), kept)
+    if selection.points.are_finite:
+        return selection
+    # A projection may have no place for a row that is far off the map.
+    return selection.after(StageResult(finite_rows(values)), work)
