@@ -25,7 +25,7 @@ ivec2 in_table(uint index) {
     return ivec2(index % TABLE_WIDTH, index / TABLE_WIDTH);
 }
 
-// The share of a pixel that a shape covers, when the pixel lies this far inside its outline.
+// The fraction of a pixel that a shape covers, when the pixel lies this far inside its outline.
 float coverage(float inside) {
     return clamp(inside + 0.5, 0.0, 1.0);
 }

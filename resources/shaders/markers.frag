@@ -6,8 +6,8 @@ flat in vec4 fill;
 
 out vec4 color;
 
-float disc(float share) {
-    return coverage(share * diameter / 2.0 - length(gl_PointCoord - 0.5) * (diameter + 2.0));
+float disc(float fraction) {
+    return coverage(fraction * diameter / 2.0 - length(gl_PointCoord - 0.5) * (diameter + 2.0));
 }
 
 void main() {

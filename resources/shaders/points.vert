@@ -1,23 +1,23 @@
 uniform mat4 to_clip;
-uniform vec3 diameters;  // Of a usual point at the pivot's depth, then the least and the most.
+uniform vec3 diameters;  // A typical point's at the pivot's depth, the minimum and the maximum.
 uniform bool is_orthographic;
 uniform usampler2D hidden;  // A bit for each row.
 uniform bool has_hidden;
 
 layout(location = 0) in vec3 position;
-layout(location = 1) in uint row_and_grade;
+layout(location = 1) in uint row_and_level;
 
 flat out uint number;
 flat out vec2 size_and_depth;
 
-// As in density.py.
-const uint GRADES = 32u;
+// scene.py has the same values.
+const uint SPACING_LEVELS = 32u;
 const float DENSEST = 0.2, SPARSEST = 1.15;
 
 void main() {
-    uint row = row_and_grade / GRADES;
-    float grade = float(row_and_grade % GRADES) / float(GRADES - 1u);
-    float spacing = DENSEST * pow(SPARSEST / DENSEST, grade);
+    uint row = row_and_level / SPACING_LEVELS;
+    float level = float(row_and_level % SPACING_LEVELS) / float(SPACING_LEVELS - 1u);
+    float spacing = DENSEST * pow(SPARSEST / DENSEST, level);
     uint word = texelFetch(hidden, in_table(has_hidden ? row / 32u : 0u), 0).r;
     bool is_hidden = has_hidden && (word >> row % 32u & 1u) == 1u;
 

@@ -1,10 +1,10 @@
 uniform float width;
 
-flat in vec4 ink;
+flat in vec4 line_color;
 in float across;
 
 out vec4 color;
 
 void main() {
-    color = ink * coverage(width / 2.0 - abs(across));
+    color = line_color * coverage(width / 2.0 - abs(across));
 }

@@ -3,14 +3,14 @@
 uniform mat4 to_clip;
 uniform vec2 view_size;
 uniform float width;
-uniform bool is_casing;
-uniform bool is_light;  // Whether the background is.
+uniform bool is_outline;
+uniform bool is_light;  // Whether the background is light.
 
 layout(location = 0) in vec3 start;
 layout(location = 1) in vec3 end;
 layout(location = 2) in vec4 color;
 
-flat out vec4 ink;
+flat out vec4 line_color;
 out float across;
 
 // Where an end lands, in pixels from the centre, once the part behind the eye is cut off.
@@ -19,7 +19,7 @@ vec2 on_screen(vec4 own, vec4 other) {
     return clip.xy / clip.w * view_size / 2.0;
 }
 
-// Lines are chosen for a dark ground. On a light one, pale colours deepen and white turns dark.
+// Lines are chosen for a dark background. On a light one, pale colours deepen and white turns dark.
 vec3 on_light(vec3 own) {
     float brightness = dot(own, vec3(0.3, 0.59, 0.11)), whiteness = min(own.r, min(own.g, own.b));
     vec3 deepened = own * 0.5 / max(brightness, 0.5);
@@ -37,6 +37,7 @@ void main() {
     vec2 place = (is_end ? to : from) + vec2(-along.y, along.x) * across;
     bool is_seen = max(first.w, last.w) > NEAR && distance(from, to) > 0.0;
     gl_Position = is_seen ? vec4(2.0 * place / view_size, 0.0, 1.0) : NOWHERE;
-    vec3 line = is_light ? on_light(color.rgb) : color.rgb, casing = is_light ? vec3(1.0) : OUTLINE;
-    ink = (is_casing ? 0.75 * vec4(casing, 1.0) : vec4(line, 1.0)) * color.a;
+    vec3 line = is_light ? on_light(color.rgb) : color.rgb;
+    vec3 outline = is_light ? vec3(1.0) : OUTLINE;
+    line_color = (is_outline ? 0.75 * vec4(outline, 1.0) : vec4(line, 1.0)) * color.a;
 }

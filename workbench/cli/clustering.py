@@ -1,16 +1,23 @@
-"""The `cluster` and `run` commands, which differ only in where the recipe comes from."""
+"""The `cluster` and `run` commands, which differ only in where the recipe comes from.
 
+Both work on one cloud in memory, or use Dask for a batch of files or for one cloud in tiles.
+"""
+
+import sys
 import time
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from workbench.analysis.scores import Score
-from workbench.cli import files, scaled
+from workbench.cli import commands
+from workbench.cli.commands import Facts, print_summary, progress_bar, recipe_facts, setup_facts
 from workbench.cli.flags import from_flags, stages_from_flags
-from workbench.cli.progress import shown_work
-from workbench.cli.summary import Facts, conclude, recipe_facts, setup_facts
 from workbench.core.labels import named_counts
-from workbench.core.wording import duration
+from workbench.core.parameters import ParameterError
+from workbench.core.setup.model import SetupOptions
+from workbench.core.wording import counted, duration
+from workbench.formats import ReadOptions, WriteOptions
 from workbench.formats.reports.tables import check_table_path
 from workbench.pipeline.features import default_feature
 from workbench.pipeline.hints import hint
@@ -25,6 +32,7 @@ from workbench.pipeline.recipe_file import (
 )
 from workbench.pipeline.reproducing import in_flags
 from workbench.pipeline.result import Result
+from workbench.scale.defaults import SUFFIX
 from workbench.scale.naming import is_folder, listed
 
 
@@ -40,13 +48,13 @@ def run(arguments: Namespace) -> int:
 def _apply(recipe: Recipe, arguments: Namespace) -> int:
     """Returns the number of files that failed without ending the command."""
     if arguments.tiled:
-        scaled.tiled(recipe, arguments)
+        _apply_to_tiles(recipe, arguments)
         return 0
-    scaled.refuse(arguments, "needs --tiled", "tile_points")
+    _refuse(arguments, "needs --tiled", "tile_points")
     if arguments.output and is_folder(arguments.output):
-        return scaled.batch(recipe, arguments)
-    scaled.refuse(arguments, "needs --tiled or a folder as the output", "scheduler")
-    scaled.refuse(arguments, "goes only with a folder as the output", "format")
+        return _apply_to_batch(recipe, arguments)
+    _refuse(arguments, "needs --tiled or a folder as the output", "scheduler")
+    _refuse(arguments, "needs a folder as the output", "format")
     if any(path.is_dir() for path in arguments.files):
         arguments.files = listed(arguments.files)
     arguments.output = arguments.output and Path(arguments.output)
@@ -56,17 +64,17 @@ def _apply(recipe: Recipe, arguments: Namespace) -> int:
 
 def _apply_in_memory(recipe: Recipe, arguments: Namespace) -> None:
     _check_outputs(arguments)
-    cloud = files.read(arguments.files, arguments)
+    cloud = commands.read(arguments.files, arguments)
     if arguments.score:
         cloud.field(arguments.score)
-    with shown_work("Clustering") as work:
+    with progress_bar("Clustering") as work:
         started = time.perf_counter()
         result = Pipeline(cloud).result(recipe, work)
         seconds = time.perf_counter() - started
     score = result.score(arguments.score) if arguments.score else None
     written = []
     if arguments.output:
-        written.append(files.write(arguments.output, cloud, result.painted(), arguments))
+        written.append(commands.write(arguments.output, cloud, result.painted(), arguments))
     if arguments.table:
         result.table.save(arguments.table)
         written.append(arguments.table)
@@ -79,17 +87,17 @@ def _apply_in_memory(recipe: Recipe, arguments: Namespace) -> None:
     setup = uses_setup and f"Set-up: {cloud.setup}", is_auto and choice_in_words(cloud)
     lines = *heading, *setup, result.approximation, hint(result), score
     more = {"preset": preset_for(cloud) if is_auto else None, "seconds": seconds}
-    conclude(arguments, lambda: _facts(result, score) | more, lines, written)
+    print_summary(arguments, lambda: _facts(result, score) | more, lines, written)
 
 
 def _check_outputs(arguments: Namespace) -> None:
-    files.check_distinct(arguments.output, arguments.table, arguments.save_recipe)
+    commands.check_distinct(arguments.output, arguments.table, arguments.save_recipe)
     if arguments.output:
-        files.check_output(arguments.output, arguments)
+        commands.check_output(arguments.output, arguments)
     if arguments.table:
         check_table_path(arguments.table)
     for path in filter(None, (arguments.table, arguments.save_recipe)):
-        files.check_free(path, arguments)
+        commands.check_free(path, arguments)
 
 
 def _facts(result: Result, score: Score | None) -> Facts:
@@ -103,3 +111,64 @@ def _facts(result: Result, score: Score | None) -> Facts:
         "approximation": result.approximation or None,
         "hint": hint(result) or None,
     }
+
+
+def _apply_to_batch(recipe: Recipe, arguments: Namespace) -> int:
+    """Returns the number of files that failed."""
+    from workbench.scale.batch import run_batch
+
+    _refuse(arguments, "cannot be used in a batch", "score", "save_recipe")
+    options = {**dict(from_flags(ReadOptions, arguments)), **_shared_options(arguments)}
+    options |= {"suffix": arguments.format or SUFFIX, "table": arguments.table}
+    with progress_bar("Clustering") as work:
+        report = run_batch(recipe, arguments.files, arguments.output, work, **options)
+    for failure in report.failures:
+        print(f"workbench: {failure.error}", file=sys.stderr)
+    rows = [row.facts() | {"resumed": row.resumed} for row in report.rows]
+    facts = {"files": rows, "failed": len(report.failures), "seconds": report.seconds}
+    print_summary(
+        arguments, lambda: facts, [report], filter(None, [report.summary_path, arguments.table])
+    )
+    return len(report.failures)
+
+
+def _apply_to_tiles(recipe: Recipe, arguments: Namespace) -> None:
+    from workbench.scale.tiled import TileOptions, run_tiled
+
+    _refuse(
+        arguments,
+        "needs the whole cloud in memory, so it cannot be used with --tiled",
+        "score",
+        "table",
+    )
+    if arguments.save_recipe:
+        commands.check_distinct(arguments.output, arguments.save_recipe)
+        commands.check_free(arguments.save_recipe, arguments)
+    options = {**dict(from_flags(TileOptions, arguments)), **_shared_options(arguments)}
+    options |= dict(from_flags(SetupOptions, arguments))
+    with progress_bar("Clustering") as work:
+        report = run_tiled(
+            recipe, arguments.files, arguments.output, work, suffix=arguments.format, **options
+        )
+    used, written = report.recipe, list[Path](report.outputs)
+    if arguments.save_recipe:
+        save_recipe(arguments.save_recipe, recipe.in_unit(used.unit))
+        written.append(arguments.save_recipe)
+    facts = recipe_facts(used) | named_counts(
+        report.points, report.cluster_count, report.group_sizes
+    )
+    facts |= {"invalid": report.invalid, "tiles": report.tile_count, "seconds": report.seconds}
+    heading = f"{report} in {duration(report.seconds)}, from {counted(report.tile_count, 'tile')}"
+    print_summary(arguments, lambda: facts, [heading, in_flags(used, "xyz")], written)
+
+
+def _refuse(arguments: Namespace, reason: str, *names: str) -> None:
+    """Raise an error if one of these flags is given, since it would have no effect."""
+    for name in names:
+        if getattr(arguments, name, None):
+            raise ParameterError(name, reason)
+
+
+def _shared_options(arguments: Namespace) -> dict[str, Any]:
+    writing = dict(from_flags(WriteOptions, arguments))
+    return writing | {"scheduler": arguments.scheduler, "force": arguments.force}

@@ -1,20 +1,36 @@
-"""The `info` and `convert` commands."""
+"""The `info` and `convert` commands, and the input, output and progress bar of all commands."""
 
 import json
+import sys
+import threading
 from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from workbench import formats
-from workbench.cli import files
-from workbench.cli.summary import setup_facts
+from workbench.cli.flags import from_flags
+from workbench.cli.process import CLEAR_LINE
+from workbench.core import jit
+from workbench.core.cloud import PointCloud
+from workbench.core.errors import WorkbenchError
+from workbench.core.labels import PaintedLabels
 from workbench.core.setup.validity import finite_rows, in_words
 from workbench.core.wording import counted
+from workbench.core.work import Work
+from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.recipe_file import table_of
 from workbench.pipeline.result import group_sizes, summary
+from workbench.scale import naming
+
+_WIDTH = 30
+_INTERVAL = 0.2
+Facts = dict[str, Any]
 
 
 def info(arguments: Namespace) -> None:
-    cloud = files.read(arguments.files, arguments)
+    cloud = read(arguments.files, arguments)
     finite = cloud.xyz[finite_rows(cloud.xyz)]
     columns = zip("xyz", finite.T, strict=True) if len(finite) else ()
     bounds = {axis: (float(column.min()), float(column.max())) for axis, column in columns}
@@ -54,7 +70,93 @@ def info(arguments: Namespace) -> None:
 
 
 def convert(arguments: Namespace) -> None:
-    files.check_output(output := Path(arguments.output), arguments)
-    cloud = files.read(arguments.files, arguments)
-    written = files.write(output, cloud, None, arguments)
+    check_output(output := Path(arguments.output), arguments)
+    cloud = read(arguments.files, arguments)
+    written = write(output, cloud, None, arguments)
     print(f"Wrote {counted(len(cloud), 'point')} to {written}")
+
+
+def read(files: Sequence[Path], arguments: Namespace) -> PointCloud:
+    with progress_bar("Reading") as work:
+        return formats.read(files, work, **dict(from_flags(formats.ReadOptions, arguments)))
+
+
+def check_output(output: Path, arguments: Namespace) -> None:
+    """Call this before any long work, so that a bad output fails at once."""
+    options = from_flags(formats.WriteOptions, arguments)
+    formats.check_writable(output, **dict(options))
+    if not options.per_cluster:
+        check_free(output, arguments)
+
+
+def check_free(output: Path, arguments: Namespace) -> None:
+    naming.check_free(output, arguments.files, arguments.force)
+
+
+def check_distinct(*outputs: Path | str | None) -> None:
+    given = [Path(path).resolve() for path in outputs if path]
+    if len(set(given)) < len(given):
+        raise WorkbenchError("two outputs have the same name")
+
+
+def write(
+    output: Path, cloud: PointCloud, painted: PaintedLabels | None, arguments: Namespace
+) -> Path:
+    """Returns the file or folder that was written."""
+    options = from_flags(formats.WriteOptions, arguments)
+    with progress_bar("Writing") as work:
+        formats.write(output, cloud, painted, work, **dict(options))
+    return formats.cluster_folder(output) if options.per_cluster else output
+
+
+@contextmanager
+def progress_bar(activity: str) -> Iterator[Work]:
+    """Show progress on standard error if that is a terminal. A short job shows nothing."""
+    work, ended = Work(), threading.Event()
+
+    def show() -> None:
+        while not ended.wait(_INTERVAL):
+            bar = ("#" * round(work.progress * _WIDTH)).ljust(_WIDTH, ".")
+            note = " (compiling; only the first run needs this)" if jit.is_compiling() else ""
+            sys.stderr.write(f"{CLEAR_LINE}{activity} [{bar}] {work.progress:4.0%}{note}")
+            sys.stderr.flush()
+        sys.stderr.write(CLEAR_LINE)
+        sys.stderr.flush()
+
+    watcher = threading.Thread(target=show)
+    if sys.stderr.isatty():
+        watcher.start()
+    try:
+        yield work
+    finally:
+        ended.set()
+        if watcher.is_alive():
+            watcher.join()
+
+
+def print_summary(
+    arguments: Namespace,
+    facts: Callable[[], Facts],
+    lines: Iterable[object],
+    written: Iterable[Path],
+) -> None:
+    """Print JSON for programs, or the lines that are not empty for people."""
+    if arguments.json:
+        print(json.dumps(facts() | {"written": [*map(str, written)]}))
+    else:
+        print(*filter(None, lines), *(f"Wrote {path}" for path in written), sep="\n")
+
+
+def recipe_facts(recipe: Recipe) -> Facts:
+    return {
+        "algorithm": recipe.algorithm.command,
+        "parameters": recipe.algorithm.model_dump(),
+        "recipe": table_of(recipe),
+    }
+
+
+def setup_facts(cloud: PointCloud) -> Facts:
+    setup = cloud.setup
+    parts = {"unit": setup.unit or None, "up": setup.up, "sensor": setup.sensor}
+    bases = {f"{part}_basis": setup.basis(part) for part in parts}
+    return {"setup": parts | bases, "invalid": dict(cloud.invalid.counts)}

@@ -22,7 +22,7 @@ _PLACEHOLDERS = {
 
 
 def add_flags(parser: argparse.ArgumentParser, title: str, model: type[Parameters]) -> None:
-    """A flag that two models share, as Range DBSCAN and reading do --sensor, sets both."""
+    """A flag that two models share sets both. Range DBSCAN and reading share --sensor."""
     group = parser.add_argument_group(title)
     for spec in model.specs():
         with suppress(argparse.ArgumentError):
@@ -30,20 +30,24 @@ def add_flags(parser: argparse.ArgumentParser, title: str, model: type[Parameter
 
 
 def add_stage_flags(parser: argparse.ArgumentParser) -> None:
-    """`--ground plane` switches a stage on, as does any of its own flags, such as --thin-size."""
-    for slot, rivals in SLOTS.items():
+    """`--ground plane` turns a stage on. So does any of its own flags, such as --thin-size."""
+    for slot, alternatives in SLOTS.items():
         group = parser.add_argument_group(f"{slot} stage")
-        switch: dict[str, Any] = {"action": "store_const", "const": "", "help": rivals[0].advice}
-        if rivals[0].method:
-            advice = " ".join(f"{each.method}: {each.advice}" for each in rivals)
+        switch: dict[str, Any] = {
+            "action": "store_const",
+            "const": "",
+            "help": alternatives[0].advice,
+        }
+        if alternatives[0].method:
+            advice = " ".join(f"{each.method}: {each.advice}" for each in alternatives)
             switch = {
-                "choices": [each.method for each in rivals],
+                "choices": [each.method for each in alternatives],
                 "type": str.lower,
                 "help": advice,
             }
         group.add_argument(flag(slot), default=argparse.SUPPRESS, **switch)
         owners: dict[str, list[tuple[str, ParameterSpec]]] = {}
-        for stage in rivals:
+        for stage in alternatives:
             for spec in stage.specs():
                 owners.setdefault(spec.name, []).append(
                     (stage.method and f"{stage.method}: ", spec)
@@ -67,22 +71,26 @@ def from_flags(model: type[ModelT], arguments: argparse.Namespace, prefix: str =
 
 def stages_from_flags(arguments: argparse.Namespace) -> list[Stage]:
     stages = []
-    for slot, rivals in SLOTS.items():
-        names = {name for each in rivals for name in each.model_fields}
+    for slot, alternatives in SLOTS.items():
+        names = {name for each in alternatives for name in each.model_fields}
         given = sorted(name for name in names if f"{slot}_{name}" in arguments)
         if slot in arguments or given:
-            stages.append(from_flags(_chosen(rivals, given, arguments), arguments, f"{slot}_"))
+            stages.append(
+                from_flags(_chosen(alternatives, given, arguments), arguments, f"{slot}_")
+            )
     return stages
 
 
 def _chosen(
-    rivals: Sequence[type[Stage]], given: list[str], arguments: argparse.Namespace
+    alternatives: Sequence[type[Stage]], given: list[str], arguments: argparse.Namespace
 ) -> type[Stage]:
-    slot = rivals[0].slot
-    if len(rivals) > 1 and slot not in arguments:
-        methods = " or ".join(each.method for each in rivals if given[0] in each.model_fields)
+    slot = alternatives[0].slot
+    if len(alternatives) > 1 and slot not in arguments:
+        methods = " or ".join(each.method for each in alternatives if given[0] in each.model_fields)
         raise ParameterError(f"{slot}_{given[0]}", f"needs {flag(slot)} {methods}")
-    stage = next(each for each in rivals if each.method == getattr(arguments, slot, each.method))
+    stage = next(
+        each for each in alternatives if each.method == getattr(arguments, slot, each.method)
+    )
     if foreign := [name for name in given if name not in stage.model_fields]:
         raise ParameterError(
             f"{slot}_{foreign[0]}", f"does not apply to {flag(slot)} {stage.method}"

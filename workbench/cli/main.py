@@ -1,24 +1,37 @@
-"""Chooses between a command and the window, and turns failures into one line and a status."""
+"""The commands and their flags. It runs a command or opens the window, and reports failures."""
 
+import argparse
 import os
+import re
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any, NoReturn
 
-from workbench.cli.parser import COMMANDS, parse, paths_in
+from workbench.cli import clustering, commands
+from workbench.cli.flags import add_flags, add_stage_flags
 from workbench.cli.process import FAILED, WRONG_USAGE, fail
+from workbench.clustering import ALGORITHMS
+from workbench.clustering.algorithm import Algorithm
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
+from workbench.formats import ReadOptions, WriteOptions
 from workbench.formats.common.failures import cause_of
+from workbench.pipeline.recipe_file import PRESET_NAMES
 from workbench.pipeline.reproducing import flag
+from workbench.scale.defaults import SUFFIX, TILE_POINTS, TILEABLE
+
+_COMMANDS = ("info", "cluster", "run", "convert")
+
+_SIGNED_VALUE = re.compile(r"-[xyzXYZ]|-[\d.]+,.*")
 
 
 def run(words: Sequence[str], version: str, open_window: Callable[[list[Path]], int]) -> int:
     try:
-        if not words or not (words[0] in COMMANDS or words[0].startswith("-")):
+        if not words or not (words[0] in _COMMANDS or words[0].startswith("-")):
             return _open(words, open_window)
-        arguments = parse(words, version)
-        _leave_deleted_folder(paths_in(arguments))
+        arguments = _parse(words, version)
+        _leave_deleted_folder(_paths_in(arguments))
         return FAILED if arguments.run(arguments) else 0
     except ParameterError as error:
         return fail(f"{flag(error.name)}: {error.problem}", WRONG_USAGE)
@@ -37,20 +50,157 @@ def _open(words: Sequence[str], open_window: Callable[[list[Path]], int]) -> int
             continue
         if Path(word).suffix and not word.startswith("-"):
             return fail(f"there is no file {word}")
-        likely = get_close_matches(word, COMMANDS, n=1)
-        cure = f"did you mean {likely[0]}?" if likely else "see workbench --help"
-        return fail(f"{word} is neither a command nor a file; {cure}", WRONG_USAGE)
+        likely = get_close_matches(word, _COMMANDS, n=1)
+        advice = f"did you mean {likely[0]}?" if likely else "see workbench --help"
+        return fail(f"{word} is neither a command nor a file; {advice}", WRONG_USAGE)
     return open_window([Path(word) for word in words])
 
 
 def _leave_deleted_folder(paths: Sequence[str | Path]) -> None:
-    """Qt and Dask ask for the working folder, though the paths given may not need one."""
+    """Qt and Dask need the working folder to exist, even if all given paths are absolute."""
     try:
         Path.cwd()
     except FileNotFoundError:
         if relative := next((path for path in paths if not Path(path).is_absolute()), None):
             raise WorkbenchError(
-                f"the working folder has been deleted; change to another, or give the whole path "
+                f"the working folder has been deleted; change to another, or give the full path "
                 f"of {relative}"
             ) from None
         os.chdir(os.sep)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation in a script would break as soon as a new flag began the same way.
+        super().__init__(**options, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"workbench: {message} (see {self.prog} --help)\n")
+
+
+def _parse(words: Sequence[str], version: str) -> argparse.Namespace:
+    parser = _Parser(
+        prog="workbench",
+        usage="workbench [FILE...]\n       workbench COMMAND ...",
+        description="Cluster point clouds. With no command, open the given files in the window.",
+    )
+    parser.add_argument("--version", action="version", version=f"Point Cloud Workbench {version}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", prog="workbench")
+
+    info = subparsers.add_parser("info", help="describe a file")
+    _add_input(info)
+    _add_json(info)
+    info.set_defaults(run=commands.info)
+
+    cluster = subparsers.add_parser("cluster", help="cluster a file and write it with its labels")
+    algorithms = cluster.add_subparsers(title="algorithms", metavar="ALGORITHM", required=True)
+    for algorithm in ALGORITHMS:
+        one = algorithms.add_parser(
+            algorithm.command,
+            help=algorithm.advice,
+            description=algorithm.advice,
+            usage="%(prog)s FILE [OPTIONS] -o OUT",
+        )
+        if algorithm.command in words:  # Adding every algorithm's flags would slow the start.
+            _add_algorithm(one, algorithm)
+
+    run = subparsers.add_parser(
+        "run",
+        help="run a preset or a recipe file",
+        usage="%(prog)s RECIPE FILE... [OPTIONS] -o OUT_OR_DIR",
+    )
+    run.add_argument("recipe", metavar="RECIPE", help=f"{', '.join(PRESET_NAMES)} or a TOML file")
+    _add_clustering_options(run, can_tile=True)
+    run.set_defaults(run=clustering.run)
+
+    convert = subparsers.add_parser("convert", help="write a file in another format")
+    _add_input(convert)
+    _add_output(convert, "The output file, whose suffix chooses the format", "output")
+    convert.set_defaults(run=commands.convert)
+    return parser.parse_args(_with_values_attached(words))
+
+
+def _with_values_attached(words: Sequence[str]) -> list[str]:
+    """Rewrite `--up -y` as `--up=-y`, since argparse would read the value as a flag."""
+    attached: list[str] = []
+    for word in words:
+        if attached and attached[-1].startswith("--") and _SIGNED_VALUE.fullmatch(word):
+            word = f"{attached.pop()}={word}"
+        attached.append(word)
+    return attached
+
+
+def _paths_in(arguments: argparse.Namespace) -> list[str | Path]:
+    """All files and folders that a command names."""
+    given = vars(arguments)
+    paths = [*arguments.files, *map(given.get, ("output", "table", "save_recipe"))]
+    if "recipe" in given and arguments.recipe.lower() not in PRESET_NAMES:
+        paths.append(arguments.recipe)
+    return [path for path in paths if path]
+
+
+def _add_algorithm(parser: argparse.ArgumentParser, algorithm: type[Algorithm]) -> None:
+    add_flags(parser, algorithm.title, algorithm)
+    parser.add_argument(
+        "--features",
+        metavar="NAME[=WEIGHT],...",
+        help="The features to cluster on: xyz, xy, z, rgb, hsv, lab or any field. A feature with "
+        "no weight counts as much as the first (default: xyz, or lab for an image)",
+    )
+    _add_clustering_options(parser, can_tile=algorithm in TILEABLE)
+    add_stage_flags(parser)
+    parser.set_defaults(run=clustering.cluster, algorithm=algorithm)
+
+
+def _add_clustering_options(parser: argparse.ArgumentParser, can_tile: bool) -> None:
+    _add_input(parser, "Files or a folder. They form one cloud, or a batch if OUT is a folder")
+    _add_output(parser, "A file, whose suffix chooses the format, or a folder", "-o", "--output")
+    parser.add_argument(
+        "--table", metavar="FILE", type=Path, help="Write the cluster table, as .csv or .json"
+    )
+    parser.add_argument(
+        "--save-recipe", metavar="FILE", type=Path, help="Write the recipe, as TOML"
+    )
+    parser.add_argument(
+        "--score", metavar="FIELD", help="Score against the ground-truth labels in this field"
+    )
+    _add_json(parser)
+    _add_scale_options(parser, can_tile)
+
+
+def _add_scale_options(parser: argparse.ArgumentParser, can_tile: bool) -> None:
+    group = parser.add_argument_group("batches and tiles")
+    group.add_argument(
+        "--format",
+        metavar="SUFFIX",
+        help=f"The format of the files written to a folder (default: {SUFFIX})",
+    )
+    group.add_argument(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="The address of a Dask scheduler (default: use this machine's cores)",
+    )
+    # Other algorithms accept these flags without listing them, so that the error can say why.
+    tiled = "Cluster LAS, LAZ or binary PLY files that do not fit in memory, as one cloud"
+    size = f"Points per tile, which decides the memory needed (default: {TILE_POINTS})"
+    group.add_argument(
+        "--tiled", action="store_true", help=tiled if can_tile else argparse.SUPPRESS
+    )
+    group.add_argument("--tile-points", metavar="N", help=size if can_tile else argparse.SUPPRESS)
+
+
+def _add_input(
+    parser: argparse.ArgumentParser, help: str = "Several files are read as one cloud"
+) -> None:
+    parser.add_argument("files", metavar="FILE", type=Path, nargs="+", help=help)
+    add_flags(parser, "reading", ReadOptions)
+
+
+def _add_output(parser: argparse.ArgumentParser, help: str, *names: str) -> None:
+    parser.add_argument(*names, metavar="OUT", help=help)  # A Path would lose a final slash.
+    parser.add_argument("--force", action="store_true", help="Replace OUT if it exists")
+    add_flags(parser, "writing", WriteOptions)
+
+
+def _add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="Print the summary as JSON")

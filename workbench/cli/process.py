@@ -1,6 +1,6 @@
-"""Ends the process with one line and a status, whatever happens to its streams or interrupts it.
+"""Ends the process with one line and an exit status, even after a signal or a broken stream.
 
-This is in place before the rest of the program loads, so it imports none of that.
+This is set up before the rest of the program loads, so it imports nothing from the package.
 """
 
 import _thread
@@ -26,12 +26,12 @@ def fail(message: str, status: int = FAILED) -> int:
 
 
 def guarded(command: Callable[[], int]) -> int:
-    """The status of the command. It takes over the streams and signals for good."""
+    """Run a command and return its status. This takes over the streams and signals permanently."""
     output, errors = _take_streams()
     try:
         _catch_signals(errors)
         status = command()
-    except SystemExit as stop:  # From argparse, whose help may not have been written.
+    except SystemExit as stop:  # argparse exits before its help is flushed.
         status = int(stop.code or 0)
     except BaseException:
         if not errors.is_muted:
@@ -51,7 +51,7 @@ def guarded(command: Callable[[], int]) -> int:
 
 
 class _Stream:
-    """A standard stream that notes a failure and goes on, so that no work is lost over it."""
+    """A standard stream that records a write error and continues, so that no work is lost."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -74,18 +74,18 @@ class _Stream:
             action(*arguments)
         except OSError as error:
             self.failure = error
-            # Or Python would try the rest of the buffer again on its way out.
+            # Otherwise Python would try to write the rest of the buffer again at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
 
 
 def _take_streams() -> tuple[_Stream, _Stream]:
-    # A closed stream's number would go to the next file, and a library's messages with it.
+    # The next file would reuse a closed stream's descriptor, and receive a library's messages.
     while (nowhere := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(nowhere, True)
     streams = []
     for usual in sys.stdout, sys.stderr:
         stream: Any = usual or os.fdopen(nowhere, "w", closefd=False)
-        stream.reconfigure(errors="backslashreplace")  # Not every encoding has every file name.
+        stream.reconfigure(errors="backslashreplace")  # The encoding may not hold every file name.
         streams.append(_Stream(stream))
     sys.stdout, sys.stderr = streams
     return streams[0], streams[1]
@@ -95,12 +95,12 @@ def _catch_signals(errors: _Stream) -> None:
     """A job scheduler's SIGTERM ends a command as Ctrl+C does: with its scratch files removed."""
 
     def interrupt(*_: object) -> None:
-        # A library that is cut short may print a traceback, or raise an error of its own.
+        # A library that is interrupted may print a traceback, or raise an error of its own.
         errors.is_muted = True
         raise KeyboardInterrupt
 
     def repeat_interrupt(lost: Any) -> None:
-        """Python drops what is raised in a destructor, or in a call from C."""
+        """Raise it again, since Python ignores exceptions in destructors and callbacks from C."""
         if not isinstance(lost.exc_value, KeyboardInterrupt):
             sys.__unraisablehook__(lost)
             return
@@ -114,5 +114,5 @@ def _catch_signals(errors: _Stream) -> None:
 
 def _handle_signals(handler: Any) -> None:
     for number in signal.SIGINT, signal.SIGTERM:
-        if signal.getsignal(number) is not signal.SIG_IGN:  # As for a script's background job.
+        if signal.getsignal(number) is not signal.SIG_IGN:  # A script's background job ignores it.
             signal.signal(number, handler)

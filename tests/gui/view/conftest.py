@@ -36,9 +36,9 @@ class Stage:
     def look(self):
         """The settled frame, as (height, width, 3)."""
         self._qtbot.waitUntil(lambda: self.view.is_settled, timeout=20_000)
-        return self.glance()
+        return self.current_frame()
 
-    def glance(self):
+    def current_frame(self):
         return self.view.snapshot().astype(int)
 
     def covered(self):

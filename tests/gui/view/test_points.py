@@ -64,7 +64,7 @@ def test_new_colours_show_in_full_in_the_very_next_frame(stage):
     positions = np.random.default_rng(0).normal(size=(200_000, 3))
     before = stage.show(positions, RED)
     stage.paint(GREEN)
-    after = stage.glance()
+    after = stage.current_frame()
     assert stage.view.is_settled
     assert ((before == RED).all(axis=2) == (after == GREEN).all(axis=2)).all()
 
@@ -153,7 +153,7 @@ def test_a_signal_follows_the_frames(stage, hill, qtbot):
         stage.view.frame_shown, timeout=20_000, check_params_cb=lambda: stage.view.is_settled
     ):
         stage.view.set_scene(Scene.of(PointCloud(hill)))
-    assert (stage.glance()[150, 200] > 100).all()
+    assert (stage.current_frame()[150, 200] > 100).all()
 
 
 def test_picking_finds_the_nearest_point_within_reach(stage):
@@ -203,7 +203,7 @@ def test_old_scenes_and_closed_views_leave_no_objects_behind(stage, hill, qtbot)
 
 def test_a_failure_in_a_paint_is_not_swallowed(stage, hill, qtbot, monkeypatch):
     stage.show(hill)
-    monkeypatch.setattr("workbench.gui.view.picture.Picture.paint", lambda *_: 1 / 0)
+    monkeypatch.setattr("workbench.gui.view.points.GBuffer.paint", lambda *_: 1 / 0)
     with qtbot.captureExceptions() as raised:
         stage.view.update()
         qtbot.waitUntil(lambda: bool(raised))

@@ -12,7 +12,7 @@ RED, BLUE = (255, 0, 0), (0, 0, 255)
 @pytest.fixture(autouse=True, params=["by row", "by pixel"])
 def _either_way_of_coloring(request, monkeypatch):
     if request.param == "by pixel":
-        monkeypatch.setattr("workbench.gui.view.picture._MOST_UPLOADED", 0)
+        monkeypatch.setattr("workbench.gui.view.points._MOST_UPLOADED", 0)
 
 
 def random_colors(count):
@@ -56,11 +56,11 @@ def test_a_preview_looks_exactly_like_the_full_colours_until_those_come(stage, s
     before, colors, rows = stage.look(), random_colors(len(sheets)), stage.view.visible_rows()
     assert len(np.unique(rows)) == len(rows) < 0.55 * len(sheets)
     assert stage.view.preview_colors(rows, colors[rows])
-    preview = stage.glance()
+    preview = stage.current_frame()
     stage.paint(np.resize([RED, BLUE], sheets.shape))
-    assert (stage.glance() == before).all()
+    assert (stage.current_frame() == before).all()
     stage.view.set_colors(colors)
-    assert (stage.glance() == preview).all()
+    assert (stage.current_frame() == preview).all()
     assert stage.view.visible_rows() is rows
 
 
@@ -68,7 +68,7 @@ def test_a_preview_outranks_colours_that_were_set_just_before_it(stage, sheets):
     rows = stage.view.visible_rows()
     stage.paint(RED)
     stage.view.preview_colors(rows, np.tile(np.uint8([*BLUE, 0]), (len(rows), 1)))
-    assert tuple(stage.glance()[150, 200]) == BLUE
+    assert tuple(stage.current_frame()[150, 200]) == BLUE
 
 
 def test_a_preview_of_an_earlier_picture_is_ignored(stage, sheets):

@@ -62,12 +62,12 @@ def test_the_outline_shows_during_the_drag_and_draws_no_point_again(stage, hill)
     stage.view.set_tool("box")
     stage.send(QEvent.Type.MouseButtonPress, (100, 80), left, left)
     stage.send(QEvent.Type.MouseMove, (300, 220), none, left)
-    lines, columns = np.nonzero((stage.glance() != before).any(axis=2))
+    lines, columns = np.nonzero((stage.current_frame() != before).any(axis=2))
     extent = columns.min(), lines.min(), columns.max(), lines.max()
     assert extent == pytest.approx((100, 80, 300, 220), abs=2)
     assert stage.view.visible_rows() is rows
     stage.view.set_tool("orbit")
-    assert (stage.glance() == before).all()
+    assert (stage.current_frame() == before).all()
 
 
 def test_a_selecting_tool_leaves_clicks_and_the_other_buttons_alone(stage, hill, qtbot):

@@ -3,7 +3,7 @@ import pytest
 
 from workbench.core.cloud import PointCloud
 from workbench.gui.view import Scene
-from workbench.gui.view.density import GRADES
+from workbench.gui.view.scene import SPACING_LEVELS
 
 
 def scene_of(positions):
@@ -19,7 +19,7 @@ def test_each_finite_row_is_drawn_once_and_keeps_millimetres_at_a_utm_offset():
     positions[5, 0], positions[9, 2], positions[11] = np.nan, np.inf, 1e300
     scene = scene_of(positions)
     vertices = scene.vertices(0, 70_000)
-    rows = vertices["row_and_grade"] // GRADES
+    rows = vertices["row_and_level"] // SPACING_LEVELS
     assert sorted(rows) == sorted(set(range(70_000)) - {5, 9})
     restored = vertices["position"].astype(float) * scene.radius + scene.origin
     assert np.abs(restored - positions[rows])[rows != 11].max() < 1e-4
@@ -41,7 +41,9 @@ def test_spacing_is_that_of_the_whole_cloud(count):
 def test_points_are_smaller_where_they_are_denser():
     scene = scene_of(np.vstack([ground(30_000), ground(30_000, side=25)]))
     is_dense = scene.order >= 30_000
-    spacings = (1.15 / 0.2) ** (scene.vertices(0, 60_000)["row_and_grade"] % GRADES / (GRADES - 1))
+    spacings = (1.15 / 0.2) ** (
+        scene.vertices(0, 60_000)["row_and_level"] % SPACING_LEVELS / (SPACING_LEVELS - 1)
+    )
     ratio = np.median(spacings[~is_dense]) / np.median(spacings[is_dense])
     assert ratio == pytest.approx(4, rel=0.25)
 

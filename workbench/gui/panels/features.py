@@ -6,8 +6,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QHBoxLayout, QMenu, QPushButton, QToolButton, QWidget
 
 from workbench.gui.theme import icon
-from workbench.gui.widgets.basics import column, literal
-from workbench.gui.widgets.fold import Fold
+from workbench.gui.widgets.basics import Collapsible, column, literal
 from workbench.gui.widgets.inputs import Chooser, NumberBox
 
 _TITLES = {
@@ -19,7 +18,7 @@ _TITLES = {
 }
 
 
-class FeaturesPanel(Fold):
+class FeaturesPanel(Collapsible):
     edited = Signal(bool)
     """Whether other features were chosen, rather than other weights."""
 

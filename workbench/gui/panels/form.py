@@ -11,8 +11,7 @@ from workbench.core.guide import Guide
 from workbench.core.parameters import Kind, ParameterError, Parameters
 from workbench.core.units import conversion
 from workbench.gui.panels.controls import Control, NumberControl, control_for
-from workbench.gui.widgets.basics import column
-from workbench.gui.widgets.fold import Fold
+from workbench.gui.widgets.basics import Collapsible, column
 
 ModelT = TypeVar("ModelT", bound=Parameters)
 
@@ -30,7 +29,7 @@ class Form(QWidget, Generic[ModelT]):
         self.model = model
         self.controls: dict[str, Control] = {}
         self._used: ModelT | None = None
-        rows, more = column(self), Fold("More options")
+        rows, more = column(self), Collapsible("More options")
         for spec in model.specs():
             if spec.kind is not without:
                 control = self.controls[spec.name] = control_for(spec)

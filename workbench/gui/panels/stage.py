@@ -6,12 +6,11 @@ from PySide6.QtWidgets import QWidget
 from workbench.core.cloud import PointCloud
 from workbench.gui.actions import action
 from workbench.gui.panels.form import Form
-from workbench.gui.widgets.basics import button_for, label
-from workbench.gui.widgets.fold import Fold
+from workbench.gui.widgets.basics import Collapsible, button_for, label
 from workbench.stages.stage import Stage
 
 
-class StagePanel(Fold):
+class StagePanel(Collapsible):
     """The controls are made when first wanted, since all of a preset's would hold up a drop."""
 
     edited = Signal()

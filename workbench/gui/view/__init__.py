@@ -1,17 +1,17 @@
 """The 3D view of a cloud.
 
-Colouring is deferred. Points are drawn as row numbers into an off-screen picture, which lasts until
-the camera, the size or the cloud changes, and each frame looks up the colours of its pixels. So new
-colours need no point to be drawn again, and picking is a read of that picture.
+Shading is deferred. Points are drawn as row numbers into an off-screen G-buffer, which stays valid
+until the camera, the size or the cloud changes. Each frame looks up the colours of its pixels. So
+recolouring draws no point again, and picking a point only reads the G-buffer.
+
+Slow drawing is cut into time slices, one for each iteration of Qt's event loop.
 """
 
 from workbench.gui.view.camera import Camera
-from workbench.gui.view.legend import Legend
-from workbench.gui.view.mouse import Tool
-from workbench.gui.view.opengl import opengl_problem, request_opengl
-from workbench.gui.view.overlay import ViewOverlay
-from workbench.gui.view.region import Region
-from workbench.gui.view.scene import Scene
+from workbench.gui.view.gl import opengl_problem, request_opengl
+from workbench.gui.view.hud import Legend
+from workbench.gui.view.mouse import Region, Tool
+from workbench.gui.view.scene import Scene, ViewOverlay
 from workbench.gui.view.widget import CloudView
 
 __all__ = [

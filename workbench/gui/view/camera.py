@@ -1,4 +1,4 @@
-"""Camera maths, in float64 and in the file's coordinates."""
+"""The orbit camera: projection, panning, zooming and fitting, in the file's coordinates."""
 
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property, lru_cache
@@ -12,7 +12,7 @@ from workbench.core.arrays import Floats, read_only
 from workbench.core.setup.model import level_axes, parse_up
 
 Pixel = tuple[float, float]
-"""A place in the view: right and down from its top left corner, in device-independent pixels."""
+"""A position right and down from the top left of the view, in device-independent pixels."""
 
 _HALF_HEIGHT = tan(radians(35 / 2))
 """Half of the view's height, one unit in front of the eye."""
@@ -22,7 +22,7 @@ _Size = Annotated[int, Field(strict=True, gt=0)]
 
 
 @lru_cache(maxsize=64)
-def _compass(up_axis: str) -> Floats:
+def _enu_axes(up_axis: str) -> Floats:
     return read_only(level_axes(parse_up(up_axis)))
 
 
@@ -33,20 +33,20 @@ class Camera:
     pivot: tuple[_Finite, _Finite, _Finite] = (0.0, 0.0, 0.0)
     distance: Annotated[_Finite, Field(gt=1e-200, lt=1e200)] = 1.0
     azimuth: _Finite = -90.0
-    """Where the eye stands, anticlockwise from the east. At -90, east is to the right."""
+    """The direction to the eye, anticlockwise from the east. At -90, east is to the right."""
     elevation: Annotated[_Finite, Field(ge=-90, le=90)] = 90.0
     width: _Size = 1
     height: _Size = 1
     orthographic: Annotated[bool, Field(strict=True)] = False
-    """Everything has the size that it would have at the pivot, and nothing is behind the eye."""
+    """If so, sizes do not change with depth, and nothing is behind the eye."""
     up_axis: str = "+z"
-    """An axis or a direction, as the option `up` has it."""
+    """An axis or a direction, written as for the option `up`."""
 
     def __post_init__(self) -> None:
-        _compass(self.up_axis)
+        _enu_axes(self.up_axis)
 
     def to_dict(self) -> dict[str, Any]:
-        """In JSON's own types."""
+        """The fields, in types that JSON can store."""
         return asdict(self) | {"pivot": [float(each) for each in self.pivot]}
 
     @classmethod
@@ -61,9 +61,9 @@ class Camera:
         return self.width, self.height
 
     @property
-    def compass(self) -> Floats:
+    def enu_axes(self) -> Floats:
         """Three rows: east, north and up. The front view looks north."""
-        return _compass(self.up_axis)
+        return _enu_axes(self.up_axis)
 
     @cached_property
     def axes(self) -> Floats:
@@ -72,7 +72,7 @@ class Camera:
         right = np.array([-sin(turn), cos(turn), 0.0])
         back = np.array([cos(turn) * cos(tilt), sin(turn) * cos(tilt), sin(tilt)])
         up = np.array([-cos(turn) * sin(tilt), -sin(turn) * sin(tilt), cos(tilt)])
-        return np.asarray([right, up, back] @ self.compass)
+        return np.asarray([right, up, back] @ self.enu_axes)
 
     @property
     def focal_length(self) -> float:
@@ -82,12 +82,12 @@ class Camera:
     def depth_of(self, position: Floats) -> float:
         return float(self.distance - (position - self.pivot) @ self.axes[2])
 
-    def apparent(self, depth: float) -> float:
+    def apparent_depth(self, depth: float) -> float:
         """The depth that decides how large something at `depth` looks."""
         return self.distance if self.orthographic else depth
 
     def project(self, positions: Floats) -> Floats:
-        """The pixel of each position; NaN for one that is behind the eye."""
+        """The pixel of each position, or NaN if it is behind the eye."""
         seen = (positions - self.pivot) @ self.axes.T
         depths = self.distance - seen[..., 2:] * (not self.orthographic)
         offsets = seen[..., :2] * self.focal_length / np.where(depths > 0, depths, np.nan)
@@ -95,13 +95,14 @@ class Camera:
 
     def unproject(self, pixel: Pixel, depth: float) -> Floats:
         """The position that shows at `pixel` and lies at `depth`."""
-        scale = self.apparent(depth) / self.focal_length
+        scale = self.apparent_depth(depth) / self.focal_length
         right, up = (pixel[0] - self.width / 2) * scale, (self.height / 2 - pixel[1]) * scale
         return np.asarray(np.array([right, up, self.distance - depth]) @ self.axes + self.pivot)
 
     def matrix(self, origin: Floats, unit: float) -> Floats:
-        """Takes `(position - origin) / unit` to clip space, where z is the depth and w is the
-        apparent depth, both over the distance.
+        """The view-projection matrix, which takes `(position - origin) / unit` to clip space.
+
+        There, z is the depth and w is the apparent depth, both divided by `distance`.
         """
         seen = np.column_stack([self.axes * unit, self.axes @ (origin - self.pivot)])
         right, up, back = seen / self.distance
@@ -119,29 +120,29 @@ class Camera:
         return replace(self, azimuth=self.azimuth + turn, elevation=elevation)
 
     def panned(self, start: Pixel, end: Pixel, depth: float) -> Self:
-        """What lay under `start` at `depth` now lies under `end`."""
+        """Move sideways, so that what was under `start` at `depth` is under `end`."""
         shift = self.unproject(start, depth) - self.unproject(end, depth)
         return self.looking_at(shift + self.pivot, self.distance)
 
     def zoomed(self, pixel: Pixel, depth: float, new_depth: float) -> Self:
-        """What lay under `pixel` at `depth` stays there, at `new_depth`, and so does the pivot."""
+        """Keep what is at `depth` under `pixel`, and bring it and the pivot to `new_depth`."""
         moved = replace(self, distance=new_depth)
         shift = self.unproject(pixel, depth) - moved.unproject(pixel, new_depth)
         return self.looking_at(shift + self.pivot, new_depth)
 
     def fitted(self, positions: Floats, fill: float, nearest: float) -> Self:
-        """From the same direction, `positions` span the share `fill` of the width or the height."""
+        """Keep the direction, and let `positions` span the fraction `fill` of the view."""
         middle = positions.mean(axis=0)
         seen = (positions - middle) @ self.axes.T
         if self.orthographic:
             seen[:, 2] = 0
         slopes = np.array(self.size) * fill / (2 * self.focal_length)
-        # Slide each side of the viewing pyramid inwards until it touches a position.
+        # Slide each side of the view frustum inwards until it touches a position.
         widening = seen[:, 2:] * slopes
         high = (seen[:, :2] + widening).max(axis=0)
         low = (seen[:, :2] - widening).min(axis=0)
         distance = max(((high - low) / (2 * slopes)).max(), seen[:, 2].max() + nearest)
-        # The looser pair of sides has room to spare, which is shared out at the final distance.
+        # One pair of sides now has spare room, so centre the positions between them.
         room = distance * slopes - widening
         center = ((seen[:, :2] - room).max(axis=0) + (seen[:, :2] + room).min(axis=0)) / 2
         return self.looking_at(middle + center @ self.axes[:2], distance)

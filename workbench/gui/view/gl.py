@@ -1,26 +1,78 @@
-"""Thin owners of OpenGL objects. Every call needs the view's context to be current."""
+"""OpenGL itself: the context, thin wrappers of its objects, and the time budget for drawing.
+
+The wrappers need the view's context to be current.
+"""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from time import perf_counter
 from typing import Any, Literal
 
 import numpy as np
 from OpenGL import GL
 from OpenGL.GL.shaders import compileProgram, compileShader
+from PySide6.QtCore import QCoreApplication, Qt, QTimer
+from PySide6.QtGui import QGuiApplication, QOffscreenSurface, QOpenGLContext, QSurfaceFormat
 
 from workbench.core.arrays import AnyArray
 from workbench.core.resources import RESOURCES
 
+_VERSION = (3, 3)
 _SHADERS = RESOURCES / "shaders"
 _STAGES = {".vert": GL.GL_VERTEX_SHADER, ".frag": GL.GL_FRAGMENT_SHADER}
 _TABLE_WIDTH = 8192
-"""As in common.glsl."""
+"""common.glsl has the same value."""
 _TRANSFERS = {
     GL.GL_RGBA8: (GL.GL_RGBA, GL.GL_UNSIGNED_BYTE),
     GL.GL_R32UI: (GL.GL_RED_INTEGER, GL.GL_UNSIGNED_INT),
     GL.GL_RG32UI: (GL.GL_RG_INTEGER, GL.GL_UNSIGNED_INT),
     GL.GL_DEPTH_COMPONENT32F: (GL.GL_DEPTH_COMPONENT, GL.GL_FLOAT),
 }
+_SMALLEST_BATCH = 1024
+
+
+def request_opengl() -> None:
+    """Ask for the OpenGL version that the view needs. Call this before the application exists."""
+    surface = QSurfaceFormat()
+    surface.setRenderableType(QSurfaceFormat.RenderableType.OpenGL)
+    surface.setVersion(*_VERSION)
+    surface.setProfile(QSurfaceFormat.OpenGLContextProfile.CoreProfile)
+    # The view has its own depth buffer, and clearing these at every frame would waste time.
+    surface.setDepthBufferSize(0)
+    surface.setStencilBufferSize(0)
+    QSurfaceFormat.setDefaultFormat(surface)
+    # Sharing also keeps a view's context alive when the view moves to another window.
+    QCoreApplication.setAttribute(Qt.ApplicationAttribute.AA_ShareOpenGLContexts)
+
+
+def opengl_problem() -> str | None:
+    """Why the view cannot draw, in a few words, or None. Call it once the application exists."""
+    platform = QGuiApplication.platformName()
+    if platform in ("offscreen", "minimal"):
+        return f"Qt's {platform} platform draws nothing"
+    context = QOpenGLContext()
+    if not context.create():
+        return "no OpenGL driver was found"
+    found = context.format().majorVersion(), context.format().minorVersion()
+    if context.isOpenGLES() or found < _VERSION:
+        kind = "OpenGL ES" if context.isOpenGLES() else "OpenGL"
+        return f"the graphics driver offers only {kind} {found[0]}.{found[1]}"
+    return None
+
+
+def run_in_temporary_context(action: Callable[[], None]) -> None:
+    """Call `action` soon, between two paints, in a context that has the shared objects."""
+
+    def run() -> None:
+        surface, context = QOffscreenSurface(), QOpenGLContext()
+        surface.create()
+        context.setShareContext(QOpenGLContext.globalShareContext())
+        if context.create() and context.makeCurrent(surface):
+            action()
+            context.doneCurrent()
+
+    if application := QCoreApplication.instance():
+        QTimer.singleShot(0, application, run)
 
 
 class Texture:
@@ -36,7 +88,7 @@ class Texture:
         GL.glTexImage2D(GL.GL_TEXTURE_2D, 0, storage, *size, 0, *self.transfer, None)
 
     def write(self, texels: AnyArray) -> None:
-        """Fill the texture line by line from its start; the last line may be a short one."""
+        """Fill the texture line by line from its start. The last line may be shorter."""
         width = self.size[0]
         lines, rest = divmod(len(texels), width)
         GL.glBindTexture(GL.GL_TEXTURE_2D, self.name)
@@ -67,7 +119,7 @@ class Framebuffer:
         bind_target(self._name, self.size)
 
     def clear(self) -> None:
-        """Bind it, and set the image to zero and the depth to the far end."""
+        """Bind it, and set the image to zero and the depth to the far plane."""
         self.bind()
         if self.textures[0].transfer[1] == GL.GL_UNSIGNED_INT:
             GL.glClearBufferuiv(GL.GL_COLOR, 0, np.zeros(4, np.uint32))
@@ -78,7 +130,7 @@ class Framebuffer:
     def read(self, columns: range, lines: range) -> AnyArray:
         """The first channel of an integer image. Lines count from the bottom."""
         channels, kind = self.textures[0].transfer
-        # All are read, since a driver is slow to pick one out.
+        # All channels are read, since drivers are slow to extract one.
         depth = 2 if channels == GL.GL_RG_INTEGER else 1
         values = np.empty((len(lines), len(columns), depth), np.uint32)
         self.bind()
@@ -92,8 +144,8 @@ class Framebuffer:
             texture.release()
 
 
-class Vertices:
-    """Records on the graphics card. Field i is the shader's input at location i."""
+class VertexBuffer:
+    """Vertices on the graphics card. Field i is the shader's input at location i."""
 
     def __init__(self, records: AnyArray) -> None:
         self.count = len(records)
@@ -122,14 +174,14 @@ class Vertices:
 
 
 class CompilerBusyError(Exception):
-    """Drawing has to go on in a later turn of the event loop, with nothing lost."""
+    """A shader is not ready, so drawing must continue in a later time slice."""
 
 
 class Shaders:
-    """Compiles programs as they are needed, a step in each turn of the event loop.
+    """Compiles programs as they are needed, one step in each time slice.
 
     A software renderer takes tens of milliseconds to compile each, and as long again to turn it
-    into machine code at its first use. All of that at once would be felt.
+    into machine code at its first use. Doing all of that at once would freeze the window.
     """
 
     def __init__(self) -> None:
@@ -138,7 +190,7 @@ class Shaders:
         self._has_compiled = False
         self._no_vertices = GL.glGenVertexArrays(1)
 
-    def begin_turn(self) -> None:
+    def begin_time_slice(self) -> None:
         self._has_compiled = False
 
     def use(self, name: str, **uniforms: Texture | AnyArray | Sequence[float] | float) -> None:
@@ -178,16 +230,16 @@ def _compile(name: str) -> int:
     return int(compileProgram(*stages, validate=False))
 
 
-def table(storage: int, length: int) -> Texture:
+def lookup_table(storage: int, length: int) -> Texture:
     """A texture that shaders index with `in_table`."""
-    # Never a power of two in height: Mesa would compile the shader anew for such a texture.
+    # The height is never a power of two, or Mesa would compile the shader again.
     return Texture(storage, (_TABLE_WIDTH, (length // _TABLE_WIDTH + 2) | 1))
 
 
-def sized(
+def bind_resized(
     old: Framebuffer | None, storage: int, size: tuple[int, int], with_depth: bool = False
 ) -> Framebuffer:
-    """`old` if it has this size, and otherwise a new framebuffer in its place; bound either way."""
+    """Bind and return `old` if it has this size. Otherwise replace it with a new framebuffer."""
     if old is not None and old.size == size:
         old.bind()
         return old
@@ -228,3 +280,37 @@ def _set_uniform(location: int, value: Any, texture_unit: int) -> None:
     else:
         parts = np.atleast_1d(value).tolist()
         getattr(GL, f"glUniform{len(parts)}f")(location, *parts)
+
+
+class FrameBudget:
+    """Limits the time spent drawing, so that the window stays responsive.
+
+    It measures the drawing speed, which varies a thousandfold between machines and views.
+    """
+
+    def __init__(self, seconds: float, first_batch: int) -> None:
+        self._seconds = seconds
+        self._first_batch = first_batch
+        self.capacity = first_batch
+        """How many primitives fit in one time slice, at the recent speed."""
+
+    def draw(self, draw_batch: Callable[[int, int], None], start: int, stop: int) -> int:
+        """Call `draw_batch(first, last)` until `stop` or the time is up, and return the end.
+
+        Batches start small and grow, so that a view which has become slow is noticed in time.
+        """
+        began = perf_counter()
+        done = start
+        size = min(self._first_batch, self.capacity)
+        while done < stop and size >= _SMALLEST_BATCH:
+            end = min(done + size, stop)
+            draw_batch(done, end)
+            GL.glFinish()
+            done, elapsed = end, perf_counter() - began
+            rate = (done - start) / elapsed
+            # Some overrun is allowed, so that work which was planned to fill the time finishes.
+            size = min(4 * size, int(rate * (1.3 * self._seconds - elapsed)))
+        if done - start >= min(self._first_batch, self.capacity):
+            smoothed = (self.capacity + rate * self._seconds) / 2
+            self.capacity = max(int(smoothed), _SMALLEST_BATCH)
+        return done

@@ -1,4 +1,4 @@
-"""Turns mouse events into camera moves, clicks, selections and marker edits."""
+"""Turns mouse events into camera moves, clicks, marker edits, and lasso or box selections."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,11 +10,11 @@ import numpy as np
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QGuiApplication, QMouseEvent, QWheelEvent
 
-from workbench.core.arrays import Floats
-from workbench.gui.view.camera import Pixel
-from workbench.gui.view.overlay import MARKER_DIAMETER
-from workbench.gui.view.region import Region
-from workbench.gui.view.scene import Scene
+from workbench.core.arrays import Floats, Keys, Mask, read_only
+from workbench.core.jit import inline, kernel
+from workbench.core.work import Work
+from workbench.gui.view.camera import Camera, Pixel
+from workbench.gui.view.scene import MARKER_DIAMETER, Scene
 
 if TYPE_CHECKING:
     from workbench.gui.view.widget import CloudView
@@ -26,18 +26,19 @@ _DEGREES_PER_PIXEL = 0.35
 _LASSO_STEP = 2
 _ZOOM_PER_NOTCH = 1.25
 _NOTCH = 120
-"""What one click of a wheel reports. Touchpads report fractions of it."""
+"""The angle that one click of a wheel reports. Touchpads report fractions of it."""
 _NEAREST, _FARTHEST = 1e-4, 1e3
 """The limits of zooming, in radii of the scene."""
 
 _Cursor = Qt.CursorShape
 _Button = Qt.MouseButton
 _Modifier = Qt.KeyboardModifier
+_CHUNK = 1 << 19
 
 
 @dataclass
 class _Gesture:
-    """A held button, which becomes a drag or else a click."""
+    """A pressed button, which becomes either a drag or a click."""
 
     button: Qt.MouseButton
     place: QPointF
@@ -54,18 +55,18 @@ class Mouse:
         self._scene = scene
         self._gesture: _Gesture | None = None
         self.outline: list[Pixel] = []
-        """Of the region that is being drawn."""
+        """The lasso or box that the user is drawing."""
 
-    def abandon(self) -> None:
-        """Forget the drag that is under way."""
+    def cancel(self) -> None:
+        """Cancel the current drag."""
         self._gesture, self.outline = None, []
         self._view.update()
 
     def press(self, event: QMouseEvent) -> None:
         if event.buttons() != event.button():
             return
-        if self.outline:  # Its release went to another window.
-            self.abandon()
+        if self.outline:  # The last release went to another window.
+            self.cancel()
         place, is_left = event.position(), event.button() == _Button.LeftButton
         marker = self._marker_at(place)
         drag: Callable[[QPointF, QPointF], None]
@@ -88,8 +89,8 @@ class Mouse:
         if gesture is None or not event.buttons() & gesture.button:
             self._hover(event)
             return
-        slack = QGuiApplication.styleHints().startDragDistance() / 2
-        if gesture.is_dragging or (place - gesture.place).manhattanLength() > slack:
+        threshold = QGuiApplication.styleHints().startDragDistance() / 2
+        if gesture.is_dragging or (place - gesture.place).manhattanLength() > threshold:
             self._view.setCursor(gesture.cursor)
             gesture.drag(gesture.place, place)
             gesture.place, gesture.is_dragging = place, True
@@ -103,19 +104,19 @@ class Mouse:
             self._click(event)
         elif self.outline:
             region = Region(self._view.camera, tuple(self.outline))
-            self.abandon()
+            self.cancel()
             self._view.region_selected.emit(region, event.modifiers())
         self._hover(event)
 
     def double_click(self, event: QMouseEvent) -> None:
-        """Make the point the pivot. Elsewhere it is a press like any other."""
+        """On a point, this makes it the pivot. Elsewhere it is an ordinary press."""
         is_plain = event.button() == _Button.LeftButton and not event.modifiers()
         position = self._point_at(event.position()) if is_plain else None
         if position is None or self._marker_at(event.position()) is not None:
             self.press(event)
         else:
             camera = self._view.camera
-            distance = camera.apparent(camera.depth_of(position))
+            distance = camera.apparent_depth(camera.depth_of(position))
             self._view.move_camera(camera.looking_at(position, distance))
 
     def wheel(self, event: QWheelEvent) -> None:
@@ -124,7 +125,7 @@ class Mouse:
             depth = self._depth_at(event.position())
             radius = self._scene.radius
             camera = self._view.camera
-            apparent = camera.apparent(depth)
+            apparent = camera.apparent_depth(depth)
             limits = min(_NEAREST * radius, apparent), max(_FARTHEST * radius, apparent)
             new_depth = float(np.clip(apparent / _ZOOM_PER_NOTCH**notches, *limits))
             self._view.move_camera(camera.zoomed(_pixel(event.position()), depth, new_depth))
@@ -184,7 +185,7 @@ class Mouse:
         return int(np.nanargmin(distances)) if is_near else None
 
     def _marker_position(self, place: QPointF, depth: float) -> Floats:
-        """On the point under `place`, or else at `depth`. On flat data it snaps to no point."""
+        """Snap to the point under `place`, or else stay at `depth`. Flat data has no snapping."""
         position = self._view.camera.unproject(_pixel(place), depth)
         if self._scene.is_flat:
             position[2] = self._scene.origin[2]
@@ -197,9 +198,9 @@ class Mouse:
         if row is None:
             return None
         position: Floats = self._scene.positions[row].copy()
-        # The picture may be a frame older than the camera.
+        # The G-buffer may be a frame older than the camera.
         camera = self._view.camera
-        return position if camera.apparent(camera.depth_of(position)) > 0 else None
+        return position if camera.apparent_depth(camera.depth_of(position)) > 0 else None
 
     def _depth_at(self, place: QPointF) -> float:
         camera, position = self._view.camera, self._point_at(place)
@@ -208,3 +209,81 @@ class Mouse:
 
 def _pixel(place: QPointF) -> Pixel:
     return place.x(), place.y()
+
+
+@dataclass(frozen=True)
+class Region:
+    """A lasso or box as `camera` saw it. A part that it circles twice is also inside."""
+
+    camera: Camera
+    outline: tuple[Pixel, ...]
+
+    def contains(self, positions: Floats, work: Work) -> Mask:
+        """Which of (N, 3) positions project inside it, whether they are visible or not."""
+        inside = np.zeros(len(positions), bool)
+        if len(self.outline) < 3:
+            return inside
+        corners = np.array(self.outline, float)
+        low, high = corners.min(axis=0), corners.max(axis=0)
+        # `to_pixel` maps offsets from the pivot to homogeneous pixels in the outline's bounds.
+        pivot = np.array(self.camera.pivot, float)
+        half = np.array(self.camera.size) / 2
+        x, y, _, w = self.camera.matrix(pivot, 1.0)
+        to_pixel = np.array([(w + x) * half[0] - w * low[0], (w - y) * half[1] - w * low[1], w])
+        outline = *_edges_by_line(corners - low), high - low
+        positions = read_only(np.ascontiguousarray(positions, float))
+        work.spread(_mark_inside, len(inside), _CHUNK, positions, pivot, to_pixel, *outline, inside)
+        return inside
+
+
+def _edges_by_line(corners: Floats) -> tuple[Floats, Keys]:
+    """The edges (x, y, next x, next y) that touch each line of pixels, and where each starts."""
+    edges = np.hstack([corners, np.roll(corners, -1, axis=0)])
+    first, last = np.sort(edges[:, 1::2].astype(np.int64), axis=1).T
+    lines = np.arange(last.max() + 2)
+    line_of, edge_of = np.nonzero((first <= lines[:, None]) & (lines[:, None] <= last))
+    return edges[edge_of], np.searchsorted(line_of, lines)
+
+
+@kernel
+def _mark_inside(
+    positions: Floats,
+    pivot: Floats,
+    to_pixel: Floats,
+    edges: Floats,
+    line_starts: Keys,
+    extent: Floats,
+    inside: Mask,
+    start: int,
+    stop: int,
+) -> None:
+    for row in range(start, stop):
+        offset = (
+            positions[row, 0] - pivot[0],
+            positions[row, 1] - pivot[1],
+            positions[row, 2] - pivot[2],
+        )
+        depth = _apply(to_pixel, 2, offset)
+        x, y = _apply(to_pixel, 0, offset) / depth, _apply(to_pixel, 1, offset) / depth
+        if depth > 0 and 0 <= x <= extent[0] and 0 <= y <= extent[1]:  # This is false for NaN.
+            inside[row] = _winding(edges, line_starts[int(y)], line_starts[int(y) + 1], x, y) != 0
+
+
+@inline
+def _apply(matrix: Floats, line: int, offset: tuple[float, float, float]) -> float:
+    x, y, z = offset
+    return float(matrix[line, 0] * x + matrix[line, 1] * y + matrix[line, 2] * z + matrix[line, 3])
+
+
+@inline
+def _winding(edges: Floats, start: int, stop: int, x: float, y: float) -> int:
+    """The winding number of the outline around (x, y), for the point-in-polygon test."""
+    turns = 0
+    for edge in range(start, stop):
+        x0 = edges[edge, 0]
+        y0 = edges[edge, 1]
+        x1 = edges[edge, 2]
+        y1 = edges[edge, 3]
+        side = (x1 - x0) * (y - y0) - (x - x0) * (y1 - y0)
+        turns += int((y0 <= y) & (y < y1) & (side > 0)) - int((y1 <= y) & (y < y0) & (side < 0))
+    return turns

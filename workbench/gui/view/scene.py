@@ -1,53 +1,107 @@
-"""Prepares a cloud for drawing. It needs neither Qt nor OpenGL, so a worker thread can do it."""
+"""What the view draws: the cloud, the overlay on top of it, and the render state.
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from math import atan2, degrees, hypot
+None of this needs Qt or OpenGL, so a worker thread can prepare it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from math import atan2, degrees, hypot, log, pi, sqrt
 from typing import Self
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray, Floats, Indices, Mask
+from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Mask
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.setup.model import ScanKind, Vector, up_text
 from workbench.gui.view.camera import Camera
-from workbench.gui.view.density import GRADES, SpacingMap, usual_spacing
 
-VERTEX = np.dtype([("position", np.float32, 3), ("row_and_grade", np.uint32)])
-"""Its position is in radii from the origin. Then comes its row times `GRADES`, plus its grade."""
+VERTEX = np.dtype([("position", np.float32, 3), ("row_and_level", np.uint32)])
+"""The position is in radii from the origin. The integer is row * SPACING_LEVELS + level."""
 
-_MOST_POINTS = 2**32 // GRADES
+SPACING_LEVELS = 32
+_MOST_POINTS = 2**32 // SPACING_LEVELS
 _SAMPLE_SIZE = 12_000
 _CHUNK = 1 << 16
 _MOST_GROUPS = 1 << 18
 _FARTHEST = 1e12
-"""In radii. Positions are clipped to this, so that float32 arithmetic cannot overflow."""
+"""Positions are clipped to this many radii, so that float32 arithmetic cannot overflow."""
+_DENSEST, _SPARSEST = 0.2, 1.15
+"""The first and the last spacing level, on a logarithmic scale. points.vert has the same."""
+_CELLS = 64
+"""The number of voxels along each side of the cube from -1 to 1."""
+_TYPICAL = 0.65
+"""The quantile of the typical spacing. It is above the median, to close sparser surfaces too."""
+MARKER_DIAMETER = 19.0
+"""In device-independent pixels, with the outline."""
+
+Note = tuple[Floats | Sequence[float], str]
+
+
+def _typical_spacing(sample: AnyArray, total: int) -> float:
+    """The spacing of `total` points on surfaces, estimated from a uniform sample of them."""
+    neighbors = min(6, len(sample) - 1)
+    if neighbors < 1:
+        return 1.0
+    columns = np.ascontiguousarray(sample.T)
+    squares = (np.square(columns - probe[:, None]).sum(axis=0) for probe in sample[:200])
+    squared_radii = np.array([np.partition(each, neighbors)[neighbors] for each in squares])
+    if not squared_radii.any():
+        return 1.0
+    area = pi * float(np.quantile(squared_radii[squared_radii > 0], _TYPICAL)) / neighbors
+    return min(sqrt(area * len(sample) / total), 1.0)
+
+
+class SpacingMap:
+    """The spacing around any position, as one of `SPACING_LEVELS` multiples of the typical one.
+
+    A scanner's points are a hundred times denser near it than far away. The map is smooth and
+    bounded, so that neighbours get the same size and an isolated point does not become huge.
+    """
+
+    def __init__(self, sample: AnyArray) -> None:
+        cells = _cells(sample)
+        counts = np.bincount(cells, minlength=_CELLS**3).astype(np.float32)
+        for stride in (1, _CELLS, _CELLS**2):
+            counts = 2 * counts + np.roll(counts, stride) + np.roll(counts, -stride)
+        typical = np.quantile(counts[cells], 1 - _TYPICAL) if len(sample) else 1
+        multiples = np.sqrt(typical / counts.clip(min=1)).clip(_DENSEST, _SPARSEST)
+        levels = np.log(multiples / _DENSEST) / np.log(_SPARSEST / _DENSEST) * (SPACING_LEVELS - 1)
+        self._levels = levels.round().astype(np.uint8)
+
+    def levels_at(self, positions: AnyArray) -> AnyArray:
+        return np.asarray(self._levels.take(_cells(positions)))
+
+
+def _cells(positions: AnyArray) -> AnyArray:
+    """The voxel of each position. Those outside the cube go to a layer of voxels around it."""
+    steps = (positions * (_CELLS / 2 - 3) + _CELLS / 2).clip(1, _CELLS - 2).astype(np.int32)
+    return np.asarray((steps[:, 0] * _CELLS + steps[:, 1]) * _CELLS + steps[:, 2])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scene:
-    """A cloud in the form that the view draws. No measure in it is swayed by stray points."""
+    """A cloud in the form that the view draws. Its measures are robust to outliers."""
 
     positions: Floats
-    """(N, 3) as given, rows that are not finite included."""
+    """(N, 3) as given, including rows that are not finite."""
     order: Indices
-    """The finite rows, shuffled so that any prefix is a fair sample."""
+    """The finite rows, shuffled so that any prefix is a uniform sample."""
     origin: Floats
     radius: float
     """The size of the cloud's main part, and the unit of the vertices."""
     spacing: float
-    """The usual distance between neighbouring points."""
+    """The typical distance between neighbouring points."""
     spacing_map: SpacingMap
-    landmarks: Floats
-    """A sample of the main part, which the opening view frames."""
-    has_outskirts: bool
-    """Whether the cloud thins out far beyond its main part, as a sweep does."""
+    main_sample: Floats
+    """A sample of the main part, to which the opening view is fitted."""
+    has_far_field: bool
+    """Whether sparse points reach far beyond the main part, as in a LiDAR sweep."""
     is_flat: bool
     """Whether every point has the same z."""
     up: Vector
     viewpoint: Vector | None
-    """Where the depth camera stood, if the cloud is one view of such a camera."""
+    """The position of the depth camera, if the cloud is a single depth image."""
 
     @classmethod
     def of(cls, cloud: PointCloud) -> Self:
@@ -66,19 +120,19 @@ class Scene:
         origin = np.quantile(sample, 0.5, axis=0, method="lower")
         is_solid = bool((sample[:, 2] != origin[2]).any())
         is_scan = len(rows) > _SAMPLE_SIZE and is_solid
-        in_main_part, has_outskirts = _main_part(sample - origin, is_scan)
-        landmarks = sample[in_main_part]
-        radius = float(np.abs(landmarks - origin).max()) or 1.0
+        in_main_part, has_far_field = _main_part(sample - origin, is_scan)
+        main_sample = sample[in_main_part]
+        radius = float(np.abs(main_sample - origin).max()) or 1.0
         local = _localize(positions[measured], origin, radius).astype(np.float32)
         return cls(
             positions,
             rows,
             origin,
             radius,
-            radius * usual_spacing(local[:_SAMPLE_SIZE], count or len(rows)),
+            radius * _typical_spacing(local[:_SAMPLE_SIZE], count or len(rows)),
             SpacingMap(local),
-            landmarks,
-            has_outskirts,
+            main_sample,
+            has_far_field,
             is_flat=not (is_solid or ((positions[:, 2] != origin[2]) & is_finite).any()),
             up=setup.up,
             viewpoint=setup.sensor if setup.kind in (ScanKind.TABLE, ScanKind.DEPTH_VIEW) else None,
@@ -88,8 +142,7 @@ class Scene:
     def up_axis(self) -> str:
         return up_text(self.up)
 
-    def is_seen_like(self, other: "Scene") -> bool:
-        """Whether one camera can serve both."""
+    def can_share_camera(self, other: "Scene") -> bool:
         return self.is_flat == other.is_flat and bool(np.dot(self.up, other.up) > 0.9)
 
     def vertices(self, start: int, stop: int) -> AnyArray:
@@ -98,51 +151,51 @@ class Scene:
         places = self.localize(self.positions.take(rows, axis=0)).astype(np.float32)
         vertices = np.empty(len(rows), VERTEX)
         vertices["position"] = places
-        vertices["row_and_grade"] = rows.astype(np.uint32) * GRADES
-        vertices["row_and_grade"] += self.spacing_map.grades_at(places)
+        vertices["row_and_level"] = rows.astype(np.uint32) * SPACING_LEVELS
+        vertices["row_and_level"] += self.spacing_map.levels_at(places)
         return vertices
 
     def localize(self, positions: Floats) -> Floats:
-        """Positions as the vertices have them: near zero, where float32 is precise."""
+        """Move positions to the local origin and scale them, so that float32 is precise."""
         return _localize(positions, self.origin, self.radius)
 
     def opening_camera(self, width: int, height: int) -> Camera:
-        return self.opened(Camera(width=width, height=height, up_axis=self.up_axis))
+        return self.opening_view(Camera(width=width, height=height, up_axis=self.up_axis))
 
-    def opened(self, camera: Camera) -> Camera:
+    def opening_view(self, camera: Camera) -> Camera:
         """The opening view, with this camera's size, projection and up axis.
 
-        It is face-on for flat data, from a little above the sensor for a depth image, and otherwise
-        from above with the long side across the view.
+        Flat data is seen straight on, and a depth image from a little above the sensor. Any other
+        cloud is seen from above at an angle, with its long side across the view.
         """
         if self.is_flat:
             azimuth = -90.0
             elevation = 90.0 if camera.up_axis.endswith("z") else 0.0
         elif self.viewpoint:
-            east, north, up = camera.compass @ (self.viewpoint - self.origin)
+            east, north, up = camera.enu_axes @ (self.viewpoint - self.origin)
             azimuth = degrees(atan2(north, east))
             elevation = min(degrees(atan2(up, hypot(east, north))) + 8, 90)
         else:
-            x, y, _ = camera.compass @ self.localize(self.landmarks).T
+            x, y, _ = camera.enu_axes @ self.localize(self.main_sample).T
             x, y = x - x.mean(), y - y.mean()
             long_side = degrees(atan2(2 * x @ y, x @ x - y @ y)) / 2
             azimuth, elevation = long_side - 118, 34.0
-        return self.framed(replace(camera, azimuth=azimuth, elevation=elevation))
+        return self.fit_all(replace(camera, azimuth=azimuth, elevation=elevation))
 
-    def framed(self, camera: Camera) -> Camera:
-        """From this camera's direction, the main part fills the view."""
+    def fit_all(self, camera: Camera) -> Camera:
+        """Keep the camera's direction, and fill the view with the main part."""
         fill, nearest = 0.88 if self.is_flat else 0.94, self.radius / 2
-        camera = camera.fitted(self.landmarks, fill, nearest)
-        if camera.orthographic or not self.has_outskirts:
+        camera = camera.fitted(self.main_sample, fill, nearest)
+        if camera.orthographic or not self.has_far_field:
             return camera
-        # Perspective gives most of the view to the few points in the foreground: let them go.
-        lines = camera.project(self.landmarks)[:, 1]
-        return camera.fitted(self.landmarks[lines <= np.quantile(lines, 0.985)], fill, nearest)
+        # In perspective, a few points in the foreground would take most of the view. Crop them.
+        lines = camera.project(self.main_sample)[:, 1]
+        return camera.fitted(self.main_sample[lines <= np.quantile(lines, 0.985)], fill, nearest)
 
-    def close_up(self, camera: Camera, positions: Floats) -> Camera:
-        """From this camera's direction, `positions` fill most of the view."""
+    def fit_to(self, camera: Camera, positions: Floats) -> Camera:
+        """Keep the camera's direction, and fill most of the view with `positions`."""
         if len(positions) > _CHUNK:
-            # A sample gives the shape, and the furthest along each axis keep the ends in view.
+            # A sample gives the shape, and the extreme points keep the ends in view.
             stride = len(positions) // _SAMPLE_SIZE
             positions = np.vstack([positions[::stride], *_extremes(positions)])
         positions = positions[_finite_rows(positions)]
@@ -152,9 +205,9 @@ class Scene:
 
 
 def _shuffled(count: int) -> Indices:
-    """The numbers below `count`, dealt in rounds of one from each group of consecutive ones.
+    """A stratified shuffle of `range(count)`: each round takes one number from every group.
 
-    Any prefix is as fair as after a full shuffle, which would miss the cache at every step.
+    Any prefix is as uniform as after a full shuffle, which would cause a cache miss at every step.
     """
     random, size = np.random.default_rng(0), count // _MOST_GROUPS + 1
     groups = count // size
@@ -162,8 +215,8 @@ def _shuffled(count: int) -> Indices:
     members = random.integers(size, size=groups, dtype=np.int32)
     order = np.arange(count, dtype=np.int32)  # The few that fill no group stay at the end.
     rounds = order[: size * groups].reshape(size, groups)
-    for dealt, shift in zip(rounds, random.permutation(size).tolist(), strict=True):
-        dealt[:] = firsts + (members + shift) % size
+    for one_round, shift in zip(rounds, random.permutation(size).tolist(), strict=True):
+        one_round[:] = firsts + (members + shift) % size
     return order
 
 
@@ -189,12 +242,66 @@ def _localize(positions: Floats, origin: Floats, radius: float) -> Floats:
 
 
 def _main_part(offsets: Floats, is_scan: bool) -> tuple[Mask, bool]:
-    """Marks all offsets but the strays and any outskirts, and says whether there are outskirts."""
+    """A mask that leaves out outliers and the far field, and whether there is a far field."""
     ranges = np.hypot(np.hypot(offsets[:, 0], offsets[:, 1]), offsets[:, 2])
     apart = ranges[ranges > 0]
     if len(apart) == 0:
         return np.ones(len(ranges), bool), False
     dense, nearly_all = np.quantile(apart, [0.95, 0.98], method="lower")
     main = ranges <= 5 * nearly_all
-    has_outskirts = is_scan and bool(ranges[main].max() > 1.6 * dense)
-    return (ranges <= dense if has_outskirts else main), has_outskirts
+    has_far_field = is_scan and bool(ranges[main].max() > 1.6 * dense)
+    return (ranges <= dense if has_far_field else main), has_far_field
+
+
+@dataclass(frozen=True, eq=False)
+class ViewOverlay:
+    """Markers and line segments in the file's coordinates, each with an RGBA colour."""
+
+    markers: Floats = field(default_factory=lambda: np.empty((0, 3)))
+    marker_colors: Bytes = field(default_factory=lambda: np.empty((0, 4), np.uint8))
+    segments: Floats = field(default_factory=lambda: np.empty((0, 2, 3)))
+    segment_colors: Bytes = field(default_factory=lambda: np.empty((0, 4), np.uint8))
+    line_width: float = 2.0
+    """In device-independent pixels. Lines of width 1 or less have no outline."""
+    notes: Sequence[Note] = ()
+    """Plain text at 3D positions. If two notes would overlap, only the earlier one is shown."""
+
+
+@dataclass(frozen=True)
+class RenderState:
+    """All that decides where points land on screen. A G-buffer is valid until this changes."""
+
+    scene: Scene
+    camera: Camera
+    pixel_ratio: float
+    point_size: float
+    lighting: bool
+    is_light: bool
+    """Whether the background is light."""
+    hidden: bytes = field(repr=False)
+    """A bit for each row, in 32-bit words. It is empty when no row is hidden."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """In device pixels, rounded as Qt rounds them."""
+        width, height = self.camera.size
+        return int(width * self.pixel_ratio + 0.5), int(height * self.pixel_ratio + 0.5)
+
+    @property
+    def matrix(self) -> Floats:
+        return self.camera.matrix(self.scene.origin, self.scene.radius)
+
+    def diameters(self, count: int) -> Floats:
+        """A point's diameter at the pivot's depth, its minimum and its maximum, in device pixels.
+
+        They grow when only `count` of the points are drawn, so that surfaces stay nearly closed.
+        """
+        total = max(len(self.scene.order), 1)
+        # A square root would cover the same area, but would take as long as drawing all points.
+        growth = (total / max(count, 1)) ** 0.35
+        gap = self.scene.spacing * growth * self.camera.focal_length / self.camera.distance
+        # A few points make a scatter plot, whose dots keep their size. Many make surfaces.
+        few_to_many = log(2_000), log(40_000)
+        least = np.interp(log(total), few_to_many, (6.0, 1.9))
+        most = np.interp(log(total), few_to_many, (7.5, 13.0))
+        return np.asarray(np.array([1.5 * gap, least, most]) * self.point_size * self.pixel_ratio)

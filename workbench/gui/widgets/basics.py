@@ -1,4 +1,4 @@
-"""Labels, buttons and layouts, and the escapes that keep a user's text plain."""
+"""Labels, buttons, layouts and a collapsible section, and escapes that keep a user's text plain."""
 
 from collections.abc import Iterable
 from html import escape
@@ -6,7 +6,9 @@ from typing import TypeVar
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction, QPainter, QPaintEvent
-from PySide6.QtWidgets import QLabel, QSizePolicy, QToolButton, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QHBoxLayout, QLabel, QSizePolicy, QToolButton, QVBoxLayout, QWidget
+
+from workbench.gui.theme import icon
 
 WidgetT = TypeVar("WidgetT", bound=QWidget)
 
@@ -24,7 +26,7 @@ def restyle(widget: QWidget, name: str, value: bool) -> None:
 
 
 def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
-    """It shows plain text, so that a file's or a field's name cannot pass for markup."""
+    """It shows plain text, so that a file's or a field's name is never read as markup."""
     widget = styled(QLabel(text), role)
     widget.setTextFormat(Qt.TextFormat.PlainText)
     widget.setWordWrap(wrap)
@@ -32,7 +34,7 @@ def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
 
 
 class ElidedLabel(QLabel):
-    """One line of plain text that gives way, with an ellipsis, where there is too little room."""
+    """One line of plain text that is shortened with an ellipsis where it does not fit."""
 
     def __init__(self, role: str = "") -> None:
         super().__init__()
@@ -50,12 +52,12 @@ class ElidedLabel(QLabel):
 
 
 def literal(text: str) -> str:
-    """For a button or a menu, which would take a single ampersand for a shortcut."""
+    """Escape text for a button or a menu, where a single ampersand marks a shortcut."""
     return text.replace("&", "&&")
 
 
 def literal_tip(text: str) -> str:
-    """For a tooltip, which would take anything that looks like markup for that."""
+    """Escape text for a tooltip, which would otherwise read it as markup."""
     return text and f"<span>{escape(text)}</span>"
 
 
@@ -77,10 +79,36 @@ def column(widget: QWidget, spacing: int = 8) -> QVBoxLayout:
 
 
 def digits_wide(widget: QWidget, count: int) -> int:
-    """In pixels, for sizes that follow the font."""
+    """The width of `count` digits in pixels, for sizes that follow the font."""
     return widget.fontMetrics().horizontalAdvance("0") * count
 
 
 def dotted(parts: Iterable[str]) -> str:
-    """Several facts on one line."""
+    """Join several facts into one line."""
     return "   ·   ".join(filter(None, parts))
+
+
+class Collapsible(QWidget):
+    """A heading that shows or hides what is under it."""
+
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self.heading = styled(QToolButton(), "collapsible")
+        self.heading.setText(title)
+        self.heading.setCheckable(True)
+        self.heading.setIconSize(QSize(14, 14))
+        self.heading.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self.heading.toggled.connect(self._set_open)
+        self._body = QWidget()
+        self.rows = column(self._body)
+        self.top_row = QHBoxLayout()
+        self.top_row.addWidget(self.heading)
+        self.top_row.addStretch()
+        outer = column(self, 4)
+        outer.addLayout(self.top_row)
+        outer.addWidget(self._body)
+        self._set_open(False)
+
+    def _set_open(self, is_open: bool) -> None:
+        self.heading.setIcon(icon("down" if is_open else "next"))
+        self._body.setVisible(is_open)

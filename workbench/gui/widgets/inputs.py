@@ -1,4 +1,4 @@
-"""A number box, a slider and a list that suit parameters."""
+"""A number box, sliders and a drop-down list for editing parameters."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ _ONE_DECADE = np.r_[1:2:0.05, 2:5:0.1, 5:10:0.2]
 
 
 class NumberBox(QDoubleSpinBox):
-    """Takes 0.5, 0,5 and 5e-1, and shows no more digits than there are."""
+    """Accepts 0.5, 0,5 and 5e-1, and shows no trailing zeros."""
 
     def __init__(self, least: float, most: float, is_whole: bool = False) -> None:
         super().__init__()
@@ -31,7 +31,7 @@ class NumberBox(QDoubleSpinBox):
         self.setFixedWidth(self.fontMetrics().horizontalAdvance("0.0000 m") + 22)
 
     def show_value(self, value: float) -> None:
-        """Without a signal, and without spoiling what is being typed."""
+        """Show a value. This emits no signal, and keeps what the user is typing."""
         if value != self.value():
             with QSignalBlocker(self):
                 self.setValue(value)
@@ -51,7 +51,7 @@ class NumberBox(QDoubleSpinBox):
         return state, text, position
 
     def stepBy(self, steps: int) -> None:
-        """By one, or by one in the second digit."""
+        """Step an integer by one, and any other number by one in its second digit."""
         value = self.value()
         if self._is_whole:
             self.setValue(value + steps)
@@ -82,7 +82,7 @@ class Chooser(QComboBox):
 
 
 class Slider(QSlider):
-    """A click anywhere on it takes the handle there."""
+    """A slider whose handle jumps to wherever the user clicks."""
 
     def __init__(self) -> None:
         super().__init__(Qt.Orientation.Horizontal)
@@ -97,7 +97,7 @@ class Slider(QSlider):
 
 
 class ScaleSlider(Slider):
-    """Moves through a list of round values."""
+    """A slider that moves through a list of round values."""
 
     chosen = Signal(float)
 

@@ -15,7 +15,7 @@ _CURVE_COLORS = COLORS["accent"], COLORS["second"]
 
 
 class _Axis(pg.AxisItem):  # type: ignore[misc]
-    """Labels with few digits: 2k, 0.05 or 1.5M. It takes logarithms as they come."""
+    """An axis with short labels, such as 2k or 0.05. A logarithmic one is given logarithms."""
 
     is_logarithmic = False
     is_whole = False
@@ -39,7 +39,7 @@ class _Axis(pg.AxisItem):  # type: ignore[misc]
 
 
 class CursorPlot(pg.PlotWidget):  # type: ignore[misc]
-    """Shows one or two curves against a value, which runs across it, or up it if `upright`."""
+    """Plots one or two curves against a value, which is on the x axis, or on y if `upright`."""
 
     picked = Signal(float)
 
@@ -86,12 +86,12 @@ class CursorPlot(pg.PlotWidget):  # type: ignore[misc]
         self.showAxis("right", len(curves) > 1)
         self._curves[1].setVisible(len(curves) > 1)
         self.cursor_line.setAngle(0 if upright else 90)
-        for order, figures in enumerate(curves.values()):
+        for order, series in enumerate(curves.values()):
             axis = self._axes["right" if order else across]
-            axis.is_logarithmic = _spans_magnitudes(figures)
-            axis.is_whole = _are_whole(figures)
+            axis.is_logarithmic = _spans_magnitudes(series)
+            axis.is_whole = _are_whole(series)
             axis.setTextPen(_CURVE_COLORS[order] if len(curves) > 1 else COLORS["muted"])
-            pair = _placed(self._value_axis, values), _placed(axis, figures)
+            pair = _coordinates(self._value_axis, values), _coordinates(axis, series)
             x, y = pair[::-1] if upright else pair
             self._curves[order].setData(x, y, connect="finite")
             self._boxes[order].setRange(xRange=_extent(x), yRange=_extent(y), padding=0.03)
@@ -99,7 +99,7 @@ class CursorPlot(pg.PlotWidget):  # type: ignore[misc]
     def set_cursor(self, value: float | None) -> None:
         self.cursor_line.setVisible(value is not None and len(self._values) > 0)
         if value is not None and len(self._values):
-            self.cursor_line.setValue(float(_placed(self._value_axis, np.array([value]))[0]))
+            self.cursor_line.setValue(float(_coordinates(self._value_axis, np.array([value]))[0]))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self.mouseMoveEvent(event)
@@ -110,7 +110,7 @@ class CursorPlot(pg.PlotWidget):  # type: ignore[misc]
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if event.buttons() & Qt.MouseButton.LeftButton and len(self._values):
             point = self._boxes[0].mapSceneToView(self.mapToScene(event.position().toPoint()))
-            ends = _extent(_placed(self._value_axis, self._values))
+            ends = _extent(_coordinates(self._value_axis, self._values))
             place = float(np.clip(point.y() if self._is_upright else point.x(), *ends))
             self.picked.emit(10**place if self._value_axis.is_logarithmic else place)
 
@@ -124,8 +124,8 @@ class CursorPlot(pg.PlotWidget):  # type: ignore[misc]
         self._boxes[1].setGeometry(self._boxes[0].sceneBoundingRect())
 
 
-def _placed(axis: _Axis, values: Floats) -> Floats:
-    """On a logarithmic axis, what is not positive leaves a gap."""
+def _coordinates(axis: _Axis, values: Floats) -> Floats:
+    """The plot coordinates. On a logarithmic axis, values that are not positive leave a gap."""
     if not axis.is_logarithmic:
         return np.asarray(values, float)
     return np.log10(np.where(values > 0, values, np.nan))
@@ -142,10 +142,10 @@ def _are_whole(values: Floats) -> bool:
     return bool((values == np.round(values)).all())
 
 
-def _spans_magnitudes(figures: Floats) -> bool:
+def _spans_magnitudes(series: Floats) -> bool:
     """Counts from one to hundreds need a logarithmic axis for their small values to show."""
-    counts = figures[figures > 0]
-    return len(counts) > 20 and _are_whole(figures) and bool(counts.max() > 100 * counts.min())
+    counts = series[series > 0]
+    return len(counts) > 20 and _are_whole(series) and bool(counts.max() > 100 * counts.min())
 
 
 def _short(value: float) -> str:
