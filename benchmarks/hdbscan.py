@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 import workbench as wb
 from benchmarks.race import Outcome, Race, timed
 from benchmarks.scans import Scans
-from workbench.clustering.hierarchy.spanning_tree import spanning_tree
+from workbench.clustering.hdbscan.spanning_tree import spanning_tree
 from workbench.core.arrays import Labels
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline

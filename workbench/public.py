@@ -3,18 +3,18 @@
 from workbench.api import cluster, read, run, run_batch, run_tiled, steps, write
 from workbench.clustering import ALGORITHMS
 from workbench.clustering.algorithm import Algorithm
-from workbench.clustering.bisecting import BisectingKMeans
 from workbench.clustering.dbscan import DBSCAN
-from workbench.clustering.euclidean import Euclidean
+from workbench.clustering.dbscan.euclidean import Euclidean
+from workbench.clustering.dbscan.range_dbscan import RangeDBSCAN
 from workbench.clustering.gmm import GaussianMixture
 from workbench.clustering.hdbscan import HDBSCAN
 from workbench.clustering.kmeans import KMeans
+from workbench.clustering.kmeans.bisecting import BisectingKMeans
+from workbench.clustering.kmeans.split_merge import SplitMerge
 from workbench.clustering.kmedoids import KMedoids
 from workbench.clustering.meanshift import MeanShift
-from workbench.clustering.range_dbscan import RangeDBSCAN
 from workbench.clustering.region_growing import RegionGrowing
 from workbench.clustering.spectral import Spectral
-from workbench.clustering.split_merge import SplitMerge
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE

@@ -47,8 +47,8 @@ def test_the_last_step_is_the_result_and_steps_never_change(algorithm):
         if (highlight := step.highlight(Work())) is not None:
             assert len(highlight) == len(values)
             assert 0 <= highlight.min() <= highlight.max() <= 1
-        if step.step.glance:
-            some_ids, some_highlight = step.glance(np.arange(0, len(values), 7), Work())
+        if step.step.preview:
+            some_ids, some_highlight = step.preview(np.arange(0, len(values), 7), Work())
             assert np.array_equal(some_ids, ids[::7])
             assert highlight is some_highlight is None or np.allclose(
                 some_highlight, highlight[::7]

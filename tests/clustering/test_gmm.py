@@ -10,7 +10,7 @@ from sklearn.mixture import GaussianMixture as Reference
 import workbench as wb
 from tests.clouds import UTM, awkward_clouds, blobs, lattice_clouds, same_partition, scan
 from tests.clouds import squared_distances as squares
-from workbench.clustering.mixture.expectation import Densities, memberships, weigh_points
+from workbench.clustering.gmm.e_step import Densities, memberships, weigh_points
 from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline

@@ -19,11 +19,11 @@ from tests.clouds import (
     scan,
     squared_distances,
 )
-from workbench.clustering.hierarchy import spanning_tree
+from workbench.clustering.hdbscan import spanning_tree
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
+from workbench.spatial.ordering import stable_order
 from workbench.spatial.points import Points
-from workbench.spatial.sorting import stable_order
 
 
 def reachability(values, min_samples):

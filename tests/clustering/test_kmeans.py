@@ -6,8 +6,8 @@ from sklearn.cluster import KMeans
 
 import workbench as wb
 from tests.clouds import UTM, blobs, lattice_clouds, same_partition, scan, squared_distances
-from workbench.clustering.centroids.assignment import nearest_centers, totals_by_center
-from workbench.clustering.centroids.coverage import Coverage
+from workbench.clustering.kmeans.assignment import nearest_centers, totals_by_center
+from workbench.clustering.kmeans.initialization import Coverage
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 

@@ -4,7 +4,7 @@ from sklearn.metrics import silhouette_score
 
 import workbench as wb
 from tests.clouds import blobs, scan
-from workbench.clustering.centroids.trail import Trail
+from workbench.clustering.kmeans.iterations import Trail
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
 

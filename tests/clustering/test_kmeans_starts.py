@@ -3,7 +3,7 @@ import pytest
 
 import workbench as wb
 from tests.clouds import UTM, awkward_clouds, blobs, same_partition, scan, squared_distances
-from workbench.clustering.centroids.seeding import STARTS
+from workbench.clustering.kmeans.initialization import STARTS
 from workbench.core.work import Work
 
 

@@ -6,9 +6,9 @@ from scipy.spatial.distance import cdist
 
 import workbench as wb
 from tests.clouds import UTM, blobs, lattice_clouds, same_partition, scan
-from workbench.clustering.medoids.minkowski import distances_between, nearest_medoids
-from workbench.clustering.medoids.refining import UNCHANGED, best_member
-from workbench.clustering.medoids.sample import weighted_sample
+from workbench.clustering.kmedoids.fasterpam import weighted_sample
+from workbench.clustering.kmedoids.minkowski import distances_between, nearest_medoids
+from workbench.clustering.kmedoids.refinement import UNCHANGED, best_member
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 

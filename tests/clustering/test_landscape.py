@@ -5,10 +5,9 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from tests.clouds import UTM, awkward_clouds, lattice_clouds, scan, squared_distances
-from workbench.clustering.density import landscape
+from workbench.clustering.dbscan import choosing_eps
 from workbench.core.work import Work
-from workbench.spatial.points import Points
-from workbench.spatial.spacing import useful_lengths
+from workbench.spatial.points import Points, useful_lengths
 
 
 def guides(values, algorithm):
@@ -64,5 +63,5 @@ def test_every_value_of_a_guide_can_be_chosen(name, algorithm):
 
 def test_what_would_take_too_long_is_left_out(monkeypatch):
     assert list(guides(scan(3000), wb.DBSCAN(min_samples=2000))) == []
-    monkeypatch.setattr(landscape, "_MOST_POINTS", 2999)
+    monkeypatch.setattr(choosing_eps, "_MOST_POINTS", 2999)
     assert list(guides(scan(3000), wb.DBSCAN())) == ["k-distance"]

@@ -7,8 +7,7 @@ from sklearn.cluster import MeanShift
 
 import workbench as wb
 from tests.clouds import UTM, blobs, lattice_clouds, same_partition, scan, squared_distances
-from workbench.clustering.modes.climb import Climb
-from workbench.clustering.modes.seeds import binned_seeds
+from workbench.clustering.meanshift.modes import Climb, binned_seeds
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 

@@ -7,11 +7,10 @@ from sklearn.neighbors import kneighbors_graph
 import workbench as wb
 from tests.clouds import blobs, same_partition, scan
 from tests.views import box, overlaps, view
-from workbench.clustering.regions.bends import measure_bends
-from workbench.clustering.regions.patches import find_borders, find_patches
+from workbench.clustering.region_growing.regions import find_borders, find_patches, measure_bends
 from workbench.core.work import Work
+from workbench.spatial.normals import shared_surface
 from workbench.spatial.points import Points
-from workbench.spatial.surface import shared_surface
 
 STACK = box((-0.15, 0.1), (0.6, 0.8), (0, 0.05)), box((-0.08, 0.04), (0.66, 0.74), (0.05, 0.12))
 

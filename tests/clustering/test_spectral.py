@@ -8,8 +8,9 @@ from sklearn.metrics import adjusted_rand_score
 
 import workbench as wb
 from tests.clouds import blobs, lattice_clouds, same_partition, scan, squared_distances
-from workbench.clustering.spectra import chebyshev, graph, spectrum
-from workbench.clustering.spectra.grouping import best_run, nearest_ids
+from workbench.clustering.spectral import chebyshev, graph
+from workbench.clustering.spectral import embedding as spectrum
+from workbench.clustering.spectral.embedding import best_run, nearest_ids
 from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline

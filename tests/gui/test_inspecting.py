@@ -142,18 +142,18 @@ def test_the_view_is_saved_as_a_picture_and_the_run_as_an_animation(user, xyz, t
 
 
 @pytest.mark.parametrize("position", [2, 6, 7])
-def test_a_glance_at_a_step_of_a_large_cloud_shows_what_the_full_drawing_does(
+def test_a_preview_of_a_step_of_a_large_cloud_shows_what_the_full_drawing_does(
     user, xyz, monkeypatch, position
 ):
-    monkeypatch.setattr(painter, "_GLANCE_FROM", 0)
+    monkeypatch.setattr(painter, "_PREVIEW_FROM", 0)
     user.choose(wb.KMeans)
     user.type("k", "5")
     user.wait()
     user.runner.seek(position)
     user.wait(lambda: user.space.canvas.drawing.rows is not None)
-    glance = user.space.canvas.drawing
+    preview = user.space.canvas.drawing
     user.wait()
-    assert np.array_equal(glance.colors, user.space.canvas.drawing.colors[glance.rows])
+    assert np.array_equal(preview.colors, user.space.canvas.drawing.colors[preview.rows])
 
 
 def test_an_animation_leaves_the_caption_of_a_comparison_as_it_was(user, xyz, tmp_path):

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tests.clouds import lattice_clouds, squared_distances
 from workbench.core.work import Work
-from workbench.spatial.pairs import pairs_within
+from workbench.spatial.neighbors import pairs_within
 from workbench.spatial.points import Points
 
 

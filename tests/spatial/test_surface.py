@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from tests.clouds import awkward_clouds, lattice_clouds, scan, squared_distances
 from workbench.core.work import Work
+from workbench.spatial.normals import fit_surface
 from workbench.spatial.points import Points
-from workbench.spatial.surface import fit_surface
 
 
 def check(values, k):

@@ -4,10 +4,9 @@ from hypothesis import strategies as st
 
 from tests.clouds import UTM, lattice_clouds, scan, squared_distances
 from workbench.core.work import Work
-from workbench.spatial.nearest import nearest_neighbors
+from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.ordering import row_bits, sort_packed
-from workbench.spatial.points import Points
-from workbench.spatial.spacing import usual_spacing
+from workbench.spatial.points import Points, usual_spacing
 from workbench.spatial.tree import LEAF, LEAF_SIZE
 
 

@@ -8,7 +8,7 @@ from workbench.analysis.ranking import Ranking
 from workbench.core.arrays import Floats, Indices, Keys, Labels, read_only
 from workbench.core.jit import kernel
 from workbench.core.work import Work
-from workbench.spatial.nearest import nearest_neighbors
+from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.points import Points
 
 _MOST_DELEGATES = 20_000

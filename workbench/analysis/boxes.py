@@ -7,9 +7,9 @@ import numpy as np
 from workbench.core.arrays import Floats, Indices, Keys, Labels, read_only
 from workbench.core.cloud import PointCloud
 from workbench.core.jit import inline, kernel
-from workbench.core.lanes import WIDTH, filled, first_lane, greater, lane_min, lesser, load
 from workbench.core.setup.model import Vector, as_vector, level_axes
 from workbench.core.setup.validity import finite_rows
+from workbench.core.simd import WIDTH, broadcast, first_lane, lane_min, load, maximum, minimum
 from workbench.core.work import Work
 from workbench.spatial.ordering import row_bits, sort_packed
 from workbench.stages.selection import HEIGHT
@@ -137,12 +137,12 @@ def _best_turn(plan: Floats, count: int, first: float, step: float, turns: Float
     best, shortest = first, np.inf
     for i in range(0, _ANGLES, WIDTH):
         cos, sin = load(turns[0], i, _ANGLES, 0.0), load(turns[1], i, _ANGLES, 0.0)
-        back = front = left = right = filled(0.0)
+        back = front = left = right = broadcast(0.0)
         for point in range(count):
             x, y = plan[0, point], plan[1, point]
             along, across = cos * x + sin * y, cos * y - sin * x
-            back, front = lesser(back, along), greater(front, along)
-            right, left = lesser(right, across), greater(left, across)
+            back, front = minimum(back, along), maximum(front, along)
+            right, left = minimum(right, across), maximum(left, across)
         outlines = (front - back) + (left - right)
         if lane_min(outlines) < shortest:
             shortest = lane_min(outlines)

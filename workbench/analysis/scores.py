@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.clustering.centroids.choosing_k import distance_matrix, silhouette
+from workbench.clustering.kmeans.choosing_k import distance_matrix, silhouette
 from workbench.core.arrays import AnyArray, Floats, Keys, Labels, Mask
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError

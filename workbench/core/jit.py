@@ -73,7 +73,7 @@ class _Deferred:
     def _create(self) -> Any:
         with _lock:
             if self._dispatcher is None:
-                # Not by `njit`, which NUMBA_DISABLE_JIT turns off: lanes have no Python form.
+                # Not by `njit`, which NUMBA_DISABLE_JIT turns off: SIMD has no Python form.
                 make = _import_numba().core.registry.CPUDispatcher
                 options = {**_ALWAYS, **self.options}
                 dispatcher = _with_wide_integers(make(self.function, {}, options))
@@ -146,7 +146,7 @@ def _import_numba() -> Any:
     import numba
     from numba.core import event
 
-    import workbench.core.lowering  # noqa: F401
+    import workbench.core.simd_lowering  # noqa: F401
 
     class Watcher(event.Listener):  # type: ignore[misc]
         """While it compiles, numba needs its own decorators, whatever NUMBA_DISABLE_JIT says."""

@@ -23,7 +23,7 @@ import numpy as np
 from numba.core import caching, compiler, serialize
 from numba.core.runtime import rtsys
 
-from workbench.core import lanes, lowering
+from workbench.core import simd, simd_lowering
 
 _CHECKSUM_BYTES = 4
 _SECONDS_UNUSED = 30 * 24 * 3600
@@ -34,8 +34,8 @@ _TOOLS = (
     sys.version,
     numba.__version__,
     np.__version__,
-    lanes.WIDTH,
-    hashlib.sha256(Path(lowering.__file__).read_bytes()).digest(),
+    simd.WIDTH,
+    hashlib.sha256(Path(simd_lowering.__file__).read_bytes()).digest(),
 )
 
 

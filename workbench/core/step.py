@@ -7,7 +7,7 @@ from typing import NamedTuple
 from workbench.core.arrays import AnyArray, Bytes, Floats, Labels
 from workbench.core.work import Work
 
-Glance = Callable[[Floats, Work], tuple[Labels, AnyArray | None]]
+Preview = Callable[[Floats, Work], tuple[Labels, AnyArray | None]]
 
 
 class Lines(NamedTuple):
@@ -38,7 +38,7 @@ class Step:
     lines: Callable[[], Lines] | None = None
     highlight: Callable[[Work], AnyArray] | None = None
     """Gives, from 0 to 1, how much paler to draw each point. The caption says what that means."""
-    glance: Glance | None = None
+    preview: Preview | None = None
     """Gives the ids and highlight of just some of the points, (M, D), which is quicker to scrub."""
     highlight_meaning: str = ""
     """For the last step, whose highlight is shown on request: what is pale, as a plural noun."""

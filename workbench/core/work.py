@@ -1,4 +1,7 @@
-"""Spreads chunks of work over the cores, with progress and cancellation between chunks."""
+"""Spreads chunks of work over the cores, with progress and cancellation between chunks.
+
+Spreads searches whose cost cannot be foreseen, yet keeps them quick to cancel.
+"""
 
 import os
 from collections.abc import Callable
@@ -12,6 +15,8 @@ from workbench.core.machine import usable_cores
 T = TypeVar("T")
 
 CORES = usable_cores()
+EFFORT_PER_SLICE = 1 << 22
+"""In operations on eight lanes, each of about a nanosecond."""
 
 
 @cache
@@ -88,3 +93,22 @@ class Share(Work):
     def report(self, progress: float) -> None:
         self.progress = max(self.progress, progress)
         self._whole.report((self._index + self.progress) / self._count)
+
+
+def spread_in_slices(
+    work: Work, progress: float, search: Callable[..., int], items: int, chunk: int, *arguments: Any
+) -> None:
+    """As `work.spread`, for a kernel that stops once its effort is spent and returns where.
+
+    Effort is counted, not timed, so the slices are the same on every run. `work.progress` rises to
+    `progress` on the way.
+    """
+    before = work.progress
+
+    def finish(start: int, stop: int) -> None:
+        while start < stop:
+            work.report(max(work.progress, before + (progress - before) * start / items))
+            start = search(*arguments, start, stop)
+
+    work.spread(finish, items, chunk)
+    work.report(max(before, progress))

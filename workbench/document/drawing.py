@@ -47,9 +47,9 @@ def in_colors(colors: Bytes) -> Drawing:
 
 
 def draw_step(step: RunStep, coloring: Coloring, rows: Indices | None, work: Work) -> Drawing:
-    """Given `rows`, only those are labelled and coloured; the step must have a `glance`."""
+    """Given `rows`, only those are labelled and coloured; the step must have a `preview`."""
     if rows is not None:
-        ids, highlight = step.glance(rows, work)
+        ids, highlight = step.preview(rows, work)
         return with_overlay(
             step, coloring, rgba(coloring.spare(ids.max() + 1), ids, highlight), rows
         )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from workbench.core.work import Work
 from workbench.document.document import Document
 from workbench.pipeline.recipe import Recipe
-from workbench.spatial.spacing import useful_lengths
+from workbench.spatial.points import useful_lengths
 
 
 class Scales(NamedTuple):

@@ -88,13 +88,13 @@ class RunStep:
             return self.selection.kept
         return self.selection.per_row(self.step.highlight(work), 0) if self.step.highlight else None
 
-    def glance(self, rows: Indices, work: Work) -> tuple[Labels, AnyArray | None]:
+    def preview(self, rows: Indices, work: Work) -> tuple[Labels, AnyArray | None]:
         """The ids and highlight of these rows alone."""
-        assert self.step.glance is not None
+        assert self.step.preview is not None
         selection, space, cloud = self.selection, self.prepared.space, self.prepared.cloud
         speakers = rows if selection.representatives is None else selection.representatives[rows]
         if selection.kept is None:
-            return self.step.glance(space.values_at(cloud, speakers), work)
+            return self.step.preview(space.values_at(cloud, speakers), work)
         some = Selection(
             cloud,
             selection.points,
@@ -103,7 +103,7 @@ class RunStep:
         )
         if len(speakers := some.of_points(speakers)) == 0:
             return some.ids_per_row(speakers), None
-        ids, highlight = self.step.glance(space.values_at(cloud, speakers), work)
+        ids, highlight = self.step.preview(space.values_at(cloud, speakers), work)
         return some.ids_per_row(ids), None if highlight is None else some.per_row(highlight, 0)
 
     def evaluate(self, work: Work) -> Evaluated:

@@ -1,7 +1,7 @@
 """What the front ends show of batches and tiles, without the time that loading those takes."""
 
 from workbench.clustering.dbscan import DBSCAN
-from workbench.clustering.euclidean import Euclidean
+from workbench.clustering.dbscan.euclidean import Euclidean
 
 SUFFIX = ".ply"
 """Of the outputs in a folder."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from workbench.core.arrays import Mask
 from workbench.core.jit import inline, kernel
-from workbench.core.lanes import WIDTH, lane_count
+from workbench.core.simd import WIDTH, lane_count
 from workbench.core.work import Work
 from workbench.spatial.cells import CellIndex, Cells, Runs, blocks_of, cells_of, runs_of
 from workbench.spatial.geometry import span, squared_distances

@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Indices
 from workbench.core.jit import inline
-from workbench.core.lanes import Lanes, load
+from workbench.core.simd import Lanes, load
 
 Axes = tuple[int, ...]
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Indices, Keys, Mask
 from workbench.core.jit import kernel
-from workbench.core.lanes import WIDTH, lane_count, load
+from workbench.core.simd import WIDTH, lane_count, load
 from workbench.core.work import Work
 from workbench.spatial.cells import CellIndex, Cells, Runs, find_points_of_runs
 from workbench.spatial.geometry import span

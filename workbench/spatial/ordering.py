@@ -2,13 +2,22 @@
 
 Each key carries its row in its low bits, so numpy's vectorised sort does the work of an argsort,
 several times faster.
+
+The way back from the order of an index to that of its input.
+
+A stable sort by floating-point keys that can be cancelled.
+
+Orders points along a Morton curve, on which those that are near mostly stay near.
 """
+
+from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
-from workbench.core.arrays import ArrayT, Floats, Indices, Keys
+from workbench.core.arrays import ArrayT, Floats, Indices, Keys, read_only
 from workbench.core.jit import kernel
-from workbench.core.lanes import prefetch
+from workbench.core.simd import prefetch
 from workbench.core.work import Work
 from workbench.spatial.geometry import Axes, span
 
@@ -17,6 +26,7 @@ POINTS_PER_PASS = 1 << 16
 
 _LOOKAHEAD = 64
 _KEYS_PER_SORT = 1 << 19
+_MOST_BITS_PER_AXIS = 13
 
 
 def row_bits(count: int) -> int:
@@ -77,3 +87,81 @@ def _gather(
         prefetch(values[rows[min(i + _LOOKAHEAD, stop - 1)]], len(axes) - 1)
         for axis in range(len(axes)):
             coords[axis, i] = values[rows[i], axis] - origin[axis]
+
+
+def in_input_order(rows: Indices, values: ArrayT, work: Work) -> ArrayT:
+    reordered = np.empty_like(values)
+
+    def place(start: int, stop: int) -> None:
+        reordered[rows[start:stop]] = values[start:stop]
+
+    work.spread(place, len(values), POINTS_PER_PASS)
+    return reordered
+
+
+def stable_order(keys: Sequence[Floats], work: Work) -> Indices:
+    """What `np.lexsort` gives, the last key deciding first, but several times sooner."""
+    order = np.arange(len(keys[0]), dtype=np.int32)
+    packed = np.empty(len(order), np.int64)
+    for key in keys if len(order) else ():
+        for is_upper in (False, True):
+            arguments = key, order, is_upper, row_bits(len(order)), packed
+            if not all(work.spread(_pack, len(order), POINTS_PER_PASS, *arguments)):
+                order = taken(order, sort_packed(packed, work), work)
+    return order
+
+
+def _pack(
+    key: Floats, order: Indices, is_upper: bool, bits: int, packed: Keys, start: int, stop: int
+) -> bool:
+    """Half of each key, and its place. Returns whether they ascend, from the one before these."""
+    before = max(start - 1, 0)
+    # Floats sort as integers once a negative one's other bits are flipped. Adding 0 mends -0.
+    whole = (key.take(order[before:stop]) + 0.0).view(np.int64)
+    whole ^= whole >> 63 & np.iinfo(np.int64).max
+    half = whole >> 32 if is_upper else whole & 0xFFFF_FFFF
+    packed[start:stop] = half[start - before :] << bits | np.arange(start, stop)
+    return bool((half[1:] >= half[:-1]).all())
+
+
+def morton_order(values: Floats, low: Floats, high: Floats, work: Work) -> tuple[Indices, Keys]:
+    """The rows in that order, and their keys."""
+    count, dimensions = values.shape
+    spaced = _spaced_bits(bits_per_axis(values), dimensions)
+    extent = float((high - low).max())
+    scale = (len(spaced) - 1) / extent if extent > 1e-300 else 0.0
+    keys = np.empty(count, np.int64)
+    axes = tuple(range(dimensions))
+    arguments = axes, read_only(values), low, scale, spaced, row_bits(count), keys
+    work.spread(_interleave, count, POINTS_PER_PASS, *arguments)
+    return sort_packed(keys, work), keys
+
+
+def bits_per_axis(values: Floats) -> int:
+    return min(_MOST_BITS_PER_AXIS, (63 - row_bits(len(values))) // int(values.shape[1]))
+
+
+@cache
+def _spaced_bits(bits: int, step: int) -> Keys:
+    """Each number of that many bits, with its bits moved `step` places apart."""
+    places = np.arange(bits)
+    return (np.arange(1 << bits)[:, None] >> places & 1) @ (1 << places * step)
+
+
+@kernel
+def _interleave(
+    axes: Axes,
+    values: Floats,
+    low: Floats,
+    scale: float,
+    spaced: Keys,
+    bits: int,
+    keys: Keys,
+    start: int,
+    stop: int,
+) -> None:
+    for row in span(start, stop):
+        key = 0
+        for axis in range(len(axes)):
+            key = key << 1 | spaced[np.uint32((values[row, axis] - low[axis]) * scale)]
+        keys[row] = key << bits | row

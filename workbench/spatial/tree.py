@@ -1,27 +1,29 @@
-"""A binary tree of bounding boxes over points in any number of dimensions."""
+"""A binary tree of bounding boxes over points in any number of dimensions.
+
+The box around all points.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Indices, Keys
+from workbench.core.arrays import Floats, Indices, Keys, read_only
 from workbench.core.jit import inline, kernel
-from workbench.core.lanes import (
+from workbench.core.simd import (
     WIDTH,
-    filled,
-    greater,
+    broadcast,
     lane_max,
     lane_min,
     lane_sum,
-    lesser,
     load,
+    maximum,
+    minimum,
     prefetch,
+    select,
 )
 from workbench.core.work import Work
-from workbench.spatial.bounds import bounds_of
 from workbench.spatial.geometry import Axes, fit_box, halve
-from workbench.spatial.morton import bits_per_axis, morton_order
-from workbench.spatial.ordering import gather, taken
+from workbench.spatial.ordering import POINTS_PER_PASS, bits_per_axis, gather, morton_order, taken
 
 LEAF_SIZE = 64
 LEAF = 0
@@ -182,11 +184,11 @@ def _measure_leaves(tree: BoxTree, leaves: Indices, first: int, last: int) -> No
         for axis in range(len(tree.axes)):
             # Sums of offsets from a member lose no precision, and give equal points their own mean.
             anchor = tree.coords[axis, start]
-            least = most = filled(anchor)
-            sums = squares = filled(0.0)
+            least = most = broadcast(anchor)
+            sums = squares = broadcast(0.0)
             for point in range(start, stop, WIDTH):
                 values = load(tree.coords[axis], point, stop, anchor)
-                least, most = lesser(least, values), greater(most, values)
+                least, most = minimum(least, values), maximum(most, values)
                 sums += values - anchor
                 squares += (values - anchor) * (values - anchor)
             tree.low[node, axis], tree.high[node, axis] = lane_min(least), lane_max(most)
@@ -210,3 +212,31 @@ def _measure_branches(tree: BoxTree) -> None:
             offset = tree.mean[right, axis] - tree.mean[left, axis]
             tree.mean[node, axis] = tree.mean[left, axis] + offset * right_share
             tree.scatter[node] += offset**2 * left_count * right_share
+
+
+def bounds_of(values: Floats, work: Work) -> tuple[Floats, Floats]:
+    """The least and greatest value in each column; a NaN makes a greatest value infinite."""
+    if len(values) == 0:
+        return np.zeros(values.shape[1]), np.zeros(values.shape[1])
+    axes, flat = tuple(range(values.shape[1])), read_only(values.ravel())
+    chunks = np.array(work.spread(_bounds, len(values), POINTS_PER_PASS, axes, flat))
+    return chunks[:, 0].min(axis=0), chunks[:, 1].max(axis=0)
+
+
+@kernel
+def _bounds(axes: Axes, values: Floats, start: int, stop: int) -> Floats:
+    bounds = np.empty((2, len(axes)))
+    for axis in range(len(axes)):
+        bounds[0, axis], bounds[1, axis] = np.inf, -np.inf
+    # In a flat array, a lane that moves on by eight rows stays on one axis.
+    for offset in range(0, WIDTH * len(axes), WIDTH):
+        least, most = broadcast(np.inf), broadcast(-np.inf)
+        for place in range(start * len(axes) + offset, stop * len(axes), WIDTH * len(axes)):
+            least = minimum(load(values, place, stop * len(axes), np.inf), least)
+            loaded = load(values, place, stop * len(axes), -np.inf)
+            most = maximum(select(loaded == loaded, loaded, np.inf), most)
+        for lane in range(WIDTH):
+            axis = (offset + lane) % len(axes)
+            bounds[0, axis] = min(bounds[0, axis], least[lane])
+            bounds[1, axis] = max(bounds[1, axis], most[lane])
+    return bounds

@@ -9,10 +9,10 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Indices, Mask
 from workbench.core.jit import inline, kernel
-from workbench.core.lanes import WIDTH
+from workbench.core.simd import WIDTH
 from workbench.spatial.cells import CellIndex, Cells, Runs, find_points_of_runs
 from workbench.spatial.geometry import span, squared_diagonal, squared_distances, squared_gap
-from workbench.spatial.nearest import push_children
+from workbench.spatial.neighbors import push_children
 from workbench.spatial.tree import LEAF, LEAF_SIZE, BoxTree
 
 _ABOVE_BLOCKS = -1

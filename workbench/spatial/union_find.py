@@ -5,7 +5,7 @@ A set's root is its lowest member, so the outcome does not depend on the order o
 
 from workbench.core.arrays import Indices
 from workbench.core.jit import inline
-from workbench.core.lanes import compare_and_swap
+from workbench.core.simd import compare_and_swap
 
 
 @inline

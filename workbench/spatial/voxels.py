@@ -9,9 +9,8 @@ from workbench.core.arrays import Floats, Indices, Keys, Mask
 from workbench.core.jit import kernel
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
-from workbench.spatial.ordering import POINTS_PER_PASS, row_bits, sort_packed
+from workbench.spatial.ordering import POINTS_PER_PASS, row_bits, sort_packed, stable_order
 from workbench.spatial.points import Points
-from workbench.spatial.sorting import stable_order
 
 
 class Voxels(NamedTuple):

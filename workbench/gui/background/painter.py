@@ -13,7 +13,7 @@ from workbench.gui.bench import Bench
 from workbench.gui.view import CloudView
 
 # From so many points on, a scrubbed step is first drawn for just the points that the view shows.
-_GLANCE_FROM = 2_000_000
+_PREVIEW_FROM = 2_000_000
 _REST_MS = 250
 
 
@@ -60,7 +60,7 @@ class Painter(QObject):
         self._drawn_for, self._may_finish = wanted, step is not None
         if run and step:
             rows = None
-            if step.step.glance and len(run.document.cloud) >= _GLANCE_FROM:
+            if step.step.preview and len(run.document.cloud) >= _PREVIEW_FROM:
                 rows, self._in_full = self._view.visible_rows(), partial(run.drawing, step, None)
             self._latest.request(partial(run.drawing, step, rows))
         elif outcome and look.is_plain:

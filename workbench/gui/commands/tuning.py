@@ -3,8 +3,7 @@
 import numpy as np
 from PySide6.QtCore import QObject
 
-from workbench.clustering.density.warp import likely_sensor
-from workbench.clustering.range_dbscan import RangeDBSCAN
+from workbench.clustering.dbscan.range_dbscan import RangeDBSCAN, likely_sensor
 from workbench.core.arrays import Floats
 from workbench.core.parameters import Kind
 from workbench.document.job import Status

@@ -18,7 +18,7 @@ from workbench.gui.widgets.basics import digits_wide, label
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result
-from workbench.spatial.spacing import useful_lengths
+from workbench.spatial.points import useful_lengths
 
 
 class SplitDialog(QDialog):

@@ -7,18 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.analysis.ranking import labels_from, rank_clusters
-from workbench.clustering.density.border_points import attach_border_points
-from workbench.clustering.density.sweep import link_core_points
+from workbench.clustering.dbscan.border_points import attach_border_points
+from workbench.clustering.dbscan.expansion import link_core_points
 from workbench.core.arrays import AnyArray, Floats, Indices, Keys, Labels, Mask
 from workbench.core.jit import kernel
 from workbench.core.labels import NOISE, all_noise
-from workbench.core.lanes import WIDTH, lane_count
+from workbench.core.simd import WIDTH, lane_count
 from workbench.core.work import Work
 from workbench.scale.tiles.partition import RIM_POINT, Density, Halo, Store, Tile
 from workbench.spatial.core_points import find_core_points, index_cells
 from workbench.spatial.geometry import span, squared_distances
-from workbench.spatial.input_order import in_input_order
-from workbench.spatial.nearest import push_children
+from workbench.spatial.neighbors import push_children
+from workbench.spatial.ordering import in_input_order
 from workbench.spatial.points import Points
 from workbench.spatial.tree import LEAF, BoxTree, build_tree
 from workbench.spatial.union_find import find_root, join

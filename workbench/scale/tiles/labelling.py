@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
-from workbench.clustering.density.k_distance import CURVE_SAMPLE, curve_k
-from workbench.clustering.euclidean import SURFACE_NEIGHBORS
+from workbench.clustering.dbscan.choosing_eps import CURVE_SAMPLE, curve_k
+from workbench.clustering.dbscan.euclidean import SURFACE_NEIGHBORS
 from workbench.core.arrays import Floats, Indices, Keys, Labels
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import NOISE
@@ -28,7 +28,7 @@ from workbench.scale.tiles.partition import (
 from workbench.scale.tiles.rules import Rules
 from workbench.scale.tiles.scanning import Scanned
 from workbench.scale.tiles.survey import Part
-from workbench.spatial.nearest import nearest_neighbors
+from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.points import Points, sample_of
 
 _MOST_PIECES = 2**31 - 1

@@ -11,7 +11,7 @@ from workbench.core.wording import rounded
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.ordering import POINTS_PER_PASS
-from workbench.spatial.spacing import usual_spacing
+from workbench.spatial.points import usual_spacing
 from workbench.spatial.voxels import Voxels, group_by_voxel
 from workbench.stages.selection import Selection, StageResult
 from workbench.stages.stage import Preparation

@@ -6,9 +6,14 @@ from pydantic import Field
 
 from workbench.core.parameters import parameter
 from workbench.core.work import Work
-from workbench.spatial.facing import Facing, likely_facing, oriented_normals
-from workbench.spatial.input_order import in_input_order
-from workbench.spatial.surface import MOST_FITTED, fit_surface
+from workbench.spatial.normals import (
+    MOST_FITTED,
+    Facing,
+    fit_surface,
+    likely_facing,
+    oriented_normals,
+)
+from workbench.spatial.ordering import in_input_order
 from workbench.stages.selection import Selection, StageResult
 from workbench.stages.stage import Preparation
 

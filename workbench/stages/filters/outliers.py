@@ -8,12 +8,11 @@ from pydantic import Field
 from workbench.core.parameters import Length, parameter
 from workbench.core.wording import rounded
 from workbench.core.work import Work
-from workbench.spatial.core_distances import MOST_NEIGHBORS
 from workbench.spatial.core_points import find_core_points, index_cells
-from workbench.spatial.input_order import in_input_order
-from workbench.spatial.mean_distances import mean_distances
-from workbench.spatial.nearest import nearest_neighbors
-from workbench.spatial.spacing import usual_spacing
+from workbench.spatial.neighbors import nearest_neighbors
+from workbench.spatial.ordering import in_input_order
+from workbench.spatial.packet_search import MOST_NEIGHBORS, mean_distances
+from workbench.spatial.points import usual_spacing
 from workbench.stages.selection import Selection, StageResult
 from workbench.stages.stage import Preparation
 

@@ -10,11 +10,10 @@ from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import parameter
 from workbench.core.work import Work
-from workbench.spatial.bounds import bounds_of
-from workbench.spatial.morton import morton_order
-from workbench.spatial.nearest import nearest_neighbors
-from workbench.spatial.ordering import POINTS_PER_PASS
+from workbench.spatial.neighbors import nearest_neighbors
+from workbench.spatial.ordering import POINTS_PER_PASS, morton_order
 from workbench.spatial.points import Points
+from workbench.spatial.tree import bounds_of
 from workbench.stages.selection import HEIGHT, Selection, StageResult
 from workbench.stages.stage import Preparation
 

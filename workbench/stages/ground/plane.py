@@ -17,10 +17,9 @@ from workbench.core.setup.planes import (
 )
 from workbench.core.wording import rounded
 from workbench.core.work import Work
-from workbench.spatial.facing import likely_facing
+from workbench.spatial.normals import likely_facing
 from workbench.spatial.ordering import POINTS_PER_PASS
-from workbench.spatial.points import Points
-from workbench.spatial.spacing import usual_spacing
+from workbench.spatial.points import Points, usual_spacing
 from workbench.stages.selection import HEIGHT, Selection, StageResult
 from workbench.stages.stage import Preparation
 

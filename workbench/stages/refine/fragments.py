@@ -10,9 +10,8 @@ from workbench.core.jit import inline, kernel
 from workbench.core.labels import NOISE
 from workbench.core.parameters import Length, parameter
 from workbench.core.wording import counted
-from workbench.core.work import Work
+from workbench.core.work import EFFORT_PER_SLICE, Work, spread_in_slices
 from workbench.spatial.points import Points
-from workbench.spatial.slices import EFFORT_PER_SLICE, spread_in_slices
 from workbench.spatial.tally import renumbered
 from workbench.spatial.tree import LEAF, BoxTree
 from workbench.spatial.union_find import find_root

@@ -11,10 +11,9 @@ from workbench.core.parameters import Length, parameter
 from workbench.core.setup.model import ORIGIN
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.spatial.facing import oriented_normals
-from workbench.spatial.nearest import nearest_neighbors
+from workbench.spatial.neighbors import nearest_neighbors
+from workbench.spatial.normals import oriented_normals, shared_surface
 from workbench.spatial.points import Points
-from workbench.spatial.surface import shared_surface
 from workbench.spatial.tally import renumbered
 from workbench.stages.selection import Selection
 from workbench.stages.stage import Refined, Refinement

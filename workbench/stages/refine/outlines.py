@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Labels, read_only
 from workbench.core.jit import inline, kernel
-from workbench.core.lanes import WIDTH, greater, lane_max, load, store
+from workbench.core.simd import WIDTH, lane_max, load, maximum, store
 from workbench.core.work import Work
 from workbench.spatial.ordering import POINTS_PER_PASS
 
@@ -55,7 +55,7 @@ def _take_in(
     x, y, z = values[point, 0], values[point, 1], values[point, 2]
     for turn in range(0, TOP, WIDTH):
         along = load(directions[0], turn, TOP, 0.0) * x + load(directions[1], turn, TOP, 0.0) * y
-        store(outline, turn, TOP, greater(along, load(outline, turn, TOP, 0.0)))
+        store(outline, turn, TOP, maximum(along, load(outline, turn, TOP, 0.0)))
     outline[TOP], outline[DEPTH] = max(outline[TOP], z), max(outline[DEPTH], -z)
     outline[SIZE] += 1
 
@@ -85,8 +85,8 @@ def fit_together(first: Floats, second: Floats, length: float, width: float) -> 
     """Whether some rectangle of this size holds both."""
     short = narrow = 0
     for turn in range(0, TURNS, WIDTH):
-        ahead = greater(load(first, turn, TOP, 0.0), load(second, turn, TOP, 0.0))
-        back = greater(load(first, turn + TURNS, TOP, 0.0), load(second, turn + TURNS, TOP, 0.0))
+        ahead = maximum(load(first, turn, TOP, 0.0), load(second, turn, TOP, 0.0))
+        back = maximum(load(first, turn + TURNS, TOP, 0.0), load(second, turn + TURNS, TOP, 0.0))
         short |= (ahead + back <= length) << turn
         narrow |= (ahead + back <= width) << turn
     return short & (narrow >> TURNS // 2 | narrow << TURNS // 2) != 0

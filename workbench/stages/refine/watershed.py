@@ -10,11 +10,9 @@ from workbench.core.parameters import Length, parameter
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
-from workbench.spatial.input_order import in_input_order
-from workbench.spatial.nearest import nearest_neighbors
-from workbench.spatial.ordering import POINTS_PER_PASS, taken
+from workbench.spatial.neighbors import nearest_neighbors
+from workbench.spatial.ordering import POINTS_PER_PASS, in_input_order, stable_order, taken
 from workbench.spatial.points import Points
-from workbench.spatial.sorting import stable_order
 from workbench.spatial.union_find import find_root
 from workbench.spatial.voxels import Voxels, group_by_voxel
 from workbench.stages.selection import Selection

@@ -1,0 +1,42 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.clouds import squared_distances
+from workbench.clustering.dbscan.contact import sets_touch
+
+
+@given(st.integers(0, 999), st.integers(1, 400), st.integers(1, 400), st.sampled_from([1, 6]))
+def test_the_closest_pair_decides_to_the_last_bit(seed, count, other_count, decimals):
+    random = np.random.default_rng(seed)
+    ours = random.random((count, 3)).round(decimals)
+    theirs = random.random((other_count, 3)).round(decimals) + random.uniform(-1.5, 1.5, 3)
+    closest = squared_distances(ours, theirs).min()
+    coords = np.vstack([ours, theirs]).T.copy()
+    members = np.arange(count + other_count, dtype=np.int32)
+    assert sets_touch((0, 1, 2), coords, members, count, closest)
+    assert not closest or not sets_touch(
+        (0, 1, 2), coords, members, count, np.nextafter(closest, 0)
+    )
+
+
+@given(
+    st.integers(0, 999),
+    st.sampled_from([0, 1e-12, 1e-6, 0.01, 0.3]),
+    st.sampled_from([0, 5e6]),
+    st.sampled_from([3, 6]),
+    st.booleans(),
+)
+def test_a_clump_inside_a_shell_to_the_last_bit(seed, size, offset, dimensions, is_hollow):
+    random = np.random.default_rng(seed)
+    directions = random.normal(size=(2, 700, dimensions)) + random.uniform(0, 9)
+    clump, shell = directions / np.linalg.norm(directions, axis=2, keepdims=True)
+    clump = clump * size * (1 if is_hollow else random.random((700, 1))) + offset
+    shell = shell * (1 + size) + offset
+    closest = squared_distances(clump, shell).min()
+    others = np.zeros((9000, dimensions))
+    arguments = tuple(range(dimensions)), np.vstack([clump, shell, others]).T.copy()
+    assert sets_touch(*arguments, np.arange(1400, dtype=np.int32), 700, closest)
+    assert not sets_touch(
+        *arguments, np.arange(1400, dtype=np.int32), 700, np.nextafter(closest, 0)
+    )

@@ -1,1 +1,0 @@
-"""The parts that k-means and its relatives are made of."""

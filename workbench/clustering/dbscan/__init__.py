@@ -1,0 +1,3 @@
+"""DBSCAN, and its variants Euclidean clustering and Range DBSCAN."""
+
+from workbench.clustering.dbscan.algorithm import DBSCAN as DBSCAN

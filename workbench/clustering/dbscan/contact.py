@@ -1,0 +1,193 @@
+"""Whether two dense sets of points come within a distance of each other."""
+
+import numpy as np
+
+from workbench.core.arrays import Floats, Indices
+from workbench.core.jit import inline, kernel
+from workbench.core.simd import WIDTH
+from workbench.spatial.geometry import (
+    Axes,
+    fit_box,
+    halve,
+    squared_diagonal,
+    squared_distance,
+    squared_distances,
+)
+
+# Far more than rounding can amount to, so that a pair at exactly the radius is never dropped.
+_SAFELY_MORE = 1 + 1e-9
+_ROUNDING_PER_AXIS = 4e-15
+_FEW_POINTS = 4 * WIDTH
+_SCATTERED = 4
+_POINTS_IN_CACHE = 1 << 12
+
+
+@kernel
+def sets_touch(
+    axes: Axes, coords: Floats, members: Indices, split: int, squared_radius: float
+) -> bool:
+    """The sets are the columns `members[:split]` and `members[split:]`, which get reordered.
+
+    Trying every pair is quadratic for sets that just miss each other. So drop the points that a
+    lower bound puts out of reach, halve the set that is larger in width times number, and repeat.
+    The gap between bounding boxes would not do as that bound, since those of tilted or curved
+    surfaces come far too close. One bound here is tight for flat surfaces, and the other wherever
+    one set is narrow, as is a clump inside a shell.
+    """
+    low, high = np.empty((2, len(axes))), np.empty((2, len(axes)))
+    centers, few = np.empty((len(axes), 2)), np.empty((len(axes), _FEW_POINTS))
+    # These slices are nested or disjoint, so reordering one leaves the others' contents alone.
+    stack = [(coords, members[:split], members[split:])]
+    while stack:
+        coords, ours, theirs = stack.pop()
+        if len(ours) < len(theirs):
+            ours, theirs = theirs, ours
+        if len(theirs) <= _FEW_POINTS:
+            if _any_pair_touches(axes, coords, ours, theirs, few, squared_radius):
+                return True
+            continue
+        count = len(ours) + len(theirs)
+        fit_box(coords, ours, low, high, 0)
+        fit_box(coords, theirs, low, high, 1)
+        for axis in range(len(axes)):
+            for box in range(2):
+                centers[axis, box] = (low[box, axis] + high[box, axis]) / 2
+        kept = _keep_near_center(axes, coords, ours, theirs, low, high, centers, 0, squared_radius)
+        ours = ours[:kept]
+        if kept == 0:
+            continue
+        kept = _keep_near_center(axes, coords, theirs, ours, low, high, centers, 1, squared_radius)
+        theirs = theirs[:kept]
+        if kept == 0:
+            continue
+
+        other = _nearest(axes, coords, theirs, ours[0])
+        point = _nearest(axes, coords, ours, other)
+        other = _nearest(axes, coords, theirs, point)
+        gap = squared_distance(axes, coords, point, coords, other)
+        if gap <= squared_radius:
+            return True
+        reach = np.sqrt(gap) * np.sqrt(squared_radius) * _SAFELY_MORE
+        ours = ours[: _keep_in_reach(axes, coords, ours, theirs, point, other, reach)]
+        theirs = theirs[: _keep_in_reach(axes, coords, theirs, ours, other, point, reach)]
+        if len(theirs) == 0:
+            continue
+        kept = len(ours) + len(theirs)
+        if coords.shape[1] > max(_SCATTERED * kept, _POINTS_IN_CACHE):
+            coords, ours, theirs = _gathered(coords, ours, theirs)
+        if 2 * kept < count:  # With smaller boxes the bounds are tighter.
+            stack.append((coords, ours, theirs))
+            continue
+        fit_box(coords, ours, low, high, 0)
+        fit_box(coords, theirs, low, high, 1)
+        our_size = squared_diagonal(axes, low, high, 0)
+        their_size = squared_diagonal(axes, low, high, 1)
+        if our_size == 0 or their_size == 0:  # One of its copies can stand for such a set.
+            stack.append((coords, ours[:1], theirs) if their_size else (coords, ours, theirs[:1]))
+            continue
+        box = int(our_size * len(ours) ** 2 < their_size * len(theirs) ** 2)
+        if box:
+            ours, theirs = theirs, ours
+        cut = halve(coords, ours, low, high, box)
+        stack.append((coords, ours[:cut], theirs))
+        stack.append((coords, ours[cut:], theirs))
+    return False
+
+
+@kernel
+def _gathered(coords: Floats, ours: Indices, theirs: Indices) -> tuple[Floats, Indices, Indices]:
+    """The same sets in an array of their own, where each pass misses the cache far less often."""
+    members = np.empty(len(ours) + len(theirs), np.int32)
+    copy = np.empty((len(coords), len(members)))
+    for i in range(len(members)):
+        members[i], member = i, ours[i] if i < len(ours) else theirs[i - len(ours)]
+        for axis in range(len(coords)):
+            copy[axis, i] = coords[axis, member]
+    return copy, members[: len(ours)], members[len(ours) :]
+
+
+@inline
+def _any_pair_touches(
+    axes: Axes, coords: Floats, ours: Indices, theirs: Indices, few: Floats, squared_radius: float
+) -> bool:
+    """`few` has room for the coordinates of `theirs`."""
+    for axis in range(len(axes)):
+        for i in range(len(theirs)):
+            few[axis, i] = coords[axis, theirs[i]]
+    for member in ours:
+        for start in range(0, len(theirs), WIDTH):
+            if squared_distances(axes, few, start, len(theirs), coords, member) <= squared_radius:
+                return True
+    return False
+
+
+@inline
+def _keep_near_center(
+    axes: Axes,
+    coords: Floats,
+    ours: Indices,
+    theirs: Indices,
+    low: Floats,
+    high: Floats,
+    centers: Floats,
+    box: int,
+    squared_radius: float,
+) -> int:
+    """Move to the front, and count, our points that may be in reach, judged from box centres.
+
+    With p in our box about a, and q in theirs about b,
+    |p - q|² = |p - b|² + |q - a|² - |a - b|² - 2 (p - a)·(q - b).
+    Only the last term needs a bound, and it is at most the product of the boxes' sizes.
+    """
+    their_box, their_least = 1 - box, np.inf
+    for member in theirs:
+        their_least = min(their_least, squared_distance(axes, coords, member, centers, box))
+    limit = squared_radius + squared_distance(axes, centers, 0, centers, 1)
+    margin = 1 + _ROUNDING_PER_AXIS * len(axes)
+    kept = 0
+    for i in range(len(ours)):
+        member, product = ours[i], 0.0
+        for axis in range(len(axes)):
+            center = centers[axis, their_box]
+            half = max(high[their_box, axis] - center, center - low[their_box, axis])
+            product += abs(coords[axis, member] - centers[axis, box]) * half
+        squares = squared_distance(axes, coords, member, centers, their_box) + their_least
+        ours[i], ours[kept] = ours[kept], member
+        kept += squares <= (limit + 2 * product) * margin
+    return kept
+
+
+@inline
+def _nearest(axes: Axes, coords: Floats, members: Indices, point: int) -> int:
+    nearest, least = members[0], np.inf
+    for member in members:
+        distance = squared_distance(axes, coords, point, coords, member)
+        if distance < least:
+            nearest, least = member, distance
+    return int(nearest)
+
+
+@inline
+def _keep_in_reach(
+    axes: Axes, coords: Floats, ours: Indices, theirs: Indices, tail: int, tip: int, reach: float
+) -> int:
+    """Move to the front, and count, our points that come near theirs along a line towards them."""
+    their_front = np.inf
+    for member in theirs:
+        their_front = min(their_front, _along(axes, coords, member, tail, tip))
+    kept = 0
+    for i in range(len(ours)):
+        member = ours[i]
+        ours[i], ours[kept] = ours[kept], member
+        kept += their_front - _along(axes, coords, member, tail, tip) <= reach
+    return kept
+
+
+@inline
+def _along(axes: Axes, coords: Floats, point: int, tail: int, tip: int) -> float:
+    """How far a point lies along the arrow from `tail` to `tip`, times the arrow's length."""
+    total = 0.0
+    for axis in range(len(axes)):
+        start = coords[axis, tail]
+        total += (coords[axis, point] - start) * (coords[axis, tip] - start)
+    return total

@@ -1,0 +1,162 @@
+"""DBSCAN with a neighbourhood that grows with the range from a sensor.
+
+Shrinks space with the range from a sensor, so that one radius suits near and far alike.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field
+
+from workbench.clustering.algorithm import Algorithm
+from workbench.clustering.dbscan import DBSCAN
+from workbench.clustering.dbscan.choosing_eps import suggest_radius
+from workbench.core.arrays import Floats
+from workbench.core.jit import kernel
+from workbench.core.parameters import Count, Length, Positions, parameter
+from workbench.core.setup.model import levelled
+from workbench.core.step import Step
+from workbench.core.wording import rounded
+from workbench.core.work import Work
+from workbench.spatial.geometry import span
+from workbench.spatial.neighbors import nearest_neighbors
+from workbench.spatial.points import Points
+from workbench.spatial.strays import stray_count
+
+_SAMPLE = 1000
+_NEIGHBORS = 10
+_POINTS_PER_CHUNK = 1 << 14
+# A sensor sees things all round it, or at least not only in one small, distant spot.
+_FARTHEST_SENSOR = 5
+_LEAST_CORRELATION = 0.5
+
+
+class RangeDBSCAN(Algorithm):
+    """Exact DBSCAN, after a smooth warp that shrinks space with the range from the sensor.
+
+    Each point moves along its ray from range r to asinh(k r) / k, where k = `growth` / `eps`, and
+    its height over the sensor is then divided by `stretch`. So a neighbourhood reaches
+    hypot(`eps`, `growth` r) along the ray, where surfaces seen at a slant leave wide gaps. Across
+    the ray it grows more slowly, since a gap there has been seen to be empty.
+    """
+
+    command = "range-dbscan"
+    title = "Range DBSCAN"
+    advice = "For spinning LiDAR: parts near objects finely, yet holds sparse far ones together."
+    metric = "clusters"
+    needs_positions = True
+
+    eps: Length | None = parameter(
+        None, "Radius of a point's neighbourhood beside the sensor", title="Radius (eps)"
+    )
+    growth: Annotated[float, Field(ge=0, le=1)] | None = parameter(
+        None, "Radius far from the sensor, as a share of the range", slider=(0.002, 0.2)
+    )
+    min_samples: Count = parameter(
+        5, "Points within the radius, itself included, that make a point core", slider=(1, 100)
+    )
+    stretch: Annotated[float, Field(ge=0.01, le=100)] = parameter(
+        2.0,
+        "How many times taller than wide a neighbourhood is, to bridge the gaps between beams",
+        slider=(1, 10),
+        advanced=True,
+    )
+    sensor: Annotated[Positions, Field(max_length=1)] | None = parameter(
+        None,
+        "Where the sensor stood, as x,y,z; by default where the scan's set-up has it",
+        advanced=True,
+    )
+
+    def resolved(self, points: Points, work: Work) -> Self:
+        if self.eps is not None and self.growth is not None:
+            return self
+        sensor = self._sensor(points)
+        rate = 0.0 if self.growth == 0 else suggest_rate(points, sensor, work)
+        eps = self.eps or suggest_radius(
+            warped(points, sensor, rate, self.stretch, work), 2 * self.min_samples, work
+        )
+        growth = rounded(min(eps * rate, 1), 2) if self.growth is None else self.growth
+        return self.replace(eps=eps, growth=growth)
+
+    def steps(self, points: Points, work: Work) -> Iterator[Step]:
+        assert self.eps is not None
+        assert self.growth is not None
+        sensor = self._sensor(points)
+        space = warped(points, sensor, self.growth / self.eps, self.stretch, work)
+        steps = DBSCAN(eps=self.eps, min_samples=self.min_samples).steps(space, work)
+        cores = next(steps)
+        place = "the cloud's middle" if sensor.any() else "the origin"
+        place = "the sensor" if self.sensor or points.setup.sensor else place
+        growing = (
+            f"With the range from {place}, that reach grows towards {100 * self.growth:g}% of it."
+            if self.growth
+            else "That reach is the same at every range."
+        )
+        yield replace(cores, caption=f"{cores.caption} {growing}")
+        yield from steps
+
+    def _sensor(self, points: Points) -> Floats:
+        return np.array(self.sensor[0]) if self.sensor else likely_sensor(points)
+
+
+def warped(points: Points, sensor: Floats, rate: float, stretch: float, work: Work) -> Points:
+    """Each point moves along its ray from range r to asinh(rate r) / rate; then heights shrink."""
+
+    def warp() -> Points:
+        moved, level = np.empty_like(points.values), points.levelled(work)
+        arguments = level.values, levelled(sensor, points.setup.up), rate, stretch, moved
+        work.spread(_warp, len(points), _POINTS_PER_CHUNK, *arguments)
+        return Points(moved, work)
+
+    return points.remember("warped", warp, (*sensor, rate, stretch))
+
+
+def likely_sensor(points: Points) -> Floats:
+    """The set-up's. If unknown: the origin, or the middle of a cloud that lies too far from it."""
+    if points.setup.sensor:
+        return np.array(points.setup.sensor)
+    sample = _sample(points)
+    middle = np.sort(sample, axis=0)[len(sample) // 2]
+    spread = np.sort(np.linalg.norm(sample - middle, axis=1))[len(sample) * 9 // 10]
+    return middle if np.linalg.norm(middle) > _FARTHEST_SENSOR * spread else np.zeros(3)
+
+
+def suggest_rate(points: Points, sensor: Floats, work: Work) -> float:
+    """One over the usual range if the points thin out with range; otherwise 0."""
+    sample = _sample(points)
+    ranges = np.linalg.norm(sample - sensor, axis=1)
+    squares = nearest_neighbors(points.tree(work), sample, _NEIGHBORS, work).squared_distances
+    farthest = np.sort(ranges)[-1 - stray_count(np.sort(ranges), len(ranges))]
+    usable = (ranges > 0) & (ranges <= farthest) & (squares[:, -1] > 0)
+    if usable.sum() <= _NEIGHBORS:
+        return 0.0
+    (of_range, shared), (_, of_spacing) = np.cov(np.log([ranges[usable], squares[usable, -1]]))
+    thins_out = shared > _LEAST_CORRELATION * math.sqrt(of_range * of_spacing)
+    return 1 / float(np.median(ranges[usable])) if thins_out else 0.0
+
+
+def _sample(points: Points) -> Floats:
+    return points.values[points.sample_rows(_SAMPLE)]
+
+
+@kernel
+def _warp(
+    values: Floats,
+    sensor: Floats,
+    rate: float,
+    stretch: float,
+    moved: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    for row in span(start, stop):
+        x, y, z = values[row, 0] - sensor[0], values[row, 1] - sensor[1], values[row, 2] - sensor[2]
+        scaled = rate * math.sqrt(x * x + y * y + z * z)
+        # Quicker than asinh. Near 0 the logarithm would lose digits, so a series stands in.
+        shrink = 1 - scaled**2 / 6 + 3 * scaled**4 / 40
+        if scaled > 0.005:
+            shrink = math.log(scaled + math.sqrt(min(scaled, 1e150) ** 2 + 1)) / scaled
+        moved[row, 0], moved[row, 1], moved[row, 2] = x * shrink, y * shrink, z * shrink / stretch

@@ -1,0 +1,159 @@
+"""A mixture of Gaussians, and the M step that refits it.
+
+Expectation maximisation (Dempster, Laird and Rubin, 1977).
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from workbench.clustering.gmm.e_step import (
+    Densities,
+    Memberships,
+    Moments,
+    memberships,
+    weigh_points,
+)
+from workbench.clustering.kmeans import KMeans
+from workbench.core.arrays import Floats, Labels, Mask
+from workbench.core.work import Share, Work
+from workbench.spatial.points import Points
+
+Covariance = Literal["full", "diagonal", "spherical"]
+
+# A covariance is a difference of sums. This share of those outweighs their rounding errors, and so
+# keeps it positive definite even when a far point stretches the component.
+_ROUNDING = 1e-12
+_NOBODY = 1e-100
+_SAMPLE_FOR_SPREAD = 2000
+_LEAST_SPREAD = 1e-100
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """What stays the same throughout a fit."""
+
+    origin: Floats
+    varies: Mask
+    """Per column. Constant ones are left out: their density would be infinite."""
+    covariance: Covariance
+    least_variances: Floats
+    """Added along each varying axis, so that no component collapses."""
+
+    def local(self, values: Floats) -> Floats:
+        """(M, D) values as the mixture sees them."""
+        return (values - self.origin).compress(self.varies, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Means and covariances are over the varying axes, relative to the origin."""
+
+    setting: Setting
+    weights: Floats
+    means: Floats
+    covariances: Floats
+
+    @classmethod
+    def of_nearest(cls, setting: Setting, centers: Floats) -> Self:
+        """Equal components, so narrow that each point belongs wholly to the nearest centre."""
+        means = setting.local(centers)
+        k, width = means.shape
+        narrow = np.eye(width) * setting.least_variances.min() * _ROUNDING
+        return cls(setting, np.full(k, 1 / k), means, np.tile(narrow, (k, 1, 1)))
+
+    @cached_property
+    def densities(self) -> Densities:
+        roots = np.linalg.cholesky(self.covariances)
+        log_volumes = np.log(math.sqrt(2 * math.pi) * np.linalg.diagonal(roots)).sum(axis=1)
+        whiteners = np.linalg.inv(roots) * math.sqrt(0.5)
+        is_diagonal = self.setting.covariance != "full"
+        return Densities(self.means, whiteners, np.log(self.weights) - log_volumes, is_diagonal)
+
+    @property
+    def centers(self) -> Floats:
+        """The means, with every column and in the points' own frame."""
+        centers = np.tile(self.setting.origin, (len(self.means), 1))
+        centers[:, self.setting.varies] += self.means
+        return centers
+
+    @property
+    def nbytes(self) -> int:
+        return 2 * self.covariances.nbytes + self.means.nbytes
+
+    def refitted(self, moments: Moments) -> Self:
+        """The M step. A component with no share in any point stays where it is."""
+        counts = np.maximum(moments.counts, _NOBODY)
+        moves, products = moments.pulls / counts[:, None], moments.products / counts[:, None, None]
+        identity = np.eye(moves.shape[1])
+        covariances = products - moves[:, :, None] * moves[:, None, :]
+        covariances += identity * (self.setting.least_variances + _ROUNDING * products)
+        if self.setting.covariance == "diagonal":
+            covariances *= identity
+        elif self.setting.covariance == "spherical":
+            covariances = identity * np.linalg.diagonal(covariances).mean(axis=1)[:, None, None]
+        return type(self)(self.setting, counts / counts.sum(), self.means + moves, covariances)
+
+    def bic(self, mean_log_likelihood: float, count: int) -> float:
+        """Schwarz's Bayesian information criterion, for so many points; lower is better."""
+        k, width = self.means.shape
+        shape = {"full": width * (width + 1) // 2, "diagonal": width, "spherical": 1}
+        parameters = k * (1 + width + shape[self.setting.covariance]) - 1
+        return float(parameters * math.log(count) - 2 * count * mean_log_likelihood)
+
+    def predict(self, values: Floats, work: Work) -> Labels:
+        coords = np.ascontiguousarray(self.setting.local(values).T)
+        return memberships(coords, np.arange(len(values), dtype=np.int32), self.densities, work).ids
+
+
+class Round(NamedTuple):
+    mixture: Mixture
+    log_likelihood: float
+    """Of `mixture`, per point."""
+
+
+class Fitter:
+    """Fits mixtures of one kind to one set of points."""
+
+    def __init__(
+        self, points: Points, covariance: Covariance, regularization: float, work: Work
+    ) -> None:
+        tree, varies = points.tree(work), points.low < points.high
+        varies[0] |= not varies.any()
+        self._points, self._rows = points, tree.rows
+        # Flat data, the usual case with a constant column, needs no copy.
+        leading = int(varies.sum())
+        self._coords = tree.coords[:leading] if varies[:leading].all() else tree.coords[varies]
+        spreads = points.remember("mixture spreads", lambda: _spreads(points))[varies]
+        origin = np.where(varies, tree.origin, points.low)
+        self.setting = Setting(origin, varies, covariance, regularization * spreads**2)
+
+    def k_means(self, k: int, seed: int, work: Work) -> Floats:
+        """Its centres: fewer than `k` if there are fewer distinct points."""
+        (last,) = deque(KMeans(k=k, seed=seed).steps(self._points, Share(work, 0, 10)), maxlen=1)
+        assert last.centers is not None
+        return last.centers
+
+    def rounds(self, nearest: Mixture, work: Work) -> Iterator[Round]:
+        """Starts with a component fitted to each centre's points, and goes on for ever."""
+        mixture = nearest.refitted(weigh_points(self._coords, nearest.densities, work))
+        while True:
+            moments = weigh_points(self._coords, mixture.densities, work)
+            yield Round(mixture, moments.log_likelihood / len(self._rows))
+            mixture = mixture.refitted(moments)
+
+    def memberships(self, mixture: Mixture, work: Work) -> Memberships:
+        return memberships(self._coords, self._rows, mixture.densities, work)
+
+
+def _spreads(points: Points) -> Floats:
+    """About the standard deviation along each axis, but unmoved by stray points."""
+    sample = points.values[points.sample_rows(_SAMPLE_FOR_SPREAD)]
+    low, high = np.quantile(sample, [0.02, 0.98], axis=0, method="nearest")
+    widest = (high - low).max() or (points.high - points.low).max() or 1.0
+    return np.maximum(np.where(low < high, high - low, widest) / 4, _LEAST_SPREAD)

@@ -1,0 +1,3 @@
+"""HDBSCAN: the minimum spanning tree, the condensed tree and the selection of clusters."""
+
+from workbench.clustering.hdbscan.algorithm import HDBSCAN as HDBSCAN

@@ -1,0 +1,209 @@
+"""The groups that the spanning tree's links form when taken from the shortest up.
+
+Equally long links are taken at once, as Campello, Moulavi and Sander define it. So the groups
+depend neither on the order of the points nor on which of several spanning trees was found.
+
+The dendrogram without its small groups, and the choice of the most stable clusters.
+
+Going down the levels, a *cluster* lives on while it sheds only groups that are too small. It ends
+when it splits into two or more that are large enough, or has none left. Density is 1 / level.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.clustering.hdbscan.spanning_tree import Forest
+from workbench.core.arrays import Floats, Indices, Labels, Mask
+from workbench.core.jit import kernel
+from workbench.core.labels import NOISE
+from workbench.core.work import Work
+from workbench.spatial.geometry import span
+from workbench.spatial.ordering import POINTS_PER_PASS, stable_order, taken
+from workbench.spatial.union_find import find_root
+
+_ALONE = -1
+
+
+class Dendrogram(NamedTuple):
+    """One group per link, by ascending level, and then the whole cloud at an infinite level."""
+
+    level: Floats
+    """The length at which the group forms."""
+    size: Indices
+    """0 for one that is only part of a larger group at the same level, and is nobody's parent."""
+    parent: Indices
+    first_group: Indices
+    """Per input row."""
+
+
+def build_dendrogram(tree: Forest, rows: Indices, work: Work) -> Dendrogram:
+    """`rows` gives the input row of each of the tree's points."""
+    count, order = len(rows), stable_order([tree.squared_lengths], work)
+    level = np.append(taken(tree.squared_lengths, order, work), np.inf)
+    np.sqrt(level, out=level)
+    size, parent, first_group = (np.full(count, fill, np.int32) for fill in (count, count - 1, 0))
+    groups = Dendrogram(level, size, parent, first_group)
+    work.check()
+    ends = taken(tree.ends, order, work)
+    sets, group_of_set = np.arange(count, dtype=np.int32), np.full(count, _ALONE, np.int32)
+    for start in range(0, len(ends), POINTS_PER_PASS):
+        work.check()
+        stop = min(start + POINTS_PER_PASS, len(ends))
+        _add_links(groups, ends, rows, sets, group_of_set, start, stop)
+    _fuse_equal_levels(groups)
+    return groups
+
+
+@kernel
+def _add_links(
+    groups: Dendrogram,
+    ends: Indices,
+    rows: Indices,
+    sets: Indices,
+    group_of_set: Indices,
+    start: int,
+    stop: int,
+) -> None:
+    for link in span(start, stop):
+        roots = find_root(sets, ends[link, 0]), find_root(sets, ends[link, 1])
+        total, most, largest = 0, 0, 0
+        for root in roots:
+            part, size = group_of_set[root], 1
+            if part == _ALONE:
+                groups.first_group[rows[root]] = link
+            else:
+                groups.parent[part], size = link, groups.size[part]
+            total += size
+            if size > most:
+                most, largest = size, root
+        sets[roots[0]] = sets[roots[1]] = largest
+        groups.size[link], group_of_set[largest] = total, link
+
+
+@kernel
+def _fuse_equal_levels(groups: Dendrogram) -> None:
+    for group in range(len(groups.level) - 2, -1, -1):
+        if groups.size[groups.parent[group]] == 0:
+            groups.parent[group] = groups.parent[groups.parent[group]]
+        if groups.level[groups.parent[group]] == groups.level[group]:
+            groups.size[group] = 0
+    for row in range(len(groups.first_group)):
+        if groups.size[groups.first_group[row]] == 0:
+            groups.first_group[row] = groups.parent[groups.first_group[row]]
+
+
+class Condensed(NamedTuple):
+    """Cluster 0 is the whole cloud. A cluster's parent comes before it."""
+
+    cluster: Indices
+    """Per group: the first cluster that its points are in."""
+    joins_at: Indices
+    """Per group: the group at whose level they enter that cluster."""
+    parent: Indices
+    bottom: Indices
+    """Per cluster: its smallest group."""
+    top: Indices
+    """Per cluster: its largest group."""
+    mass: Floats
+    """Per cluster: its size, integrated over the densities at which it lives."""
+
+
+class Hierarchy:
+    def __init__(self, groups: Dendrogram, min_cluster_size: int) -> None:
+        self._groups = groups
+        # Each cluster but the first has a sibling, and those with no children share no points.
+        capacity = 1 + 2 * (len(groups.level) // min_cluster_size)
+        cluster, joins_at, large_parts = np.zeros((3, len(groups.level)), np.int32)
+        parent, bottom, top = np.zeros((3, capacity), np.int32)
+        mass = np.zeros(capacity)
+        tree = Condensed(cluster, joins_at, parent, bottom, top, mass)
+        count = _condense(groups, min_cluster_size, tree, large_parts)
+        self._tree = Condensed(
+            cluster, joins_at, parent[:count], bottom[:count], top[:count], mass[:count]
+        )
+        self._ids, self._is_stable = _weigh(groups, self._tree)
+        self.candidate_count = count - 1
+        self.nbytes = large_parts.nbytes + sum(each.nbytes for each in tree)
+
+    def at_level(self, level: float) -> "FlatClustering":
+        """The groups that are large enough when links up to this length are taken."""
+        formed = int(self._groups.level.searchsorted(level, "right"))
+        return self._select(self._tree.bottom < formed, formed)
+
+    def most_stable(self) -> "FlatClustering":
+        """The clusters, none inside another, with the most mass in all; never the whole cloud."""
+        return self._select(self._is_stable, len(self._groups.level))
+
+    def _select(self, eligible: Mask, formed: int) -> "FlatClustering":
+        ids, count = _ids_of_highest(self._tree.parent, self._ids, eligible)
+        return FlatClustering(self._groups, self._tree, ids, formed, count)
+
+
+class FlatClustering(NamedTuple):
+    groups: Dendrogram
+    tree: Condensed
+    id_of_cluster: Labels
+    formed: int
+    """The number of groups, from the lowest, that count as formed."""
+    cluster_count: int
+
+    def ids(self, work: Work) -> Labels:
+        """Per input row."""
+        id_of_group = self.id_of_cluster.take(self.tree.cluster)
+        id_of_group[self.tree.joins_at >= self.formed] = NOISE
+        return taken(id_of_group, self.groups.first_group, work)
+
+
+@kernel
+def _condense(groups: Dendrogram, least_size: int, tree: Condensed, large_parts: Indices) -> int:
+    whole = len(groups.level) - 1
+    for group in range(whole):
+        if groups.size[group] >= least_size:
+            large_parts[groups.parent[group]] += 1
+    tree.joins_at[whole] = tree.bottom[0] = tree.top[0] = whole
+    count = 1
+    for group in range(whole - 1, -1, -1):
+        parent = groups.parent[group]
+        cluster, joins_at = tree.cluster[parent], tree.joins_at[parent]
+        if groups.size[group] >= least_size:
+            if large_parts[parent] > 1:
+                tree.parent[count], tree.top[count], cluster = cluster, group, count
+                count += 1
+            tree.bottom[cluster] = joins_at = group
+            densities = 1 / groups.level[group] - 1 / groups.level[parent]
+            tree.mass[cluster] += groups.size[group] * densities
+        tree.cluster[group], tree.joins_at[group] = cluster, joins_at
+    return count
+
+
+@kernel
+def _weigh(groups: Dendrogram, tree: Condensed) -> tuple[Labels, Mask]:
+    """Each cluster's id, which is its largest child's, and whether it outweighs all within it."""
+    count = len(tree.parent)
+    ids, is_stable = np.zeros(count, np.int32), np.zeros(count, np.bool_)
+    largest_child, mass_within = np.zeros(count, np.int32), np.zeros(count)
+    id_count = 0
+    for cluster in range(count - 1, 0, -1):
+        if largest_child[cluster] == 0:
+            ids[cluster] = id_count
+            id_count += 1
+        parent, size = tree.parent[cluster], groups.size[tree.top[cluster]]
+        if size > largest_child[parent]:
+            largest_child[parent], ids[parent] = size, ids[cluster]
+        is_stable[cluster] = tree.mass[cluster] >= mass_within[cluster]
+        mass_within[parent] += max(tree.mass[cluster], mass_within[cluster])
+    return ids, is_stable
+
+
+@kernel
+def _ids_of_highest(parent: Indices, own_ids: Labels, eligible: Mask) -> tuple[Labels, int]:
+    """Per cluster, the id of the highest eligible one at or above it; and how many those are."""
+    ids, count = np.empty(len(parent), np.int32), 0
+    ids[0] = NOISE
+    for cluster in range(len(parent)):
+        ids[cluster] = ids[parent[cluster]]
+        if ids[cluster] == NOISE and eligible[cluster]:
+            ids[cluster] = own_ids[cluster]
+            count += 1
+    return ids, count

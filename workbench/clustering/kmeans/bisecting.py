@@ -1,0 +1,246 @@
+"""Bisecting k-means (Steinbach, Karypis and Kumar, 2000).
+
+A record of two-way splits, which labels any point and so stands in for the labels.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from workbench.clustering.algorithm import Algorithm
+from workbench.clustering.kmeans.algorithm import ClusterCount
+from workbench.clustering.kmeans.choosing_k import (
+    LARGEST_PLOTTED_K,
+    Trial,
+    distance_matrix,
+    elbow_guides,
+    silhouette,
+    small_sample,
+    suggest_k,
+)
+from workbench.clustering.kmeans.iterations import SQUARED_ERROR
+from workbench.clustering.kmeans.two_means import Halves, draws_for_halving, halve, separate
+from workbench.core.arrays import Floats, Indices, Labels, Mask, read_only
+from workbench.core.guide import Guide
+from workbench.core.jit import kernel
+from workbench.core.parameters import Seed, parameter
+from workbench.core.step import Lines, Step
+from workbench.core.wording import counted
+from workbench.core.work import Work
+from workbench.spatial.geometry import Axes, span
+from workbench.spatial.points import Points
+
+_POINTS_WORTH_A_THREAD = 1 << 15
+_NEVER = np.iinfo(np.int32).max
+_EFFORT_PER_CHUNK = 1 << 21
+
+
+class BisectingKMeans(Algorithm):
+    """Starts from one cluster, and keeps making the 2-means split that lowers the error most.
+
+    The clusters for k are those for k - 1 with one of them split, and a new point is labelled by
+    following the splits. With fewer than k distinct points, each of them becomes a cluster.
+    """
+
+    command = "bisecting"
+    title = "Bisecting k-means"
+    advice = "Halves one region at a time. Use it for nested regions that stay put as k grows."
+    metric = SQUARED_ERROR
+
+    k: ClusterCount | None = parameter(
+        None, "Number of clusters", title="Clusters (k)", slider=(1, 200)
+    )
+    seed: Seed = parameter(0, "Another seed gives other random draws", advanced=True)
+
+    def resolved(self, points: Points, work: Work) -> Self:
+        return self if self.k is not None else self.replace(k=suggest_k(points, work))
+
+    def guides(self, points: Points, work: Work) -> Iterator[Guide]:
+        plot = partial(elbow_guides, points, self._try_each_k(points, work), f"mean {self.metric}")
+        yield from points.remember("bisecting guides", plot, self.seed)
+
+    def steps(self, points: Points, work: Work) -> Iterator[Step]:
+        assert self.k is not None
+        clusters = _Bisection(points, self.k, np.random.default_rng(self.seed), work)
+        step = clusters.step("All points start in one cluster, with its centre at their mean.")
+        yield step
+        untried = [0]
+        while clusters.count < self.k:
+            clusters.try_splitting(untried)
+            best = int(clusters.gains.argmax())
+            if not clusters.gains[best]:
+                distinct = counted(clusters.count, "distinct point")
+                yield replace(step, caption=f"Nothing is left to split: the cloud has {distinct}.")
+                return
+            yield replace(
+                step,
+                caption="2-means tries a split of every cluster; lines join the trial centres. "
+                f"That of the pale one lowers the error most, by {clusters.gains[best]:.3g}.",
+                lines=partial(_trial_lines, clusters.trials.copy(), points.tree(work).origin),
+                highlight=partial(_members, step, best),
+                nbytes=8 * clusters.count,
+            )
+            untried = clusters.split(best)
+            larger, smaller = (clusters.trials[each].size for each in sorted(untried))
+            step = clusters.step(
+                f"Split it into {larger:,} and {counted(smaller, 'point')}, which makes "
+                f"{clusters.count} clusters of {self.k}. Lines trace the splits so far."
+            )
+            yield step
+            work.report(np.log(clusters.count) / np.log(self.k))
+
+    def _try_each_k(self, points: Points, work: Work) -> Iterator[Trial]:
+        sample = small_sample(points, work)
+        distances, steps = distance_matrix(sample.values), self.replace(k=LARGEST_PLOTTED_K).steps
+        by_k = {len(step.centers): step for step in steps(sample, work) if step.centers is not None}
+        for k, step in list(by_k.items())[1:]:
+            score = silhouette(distances, step.labelling(work), k)
+            yield Trial(k, step.metrics[self.metric] / len(sample), score)
+
+
+class _Leaf(NamedTuple):
+    """A cluster's columns, and its trial split if there is one."""
+
+    start: int
+    stop: int
+    halves: Halves | None = None
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+
+class _Bisection:
+    """Keeps each cluster's points together, so that a split looks at no others."""
+
+    def __init__(self, points: Points, k: int, random: np.random.Generator, work: Work) -> None:
+        tree = points.tree(work)
+        self.trials, self.gains = [_Leaf(0, len(points))], np.zeros(k)
+        self._values, self._origin = points.values, tree.origin
+        self._random, self._work = random, work
+        self._coords, self._splits = np.empty_like(tree.coords), Splits(tree.origin, k - 1)
+        for axis in tree.axes:
+            work.check()
+            self._coords[axis] = tree.coords[axis]
+        self._means, self._scatters = np.empty((k, len(tree.axes))), np.zeros(k)
+        self._means[0], self._scatters[0] = tree.mean[0], tree.scatter[0]
+
+    @property
+    def count(self) -> int:
+        return len(self.trials)
+
+    def try_splitting(self, clusters: list[int]) -> None:
+        draws = draws_for_halving(self._random, len(clusters))
+
+        def try_some(first: int, last: int) -> None:
+            for cluster, own_draws in zip(clusters[first:last], draws[first:last], strict=True):
+                start, stop, _ = self.trials[cluster]
+                halves = halve(self._coords, start, stop, own_draws, self._work)
+                self.trials[cluster] = _Leaf(start, stop, halves)
+                self.gains[cluster] = halves.gain if halves else 0.0
+
+        is_large = self.trials[clusters[0]].size > _POINTS_WORTH_A_THREAD
+        self._work.spread(try_some, len(clusters), 1 if is_large else len(clusters))
+
+    def split(self, cluster: int) -> list[int]:
+        """Returns the ids of its halves."""
+        start, stop, halves = whole = self.trials[cluster]
+        assert halves is not None
+        cut = separate(self._coords, start, stop, halves, self._work)
+        first, second = ids = self._splits.add(cluster, halves)
+        self.trials.append(whole)
+        self.trials[first], self.trials[second] = _Leaf(start, cut), _Leaf(cut, stop)
+        self._means[ids], self._scatters[ids] = halves.means, halves.scatters
+        return ids
+
+    def step(self, caption: str) -> Step:
+        splits = self._splits
+        return Step(
+            caption,
+            partial(splits.ids, splits.count, self._values),
+            {SQUARED_ERROR: float(self._scatters[: self.count].sum())},
+            self._means[: self.count] + self._origin,
+            partial(splits.branches, splits.count),
+            predict=partial(splits.ids, splits.count),
+        )
+
+
+def _trial_lines(trials: list[_Leaf], origin: Floats) -> Lines:
+    means = {cluster: each.halves.means for cluster, each in enumerate(trials) if each.halves}
+    return Lines(np.array(list(means.values())) + origin, np.array(list(means), np.int32))
+
+
+def _members(step: Step, cluster: int, work: Work) -> Mask:
+    members: Mask = step.labelling(work) == cluster
+    return members
+
+
+class Splits:
+    """Split i makes cluster i + 1. Later splits only add to the record, so steps can share it."""
+
+    def __init__(self, origin: Floats, most: int) -> None:
+        self.count, self._origin = 0, origin
+        self._dividers, self._ends = np.empty((2, most + 1, 2, len(origin)))
+        self._middles = np.empty((most + 1, len(origin)))
+        self._ids = np.empty((most + 1, 2), np.int32)
+        # The split that next divides each half.
+        self._next = np.full((most + 1, 2), _NEVER, np.int32)
+        self._made_by: dict[int, tuple[int, int]] = {}
+        self._depths = np.zeros(most + 1, np.int32)
+
+    def add(self, cluster: int, halves: Halves) -> list[int]:
+        """Returns the ids of the halves. The larger keeps the cluster's."""
+        split, sizes = self.count, halves.sizes
+        ids = [cluster, split + 1] if sizes[0] >= sizes[1] else [split + 1, cluster]
+        self._dividers[split], self._ends[split] = halves.dividers, halves.means
+        self._middles[split], self._ids[split] = sizes @ halves.means / sizes.sum(), ids
+        if cluster in self._made_by:
+            self._next[self._made_by[cluster]] = split
+        self._made_by |= {ids[0]: (split, 0), ids[1]: (split, 1)}
+        self._depths[ids] = self._depths[cluster] + 1
+        self.count += 1
+        return ids
+
+    def ids(self, count: int, values: Floats, work: Work) -> Labels:
+        """Of (M, D) points, after the first `count` splits."""
+        found, values = np.empty(len(values), np.int32), read_only(np.ascontiguousarray(values))
+        axes = tuple(range(len(self._origin)))
+        chunk = _EFFORT_PER_CHUNK // (len(axes) * (int(self._depths.max()) + 4))
+        record = self._origin, self._dividers, self._next, self._ids, count
+        work.spread(_descend, len(values), max(chunk, 1), axes, *record, values, found)
+        return found
+
+    def branches(self, count: int) -> Lines:
+        """From the mean of each cluster that was split to the means of its halves."""
+        middles = np.repeat(self._middles[:count], 2, axis=0)
+        segments = np.stack([middles, self._ends[:count].reshape(middles.shape)], axis=1)
+        return Lines(segments + self._origin, self._ids[:count].ravel())
+
+
+@kernel
+def _descend(
+    axes: Axes,
+    origin: Floats,
+    dividers: Floats,
+    next_splits: Indices,
+    ids: Labels,
+    count: int,
+    values: Floats,
+    found: Labels,
+    start: int,
+    stop: int,
+) -> None:
+    for row in span(start, stop):
+        split = cluster = 0
+        while split < count:
+            to_first = to_second = 0.0
+            for axis in range(len(axes)):
+                value = values[row, axis] - origin[axis]
+                to_first += (value - dividers[split, 0, axis]) ** 2
+                to_second += (value - dividers[split, 1, axis]) ** 2
+            side = int(to_second < to_first)
+            split, cluster = next_splits[split, side], ids[split, side]
+        found[row] = cluster

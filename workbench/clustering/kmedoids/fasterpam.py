@@ -1,0 +1,161 @@
+"""A weighted sample that stands in for the whole cloud.
+
+FasterPAM (Schubert and Rousseeuw, 2021) on a weighted sample.
+
+Each point in turn is tried in place of all medoids at once, and the first swap that helps is made.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.clustering.kmedoids.minkowski import distances_between
+from workbench.core.arrays import Floats, Indices
+from workbench.core.jit import kernel
+from workbench.core.work import Work
+from workbench.spatial.points import Points
+
+_DRAWS_PER_MEDOID = 4
+_CANDIDATES_PER_CALL = 512
+_ALL = -1
+# Rounding must not swap equally good points back and forth.
+_LEAST_GAIN = 1e-12
+
+
+class WeightedSample(NamedTuple):
+    rows: Indices
+    """In random order, so that swaps are tried all over the cloud from the start."""
+    weights: Floats
+    """How many points each one stands for."""
+    distances: Floats
+    """Between all pairs."""
+
+
+def weighted_sample(points: Points, size: int, p: float, work: Work) -> WeightedSample:
+    """At most `size` points; all of them, if that is enough."""
+    rows, weights = np.arange(len(points), dtype=np.int32), np.ones(min(len(points), size))
+    if len(points) > size:
+        rows, weights = _spread_along_the_tree(points, size, work)
+    order = np.random.default_rng(0).permutation(len(rows))
+    distances = distances_between(points.values[rows[order]], p, work)
+    return WeightedSample(rows[order], weights[order], distances)
+
+
+def _spread_along_the_tree(points: Points, size: int, work: Work) -> tuple[Indices, Floats]:
+    """Evenly spaced draws, half by count and half by distance from the mean (Bachem et al., 2018).
+
+    The second half is what keeps small, far groups in the sample.
+    """
+    tree = points.tree(work)
+    squares = np.zeros(len(points))
+    for column, mean in zip(tree.coords, tree.mean[0], strict=True):
+        work.check()
+        squares += (column - mean) ** 2
+    remoteness = np.sqrt(squares)
+    chances = 1 + remoteness / (remoteness.mean() or 1.0)
+    work.check()
+    running = chances.cumsum()
+    spacing = running[-1] / size
+    drawn, times = np.unique(
+        running.searchsorted((np.arange(size) + 0.5) * spacing), return_counts=True
+    )
+    return tree.rows[drawn], times * spacing / chances[drawn]
+
+
+class Swapped(NamedTuple):
+    medoids: Indices
+    """Places in the sample."""
+    loss: float
+    nearest: Indices
+    """For each point of the sample; valid until the next swap."""
+
+
+class _Ranks(NamedTuple):
+    """Row 0 is about each point's nearest medoid, and row 1 about its second nearest."""
+
+    ids: Indices
+    distances: Floats
+
+
+def draw_medoids(
+    sample: WeightedSample, k: int, random: np.random.Generator, work: Work
+) -> Indices:
+    """Each is the best of a few points drawn by distance. Fewer than `k` if all are taken."""
+    medoids: list[int] = []
+    nearest, chances = np.full(len(sample.rows), np.inf), sample.weights
+    while len(medoids) < k and chances.any():
+        work.check()
+        drawn = random.choice(len(chances), _DRAWS_PER_MEDOID, p=chances / chances.sum())
+        outcomes = np.minimum(sample.distances[drawn], nearest)
+        best = (outcomes * sample.weights).sum(axis=1).argmin()
+        medoids.append(drawn[best])
+        nearest, chances = outcomes[best], outcomes[best] * sample.weights
+    return np.array(medoids, np.int32)
+
+
+def swaps(sample: WeightedSample, medoids: Indices, work: Work) -> Iterator[Swapped]:
+    """The start, and the state after each swap until none lowers the loss."""
+    count = len(sample.rows)
+    ranks = _Ranks(np.full((2, count), _ALL, np.int32), np.full((2, count), np.inf))
+    candidate, replaced = 0, _ALL
+    while True:
+        loss = _rank(sample, medoids, replaced, ranks)
+        yield Swapped(medoids, loss, ranks.ids[0])
+        untried, replaced = count, _ALL
+        while replaced == _ALL:
+            if untried == 0:
+                return
+            work.check()
+            tries, least_gain = min(untried, _CANDIDATES_PER_CALL), _LEAST_GAIN * loss
+            candidate, replaced = _find_swap(
+                sample, len(medoids), ranks, candidate, tries, least_gain
+            )
+            untried -= tries
+        medoids = medoids.copy()
+        medoids[replaced] = candidate
+
+
+@kernel
+def _rank(sample: WeightedSample, medoids: Indices, replaced: int, ranks: _Ranks) -> float:
+    """Bring `ranks` up to date with one replaced medoid, or with all, and return the loss."""
+    ids, distances, loss = ranks.ids, ranks.distances, 0.0
+    for point in range(len(sample.rows)):
+        first, last = replaced, replaced + 1
+        if replaced == ids[0, point] or replaced == ids[1, point]:
+            first, last = 0, len(medoids)
+            distances[0, point] = distances[1, point] = np.inf
+        for medoid in range(first, last):
+            distance = sample.distances[medoids[medoid], point]
+            if distance < distances[0, point]:
+                ids[1, point], distances[1, point] = ids[0, point], distances[0, point]
+                ids[0, point], distances[0, point] = medoid, distance
+            elif distance < distances[1, point]:
+                ids[1, point], distances[1, point] = medoid, distance
+        loss += sample.weights[point] * distances[0, point]
+    return loss
+
+
+@kernel
+def _find_swap(
+    sample: WeightedSample, k: int, ranks: _Ranks, candidate: int, tries: int, least_gain: float
+) -> tuple[int, int]:
+    """Try the candidates after this one. Returns the last tried, and the medoid it replaces."""
+    count, removal_costs = len(sample.rows), np.empty(k)
+    for _ in range(tries):
+        candidate, gain = (candidate + 1) % count, 0.0
+        for medoid in range(k):
+            removal_costs[medoid] = 0.0
+        for point in range(count):
+            distance, weight = sample.distances[candidate, point], sample.weights[point]
+            with_both = min(distance, ranks.distances[0, point])
+            gain += weight * (ranks.distances[0, point] - with_both)
+            without_own = min(distance, ranks.distances[1, point])
+            removal_costs[np.uint32(ranks.ids[0, point])] += weight * (without_own - with_both)
+        cheapest = 0
+        for medoid in range(k):
+            if removal_costs[medoid] < removal_costs[cheapest]:
+                cheapest = medoid
+        if gain - removal_costs[cheapest] > least_gain:
+            return candidate, cheapest
+    return candidate, _ALL

@@ -1,0 +1,129 @@
+"""Finds the member of a cluster whose distances to all the others add up to the least.
+
+As in trimed (Newling and Fleuret, 2017), measuring one member bounds the sums of all others. The
+sum is convex, so its tangent plane is such a bound, and one that rules out about half of the
+remaining members each time. In three dimensions a few dozen measurements settle any cluster.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.clustering.kmeans.assignment import accumulate
+from workbench.clustering.kmedoids.minkowski import (
+    TINY,
+    distances,
+    distances_per_chunk,
+    magnitudes,
+    offsets,
+    raised,
+)
+from workbench.core.arrays import Floats, Indices
+from workbench.core.jit import inline, kernel
+from workbench.core.simd import WIDTH, broadcast, lane_sum, load, maximum, select
+from workbench.core.work import Work
+from workbench.spatial.geometry import Axes, span, squared_distance
+
+# On many axes bounds rule out little, and a full search of a large cluster would be quadratic.
+_LEAST_MEASUREMENTS = 100
+_VALUES_PER_CLUSTER = 1 << 24
+# Rounding must not pass the role back and forth between equally good members.
+_SAFELY_LESS = 1 - 1e-12
+_EVERY_LANE = (1 << WIDTH) - 1
+
+
+class Medoid(NamedTuple):
+    member: int
+    """A column of `coords`, or `UNCHANGED`."""
+    is_proven: bool
+    """Whether every other member was ruled out."""
+
+
+UNCHANGED = -1
+
+
+class _Search(NamedTuple):
+    members: Indices
+    """Those still in the running come first."""
+    bounds: Floats
+    """Their sums are at least this."""
+    probe: Floats
+    """(D, 1): the place that is being measured."""
+
+
+def best_member(
+    coords: Floats, start: int, stop: int, current: Floats, p: float, work: Work
+) -> Medoid:
+    """Among the columns from `start` up to `stop`, one of which lies at `current`."""
+    axes, count = tuple(range(len(coords))), stop - start
+    probe = current[:, None].copy()
+    search = _Search(np.arange(start, stop, dtype=np.int32), np.zeros(count), probe)
+    member, best, least = UNCHANGED, UNCHANGED, np.inf
+    chunk = distances_per_chunk(len(axes), p)
+    for _ in range(max(_LEAST_MEASUREMENTS, _VALUES_PER_CLUSTER // max(count * len(axes), 1))):
+        plane = np.zeros(len(axes) + 1)
+        for first in range(start, stop, chunk):
+            work.check()
+            _add_to_plane(axes, coords, probe, p, plane, first, min(first + chunk, stop))
+        if plane[-1] < least:
+            best, least = member, plane[-1] * _SAFELY_LESS
+        count, member = _rule_out(axes, coords, search, count, plane, least)
+        if count == 0:
+            return Medoid(best, True)
+    return Medoid(best, False)
+
+
+@kernel
+def _add_to_plane(
+    axes: Axes, coords: Floats, probe: Floats, p: float, plane: Floats, start: int, stop: int
+) -> None:
+    """`plane` is the slope of the sum along each axis, and then the sum, at the probe."""
+    slopes, total = np.zeros((len(axes), WIDTH)), broadcast(0.0)
+    for point in range(start, stop, WIDTH):
+        found = distances(axes, coords, point, stop, probe, 0, p)
+        total, scale = total + found, broadcast(-1.0) / maximum(found, TINY)
+        for axis in range(len(axes)):
+            shares = offsets(coords, axis, point, stop, probe[axis, 0]) * scale
+            if p != 2:
+                steepness = select(shares == 0.0, 0.0, raised(magnitudes(shares), p - 1))
+                shares = select(shares < 0.0, steepness * -1.0, steepness)
+            accumulate(slopes[axis], _EVERY_LANE, shares)
+    for axis in range(len(axes)):
+        plane[axis] += lane_sum(load(slopes[axis], 0, WIDTH, 0.0))
+    plane[len(axes)] += lane_sum(total)
+
+
+@kernel
+def _rule_out(
+    axes: Axes, coords: Floats, search: _Search, count: int, plane: Floats, least: float
+) -> tuple[int, int]:
+    """Returns how many may still beat `least`, and moves the probe to the most central of them."""
+    kept = 0
+    for i in span(0, count):
+        member, bound = search.members[i], plane[len(axes)]
+        for axis in range(len(axes)):
+            bound += plane[axis] * (coords[axis, np.uint32(member)] - search.probe[axis, 0])
+        bound = max(bound, search.bounds[i])
+        search.members[kept], search.bounds[kept] = member, bound
+        kept += bound < least
+    if kept == 0:
+        return 0, UNCHANGED
+    return kept, _move_probe(axes, coords, search.members[:kept], search.probe)
+
+
+@inline
+def _move_probe(axes: Axes, coords: Floats, members: Indices, probe: Floats) -> int:
+    """While there are many, a few hundred of them show well enough where their middle is."""
+    some = members[:: 1 + len(members) // (64 * len(axes) ** 2)]
+    for axis in range(len(axes)):
+        probe[axis, 0] = 0.0
+        for member in some:
+            probe[axis, 0] += coords[axis, member] / len(some)
+    nearest, least = some[0], np.inf
+    for member in some:
+        square = squared_distance(axes, coords, member, probe, 0)
+        if square < least:
+            nearest, least = member, square
+    for axis in range(len(axes)):
+        probe[axis, 0] = coords[axis, nearest]
+    return int(nearest)

@@ -1,0 +1,3 @@
+"""Mean shift clustering."""
+
+from workbench.clustering.meanshift.algorithm import MeanShift as MeanShift

@@ -1,1 +1,0 @@
-"""The parts that k-medoids is made of."""

@@ -1,1 +1,0 @@
-"""The parts of region growing: bends, patches, and the merging of regions."""

@@ -1,1 +1,0 @@
-"""The parts of spectral clustering: graphs, their Laplacians, and the eigenvectors of those."""

@@ -1,0 +1,3 @@
+"""Spectral clustering: the similarity graph, its Laplacian and the spectral embedding."""
+
+from workbench.clustering.spectral.algorithm import Spectral as Spectral

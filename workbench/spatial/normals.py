@@ -1,0 +1,226 @@
+"""The tangent plane at every point, fitted to its k nearest points.
+
+Which side of a surface is its outside: the one from which it was scanned.
+"""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from workbench.core.arrays import Floats, Indices
+from workbench.core.jit import inline, kernel
+from workbench.core.setup.model import ORIGIN
+from workbench.core.simd import WIDTH, first_lane, load
+from workbench.core.work import EFFORT_PER_SLICE, Work, spread_in_slices
+from workbench.spatial.geometry import span
+from workbench.spatial.ordering import POINTS_PER_PASS
+from workbench.spatial.packet_search import (
+    LEAVES_PER_CHUNK,
+    put_in_packet,
+    squared_core_distances,
+    squares_to_box,
+    squares_to_point,
+)
+from workbench.spatial.points import Points
+from workbench.spatial.tree import LEAF, BoxTree, leaves_in_order
+
+Vector = tuple[float, float, float]
+
+MOST_FITTED = 200
+Facing = Literal["origin", "up"]
+"""Towards the sensor, which is at the origin unless the set-up places it; or up."""
+
+_MOST_WIDTHS_AWAY = 30
+
+
+class TangentPlanes(NamedTuple):
+    """Each array has a row per point, in tree order."""
+
+    normals: Floats
+    """Of length 1 and either sign. Where the points span no plane, one of the many that fit."""
+    centers: Floats
+    """The mean of each neighbourhood, in the tree's coordinates: the point with less noise."""
+    squared_radii: Floats
+    neighbors: Indices
+    """(N, k), in no order; or with no rows, if they were not asked for."""
+
+
+def fit_surface(tree: BoxTree, k: int, with_neighbors: bool, work: Work) -> TangentPlanes:
+    """A point counts among its own `k` neighbours, unless copies of it take its place."""
+    count = len(tree.rows)
+    k = min(k, count)
+    surface = TangentPlanes(
+        np.empty((count, 3)),
+        np.empty((count, 3)),
+        squared_core_distances(tree, k, 0.4, work),
+        np.empty((count if with_neighbors else 0, k), np.int32),
+    )
+    leaves = leaves_in_order(tree)
+    spread_in_slices(work, 0.8, _fit, len(leaves), LEAVES_PER_CHUNK, tree, leaves, surface)
+    return surface
+
+
+def shared_surface(points: Points, k: int, work: Work) -> TangentPlanes:
+    """With its neighbours, and kept for the next to ask."""
+    return points.remember("surface", lambda: fit_surface(points.tree(work), k, True, work), k)
+
+
+@kernel
+def _fit(tree: BoxTree, leaves: Indices, surface: TangentPlanes, first: int, last: int) -> int:
+    k = surface.neighbors.shape[1]
+    packet, found = np.empty((3, WIDTH)), np.empty((WIDTH, k), np.int32)
+    ends, nodes = np.empty((2, WIDTH), np.int32), np.empty(tree.depth, np.int32)
+    effort = 0
+    while first < last and effort < EFFORT_PER_SLICE:
+        stop = tree.stop[leaves[first]]
+        for start in range(tree.start[leaves[first]], stop, WIDTH):
+            for lane in range(WIDTH):
+                put_in_packet(tree, min(start + lane, stop - 1), packet, lane)
+            radii = surface.squared_radii[start:stop]
+            effort += _collect(tree, packet, radii, found, ends, nodes) + 8 * WIDTH * k
+            for point in span(start, min(start + WIDTH, stop)):
+                _fit_plane(tree.coords, found[point - start], surface, point)
+                for rank in range(k if len(surface.neighbors) else 0):
+                    surface.neighbors[point, rank] = found[point - start, rank]
+        first += 1
+    return first
+
+
+@inline
+def _collect(
+    tree: BoxTree, packet: Floats, radii: Floats, found: Indices, ends: Indices, nodes: Indices
+) -> int:
+    """Fill each lane's row of `found` with points within its squared radius; return the effort.
+
+    Those inside go in from the front. Those on the rim may be too many, so they go in from the
+    back while there is room, and are overwritten as need be.
+    """
+    front, back = ends[0], ends[1]
+    for lane in range(WIDTH):
+        front[lane], back[lane] = 0, found.shape[1]
+    limits, with_room = load(radii, 0, len(radii), -1.0), (1 << WIDTH) - 1
+    nodes[0], pending, effort = 0, 1, 0
+    while pending:
+        pending -= 1
+        node = nodes[pending]
+        effort += 12
+        gaps = squares_to_box(tree, packet, node)
+        if not (gaps < limits) | (gaps == limits) & with_room:
+            continue
+        if tree.child[node] != LEAF:
+            nodes[pending], nodes[pending + 1] = tree.child[node] + 1, tree.child[node]
+            pending += 2
+            continue
+        for point in span(tree.start[node], tree.stop[node]):
+            squares = squares_to_point(tree, packet, point)
+            inside, on_rim = squares < limits, (squares == limits) & with_room
+            effort += 3
+            while inside:
+                lane = first_lane(inside)
+                found[lane, front[lane]] = point
+                front[lane] += 1
+                inside &= inside - 1
+            while on_rim:
+                lane = first_lane(on_rim)
+                if back[lane] > front[lane]:
+                    back[lane] -= 1
+                    found[lane, back[lane]] = point
+                else:
+                    with_room &= ~(1 << lane)
+                on_rim &= on_rim - 1
+    return effort
+
+
+@inline
+def _fit_plane(coords: Floats, members: Indices, surface: TangentPlanes, point: int) -> None:
+    sum_x = sum_y = sum_z = xx = xy = xz = yy = yz = zz = 0.0
+    for member in members:
+        x = coords[0, np.uint32(member)] - coords[0, point]
+        y = coords[1, np.uint32(member)] - coords[1, point]
+        z = coords[2, np.uint32(member)] - coords[2, point]
+        sum_x, sum_y, sum_z = sum_x + x, sum_y + y, sum_z + z
+        xx, xy, xz, yy, yz, zz = (
+            xx + x * x,
+            xy + x * y,
+            xz + x * z,
+            yy + y * y,
+            yz + y * z,
+            zz + z * z,
+        )
+    x, y, z = sum_x / len(members), sum_y / len(members), sum_z / len(members)
+    xx, xy, xz = xx - x * sum_x, xy - x * sum_y, xz - x * sum_z
+    yy, yz, zz = yy - y * sum_y, yz - y * sum_z, zz - z * sum_z
+    scale = 1 / max(xx + yy + zz, 1e-300)
+    normal = _thinnest_axis(xx * scale, xy * scale, xz * scale, yy * scale, yz * scale, zz * scale)
+    for axis, offset in enumerate((x, y, z)):
+        surface.centers[point, axis] = coords[axis, point] + offset
+        surface.normals[point, axis] = normal[axis]
+
+
+@inline
+def _thinnest_axis(xx: float, xy: float, xz: float, yy: float, yz: float, zz: float) -> Vector:
+    """The eigenvector of the least eigenvalue of a covariance whose trace is 1."""
+    minors = xx * yy - xy * xy + xx * zz - xz * xz + yy * zz - yz * yz
+    determinant = xx * (yy * zz - yz * yz) - xy * (xy * zz - yz * xz) + xz * (xy * yz - yy * xz)
+    # From 0, Newton's method climbs to the characteristic cubic's least root and never passes it.
+    least = 0.0
+    for _ in range(40):
+        step = (determinant - least * (minors - least * (1 - least))) / (
+            minors - least * (2 - 3 * least)
+        )
+        if not (minors > 1e-12 and step > 1e-14):
+            break
+        least += step
+    # The eigenvector is square to every row of the shifted matrix; trust the clearest pair.
+    rows = (xx - least, xy, xz), (xy, yy - least, yz), (xz, yz, zz - least)
+    best = _longer(_cross(rows[0], rows[1]), _cross(rows[0], rows[2]))
+    best = _longer(best, _cross(rows[1], rows[2]))
+    if _square(best) < 1e-24:  # A line or a point: take the normal that is nearest to upright.
+        x, y, z = _longer(_longer(rows[0], rows[1]), rows[2])
+        best = (-x * z, -y * z, x * x + y * y)
+        if _square(best) < 1e-24:
+            best = (1.0, 0.0, 0.0) if z else (0.0, 0.0, 1.0)
+    length = math.sqrt(_square(best))
+    return best[0] / length, best[1] / length, best[2] / length
+
+
+@inline
+def _cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@inline
+def _square(vector: Vector) -> float:
+    return vector[0] ** 2 + vector[1] ** 2 + vector[2] ** 2
+
+
+@inline
+def _longer(a: Vector, b: Vector) -> Vector:
+    return a if _square(a) >= _square(b) else b
+
+
+def likely_facing(points: Points) -> Facing:
+    """A sensor is near what it scans, whereas the origin of a map is far from it."""
+    if points.setup.sensor:
+        return "origin"
+    low, middle, high = np.quantile(points.values[points.sample_rows(500)], [0.02, 0.5, 0.98], 0)
+    is_near = np.hypot.reduce(middle) < _MOST_WIDTHS_AWAY * np.hypot.reduce(high - low)
+    return "origin" if is_near else "up"
+
+
+def oriented_normals(points: Points, surface: TangentPlanes, facing: Facing, work: Work) -> Floats:
+    """In tree order. One that is exactly edge-on to the sensor, as in 2D data, faces up."""
+    oriented, up = np.empty_like(surface.normals), np.array(points.setup.up)
+    shift = points.tree(work).origin - (points.setup.sensor or ORIGIN)
+
+    def orient(start: int, stop: int) -> None:
+        normals = surface.normals[start:stop]
+        sides = np.einsum("ij,j->i", normals, up)
+        if facing == "origin":
+            away = np.einsum("ij,ij->i", normals, surface.centers[start:stop] + shift)
+            sides = np.where(away == 0, sides, -away)
+        oriented[start:stop] = normals * np.copysign(1, sides)[:, None]
+
+    work.spread(orient, len(oriented), POINTS_PER_PASS // 4)
+    return oriented
