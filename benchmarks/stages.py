@@ -1,4 +1,4 @@
-"""Thinning and outlier removal against Open3D's, each up to the cloud of the points that stay."""
+"""Voxel downsampling and outlier removal against Open3D, up to the cloud of remaining points."""
 
 from collections.abc import Iterator
 from copy import copy
@@ -22,7 +22,7 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
     for name, xyz, lengths in (("sweep", scans.sweep, (0.1, 0.5)), ("tile", scans.tile, (0.5, 2))):
         cloud = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(xyz.copy()))
         for size in lengths:
-            yield _thinning(f"{name}, voxels of {size}", xyz, cloud, size)
+            yield _downsampling(f"{name}, voxels of {size}", xyz, cloud, size)
         # Open3D counts a point among its own nearest neighbours, and none at exactly the radius.
         radius = 0.5 + 1e-7
         for case, stage, peer in (
@@ -48,7 +48,7 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
             )
 
 
-def _thinning(case: str, xyz: Floats, cloud: o3d.geometry.PointCloud, size: float) -> Race:
+def _downsampling(case: str, xyz: Floats, cloud: o3d.geometry.PointCloud, size: float) -> Race:
     ours = timed(partial(_after, wb.VoxelThin(size=size)), xyz.copy)
     theirs = timed(lambda _: cloud.voxel_down_sample(size))
     is_right = len(ours.answer.points) == len(np.unique(np.floor(xyz / size) + 0.0, axis=0))

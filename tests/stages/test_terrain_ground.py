@@ -10,7 +10,7 @@ from tests.clouds import awkward_clouds
 from workbench.core.cloud import Source
 from workbench.core.work import Work
 from workbench.stages.ground import smrf
-from workbench.stages.ground.smrf import find_raised
+from workbench.stages.ground.smrf import progressive_opening
 from workbench.stages.selection import HEIGHT, select_valid
 
 
@@ -40,7 +40,7 @@ def test_the_opening_equals_scipys():
         opened = ndimage.grey_dilation(eroded, footprint=disc, mode="constant", cval=-np.inf)
         wanted, before = wanted | (before - opened > 0.25 * size), opened
     assert 0.1 < wanted.mean() < 0.9
-    assert np.array_equal(find_raised(levels, 5, 0.25, Work()).cells[1:-1, 1:-1], wanted)
+    assert np.array_equal(progressive_opening(levels, 5, 0.25, Work()).objects[1:-1, 1:-1], wanted)
 
 
 def test_heights_on_a_slope():
@@ -62,7 +62,7 @@ def test_neither_threads_nor_row_order_nor_a_stray_point_matter():
         assert (apply(np.vstack([xyz, stray])).kept[:-1] != alone.kept).sum() <= 2
 
 
-def test_tiles_leave_no_seams(monkeypatch):
+def test_raster_blocks_leave_no_seams(monkeypatch):
     xyz, _ = terrains.town(1)
     whole = apply(xyz).kept
     monkeypatch.setattr(smrf, "_CELLS_PER_SIDE", 70)
@@ -94,7 +94,7 @@ def test_awkward_clouds(name):
 
 
 def test_a_cell_far_too_fine_is_refused():
-    with pytest.raises(wb.WorkbenchError, match="raise the terrain's cell"):
+    with pytest.raises(wb.WorkbenchError, match="increase the ground stage's cell"):
         apply(np.eye(3), cell=0.001)
 
 

@@ -1,4 +1,4 @@
-"""Leaves out what lies outside some limits."""
+"""Cropping: the crop box, pass-through and conditional filters of other libraries, in one."""
 
 import re
 from collections.abc import Mapping
@@ -21,43 +21,45 @@ _AXES = {"x": 0, "y": 1, "z": 2}
 
 
 def _limit(side: str, what: str, title: str, advanced: bool = False) -> Any:
-    text = f"Leave out the points whose {what} is {side} this"
+    text = f"Remove the points whose {what} is {side} this value"
     return parameter(None, text, title=title, advanced=advanced, unset="Off")
 
 
 class Crop(Preparation):
-    """Keeps the points within every limit that is given; a point on a limit is within it.
+    """Keeps the points that are within all the given limits, or exactly on one.
 
-    Coordinates are the file's own, and a range is the distance from the sensor, or from the
-    origin if the set-up has none.
+    Coordinates are those of the file. The range is the distance from the sensor, or from the origin
+    if the set-up has no sensor. Time is linear in the number of points.
+
+    >>> recipe = wb.Recipe(stages=[wb.Crop(max_range=40, where="intensity>0.2")])
     """
 
     slot = "crop"
     title = "Crop"
-    advice = "Leaves out the points beyond a height, a range or a box, or by the value of a field."
+    advice = "Removes the points outside a box, a height or range limit, or a condition on a field."
 
-    min_z: Coordinate | None = _limit("below", "z", "Lowest z")
-    max_z: Coordinate | None = _limit("above", "z", "Highest z")
-    min_range: Length | None = _limit("below", "distance from the sensor", "Least range")
-    max_range: Length | None = _limit("above", "distance from the sensor", "Greatest range")
-    min_x: Coordinate | None = _limit("below", "x", "Lowest x", advanced=True)
-    max_x: Coordinate | None = _limit("above", "x", "Highest x", advanced=True)
-    min_y: Coordinate | None = _limit("below", "y", "Lowest y", advanced=True)
-    max_y: Coordinate | None = _limit("above", "y", "Highest y", advanced=True)
+    min_z: Coordinate | None = _limit("below", "z", "Minimum z")
+    max_z: Coordinate | None = _limit("above", "z", "Maximum z")
+    min_range: Length | None = _limit("below", "distance from the sensor", "Minimum range")
+    max_range: Length | None = _limit("above", "distance from the sensor", "Maximum range")
+    min_x: Coordinate | None = _limit("below", "x", "Minimum x", advanced=True)
+    max_x: Coordinate | None = _limit("above", "x", "Maximum x", advanced=True)
+    min_y: Coordinate | None = _limit("below", "y", "Minimum y", advanced=True)
+    max_y: Coordinate | None = _limit("above", "y", "Maximum y", advanced=True)
     where: str | None = parameter(
         None,
-        "Keep only the points for which this holds, such as classification=5,6 or intensity>=0.2; "
-        "join several with and",
-        title="Where",
+        "Keep only the points that meet this condition, such as classification=5,6 or "
+        'intensity>=0.2. Combine conditions with "and"',
+        title="Condition",
         unset="Off",
     )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         for what in ("x", "y", "z", "range"):
-            least, most = getattr(self, f"min_{what}"), getattr(self, f"max_{what}")
-            if least is not None and most is not None and least > most:
-                raise ParameterError(f"min_{what}", f"{least:g} is above max_{what}, {most:g}")
+            low, high = getattr(self, f"min_{what}"), getattr(self, f"max_{what}")
+            if low is not None and high is not None and low > high:
+                raise ParameterError(f"min_{what}", f"{low:g} is above max_{what}, {high:g}")
         _conditions(self.where)
         return self
 
@@ -72,16 +74,16 @@ class Crop(Preparation):
     def apply(self, selection: Selection, work: Work) -> StageResult:
         cloud, kept = selection.cloud, np.ones(len(selection.cloud), np.bool_)
         for axis, what in enumerate(("x", "y", "z", "range")):
-            least, most = getattr(self, f"min_{what}"), getattr(self, f"max_{what}")
-            if least is not None or most is not None:
+            low, high = getattr(self, f"min_{what}"), getattr(self, f"max_{what}")
+            if low is not None or high is not None:
                 values = cloud.xyz[:, axis] if axis < 3 else _ranges(cloud.positions, cloud)
-                kept &= values >= (-np.inf if least is None else least)
-                kept &= values <= (np.inf if most is None else most)
+                kept &= values >= (-np.inf if low is None else low)
+                kept &= values <= (np.inf if high is None else high)
                 work.check()
         for name, relation, numbers in _conditions(self.where):
             axis = _AXES.get(name.lower(), -1)
             values = cloud.numbers(name) if axis < 0 else cloud.xyz[:, axis]
-            kept &= _holds(values, relation, numbers)
+            kept &= _meets_condition(values, relation, numbers)
         return StageResult(selection.of_points(kept))
 
 
@@ -107,10 +109,10 @@ def _conditions(text: str | None) -> list[tuple[str, str, list[float]]]:
     return conditions
 
 
-def _holds(values: AnyArray, relation: str, numbers: list[float]) -> Mask:
+def _meets_condition(values: AnyArray, relation: str, numbers: list[float]) -> Mask:
     compare = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
     if relation in compare:
         return np.asarray(compare[relation](values, numbers[0]))
-    # One by one, so that 0.1 is compared in the field's own precision.
+    # Each number is compared separately, so that 0.1 is compared in the precision of the field.
     matches = np.any([values == number for number in numbers], axis=0)
     return np.asarray(~matches if relation == "!=" else matches)

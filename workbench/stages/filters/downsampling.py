@@ -1,4 +1,4 @@
-"""Keeps one point of each voxel."""
+"""Voxel downsampling, also called the voxel grid filter or thinning."""
 
 from typing import Self
 
@@ -20,18 +20,21 @@ _SPACINGS_PER_VOXEL = 4
 
 
 class VoxelThin(Preparation):
-    """Each cube of a grid keeps the point nearest to the mean of its points.
+    """Voxel downsampling: each voxel keeps the point that is nearest to its centroid.
 
-    That is a real point with all its fields, and the cube's other points get its label. The grid
-    has a corner at the origin, so neighbouring tiles are thinned alike.
+    This representative is a real point with all its fields, and the other points of the voxel get
+    its label. The grid has a corner at the origin, so adjacent files share one grid. The cost is
+    that of sorting the points.
+
+    >>> recipe = wb.Recipe(stages=[wb.VoxelThin(size=0.1)])
     """
 
     slot = "thin"
-    title = "Thinning"
-    advice = "Clusters one point per voxel, which is faster and evens out the density."
+    title = "Voxel downsampling"
+    advice = "Clusters only one point per voxel, which is faster and makes the density more even."
 
     size: Length | None = parameter(
-        None, "Side of the cubes that each keep one point", title="Voxel size"
+        None, "Edge length of the voxels (cubes). Each voxel keeps one point", title="Voxel size"
     )
 
     def resolved(self, selection: Selection, work: Work) -> Self:
@@ -47,7 +50,7 @@ class VoxelThin(Preparation):
         kept, representatives = np.zeros(len(points), np.bool_), np.empty(len(points), np.int32)
 
         def choose(start: int, stop: int) -> None:
-            _choose_central(
+            _choose_representatives(
                 points.values, voxels, kept, representatives, *voxels.holding(start, stop)
             )
 
@@ -56,12 +59,12 @@ class VoxelThin(Preparation):
 
 
 @kernel
-def _choose_central(
+def _choose_representatives(
     values: Floats, voxels: Voxels, kept: Mask, representatives: Indices, first: int, last: int
 ) -> None:
     for voxel in span(first, last):
         members = span(voxels.first[voxel], voxels.first[voxel + 1])
-        # Offsets from a member keep their precision at a map's coordinates.
+        # Offsets from one of the points stay precise even with large map coordinates.
         anchor = chosen = voxels.rows[voxels.first[voxel]]
         if len(members) > 2:
             x = y = z = 0.0

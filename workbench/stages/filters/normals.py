@@ -1,4 +1,4 @@
-"""Derives the direction in which the surface faces at each point."""
+"""Surface normal estimation."""
 
 from typing import Annotated, Self
 
@@ -21,21 +21,30 @@ NORMAL = "normal"
 
 
 class Normals(Preparation):
-    """A point's normal is square to the least-squares plane through its nearest points."""
+    """Estimates the normal of each point by principal component analysis (PCA) of its neighbours.
+
+    The normal is perpendicular to the least-squares plane through the neighbours, and becomes the
+    field `normal`. The cost is one k-nearest-neighbour search per point.
+
+    >>> recipe = wb.Recipe(wb.KMeans(), [wb.Normals(neighbors=30)], features="normal")
+    """
 
     slot = "normals"
-    title = "Normals"
-    advice = "Finds which way the surface faces at each point, as a feature to cluster on."
+    title = "Normal estimation"
+    advice = "Estimates the surface normal of each point, which you can then use as a feature."
     derives = (NORMAL,)
 
     neighbors: Annotated[int, Field(ge=3, le=MOST_FITTED)] = parameter(
         30,
-        "Nearest points to fit each plane to; more smooth out both noise and edges",
+        "Number of nearest neighbours to which each plane is fitted. More neighbours reduce "
+        "noise, but blur edges",
         title="Neighbours",
         slider=(3, 100),
     )
     facing: Facing | None = parameter(
-        None, "Normals point towards the sensor (origin), or up, as for an airborne scan"
+        None,
+        "Orient the normals towards the sensor (origin), or upwards (up) for an airborne scan",
+        title="Orientation",
     )
 
     def resolved(self, selection: Selection, work: Work) -> Self:

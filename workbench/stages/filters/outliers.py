@@ -1,4 +1,4 @@
-"""Two ways to leave out stray points."""
+"""Statistical outlier removal (SOR) and radius outlier removal (ROR)."""
 
 from typing import Annotated, Self
 
@@ -19,31 +19,38 @@ from workbench.stages.stage import Preparation
 Neighbors = Annotated[int, Field(ge=1, le=MOST_NEIGHBORS)]
 
 _SAMPLE = 1000
-_WILD = 1e4
-"""A distance of so many times the median would swamp the deviation, and hide every other one."""
+_EXTREME = 1e4
+"""Distances above this multiple of the median would dominate the standard deviation."""
 _ROUNDING = 1 + 1e-9
 
 
 class StatisticalOutliers(Preparation):
-    """Leaves out the points whose mean distance to their neighbours is unusually large.
+    """Removes the points whose mean distance to their nearest neighbours is unusually large.
 
-    The limit is the mean of that distance over the cloud, plus `deviations` times its standard
-    deviation (Rusu and others, 2008). Distances of over 10,000 medians do not count towards it.
+    The threshold is the mean of that distance over the cloud, plus `deviations` times its standard
+    deviation (Rusu and others, 2008). Distances above 10,000 times the median do not affect the
+    threshold. The cost is one k-nearest-neighbour search per point.
+
+    >>> recipe = wb.Recipe(stages=[wb.StatisticalOutliers(neighbors=20, deviations=2)])
     """
 
     slot = "outliers"
     method = "statistical"
-    title = "Statistical outliers"
-    advice = "Leaves out the points that are unusually far from their nearest neighbours."
+    title = "Statistical outlier removal"
+    advice = "Removes the points that are unusually far from their nearest neighbours."
 
     neighbors: Neighbors = parameter(
         20,
-        "Nearest other points to which the distance is averaged",
+        "Number of nearest neighbours over which the distance is averaged",
         title="Neighbours",
         slider=(1, 100),
     )
     deviations: Annotated[float, Field(ge=0, le=1000)] = parameter(
-        2.0, "Standard deviations above the mean at which a point is an outlier", slider=(0, 6)
+        2.0,
+        "A point is an outlier if its mean distance is this many standard deviations above the "
+        "average",
+        title="Std. deviations",
+        slider=(0, 6),
     )
 
     def apply(self, selection: Selection, work: Work) -> StageResult:
@@ -52,29 +59,32 @@ class StatisticalOutliers(Preparation):
             return StageResult(np.ones(1, np.bool_))
         means = mean_distances(points.tree(work), min(self.neighbors, len(points) - 1), work)
         median = np.median(means[points.sample_rows(_SAMPLE)]) or np.inf
-        usual = means[means <= _WILD * median]
+        usual = means[means <= _EXTREME * median]
         work.check()
         limit = usual.mean() + self.deviations * usual.std(ddof=int(len(usual) > 1))
-        # Where all distances are equal, their mean may round to just below them.
+        # If all distances are equal, rounding can put their mean just below them.
         return StageResult(means <= limit * _ROUNDING)
 
 
 class RadiusOutliers(Preparation):
-    """Leaves out the points that have fewer than `min_neighbors` others within `radius`.
+    """Removes the points that have fewer than `min_neighbors` other points within `radius`.
 
-    The automatic radius is twice the one at which nine points in ten would stay.
+    The automatic radius is twice the radius that would keep 90% of the points. Time is close to
+    linear in the number of points, for any radius.
+
+    >>> recipe = wb.Recipe(stages=[wb.RadiusOutliers(radius=0.5, min_neighbors=5)])
     """
 
     slot = "outliers"
     method = "radius"
-    title = "Radius outliers"
-    advice = "Leaves out the points that have too few others near them."
+    title = "Radius outlier removal"
+    advice = "Removes the points that have too few neighbours within a radius."
 
-    radius: Length | None = parameter(None, "Distance within which other points are counted")
+    radius: Length | None = parameter(None, "Search radius within which neighbours are counted")
     min_neighbors: Neighbors = parameter(
         5,
-        "Other points within the radius that a point needs to stay",
-        title="Fewest neighbours",
+        "A point is kept if it has at least this many other points within the radius",
+        title="Minimum neighbours",
         slider=(1, 100),
     )
 

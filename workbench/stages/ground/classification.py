@@ -1,4 +1,4 @@
-"""Takes the ground from the file's own classes."""
+"""Ground removal by the classification that the file already has, such as LAS class 2."""
 
 from typing import Annotated, Self
 
@@ -22,21 +22,26 @@ _NEIGHBORS = 4
 
 
 class ClassGround(Preparation):
-    """The points of one class are the ground, and have a height of 0.
+    """Takes the points of one class as the ground, and gives them a height of 0.
 
-    Under any other point, the ground's level is the mean of the four nearest ground points on the
-    map, weighted by their inverse squared distance.
+    Under any other point, the ground elevation is interpolated from the four horizontally nearest
+    ground points by inverse distance weighting (IDW) with power 2. This height normalisation costs
+    one nearest-neighbour search per point.
+
+    >>> recipe = wb.Recipe(stages=[wb.ClassGround(field="classification", value=2)])
     """
 
     slot = "ground"
     method = "class"
-    title = "Ground from the file"
-    advice = "Sets aside the points that the file already classes as ground."
+    title = "Ground removal (by class)"
+    advice = "Removes the points that the file already classifies as ground."
     derives = (HEIGHT,)
 
-    field: str | None = parameter(None, "Field that holds the classes", advanced=True)
+    field: str | None = parameter(
+        None, "Name of the field that holds the classification", advanced=True
+    )
     value: Annotated[int, Field(ge=-(10**9), le=10**9)] = parameter(
-        2, "Class of the ground, which is 2 in LAS files", title="Class", slider=(0, 20)
+        2, "Class code of the ground, which is 2 in LAS files", title="Ground class", slider=(0, 20)
     )
 
     def resolved(self, selection: Selection, work: Work) -> Self:
@@ -60,24 +65,26 @@ class ClassGround(Preparation):
             raise WorkbenchError(
                 f"no point has {self.field} {self.value}; choose another ground method"
             )
-        heights = _heights(selection.points.levelled(work).values, ground, work)
+        heights = _normalized_heights(selection.points.levelled(work).values, ground, work)
         return StageResult(~ground, are_ground=True, derived={HEIGHT: heights})
 
 
-def _heights(values: Floats, ground: Mask, work: Work) -> Floats:
-    on_map = values.compress(ground, axis=0)
-    levels, on_map[:, 2] = on_map[:, 2].copy(), 0
-    tree, heights = Points(on_map, work).tree(work), np.zeros(len(values))
-    # Along a curve, each search finds in the cache what the one before it has read.
+def _normalized_heights(values: Floats, ground: Mask, work: Work) -> Floats:
+    flattened = values.compress(ground, axis=0)
+    elevations, flattened[:, 2] = flattened[:, 2].copy(), 0
+    tree, heights = Points(flattened, work).tree(work), np.zeros(len(values))
+    # In Morton order, each search finds in the CPU cache what the previous one has read.
     order, _ = morton_order(values, *bounds_of(values, work), work)
 
     def measure(start: int, stop: int) -> None:
         rows = order[start:stop][~ground[order[start:stop]]]
-        places = values.take(rows, axis=0)
-        nearest, squares = nearest_neighbors(tree, places * (1, 1, 0), _NEIGHBORS, Work(threads=1))
-        # As a share of the nearest one's weight, so that a distance of 0 takes it all.
+        queries = values.take(rows, axis=0)
+        nearest, squares = nearest_neighbors(tree, queries * (1, 1, 0), _NEIGHBORS, Work(threads=1))
+        # Weights are relative to the nearest point, so that a distance of 0 gets all the weight.
         weights = np.divide(squares[:, :1], squares, np.ones_like(squares), where=squares > 0)
-        heights[rows] = np.vecdot(weights, places[:, 2:] - levels[nearest]) / weights.sum(axis=1)
+        heights[rows] = np.vecdot(weights, queries[:, 2:] - elevations[nearest]) / weights.sum(
+            axis=1
+        )
 
     work.spread(measure, len(values), POINTS_PER_PASS // 4)
     return heights

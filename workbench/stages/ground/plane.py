@@ -1,4 +1,4 @@
-"""Sets aside the plane that things stand on, such as a table or a floor."""
+"""RANSAC plane segmentation, to remove a table or a floor."""
 
 from typing import Self
 
@@ -29,26 +29,39 @@ _CUBES_ACROSS = 100
 
 
 class PlaneGround(Preparation):
-    """The ground is the plane that things stand on, which a wall or a ceiling may outdo in size.
+    """Takes the supporting plane as the ground, even if a wall or a ceiling is larger.
 
-    RANSAC finds the large planes, and each is refitted by least squares. Of those that are about
-    level, or of all if up is unknown, the one with the most low over its middle wins.
+    RANSAC (Fischler and Bolles, 1981) finds the large planes, and each is refitted to its inliers
+    by least squares. The candidates are the roughly horizontal planes, or all if the up direction
+    is unknown. The one with the most points just above its middle is chosen. RANSAC runs on a
+    sample, so the cost is one pass over the points.
+
+    >>> recipe = wb.Recipe(wb.Euclidean(), [wb.PlaneGround(distance=0.01)], unit="m")
     """
 
     slot = "ground"
     method = "plane"
-    title = "Plane"
-    advice = "Sets aside the plane that things stand on, such as a table or a floor."
+    title = "RANSAC plane"
+    advice = "Removes the plane that objects stand on, such as a table or a floor, as ground."
     derives = (HEIGHT,)
 
-    distance: Length | None = parameter(None, "Points this near the plane are ground")
+    distance: Length | None = parameter(
+        None,
+        "Points within this distance of the plane (the inliers) are ground",
+        title="Inlier distance",
+    )
     beneath: bool = parameter(
-        False, "Count all that is beneath the plane as ground too", title="All beneath it too"
+        False, "Also count all the points below the plane as ground", title="Remove points below"
     )
     trials: Count = parameter(
-        5000, "The most planes to try; fewer if one is clearly best", advanced=True
+        5000,
+        "Maximum number of RANSAC iterations. It stops early if one plane is clearly best",
+        title="Iterations",
+        advanced=True,
     )
-    seed: Seed = parameter(0, "Fixes the random draws", advanced=True)
+    seed: Seed = parameter(
+        0, "Seed of the random numbers. The same seed gives the same result", advanced=True
+    )
 
     def resolved(self, selection: Selection, work: Work) -> Self:
         if self.distance is not None:
@@ -68,7 +81,7 @@ class PlaneGround(Preparation):
         sample = points.values.take(random.integers(len(points), size=_SAMPLE), axis=0)
         largest = largest_plane(sample, distance, self.trials, random, work.check)
         size = np.linalg.norm(np.diff(np.quantile(sample, [0.02, 0.98], axis=0), axis=0))
-        # A band that is thinner than a floor is even would cut that floor into several planes.
+        # A band that is thinner than the unevenness of a floor would cut it into several planes.
         band = max(distance, size / _CUBES_ACROSS / 2)
         even = evened(sample, 2 * band)
         planes = list(large_planes(even, band, random, largest))

@@ -1,4 +1,4 @@
-"""Lays the floors out as rasters of bounded size, and only where there are any."""
+"""The raster steps of the terrain filter: low outliers, the SMRF opening, and ground growing."""
 
 from functools import cache
 from typing import NamedTuple
@@ -18,46 +18,49 @@ Raster = NDArray[np.float32]
 
 EMPTY = -1
 _CELLS_PER_SIDE = 512
-_HIGHEST = 1e30
+_MAX_ELEVATION = 1e30
 
 
 class RasterBlock(NamedTuple):
-    """A square of the map, with a margin from its neighbours."""
+    """The cell minima of one square of the map as a raster, with a halo of adjacent cells."""
 
     rows: Indices
-    """Of its floors, among all of them."""
+    """The indices of its minima among those of the whole cloud."""
     own_count: int
-    """So many of the first are the square's own."""
+    """This many minima, which come first, are in the square. The others are in the halo."""
     xyz: Floats
     grid: Indices
-    """Each cell's row of `xyz`, or EMPTY, as the outermost cells all are."""
+    """The index into `xyz` for each cell, or EMPTY. The outermost cells are all EMPTY."""
 
-    def levels(self) -> Raster:
-        """Infinite in the empty cells."""
+    def elevations(self) -> Raster:
+        """The minimum surface. Empty cells are infinite."""
         z = self.xyz[:, 2] - np.median(self.xyz[:, 2])
-        return np.append(z.clip(-_HIGHEST, _HIGHEST), np.inf).astype(np.float32).take(self.grid)
+        z = np.append(z.clip(-_MAX_ELEVATION, _MAX_ELEVATION), np.inf)
+        return z.astype(np.float32).take(self.grid)
 
-    def of_floors(self, per_cell: Mask) -> Mask:
-        per_floor = np.empty(len(self.xyz) + 1, np.bool_)
-        per_floor[self.grid] = per_cell
-        return per_floor[:-1]
+    def per_minimum(self, per_cell: Mask) -> Mask:
+        values = np.empty(len(self.xyz) + 1, np.bool_)
+        values[self.grid] = per_cell
+        return values[:-1]
 
 
-class Tiling:
-    def __init__(self, floors: Points, cell: float, margin: int, work: Work) -> None:
-        self._floors, self._margin = floors.values, margin
-        self._places = np.empty_like(floors.values)
-        # From the lowest cell that holds no stray point, so that a small scan is one tile.
-        sample = floors.values[floors.sample_rows(1000)]
-        corner = np.floor(np.quantile(sample, 0.01, axis=0, method="higher") / cell) - margin
+class RasterBlocks:
+    """Covers only the occupied parts of the map, so that empty land takes no memory."""
+
+    def __init__(self, minima: Points, cell: float, halo: int, work: Work) -> None:
+        self._minima, self._halo = minima.values, halo
+        self._cells = np.empty_like(minima.values)
+        # The blocks start at the lowest cell that is no outlier, so a small scan is one block.
+        sample = minima.values[minima.sample_rows(1000)]
+        corner = np.floor(np.quantile(sample, 0.01, axis=0, method="higher") / cell) - halo
 
         def place(start: int, stop: int) -> None:
-            self._places[start:stop] = np.floor(floors.values[start:stop] / cell) - corner
+            self._cells[start:stop] = np.floor(minima.values[start:stop] / cell) - corner
 
-        work.spread(place, len(floors), 1 << 16)
+        work.spread(place, len(minima), 1 << 16)
         sides = _CELLS_PER_SIDE, _CELLS_PER_SIDE, np.inf
-        rows, first = group_by_voxel(Points(self._places, work), sides, work)
-        squares = self._places[rows[first[:-1]], :2] // _CELLS_PER_SIDE
+        rows, first = group_by_voxel(Points(self._cells, work), sides, work)
+        squares = self._cells[rows[first[:-1]], :2] // _CELLS_PER_SIDE
         self._squares = [(int(x), int(y)) for x, y in squares]
         self._members = dict(zip(self._squares, np.split(rows, first[1:-1]), strict=True))
 
@@ -67,63 +70,73 @@ class Tiling:
     def __getitem__(self, number: int) -> RasterBlock:
         x, y = self._squares[number]
         parts = [self._members[x, y]]
-        own = self._places[parts[0], 0], self._places[parts[0], 1]
+        own = self._cells[parts[0], 0], self._cells[parts[0], 1]
         for square in [(x + i, y + j) for i in (-1, 0, 1) for j in (-1, 0, 1) if i or j]:
             if (rows := self._members.get(square)) is not None:
-                for axis, places in enumerate(own):
-                    theirs = self._places[rows, axis]
-                    low, high = places.min() - self._margin, places.max() + self._margin
-                    rows = rows[(low <= theirs) & (theirs <= high)]
+                for axis, indices in enumerate(own):
+                    others = self._cells[rows, axis]
+                    low, high = indices.min() - self._halo, indices.max() + self._halo
+                    rows = rows[(low <= others) & (others <= high)]
                 parts.append(rows)
         rows = np.concatenate(parts)
-        across, along = (self._places[rows, axis] for axis in range(2))
-        i, j = ((places - places.min()).astype(np.intp) + 1 for places in (across, along))
+        across, along = (self._cells[rows, axis] for axis in range(2))
+        i, j = ((indices - indices.min()).astype(np.intp) + 1 for indices in (across, along))
         grid = np.full((i.max() + 2, j.max() + 2), EMPTY, np.int32)
         grid[i, j] = np.arange(len(rows))
-        return RasterBlock(rows, len(parts[0]), self._floors.take(rows, axis=0), grid)
+        return RasterBlock(rows, len(parts[0]), self._minima.take(rows, axis=0), grid)
 
 
-_BLOCKS_ACROSS = 5
+_WINDOWS_ACROSS = 5
 
 
-def find_pits(levels: Raster, block: int, depth: float) -> Mask:
-    """The land's level is the lower quartile of the bottoms of 5 x 5 blocks of cells.
+def find_low_outliers(elevations: Raster, window: int, depth: float) -> Mask:
+    """The cells that are more than `depth` below the terrain around them, as multipath echoes are.
 
-    A block's bottom is the lowest level that three cells about share, which scattered outliers do
-    not. A clump of them does, but in few blocks; the ground under a forest does in many.
+    Each window of cells gives the lowest elevation that three of its cells roughly share, which
+    scattered outliers do not. The terrain is the lower quartile of that over 5 x 5 windows: a group
+    of outliers affects few windows, but the ground under a forest shows in many.
     """
-    height, width = levels.shape
-    padded = np.pad(levels, ((0, -height % block), (0, -width % block)), constant_values=np.inf)
-    blocks = sliding_window_view(padded, (block, block))[::block, ::block]
-    rising = np.sort(blocks.reshape(*blocks.shape[:2], -1))
-    is_shared = rising[..., 2:] < rising[..., :-2] + depth / 3
-    bottoms = rising[..., :-2].min(axis=2, where=is_shared, initial=np.inf)
+    height, width = elevations.shape
+    padding = (0, -height % window), (0, -width % window)
+    padded = np.pad(elevations, padding, constant_values=np.inf)
+    windows = sliding_window_view(padded, (window, window))[::window, ::window]
+    ascending = np.sort(windows.reshape(*windows.shape[:2], -1))
+    is_shared = ascending[..., 2:] < ascending[..., :-2] + depth / 3
+    supported = ascending[..., :-2].min(axis=2, where=is_shared, initial=np.inf)
 
-    padded = np.pad(bottoms, _BLOCKS_ACROSS // 2, constant_values=np.inf)
-    around = sliding_window_view(padded, (_BLOCKS_ACROSS, _BLOCKS_ACROSS))
-    rising = np.sort(around.reshape(*bottoms.shape, -1))
-    land = np.take_along_axis(rising, np.isfinite(rising).sum(axis=2, keepdims=True) // 4, axis=2)
-    limits = np.where(np.isfinite(land), land - depth, -np.inf)[..., 0]
-    return levels < limits.repeat(block, axis=0).repeat(block, axis=1)[:height, :width]
-
-
-_BUMP_RADIUS = 2
-
-
-class Raised(NamedTuple):
-    cells: Mask
-    """That some disc lowered by more than its radius allows."""
-    bumps: Mask
-    """That one of the smallest discs did."""
+    padded = np.pad(supported, _WINDOWS_ACROSS // 2, constant_values=np.inf)
+    around = sliding_window_view(padded, (_WINDOWS_ACROSS, _WINDOWS_ACROSS))
+    ascending = np.sort(around.reshape(*supported.shape, -1))
+    quartiles = np.isfinite(ascending).sum(axis=2, keepdims=True) // 4
+    terrain = np.take_along_axis(ascending, quartiles, axis=2)
+    lowest = np.where(np.isfinite(terrain), terrain - depth, -np.inf)[..., 0]
+    return elevations < lowest.repeat(window, axis=0).repeat(window, axis=1)[:height, :width]
 
 
-def find_raised(levels: Raster, radius: int, rise_per_cell: float, work: Work) -> Raised:
-    """Empty cells, which are infinite, are passed over rather than filled with a guess."""
-    scratch = np.full((2, *levels.shape), -np.inf, np.float32)
-    # A disc centred in a gap would find room under any roof that borders the gap.
-    depths, before = -levels, levels
+_SMALL_OBJECT_RADIUS = 2
+
+
+class OpeningResult(NamedTuple):
+    objects: Mask
+    """The cells that an opening lowered by more than the slope threshold allows for its radius."""
+    small_objects: Mask
+    """Those of them that one of the smallest openings found."""
+
+
+def progressive_opening(
+    elevations: Raster, radius: int, rise_per_cell: float, work: Work
+) -> OpeningResult:
+    """The progressive morphological filter of SMRF (Pingel, Clarke and McBride, 2013).
+
+    An opening (erosion, then dilation) removes whatever is narrower than its disc. As the disc
+    grows, a building drops all at once, but a hill only gradually. Empty cells are infinite, and
+    are skipped instead of being interpolated.
+    """
+    scratch = np.full((2, *elevations.shape), -np.inf, np.float32)
+    # A disc with its centre in a data gap would fit under any roof next to that gap.
+    depths, before = -elevations, elevations
     in_gaps = _dilated(depths, range(1, 2), scratch) == -np.inf
-    raised = bumps = np.zeros(levels.shape, np.bool_)
+    objects = small_objects = np.zeros(elevations.shape, np.bool_)
     for size in range(1, radius + 1):
         work.check()
         depths = _dilated(depths, range(size, size + 1), scratch)
@@ -131,13 +144,13 @@ def find_raised(levels: Raster, radius: int, rise_per_cell: float, work: Work) -
         np.copyto(eroded, -np.inf, where=in_gaps)
         opened = _dilated(eroded, range(1, size + 1), scratch)
         with np.errstate(invalid="ignore"):
-            raised = raised | (before - opened > size * rise_per_cell)
-        before, bumps = opened, raised if size <= _BUMP_RADIUS else bumps
-    return Raised(raised, bumps)
+            objects = objects | (before - opened > size * rise_per_cell)
+        before, small_objects = opened, objects if size <= _SMALL_OBJECT_RADIUS else small_objects
+    return OpeningResult(objects, small_objects)
 
 
 def _dilated(raster: Raster, steps: range, scratch: Raster) -> Raster:
-    """Odd steps spread to four neighbours and even ones to eight, which makes an octagon."""
+    """Odd steps use 4 neighbours and even steps 8, so the structuring element is an octagon."""
     scratch[steps.start % 2, 1:-1, 1:-1] = raster[1:-1, 1:-1]
     _dilate(scratch, steps.start, steps.stop)
     return np.array(scratch[steps.stop % 2])
@@ -145,157 +158,166 @@ def _dilated(raster: Raster, steps: range, scratch: Raster) -> Raster:
 
 @kernel
 def _dilate(pair: Raster, first: int, last: int) -> None:
-    """Each step reads one of the pair and writes the other, apart from its outermost cells."""
+    """Each step reads one raster of the pair and writes the other, except for its border."""
     for step in range(first, last):
         source, target = pair[step % 2], pair[1 - step % 2]
         for i in range(1, len(source) - 1):
             above, row, below, result = source[i - 1], source[i], source[i + 1], target[i]
             if step % 2:
                 for j in range(len(row) - 2):
-                    result[j + 1] = _most(_most_of_three(row, j), above[j + 1], below[j + 1])
+                    result[j + 1] = _max_of_three(_max_in_row(row, j), above[j + 1], below[j + 1])
             else:
                 for j in range(len(row) - 2):
-                    result[j + 1] = _most(
-                        _most_of_three(above, j), _most_of_three(row, j), _most_of_three(below, j)
+                    result[j + 1] = _max_of_three(
+                        _max_in_row(above, j), _max_in_row(row, j), _max_in_row(below, j)
                     )
 
 
 @inline
-def _most_of_three(row: Raster, start: int) -> float:
-    return _most(row[start], row[start + 1], row[start + 2])
+def _max_in_row(row: Raster, start: int) -> float:
+    return _max_of_three(row[start], row[start + 1], row[start + 2])
 
 
 @inline
-def _most(first: float, second: float, third: float) -> float:
-    """Unlike `max`, which minds NaNs, this is one instruction a comparison."""
-    most = first if first > second else second
-    return most if most > third else third
+def _max_of_three(first: float, second: float, third: float) -> float:
+    """Each comparison is one instruction. `max` is slower, because it handles NaN."""
+    larger = first if first > second else second
+    return larger if larger > third else third
 
 
 _DIRECTIONS = [(i, j) for i in (-1, 0, 1) for j in (-1, 0, 1) if i or j]
-_WAYS_NEEDED = 3
+_MIN_DIRECTIONS = 3
 _ROUNDS = 2
-"""A second round gets round corners. With more, the ground creeps out along bridges."""
-_LONGEST_STRIDE = 6
-_SHORTEST_STRIDE = 0.25
-_STEEPEST = 1.5
+"""A second round passes corners. With more rounds, the ground would spread along bridges."""
+_MAX_STEP_CELLS = 6
+_MIN_STEP_CELLS = 0.25
+_MAX_SLOPE = 1.5
 
 
 class SlopeLimits(NamedTuple):
     cell: float
     step: float
-    """A rise that any stride can take, however short."""
-    bends: Floats
-    """For each floor, by how much the slope may steepen on the way onto it."""
-    pits: Mask
-    """The floors to which the way must not turn sharply downwards either."""
+    """A rise that is allowed between any two minima, however close they are."""
+    slope_changes: Floats
+    """For each minimum, how much the slope may increase on the step to it."""
+    low_outliers: Mask
+    """The minima for which a sharp drop is not allowed either."""
 
 
-def extend_ground(tile: RasterBlock, ground: Mask, gait: SlopeLimits, work: Work) -> Mask:
+def grow_ground(block: RasterBlock, ground: Mask, limits: SlopeLimits, work: Work) -> Mask:
+    """Recovers the ground that the opening cut off: ridges, embankments and terrace edges.
+
+    Unlike buildings, these connect smoothly to the ground. Scan lines start on the ground in eight
+    directions, and stop where the slope increases sharply. They reach a terrace edge from three
+    directions, a bridge from two at most, and a roof from none.
+    """
     for _ in range(_ROUNDS):
-        tries, arrivals = np.zeros((2, len(ground)), np.uint8)
+        attempts, arrivals = np.zeros((2, len(ground)), np.uint8)
         for direction in _DIRECTIONS:
             work.check()
-            _walk(tile, ground, gait, tries, arrivals, *direction)
-        # At the scan's edge, some directions have no ground to set out from.
-        is_reached = (arrivals >= 2) & (len(_DIRECTIONS) * arrivals >= _WAYS_NEEDED * tries)
-        ground = ground | is_reached | (gait.pits & (arrivals > 0))
+            _follow_scan_lines(block, ground, limits, attempts, arrivals, *direction)
+        # At the edge of the scan, some directions have no ground to start from.
+        is_reached = (arrivals >= 2) & (len(_DIRECTIONS) * arrivals >= _MIN_DIRECTIONS * attempts)
+        ground = ground | is_reached | (limits.low_outliers & (arrivals > 0))
     return ground
 
 
 @kernel
-def _walk(
-    tile: RasterBlock,
+def _follow_scan_lines(
+    block: RasterBlock,
     ground: Mask,
-    gait: SlopeLimits,
-    tries: Bytes,
+    limits: SlopeLimits,
+    attempts: Bytes,
     arrivals: Bytes,
     down: int,
     right: int,
 ) -> None:
-    """Count, for each floor, whether this direction has ground behind it and a way from there."""
-    grid = tile.grid[:: down or 1, :: right or 1]
+    """Counts the lines in one direction that have ground before a minimum, and that reach it."""
+    grid = block.grid[:: down or 1, :: right or 1]
     height, width = grid.shape
-    # The state of the walk on each line: its last two floors, and how it stands.
+    # Each scan line remembers its last two minima, and whether it is still on the ground.
     lines = height + width
     last, before = np.full(lines, EMPTY, np.int32), np.full(lines, EMPTY, np.int32)
-    has_set_out, is_walking = np.zeros(lines, np.bool_), np.zeros(lines, np.bool_)
+    has_ground, is_connected = np.zeros(lines, np.bool_), np.zeros(lines, np.bool_)
     for row in range(height):
         for column in range(width):
-            floor = grid[row, column]
-            if floor == EMPTY:
+            minimum = grid[row, column]
+            if minimum == EMPTY:
                 continue
             line = height + column * abs(down) - row * abs(right) - 1
-            if ground[floor]:
-                has_set_out[line] = is_walking[line] = True
+            if ground[minimum]:
+                has_ground[line] = is_connected[line] = True
             else:
-                tries[floor] += has_set_out[line]
-                if is_walking[line]:
-                    is_walking[line] = _can_stride(tile.xyz, gait, before[line], last[line], floor)
-                    arrivals[floor] += is_walking[line]
-            before[line], last[line] = last[line], floor
+                attempts[minimum] += has_ground[line]
+                if is_connected[line]:
+                    is_connected[line] = _is_within_limits(
+                        block.xyz, limits, before[line], last[line], minimum
+                    )
+                    arrivals[minimum] += is_connected[line]
+            before[line], last[line] = last[line], minimum
 
 
 @inline
-def _can_stride(xyz: Floats, gait: SlopeLimits, before: int, start: int, end: int) -> bool:
-    run, rise, slope = _run(xyz, start, end), xyz[end, 2] - xyz[start, 2], 0.0
+def _is_within_limits(xyz: Floats, limits: SlopeLimits, before: int, start: int, end: int) -> bool:
+    run, rise, slope = _horizontal_distance(xyz, start, end), xyz[end, 2] - xyz[start, 2], 0.0
     if before != EMPTY:
-        last_run = _run(xyz, before, start) + _SHORTEST_STRIDE * gait.cell
+        last_run = _horizontal_distance(xyz, before, start) + _MIN_STEP_CELLS * limits.cell
         slope = (xyz[start, 2] - xyz[before, 2]) / last_run
-    leeway = gait.step + gait.bends[end] * run
-    if gait.pits[end] and rise < max(min(slope, 0.0), -_STEEPEST) * run - leeway:
+    allowance = limits.step + limits.slope_changes[end] * run
+    if limits.low_outliers[end] and rise < max(min(slope, 0.0), -_MAX_SLOPE) * run - allowance:
         return False
-    highest = min(max(slope, 0.0), _STEEPEST) * run + leeway
-    return bool(run <= _LONGEST_STRIDE * gait.cell and rise < highest)
+    highest = min(max(slope, 0.0), _MAX_SLOPE) * run + allowance
+    return bool(run <= _MAX_STEP_CELLS * limits.cell and rise < highest)
 
 
 @inline
-def _run(xyz: Floats, start: int, end: int) -> float:
+def _horizontal_distance(xyz: Floats, start: int, end: int) -> float:
     return float(np.sqrt((xyz[end, 0] - xyz[start, 0]) ** 2 + (xyz[end, 1] - xyz[start, 1]) ** 2))
 
 
 NEIGHBORS = 9
-"""A cell and the ring round it, where all are ground."""
+"""On open ground, these are a cell and the eight cells around it."""
 
-_LOOKS_PER_PASS = 1 << 25
+_LOOKUPS_PER_PASS = 1 << 25
 
 
 def find_nearby_ground(
-    tile: RasterBlock, ground: Mask, reach: int, nearby: Indices, work: Work
+    block: RasterBlock, ground: Mask, radius: int, nearby: Indices, work: Work
 ) -> None:
-    """Fill the rows of `nearby` that are the tile's own floors, with floors or else with EMPTY."""
-    rows = np.append(np.where(ground, tile.rows, EMPTY), EMPTY).astype(np.int32)
-    padded = np.pad(rows.take(tile.grid), reach, constant_values=EMPTY)
-    i, j = np.nonzero((tile.grid != EMPTY) & (tile.grid < tile.own_count))
-    places, steps = (i + reach) * padded.shape[1] + j + reach, _spiral(reach) @ (padded.shape[1], 1)
-    arguments = padded.ravel(), places, tile.rows[tile.grid[i, j]], steps, nearby
-    work.spread(_look_around, len(places), _LOOKS_PER_PASS // len(steps), *arguments)
+    """Fills `nearby` with the nearest ground minima of the block's own minima, or with EMPTY."""
+    rows = np.append(np.where(ground, block.rows, EMPTY), EMPTY).astype(np.int32)
+    padded = np.pad(rows.take(block.grid), radius, constant_values=EMPTY)
+    i, j = np.nonzero((block.grid != EMPTY) & (block.grid < block.own_count))
+    indices = (i + radius) * padded.shape[1] + j + radius
+    steps = _spiral(radius) @ (padded.shape[1], 1)
+    arguments = padded.ravel(), indices, block.rows[block.grid[i, j]], steps, nearby
+    work.spread(_search_spiral, len(indices), _LOOKUPS_PER_PASS // len(steps), *arguments)
 
 
 @cache
-def _spiral(reach: int) -> Keys:
-    """The offsets of the cells within reach, nearest first."""
-    offsets = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1).T
+def _spiral(radius: int) -> Keys:
+    """The offsets of the cells within the radius, nearest first."""
+    offsets = np.mgrid[-radius : radius + 1, -radius : radius + 1].reshape(2, -1).T
     squares = np.vecdot(offsets, offsets)
-    nearest_first = squares.argsort(kind="stable")[: np.count_nonzero(squares <= reach**2)]
+    nearest_first = squares.argsort(kind="stable")[: np.count_nonzero(squares <= radius**2)]
     return np.asarray(offsets[nearest_first])
 
 
 @kernel
-def _look_around(
+def _search_spiral(
     ground: Indices,
-    places: Keys,
-    floors: Indices,
+    indices: Keys,
+    minima: Indices,
     steps: Keys,
     nearby: Indices,
     start: int,
     stop: int,
 ) -> None:
     for own in span(start, stop):
-        found, count = nearby[floors[own]], 0
+        found, count = nearby[minima[own]], 0
         for step in steps:
-            # Always write and only sometimes advance: a branch here would be unpredictable.
-            found[count] = other = ground[places[own] + step]
+            # Writing every time avoids a branch that the processor could not predict.
+            found[count] = other = ground[indices[own] + step]
             count += other != EMPTY
             if count == NEIGHBORS:
                 break

@@ -1,4 +1,4 @@
-"""The ground under a vehicle's sweep."""
+"""Ground segmentation for one sweep of a LiDAR on a vehicle, with a grid of cell minima."""
 
 from typing import Annotated, NamedTuple
 
@@ -16,320 +16,341 @@ from workbench.spatial.union_find import find_root, join
 from workbench.stages.selection import HEIGHT, Selection, StageResult
 from workbench.stages.stage import Preparation
 
-_LAYER, _ROOM = 1.5, 10.0
-"""In thicknesses: how deep bare ground may lie in one cell, and the clear space above it."""
+_FLAT_LAYER, _CLEARANCE = 1.5, 10.0
+"""In multiples of `thickness`: the depth of bare ground in a cell, and the free space above it."""
 
 
 class SweepGround(Preparation):
-    """Spans a surface through the wide, smooth, low patches of a raster.
+    """Interpolates the ground surface through the large, smooth and low patches of a grid.
 
-    It needs neither the sensor's position nor its beams. Points under the surface, which are
-    mostly reflections, count as ground. Time and memory are linear in the points.
+    It needs neither the position of the sensor nor its ring numbers. Points below the surface are
+    mostly reflections, and count as ground. Time and memory are linear in the number of points.
+
+    >>> recipe = wb.Recipe(wb.RangeDBSCAN(), [wb.SweepGround(thickness=0.2)], unit="m")
     """
 
     slot = "ground"
     method = "sweep"
-    title = "Sweep ground"
-    advice = "For LiDAR on a vehicle or a robot: follows slopes and kerbs, and spares wheels."
+    title = "Ground removal (LiDAR sweep)"
+    advice = "For LiDAR on a vehicle or robot. Follows slopes and kerbs, and keeps the wheels."
     derives = (HEIGHT,)
 
-    thickness: Length = parameter(0.15, "Points up to this height above the surface are ground")
+    thickness: Length = parameter(
+        0.15,
+        "Points up to this height above the ground surface are ground",
+        title="Height threshold",
+    )
     max_slope: Annotated[float, Field(gt=0, le=10)] = parameter(
-        0.35, "Steepest ground, as rise over run", title="Steepest slope", slider=(0.05, 1.5)
+        0.35,
+        "Maximum slope of the ground, as rise over run (0.35 is 35%)",
+        title="Maximum slope",
+        slider=(0.05, 1.5),
     )
     foot: Length = parameter(
         0.05,
-        "Right under an object, only points up to this height are ground",
+        "Height threshold directly under an object. A low value keeps wheels and feet",
         title="Under objects",
         advanced=True,
     )
     cell: Length = parameter(
-        0.5, "Width of the cells in which the surface is found", title="Cell size", advanced=True
+        0.5,
+        "Cell size of the grid on which the ground surface is estimated",
+        title="Cell size",
+        advanced=True,
     )
 
     def apply(self, selection: Selection, work: Work) -> StageResult:
         points, thickness = selection.points.levelled(work), self.thickness
-        raster = raster_over(points, self.cell)
-        floors = find_floors(points, raster, _LAYER * thickness, _ROOM * thickness, work)
-        surface = ground_surface(raster, floors, self.max_slope, thickness, work)
-        heights, is_above = measure(points, raster, surface, thickness, self.foot, work)
+        grid = _grid_over(points, self.cell)
+        layer, clearance = _FLAT_LAYER * thickness, _CLEARANCE * thickness
+        minima = _find_cell_minima(points, grid, layer, clearance, work)
+        surface = _ground_surface(grid, minima, self.max_slope, thickness, work)
+        heights, is_above = _heights_above(points, grid, surface, thickness, self.foot, work)
         return StageResult(is_above, are_ground=True, derived={HEIGHT: heights})
 
 
-MARGIN = 2
-"""Empty cells on every side, so that kernels can look at a cell's neighbours unchecked."""
+_MARGIN = 2
+"""The number of empty cells on every side, which spares the kernels their bounds checks."""
 
 _SAMPLE = 1000
-_MOST_CELLS = 1 << 20
-_LONGEST_SIDE = 1 << 12
+_MAX_CELLS = 1 << 20
+_MAX_SIDE = 1 << 12
 
 
-class Raster(NamedTuple):
+class SweepGrid(NamedTuple):
+    """A dense grid. It is faster than the terrain filter's sparse one, but limited in size."""
+
     x: float
-    """With `y`, the outer corner of the first cell."""
+    """`x` and `y` are the outer corner of the first cell."""
     y: float
     cell: float
     rows: int
-    """Along x. Cells are numbered row by row."""
+    """The number of cells along x. Cells are numbered row by row."""
     columns: int
 
 
-class GroundCells(NamedTuple):
-    """An entry for each cell that holds points, in the order of the cells."""
+class SweepCells(NamedTuple):
+    """The cell minima: one entry for each occupied cell, in the order of the cells."""
 
     cells: Indices
-    levels: Floats
-    """The mean z of the points in an open cell; the lowest z in any other."""
-    is_open: Mask
-    """Whether the lowest points lie in a thin layer, with room above it."""
+    elevations: Floats
+    """The mean z of the lowest layer in a flat cell, and the lowest z in any other cell."""
+    is_flat: Mask
+    """Whether the lowest points form a thin layer with free space above it."""
 
 
-def raster_over(points: Points, cell: float) -> Raster:
-    """Stray points stay outside it, and the cells widen if the cloud would need too many."""
+def _grid_over(points: Points, cell: float) -> SweepGrid:
+    """Far outliers stay outside the grid. The cells grow if there would be too many of them."""
     sample = np.sort(points.values[:: 1 + len(points) // _SAMPLE, :2], axis=0)
-    strays = (len(sample) + 48) // 50
-    low, high = sample[strays], sample[-1 - strays]
+    outliers = (len(sample) + 48) // 50
+    low, high = sample[outliers], sample[-1 - outliers]
     slack = 2 * abs(high - low).max() + 100 * cell
     low, high = np.maximum(points.low[:2], low - slack), np.minimum(points.high[:2], high + slack)
     sides = high - low
-    cell = float(max(cell, np.sqrt(sides.prod() / _MOST_CELLS), sides.max() / _LONGEST_SIDE))
-    # A hair lower, which float64 must resolve, so that rounding puts no point into the margin.
+    cell = float(max(cell, np.sqrt(sides.prod() / _MAX_CELLS), sides.max() / _MAX_SIDE))
+    # The corner is moved slightly outwards, so that rounding puts no point into the margin. The
+    # cell must be large enough for float64 to resolve that shift.
     cell = max(cell, float(abs(low).max()) * 1e-9)
-    x, y = (low - low % cell - (MARGIN + 1e-6) * cell).tolist()
-    rows, columns = (int(side / cell) + 2 + 2 * MARGIN for side in sides)
-    return Raster(x, y, cell, rows, columns)
+    x, y = (low - low % cell - (_MARGIN + 1e-6) * cell).tolist()
+    rows, columns = (int(side / cell) + 2 + 2 * _MARGIN for side in sides)
+    return SweepGrid(x, y, cell, rows, columns)
 
 
-def find_floors(
-    points: Points, raster: Raster, layer: float, room: float, work: Work
-) -> GroundCells:
-    """A cell is open if no point is between `layer` and `room` above its lowest one."""
-    count = raster.rows * raster.columns
+def _find_cell_minima(
+    points: Points, grid: SweepGrid, layer: float, clearance: float, work: Work
+) -> SweepCells:
+    """A cell is flat if no point is between `layer` and `clearance` above its lowest point."""
+    count = grid.rows * grid.columns
     cells, lowest = np.empty(len(points), np.int32), np.full(count, np.inf)
     passes = range(0, len(points), 8 * POINTS_PER_PASS)
     for start in passes:
         work.check()
-        _find_lowest(points.values, raster, cells, lowest, start, start + passes.step)
+        _find_lowest(points.values, grid, cells, lowest, start, start + passes.step)
     occupied = (np.flatnonzero(lowest[1:] < np.inf) + 1).astype(np.int32)
     entries = np.empty(count, np.int32)
     entries[0], entries[occupied] = len(occupied), np.arange(len(occupied))
     lowest = np.append(lowest[occupied], 0.0)
-    tallies = np.zeros((len(lowest), 3), np.int64)
+    counts = np.zeros((len(lowest), 3), np.int64)
     for start in passes:
         work.check()
         part = slice(start, start + passes.step)
-        _tally(points.values[part], cells[part], entries, lowest, layer, room, tallies)
-    in_layer, in_room, rises = tallies[:-1].T
-    is_open = in_layer == in_room
-    return GroundCells(occupied, lowest[:-1] + is_open * layer * rises / (in_layer * 1024), is_open)
+        _count_layers(points.values[part], cells[part], entries, lowest, layer, clearance, counts)
+    in_layer, in_clearance, rises = counts[:-1].T
+    is_flat = in_layer == in_clearance
+    return SweepCells(occupied, lowest[:-1] + is_flat * layer * rises / (in_layer * 1024), is_flat)
 
 
 @inline
-def place_in(raster: Raster, values: Floats, point: int) -> tuple[float, float]:
-    """A point's row and column, with their fractions."""
-    per_length = 1 / raster.cell
-    return (values[point, 0] - raster.x) * per_length, (values[point, 1] - raster.y) * per_length
+def _grid_position(grid: SweepGrid, values: Floats, point: int) -> tuple[float, float]:
+    """The row and column of a point, with their fractional parts."""
+    per_length = 1 / grid.cell
+    return (values[point, 0] - grid.x) * per_length, (values[point, 1] - grid.y) * per_length
 
 
 @kernel
 def _find_lowest(
-    values: Floats, raster: Raster, cells: Indices, lowest: Floats, start: int, stop: int
+    values: Floats, grid: SweepGrid, cells: Indices, lowest: Floats, start: int, stop: int
 ) -> None:
-    """Cell 0, which is in the margin, takes the points outside."""
+    """Points outside the grid go to cell 0, which is in the margin."""
     for point in span(start, min(stop, len(values))):
-        row, column = place_in(raster, values, point)
+        row, column = _grid_position(grid, values, point)
         cell = 0
-        if MARGIN <= row < raster.rows - MARGIN and MARGIN <= column < raster.columns - MARGIN:
-            cell = int(row) * raster.columns + int(column)
+        if _MARGIN <= row < grid.rows - _MARGIN and _MARGIN <= column < grid.columns - _MARGIN:
+            cell = int(row) * grid.columns + int(column)
         cells[point], lowest[cell] = cell, min(lowest[cell], values[point, 2])
 
 
 @kernel
-def _tally(
+def _count_layers(
     values: Floats,
     cells: Indices,
     entries: Indices,
     lowest: Floats,
     layer: float,
-    room: float,
-    tallies: Keys,
+    clearance: float,
+    counts: Keys,
 ) -> None:
-    """Rises are summed in whole 1024ths of the layer, so the points' order does not matter."""
+    """Heights are summed as integers, so the order of the points does not change the result."""
     for point in range(len(values)):
         entry = entries[cells[point]]
         rise = values[point, 2] - lowest[entry]
-        tallies[entry, 0] += rise <= layer
-        tallies[entry, 1] += rise <= room
-        tallies[entry, 2] += int(rise * (1024 / layer) if 0 <= rise <= layer else 0.0)
+        counts[entry, 0] += rise <= layer
+        counts[entry, 1] += rise <= clearance
+        counts[entry, 2] += int(rise * (1024 / layer) if 0 <= rise <= layer else 0.0)
 
 
-# In cells: more than a car's reflection covers, and more than the roofs of a row of cars do.
-_WIDE, _VAST = 16, 128
-# A patch that could be roofs may rise above the vast ones by only this share of the steepest slope.
-_GENTLE = 0.4
-# A lone floor may lie above the surface by this share of what the steepest slope would allow.
-_UNSEEN_RISE = 0.15
+# These exceed the number of cells in the reflection of a car, and in the roofs of a row of cars.
+_LARGE_PATCH, _HUGE_PATCH = 16, 128
+# A patch that could be car roofs may rise above the huge ones at this fraction of `max_slope`.
+_ROOF_SLOPE_FACTOR = 0.4
+# An isolated cell may be above the surface by this fraction of what `max_slope` would allow.
+_ISOLATED_SLOPE_FACTOR = 0.15
 
 
-def ground_surface(
-    raster: Raster, floors: GroundCells, slope: float, tolerance: float, work: Work
+def _ground_surface(
+    grid: SweepGrid, minima: SweepCells, slope: float, tolerance: float, work: Work
 ) -> Floats:
-    """The z of the ground at the centre of each cell.
+    """The ground elevation at the centre of each cell.
 
-    Wide, smooth patches of open floor are ground unless they stand above another such patch more
-    steeply than `slope`. No reflection from under the road forms one, so none drags the rest down.
+    A large, smooth patch of flat cells is a ground seed, unless it rises above another such patch
+    more steeply than `slope`. Reflections below the road never form such a patch, so they cannot
+    pull the surface down.
     """
-    cells, levels, is_open = floors
-    rise = slope * raster.cell
-    sizes = _patch_sizes(raster, floors, rise)
+    cells, elevations, is_flat = minima
+    rise = slope * grid.cell
+    sizes = _patch_sizes(grid, minima, rise)
 
-    def cones(levels: Floats, chosen: Mask, rise: float) -> Floats:
+    def envelope(elevations: Floats, chosen: Mask, rise: float) -> Floats:
         work.check()
-        return _cones(raster, cells, levels, chosen, rise)
+        return _slope_envelope(grid, cells, elevations, chosen, rise)
 
-    wide, vast = (sizes >= min(least, sizes.max()) for least in (_WIDE, _VAST))
-    ceiling = cones(levels, wide, rise)
-    sure = wide & (levels <= ceiling + tolerance)
-    if (sure & vast).any():
-        sure &= vast | (levels <= cones(levels, sure & vast, _GENTLE * rise) + tolerance)
-    bottom = -cones(-levels, sure, rise)
-    expected = _span(raster, cells[sure], levels[sure], work).take(cells)
-    leeway = tolerance / 2 + _UNSEEN_RISE * np.maximum(ceiling - expected, 0)
-    # The foot of an object shows only that the ground is no higher.
-    fits = (levels <= expected + is_open * leeway) & (levels >= bottom - tolerance / 2)
-    return _span(raster, cells[sure | fits], levels[sure | fits], work)
+    large, huge = (sizes >= min(size, sizes.max()) for size in (_LARGE_PATCH, _HUGE_PATCH))
+    upper_bound = envelope(elevations, large, rise)
+    seeds = large & (elevations <= upper_bound + tolerance)
+    if (seeds & huge).any():
+        roof_bound = envelope(elevations, seeds & huge, _ROOF_SLOPE_FACTOR * rise)
+        seeds &= huge | (elevations <= roof_bound + tolerance)
+    lower_bound = -envelope(-elevations, seeds, rise)
+    expected = _interpolate(grid, cells[seeds], elevations[seeds], work).take(cells)
+    allowance = tolerance / 2 + _ISOLATED_SLOPE_FACTOR * np.maximum(upper_bound - expected, 0)
+    # The base of an object shows only that the ground is not higher than it.
+    fits = elevations <= expected + is_flat * allowance
+    fits &= elevations >= lower_bound - tolerance / 2
+    return _interpolate(grid, cells[seeds | fits], elevations[seeds | fits], work)
 
 
 @kernel
-def _patch_sizes(raster: Raster, floors: GroundCells, rise: float) -> Indices:
-    """For each floor, the open floors that it is linked to by steps of at most `rise`.
+def _patch_sizes(grid: SweepGrid, minima: SweepCells, rise: float) -> Indices:
+    """For each cell, the size of its connected component of flat cells, with steps up to `rise`.
 
-    A step may skip a cell, as between two beams, but is allowed no more for it: bushes and bonnets
-    would then join the ground.
+    A step may skip a cell, such as the gap between two rings, but it may not rise more for that.
+    Otherwise bushes and the fronts of cars would join the ground.
     """
-    cells, levels, is_open = floors
+    cells, elevations, is_flat = minima
     parent, sizes = np.empty(len(cells), np.int32), np.empty(len(cells), np.int32)
-    cursors = np.zeros(MARGIN + 1, np.int32)
-    for floor in range(len(cells)):
-        parent[floor], sizes[floor] = floor, 0
-        for rows_back in range(len(cursors) if is_open[floor] else 0):
-            middle = cells[floor] - rows_back * raster.columns
-            while cells[cursors[rows_back]] < middle - MARGIN:
+    cursors = np.zeros(_MARGIN + 1, np.int32)
+    for entry in range(len(cells)):
+        parent[entry], sizes[entry] = entry, 0
+        for rows_back in range(len(cursors) if is_flat[entry] else 0):
+            middle = cells[entry] - rows_back * grid.columns
+            while cells[cursors[rows_back]] < middle - _MARGIN:
                 cursors[rows_back] += 1
             other = cursors[rows_back]
-            while other < floor and cells[other] <= middle + MARGIN:
-                if is_open[other] and abs(levels[other] - levels[floor]) <= rise:
-                    join(parent, floor, other)
+            while other < entry and cells[other] <= middle + _MARGIN:
+                if is_flat[other] and abs(elevations[other] - elevations[entry]) <= rise:
+                    join(parent, entry, other)
                 other += 1
-    for floor in range(len(cells)):
-        sizes[find_root(parent, floor)] += is_open[floor]
-    for floor in range(len(cells)):
-        sizes[floor] = sizes[find_root(parent, floor)]
+    for entry in range(len(cells)):
+        sizes[find_root(parent, entry)] += is_flat[entry]
+    for entry in range(len(cells)):
+        sizes[entry] = sizes[find_root(parent, entry)]
     return sizes
 
 
-def _cones(raster: Raster, cells: Indices, levels: Floats, chosen: Mask, rise: float) -> Floats:
-    """At each cell, the lowest level that climbing by `rise` a cell from a chosen one reaches."""
-    reached = np.full((raster.rows, raster.columns), np.inf)
-    reached.put(cells[chosen], levels[chosen])
-    _climb(reached, rise)
+def _slope_envelope(
+    grid: SweepGrid, cells: Indices, elevations: Floats, chosen: Mask, rise: float
+) -> Floats:
+    """The highest surface that is not above a chosen cell and rises at most `rise` per cell."""
+    reached = np.full((grid.rows, grid.columns), np.inf)
+    reached.put(cells[chosen], elevations[chosen])
+    _chamfer_transform(reached, rise)
     return reached.take(cells)
 
 
 @kernel
-def _climb(levels: Floats, rise: float) -> None:
-    """A chamfer distance transform: one pass forwards, and its mirror image."""
-    rows, columns = levels.shape
-    for way in (1, -1):
+def _chamfer_transform(elevations: Floats, rise: float) -> None:
+    """A chamfer distance transform, with one forward pass and one backward pass."""
+    rows, columns = elevations.shape
+    for direction in (1, -1):
         for count in range(1, rows):
-            row = count if way > 0 else rows - 1 - count
-            ours, before = levels[row], levels[row - way]
+            row = count if direction > 0 else rows - 1 - count
+            current, previous = elevations[row], elevations[row - direction]
             for column in range(columns - 2):
-                corner = min(before[column], before[column + 2]) + rise * 2**0.5
-                ours[column + 1] = min(ours[column + 1], before[column + 1] + rise, corner)
-            level = np.inf
+                corner = min(previous[column], previous[column + 2]) + rise * 2**0.5
+                current[column + 1] = min(current[column + 1], previous[column + 1] + rise, corner)
+            elevation = np.inf
             for step in range(columns):
-                column = step if way > 0 else columns - 1 - step
-                level = ours[column] = min(ours[column], level + rise)
+                column = step if direction > 0 else columns - 1 - step
+                elevation = current[column] = min(current[column], elevation + rise)
 
 
-def _span(raster: Raster, cells: Indices, levels: Floats, work: Work) -> Floats:
-    """Push-pull interpolation: an empty cell takes its level from a raster half as fine."""
-    rows, columns = np.divmod(cells, raster.columns)
-    surface = np.full((2, 2), levels[0])
-    for halvings in reversed(range(max(raster.rows, raster.columns).bit_length())):
+def _interpolate(grid: SweepGrid, cells: Indices, elevations: Floats, work: Work) -> Floats:
+    """Push-pull interpolation: an empty cell takes its elevation from the next coarser grid."""
+    rows, columns = np.divmod(cells, grid.columns)
+    surface = np.full((2, 2), elevations[0])
+    for depth in reversed(range(max(grid.rows, grid.columns).bit_length())):
         work.check()
         coarser = surface
-        surface = np.empty(((raster.rows >> halvings) + 2, (raster.columns >> halvings) + 2))
-        _refine(coarser, surface, rows, columns, levels, halvings)
-    return surface[: raster.rows, : raster.columns].copy()
+        surface = np.empty(((grid.rows >> depth) + 2, (grid.columns >> depth) + 2))
+        _upsample(coarser, surface, rows, columns, elevations, depth)
+    return surface[: grid.rows, : grid.columns].copy()
 
 
 @kernel
-def _refine(
-    coarser: Floats, finer: Floats, rows: Indices, columns: Indices, levels: Floats, halvings: int
+def _upsample(
+    coarser: Floats, finer: Floats, rows: Indices, columns: Indices, elevations: Floats, depth: int
 ) -> None:
     width = finer.shape[1]
     blend = np.empty(coarser.shape[1])
     for row in range(len(finer)):
-        near, far = coarser[row >> 1], coarser[_beside(row, len(coarser))]
+        near, far = coarser[row >> 1], coarser[_second_nearest(row, len(coarser))]
         for column in range(len(blend)):
             blend[column] = near[column] + 0.25 * (far[column] - near[column])
         for column in range(width):
-            level = blend[column >> 1]
-            finer[row, column] = level + 0.25 * (blend[_beside(column, len(blend))] - level)
+            nearest, second = blend[column >> 1], blend[_second_nearest(column, len(blend))]
+            finer[row, column] = nearest + 0.25 * (second - nearest)
     counts = np.zeros(finer.shape, np.int32)
-    for i in range(len(levels)):
-        row, column = rows[i] >> halvings, columns[i] >> halvings
+    for i in range(len(elevations)):
+        row, column = rows[i] >> depth, columns[i] >> depth
         counts[row, column] += 1
-        finer[row, column] += (levels[i] - finer[row, column]) / counts[row, column]
+        finer[row, column] += (elevations[i] - finer[row, column]) / counts[row, column]
 
 
 @inline
-def _beside(fine: int, coarse_count: int) -> int:
-    """The second nearest coarse cell to a fine one."""
+def _second_nearest(fine: int, coarse_count: int) -> int:
+    """The coarse cell that is second nearest to a fine cell."""
     return min(max((fine >> 1) + 2 * (fine & 1) - 1, 0), coarse_count - 1)
 
 
-_SPOTS = 4
-"""Along a cell's side."""
+_SUBCELLS = 4
+"""The number of subcells along a side of a cell. They record where objects cover the ground."""
 
 
-def measure(
-    points: Points, raster: Raster, surface: Floats, thickness: float, foot: float, work: Work
+def _heights_above(
+    points: Points, grid: SweepGrid, surface: Floats, thickness: float, foot: float, work: Work
 ) -> tuple[Floats, Mask]:
-    """Each point's height, and whether it is above the ground.
+    """The height of each point above the surface, and whether it belongs to an object.
 
-    That takes more than `thickness`, or only more than `foot` right under a point that is.
+    Object points are higher than `thickness`, or higher than `foot` directly under such a point.
     """
-    heights, spots = np.empty(len(points)), np.empty(len(points), np.int64)
-    # Threads may write to the same spot, but they all write the same.
-    covered = np.zeros(surface.size * _SPOTS**2, np.bool_)
-    arguments = points.values, raster, surface, thickness, heights, spots, covered
+    heights, subcells = np.empty(len(points)), np.empty(len(points), np.int64)
+    # Several threads may write to one subcell, but they all write the same value.
+    covered = np.zeros(surface.size * _SUBCELLS**2, np.bool_)
+    arguments = points.values, grid, surface, thickness, heights, subcells, covered
     work.spread(_measure, len(points), POINTS_PER_PASS, *arguments)
-    return heights, (heights > thickness) | (heights > foot) & covered.take(spots)
+    return heights, (heights > thickness) | (heights > foot) & covered.take(subcells)
 
 
 @kernel
 def _measure(
     values: Floats,
-    raster: Raster,
+    grid: SweepGrid,
     surface: Floats,
     thickness: float,
     heights: Floats,
-    spots: Keys,
+    subcells: Keys,
     covered: Mask,
     start: int,
     stop: int,
 ) -> None:
     for point in span(start, stop):
-        x, y = place_in(raster, values, point)
-        x, y = min(max(x - 0.5, 0), raster.rows - 2), min(max(y - 0.5, 0), raster.columns - 2)
+        x, y = _grid_position(grid, values, point)
+        x, y = min(max(x - 0.5, 0), grid.rows - 2), min(max(y - 0.5, 0), grid.columns - 2)
         row, column = int(x), int(y)
         near, far = surface[row, column], surface[row + 1, column]
         near += (y - column) * (surface[row, column + 1] - near)
         far += (y - column) * (surface[row + 1, column + 1] - far)
         height = heights[point] = values[point, 2] - (near + (x - row) * (far - near))
-        spot = spots[point] = int(x * _SPOTS) * raster.columns * _SPOTS + int(y * _SPOTS)
+        subcells[point] = int(x * _SUBCELLS) * grid.columns * _SUBCELLS + int(y * _SUBCELLS)
         if thickness < height <= 4 * thickness:
-            covered[spot] = True
+            covered[subcells[point]] = True

@@ -1,4 +1,4 @@
-"""Finds the ground in a scan from the air."""
+"""Ground filtering for airborne LiDAR: the stage, its cell minima and its terrain model (DTM)."""
 
 from typing import Annotated, NamedTuple, Self
 
@@ -19,111 +19,124 @@ from workbench.stages.ground.smrf import (
     EMPTY,
     NEIGHBORS,
     RasterBlock,
+    RasterBlocks,
     SlopeLimits,
-    Tiling,
-    extend_ground,
+    find_low_outliers,
     find_nearby_ground,
-    find_pits,
-    find_raised,
+    grow_ground,
+    progressive_opening,
 )
 from workbench.stages.selection import HEIGHT, Selection, StageResult
 from workbench.stages.stage import Preparation
 
 _USUAL_CELLS_ACROSS = 60
-_MOST_CELLS_ACROSS = 256
+_MAX_CELLS_ACROSS = 256
 _SPACINGS_PER_CELL = 0.7
-_PIT_TOLERANCES = 10
+_LOW_OUTLIER_TOLERANCES = 10
 
 
 class TerrainGround(Preparation):
-    """SMRF's progressive opening of the lowest points, mended where that is known to fail.
+    """The simple morphological filter (SMRF), with corrections for its known failures.
 
-    Low outliers are set aside before it. After it, the ridges, banks and terrace edges that it cut
-    off are won back, since one can walk onto them. The ground is then the points near the local
-    planes through what remains.
+    SMRF (Pingel, Clarke and McBride, 2013) is a progressive opening of the cell minima. Low
+    outliers are removed before it, and the ridges, embankments and terrace edges that it cuts off
+    are recovered after it. Points near the resulting digital terrain model (DTM) are ground. Time
+    is about linear in the number of points, and grows with the square of `max_width / cell`.
+
+    >>> recipe = wb.Recipe(stages=[wb.TerrainGround(max_width=100)], unit="m")
     """
 
     slot = "ground"
     method = "terrain"
-    title = "Terrain"
-    advice = "Finds the ground under buildings and trees in a scan from the air."
+    title = "Ground removal (airborne)"
+    advice = "Finds the terrain under buildings and trees in an airborne scan, with an SMRF filter."
     derives = (HEIGHT,)
 
     max_width: Length = parameter(
-        60.0, "Buildings up to this wide are told from the ground", title="Widest building"
+        60.0,
+        "Width of the largest building to remove, which is the largest window of the filter",
+        title="Max. building width",
     )
     tolerance: Length = parameter(
-        0.3, "Greatest distance of a ground point from smooth, level ground"
+        0.3,
+        "Maximum distance of a ground point from the terrain model on smooth, level ground",
+        title="Height threshold",
     )
     slope: Annotated[float, Field(gt=0, le=10)] = parameter(
         0.15,
-        "Height over half its width at which something stands out from the ground",
+        "A raised area is an object if its height divided by half its width is above this slope",
+        title="Slope threshold",
         slider=(0.02, 1),
     )
     cell: Length | None = parameter(
-        None, "Side of the squares whose lowest points are tried as ground", advanced=True
+        None,
+        "Cell size of the grid. The lowest point of each cell is a ground candidate",
+        title="Cell size",
+        advanced=True,
     )
 
     def resolved(self, selection: Selection, work: Work) -> Self:
         if self.cell is not None:
             return self
         finest = rounded(self.max_width / _USUAL_CELLS_ACROSS, 2)
-        cell = _SPACINGS_PER_CELL * spacing_on_map(selection.points.levelled(work), finest, work)
-        return self.replace(cell=max(finest, rounded(cell, 2)))
+        spacing = _horizontal_spacing(selection.points.levelled(work), finest, work)
+        return self.replace(cell=max(finest, rounded(_SPACINGS_PER_CELL * spacing, 2)))
 
     def apply(self, selection: Selection, work: Work) -> StageResult:
         cell = self.cell
         assert cell is not None
-        if self.max_width > _MOST_CELLS_ACROSS * cell:
+        if self.max_width > _MAX_CELLS_ACROSS * cell:
             raise WorkbenchError(
-                f"the widest building may span {_MOST_CELLS_ACROSS} cells at most; "
-                "raise the terrain's cell or lower its max_width"
+                f"the maximum building width is more than {_MAX_CELLS_ACROSS} cells; "
+                "increase the ground stage's cell or reduce its max_width"
             )
-        floors = find_floors(selection.points.levelled(work), cell, work)
+        points = selection.points.levelled(work)
+        minima = _find_cell_minima(points, cell, work)
         radius = max(round(self.max_width / cell / 2), 1)
-        tiling = Tiling(floors.points, cell, 2 * radius, work)
-        ground = np.empty(len(floors.points), np.bool_)
+        blocks = RasterBlocks(minima.points, cell, 2 * radius, work)
+        ground = np.empty(len(minima.points), np.bool_)
         nearby = np.empty((len(ground), NEIGHBORS), np.int32)
 
-        def judge_tile(number: int, _: int) -> None:
-            tile = tiling[number]
-            found = self._ground_of(tile, cell, radius, work)
-            ground[tile.rows[: tile.own_count]] = found[: tile.own_count]
-            find_nearby_ground(tile, found, 2 * radius, nearby, work)
+        def filter_block(number: int, _: int) -> None:
+            block = blocks[number]
+            found = self._ground_of(block, cell, radius, work)
+            ground[block.rows[: block.own_count]] = found[: block.own_count]
+            find_nearby_ground(block, found, 2 * radius, nearby, work)
 
-        work.spread(judge_tile, len(tiling), 1)
-        surface = TerrainModel(floors.points.values, nearby, cell, self.tolerance)
-        heights, is_off = measure_heights(
-            selection.points.levelled(work), floors.cells, surface, ground, work
-        )
-        return StageResult(is_off, are_ground=True, derived={HEIGHT: heights})
+        work.spread(filter_block, len(blocks), 1)
+        model = TerrainModel(minima.points.values, nearby, cell, self.tolerance)
+        heights, is_object = _heights_above(points, minima.cells, model, ground, work)
+        return StageResult(is_object, are_ground=True, derived={HEIGHT: heights})
 
-    def _ground_of(self, tile: RasterBlock, cell: float, radius: int, work: Work) -> Mask:
-        levels = tile.levels()
-        pits = find_pits(levels, max(radius // 3, 4), _PIT_TOLERANCES * self.tolerance)
-        levels[pits] = np.inf
-        raised, bumps = find_raised(levels, radius, self.slope * cell, work)
-        # The foot of a bank bends up more than the ground elsewhere. So does a shrub, a bump.
-        bends = np.where(tile.of_floors(bumps & ~pits), self.slope, 2 * self.slope)
-        gait = SlopeLimits(cell, self.tolerance / 3, bends, tile.of_floors(pits))
-        return extend_ground(tile, tile.of_floors(~raised & ~pits), gait, work)
+    def _ground_of(self, block: RasterBlock, cell: float, radius: int, work: Work) -> Mask:
+        elevations = block.elevations()
+        depth = _LOW_OUTLIER_TOLERANCES * self.tolerance
+        too_low = find_low_outliers(elevations, max(radius // 3, 4), depth)
+        elevations[too_low] = np.inf
+        objects, small = progressive_opening(elevations, radius, self.slope * cell, work)
+        # The slope changes quickly at the foot of an embankment, so more change is allowed. Small
+        # objects get the strict limit, or shrubs would pass too.
+        slope_changes = np.where(block.per_minimum(small & ~too_low), self.slope, 2 * self.slope)
+        limits = SlopeLimits(cell, self.tolerance / 3, slope_changes, block.per_minimum(too_low))
+        return grow_ground(block, block.per_minimum(~objects & ~too_low), limits, work)
 
 
-_ENOUGH_TO_COUNT = 8
+_MIN_CELLS_COUNTED = 8
 
 
 class CellMinima(NamedTuple):
+    """The lowest point of each occupied cell of a sparse horizontal grid of any extent."""
+
     cells: Voxels
     points: Points
-    """One for each of those cells."""
 
 
-def find_floors(points: Points, cell: float, work: Work) -> CellMinima:
+def _find_cell_minima(points: Points, cell: float, work: Work) -> CellMinima:
     def find() -> CellMinima:
         cells = group_by_voxel(points, (cell, cell, np.inf), work)
         return CellMinima(cells, Points(_lowest_of_each(points, cells, work), work))
 
-    return points.remember("floors", find, cell)
+    return points.remember("minima", find, cell)
 
 
 def _lowest_of_each(points: Points, cells: Voxels, work: Work) -> Floats:
@@ -136,119 +149,119 @@ def _lowest_of_each(points: Points, cells: Voxels, work: Work) -> Floats:
     return lowest
 
 
-def spacing_on_map(points: Points, cell: float, work: Work) -> float:
-    """How far apart the points lie where there are any, from one cell to a few hundred."""
-    floors = find_floors(points, cell, work).points
+def _horizontal_spacing(points: Points, cell: float, work: Work) -> float:
+    """The point spacing in the covered area, from one cell up to a few hundred cells."""
+    minima = _find_cell_minima(points, cell, work).points
     for side in cell * 10 * 2.0 ** np.arange(6):
-        counts = np.diff(group_by_voxel(floors, (side, side, np.inf), work).first)
-        # Of the square that the typical point is in, since squares on the edge hold few.
+        counts = np.diff(group_by_voxel(minima, (side, side, np.inf), work).first)
+        # The median is weighted by count, because the squares at the edge hold few points.
         count = np.quantile(counts, 0.5, weights=counts, method="inverted_cdf")
-        if count >= min(_ENOUGH_TO_COUNT, len(floors)):
+        if count >= min(_MIN_CELLS_COUNTED, len(minima)):
             break
     return float(side / np.sqrt(count))
 
 
 @kernel
 def _choose_lowest(values: Floats, cells: Voxels, lowest: Floats, first: int, last: int) -> None:
-    """Ties go by position, so that the order of the rows does not matter."""
+    """Ties are broken by position, so the order of the points does not change the result."""
     for cell in span(first, last):
-        least = np.inf, np.inf, np.inf
+        best = np.inf, np.inf, np.inf
         for member in span(cells.first[cell], cells.first[cell + 1]):
             row = cells.rows[member]
-            if (values[row, 2], values[row, 0], values[row, 1]) < least:
-                least = values[row, 2], values[row, 0], values[row, 1]
-        lowest[cell, 2], lowest[cell, 0], lowest[cell, 1] = least
+            if (values[row, 2], values[row, 0], values[row, 1]) < best:
+                best = values[row, 2], values[row, 0], values[row, 1]
+        lowest[cell, 2], lowest[cell, 0], lowest[cell, 1] = best
 
 
-_STIFFNESS = 0.02
-"""Keeps a plane level in a direction in which its floors spread little for their distance."""
+_REGULARIZATION = 0.02
+"""Keeps a fitted plane horizontal in a direction in which its points have little spread."""
 _SLOPE_CELLS = 0.75
-_MISFITS = 1.5
+_RESIDUAL_FACTOR = 1.5
 
 
 class TerrainModel(NamedTuple):
-    floors: Floats
+    """The DTM: at each cell minimum, a plane through the nearest minima that are ground."""
+
+    minima: Floats
     nearby: Indices
-    """For each floor, the rows of the nearest that are ground or spikes, and then EMPTY."""
+    """For each minimum, the indices of the nearest ground minima and spikes, padded with EMPTY."""
     cell: float
     tolerance: float
 
 
-def measure_heights(
-    points: Points, cells: Voxels, surface: TerrainModel, ground: Mask, work: Work
+def _heights_above(
+    points: Points, cells: Voxels, model: TerrainModel, ground: Mask, work: Work
 ) -> tuple[Floats, Mask]:
-    """Each point's height above the surface, and whether it is too far from it to be ground.
+    """The height of each point above the terrain model, and whether it is too far to be ground.
 
-    A floor that stands too far above the plane of its neighbours, such as a shrub's, is no part of
-    the surface. "Too far" is further on slopes and where no plane fits, as at a terrace's edge.
+    A spike is a minimum far above the plane of its neighbours, such as a shrub, and is not part of
+    the model. The tolerance grows on slopes and where no plane fits well, as at a terrace edge.
     """
     is_smooth = ground.copy()
-    work.spread(_drop_spikes, len(ground), POINTS_PER_PASS, surface, ground, is_smooth)
-    heights, is_off = np.empty(len(points)), np.empty(len(points), np.bool_)
+    work.spread(_drop_spikes, len(ground), POINTS_PER_PASS, model, ground, is_smooth)
+    heights, is_object = np.empty(len(points)), np.empty(len(points), np.bool_)
 
     def measure(start: int, stop: int) -> None:
         first, last = cells.holding(start, stop)
-        _measure(surface, is_smooth, points.values, cells, heights, is_off, first, last)
+        _measure(model, is_smooth, points.values, cells, heights, is_object, first, last)
 
     work.spread(measure, len(points), POINTS_PER_PASS // 4)
-    return heights, is_off
+    return heights, is_object
 
 
 @kernel
-def _drop_spikes(
-    surface: TerrainModel, ground: Mask, is_smooth: Mask, start: int, stop: int
-) -> None:
-    for floor in span(start, stop):
-        if ground[floor]:
-            level, _, _, allowance = _fit_plane(surface, ground, floor, floor)
-            is_smooth[floor] = -level <= allowance
+def _drop_spikes(model: TerrainModel, ground: Mask, is_smooth: Mask, start: int, stop: int) -> None:
+    for minimum in span(start, stop):
+        if ground[minimum]:
+            elevation, _, _, allowance = _fit_plane(model, ground, minimum, minimum)
+            is_smooth[minimum] = -elevation <= allowance
 
 
 @kernel
 def _measure(
-    surface: TerrainModel,
+    model: TerrainModel,
     ground: Mask,
     values: Floats,
     cells: Voxels,
     heights: Floats,
-    is_off: Mask,
+    is_object: Mask,
     first: int,
     last: int,
 ) -> None:
-    for floor in span(first, last):
-        level, slope_x, slope_y, allowance = _fit_plane(surface, ground, floor, EMPTY)
-        for member in span(cells.first[floor], cells.first[floor + 1]):
+    for minimum in span(first, last):
+        elevation, slope_x, slope_y, allowance = _fit_plane(model, ground, minimum, EMPTY)
+        for member in span(cells.first[minimum], cells.first[minimum + 1]):
             row = cells.rows[member]
-            x, y, z = _offset(values, row, surface.floors, floor)
-            heights[row] = z - (level + slope_x * x + slope_y * y)
-            is_off[row] = abs(heights[row]) > allowance
+            x, y, z = _offset(values, row, model.minima, minimum)
+            heights[row] = z - (elevation + slope_x * x + slope_y * y)
+            is_object[row] = abs(heights[row]) > allowance
 
 
 @inline
 def _fit_plane(
-    surface: TerrainModel, ground: Mask, floor: int, without: int
+    model: TerrainModel, ground: Mask, minimum: int, without: int
 ) -> tuple[float, float, float, float]:
-    """By weighted least squares: its level above the floor, two slopes, and the allowance."""
+    """Weighted least squares. Gives the height over the minimum, two slopes and the tolerance."""
     total = x = y = z = xx = xy = yy = xz = yz = zz = 0.0
-    for listed in surface.nearby[floor]:
-        other = floor if listed == EMPTY else listed
-        dx, dy, dz = _offset(surface.floors, other, surface.floors, floor)
-        # The others count for next to nothing, which still gives a plane if there are no more.
+    for listed in model.nearby[minimum]:
+        other = minimum if listed == EMPTY else listed
+        dx, dy, dz = _offset(model.minima, other, model.minima, minimum)
+        # The other points get a tiny weight, so that there is a plane even with no ground nearby.
         weight = 1.0 if listed != EMPTY and listed != without and ground[other] else 1e-12
-        weight /= dx * dx + dy * dy + (surface.cell / 2) ** 2
+        weight /= dx * dx + dy * dy + (model.cell / 2) ** 2
         total, x, y, z = total + weight, x + weight * dx, y + weight * dy, z + weight * dz
         xx, xy, yy = xx + weight * dx * dx, xy + weight * dx * dy, yy + weight * dy * dy
         xz, yz, zz = xz + weight * dx * dz, yz + weight * dy * dz, zz + weight * dz * dz
     x, y, z = x / total, y / total, z / total
-    stiffness = _STIFFNESS * (surface.cell**2 + x * x + y * y)
-    xx, xy, yy = xx / total - x * x + stiffness, xy / total - x * y, yy / total - y * y + stiffness
+    ridge = _REGULARIZATION * (model.cell**2 + x * x + y * y)
+    xx, xy, yy = xx / total - x * x + ridge, xy / total - x * y, yy / total - y * y + ridge
     xz, yz, zz = xz / total - x * z, yz / total - y * z, zz / total - z * z
     slope_y = (yz - xy / xx * xz) / (yy - xy / xx * xy)
     slope_x = (xz - xy * slope_y) / xx
     steepness = slope_x**2 + slope_y**2
-    misfit = np.sqrt(max(zz - slope_x * xz - slope_y * yz - stiffness * steepness, 0.0))
-    allowance = surface.tolerance + _SLOPE_CELLS * surface.cell * np.sqrt(steepness)
-    return z - slope_x * x - slope_y * y, slope_x, slope_y, allowance + _MISFITS * misfit
+    residual = np.sqrt(max(zz - slope_x * xz - slope_y * yz - ridge * steepness, 0.0))
+    allowance = model.tolerance + _SLOPE_CELLS * model.cell * np.sqrt(steepness)
+    return z - slope_x * x - slope_y * y, slope_x, slope_y, allowance + _RESIDUAL_FACTOR * residual
 
 
 @inline
