@@ -35,6 +35,7 @@ def info(arguments: Namespace) -> None:
     columns = zip("xyz", finite.T, strict=True) if len(finite) else ()
     bounds = {axis: (float(column.min()), float(column.max())) for axis, column in columns}
     source, stored = cloud.source, formats.stored_labels(cloud)
+    types = {name: values.dtype for name, values in cloud.attributes.items()}
     facts: dict[str, Any] = {
         "file": ", ".join(map(str, arguments.files)),
         "format": source.format,
@@ -46,7 +47,9 @@ def info(arguments: Namespace) -> None:
         "crs": source.crs_name or None,
         **setup_facts(cloud),
         "colors": cloud.colors is not None,
-        "attributes": {name: str(values.dtype) for name, values in cloud.attributes.items()},
+        "attributes": {
+            name: "T" if each.kind == "T" else str(each) for name, each in types.items()
+        },
         "clusters": stored and max(int(stored.labels.max()) + 1, 0),
     }
     if arguments.json:
@@ -62,7 +65,7 @@ def info(arguments: Namespace) -> None:
         "Kind": cloud.setup.kind and f"It looks like {cloud.setup.kind}",
         "CRS": source.crs_name,
         "Colours": "yes" if facts["colors"] else "no",
-        "Fields": ", ".join(f"{name} ({kind})" for name, kind in facts["attributes"].items()),
+        "Fields": ", ".join(f"{n} ({'text' if t.kind in 'UT' else t})" for n, t in types.items()),
         "Stored": stored
         and ", ".join(summary(facts["clusters"], group_sizes(stored.labels), len(cloud), {})[1:]),
     }

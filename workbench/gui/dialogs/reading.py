@@ -1,5 +1,7 @@
 """Asks what a file leaves open: which column is which, or any other option for reading."""
 
+from typing import Generic
+
 from PySide6.QtWidgets import (
     QDialog,
     QHeaderView,
@@ -12,23 +14,47 @@ from PySide6.QtWidgets import (
 from workbench.formats import AmbiguousColumnsError, ReadOptions
 from workbench.formats.common.columns import LEAVE_OUT, PACKED
 from workbench.gui.dialogs.buttons import add_buttons
-from workbench.gui.panels.form import Form
+from workbench.gui.panels.form import Form, ModelT
 from workbench.gui.widgets.basics import label
 from workbench.gui.widgets.inputs import Chooser
 
 _ROLES = ("x", "y", "z", "red", "green", "blue", "intensity", PACKED, LEAVE_OUT)
 
 
-class ReadDialog(QDialog):
+class FormDialog(QDialog, Generic[ModelT]):
+    """It says why its form has refused a value, and stays open for another try."""
+
+    def __init__(self, parent: QWidget, model: ModelT, hint: str) -> None:
+        super().__init__(parent)
+        self.form = Form(model)
+        self.problem = label(hint, "muted", wrap=True)
+        self._is_refused = False
+        self.form.refused.connect(self._refuse)
+        self.form.edited.connect(self._take)
+
+    def accept(self) -> None:
+        """Not on the key or click that has just had a value refused."""
+        if not self._is_refused:
+            super().accept()
+        self._is_refused = False
+
+    def _refuse(self, problem: str) -> None:
+        self._is_refused = True
+        self.problem.setText(problem[0].upper() + problem[1:] + ".")
+
+    def _take(self) -> None:
+        self._is_refused = False
+
+
+class ReadDialog(FormDialog[ReadOptions]):
     """Given a file's ambiguous columns, it shows their first rows with a chooser above each."""
 
     def __init__(
         self, parent: QWidget, name: str, options: ReadOptions, failure: Exception | None
     ) -> None:
-        super().__init__(parent)
+        super().__init__(parent, options, "Options that do not apply to this file are ignored.")
         doubt = failure if isinstance(failure, AmbiguousColumnsError) else None
         self.setWindowTitle("Columns" if doubt else "Reading options")
-        self.form = Form(options)
         self.choosers: list[Chooser] = []
         rows = QVBoxLayout(self)
         rows.setContentsMargins(16, 16, 16, 16)
@@ -46,6 +72,7 @@ class ReadDialog(QDialog):
             if failure:
                 rows.addWidget(label(f"{failure}.", wrap=True))
             rows.addWidget(self.form)
+            rows.addWidget(self.problem)
             self.setMinimumWidth(440)
         self._ok = add_buttons(self, "Open")
         if doubt:
