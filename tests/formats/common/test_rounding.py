@@ -32,6 +32,12 @@ def is_float(path):
         (printed("{:.6g}".format), True),
         (printed(lambda value: f"{np.float32(value):.8g}"), True),
         (printed(lambda value: f"{np.float32(value):.6f}"), True),
+        (
+            np.float64(
+                [[f"{np.float32(10.0**n * k):.8g}" for k in (0.99, 1, 1.01)] for n in range(-9, 6)]
+            ),
+            True,
+        ),
         (printed(lambda value: str(np.float32(value))), True),
         (np.round(SMALL, 8), False),
         (np.r_[np.round(SMALL, 3), [[512_345.678, 0, 0]]], False),

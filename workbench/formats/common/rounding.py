@@ -17,6 +17,9 @@ _MOST_DECIMALS = 12
 # Every number of 6 digits survives float32, and 9 digits tell any two of its values apart.
 _DIGITS = range(6, 10)
 _EXACT_POWERS = 10.0 ** np.arange(23)
+# For each binary exponent of a float64: the place of the first digit, and where the next begins.
+_LOWER_PLACES = np.floor(np.arange(-1023, 1025) * np.log10(2)).astype(np.intp)
+_NEXT_POWERS = 10.0 ** np.clip(_LOWER_PLACES + 1, -300, 300)
 _CHUNK = 1 << 14
 _SAMPLE = 100
 
@@ -98,13 +101,18 @@ def _candidates(header: object) -> Iterator[Rounding]:
 
 
 def _exponents(values: Floats) -> AnyArray:
-    """The place of the first digit; 0 for what has none."""
-    places = np.floor(np.log10(np.abs(values)))
-    return np.where(np.isfinite(places), places, 0).astype(np.intp)
+    """The place of the first digit. The binary exponent leaves two, and is quicker than log10."""
+    sizes = np.abs(values)
+    binary = sizes.view(np.int64) >> 52
+    exponents: AnyArray = _LOWER_PLACES.take(binary, mode="clip")
+    exponents += sizes >= _NEXT_POWERS.take(binary, mode="clip")
+    return exponents
 
 
 def _to_digits(values: Floats, exponents: AnyArray, digits: int) -> Floats:
     """Dividing a whole number by an exact power of ten gives what parsing its digits gives."""
     powers = _EXACT_POWERS.take(digits - 1 - exponents, mode="clip")
-    rounded: Floats = np.rint(values * powers) / powers
+    rounded: Floats = values * powers
+    np.rint(rounded, out=rounded)
+    rounded /= powers
     return rounded
