@@ -126,3 +126,11 @@ def test_one_long_text_does_not_widen_every_row(tmp_path, name, options):
     formats.write(tmp_path / name, PointCloud(np.ones((1000, 3)), None, {"note": words}), **options)
     assert formats.read(tmp_path / name).attributes["note"].tolist() == words.tolist()
     assert name == "a.npy" or (tmp_path / name).stat().st_size < 50_000
+
+
+@pytest.mark.parametrize("name", ["a.ply", "a.pcd"])
+@pytest.mark.parametrize("ending", [b"\r", b"\r\n", b"\r\r\n"])
+def test_ascii_files_may_have_any_line_ending(tmp_path, opened, cloud, name, ending):
+    formats.write(tmp_path / name, cloud, ascii=True)
+    found = opened(name, (tmp_path / name).read_bytes().replace(b"\n", ending))
+    np.testing.assert_array_equal(found.xyz, cloud.xyz)

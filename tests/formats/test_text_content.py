@@ -1,6 +1,7 @@
 """Tables that only their content explains: each reads right, or asks and can be answered."""
 
 import re
+import sys
 import tracemalloc
 
 import numpy as np
@@ -22,7 +23,7 @@ SUM, MEAN = XYZ.sum(axis=0), XYZ.mean(axis=0)
 
 def table(header, row, *footer, points=XYZ):
     rows = (
-        row.format(n=n, x=x, y=y, z=z, s=s, k=n % 4)
+        row.format(n=n, x=x, y=y, z=z, s=s, k=n % 4, b=n * 37 % 999, g=round(z + 47.3, 3))
         for n, ((x, y, z), s) in enumerate(zip(points, SMALL, strict=False), 1)
     )
     return "\n".join([header, *rows, *footer]).lstrip("\n") + "\n"
@@ -44,6 +45,18 @@ READ = {
     "an antenna": table("E,N,Antenna Height,Ortho Height", "{x},{y},1.8,{z}"),
     "an instrument": table("E,N,Height,Ground Elevation", "{x},{y},1.{k},{z}"),
     "trees on the ground": table("X,Y,Height,Elevation_m", "{x},{y},1.8,{z}"),
+    "two datums": table("E,N,Height,Ellipsoid Height", "{x},{y},{z},{g}"),
+    "an elevation outranks a height": table("E,N,Elevation,Mast Height", "{x},{y},{z},20{s}"),
+    "point numbers with gaps": table("Pt,E,N,RL", "1{n:03}0,{x},{y},{z}"),
+    "counts beside a short title": table("X,Y,H,Reflectivity", "{x},{y},{z},{b}"),
+    "huge numbers beside it": table("X,Y,Height,v", "{x},{y},{z},-1e308").replace(
+        "-1e308", "1e308", 9
+    ),
+    "a time beside a height": table("X,Y,Height,seconds", "{x},{y},{z},1{n:03}.5"),
+    "WKT beside empty columns": table("WKT,X,Y,Z", '"POINT Z ({x} {y} {z})",,,'),
+    "a marked name before WKT": table("n,WKT", 'T{n},"POINT Z ({x} {y} {z})"').replace(
+        "T10,", "#10,"
+    ),
     "VeloView": table(
         '"intensity","laser_id","Points_m_XYZ:0","Points_m_XYZ:1","Points_m_XYZ:2"',
         "{n},{k},{x},{y},{z}",
@@ -106,6 +119,10 @@ ASKED = {
     "Chinese": table("点号,X,Y,高程", "{n},{x},{y},{z}"),
     "a datum": table("X Y NAVD88 class", "{x} {y} {z} {k}"),
     "an antenna beside it": table("X,Y,Antenna Height,Cota", "{x},{y},1.8,{z}"),
+    "trees beside it": table("X,Y,Height,Cota", "{x},{y},{s},{z}"),
+    "an error beside it": table("X,Y,Height_RMS,Cota", "{x},{y},0.0{b},{z}"),
+    "an unknown error beside it": table("X,Y,sigma,Cota", "{x},{y},0.0{b},{z}"),
+    "the geoid beside it": table("X,Y,Geoid Height,Cota", "{x},{y},147.0{b},{z}"),
     "the height first": table("Cota,X,Y", "{z},{x},{y}"),
     "flat WKT": table("WKT,cota", "POINT ({x} {y}),{z}"),
     "a list": table("a,b,position", '{s},{s},"[{x}, {y}, {z}]"'),
@@ -126,6 +143,10 @@ def test_a_question_suggests_the_right_answer(opened, text):
     [
         (table("X,Y,Temperature", "{x},{y},{s}"), "'Temperature' may hold heights"),
         (table("X,Y,Hoogte", "{x},{y},{z:.0f}"), "'Hoogte' may hold heights"),
+        (table("X,Y,Hoogte", "{x},{y},{s:.0f}"), "'Hoogte' may hold heights"),
+        (table("X,Y,Height_RMS,Cota", "{x},{y},0.0{b},{s:.0f}"), "'Height_RMS' or 'Cota'"),
+        (table("X,Y,Cota", "{x},{y},{z} m"), "'Cota' may hold heights"),
+        (table("X,Y,Cota", '{x},{y},"{z:.0f},5"'), "'Cota' may hold heights"),
         (table("X,Y,K", "{x},{y},0", "1.5,2.5,3.5"), "'K' may hold heights"),
         (table("X,Y,Tree Height,Cota", "{x},{y},{s},{z}"), "'Tree Height' or 'Cota'"),
         (table("E,N,Ellipsoid Height,Ortho Height", "{x},{y},{z},{s}"), "the height may be"),
@@ -156,13 +177,32 @@ def test_two_readings_are_refused(opened, text, cause):
         opened("a.csv", text)
 
 
-@pytest.mark.parametrize("title", ["group", "label", "FID"])
-def test_labels_and_numbers_are_no_heights(opened, title):
-    cloud = opened(
-        "a.csv", table(f"x,y,{title}", "{x},{y},{n}" if title == "FID" else "{x},{y},{k}")
-    )
+@pytest.mark.parametrize(
+    ("title", "cell"),
+    [
+        ("group", "{k}"),
+        ("label", "{b}"),
+        ("FID", "{n}"),
+        ("cluster_id", "{s:.0f}"),
+        ("tree", "oak"),
+    ],
+)
+def test_labels_and_numbers_are_no_heights(opened, title, cell):
+    cloud = opened("a.csv", table(f"x,y,{title}", "{x},{y}," + cell))
     assert not cloud.xyz[:, 2].any()
     assert list(cloud.attributes) == [title]
+
+
+def test_heights_with_a_unit_in_each_cell_do_not_give_a_flat_cloud_unasked(opened):
+    text = table("X,Y,Elev_NAVD88", "{x},{y},{z}ft")
+    with pytest.raises(formats.AmbiguousColumnsError, match="are not plain numbers") as caught:
+        opened("a.csv", text)
+    assert not opened("a.csv", text, columns=caught.value.by_titles).xyz[:, 2].any()
+
+
+def test_many_labels_in_runs_are_no_heights(opened):
+    text = "x,y,group\n" + "".join(f"{x},{y},{n // 10}\n" for n, (x, y, _) in enumerate(XYZ))
+    assert not opened("a.csv", text).xyz[:, 2].any()
 
 
 @pytest.mark.parametrize(
@@ -171,6 +211,8 @@ def test_labels_and_numbers_are_no_heights(opened, title):
         f"Moyenne,{cells(MEAN, '.2f')}",
         f"Max,{cells(XYZ.max(axis=0))}",
         f",{cells(MEAN)}",
+        f"Range,{cells(np.ptp(XYZ, axis=0))}",
+        f"Var,{cells(XYZ.var(axis=0, ddof=1))}",
         "Anzahl,300,,",
         "Total,,,",
         "Total,1,2,3",
@@ -198,9 +240,13 @@ def test_points_are_not_taken_for_totals(opened):
     ):
         assert len(opened("a.csv", table("x,y,z", "{x},{y},{z}", points=points))) == len(points)
     assert len(opened("a.csv", table("n,x,y,z", "p{n},{x},{y},{z}", "BM,5e5,4e6,99.5"))) == 301
+    local = table("n,x,y,z", "{n},{x},{y},{z}", "BASE,1000,2000,100", points=XYZ - MEAN + 100)
+    assert len(opened("a.csv", local)) == 301
 
 
-@pytest.mark.parametrize(("row", "name"), [("T{n}", "#T9"), ("{n}", "#9"), ("T{n}", "#origin")])
+@pytest.mark.parametrize(
+    ("row", "name"), [("T{n}", "#T9"), ("{n}", "#9"), ("T{n}", "#origin"), ("oak", "#the old oak")]
+)
 @pytest.mark.parametrize("line", [2, 200])
 def test_a_name_that_may_be_a_comment_is_asked_about(opened, row, name, line):
     text = with_line(table("n,x,y,z", row + ",{x},{y},{z}"), line, f"{name},1.5,2.5,3.5")
@@ -330,7 +376,10 @@ def test_a_unit_of_height_alone_leaves_degrees_degrees(opened):
         ("cp932", "点名", "基準点"),
         ("cp1252", "Größe", "a"),
         ("cp1252", "Descrição", "Café"),
-        ("cp1252", "area µm²", "a"),
+        ("cp1252", "Fläche m²", "a"),
+        ("cp1251", "Код", "столб"),
+        ("big5", "類別", "建築物"),
+        ("cp949", "분류", "건물"),
         *((each, "类别", "Café") for each in ("utf-8", "utf-8-sig", "utf-16", "utf-32")),
         *((each, "name", "oak") for each in ("utf-16-le", "utf-16-be")),
     ],
@@ -350,11 +399,23 @@ def test_the_sample_may_end_inside_a_letter(opened, encoding, shift):
 
 
 def test_the_encoding_can_be_given(opened):
-    content = "x;y;z;Код\n1;2;3;столб\n".encode("cp1251")
-    assert dict(opened("a.csv", content, encoding="cp1251").attributes) == {"Код": ["столб"]}
+    content = "x;y;z;Výška\n1;2;3;kříž\n".encode("cp1250")
+    assert dict(opened("a.csv", content, encoding="cp1250").attributes) == {"Výška": ["kříž"]}
     for wrong in "klingon", "hex", "utf-16":
         with pytest.raises(WorkbenchError, match="--encoding"):
             opened("a.csv", content, encoding=wrong)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
+@pytest.mark.parametrize("text", ["# y x z\n2 1 3\n", "1,2,3\n"])
+def test_a_given_encoding_may_have_a_byte_order_mark(opened, encoding, text):
+    content = f"\ufeff{text}".encode(encoding)
+    assert opened("a.csv", content, encoding=encoding).xyz.tolist() == [[1, 2, 3]]
+
+
+def test_plain_ascii_does_not_load_the_detector(opened, monkeypatch):
+    monkeypatch.setitem(sys.modules, "chardet", None)
+    assert len(opened("a.csv", "x,y\n1,2\n")) == 1
 
 
 def test_utf_8_may_begin_late(opened):

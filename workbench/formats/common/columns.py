@@ -96,6 +96,11 @@ def are_geographic(titles: Sequence[str]) -> bool:
     return all(map(has_word, _GEOGRAPHIC, titles))
 
 
+def is_angle(name: str) -> bool:
+    """Whether it names a longitude or a latitude."""
+    return has_word("|".join(_GEOGRAPHIC), name)
+
+
 def has_word(pattern: str, name: str) -> bool:
     return any(re.fullmatch(pattern, word) for word in (plain_name(name), *_words(name)))
 

@@ -1,5 +1,7 @@
 """Fixed-size binary records, read and written in chunks."""
 
+import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
@@ -16,11 +18,15 @@ from workbench.formats.common.fields import DType
 from workbench.formats.common.limits import cut_off, require_records
 
 _LONGEST_HEADER_LINE = 1 << 16
+_LONE_RETURN = re.compile(rb"\r(?!\r?\n)")
 
 
 def read_header_line(file: BinaryIO, last_keyword: str) -> str:
     """One line of the text that comes before the records."""
     line = file.readline(_LONGEST_HEADER_LINE)
+    if end := _LONE_RETURN.search(line):
+        file.seek(end.end() - len(line), os.SEEK_CUR)
+        line = line[: end.end()]
     if not line or len(line) == _LONGEST_HEADER_LINE:
         raise WorkbenchError(f"the header is cut off or damaged: it has no {last_keyword} line")
     return line.decode("utf-8-sig", "backslashreplace")

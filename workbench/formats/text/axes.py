@@ -13,7 +13,6 @@ from workbench.formats.common.columns import (
     AmbiguousColumnsError,
     find_axes,
     has_word,
-    is_known,
     is_never_an_axis,
     named_heights,
     plain_name,
@@ -21,6 +20,13 @@ from workbench.formats.common.columns import (
 )
 from workbench.formats.common.fields import AXES, is_number
 from workbench.formats.text.geometry import is_geometry
+from workbench.formats.text.heights import (
+    find_height,
+    is_whole,
+    lengths_in,
+    may_be_height,
+    title_of,
+)
 from workbench.formats.text.layout import Layout
 
 Sample = Sequence[Sequence[float | None]]
@@ -28,9 +34,6 @@ Sample = Sequence[Sequence[float | None]]
 
 _SPLIT = "the commas that separate the columns may also stand inside numbers"
 _PREVIEW_ROWS = 12
-_MOST_LABELS = 32
-_FEW_VALUES = 5
-_HIGHEST = 1e8
 _SPOILT_NUMBER = re.compile(r"\W{0,3}\d{1,20}([.,]\d{1,20})?\W{0,3}")
 _SPLIT_THOUSANDS = re.compile(r"([^,]*,)?-?[1-9]\d{0,2}(,\d{3})+\.\d")
 _SPLIT_DECIMALS = re.compile(r"-?[1-9]\d*,(\d+),-?[1-9]\d*,(\d+)(,|$)")
@@ -58,9 +61,12 @@ def choose_axes(layout: Layout, sample: Sample) -> list[int]:
     elif layout.titled == len(header) and _has_split_thousands(layout, sample, min(axes)):
         reading = Reading(axes, _SPLIT)
     else:
-        codes = layout.codes - set(axes)
-        numeric = {i: np.array(sample[i], np.float64) for i in _numeric(sample) if i not in codes}
-        reading = _with_height(header, axes, numeric)
+        reading = _with_height(header, axes, _values(layout, sample, axes))
+        if not reading.doubt and any(_is_length_as_text(layout, i) for i in reading.axes[2:]):
+            reading = Reading(
+                reading.axes,
+                f"the heights in {title_of(header, reading.axes[2])} are not plain numbers",
+            )
     if reading.doubt:
         raise _question(layout, reading, header)
     return reading.axes
@@ -71,15 +77,15 @@ def check_axes(layout: Layout, axes: list[int], columns: Sequence[AnyArray]) -> 
     if len(axes) == 2 and find_axes(layout.header):
         numeric = {i: each for i, each in enumerate(columns) if is_number(each.dtype)}
         if (reading := _with_height(layout.header, axes, numeric)).axes != axes:
-            doubt = reading.doubt or _may_be_height(layout.header, reading.axes[2])
+            doubt = reading.doubt or may_be_height(layout.header, reading.axes[2])
             raise _question(layout, Reading(reading.axes, doubt), layout.header)
     if 0 < layout.titled < len(columns):
         # A separator inside a number or a name leaves a whole number in a coordinate's place.
         extras = columns[layout.titled :]
         wide = np.logical_or.reduce([e == e if is_number(e.dtype) else e != "" for e in extras])
-        is_split = wide.any() and any(np.mean(_is_whole(columns[i][wide])) > 0.5 for i in axes)
+        is_split = wide.any() and any(np.mean(is_whole(columns[i][wide])) > 0.5 for i in axes)
         # If it is the first column that lacks a name, the last coordinate has none.
-        may_be_shifted = extras[0].dtype.kind == "f" and not _is_whole(extras[0]).all()
+        may_be_shifted = extras[0].dtype.kind == "f" and not is_whole(extras[0]).all()
         if is_split or may_be_shifted:
             doubt = f"rows have more values than the header's {layout.titled} names"
             doubt += ", so numbers or names may hold the separator" * bool(is_split)
@@ -101,6 +107,8 @@ def _question(layout: Layout, reading: Reading, header: Sequence[str]) -> Ambigu
     error.reason, error.suggestion = reading.doubt, suggestion
     error.header, error.rows = header, layout.rows[:_PREVIEW_ROWS]
     titled = find_axes(header) or reading.axes
+    if titled[2:] and _is_length_as_text(layout, titled[2]):
+        titled = titled[:2]
     error.by_titles = ",".join(with_axes([""] * (max(titled, default=0) + 1), titled))
     return error
 
@@ -114,67 +122,30 @@ def _numeric(sample: Sample) -> list[int]:
     ]
 
 
-def _with_height(header: Sequence[str], axes: list[int], numeric: dict[int, AnyArray]) -> Reading:
-    """x and y are named. Any column of measurements may be the height, whatever it is called."""
-    across = axes[:2]
-    exact, plain, compound, short = named_heights(header)
-    if exact:
-        return Reading(axes)
-    others = {
-        index: values[np.isfinite(values)]
-        for index, values in numeric.items()
-        if index not in across and not is_known(header[index])
-        if not is_never_an_axis(header[index])
+def _values(layout: Layout, sample: Sample, axes: list[int]) -> dict[int, AnyArray]:
+    """Those of the columns that hold numbers, or text that was meant to be numbers."""
+    numeric, codes = _numeric(sample), layout.codes - set(axes)
+    columns = {
+        index: np.array(sample[index], np.float64) if index in numeric else lengths_in(cells)
+        for index, cells in enumerate(zip(*layout.rows, strict=True))
+        if index not in codes
     }
-    on_grid = all(index in numeric and _is_whole(numeric[index]).all() for index in across)
-    measured = [index for index, values in others.items() if _is_measured(values, on_grid)]
-    measured.sort(key=lambda index: (not _varies(others[index]), index < max(across)))
-    named = [index for index in (*plain, *compound, *short) if index in others]
-    if not named:
-        doubt = _may_be_height(header, measured[0]) if measured else ""
-        # An empty column of heights stays one, since later rows may fill it.
-        return Reading(across + measured[:1] if doubt else across + plain[:1], doubt)
-    # The height of an antenna or an instrument hardly changes.
-    named = [index for index in named if _varies(others[index])] or named
-    best, is_varied = named[0], _varies(others[named[0]])
-    is_clear = best in plain and is_varied
-    size = np.median(np.abs(others[best])) if len(others[best]) else 0
-    for rival in (index for index in measured if index != best and _varies(others[index])):
-        is_larger = np.median(np.abs(others[rival])) > size
-        signs = is_larger, rival in named
-        if all(signs) if is_clear else any(signs) or not is_varied:
-            names = f"{_title(header, best)} or {_title(header, rival)}"
-            return Reading([*across, best if is_varied else rival], f"the height may be {names}")
-    return Reading([*across, best])
+    return {index: values for index, values in columns.items() if values is not None}
 
 
-def _may_be_height(header: Sequence[str], index: int) -> str:
-    return f"no column is named z, but {_title(header, index)} may hold heights"
+def _is_length_as_text(layout: Layout, index: int) -> bool:
+    """Such as "12.5 m", under a title that is not z. The file can then still be read as flat."""
+    cells = [row[index] for row in layout.rows if layout.dialect.number(row[index]) is None]
+    is_text = 2 * len(cells) > len(layout.rows) and index not in named_heights(layout.header)[0]
+    return is_text and lengths_in(cells) is not None
 
 
-def _title(header: Sequence[str], index: int) -> str:
-    return repr(header[index][:40]) if header[index] else f"column {index + 1}"
-
-
-def _is_measured(values: AnyArray, on_grid: bool) -> bool:
-    """Whether the values are no times, numbering or labels. On a grid, heights look like labels."""
-    if len(values) == 0 or values.min() > _HIGHEST:
-        return False
-    if not _is_whole(values).all():
-        return True
-    if len(values) > 2 and (np.diff(values) == 1).all():
-        return False
-    low, high = values.min(), values.max()
-    are_labels = low >= -3 and high < _MOST_LABELS
-    return bool(not are_labels or (on_grid and low < high))
-
-
-def _varies(values: AnyArray) -> bool:
-    return len(np.unique(values[:: len(values) // 1000 + 1])) > min(_FEW_VALUES, len(values) // 2)
-
-
-def _is_whole(values: AnyArray) -> AnyArray:
-    return np.asarray(~(np.abs(values - np.rint(np.nan_to_num(values))) > 0))
+def _with_height(header: Sequence[str], axes: list[int], numeric: dict[int, AnyArray]) -> Reading:
+    if named_heights(header)[0]:
+        return Reading(axes)
+    with np.errstate(over="ignore", invalid="ignore"):
+        height, doubt = find_height(header, axes[:2], numeric)
+    return Reading(axes[:2] + height, doubt)
 
 
 def _guessed(layout: Layout, sample: Sample) -> Reading:
@@ -185,7 +156,7 @@ def _guessed(layout: Layout, sample: Sample) -> Reading:
         numeric = [index for index, values in enumerate(sample) if None not in values]
     for index, cell in enumerate(first_row):
         if is_geometry(cell):
-            doubt = f"{_title(header, index)} has cells of several numbers, such as {cell[:40]!r}"
+            doubt = f"{title_of(header, index)} has cells of several numbers, such as {cell[:40]!r}"
             return Reading(numeric[:3], doubt, index)
     if len(numeric) < 2:
         raise WorkbenchError("it has fewer than two columns of numbers")

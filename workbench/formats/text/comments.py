@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from workbench.core.errors import WorkbenchError
 from workbench.formats.common.rows.dialect import SPREADSHEET_ERROR, Dialect, is_comment
+from workbench.formats.text.geometry import WKT_POINT
 
 _MARKED_LINE = re.compile(r"\n([ \t]*(?:#|//|%).*)")
 _MARK = re.compile(r"#+|//+|%+")
-_SENTENCE = re.compile(r"\D*\s\S+\s")
+_SENTENCE = re.compile(r"\W+\s\D*\s")
 _NO_VALUE = re.compile(rf"{SPREADSHEET_ERROR}|#{{4,}}")
 """A spreadsheet fills a cell with # where its number does not fit."""
 
@@ -19,6 +20,8 @@ def fits(line: str, dialect: Dialect, model: Sequence[str]) -> bool:
     if not is_comment(line):
         return False
     row = dialect.split(line)
+    if points := [i for i, cell in enumerate(model) if i and WKT_POINT.match(cell)]:
+        return any(map(WKT_POINT.match, row[points[0] :][:1])) and not _SENTENCE.match(row[0])
     wanted = [i for i, cell in enumerate(model) if i and dialect.number(cell) is not None][:3]
     is_as_wide = bool(wanted) and wanted[-1] < len(row)
     if dialect.delimiter == " " and dialect.number(model[-1]) is not None:

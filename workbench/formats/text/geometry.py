@@ -43,7 +43,8 @@ def find_packed(
         points = list(filter(WKT_POINT.match, cells))
         if 2 * len(points) > sum(map(bool, cells)):
             count = max(np.isfinite(coordinates(each) or (0, 0)).sum() for each in points)
-            return index if count > len(find_axes(header)) else None
+            filled = [axis for axis in find_axes(header) if any(row[axis] for row in rows)]
+            return index if count > len(filled) else None
     return None
 
 

@@ -30,6 +30,9 @@ _STATISTICS: Sequence[Callable[..., Any]] = (
     len,
     np.std,
     partial(np.std, ddof=1),
+    np.var,
+    partial(np.var, ddof=1),
+    np.ptp,
 )
 _TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|summe|mean|average):?", re.IGNORECASE)
 """These raise the question whatever the values are."""
@@ -98,9 +101,12 @@ def _summarises(coordinates: Sequence[AnyArray], end: int, row: int) -> bool:
         return False
     if given and not any(np.ptp(above) for above, _ in given):
         return False
-    # A sum that was not brought up to date still lies far outside.
+    if all(any(_rounds_to(f(above), value) for f in _STATISTICS) for above, value in given):
+        return True
+    # A sum that was not brought up to date still lies far outside, and beyond the mean.
     is_far = all(abs(value) > _FAR * np.abs(above).max() for above, value in given[:2])
-    return is_far or all(any(_rounds_to(f(a), value) for f in _STATISTICS) for a, value in given)
+    counts = [value / above.mean() for above, value in given if abs(above.mean()) > above.std() / 4]
+    return is_far and max(counts, default=0) <= _FAR * min(counts, default=0)
 
 
 def _end_of_values(coordinates: Sequence[AnyArray]) -> tuple[int, bool]:

@@ -20,10 +20,10 @@ BLOCKS_PER_THREAD = 8
 LONGEST_QUOTATION = 50
 """Lines."""
 
-# Tables hold too few words to tell more code pages apart: each further one spoils Windows-1252.
+# Tables hold too few words to tell Latin code pages apart: a further one spoils Windows-1252.
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "gb18030", "cp932"),
+    *("cp1252", "cp1251", "gb18030", "big5hkscs", "cp932", "cp949"),
 )
 _SAMPLE_BYTES = 1 << 18
 _NUMBER = re.compile(rb"(?<!\0)[-.\d]+(?!\0)")
@@ -127,6 +127,7 @@ class Lines:
             if len(rest) == BLOCK_SIZE:
                 raise WorkbenchError(f"it has a line of more than {BLOCK_SIZE:,} characters")
             text = text.removesuffix("\x1a")  # The end-of-file mark of DOS programs.
+            text = text.removeprefix("\ufeff")  # A named encoding keeps the byte order mark.
             if self._end is not None and text.count("\n") >= (left := self._end - self.number):
                 text = text[: len(text) - len(text.split("\n", left)[-1])]
             self._text = text if text.endswith("\n") or not text else text + "\n"
@@ -144,13 +145,15 @@ class Lines:
 
 
 def _encoding_of(file: BinaryIO) -> str:
-    import chardet
-
     start = file.tell()
     lines = file.read(_SAMPLE_BYTES).splitlines(keepends=True)
     file.seek(start)
     # The detector expects prose: numbers, plain lines and repeats would drown a table's few words.
     words = dict.fromkeys(_NUMBER.sub(b"", s) for s in lines if not s.isascii() or 0 in s)
+    if not words:  # There is nothing to judge, and chardet is slow to load.
+        return "utf-8"
+    import chardet
+
     return str(chardet.detect(b"".join(words), include_encodings=_ENCODINGS)["encoding"] or "utf-8")
 
 
