@@ -125,8 +125,10 @@ def write(path: AnyPath, cloud: CloudLike, result: Result | None = None, **optio
 def _pipeline(given: CloudLike, recipe: Recipe) -> Pipeline:
     """A bare array in degrees is converted, as a file would be, if the recipe is in metres."""
     cloud = as_cloud(given)
-    has_unit = recipe.unit or isinstance(recipe, AutoRecipe)
-    return Pipeline(cloud.with_setup() if has_unit and cloud.source == Source() else cloud)
+    if cloud.source == Source():
+        has_unit = recipe.unit or isinstance(recipe, AutoRecipe)
+        cloud = cloud.with_setup() if has_unit else cloud.with_heaps()
+    return Pipeline(cloud)
 
 
 def _plain_recipe(cloud: CloudLike, algorithm: Algorithm, features: Features) -> Recipe:

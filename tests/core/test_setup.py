@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 import workbench as wb
 from tests import terrains
 from tests.clouds import UTM, awkward_clouds, blobs
-from tests.sweeps import finds, optical, room, sweep, table, turn
+from tests.sweeps import cast, finds, optical, room, sweep, table, turn
 from workbench.core.cloud import Source
 from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.pipeline.hints import hint
@@ -215,3 +215,99 @@ def test_a_stem_and_a_crown_keep_z_up():
     crown = np.column_stack([plan, -np.hypot(*plan.T)])
     for xyz in stem + np.eye(3)[0], crown + UTM:
         assert str(wb.PointCloud(xyz).setup) == "m (assumed), +z up (assumed)"
+
+
+def faces(size, place, count):
+    """Points on the four sides and the top of a box that stands at `place`."""
+    random, size = np.random.default_rng(count), np.array(size, float)
+    areas = (size.prod() / size)[[0, 0, 1, 1, 2]]
+    face, shares = random.choice(5, count, p=areas / areas.sum()), random.random((count, 3))
+    shares[np.arange(count), face // 2] = 1 - face % 2
+    return (shares - [0.5, 0.5, 0]) * size + place
+
+
+def seen_by(xyz):
+    setup = wb.PointCloud(xyz).setup
+    return setup.unit or "m", setup.up
+
+
+@pytest.mark.parametrize(
+    ("beams", "floor", "ceiling"), [((-22, 22), -1.9, 0.8), ((-7, 52), -0.5, 3)]
+)
+def test_a_sweep_under_a_ceiling_is_not_inverted(beams, floor, ceiling):
+    tilt, azimuth = np.meshgrid(np.radians(np.linspace(*beams, 48)), np.arange(0, 6.28, 0.01))
+    rays = np.column_stack([np.cos(azimuth).flat, np.sin(azimuth).flat, np.tan(tilt).flat])
+    boxes = [(0, 0, 0, 99, 99, ceiling, 9), (7, 5, 10, 4.3, 1.8, floor, floor + 1.4)]
+    boxes += [(x, 0, 0, 0.1, 99, -3, 9) for x in (-25, 35)]
+    boxes += [(0, y, 0, 99, 0.1, -3, 9) for y in (-15, 22)]
+    setup = wb.PointCloud(cast(rays, boxes, floor, 99, 0.01)[0]).setup
+    assert (setup.kind, setup.up) == ("a LiDAR sweep", (0, 0, 1))
+
+
+def test_lamps_and_legs_do_not_turn_a_scan_over():
+    corners = [(x, y) for x in (-1, 1) for y in (-1, 1)]
+    floor = faces((5, 4, 1e-3), 0, 8000)
+    lamps = [faces((0.4, 0.4, 0.4), (x, y, 1.9), 400) for x, y in corners]
+    legs = [faces((0.06, 0.06, 0.72), (0.7 * x, 0.3 * y, 0), 900) for x, y in corners]
+    assert seen_by(np.vstack([floor, faces((5, 4, 2.6), 0, 27_000), *lamps])) == ("m", (0, 0, 1))
+    assert seen_by(np.vstack([faces((1.6, 0.8, 0.01), (0, 0, 0.72), 12_000), *legs]))[1][2] == 1
+
+
+@pytest.mark.parametrize("offset", [0, UTM], ids=["local", "utm"])
+def test_a_city_model_is_no_table_in_millimetres(offset):
+    places = np.random.default_rng(0).uniform([-130, -130, 15], [130, 130, 45], (12, 3))
+    blocks = [faces((40, 25, top), (x, y, 0), 2500 + n) for n, (x, y, top) in enumerate(places)]
+    city = np.vstack([faces((400, 300, 0.01), 0, 60_000), *blocks])
+    assert seen_by(city + offset) == ("m", (0, 0, 1))
+
+
+def test_a_quarry_face_on_a_map_keeps_z_up():
+    along, height = np.random.default_rng(0).uniform(0, [200, 80], (40_000, 2)).T
+    face = np.column_stack([along, 3 * np.sin(along / 20) + 0.15 * height, height])
+    assert seen_by(face + UTM) == ("m", (0, 0, 1))
+
+
+@pytest.mark.parametrize(("pitch", "wall"), [(85, False), (8, True), (12, False), (20, False)])
+@pytest.mark.parametrize("whole", [False, True], ids=["exact", "whole millimetres"])
+def test_a_camera_that_looks_straight_down_or_nearly_level(pitch, wall, whole):
+    right, up = np.mgrid[-0.5:0.5:280j, -0.38:0.38:210j].reshape(2, -1)
+    rays = np.column_stack([right, np.ones_like(up), up]) @ turn("x", -pitch)
+    ahead = min(0.9, 0.25 / np.tan(np.radians(pitch))) + 0.5 * wall
+    height = 0.9 if pitch > 45 else 0.25
+    boxes = [(x, ahead, 100 * x, 0.09, 0.07, -height, 0.11 - height) for x in (-0.2, 0, 0.2)]
+    boxes += [(0, ahead + 0.15, 0, 5, 0.01, -height, 3)] * wall
+    xyz, truth = cast(rays, boxes, -height, 3, 0.0006)
+    kept = (xyz[:, 1] > ahead - 0.4) | (not wall)
+    xyz, truth = 1000 * xyz[kept] @ optical(pitch), truth[kept]
+    result = wb.run(xyz.round() if whole else xyz, "tabletop")
+    assert (result.cloud.setup.kind, result.cloud.setup.unit) == ("objects on a table", "mm")
+    assert np.mean(result.labels[truth == wb.GROUND] == wb.GROUND) > 0.95
+    assert finds(result.labels, truth, 3)
+
+
+@pytest.mark.parametrize("relief", [0.01, 1, 30])
+def test_a_raster_of_heights_is_no_depth_image(relief):
+    x, y = np.mgrid[-100:100, -100:100].reshape(2, -1)
+    land = np.column_stack([x, y, 500 + relief * np.sin(x / 30) * np.cos(y / 40)])
+    assert seen_by(land) == ("m", (0, 0, 1))
+
+
+def test_a_pole_is_not_in_degrees_but_a_beach_and_a_region_are():
+    random = np.random.default_rng(0)
+    pole = random.uniform([60, 80, 0], [60.1, 80.1, 9], (900, 3))
+    leaning = pole + pole[:, 2:] * [0.05, 0, 0]
+    for xyz in pole, leaning, np.add(pole, [500_000, 6_360_000, 0]):
+        assert wb.PointCloud(xyz).with_setup().frame.description == ""
+    plan = random.random((5000, 2))
+    land = np.column_stack([plan, np.sin(7 * plan[:, 0]) * np.cos(5 * plan[:, 1])])
+    for size in [0.001, 0.001, 0.01], [0.6, 0.4, 20]:
+        cloud = wb.PointCloud(land * size + [8.5, 47.3, 2]).with_setup()
+        assert cloud.frame.description == "degrees"
+
+
+def test_stated_degrees_may_have_the_latitude_first_but_must_be_angles():
+    ends = np.array([[37, -122, 0], [37.001, -122, 0]])
+    positions = wb.PointCloud(ends).with_setup(unit="deg").positions
+    assert positions[1] - positions[0] == pytest.approx([0, 111, 0], abs=0.1)
+    with pytest.raises(wb.WorkbenchError, match="no longitude and latitude"):
+        wb.PointCloud(ends + UTM).with_setup(unit="deg")

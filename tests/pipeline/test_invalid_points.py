@@ -42,6 +42,32 @@ def test_a_heap_of_copies_is_no_sensor():
     assert wb.run(xyz, "auto").left_out_count == 0
 
 
+@pytest.mark.parametrize("sweeps", [1, 2, 5])
+def test_missing_returns_of_sweeps_that_were_moved_and_joined(sweeps, tmp_path):
+    xyz, truth = sweep()
+    moved = [np.add(xyz, [1.2 * n, 0.3, 1.75]) for n in range(sweeps)]
+    missing = np.tile(truth == wb.LEFT_OUT, sweeps)
+    for number, each in enumerate([np.vstack(moved), *moved]):
+        np.save(tmp_path / f"{number}.npy", each)
+    whole, *parts = sorted(tmp_path.iterdir())
+    for cloud in np.vstack(moved), wb.read(whole), wb.read(parts):
+        assert np.array_equal(wb.cluster(cloud, wb.KMeans(k=2)).labels == wb.LEFT_OUT, missing)
+
+
+def test_a_crowd_of_missing_returns_among_echoes_that_repeat():
+    near = np.random.default_rng(0).normal(0, 0.01, (300, 3))
+    xyz = np.vstack([sweep()[0], near, near[:100]])
+    assert wb.PointCloud(xyz).invalid.counts == {"missing returns": np.sum(~xyz.any(axis=1))}
+
+
+def test_zero_is_a_value_in_colours_and_in_sparse_tables():
+    random = np.random.default_rng(0)
+    colors = np.vstack([np.zeros((900, 3)), random.normal([200, 60, 60], 9, (900, 3)).round()])
+    sparse = np.eye(8)[random.integers(8, size=900)] * random.normal(5, 0.3, (900, 8))
+    for values in colors, np.float32(colors / 255), sparse:
+        assert wb.cluster(values, wb.KMeans(k=2)).left_out_count == 0
+
+
 @pytest.fixture
 def flagged(tmp_path):
     data = laspy.create(point_format=6)

@@ -300,12 +300,20 @@ def test_two_time_bases_share_no_output():
         wb.run_tiled(wb.Recipe(wb.DBSCAN(eps=9)), files, "out.las")
 
 
-@pytest.mark.parametrize("sensor", [(0, 0, 0), (1.5, 0, 1.75)])
+@pytest.mark.parametrize("sensor", [(0, 0, 0), (1.5, 0, 1.75), (900, 700, 40), UTM])
 def test_missing_returns_are_left_out(sensor):
     xyz, truth = (each[::3] for each in sweep())
     wb.write("in.ply", xyz + sensor)
     report = check(wb.DBSCAN(), "in.ply", 3000)
     assert report.invalid == {"missing returns": np.sum(truth == wb.LEFT_OUT)}
+
+
+def test_a_crop_by_range_on_a_map_goes_by_the_sensor():
+    wb.write("in.ply", sweep()[0][::3] + UTM)
+    recipe = wb.Recipe(wb.DBSCAN(eps=0.5), [wb.Crop(max_range=20)])
+    with pytest.raises(wb.WorkbenchError, match="needs --sensor"):
+        wb.run_tiled(recipe, "in.ply")
+    assert wb.run_tiled(recipe, "in.ply", sensor=UTM).cluster_count
 
 
 def test_real_points_at_the_origin_stay_though_one_part_holds_nothing_else():

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray, Bytes, Floats, freeze, frozen_copy, read_only
+from workbench.core.arrays import AnyArray, Bytes, Floats, Keys, freeze, frozen_copy, read_only
 from workbench.core.errors import WorkbenchError
 from workbench.core.frame import Frame, frame_on_the_earth, sample_step
 from workbench.core.setup import validity
@@ -47,8 +47,8 @@ class Source:
     """If the file or the user says which way is up."""
     sensor: Vector | None = None
     """If the file or the user says where the sensor stood, in the file's coordinates."""
-    is_sensor_inferred: bool = False
-    """Whether only a heap of missing returns says so."""
+    heaps: tuple[Vector, ...] = ()
+    """Where missing returns lie, if they have moved with their sensors into another frame."""
     keeps_invalid: bool = False
     """Whether the user wants missing returns and flagged points clustered too."""
     parts: tuple[Path, ...] = ()
@@ -68,21 +68,28 @@ class Source:
         """With what the user states, which overrules the file."""
         source = replace(self, keeps_invalid=self.keeps_invalid or options.keep_invalid)
         if options.unit == "deg":
-            source = replace(source, unit="m", frame=Frame(origin=(0, 0)))
+            degrees = Frame(origin=(0, 0), latitude_first=self.frame.latitude_first)
+            source = replace(source, unit="m", frame=degrees)
         elif options.unit:
             source = replace(source, unit=options.unit, frame=Frame(), is_unit_given=True)
         if options.up:
             source = replace(source, up=parse_up(options.up))
         if options.sensor:
-            sensor = parse_place(options.sensor)
-            source = replace(source, sensor=sensor, is_sensor_inferred=False)
+            source = replace(source, sensor=parse_place(options.sensor))
         return source
+
+    def with_heaps(self, sample: Floats) -> "Source":
+        heaps = () if self.crs or self.heaps else validity.heaps_at_sensors(sample)
+        return replace(self, heaps=heaps) if heaps else self
+
+    def rows_at_sensors(self, xyz: Floats) -> Keys:
+        """Missing returns move with the sensor when a scan is brought into another frame."""
+        places = {*self.heaps, *([self.sensor] if self.sensor and any(self.sensor) else [])}
+        return np.concatenate([np.empty(0, np.int64), *(validity.rows_at(xyz, p) for p in places)])
 
     def located(self, sample: Floats) -> "Source":
         """With a frame in which distances are true, and a sensor that missing returns betray."""
-        source = self
-        if not (self.sensor or self.crs) and (heap := validity.heap_at_a_sensor(sample)):
-            source = replace(source, sensor=heap, is_sensor_inferred=True)
+        source = self.with_heaps(sample)
         if self.is_unit_given:
             return source
         frame = frame_on_the_earth(self.frame, self.unit, self.crs, sample)
@@ -91,12 +98,13 @@ class Source:
     def stated_setup(self) -> Setup:
         """Only what the file or the user says. On a map, up is z."""
         up = self.up or (Z if self.crs or self.frame.origin else None)
-        sensor = self.sensor and as_vector(self.frame.to_local(np.array(self.sensor)))
+        sensor = self.sensor or (self.heaps[0] if len(self.heaps) == 1 else None)
+        sensor = sensor and as_vector(self.frame.to_local(np.array(sensor)))
         stated = {"unit": self.unit, "up": up, "sensor": sensor}
         bases = {part: Basis.STATED for part, value in stated.items() if value}
         if self.frame.is_inferred:
             bases["unit"] = Basis.INFERRED
-        if self.is_sensor_inferred:
+        if sensor and not self.sensor:
             bases["sensor"] = Basis.INFERRED
         return Setup(self.unit, up or Z, sensor, None, bases)
 
@@ -171,10 +179,9 @@ class PointCloud:
         missing = validity.rows_at(xyz)
         if zeros_are_missing is None:
             zeros_are_missing = len(missing) > 1 and validity.AtOrigin.of(xyz).are_missing_returns
-        missing = missing if zeros_are_missing else missing[:0]
-        # Missing returns move with the sensor when a scan is brought into another frame.
-        if source.sensor and any(source.sensor):
-            missing = np.append(missing, validity.rows_at(xyz, source.sensor))
+        missing = np.append(
+            missing if zeros_are_missing else missing[:0], source.rows_at_sensors(xyz)
+        )
         if len(missing):
             reasons[validity.NO_RETURN] = np.zeros(len(self), np.bool_)
             reasons[validity.NO_RETURN][missing] = True
@@ -204,6 +211,11 @@ class PointCloud:
         source = self.source.with_options(SetupOptions(**options))
         source = source.located(self.xyz[:: sample_step(len(self))])
         return self if source == self.source else replace(self, source=source)
+
+    def with_heaps(self) -> "PointCloud":
+        """The same points, with the missing returns that have moved away from the origin known."""
+        source = self.source.with_heaps(self.xyz[:: sample_step(len(self))])
+        return self if source is self.source else replace(self, source=source)
 
     @cached_property
     def is_picture(self) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from workbench.core.arrays import Floats
+from workbench.core.errors import WorkbenchError
 from workbench.core.units import METRES_IN
 
 # WGS 84. The ellipsoids of other datums change lengths by a few parts in 100,000 at most.
@@ -19,6 +20,8 @@ _SAMPLE = 1000
 _MOST_DISTORTION = 0.02
 """Survey grids are true to a few parts in a thousand, and so are used as they are."""
 _SURVEY_GRIDS = re.compile("Transverse.Mercator|Lambert.Con|Oblique")
+_THINNEST_POLE = 0.01
+"""Its radius in metres. In degrees, that is about a kilometre."""
 _LOWEST, _HIGHEST = -12_000, 30_000
 
 
@@ -123,6 +126,10 @@ def middle(xyz: Floats, degrees: float) -> tuple[float, float] | None:
 
 def frame_on_the_earth(frame: Frame, unit: str, crs: str, sample: Floats) -> Frame:
     """East, north and up where the coordinates are no true lengths; otherwise `frame` itself."""
+    if frame == Frame(origin=(0, 0)) and len(_real(sample)) and not middle(sample, 1.0):
+        if not middle(sample[:, [1, 0, 2]], 1.0):
+            raise WorkbenchError("the unit cannot be deg: x and y are no longitude and latitude")
+        frame = replace(frame, latitude_first=True)
     if frame.origin is not None:
         return frame.centered(sample)
     if len(points := _real(sample)) == 0:
@@ -181,17 +188,32 @@ def _by_the_values(points: Floats, center: Floats) -> Frame | None:
         # A northing can be as long as the earth's radius, but then one coordinate is a height.
         radial = np.sort(abs((points - center) @ center))[len(points) * 9 // 10] / _RADIUS
         is_map = ((abs(center) < _HIGHEST) & (offsets <= radial)).any()
+        # Read as ECEF, an easting with such a northing and a height would lie in the open sea.
+        is_map |= 1e5 < center[:2].min() < 1e6 and abs(center[2]) < _HIGHEST
         return None if is_map else Frame(is_geocentric=True, is_inferred=True)
     width, (x, y, height) = offsets[:2].max(), abs(center)
     if not (len(points) >= 10 and offsets[:2].all() and width < 0.5 and height < _HIGHEST):
         return None
     away, slender = max(x, y) / width, offsets[2] / width
-    if (away > 20 and slender > 300) or (away > 1000 and (slender > 30 or not points[:, 2].any())):
+    is_tiny = away > 1000 and ((width < _THINNEST_POLE and slender > 5) or not points[:, 2].any())
+    if is_tiny or (away > 20 and (slender > 300 or (slender > 10 and _is_land(points, offsets)))):
         if y <= 90 and x <= 360:
             return Frame(is_inferred=True)
         if x <= 90 and y <= 360:
             return Frame(latitude_first=True, is_inferred=True)
     return None
+
+
+def _is_land(points: Floats, offsets: Floats) -> bool:
+    """Whether neighbours on the map are about equally high, unlike those of a pole or a stem."""
+    plan, probes = points[:, :2] - points[0, :2], slice(None, None, len(points) // 100 + 1)
+    gaps = np.linalg.norm(plan[probes, None] - plan, axis=2)
+    nearest = np.where(gaps > 0, gaps, np.inf).argmin(axis=1)
+    is_smooth = np.median(abs(points[probes, 2] - points[nearest, 2])) < offsets[2] / 10
+    # A leaning pole passes that test too, but its heights are those of one steep plane.
+    heights = points[:, 2] - points[:, 2].mean()
+    misfit = np.linalg.lstsq(plan - plan.mean(axis=0), heights)[1]
+    return bool(is_smooth and misfit.sum() > 0.1 * heights @ heights)
 
 
 def _is_on_the_ellipsoid(place: Floats) -> bool:

@@ -29,7 +29,7 @@ from workbench.scale.engine import require_dask
 from workbench.scale.tiles.labelling import label, resolve_radius
 from workbench.scale.tiles.output import check_alike, write_outputs
 from workbench.scale.tiles.partition import sample_share
-from workbench.scale.tiles.rules import Rules, check_tileable, crops_by_range
+from workbench.scale.tiles.rules import Rules, check_tileable
 from workbench.scale.tiles.scanning import scan_all
 from workbench.scale.tiles.survey import open_survey, with_final_setup
 
@@ -96,7 +96,6 @@ def run_tiled(
     survey = open_survey(files, part_points, stated, work)
     if tile_points < (least := len(survey) // _MOST_TILES):
         raise ParameterError("tile_points", f"should be at least {least} for so many points")
-    needs_geometry = bool(recipe.unit and not survey.source.unit) or crops_by_range(recipe)
     paths = [] if output is None else _outputs(files, output, suffix, force)
     if len(paths) == 1 < len(files):
         check_alike(survey, work)
@@ -105,7 +104,7 @@ def run_tiled(
     name = hashlib.sha256(os.fsencode(paths[0].name)).hexdigest() if paths else uuid4().hex
     with engine.started(folder, f"tiles-{name[:8]}", scheduler, work) as workers:
         scanning, labelling_work, writing_work = (Share(work, index, 3) for index in range(3))
-        survey = with_final_setup(survey, needs_geometry, workers, scanning)
+        survey = with_final_setup(survey, recipe, workers, scanning)
         rules = Rules.fitted(recipe, survey.probes[0].cloud, survey.setup, work)
         scanned = scan_all(survey, rules, sample_share(tile_points), workers, scanning)
         counts = [each.kept for each in scanned]

@@ -23,7 +23,7 @@ from workbench.core.setup.model import (
 )
 from workbench.core.setup.planes import Plane, evened, large_planes, supporting_plane
 from workbench.core.setup.validity import thinning
-from workbench.core.setup.viewpoint import is_optical_frame, viewpoint
+from workbench.core.setup.viewpoint import is_one_view, is_optical_frame, viewpoint
 from workbench.core.units import METRES_IN
 
 FEWEST_POINTS = 5000
@@ -36,8 +36,10 @@ _CELLS_ACROSS = 12
 _ROOF = 1.8
 _UPRIGHT_ON_A_TABLE = 0.1
 _NARROWEST_ROAD = 5
+_LEAST_FLOOR = 0.04
+_ON_A_MAP, _HIGHEST_PEAK = 100_000, 9000
 _SWEEP_THINS_OUT = 0.55
-_UPRIGHT = np.sin(np.radians(10))
+_UPRIGHT, _LEVEL = np.sin(np.radians([10, 85]))
 
 
 class _Guess(NamedTuple):
@@ -55,15 +57,28 @@ def recognise(stated: Setup, count: int, draw: Callable[[int], Floats]) -> Setup
     sample = sample.compress(np.maximum.reduce(abs(sample.T)) < _FARTHEST, axis=0)
     if len(sample) < SAMPLE / 2:
         return stated
-    guess = _as_sweep(sample, stated) if count < _MOST_IN_A_SWEEP else None
-    if (guess := guess or _as_surfaces(sample, stated, count, draw)) is None:
+    given = stated
+    if is_on_a_map(sample):
+        given = replace(
+            stated, unit=stated.unit or "m", bases={"up": Basis.INFERRED, **stated.bases}
+        )
+    guess = _as_sweep(sample, given) if count < _MOST_IN_A_SWEEP else None
+    if (guess := guess or _as_surfaces(sample, given, count, draw)) is None:
         return stated
+    if given is not stated:
+        guess = guess._replace(up=Z)
     found = {part: getattr(guess, part) for part in ("unit", "up", "sensor")}
     found = {part: value for part, value in found.items() if value and part not in stated.bases}
     bases = {**stated.bases, **dict.fromkeys(found, Basis.INFERRED)}
     if guess.kind is ScanKind.DEPTH_VIEW and "up" not in bases:
         found["up"] = UP_AXES["-y"]
     return replace(stated, **found, kind=guess.kind, bases=bases)
+
+
+def is_on_a_map(sample: Floats) -> bool:
+    """Whether the coordinates are an easting, a northing and a height, and so no millimetres."""
+    x, y, z = _ranked(abs(sample.T), 0.5)[0]
+    return bool(min(x, y) > _ON_A_MAP and z < _HIGHEST_PEAK)
 
 
 def _unit_for(length: float, stated: Setup, **ranges: tuple[float, float]) -> str:
@@ -100,6 +115,8 @@ def _as_sweep(sample: Floats, stated: Setup) -> _Guess | None:
     unit = _unit_for(middle, stated, m=(2.5, 30), cm=(2.5, 25), mm=(2.5, 30))
     if not unit or far < max(2 * middle, 15 / METRES_IN[unit]):
         return None
+    if unit != stated.unit and unit == "cm" and is_optical_frame(sample):
+        return None  # A depth camera that sees a floor at a low angle, in millimetres.
     if thinning(offsets[:200], np.zeros(3))[0] < _SWEEP_THINS_OUT:
         return None
     metres = METRES_IN[unit]
@@ -108,6 +125,8 @@ def _as_sweep(sample: Floats, stated: Setup) -> _Guess | None:
     road, share, beneath = _densest_layer(near @ up)
     is_level = share > 1 / 4 and beneath < 1 / 25
     if not (is_level or stated.known_up) and (plane := _road(near, offsets / ranges[:, None])):
+        if plane.normal[2] < 0:
+            plane = _floor_under(plane, offsets * metres) or plane
         up, road = _snapped(plane.normal, 5), -float(plane.heights(np.zeros(3)))
     elif share < 1 / 6 or beneath > 1 / 3:
         return None
@@ -161,6 +180,16 @@ def _road(near: Floats, rays: Floats) -> Plane | None:
         if is_large and abs(plane.normal @ axis) > 0.6 and np.mean(side * heights < -0.5) < 1 / 8:
             return plane if side > 0 else plane.flipped()
     return None
+
+
+def _floor_under(ceiling: Plane, offsets: Floats) -> Plane | None:
+    """Indoors the ceiling may be the larger. The far side is then a plane too, unlike treetops."""
+    depths = ceiling.heights(offsets)
+    depth = _ranked(depths, 0.99)[0]
+    if np.mean(abs(depths - depth) < 0.15) < _LEAST_FLOOR:
+        return None
+    floor = Plane(ceiling.point + depth * ceiling.normal, -ceiling.normal)
+    return floor if floor.heights(np.zeros(3)) > 0.2 else None
 
 
 def _as_surfaces(
@@ -233,8 +262,14 @@ def _by_its_planes(
     support, bears = supporting_plane(planes, sample, distance, stated.known_up, sensor, is_view)
     heights, up = support.heights(sample), _snapped(support.normal, 2)
     # A plane that is just upright is a wall in a levelled scan, however much is in front of it.
-    is_wall = not (is_view or stated.known_up) and abs(up[2]) < _UPRIGHT / 2 and up[1] != 1
-    if is_wall or not bears:
+    if stated.known_up:
+        is_wall = support.normal @ stated.up < _UPRIGHT
+    else:
+        is_wall = not is_view and abs(up[2]) < _UPRIGHT / 2 and up[1] != 1
+    # Lamps hang from a ceiling, and legs from a desk. Only a camera overhead has z point down.
+    is_overhead = is_view or stated.known_up or sample[:, 2].min() > size / 4
+    is_underside = up[2] < -_LEVEL and not is_overhead
+    if is_wall or is_underside or not bears:
         return view
     shares = np.array([np.mean(abs(each.heights(sample)) < distance) for each in planes])
     slants = abs(np.array([each.normal @ support.normal for each in planes]))
@@ -248,12 +283,16 @@ def _by_its_planes(
     is_table = is_open and level > 0.1 and level + walls.max(initial=0) > 0.25
     unit = view.unit if view else _unit_for(size, stated, m=(0.3, 4), mm=(0.3, 4))
     is_table &= bool(unit) and 0.3 < size * METRES_IN.get(unit, 0) < 4
-    if is_table and not (view or unit == "m" or stated.unit):
+    could_be_land = not (view or unit == "m" or stated.unit)
+    if is_table and could_be_land:
         # Land of this size in metres is not so flat, and shows few upright faces from the air.
         is_table = roughness < size / 500 and top > size / 25
         is_table = is_table and _upright_share(draw(_VIEW_SAMPLE), up) > _UPRIGHT_ON_A_TABLE
     if is_table:
         sensor = sensor or as_vector(viewpoint(draw(_VIEW_SAMPLE), support, size))
+        # A city model is as flat and has such faces, but on all sides of its buildings.
+        if could_be_land and not is_one_view(draw(_VIEW_SAMPLE), np.array(sensor), size):
+            return None
         return _Guess(ScanKind.TABLE, unit, up, sensor)
     if view:
         return view._replace(up=up if up[1] < 0 else None)

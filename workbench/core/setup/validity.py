@@ -109,13 +109,21 @@ class AtOrigin(NamedTuple):
     def are_missing_returns(self) -> bool:
         """Whether they are a heap such as no other place has, in a sensor's blind zone.
 
-        A crowd of them is missing even without a blind zone, if no point around them repeats.
+        A crowd of them is missing even without a blind zone, if the points around hardly repeat.
         """
         copies = np.unique(self.nearest, axis=0, return_counts=True)[1]
         if len(copies) < _CLOSEST or self.zeros <= 2 * np.median(copies) - 1:
             return False
-        is_crowd = self.zeros >= max(_CROWD, self.rows / _CROWD) and copies.max() == 1
-        return bool(is_crowd) or self.has_blind_zone
+        is_crowd = self.zeros >= max(_CROWD * copies.max(), self.rows / _CROWD)
+        return (bool(is_crowd) or self.has_blind_zone) and not self._is_a_value
+
+    @property
+    def _is_a_value(self) -> bool:
+        """As zero is in a sparse table, and in 8-bit colours that run up to 255 or to 1."""
+        if np.mean(np.count_nonzero(self.nearest, axis=1) == 1) > 0.5:
+            return True
+        levels = self.nearest * (255 if self.nearest.max() <= 1 else 1)
+        return bool((abs(levels - levels.round().clip(0, 255)) < 1e-4).all())
 
     @property
     def has_blind_zone(self) -> bool:
@@ -127,30 +135,39 @@ class AtOrigin(NamedTuple):
         return bool(np.sort(ranges)[_CLOSEST // 4] > _BLIND_SPACINGS * spacing)
 
 
-def heap_at_a_sensor(sample: Floats) -> Vector | None:
-    """Where missing returns have gone, if a scan was moved into a robot's or a map's frame.
+def heaps_at_sensors(sample: Floats) -> tuple[Vector, ...]:
+    """Where missing returns have gone, if scans were moved into a robot's or a map's frame.
 
-    That is the one place that many rows share, in a blind zone from which the rest thin out.
+    Those are the only places that many rows share. The other points thin out from them, and most
+    lie in a blind zone.
     """
-    sample = sample[finite_rows(sample)]
     if len(sample) < _FEWEST_FOR_A_HEAP:
-        return None
+        return ()
+    sample = sample.compress(finite_rows(sample), axis=0)
     _, firsts, copies = np.unique(sample @ [1, np.e, np.pi], return_index=True, return_counts=True)
-    second, most = np.sort(np.append(copies, 0))[-2:]
-    heap, others = sample[firsts[copies.argmax()]], sample[firsts[copies == 1]]
-    if most < len(sample) / _CROWD or second > 2 or not heap.any() or len(others) < _NEAREST:
-        return None
-    thins_out = thinning(others[:: 1 + len(others) // 400], heap)[0] > _THINS_OUT
-    return as_vector(heap) if thins_out and AtOrigin.of(sample - heap).has_blind_zone else None
+    heaps, others = sample[firsts[copies > 2]], sample[firsts[copies <= 2]]
+    is_crowd = copies[copies > 2].sum() >= len(sample) / _CROWD
+    # Where values are coarse, as on a grid, pairs are more common than heaps.
+    is_coarse = np.count_nonzero(copies == 2) > len(others) / 20
+    if not (is_crowd and heaps.any()) or is_coarse or len(others) < max(_NEAREST, 10 * len(heaps)):
+        return ()
+    if thinning(others[:: 1 + len(others) // 400], heaps)[0] <= _THINS_OUT:
+        return ()
+    is_blind = [AtOrigin.of(others - heap).has_blind_zone for heap in heaps]
+    return tuple(map(as_vector, heaps)) if np.mean(is_blind) > 0.5 else ()
 
 
 def thinning(sample: Floats, *places: Floats) -> list[float]:
-    """For each place, the rank correlation of a few hundred points' range with their spacing."""
+    """For each place, the rank correlation of a few hundred points' range with their spacing.
+
+    A place may be several, as rows. The range is then from the nearest.
+    """
     centred = sample - sample[0]
     lengths = np.einsum("ij,ij->i", centred, centred)
     squares = lengths[:, None] + lengths - 2 * centred @ centred.T
     spacings = np.partition(squares, 5, axis=1)[:, 5].argsort().argsort()
-    ranges = (np.linalg.norm(sample - place, axis=1).argsort().argsort() for place in places)
+    nearest = (np.linalg.norm(sample[:, None] - place, axis=2).min(axis=1) for place in places)
+    ranges = (each.argsort().argsort() for each in nearest)
     return [1 - 6 * float(np.sum((each - spacings) ** 2)) / len(sample) ** 3 for each in ranges]
 
 

@@ -1,13 +1,16 @@
 """Finds where a depth camera stood, from the points of its one view."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from workbench.core.arrays import AnyArray, Floats
-from workbench.core.setup.model import as_vector, level_axes
+from workbench.core.setup.model import Vector, as_vector, level_axes
 from workbench.core.setup.planes import Plane
 
 _WIDEST_SLOPE = 1.5
 """Of a ray to the optical axis: a field of view of 113 degrees."""
+_STEPS, _FEWEST_PIXELS, _ON_PIXELS = 1 << 15, 30, 0.15
+_MOST_HIDDEN = 0.12
 _CELLS = 12
 _POINTS_PER_PIXEL = 5
 _FIRST_TRIALS, _ROUNDS, _TRIALS = 96, 6, 12
@@ -17,14 +20,41 @@ def is_optical_frame(sample: Floats) -> bool:
     """Whether the points fill a narrow frustum along +z that has its tip at the origin.
 
     A survey with a local origin far beneath it fits in such a frustum too. But it is spread evenly
-    over x and y, whereas a camera's points are spread evenly over its image.
+    over x and y, whereas a camera's points are spread evenly over its image. A camera that faces a
+    wall, or looks straight down, gives both. It is then known by its rows and columns of pixels.
     """
     inside = sample[(np.abs(sample[:, :2]) < _WIDEST_SLOPE * sample[:, 2:]).all(axis=1)]
     if len(inside) < 0.995 * len(sample):
         return False
     image = inside[:, :2] / inside[:, 2:]
     is_round_the_axis = (image.min(axis=0) < -0.1).all() and (image.max(axis=0) > 0.1).all()
-    return bool(is_round_the_axis and _evenness(image) > 1.1 * _evenness(inside[:, :2]))
+    if is_round_the_axis and _evenness(image) > 1.1 * _evenness(inside[:, :2]):
+        return True
+    return all(_is_on_pixels(inside[:, axis], inside[:, 2]) for axis in range(2))
+
+
+def _is_on_pixels(across: Floats, depths: Floats) -> bool:
+    """Whether the rays' slopes are evenly spaced, and more so than the coordinates themselves.
+
+    Those are evenly spaced too if they are rounded, or are a raster of land.
+    """
+    slopes = across / depths
+    # Waves as long as the image itself say only that it is narrow.
+    slowest = 2 * _WIDEST_SLOPE * _FEWEST_PIXELS / max(np.ptp(slopes), 1e-9)
+    if slowest > _STEPS / 8:
+        return False
+    bands = np.exp(np.arange(np.log(slowest), np.log(_STEPS / 4), 0.1)).astype(np.intp)
+
+    def waves(values: Floats) -> Floats:
+        """The strongest in each band of frequencies: 1 if the values keep to it exactly."""
+        steps = (values * _STEPS / (2 * _WIDEST_SLOPE)).round().astype(np.intp) % _STEPS
+        spectrum = abs(np.fft.rfft(np.bincount(steps, minlength=_STEPS)))[: _STEPS // 4]
+        return np.asarray(np.maximum.reduceat(spectrum, bands) / len(values))
+
+    if (in_image := waves(slopes)).max() < _ON_PIXELS:
+        return False
+    in_plan = sliding_window_view(np.pad(waves(across / np.median(depths)), 2), 5).max(axis=1)
+    return bool((in_image > np.maximum(1.02 * in_plan, _ON_PIXELS))[1:-1].any())
 
 
 def _evenness(places: Floats) -> float:
@@ -62,10 +92,28 @@ def viewpoint(sample: Floats, support: Plane, size: float) -> Floats:
     return np.asarray(middle + size * eyes[:, faults.argmin()] @ axes)
 
 
+def is_one_view(sample: Floats, eye: Floats, size: float) -> bool:
+    """Whether few points lie behind others, unlike those of a model that has all its sides."""
+    middle = np.median(sample, axis=0)
+    sample = sample[abs(sample - middle).max(axis=1) < size]
+    seen = (sample - eye) @ level_axes(_direction(eye - middle)).T
+    depths = np.maximum(-seen[:, 2], size / 20)
+    image = seen[:, :2] / depths[:, None]
+    # Two points to a pixel, if they filled a rectangle.
+    side = np.sqrt(24 * image.std(axis=0).prod() / len(image))
+    pixels = np.unique(image // side @ [1 << 20, 1], return_inverse=True)[1]
+    nearest = np.full(len(depths), np.inf)
+    np.minimum.at(nearest, pixels, depths)
+    return bool(np.mean(depths > nearest[pixels] + size / 50) < _MOST_HIDDEN)
+
+
+def _direction(vector: Floats) -> Vector:
+    return as_vector(vector / np.linalg.norm(vector))
+
+
 def _faults(points: AnyArray, eye: Floats) -> float:
     """How unevenly the (3, N) points cover the image from `eye`: 1 is as even as chance allows."""
-    back = eye / np.linalg.norm(eye)
-    seen = level_axes(as_vector(back)).astype(np.float32) @ points
+    seen = level_axes(_direction(eye)).astype(np.float32) @ points
     depths = np.maximum(np.float32(np.linalg.norm(eye)) - seen[2], 0.05)
     image = seen[:2] / depths
     image -= image.mean(axis=1, keepdims=True)

@@ -9,7 +9,6 @@ import numpy as np
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
-from workbench.core.setup.validity import rows_at
 from workbench.core.work import Work
 from workbench.formats.common.fields import (
     CHANNELS,
@@ -36,8 +35,8 @@ def merge(clouds: Sequence[PointCloud], work: Work) -> PointCloud:
     placed.sort(key=lambda source: not source.crs)
     _require_one_system(placed)
     sources = [cloud.source for cloud in clouds]
-    ups, sensors = {each.up for each in sources if each.up}, {each.sensor for each in sources}
-    if len(sensors) > 1:
+    ups = {each.up for each in sources if each.up}
+    if len({(each.sensor, each.heaps) for each in sources}) > 1:
         clouds = [_without_sensor(cloud) for cloud in clouds]
     source = replace(
         placed[0] if placed else clouds[0].source,
@@ -47,7 +46,7 @@ def merge(clouds: Sequence[PointCloud], work: Work) -> PointCloud:
         grid=None,
         up=ups.pop() if len(ups) == 1 else None,
         sensor=clouds[0].source.sensor,
-        is_sensor_inferred=clouds[0].source.is_sensor_inferred,
+        heaps=clouds[0].source.heaps,
         keeps_invalid=all(each.keeps_invalid for each in sources),
     )
     clouds = in_line([_with_plain_result(cloud) for cloud in clouds])
@@ -85,11 +84,10 @@ def _concatenate(
 def _without_sensor(cloud: PointCloud) -> PointCloud:
     """Only the sensor's place told the missing returns there from points, so they become NaN."""
     source, xyz = cloud.source, cloud.xyz
-    sensor = None if source.keeps_invalid else source.sensor
-    if sensor and any(sensor) and len(rows := rows_at(xyz, sensor)):
+    if not source.keeps_invalid and len(rows := source.rows_at_sensors(xyz)):
         xyz = xyz.copy()
         xyz[rows] = np.nan
-    source = replace(source, sensor=None, is_sensor_inferred=False)
+    source = replace(source, sensor=None, heaps=())
     return PointCloud.adopt(xyz, cloud.colors, cloud.attributes, source)
 
 

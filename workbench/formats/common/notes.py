@@ -109,7 +109,7 @@ class Notes(BaseModel):
             frame=Frame(frame.horizontal, frame.vertical) if frame.projection else frame,
             is_unit_given=source.is_unit_given,
             up=source.up,
-            sensor=None if source.is_sensor_inferred else source.sensor,
+            sensor=source.sensor,
             keeps_invalid=source.keeps_invalid,
         )
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.core.arrays import AnyArray, Floats, Keys
 from workbench.core.cloud import PointCloud, Source
+from workbench.core.frame import sample_step
 from workbench.core.labels import GROUND, NOISE
 from workbench.core.setup.validity import AtOrigin
 from workbench.core.work import Work
@@ -30,19 +31,25 @@ class Scanned(NamedTuple):
     """A few stored rows that show how far the part's values range."""
     invalid: Mapping[str, int]
     at_origin: AtOrigin
+    strided: Floats
+    """Its share of the rows in which a cloud in memory looks for heaps of missing returns."""
 
 
 def scan_all(
     survey: Survey, rules: Rules, sample_share: float, engine: Engine, work: Work
 ) -> list[Scanned]:
-    """Only all parts together tell whether 0, 0, 0 is a real point. If so, its parts go again."""
+    """Only all parts together tell which rows are missing returns. Those judged amiss go again."""
+    source, step = survey.source, sample_step(len(survey))
 
     def scanned(parts: Sequence[Part], zeros_are_missing: bool) -> list[Scanned]:
-        settings = survey.source, rules, sample_share, zeros_are_missing
+        settings = source, rules, sample_share, step, zeros_are_missing
         tasks = [partial(_scan, Store(engine.scratch), part, *settings) for part in parts]
         return engine.results(tasks, work)
 
     results = scanned(survey.parts, True)
+    source = source.with_heaps(np.concatenate([each.strided for each in results]))
+    if source is not survey.source:
+        results = scanned(survey.parts, True)
     again = [part for part in survey.parts if results[part.number].at_origin.zeros]
     if again and not AtOrigin.joined(each.at_origin for each in results).are_missing_returns:
         for part, result in zip(again, scanned(again, False), strict=True):
@@ -56,6 +63,7 @@ def _scan(
     source: Source,
     rules: Rules,
     sample_share: float,
+    step: int,
     zeros_are_missing: bool,
     work: Work,
 ) -> Scanned:
@@ -77,7 +85,8 @@ def _scan(
     telling = _telling_rows(cloud.xyz)
     specimen = {name: values[telling] for name, values in columns.items()}
     ground, at_origin = int(np.count_nonzero(fates == GROUND)), AtOrigin.of(cloud.xyz)
-    return Scanned(len(rows), ground, points[sample], specimen, invalid.counts, at_origin)
+    strided = part.strided(cloud.xyz, step)
+    return Scanned(len(rows), ground, points[sample], specimen, invalid.counts, at_origin, strided)
 
 
 def numbered(cloud: PointCloud, files: int | AnyArray) -> PointCloud:

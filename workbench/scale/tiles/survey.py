@@ -13,7 +13,7 @@ from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.frame import sample_step
 from workbench.core.setup.model import Setup, SetupOptions
-from workbench.core.setup.recognition import SAMPLE, recognise
+from workbench.core.setup.recognition import SAMPLE, is_on_a_map, recognise
 from workbench.core.setup.validity import finite_rows
 from workbench.core.work import Work
 from workbench.formats.common.failures import failures_of
@@ -22,10 +22,11 @@ from workbench.formats.common.merging import merge
 from workbench.formats.common.paths import stamp
 from workbench.formats.reading import located
 from workbench.formats.streaming import open_stream
+from workbench.pipeline.recipe import Recipe
 from workbench.scale.engine import Engine
+from workbench.scale.tiles.rules import crops_by_range
 
 _ROWS_PROBED = 100
-_ON_A_MAP = 100_000
 
 
 class File(NamedTuple):
@@ -53,6 +54,10 @@ class Part(NamedTuple):
     rows: range
     first_row: int
     """In the whole survey."""
+
+    def strided(self, xyz: Floats, step: int) -> Floats:
+        """Of its points, those that are every so many of the whole survey."""
+        return xyz[-self.first_row % step :: step].copy()
 
 
 class Probe(NamedTuple):
@@ -106,16 +111,17 @@ def open_survey(
     return Survey(files, probes, parts, replace(source, header=None), lead, source.stated_setup())
 
 
-def with_final_setup(survey: Survey, needs_geometry: bool, engine: Engine, work: Work) -> Survey:
+def with_final_setup(survey: Survey, recipe: Recipe, engine: Engine, work: Work) -> Survey:
     """The frame, and what the files do not state, depend on rows from all over the survey.
 
     That costs a pass, which coordinates on a map are spared.
     """
     source, first = survey.source, np.concatenate([each.cloud.xyz for each in survey.probes])
     first = first[finite_rows(first) & first.any(axis=1)]
-    is_near = len(first) == 0 or np.median(abs(first[:, :2])) < _ON_A_MAP
+    needs_unit = recipe.unit and not source.unit and not (len(first) and is_on_a_map(first))
     could_be_degrees = not source.unit and (len(first) == 0 or np.median(abs(first[:, :2])) <= 360)
-    if not (source.located(first).frame.origin or could_be_degrees or (needs_geometry and is_near)):
+    needs_frame = source.located(first).frame.origin or could_be_degrees
+    if not (needs_frame or needs_unit or crops_by_range(recipe)):
         return survey
     steps = sample_step(len(survey)), len(survey) // (2 * SAMPLE) + 1
     tasks = [partial(_samples, part, steps) for part in survey.parts]
@@ -134,4 +140,4 @@ def placed(cloud: PointCloud, source: Source) -> PointCloud:
 
 def _samples(part: Part, steps: Sequence[int], work: Work) -> list[Floats]:
     xyz = part.file.cloud(part.file.columns(part.rows), work).xyz
-    return [xyz[-part.first_row % step :: step].copy() for step in steps]
+    return [part.strided(xyz, step) for step in steps]
