@@ -36,7 +36,7 @@ class Driver:
 
     def wait_for_kernels(self) -> None:
         self.rest(0.5)
-        status, worker = self.space.status, self.space.bench.runner.worker
+        status, worker = self.space.status, self.space.controller.worker
         self.time(lambda: None, lambda: not (status.is_compiling_elsewhere or worker.is_busy))
 
     def time(self, act: Callable[[], object], is_done: Callable[[], bool]) -> Wait:
@@ -55,7 +55,7 @@ class Driver:
         heart.stop()
         if self.space.banner.isVisible() and self.space.banner.property("failure"):
             raise WorkbenchError(self.space.banner.message.text())
-        if problem := self.space.tuning.advisor.problem:
+        if problem := self.space.recipe_actions.advisor.problem:
             raise WorkbenchError(problem)
         return Wait(beats[-1] - beats[0], max(after - before for before, after in pairwise(beats)))
 
@@ -66,20 +66,20 @@ class Driver:
         """Also waits for the plots and the table."""
         end, helpers = (
             time.perf_counter() + seconds,
-            (self.space.tuning.advisor, self.space.inspector),
+            (self.space.recipe_actions.advisor, self.space.inspector),
         )
         return self.time(
             lambda: None, lambda: time.perf_counter() > end and not any(e.is_busy for e in helpers)
         )
 
     def choose(self, kind: type[Algorithm]) -> None:
-        self.space.tuning.panel.algorithm.chooser.setCurrentText(kind.title)
+        self.space.recipe_actions.panel.algorithm.chooser.setCurrentText(kind.title)
 
     def go_plain(self) -> None:
-        self.space.tuning.panel.choose_preset("")
+        self.space.recipe_actions.panel.choose_preset("")
 
     def slide(self, name: str, value: float) -> None:
-        control = self.space.tuning.panel.form.controls[name]
+        control = self.space.recipe_actions.panel.form.controls[name]
         assert isinstance(control, NumberControl)
         control.slider.setValue(int(abs(control.slider.stops - value).argmin()))
 

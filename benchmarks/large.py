@@ -38,7 +38,7 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
         yield _timed(driver, f"open {count:,} points, run their preset and draw them all", opening)
         yield _timed(driver, "plain DBSCAN", driver.go_plain)
         yield _timed(
-            driver, "export PLY", partial(space.exporting.export, large.with_suffix(".ply"))
+            driver, "export PLY", partial(space.export_actions.export, large.with_suffix(".ply"))
         )
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / count
         yield Figure(
@@ -94,14 +94,14 @@ def _orbit_frame(driver: Driver) -> float:
 
 
 def _scrubbing(driver: Driver, frame: float) -> Iterator[Outcome]:
-    space, runner = driver.space, driver.space.bench.runner
+    space, controller = driver.space, driver.space.controller
     recipe = Recipe(KMeans(k=20, tol=0, max_iter=(_STEPS - 20) // 2))
-    yield _timed(driver, "k-means", partial(space.tuning.set_recipe, recipe))
-    count, times = len(runner.entries), []
+    yield _timed(driver, "k-means", partial(space.recipe_actions.set_recipe, recipe))
+    count, times = len(controller.steps), []
     for position in np.random.default_rng(0).permutation(count - 1)[:100].tolist():
-        seek = partial(runner.seek, position)
+        seek = partial(controller.seek, position)
         times.append(_until_next_frame(driver, seek, lambda: not space.painter.is_drawing))
-    driver.until_shown(runner.seek_end)
+    driver.until_shown(controller.seek_end)
     median, worst = duration(statistics.median(times)), duration(max(times))
     text = f"scrubbing a run of {count} steps: median {median}, worst {worst}"
     yield Figure(
@@ -117,11 +117,13 @@ def _correcting(driver: Driver) -> Iterator[Outcome]:
     yield _timed(
         driver, "lasso", partial(view.region_selected.emit, region, Qt.KeyboardModifier.NoModifier)
     )
-    yield _timed(driver, "make a cluster of it", space.correcting.new.trigger)
+    yield _timed(driver, "make a cluster of it", space.correction_actions.new.trigger)
     yield _timed(
-        driver, "save the project", partial(space.keeping.save_to, driver.folder / "large.pcw")
+        driver,
+        "save the project",
+        partial(space.project_actions.save_to, driver.folder / "large.pcw"),
     )
-    yield _timed(driver, "undo", space.correcting.undo.trigger)
+    yield _timed(driver, "undo", space.correction_actions.undo.trigger)
 
 
 def _memory_stays_flat(driver: Driver, scans: Scans) -> Iterator[Outcome]:

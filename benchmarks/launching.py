@@ -9,7 +9,9 @@ from benchmarks.driver import driving_a_window
 def main(file: Path) -> None:
     with driving_a_window(warm=False) as driver:
         window, space, frames = driver.window, driver.space, list[None]()
-        space.view.frame_shown.connect(lambda: frames.extend([None] if space.bench.loaded else []))
+        space.view.frame_shown.connect(
+            lambda: frames.extend([None] if space.controller.loaded else [])
+        )
         window.open([file])
         for event, has_come in (
             ("window", window.windowHandle().isExposed),

@@ -22,12 +22,12 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
 
 
 def _stalls(driver: Driver, name: str, file: Path) -> Iterator[Outcome]:
-    export, folder = driver.space.exporting.export, driver.folder
+    export, folder = driver.space.export_actions.export, driver.folder
     acts: dict[str, Callable[[], object]] = {
         "open, with its preset": partial(driver.window.open, [file]),
         "plain clustering": driver.go_plain,
         "change eps": partial(driver.slide, "eps", 1),
-        "scrub": partial(driver.space.bench.runner.seek, 4),
+        "scrub": partial(driver.space.controller.seek, 4),
         "switch to k-means": partial(driver.choose, KMeans),
         "k 150": partial(driver.slide, "k", 150),
         **{
@@ -51,7 +51,7 @@ def _slider_to_frame(driver: Driver, scans: Scans) -> Race:
         times.append(driver.until_shown(partial(driver.slide, "eps", eps)).seconds)
         driver.rest(0.05)
     shown, expected = (
-        driver.space.bench.shown,
+        driver.space.controller.result,
         cluster(scans.sweep, DBSCAN(eps=0.5, min_samples=10)),
     )
     is_right = shown is not None and bool((shown.labels == expected.labels).all())

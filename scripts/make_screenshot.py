@@ -16,7 +16,7 @@ def main() -> None:
         window.resize(1500, 860)
         driver.until_shown(partial(window.open, [ROOT / "sample_clouds" / "street.ply"]))
         driver.until_shown(space.banner.hide)
-        driver.until_shown(space.tuning.run_again.trigger)
+        driver.until_shown(space.recipe_actions.run_again.trigger)
         driver.rest(1)
         window.grab().save(str(ROOT / "docs" / "window.png"))
 

@@ -73,3 +73,7 @@ def ranked(ids):
 
 def same_partition(first, second):
     return np.array_equal(ranked(first), ranked(second))
+
+
+def table_colors(result):
+    return np.column_stack([result.table[name] for name in ("red", "green", "blue")])

@@ -16,8 +16,8 @@ from PIL import ImageGrab
 
 import workbench as wb
 from tests.clouds import same_partition
-from workbench.analysis.palette import CLUSTER_COLORS
 from workbench.core.resources import RESOURCES, SAMPLE_CLOUDS
+from workbench.segmentation.colors import CLUSTER_COLORS
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it looks at an X11 screen")
 

@@ -37,6 +37,7 @@ __all__ = [
     "RegionGrowing",
     "Rejoin",
     "Result",
+    "Segmentation",
     "SizeLimits",
     "Spectral",
     "SplitAtPeaks",
@@ -54,6 +55,7 @@ __all__ = [
     "run_batch",
     "run_tiled",
     "save_recipe",
+    "show",
     "steps",
     "write",
 ]

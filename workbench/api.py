@@ -4,11 +4,16 @@ from collections.abc import Iterable, Iterator
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from workbench import formats
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.cloud import PointCloud, Source
+from workbench.core.labels import LEFT_OUT
 from workbench.core.parameters import ParameterError
 from workbench.core.work import Work
+from workbench.formats.common.paths import path_list
 from workbench.pipeline.features import Features
 from workbench.pipeline.inputs import FURTHER_COLUMNS, CloudLike, as_cloud, is_wide_array
 from workbench.pipeline.pipeline import Pipeline
@@ -17,6 +22,7 @@ from workbench.pipeline.recipe_file import load_recipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
 from workbench.scale.defaults import SUFFIX, TILE_POINTS
+from workbench.segmentation.model import Segmentation
 
 if TYPE_CHECKING:  # Batches and tiles load when they are first used.
     from workbench.scale.batch import BatchReport
@@ -28,12 +34,24 @@ AnyPath = str | PathLike[str]
 def read(path: AnyPath | Iterable[AnyPath], **options: Any) -> PointCloud:
     """Read a file, or several as one cloud: a row per point, in the file's order and coordinates.
 
+    A `.pcw` project gives its scan with its corrected clusters, as an export would.
+
     `unit`, `up` and `sensor` state what the file does not, as in `unit="mm", up="+y"`, and
     `keep_invalid` has missing returns and flagged points clustered too. `columns`, `decimal`,
     `encoding`, `commented_rows`, `totals` and `stray_text` are for text, and `floats_per_point` for
     raw sweeps.
     """
-    return formats.read(path, **options)
+    return read_cloud(path, Work(), **options)
+
+
+def read_cloud(path: AnyPath | Iterable[AnyPath], work: Work, **options: Any) -> PointCloud:
+    paths = path_list(path)
+    if len(paths) > 1 or paths[0].suffix.lower() != ".pcw":
+        return formats.read(paths, work, **options)
+    from workbench.document.project import read_with_clusters
+
+    stated = formats.ReadOptions(**options).setup_values()
+    return read_with_clusters(paths[0], work).with_setup(**stated)
 
 
 def cluster(cloud: CloudLike, algorithm: Algorithm, features: Features = None) -> Result:
@@ -111,15 +129,32 @@ def steps(
     return _pipeline(cloud, recipe).steps(recipe, Work())
 
 
-def write(path: AnyPath, cloud: CloudLike, result: Result | None = None, **options: Any) -> None:
+def write(
+    path: AnyPath, cloud: CloudLike, result: Result | ArrayLike | None = None, **options: Any
+) -> None:
     """Write a cloud, with a result's labels and colours, in the format that the suffix names.
 
-    An existing file is replaced, and only once the new one is complete. The options are `ascii`,
-    `label_fields` and `per_cluster`.
+    In place of a result, any (N,) whole numbers will do, such as scikit-learn's `labels_`. They
+    keep their values: -1 is noise, -2 ground and -3 left out. An existing file is replaced, and
+    only once the new one is complete. The options are `ascii`, `label_fields` and `per_cluster`.
     """
-    if not isinstance(result, Result | None):
-        raise ParameterError("result", "should be what wb.cluster returned")
-    formats.write(path, as_cloud(cloud), result.painted() if result else None, **options)
+    cloud = as_cloud(cloud)
+    clusters = None if result is None else as_result(cloud, result).segmentation
+    formats.write(path, cloud, clusters, **options)
+
+
+def as_result(cloud: PointCloud, given: Result | ArrayLike) -> Result:
+    if isinstance(given, Result):
+        return given
+    labels = np.asarray(given)
+    labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
+    if labels.ndim != 1 or labels.dtype.kind not in "biuf":
+        raise ParameterError("result", "should be what wb.cluster returned, or a label per point")
+    if len(labels) != len(cloud):
+        raise ParameterError("result", f"has {len(labels):,} labels for {len(cloud):,} points")
+    if not ((labels >= LEFT_OUT) & (labels < 2**31) & (labels == np.floor(labels))).all():
+        raise ParameterError("result", f"should hold whole numbers from -3 to {2**31 - 1:,}")
+    return Result(cloud, Segmentation.of_labels(labels.astype(np.int32)))
 
 
 def _pipeline(given: CloudLike, recipe: Recipe) -> Pipeline:

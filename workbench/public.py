@@ -18,10 +18,12 @@ from workbench.clustering.spectral import Spectral
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
+from workbench.gui.launch import show
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import load_recipe, save_recipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep as Step
+from workbench.segmentation.model import Segmentation
 from workbench.stages import STAGES
 from workbench.stages.filters.crop import Crop
 from workbench.stages.filters.downsampling import VoxelThin

@@ -20,17 +20,21 @@ def measure(driver: Driver, job: Job, given: Input) -> Cost:
     if isinstance(job, Reading):
         return cost_of(partial(_open, driver, given.file(job.file)))
     file = given.file(job.source)
-    if space.bench.loaded is None or space.bench.document.files[0].path != file:
+    if space.controller.loaded is None or space.controller.document.files[0].path != file:
         _open(driver, file)
     if isinstance(job, Running):
-        document, recipe = space.bench.document, job.recipe_for(given.shape)
+        document, recipe = space.controller.document, job.recipe_for(given.shape)
         document.pipeline = Pipeline(document.cloud)  # With no index or stage left from before.
-        run = partial(space.tuning.set_recipe, recipe)
-        run = partial(space.tuning.run_again.trigger) if space.bench.state.recipe == recipe else run
+        run = partial(space.recipe_actions.set_recipe, recipe)
+        run = (
+            partial(space.recipe_actions.run_again.trigger)
+            if space.controller.state.recipe == recipe
+            else run
+        )
         cost = cost_of(partial(driver.until_shown, run))
         return cost_of(partial(driver.rest, 0)) if isinstance(job, Plotting) else cost
-    if space.bench.state.recipe != wb.Recipe(SEPARATING):
-        driver.until_shown(partial(space.tuning.set_recipe, wb.Recipe(SEPARATING)))
+    if space.controller.state.recipe != wb.Recipe(SEPARATING):
+        driver.until_shown(partial(space.recipe_actions.set_recipe, wb.Recipe(SEPARATING)))
     driver.rest(0)
     act = _exporting(driver, job, given) if isinstance(job, Writing) else _acts(driver)[job.name]
     cost = cost_of(
@@ -42,17 +46,17 @@ def measure(driver: Driver, job: Job, given: Input) -> Cost:
 
 
 def _open(driver: Driver, file: Path) -> None:
-    history = driver.space.bench.history
-    history.mark_saved(history.current)
-    driver.space.tuning.panel.choose_preset("")
+    history = driver.space.controller.history
+    history.mark_saved(history.unsaved)
+    driver.space.recipe_actions.panel.choose_preset("")
     driver.choose(wb.DBSCAN)
     driver.until_shown(partial(driver.window.open, [file]))
 
 
 def _exporting(driver: Driver, job: Writing, given: Input) -> Callable[[], object]:
-    for name, choice in driver.space.exporting.options.items():
+    for name, choice in driver.space.export_actions.options.items():
         choice.setChecked(name in job.options)
-    return partial(driver.space.exporting.export, given.vacant(job.file))
+    return partial(driver.space.export_actions.export, given.vacant(job.file))
 
 
 def _acts(driver: Driver) -> dict[str, Callable[[], object]]:
@@ -64,16 +68,16 @@ def _acts(driver: Driver) -> dict[str, Callable[[], object]]:
         space.inspector.score_against("classification")
         space.inspector.need("benchmark", True)
 
-    assert space.bench.outcome is not None
-    ids = space.bench.outcome.ranking.ids.tolist()
+    assert space.controller.current_result is not None
+    ids = space.controller.current_result.ranking.ids.tolist()
     return {
         "table": partial(space.inspector.need, "benchmark", True),
         "score": score,
-        "select": partial(space.selecting.select, ids[::2]),
-        "merge": space.correcting.merge.trigger,
+        "select": partial(space.selection_actions.select, ids[::2]),
+        "merge": space.correction_actions.merge.trigger,
         "lasso": partial(view.region_selected.emit, lasso, Qt.KeyboardModifier.NoModifier),
-        "new cluster": space.correcting.new.trigger,
-        "rename": partial(space.correcting.rename, ids[0], "Kerb"),
-        "save project": partial(space.keeping.save_to, driver.folder / "growth.pcw"),
-        "undo": space.correcting.undo.trigger,
+        "new cluster": space.correction_actions.new.trigger,
+        "rename": partial(space.correction_actions.rename, ids[0], "Kerb"),
+        "save project": partial(space.project_actions.save_to, driver.folder / "growth.pcw"),
+        "undo": space.correction_actions.undo.trigger,
     }

@@ -31,11 +31,13 @@ def test_every_box_holds_its_points_and_touches_them():
     assert len(table) > 500
     for label, (center, size, yaw) in enumerate(zip(*table.boxes[:3], strict=True)):
         members = result.cloud.xyz[result.labels == label]
-        inside = Rotation.from_euler("z", -yaw).apply(members - center)
+        inside = Rotation.from_euler("z", -yaw, degrees=True).apply(members - center)
         assert np.allclose(
             [inside.min(axis=0), inside.max(axis=0)], [-size / 2, size / 2], atol=1e-7
         )
-        assert np.allclose(table.centers[label], members.mean(axis=0), rtol=0, atol=1e-7)
+        assert np.allclose(
+            [table[axis][label] for axis in "xyz"], members.mean(axis=0), rtol=0, atol=1e-7
+        )
         assert size[0] >= size[1]
 
 
@@ -85,3 +87,22 @@ def test_a_mirror_does_not_turn_a_box(yaw, seen):
     car = np.column_stack([plan, random.uniform(0, 1.4, len(plan))])
     found = table_of_one(Rotation.from_euler("z", yaw, degrees=True).apply(car)).columns()["yaw"][0]
     assert abs((found - yaw + 90) % 180 - 90) < 3
+
+
+def test_it_is_a_table_whose_boxes_can_be_rebuilt_from_its_columns_alone():
+    xyz = Rotation.from_euler("xy", [70, 20], degrees=True).apply(blobs()[0] * [3, 1, 1])
+    result = wb.cluster(wb.PointCloud(xyz).with_setup(up=(1, 2, 2)), wb.KMeans(k=4))
+    table = result.table
+    assert (len(table), list(table), table["class"].tolist()) == (4, [*table.columns()], [""] * 4)
+    for label in table["cluster"]:
+        row = {name: table[name][label] for name in table}
+        up = np.array([row["up_x"], row["up_y"], row["up_z"]])
+        east = np.eye(3)[0] - up[0] * up
+        along = Rotation.from_rotvec(up * row["yaw"], degrees=True).apply(
+            east / np.linalg.norm(east)
+        )
+        offsets = xyz[result.labels == label] - [row["box_x"], row["box_y"], row["box_z"]]
+        reach = abs(offsets @ np.transpose([along, np.cross(up, along), up])).max(axis=0)
+        assert 2 * reach == pytest.approx([row["length"], row["width"], row["height"]])
+    with pytest.raises(KeyError, match="there are cluster, name"):
+        table["size"]

@@ -1,6 +1,6 @@
 import numpy as np
 
-from workbench.document.field_colors import colors_of_field
+from workbench.document.drawing import colors_of_field
 
 
 def test_text_gets_the_same_colours_whatever_its_type():

@@ -29,10 +29,13 @@ def altered(tmp_path, change):
 
 def test_a_version_1_project_opens_whole():
     project = load_project(VERSION_1 / "project.pcw", (), False, Work())
-    outcomes = [state.outcome(state.base.swatches, Work()) for state in project.states]
-    assert outcomes[0].labels.tolist() == [0, 0, 0, 1, 1, 2, 2, -1, -3]
-    assert outcomes[-1].labels.tolist() == [1, 1, 2, 0, 0, 0, 0, 2, -3]
-    assert outcomes[-1].table(Work()).names == {0: "Pair"}
+    results = [project.document.corrected(state.edits, Work()) for state in project.states]
+    assert results[0].labels.tolist() == [0, 0, 0, 1, 1, 2, 2, -1, -3]
+    assert results[-1].labels.tolist() == [1, 1, 2, 0, 0, 0, 0, 2, -3]
+    assert results[-1].table["name"].tolist() == ["Pair", "", ""]
+    assert (
+        wb.read(VERSION_1 / "project.pcw").field("cluster").tolist() == results[-1].labels.tolist()
+    )
     assert project.states[-1].recipe == wb.load_recipe(VERSION_1 / "recipe.toml")
     assert project.camera["pivot"] == [1, 2, 0]
 
@@ -44,9 +47,9 @@ def test_a_version_1_recipe_gives_the_labels_that_it_gave():
 
 def test_a_newer_version_is_refused(tmp_path):
     path = altered(
-        tmp_path, lambda members: members.update({"project.json": json.dumps({"version": 2})})
+        tmp_path, lambda members: members.update({"project.json": json.dumps({"version": 3})})
     )
-    with pytest.raises(wb.WorkbenchError, match="format version 2, which needs a newer release"):
+    with pytest.raises(wb.WorkbenchError, match="format version 3, which needs a newer release"):
         load(path)
 
 

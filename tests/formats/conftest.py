@@ -3,8 +3,8 @@ import pytest
 
 from workbench import formats
 from workbench.core.cloud import PointCloud
-from workbench.core.labels import PaintedLabels
 from workbench.formats.common import compiling
+from workbench.segmentation.model import Segmentation
 
 
 @pytest.fixture(params=["plain", "compiled"])
@@ -40,4 +40,6 @@ def cloud():
 def painted():
     labels = np.arange(40, dtype=np.int32) % 7 - 3
     palette = np.random.default_rng(1).integers(0, 256, (7, 3), np.uint8)
-    return PaintedLabels(labels, palette[labels + 3], {"probability": np.linspace(0, 1, 40)})
+    return Segmentation.of_labels(
+        labels, palette[labels + 3], {"probability": np.linspace(0, 1, 40)}
+    )

@@ -104,7 +104,7 @@ def test_several_files_are_one_cloud(tmp_path, cloud, painted):
     assert both.attributes["source"].tolist() == [0] * 40 + [1]
     assert both.attributes["label"].tolist() == [*range(40), 77]
     assert both.attributes["code"][-2:].tolist() == ["", "oak"]
-    assert formats.stored_labels(both) is None
+    assert formats.stored_result(both) is None
 
 
 def test_files_in_different_units_are_not_joined(tmp_path, cloud):

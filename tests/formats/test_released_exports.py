@@ -100,7 +100,7 @@ def las(path, xyz, notes):
 def test_a_released_export_opens_whole(tmp_path, write, name, xyz, code, notes, distance):
     write(tmp_path / name, xyz, notes | ({"crs": pyproj.CRS(code).to_wkt()} if code else {}))
     cloud = formats.read(tmp_path / name)
-    stored = formats.stored_labels(cloud)
+    stored = formats.stored_result(cloud)
     assert (stored.labels.tolist(), stored.colors.tolist()) == (LABELS, SHOWN)
     assert (cloud.xyz.tolist(), cloud.colors.tolist()) == (xyz, OWN_COLORS)
     assert {n: v.tolist() for n, v in cloud.attributes.items() if "cluster" not in n} == EXPECTED

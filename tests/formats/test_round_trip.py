@@ -11,9 +11,9 @@ from hypothesis.extra.numpy import arrays
 
 from workbench import formats
 from workbench.core.cloud import PointCloud
-from workbench.core.labels import PaintedLabels
 from workbench.formats.common import compiling
 from workbench.formats.common.results import without_result
+from workbench.segmentation.model import Segmentation
 
 TYPED = [("a.ply", {}), ("a.pcd", {}), ("a.las", {}), ("a.laz", {}), ("a.npy", {})]
 TYPED += [("a.ply", {"ascii": True}), ("a.pcd", {"ascii": True, "label_fields": True})]
@@ -39,12 +39,12 @@ def exports(draw, typed):
     colors = draw(st.none() | arrays(np.uint8, (count, 3)))
     labels = draw(arrays(np.int32, count, elements=st.integers(-3, 5)))
     palette = draw(arrays(np.uint8, (9, 3)))
-    painted = draw(st.sampled_from([None, PaintedLabels(labels, palette[labels])]))
+    painted = draw(st.sampled_from([None, Segmentation.of_labels(labels, palette[labels])]))
     return PointCloud(xyz, colors, fields), painted
 
 
 def assert_same(found, cloud, painted, typed=True):
-    stored = formats.stored_labels(found)
+    stored = formats.stored_result(found)
     assert (stored is None) == (painted is None)
     if painted:
         np.testing.assert_array_equal(stored.labels, painted.labels, strict=True)
@@ -77,7 +77,7 @@ def test_exporting_again_replaces_the_result(tmp_path, cloud, painted, name, opt
     formats.write(path, cloud, painted, **options)
     formats.write(path, formats.read(path), **options)
     assert_same(formats.read(path), cloud, painted, typed)
-    other = PaintedLabels(painted.labels[::-1], painted.colors[::-1])
+    other = Segmentation.of_labels(painted.labels[::-1], painted.colors[::-1])
     formats.write(path, formats.read(path), other, **options)
     assert_same(formats.read(path), cloud, other, typed)
 
@@ -97,7 +97,7 @@ def test_a_cluster_field_from_elsewhere_is_not_lost(tmp_path, cloud, painted, na
     cloud = replace(cloud, attributes={"cluster": np.arange(40)})
     formats.write(tmp_path / name, cloud)
     found = formats.read(tmp_path / name)
-    assert formats.stored_labels(found) is None
+    assert formats.stored_result(found) is None
     formats.write(tmp_path / name, found, painted)
     assert formats.read(tmp_path / name).attributes["source_cluster"].tolist() == list(range(40))
 

@@ -27,22 +27,22 @@ class User:
         with qtbot.waitExposed(self.window):
             self.window.show()
         self.space = self.window.space
-        self.bench, self.runner = self.space.bench, self.space.bench.runner
-        self.panel, self.view = self.space.tuning.panel, self.space.view
+        self.controller = self.space.controller
+        self.panel, self.view = self.space.recipe_actions.panel, self.space.view
 
     @property
     def result(self):
         self.wait()
-        return self.runner.shown.finished.result
+        return self.controller.run.output.result
 
     @property
     def banner(self):
         return self.space.banner.message.text() if self.space.banner.isVisible() else ""
 
     @property
-    def outcome(self):
+    def current(self):
         self.wait()
-        return self.bench.outcome
+        return self.controller.current_result
 
     def wait(self, until=None):
         self.qtbot.waitUntil(
@@ -50,7 +50,7 @@ class User:
         )
 
     def wait_for_plots(self):
-        self.wait(lambda: self.space.is_settled and not self.space.tuning.advisor.is_busy)
+        self.wait(lambda: self.space.is_settled and not self.space.recipe_actions.advisor.is_busy)
 
     def wait_for_report(self):
         self.wait(lambda: self.space.is_settled and not self.space.inspector.is_busy)
@@ -127,7 +127,7 @@ class User:
             self.qtbot.keyClick(name, Qt.Key.Key_Return)
 
         QTimer.singleShot(0, fill_in)
-        (command or self.space.exporting.cloud).trigger()
+        (command or self.space.export_actions.cloud).trigger()
         self.wait()
 
     def look(self):
@@ -162,7 +162,7 @@ def new_user(application, qtbot, tmp_path):
     yield arrive
     for each in users:
         each.wait(lambda each=each: not each.space.writer.is_busy)
-        each.bench.history.mark_saved(each.bench.history.unsaved)
+        each.controller.history.mark_saved(each.controller.history.unsaved)
         assert each.window.close()
         assert not any(thread.isRunning() for thread in each.window.findChildren(QThread))
         each.window.deleteLater()

@@ -2,13 +2,15 @@ import shutil
 
 import numpy as np
 import pytest
-from PySide6.QtCore import QPoint, Qt
+from PySide6.QtCore import QPoint, QSettings, Qt, QTimer
 from PySide6.QtGui import QTextDocumentFragment
 
 import workbench as wb
-from tests.clouds import blobs, same_partition
+from tests.clouds import blobs, same_partition, table_colors
 from workbench.core.resources import SAMPLE_CLOUDS
+from workbench.gui.commands.classes import ClassesDialog
 from workbench.gui.dialogs.split import SplitDialog
+from workbench.gui.window import MainWindow
 
 CONTROL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
 
@@ -34,7 +36,7 @@ def select(user, result, *labels):
 def merge_two(user, result):
     select(user, result, 1, 2)
     user.press(Qt.Key.Key_M)
-    return user.outcome.labels
+    return user.current.labels
 
 
 def box_the_right_half_of(user, center):
@@ -44,22 +46,22 @@ def box_the_right_half_of(user, center):
     user.drag(user.view, corners[0], corners[0] + QPoint(9, 9), corners[1])
     user.press(Qt.Key.Key_W)
     user.wait()
-    x, y, _ = (user.bench.document.cloud.xyz - center).T
+    x, y, _ = (user.controller.document.cloud.xyz - center).T
     inside = (x > 0) & (x < 2) & (abs(y) < 2)
-    assert (user.bench.look.region == inside)[abs(x) > 0.1].all()
-    return user.bench.look.region
+    assert (user.controller.display.region == inside)[abs(x) > 0.1].all()
+    return user.controller.display.region
 
 
 def test_merge_undo_redo(user, first):
     merged = merge_two(user, first)
     assert same_partition(merged, np.where(first.labels == 2, 1, first.labels))
-    assert np.array_equal(user.colors_at(first.centers[1:3]), first.table.colors[[1, 1]])
+    assert np.array_equal(user.colors_at(first.centers[1:3]), table_colors(first)[[1, 1]])
     assert user.window.isWindowModified()
     user.press(Qt.Key.Key_Z, CONTROL)
-    assert np.array_equal(user.outcome.labels, first.labels)
+    assert np.array_equal(user.current.labels, first.labels)
     assert not user.window.isWindowModified()
     user.press(Qt.Key.Key_Z, CONTROL | SHIFT)
-    assert np.array_equal(user.outcome.labels, merged)
+    assert np.array_equal(user.current.labels, merged)
 
 
 @pytest.mark.parametrize("target", ["new", "other", "noise"])
@@ -69,7 +71,7 @@ def test_boxed_points_go_to_a_new_cluster_another_or_noise(user, first, target):
         select(user, first, 3)
     user.press({"new": Qt.Key.Key_N, "other": Qt.Key.Key_M, "noise": Qt.Key.Key_Delete}[target])
     expected = np.where(rows, {"new": 9, "other": 3, "noise": -1}[target], first.labels)
-    assert same_partition(user.outcome.labels, expected)
+    assert same_partition(user.current.labels, expected)
 
 
 @pytest.mark.parametrize("is_kept", [True, False])
@@ -82,34 +84,104 @@ def test_split_runs_an_algorithm_inside_a_cluster(user, first, is_kept):
     user.wait(dialog.keep.isEnabled)
     expected, inside = first.labels.copy(), first.labels == 1
     expected[inside] = 10 + wb.cluster(first.cloud.xyz[inside], wb.KMeans(k=3)).labels
-    assert same_partition(user.outcome.labels, expected)
+    assert same_partition(user.current.labels, expected)
     dialog.done(int(is_kept))
     if is_kept:
-        user.space.correcting.undo.trigger()
-    assert np.array_equal(user.outcome.labels, first.labels)
-    assert user.space.correcting.redo.isEnabled() == is_kept
+        user.space.correction_actions.undo.trigger()
+    assert np.array_equal(user.current.labels, first.labels)
+    assert user.space.correction_actions.redo.isEnabled() == is_kept
 
 
-def test_a_whole_drag_is_one_step_and_undoing_it_brings_the_corrections_back(user, first):
+def test_a_whole_drag_is_one_step_and_corrections_last_through_it_until_released(user, first):
     merged, slider = merge_two(user, first), user.control("eps").slider
     places = [QPoint(round(share * slider.width()), 10) for share in (0.2, 0.25, 0.3, 0.35)]
     user.drag(slider, *places, on_the_way=user.wait)
-    assert not np.array_equal(user.outcome.labels, merged)
-    assert user.banner == "This run has none of your corrections."
-    assert user.window.isWindowModified()
-    user.press(Qt.Key.Key_Z, CONTROL)
-    assert np.array_equal(user.outcome.labels, merged)
+    user.space.picking.put_away()
+    plain = wb.cluster(first.cloud, user.current.algorithm).labels
+    assert np.array_equal(user.current.labels == 1, merged == 1)
+    assert same_partition(user.current.labels[merged != 1], plain[merged != 1])
+    assert not same_partition(plain[merged != 1], merged[merged != 1])
+    assert np.array_equal(user.colors_at(first.centers[1:3]), table_colors(first)[[1, 1]])
+    assert user.banner.startswith("The clusters that you corrected stay as they are")
+    user.press(Qt.Key.Key_R)
+    assert np.array_equal(user.current.labels, plain)
+    user.controller.move(-2)
+    assert np.array_equal(user.current.labels, merged)
     assert user.control("eps").auto.isChecked()
+
+
+def test_deleting_a_cluster_renumbers_no_other_until_that_is_asked_for(user, first, tmp_path):
+    select(user, first, 1)
+    user.press(Qt.Key.Key_Delete)
+    expected = np.where(first.labels == 1, -1, first.labels)
+    user.export(tmp_path / "out.ply")
+    assert np.array_equal(wb.read(tmp_path / "out.ply").field("cluster"), expected)
+    assert user.current.table["cluster"].tolist() == [0, 2, 3]
+    user.space.correction_actions.renumber.trigger()
+    assert np.array_equal(user.current.labels, expected - (expected > 1))
+
+
+def test_one_key_sets_a_class_which_colours_filters_and_is_saved(new_user, user, first, tmp_path):
+    user.window.docks[2].show()
+    select(user, first, 0, 2)
+    user.press(Qt.Key.Key_2)
+    user.type("eps", "0.5")
+    user.space.selection_actions.select_none()
+    user.space.picking.put_away()
+    assert sorted(user.current.table["class"]) == ["", "", "person", "person"]
+    panel = user.space.clusters
+    panel.color_by.activated.emit(panel.color_by.findText("Class"))
+    person, none = [0xE8, 0x50, 0x6A], [0xC8, 0xCC, 0xD4]
+    assert user.colors_at(first.centers).tolist() == [person, none, person, none]
+    panel.only_class.activated.emit(panel.only_class.findText("person"))
+    background = user.look()[0, 0].tolist()
+    assert user.colors_at(first.centers).tolist() == [person, background, person, background]
+    assert np.sum(panel.model.ids >= 0) == 2
+
+    user.space.class_actions.edit.trigger()
+    dialog = user.window.findChild(ClassesDialog)
+    dialog.list.item(1).setText("pedestrian & pram")
+    dialog.remove()
+    dialog.accept()
+    assert set(user.current.table["class"]) == {"", "pedestrian & pram"}
+    user.export(tmp_path / "work", user.space.project_actions.save)
+    later = new_user()
+    assert list(later.controller.display.classes)[:2] == ["pedestrian & pram", "cyclist"]
+    later.drop(tmp_path / "work.pcw")
+    assert later.current.table["class"].tolist() == user.current.table["class"].tolist()
+
+
+def test_a_script_shows_its_labels_and_gets_them_back_corrected(
+    application, qtbot, monkeypatch, tmp_path
+):
+    QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, str(tmp_path))
+    monkeypatch.setattr(MainWindow, "warm_up", lambda _: None)
+    xyz, truth = blobs()
+    timer = QTimer(interval=20)
+
+    def correct_and_close():
+        window = next(e for e in application.topLevelWidgets() if isinstance(e, MainWindow))
+        if window.space.is_settled and (result := window.space.controller.current_result):
+            timer.stop()
+            window.space.selection_actions.select([int(result.ids[truth == 1][0])])
+            window.space.class_actions.set_class("pole")
+            window.close()
+
+    timer.timeout.connect(correct_and_close)
+    timer.start()
+    result = wb.show(xyz, 1000 * truth)
+    assert np.array_equal(result.labels, 1000 * truth)
+    assert result.table["class"].tolist() == ["", "pole", "", ""]
 
 
 def test_a_project_brings_everything_back_from_another_place(new_user, user, first, scan, tmp_path):
     merged = merge_two(user, first)
-    user.space.correcting.rename(user.outcome.ranking.ids[0].item(), "Pair")
+    user.space.correction_actions.rename(user.current.ranking.ids[1].item(), "Pair")
     user.view.zoom_to(first.centers[:2])
-    user.space.selecting.select_none()
+    user.space.selection_actions.select_none()
     user.space.picking.card.closed.emit()
     shown = user.look()
-    user.export(tmp_path / "work", user.space.keeping.save)
+    user.export(tmp_path / "work", user.space.project_actions.save)
     assert not user.window.isWindowModified()
     (moved := tmp_path / "elsewhere").mkdir()
     for name in "work.pcw", "scan.ply":
@@ -117,29 +189,29 @@ def test_a_project_brings_everything_back_from_another_place(new_user, user, fir
 
     later = new_user()
     later.drop(moved / "work.pcw")
-    assert np.array_equal(later.outcome.labels, merged)
-    assert later.outcome.title_of(later.outcome.ranking.ids[0].item()) == "Pair"
+    assert np.array_equal(later.current.labels, merged)
+    assert later.current.segmentation.title_of(later.current.ranking.ids[1].item()) == "Pair"
     assert np.array_equal(later.look(), shown)
     assert "kept without their steps" in later.space.timeline.caption.text()
-    later.bench.move(-2)
-    assert np.array_equal(later.outcome.labels, first.labels)
+    later.controller.move(-2)
+    assert np.array_equal(later.current.labels, first.labels)
 
 
 def test_a_moved_or_changed_scan_is_noticed_and_can_be_relocated(user, first, scan, tmp_path):
     merged = merge_two(user, first)
-    user.export(tmp_path / "work", user.space.keeping.save)
+    user.export(tmp_path / "work", user.space.project_actions.save)
     renamed = scan.rename(tmp_path / "renamed.ply")
     user.drop(tmp_path / "work.pcw")
     assert user.banner == f"Cannot open work.pcw: its scan is no longer at {scan}"
     user.export(renamed, user.space.banner.cures[0])
-    assert np.array_equal(user.outcome.labels, merged)
-    assert user.bench.document.files[0].path == renamed
+    assert np.array_equal(user.current.labels, merged)
+    assert user.controller.document.files[0].path == renamed
 
     wb.write(scan, first.cloud.xyz + 1)
     user.drop(tmp_path / "work.pcw")
     assert user.banner.endswith("scan.ply is not the same as when the project was saved")
     user.click(user.space.banner.buttons[1])
-    assert np.array_equal(user.outcome.base.cloud.xyz, first.cloud.xyz + 1)
+    assert np.array_equal(user.current.cloud.xyz, first.cloud.xyz + 1)
 
 
 def test_unsaved_corrections_are_asked_about(user, first, scan, tmp_path):
@@ -149,26 +221,26 @@ def test_unsaved_corrections_are_asked_about(user, first, scan, tmp_path):
     assert asked == ["Save your corrections in a project?"]
     user.answer("Cancel")
     assert not user.window.close()
-    assert np.array_equal(user.outcome.labels, merged)
+    assert np.array_equal(user.current.labels, merged)
 
-    user.export(tmp_path / "work", user.space.keeping.save)
+    user.export(tmp_path / "work", user.space.project_actions.save)
     select(user, first, 3)
     user.press(Qt.Key.Key_Delete)
-    corrected = user.outcome.labels
     user.type("eps", "0.1")
-    asked = user.answer("Save")
+    corrected = user.current.labels
+    assert (corrected[first.labels == 3] == -1).all()
+    user.answer("Save")
     user.drop(scan)
-    assert asked[0].startswith("A later run has taken the place")
-    assert np.array_equal(user.outcome.labels, first.labels)
+    assert np.array_equal(user.current.labels, first.labels)
     user.drop(tmp_path / "work.pcw")
-    assert np.array_equal(user.outcome.labels, corrected)
+    assert np.array_equal(user.current.labels, corrected)
 
 
 def test_corrections_are_recovered_after_a_kill_but_not_from_a_live_window(
     new_user, user, first, tmp_path
 ):
     merged = merge_two(user, first)
-    user.wait(lambda: not user.space.keeping.copier.is_busy)
+    user.wait(lambda: not user.space.project_actions.copier.is_busy)
     assert new_user().banner == ""
     (copy,) = (tmp_path / "recovery").glob("*.pcw")
     # What a kill leaves: the copy, and the lock of a process that is gone.
@@ -180,7 +252,7 @@ def test_corrections_are_recovered_after_a_kill_but_not_from_a_live_window(
     later.drop(SAMPLE_CLOUDS / "moons.csv")  # The offer outlasts a file given at launch.
     assert later.banner.startswith("Some corrections were not saved")
     later.click(later.space.banner.buttons[0])
-    assert np.array_equal(later.outcome.labels, merged)
+    assert np.array_equal(later.current.labels, merged)
     assert later.window.isWindowModified()
     later.answer("Discard")
     later.window.close()
@@ -188,27 +260,24 @@ def test_corrections_are_recovered_after_a_kill_but_not_from_a_live_window(
     assert list(copy.parent.glob("*.pcw")) == [copy]
 
 
-def test_corrections_are_unsaved_again_once_their_project_is_written_over(user, first, tmp_path):
-    merge_two(user, first)
-    user.export(tmp_path / "work", user.space.keeping.save)
-    for eps in "0.2", "0.1":
-        user.type("eps", eps)
-        assert user.banner == "This run has none of your corrections."
-    assert not user.window.isWindowModified()
-    user.space.keeping.save.trigger()
+def test_saving_after_a_new_run_keeps_the_corrections_locked(user, first, tmp_path):
+    merged = merge_two(user, first)
+    user.export(tmp_path / "work", user.space.project_actions.save)
+    user.type("eps", "0.2")
+    user.space.project_actions.save.trigger()
     user.wait()
-    asked = user.answer("Cancel")
-    assert not user.window.close()
-    assert asked[0].startswith("A later run has taken the place")
+    user.drop(tmp_path / "work.pcw")
+    user.type("eps", "0.1")
+    assert np.array_equal(user.current.labels == 1, merged == 1)
 
 
 def test_what_is_corrected_while_the_project_is_written_is_asked_about(user, first, tmp_path):
-    user.export(tmp_path / "work", user.space.keeping.save)
+    user.export(tmp_path / "work", user.space.project_actions.save)
     merge_two(user, first)
-    cluster, left = user.outcome.ranking.ids[0].item(), []
+    cluster, left = user.current.ranking.ids[0].item(), []
     user.answer("Save")
-    user.space.keeping.before_leaving(lambda: left.append(True))
-    user.space.correcting.rename(cluster, "Late")
+    user.space.project_actions.before_leaving(lambda: left.append(True))
+    user.space.correction_actions.rename(cluster, "Late")
     asked = user.answer("Cancel")
     user.wait()
     assert asked
@@ -222,20 +291,20 @@ def test_staying_with_corrections_does_not_skip_the_next_file(user, scan):
     merge_two(user, user.result)
     for answer in "Cancel", "Discard":
         user.answer(answer)
-        user.space.opening.next.trigger()
+        user.space.open_actions.next.trigger()
         user.wait()
-    assert user.bench.document.name == "tile2.ply"
+    assert user.controller.document.name == "tile2.ply"
 
 
 def test_a_file_that_is_read_behind_a_dialog_waits_for_it(user, first):
     select(user, first, 1)
     user.drop(SAMPLE_CLOUDS / "moons.csv", wait=False)
-    user.space.correcting.split.trigger()
+    user.space.correction_actions.split.trigger()
     dialog = user.window.findChild(SplitDialog)
-    user.wait(lambda: dialog.keep.isEnabled() and not user.space.opening.reader.is_busy)
-    assert user.bench.document.name == "scan.ply"
+    user.wait(lambda: dialog.keep.isEnabled() and not user.space.open_actions.reader.is_busy)
+    assert user.controller.document.name == "scan.ply"
     dialog.reject()
-    assert len(user.outcome.labels) == len(wb.read(SAMPLE_CLOUDS / "moons.csv"))
+    assert len(user.current.labels) == len(wb.read(SAMPLE_CLOUDS / "moons.csv"))
 
 
 def test_a_new_cluster_is_not_hidden_because_an_undone_one_was(user, first):
@@ -243,16 +312,18 @@ def test_a_new_cluster_is_not_hidden_because_an_undone_one_was(user, first):
         box_the_right_half_of(user, first.centers[0])
         user.press(Qt.Key.Key_N)
         user.wait()
-        assert not user.bench.look.hidden
+        assert not user.controller.display.hidden
         user.press(Qt.Key.Key_H)
-        assert user.bench.look.hidden
-        user.bench.move(-1)
+        assert user.controller.display.hidden
+        user.controller.move(-1)
         user.wait()
 
 
 def test_a_name_is_whole_and_plain_in_its_tooltip(user, first):
     user.window.docks[2].show()
-    user.space.correcting.rename(first_id := user.outcome.ranking.ids[0].item(), "<b>a</b> &lt;")
+    user.space.correction_actions.rename(
+        first_id := user.current.ranking.ids[0].item(), "<b>a</b> &lt;"
+    )
     user.wait()
     model = user.space.clusters.model
     tip = model.index(model.ids.tolist().index(first_id), 0).data(Qt.ItemDataRole.ToolTipRole)
@@ -265,9 +336,9 @@ def test_undoing_a_later_run_takes_its_figures_off_the_panel(user, first):
     crop = user.panel.stages[wb.Crop]
     crop.form.change(min_x=float(np.median(first.cloud.xyz[:, 0])))
     user.wait()
-    assert crop.effect.text() == "1,000 go on"
+    assert crop.effect.text() == "1,000 remain"
     assert user.control("eps").box.value() != first.algorithm.eps
-    user.bench.move(-1)
+    user.controller.move(-1)
     user.wait()
     assert crop.effect.text() == ""
     user.wait(lambda: user.control("eps").box.value() == first.algorithm.eps)
@@ -275,7 +346,7 @@ def test_undoing_a_later_run_takes_its_figures_off_the_panel(user, first):
 
 @pytest.mark.parametrize("is_light", [False, True])
 def test_a_region_stands_out_from_either_background_more_than_the_rest(user, scan, is_light):
-    user.space.display.light_background.setChecked(is_light)
+    user.space.view_actions.light_background.setChecked(is_light)
     user.drop(scan)
     result = user.result
     rows = box_the_right_half_of(user, result.centers[0])

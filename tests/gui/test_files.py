@@ -17,7 +17,7 @@ MOONS = SAMPLE_CLOUDS / "moons.csv"
 def test_the_empty_window_offers_the_samples(user):
     welcome = user.window.welcome
     assert welcome.isVisible()
-    assert not user.space.exporting.cloud.isEnabled()
+    assert not user.space.export_actions.cloud.isEnabled()
     (moons,) = (card for card in welcome.cards if card.accessibleName() == "Moons")
     blank = moons.grab().toImage()
     welcome.draw_samples()
@@ -44,22 +44,22 @@ def test_recent_files_and_the_layout_are_remembered(new_user, tmp_path):
     first.drop(copy)
     first.window.resize(1200, 700)
     first.window.docks[1].toggleViewAction().trigger()
-    first.space.display.point_size.setValue(3)
+    first.space.view_actions.point_size.setValue(3)
     first.window.close()
     second = new_user()
-    entry = second.space.opening.recent.actions()[0]
+    entry = second.space.open_actions.recent.actions()[0]
     assert entry.text().startswith("R&&D.csv")
     entry.trigger()
     assert second.result.cluster_count == 2
     assert second.window.size().toTuple() == (1200, 700)
     assert [dock.isVisible() for dock in second.window.docks] == [True, False, False]
-    assert second.space.display.point_size.value() == 3
+    assert second.space.view_actions.point_size.value() == 3
 
 
 def test_an_export_reopens_with_its_clusters_and_is_not_overwritten(user, tmp_path):
     user.drop(MOONS)
     user.type("eps", "0.04")
-    shown, counts = user.look(), user.runner.shown.finished.outcome.summary
+    shown, counts = user.look(), user.controller.run.output.result.summary()
     user.export(tmp_path / "out.ply")
     user.drop(tmp_path / "out.ply")
     assert np.array_equal(user.look(), shown)
@@ -67,7 +67,7 @@ def test_an_export_reopens_with_its_clusters_and_is_not_overwritten(user, tmp_pa
     saved = (tmp_path / "out.ply").read_bytes()
     user.click(user.space.banner.buttons[0])
     assert user.result.cluster_count == 2
-    user.space.exporting.export(tmp_path / "out.ply")
+    user.space.export_actions.export(tmp_path / "out.ply")
     user.wait()
     assert user.banner == "out.ply is the open file; choose another name"
     assert (tmp_path / "out.ply").read_bytes() == saved
@@ -146,6 +146,6 @@ def test_a_name_that_is_too_long_gets_a_banner(user, tmp_path, suffix):
     user.drop(scan)
     user.drop(path)
     assert user.banner.endswith("file name too long") or "neither a file nor" in user.banner
-    user.space.keeping.save_to(path)
+    user.space.project_actions.save_to(path)
     user.wait()
     assert user.banner.endswith("file name too long")

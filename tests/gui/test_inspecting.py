@@ -6,9 +6,9 @@ from PIL import Image
 from PySide6.QtCore import Qt
 
 import workbench as wb
-from tests.clouds import UTM, blobs
-from workbench.analysis.palette import COLORS
+from tests.clouds import UTM, blobs, table_colors
 from workbench.gui.background import painter
+from workbench.segmentation.colors import COLORS
 
 BACKGROUND = (0x14, 0x17, 0x1C)
 
@@ -35,16 +35,14 @@ def click_row(user, row):
 
 def test_the_table_shows_python_s_figures_and_sorts(user, xyz):
     table, expected = user.space.clusters.table, user.result.table
-    assert [cell(user, row, 1) for row in range(5)] == [
+    assert [cell(user, row, 2) for row in range(5)] == [
         str(user.result.noise_count),
-        *map(str, expected.points),
+        *map(str, expected["points"]),
     ]
-    assert float(cell(user, 1, 6)) == pytest.approx(expected.centers[0, 1], abs=0.01)
-    table.sortByColumn(5, Qt.SortOrder.DescendingOrder)
+    assert float(cell(user, 1, 7)) == pytest.approx(expected["y"][0], abs=0.01)
+    table.sortByColumn(6, Qt.SortOrder.DescendingOrder)
     assert cell(user, 0, 0) == "Noise"
-    assert [int(cell(user, row, 0)) for row in range(1, 5)] == np.argsort(
-        -expected.centers[:, 0]
-    ).tolist()
+    assert [int(cell(user, row, 0)) for row in range(1, 5)] == np.argsort(-expected["x"]).tolist()
 
 
 def test_the_table_and_the_view_select_each_other(user, xyz):
@@ -54,7 +52,7 @@ def test_the_table_and_the_view_select_each_other(user, xyz):
     user.space.picking.card.closed.emit()
     click_row(user, 1)
     user.wait_for_report()
-    is_own_colour = (user.colors_at(result.centers) == result.table.colors).all(axis=1)
+    is_own_colour = (user.colors_at(result.centers) == table_colors(result)).all(axis=1)
     assert is_own_colour.tolist() == [True, False, False, False]
     assert len(user.view.overlay.segments) == 12
 
@@ -75,7 +73,7 @@ def test_hide_isolate_zoom_and_export_the_selection(user, xyz, tmp_path):
     user.press(Qt.Key.Key_Z)
     assert user.view.camera.distance < distance / 3
     assert np.allclose(user.view.camera.pivot, result.centers[2], atol=0.5)
-    user.export(tmp_path / "one", user.space.exporting.selection)
+    user.export(tmp_path / "one", user.space.export_actions.selection)
     assert np.array_equal(wb.read(tmp_path / "one.ply").xyz, xyz[result.labels == 2])
 
 
@@ -100,7 +98,7 @@ def test_colour_by_a_field(user, xyz):
 def test_a_name_reaches_the_exported_table_as_text(user, xyz, tmp_path):
     model = user.space.clusters.model
     model.setData(model.index(2, 0), "=SUM(A1), west")
-    user.export(tmp_path / "table", user.space.exporting.table)
+    user.export(tmp_path / "table", user.space.export_actions.table)
     with (tmp_path / "table.csv").open() as file:
         assert [row["name"] for row in csv.DictReader(file)] == ["", "'=SUM(A1), west", "", ""]
 
@@ -117,27 +115,27 @@ def test_a_pinned_run_stays_beside_the_next_with_linked_cameras(user, xyz):
     user.wait()
     x, y = other.camera.project(first.centers[0]).astype(int)
     assert other.camera.pivot == user.view.camera.pivot
-    assert np.array_equal(other.snapshot()[y, x], first.table.colors[0])
+    assert np.array_equal(other.snapshot()[y, x], table_colors(first)[0])
     user.press(Qt.Key.Key_D)
     user.wait()
     differ = (user.space.canvas.drawing.colors[:, :3] != COLORS[wb.NOISE]).any(axis=1)
     assert 0.3 < differ.mean() < 0.7
-    user.space.comparing.end.trigger()
+    user.space.comparison_actions.end.trigger()
     assert not other.isVisible()
-    assert user.bench.look.is_plain
+    assert user.controller.display.is_plain
 
 
 @pytest.mark.parametrize("suffix", ["gif", "webp"])
 def test_the_view_is_saved_as_a_picture_and_the_run_as_an_animation(user, xyz, tmp_path, suffix):
-    user.export(tmp_path / "view", user.space.exporting.picture)
+    user.export(tmp_path / "view", user.space.export_actions.picture)
     assert np.array_equal(np.array(Image.open(tmp_path / "view.png")), user.look())
-    user.export(tmp_path / f"run.{suffix}", user.space.exporting.animation)
+    user.export(tmp_path / f"run.{suffix}", user.space.export_actions.animation)
     with Image.open(tmp_path / f"run.{suffix}") as animation:
-        assert animation.n_frames == len(user.runner.entries)
+        assert animation.n_frames == len(user.controller.steps)
         animation.seek(animation.n_frames - 1)
         x, y = user.view.camera.project(user.result.centers).astype(int).T
         assert np.allclose(
-            np.array(animation.convert("RGB"))[y, x], user.result.table.colors, atol=20
+            np.array(animation.convert("RGB"))[y, x], table_colors(user.result), atol=20
         )
 
 
@@ -149,7 +147,7 @@ def test_a_preview_of_a_step_of_a_large_cloud_shows_what_the_full_drawing_does(
     user.choose(wb.KMeans)
     user.type("k", "5")
     user.wait()
-    user.runner.seek(position)
+    user.controller.seek(position)
     user.wait(lambda: user.space.canvas.drawing.rows is not None)
     preview = user.space.canvas.drawing
     user.wait()
@@ -157,10 +155,10 @@ def test_a_preview_of_a_step_of_a_large_cloud_shows_what_the_full_drawing_does(
 
 
 def test_an_animation_leaves_the_caption_of_a_comparison_as_it_was(user, xyz, tmp_path):
-    user.space.comparing.pin.trigger()
+    user.space.comparison_actions.pin.trigger()
     user.wait_for_report()
     caption = user.view.caption
-    user.export(tmp_path / "run.gif", user.space.exporting.animation)
+    user.export(tmp_path / "run.gif", user.space.export_actions.animation)
     assert caption.startswith("DBSCAN")
     assert user.view.caption == caption
 

@@ -8,8 +8,8 @@ from plyfile import PlyData
 from PySide6.QtCore import QPoint, Qt
 
 import workbench as wb
-from workbench.analysis.palette import COLORS
 from workbench.core.resources import SAMPLE_CLOUDS
+from workbench.segmentation.colors import COLORS
 
 STREET, MOONS, BLOBS = (SAMPLE_CLOUDS / name for name in ("street.ply", "moons.csv", "blobs.csv"))
 GREY = COLORS[wb.NOISE]
@@ -79,7 +79,7 @@ def test_the_last_of_many_quick_changes_wins(user):
         user.qtbot.wait(1)
     expected = wb.cluster(wb.read(STREET), wb.DBSCAN(eps=slider.stops[33]))
     assert np.array_equal(user.result.labels, expected.labels)
-    assert user.space.canvas.drawing.colors is user.outcome.drawing.colors
+    assert user.space.canvas.drawing.colors is user.current.segmentation.rgba
 
 
 @pytest.mark.parametrize(
@@ -123,21 +123,21 @@ def test_stepping_through_k_means(user):
 
 def test_play_runs_to_the_end_and_pause_holds(user):
     user.drop(MOONS)
-    timeline, last = user.space.timeline, user.runner.position
+    timeline, last = user.space.timeline, user.controller.position
     user.press(Qt.Key.Key_Space)
-    user.wait(lambda: user.runner.position == 1)
+    user.wait(lambda: user.controller.position == 1)
     user.press(Qt.Key.Key_Space)
     user.qtbot.wait(1100)
-    assert (user.runner.position, timeline.is_playing) == (1, False)
+    assert (user.controller.position, timeline.is_playing) == (1, False)
     timeline.slider.setValue(last - 1)
     user.press(Qt.Key.Key_Space)
     user.wait(lambda: not timeline.is_playing)
-    assert user.runner.position == last
+    assert user.controller.position == last
 
 
 def test_a_click_on_the_convergence_plot_goes_to_that_step(user):
     user.drop(MOONS)
-    plot, last = user.space.timeline.plot, user.runner.position
+    plot, last = user.space.timeline.plot, user.controller.position
     user.wait(lambda: plot.cursor_line.value() == last + 1)
     user.click(plot.viewport(), plot.mapFromScene(plot.getViewBox().mapViewToScene(QPoint(4, 1))))
-    assert user.runner.position == 3
+    assert user.controller.position == 3

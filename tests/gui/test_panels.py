@@ -16,15 +16,15 @@ def test_every_algorithm_runs_fits_a_small_screen_and_can_be_scrubbed(user, kind
     user.choose(kind)
     assert np.array_equal(user.result.labels, wb.cluster(wb.read(BLOBS), kind()).labels)
     assert list(user.panel.form.controls) == list(kind.model_fields)
-    finished, count = user.look(), len(user.runner.entries)
+    finished, count = user.look(), len(user.controller.steps)
     pictures = set()
     for position in np.unique(np.linspace(0, count - 1, 6, dtype=int)):
-        user.runner.seek(position)
+        user.controller.seek(position)
         pictures.add(user.look().tobytes())
     assert len(pictures) > 1
     assert np.array_equal(user.look(), finished)
     user.wait_for_plots()
-    assert (user.banner, user.space.tuning.advisor.problem) == ("", "")
+    assert (user.banner, user.space.recipe_actions.advisor.problem) == ("", "")
     assert user.window.size().toTuple() == (1280, 690)
     assert user.panel.minimumSizeHint().width() <= user.window.docks[0].width()
 
@@ -56,7 +56,7 @@ def test_a_click_on_a_guide_sets_its_parameter(user):
     user.drop(BLOBS)
     user.choose(wb.KMeans)
     user.wait_for_plots()
-    plot = user.space.tuning.guides.plot
+    plot = user.space.recipe_actions.guides.plot
     assert plot.cursor_line.value() == 3
     user.click(plot.viewport(), plot.mapFromScene(plot.getViewBox().mapViewToScene(QPointF(7, 1))))
     assert user.result.cluster_count == plot.cursor_line.value() == 7
@@ -90,7 +90,7 @@ def test_centres_are_placed_dragged_and_removed_by_hand(user):
     middle = found.mean(axis=0)
     user.drag(view, *map(user.place_of, (starts[0], (starts[0] + middle) / 2, middle)))
     assert np.allclose(user.result.algorithm.centers, [middle, *starts[1:]], atol=0.1)
-    assert np.allclose(user.runner.entries[0].step.step.centers[0], middle, atol=0.1)
+    assert np.allclose(user.controller.steps[0].step.step.centers[0], middle, atol=0.1)
     user.click(view, user.place_of(starts[0]), modifier=Qt.KeyboardModifier.ControlModifier)
     assert user.result.cluster_count == 4
     user.click(view, user.place_of(starts[1]), button=Qt.MouseButton.RightButton)
@@ -112,7 +112,7 @@ def test_the_sensor_is_placed_from_where_it_was_taken_to_be(user):
 
 def test_kept_clusters_come_with_the_slider_and_value_that_their_run_had(user, new_user, tmp_path):
     user.drop(MOONS)
-    user.export(tmp_path / "work", user.space.keeping.save)
+    user.export(tmp_path / "work", user.space.project_actions.save)
     later = new_user()
     later.drop(tmp_path / "work.pcw")
     later.wait(lambda: later.control("eps").slider.maximum() > 0)

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.clouds import ranked, scan
-from workbench.core.work import Work
-from workbench.document.project import load_project
+from tests.clouds import same_partition, scan
+
+FREE = -9
 
 
 class Monkey:
-    """Its own history has a recipe for each step, and labels where they were corrected."""
+    """Its own history has for each step a recipe, any corrected labels, and the locked ones."""
 
     def __init__(self, user, folder, seed):
         self.user, self.folder, self.random = user, folder, np.random.default_rng(seed)
@@ -20,28 +20,41 @@ class Monkey:
         self.steps, self.place, self.written = [], 0, 0
         self.drop()
 
-    def labels(self):
-        recipe, corrected = self.steps[self.place]
-        return wb.run(self.cloud, recipe).labels if corrected is None else corrected
+    def check(self, labels):
+        recipe, corrected, locked = self.steps[self.place]
+        is_locked = locked != FREE
+        if corrected is None and is_locked.any():
+            others = wb.run(self.cloud, recipe).labels[~is_locked]
+            assert np.array_equal(labels[is_locked], locked[is_locked])
+            assert same_partition(labels[~is_locked], others)
+            assert not np.isin(labels[~is_locked], locked[locked >= 0]).any()
+        else:
+            expected = wb.run(self.cloud, recipe).labels if corrected is None else corrected
+            assert np.array_equal(labels, expected)
 
-    def record(self, recipe, corrected=None):
-        if corrected is not None or self.user.bench.state is not self.state:
-            self.steps[self.place + 1 :] = [(recipe, corrected)]
+    def record(self, recipe, corrected=None, locked=None):
+        if corrected is not None or self.user.controller.state is not self.state:
+            locked = self.steps[self.place][2] if locked is None else locked
+            self.steps[self.place + 1 :] = [(recipe, corrected, locked)]
             self.place += 1
 
     def drop(self):
-        file, bench = self.files[self.random.integers(2)], self.user.bench
-        is_corrected = any(labels is not None for _, labels in self.steps[: self.place + 1])
-        assert is_corrected or not bench.history.unsaved
-        before, asked = bench.loaded, bench.history.unsaved and self.user.answer("Discard")
+        file, controller = self.files[self.random.integers(2)], self.user.controller
+        is_corrected = any(labels is not None for _, labels, _ in self.steps[: self.place + 1])
+        assert is_corrected or not controller.history.unsaved
+        before, asked = (
+            controller.loaded,
+            controller.history.unsaved and self.user.answer("Discard"),
+        )
         self.user.drop(file, wait=False)
-        self.user.wait(lambda: bench.loaded is not before)
+        self.user.wait(lambda: controller.loaded is not before)
         assert asked is None or asked
-        self.cloud, self.steps, self.place = wb.read(file), [(bench.state.recipe, None)], 0
+        self.cloud, self.place = wb.read(file), 0
+        self.steps = [(controller.state.recipe, None, np.full(len(self.cloud), FREE))]
 
     def drag(self):
         self.user.panel.form.change(**self.settings())
-        self.record(self.user.bench.state.recipe)
+        self.record(self.user.controller.state.recipe)
 
     def settings(self):
         if isinstance(self.user.panel.form.model, wb.KMeans):
@@ -50,42 +63,42 @@ class Monkey:
 
     def switch(self):
         self.user.choose([wb.DBSCAN, wb.KMeans][self.random.integers(2)])
-        self.record(self.user.bench.state.recipe)
+        self.record(self.user.controller.state.recipe)
 
     def cancel(self):
         self.user.space.status.cancel.trigger()
 
     def scrub(self):
-        self.user.runner.seek(int(self.random.integers(12)))
+        self.user.controller.seek(int(self.random.integers(12)))
 
     def edit(self):
-        if outcome := self.user.bench.outcome:
-            labels, merges = self.labels(), self.random.random() < 0.5
-            self.user.space.selecting.select(outcome.ranking.ids[:2].tolist())
-            command = (
-                self.user.space.correcting.merge if merges else self.user.space.correcting.to_noise
-            )
+        if result := self.user.controller.current_result:
+            self.check(labels := result.labels)
+            merges, actions = self.random.random() < 0.5, self.user.space.correction_actions
+            self.user.space.selection_actions.select(result.ranking.ids[:2].tolist())
+            command = actions.merge if merges else actions.to_noise
             if command.isEnabled():
                 command.trigger()
-                corrected = np.where(np.isin(labels, [0, 1]), 0 if merges else -1, labels)
-                self.record(self.steps[self.place][0], ranked(corrected))
+                rows = np.isin(labels, np.unique(labels[labels >= 0])[:2])
+                target = np.bincount(labels[rows]).argmax() if merges else -1
+                recipe, _, locked = self.steps[self.place]
+                self.record(recipe, np.where(rows, target, labels), np.where(rows, target, locked))
 
     def undo(self):
-        self.user.space.correcting.undo.trigger()
+        self.user.space.correction_actions.undo.trigger()
         self.place = max(self.place - 1, 0)
 
     def redo(self):
-        self.user.space.correcting.redo.trigger()
+        self.user.space.correction_actions.redo.trigger()
         self.place = min(self.place + 1, len(self.steps) - 1)
 
     def export(self):
-        if path := self.write(self.user.space.exporting.export, "ply"):
-            assert np.array_equal(wb.read(path).attributes["cluster"], self.labels())
+        if path := self.write(self.user.space.export_actions.export, "ply"):
+            self.check(wb.read(path).field("cluster"))
 
     def save(self):
-        if path := self.write(self.user.space.keeping.save_to, "pcw"):
-            state = load_project(path, (), False, Work()).states[-1]
-            assert np.array_equal(state.outcome(state.base.swatches, Work()).labels, self.labels())
+        if path := self.write(self.user.space.project_actions.save_to, "pcw"):
+            self.check(wb.read(path).field("cluster"))
 
     def write(self, command, suffix):
         self.written += 1
@@ -95,11 +108,11 @@ class Monkey:
         return path if path.exists() else None
 
     def look(self):
-        self.user.runner.seek_end()
-        self.user.space.selecting.select_none()
-        if outcome := self.user.outcome:
-            assert np.array_equal(outcome.labels, self.labels())
-            assert self.user.space.canvas.drawing.colors is outcome.drawing.colors
+        self.user.controller.seek_end()
+        self.user.space.selection_actions.select_none()
+        if result := self.user.current:
+            self.check(result.labels)
+            assert self.user.space.canvas.drawing.colors is result.segmentation.rgba
         else:
             assert self.user.space.status.summary.text().endswith("cancelled")
 
@@ -109,7 +122,7 @@ def test_no_fault_no_stale_result_and_no_lost_correction(user, tmp_path, seed, c
     monkey = Monkey(user, tmp_path, seed)
     names = "drop switch cancel scrub redo export save " + "drag edit " * 3 + "undo look " * 2
     for name in monkey.random.choice(names.split(), 100):
-        monkey.state = user.bench.state
+        monkey.state = user.controller.state
         getattr(monkey, name)()
         user.qtbot.wait(int(monkey.random.choice([0, 1, 5, 40])))
     monkey.look()

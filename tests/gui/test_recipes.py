@@ -5,8 +5,8 @@ import pytest
 from PySide6.QtCore import Qt
 
 import workbench as wb
-from workbench.analysis.palette import COLORS
 from workbench.core.resources import SAMPLE_CLOUDS
+from workbench.segmentation.colors import COLORS
 
 STREET, BLOBS = SAMPLE_CLOUDS / "street.ply", SAMPLE_CLOUDS / "blobs.csv"
 
@@ -16,8 +16,8 @@ def test_a_dropped_sweep_gets_its_preset_and_one_click_leaves_it(user):
     assert np.array_equal(user.result.labels, wb.run(wb.read(STREET), "driving").labels)
     assert "driving preset" in user.banner
     assert user.panel.preset.currentText() == "Driving preset"
-    left = len(user.result.labels) - user.runner.entries[0].step.result.ground_count
-    assert user.panel.stages[wb.SweepGround].effect.text() == f"{left:,} go on"
+    left = len(user.result.labels) - user.controller.steps[0].step.result.ground_count
+    assert user.panel.stages[wb.SweepGround].effect.text() == f"{left:,} remain"
 
     user.click(user.space.banner.buttons[0])
     assert user.result.recipe.stages == ()
@@ -41,7 +41,7 @@ def test_a_stage_is_added_tuned_and_removed(user):
 def test_every_stage_has_a_panel_that_fits_and_gives_python_s_labels(user, kind):
     user.drop(SAMPLE_CLOUDS / "terrain.laz")
     user.panel.add_stage(kind)
-    expected = wb.run(user.bench.document.cloud, user.bench.state.recipe)
+    expected = wb.run(user.controller.document.cloud, user.controller.state.recipe)
     assert np.array_equal(user.result.labels, expected.labels)
     assert user.panel.stages[kind].effect.text()
     assert user.panel.minimumSizeHint().width() <= user.window.docks[0].width()
@@ -51,7 +51,7 @@ def test_a_saved_recipe_gives_the_same_labels_everywhere(user, tmp_path):
     user.drop(STREET)
     user.type("min_samples", "7")
     tuned = user.result.labels
-    user.export(tmp_path / "mine", user.space.exporting.recipe)
+    user.export(tmp_path / "mine", user.space.export_actions.recipe)
     assert np.array_equal(wb.run(wb.read(STREET), tmp_path / "mine.toml").labels, tuned)
     user.press(Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
     assert not np.array_equal(user.result.labels, tuned)
@@ -77,7 +77,7 @@ def test_scores_and_the_view_of_the_disagreements(user):
 
 def settings(user):
     user.wait()
-    return user.bench.state.recipe
+    return user.controller.state.recipe
 
 
 def test_a_typed_k_outlasts_other_features_and_algorithms(user):
@@ -111,8 +111,8 @@ def test_in_a_folder_each_file_gets_its_own_preset_until_the_user_chooses(user, 
     shutil.copy(STREET, folder / "1.ply")
     shutil.copy(BLOBS, folder / "2.csv")
     user.drop(folder)
-    user.space.opening.next.trigger()
+    user.space.open_actions.next.trigger()
     assert settings(user) == wb.Recipe()
     user.type("eps", "0.4")
-    user.space.opening.previous.trigger()
+    user.space.open_actions.previous.trigger()
     assert (settings(user).stages, user.result.algorithm.eps) == ((), 0.4)

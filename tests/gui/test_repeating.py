@@ -9,7 +9,7 @@ from PySide6.QtGui import QGuiApplication
 import workbench as wb
 from workbench.cli.main import run
 from workbench.core.resources import SAMPLE_CLOUDS
-from workbench.gui.dialogs.batch import BatchDialog
+from workbench.gui.commands.batches import BatchDialog
 
 
 def tune_the_preset(user):
@@ -30,11 +30,11 @@ def test_the_copied_command_and_python_give_the_labels_on_show(user, tmp_path, m
     user.drop(shutil.copy(SAMPLE_CLOUDS / "street.ply", tmp_path / "it's a street.ply"))
     tune(user)
     shown, output = user.result.labels, tmp_path / "it's a street_clusters.ply"
-    user.space.repeating.copy_command.trigger()
+    user.space.batch_actions.copy_command.trigger()
     assert run(shlex.split(QGuiApplication.clipboard().text())[1:], "", pytest.fail) == 0
     assert np.array_equal(wb.read(output).attributes["cluster"], shown)
     output.unlink()
-    user.space.repeating.copy_python.trigger()
+    user.space.batch_actions.copy_python.trigger()
     exec(QGuiApplication.clipboard().text(), {})
     assert np.array_equal(wb.read(output).attributes["cluster"], shown)
 
@@ -46,7 +46,7 @@ def test_the_recipe_is_applied_to_a_folder_and_a_bad_file_is_reported(user, tmp_
     (folder / "broken.ply").write_text("ply")
     user.drop(folder / "moons.csv")
     user.type("eps", "0.05")
-    user.space.repeating.apply.trigger()
+    user.space.batch_actions.apply.trigger()
     dialog = user.window.findChild(BatchDialog)
     dialog.results.clear()
     assert not dialog.ahead.isEnabled()

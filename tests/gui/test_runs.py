@@ -33,7 +33,7 @@ def gate(user, monkeypatch):
 def test_steps_are_shown_live_with_progress(user, gate):
     user.wait(lambda: user.space.status.progress.isVisible() and not user.space.painter.is_drawing)
     assert 0 < user.space.status.progress.value() < 1000
-    live, ids = user.space.canvas.drawing.colors, user.runner.entries[-1].step.labels
+    live, ids = user.space.canvas.drawing.colors, user.controller.steps[-1].step.labels
     assert 0.2 < (ids >= 0).mean() < 0.7
     gate.set()
     assert user.result.algorithm.eps == 0.1
@@ -50,14 +50,14 @@ def test_a_cancelled_run_says_so_and_is_never_exported(user, gate, tmp_path):
     assert user.banner == "out.ply was not written: the clustering did not finish"
     assert not (tmp_path / "out.ply").exists()
     gate.set()
-    user.space.tuning.run_again.trigger()
+    user.space.recipe_actions.run_again.trigger()
     assert user.result.algorithm.eps == 0.1
 
 
 def test_an_export_in_the_middle_of_a_run_waits_for_the_latest_result(user, gate, tmp_path):
-    user.space.exporting.export(tmp_path / "out.csv")
+    user.space.export_actions.export(tmp_path / "out.csv")
     user.type("eps", "0,05")
-    user.wait(lambda: user.runner.shown.recipe.algorithm.eps == 0.05)
+    user.wait(lambda: user.controller.run.recipe.algorithm.eps == 0.05)
     assert not (tmp_path / "out.csv").exists()
     gate.set()
     user.wait()
@@ -75,7 +75,7 @@ def test_another_cloud_in_the_middle_of_a_run(user, gate):
 
 
 def test_closing_in_the_middle_of_a_run_cancels_it(user, gate):
-    job = user.runner.requested.job
+    job = user.controller._latest_run.job
     user.window.close()
     assert job.status.name == "CANCELLED"
 
@@ -90,6 +90,6 @@ def test_a_failed_run_gives_its_one_line(user, tmp_path):
 def test_cluster_again_runs_again_and_keeps_the_colours(user):
     user.drop(SAMPLE_CLOUDS / "moons.csv")
     first, before = user.result, user.look()
-    user.space.tuning.run_again.trigger()
+    user.space.recipe_actions.run_again.trigger()
     assert user.result is not first
     assert (user.look() == before).all()

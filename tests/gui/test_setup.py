@@ -18,10 +18,12 @@ def test_it_is_shown_and_the_up_axis_menu_changes_the_run_and_the_project(user, 
     low, high = user.view.camera.project(np.array([[0, 0, 0], [0, 2000, 0.0]]))
     assert high[1] < low[1] - 10
 
-    next(each for each in user.space.setting_up.up_axes.actions() if each.text() == "+x").trigger()
+    next(
+        each for each in user.space.setup_actions.up_axes.actions() if each.text() == "+x"
+    ).trigger()
     assert not finds(user.result.labels, truth, 5)
     assert user.view.camera.up_axis == "+x"
-    user.space.keeping.save_to(project := tmp_path / "work.pcw")
+    user.space.project_actions.save_to(project := tmp_path / "work.pcw")
     user.wait(project.exists)
     user.drop(scan)
     user.drop(project)
@@ -41,7 +43,7 @@ def test_the_dialog_refuses_nonsense_and_the_command_repeats_what_it_takes(user,
         assert dialog.isVisible() == is_refused
         assert "should be one place" in dialog.problem.text()
     assert user.result.cloud.setup.sensor == (-1, 0, 0.5)
-    user.space.repeating.copy_command.trigger()
+    user.space.batch_actions.copy_command.trigger()
     assert "sweep.ply --sensor=-1,0,0.5 --eps" in QApplication.clipboard().text()
 
 

@@ -27,7 +27,9 @@ def refined(stage, parts, ids, heading=0, offset=0):
     sizes = [len(part) for part in parts]
     before = np.repeat(ids, sizes).astype(np.int32)
     before.flags.writeable = False
-    return np.split(stage.refine(selection, before, Work()).ids, np.cumsum(sizes)[:-1])
+    return np.split(
+        stage.refine(selection, wb.Segmentation(before), Work()).clusters.ids, np.cumsum(sizes)[:-1]
+    )
 
 
 def joined(parts, ids=None, **placing):

@@ -32,13 +32,14 @@ class Boxes(NamedTuple):
     sizes: Floats
     """Length, width and height; the length is never the shorter of the first two."""
     yaws: Floats
-    """Of the length about the up direction, in radians from the first of `level_axes`."""
+    """Of the length about the up direction, in degrees from the first of `level_axes`."""
     up: Vector
 
     def edges(self, labels: Keys) -> Floats:
         """(len(labels), 12, 2, 3) end points."""
         first, second, up = level_axes(self.up)
-        cos, sin = np.cos(self.yaws[labels, None]), np.sin(self.yaws[labels, None])
+        yaws = np.radians(self.yaws[labels, None])
+        cos, sin = np.cos(yaws), np.sin(yaws)
         axes = np.stack([cos * first + sin * second, cos * second - sin * first, 0 * cos + up], 1)
         corners = self.centers[labels, None] + (_CORNERS * self.sizes[labels, None]) @ axes
         return np.asarray(corners[:, _EDGES])
@@ -114,7 +115,7 @@ def _fit(
                 place = _along(positions, row, anchor, axes, axis)
                 low[axis], high[axis] = min(low[axis], place), max(high[axis], place)
         is_across = high[1] - low[1] > high[0] - low[0]
-        yaws[label] = yaw - is_across * np.pi / 2
+        yaws[label] = np.degrees(yaw - is_across * np.pi / 2)
         for axis in range(3):
             sizes[label, 1 - axis if is_across and axis < 2 else axis] = high[axis] - low[axis]
             centers[label, axis] = positions[anchor, axis]

@@ -1,67 +1,75 @@
 """The cluster table."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
 from workbench.analysis.boxes import Boxes, fit_boxes
-from workbench.analysis.ranking import cluster_means
-from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels
+from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud
-from workbench.core.frame import Frame
 from workbench.core.setup.model import Vector
 from workbench.core.work import Work
 from workbench.formats.reports.tables import write_table
+from workbench.segmentation.colors import COLORS
+from workbench.segmentation.model import BOOKKEEPING, CLASS, LABEL, NAME, SWATCH, Segmentation
+from workbench.segmentation.ranking import cluster_means
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ClusterTable:
-    """Row i belongs to label i."""
+    """A row per cluster, in the order of the labels. `table["length"]` gives a column."""
 
-    colors: Bytes
-    points: Indices
-    centers: Floats
-    """The mean of each cluster's points, in the source's coordinates."""
+    _columns: Mapping[str, AnyArray]
     boxes: Boxes
-    frame: Frame
-    names: Mapping[int, str] = field(default_factory=dict)
-    """By label, for the clusters that have been given one."""
+
+    @classmethod
+    def of(
+        cls, cloud: PointCloud, segmentation: Segmentation, up: Vector, work: Work
+    ) -> "ClusterTable":
+        (ids, sizes), ranks = segmentation.ranking, segmentation.ranks
+        to_source = cloud.frame.to_source
+        boxes = fit_boxes(cloud.positions, ranks, sizes, up, work)
+
+        def split(names: str, values: AnyArray) -> dict[str, AnyArray]:
+            return dict(zip(names.split(), values.T, strict=True))
+
+        columns = {
+            "cluster": segmentation.column(LABEL)[ids].astype(np.int64),
+            NAME: segmentation.column(NAME)[ids],
+            "points": sizes,
+            **split("x y z", to_source(cluster_means(cloud.positions, ranks, len(sizes)))),
+            **split("length width height", boxes.sizes),
+            "yaw": boxes.yaws,
+            **split("box_x box_y box_z", to_source(boxes.centers)),
+            **split("red green blue", COLORS[segmentation.columns[SWATCH][ids]]),
+            CLASS: segmentation.column(CLASS)[ids],
+            **split("up_x up_y up_z", np.tile(up, (len(ids), 1))),
+        }
+        added = [name for name in segmentation.columns if name not in (*columns, *BOOKKEEPING)]
+        return cls(columns | {name: segmentation.columns[name][ids] for name in added}, boxes)
 
     def __len__(self) -> int:
-        return len(self.points)
+        return len(self["cluster"])
+
+    def __getitem__(self, name: str) -> AnyArray:
+        if name not in self._columns:
+            raise KeyError(f"there is no column {name!r}; there are {', '.join(self._columns)}")
+        return self._columns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        """The names of the columns, as with a pandas DataFrame."""
+        return iter(self._columns)
 
     def columns(self) -> dict[str, AnyArray]:
         """By name, as `save` writes them; `pandas.DataFrame` takes this too."""
-        boxes, names = self.boxes, np.full(len(self), "", object)
-        names[list(self.names)] = list(self.names.values())
-        return {
-            "cluster": np.arange(len(self)),
-            "name": names,
-            "points": self.points,
-            **dict(zip(("x", "y", "z"), self.centers.T, strict=True)),
-            **dict(zip(("length", "width", "height"), boxes.sizes.T, strict=True)),
-            "yaw": np.degrees(boxes.yaws),
-            **dict(
-                zip(("box_x", "box_y", "box_z"), self.frame.to_source(boxes.centers).T, strict=True)
-            ),
-            **dict(zip(("red", "green", "blue"), self.colors.T, strict=True)),
-        }
+        return dict(self._columns)
 
     def save(self, path: str | PathLike[str], work: Work | None = None) -> None:
         """As CSV or JSON, by the suffix."""
-        write_table(Path(path), self.columns(), work or Work())
+        write_table(Path(path), self._columns, work or Work())
 
     def __repr__(self) -> str:
-        return f"<ClusterTable of {len(self):,} rows>"
-
-
-def cluster_table(
-    cloud: PointCloud, labels: Labels, sizes: Indices, colors: Bytes, up: Vector, work: Work
-) -> ClusterTable:
-    """`sizes` and `colors` have a row per label."""
-    centers = cloud.frame.to_source(cluster_means(cloud.positions, labels, len(sizes)))
-    boxes = fit_boxes(cloud.positions, labels, sizes, up, work)
-    return ClusterTable(colors, sizes, centers, boxes, cloud.frame)
+        return f"<ClusterTable of {len(self):,} rows: {', '.join(self._columns)}>"

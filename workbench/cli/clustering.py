@@ -74,7 +74,7 @@ def _apply_in_memory(recipe: Recipe, arguments: Namespace) -> None:
     score = result.score(arguments.score) if arguments.score else None
     written = []
     if arguments.output:
-        written.append(commands.write(arguments.output, cloud, result.painted(), arguments))
+        written.append(commands.write(arguments.output, cloud, result.segmentation, arguments))
     if arguments.table:
         result.table.save(arguments.table)
         written.append(arguments.table)

@@ -9,20 +9,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from workbench import formats
+from workbench import api, formats
 from workbench.cli.flags import from_flags
 from workbench.cli.process import CLEAR_LINE
 from workbench.core import jit
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
-from workbench.core.labels import PaintedLabels
+from workbench.core.labels import summary
 from workbench.core.setup.validity import finite_rows, in_words
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import table_of
-from workbench.pipeline.result import group_sizes, summary
 from workbench.scale import naming
+from workbench.segmentation.model import Segmentation
 
 _WIDTH = 30
 _INTERVAL = 0.2
@@ -34,7 +34,7 @@ def info(arguments: Namespace) -> None:
     finite = cloud.xyz[finite_rows(cloud.xyz)]
     columns = zip("xyz", finite.T, strict=True) if len(finite) else ()
     bounds = {axis: (float(column.min()), float(column.max())) for axis, column in columns}
-    source, stored = cloud.source, formats.stored_labels(cloud)
+    source, stored = cloud.source, formats.stored_result(cloud)
     types = {name: values.dtype for name, values in cloud.attributes.items()}
     facts: dict[str, Any] = {
         "file": ", ".join(map(str, arguments.files)),
@@ -50,7 +50,7 @@ def info(arguments: Namespace) -> None:
         "attributes": {
             name: "T" if each.kind == "T" else str(each) for name, each in types.items()
         },
-        "clusters": stored and max(int(stored.labels.max()) + 1, 0),
+        "clusters": stored and len(stored.ranking.ids),
     }
     if arguments.json:
         print(json.dumps(facts))
@@ -67,7 +67,7 @@ def info(arguments: Namespace) -> None:
         "Colours": "yes" if facts["colors"] else "no",
         "Fields": ", ".join(f"{n} ({'text' if t.kind in 'UT' else t})" for n, t in types.items()),
         "Stored": stored
-        and ", ".join(summary(facts["clusters"], group_sizes(stored.labels), len(cloud), {})[1:]),
+        and ", ".join(summary(facts["clusters"], stored.group_sizes, len(cloud), {})[1:]),
     }
     print("\n".join(f"{name:<9}{text}" for name, text in lines.items() if text))
 
@@ -81,7 +81,7 @@ def convert(arguments: Namespace) -> None:
 
 def read(files: Sequence[Path], arguments: Namespace) -> PointCloud:
     with progress_bar("Reading") as work:
-        return formats.read(files, work, **dict(from_flags(formats.ReadOptions, arguments)))
+        return api.read_cloud(files, work, **dict(from_flags(formats.ReadOptions, arguments)))
 
 
 def check_output(output: Path, arguments: Namespace) -> None:
@@ -103,12 +103,14 @@ def check_distinct(*outputs: Path | str | None) -> None:
 
 
 def write(
-    output: Path, cloud: PointCloud, painted: PaintedLabels | None, arguments: Namespace
+    output: Path, cloud: PointCloud, clusters: Segmentation | None, arguments: Namespace
 ) -> Path:
     """Returns the file or folder that was written."""
     options = from_flags(formats.WriteOptions, arguments)
+    if scans := cloud.source.parts or list(filter(None, [cloud.source.path])):
+        naming.check_free(output, scans, force=True)  # A project's scan is an input too.
     with progress_bar("Writing") as work:
-        formats.write(output, cloud, painted, work, **dict(options))
+        formats.write(output, cloud, clusters, work, **dict(options))
     return formats.cluster_folder(output) if options.per_cluster else output
 
 

@@ -1,15 +1,25 @@
-"""The cloud that is open in the window."""
+"""The cloud that is open in the window, and the history of what the user has done with it."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.analysis.coloring import Colored
+import numpy as np
+
+from workbench.clustering.algorithm import Algorithm
+from workbench.core.arrays import Indices, Labels
 from workbench.core.cloud import PointCloud
 from workbench.core.wording import counted
+from workbench.core.work import Work
 from workbench.formats import ReadOptions
 from workbench.pipeline.pipeline import Pipeline
+from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.result import Result
+from workbench.segmentation.colors import NO_SWATCH
+from workbench.segmentation.corrections import Correction, corrected
+from workbench.segmentation.model import CLASS, LOCK, NAME, SWATCH, Segmentation, padded
 
 
 class SourceFile(NamedTuple):
@@ -22,6 +32,44 @@ def fingerprinted(path: Path) -> SourceFile:
         return SourceFile(path.absolute(), hashlib.file_digest(file, "sha256").hexdigest())
 
 
+@dataclass(frozen=True, eq=False)
+class Edits:
+    """Clusters that are kept as arrays, and the corrections to them."""
+
+    base: Result
+    recipe: Recipe
+    """As the user had it, with its automatic values still open."""
+    corrections: tuple[Correction, ...] = ()
+
+    @property
+    def are_by_hand(self) -> bool:
+        """Whether a new run has anything of the user's to keep."""
+        return bool(self.corrections or self.base.segmentation.columns.keys() & {NAME, CLASS, LOCK})
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """All that one step of undoing brings back."""
+
+    recipe: Recipe
+    title: str = ""
+    """Of the step that led here, to follow "Undo"."""
+    edits: Edits | None = None
+    needs_run: bool = True
+    """If so, the clusters are the recipe's, with any edits carried over. If not, the edits' own."""
+
+    @classmethod
+    def of(cls, edits: Edits, title: str = "") -> "State":
+        return cls(edits.recipe, title, edits, needs_run=False)
+
+    @property
+    def is_corrected(self) -> bool:
+        return self.edits is not None and self.edits.are_by_hand
+
+    def rerun(self, recipe: Recipe, title: str) -> "State":
+        return State(recipe, title, self.edits if self.is_corrected else None)
+
+
 class Document:
     def __init__(
         self,
@@ -32,9 +80,102 @@ class Document:
         """The files are as they were when the cloud was read from them, with those options."""
         self.cloud, self.files, self.options = cloud, files, options or ReadOptions()
         self.pipeline = Pipeline(cloud)
-        self.last_colored: Colored | None = None
-        """The latest result, whose colours the next one inherits."""
+        self.last_colors: tuple[Labels, Indices] | None = None
+        """The ids and swatches of the latest result, from which the next one inherits colours."""
+        self._corrected: tuple[Edits, Result] | None = None
 
     @property
     def name(self) -> str:
-        return self.files[0].path.name if len(self.files) == 1 else counted(len(self.files), "file")
+        if len(self.files) == 1:
+            return self.files[0].path.name
+        return counted(len(self.files), "file") if self.files else "From Python"
+
+    @property
+    def stem(self) -> str:
+        """For the names of exports."""
+        return self.files[0].path.stem if self.files else "cloud"
+
+    def corrected(self, edits: Edits, work: Work) -> Result:
+        """The latest is kept, as every run of a dragged slider asks for it."""
+        last = self._corrected
+        if last and last[0] is edits:
+            return last[1]
+        clusters = replace(edits.base.segmentation)
+        if edits.corrections:
+            clusters = corrected(clusters, edits.corrections, work)
+            clusters = clusters.with_column(SWATCH, self.swatches(edits, clusters))
+        result = ready_to_show(edits.base.with_clusters(clusters), work)
+        self._corrected = edits, result
+        return result
+
+    def swatches(self, edits: Edits, clusters: Segmentation) -> Indices:
+        """Theirs, and for a cluster that a correction has made, the one in which it was shown."""
+        swatches, last = clusters.column(SWATCH), self._corrected
+        if last is None or last[0].base is not edits.base:
+            return swatches
+        shown = last[1].segmentation.column(SWATCH)
+        swatches = padded(swatches, len(shown))
+        return np.where(swatches == NO_SWATCH, padded(shown, len(swatches)), swatches)
+
+
+def ready_to_show(result: Result, work: Work) -> Result:
+    """Works out on this thread what would hold up the window's."""
+    for name in "labels", "rgba", "group_sizes":
+        work.check()
+        getattr(result.segmentation, name)
+    return result
+
+
+class UndoHistory:
+    """One history for corrections and changes of settings."""
+
+    def __init__(self, states: Sequence[State], is_saved: bool = True) -> None:
+        self._states, self._index = list(states), len(states) - 1
+        self._saved = {each.edits for each in states} if is_saved else set()
+        self._gesture: Hashable = None
+
+    @property
+    def current(self) -> State:
+        return self._states[self._index]
+
+    @property
+    def to_undo(self) -> State | None:
+        return self.current if self._index > 0 else None
+
+    @property
+    def to_redo(self) -> State | None:
+        return self._states[self._index + 1] if self._index + 1 < len(self._states) else None
+
+    @property
+    def unsaved(self) -> Edits | None:
+        """The current corrections, if no project has them."""
+        edits = self.current.edits
+        return edits if edits and edits.corrections and edits not in self._saved else None
+
+    def had_stages_with(self, kind: type[Algorithm]) -> bool:
+        """If so, that algorithm's settings may be those of a preset for this kind of scan."""
+        recipes = (state.recipe for state in self._states)
+        return any(each.stages and isinstance(each.algorithm, kind) for each in recipes)
+
+    def push(self, state: State, gesture: Hashable = None) -> None:
+        """States that come with the same gesture, such as one drag, make one step."""
+        is_same_step = gesture is not None and gesture == self._gesture
+        self._index += not is_same_step
+        self._states[self._index :] = [state]
+        self._gesture = gesture
+
+    def retract(self, gesture: Hashable) -> None:
+        """Forget the latest step, if this gesture made it."""
+        if gesture == self._gesture:
+            del self._states[self._index :]
+            self.move(-1)
+
+    def move(self, steps: int) -> None:
+        self._index, self._gesture = self._index + steps, None
+
+    def mark_saved(self, edits: Edits | None) -> None:
+        self._saved.add(edits)
+
+    def forget_saves(self) -> None:
+        """For when the project that held them has been written over."""
+        self._saved.clear()

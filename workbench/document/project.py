@@ -8,27 +8,34 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from workbench import formats
-from workbench.analysis.palette import CLUSTER_COLORS
 from workbench.core.arrays import AnyArray, Indices
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import LEFT_OUT
 from workbench.core.work import Work
-from workbench.document.document import Document, SourceFile, fingerprinted
-from workbench.document.outcome import Base
-from workbench.document.state import Change, State
+from workbench.document.document import Document, Edits, SourceFile, State, fingerprinted
 from workbench.formats.common.failures import failures_of, library_errors
 from workbench.formats.common.paths import relative_path
 from workbench.pipeline.recipe_file import recipe_from, table_of
+from workbench.pipeline.result import Result
+from workbench.segmentation.colors import CLUSTER_COLORS
+from workbench.segmentation.corrections import (
+    Annotation,
+    Correction,
+    Reassignment,
+    Release,
+    Renumbering,
+)
+from workbench.segmentation.model import LABEL, SWATCH, Segmentation
 
 SUFFIX = ".pcw"
-VERSION = 1
+VERSION = 2
 
 _INDEX = "project.json"
 _DAMAGED = "it is damaged, or no project"
@@ -49,6 +56,13 @@ class _Source(BaseModel):
     sha256: str
 
 
+class _Change(BaseModel):
+    kind: Literal["Reassignment", "Annotation", "Release", "Renumbering"]
+    clusters: list[int] = []
+    column: Literal["name", "class"] = "name"
+    text: str = ""
+
+
 class _Index(BaseModel):
     model_config = ConfigDict(defer_build=True, allow_inf_nan=False)
 
@@ -57,8 +71,12 @@ class _Index(BaseModel):
     read_options: dict[str, Any]
     points: int
     recipe: dict[str, Any]
-    changes: int
-    names: dict[int, str]
+    corrections: list[_Change]
+    texts: dict[str, dict[int, str]]
+    """The columns of text, by id."""
+    columns: list[str]
+    """The others, which are arrays."""
+    classes: dict[str, Annotated[str, Field(pattern="^#[0-9a-f]{6}$")]]
     fields: list[str]
     up: tuple[float, float, float]
     camera: dict[str, Any]
@@ -69,6 +87,7 @@ class Project(NamedTuple):
     states: list[State]
     """One for the clusters that were corrected, and one for each correction."""
     camera: Mapping[str, Any]
+    classes: Mapping[str, str]
 
 
 class Revision(NamedTuple):
@@ -121,13 +140,26 @@ def _scans_of(path: Path, revision: Revision | None) -> tuple[str, ...]:
 def save_project(
     path: Path,
     document: Document,
-    state: State,
-    swatches: Indices,
+    edits: Edits,
     camera: Mapping[str, Any],
+    classes: Mapping[str, str],
     work: Work,
 ) -> None:
-    """`swatches` are the colours of the state's ids, as far as they are known."""
-    assert state.base is not None
+    base = edits.base.segmentation
+    columns = {name: values for name, values in base.columns.items() if name != SWATCH}
+    texts = {name: columns.pop(name) for name in list(columns) if columns[name].dtype == object}
+    arrays: dict[str, AnyArray] = {"ids": base.ids, "swatches": document.swatches(edits, base)}
+    arrays |= {f"field_{n}": values for n, values in enumerate(base.fields.values())}
+    arrays |= {f"column_{n}": values for n, values in enumerate(columns.values())}
+    if base.locked_rows is not None:
+        arrays["locked_rows"] = base.locked_rows
+    changes = []
+    for number, correction in enumerate(edits.corrections):
+        parts = correction._asdict()
+        if isinstance(correction, Reassignment):
+            arrays |= {f"change_{number}_{name}": parts.pop(name) for name in ("rows", "ids")}
+        plain = {name: np.asarray(value, object).tolist() for name, value in parts.items()}
+        changes.append(_Change.model_validate({"kind": type(correction).__name__, **plain}))
     folder = path.resolve().parent
     index = _Index(
         version=VERSION,
@@ -137,23 +169,20 @@ def save_project(
         ],
         read_options=document.options.model_dump(exclude_defaults=True),
         points=len(document.cloud),
-        recipe=table_of(state.recipe),
-        changes=len(state.changes),
-        names=dict(state.names),
-        fields=list(state.base.fields),
-        up=state.base.up,
+        recipe=table_of(edits.recipe),
+        corrections=changes,
+        texts={name: {n: str(t) for n, t in enumerate(each) if t} for name, each in texts.items()},
+        columns=list(columns),
+        classes=dict(classes),
+        fields=list(base.fields),
+        up=edits.base.up,
         camera=dict(camera),
     )
-    swatches = np.append(swatches, np.full(state.next_id, -1, np.int32))[: state.next_id]
-    arrays = {"ids": state.base.ids, "swatches": swatches}
-    arrays |= {f"field_{n}": values for n, values in enumerate(state.base.fields.values())}
-    for number, change in enumerate(state.changes):
-        arrays |= {f"change_{number}_rows": change.rows, f"change_{number}_ids": change.ids}
     with (
         formats.saving(path) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
-        archive.writestr(_INDEX, json.dumps(index.model_dump(), indent=1))
+        archive.writestr(_INDEX, json.dumps(index.model_dump(exclude_defaults=True), indent=1))
         for number, (name, values) in enumerate(arrays.items()):
             work.report(number / len(arrays))
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -172,9 +201,17 @@ def load_project(
             raise WorkbenchError(
                 f"its labels are for {index.points:,} points, but the scan has {len(cloud):,}"
             )
-        return Project(
-            Document(cloud, files, options), _states(archive, index, cloud), index.camera
-        )
+        states = _states(archive, index, cloud)
+    return Project(Document(cloud, files, options), states, index.camera, index.classes)
+
+
+def read_with_clusters(path: Path, work: Work) -> PointCloud:
+    """A project's scan with its corrected clusters, as if it had been read from an export."""
+    document, states, *_ = load_project(path, (), False, work)
+    assert states[-1].edits is not None
+    return formats.with_result(
+        document.cloud, document.corrected(states[-1].edits, work).segmentation
+    )
 
 
 def _read_as_saved(
@@ -204,7 +241,15 @@ def _read_index(archive: zipfile.ZipFile) -> _Index:
         raise WorkbenchError(
             f"it has format version {table['version']}, which needs a newer release of this program"
         )
-    return _Index.model_validate(table)
+    return _Index.model_validate(_from_version_1(table) if table["version"] == 1 else table)
+
+
+def _from_version_1(table: dict[str, Any]) -> dict[str, Any]:
+    """It had no classes, and numbered the clusters by size after each correction."""
+    count = min(table["changes"], _LARGEST_INDEX // 100)
+    changes = [{"kind": "Reassignment"}] * count + [{"kind": "Renumbering"}] * (count > 0)
+    names = [{"kind": "Annotation", "clusters": [n], "text": t} for n, t in table["names"].items()]
+    return table | {"corrections": changes + names, "texts": {}, "columns": [], "classes": {}}
 
 
 def _sources(
@@ -228,28 +273,55 @@ def _sources(
 
 def _states(archive: zipfile.ZipFile, index: _Index, cloud: PointCloud) -> list[State]:
     def array(name: str, *lengths: int) -> AnyArray:
+        if archive.getinfo(f"{name}.npy").file_size > 32 * len(cloud) + _LARGEST_INDEX:
+            raise WorkbenchError(f"{_DAMAGED} ({name} is too large)")
         with archive.open(f"{name}.npy") as member:
             values = np.lib.format.read_array(member, allow_pickle=False)
         if values.ndim != 1 or (lengths and len(values) not in lengths):
             raise WorkbenchError(f"{_DAMAGED} ({name} has the wrong shape)")
         return values
 
-    def numbers(name: str, least: int, beyond: int, *lengths: int) -> Indices:
-        values = array(name, *lengths)
-        if values.dtype != np.int32 or not ((least <= values) & (values < beyond)).all():
+    def within(name: str, values: AnyArray, least: int, beyond: int) -> Indices:
+        if values.dtype.kind not in "iu" or not ((least <= values) & (values < beyond)).all():
             raise WorkbenchError(f"{_DAMAGED} ({name} is out of range)")
-        return values
+        return values.astype(np.int32, copy=False)
 
-    swatches = numbers("swatches", -1, len(CLUSTER_COLORS))
-    fields = {name: array(f"field_{n}", len(cloud)) for n, name in enumerate(index.fields)}
-    base = Base(
-        cloud, numbers("ids", LEFT_OUT, len(swatches), len(cloud)), swatches, index.up, fields
+    def numbers(name: str, least: int, beyond: int, *lengths: int) -> Indices:
+        return within(name, array(name, *lengths), least, beyond)
+
+    def correction(number: int, change: _Change) -> Correction:
+        if change.kind == "Reassignment":
+            rows = numbers(f"change_{number}_rows", 0, len(cloud))
+            beyond = count + len(index.corrections) * len(cloud)
+            return Reassignment(
+                rows, numbers(f"change_{number}_ids", LEFT_OUT, beyond, 1, len(rows))
+            )
+        clusters = np.array(change.clusters, np.int32)
+        if change.kind == "Annotation":
+            return Annotation(within("a name", clusters, 0, 2**31), change.column, change.text)
+        return Release(clusters) if change.kind == "Release" else Renumbering()
+
+    columns = {SWATCH: numbers("swatches", -1, len(CLUSTER_COLORS))}
+    count = len(columns[SWATCH])
+    clusters = Segmentation(
+        numbers("ids", LEFT_OUT, count, len(cloud)),
+        {name: array(f"field_{n}", len(cloud)) for n, name in enumerate(index.fields)},
+        columns,
+        array("locked_rows", len(cloud)) != 0 if "locked_rows.npy" in archive.namelist() else None,
     )
-    states = [State(recipe_from(index.recipe), base=base)]
-    for number in range(index.changes):
-        rows = numbers(f"change_{number}_rows", 0, len(cloud))
-        ids = numbers(f"change_{number}_ids", LEFT_OUT, len(swatches), 1, len(rows))
-        states.append(states[-1].changed("Correction", Change(rows, ids)))
-    if index.names:
-        states.append(replace(states[-1], title="Rename", names=index.names))
-    return states
+    for number, name in enumerate(index.columns):
+        values = array(f"column_{number}")
+        clusters = clusters.with_column(
+            name, within(name, values, -1, 2**31) if name == LABEL else values
+        )
+    for name, texts in index.texts.items():
+        clusters = clusters.with_column(
+            name, np.array([texts.get(n, "") for n in range(count)], object)
+        )
+    recipe = recipe_from(index.recipe)
+    edits = Edits(Result(cloud, clusters, recipe, _up=index.up), recipe)
+    corrections = tuple(correction(*each) for each in enumerate(index.corrections))
+    return [
+        State.of(replace(edits, corrections=corrections[:done]), "Correction")
+        for done in range(len(corrections) + 1)
+    ]

@@ -5,18 +5,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from workbench import formats
+from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.document.document import Document, fingerprinted
-from workbench.document.outcome import Base
+from workbench.document.document import Document, Edits, State, UndoHistory, fingerprinted
 from workbench.document.project import Revision, is_project, load_project, project_for, revision_of
-from workbench.document.state import State, base_of_export
-from workbench.document.undo import UndoHistory
 from workbench.formats import ReadOptions
 from workbench.formats.common.failures import failures_of
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import load_recipe, preset_for
+from workbench.pipeline.result import Result
 
 
 class Request(NamedTuple):
@@ -35,9 +34,13 @@ class Request(NamedTuple):
     accept_changed: bool = False
     is_recovery: bool = False
     """Whether the project is a copy of unsaved corrections."""
+    given: PointCloud | Result | None = None
+    """What a Python script shows, in place of files."""
 
     @property
     def name(self) -> str:
+        if self.given is not None:
+            return "the cloud"
         return self.paths[0].name if len(self.paths) == 1 else counted(len(self.paths), "file")
 
     @property
@@ -51,8 +54,10 @@ class Loaded(NamedTuple):
     states: Sequence[State] = ()
     """A project's."""
     camera: Mapping[str, Any] | None = None
-    stored: Base | None = None
-    """The clusters that one of our exports came with."""
+    stored: Result | None = None
+    """The clusters that came with one of our exports, or from Python."""
+    classes: Mapping[str, str] | None = None
+    """A project's."""
     preset: str | None = None
     """The one that the cloud looks like."""
     project: Path | None = None
@@ -68,6 +73,14 @@ class Loaded(NamedTuple):
 
 
 def load(request: Request, work: Work) -> Loaded:
+    if isinstance(given := request.given, Result):
+        cloud = given.cloud.with_setup(**request.options.setup_values())
+        return Loaded(request, Document(cloud, (), request.options), stored=given.stripped())
+    if given is not None:
+        return _loaded(
+            request,
+            Document(given.with_setup(**request.options.setup_values()), (), request.options),
+        )
     if request.is_project:
         return _load_project(request, request.paths[0], work)
     problem = ""
@@ -81,16 +94,22 @@ def load(request: Request, work: Work) -> Loaded:
     cloud = formats.read(request.paths, work, **dict(request.options))
     with failures_of("read", request.paths[0]):
         document = Document(cloud, [fingerprinted(path) for path in request.paths], request.options)
-    stored = formats.stored_labels(cloud)
-    base = base_of_export(cloud, stored) if stored else None
-    return Loaded(request, document, stored=base, preset=preset_for(cloud), problem=problem)
+    return _loaded(request, document)._replace(problem=problem)
+
+
+def _loaded(request: Request, document: Document) -> Loaded:
+    cloud, clusters = document.cloud, formats.stored_result(document.cloud)
+    stored = Result(cloud, clusters).stripped() if clusters else None
+    return Loaded(request, document, stored=stored, preset=preset_for(cloud))
 
 
 def _load_project(request: Request, path: Path, work: Work) -> Loaded:
     revision = revision_of(path)
-    document, states, camera = load_project(path, request.relocated, request.accept_changed, work)
+    document, states, camera, classes = load_project(
+        path, request.relocated, request.accept_changed, work
+    )
     view = None if request.is_step else camera
-    return Loaded(request, document, states, view, project=path, revision=revision)
+    return Loaded(request, document, states, view, classes=classes, project=path, revision=revision)
 
 
 def opening_history(loaded: Loaded, before: UndoHistory) -> UndoHistory:
@@ -105,4 +124,6 @@ def opening_history(loaded: Loaded, before: UndoHistory) -> UndoHistory:
         recipe = loaded.automatic_recipe
     else:
         recipe = Recipe(recipe.algorithm.for_another_cloud()).in_unit(unit)
-    return UndoHistory([State(recipe, base=loaded.stored)])
+    if loaded.stored and loaded.stored.is_from_run:
+        recipe = loaded.stored.recipe
+    return UndoHistory([State.of(Edits(loaded.stored, recipe)) if loaded.stored else State(recipe)])

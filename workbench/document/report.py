@@ -1,4 +1,4 @@
-"""What the clusters panel says about an outcome, beyond names and counts."""
+"""What the clusters panel says about a result, beyond names and counts."""
 
 from typing import NamedTuple
 
@@ -7,8 +7,6 @@ import numpy as np
 from workbench.analysis.scores import (
     SILHOUETTE_SAMPLE,
     disagreements,
-    mean_silhouette,
-    sample_rows,
     score,
     true_labels,
 )
@@ -17,43 +15,38 @@ from workbench.core.arrays import Labels
 from workbench.core.errors import WorkbenchError
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.document.outcome import Outcome
+from workbench.pipeline.result import Result
 
 
-class Report(NamedTuple):
-    outcome: Outcome
+class ClusterReport(NamedTuple):
+    result: Result
     table: ClusterTable
     quality: str
     agreement: str
     """With the pinned run, if there is one."""
 
 
-def report(outcome: Outcome, truth: str, pinned: Labels | None, work: Work) -> Report:
+def report(result: Result, truth: str, pinned: Labels | None, work: Work) -> ClusterReport:
     """`truth` names the field with the true labels, if there is one to score against."""
-    table, quality, agreement = outcome.table(work), _quality(outcome, truth), ""
+    table, quality, agreement = result.make_table(work), _quality(result, truth), ""
     work.check()
     if pinned is not None:
         other = pinned.astype(np.int64)
-        differing = counted(int(np.count_nonzero(disagreements(other, outcome.labels))), "point")
-        index = score(other, outcome.labels).adjusted_rand_index
+        differing = counted(int(np.count_nonzero(disagreements(other, result.ids))), "point")
+        index = score(other, result.ids).adjusted_rand_index
         agreement = f"They differ in {differing}; adjusted Rand index {index:.3f}"
-    return Report(outcome, table, quality, agreement)
+    return ClusterReport(result, table, quality, agreement)
 
 
-def _quality(outcome: Outcome, truth: str) -> str:
-    cloud, labels = outcome.base.cloud, outcome.labels
+def _quality(result: Result, truth: str) -> str:
+    cloud, labels = result.cloud, result.labels
     if truth:
         try:
             return f"{score(true_labels(cloud.field(truth), truth), labels)}."
         except WorkbenchError as error:
             return f"There is no score: {error}."
-    rows = sample_rows(labels)
-    value = (
-        outcome.result.silhouette
-        if outcome.result
-        else mean_silhouette(cloud.positions[rows], labels[rows])
-    )
+    value, clustered = result.silhouette, result.sizes.sum()
     if value is None:
         return "A silhouette needs two clusters, and not so many that a sample misses them."
-    sample = f", from {SILHOUETTE_SAMPLE:,} points" if len(rows) == SILHOUETTE_SAMPLE else ""
+    sample = f", from {SILHOUETTE_SAMPLE:,} points" if clustered >= SILHOUETTE_SAMPLE else ""
     return f"Silhouette {value:.2f}{sample}: 1 is round and well apart; long shapes score low."

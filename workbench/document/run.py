@@ -1,29 +1,84 @@
-"""One run of a recipe on the open cloud, with all its steps."""
+"""One run of a recipe on the open cloud, with the steps that are kept for scrubbing."""
 
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 from weakref import WeakMethod
 
-from workbench.analysis.boxes import up_direction
-from workbench.analysis.coloring import Coloring
-from workbench.analysis.palette import rgba
-from workbench.core.arrays import Indices
+from workbench.core.arrays import AnyArray, Indices
 from workbench.core.work import Work
-from workbench.document.document import Document
+from workbench.document.document import Document, Edits, ready_to_show
 from workbench.document.drawing import Drawing, draw_step, with_overlay
-from workbench.document.history import History
 from workbench.document.job import Job, Status
-from workbench.document.outcome import Base, Outcome
-from workbench.document.scales import Scales, scales_of
 from workbench.pipeline.hints import hint
 from workbench.pipeline.recipe import Recipe
-from workbench.pipeline.result import Result, summary
+from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
+from workbench.segmentation.colors import Coloring
+from workbench.segmentation.corrections import carried_over
+from workbench.segmentation.model import SWATCH
+from workbench.spatial.points import useful_lengths
+
+_BUDGET = 256 << 20
+_MOST_STEPS = 2000
 
 
-class Finished(NamedTuple):
+class NumberedStep(NamedTuple):
+    number: int
+    """Counts from 1, and skips the steps that were dropped."""
+    step: RunStep
+
+
+class StepHistory:
+    """Over its budget it drops every other step of the middle, where the least happens.
+
+    One thread may append while another reads `entries`, which is replaced but never shortened.
+    """
+
+    def __init__(self, budget: int = _BUDGET) -> None:
+        self.entries: list[NumberedStep] = []
+        self._budget, self._used = budget, 0
+
+    def append(self, step: RunStep) -> None:
+        self.entries.append(NumberedStep(self.entries[-1].number + 1 if self.entries else 1, step))
+        self._used += _size(step)
+        while len(self.entries) > 2 and (
+            self._used > self._budget or len(self.entries) > _MOST_STEPS
+        ):
+            entries, ends = self.entries, max(1, len(self.entries) // 8)
+            self.entries = entries[:ends] + entries[ends + 1 : -ends : 2] + entries[-ends:]
+            self._used = sum(_size(entry.step) for entry in self.entries)
+
+
+def _size(step: RunStep) -> int:
+    return step.step.nbytes + (0 if step.step.centers is None else step.step.centers.nbytes)
+
+
+class Scales(NamedTuple):
+    """The ranges over which the sliders of lengths move."""
+
+    features: tuple[float, float]
+    """For the algorithm."""
+    space: tuple[float, float]
+    """For the stages, whatever the features."""
+    features_unit: str
+
+
+def scales_of(document: Document, recipe: Recipe, work: Work) -> Scales:
+    prepared = document.pipeline.prepared(recipe, work)
+    features = useful_lengths(prepared.points, work)
+    space = useful_lengths(prepared.selection.points, work) if recipe.stages else features
+    unit = document.cloud.setup.unit if prepared.space.is_plain_position else ""
+    return Scales(features, space, unit)
+
+
+class RunOutput(NamedTuple):
     result: Result
-    outcome: Outcome
+    base: Result
+    """The same, but holding no more than corrections and their undoing need."""
+    drawing: Drawing
+    highlight: WeakMethod[Callable[[Work], AnyArray | None]]
+    """Of the last step, which is not kept alive for this, as it holds the run's indexes."""
     seconds: float
     hint: str
 
@@ -31,18 +86,19 @@ class Finished(NamedTuple):
 class Run:
     """A worker thread executes `job`; any other may read the history and draw steps meanwhile."""
 
-    def __init__(self, document: Document, recipe: Recipe) -> None:
-        self.document, self.recipe = document, recipe
-        self.history = History()
+    def __init__(self, document: Document, recipe: Recipe, edits: Edits | None = None) -> None:
+        """What the user has done in `edits` is carried over to the result."""
+        self.document, self.recipe, self.edits = document, recipe, edits
+        self.history = StepHistory()
         self.scales: Scales | None = None
         """Known by the first step."""
         self.job = Job(self._execute, "Clustering")
 
     @property
-    def finished(self) -> Finished | None:
+    def output(self) -> RunOutput | None:
         return self.job.value if self.job.status is Status.DONE else None
 
-    def is_nudge_of(self, other: "Run | None") -> bool:
+    def differs_in_numbers_from(self, other: "Run | None") -> bool:
         """Whether only numbers differ: not the cloud, the stages, the features or the algorithm."""
         return other is not None and self._outline() == other._outline()
 
@@ -54,30 +110,24 @@ class Run:
         kinds = map(type, (recipe.algorithm, *recipe.stages))
         return self.document, *kinds, *(name for name, _ in recipe.features)
 
-    def _execute(self, work: Work) -> Finished:
+    def _execute(self, work: Work) -> RunOutput:
         document, started = self.document, time.perf_counter()
-        self._coloring = Coloring(document.cloud.positions, document.last_colored)
+        self._coloring = Coloring(document.cloud.positions, document.last_colors)
         self.scales = scales_of(document, self.recipe, work)
         for step in document.pipeline.steps(self.recipe, work):
             self.history.append(step)
-        ids, result = step.evaluate(work)
-        seconds = time.perf_counter() - started
+        result = step.evaluate(work)
+        seconds, advice = time.perf_counter() - started, hint(result)
 
-        colored = self._coloring.of_result(ids, result.ranking, work)
-        # A nudge down to no clusters at all should not make the ones before lose their colours.
+        result = result.with_colors(self._coloring, work)
+        if self.edits:
+            earlier = document.corrected(self.edits, work).segmentation
+            if (clusters := carried_over(earlier, result.segmentation)) is not result.segmentation:
+                result = result.with_clusters(clusters)
+        clusters = ready_to_show(result, work).segmentation
+        # A change that leaves no clusters should not make the ones before lose their colours.
         if result.cluster_count:
-            document.last_colored = colored
-        swatches, groups = colored.swatches, result.group_sizes
-        outcome = Outcome(
-            Base(result.cloud, ids, swatches, up_direction(result.cloud), result.fields),
-            ids,
-            swatches,
-            result.ranking,
-            result.labels,
-            groups,
-            summary(result.cluster_count, groups, len(ids), result.cloud.invalid.counts),
-            with_overlay(step, self._coloring, rgba(swatches, ids)),
-            result=result,
-            highlight=WeakMethod(step.highlight),
-        )
-        return Finished(result, outcome, seconds, hint(result))
+            document.last_colors = clusters.ids, clusters.columns[SWATCH]
+        drawing = with_overlay(step, self._coloring, clusters.rgba)
+        base = result.stripped()
+        return RunOutput(result, base, drawing, WeakMethod(step.highlight), seconds, advice)

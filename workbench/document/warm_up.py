@@ -66,11 +66,11 @@ def _compile_the_rest() -> None:
     staged = [Recipe(stages=[kind()]) for kind in STAGES]
     for recipe in (*map(load_recipe, PRESETS), *plain[1:], plain[0], *staged):
         run = _exercise(recipe, work)
-        if finished := run.finished:
+        if output := run.output:
             for _, step in run.history.entries[:20]:
                 run.drawing(step, None, work)
             list(run.document.pipeline.guides(recipe, work))
-            report(finished.outcome, "", None, work)
+            report(output.result, "", None, work)
     formats.warm_up()
     _marker().touch()
 

@@ -6,7 +6,7 @@ Each format is a module or a package here, with a row in `table`. `reading`, `wr
 
 from workbench.formats.common.columns import AmbiguousColumnsError
 from workbench.formats.common.compiling import warm_up
-from workbench.formats.common.results import stored_labels
+from workbench.formats.common.results import stored_result, with_result
 from workbench.formats.common.saving import saving
 from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.formats.reading import list_folder, read
@@ -24,7 +24,8 @@ __all__ = [
     "list_folder",
     "read",
     "saving",
-    "stored_labels",
+    "stored_result",
     "warm_up",
+    "with_result",
     "write",
 ]

@@ -10,12 +10,12 @@ from PIL.PngImagePlugin import PngImageFile
 
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
-from workbench.core.labels import PaintedLabels
 from workbench.core.work import Work
 from workbench.formats.common.failures import library_errors
 from workbench.formats.common.fields import Fields, to_8_bit
 from workbench.formats.common.limits import require_memory
 from workbench.formats.options import ReadOptions, WriteOptions
+from workbench.segmentation.model import Segmentation
 
 _MOST_PIXELS = 64_000_000
 _BYTES_PER_PIXEL = 40
@@ -63,7 +63,7 @@ def _opened(path: Path) -> Image.Image:
 def write(
     file: BinaryIO,
     cloud: PointCloud,
-    painted: PaintedLabels | None,
+    painted: Segmentation | None,
     options: WriteOptions,
     work: Work,
 ) -> None:

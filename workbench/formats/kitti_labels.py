@@ -10,12 +10,13 @@ import numpy as np
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
-from workbench.core.labels import GROUND, LEFT_OUT, NOISE, PaintedLabels
+from workbench.core.labels import GROUND, LEFT_OUT, NOISE
 from workbench.core.work import Work
 from workbench.formats.common.fields import Fields, holds, is_number, named
 from workbench.formats.common.paths import is_same_file
 from workbench.formats.common.results import CLUSTER
 from workbench.formats.options import WriteOptions
+from workbench.segmentation.model import Segmentation
 
 _LABEL = np.dtype([("semantic", "<u2"), ("instance", "<u2")])
 _OUTLIER, _OTHER_GROUND, _OTHER_OBJECT = 1, 49, 99  # SemanticKITTI's classes.
@@ -107,7 +108,7 @@ def _is_export(labels: AnyArray) -> bool:
 def write(
     file: BinaryIO,
     cloud: PointCloud,
-    painted: PaintedLabels | None,
+    painted: Segmentation | None,
     options: WriteOptions,
     work: Work,
 ) -> None:

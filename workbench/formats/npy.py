@@ -8,7 +8,6 @@ import numpy as np
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
-from workbench.core.labels import PaintedLabels
 from workbench.core.work import Work
 from workbench.formats.common.builder import build
 from workbench.formats.common.columns import MOST_COLUMNS, names_as_given
@@ -19,6 +18,7 @@ from workbench.formats.common.results import all_fields
 from workbench.formats.common.unnamed import label_columns
 from workbench.formats.common.words import TEXT
 from workbench.formats.options import ReadOptions, WriteOptions
+from workbench.segmentation.model import Segmentation
 
 POINTS_NAMES = ("xyz", "points", "positions", "pos", "coords", "coord", "vertices", "pc", "data")
 _FEW_COLUMNS = 16
@@ -76,7 +76,7 @@ def columns_of(array: AnyArray, options: ReadOptions) -> tuple[Fields, tuple[int
 def write(
     file: BinaryIO,
     cloud: PointCloud,
-    painted: PaintedLabels | None,
+    painted: Segmentation | None,
     options: WriteOptions,
     work: Work,
 ) -> None:

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
-from workbench.core.labels import PaintedLabels
 from workbench.core.work import Work
 from workbench.formats.common.failures import failures_of
 from workbench.formats.common.stream import Layout, Stream
 from workbench.formats.options import WriteOptions
 from workbench.formats.reading import checked_reader
+from workbench.segmentation.model import Segmentation
 
 _SUFFIXES = (".las", ".laz", ".ply")
 _ONLY = "only LAS, LAZ and binary PLY can be tiled"
@@ -35,7 +35,7 @@ def open_stream(path: Path) -> Stream:
 
 
 def lay_out(
-    path: Path, cloud: PointCloud, painted: PaintedLabels, options: WriteOptions, work: Work
+    path: Path, cloud: PointCloud, painted: Segmentation, options: WriteOptions, work: Work
 ) -> Layout:
     if path.suffix.lower() == ".ply":
         from workbench.formats.ply import writer as ply

@@ -10,12 +10,12 @@ from typing import BinaryIO
 
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
-from workbench.core.labels import PaintedLabels
 from workbench.core.work import Work
 from workbench.formats.options import ReadOptions, WriteOptions
+from workbench.segmentation.model import Segmentation
 
 Reader = Callable[[Path, ReadOptions, Work], PointCloud]
-Writer = Callable[[BinaryIO, PointCloud, PaintedLabels | None, WriteOptions, Work], None]
+Writer = Callable[[BinaryIO, PointCloud, Segmentation | None, WriteOptions, Work], None]
 
 
 @dataclass(frozen=True)

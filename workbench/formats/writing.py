@@ -9,15 +9,16 @@ import numpy as np
 
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
-from workbench.core.labels import GROUND, LEFT_OUT, NOISE, PaintedLabels
+from workbench.core.labels import GROUND, LEFT_OUT, NOISE
 from workbench.core.work import Share, Work
 from workbench.formats import kitti_labels
 from workbench.formats.common.failures import failures_of
 from workbench.formats.common.paths import AnyPath, require_file_or_nothing
-from workbench.formats.common.results import stored_labels, without_result
+from workbench.formats.common.results import stored_result, without_result
 from workbench.formats.common.saving import draft_beside, replacing
 from workbench.formats.options import WriteOptions
 from workbench.formats.table import writer_for
+from workbench.segmentation.model import Segmentation
 
 _GROUP_NAMES = {NOISE: "noise", GROUND: "ground", LEFT_OUT: "left_out"}
 
@@ -25,7 +26,7 @@ _GROUP_NAMES = {NOISE: "noise", GROUND: "ground", LEFT_OUT: "left_out"}
 def write(
     path: AnyPath,
     cloud: PointCloud,
-    painted: PaintedLabels | None = None,
+    painted: Segmentation | None = None,
     work: Work | None = None,
     **options: Any,
 ) -> None:
@@ -38,7 +39,7 @@ def write(
     chosen, work = WriteOptions(**options), work or Work()
     check_writable(path, **options)
     with failures_of("write", path):
-        if stored := stored_labels(cloud):
+        if stored := stored_result(cloud):
             cloud, painted = without_result(cloud), painted or stored
         if painted and len(painted.labels) != len(cloud):
             counts = f"{len(painted.labels):,} labels for {len(cloud):,} points"
@@ -78,14 +79,14 @@ def cluster_folder(path: AnyPath) -> Path:
     return Path(path).with_name(f"{Path(path).stem}_clusters")
 
 
-def _protect_true_labels(path: Path, cloud: PointCloud, painted: PaintedLabels | None) -> None:
+def _protect_true_labels(path: Path, cloud: PointCloud, painted: Segmentation | None) -> None:
     kitti_labels.protect_truth(path, filter(None, cloud.source.parts or [cloud.source.path]))
     if painted and kitti_labels.would_pass_for_truth(path, cloud):
         raise WorkbenchError("it would pass for a sweep's true labels; choose another folder")
 
 
 def _write_per_cluster(
-    path: Path, cloud: PointCloud, painted: PaintedLabels, options: WriteOptions, work: Work
+    path: Path, cloud: PointCloud, painted: Segmentation, options: WriteOptions, work: Work
 ) -> None:
     """The folder is new and appears whole, so it never mixes the clusters of two runs."""
     order = np.argsort(painted.labels, kind="stable")

@@ -24,39 +24,49 @@ from workbench.gui.workspace import Workspace
 
 
 def fill_menus(window: QMainWindow, space: Workspace, panels: Sequence[QAction]) -> None:
-    selecting, correcting, comparing = space.selecting, space.correcting, space.comparing
+    selection, corrections, comparison = (
+        space.selection_actions,
+        space.correction_actions,
+        space.comparison_actions,
+    )
     file, edit, view, run, about = map(
         window.menuBar().addMenu, ("&File", "&Edit", "&View", "&Run", "&Help")
     )
-    space.opening.fill_menu(file)
-    _add_groups(file, [space.keeping.save, space.keeping.save_as])
+    space.open_actions.fill_menu(file)
+    _add_groups(file, [space.project_actions.save, space.project_actions.save_as])
     file.addSeparator()
-    space.exporting.fill_menu(file)
+    space.export_actions.fill_menu(file)
     _add_groups(file, [action(window, "&Quit", window.close, "Ctrl+Q")])
     _add_groups(
         edit,
-        [correcting.undo, correcting.redo],
-        [selecting.lasso, selecting.box, selecting.clear],
+        [corrections.undo, corrections.redo],
+        [selection.lasso, selection.box, selection.clear],
         [
-            correcting.merge,
-            correcting.split,
-            correcting.new,
-            correcting.to_noise,
+            corrections.merge,
+            corrections.split,
+            corrections.new,
+            corrections.to_noise,
             space.clusters.rename,
+            space.class_actions.menu.menuAction(),
         ],
-        [space.setting_up.edit],
+        [corrections.release, corrections.renumber],
+        [space.setup_actions.edit],
     )
-    space.display.fill_menu(view, space.setting_up.up_axes)
+    space.view_actions.fill_menu(view, space.setup_actions.up_axes)
     _add_groups(
-        view, [selecting.hide, selecting.isolate, selecting.show_all, selecting.zoom], panels
+        view, [selection.hide, selection.isolate, selection.show_all, selection.zoom], panels
     )
     _add_groups(
         run,
-        [space.tuning.run_again, space.status.cancel],
-        [space.load_recipe, space.exporting.recipe],
-        [space.repeating.copy_command, space.repeating.copy_python, space.repeating.apply],
+        [space.recipe_actions.run_again, space.status.cancel],
+        [space.load_recipe, space.export_actions.recipe],
+        [
+            space.batch_actions.copy_command,
+            space.batch_actions.copy_python,
+            space.batch_actions.apply,
+        ],
         space.timeline.commands,
-        [comparing.pin, comparing.original, comparing.differences, comparing.end],
+        [comparison.pin, comparison.original, comparison.differences, comparison.end],
     )
     about.addAction(action(window, "&Mouse and Keys", lambda: show_controls(window), "F1"))
 
@@ -68,9 +78,17 @@ class Toolbar(QToolBar):
         super().__init__(movable=False)
         self.setObjectName("toolbar")
         self.toggleViewAction().setVisible(False)
-        display, correcting, selecting = space.display, space.correcting, space.selecting
-        self.source = SourceBar(space.bench, space.opening, space.setting_up.edit)
-        self.addWidget(button_for(space.opening.open_files, with_text=True))
+        display, corrections, selection = (
+            space.view_actions,
+            space.correction_actions,
+            space.selection_actions,
+        )
+        files = space.open_actions
+        self.source = SourceBar(
+            space.controller, files.previous, files.next, space.setup_actions.edit
+        )
+        self.source.options_wanted.connect(files.reopen)
+        self.addWidget(button_for(space.open_actions.open_files, with_text=True))
         self.addWidget(self.source)
         size_icon = QLabel(pixmap=icon("point-size").pixmap(18, 18))
         size = display.point_size
@@ -84,8 +102,8 @@ class Toolbar(QToolBar):
         row.setContentsMargins(0, 0, 0, 0)
         row.setSpacing(2)
         for group in (
-            map(button_for, (correcting.undo, correcting.redo)),
-            map(button_for, (selecting.lasso, selecting.box, space.comparing.pin)),
+            map(button_for, (corrections.undo, corrections.redo)),
+            map(button_for, (selection.lasso, selection.box, space.comparison_actions.pin)),
             (*map(button_for, (display.fit, display.lighting, display.boxes)), size_icon, size),
             (button_for(clusters_panel, with_text=True),),
         ):
@@ -94,7 +112,7 @@ class Toolbar(QToolBar):
             row.addWidget(styled(QFrame(), "divider"))
         self.addWidget(tools).setVisible(False)
         self.addWidget(export := QWidget())
-        column(export).addWidget(button_for(space.exporting.cloud, "primary", with_text=True))
+        column(export).addWidget(button_for(space.export_actions.cloud, "primary", with_text=True))
 
     def show_tools(self) -> None:
         for part in self.actions():

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.analysis.palette import CLUSTER_COLORS
 from workbench.core.arrays import Bytes, Floats
 from workbench.document.drawing import Drawing, in_colors
 from workbench.gui.view import CloudView, Legend, ViewOverlay
+from workbench.segmentation.colors import CLUSTER_COLORS
 
 # Segments in all, and those that layers add to the drawing's own.
 _HAIRLINES_FROM, _ADDED_HAIRLINES_FROM = 5000, 400

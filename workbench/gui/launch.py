@@ -5,12 +5,16 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from workbench.core.errors import WorkbenchError
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
     from PySide6.QtWidgets import QApplication
+
+    from workbench.gui.window import MainWindow
+    from workbench.pipeline.result import Result
 
 _NAME = "pointcloud-workbench"
 _INSTEAD = "without a window, use: workbench cluster dbscan FILE -o OUT.ply"
@@ -19,6 +23,39 @@ _INSTEAD = "without a window, use: workbench cluster dbscan FILE -o OUT.ply"
 def launch(paths: list[Path]) -> int:
     for number in signal.SIGINT, signal.SIGTERM:  # Qt's loop would never let Python handle them.
         signal.signal(number, signal.SIG_DFL)
+    application, window = _open_window()
+    if paths:
+        window.open(paths)
+    gc.freeze()
+    return application.exec()
+
+
+def show(cloud: Any, result: "Result | ArrayLike | None" = None) -> "Result | None":
+    """Open the window on a cloud, with a result or any (N,) labels, and wait until it is closed.
+
+    With neither, the cloud is clustered as a dropped file is. Returns the clusters that were on
+    show at the end, with your corrections, names and classes.
+    """
+    from workbench.api import as_result
+    from workbench.document.reading import Request
+    from workbench.pipeline.inputs import as_cloud
+
+    cloud = as_cloud(cloud)
+    given = None if result is None else as_result(cloud, result)
+    if given and len(given.cloud) != len(cloud):
+        raise WorkbenchError("the result belongs to another cloud")
+    collects, interval = gc.isenabled(), sys.getswitchinterval()
+    try:
+        _, window = _open_window()
+        window.space.open_actions.read(Request([], given=given or cloud))
+        return window.wait_until_closed()
+    finally:
+        sys.setswitchinterval(interval)
+        if collects:
+            gc.enable()
+
+
+def _open_window() -> tuple["QApplication", "MainWindow"]:
     try:
         application = start_application()
         from PySide6.QtCore import QSettings
@@ -31,10 +68,7 @@ def launch(paths: list[Path]) -> int:
     )
     window.show()
     window.warm_up()
-    if paths:
-        window.open(paths)
-    gc.freeze()
-    return application.exec()
+    return application, window
 
 
 def start_application() -> "QApplication":
@@ -43,6 +77,9 @@ def start_application() -> "QApplication":
 
     from workbench.gui.view import opengl_problem, request_opengl
 
+    if isinstance(running := QApplication.instance(), QApplication):  # A script may have one.
+        prepare_application(running)
+        return running
     heard: list[str] = []
 
     def listen(kind: QtMsgType, _: object, message: str) -> None:
@@ -83,6 +120,10 @@ def _collect_garbage_on_this_thread(application: "QApplication") -> None:
     """A collection on a worker thread could destroy Qt objects there."""
     from pyqtgraph.util.garbage_collector import GarbageCollector
 
+    gc.disable()
+    if application.property("collects_garbage"):
+        return
+    application.setProperty("collects_garbage", True)
     collector = GarbageCollector(interval=0.25)
     collector.timer.setSingleShot(True)  # A repeating timer would wake an idle window.
 

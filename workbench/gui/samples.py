@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench import formats
-from workbench.analysis.palette import CLUSTER_COLORS, rgba
 from workbench.core.arrays import Bytes
 from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.core.work import Work
 from workbench.gui.view import Scene
+from workbench.segmentation.colors import CLUSTER_COLORS, rgba
 
 
 class Sample(NamedTuple):

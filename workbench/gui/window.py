@@ -4,9 +4,20 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from PySide6.QtCore import QByteArray, QProcess, QSettings, QSize, Qt, QTimer
+from PySide6.QtCore import (
+    QByteArray,
+    QEvent,
+    QEventLoop,
+    QProcess,
+    QSettings,
+    QSize,
+    Qt,
+    QTimer,
+    Signal,
+)
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDragLeaveEvent, QDropEvent, QShowEvent
 from PySide6.QtWidgets import (
+    QApplication,
     QDockWidget,
     QGridLayout,
     QMainWindow,
@@ -15,56 +26,73 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from workbench.core.work import Work
 from workbench.document import warm_up
 from workbench.gui.bars import Toolbar, fill_menus
 from workbench.gui.panels.welcome import Welcome
 from workbench.gui.theme import icon
 from workbench.gui.widgets.basics import column, label
 from workbench.gui.workspace import Workspace
+from workbench.pipeline.result import Result
 
 _USUAL_SIZE = QSize(1500, 880)
 _LEFT, _RIGHT = Qt.DockWidgetArea.LeftDockWidgetArea, Qt.DockWidgetArea.RightDockWidgetArea
 
 
 class MainWindow(QMainWindow):
+    closed = Signal()
+
     def __init__(self, settings: QSettings) -> None:
         super().__init__()
         self._settings = settings
         self.space = space = Workspace(self, settings)
-        self.welcome = Welcome(space.opening.open_files)
+        self.welcome = Welcome(space.open_actions.open_files)
         self.welcome.sample_chosen.connect(lambda path: self.open([path]))
         self._compiler = QProcess(self)
         self._compiler.stateChanged.connect(self._note_compiler)
         self._lay_out()
         fill_menus(self, space, [dock.toggleViewAction() for dock in self.docks])
-        space.bench.cloud_changed.connect(self._show_cloud)
-        space.keeping.changed.connect(
-            lambda: self.setWindowModified(space.bench.history.unsaved is not None)
+        space.controller.cloud_changed.connect(self._show_cloud)
+        space.project_actions.changed.connect(
+            lambda: self.setWindowModified(space.controller.history.unsaved is not None)
         )
         self.setAcceptDrops(True)
         if not self.restoreGeometry(self._recall("geometry")):
             self.resize((self.screen().availableSize() * 0.92).boundedTo(_USUAL_SIZE))
             if self.size() != _USUAL_SIZE:
                 self.setWindowState(Qt.WindowState.WindowMaximized)
-        space.keeping.offer_recovery()
+        space.project_actions.offer_recovery()
 
     def open(self, paths: Sequence[Path]) -> None:
         if len(paths) == 1 and paths[0].suffix.lower() == ".toml":
             self.space.apply_recipe(paths[0])
         else:
-            self.space.opening.open(paths)
+            self.space.open_actions.open(paths)
 
     def warm_up(self) -> None:
         """Use the time in which the user looks for a file."""
         self.welcome.draw_samples()
         for part in (*self.docks, self.space.timeline):
             part.grab()  # Styles, fonts and icons load at the first painting.
-        self.space.bench.runner.warm_up()
+        self.space.controller.warm_up()
         if not warm_up.is_warm():
             self._compiler.start(sys.executable, ["-P", "-m", warm_up.__name__])
 
+    def wait_until_closed(self) -> Result | None:
+        """For a script. Gives the clusters that were on show at the end."""
+        loop = QEventLoop()
+        self.closed.connect(loop.quit)
+        loop.exec()
+        controller = self.space.controller
+        result, edits = controller.result, controller.state.edits
+        if edits and not controller.current_result:  # The last correction was still under way.
+            result = controller.document.corrected(edits, Work())
+        self.deleteLater()
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+        return result
+
     def showEvent(self, event: QShowEvent) -> None:
-        self.windowHandle().installEventFilter(self.space.tuning.gestures)
+        self.windowHandle().installEventFilter(self.space.recipe_actions.gestures)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if _dropped_paths(event):
@@ -84,17 +112,18 @@ class MainWindow(QMainWindow):
         if space.writer.is_busy:
             space.writer.when_idle(self._close_soon)
             event.ignore()
-        elif space.keeping.unsaved():
-            space.keeping.before_leaving(self._close_soon)
+        elif space.project_actions.unsaved() and space.controller.document.files:
+            space.project_actions.before_leaving(self._close_soon)
             event.ignore()
         else:
             self._settings.setValue("geometry", self.saveGeometry())
-            if space.bench.loaded:
+            if space.controller.loaded:
                 self._settings.setValue("docks", self.saveState())
             self.hide()  # What follows may have to wait for the compiler.
             self._compiler.kill()
             self._compiler.waitForFinished()
             space.stop()
+            self.closed.emit()
 
     def _close_soon(self) -> None:
         QTimer.singleShot(0, self, self.close)
@@ -114,12 +143,12 @@ class MainWindow(QMainWindow):
         self.setCentralWidget(middle)
         self.setStatusBar(space.status)
         scroller = QScrollArea(widgetResizable=True)
-        scroller.setWidget(space.tuning.panel)
+        scroller.setWidget(space.recipe_actions.panel)
         scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         scroller.setMinimumWidth(self.fontMetrics().horizontalAdvance("0") * 41)
         self.docks = (
             self._dock("Recipe", scroller, _LEFT),
-            self._dock("Help with choosing", space.tuning.guides, _LEFT),
+            self._dock("Help with choosing", space.recipe_actions.guides, _LEFT),
             self._dock("Clusters", space.clusters, _RIGHT),
         )
         clusters = self.docks[2].toggleViewAction()
@@ -152,7 +181,7 @@ class MainWindow(QMainWindow):
         return stored if isinstance(stored, QByteArray) else QByteArray()
 
     def _show_cloud(self) -> None:
-        self.setWindowTitle(f"{self.space.bench.document.name.replace('[*]', '[*][*]')}[*]")
+        self.setWindowTitle(f"{self.space.controller.document.name.replace('[*]', '[*][*]')}[*]")
         # Filling the panels and laying them out would together stall the window.
         QTimer.singleShot(1, self, self._leave_welcome)
 

@@ -12,22 +12,21 @@ from workbench.document.reading import opening_history
 from workbench.gui.actions import action
 from workbench.gui.background.inspector import Inspector
 from workbench.gui.background.painter import Painter
-from workbench.gui.background.worker import Worker
-from workbench.gui.background.writer import Writer
-from workbench.gui.bench import Bench
+from workbench.gui.background.writer import BackgroundWriter
 from workbench.gui.canvas import Canvas
-from workbench.gui.commands.comparing import Comparing
-from workbench.gui.commands.correcting import Correcting
-from workbench.gui.commands.display import Display
-from workbench.gui.commands.exporting import Exporting
-from workbench.gui.commands.keeping import Keeping
-from workbench.gui.commands.opening import Opened, Opening
+from workbench.gui.commands.batches import BatchActions
+from workbench.gui.commands.classes import ClassActions
+from workbench.gui.commands.comparison import ComparisonActions
+from workbench.gui.commands.corrections import CorrectionActions
+from workbench.gui.commands.exports import ExportActions, Recorder
+from workbench.gui.commands.opening import OpenActions, Opened
 from workbench.gui.commands.picking import Picking
-from workbench.gui.commands.recorder import Recorder
-from workbench.gui.commands.repeating import Repeating
-from workbench.gui.commands.selecting import Selecting
-from workbench.gui.commands.setting_up import SettingUp
-from workbench.gui.commands.tuning import Tuning
+from workbench.gui.commands.projects import ProjectActions
+from workbench.gui.commands.selection import SelectionActions
+from workbench.gui.commands.setup import SetupActions
+from workbench.gui.commands.tuning import RecipeActions
+from workbench.gui.commands.view import ViewActions
+from workbench.gui.controller import Controller
 from workbench.gui.dialogs import files as ask
 from workbench.gui.panels.banner import Banner
 from workbench.gui.panels.clusters import ClustersPanel
@@ -35,6 +34,7 @@ from workbench.gui.panels.status import StatusLine
 from workbench.gui.panels.timeline import Timeline
 from workbench.gui.panels.views import Views
 from workbench.gui.view import Camera
+from workbench.gui.worker import Worker
 from workbench.pipeline.recipe_file import load_recipe
 
 
@@ -42,119 +42,138 @@ class Workspace(QObject):
     def __init__(self, window: QWidget, settings: QSettings) -> None:
         super().__init__(window)
         self._window = window
-        self.bench = bench = Bench(self)
+        self.controller = controller = Controller(self)
         self.views, self.banner = Views(), Banner()
         self.view = view = self.views.main
         self.canvas = canvas = Canvas(view)
         self.painter, self.inspector, self.writer = (
-            Painter(bench, view),
-            Inspector(bench),
-            Writer(bench),
+            Painter(controller, view),
+            Inspector(controller),
+            BackgroundWriter(controller),
         )
-        self.recorder = Recorder(bench.runner, view, window, lambda: self.is_drawn)
+        self.recorder = Recorder(controller, view, window, lambda: self.is_drawn)
 
-        self.opening = Opening(bench, window, self.banner, settings)
-        self.setting_up = SettingUp(bench, self.opening, window)
-        self.keeping = Keeping(
-            bench, view, self.writer, self.banner, Path(settings.fileName()).parent / "recovery"
+        self.open_actions = OpenActions(controller, window, self.banner, settings)
+        self.setup_actions = SetupActions(controller, self.open_actions, window)
+        self.project_actions = ProjectActions(
+            controller,
+            view,
+            self.writer,
+            self.banner,
+            Path(settings.fileName()).parent / "recovery",
         )
-        self.exporting = Exporting(
-            bench, window, self.writer, self.recorder, lambda: self.opening.usual_folder
+        self.export_actions = ExportActions(
+            controller, window, self.writer, self.recorder, lambda: self.open_actions.usual_folder
         )
-        self.tuning, self.picking = Tuning(bench, canvas, self.banner), Picking(bench, canvas)
-        self.selecting, self.correcting = Selecting(bench, view), Correcting(bench, window)
-        self.display = Display(bench, canvas, self.inspector, settings)
-        self.comparing = Comparing(bench, self.inspector, self.views)
-        self.repeating = Repeating(bench, window, self.banner)
+        self.recipe_actions, self.picking = (
+            RecipeActions(controller, canvas, self.banner),
+            Picking(controller, canvas),
+        )
+        self.selection_actions, self.correction_actions = (
+            SelectionActions(controller, view),
+            CorrectionActions(controller, window),
+        )
+        self.view_actions = ViewActions(controller, canvas, self.inspector, settings)
+        self.comparison_actions = ComparisonActions(controller, self.inspector, self.views)
+        self.batch_actions = BatchActions(controller, window, self.banner)
+        self.class_actions = ClassActions(controller, window, settings)
         self.load_recipe = action(self, "&Load Recipe…", self._ask_recipe)
 
         self.clusters, self.timeline = (
-            ClustersPanel(bench, self.inspector),
-            Timeline(bench, self.painter),
+            ClustersPanel(controller, self.inspector),
+            Timeline(controller, self.painter),
         )
         self.status = StatusLine(
             [
-                self.opening.reader.worker,
-                bench.runner.worker,
+                self.open_actions.reader.worker,
+                controller.worker,
                 self.writer.worker,
-                self.repeating.batch.worker,
+                self.batch_actions.batch.worker,
             ]
         )
         self._connect()
 
     @property
     def is_drawn(self) -> bool:
-        return not self.bench.is_busy and self.painter.is_settled and self.view.is_settled
+        return not self.controller.is_busy and self.painter.is_settled and self.view.is_settled
 
     @property
     def is_settled(self) -> bool:
         """Whether all that was asked for is done and on the screen, plots and scores apart."""
-        if any(each.is_busy for each in (self.opening, self.writer, self.recorder, self.selecting)):
+        if any(
+            each.is_busy
+            for each in (self.open_actions, self.writer, self.recorder, self.selection_actions)
+        ):
             return False
-        return self.bench.loaded is None or (self.is_drawn and self.comparing.is_settled)
+        return self.controller.loaded is None or (
+            self.is_drawn and self.comparison_actions.is_settled
+        )
 
     def apply_recipe(self, path: Path) -> None:
         try:
-            if self.bench.loaded is None:
+            if self.controller.loaded is None:
                 raise WorkbenchError(f"Open a scan first, and then the recipe {path.name}")
-            self.tuning.set_recipe(load_recipe(path).in_unit(self.bench.document.cloud.setup.unit))
+            self.recipe_actions.set_recipe(
+                load_recipe(path).in_unit(self.controller.document.cloud.setup.unit)
+            )
         except WorkbenchError as error:
             self.banner.show_failure(error)
 
     def stop(self) -> None:
         """Cancel and join every thread."""
         self.timeline.pause()
-        self.bench.runner.clear()
+        self.controller.drop_runs()
         workers = self._window.findChildren(Worker)
         for worker in workers:
-            if worker is not self.keeping.copier.worker:
+            if worker is not self.project_actions.copier.worker:
                 worker.cancel()
         for worker in workers:
             worker.stop()
-        self.keeping.close()
+        self.project_actions.close()
 
     def _connect(self) -> None:
-        bench, banner, selecting, correcting = (
-            self.bench,
+        controller, banner, selection, corrections = (
+            self.controller,
             self.banner,
-            self.selecting,
-            self.correcting,
+            self.selection_actions,
+            self.correction_actions,
         )
-        self.opening.opened.connect(
-            lambda opened: self.keeping.before_leaving(lambda: self._show(opened))
+        self.open_actions.opened.connect(
+            lambda opened: self.project_actions.before_leaving(lambda: self._show(opened))
         )
-        self.keeping.saved.connect(self.opening.note_project)
-        self.keeping.recovery_wanted.connect(self.opening.read)
+        self.project_actions.saved.connect(self.open_actions.note_project)
+        self.project_actions.recovery_wanted.connect(self.open_actions.read)
         banner.covers.connect(self.views.main.set_covered_top)
         banner.covers.connect(self.views.other.set_covered_top)
         self.painter.drawn.connect(self._draw)
         self.writer.written.connect(lambda path: banner.show_news(f"Wrote {path}"))
         self.writer.failed.connect(banner.show_failure)
-        bench.failed.connect(banner.show_failure)
-        bench.outcome_changed.connect(self._show_summary)
-        bench.look_changed.connect(self._show_summary)
-        self.clusters.selected.connect(selecting.select)
-        self.clusters.model.renamed.connect(correcting.rename)
+        controller.failed.connect(banner.show_failure)
+        controller.result_changed.connect(self._show_summary)
+        controller.display_changed.connect(self._show_summary)
+        self.clusters.selected.connect(selection.select)
+        self.clusters.model.renamed.connect(corrections.rename)
         self.clusters.add_commands(
             [
-                *(selecting.hide, selecting.isolate, selecting.show_all, selecting.zoom),
-                *(correcting.merge, correcting.split, correcting.new, correcting.to_noise),
-                self.exporting.selection,
+                *(selection.hide, selection.isolate, selection.show_all, selection.zoom),
+                *(corrections.merge, corrections.split, corrections.new, corrections.to_noise),
+                self.export_actions.selection,
             ]
         )
+        self.clusters.table.addActions([self.class_actions.menu.menuAction(), corrections.release])
         for command in (
-            selecting.clear,
-            selecting.hide,
-            correcting.split,
-            self.comparing.pin,
-            self.comparing.original,
+            selection.clear,
+            selection.hide,
+            corrections.split,
+            self.comparison_actions.pin,
+            self.comparison_actions.original,
         ):
             command.triggered.connect(self.picking.put_away)
-        self.display.add_view(self.views.other)
+        self.view_actions.add_view(self.views.other)
         self.views.add_card(self.picking.card)
 
     def _show(self, opened: Opened) -> None:
-        loaded, was_offering = opened.loaded, self.keeping.is_offering_recovery
+        loaded, was_offering = opened.loaded, self.project_actions.is_offering_recovery
         self.banner.outdate()
         self.canvas.clear()
         self.view.set_scene(opened.scene, keep_camera=loaded.request.is_step)
@@ -163,17 +182,17 @@ class Workspace(QObject):
         if loaded.camera:
             with suppress(ValueError):  # The labels matter; a damaged camera does not.
                 self.view.set_camera(Camera.from_dict(loaded.camera))
-        self.bench.load(loaded, opening_history(loaded, self.bench.history))
+        self.controller.load(loaded, opening_history(loaded, self.controller.history))
         if was_offering:
-            self.keeping.offer_recovery()
+            self.project_actions.offer_recovery()
 
     def _draw(self, drawing: Drawing) -> None:
-        self.canvas.show_drawing(drawing, hides=self.bench.runner.step_on_the_way is None)
+        self.canvas.show_drawing(drawing, hides=self.controller.intermediate_step is None)
 
     def _show_summary(self) -> None:
-        self.status.show_summary(self.bench.summary())
-        self.status.show_selection(self.bench.look)
+        self.status.show_summary(self.controller.summary())
+        self.status.show_selection(self.controller.display)
 
     def _ask_recipe(self) -> None:
-        for path in ask.files(self._window, self.opening.usual_folder, ask.RECIPES)[:1]:
+        for path in ask.files(self._window, self.open_actions.usual_folder, ask.RECIPES)[:1]:
             self.apply_recipe(path)

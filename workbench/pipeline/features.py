@@ -69,6 +69,9 @@ class FeatureSpace:
         return values[..., : len(self.column_weights)] / self.column_weights
 
 
+XYZ_SPACE = FeatureSpace({"xyz": 1}, (1, 1, 1))
+
+
 def offered_features(cloud: PointCloud) -> list[str]:
     numeric = [name for name, values in cloud.attributes.items() if values.dtype.kind in "biuf"]
     colors = [] if cloud.colors is None else COLOR_SPACES

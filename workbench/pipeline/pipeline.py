@@ -1,5 +1,6 @@
 """Runs recipes on one cloud."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeVar
@@ -19,13 +20,14 @@ from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import recipe_for
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
-from workbench.spatial.tally import sizes_and_first_rows
+from workbench.segmentation.ranking import sizes_and_first_rows
 from workbench.stages import SLOTS
 from workbench.stages.selection import select_valid
 from workbench.stages.stage import Refinement
 
 T = TypeVar("T")
 
+_CANCEL_CHECK_SECONDS = 0.02
 _NOTHING_LEFT = Step(
     "No points are left to cluster, so there are no clusters.",
     lambda _: all_noise(0),
@@ -34,13 +36,25 @@ _NOTHING_LEFT = Step(
 
 
 class Pipeline:
-    """Keeps each stage's latest outcome, so that a change repeats only what comes after it."""
+    """Keeps each stage's latest outcome, so that a change repeats only what comes after it.
+
+    Several threads may use one. They take turns at preparing, so that no stage runs twice.
+    """
 
     def __init__(self, cloud: PointCloud) -> None:
         self.cloud = cloud
         self._cache: dict[str, tuple[Hashable, Any] | None] = {}
+        self._lock = threading.Lock()
 
     def prepared(self, recipe: Recipe, work: Work) -> Prepared:
+        while not self._lock.acquire(timeout=_CANCEL_CHECK_SECONDS):
+            work.check()
+        try:
+            return self._prepare(recipe, work)
+        finally:
+            self._lock.release()
+
+    def _prepare(self, recipe: Recipe, work: Work) -> Prepared:
         recipe = recipe_for(self.cloud, recipe)
         stages = tuple(recipe.preparations)
         for unused in self._cache.keys() & SLOTS.keys() - {stage.slot for stage in stages}:
@@ -76,7 +90,7 @@ class Pipeline:
 
     def result(self, plan: Recipe | Algorithm, work: Work) -> Result:
         (last,) = deque(self.steps(plan, work), maxlen=1)
-        return last.evaluate(work).result
+        return last.evaluate(work)
 
     def resolved(self, recipe: Recipe, work: Work) -> Recipe:
         """With the values that a run would use in place of automatic ones."""
@@ -127,8 +141,8 @@ def _step_of(passed: Passed) -> Step:
 
 
 def _refined(before: RunStep, stage: Refinement, work: Work) -> RunStep:
-    ids, caption = stage.refine(before.prepared.selection, before.ids(work), work)
-    step, metrics = before.step, dict(before.metrics)
+    clusters, caption = stage.refine(before.prepared.selection, before.segmentation(work), work)
+    step, metrics, ids = before.step, dict(before.metrics), clusters.ids
     metrics["clusters"] = int(np.count_nonzero(sizes_and_first_rows(ids)[0]))
     refined = Step(
         caption,
@@ -142,4 +156,4 @@ def _refined(before: RunStep, stage: Refinement, work: Work) -> RunStep:
         approximation=step.approximation,
         nbytes=ids.nbytes,
     )
-    return RunStep(refined, before.selection, before.prepared, before.recipe, stage)
+    return RunStep(refined, before.selection, before.prepared, before.recipe, stage, clusters)

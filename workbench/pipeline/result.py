@@ -1,48 +1,93 @@
 """What a run has found."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from workbench.analysis.boxes import up_direction
-from workbench.analysis.coloring import Coloring
-from workbench.analysis.palette import COLORS, rgba
-from workbench.analysis.ranking import Ranking, cluster_means, labels_from
 from workbench.analysis.scores import Score, mean_silhouette, sample_rows, score, true_labels
-from workbench.analysis.table import ClusterTable, cluster_table
+from workbench.analysis.table import ClusterTable
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
-from workbench.core.labels import GROUND, LEFT_OUT, NOISE, PaintedLabels
-from workbench.core.setup.validity import finite_rows, in_words
-from workbench.core.wording import counted
+from workbench.core.labels import GROUND, LEFT_OUT, NOISE, summary
+from workbench.core.setup.model import Vector
+from workbench.core.setup.validity import finite_rows
 from workbench.core.work import Work
-from workbench.pipeline.features import FeatureSpace
+from workbench.pipeline.features import XYZ_SPACE, FeatureSpace
 from workbench.pipeline.inputs import FURTHER_COLUMNS, CloudLike, as_cloud
 from workbench.pipeline.recipe import Recipe
+from workbench.segmentation.colors import Coloring
+from workbench.segmentation.model import SWATCH, Segmentation
+from workbench.segmentation.ranking import Ranking, cluster_means, labels_from
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
+    """A cloud's clusters, and how they came about."""
+
     cloud: PointCloud
-    recipe: Recipe
+    _clusters: Segmentation
+    """Colours cost time, so they are chosen only when `segmentation` is asked for."""
+    recipe: Recipe = field(default_factory=Recipe)
     """With the values that were used in place of automatic ones, in the cloud's unit."""
-    space: FeatureSpace
-    labels: Labels
-    """One per row: clusters from 0, largest first; -1 noise; -2 ground; -3 left out."""
-    ranking: Ranking
-    caption: str
-    metrics: Mapping[str, float]
-    fields: Mapping[str, AnyArray]
-    """Further outputs, one value per row, such as a mixture's probability."""
-    approximation: str
+    space: FeatureSpace = XYZ_SPACE
+    caption: str = ""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    approximation: str = ""
     """Empty if the result is exact."""
-    _own_centers: Floats | None
-    _predict: Callable[[Floats, Work], Labels] | None
+    _own_centers: Floats | None = None
+    """By id."""
+    _predict: Callable[[Floats, Work], Labels] | None = None
+    _up: Vector | None = None
+
+    @cached_property
+    def segmentation(self) -> Segmentation:
+        return self._clusters.colored(self.cloud.positions, Work())
+
+    @property
+    def is_from_run(self) -> bool:
+        """If not, the clusters came from a file or a script, and `recipe` did not make them."""
+        return bool(self.caption)
+
+    @property
+    def ids(self) -> Labels:
+        return self._clusters.ids
+
+    @property
+    def labels(self) -> Labels:
+        """One per row: clusters from 0, largest first; -1 noise; -2 ground; -3 left out."""
+        return self._clusters.labels
+
+    @property
+    def ranking(self) -> Ranking:
+        return self._clusters.ranking
+
+    @property
+    def fields(self) -> Mapping[str, AnyArray]:
+        """Further outputs, one value per row, such as a mixture's probability."""
+        return self._clusters.fields
+
+    @cached_property
+    def up(self) -> Vector:
+        """The direction in which boxes stand."""
+        return self._up or up_direction(self.cloud)
+
+    def with_colors(self, coloring: Coloring, work: Work) -> "Result":
+        swatches = coloring.of_result(self.ids, self.ranking, work)
+        return replace(self, _clusters=self._clusters.with_column(SWATCH, swatches))
+
+    def stripped(self) -> "Result":
+        """Without the arrays that can be worked out again."""
+        return replace(self.with_clusters(replace(self.segmentation)), _up=self.up)
+
+    def with_clusters(self, clusters: Segmentation) -> "Result":
+        """After corrections, which the algorithm's own centres no longer describe."""
+        return replace(self, _clusters=clusters, _own_centers=None, _predict=None)
 
     @property
     def algorithm(self) -> Algorithm:
@@ -62,10 +107,10 @@ class Result:
     def cluster_count(self) -> int:
         return len(self.sizes)
 
-    @cached_property
+    @property
     def group_sizes(self) -> Mapping[int, int]:
         """The number of points with each negative label."""
-        return group_sizes(self.labels)
+        return self._clusters.group_sizes
 
     @property
     def noise_count(self) -> int:
@@ -87,7 +132,7 @@ class Result:
         axes = 0 if self._own_centers is None else self.space.position_axes
         centers = np.empty((self.cluster_count, 3))
         if axes < 3:
-            centers = cluster_means(self.cloud.positions, self.labels, self.cluster_count)
+            centers = cluster_means(self.cloud.positions, self._clusters.ranks, self.cluster_count)
         if axes > 0:
             centers[:, :axes] = self.feature_centers[:, :axes]
         return self.cloud.frame.to_source(centers)
@@ -95,21 +140,23 @@ class Result:
     @cached_property
     def feature_centers(self) -> Floats:
         """As `centers`, but with a column for each column of the features."""
-        centers = self._own_centers
-        if centers is None:
-            centers = cluster_means(self.space.values(self.cloud), self.labels, self.cluster_count)
-        return self.space.unweighted(centers)
+        if self._own_centers is not None:
+            return self.space.unweighted(self._own_centers[self.ranking.ids])
+        values, ranks = self.space.values(self.cloud), self._clusters.ranks
+        return self.space.unweighted(cluster_means(values, ranks, self.cluster_count))
 
-    @cached_property
+    @property
     def colors(self) -> Bytes:
         """(N, 3), from the window's palette, and different for neighbouring clusters."""
-        return rgba(self._swatches, self.labels)[:, :3]
+        return self.segmentation.colors
 
     @cached_property
     def table(self) -> ClusterTable:
-        """Each cluster's colour, size, mean and oriented box."""
-        colors, up = COLORS[self._swatches], up_direction(self.cloud)
-        return cluster_table(self.cloud, self.labels, self.sizes, colors, up, Work())
+        """Each cluster's size, centroid, oriented box, colour, name and class."""
+        return self.make_table(Work())
+
+    def make_table(self, work: Work) -> ClusterTable:
+        return ClusterTable.of(self.cloud, self.segmentation, self.up, work)
 
     @cached_property
     def silhouette(self) -> float | None:
@@ -151,46 +198,18 @@ class Result:
         ids[(ids >= 0) & ~np.isin(ids, self.ranking.ids)] = NOISE
         return labels_from(ids, self.ranking, work)
 
-    def painted(self) -> PaintedLabels:
-        """What an export adds to the cloud."""
-        return PaintedLabels(self.labels, self.colors, self.fields)
-
-    @cached_property
-    def _swatches(self) -> Indices:
-        by_label = Ranking(np.arange(self.cluster_count, dtype=np.int32), self.sizes)
-        return Coloring(self.cloud.positions).of_result(self.labels, by_label, Work()).swatches
-
-    def __str__(self) -> str:
-        return ", ".join(
-            summary(
-                self.cluster_count, self.group_sizes, len(self.labels), self.cloud.invalid.counts
-            )
+    def summary(self) -> list[str]:
+        """The counts of points, clusters and the rest, each in words."""
+        return summary(
+            self.cluster_count, self.group_sizes, len(self.ids), self.cloud.invalid.counts
         )
 
+    def __str__(self) -> str:
+        return ", ".join(self.summary())
+
     def __repr__(self) -> str:
-        return f"<Result of {self.algorithm.title}: {self}>"
-
-
-def group_sizes(labels: Labels) -> dict[int, int]:
-    return {group: int(np.count_nonzero(labels == group)) for group in (NOISE, GROUND, LEFT_OUT)}
-
-
-def summary(
-    clusters: int, groups: Mapping[int, int], points: int, invalid: Mapping[str, int]
-) -> list[str]:
-    """The counts of points, clusters and the rest, each in words. `invalid` is by reason."""
-    share = f" ({groups[NOISE] / points:.1%})" if groups[NOISE] else ""
-    parts = [
-        counted(points, "point"),
-        counted(clusters, "cluster"),
-        f"{groups[NOISE]:,} noise{share}",
-    ]
-    if groups[GROUND]:
-        parts.append(f"{groups[GROUND]:,} ground")
-    if groups[LEFT_OUT]:
-        # Stored or corrected labels need not leave out what a run would.
-        why = f" ({in_words(invalid)})" if 0 < sum(invalid.values()) <= groups[LEFT_OUT] else ""
-        if list(invalid.values()) == [groups[LEFT_OUT]]:
-            why = f" ({next(iter(invalid))})"
-        parts.append(f"{groups[LEFT_OUT]:,} left out{why}")
-    return parts
+        return (
+            f"<Result of {self.algorithm.title}: {self}>"
+            if self.is_from_run
+            else f"<Result: {self}>"
+        )

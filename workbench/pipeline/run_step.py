@@ -1,12 +1,11 @@
 """A step of a recipe, seen from the rows and coordinates of the source cloud."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from workbench.analysis.ranking import labels_from, rank_clusters
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import AnyArray, Floats, Indices, Labels
 from workbench.core.step import Step
@@ -15,14 +14,9 @@ from workbench.core.work import Work
 from workbench.pipeline.prepared import Prepared
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result
+from workbench.segmentation.model import Segmentation
 from workbench.stages.selection import Selection
-from workbench.stages.stage import Preparation, Refinement, Stage
-
-
-class Evaluated(NamedTuple):
-    ids: Labels
-    """Per row."""
-    result: Result
+from workbench.stages.stage import Preparation, Stage
 
 
 class RunStep:
@@ -35,10 +29,11 @@ class RunStep:
         prepared: Prepared,
         recipe: Recipe,
         stage: Stage | None = None,
+        refined: Segmentation | None = None,
     ) -> None:
-        """The step speaks of the selection's points, except that a refinement labels rows."""
+        """The step speaks of the selection's points. A refinement gives `refined` instead."""
         self.step, self.selection, self.prepared = step, selection, prepared
-        self.recipe, self.stage = recipe, stage
+        self.recipe, self.stage, self._refined = recipe, stage, refined
 
     @property
     def algorithm(self) -> Algorithm:
@@ -58,13 +53,13 @@ class RunStep:
         if self.stage is None:
             return ""
         if isinstance(self.stage, Preparation):
-            return f"{len(self.selection.points):,} go on"
+            return f"{len(self.selection.points):,} remain"
         return counted(int(self.metrics["clusters"]), "cluster")
 
     @cached_property
     def result(self) -> Result:
         """The result, had the run ended here. A point that is in no cluster yet counts as noise."""
-        return self.evaluate(Work()).result
+        return self.evaluate(Work())
 
     @property
     def labels(self) -> Labels:
@@ -79,9 +74,14 @@ class RunStep:
         """For each label, a number that stays with that cluster as labels change between steps."""
         return self.result.ranking.ids
 
+    def segmentation(self, work: Work) -> Segmentation:
+        """A new one each time, so that the step does not keep what is worked out from it."""
+        if self._refined is not None:
+            return replace(self._refined)
+        return Segmentation(self.selection.ids_per_row(self.step.labelling(work)))
+
     def ids(self, work: Work) -> Labels:
-        ids = self.step.labelling(work)
-        return ids if isinstance(self.stage, Refinement) else self.selection.ids_per_row(ids)
+        return self.segmentation(work).ids
 
     def highlight(self, work: Work) -> AnyArray | None:
         if isinstance(self.stage, Preparation) and self.selection.representatives is not None:
@@ -106,25 +106,14 @@ class RunStep:
         ids, highlight = self.step.preview(space.values_at(cloud, speakers), work)
         return some.ids_per_row(ids), None if highlight is None else some.per_row(highlight, 0)
 
-    def evaluate(self, work: Work) -> Evaluated:
+    def evaluate(self, work: Work) -> Result:
         """Unlike the properties this keeps nothing, so a long history stays small."""
-        ids = self.ids(work)
-        ranking = rank_clusters(ids)
-        step, fields = self.step, self.step.fields(work) if self.step.fields else {}
-        result = Result(
-            self.prepared.cloud,
-            self.recipe,
-            self.prepared.space,
-            labels_from(ids, ranking, work),
-            ranking,
-            step.caption,
-            step.metrics,
-            {name: self.selection.per_row(values, np.nan) for name, values in fields.items()},
-            step.approximation,
-            None if step.centers is None else step.centers[ranking.ids],
-            step.predict,
-        )
-        return Evaluated(ids, result)
+        step, clusters = self.step, self.segmentation(work)
+        if step.fields:
+            own = {n: self.selection.per_row(v, np.nan) for n, v in step.fields(work).items()}
+            clusters = replace(clusters, fields={**own, **clusters.fields})
+        how = self.recipe, self.prepared.space, step.caption, step.metrics, step.approximation
+        return Result(self.prepared.cloud, clusters, *how, step.centers, step.predict)
 
     def __repr__(self) -> str:
         return f"<Step: {self.caption}>"

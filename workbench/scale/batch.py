@@ -163,7 +163,7 @@ def _process(settings: Settings, file: Path, scratch: Path, work: Work) -> Proce
     result = Pipeline(cloud).result(settings.recipe, work)
     drafts = engine.new_folder(scratch)
     path = drafts / (file.stem + settings.suffix)
-    formats.write(path, cloud, result.painted(), work, **dict(settings.writing))
+    formats.write(path, cloud, result.segmentation, work, **dict(settings.writing))
     facts: dict[str, Any] = {}
     if settings.keeps_table:
         facts["table"] = {name: each.tolist() for name, each in result.table.columns().items()}

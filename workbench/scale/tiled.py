@@ -14,7 +14,7 @@ from uuid import uuid4
 from workbench import formats
 from workbench.core.arrays import Keys
 from workbench.core.errors import WorkbenchError
-from workbench.core.labels import GROUND, LEFT_OUT, NOISE
+from workbench.core.labels import GROUND, LEFT_OUT, NOISE, summary
 from workbench.core.parameters import Count, ParameterError, Parameters, parameter
 from workbench.core.setup.model import SetupOptions
 from workbench.core.work import Share, Work
@@ -22,7 +22,6 @@ from workbench.formats.common.paths import AnyPath, Paths, located
 from workbench.formats.options import WriteOptions
 from workbench.formats.streaming import check_writable_in_parts
 from workbench.pipeline.recipe import Recipe
-from workbench.pipeline.result import summary
 from workbench.scale import engine, naming
 from workbench.scale.defaults import SUFFIX, TILE_POINTS
 from workbench.scale.engine import require_dask

@@ -4,10 +4,10 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple, Self
 
-from workbench.core.arrays import Labels
 from workbench.core.cloud import PointCloud
 from workbench.core.parameters import Parameters
 from workbench.core.work import Work
+from workbench.segmentation.model import Segmentation
 from workbench.stages.selection import Selection, StageResult
 
 
@@ -47,8 +47,7 @@ class Preparation(Stage):
 
 
 class Refined(NamedTuple):
-    ids: Labels
-    """Per row of the cloud. A cluster keeps its id; a new one takes the next that is free."""
+    clusters: Segmentation
     caption: str
     """What was done, as a sentence."""
 
@@ -60,5 +59,5 @@ class Refinement(Stage):
     """Whether the algorithm's centres still describe the clusters that remain."""
 
     @abstractmethod
-    def refine(self, selection: Selection, ids: Labels, work: Work) -> Refined:
-        """`ids` has an entry per row of the cloud, GROUND and LEFT_OUT too. Leave it as it is."""
+    def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
+        """`clusters` covers every row of the cloud. Answer with `with_ids` or `with_column`."""

@@ -6,7 +6,6 @@ from typing import BinaryIO
 import numpy as np
 
 from workbench.core.cloud import PointCloud
-from workbench.core.labels import PaintedLabels
 from workbench.core.work import Work
 from workbench.formats.common.fields import (
     AXES,
@@ -28,11 +27,12 @@ from workbench.formats.common.results import (
 from workbench.formats.common.rounding import Rounding, find_rounding
 from workbench.formats.common.rows.writer import write_rows
 from workbench.formats.options import WriteOptions
+from workbench.segmentation.model import Segmentation
 
 
 def colored_fields(
     cloud: PointCloud,
-    painted: PaintedLabels | None,
+    painted: Segmentation | None,
     options: WriteOptions,
     encoder: Encoder,
 ) -> Fields:

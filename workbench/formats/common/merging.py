@@ -21,7 +21,7 @@ from workbench.formats.common.fields import (
     unused,
 )
 from workbench.formats.common.limits import require_memory
-from workbench.formats.common.results import stored_labels, without_result
+from workbench.formats.common.results import stored_result, without_result
 from workbench.formats.common.units import coordinate_units
 from workbench.formats.las.merging import in_line
 
@@ -138,7 +138,7 @@ def _different(first: Source, other: Source) -> WorkbenchError:
 
 def _with_plain_result(cloud: PointCloud) -> PointCloud:
     """Each file counts its clusters from 0, so together they are a field but no result."""
-    stored = stored_labels(cloud)
+    stored = stored_result(cloud)
     if stored is None:
         return cloud
     kept = dict(without_result(cloud).attributes)

@@ -98,6 +98,8 @@ class Notes(BaseModel):
     """LAS only: the fields that hold the coordinates which its grid cannot."""
     palette: str = ""
     """LAS only: the colour of each label from the lowest up, in hexadecimal."""
+    palette_labels: list[int] = []
+    """LAS only: the labels of those colours, if there are wide gaps between them."""
 
     @classmethod
     def about(cls, source: Source) -> "Notes":

@@ -7,9 +7,10 @@ import numpy as np
 
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud
-from workbench.core.labels import LEFT_OUT, PaintedLabels
+from workbench.core.labels import LEFT_OUT
 from workbench.formats.common.fields import AXES, CHANNELS, Fields, holds, is_number, named, unused
 from workbench.formats.common.words import TEXT
+from workbench.segmentation.model import Segmentation
 
 CLUSTER = "cluster"
 RESULT_PREFIX = "cluster_"
@@ -18,7 +19,7 @@ CLUSTER_CHANNELS = tuple(RESULT_PREFIX + channel for channel in CHANNELS)
 SOURCE_CHANNELS = tuple(SOURCE_PREFIX + channel for channel in CHANNELS)
 
 
-def stored_labels(cloud: PointCloud) -> PaintedLabels | None:
+def stored_result(cloud: PointCloud) -> Segmentation | None:
     """The clusters, their colours and further outputs, if the cloud was read from an export."""
     fields = {name: each for name, each in cloud.attributes.items() if _is_result(name)}
     wanted = dict.fromkeys(CLUSTER_CHANNELS, np.uint8) | {CLUSTER: np.int32}
@@ -30,9 +31,16 @@ def stored_labels(cloud: PointCloud) -> PaintedLabels | None:
     if labels.min(initial=0) < LEFT_OUT:
         return None
     colors = np.column_stack([fields.pop(name).astype(np.uint8) for name in CLUSTER_CHANNELS])
-    return PaintedLabels(
+    return Segmentation.of_labels(
         labels, colors, {name.removeprefix(RESULT_PREFIX): each for name, each in fields.items()}
     )
+
+
+def with_result(cloud: PointCloud, clusters: Segmentation) -> PointCloud:
+    """The inverse of `stored_result`."""
+    cloud = without_result(cloud) if stored_result(cloud) else cloud
+    shown = named(CLUSTER_CHANNELS, clusters.colors)
+    return cloud.with_attributes(result_fields(clusters) | shown)
 
 
 def without_result(cloud: PointCloud) -> PointCloud:
@@ -40,7 +48,7 @@ def without_result(cloud: PointCloud) -> PointCloud:
     return replace(cloud, attributes=kept)
 
 
-def result_fields(painted: PaintedLabels | None) -> Fields:
+def result_fields(painted: Segmentation | None) -> Fields:
     """The labels and the further outputs, without the colours."""
     if painted is None:
         return {}
@@ -55,7 +63,7 @@ def color_fields(cloud: PointCloud) -> Fields:
     return {} if cloud.colors is None else named(CHANNELS, cloud.colors)
 
 
-def other_fields(cloud: PointCloud, painted: PaintedLabels | None) -> Fields:
+def other_fields(cloud: PointCloud, painted: Segmentation | None) -> Fields:
     """The source's attributes. One that could pass for a result or a coordinate is renamed."""
     fields: Fields = {}
     for name, values in cloud.attributes.items():
@@ -69,7 +77,7 @@ def other_fields(cloud: PointCloud, painted: PaintedLabels | None) -> Fields:
     return fields
 
 
-def all_fields(cloud: PointCloud, painted: PaintedLabels | None) -> Fields:
+def all_fields(cloud: PointCloud, painted: Segmentation | None) -> Fields:
     """Everything, for a format in which no field has a special place."""
     shown = named(CLUSTER_CHANNELS, painted.colors) if painted else {}
     own = color_fields(cloud) | other_fields(cloud, painted)

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from workbench.core.cloud import PointCloud
-from workbench.core.labels import PaintedLabels
 from workbench.core.work import Work
 from workbench.formats.common.fields import Fields
+from workbench.segmentation.model import Segmentation
 
 
 class Stream(NamedTuple):
@@ -25,5 +25,5 @@ class Layout(NamedTuple):
     """The bodies of layouts with equal keys can follow each other in one file."""
     write_body: Callable[[BinaryIO, int, Work], None]
     """The records of the first so many rows."""
-    write_file: Callable[[BinaryIO, int, PaintedLabels, Iterable[Path]], None]
+    write_file: Callable[[BinaryIO, int, Segmentation, Iterable[Path]], None]
     """Given the number of points, the colour of every label, and the files with the bodies."""

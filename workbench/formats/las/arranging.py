@@ -9,7 +9,7 @@ from laspy.point.dims import OLD_LASPY_NAMES
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
-from workbench.core.labels import LEFT_OUT, PaintedLabels
+from workbench.core.labels import LEFT_OUT
 from workbench.core.work import Work
 from workbench.formats.common.fields import AXES, CHANNELS, Fields, holds, is_number, named
 from workbench.formats.common.notes import Encoder, FieldNote, Notes
@@ -24,6 +24,7 @@ from workbench.formats.las import crs
 from workbench.formats.las.dimensions import FILLER_VALUES, NOTES_ID, attribute_names
 from workbench.formats.las.grid import Grid, snap
 from workbench.formats.las.new_header import VERSION, header_for
+from workbench.segmentation.model import Segmentation
 
 _TYPES = ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")
 _MOST_EXTRA_FIELDS = 341  # Their descriptions share one record of 65,535 bytes.
@@ -34,7 +35,7 @@ _LASPY_NAMES = ("bit_fields", "raw_classification", "classification_flags", *OLD
 
 
 def arrange(
-    cloud: PointCloud, painted: PaintedLabels | None, compress: bool, work: Work
+    cloud: PointCloud, painted: Segmentation | None, compress: bool, work: Work
 ) -> tuple[Any, Fields, Notes]:
     """A header that lacks only the notes, the values of each dimension, and those notes."""
     original, notes = cloud.source.header, Notes.about(cloud.source)
@@ -51,10 +52,14 @@ def arrange(
     return header, columns | dict(zip("XYZ", steps, strict=True)), notes
 
 
-def add_notes(header: Any, notes: Notes, painted: PaintedLabels | None) -> None:
+def add_notes(header: Any, notes: Notes, painted: Segmentation | None) -> None:
     if painted:
-        palette = np.zeros((painted.labels.max(initial=0) - LEFT_OUT + 1, 3), np.uint8)
-        palette[painted.labels - LEFT_OUT] = painted.colors
+        places = painted.labels.astype(np.int64) - LEFT_OUT
+        if places.max(initial=0) > 2 * len(painted.ranking.ids) + 1000:
+            labels, places = np.unique(painted.labels, return_inverse=True)
+            notes.palette_labels = labels.tolist()
+        palette = np.zeros((places.max(initial=-LEFT_OUT) + 1, 3), np.uint8)
+        palette[places] = painted.colors
         notes.palette = palette.tobytes().hex()
     comments = notes.comments()
     for start in range(0, len(comments), _COMMENTS_PER_RECORD):
@@ -68,7 +73,7 @@ def add_notes(header: Any, notes: Notes, painted: PaintedLabels | None) -> None:
 
 
 def _dimension_values(
-    header: Any, cloud: PointCloud, painted: PaintedLabels | None, notes: Notes, is_exact: bool
+    header: Any, cloud: PointCloud, painted: Segmentation | None, notes: Notes, is_exact: bool
 ) -> Fields:
     """The values of each dimension. Fields that have none get an extra one in the header."""
     standard_colors, extra_colors = _colors(cloud, header)

@@ -171,7 +171,9 @@ def _restore(cloud: PointCloud, header: Any, work: Work) -> PointCloud:
     if notes.palette and CLUSTER in cloud.attributes:
         with suppress(ValueError, TypeError, IndexError):
             palette = np.frombuffer(bytes.fromhex(notes.palette), np.uint8).reshape(-1, 3)
-            shown = palette.take(cloud.attributes[CLUSTER] - LEFT_OUT, axis=0, mode="wrap")
+            labels, listed = cloud.attributes[CLUSTER], notes.palette_labels
+            places = np.searchsorted(listed, labels) if listed else labels - LEFT_OUT
+            shown = palette.take(places, axis=0, mode="wrap")
             cloud = replace(
                 cloud, attributes={**cloud.attributes, **named(CLUSTER_CHANNELS, shown)}
             )

@@ -11,7 +11,6 @@ import numpy as np
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
-from workbench.core.labels import PaintedLabels
 from workbench.core.work import Work
 from workbench.formats.common.builder import rows_of
 from workbench.formats.common.failures import library_errors
@@ -22,6 +21,7 @@ from workbench.formats.las.arranging import add_notes, arrange
 from workbench.formats.las.dimensions import bit_fields
 from workbench.formats.las.header import write_legacy_counts
 from workbench.formats.options import WriteOptions
+from workbench.segmentation.model import Segmentation
 
 _CANNOT_HOLD = "LAS cannot hold it"
 
@@ -29,7 +29,7 @@ _CANNOT_HOLD = "LAS cannot hold it"
 def write(
     file: BinaryIO,
     cloud: PointCloud,
-    painted: PaintedLabels | None,
+    painted: Segmentation | None,
     options: WriteOptions,
     work: Work,
     compress: bool,
@@ -40,7 +40,7 @@ def write(
         _write_points(file, header, columns, compress, work)
 
 
-def lay_out(cloud: PointCloud, painted: PaintedLabels, compress: bool, work: Work) -> Layout:
+def lay_out(cloud: PointCloud, painted: Segmentation, compress: bool, work: Work) -> Layout:
     with library_errors(_CANNOT_HOLD):
         header, columns, notes = arrange(cloud, painted, compress, work)
     point_format, record = header.point_format, header.point_format.dtype()
@@ -51,7 +51,7 @@ def lay_out(cloud: PointCloud, painted: PaintedLabels, compress: bool, work: Wor
         file.write(records.view(np.uint8).data)
 
     def write_file(
-        file: BinaryIO, count: int, labels: PaintedLabels, bodies: Iterable[Path]
+        file: BinaryIO, count: int, labels: Segmentation, bodies: Iterable[Path]
     ) -> None:
         if count > header.max_point_count():
             raise WorkbenchError(f"LAS {header.version} cannot hold {count:,} points")

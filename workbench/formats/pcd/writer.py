@@ -6,13 +6,13 @@ from typing import BinaryIO
 import numpy as np
 
 from workbench.core.cloud import PointCloud
-from workbench.core.labels import PaintedLabels
 from workbench.core.work import Work
 from workbench.formats.common.colored import colored_fields, stored_types, write_body
 from workbench.formats.common.fields import AXES, CHANNELS
 from workbench.formats.common.notes import Encoder, Notes
 from workbench.formats.options import WriteOptions
 from workbench.formats.pcd.header import WRITTEN_TYPES, Viewpoint
+from workbench.segmentation.model import Segmentation
 
 _SPELLINGS = {"nx": "normal_x", "ny": "normal_y", "nz": "normal_z"}
 
@@ -20,7 +20,7 @@ _SPELLINGS = {"nx": "normal_x", "ny": "normal_y", "nz": "normal_z"}
 def write(
     file: BinaryIO,
     cloud: PointCloud,
-    painted: PaintedLabels | None,
+    painted: Segmentation | None,
     options: WriteOptions,
     work: Work,
 ) -> None:

@@ -8,7 +8,6 @@ from typing import BinaryIO
 import numpy as np
 
 from workbench.core.cloud import PointCloud
-from workbench.core.labels import PaintedLabels
 from workbench.core.work import Work
 from workbench.formats.common.builder import CHUNK_BYTES, rows_of
 from workbench.formats.common.colored import colored_fields, stored_types, write_body
@@ -17,6 +16,7 @@ from workbench.formats.common.notes import Encoder, FieldNote, Notes
 from workbench.formats.common.stream import Layout
 from workbench.formats.options import WriteOptions
 from workbench.formats.ply.header import WRITTEN_TYPES
+from workbench.segmentation.model import Segmentation
 
 # CloudCompare keeps a property only if its name holds "scal".
 _SPELLINGS = {"cluster": "scalar_cluster", "normal_x": "nx", "normal_y": "ny", "normal_z": "nz"}
@@ -29,7 +29,7 @@ _SPELLINGS_IF_PAINTED = _SPELLINGS | {"alpha": "source_alpha"}
 def write(
     file: BinaryIO,
     cloud: PointCloud,
-    painted: PaintedLabels | None,
+    painted: Segmentation | None,
     options: WriteOptions,
     work: Work,
 ) -> None:
@@ -38,13 +38,13 @@ def write(
     write_body(file, columns, types, options, work)
 
 
-def lay_out(cloud: PointCloud, painted: PaintedLabels, options: WriteOptions, work: Work) -> Layout:
+def lay_out(cloud: PointCloud, painted: Segmentation, options: WriteOptions, work: Work) -> Layout:
     columns, types, notes = _arrange(cloud, painted, options, work)
 
     def write_part(file: BinaryIO, count: int, work: Work) -> None:
         write_body(file, rows_of(columns, 0, count), types, options, work)
 
-    def write_file(file: BinaryIO, count: int, _: PaintedLabels, bodies: Iterable[Path]) -> None:
+    def write_file(file: BinaryIO, count: int, _: Segmentation, bodies: Iterable[Path]) -> None:
         file.write(_header(types, notes, options, count))
         for path in bodies:
             with path.open("rb") as body:
@@ -54,7 +54,7 @@ def lay_out(cloud: PointCloud, painted: PaintedLabels, options: WriteOptions, wo
 
 
 def _arrange(
-    cloud: PointCloud, painted: PaintedLabels | None, options: WriteOptions, work: Work
+    cloud: PointCloud, painted: Segmentation | None, options: WriteOptions, work: Work
 ) -> tuple[Fields, dict[str, DType], Notes]:
     """The columns, the types to store them in, and the notes that undo both."""
     notes = Notes.about(cloud.source)

@@ -35,11 +35,14 @@ def write_table(path: Path, columns: Mapping[str, AnyArray], work: Work) -> None
         file.write(b"[")
         for start in range(0, count, _ROWS_PER_CHUNK):
             work.report(start / count)
-            parts = (
-                column[start : start + _ROWS_PER_CHUNK].tolist() for column in columns.values()
-            )
+            parts = (_as_json(each[start : start + _ROWS_PER_CHUNK]) for each in columns.values())
             rows = (
                 json.dumps(dict(zip(columns, row, strict=True))) for row in zip(*parts, strict=True)
             )
             file.write((("," if start else "") + "\n" + ",\n".join(rows)).encode())
         file.write(b"\n]\n")
+
+
+def _as_json(column: AnyArray) -> list[object]:
+    """JSON has no NaN."""
+    return [None if value != value else value for value in column.tolist()]

@@ -4,7 +4,6 @@ from typing import BinaryIO
 
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.frame import Frame
-from workbench.core.labels import PaintedLabels
 from workbench.core.work import Work
 from workbench.formats.common.fields import AXES, split_components
 from workbench.formats.common.results import all_fields
@@ -12,12 +11,13 @@ from workbench.formats.common.rows.dialect import quote
 from workbench.formats.common.rows.writer import write_rows
 from workbench.formats.common.units import DEGREE, symbol_of
 from workbench.formats.options import WriteOptions
+from workbench.segmentation.model import Segmentation
 
 
 def write(
     file: BinaryIO,
     cloud: PointCloud,
-    painted: PaintedLabels | None,
+    painted: Segmentation | None,
     options: WriteOptions,
     work: Work,
     delimiter: str,

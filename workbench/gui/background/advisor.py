@@ -8,7 +8,7 @@ from workbench.core.guide import Guide
 from workbench.core.work import Work
 from workbench.document.job import Job, Status
 from workbench.document.run import Run
-from workbench.gui.background.worker import Worker
+from workbench.gui.worker import Worker
 
 _PAUSE_MS = 120
 
@@ -39,7 +39,7 @@ class Advisor(QObject):
             self._timer.stop()
         else:
             self._timer.start()
-        if not (run and run.is_nudge_of(before)):
+        if not (run and run.differs_in_numbers_from(before)):
             self.guides = []
             self.changed.emit()
 
@@ -47,7 +47,7 @@ class Advisor(QObject):
         run, job = self._run, self._job
         if run is None or not run.job.has_ended:
             return
-        if job is None and run.finished:
+        if job is None and run.output:
             self._arrived = []
             self._job = Job(partial(_collect, run, self._arrived))
             self._worker.submit(self._job)

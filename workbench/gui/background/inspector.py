@@ -4,9 +4,9 @@ from functools import partial
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from workbench.document.report import Report, report
-from workbench.gui.background.latest import Latest
-from workbench.gui.bench import Bench
+from workbench.document.report import ClusterReport, report
+from workbench.gui.controller import Controller
+from workbench.gui.worker import BackgroundTask
 
 _PAUSE_MS = 120
 
@@ -14,29 +14,33 @@ _PAUSE_MS = 120
 class Inspector(QObject):
     changed = Signal()
 
-    def __init__(self, bench: Bench) -> None:
-        super().__init__(bench)
-        self._bench = bench
-        self._report: Report | None = None
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self._controller = controller
+        self._report: ClusterReport | None = None
         self._asked: tuple[object, ...] = ()
         self._needs: set[str] = set()
         self.truth = ""
-        self._latest = Latest(self)
-        self._latest.done.connect(self._on_done)
-        self._latest.failed.connect(bench.failed)
+        self._task = BackgroundTask(self)
+        self._task.done.connect(self._on_done)
+        self._task.failed.connect(controller.failed)
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
         self._pause.timeout.connect(self._start)
-        bench.outcome_changed.connect(self._refresh)
-        bench.look_changed.connect(self._refresh)
+        controller.result_changed.connect(self._refresh)
+        controller.display_changed.connect(self._refresh)
 
     @property
-    def report(self) -> Report | None:
+    def report(self) -> ClusterReport | None:
         """About the clusters on show, once it is ready."""
-        return self._report if self._report and self._report.outcome is self._bench.shown else None
+        return (
+            self._report
+            if self._report and self._report.result is self._controller.result
+            else None
+        )
 
     @property
     def is_busy(self) -> bool:
-        return self._pause.isActive() or self._latest.is_busy
+        return self._pause.isActive() or self._task.is_busy
 
     def need(self, purpose: str, is_needed: bool) -> None:
         """Nothing is worked out while nothing needs it."""
@@ -48,21 +52,23 @@ class Inspector(QObject):
         self._refresh()
 
     def _refresh(self) -> None:
-        bench = self._bench
-        is_needed = bool(self._needs or bench.look.selected or bench.look.pinned is not None)
-        asked = bench.outcome, self.truth, id(bench.look.pinned)
+        controller = self._controller
+        is_needed = bool(
+            self._needs or controller.display.selected or controller.display.pinned is not None
+        )
+        asked = controller.current_result, self.truth, id(controller.display.pinned)
         if self.report is None:
             self._report = None
         if asked != self._asked:
-            self._latest.cancel()
+            self._task.cancel()
             self._asked = asked if is_needed else ()
-            if is_needed and bench.outcome:
+            if is_needed and controller.current_result:
                 self._pause.start()
 
     def _start(self) -> None:
-        if self._asked and (outcome := self._bench.outcome):
-            self._latest.request(partial(report, outcome, self.truth, self._bench.look.pinned))
+        if self._asked and (result := self._controller.current_result):
+            self._task.request(partial(report, result, self.truth, self._controller.display.pinned))
 
-    def _on_done(self, made: Report) -> None:
+    def _on_done(self, made: ClusterReport) -> None:
         self._report = made
         self.changed.emit()

@@ -9,10 +9,10 @@ from PySide6.QtCore import QObject, Signal
 
 from workbench.core.work import Work
 from workbench.document.job import Job, Status
-from workbench.document.outcome import Outcome
 from workbench.formats.common.paths import is_same_file
-from workbench.gui.background.worker import Worker
-from workbench.gui.bench import Bench
+from workbench.gui.controller import Controller
+from workbench.gui.worker import Worker
+from workbench.pipeline.result import Result
 
 Write = Callable[[Work], object]
 
@@ -23,21 +23,21 @@ class _Order(NamedTuple):
     then: Callable[[], object]
 
 
-class Writer(QObject):
+class BackgroundWriter(QObject):
     written = Signal(object)
     """The path."""
     failed = Signal(str)
 
-    def __init__(self, bench: Bench) -> None:
-        super().__init__(bench)
-        self._bench = bench
-        self._waiting: list[tuple[Path, Callable[[Outcome], None]]] = []
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self._controller = controller
+        self._waiting: list[tuple[Path, Callable[[Result], None]]] = []
         self._orders: deque[_Order] = deque()
         self._when_idle: Callable[[], object] | None = None
         self.worker = Worker(self)
         self.worker.job_ended.connect(self._on_ended)
-        bench.outcome_changed.connect(self._release)
-        bench.cloud_changed.connect(self._drop_waiting)
+        controller.result_changed.connect(self._release)
+        controller.cloud_changed.connect(self._drop_waiting)
 
     @property
     def is_busy(self) -> bool:
@@ -45,14 +45,14 @@ class Writer(QObject):
 
     def write(self, path: Path, write: Write, then: Callable[[], object] = lambda: None) -> None:
         """`then` is called once the file is complete."""
-        if any(is_same_file(path, each.path) for each in self._bench.document.files):
+        if any(is_same_file(path, each.path) for each in self._controller.document.files):
             self._fail(f"{path.name} is the open file; choose another name")
             return
         self._orders.append(_Order(path, Job(write, f"Writing {path.name}"), then))
         if len(self._orders) == 1:
             self.worker.submit(self._orders[0].job)
 
-    def when_ready(self, path: Path, order: Callable[[Outcome], None]) -> None:
+    def when_ready(self, path: Path, order: Callable[[Result], None]) -> None:
         """In the middle of a run, wait for the result of the latest settings."""
         self._waiting.append((path, order))
         self._release()
@@ -62,11 +62,11 @@ class Writer(QObject):
         self._when_idle = then
 
     def _release(self) -> None:
-        if outcome := self._bench.outcome:
+        if result := self._controller.current_result:
             waiting, self._waiting = self._waiting, []
             for _, order in waiting:
-                order(outcome)
-        elif not self._bench.is_busy:
+                order(result)
+        elif not self._controller.is_busy:
             self._drop_waiting()
 
     def _drop_waiting(self) -> None:

@@ -18,14 +18,14 @@ from workbench.document.project import SourceError
 from workbench.document.reading import Loaded, Request, load
 from workbench.formats import AmbiguousColumnsError, ReadOptions
 from workbench.gui.actions import action
-from workbench.gui.background.latest import Latest
-from workbench.gui.bench import Bench
-from workbench.gui.commands.recent import RecentMenu
+from workbench.gui.controller import Controller
 from workbench.gui.dialogs import files as ask
 from workbench.gui.dialogs.reading import ReadDialog
 from workbench.gui.panels.banner import Banner
 from workbench.gui.samples import SAMPLES
 from workbench.gui.view import Scene
+from workbench.gui.widgets.basics import literal
+from workbench.gui.worker import BackgroundTask
 from workbench.pipeline.reproducing import flag
 
 _DIALOG_POLL_MS = 100
@@ -37,17 +37,19 @@ class Opened(NamedTuple):
     own_colors: Drawing | None
 
 
-class Opening(QObject):
+class OpenActions(QObject):
     opened = Signal(object)
 
-    def __init__(self, bench: Bench, window: QWidget, banner: Banner, settings: QSettings) -> None:
-        super().__init__(bench)
-        self._bench, self._window, self._banner = bench, window, banner
+    def __init__(
+        self, controller: Controller, window: QWidget, banner: Banner, settings: QSettings
+    ) -> None:
+        super().__init__(controller)
+        self._controller, self._window, self._banner = controller, window, banner
         self._request = Request([])
         """The one that is being read, or else that could not be, or else that is open."""
         self._held: Opened | None = None
         self._project_folders: set[Path] = set()
-        self.reader = Latest(self)
+        self.reader = BackgroundTask(self)
         self.reader.done.connect(self._hold)
         self.reader.failed.connect(self._on_failed)
         self.recent = RecentMenu(settings, window)
@@ -71,7 +73,7 @@ class Opening(QObject):
             "Use it all the same",
             lambda: self.read(self._request._replace(accept_changed=True)),
         )
-        bench.cloud_changed.connect(self._on_cloud_changed)
+        controller.cloud_changed.connect(self._on_cloud_changed)
         for command in (self._reopen, self.previous, self.next):
             command.setEnabled(False)
 
@@ -128,13 +130,13 @@ class Opening(QObject):
             QTimer.singleShot(_DIALOG_POLL_MS, self, self._hand_over)
         elif opened := self._held:
             self._held = None
-            if self._bench.loaded:  # The user may yet choose to stay with that.
-                self._request = self._bench.loaded.request
+            if self._controller.loaded:  # The user may yet choose to stay with that.
+                self._request = self._controller.loaded.request
             self.opened.emit(opened)
 
     def _current(self) -> Request:
         """For the scan itself, even if it came by way of a project."""
-        document, loaded = self._bench.document, self._bench.loaded
+        document, loaded = self._controller.document, self._controller.loaded
         assert loaded is not None
         if loaded.request.is_project:
             return Request([each.path for each in document.files], document.options)
@@ -142,16 +144,18 @@ class Opening(QObject):
 
     def _has_own_recipe(self) -> bool:
         """The user's settings are kept, but a preset that was chosen for this scan is not."""
-        loaded = self._bench.loaded
+        loaded = self._controller.loaded
         assert loaded is not None
-        return loaded.request.keep_recipe or self._bench.state.recipe != loaded.automatic_recipe
+        return (
+            loaded.request.keep_recipe or self._controller.state.recipe != loaded.automatic_recipe
+        )
 
     def _asker(self, question: Callable[[QWidget, Path], list[Path]]) -> Callable[[], None]:
         return lambda: self.open(question(self._window, self.usual_folder))
 
     def _on_cloud_changed(self) -> None:
-        assert self._bench.loaded is not None
-        request = self._request = self._bench.loaded.request
+        assert self._controller.loaded is not None
+        request = self._request = self._controller.loaded.request
         self._reopen.setEnabled(True)
         self.previous.setEnabled(len(request.sequence) > 1)
         self.next.setEnabled(len(request.sequence) > 1)
@@ -195,8 +199,8 @@ class Opening(QObject):
             self.read(request._replace(relocated=paths, accept_changed=False))
 
     def _ask_options(self, request: Request, failure: Exception | None = None) -> None:
-        def answer(outcome: int) -> None:
-            if outcome == QDialog.DialogCode.Accepted:
+        def answer(result: int) -> None:
+            if result == QDialog.DialogCode.Accepted:
                 self.read(request._replace(options=dialog.form.model))
             dialog.deleteLater()
 
@@ -211,3 +215,39 @@ def _read(request: Request, work: Work) -> Opened:
     scene = Scene.of(cloud)
     work.check()
     return Opened(loaded, scene, None if cloud.colors is None else in_colors(cloud.colors))
+
+
+_KEY = "recent"
+_MOST = 10
+
+
+class RecentMenu(QMenu):
+    chosen = Signal(object)
+
+    def __init__(self, settings: QSettings, parent: QWidget) -> None:
+        super().__init__("Open &Recent", parent)
+        self._settings = settings
+        self._fill()
+
+    @property
+    def paths(self) -> list[Path]:
+        stored = self._settings.value(_KEY, [], list)
+        return [Path(each) for each in stored] if isinstance(stored, list) else []
+
+    def remember(self, path: Path) -> None:
+        path = path.absolute()
+        self._settings.sync()  # Another window may have added some.
+        self._store([path, *(each for each in self.paths if each != path)][:_MOST])
+
+    def _store(self, paths: list[Path]) -> None:
+        self._settings.setValue(_KEY, [str(path) for path in paths])
+        self._fill()
+
+    def _fill(self) -> None:
+        self.clear()
+        for path in self.paths:
+            entry = self.addAction(literal(f"{path.name}  –  {path.parent}"))
+            entry.triggered.connect(lambda _=False, path=path: self.chosen.emit(path))
+        self.addSeparator()
+        self.addAction("Clear This List").triggered.connect(lambda: self._store([]))
+        self.setEnabled(bool(self.paths))

@@ -1,29 +1,34 @@
 """A picked point: its coordinates and fields, its neighbourhood, and the distance to another."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
-from PySide6.QtCore import QObject, Qt
+from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtWidgets import QFrame, QGridLayout
 
 from workbench.core.arrays import AnyArray, Floats
-from workbench.gui.bench import Bench
+from workbench.core.setup.model import levelled
+from workbench.gui.actions import action
 from workbench.gui.canvas import Canvas, Layer
-from workbench.gui.panels.point_card import PointCard
+from workbench.gui.controller import Controller
+from workbench.gui.widgets.basics import button_for, label, styled
+from workbench.segmentation.model import CLASS
 
 _TURN = np.linspace(0, 2 * np.pi, 65)
 _CIRCLE = np.column_stack([np.cos(_TURN), np.sin(_TURN), 0 * _TURN])
 
 
 class Picking(QObject):
-    def __init__(self, bench: Bench, canvas: Canvas) -> None:
-        super().__init__(bench)
-        self._bench, self._canvas = bench, canvas
+    def __init__(self, controller: Controller, canvas: Canvas) -> None:
+        super().__init__(controller)
+        self._controller, self._canvas = controller, canvas
         self._rows: list[int] = []
         self.card = PointCard()
         self.card.closed.connect(self.put_away)
         canvas.view.point_clicked.connect(self._pick)
-        bench.cloud_changed.connect(self.put_away)
-        bench.outcome_changed.connect(self._refresh)
+        controller.cloud_changed.connect(self.put_away)
+        controller.result_changed.connect(self._refresh)
         canvas.view.region_selected.connect(self.put_away)
 
     def put_away(self) -> None:
@@ -40,7 +45,7 @@ class Picking(QObject):
         if not self._rows:
             self._canvas.show_layer("pick", None)
             return
-        cloud, shown, row = self._bench.document.cloud, self._bench.shown, self._rows[-1]
+        cloud, shown, row = self._controller.document.cloud, self._controller.result, self._rows[-1]
         places = cloud.positions[self._rows]
         unit = f" {cloud.setup.unit}".rstrip()
         lines = self._facts(row)
@@ -49,12 +54,13 @@ class Picking(QObject):
             segments = places[None]
             distance = f"{math.hypot(*offset):.4g}{unit}"
             notes = [(places.mean(axis=0), distance)]
-            level, rise = f"{math.hypot(*offset[:2]):.4g}{unit}", f"{offset[2]:.4g}{unit}"
-            lines[:0] = [("distance", distance), ("in x and y", level), ("in z", rise)]
+            *level, rise = levelled(offset, cloud.setup.up)
+            parts = ("horizontal", math.hypot(*level)), ("vertical", rise)
+            lines[:0] = [("distance", distance), *((n, f"{v:.4g}{unit}") for n, v in parts)]
         else:
             segments = self._neighborhood(places[0])
-            notes = [(places[0], f"row {row:,}")]
-        title = shown.title_of(int(shown.ids[row])) if shown else "Point"
+            notes = [(places[0], f"point {row:,}")]
+        title = shown.segmentation.title_of(int(shown.ids[row])) if shown else "Point"
         self.card.show_facts(
             title, lines, "" if len(places) == 2 else "Shift+click another to measure"
         )
@@ -63,18 +69,21 @@ class Picking(QObject):
         )
 
     def _facts(self, row: int) -> list[tuple[str, str]]:
-        cloud, shown = self._bench.document.cloud, self._bench.shown
+        cloud, shown = self._controller.document.cloud, self._controller.result
         lines = [(axis, _text(cloud.xyz[row, index], 12)) for index, axis in enumerate("xyz")]
+        if class_name := shown and shown.segmentation.text_of(CLASS, int(shown.ids[row])):
+            lines.insert(0, ("class", class_name))
         if cloud.colors is not None:
             lines.append(("colour", _text(cloud.colors[row])))
-        fields = {**shown.base.cloud.attributes, **shown.base.fields} if shown else cloud.attributes
+        fields = {**shown.cloud.attributes, **shown.fields} if shown else cloud.attributes
         return lines + [(name, _text(values[row])) for name, values in fields.items()]
 
     def _neighborhood(self, place: Floats) -> Floats:
         """A ball as three circles, or one circle where height does not count."""
-        shown = self._bench.shown
-        result = shown and shown.result
-        if not (result and result.algorithm.reach and result.space.position_axes):
+        result = self._controller.result
+        if not (
+            result and result.is_from_run and result.algorithm.reach and result.space.position_axes
+        ):
             return np.empty((0, 2, 3))
         scene = self._canvas.view.scene
         count = 3 if result.space.position_axes == 3 and scene and not scene.is_flat else 1
@@ -94,3 +103,39 @@ def _text(value: AnyArray, digits: int = 6) -> str:
     if abs(value) >= 1e4:
         return f"{value:.14g}"
     return str(single) if single == value else f"{value:.{digits}g}"
+
+
+_MOST_LINES = 22
+
+
+class PointCard(QFrame):
+    closed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        styled(self, "card")
+        self.title, self.names, self.values = label(role="strong"), label(role="muted"), label()
+        self.values.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self._hint = label(role="muted")
+        grid = QGridLayout(self)
+        grid.setContentsMargins(10, 4, 4, 8)
+        grid.setHorizontalSpacing(10)
+        grid.setVerticalSpacing(3)
+        grid.addWidget(self.title, 0, 0, 1, 2)
+        grid.addWidget(
+            button_for(action(self, "Close", self.closed.emit, icon="close"), "small"), 0, 2
+        )
+        grid.addWidget(self.names, 1, 0)
+        grid.addWidget(self.values, 1, 1, 1, 2)
+        grid.addWidget(self._hint, 2, 0, 1, 3)
+        grid.setColumnStretch(1, 1)
+        self.hide()
+
+    def show_facts(self, title: str, lines: Sequence[tuple[str, str]], hint: str) -> None:
+        if len(lines) > _MOST_LINES:
+            lines = [*lines[: _MOST_LINES - 1], ("…", f"{len(lines) - _MOST_LINES + 1} more")]
+        self.title.setText(title[:40])
+        self.names.setText("\n".join(" ".join(name.split())[:24] for name, _ in lines))
+        self.values.setText("\n".join(" ".join(value.split()) for _, value in lines))
+        self._hint.setText(hint)
+        self._hint.setVisible(bool(hint))

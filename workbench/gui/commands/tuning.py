@@ -1,71 +1,75 @@
-"""Ties the recipe panel and guides to the bench: an edit starts a run, which reports back."""
+"""Ties the recipe panel and guides to the controller: an edit starts a run, which reports back."""
+
+from functools import partial
 
 import numpy as np
-from PySide6.QtCore import QObject
+from PySide6.QtCore import QEvent, QObject
 
 from workbench.clustering.dbscan.range_dbscan import RangeDBSCAN, likely_sensor
 from workbench.core.arrays import Floats
 from workbench.core.parameters import Kind
-from workbench.document.job import Status
-from workbench.document.run import Run
-from workbench.document.state import State
+from workbench.document.document import Document
+from workbench.document.run import Run, Scales, scales_of
 from workbench.gui.actions import action
 from workbench.gui.background.advisor import Advisor
-from workbench.gui.bench import Bench
 from workbench.gui.canvas import Canvas
-from workbench.gui.commands.recalling import Recalling
-from workbench.gui.gestures import Gestures
+from workbench.gui.controller import Controller
 from workbench.gui.panels.banner import Banner
 from workbench.gui.panels.guides import GuidesPanel
 from workbench.gui.panels.recipe import RecipePanel
+from workbench.gui.worker import BackgroundTask
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import choice_in_words
 
+_CORRECTIONS_STAY = (
+    "The clusters that you corrected stay as they are, until you choose Edit > Release Corrections."
+)
 
-class Tuning(QObject):
-    def __init__(self, bench: Bench, canvas: Canvas, banner: Banner) -> None:
-        super().__init__(bench)
-        self._bench, self._canvas, self._banner = bench, canvas, banner
+
+class RecipeActions(QObject):
+    def __init__(self, controller: Controller, canvas: Canvas, banner: Banner) -> None:
+        super().__init__(controller)
+        self._controller, self._canvas, self._banner = controller, canvas, banner
         self._reported: tuple[object, ...] = ()
         self._preset: str | None = None
         self.gestures, self.advisor = Gestures(self), Advisor(self)
         self.panel, self.guides = RecipePanel(), GuidesPanel()
-        self._recalling = Recalling(bench, self.panel)
-        self.run_again = action(self, "&Cluster Again", bench.run_again, "Ctrl+R", "run")
+        self._resolver = RecipeResolver(controller, self.panel)
+        self.run_again = action(self, "&Cluster Again", controller.run_again, "Ctrl+R", "run")
         self.run_again.setEnabled(False)
         self._plain = action(self, "Plain clustering", lambda: self.panel.choose_preset(""))
-        self._go_back = action(
-            self, "Undo to get them back", lambda: bench.move(bench.history.steps_to_corrections)
-        )
 
         self.panel.edited.connect(self.set_recipe)
         self.panel.refused.connect(banner.show_failure)
         self.panel.positions_wanted.connect(self._start_placing)
-        self.panel.highlight.toggled.connect(lambda on: bench.change_look(highlight=on))
+        self.panel.highlight.toggled.connect(lambda on: controller.change_display(highlight=on))
         self.guides.picked.connect(lambda name, value: self.panel.form.change(**{name: value}))
         self.advisor.changed.connect(self._show_guides)
         canvas.view.marker_moved.connect(self._move_start)
         canvas.view.marker_added.connect(lambda place: self._move_start(None, place))
         canvas.view.marker_removed.connect(lambda index: self._move_start(index, None))
-        bench.cloud_changed.connect(self._show_cloud)
-        bench.state_changed.connect(self._show_state)
-        bench.runner.changed.connect(self._show_run)
-        bench.runner.ended.connect(self._on_ended)
+        controller.cloud_changed.connect(self._show_cloud)
+        controller.state_changed.connect(self._show_state)
+        controller.step_changed.connect(self._show_run)
+        controller.run_requested.connect(self.advisor.follow)
+        controller.run_requested.connect(self._resolver.follow)
+        controller.run_cancelled.connect(self._on_cancelled)
 
     def set_recipe(self, recipe: Recipe) -> None:
-        bench = self._bench
-        was_corrected = bench.state.is_corrected or bench.history.steps_to_corrections
+        controller = self._controller
         self._banner.outdate()
-        if bench.loaded:
-            bench.push(State(recipe, "Change Settings"), self.gestures.current)
-        if was_corrected:
-            self._banner.show_news("This run has none of your corrections.", self._go_back)
+        if controller.loaded:
+            if controller.state.is_corrected and not controller.state.needs_run:
+                self._banner.show_news(_CORRECTIONS_STAY)
+            controller.push(
+                controller.state.rerun(recipe, "Change Settings"), self.gestures.current
+            )
 
     def _show_cloud(self) -> None:
-        bench, loaded = self._bench, self._bench.loaded
+        controller, loaded = self._controller, self._controller.loaded
         assert loaded is not None
         self.panel.set_cloud(loaded.document.cloud)
-        self.panel.highlight.setChecked(bench.look.highlight)
+        self.panel.highlight.setChecked(controller.display.highlight)
         self.run_again.setEnabled(True)
         is_same_preset = loaded.request.is_step and loaded.preset == self._preset
         self._preset = loaded.preset
@@ -75,60 +79,51 @@ class Tuning(QObject):
             if loaded.request.sequence:
                 self._banner.show_news(f"This is the scan as saved in {loaded.project.name}.")
         elif loaded.stored:
-            self._banner.show_news(
-                "These are the clusters that the file was saved with.", self.run_again
-            )
+            origin = "the file was saved with" if loaded.document.files else "your script gave"
+            self._banner.show_news(f"These are the clusters that {origin}.", self.run_again)
         elif loaded.preset and not (loaded.request.keep_recipe or is_same_preset):
             self._banner.show_news(choice_in_words(loaded.document.cloud), self._plain)
 
     def _show_state(self) -> None:
-        bench = self._bench
-        self.panel.show_recipe(bench.state.recipe)
-        self._recalling.follow_state()
-        self.advisor.follow(bench.runner.requested)
-        if bench.state.is_corrected and any(map(self._banner.offers, (self._go_back, self._plain))):
+        controller = self._controller
+        self.panel.show_recipe(controller.state.recipe)
+        if controller.state.is_corrected and self._banner.offers(self._plain):
             self._banner.outdate()
         self._reported = ()
         self._show_run()
 
-    def _on_ended(self, run: Run) -> None:
-        if run.job.status is Status.CANCELLED:
-            self._banner.show_news(
-                "Cancelled. There is no result for these settings yet.", self.run_again
-            )
+    def _on_cancelled(self) -> None:
+        text = "Cancelled. There is no result for these settings yet."
+        self._banner.show_news(text, self.run_again)
 
     def _show_run(self) -> None:
-        runner = self._bench.runner
-        run = runner.shown
-        if (
-            run
-            and run.is_nudge_of(runner.requested)
-            and self._reported != (run.job, run.job.status)
-        ):
+        controller = self._controller
+        run = controller.run
+        if run and self._reported != (run.job, run.job.status):
             self._reported = run.job, run.job.status
             self.panel.show_run(run)
-            self.guides.show_used(runner.entries[-1].step.algorithm)
+            self.guides.show_used(controller.steps[-1].step.algorithm)
         # While earlier steps are looked at, the markers are those of the step.
         name = self._positions_name()
         given = name and getattr(self.panel.form.model, name)
         if (
             given
-            and self._bench.loaded
-            and (runner.is_running or runner.position == len(runner.entries) - 1)
+            and self._controller.loaded
+            and (controller.is_running or controller.position == len(controller.steps) - 1)
         ):
             self._canvas.show_starts(
-                self._bench.document.cloud.frame.to_local(np.array(given)[:, :3])
+                self._controller.document.cloud.frame.to_local(np.array(given)[:, :3])
             )
         else:
             self._canvas.show_starts(None)
 
     def _show_guides(self) -> None:
-        advisor, runner = self.advisor, self._bench.runner
+        advisor, controller = self.advisor, self._controller
         waiting = "Working out the plots…" if advisor.is_busy else "The plots come with a run."
         self.panel.form.show_guides(advisor.guides)
         self.guides.show_guides(advisor.guides, self.panel.form.model, advisor.problem or waiting)
-        if runner.entries:
-            self.guides.show_used(runner.entries[-1].step.algorithm)
+        if controller.steps:
+            self.guides.show_used(controller.steps[-1].step.algorithm)
 
     def _positions_name(self) -> str | None:
         specs = self.panel.form.model.specs()
@@ -136,14 +131,14 @@ class Tuning(QObject):
 
     def _start_placing(self) -> None:
         """From the centres on show, or from where the sensor was taken to be."""
-        bench = self._bench
-        markers, shown, entries = self._canvas.drawing.markers, bench.shown, bench.runner.entries
+        controller = self._controller
+        markers, shown, entries = self._canvas.drawing.markers, controller.result, controller.steps
         if entries and isinstance(self.panel.form.model, RangeDBSCAN):
             self._set_starts(likely_sensor(entries[-1].step.prepared.points)[None])
         elif entries and len(markers):
             self._set_starts(markers)
-        elif entries and shown and shown.result and shown.result.cluster_count:
-            self._set_starts(shown.base.cloud.frame.to_local(shown.result.centers))
+        elif entries and shown and shown.cluster_count:
+            self._set_starts(shown.cloud.frame.to_local(shown.centers))
         else:
             self._banner.show_news("Placing by hand starts from a run.", self.run_again)
 
@@ -157,4 +152,59 @@ class Tuning(QObject):
 
     def _set_starts(self, places: Floats) -> None:
         if name := self._positions_name():
-            self.panel.form.change(**{name: self._bench.document.cloud.frame.to_source(places)})
+            self.panel.form.change(
+                **{name: self._controller.document.cloud.frame.to_source(places)}
+            )
+
+
+class RecipeResolver(QObject):
+    """Finds what a run would tell the recipe panel, while the clusters on show have none.
+
+    The sliders' ranges come first, and then the automatic values, which may take longer.
+    """
+
+    def __init__(self, controller: Controller, panel: RecipePanel) -> None:
+        super().__init__(controller)
+        self._controller, self._panel = controller, panel
+        self._subject: tuple[Document, Recipe] | None = None
+        self._measurer, self._resolver = BackgroundTask(self), BackgroundTask(self)
+        self._measurer.done.connect(self._on_measured)
+        self._resolver.done.connect(panel.show_used)
+
+    def follow(self, run: Run | None) -> None:
+        """A correction changes neither the cloud nor the recipe, and so starts nothing."""
+        controller = self._controller
+        subject = None if run else (controller.document, controller.state.recipe)
+        if subject == self._subject:
+            return
+        self._subject = subject
+        self._measurer.cancel()
+        self._resolver.cancel()
+        if subject:
+            self._panel.forget_run()
+            self._measurer.request(partial(scales_of, *subject))
+
+    def _on_measured(self, scales: Scales) -> None:
+        self._panel.show_scales(scales)
+        if self._subject and not self._controller.has_stored_clusters:
+            document, recipe = self._subject
+            self._resolver.request(partial(document.pipeline.resolved, recipe))
+
+
+class Gestures(QObject):
+    """Tells one drag from the next. Install it on a window's handle, which gets all events."""
+
+    current: object = None
+    """A token that stays the same from a press to its release, and is None between them."""
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() in (QEvent.Type.MouseButtonPress, QEvent.Type.MouseButtonDblClick):
+            self.current = object()
+        # A menu or a dialog that a press opens takes the release, so a key also ends a gesture.
+        elif event.type() in (
+            QEvent.Type.MouseButtonRelease,
+            QEvent.Type.KeyPress,
+            QEvent.Type.FocusOut,
+        ):
+            self.current = None
+        return False

@@ -11,10 +11,10 @@ from workbench.core.arrays import Indices
 from workbench.core.cloud import PointCloud
 from workbench.core.parameters import Kind
 from workbench.core.work import Work
-from workbench.gui.background.latest import Latest
 from workbench.gui.dialogs.buttons import add_buttons
 from workbench.gui.panels.algorithm import AlgorithmPanel
 from workbench.gui.widgets.basics import digits_wide, label
+from workbench.gui.worker import BackgroundTask
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result
@@ -29,19 +29,19 @@ class SplitDialog(QDialog):
         super().__init__(parent)
         self.setWindowTitle("Split")
         self._cloud, self._rows = cloud, rows
-        self._outcome = label(role="muted", wrap=True)
-        self.latest = Latest(self)
+        self._result = label(role="muted", wrap=True)
+        self.latest = BackgroundTask(self)
         self.latest.done.connect(self._show)
-        self.latest.failed.connect(lambda error: self._outcome.setText(str(error)))
+        self.latest.failed.connect(lambda error: self._result.setText(str(error)))
         self.panel = AlgorithmPanel(without=Kind.POSITIONS)
         self.panel.set_unit(cloud.setup.unit)
         self.panel.show_model(KMeans(k=2))
         self.panel.edited.connect(self._run)
-        self.panel.refused.connect(self._outcome.setText)
+        self.panel.refused.connect(self._result.setText)
         rows_layout = QVBoxLayout(self)
         rows_layout.setContentsMargins(16, 16, 16, 16)
         rows_layout.setSpacing(10)
-        for widget in (label(f"Split {name}", "strong"), self.panel, self._outcome):
+        for widget in (label(f"Split {name}", "strong"), self.panel, self._result):
             rows_layout.addWidget(widget)
         rows_layout.addStretch()
         self.keep = add_buttons(self, "Split")
@@ -60,7 +60,7 @@ class SplitDialog(QDialog):
 
     def _run(self) -> None:
         self.keep.setEnabled(False)
-        self._outcome.setText("Clustering…")
+        self._result.setText("Clustering…")
         self.latest.request(partial(self._cluster, self.panel.form.model))
 
     def _cluster(self, algorithm: Algorithm, work: Work) -> tuple[Result, tuple[float, float]]:
@@ -72,6 +72,6 @@ class SplitDialog(QDialog):
         result, lengths = found
         self.panel.form.show_lengths(lengths, self._cloud.setup.unit)
         self.panel.form.show_used(result.algorithm)
-        self._outcome.setText(str(result))
+        self._result.setText(str(result))
         self.keep.setEnabled(True)
         self.found.emit(result.labels)

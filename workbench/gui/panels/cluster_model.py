@@ -1,30 +1,31 @@
 """The cluster table's rows. Sorting and looking up go through numpy, so 100,000 rows are quick."""
 
-from collections.abc import Collection
-from functools import cache
 from typing import Any
 
 import numpy as np
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, Signal
-from PySide6.QtGui import QColor, QIcon, QPixmap
+from PySide6.QtGui import QFont
 
-from workbench.analysis.palette import COLORS
 from workbench.analysis.table import ClusterTable
 from workbench.core.arrays import AnyArray, Keys
-from workbench.document.outcome import GROUP_NAMES, Outcome
-from workbench.gui.widgets.basics import literal_tip
+from workbench.core.labels import GROUP_NAMES
+from workbench.document.display import DisplayOptions
+from workbench.gui.widgets.basics import color_icon, literal_tip
+from workbench.pipeline.result import Result
+from workbench.segmentation.colors import COLORS
+from workbench.segmentation.model import BOOKKEEPING, CLASS, LABEL, LOCK, LOCKED, NAME, SWATCH
 
 Index = QModelIndex | QPersistentModelIndex
 
 _Role, _Flag = Qt.ItemDataRole, Qt.ItemFlag
 _ROOT = QModelIndex()
-_HEADINGS = "Cluster", "Points", "Length", "Width", "Height", "x", "y", "z"
-_TIPS = (
-    "Tick to show; double-click to rename",
-    "",
-    *["Of the oriented box"] * 3,
-    *["Of the centre"] * 3,
-)
+_TIPS = {
+    "cluster": "Tick to show; double-click to rename. Corrected clusters are in italics",
+    CLASS: "Select clusters and press a key from 1 to 9, or right-click",
+    "points": "",
+    **dict.fromkeys(("length", "width", "height"), "Of the oriented bounding box"),
+    **dict.fromkeys("xyz", "Of the centroid"),
+}
 
 
 class ClusterModel(QAbstractTableModel):
@@ -35,69 +36,90 @@ class ClusterModel(QAbstractTableModel):
 
     def __init__(self) -> None:
         super().__init__()
-        self._outcome: Outcome | None = None
-        self._columns: list[AnyArray] = []
-        self._hidden: Collection[int] = ()
+        self._result: Result | None = None
+        self._display = DisplayOptions()
+        self._headings = list(_TIPS)
+        self._columns: dict[str, AnyArray] = {}
+        """In the order of the labels."""
+        self._formats: dict[str, str] = {}
         self._sorting = 0, Qt.SortOrder.AscendingOrder
-        self._labels: Keys = np.empty(0, np.int64)
-        self.ids: Keys = self._labels
+        self._ranks: Keys = np.empty(0, np.int64)
+        self.ids: Keys = self._ranks
         """Of each row."""
-        self._decimals = [0] * len(_HEADINGS)
 
-    def show_outcome(self, outcome: Outcome | None, table: ClusterTable | None) -> bool:
-        """The table's columns may come later. Returns whether the rows were made anew."""
-        is_new = outcome is not self._outcome
-        if not is_new and (table is None or len(self._columns) > 2):
-            return False
-        self._outcome = outcome
-        self._columns = (
-            [np.arange(len(outcome.ranking.ids)), outcome.ranking.sizes] if outcome else []
+    def show_result(
+        self, result: Result | None, table: ClusterTable | None, display: DisplayOptions
+    ) -> bool:
+        """The table's measurements may come later. Returns whether the rows were made anew."""
+        is_new = result is not self._result or display.only_class != self._display.only_class
+        gains_table = table is not None and (is_new or "length" not in self._columns)
+        looks_differ = (display.hidden, display.classes) != (
+            self._display.hidden,
+            self._display.classes,
         )
-        if table is not None:
-            self._columns += [*table.boxes.sizes.T, *table.centers.T]
-            size = float(np.median(table.boxes.sizes[:100, 0])) if len(table) else 0
-            decimals = int(np.clip(2 - np.floor(np.log10(size or 1)), 1, 9))
-            self._decimals[2:] = [decimals] * 6
-            if table.frame.origin:
-                self._decimals[5:7] = 7, 7  # Degrees.
-        if is_new or self._sorting[0] > 1:
+        self._result, self._display = result, display
+        if is_new:
+            self._columns, self._headings = {}, list(_TIPS)
+        if is_new and result:
+            clusters, (ids, sizes) = result.segmentation, result.ranking
+            own = [name for name in clusters.columns if name not in (*BOOKKEEPING, NAME, *_TIPS)]
+            self._headings += own
+            self._columns = {n: clusters.column(n)[ids] for n in (NAME, CLASS, LOCK, SWATCH, *own)}
+            self._columns |= {"cluster": clusters.column(LABEL)[ids], "points": sizes}
+        if result and table is not None and gains_table:
+            self._columns |= {name: table[name] for name in _TIPS}
+            size = float(np.median(table["length"][:100])) if len(table) else 0
+            decimals = (
+                int(np.clip(2 - np.floor(np.log10(size or 1)), 1, 9)) if np.isfinite(size) else 1
+            )
+            self._formats = dict.fromkeys(list(_TIPS)[3:], f".{decimals}f")
+            if result.cloud.frame.description == "degrees":
+                self._formats |= dict.fromkeys("xy", ".7f")
+        if is_new or (gains_table and self._sorting[0] > 2):
             self.sort(*self._sorting)
             return True
-        self._repaint()
+        if (gains_table or looks_differ) and len(self.ids):
+            self.dataChanged.emit(
+                self.index(0, 0), self.index(len(self.ids) - 1, self.columnCount() - 1)
+            )
         return False
-
-    def show_hidden(self, hidden: Collection[int]) -> None:
-        if hidden != self._hidden:
-            self._hidden = hidden
-            self._repaint()
 
     def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
         self._sorting = column, order
         self.beginResetModel()
-        self._labels = self.ids = np.empty(0, np.int64)
-        if outcome := self._outcome:
-            groups = np.array([each for each in GROUP_NAMES if outcome.group_sizes[each]], np.int64)
-            labels = self._ascending(outcome, column)
-            labels = labels[::-1] if order == Qt.SortOrder.DescendingOrder else labels
-            self._labels = np.append(groups, labels)
-            self.ids = np.append(groups, outcome.ranking.ids[labels])
+        self._ranks = self.ids = np.empty(0, np.int64)
+        if result := self._result:
+            groups = np.array([each for each in GROUP_NAMES if result.group_sizes[each]], np.int64)
+            ranks = self._ascending(column)
+            ranks = ranks[::-1] if order == Qt.SortOrder.DescendingOrder else ranks
+            if self._display.only_class is not None:
+                ranks = ranks[self._columns[CLASS][ranks] == self._display.only_class]
+            self._ranks = np.append(groups, ranks)
+            self.ids = np.append(groups, result.ranking.ids[ranks])
         self.endResetModel()
+
+    def longest(self, name: str) -> int:
+        """The number of letters in the longest name or class."""
+        return max(map(len, set(self._columns.get(name, ()))), default=0)
 
     def rowCount(self, parent: Index = _ROOT) -> int:
         return 0 if parent.isValid() else len(self.ids)
 
     def columnCount(self, parent: Index = _ROOT) -> int:
-        return 0 if parent.isValid() else len(_HEADINGS)
+        return 0 if parent.isValid() else len(self._headings)
 
     def headerData(
         self, section: int, orientation: Qt.Orientation, role: int = _Role.DisplayRole
     ) -> Any:
         if orientation == Qt.Orientation.Vertical:
             return None
-        if role == _Role.TextAlignmentRole:
-            return _alignment(section)
-        texts: dict[int, tuple[str, ...]] = {_Role.DisplayRole: _HEADINGS, _Role.ToolTipRole: _TIPS}
-        return texts[role][section] if role in texts else None
+        name = self._headings[section]
+        texts: dict[int, object] = {
+            _Role.TextAlignmentRole: _alignment(section),
+            _Role.DisplayRole: name.capitalize() if len(name) > 1 else name,
+            _Role.ToolTipRole: _TIPS.get(name),
+        }
+        return texts.get(role)
 
     def flags(self, index: Index) -> Qt.ItemFlag:
         flags = _Flag.ItemIsEnabled | _Flag.ItemIsSelectable
@@ -108,70 +130,60 @@ class ClusterModel(QAbstractTableModel):
         return flags
 
     def data(self, index: Index, role: int = _Role.DisplayRole) -> Any:
-        outcome, column = self._outcome, index.column()
-        assert outcome is not None
-        label, cluster = int(self._labels[index.row()]), int(self.ids[index.row()])
+        heading, rank = self._headings[index.column()], int(self._ranks[index.row()])
         if role == _Role.TextAlignmentRole:
-            return _alignment(column)
-        if column > 0:
-            return self._figure(outcome, label, column) if role == _Role.DisplayRole else None
+            return _alignment(index.column())
         if role == _Role.DisplayRole:
-            return GROUP_NAMES.get(label) or f"{label}  {outcome.names.get(cluster, '')}"
-        if role == _Role.EditRole:
-            return outcome.names.get(cluster, "")
-        if role == _Role.ToolTipRole:
-            return literal_tip(outcome.names.get(cluster, ""))
+            return self._text(heading, rank)
+        if role == _Role.DecorationRole and heading == CLASS and rank >= 0:
+            color = self._display.classes.get(self._columns[CLASS][rank])
+            return color and color_icon(color)
+        if index.column() > 0:
+            return None
         if role == _Role.DecorationRole:
-            return _swatch(int(outcome.swatches[cluster]) if cluster >= 0 else cluster)
+            swatch = self._columns[SWATCH][rank] if rank >= 0 else rank
+            return color_icon(f"#{COLORS[swatch].tobytes().hex()}")
         if role == _Role.CheckStateRole:
-            return Qt.CheckState.Unchecked if cluster in self._hidden else Qt.CheckState.Checked
-        return None
+            is_hidden = self.ids[index.row()] in self._display.hidden
+            return Qt.CheckState.Unchecked if is_hidden else Qt.CheckState.Checked
+        if role == _Role.FontRole and rank >= 0 and self._columns[LOCK][rank] == LOCKED:
+            (font := QFont()).setItalic(True)
+            return font
+        name = self._columns[NAME][rank] if rank >= 0 else ""
+        return {_Role.EditRole.value: name, _Role.ToolTipRole.value: literal_tip(name)}.get(role)
 
     def setData(self, index: Index, value: Any, role: int = _Role.EditRole) -> bool:
         cluster = int(self.ids[index.row()])
         if role == _Role.CheckStateRole:
-            self.shown_changed.emit(cluster, cluster in self._hidden)
+            self.shown_changed.emit(cluster, cluster in self._display.hidden)
         else:
             self.renamed.emit(cluster, value)
         return True
 
-    def _ascending(self, outcome: Outcome, column: int) -> Keys:
-        """The labels by a column's values. In the first column, those with names come first."""
-        labels = self._columns[column if column < len(self._columns) else 0].argsort(kind="stable")
-        if column > 0 or not outcome.names:
-            return labels
-        ids = outcome.ranking.ids
-        named = np.flatnonzero(np.isin(ids, list(outcome.names))).tolist()
-        named.sort(key=lambda label: outcome.names[int(ids[label])].casefold())
-        return np.append(np.array(named, np.int64), np.delete(labels, named))
+    def _ascending(self, column: int) -> Keys:
+        """Ranks by a column's values. By name or class, the clusters that have one come first."""
+        heading = self._headings[column] if 0 < column < len(self._headings) else NAME
+        values = self._columns.get(heading, self._columns["cluster"])
+        if values.dtype != object:
+            return values.argsort(kind="stable")
+        named = sorted(np.flatnonzero(values != ""), key=lambda rank: str(values[rank]).casefold())
+        return np.append(np.array(named, np.int64), np.flatnonzero(values == ""))
 
-    def _repaint(self) -> None:
-        if len(self.ids):
-            self.dataChanged.emit(
-                self.index(0, 0), self.index(len(self.ids) - 1, len(_HEADINGS) - 1)
-            )
-
-    def _figure(self, outcome: Outcome, label: int, column: int) -> str:
-        if label < 0:
-            return f"{outcome.group_sizes[label]:,}" if column == 1 else ""
-        if column >= len(self._columns):
+    def _text(self, heading: str, rank: int) -> str:
+        assert self._result is not None
+        if rank < 0:
+            texts = {"cluster": GROUP_NAMES[rank], "points": f"{self._result.group_sizes[rank]:,}"}
+            return texts.get(heading, "")
+        if heading not in self._columns:
             return "…"
-        return format(
-            self._columns[column][label], "," if column == 1 else f".{self._decimals[column]}f"
-        )
-
-
-@cache
-def _swatch(place: int) -> QIcon:
-    """A bare colour would be tinted in a selected row, and no longer match the view."""
-    square = QPixmap(32, 32)
-    square.fill(QColor(*COLORS[place].tolist()))
-    swatch = QIcon(square)
-    swatch.addPixmap(square, QIcon.Mode.Selected)
-    return swatch
+        value = self._columns[heading][rank]
+        if heading == "cluster":
+            return f"{value}  {self._columns[NAME][rank]}"
+        usual = {"f": ".4g", "i": ","}.get(self._columns[heading].dtype.kind, "")
+        return format(value, self._formats.get(heading, usual))
 
 
 def _alignment(column: int) -> Qt.AlignmentFlag:
     return Qt.AlignmentFlag.AlignVCenter | (
-        Qt.AlignmentFlag.AlignRight if column else Qt.AlignmentFlag.AlignLeft
+        Qt.AlignmentFlag.AlignRight if column > 1 else Qt.AlignmentFlag.AlignLeft
     )

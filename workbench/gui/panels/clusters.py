@@ -9,15 +9,16 @@ from PySide6.QtWidgets import QFormLayout, QHBoxLayout, QTableView, QWidget
 
 from workbench.analysis.scores import label_fields
 from workbench.core.cloud import PointCloud
-from workbench.document.field_colors import can_color
-from workbench.document.look import By, ColorBy
+from workbench.document.display import By, ColorBy
+from workbench.document.drawing import can_color
 from workbench.formats.common.fields import find_first
 from workbench.gui.actions import action
 from workbench.gui.background.inspector import Inspector
-from workbench.gui.bench import Bench
+from workbench.gui.controller import Controller
 from workbench.gui.panels.cluster_model import ClusterModel
 from workbench.gui.widgets.basics import button_for, column, digits_wide, label
 from workbench.gui.widgets.inputs import Chooser
+from workbench.segmentation.model import CLASS, NAME
 
 _LIKELY_TRUTH = ("instance", "label")
 _WIDEST_NAMES = 28
@@ -27,16 +28,24 @@ class ClustersPanel(QWidget):
     selected = Signal(object)
     """The ids of the rows that the user has selected."""
 
-    def __init__(self, bench: Bench, inspector: Inspector) -> None:
+    def __init__(self, controller: Controller, inspector: Inspector) -> None:
         super().__init__()
-        self._bench, self._inspector = bench, inspector
+        self._controller, self._inspector = controller, inspector
         self._is_following = False
-        self._longest_name = 0
+        self._longest: tuple[int, ...] = ()
+        self._class_choices: list[str | None] = []
         self._color_choices: list[ColorBy] = []
         self._truth_choices: list[str] = []
         self.color_by, self.truth = Chooser(narrow=True), Chooser(narrow=True)
         self.color_by.activated.connect(
-            lambda index: bench.change_look(color_by=self._color_choices[index])
+            lambda index: controller.change_display(color_by=self._color_choices[index])
+        )
+        self.only_class = Chooser(narrow=True)
+        self.only_class.setToolTip("Show only the clusters of one class, here and in the view")
+        self.only_class.activated.connect(
+            lambda index: controller.change_display(
+                only_class=self._class_choices[index], selected=frozenset()
+            )
         )
         self.truth.setToolTip("A field of the cloud that holds the true labels")
         self.truth.activated.connect(self._score_against)
@@ -54,6 +63,7 @@ class ClustersPanel(QWidget):
 
         top, bottom, rows = QFormLayout(), QFormLayout(), column(self, 6)
         top.addRow("Colour by", self.color_by)
+        top.addRow("Show", self.only_class)
         bottom.addRow("Score against", self.truth)
         rows.setContentsMargins(12, 4, 12, 8)
         rows.addLayout(top)
@@ -61,8 +71,8 @@ class ClustersPanel(QWidget):
         rows.addLayout(self._buttons)
         rows.addLayout(bottom)
         rows.addWidget(self.quality)
-        bench.cloud_changed.connect(self._show_cloud)
-        for signal in (bench.outcome_changed, bench.look_changed, inspector.changed):
+        controller.cloud_changed.connect(self._show_cloud)
+        for signal in (controller.result_changed, controller.display_changed, inspector.changed):
             signal.connect(self._refresh)
 
     def add_commands(self, commands: Sequence[QAction]) -> None:
@@ -80,7 +90,7 @@ class ClustersPanel(QWidget):
 
     def hideEvent(self, event: QHideEvent) -> None:
         self._inspector.need("table", False)
-        self.model.show_outcome(None, None)
+        self.model.show_result(None, None, self._controller.display)
 
     def _set_up_table(self) -> None:
         table, header = self.table, self.table.horizontalHeader()
@@ -99,21 +109,21 @@ class ClustersPanel(QWidget):
             each.setSelectionModel(QItemSelectionModel(self.model, table))
         header.setSortIndicator(0, Qt.SortOrder.AscendingOrder)
         table.setSortingEnabled(True)
-        for section, digits in enumerate((15, 9, 8, 8, 8, 12, 12, 9)):
+        for section, digits in enumerate((15, 7, 9, 8, 8, 8, 12, 12, 9)):
             table.setColumnWidth(section, digits_wide(self, digits))
         table.selectionModel().selectionChanged.connect(self._report_selection)
 
     def _make_room_for_names(self) -> None:
-        longest = max([3, *map(len, self._bench.state.names.values())])
-        if longest != self._longest_name:
-            self._longest_name = longest
-            digits = min(longest + 12, _WIDEST_NAMES)
-            self.table.setColumnWidth(0, digits_wide(self, digits))
+        longest = self.model.longest(NAME), self.model.longest(CLASS)
+        if longest != self._longest:
+            self._longest = longest
+            for section, digits in enumerate((max(longest[0], 3) + 12, max(longest[1] + 5, 7))):
+                self.table.setColumnWidth(section, digits_wide(self, min(digits, _WIDEST_NAMES)))
 
     def _show_cloud(self) -> None:
-        cloud, inspector = self._bench.document.cloud, self._inspector
+        cloud, inspector = self._controller.document.cloud, self._inspector
         self._truth_choices = ["", *label_fields(cloud)]
-        keeps = self._bench.loaded and self._bench.loaded.request.is_step
+        keeps = self._controller.loaded and self._controller.loaded.request.is_step
         if not (keeps and inspector.truth in self._truth_choices):
             inspector.score_against(find_first(_LIKELY_TRUTH, self._truth_choices) or "")
         self.truth.clear()
@@ -123,32 +133,47 @@ class ClustersPanel(QWidget):
     def _score_against(self, index: int) -> None:
         name = self._truth_choices[index]
         self._inspector.score_against(name)
-        is_marking = self._bench.look.color_by.kind is By.DISAGREEMENT
+        is_marking = self._controller.display.color_by.kind is By.DISAGREEMENT
         marking = ColorBy(By.DISAGREEMENT, name) if name else ColorBy()
-        self._bench.change_look(color_by=marking if is_marking else self._bench.look.color_by)
+        self._controller.change_display(
+            color_by=marking if is_marking else self._controller.display.color_by
+        )
 
     def _refresh(self) -> None:
-        bench, report = self._bench, self._inspector.report
+        controller, report = self._controller, self._inspector.report
         self.rename.setEnabled(
-            bench.outcome is not None
-            and len(bench.look.selected) == 1
-            and min(bench.look.selected) >= 0
+            controller.current_result is not None
+            and len(controller.display.selected) == 1
+            and min(controller.display.selected) >= 0
         )
-        if self.isVisible() and bench.loaded:
-            self._offer_colors(bench.shown.base.cloud if bench.shown else bench.document.cloud)
+        if self.isVisible() and controller.loaded:
+            self._offer_colors(
+                controller.result.cloud if controller.result else controller.document.cloud
+            )
             self.quality.setText(report.quality if report else "")
-            self.model.show_hidden(bench.look.hidden)
-            if not self.model.show_outcome(bench.shown, report.table if report else None):
+            self._offer_classes()
+            table = report.table if report else None
+            if not self.model.show_result(controller.result, table, controller.display):
                 self._show_selection()
 
+    def _offer_classes(self) -> None:
+        display = self._controller.display
+        choices: dict[str | None, str] = {None: "All clusters"}
+        choices |= {name: name or "No class" for name in (*display.classes, "")}
+        if list(choices) != self._class_choices:
+            self._class_choices = list(choices)
+            self.only_class.clear()
+            self.only_class.addItems(list(choices.values()))
+        self.only_class.setCurrentIndex(self._class_choices.index(display.only_class))
+
     def _offer_colors(self, cloud: PointCloud) -> None:
-        look, truth = self._bench.look, self._inspector.truth
-        choices = {ColorBy(): "Cluster", ColorBy(By.HEIGHT): "Height"}
+        display, truth = self._controller.display, self._inspector.truth
+        choices = {ColorBy(): "Cluster", ColorBy(By.CLASS): "Class", ColorBy(By.HEIGHT): "Height"}
         if cloud.colors is not None:
             choices[ColorBy(By.SOURCE)] = "The file's colours"
         if truth:
             choices[ColorBy(By.DISAGREEMENT, truth)] = f"Disagreement with {truth}"
-        if look.pinned is not None:
+        if display.pinned is not None:
             choices[ColorBy(By.DIFFERENCE)] = "Difference from the pinned run"
         choices |= {
             ColorBy(By.FIELD, name): name
@@ -160,17 +185,19 @@ class ClustersPanel(QWidget):
             self.color_by.clear()
             self.color_by.addItems(list(choices.values()))
         self.color_by.setCurrentIndex(
-            self._color_choices.index(look.color_by) if look.color_by in choices else 0
+            self._color_choices.index(display.color_by) if display.color_by in choices else 0
         )
 
     def _set_shown(self, cluster: int, is_shown: bool) -> None:
-        hidden = self._bench.look.hidden
-        self._bench.change_look(hidden=hidden - {cluster} if is_shown else hidden | {cluster})
+        hidden = self._controller.display.hidden
+        self._controller.change_display(
+            hidden=hidden - {cluster} if is_shown else hidden | {cluster}
+        )
 
     def _edit_name(self) -> None:
         self.parentWidget().show()  # type: ignore[union-attr]
-        (row,) = np.flatnonzero(self.model.ids == min(self._bench.look.selected)).tolist()
-        self.table.edit(self.model.index(row, 0))
+        for row in np.flatnonzero(self.model.ids == min(self._controller.display.selected)):
+            self.table.edit(self.model.index(int(row), 0))
 
     def _ids_in_table(self) -> frozenset[int]:
         ranges = self.table.selectionModel().selection().toList()
@@ -182,7 +209,7 @@ class ClustersPanel(QWidget):
             self.selected.emit(self._ids_in_table())
 
     def _show_selection(self) -> None:
-        wanted = self._bench.look.selected
+        wanted = self._controller.display.selected
         if wanted == self._ids_in_table():
             return
         is_wanted = np.isin(self.model.ids, list(wanted))

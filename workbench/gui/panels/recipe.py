@@ -8,8 +8,7 @@ from PySide6.QtWidgets import QCheckBox, QHBoxLayout, QMenu, QPushButton, QWidge
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.cloud import PointCloud
-from workbench.document.run import Run
-from workbench.document.scales import Scales
+from workbench.document.run import Run, Scales
 from workbench.gui.actions import action
 from workbench.gui.panels.algorithm import AlgorithmPanel
 from workbench.gui.panels.features import FeaturesPanel
@@ -128,7 +127,7 @@ class RecipePanel(QWidget):
             if each.stage:
                 self.stages[type(each.stage)].effect.setText(each.effect)
                 self.stages[type(each.stage)].effect.setToolTip(literal_tip(each.caption))
-        if run.finished:
+        if run.output:
             self.highlight.setText(f"Show {step.step.highlight_meaning} paler")
             self.highlight.setVisible(bool(step.step.highlight_meaning))
 

@@ -1,10 +1,10 @@
 """What the toolbar says about the open file: its name, place in a folder, format and set-up."""
 
+from PySide6.QtCore import Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QWidget
 
-from workbench.gui.bench import Bench
-from workbench.gui.commands.opening import Opening
+from workbench.gui.controller import Controller
 from workbench.gui.widgets.basics import ElidedLabel, button_for, dotted, label
 from workbench.gui.widgets.inputs import Chooser
 
@@ -12,15 +12,20 @@ _USUAL_FLOATS = (3, 4, 5, 6)
 
 
 class SourceBar(QWidget):
-    def __init__(self, bench: Bench, opening: Opening, edit_setup: QAction) -> None:
+    options_wanted = Signal(object)
+    """The `ReadOptions` with which to read the file again."""
+
+    def __init__(
+        self, controller: Controller, previous: QAction, following: QAction, edit_setup: QAction
+    ) -> None:
         super().__init__()
-        self._bench, self._opening = bench, opening
+        self._controller = controller
         self.place = label()
         self.facts = ElidedLabel("muted")
         self.floats = Chooser()
         self.floats.setToolTip("A raw sweep does not say how many values make a point")
         self.floats.activated.connect(self._read_with_floats)
-        self._stepper = button_for(opening.previous), self.place, button_for(opening.next)
+        self._stepper = button_for(previous), self.place, button_for(following)
         self.setup = button_for(edit_setup, "chip")
         row = QHBoxLayout(self)
         row.setContentsMargins(0, 0, 8, 0)
@@ -29,11 +34,11 @@ class SourceBar(QWidget):
             widget.hide()
         row.addWidget(self.facts, 1)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
-        bench.cloud_changed.connect(self._show_source)
+        controller.cloud_changed.connect(self._show_source)
 
     def _show_source(self) -> None:
-        assert self._bench.loaded is not None
-        request, source = self._bench.loaded.request, self._bench.document.cloud.source
+        assert self._controller.loaded is not None
+        request, source = self._controller.loaded.request, self._controller.document.cloud.source
         for widget in self._stepper:
             widget.setVisible(bool(request.sequence))
         if request.sequence:
@@ -47,11 +52,11 @@ class SourceBar(QWidget):
             for count in sorted({*_USUAL_FLOATS, floats}):
                 self.floats.addItem(f"{count} floats per point", count)
             self.floats.setCurrentIndex(self.floats.findData(floats))
-        facts = self._bench.document.name, "" if floats else source.format, source.crs_name
+        facts = self._controller.document.name, "" if floats else source.format, source.crs_name
         self.facts.setText(dotted(facts))
 
     def _read_with_floats(self, index: int) -> None:
-        document, chosen = self._bench.document, self.floats.itemData(index)
+        document, chosen = self._controller.document, self.floats.itemData(index)
         # Until the file has been read that way, it is still the old choice that holds.
         self.floats.setCurrentIndex(self.floats.findData(document.cloud.source.floats_per_point))
-        self._opening.reopen(document.options.replace(floats_per_point=chosen))
+        self.options_wanted.emit(document.options.replace(floats_per_point=chosen))

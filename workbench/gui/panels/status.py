@@ -8,10 +8,10 @@ from PySide6.QtWidgets import QProgressBar, QStatusBar
 
 from workbench.core import jit
 from workbench.core.wording import counted
-from workbench.document.look import Look
+from workbench.document.display import DisplayOptions
 from workbench.gui.actions import action
-from workbench.gui.background.worker import Worker
 from workbench.gui.widgets.basics import ElidedLabel, button_for, dotted, label
+from workbench.gui.worker import Worker
 
 _POLL_MS = 100
 _WORTH_SHOWING = 0.15
@@ -48,19 +48,19 @@ class StatusLine(QStatusBar):
     def show_summary(self, parts: Sequence[str]) -> None:
         self.summary.setText(dotted(parts))
 
-    def show_selection(self, look: Look) -> None:
-        parts = [f"{len(look.hidden):,} hidden"] if look.hidden else []
-        if look.region is not None:
+    def show_selection(self, display: DisplayOptions) -> None:
+        parts = [f"{len(display.hidden):,} hidden"] if display.hidden else []
+        if display.region is not None:
             cures = (
                 "M adds them to the cluster"
-                if look.selected
+                if display.selected
                 else "N for a new cluster, Del for noise, or click a cluster"
             )
             parts.append(
-                f"{counted(int(np.count_nonzero(look.region)), 'point')} selected: {cures}"
+                f"{counted(int(np.count_nonzero(display.region)), 'point')} selected: {cures}"
             )
-        elif len(look.selected) > 1:
-            parts.append(f"{len(look.selected):,} selected: M merges them")
+        elif len(display.selected) > 1:
+            parts.append(f"{len(display.selected):,} selected: M merges them")
         self.selection.setText(dotted(parts))
 
     def _cancel_first(self) -> None:

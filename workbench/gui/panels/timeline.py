@@ -7,10 +7,10 @@ import numpy as np
 from PySide6.QtCore import QSignalBlocker, Qt, QTimer
 from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QSizePolicy, QWidget
 
-from workbench.document.history import Entry
+from workbench.document.run import NumberedStep
 from workbench.gui.actions import action
 from workbench.gui.background.painter import Painter
-from workbench.gui.bench import Bench
+from workbench.gui.controller import Controller
 from workbench.gui.theme import icon
 from workbench.gui.widgets.basics import button_for, label
 from workbench.gui.widgets.inputs import Slider
@@ -23,9 +23,9 @@ _NO_STEPS = "These clusters were kept without their steps. Cluster Again (Ctrl+R
 
 
 class Timeline(QWidget):
-    def __init__(self, bench: Bench, painter: Painter) -> None:
+    def __init__(self, controller: Controller, painter: Painter) -> None:
         super().__init__()
-        self._bench, self._runner, self._painter = bench, bench.runner, painter
+        self._controller, self._painter = controller, painter
         self._plotted: object = None
         self._player = QTimer(self)
         self._player.timeout.connect(self._play_on)
@@ -34,9 +34,9 @@ class Timeline(QWidget):
         self._plot_timer.timeout.connect(self._refresh_plot)
 
         self.first = action(self, "First Step", lambda: self._seek(0), "Home", "first")
-        self.back = action(self, "Step Back", lambda: self._move(-1), ",", "previous")
+        self.back = action(self, "Previous Step", lambda: self._move(-1), ",", "previous")
         self.play = action(self, "Play", self._toggle, "Space", "play", "Play or pause the steps")
-        self.forward = action(self, "Step On", lambda: self._move(1), ".", "next")
+        self.forward = action(self, "Next Step", lambda: self._move(1), ".", "next")
         self.last = action(self, "Result", self._seek_result, "End", "last")
         self.commands = self.first, self.back, self.play, self.forward, self.last
         self.slider = Slider()
@@ -55,9 +55,9 @@ class Timeline(QWidget):
         self.plot.setToolTip("Click or drag to go to a step")
         self.plot.picked.connect(self._seek_number)
         self._lay_out()
-        bench.runner.changed.connect(self._refresh)
-        bench.outcome_changed.connect(self._refresh)
-        bench.state_changed.connect(self.pause)
+        controller.step_changed.connect(self._refresh)
+        controller.result_changed.connect(self._refresh)
+        controller.state_changed.connect(self.pause)
         self._refresh()
 
     @property
@@ -97,38 +97,40 @@ class Timeline(QWidget):
         self.setFixedHeight(8 * self.fontMetrics().height() + 4)
 
     def _toggle(self) -> None:
-        runner = self._runner
+        controller = self._controller
         if self.is_playing:
             self.pause()
             return
-        if runner.position == len(runner.entries) - 1:
-            runner.seek(0)
-        self._player.start(int(np.clip(_PLAY_MS / len(runner.entries), _QUICKEST_MS, _SLOWEST_MS)))
+        if controller.position == len(controller.steps) - 1:
+            controller.seek(0)
+        self._player.start(
+            int(np.clip(_PLAY_MS / len(controller.steps), _QUICKEST_MS, _SLOWEST_MS))
+        )
         self.play.setIcon(icon("pause"))
         self.play.setText("Pause")
 
     def _play_on(self) -> None:
-        runner = self._runner
+        controller = self._controller
         if not self._painter.is_drawing:
-            runner.seek(runner.position + 1)
-        if runner.position == len(runner.entries) - 1:
+            controller.seek(controller.position + 1)
+        if controller.position == len(controller.steps) - 1:
             self.pause()
 
     def _seek(self, position: int) -> None:
         self.pause()
-        self._runner.seek(position)
+        self._controller.seek(position)
 
     def _seek_result(self) -> None:
-        self._seek(len(self._runner.entries))
+        self._seek(len(self._controller.steps))
 
     def _move(self, steps: int) -> None:
-        self._seek(self._runner.position + steps)
+        self._seek(self._controller.position + steps)
 
     def _seek_number(self, number: float) -> None:
-        self._seek(bisect_left([entry.number for entry in self._runner.entries], round(number)))
+        self._seek(bisect_left([entry.number for entry in self._controller.steps], round(number)))
 
     def _refresh(self) -> None:
-        entries, position = self._runner.entries[:], self._runner.position
+        entries, position = self._controller.steps[:], self._controller.position
         position = min(position, len(entries) - 1)
         self.first.setEnabled(position > 0)
         self.back.setEnabled(position > 0)
@@ -143,31 +145,31 @@ class Timeline(QWidget):
         if not self._plot_timer.isActive():
             self._plot_timer.start()
 
-    def _describe(self, entries: list[Entry], position: int) -> None:
+    def _describe(self, entries: list[NumberedStep], position: int) -> None:
         if entries:
             number, step = entries[position]
             metric = step.algorithm.metric
             value = step.metrics.get(metric)
             self.counter.setText(f"Step {number:,} of {entries[-1].number:,}")
-            is_corrected = self._bench.state.changes and not self._runner.step_on_the_way
-            addition = "You have corrected that since." if is_corrected else step.step.approximation
+            is_corrected = (
+                self._controller.state.is_corrected and not self._controller.intermediate_step
+            )
+            addition = (
+                "Your corrections have been applied." if is_corrected else step.step.approximation
+            )
             self.caption.setText(f"{step.caption} {addition}".strip())
             self.figure.setText(f"{metric.capitalize()}{'' if value is None else _figure(value)}")
         else:
             for each in (self.counter, self.caption, self.figure):
                 each.clear()
-            if self._bench.state.base:
+            if not self._controller.state.needs_run:
                 self.caption.setText(_NO_STEPS)
-        finished = (
-            self._runner.shown and not self._runner.step_on_the_way and self._runner.shown.finished
-        )
-        self.hint.setText(
-            finished.hint if finished and finished.outcome is self._bench.shown else ""
-        )
+        output = None if self._controller.intermediate_step else self._controller.run_output
+        self.hint.setText(output.hint if output else "")
         self.hint.setVisible(bool(self.hint.text()))
 
     def _refresh_plot(self) -> None:
-        entries = self._runner.entries[:]
+        entries = self._controller.steps[:]
         if not entries:
             self.plot.hide()
             self._plotted = None
@@ -179,7 +181,7 @@ class Timeline(QWidget):
             self.plot.set_curves(
                 np.array([entry.number for entry in entries], float), {metric: figures}
             )
-        self.plot.set_cursor(entries[min(self._runner.position, len(entries) - 1)].number)
+        self.plot.set_cursor(entries[min(self._controller.position, len(entries) - 1)].number)
 
 
 def _figure(value: float) -> str:

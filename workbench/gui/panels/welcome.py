@@ -7,10 +7,10 @@ from PySide6.QtWidgets import QFrame, QGridLayout, QLabel, QPushButton, QScrollA
 from workbench.core.arrays import Bytes
 from workbench.core.work import Work
 from workbench.document.job import Job, Status
-from workbench.gui.background.worker import Worker
 from workbench.gui.samples import SAMPLES, Sample, thumbnail
 from workbench.gui.theme import icon
 from workbench.gui.widgets.basics import label, restyle, styled
+from workbench.gui.worker import Worker
 
 _PICTURE_SIZE = (190, 92)
 _PICTURE_SCALE = 2

@@ -1,11 +1,12 @@
 """Labels, buttons, layouts and a collapsible section, and escapes that keep a user's text plain."""
 
 from collections.abc import Iterable
+from functools import cache
 from html import escape
 from typing import TypeVar
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QAction, QPainter, QPaintEvent
+from PySide6.QtGui import QAction, QColor, QIcon, QPainter, QPaintEvent, QPixmap
 from PySide6.QtWidgets import QHBoxLayout, QLabel, QSizePolicy, QToolButton, QVBoxLayout, QWidget
 
 from workbench.gui.theme import icon
@@ -69,6 +70,17 @@ def button_for(action: QAction, role: str = "", with_text: bool = False) -> QToo
     if with_text:
         button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
     return button
+
+
+@cache
+def color_icon(color: str) -> QIcon:
+    """A bare colour would be tinted in a selected row, and no longer match the view."""
+    square = QPixmap(32, 32)
+    square.fill(QColor(color))
+    made = QIcon(square)
+    for mode in QIcon.Mode.Selected, QIcon.Mode.Disabled:
+        made.addPixmap(square, mode)
+    return made
 
 
 def column(widget: QWidget, spacing: int = 8) -> QVBoxLayout:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.analysis.ranking import labels_from, rank_clusters
 from workbench.clustering.dbscan.border_points import attach_border_points
 from workbench.clustering.dbscan.expansion import link_core_points
 from workbench.core.arrays import AnyArray, Floats, Indices, Keys, Labels, Mask
@@ -15,6 +14,7 @@ from workbench.core.labels import NOISE, all_noise
 from workbench.core.simd import WIDTH, lane_count
 from workbench.core.work import Work
 from workbench.scale.tiles.partition import RIM_POINT, Density, Halo, Store, Tile
+from workbench.segmentation.ranking import labels_from, rank_clusters
 from workbench.spatial.core_points import find_core_points, index_cells
 from workbench.spatial.geometry import span, squared_distances
 from workbench.spatial.neighbors import push_children

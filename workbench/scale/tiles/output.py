@@ -14,16 +14,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.analysis.palette import CLUSTER_COLORS, rgba
 from workbench.core.arrays import AnyArray, Labels
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
-from workbench.core.labels import LEFT_OUT, NOISE, PaintedLabels
+from workbench.core.labels import LEFT_OUT, NOISE
 from workbench.core.work import Work
 from workbench.formats.common.builder import rows_of
 from workbench.formats.common.failures import failures_of
 from workbench.formats.common.fields import Fields
-from workbench.formats.common.results import stored_labels, without_result
+from workbench.formats.common.results import stored_result, without_result
 from workbench.formats.common.saving import replacing
 from workbench.formats.common.stream import Layout
 from workbench.formats.las.merging import has_standard_time
@@ -34,6 +33,8 @@ from workbench.scale.tiles.labelling import Labelling, PartLabels
 from workbench.scale.tiles.partition import Store
 from workbench.scale.tiles.scanning import Scanned, numbered
 from workbench.scale.tiles.survey import File, Part, Survey, placed
+from workbench.segmentation.colors import CLUSTER_COLORS, rgba
+from workbench.segmentation.model import Segmentation
 
 _MOST_ATTEMPTS = 10
 
@@ -78,10 +79,10 @@ class Output:
         return self.layout(self.specimen.between(0, 0), np.empty(0, np.int32), work)
 
 
-def painted(labels: Labels) -> PaintedLabels:
+def painted(labels: Labels) -> Segmentation:
     """The labels take the palette's colours in turn."""
     swatches = np.where(labels < 0, labels, labels % len(CLUSTER_COLORS))
-    return PaintedLabels(labels, rgba(np.arange(len(CLUSTER_COLORS)), swatches)[:, :3])
+    return Segmentation.of_labels(labels, rgba(np.arange(len(CLUSTER_COLORS)), swatches)[:, :3])
 
 
 def check_alike(survey: Survey, work: Work) -> None:
@@ -194,7 +195,7 @@ def _require_same_meaning(
 
 def _plain(cloud: PointCloud) -> PointCloud:
     """Without the clusters of an earlier export."""
-    return without_result(cloud) if stored_labels(cloud) else cloud
+    return without_result(cloud) if stored_result(cloud) else cloud
 
 
 def _are_equal(first: PointCloud, second: PointCloud) -> bool:

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Indices, Labels, Mask
+from workbench.core.arrays import Floats, Indices, Mask
 from workbench.core.jit import inline, kernel
 from workbench.core.labels import NOISE
 from workbench.core.parameters import Length, parameter
 from workbench.core.wording import counted
 from workbench.core.work import EFFORT_PER_SLICE, Work, spread_in_slices
+from workbench.segmentation.model import Segmentation
+from workbench.segmentation.ranking import renumbered
 from workbench.spatial.points import Points
-from workbench.spatial.tally import renumbered
 from workbench.spatial.tree import LEAF, BoxTree
 from workbench.spatial.union_find import find_root
 from workbench.stages.refine.outlines import (
@@ -56,20 +57,21 @@ class JoinFragments(Refinement):
         0.4, "Widest gap between two solid parts of one vehicle", title="Widest gap", advanced=True
     )
 
-    def refine(self, selection: Selection, ids: Labels, work: Work) -> Refined:
-        clusters, noise = max(int(ids.max()) + 1, 0), np.flatnonzero(ids == NOISE)
+    def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
+        ids = clusters.ids
+        first_noise, noise = max(int(ids.max()) + 1, 0), np.flatnonzero(ids == NOISE)
         pieces = ids.copy()
-        pieces[noise] = clusters + np.arange(len(noise))
+        pieces[noise] = first_noise + np.arange(len(noise))
         limits = Limits(self.length, self.width, self.height, self.person, self.gap)
-        count = clusters + len(noise)
+        count = first_noise + len(noise)
         outlines = outlines_of(selection.cloud.levelled, pieces, count, self.length, work)
-        homes = join_pieces(outlines, clusters, limits, work)
+        homes = join_pieces(outlines, first_noise, limits, work)
         moved = homes != np.arange(count)
-        homes[homes >= clusters] = NOISE
+        homes[homes >= first_noise] = NOISE
         return Refined(
-            renumbered(pieces, homes, work),
-            f"Joined {counted(int(moved[:clusters].sum()), 'fragment')} and "
-            f"{counted(int(moved[clusters:].sum()), 'noise point')} to nearby clusters, none of "
+            clusters.with_ids(renumbered(pieces, homes, work)),
+            f"Joined {counted(int(moved[:first_noise].sum()), 'fragment')} and "
+            f"{counted(int(moved[first_noise:].sum()), 'noise point')} to nearby clusters, none of "
             "which has outgrown a vehicle by it.",
         )
 

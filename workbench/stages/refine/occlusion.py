@@ -11,10 +11,11 @@ from workbench.core.parameters import Length, parameter
 from workbench.core.setup.model import ORIGIN
 from workbench.core.wording import counted
 from workbench.core.work import Work
+from workbench.segmentation.model import Segmentation
+from workbench.segmentation.ranking import renumbered
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.normals import oriented_normals, shared_surface
 from workbench.spatial.points import Points
-from workbench.spatial.tally import renumbered
 from workbench.stages.selection import Selection
 from workbench.stages.stage import Refined, Refinement
 
@@ -152,7 +153,8 @@ class Rejoin(Refinement):
 
     tolerance: Length = parameter(0.004, "How far out of line two pieces of one face may be")
 
-    def refine(self, selection: Selection, ids: Labels, work: Work) -> Refined:
+    def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
+        ids = clusters.ids
         cloud = selection.cloud
         sensor = np.array(cloud.setup.sensor or ORIGIN)
         pieces = _sample_pieces(selection, ids, sensor, work)
@@ -165,7 +167,7 @@ class Rejoin(Refinement):
             renamed[renamed == dropped] = kept
             joins += int(kept != dropped)
         return Refined(
-            renumbered(ids, renamed, work),
+            clusters.with_ids(renumbered(ids, renamed, work)),
             f"Joined {counted(joins, 'piece')} to the rest of an object: across a hidden stretch "
             "of a face, or over the rim of something hollow.",
         )

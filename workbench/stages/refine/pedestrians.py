@@ -10,7 +10,8 @@ from workbench.core.labels import NOISE
 from workbench.core.parameters import Length, parameter
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.spatial.tally import renumbered, sizes_and_first_rows
+from workbench.segmentation.model import Segmentation
+from workbench.segmentation.ranking import renumbered, sizes_and_first_rows
 from workbench.stages.refine.outlines import DIRECTIONS, SIZE, TURNS, extents, outlines_of
 from workbench.stages.selection import HEIGHT, Selection
 from workbench.stages.stage import Refined, Refinement
@@ -37,9 +38,12 @@ class PartPeople(Refinement):
     min_height: Length = parameter(1.35, "Of the shortest person", title="Shortest", advanced=True)
     max_height: Length = parameter(2.1, "Of the tallest person", title="Tallest", advanced=True)
 
-    def refine(self, selection: Selection, ids: Labels, work: Work) -> Refined:
+    def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
+        ids = clusters.ids
         if HEIGHT not in selection.derived:
-            return Refined(ids, "Parted no people: that needs the heights from a ground stage.")
+            return Refined(
+                clusters, "Parted no people: that needs the heights from a ground stage."
+            )
         parted, next_id, groups, people = ids.copy(), int(ids.max()) + 1, 0, 0
         for rows, along in self._narrow_clusters(selection.cloud.levelled, ids, work):
             work.check()
@@ -55,7 +59,7 @@ class PartPeople(Refinement):
                 parted[rows[parts > 0]] = next_id - 1 + parts[parts > 0]
                 next_id, groups, people = next_id + len(heads) - 1, groups + 1, people + len(heads)
         return Refined(
-            parted,
+            clusters.with_ids(parted),
             f"Parted {counted(groups, 'cluster')} into {people:,} parts that look like people."
             if groups
             else "Found no cluster that looks like people side by side.",

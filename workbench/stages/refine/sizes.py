@@ -5,12 +5,13 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from workbench.core.arrays import AnyArray, Labels, Mask
+from workbench.core.arrays import AnyArray, Mask
 from workbench.core.labels import NOISE
 from workbench.core.parameters import Count, ParameterError, parameter
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.spatial.tally import renumbered, sizes_and_first_rows
+from workbench.segmentation.model import Segmentation
+from workbench.segmentation.ranking import renumbered, sizes_and_first_rows
 from workbench.stages.selection import Selection
 from workbench.stages.stage import Refined, Refinement
 
@@ -43,12 +44,14 @@ class SizeLimits(Refinement):
     def allows(self, sizes: AnyArray) -> Mask:
         return (sizes >= self.min_points) & (sizes <= (self.max_points or np.inf))
 
-    def refine(self, selection: Selection, ids: Labels, work: Work) -> Refined:
+    def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
+        ids = clusters.ids
         sizes, _ = sizes_and_first_rows(ids)
         unfit = (sizes > 0) & ~self.allows(sizes)
         most = f" or more than {self.max_points:,}" if self.max_points else ""
+        new_ids = np.where(unfit, NOISE, np.arange(len(sizes))).astype(np.int32)
         return Refined(
-            renumbered(ids, np.where(unfit, NOISE, np.arange(len(sizes))).astype(np.int32), work),
+            clusters.with_ids(renumbered(ids, new_ids, work)),
             f"Turned {counted(int(unfit.sum()), 'cluster')} of fewer than {self.min_points:,}"
             f"{most} points into noise.",
         )

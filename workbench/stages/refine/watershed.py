@@ -9,6 +9,7 @@ from workbench.core.jit import kernel
 from workbench.core.parameters import Length, parameter
 from workbench.core.wording import counted
 from workbench.core.work import Work
+from workbench.segmentation.model import Segmentation
 from workbench.spatial.geometry import span
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.ordering import POINTS_PER_PASS, in_input_order, stable_order, taken
@@ -42,11 +43,12 @@ class SplitAtPeaks(Refinement):
         1.0, "Side of the squares whose highest points make the top surface", advanced=True
     )
 
-    def refine(self, selection: Selection, ids: Labels, work: Work) -> Refined:
+    def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
+        ids = clusters.ids
         points, own = selection.points.levelled(work), np.array(selection.of_points(ids))
         cluster_count = int(own.max()) + 1
         if cluster_count <= 0:
-            return Refined(ids, "There are no clusters to split.")
+            return Refined(clusters, "There are no clusters to split.")
         rows, top_of = _find_tops(points, own, cluster_count, self.cell, work)
         on_map = taken(points.values, rows, work)
         order = stable_order([-on_map[:, 2]], work)
@@ -68,7 +70,7 @@ class SplitAtPeaks(Refinement):
         canopy.clusters[lesser] = cluster_count + np.arange(len(lesser))
         own[rows] = taken(canopy.clusters, peaks, work)
         return Refined(
-            selection.ids_per_row(taken(own, top_of, work)),
+            clusters.with_ids(selection.ids_per_row(taken(own, top_of, work))),
             f"Split off {counted(len(lesser), 'cluster')}, each with a peak that stands at least "
             f"{self.prominence:g} above the dip to a higher one.",
         )

@@ -12,22 +12,22 @@ from PySide6.QtWidgets import QMessageBox, QWidget
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
+from workbench.document.document import Edits
 from workbench.document.project import SUFFIX, Revision, revision_of, save_project
 from workbench.document.reading import Request
-from workbench.document.state import State
 from workbench.formats.common.failures import failures_of
 from workbench.gui.actions import action
-from workbench.gui.background.latest import Latest
-from workbench.gui.background.writer import Write, Writer
-from workbench.gui.bench import Bench
+from workbench.gui.background.writer import BackgroundWriter, Write
+from workbench.gui.controller import Controller
 from workbench.gui.dialogs import files as ask
 from workbench.gui.panels.banner import Banner
 from workbench.gui.view import CloudView
+from workbench.gui.worker import BackgroundTask
 
 _Button = QMessageBox.StandardButton
 
 
-class Keeping(QObject):
+class ProjectActions(QObject):
     """Unsaved corrections are copied to a locked project; a stale lock tells of a crash."""
 
     changed = Signal()
@@ -37,10 +37,15 @@ class Keeping(QObject):
     """The `Request` that opens the copy."""
 
     def __init__(
-        self, bench: Bench, view: CloudView, writer: Writer, banner: Banner, folder: Path
+        self,
+        controller: Controller,
+        view: CloudView,
+        writer: BackgroundWriter,
+        banner: Banner,
+        folder: Path,
     ) -> None:
-        super().__init__(bench)
-        self._bench = bench
+        super().__init__(controller)
+        self._controller = controller
         self._view = view
         self._writer = writer
         self._banner = banner
@@ -49,10 +54,10 @@ class Keeping(QObject):
         self._revisions: dict[Path, Revision | None] = {}
         """Of projects, as this window last read or wrote them."""
         self._has_saved = False
-        self._copied: State | None = None
+        self._copied: Edits | None = None
         self._copy = folder / f"{secrets.token_hex(8)}{SUFFIX}"
         self._lock = _lock_of(self._copy)
-        self.copier = Latest(self)
+        self.copier = BackgroundTask(self)
         self.copier.failed.connect(banner.show_failure)
         self.save = action(self, "&Save Project", self._save, "Ctrl+S", "save")
         self.save_as = action(self, "Save Project &As…", self._save_as, "Ctrl+Shift+S")
@@ -60,8 +65,8 @@ class Keeping(QObject):
         self._discard = action(self, "Discard them", self._discard_orphan)
         self.save.setEnabled(False)
         self.save_as.setEnabled(False)
-        bench.cloud_changed.connect(self._on_cloud_changed)
-        bench.state_changed.connect(self._update_copy)
+        controller.cloud_changed.connect(self._on_cloud_changed)
+        controller.state_changed.connect(self._update_copy)
 
     @property
     def is_offering_recovery(self) -> bool:
@@ -72,23 +77,30 @@ class Keeping(QObject):
             text = "Some corrections were not saved when the program last stopped."
             self._banner.show_news(text, self._recover, self._discard)
 
-    def unsaved(self) -> State | None:
+    def unsaved(self) -> Edits | None:
         """Corrections that were saved count again once another window has written over them."""
         if self._has_saved and self._is_conflict():
             self._has_saved = False
-            self._bench.history.forget_saves()
+            self._controller.history.forget_saves()
             self._update_copy()
-        return self._bench.history.unsaved
+        return self._controller.history.unsaved
 
     def before_leaving(self, leave: Callable[[], object]) -> None:
         """Call `leave` once the corrections are saved or given up. The user may also stay."""
-        state = self.unsaved()
-        if state is None:
+        edits = self.unsaved()
+        if edits is None:
             leave()
             return
+        if not self._controller.document.files:
+            question = "Discard your corrections? To keep them, export them or close the window."
+            buttons = _Button.Discard | _Button.Cancel
+            if (
+                QMessageBox.question(self._window(), "Corrections", question, buttons)
+                == _Button.Discard
+            ):
+                leave()
+            return
         text = "Save your corrections in a project?"
-        if state is not self._bench.state:
-            text = "A later run has taken the place of your corrections. Save them in a project?"
         if self._is_conflict():
             text = "Another window has saved over this project. Save your corrections in a new one?"
         buttons = _Button.Save | _Button.Discard | _Button.Cancel
@@ -96,21 +108,18 @@ class Keeping(QObject):
             self._window(), "Unsaved corrections", text, buttons, _Button.Save
         )
         if answer == _Button.Discard:
-            self._mark_saved(state)
+            self._mark_saved(edits)
             leave()
         elif answer == _Button.Save and (path := self._path_to_save()):
             # More may be corrected while it is written.
-            self._write(path, state, partial(self.before_leaving, leave))
+            self._write(path, partial(self.before_leaving, leave))
 
     def save_to(self, path: Path) -> None:
-        def order(_: object) -> None:
-            self._write(path, self._bench.state_with_labels, lambda: None)
-
-        self._writer.when_ready(path, order)
+        self._writer.when_ready(path, lambda _: self._write(path, lambda: None))
 
     def close(self) -> None:
         """Call this once the copier's thread has stopped."""
-        if self._bench.history.unsaved is None:
+        if self._controller.history.unsaved is None:
             self._remove_copy()
         self._lock.unlock()
 
@@ -130,7 +139,7 @@ class Keeping(QObject):
         return self._path if self._path and not self._is_conflict() else self._ask_path()
 
     def _ask_path(self) -> Path | None:
-        name = self._path or self._bench.document.files[0].path
+        name = self._path or self._controller.document.files[0].path
         path = ask.target(self._window(), name.with_suffix(""), ask.PROJECTS)
         if path:  # The user has agreed to replace what is there now.
             self._revisions[path] = revision_of(path)
@@ -143,8 +152,13 @@ class Keeping(QObject):
     def _was_changed(self, path: Path) -> bool:
         return path in self._revisions and revision_of(path) not in (None, self._revisions[path])
 
-    def _write(self, path: Path, state: State, then: Callable[[], object]) -> None:
-        history, save = self._bench.history, self._saver(path, state)
+    def _write(self, path: Path, then: Callable[[], object]) -> None:
+        """The clusters on show. In the middle of a run, it is those that were corrected."""
+        controller, history = self._controller, self._controller.history
+        edits = controller.state.edits
+        save = self._saver(
+            path, edits if edits and not controller.current_result else controller.edits
+        )
 
         def write(work: Work) -> None:
             if self._was_changed(path):
@@ -156,46 +170,45 @@ class Keeping(QObject):
             self._revisions[path] = revision_of(path)
 
         def saved() -> None:
-            if history is self._bench.history:
+            if history is self._controller.history:
                 if path == self._path:
                     history.forget_saves()
                 self._path, self._has_saved = path, True
-                self._mark_saved(state)
+                self._mark_saved(edits)
             self.saved.emit(path)
             then()
 
         self._writer.write(path, write, saved)
 
-    def _saver(self, path: Path, state: State) -> Write:
-        assert state.base is not None
-        swatches = self._bench.swatches_for(state.base)
+    def _saver(self, path: Path, edits: Edits) -> Write:
+        controller, camera = self._controller, self._view.camera.to_dict()
         return partial(
-            save_project, path, self._bench.document, state, swatches, self._view.camera.to_dict()
+            save_project, path, controller.document, edits, camera, controller.display.classes
         )
 
-    def _mark_saved(self, state: State) -> None:
-        self._bench.history.mark_saved(state)
+    def _mark_saved(self, edits: Edits | None) -> None:
+        self._controller.history.mark_saved(edits)
         self._update_copy()
 
     def _on_cloud_changed(self) -> None:
-        loaded = self._bench.loaded
+        loaded = self._controller.loaded
         assert loaded is not None
         request = loaded.request
         self._path, self._has_saved = None if request.is_recovery else loaded.project, False
         if self._path:
             self._revisions[self._path] = loaded.revision
-        self.save.setEnabled(True)
-        self.save_as.setEnabled(True)
+        for command in self.save, self.save_as:  # A project points at its scan's files.
+            command.setEnabled(bool(loaded.document.files))
         if request.is_recovery:
             self._lock.tryLock(0)
             with suppress(FileNotFoundError):  # Another window has taken it meanwhile.
                 request.paths[0].replace(self._copy)
 
     def _update_copy(self) -> None:
-        state = self._bench.history.unsaved
-        if state is not self._copied:
-            self._copied = state
-            write = self._saver(self._copy, state) if state else None
+        edits = self._controller.history.unsaved
+        if edits is not self._copied:
+            self._copied, can_copy = edits, self._controller.document.files
+            write = self._saver(self._copy, edits) if edits and can_copy else None
             self.copier.request(partial(self._store, write))
             self.changed.emit()
 

@@ -8,14 +8,15 @@ from PySide6.QtCore import QObject, QSettings, QSignalBlocker
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu
 
-from workbench.analysis.palette import rgba
 from workbench.gui.actions import action, toggle
 from workbench.gui.background.inspector import Inspector
-from workbench.gui.bench import Bench
 from workbench.gui.canvas import Canvas, Layer
+from workbench.gui.controller import Controller
 from workbench.gui.theme import COLORS
 from workbench.gui.view import CloudView
 from workbench.gui.widgets.inputs import Slider
+from workbench.segmentation.colors import rgba
+from workbench.segmentation.model import CLASS, NAME, SWATCH
 
 _STEPS_PER_DOUBLING = 4
 _MOST_BOXES = 2000
@@ -23,14 +24,14 @@ _MOST_NAMES = 40
 _BOX_PALENESS = 0.3
 
 
-class Display(QObject):
+class ViewActions(QObject):
     """The switches are remembered between launches, and hold for every view."""
 
     def __init__(
-        self, bench: Bench, canvas: Canvas, inspector: Inspector, settings: QSettings
+        self, controller: Controller, canvas: Canvas, inspector: Inspector, settings: QSettings
     ) -> None:
-        super().__init__(bench)
-        self._bench = bench
+        super().__init__(controller)
+        self._controller = controller
         self._canvas = canvas
         self._inspector = inspector
         self._settings = settings
@@ -39,7 +40,9 @@ class Display(QObject):
         self.fit = action(self, "&Fit", view.fit, "F", "fit", "Fit the cloud into the view")
         self.sides = [
             action(self, f"&{side.capitalize()}", partial(view.look_from, side), key)
-            for key, side in zip("123", ("top", "front", "side"), strict=True)
+            for key, side in zip(
+                ("Ctrl+1", "Ctrl+2", "Ctrl+3"), ("top", "front", "side"), strict=True
+            )
         ]
         self.orthographic = toggle(self, "&Orthographic", self._set_orthographic, "O")
         self.point_size = Slider()
@@ -53,12 +56,12 @@ class Display(QObject):
         self.boxes = self._switch("boxes", False, "&Boxes", "B", "cube", "Draw each cluster's box")
         self.point_size.valueChanged.connect(partial(self._remember, "point_size"))
         view.camera_changed.connect(self._show_camera)
-        bench.cloud_changed.connect(self._apply)
+        controller.cloud_changed.connect(self._apply)
         for signal in (
             inspector.changed,
-            bench.look_changed,
-            bench.outcome_changed,
-            bench.runner.changed,
+            controller.display_changed,
+            controller.result_changed,
+            controller.step_changed,
         ):
             signal.connect(self._draw_boxes)
         self._apply()
@@ -91,10 +94,10 @@ class Display(QObject):
         self._apply()
 
     def _apply(self) -> None:
-        unit = self._bench.document.cloud.setup.unit if self._bench.loaded else ""
+        unit = self._controller.document.cloud.setup.unit if self._controller.loaded else ""
         is_light = self.light_background.isChecked()
-        if is_light != self._bench.look.on_light:
-            self._bench.change_look(on_light=is_light)
+        if is_light != self._controller.display.on_light:
+            self._controller.change_display(on_light=is_light)
         for view in self._views:
             view.set_point_size(2 ** (self.point_size.value() / _STEPS_PER_DOUBLING))
             view.set_lighting(self.lighting.isChecked())
@@ -113,24 +116,25 @@ class Display(QObject):
 
     def _draw_boxes(self) -> None:
         """Selected clusters always have theirs. Of very many, the largest get one."""
-        report, look = self._inspector.report, self._bench.look
+        report, display = self._inspector.report, self._controller.display
         if (
             report is None
-            or self._bench.runner.step_on_the_way
-            or not (look.selected or self.boxes.isChecked())
+            or self._controller.intermediate_step
+            or not (display.selected or self.boxes.isChecked())
         ):
             self._canvas.show_layer("boxes", None)
             return
-        outcome, table = report.outcome, report.table
-        ids = outcome.ranking.ids
-        is_visible = ~np.isin(ids, list(look.hidden))
-        labels = np.flatnonzero(is_visible & np.isin(ids, list(look.selected)))
+        clusters, table = report.result.segmentation, report.table
+        ids = clusters.ranking.ids
+        is_visible = ~np.isin(ids, display.hidden_in(clusters))
+        labels = np.flatnonzero(is_visible & np.isin(ids, list(display.selected)))
         if self.boxes.isChecked():
             labels = np.union1d(labels, np.flatnonzero(is_visible)[:_MOST_BOXES])
         labels = labels[: 2 * _MOST_BOXES]
         edges = table.boxes.edges(labels)
-        colors = rgba(outcome.swatches, ids[labels], np.full(len(labels), _BOX_PALENESS))
+        colors = rgba(clusters.columns[SWATCH], ids[labels], np.full(len(labels), _BOX_PALENESS))
         colors = colors.repeat(edges.shape[1], axis=0)
-        named = np.intersect1d(labels, list(table.names))[:_MOST_NAMES].astype(int)
-        notes = [(table.boxes.centers[label], table.names[label]) for label in named.tolist()]
+        titles = np.where(table[NAME][labels] == "", table[CLASS][labels], table[NAME][labels])
+        named = np.flatnonzero(titles != "")[:_MOST_NAMES].tolist()
+        notes = [(table.boxes.centers[labels[place]], str(titles[place])) for place in named]
         self._canvas.show_layer("boxes", Layer(edges.reshape(-1, 2, 3), colors, notes))

@@ -7,19 +7,19 @@ from PySide6.QtWidgets import QMenu, QWidget
 
 from workbench.core.setup.model import UP_AXES, Basis, up_text
 from workbench.gui.actions import action
-from workbench.gui.bench import Bench
-from workbench.gui.commands.opening import Opening
+from workbench.gui.commands.opening import OpenActions
+from workbench.gui.controller import Controller
 from workbench.gui.dialogs.setup import SetupDialog
 
 _AUTOMATIC = "Auto"
 
 
-class SettingUp(QObject):
+class SetupActions(QObject):
     """The set-up is among the reading options, so a project and a folder's other files share it."""
 
-    def __init__(self, bench: Bench, opening: Opening, window: QWidget) -> None:
-        super().__init__(bench)
-        self._bench, self._opening, self._window = bench, opening, window
+    def __init__(self, controller: Controller, opening: OpenActions, window: QWidget) -> None:
+        super().__init__(controller)
+        self._controller, self._opening, self._window = controller, opening, window
         self.edit = action(self, "Scan Set-&up…", self._ask, "Ctrl+U")
         self.up_axes = QMenu("&Up Axis", window)
         for name in (_AUTOMATIC, *UP_AXES):
@@ -28,10 +28,10 @@ class SettingUp(QObject):
             self.up_axes.addAction(choice)
         self.edit.setEnabled(False)
         self.up_axes.setEnabled(False)
-        bench.cloud_changed.connect(self._show)
+        controller.cloud_changed.connect(self._show)
 
     def _show(self) -> None:
-        setup, given = self._bench.document.cloud.setup, self._bench.document.options.up
+        setup, given = self._controller.document.cloud.setup, self._controller.document.options.up
         parts = setup.parts()
         brief = (
             parts[part] + " (assumed)" * (setup.basis(part) is Basis.ASSUMED)
@@ -45,13 +45,13 @@ class SettingUp(QObject):
             choice.setChecked(choice.text() == (up_text(setup.up) if given else _AUTOMATIC))
 
     def _ask(self) -> None:
-        dialog = SetupDialog(self._window, self._bench.document)
+        dialog = SetupDialog(self._window, self._controller.document)
         dialog.accepted.connect(lambda: self._change(**dict(dialog.form.model)))
         dialog.finished.connect(dialog.deleteLater)
         dialog.open()
 
     def _change(self, **changes: object) -> None:
         self._show()  # Until the scan has been read that way, the old choice holds.
-        options = self._bench.document.options
+        options = self._controller.document.options
         if (changed := options.replace(**changes)) != options:
             self._opening.reopen(changed)

@@ -6,15 +6,14 @@ from scipy.spatial import KDTree
 
 import workbench as wb
 from tests.clouds import ranked, scan
-from workbench.analysis.coloring import Coloring
-from workbench.analysis.palette import CLUSTER_COLORS, COLORS
-from workbench.analysis.ranking import labels_from, rank_clusters
 from workbench.core.work import Work
+from workbench.segmentation.colors import CLUSTER_COLORS, COLORS, Coloring
+from workbench.segmentation.ranking import labels_from, rank_clusters
 
 
 def swatches_shown(xyz, ids, earlier=None):
-    colored = Coloring(xyz, earlier).of_result(ids, rank_clusters(ids), Work())
-    return colored.swatches[ids], colored
+    swatches = Coloring(xyz, earlier).of_result(ids, rank_clusters(ids), Work())
+    return swatches[ids], (ids, swatches)
 
 
 @given(st.lists(st.integers(-3, 9), min_size=1))
@@ -55,6 +54,5 @@ def test_colours_follow_clusters_through_renumbering_a_split_and_a_merge():
 
 def test_inherited_colours_give_way_where_two_alike_become_neighbours():
     xyz, ids = np.arange(100.0)[:, None] * [1, 0, 0], np.repeat(np.int32([0, 1]), [70, 30])
-    _, earlier = swatches_shown(xyz, ids)
-    after, _ = swatches_shown(xyz, ids, earlier._replace(swatches=np.int32([4, 4])))
+    after, _ = swatches_shown(xyz, ids, (ids, np.int32([4, 4])))
     assert after[0] == 4 != after[99]

@@ -1,0 +1,185 @@
+"""How the clusters are shown: what colours the points, and which are hidden or selected."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.analysis.scores import disagreements, true_labels
+from workbench.core.arrays import Bytes, Keys, Labels, Mask
+from workbench.core.labels import GROUND, GROUP_NAMES
+from workbench.core.work import Work
+from workbench.document.drawing import (
+    ColorKey,
+    Drawing,
+    colors_of_field,
+    in_colors,
+    looked_up,
+    marked,
+)
+from workbench.document.run import RunOutput
+from workbench.pipeline.result import Result
+from workbench.segmentation.colors import CLUSTER_COLORS, COLORS, parse_colors, rgba
+from workbench.segmentation.model import CLASS, SWATCH, Segmentation
+
+USUAL_CLASSES = {
+    "vehicle": "#4c9be8",
+    "person": "#e8506a",
+    "cyclist": "#f58a3c",
+    "pole": "#f2d13d",
+    "building": "#a77bf0",
+    "vegetation": "#4cc26b",
+    "wall": "#33c9d0",
+    "ceiling": "#f07ac4",
+}
+_NO_CLASS = "c8ccd4"
+_ROWS_PER_CHUNK = 1 << 18
+
+
+class By(Enum):
+    CLUSTER = auto()
+    CLASS = auto()
+    SOURCE = auto()
+    HEIGHT = auto()
+    FIELD = auto()
+    DISAGREEMENT = auto()
+    """With the true labels in a field."""
+    DIFFERENCE = auto()
+    """From the pinned run."""
+
+
+class ColorBy(NamedTuple):
+    kind: By = By.CLUSTER
+    field: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class DisplayOptions:
+    color_by: ColorBy = ColorBy()  # noqa: RUF009
+    highlight: bool = False
+    hidden: frozenset[int] = frozenset()
+    """Ids, which may be those of noise, ground and left out."""
+    selected: frozenset[int] = frozenset()
+    region: Mask | None = None
+    """The rows inside a lasso or a box."""
+    pinned: Labels | None = None
+    on_light: bool = False
+    """Whether the background is light."""
+    classes: Mapping[str, str] = field(default_factory=USUAL_CLASSES.copy)
+    """The classes on offer, with their colours as #rrggbb."""
+    only_class: str | None = None
+    """If only the clusters of one class are shown. The empty name stands for those with none."""
+
+    @property
+    def is_plain(self) -> bool:
+        changes = self.highlight, self.hidden, self.selected, self.region is not None
+        return self.color_by.kind is By.CLUSTER and self.only_class is None and not any(changes)
+
+    def hidden_in(self, clusters: Segmentation) -> Keys:
+        """The ids that are hidden by hand or by the class filter."""
+        hidden = np.fromiter(self.hidden, np.int64)
+        if self.only_class is None:
+            return hidden
+        return np.append(hidden, np.flatnonzero(clusters.column(CLASS) != self.only_class))
+
+    def selected_rows(self, clusters: Segmentation) -> Mask:
+        """The region if there is one, or else the selected clusters."""
+        return clusters.rows_of(list(self.selected)) if self.region is None else self.region
+
+    def for_other_clusters(self) -> "DisplayOptions":
+        """Without what pointed at the ids of an earlier run."""
+        hidden = frozenset(cluster for cluster in self.hidden if cluster < 0)
+        return replace(self, hidden=hidden, selected=frozenset(), region=None)
+
+
+def with_classes(classes: Mapping[str, str], clusters: Segmentation) -> Mapping[str, str]:
+    """Also those that the clusters have and the list lacks."""
+    missing = sorted(set(clusters.columns.get(CLASS, ())) - {"", *classes})
+    for name in missing:
+        classes = {**classes, name: spare_color(classes)}
+    return classes
+
+
+def spare_color(classes: Mapping[str, str]) -> str:
+    palette = [f"#{each.tobytes().hex()}" for each in CLUSTER_COLORS]
+    return min(palette, key=list(classes.values()).count)
+
+
+def cluster_colors(
+    clusters: Segmentation, display: DisplayOptions, run: RunOutput | None, work: Work
+) -> Bytes:
+    """`run` is the one that found these very clusters, if any did."""
+    if highlight := display.highlight and run and run.highlight():
+        return rgba(clusters.columns[SWATCH], clusters.ids, highlight(work))
+    return clusters.rgba
+
+
+def paint(result: Result, display: DisplayOptions, run: RunOutput | None, work: Work) -> Drawing:
+    """With plain options this costs nothing."""
+    clusters = result.segmentation
+    colors, key = _colors(result, display, run, work)
+    if display.selected or display.region is not None:
+        colors = _emphasised(colors, clusters.rows_of(list(display.selected)), display, work)
+    hidden = clusters.rows_of(ids) if len(ids := display.hidden_in(clusters)) else None
+    return replace(run.drawing if run else Drawing(colors), colors=colors, key=key, hidden=hidden)
+
+
+def _colors(
+    result: Result, display: DisplayOptions, run: RunOutput | None, work: Work
+) -> tuple[Bytes, ColorKey | None]:
+    cloud, (kind, name) = result.cloud, display.color_by
+    groups = [group for group in GROUP_NAMES if result.group_sizes[group]]
+    key = ColorKey("", COLORS[groups], [GROUP_NAMES[group] for group in groups], False)
+    if kind is By.CLASS:
+        return _colors_of_classes(result.segmentation, display.classes, key)
+    if kind is By.SOURCE and cloud.colors is not None:
+        return in_colors(cloud.colors).colors, None
+    if kind is By.HEIGHT:
+        is_z = result.up[2] == 1 and not cloud.frame.is_geocentric
+        heights = cloud.xyz[:, 2] if is_z else np.vecdot(cloud.positions, result.up)
+        return colors_of_field("Height", heights)
+    if kind is By.FIELD and name in cloud.attributes:
+        return colors_of_field(name, cloud.attributes[name])
+    if kind is By.DISAGREEMENT and name in cloud.attributes:
+        wrong = disagreements(true_labels(cloud.attributes[name], name), result.ids)
+        return marked(wrong, f"Against {name}", "agree", "disagree")
+    if kind is By.DIFFERENCE and display.pinned is not None:
+        differing = disagreements(display.pinned.astype(np.int64), result.ids)
+        return marked(differing, "Against the pinned run", "agree", "differ")
+    return cluster_colors(
+        result.segmentation, display, run, work
+    ), key if GROUND in groups else None
+
+
+def _colors_of_classes(
+    clusters: Segmentation, classes: Mapping[str, str], groups: ColorKey
+) -> tuple[Bytes, ColorKey]:
+    of_id, classes = clusters.column(CLASS), with_classes(classes, clusters)
+    present = set(of_id[clusters.ranking.ids])
+    names = [name for name in (*classes, "") if name in present]
+    palette = parse_colors(" ".join(classes.get(name, _NO_CLASS).lstrip("#") for name in names))
+    by_id = np.zeros((len(of_id), 3), np.uint8)
+    for name, color in zip(names, palette, strict=True):
+        by_id[of_id == name] = color
+    colors = looked_up(np.vstack([by_id, COLORS[len(CLUSTER_COLORS) :]]), clusters.ids)
+    titles = [*(name or "No class" for name in names), *groups.labels]
+    return colors, ColorKey("Class", np.vstack([palette, groups.colors]), titles, False)
+
+
+def _emphasised(colors: Bytes, selected: Mask, display: DisplayOptions, work: Work) -> Bytes:
+    """The selected clusters keep their colours, the region stands out, and the rest fades."""
+    faded, bold = (0xA8A8A8A8, 0x20202020) if display.on_light else (0x38383838, 0xC0C0C0C0)
+    packed = colors.view(np.uint32)[:, 0]
+    changed = np.empty_like(packed)
+
+    def blend(start: int, stop: int) -> None:
+        part = slice(start, stop)
+        quarter = packed[part] >> 2 & 0x3F3F3F3F
+        changed[part] = np.where(selected[part], packed[part], quarter + faded)
+        if display.region is not None:
+            np.putmask(changed[part], display.region[part], quarter + bold)
+
+    work.spread(blend, len(packed), _ROWS_PER_CHUNK)
+    return changed.view(np.uint8).reshape(-1, 4)

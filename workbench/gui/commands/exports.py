@@ -1,0 +1,241 @@
+"""Exports: the cloud or a selection with its clusters, the table, the recipe, and pictures."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PySide6.QtCore import QObject, Qt, QTimer
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QMenu, QProgressDialog, QWidget
+
+from workbench import formats
+from workbench.core.arrays import Bytes
+from workbench.core.cloud import PointCloud
+from workbench.core.errors import WorkbenchError
+from workbench.core.work import Work
+from workbench.document.display import DisplayOptions, cluster_colors
+from workbench.document.run import RunOutput
+from workbench.formats import WriteOptions
+from workbench.formats.reports.pictures import write_pictures
+from workbench.gui.actions import action
+from workbench.gui.background.writer import BackgroundWriter
+from workbench.gui.controller import Controller
+from workbench.gui.dialogs import files as ask
+from workbench.gui.view import CloudView
+from workbench.pipeline.recipe_file import save_recipe
+from workbench.pipeline.result import Result
+from workbench.segmentation.model import Segmentation
+
+_POLL_MS = 5
+_MOST_FRAMES = 100
+_WIDEST_FRAME = 1400
+
+
+class Recorder(QObject):
+    """Takes pictures of the view, once every point of each is drawn."""
+
+    def __init__(
+        self, controller: Controller, view: CloudView, window: QWidget, is_drawn: Callable[[], bool]
+    ) -> None:
+        super().__init__(window)
+        self._controller = controller
+        self._view = view
+        self._window = window
+        self._is_drawn = is_drawn
+        self._timer = QTimer(self, interval=_POLL_MS)
+        self._timer.timeout.connect(self._advance)
+
+    @property
+    def is_busy(self) -> bool:
+        return self._timer.isActive()
+
+    def take(self, deliver: Callable[[list[Bytes]], None], all_steps: bool) -> None:
+        """Of a long run, steps at even intervals are taken."""
+        count, self._home = len(self._controller.steps), self._controller.position
+        steps = np.unique(np.linspace(0, count - 1, min(count, _MOST_FRAMES), dtype=int)).tolist()
+        self._positions = steps if all_steps else [self._home]
+        self._deliver, self._is_animation = deliver, all_steps
+        self._pictures: list[Bytes] = []
+        self._caption = self._view.caption
+        self._dialog = QProgressDialog("Drawing…", "Cancel", 0, len(self._positions), self._window)
+        self._dialog.setWindowTitle("Pictures")
+        self._dialog.setMinimumWidth(360)
+        self._dialog.setWindowModality(Qt.WindowModality.WindowModal)
+        self._dialog.canceled.connect(self._finish)
+        self._dialog.show()
+        self._go_on()
+        self._timer.start()
+
+    def _go_on(self) -> None:
+        position = self._positions[len(self._pictures)]
+        self._controller.seek(position)
+        if self._is_animation:
+            self._view.set_caption(self._controller.steps[position].step.caption)
+
+    def _advance(self) -> None:
+        if not self._is_drawn():
+            return
+        picture = self._view.snapshot()
+        stride = 1 + picture.shape[1] // _WIDEST_FRAME if self._is_animation else 1
+        self._pictures.append(picture[::stride, ::stride].copy())
+        if len(self._pictures) == len(self._positions):
+            self._deliver(self._pictures)
+            self._finish()
+        else:
+            self._go_on()
+            self._dialog.setValue(len(self._pictures))
+
+    def _finish(self) -> None:
+        self._timer.stop()
+        self._pictures = []
+        self._dialog.hide()
+        self._dialog.deleteLater()
+        if self._is_animation:
+            self._view.set_caption(self._caption)
+            self._controller.seek(self._home)
+
+
+class ExportActions(QObject):
+    def __init__(
+        self,
+        controller: Controller,
+        window: QWidget,
+        writer: BackgroundWriter,
+        recorder: Recorder,
+        usual_folder: Callable[[], Path],
+    ) -> None:
+        super().__init__(controller)
+        self._controller = controller
+        self._window = window
+        self._writer = writer
+        self._recorder = recorder
+        self._usual_folder = usual_folder
+        self._folder: Path | None = None
+        self._suffixes: dict[str, str] = {}
+        """The last that was chosen for each kind of export."""
+        tip = "Write every point with its cluster and that cluster's colour"
+        self.cloud = action(
+            self, "&Export…", self._asker(self.export, "clusters"), "Ctrl+E", "export", tip
+        )
+        self.selection = action(
+            self,
+            "Export Se&lection…",
+            self._asker(self.export_selection, "selection"),
+            "Ctrl+Shift+E",
+            "export",
+        )
+        self.table = action(
+            self,
+            "Export &Table…",
+            self._asker(self.export_table, "table", ask.TABLES),
+            icon="table",
+        )
+        self.recipe = action(
+            self, "Save &Recipe…", self._asker(self.export_recipe, "recipe", ask.RECIPES)
+        )
+        self.picture = action(
+            self, "Save &View as Picture…", self._asker(self.export_picture, "view", ask.PICTURES)
+        )
+        self.animation = action(
+            self,
+            "Save Run as An&imation…",
+            self._asker(self.export_animation, "run", ask.ANIMATIONS),
+        )
+        self.options = {
+            spec.name: QAction(spec.title, self, checkable=True, toolTip=spec.help)
+            for spec in WriteOptions.specs()
+        }
+        for signal in (controller.result_changed, controller.display_changed):
+            signal.connect(self._enable)
+        self._enable()
+
+    def fill_menu(self, menu: QMenu) -> None:
+        menu.addActions([self.cloud, self.selection, self.table])
+        options = menu.addMenu("Export Options")
+        options.setToolTipsVisible(True)
+        options.addActions(list(self.options.values()))
+        menu.addActions([self.picture, self.animation])
+
+    def export(self, path: Path, selection_only: bool = False) -> None:
+        controller, writer = self._controller, self._writer
+        options = WriteOptions(**{name: each.isChecked() for name, each in self.options.items()})
+        target = formats.cluster_folder(path) if options.per_cluster else path
+
+        def order(result: Result) -> None:
+            cloud, display = controller.document.cloud, controller.display
+            shown = result.segmentation, display, controller.run_output
+            write = partial(_write, path, cloud, *shown, selection_only, options)
+            writer.write(target, write)
+
+        writer.when_ready(path, order)
+
+    def export_selection(self, path: Path) -> None:
+        self.export(path, selection_only=True)
+
+    def export_table(self, path: Path) -> None:
+        def order(result: Result) -> None:
+            self._writer.write(path, lambda work: result.make_table(work).save(path, work))
+
+        self._writer.when_ready(path, order)
+
+    def export_recipe(self, path: Path) -> None:
+        recipe = self._controller.state.recipe
+        self._writer.write(path, lambda _: save_recipe(path, recipe))
+
+    def export_picture(self, path: Path) -> None:
+        self._recorder.take(partial(self._write_pictures, path), all_steps=False)
+
+    def export_animation(self, path: Path) -> None:
+        self._recorder.take(partial(self._write_pictures, path), all_steps=True)
+
+    def _write_pictures(self, path: Path, pictures: list[Bytes]) -> None:
+        self._writer.write(path, partial(write_pictures, path, pictures))
+
+    def _asker(
+        self, export: Callable[[Path], None], ending: str, kinds: ask.Kinds | None = None
+    ) -> Callable[[], None]:
+        def ask_and_export() -> None:
+            document = self._controller.document
+            folder = self._folder or self._usual_folder()
+            name = folder / f"{document.stem}_{ending}"
+            offered = kinds or ask.cloud_kinds(document.cloud)
+            if path := ask.target(self._window, name, offered, self._suffixes.get(ending, "")):
+                self._folder = path.parent
+                self._suffixes[ending] = path.suffix.lower()
+                export(path)
+
+        return ask_and_export
+
+    def _enable(self) -> None:
+        controller = self._controller
+        for command in (self.cloud, self.table, self.recipe, self.picture):
+            command.setEnabled(controller.loaded is not None)
+        self.selection.setEnabled(
+            controller.current_result is not None and controller.has_selection
+        )
+        self.animation.setEnabled(
+            controller.current_result is not None and len(controller.steps) > 1
+        )
+
+
+def _write(
+    path: Path,
+    cloud: PointCloud,
+    clusters: Segmentation,
+    display: DisplayOptions,
+    run: RunOutput | None,
+    selection_only: bool,
+    options: WriteOptions,
+    work: Work,
+) -> None:
+    if display.highlight and run:
+        clusters = replace(
+            clusters, point_colors=cluster_colors(clusters, display, run, work)[:, :3]
+        )
+    if selection_only:
+        if not (rows := display.selected_rows(clusters)).any():
+            raise WorkbenchError(f"{path.name} was not written: nothing is selected")
+        cloud, clusters = cloud.take(rows), clusters.take(rows)
+    formats.write(path, cloud, clusters, work, **dict(options))

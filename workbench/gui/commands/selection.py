@@ -1,0 +1,150 @@
+"""Selecting clusters and regions, and hiding, isolating and zooming to them."""
+
+from collections.abc import Collection
+from functools import partial
+
+import numpy as np
+from PySide6.QtCore import QObject, Qt
+from PySide6.QtGui import QAction
+
+from workbench.core.arrays import Mask
+from workbench.core.labels import GROUP_NAMES
+from workbench.core.work import Work
+from workbench.document.display import DisplayOptions
+from workbench.gui.actions import action, toggle
+from workbench.gui.controller import Controller
+from workbench.gui.view import CloudView, Region, Tool
+from workbench.gui.worker import BackgroundTask
+from workbench.pipeline.result import Result
+
+_ROWS_TO_FRAME = 20_000
+
+
+class SelectionActions(QObject):
+    def __init__(self, controller: Controller, view: CloudView) -> None:
+        super().__init__(controller)
+        self._controller, self._view = controller, view
+        self._task = BackgroundTask(self)
+        self._task.done.connect(self._set_region)
+        self._task.failed.connect(controller.failed)
+        adding = "Shift adds to the selection, and Ctrl takes from it"
+        self.lasso = toggle(
+            self,
+            "&Lasso",
+            partial(self._use, "lasso"),
+            "Q",
+            "lasso",
+            f"Draw round points. {adding}",
+        )
+        self.box = toggle(
+            self, "&Box", partial(self._use, "box"), "W", "box", f"Drag a box over points. {adding}"
+        )
+        self.hide = action(self, "&Hide", self._hide, "H", "hide", "Hide the selected clusters")
+        self.isolate = action(
+            self, "&Isolate", self._isolate, "I", "isolate", "Hide all other clusters"
+        )
+        self.show_all = action(
+            self,
+            "Show &All",
+            lambda: controller.change_display(hidden=frozenset()),
+            "Shift+H",
+            "show",
+        )
+        self.zoom = action(self, "&Zoom to Selection", self._zoom, "Z", "zoom")
+        self.clear = action(self, "Select &None", self.select_none, "Ctrl+Shift+A")
+        view.point_clicked.connect(self._on_click)
+        view.region_selected.connect(self._on_region)
+        for signal in (controller.display_changed, controller.result_changed):
+            signal.connect(self._enable)
+        controller.state_changed.connect(self._task.cancel)
+        self._enable()
+
+    @property
+    def is_busy(self) -> bool:
+        return self._task.is_busy
+
+    def select(self, clusters: Collection[int]) -> None:
+        self._controller.seek_end()
+        self._controller.change_display(selected=frozenset(clusters))
+
+    def select_none(self) -> None:
+        self._task.cancel()
+        self._controller.change_display(selected=frozenset(), region=None)
+
+    def _use(self, tool: Tool, is_on: bool) -> None:
+        tools: dict[Tool, QAction] = {"lasso": self.lasso, "box": self.box}
+        for name, other in tools.items():
+            other.setChecked(is_on if name == tool else other.isChecked() and not is_on)
+        self._view.set_tool(next((name for name in tools if tools[name].isChecked()), "orbit"))
+
+    def _on_click(self, row: int) -> None:
+        controller, modifiers = self._controller, self._view.click_modifiers
+        if (
+            controller.result is None
+            or controller.intermediate_step
+            or modifiers & Qt.KeyboardModifier.ShiftModifier
+        ):
+            return
+        clicked = {int(controller.result.ids[row])} if row >= 0 else set()
+        if modifiers & Qt.KeyboardModifier.ControlModifier:
+            self.select(controller.display.selected ^ clicked)
+        elif clicked:
+            self.select(clicked)
+        else:
+            self.select_none()
+
+    def _on_region(self, region: Region, modifiers: Qt.KeyboardModifier) -> None:
+        if result := self._controller.result:
+            self._task.request(
+                partial(_rows_within, region, modifiers, result, self._controller.display)
+            )
+
+    def _set_region(self, rows: Mask) -> None:
+        self._controller.seek_end()
+        self._controller.change_display(region=rows if rows.any() else None, selected=frozenset())
+
+    def _hide(self) -> None:
+        display = self._controller.display
+        self._controller.change_display(
+            hidden=display.hidden | display.selected, selected=frozenset()
+        )
+
+    def _isolate(self) -> None:
+        assert self._controller.result is not None
+        everything = frozenset([*self._controller.result.ranking.ids.tolist(), *GROUP_NAMES])
+        self._controller.change_display(hidden=everything - self._controller.display.selected)
+
+    def _zoom(self) -> None:
+        assert self._controller.result is not None
+        rows = np.flatnonzero(
+            self._controller.display.selected_rows(self._controller.result.segmentation)
+        )
+        positions = self._controller.document.cloud.positions[
+            rows[:: 1 + len(rows) // _ROWS_TO_FRAME]
+        ]
+        self._view.zoom_to(positions)
+
+    def _enable(self) -> None:
+        display, has_clusters = self._controller.display, self._controller.result is not None
+        self.lasso.setEnabled(has_clusters)
+        self.box.setEnabled(has_clusters)
+        self.hide.setEnabled(bool(display.selected))
+        self.isolate.setEnabled(bool(display.selected))
+        self.show_all.setEnabled(bool(display.hidden))
+        for command in (self.zoom, self.clear):
+            command.setEnabled(self._controller.has_selection)
+
+
+def _rows_within(
+    region: Region,
+    modifiers: Qt.KeyboardModifier,
+    result: Result,
+    display: DisplayOptions,
+    work: Work,
+) -> Mask:
+    is_hidden = result.segmentation.rows_of(display.hidden_in(result.segmentation))
+    rows = region.contains(result.cloud.positions, work) & ~is_hidden
+    before = np.zeros_like(rows) if display.region is None else display.region
+    if modifiers & Qt.KeyboardModifier.ControlModifier:
+        return before & ~rows
+    return before | rows if modifiers & Qt.KeyboardModifier.ShiftModifier else rows

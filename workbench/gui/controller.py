@@ -1,0 +1,311 @@
+"""The document controller: it owns the open cloud, the undo history, the run and its result."""
+
+from bisect import bisect_left
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from workbench.core.labels import GROUP_NAMES
+from workbench.core.wording import counted, duration
+from workbench.document import warm_up
+from workbench.document.display import DisplayOptions, with_classes
+from workbench.document.document import Document, Edits, State, UndoHistory
+from workbench.document.job import Job, Status
+from workbench.document.reading import Loaded
+from workbench.document.run import NumberedStep, Run, RunOutput
+from workbench.gui.worker import BackgroundTask, Worker
+from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.result import Result
+from workbench.pipeline.run_step import RunStep
+from workbench.segmentation.corrections import Correction
+from workbench.segmentation.model import SWATCH
+
+_POLL_MS = 60
+# A superseded run may take this many seconds to finish, or a dragged slider would show nothing.
+_PATIENCE = 0.5
+# Showing the steps of a run shorter than this would only flicker.
+_LIVE_AFTER = 0.25
+
+
+class Controller(QObject):
+    """Commands change the state, its result follows in the background, and panels watch both."""
+
+    cloud_changed = Signal()
+    state_changed = Signal()
+    result_changed = Signal()
+    """The result, or whether another is still to come."""
+    step_changed = Signal()
+    """The run on show, its status, its steps or the position in them."""
+    display_changed = Signal()
+    run_requested = Signal(object)
+    """The `Run` of the current state, or None if it has none."""
+    run_cancelled = Signal()
+    failed = Signal(object)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.loaded: Loaded | None = None
+        self.history = UndoHistory([State(Recipe())])
+        self.display = DisplayOptions()
+        self.result: Result | None = None
+        """The one on show. It stays there while the next is worked out."""
+        self.run: Run | None = None
+        """The one whose steps are on show."""
+        self._is_current = False
+        self._base: Result | None = None
+        """Of the result. Results with the same base use the same ids."""
+        self._pending: list[Run] = []
+        self._latest_run: Run | None = None
+        self._step_number: int | None = None
+        """The step that was scrubbed to. With None the view follows the latest."""
+        self.worker, self._corrector = Worker(self), BackgroundTask(self)
+        self.worker.job_ended.connect(self._on_run_ended)
+        self._corrector.done.connect(self._on_corrected)
+        self._corrector.failed.connect(self._fail)
+        self._poll = QTimer(self, interval=_POLL_MS)
+        self._poll.timeout.connect(self._watch)
+
+    @property
+    def document(self) -> Document:
+        assert self.loaded is not None
+        return self.loaded.document
+
+    @property
+    def state(self) -> State:
+        return self.history.current
+
+    @property
+    def current_result(self) -> Result | None:
+        """The result, if it is that of the current state, and so may be corrected or written."""
+        return self.result if self._is_current else None
+
+    @property
+    def run_output(self) -> RunOutput | None:
+        """If the result is just what the run on show has found."""
+        output = self.run and self.run.output
+        return output if output and output.result is self.result else None
+
+    @property
+    def edits(self) -> Edits:
+        """The current result, in the form in which it is corrected and saved."""
+        state = self.state
+        assert self._base is not None
+        return (
+            Edits(self._base, state.recipe) if state.needs_run or not state.edits else state.edits
+        )
+
+    @property
+    def is_running(self) -> bool:
+        return self._latest_run in self._pending
+
+    @property
+    def is_busy(self) -> bool:
+        return self.is_running or self._corrector.is_busy
+
+    @property
+    def has_stored_clusters(self) -> bool:
+        """Whether they came with the file, so that no recipe of ours is known to give them."""
+        state, stored = self.state, self.loaded and self.loaded.stored
+        return bool(state.edits and not state.needs_run and state.edits.base is stored)
+
+    @property
+    def has_selection(self) -> bool:
+        return bool(self.display.selected) or self.display.region is not None
+
+    @property
+    def steps(self) -> list[NumberedStep]:
+        return self.run.history.entries if self.run else []
+
+    @property
+    def position(self) -> int:
+        """In `steps`; -1 if there are none."""
+        return self._position_in(self.steps)
+
+    @property
+    def intermediate_step(self) -> RunStep | None:
+        """The step at the position, unless that is a finished run's result."""
+        run, steps = self.run, self.steps
+        if run is None or (self._step_number is None and run.output and run not in self._pending):
+            return None
+        return steps[self._position_in(steps)].step
+
+    def summary(self) -> list[str]:
+        if self.loaded is None:
+            return []
+        run, points = self._latest_run, counted(len(self.document.cloud), "point")
+        if run and run.job.has_ended and not run.output:
+            return [points, run.job.status.name.lower()]
+        if self.result is None:
+            return [points]
+        notes = ["corrected"] * self.state.is_corrected
+        if output := self.run_output:
+            notes = [
+                duration(output.seconds),
+                *["approximate"] * bool(output.result.approximation),
+                *notes,
+            ]
+        return [*self.result.summary(), *(notes or ["as saved"])]
+
+    def warm_up(self) -> None:
+        self.worker.submit(Job(warm_up.load_the_usual, "Getting ready"))
+
+    def load(self, loaded: Loaded, history: UndoHistory) -> None:
+        before = replace(self.display.for_other_clusters(), pinned=None)
+        fresh = DisplayOptions(on_light=before.on_light)
+        classes = {**before.classes, **(loaded.classes or {})}
+        self.display = replace(before if loaded.request.is_step else fresh, classes=classes)
+        self.loaded, self.history, self.result, self._base = loaded, history, None, None
+        self._is_current = False
+        if edits := self.state.edits:
+            clusters = edits.base.segmentation
+            self.document.last_colors = clusters.ids, clusters.columns[SWATCH]
+        self.drop_runs()
+        self.cloud_changed.emit()
+        self._update()
+
+    def push(self, state: State, gesture: Hashable = None) -> None:
+        self.history.push(state, gesture)
+        self._update()
+
+    def correct(
+        self,
+        title: str,
+        *corrections: Correction,
+        edits: Edits | None = None,
+        gesture: Hashable = None,
+    ) -> None:
+        """`edits` are those to add to, if they are not the current ones."""
+        edits = edits or self.edits
+        self.push(
+            State.of(replace(edits, corrections=edits.corrections + corrections), title), gesture
+        )
+
+    def retract(self, gesture: Hashable) -> None:
+        self.history.retract(gesture)
+        self._update()
+
+    def move(self, steps: int) -> None:
+        """Undo, or with a positive number redo."""
+        self.history.move(steps)
+        self._update()
+
+    def run_again(self) -> None:
+        self.drop_runs()  # Or a finished run of this recipe would be taken as it is.
+        if self.state.needs_run:
+            self._update()
+        else:
+            self.push(self.state.rerun(self.state.recipe, "Cluster Again"))
+
+    def drop_runs(self) -> None:
+        """No run that was asked for so far will be shown any more."""
+        self.worker.cancel()
+        self._pending = []
+        self._latest_run = self.run = self._step_number = None
+        self.step_changed.emit()
+
+    def change_display(self, **changes: Any) -> None:
+        self.display = replace(self.display, **changes)
+        self.display_changed.emit()
+
+    def seek(self, position: int) -> None:
+        if steps := self.steps:
+            position = max(0, position)
+            self._step_number = steps[position].number if position < len(steps) - 1 else None
+            self.step_changed.emit()
+
+    def seek_end(self) -> None:
+        if self._step_number is not None:
+            self.seek(len(self.steps))
+
+    def _position_in(self, steps: list[NumberedStep]) -> int:
+        if self._step_number is None:
+            return len(steps) - 1
+        found = bisect_left(steps, self._step_number, key=lambda each: each.number)
+        return min(found, len(steps) - 1)
+
+    def _update(self) -> None:
+        """Start on the result of the current state."""
+        state, run = self.state, self._latest_run
+        output = run and not self.is_running and run.output
+        self._is_current = False
+        self._corrector.cancel()
+        if state.edits and not state.needs_run:
+            if not (output and output.base is state.edits.base):
+                self.drop_runs()
+            self._corrector.request(partial(self.document.corrected, state.edits))
+        elif run and output and (run.recipe, run.edits) == (state.recipe, state.edits):
+            self._show(output.result, output.base, is_current=True)
+        else:
+            self._start(Run(self.document, state.recipe, state.edits))
+        self.seek_end()
+        self.state_changed.emit()
+        self.run_requested.emit(self._latest_run)
+        self.result_changed.emit()
+
+    def _start(self, run: Run) -> None:
+        if not run.differs_in_numbers_from(self._latest_run):
+            self.drop_runs()
+        self._latest_run = run
+        self.worker.submit(run.job)
+        live = (each for each in self._pending if each.job.status is not Status.CANCELLED)
+        self._pending = [*live, run]
+        self._poll.start()
+        self._watch()
+
+    def _watch(self) -> None:
+        running, run = self.worker.running, self._latest_run
+        if run is None or not self.is_running:
+            self._poll.stop()
+        elif running and running is not run.job and running.age > _PATIENCE:
+            running.work.cancel()
+        elif run.job.age > _LIVE_AFTER and run.history.entries:
+            self._show_steps(run)
+
+    def _on_run_ended(self, job: Job[Any]) -> None:
+        run = next((each for each in self._pending if each.job is job), None)
+        if run is None:
+            return
+        self._pending.remove(run)
+        is_latest = run is self._latest_run
+        if run.output or (is_latest and run.history.entries):
+            if run is not self.run:
+                self.run, self._step_number = run, None
+            if run.output:
+                self._show(run.output.result, run.output.base, is_latest)
+            self.step_changed.emit()
+        if is_latest and job.status is Status.FAILED:
+            self._fail(job.error)
+        elif is_latest and job.status is Status.CANCELLED:
+            self.result_changed.emit()
+            self.run_cancelled.emit()
+
+    def _show_steps(self, run: Run) -> None:
+        if run is not self.run:
+            self.run, self._step_number = run, None
+        self.step_changed.emit()
+
+    def _on_corrected(self, result: Result) -> None:
+        assert self.state.edits is not None
+        self._show(result, self.state.edits.base, is_current=True)
+
+    def _fail(self, error: Exception) -> None:
+        self.failed.emit(error)
+        self.result_changed.emit()
+
+    def _show(self, result: Result, base: Result, is_current: bool) -> None:
+        display = self.display
+        if self._base and self._base is not base:
+            display = display.for_other_clusters()
+        elif display.selected or display.hidden:
+            groups = (group for group, size in result.group_sizes.items() if size)
+            present = {*result.ranking.ids.tolist(), *groups}
+            # The id of a cluster that was undone goes to the next new one, which must not hide.
+            hidden = display.hidden & (present | GROUP_NAMES.keys())
+            display = replace(display, selected=display.selected & present, hidden=hidden)
+        classes = with_classes(display.classes, result.segmentation)
+        self.display = display if classes is display.classes else replace(display, classes=classes)
+        self.result, self._base, self._is_current = result, base, is_current
+        self.result_changed.emit()

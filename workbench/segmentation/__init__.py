@@ -1,0 +1,1 @@
+"""The one type for a clustering, with its numbering, its colours and its corrections."""

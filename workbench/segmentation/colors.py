@@ -1,0 +1,232 @@
+"""The palette, and the choice of colours that tell neighbours apart and last between results.
+
+A *swatch* is a position in the palette.
+"""
+
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Keys, Labels, read_only
+from workbench.core.jit import kernel
+from workbench.core.labels import GROUND, LEFT_OUT, NOISE
+from workbench.core.work import Work
+from workbench.segmentation.ranking import Ranking, rank_clusters
+from workbench.spatial.neighbors import nearest_neighbors
+from workbench.spatial.points import Points
+
+# The largest clusters take the first ones, so those differ most and are the calmest.
+_CLUSTERS = """
+    4c9be8 f58a3c 4cc26b e8506a a77bf0 f2d13d 33c9d0 f07ac4 a8d84a b5763f
+    5f6cf0 1f9e89 c644c9 ffb199 9fd0ff 9a9a28 8ff0bf d9b8ff c93a2a ffe9a0
+"""
+_OTHERS = {LEFT_OUT: "3a3d44", GROUND: "6b6152", NOISE: "808080"}
+_PALE_LEVELS = 16
+_PALEST = 0.8
+
+
+def parse_colors(text: str) -> Bytes:
+    return np.frombuffer(bytes.fromhex(text), np.uint8).reshape(-1, 3)
+
+
+CLUSTER_COLORS = parse_colors(_CLUSTERS)
+COLORS = np.vstack([CLUSTER_COLORS, parse_colors(" ".join(_OTHERS[n] for n in sorted(_OTHERS)))])
+"""By swatch. A negative label is its own swatch, counted from the end."""
+
+_whiteness = np.linspace(0, _PALEST, _PALE_LEVELS)[:, None]
+_SHADES = np.full((len(COLORS), _PALE_LEVELS, 4), 255, np.uint8)
+_SHADES[..., :3] = np.round(COLORS[:, None] * (1 - _whiteness) + 255 * _whiteness)
+
+
+def nearest_swatches(colors: Bytes) -> Indices:
+    """For (N, 3) colours, the clusters' colour that each is closest to."""
+    squares = [((colors - each.astype(np.int32)) ** 2).sum(axis=1) for each in CLUSTER_COLORS]
+    return np.asarray(np.argmin(squares, axis=0), np.int32)
+
+
+def rgba(swatches: AnyArray, ids: Labels, highlight: AnyArray | None = None) -> Bytes:
+    """(N, 4) colours for cluster ids, given the swatch of each id, and paler where highlighted."""
+    shades = _SHADES.view(np.uint32)[np.append(swatches, sorted(_OTHERS)), :, 0]
+    if highlight is None:
+        packed = shades[:, 0][ids]
+    else:
+        packed = shades[ids, (highlight * np.float32(_PALE_LEVELS - 1) + 0.5).astype(np.uint8)]
+    return packed.view(np.uint8).reshape(-1, 4)
+
+
+NO_SWATCH = -1
+_ROWS_COMPARED = 500_000
+_CLEARLY_DIFFERENT = 170.0
+# Weighted roughly as the eye weighs red, green and blue.
+_CONTRAST = np.minimum(
+    np.sqrt((CLUSTER_COLORS[:, None].astype(float) - CLUSTER_COLORS) ** 2 @ [2.0, 4.0, 2.0]),
+    _CLEARLY_DIFFERENT,
+)
+
+
+_MOST_SAMPLED = 20_000
+_NEIGHBORS = 10
+
+
+class Adjacency(NamedTuple):
+    """The neighbours of id i are `neighbors[first[i]:first[i + 1]]`."""
+
+    first: Keys
+    neighbors: Keys
+
+
+class Coloring:
+    """The colours of one run. An id takes its colour when first shown, and keeps it.
+
+    A cluster that mostly overlaps one of the `earlier` result inherits that one's colour.
+    """
+
+    def __init__(
+        self,
+        positions: Floats,
+        earlier: tuple[Labels, Indices] | None = None,
+        known: Indices | None = None,
+    ) -> None:
+        """`earlier` is that result's ids and swatches. `known` are swatches chosen already."""
+        self._positions, self._earlier = positions, earlier
+        self._swatches = np.empty(0, np.int32) if known is None else known
+        self._lock = threading.Lock()
+
+    def of_step(self, ids: Labels, work: Work) -> Indices:
+        ranking = rank_clusters(ids)
+        with self._lock:
+            swatches = self._known(ranking.ids.max(initial=-1) + 1)
+            if (swatches[ranking.ids] == NO_SWATCH).any():
+                self._choose(ids, ranking, swatches, False, work)
+            self._swatches = swatches
+            return swatches
+
+    def spare(self, id_count: int) -> Indices:
+        """Swatches for so many ids, whether or not they have points, as centres may not."""
+        with self._lock:
+            swatches = self._known(id_count)
+            waiting = np.flatnonzero(swatches[:id_count] == NO_SWATCH)
+            uses = np.bincount(swatches[swatches != NO_SWATCH], minlength=len(CLUSTER_COLORS))
+            swatches[waiting] = np.resize(uses.argsort(kind="stable"), len(waiting))
+            self._swatches = swatches
+            return swatches
+
+    def of_result(self, ids: Labels, ranking: Ranking, work: Work) -> Indices:
+        """As `of_step`, but of two neighbours that ended up alike the smaller is recoloured."""
+        with self._lock:
+            swatches = self._known(ranking.ids.max(initial=-1) + 1)
+            if len(ranking.ids):
+                self._choose(ids, ranking, swatches, True, work)
+            self._swatches, self._earlier = swatches, None
+            return swatches
+
+    def _known(self, id_count: int) -> Indices:
+        missing = max(0, id_count - len(self._swatches))
+        return np.pad(self._swatches, (0, missing), constant_values=NO_SWATCH)
+
+    def _choose(
+        self, ids: Labels, ranking: Ranking, swatches: Indices, recolor_clashes: bool, work: Work
+    ) -> None:
+        if self._earlier is not None:
+            earlier_ids, earlier_swatches = self._earlier
+            stride = 1 + len(ids) // _ROWS_COMPARED
+            new, old, _ = best_matches(ids[::stride], earlier_ids[::stride])
+            unset = swatches[new] == NO_SWATCH
+            swatches[new[unset]] = earlier_swatches[old[unset]]
+        graph = _adjacency(self._positions, ids, ranking, work)
+        if recolor_clashes:
+            _unset_clashes(ranking, graph, swatches)
+        _fill_in(ranking, graph, _CONTRAST, swatches)
+
+
+def best_matches(ids: Labels, earlier_ids: Labels) -> tuple[Indices, Indices, Keys]:
+    """Pairs of a new and an earlier cluster, one to one, with the number of points they share."""
+    both = (ids >= 0) & (earlier_ids >= 0)
+    keys = ids[both].astype(np.int64) << 32 | earlier_ids[both]
+    pairs, shared = np.unique(keys, return_counts=True)
+    order = np.argsort(-shared, kind="stable")
+    for shift in (0, 32):
+        _, best = np.unique((pairs[order] >> shift).astype(np.int32), return_index=True)
+        order = order[np.sort(best)]
+    return (pairs[order] >> 32).astype(np.int32), pairs[order].astype(np.int32), shared[order]
+
+
+@kernel
+def _unset_clashes(ranking: Ranking, graph: Adjacency, swatches: Indices) -> None:
+    for cluster in ranking.ids:
+        for neighbor in graph.neighbors[graph.first[cluster] : graph.first[cluster + 1]]:
+            if swatches[neighbor] == swatches[cluster]:
+                swatches[neighbor] = NO_SWATCH
+
+
+@kernel
+def _fill_in(ranking: Ranking, graph: Adjacency, contrast: Floats, swatches: Indices) -> None:
+    """Largest first: an unused colour if there is one, else one unlike the neighbours'.
+
+    Among equals the colour that covers the fewest points wins, which leaves the largest clusters,
+    with their countless neighbours, colours of their own.
+    """
+    covered = np.zeros(len(contrast))
+    for place, cluster in enumerate(ranking.ids):
+        if swatches[cluster] != NO_SWATCH:
+            covered[swatches[cluster]] += ranking.sizes[place]
+    for place, cluster in enumerate(ranking.ids):
+        if swatches[cluster] != NO_SWATCH:
+            continue
+        total = 1.0
+        for points in covered:
+            total += points
+        best, best_score = 0, -np.inf
+        for swatch in range(len(contrast)):
+            least = _CLEARLY_DIFFERENT
+            for edge in range(graph.first[cluster], graph.first[cluster + 1]):
+                if swatches[graph.neighbors[edge]] != NO_SWATCH:
+                    least = min(least, contrast[swatch, swatches[graph.neighbors[edge]]])
+            rarity = 2.0 if covered[swatch] == 0 else (1 - covered[swatch] / total) ** 8
+            score = rarity * least / _CLEARLY_DIFFERENT + (covered[swatch] == 0)
+            if score > best_score:
+                best, best_score = swatch, score
+        swatches[cluster] = best
+        covered[best] += ranking.sizes[place]
+
+
+def _adjacency(positions: Floats, ids: Labels, ranking: Ranking, work: Work) -> Adjacency:
+    """A sample of all clusters shows those that touch; one point of each, those that are near."""
+    id_count = int(ranking.ids.max()) + 1
+    # A border's length goes with the root of the area, and so does the size of its sample.
+    quotas = np.sqrt(ranking.sizes)
+    quotas = np.ceil(quotas * min(1.0, _MOST_SAMPLED / quotas.sum()))
+    strides = np.zeros(id_count, np.int32)
+    strides[ranking.ids] = ranking.sizes // quotas
+    sampled = _every_so_often(read_only(ids), strides, int(2 * quotas.sum()))
+    one_of_each = np.empty(id_count, np.int32)
+    one_of_each[ids[sampled]] = sampled
+
+    pairs = []
+    for rows in (sampled, one_of_each[ranking.ids]):
+        sample = Points(np.nan_to_num(positions[rows]).clip(-1e99, 1e99), work)
+        tree = sample.tree(work)
+        owners = ids[rows].astype(np.int64)
+        others = owners[nearest_neighbors(tree, sample.values[tree.rows], _NEIGHBORS, work).rows]
+        owners = np.broadcast_to(owners[tree.rows, None], others.shape)
+        differ = owners != others
+        owners, others = owners[differ], others[differ]
+        pairs += [owners << 32 | others, others << 32 | owners]
+    edges = np.sort(np.concatenate(pairs))
+    edges = edges[np.diff(edges, prepend=-1) > 0]
+    return Adjacency(edges.searchsorted(np.arange(id_count + 1) << 32), edges & 0xFFFFFFFF)
+
+
+@kernel
+def _every_so_often(ids: Labels, strides: Indices, capacity: int) -> Indices:
+    """The rows of every `strides[id]`th point of each cluster."""
+    rows, count = np.empty(capacity, np.int32), 0
+    passed = np.zeros(len(strides), np.int32)
+    for row, cluster in enumerate(ids):
+        if cluster >= 0:
+            passed[cluster] += 1
+            if passed[cluster] == strides[cluster]:
+                passed[cluster], rows[count] = 0, row
+                count += 1
+    return rows[:count]
