@@ -240,8 +240,19 @@ def test_a_sweep_under_a_ceiling_is_not_inverted(beams, floor, ceiling):
     boxes = [(0, 0, 0, 99, 99, ceiling, 9), (7, 5, 10, 4.3, 1.8, floor, floor + 1.4)]
     boxes += [(x, 0, 0, 0.1, 99, -3, 9) for x in (-25, 35)]
     boxes += [(0, y, 0, 99, 0.1, -3, 9) for y in (-15, 22)]
-    setup = wb.PointCloud(cast(rays, boxes, floor, 99, 0.01)[0]).setup
-    assert (setup.kind, setup.up) == ("a LiDAR sweep", (0, 0, 1))
+    xyz = cast(rays, boxes, floor, 99, 0.01)[0]
+    for name in "level", "y up":
+        setup = wb.PointCloud(xyz @ TURNS[name]).setup
+        assert setup.kind == "a LiDAR sweep" and degrees_between(setup.up, TURNS[name][2]) < 1
+
+
+def test_an_inverted_sweep_between_fences_and_a_tilted_one_on_a_mast():
+    tilt, azimuth = np.meshgrid(np.radians(np.linspace(-25, 8, 48)), np.arange(0, 6.28, 0.01))
+    rays = np.column_stack([np.cos(azimuth).flat, np.sin(azimuth).flat, np.tan(tilt).flat])
+    fences = [(0, y, 0, 99, 0.1, -2, 0.6) for y in (-6, 7)]
+    assert seen_by(cast(rays, fences, -1.8, 70, 0.01)[0] @ TURNS["inverted"])[1] == (0, 0, -1)
+    xyz = cast(rays, [(20, 5, 10, 4.3, 1.8, -6, -4.6)], -6, 120, 0.01)[0] @ TURNS["pitched"]
+    assert degrees_between(seen_by(xyz)[1], TURNS["pitched"][2]) < 1
 
 
 def test_lamps_and_legs_do_not_turn_a_scan_over():

@@ -37,6 +37,9 @@ _ROOF = 1.8
 _UPRIGHT_ON_A_TABLE = 0.1
 _NARROWEST_ROAD = 5
 _LEAST_FLOOR = 0.04
+_HIGHEST_MAST = 10
+_USUAL_UP = np.array([0, 0.3, 1])
+"""Of a floor and a ceiling, the one that faces +z is the floor, or else the one that faces +y."""
 _ON_A_MAP, _HIGHEST_PEAK = 100_000, 9000
 _SWEEP_THINS_OUT = 0.55
 _UPRIGHT, _LEVEL = np.sin(np.radians([10, 85]))
@@ -125,7 +128,7 @@ def _as_sweep(sample: Floats, stated: Setup) -> _Guess | None:
     road, share, beneath = _densest_layer(near @ up)
     is_level = share > 1 / 4 and beneath < 1 / 25
     if not (is_level or stated.known_up) and (plane := _road(near, offsets / ranges[:, None])):
-        if plane.normal[2] < 0:
+        if plane.normal @ _USUAL_UP < 0:
             plane = _floor_under(plane, offsets * metres) or plane
         up, road = _snapped(plane.normal, 5), -float(plane.heights(np.zeros(3)))
     elif share < 1 / 6 or beneath > 1 / 3:
@@ -138,7 +141,7 @@ def _as_sweep(sample: Floats, stated: Setup) -> _Guess | None:
     # A scanner on a tripod sees the ground at its feet, which a vehicle hides from its LiDAR.
     heights = (sample - sensor) @ up
     is_underfoot = (abs(heights * metres - road) < 0.2) & (-heights > 0.8 * all_ranges)
-    if is_in_fan.mean() < 0.95 or is_underfoot.mean() > 0.02 or not -4 < road < -0.2:
+    if is_in_fan.mean() < 0.95 or is_underfoot.mean() > 0.02 or not -_HIGHEST_MAST < road < -0.2:
         return None
     return _Guess(ScanKind.SWEEP, unit, up, as_vector(sensor))
 
@@ -186,7 +189,9 @@ def _floor_under(ceiling: Plane, offsets: Floats) -> Plane | None:
     """Indoors the ceiling may be the larger. The far side is then a plane too, unlike treetops."""
     depths = ceiling.heights(offsets)
     depth = _ranked(depths, 0.99)[0]
-    if np.mean(abs(depths - depth) < 0.15) < _LEAST_FLOOR:
+    # The tops of walls are no denser than the layer beneath them.
+    layer, before = (np.mean(abs(depths - depth + back) < 0.15) for back in (0, 0.3))
+    if layer < max(_LEAST_FLOOR, 2 * before):
         return None
     floor = Plane(ceiling.point + depth * ceiling.normal, -ceiling.normal)
     return floor if floor.heights(np.zeros(3)) > 0.2 else None
