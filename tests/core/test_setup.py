@@ -243,7 +243,8 @@ def test_a_sweep_under_a_ceiling_is_not_inverted(beams, floor, ceiling):
     xyz = cast(rays, boxes, floor, 99, 0.01)[0]
     for name in "level", "y up":
         setup = wb.PointCloud(xyz @ TURNS[name]).setup
-        assert setup.kind == "a LiDAR sweep" and degrees_between(setup.up, TURNS[name][2]) < 1
+        assert setup.kind == "a LiDAR sweep"
+        assert degrees_between(setup.up, TURNS[name][2]) < 1
 
 
 def test_an_inverted_sweep_between_fences_and_a_tilted_one_on_a_mast():
@@ -262,6 +263,13 @@ def test_lamps_and_legs_do_not_turn_a_scan_over():
     legs = [faces((0.06, 0.06, 0.72), (0.7 * x, 0.3 * y, 0), 900) for x, y in corners]
     assert seen_by(np.vstack([floor, faces((5, 4, 2.6), 0, 27_000), *lamps])) == ("m", (0, 0, 1))
     assert seen_by(np.vstack([faces((1.6, 0.8, 0.01), (0, 0, 0.72), 12_000), *legs]))[1][2] == 1
+
+
+def test_a_piece_of_wall_between_floor_and_ceiling_is_no_table():
+    wall = faces((1.4, 1e-3, 2.8), 0, 12_000)
+    slabs = [faces((1.4, 0.6, 1e-3), (0, 0.3, z), 2500) for z in (0, 2.8)]
+    cupboards = [faces((0.3, 0.2, 0.4), (x, 0.1, 1.2 + x), 900) for x in (-0.3, 0.3)]
+    assert seen_by(np.vstack([wall, *slabs, *cupboards])) == ("m", (0, 0, 1))
 
 
 @pytest.mark.parametrize("offset", [0, UTM], ids=["local", "utm"])

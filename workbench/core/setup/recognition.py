@@ -37,7 +37,7 @@ _ROOF = 1.8
 _UPRIGHT_ON_A_TABLE = 0.1
 _NARROWEST_ROAD = 5
 _LEAST_FLOOR = 0.04
-_HIGHEST_MAST = 10
+_HIGHEST_MAST, _LOWEST_CEILING = 10, 2
 _USUAL_UP = np.array([0, 0.3, 1])
 """Of a floor and a ceiling, the one that faces +z is the floor, or else the one that faces +y."""
 _ON_A_MAP, _HIGHEST_PEAK = 100_000, 9000
@@ -288,6 +288,11 @@ def _by_its_planes(
     is_table = is_open and level > 0.1 and level + walls.max(initial=0) > 0.25
     unit = view.unit if view else _unit_for(size, stated, m=(0.3, 4), mm=(0.3, 4))
     is_table &= bool(unit) and 0.3 < size * METRES_IN.get(unit, 0) < 4
+    if is_table and not (view or stated.known_up or up == Z):
+        # What reaches from a level floor to a level ceiling is a wall.
+        levels = [each.point[2] for each in planes if abs(each.normal[2]) > _LEVEL]
+        if levels and np.ptp(levels) * METRES_IN[unit] > _LOWEST_CEILING:
+            return None
     could_be_land = not (view or unit == "m" or stated.unit)
     if is_table and could_be_land:
         # Land of this size in metres is not so flat, and shows few upright faces from the air.
