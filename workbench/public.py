@@ -17,13 +17,19 @@ from workbench.clustering.region_growing import RegionGrowing
 from workbench.clustering.spectral import Spectral
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
+from workbench.core.guide import Guide
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
+from workbench.core.parameters import Count, Length, parameter
+from workbench.core.step import Step
+from workbench.core.work import Work
+from workbench.formats import FORMATS, Format, ReadOptions, WriteOptions
 from workbench.gui.launch import show
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import load_recipe, save_recipe
 from workbench.pipeline.result import Result
-from workbench.pipeline.run_step import RunStep as Step
+from workbench.pipeline.run_step import RunStep
 from workbench.segmentation.model import Segmentation
+from workbench.spatial.points import Points
 from workbench.stages import STAGES
 from workbench.stages.filters.crop import Crop
 from workbench.stages.filters.downsampling import VoxelThin
@@ -38,3 +44,5 @@ from workbench.stages.refine.occlusion import Rejoin
 from workbench.stages.refine.pedestrians import PartPeople
 from workbench.stages.refine.sizes import SizeLimits
 from workbench.stages.refine.watershed import SplitAtPeaks
+from workbench.stages.selection import Selection, StageResult
+from workbench.stages.stage import Preparation, Refined, Refinement

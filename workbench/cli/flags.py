@@ -2,16 +2,17 @@
 
 import argparse
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from workbench.core.parameters import Kind, ParameterError, Parameters, ParameterSpec
+from workbench.core.plugins import report
 from workbench.pipeline.reproducing import flag
-from workbench.stages import SLOTS
+from workbench.stages import SLOTS, STAGES
 from workbench.stages.stage import Stage
 
 ModelT = TypeVar("ModelT", bound=Parameters)
 
+_USABLE_SLOTS = "usable slots"
 _PLACEHOLDERS = {
     Kind.LENGTH: "LENGTH",
     Kind.INTEGER: "N",
@@ -22,39 +23,54 @@ _PLACEHOLDERS = {
 
 
 def add_flags(parser: argparse.ArgumentParser, title: str, model: type[Parameters]) -> None:
-    """A flag that two models share sets both. Range DBSCAN and reading share --sensor."""
     group = parser.add_argument_group(title)
     for spec in model.specs():
-        with suppress(argparse.ArgumentError):
+        try:
             group.add_argument(flag(spec.name), **_options(spec, _help(spec)))
+        except argparse.ArgumentError:
+            if spec.name != "sensor":  # Range DBSCAN and reading share this flag, which sets both.
+                raise
 
 
 def add_stage_flags(parser: argparse.ArgumentParser) -> None:
     """`--ground plane` turns a stage on. So does any of its own flags, such as --thin-size."""
-    for slot, alternatives in SLOTS.items():
-        group = parser.add_argument_group(f"{slot} stage")
-        switch: dict[str, Any] = {
-            "action": "store_const",
-            "const": "",
-            "help": alternatives[0].advice,
-        }
-        if alternatives[0].method:
-            advice = " ".join(f"{each.method}: {each.advice}" for each in alternatives)
-            switch = {
-                "choices": [each.method for each in alternatives],
-                "type": str.lower,
-                "help": advice,
-            }
-        group.add_argument(flag(slot), default=argparse.SUPPRESS, **switch)
-        owners: dict[str, list[tuple[str, ParameterSpec]]] = {}
-        for stage in alternatives:
-            for spec in stage.specs():
-                owners.setdefault(spec.name, []).append(
-                    (stage.method and f"{stage.method}: ", spec)
-                )
-        for name, uses in owners.items():
-            text = "; ".join(prefix + _help(spec) for prefix, spec in uses)
-            group.add_argument(flag(f"{slot}_{name}"), **_options(uses[0][1], text))
+    built_in = dict.fromkeys(stage.slot for stage in STAGES.built_in)
+    usable = []
+    # The built-in stages come first, so that they keep their flags if a plug-in's clash.
+    for slot in built_in | dict.fromkeys(SLOTS):
+        try:
+            _add_slot(parser, slot, SLOTS[slot])
+            usable.append(slot)
+        except argparse.ArgumentError as clash:
+            if slot in built_in:
+                raise
+            report(
+                f"The {slot} stage works only in recipes: {clash.argument_name} is already in use"
+            )
+    parser.set_defaults(**{_USABLE_SLOTS: usable})
+
+
+def _add_slot(
+    parser: argparse.ArgumentParser, slot: str, alternatives: Sequence[type[Stage]]
+) -> None:
+    group = parser.add_argument_group(f"{slot} stage")
+    switch: dict[str, Any] = {"action": "store_const", "const": ""}
+    if alternatives[0].method:
+        switch = {"choices": [each.method for each in alternatives], "type": str.lower}
+    advice, owners = [], dict[str, list[tuple[str, ParameterSpec]]]()
+    for stage in alternatives:
+        prefix = stage.method and f"{stage.method}: "
+        advice.append(prefix + (stage.advice or stage.title).replace("%", "%%"))
+        for spec in stage.specs():
+            owners.setdefault(spec.name, []).append((prefix, spec))
+    group.add_argument(
+        flag(slot), dest=slot, default=argparse.SUPPRESS, help=" ".join(advice), **switch
+    )
+    for name, uses in owners.items():
+        text = "; ".join(prefix + _help(spec) for prefix, spec in uses)
+        group.add_argument(
+            flag(f"{slot}_{name}"), dest=f"{slot}_{name}", **_options(uses[0][1], text)
+        )
 
 
 def from_flags(model: type[ModelT], arguments: argparse.Namespace, prefix: str = "") -> ModelT:
@@ -71,7 +87,8 @@ def from_flags(model: type[ModelT], arguments: argparse.Namespace, prefix: str =
 
 def stages_from_flags(arguments: argparse.Namespace) -> list[Stage]:
     stages = []
-    for slot, alternatives in SLOTS.items():
+    for slot in getattr(arguments, _USABLE_SLOTS):
+        alternatives = SLOTS[slot]
         names = {name for each in alternatives for name in each.model_fields}
         given = sorted(name for name in names if f"{slot}_{name}" in arguments)
         if slot in arguments or given:

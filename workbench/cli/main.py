@@ -94,15 +94,21 @@ def _parse(words: Sequence[str], version: str) -> argparse.Namespace:
 
     cluster = subparsers.add_parser("cluster", help="cluster a file and write it with its labels")
     algorithms = cluster.add_subparsers(title="algorithms", metavar="ALGORITHM", required=True)
-    for algorithm in ALGORITHMS:
+    for algorithm in ALGORITHMS if "cluster" in words else ():  # Plug-ins may be slow to import.
         one = algorithms.add_parser(
             algorithm.command,
-            help=algorithm.advice,
+            help=algorithm.advice.replace("%", "%%"),
             description=algorithm.advice,
             usage="%(prog)s FILE [OPTIONS] -o OUT",
         )
         if algorithm.command in words:  # Adding every algorithm's flags would slow the start.
-            _add_algorithm(one, algorithm)
+            try:
+                _add_algorithm(one, algorithm)
+            except argparse.ArgumentError as clash:
+                raise WorkbenchError(
+                    f"the plug-in {algorithm.title} has a parameter that clashes with the flag "
+                    f"{clash.argument_name}; rename it, or run the algorithm from a recipe file"
+                ) from None
 
     run = subparsers.add_parser(
         "run",

@@ -1,5 +1,7 @@
 """The clustering algorithms. A new one is a module here and a row in the table below."""
 
+from collections.abc import Sequence
+
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.dbscan import DBSCAN
 from workbench.clustering.dbscan.euclidean import Euclidean
@@ -13,8 +15,9 @@ from workbench.clustering.kmedoids import KMedoids
 from workbench.clustering.meanshift import MeanShift
 from workbench.clustering.region_growing import RegionGrowing
 from workbench.clustering.spectral import Spectral
+from workbench.core.plugins import Registry, check_unused, checked_class
 
-ALGORITHMS: tuple[type[Algorithm], ...] = (
+_BUILT_IN: tuple[type[Algorithm], ...] = (
     DBSCAN,
     HDBSCAN,
     Euclidean,
@@ -28,4 +31,14 @@ ALGORITHMS: tuple[type[Algorithm], ...] = (
     MeanShift,
     Spectral,
 )
+
+
+def _checked(plugin: object, others: Sequence[type[Algorithm]]) -> type[Algorithm]:
+    kind = checked_class(plugin, (Algorithm,), "command")
+    check_unused("command", kind.command, (each.command for each in others))
+    check_unused("title", kind.title, (each.title for each in others))
+    return kind
+
+
+ALGORITHMS = Registry("workbench.algorithms", _checked, _BUILT_IN)
 """In the order in which they are offered. The first is the default."""

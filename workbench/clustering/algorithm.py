@@ -17,9 +17,9 @@ class Algorithm(Parameters):
     command: ClassVar[str]
     """Its name on the command line."""
     title: ClassVar[str]
-    advice: ClassVar[str]
+    advice: ClassVar[str] = ""
     """One sentence on when to use it."""
-    metric: ClassVar[str]
+    metric: ClassVar[str] = ""
     """The key in `Step.metrics` that shows how the run is getting on."""
     needs_positions: ClassVar[bool] = False
     """Whether it makes sense only on x, y and z as they are."""

@@ -1,4 +1,4 @@
-"""Parameters are declared once; panels, flags and the reference are generated from that."""
+"""Parameters are declared once. Panels, flags, recipe keys and the reference follow from that."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,6 +19,10 @@ Positions = Annotated[
     Field(min_length=1, json_schema_extra={"positions": True}),
 ]
 
+_NULL = {"type": "null"}
+_PLAIN_FIELD: dict[str, Any] = {"slider": None, "advanced": False, "only_if": {}, "unset": "Auto"}
+"""The hints of a field that was declared without `parameter`."""
+
 
 def parameter(
     default: object,
@@ -32,8 +36,8 @@ def parameter(
 ) -> Any:
     """Declare a field of a `Parameters` model. `unset` is the word for a value of None.
 
-    `slider` is the range worth dragging through; lengths take theirs from the cloud. `advanced`
-    folds the control away. `only_if` names the values of other fields with which this one matters.
+    `slider` is the slider's range, which a length takes from the cloud instead. `advanced` puts the
+    control under "More options". `only_if` shows it only while other fields have certain values.
     """
     hints = {"slider": slider, "advanced": advanced, "only_if": only_if or {}, "unset": unset}
     return Field(default, title=title, description=help, json_schema_extra=dict(hints))  # type: ignore[arg-type]
@@ -75,7 +79,7 @@ class ParameterSpec:
         if self.kind is Kind.POSITIONS:
             return [position.split(",") for position in text.strip("; ").split(";")]
         if self.kind is Kind.CHOICE:
-            return next((each for each in self.choices if each.lower() == text.lower()), text)
+            return next((each for each in self.choices if str(each).lower() == text.lower()), text)
         return text
 
     def matters_in(self, values: "Parameters") -> bool:
@@ -143,15 +147,16 @@ def _specs(model: type[Parameters]) -> tuple[ParameterSpec, ...]:
     for name, schema in model.model_json_schema()["properties"].items():
         field = model.model_fields[name]
         variants = schema.get("anyOf", [{}])
-        schema = variants[0] | schema
+        schema = _PLAIN_FIELD | next(each for each in variants if each != _NULL) | schema
+        title = field.title or name.replace("_", " ").capitalize()
         specs.append(
             ParameterSpec(
                 name=name,
-                title=field.title or name.replace("_", " ").capitalize(),
-                help=schema["description"],
-                kind=_kind(schema),
-                default=field.default,
-                optional={"type": "null"} in variants,
+                title=title,
+                help=schema.get("description", title),
+                kind=_kind(name, schema),
+                default=field.get_default(call_default_factory=True),
+                optional=_NULL in variants,
                 unset=schema["unset"],
                 minimum=schema.get("minimum"),
                 maximum=schema.get("maximum"),
@@ -164,7 +169,7 @@ def _specs(model: type[Parameters]) -> tuple[ParameterSpec, ...]:
     return tuple(specs)
 
 
-def _kind(schema: Mapping[str, Any]) -> Kind:
+def _kind(name: str, schema: Mapping[str, Any]) -> Kind:
     for key, kind in (
         ("length", Kind.LENGTH),
         ("positions", Kind.POSITIONS),
@@ -173,4 +178,6 @@ def _kind(schema: Mapping[str, Any]) -> Kind:
         if key in schema:
             return kind
     by_type = {"integer": Kind.INTEGER, "number": Kind.NUMBER, "boolean": Kind.FLAG}
-    return by_type.get(schema["type"], Kind.TEXT)
+    if kind_by_type := (by_type | {"string": Kind.TEXT}).get(schema.get("type", "")):
+        return kind_by_type
+    raise ParameterError(name, "its type should be int, float, bool, str, a Literal or wb.Length")

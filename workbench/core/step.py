@@ -1,5 +1,6 @@
 """One real state of a running algorithm."""
 
+from abc import ABC
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -20,7 +21,7 @@ class Lines(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class Step(ABC):  # It is an ABC only so that `RunStep` can register with it.
     """Whatever is as large as the cloud is a function, so that an ignored step costs nothing.
 
     A cluster keeps its id from step to step, which is what keeps its colour. Ids are small

@@ -62,8 +62,8 @@ def _compile_the_rest() -> None:
     work = Work(threads=1)
     # The window begins with the tree, for an automatic radius. This is what it needs next.
     Pipeline(PointCloud(np.eye(3))).result(DBSCAN(eps=2, min_samples=1), work)
-    plain = [Recipe(kind()) for kind in ALGORITHMS]
-    staged = [Recipe(stages=[kind()]) for kind in STAGES]
+    plain = [Recipe(kind()) for kind in ALGORITHMS.built_in]
+    staged = [Recipe(stages=[kind()]) for kind in STAGES.built_in]
     for recipe in (*map(load_recipe, PRESETS), *plain[1:], plain[0], *staged):
         run = _exercise(recipe, work)
         if output := run.output:

@@ -12,7 +12,7 @@ from workbench.formats.common.failures import failures_of
 from workbench.formats.common.merging import merge
 from workbench.formats.common.paths import AnyPath, Paths, path_list, require_file_or_nothing
 from workbench.formats.options import ReadOptions
-from workbench.formats.table import READERS, Reader, reader_for
+from workbench.formats.table import Reader, readable_suffixes, reader_for
 
 _SIDE_FILES = (".npy", ".npz")
 
@@ -42,7 +42,8 @@ def list_folder(folder: AnyPath) -> list[Path]:
 
     with failures_of("read", Path(folder)):
         visible = (each for each in Path(folder).iterdir() if not each.name.startswith("."))
-        paths = [each for each in visible if each.suffix.lower() in READERS and each.is_file()]
+        readable = readable_suffixes()
+        paths = [each for each in visible if each.suffix.lower() in readable and each.is_file()]
         stems = {each.stem for each in paths if each.suffix.lower() not in _SIDE_FILES}
         paths = [each for each in paths if not _is_side_file(each, stems)]
         if not paths:

@@ -1,15 +1,16 @@
 """The one table of formats. A format's module, and its library, load when it is first used."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
+from workbench.core.plugins import ContractError, Registry, check_unused, plugin_errors
 from workbench.core.work import Work
 from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.segmentation.model import Segmentation
@@ -20,10 +21,12 @@ Writer = Callable[[BinaryIO, PointCloud, Segmentation | None, WriteOptions, Work
 
 @dataclass(frozen=True)
 class Format:
+    """A file format, with a reader, a writer or both."""
+
     name: str
     suffixes: tuple[str, ...]
     """In lower case, the usual one first."""
-    reader: Reader | None
+    reader: Reader | None = None
     writer: Writer | None = None
     signature: bytes | None = None
     """A pattern for the first bytes that files of no other kind match."""
@@ -49,7 +52,7 @@ _IMAGE_START = rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0-\xef]"
 _READ_LAS = _reader("las.reader")
 _READ_TEXT = _reader("text.reader")
 
-FORMATS = (
+_BUILT_IN = (
     Format("PLY", (".ply",), _reader("ply.reader"), _writer("ply.writer"), _PLY_START),
     Format("PCD", (".pcd",), _reader("pcd.reader"), _writer("pcd.writer"), _PCD_START),
     Format("LAS", (".las",), _READ_LAS, _writer("las.writer", compress=False), b"LASF"),
@@ -71,8 +74,51 @@ FORMATS = (
     Format("JPEG image", (".jpg", ".jpeg"), _reader("image"), None, _IMAGE_START),
 )
 
-READERS = {suffix: each.reader for each in FORMATS for suffix in each.suffixes if each.reader}
-WRITERS = {suffix: each.writer for each in FORMATS for suffix in each.suffixes if each.writer}
+_OWN_SUFFIXES = ".pcw", ".toml"
+"""Those of projects and recipes."""
+
+
+def _checked(plugin: object, others: Sequence[Format]) -> Format:
+    if not isinstance(plugin, Format) or not (plugin.reader or plugin.writer):
+        raise WorkbenchError("it should be a wb.Format with a reader or a writer")
+    if not re.fullmatch(r"\.[a-z0-9_]+( \.[a-z0-9_]+)*", " ".join(plugin.suffixes)):
+        raise WorkbenchError('its suffixes should be a tuple in lower case, such as (".abc",)')
+    used = [*_OWN_SUFFIXES, *(suffix for each in others for suffix in each.suffixes)]
+    for suffix in plugin.suffixes:
+        check_unused("suffix", suffix, used)
+    check_unused("name", plugin.name, (each.name for each in others))
+    name, reader, writer = plugin.name, plugin.reader, plugin.writer
+
+    def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
+        assert reader is not None
+        with plugin_errors(name):
+            if not isinstance(cloud := reader(path, options, work), PointCloud):
+                raise ContractError("its reader should return a wb.PointCloud")
+        source = replace(cloud.source, path=path, format=cloud.source.format or name)
+        return replace(cloud, source=source)
+
+    def write(*arguments: Any) -> None:
+        assert writer is not None
+        with plugin_errors(name):
+            writer(*arguments)
+
+    return Format(name, tuple(plugin.suffixes), reader and read, writer and write)
+
+
+FORMATS = Registry("workbench.formats", _checked, _BUILT_IN)
+
+
+def readable_suffixes() -> list[str]:
+    return [suffix for each in FORMATS if each.reader for suffix in each.suffixes]
+
+
+def writable_suffixes() -> list[str]:
+    return [suffix for each in FORMATS if each.writer for suffix in each.suffixes]
+
+
+def _format_of(path: Path) -> Format | None:
+    return next((each for each in FORMATS if path.suffix.lower() in each.suffixes), None)
+
 
 _FOREIGN = {
     rb"PK\x03\x04": "a ZIP archive or a workbook; unpack it, or save it as CSV",
@@ -86,22 +132,24 @@ _FOREIGN = {
 
 def reader_for(path: Path, head: bytes) -> Reader:
     """The reader that the suffix names, unless the file's first bytes say otherwise."""
-    suffix = path.suffix.lower()
-    fitting = [each for each in FORMATS if each.signature and re.match(each.signature, head)]
+    suffix, named = path.suffix.lower(), _format_of(path)
+    if named and named.reader and named not in _BUILT_IN:
+        return named.reader  # A plug-in's format may well be a ZIP archive or a kind of PLY.
+    fitting = [each for each in _BUILT_IN if each.signature and re.match(each.signature, head)]
     if fitting and not any(suffix in each.suffixes for each in fitting):
         name, right = fitting[0].name, fitting[0].suffixes[0]
         raise WorkbenchError(f"it holds {name} data under another suffix; rename it to {right}")
     for signature, kind in _FOREIGN.items():
         if re.match(signature, head) and not (suffix == ".npz" and head.startswith(b"PK")):
             raise WorkbenchError(f"it is {kind}")
-    if suffix not in READERS:
-        raise WorkbenchError(f"its suffix is none of those that can be read: {' '.join(READERS)}")
-    return READERS[suffix]
+    if not (named and named.reader):
+        known = " ".join(readable_suffixes())
+        raise WorkbenchError(f"its suffix is none of those that can be read: {known}")
+    return named.reader
 
 
 def writer_for(path: Path) -> Writer:
-    if path.suffix.lower() not in WRITERS:
-        raise WorkbenchError(
-            f"its suffix is none of those that can be written: {' '.join(WRITERS)}"
-        )
-    return WRITERS[path.suffix.lower()]
+    if not ((named := _format_of(path)) and named.writer):
+        known = " ".join(writable_suffixes())
+        raise WorkbenchError(f"its suffix is none of those that can be written: {known}")
+    return named.writer

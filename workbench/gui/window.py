@@ -26,8 +26,10 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from workbench.core import plugins
 from workbench.core.work import Work
 from workbench.document import warm_up
+from workbench.formats import FORMATS
 from workbench.gui.bars import Toolbar, fill_menus
 from workbench.gui.panels.welcome import Welcome
 from workbench.gui.theme import icon
@@ -61,6 +63,9 @@ class MainWindow(QMainWindow):
             self.resize((self.screen().availableSize() * 0.92).boundedTo(_USUAL_SIZE))
             if self.size() != _USUAL_SIZE:
                 self.setWindowState(Qt.WindowState.WindowMaximized)
+        list(FORMATS)  # The panels have loaded the other plug-ins.
+        if plugins.problems:
+            space.banner.show_failure("\n".join(plugins.problems))
         space.project_actions.offer_recovery()
 
     def open(self, paths: Sequence[Path]) -> None:

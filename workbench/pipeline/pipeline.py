@@ -15,6 +15,7 @@ from workbench.core.labels import all_noise
 from workbench.core.parameters import Kind
 from workbench.core.step import Step
 from workbench.core.work import Work
+from workbench.pipeline.plugins import checked_refine, checked_steps, errors_of
 from workbench.pipeline.prepared import Passed, Prepared, pass_through, prepare
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import recipe_for
@@ -80,7 +81,7 @@ class Pipeline:
         if len(prepared.points) == 0:
             yield RunStep(_NOTHING_LEFT, prepared.selection, prepared, used)
             return
-        for step in running.steps(prepared.points, work):
+        for step in checked_steps(running, prepared.points, work):
             latest = RunStep(step, prepared.selection, prepared, used)
             yield latest
             work.check()
@@ -125,7 +126,8 @@ class Pipeline:
             if spec.kind is Kind.POSITIONS and getattr(algorithm, spec.name)
         }
         features = {name: prepared.features_at(places, name) for name, places in given.items()}
-        running = algorithm.replace(**features).resolved(prepared.points, work)
+        with errors_of(algorithm):
+            running = algorithm.replace(**features).resolved(prepared.points, work)
         stages = [*(each.stage for each in prepared.passed), *recipe.refinements]
         used = Recipe(running.model_copy(update=given), stages, prepared.space.weights, recipe.unit)
         return running, used
@@ -141,7 +143,8 @@ def _step_of(passed: Passed) -> Step:
 
 
 def _refined(before: RunStep, stage: Refinement, work: Work) -> RunStep:
-    clusters, caption = stage.refine(before.prepared.selection, before.segmentation(work), work)
+    selection = before.prepared.selection
+    clusters, caption = checked_refine(stage, selection, before.segmentation(work), work)
     step, metrics, ids = before.step, dict(before.metrics), clusters.ids
     metrics["clusters"] = int(np.count_nonzero(sizes_and_first_rows(ids)[0]))
     refined = Step(

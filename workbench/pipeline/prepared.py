@@ -12,6 +12,7 @@ from workbench.core.parameters import ParameterError
 from workbench.core.setup.validity import LARGEST_VALUE, finite_rows
 from workbench.core.work import Work
 from workbench.pipeline.features import Features, FeatureSpace, feature_space
+from workbench.pipeline.plugins import checked_apply, errors_of
 from workbench.spatial.points import Points
 from workbench.stages.selection import Selection
 from workbench.stages.stage import Preparation
@@ -69,8 +70,9 @@ class Prepared:
 
 
 def pass_through(stage: Preparation, selection: Selection, work: Work) -> Passed:
-    stage = stage.resolved(selection, work)
-    result, before = stage.apply(selection, work), len(selection.points)
+    with errors_of(stage):
+        stage = stage.resolved(selection, work)
+    result, before = checked_apply(stage, selection, work), len(selection.points)
     if result.kept is None:
         names = " and ".join(result.derived).replace("_", " ")
         return Passed(

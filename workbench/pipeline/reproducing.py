@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from workbench.core.parameters import Kind, Parameters
+from workbench.core.plugins import is_plugin
 from workbench.pipeline.features import features_text
 from workbench.pipeline.recipe import Recipe
 
@@ -50,8 +51,12 @@ def as_python(
         )
     if features := _features(recipe, default_feature):
         parts.append(f"features={features!r}")
+    plugins = {
+        type(each).__module__ for each in (recipe.algorithm, *recipe.stages) if is_plugin(each)
+    }
+    imports = "".join(f"import {module}\n" for module in sorted(plugins))
     return (
-        "import workbench as wb\n\n"
+        f"{imports}import workbench as wb\n\n"
         f"cloud = wb.read({', '.join([repr(paths), *_arguments(options)])})\n"
         "recipe = wb.Recipe(\n" + "".join(f"    {part},\n" for part in parts) + ")\n"
         "result = wb.run(cloud, recipe)\n"
@@ -105,4 +110,5 @@ def _arguments(model: Parameters) -> list[str]:
 
 
 def _call(model: Parameters) -> str:
-    return f"wb.{type(model).__name__}({', '.join(_arguments(model))})"
+    module = type(model).__module__ if is_plugin(model) else "wb"
+    return f"{module}.{type(model).__name__}({', '.join(_arguments(model))})"

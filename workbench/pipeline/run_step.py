@@ -19,6 +19,7 @@ from workbench.stages.selection import Selection
 from workbench.stages.stage import Preparation, Stage
 
 
+@Step.register  # Scripts check the steps of `wb.steps` against `wb.Step`.
 class RunStep:
     """`caption` and `metrics` are free; the rest is worked out when first asked for."""
 

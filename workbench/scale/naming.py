@@ -12,7 +12,7 @@ from workbench.core.parameters import ParameterError
 from workbench.formats import kitti_labels
 from workbench.formats.common.failures import failures_of
 from workbench.formats.common.paths import AnyPath, Paths, is_same_file, located, path_list
-from workbench.formats.table import WRITERS
+from workbench.formats.table import writable_suffixes
 
 _LONGEST_STEM = 200
 
@@ -54,8 +54,8 @@ def check_free(output: Path, inputs: Sequence[Path], force: bool) -> None:
 
 def checked_suffix(suffix: str) -> str:
     """Takes "ply" or ".PLY" for ".ply"."""
-    if (plain := "." + suffix.lower().removeprefix(".")) not in WRITERS:
-        raise ParameterError("format", f"should be one of {' '.join(WRITERS)}, not {suffix!r}")
+    if (plain := "." + suffix.lower().removeprefix(".")) not in (known := writable_suffixes()):
+        raise ParameterError("format", f"should be one of {' '.join(known)}, not {suffix!r}")
     return plain
 
 

@@ -1,5 +1,9 @@
 """The stages around the clustering. A new one is a module here and a row in the table below."""
 
+from collections.abc import Iterator, Mapping, Sequence
+
+from workbench.core.errors import WorkbenchError
+from workbench.core.plugins import RESERVED, Registry, check_name, check_unused, checked_class
 from workbench.stages.filters.crop import Crop
 from workbench.stages.filters.downsampling import VoxelThin
 from workbench.stages.filters.normals import Normals
@@ -13,9 +17,9 @@ from workbench.stages.refine.occlusion import Rejoin
 from workbench.stages.refine.pedestrians import PartPeople
 from workbench.stages.refine.sizes import SizeLimits
 from workbench.stages.refine.watershed import SplitAtPeaks
-from workbench.stages.stage import Stage
+from workbench.stages.stage import Preparation, Refinement, Stage
 
-STAGES: tuple[type[Stage], ...] = (
+_BUILT_IN: tuple[type[Stage], ...] = (
     Crop,
     StatisticalOutliers,
     RadiusOutliers,
@@ -33,7 +37,50 @@ STAGES: tuple[type[Stage], ...] = (
 )
 """In the order in which they run. The first of a slot is its default."""
 
-SLOTS = {
-    slot: tuple(each for each in STAGES if each.slot == slot)
-    for slot in (stage.slot for stage in STAGES)
-}
+_BUILT_IN_SLOTS = [stage.slot for stage in _BUILT_IN]
+
+
+def run_order(kind: type[Stage]) -> tuple[float, str]:
+    """A sort key. A plug-in's own slot runs just before downsampling, or the size filter."""
+    if kind.slot in _BUILT_IN_SLOTS:
+        return _BUILT_IN_SLOTS.index(kind.slot), ""
+    return _BUILT_IN.index(
+        VoxelThin if issubclass(kind, Preparation) else SizeLimits
+    ) - 0.5, kind.slot
+
+
+def _checked(plugin: object, others: Sequence[type[Stage]]) -> type[Stage]:
+    kind: type[Stage] = checked_class(plugin, (Preparation, Refinement), "slot")
+    check_unused("slot", kind.slot, RESERVED)
+    if kind.method:
+        check_name("method", kind.method)
+    for other in (each for each in others if each.slot == kind.slot):
+        if not other.method or issubclass(other, Preparation) != issubclass(kind, Preparation):
+            check_unused("slot", kind.slot, [other.slot])
+        if not kind.method:
+            raise WorkbenchError(
+                f"it needs a method, since other stages have the slot {kind.slot!r}"
+            )
+        check_unused("method", kind.method, [other.method])
+    check_unused("title", kind.title, (each.title for each in others))
+    return kind
+
+
+class _Slots(Mapping[str, tuple[type[Stage], ...]]):
+    """Unlike a dictionary, this loads no plug-in until it is read."""
+
+    def __getitem__(self, slot: str) -> tuple[type[Stage], ...]:
+        if kinds := tuple(each for each in STAGES if each.slot == slot):
+            return kinds
+        raise KeyError(slot)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys(each.slot for each in sorted(STAGES, key=run_order)))
+
+    def __len__(self) -> int:
+        return len({each.slot for each in STAGES})
+
+
+STAGES = Registry("workbench.stages", _checked, _BUILT_IN)
+SLOTS = _Slots()
+"""The stages of each slot. The slots are in the order in which they run."""

@@ -71,13 +71,16 @@ class Selection:
             return replace(self, derived=derived)
         ground, representatives = self.ground, self.representatives
         if result.are_ground:
-            ground = self.per_row(~result.kept, False)
+            found = self.per_row(~result.kept, False)
+            ground = found if ground is None else ground | found
         if self.kept is None:
             representatives = result.representatives
         elif result.representatives is not None:
             representatives = np.arange(len(self.cloud), dtype=np.int32)
             rows = self.of_points(representatives)
             representatives[rows] = rows.take(result.representatives)
+            if self.representatives is not None:  # A plug-in has downsampled already.
+                representatives = representatives.take(self.representatives)
         kept = replace(self, representatives=None).per_row(result.kept, False)
         points = Points(self.points.values.compress(result.kept, axis=0), work, self.cloud)
         return Selection(self.cloud, points, kept, ground, representatives, derived)

@@ -23,7 +23,7 @@ class Stage(Parameters):
     method: ClassVar[str] = ""
     """What tells it from its rivals, if it has any."""
     title: ClassVar[str]
-    advice: ClassVar[str]
+    advice: ClassVar[str] = ""
     """One sentence on when to use it."""
 
     def slider_ranges(self, cloud: PointCloud) -> Mapping[str, tuple[float, float]]:
