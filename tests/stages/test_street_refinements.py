@@ -6,7 +6,7 @@ import pytest
 import workbench as wb
 from tests.clouds import UTM, awkward_clouds, same_partition
 from workbench.core.work import Work
-from workbench.stages.refine.outlines import DIRECTIONS, SIZE, TOP, outlines_of
+from workbench.stages.refine.hulls import DIRECTIONS, SIZE, TOP, hulls_of
 from workbench.stages.selection import HEIGHT, select_valid
 
 
@@ -43,7 +43,7 @@ CAR = block((0, 4.4), (0, 1.8), (0.2, 1.5), 1000)
 
 def test_outlines_are_the_extremes_along_each_direction():
     values, groups = CAR, np.arange(1000, dtype=np.int32) % 5 - 1
-    for group, outline in enumerate(outlines_of(values, groups, 4, np.inf, Work())):
+    for group, outline in enumerate(hulls_of(values, groups, 4, np.inf, Work())):
         inside = values[groups == group]
         assert np.allclose(outline[:TOP], (inside[:, :2] @ DIRECTIONS).max(axis=0))
         assert outline[TOP:].tolist() == [inside[:, 2].max(), -inside[:, 2].min(), 200]

@@ -1,4 +1,4 @@
-"""Joins the pieces of objects that a single view shows apart."""
+"""Merges the parts of an object that occlusion or self-occlusion separates in a single view."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -19,25 +19,25 @@ from workbench.spatial.points import Points
 from workbench.stages.selection import Selection
 from workbench.stages.stage import Refined, Refinement
 
-_MOST_RAYS = 100_000
+_MAX_RAYS = 100_000
 
 
-class Sight:
-    """A depth image that needs no grid: the rays of a sample of the scan.
+class RangeImage:
+    """A range image without a pixel grid, made of a sample of the rays of the scan.
 
-    Places count from the sensor.
+    Positions are relative to the sensor.
     """
 
     def __init__(self, cloud: PointCloud, sensor: Floats, work: Work) -> None:
-        stride, invalid = 1 + len(cloud) // _MOST_RAYS, cloud.invalid.rows
+        stride, invalid = 1 + len(cloud) // _MAX_RAYS, cloud.invalid.rows
         sample = cloud.positions[::stride]
         sample = sample if invalid is None else sample.compress(~invalid[::stride], axis=0)
         directions, self._ranges = _polar(sample - sensor)
         self._rays = Points(directions, work).tree(work)
 
-    def clearances(self, places: Floats, work: Work) -> Floats:
-        """How far beyond each place the sensor saw; negative where something hides the place."""
-        directions, ranges = _polar(places)
+    def clearances(self, positions: Floats, work: Work) -> Floats:
+        """How far the sensor saw beyond each position. It is negative for an occluded one."""
+        directions, ranges = _polar(positions)
         nearest = nearest_neighbors(self._rays, directions, 1, work).rows[:, 0]
         return self._ranges[nearest] - ranges
 
@@ -49,143 +49,167 @@ def _polar(positions: Floats) -> tuple[Floats, Floats]:
 
 _SAME_FACE = np.cos(np.radians(15))
 _PARALLEL = np.cos(np.radians(8))
-_LEAST_FACE_SHARE = 0.12
-_CHORDS, _STOPS = 48, 16
-_MOST_SEEN_THROUGH = 0.15
-_MOST_MISFIT = 1.0
-"""Between unit normals, so 60 degrees. The wall of another object is off by twice that."""
+_MIN_FACE_FRACTION = 0.12
+_SEGMENTS, _SAMPLES_PER_SEGMENT = 48, 16
+_MAX_FREE_SPACE = 0.15
+_MAX_NORMAL_ERROR = 1.0
+"""This distance between unit normals is 60 degrees. The wall of another object has twice that."""
 
 
-class Piece(NamedTuple):
+class SurfacePatch(NamedTuple):
+    """A sample of one cluster, with normals that are oriented towards the sensor."""
+
     points: Floats
     normals: Floats
-    """They face the sensor."""
 
 
-class Face(NamedTuple):
-    piece: int
+class PlanarFace(NamedTuple):
+    patch: int
     points: Floats
     normal: Floats
 
 
-def split_faces(
-    pieces: list[Piece], make_sight: Callable[[], Sight], tolerance: float, work: Work
+def _occluded_faces(
+    patches: list[SurfacePatch], make_image: Callable[[], RangeImage], tolerance: float, work: Work
 ) -> Iterator[tuple[int, int]]:
-    """Pairs with faces in one plane, where something in front hides the stretch between them."""
-    faces = [face for each in enumerate(pieces) for face in _faces(*each, tolerance, work)]
+    """The pairs of patches with coplanar faces, where the space between the faces is occluded."""
+    faces = [face for each in enumerate(patches) for face in _planar_faces(*each, tolerance, work)]
     if not faces:
         return
-    owners, normals = np.array([face.piece for face in faces]), np.array([f.normal for f in faces])
+    owners, normals = np.array([face.patch for face in faces]), np.array([f.normal for f in faces])
     centers = np.array([face.points.mean(axis=0) for face in faces])
-    steps = np.vecdot(centers[:, None] - centers, normals[:, None] + normals) / 2
-    are_level = (normals @ normals.T > _PARALLEL) & (abs(steps) < tolerance)
-    sight = None
-    for first, second in np.argwhere(are_level & (owners[:, None] < owners)):
-        sight = sight or make_sight()
-        starts, ends = (np.resize(faces[each].points, (_CHORDS, 1, 3)) for each in (first, second))
-        places = starts + (ends[::-1] - starts) * np.linspace(0, 1, _STOPS)[:, None]
-        clearances = sight.clearances(places.reshape(-1, 3), work).reshape(_CHORDS, _STOPS)
-        # Along a ray that meets the face at a slant, the same error is a longer way.
-        slant = abs(normals[first] @ centers[first]) / (np.linalg.norm(centers[first]) or 1)
-        seen_through = (clearances.max(axis=1) * slant > tolerance).mean()
-        hidden = (clearances.min(axis=1) * slant < -tolerance).mean()
-        if seen_through < _MOST_SEEN_THROUGH and hidden > 0.5:
+    offsets = np.vecdot(centers[:, None] - centers, normals[:, None] + normals) / 2
+    are_coplanar = (normals @ normals.T > _PARALLEL) & (abs(offsets) < tolerance)
+    image = None
+    for first, second in np.argwhere(are_coplanar & (owners[:, None] < owners)):
+        image = image or make_image()
+        starts, ends = (
+            np.resize(faces[each].points, (_SEGMENTS, 1, 3)) for each in (first, second)
+        )
+        positions = (
+            starts + (ends[::-1] - starts) * np.linspace(0, 1, _SAMPLES_PER_SEGMENT)[:, None]
+        )
+        clearances = image.clearances(positions.reshape(-1, 3), work).reshape(
+            _SEGMENTS, _SAMPLES_PER_SEGMENT
+        )
+        # At a grazing angle, the same distance from the face is a longer distance along the ray.
+        incidence = abs(normals[first] @ centers[first]) / (np.linalg.norm(centers[first]) or 1)
+        free_space = (clearances.max(axis=1) * incidence > tolerance).mean()
+        occluded = (clearances.min(axis=1) * incidence < -tolerance).mean()
+        if free_space < _MAX_FREE_SPACE and occluded > 0.5:
             yield int(owners[first]), int(owners[second])
 
 
-def _faces(number: int, piece: Piece, tolerance: float, work: Work) -> Iterator[Face]:
-    """The flat parts of a piece, largest first."""
+def _planar_faces(
+    number: int, patch: SurfacePatch, tolerance: float, work: Work
+) -> Iterator[PlanarFace]:
+    """The planar parts of a patch, largest first."""
     work.check()
-    agree = (piece.normals @ piece.normals.T > _SAME_FACE) & (abs(_rises(piece)) < 2 * tolerance)
-    while (votes := agree.sum(axis=1)).max() > _LEAST_FACE_SHARE * len(agree):
+    agree = (patch.normals @ patch.normals.T > _SAME_FACE) & (
+        abs(_plane_distances(patch)) < 2 * tolerance
+    )
+    while (votes := agree.sum(axis=1)).max() > _MIN_FACE_FRACTION * len(agree):
         members = agree[votes.argmax()].copy()
         agree[members] = agree[:, members] = False
-        normal = piece.normals[members].sum(axis=0)
-        yield Face(number, piece.points[members], normal / np.linalg.norm(normal))
+        normal = patch.normals[members].sum(axis=0)
+        yield PlanarFace(number, patch.points[members], normal / np.linalg.norm(normal))
 
 
-def split_vessels(pieces: list[Piece], tolerance: float, work: Work) -> Iterator[tuple[int, int]]:
-    """Pairs of a hollow piece, like the inside of a cup's far wall, and the near wall's outside."""
-    for number, inside in enumerate(pieces):
+def _hollow_objects(
+    patches: list[SurfacePatch], tolerance: float, work: Work
+) -> Iterator[tuple[int, int]]:
+    """The pairs of a concave patch, such as the inside of a cup, and the outside that fits it."""
+    for number, inside in enumerate(patches):
         work.check()
-        if not _is_hollow(inside, tolerance):
+        if not _is_concave(inside, tolerance):
             continue
-        # On a cylinder or a sphere the normal is linear in the position, all the way round.
+        # On a cylinder or a sphere, the normal is a linear function of the position.
         center, mean_normal = inside.points.mean(axis=0), inside.normals.mean(axis=0)
-        turning = np.linalg.lstsq(inside.points - center, inside.normals - mean_normal)[0]
+        shape_operator = np.linalg.lstsq(inside.points - center, inside.normals - mean_normal)[0]
         width = 2 * np.linalg.norm(inside.points - center, axis=1).max()
         gaps = {}
-        for other, outside in enumerate(pieces):
-            expected = mean_normal + (outside.points - center) @ turning
-            if np.median(np.linalg.norm(expected + outside.normals, axis=1)) < _MOST_MISFIT:
+        for other, outside in enumerate(patches):
+            expected = mean_normal + (outside.points - center) @ shape_operator
+            if np.median(np.linalg.norm(expected + outside.normals, axis=1)) < _MAX_NORMAL_ERROR:
                 gaps[other] = np.linalg.norm(inside.points[:, None] - outside.points, axis=2).min()
         if gaps and min(gaps.values()) < width / 2:
             yield number, min(gaps, key=gaps.__getitem__)
 
 
-def _is_hollow(piece: Piece, tolerance: float) -> bool:
-    """Whether a good part of it is in front of its own tangent planes, and little behind them."""
-    rises = _rises(piece)
-    return bool((rises > tolerance).mean() > 0.1 + 3 * (rises < -tolerance).mean())
+def _is_concave(patch: SurfacePatch, tolerance: float) -> bool:
+    """Whether many of its points are in front of its own tangent planes, and few are behind."""
+    distances = _plane_distances(patch)
+    return bool((distances > tolerance).mean() > 0.1 + 3 * (distances < -tolerance).mean())
 
 
-def _rises(piece: Piece) -> Floats:
-    """How far point j lies in front of the tangent plane at point i."""
-    points = piece.points - piece.points[0]
-    return np.asarray(piece.normals @ points.T - np.vecdot(piece.normals, points)[:, None])
+def _plane_distances(patch: SurfacePatch) -> Floats:
+    """The signed distance of point j from the tangent plane at point i."""
+    points = patch.points - patch.points[0]
+    return np.asarray(patch.normals @ points.T - np.vecdot(patch.normals, points)[:, None])
 
 
-_MOST_PIECES = 64
+_MAX_CLUSTERS = 64
 _SAMPLE = 128
 _NEIGHBORS = 30
 
 
 class Rejoin(Refinement):
-    """For one view from one sensor. Only the 64 largest clusters take part.
+    """Merges the clusters of one object that occlusion separates in one view of a depth camera.
 
-    Two clusters join if they have faces in one plane and the sensor could not see between them, or
-    if one is hollow and the other continues its curve from the outside, as with a cup or a bowl.
+    Two clusters merge if they have coplanar faces and the space between them is occluded. They also
+    merge if one is concave and the other continues its curve from the outside, as with a cup or a
+    bowl. Only the 64 largest clusters take part, so the cost is mostly that of normal estimation.
+
+    >>> recipe = wb.Recipe(wb.RegionGrowing(), [wb.PlaneGround(), wb.Rejoin()])
     """
 
     slot = "rejoin"
-    title = "Rejoin pieces"
-    advice = "Joins what one view shows apart: a half-hidden box, or a cup's inside and outside."
+    title = "Merge occluded parts"
+    advice = "For one camera view. Merges a partly hidden box, or the inside and outside of a cup."
 
-    tolerance: Length = parameter(0.004, "How far out of line two pieces of one face may be")
+    tolerance: Length = parameter(
+        0.004,
+        "Maximum distance between the planes of two parts of the same face",
+        title="Plane tolerance",
+    )
 
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
         ids = clusters.ids
         cloud = selection.cloud
         sensor = np.array(cloud.setup.sensor or ORIGIN)
-        pieces = _sample_pieces(selection, ids, sensor, work)
-        numbers, samples = list(pieces), list(pieces.values())
-        faces = split_faces(samples, lambda: Sight(cloud, sensor, work), self.tolerance, work)
+        patches = _sample_clusters(selection, ids, sensor, work)
+        numbers, samples = list(patches), list(patches.values())
+        faces = _occluded_faces(
+            samples, lambda: RangeImage(cloud, sensor, work), self.tolerance, work
+        )
         renamed = np.arange(ids.max() + 1, dtype=np.int32)
-        joins = 0
-        for pair in (*faces, *split_vessels(samples, self.tolerance, work)):
+        merges = 0
+        for pair in (*faces, *_hollow_objects(samples, self.tolerance, work)):
             kept, dropped = (renamed[numbers[each]] for each in sorted(pair))
             renamed[renamed == dropped] = kept
-            joins += int(kept != dropped)
+            merges += int(kept != dropped)
         return Refined(
             clusters.with_ids(renumbered(ids, renamed, work)),
-            f"Joined {counted(joins, 'piece')} to the rest of an object: across a hidden stretch "
-            "of a face, or over the rim of something hollow.",
+            f"Merged {counted(merges, 'pair')} of clusters that are parts of one occluded face, or "
+            "the inside and outside of one hollow object.",
         )
 
 
-def _sample_pieces(
+def _sample_clusters(
     selection: Selection, ids: Labels, sensor: Floats, work: Work
-) -> dict[int, Piece]:
-    """By id, largest first, with the sensor as their origin."""
+) -> dict[int, SurfacePatch]:
+    """The patches by cluster id, largest first, with the sensor as their origin."""
     tree = selection.points.tree(work)
     in_tree_order = selection.of_points(ids).take(tree.rows)
     sizes = np.bincount(np.maximum(in_tree_order + 1, 0))[1:]
-    largest = np.argsort(-sizes, kind="stable")[:_MOST_PIECES]
+    largest = np.argsort(-sizes, kind="stable")[:_MAX_CLUSTERS]
     surface = shared_surface(selection.points, _NEIGHBORS, work)
-    normals, pieces = oriented_normals(selection.points, surface, "origin", work), {}
+    normals, patches = oriented_normals(selection.points, surface, "origin", work), {}
     for cluster in largest[sizes[largest] >= _SAMPLE].tolist():
         work.check()
         members = np.flatnonzero(in_tree_order == cluster)
         members = members[np.linspace(0, len(members) - 1, _SAMPLE, dtype=int)]
-        pieces[cluster] = Piece(surface.centers[members] + (tree.origin - sensor), normals[members])
-    return pieces
+        patches[cluster] = SurfacePatch(
+            surface.centers[members] + (tree.origin - sensor), normals[members]
+        )
+    return patches

@@ -1,4 +1,4 @@
-"""Parts people who stand or walk side by side."""
+"""Splits clusters of pedestrians who stand or walk side by side (under-segmentation)."""
 
 from collections.abc import Iterator
 
@@ -12,39 +12,44 @@ from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.segmentation.model import Segmentation
 from workbench.segmentation.ranking import renumbered, sizes_and_first_rows
-from workbench.stages.refine.outlines import DIRECTIONS, SIZE, TURNS, extents, outlines_of
+from workbench.stages.refine.hulls import ANGLES, DIRECTIONS, SIZE, extents, hulls_of
 from workbench.stages.selection import HEIGHT, Selection
 from workbench.stages.stage import Refined, Refinement
 
-_MOST_ABREAST = 4
-_LEAST_POINTS = 10
+_MAX_GROUP_SIZE = 4
+_MIN_POINTS = 10
 _BINS_PER_PERSON = 12
-_NECK = 0.1
-"""The least dip between two heads, as a share of the lower one's height."""
+_MIN_DIP = 0.1
+"""The minimum dip between two heads, as a fraction of the height of the lower head."""
 
 
 class PartPeople(Refinement):
-    """Cuts a narrow cluster midway between the peaks of its skyline, if each part is like a person.
+    """Splits a narrow cluster midway between the peaks of its height profile, which are heads.
 
-    A part is if it is no wider than `width`, and its peak lies between the two heights and over
-    its middle. It needs the heights that a ground stage derives.
+    Every part must look like a pedestrian: it is no wider than `width`, and its peak is near its
+    middle and between the two heights. The recipe needs a ground stage, which gives the heights
+    above ground. Time is about linear in the number of points.
+
+    >>> recipe = wb.Recipe(wb.RangeDBSCAN(), [wb.SweepGround(), wb.PartPeople()])
     """
 
     slot = "people"
-    title = "Part people"
-    advice = "For street scenes: parts people who walk shoulder to shoulder, by their heads."
+    title = "Split pedestrians"
+    advice = "For street scenes. Splits groups of pedestrians by finding their heads."
 
-    width: Length = parameter(0.9, "Of the widest person", title="Person width")
-    min_height: Length = parameter(1.35, "Of the shortest person", title="Shortest", advanced=True)
-    max_height: Length = parameter(2.1, "Of the tallest person", title="Tallest", advanced=True)
+    width: Length = parameter(0.9, "Maximum width of one pedestrian", title="Pedestrian width")
+    min_height: Length = parameter(
+        1.35, "Minimum height of a pedestrian", title="Minimum height", advanced=True
+    )
+    max_height: Length = parameter(
+        2.1, "Maximum height of a pedestrian", title="Maximum height", advanced=True
+    )
 
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
         ids = clusters.ids
         if HEIGHT not in selection.derived:
-            return Refined(
-                clusters, "Parted no people: that needs the heights from a ground stage."
-            )
-        parted, next_id, groups, people = ids.copy(), int(ids.max()) + 1, 0, 0
+            return Refined(clusters, "No clusters were split. Add a ground removal stage first.")
+        split, next_id, groups, people = ids.copy(), int(ids.max()) + 1, 0, 0
         for rows, along in self._narrow_clusters(selection.cloud.levelled, ids, work):
             work.check()
             heights = selection.derived[HEIGHT].take(rows).astype(np.float64, copy=False)
@@ -56,72 +61,72 @@ class PartPeople(Refinement):
                 self._is_person(along[parts == part] - along[head], heights[head])
                 for part, head in enumerate(heads)
             ):
-                parted[rows[parts > 0]] = next_id - 1 + parts[parts > 0]
+                split[rows[parts > 0]] = next_id - 1 + parts[parts > 0]
                 next_id, groups, people = next_id + len(heads) - 1, groups + 1, people + len(heads)
         return Refined(
-            clusters.with_ids(parted),
-            f"Parted {counted(groups, 'cluster')} into {people:,} parts that look like people."
+            clusters.with_ids(split),
+            f"Split {counted(groups, 'cluster')} into {people:,} pedestrians."
             if groups
-            else "Found no cluster that looks like people side by side.",
+            else "Found no cluster that looks like a group of pedestrians.",
         )
 
     def _narrow_clusters(
         self, positions: Floats, ids: Labels, work: Work
     ) -> Iterator[tuple[Keys, Floats]]:
-        """Of each cluster the size of a few people abreast: its rows, and how far along each is."""
-        longest = _MOST_ABREAST * self.width
-        # An outline is large, and a fine cloud can have countless clusters too small to need one.
-        is_enough = sizes_and_first_rows(ids)[0] >= 2 * _LEAST_POINTS
+        """Each cluster the size of a few people: its rows, and their positions along it."""
+        longest = _MAX_GROUP_SIZE * self.width
+        # A hull takes much memory, and a dense cloud can have very many tiny clusters.
+        is_enough = sizes_and_first_rows(ids)[0] >= 2 * _MIN_POINTS
         ids = renumbered(
             ids, np.where(is_enough, is_enough.cumsum(dtype=np.int32) - 1, NOISE), work
         )
-        outlines = outlines_of(positions, ids, int(is_enough.sum()), longest, work)
-        spans, tallness = extents(outlines)
-        lengths, turns = spans.max(axis=1), (spans.argmin(axis=1) + TURNS // 2) % TURNS
-        fits = tallness <= self.max_height
+        hulls = hulls_of(positions, ids, int(is_enough.sum()), longest, work)
+        spans, cluster_heights = extents(hulls)
+        lengths, angles = spans.max(axis=1), (spans.argmin(axis=1) + ANGLES // 2) % ANGLES
+        fits = cluster_heights <= self.max_height
         fits &= (spans.min(axis=1) <= self.width) & (self.width < lengths) & (lengths < longest)
 
-        # The last three entries are where the ids that are no cluster's look.
+        # The negative ids (noise, ground and removed points) index the last three entries.
         rows = np.flatnonzero(np.append(fits, [False] * 3).take(ids))
         rows = rows[np.argsort(ids[rows], kind="stable")]
-        along = np.einsum("ij,ji->i", positions[rows, :2], DIRECTIONS[:, turns[ids[rows]]])
+        along = np.einsum("ij,ji->i", positions[rows, :2], DIRECTIONS[:, angles[ids[rows]]])
         stop = 0
-        for size in outlines[fits, SIZE].astype(int).tolist():
+        for size in hulls[fits, SIZE].astype(int).tolist():
             start, stop = stop, stop + size
             yield rows[start:stop], along[start:stop]
 
-    def _is_person(self, beside_head: Floats, height: float) -> bool:
-        if len(beside_head) < _LEAST_POINTS or not self.min_height <= height <= self.max_height:
+    def _is_person(self, offsets: Floats, height: float) -> bool:
+        if len(offsets) < _MIN_POINTS or not self.min_height <= height <= self.max_height:
             return False
-        left, right = -beside_head.min(), beside_head.max()
+        left, right = -offsets.min(), offsets.max()
         return bool(left + right <= self.width and abs(left - right) <= self.width / 3)
 
 
 @kernel
 def _find_heads(along: Floats, heights: Floats, bin_width: float) -> Keys:
-    """The highest point of each peak in the skyline, from left to right."""
+    """The highest point of each peak in the height profile, from left to right."""
     start = along[0]
-    for place in along:
-        start = min(start, place)
-    skyline = np.empty(_MOST_ABREAST * _BINS_PER_PERSON, np.int64)
-    for slot in range(len(skyline)):
-        skyline[slot] = -1
+    for position in along:
+        start = min(start, position)
+    profile = np.empty(_MAX_GROUP_SIZE * _BINS_PER_PERSON, np.int64)
+    for index in range(len(profile)):
+        profile[index] = -1
     for point in range(len(along)):
-        slot = min(int((along[point] - start) / bin_width), len(skyline) - 1)
-        if skyline[slot] < 0 or heights[point] > heights[skyline[slot]]:
-            skyline[slot] = point
+        index = min(int((along[point] - start) / bin_width), len(profile) - 1)
+        if profile[index] < 0 or heights[point] > heights[profile[index]]:
+            profile[index] = point
 
-    # The heads overwrite the part of the skyline that has been read.
+    # The heads overwrite the part of the profile that has already been read.
     last, dip = 0, np.inf
-    for slot in range(len(skyline)):
-        point = skyline[slot]
+    for index in range(len(profile)):
+        point = profile[index]
         if point < 0:
             continue
-        if dip < (1 - _NECK) * min(heights[skyline[last]], heights[point]):
+        if dip < (1 - _MIN_DIP) * min(heights[profile[last]], heights[point]):
             last += 1
-            skyline[last], dip = point, np.inf
-        elif heights[point] > heights[skyline[last]]:
-            skyline[last], dip = point, np.inf
+            profile[last], dip = point, np.inf
+        elif heights[point] > heights[profile[last]]:
+            profile[last], dip = point, np.inf
         else:
             dip = min(dip, heights[point])
-    return skyline[: last + 1]
+    return profile[: last + 1]

@@ -1,4 +1,4 @@
-"""Drops the clusters that are too small or too large."""
+"""The minimum and maximum cluster size."""
 
 from typing import Self
 
@@ -17,20 +17,26 @@ from workbench.stages.stage import Refined, Refinement
 
 
 class SizeLimits(Refinement):
-    """Sizes count the rows of the source, however the cloud was thinned."""
+    """Turns the clusters with too few or too many points into noise.
+
+    The sizes count the points of the original cloud, even after downsampling. Time is linear in the
+    number of points.
+
+    >>> recipe = wb.Recipe(wb.Euclidean(), [wb.SizeLimits(min_points=50, max_points=25_000)])
+    """
 
     slot = "sizes"
-    title = "Size limits"
+    title = "Cluster size filter"
     advice = "Turns the clusters with too few or too many points into noise."
     keeps_centers = True
 
     min_points: Count = parameter(
-        30, "Clusters with fewer points become noise", title="Fewest points", slider=(1, 5000)
+        30, "Clusters with fewer points become noise", title="Minimum points", slider=(1, 5000)
     )
     max_points: Count | None = parameter(
         None,
         "Clusters with more points become noise",
-        title="Most points",
+        title="Maximum points",
         slider=(10, 1_000_000),
         unset="Off",
     )
@@ -47,11 +53,11 @@ class SizeLimits(Refinement):
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
         ids = clusters.ids
         sizes, _ = sizes_and_first_rows(ids)
-        unfit = (sizes > 0) & ~self.allows(sizes)
-        most = f" or more than {self.max_points:,}" if self.max_points else ""
-        new_ids = np.where(unfit, NOISE, np.arange(len(sizes))).astype(np.int32)
+        rejected = (sizes > 0) & ~self.allows(sizes)
+        upper = f" or more than {self.max_points:,}" if self.max_points else ""
+        new_ids = np.where(rejected, NOISE, np.arange(len(sizes))).astype(np.int32)
         return Refined(
             clusters.with_ids(renumbered(ids, new_ids, work)),
-            f"Turned {counted(int(unfit.sum()), 'cluster')} of fewer than {self.min_points:,}"
-            f"{most} points into noise.",
+            f"Turned {counted(int(rejected.sum()), 'cluster')} with fewer than {self.min_points:,}"
+            f"{upper} points into noise.",
         )

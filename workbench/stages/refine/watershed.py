@@ -1,4 +1,4 @@
-"""Splits clusters between their peaks, which parts the trees of a wood."""
+"""Watershed segmentation of a canopy height model (CHM), to separate individual trees."""
 
 from typing import NamedTuple
 
@@ -22,25 +22,34 @@ from workbench.stages.stage import Refined, Refinement
 _NEIGHBORS = 9
 _LAYERS = 61
 _CELLS_BETWEEN_LAYERS = 8
-_TOPS_PER_PASS = 1 << 15
+_MAXIMA_PER_PASS = 1 << 15
 
 
 class SplitAtPeaks(Refinement):
-    """A watershed of each cluster's top surface, as seen from above.
+    """Splits each cluster by a watershed of its top surface, as in individual tree segmentation.
 
-    A peak gets a cluster of its own if every way from it to a higher one dips by `prominence` or
-    more. A roof seldom has two such peaks, and stays whole.
+    The surface is a canopy height model of elevations: the highest point of the cluster in each
+    cell. A local maximum, such as a treetop, gets its own cluster if every path to a higher one
+    descends by at least `prominence`. A roof seldom has two such peaks, so it stays whole. The cost
+    is a sort of the points, and one nearest-neighbour search per cell.
+
+    >>> recipe = wb.Recipe(stages=[wb.TerrainGround(), wb.SplitAtPeaks(prominence=1.5)])
     """
 
     slot = "peaks"
-    title = "Split at peaks"
-    advice = "Parts trees and houses that touch, along the dips between their tops."
+    title = "Split at peaks (watershed)"
+    advice = "Splits touching tree crowns and roofs by a watershed of the canopy height model."
 
     prominence: Length = parameter(
-        2.0, "Depth of the dip that makes a lower peak an object of its own"
+        2.0,
+        "A peak becomes a separate cluster if it is at least this high above the saddle that "
+        "leads to a higher peak",
     )
     cell: Length = parameter(
-        1.0, "Side of the squares whose highest points make the top surface", advanced=True
+        1.0,
+        "Cell size of the canopy height model, which holds the highest point of each cell",
+        title="Cell size",
+        advanced=True,
     )
 
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
@@ -49,67 +58,67 @@ class SplitAtPeaks(Refinement):
         cluster_count = int(own.max()) + 1
         if cluster_count <= 0:
             return Refined(clusters, "There are no clusters to split.")
-        rows, top_of = _find_tops(points, own, cluster_count, self.cell, work)
-        on_map = taken(points.values, rows, work)
-        order = stable_order([-on_map[:, 2]], work)
-        levels = taken(on_map[:, 2], order, work)
-        # Lifting each cluster to one of a few layers keeps most neighbours within it.
-        on_map[:, 2] = taken(own, rows, work) % _LAYERS * (_CELLS_BETWEEN_LAYERS * self.cell)
-        rows, neighbors = taken(rows, order, work), _neighbors_by_rank(on_map, order, work)
-        canopy = _Canopy(levels, taken(own, rows, work), neighbors, self.prominence)
+        rows, maximum_of = _find_cell_maxima(points, own, cluster_count, self.cell, work)
+        positions = taken(points.values, rows, work)
+        order = stable_order([-positions[:, 2]], work)
+        elevations = taken(positions[:, 2], order, work)
+        # Clusters are moved to separate layers, so most neighbours are in the same cluster.
+        positions[:, 2] = taken(own, rows, work) % _LAYERS * (_CELLS_BETWEEN_LAYERS * self.cell)
+        rows, neighbors = taken(rows, order, work), _neighbors_by_rank(positions, order, work)
+        canopy = _CanopyHeightModel(elevations, taken(own, rows, work), neighbors, self.prominence)
         peaks = np.arange(len(rows), dtype=np.int32)
-        for start in range(0, len(rows), _TOPS_PER_PASS):
+        for start in range(0, len(rows), _MAXIMA_PER_PASS):
             work.check()
-            _descend(canopy, peaks, start, min(start + _TOPS_PER_PASS, len(rows)))
+            _flood(canopy, peaks, start, min(start + _MAXIMA_PER_PASS, len(rows)))
         while not np.array_equal(peaks, higher := taken(peaks, peaks, work)):
             peaks = higher
 
-        # A cluster's highest peak keeps its id.
+        # The highest peak of a cluster keeps the id of that cluster.
         (roots,) = np.nonzero(peaks == np.arange(len(peaks), dtype=np.int32))
-        lesser = np.delete(roots, np.unique(canopy.clusters[roots], return_index=True)[1])
-        canopy.clusters[lesser] = cluster_count + np.arange(len(lesser))
+        lower_peaks = np.delete(roots, np.unique(canopy.clusters[roots], return_index=True)[1])
+        canopy.clusters[lower_peaks] = cluster_count + np.arange(len(lower_peaks))
         own[rows] = taken(canopy.clusters, peaks, work)
         return Refined(
-            clusters.with_ids(selection.ids_per_row(taken(own, top_of, work))),
-            f"Split off {counted(len(lesser), 'cluster')}, each with a peak that stands at least "
-            f"{self.prominence:g} above the dip to a higher one.",
+            clusters.with_ids(selection.ids_per_row(taken(own, maximum_of, work))),
+            f"Split off {counted(len(lower_peaks), 'cluster')}. Each has a peak that is at least "
+            f"{self.prominence:g} above the saddle that leads to a higher peak.",
         )
 
 
-class _Canopy(NamedTuple):
-    """A *top* is a cluster's highest point in one cell. They are ranked from the highest down."""
+class _CanopyHeightModel(NamedTuple):
+    """The highest point of each cluster in each cell, sorted from the highest down."""
 
-    levels: Floats
+    elevations: Floats
     clusters: Labels
     neighbors: Indices
     prominence: float
 
 
-def _find_tops(
+def _find_cell_maxima(
     points: Points, ids: Labels, cluster_count: int, cell: float, work: Work
 ) -> tuple[Indices, Indices]:
-    """The rows of the tops, in the order of the map, and each point's top; noise is its own."""
+    """The rows of the maxima in grid order, and the maximum of each point. Noise is its own."""
     cells = group_by_voxel(points, (cell, cell, np.inf), work)
-    top_of = np.empty(len(points), np.int32)
+    maximum_of = np.empty(len(points), np.int32)
 
     def find(start: int, stop: int) -> Indices:
         first, last = cells.holding(start, stop)
         highest = np.empty(cluster_count, np.int32)
-        _choose_highest(points.values, ids, cells, highest, top_of, first, last)
+        _choose_highest(points.values, ids, cells, highest, maximum_of, first, last)
         rows = cells.rows[cells.first[first] : cells.first[last]]
-        return np.asarray(rows[(top_of.take(rows) == rows) & (ids.take(rows) >= 0)])
+        return np.asarray(rows[(maximum_of.take(rows) == rows) & (ids.take(rows) >= 0)])
 
-    return np.concatenate(work.spread(find, len(points), POINTS_PER_PASS)), top_of
+    return np.concatenate(work.spread(find, len(points), POINTS_PER_PASS)), maximum_of
 
 
-def _neighbors_by_rank(on_map: Floats, order: Indices, work: Work) -> Indices:
-    tree = Points(on_map, work).tree(work)
+def _neighbors_by_rank(positions: Floats, order: Indices, work: Work) -> Indices:
+    tree = Points(positions, work).tree(work)
     ranks = in_input_order(order, np.arange(len(order), dtype=np.int32), work)
-    # Searching in the order of the map is much kinder to the cache.
+    # Searching in grid order makes much better use of the CPU cache.
     neighbors = np.empty((len(order), min(_NEIGHBORS, len(order))), np.int32)
-    for start in range(0, len(order), _TOPS_PER_PASS):
-        part = slice(start, start + _TOPS_PER_PASS)
-        found = nearest_neighbors(tree, on_map[part], _NEIGHBORS, work)
+    for start in range(0, len(order), _MAXIMA_PER_PASS):
+        part = slice(start, start + _MAXIMA_PER_PASS)
+        found = nearest_neighbors(tree, positions[part], _NEIGHBORS, work)
         ranks.take(found.rows, out=neighbors[part], mode="clip")
     return taken(neighbors, order, work)
 
@@ -120,7 +129,7 @@ def _choose_highest(
     ids: Labels,
     cells: Voxels,
     highest: Indices,
-    top_of: Indices,
+    maximum_of: Indices,
     first: int,
     last: int,
 ) -> None:
@@ -133,16 +142,16 @@ def _choose_highest(
             if ids[row] >= 0 and values[row, 2] > values[highest[ids[row]], 2]:
                 highest[ids[row]] = row
         for row in rows:
-            top_of[row] = highest[ids[row]] if ids[row] >= 0 else row
+            maximum_of[row] = highest[ids[row]] if ids[row] >= 0 else row
 
 
 @kernel
-def _descend(canopy: _Canopy, peaks: Indices, start: int, stop: int) -> None:
-    """A top joins its nearest higher neighbour, and is a saddle between that and the others."""
-    for top in span(start, stop):
-        for other in canopy.neighbors[top]:
-            if other < top and canopy.clusters[other] == canopy.clusters[top]:
-                ours, theirs = find_root(peaks, top), find_root(peaks, other)
-                lower = max(ours, theirs)
-                if canopy.levels[lower] - canopy.levels[top] < canopy.prominence:
-                    peaks[lower] = min(ours, theirs)
+def _flood(canopy: _CanopyHeightModel, peaks: Indices, start: int, stop: int) -> None:
+    """Each cell joins its nearest higher neighbour, and is a saddle between that and the others."""
+    for maximum in span(start, stop):
+        for other in canopy.neighbors[maximum]:
+            if other < maximum and canopy.clusters[other] == canopy.clusters[maximum]:
+                peak, other_peak = find_root(peaks, maximum), find_root(peaks, other)
+                lower = max(peak, other_peak)
+                if canopy.elevations[lower] - canopy.elevations[maximum] < canopy.prominence:
+                    peaks[lower] = min(peak, other_peak)
