@@ -21,7 +21,7 @@ from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.recipe_file import load_recipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
-from workbench.scale.defaults import SUFFIX, TILE_POINTS
+from workbench.scale import SUFFIX, TILE_POINTS
 from workbench.segmentation.model import Segmentation
 
 if TYPE_CHECKING:  # Batches and tiles load when they are first used.

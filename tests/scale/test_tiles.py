@@ -23,8 +23,8 @@ pytestmark = pytest.mark.usefixtures("inline")
 
 
 @pytest.fixture(autouse=True)
-def small_parts(monkeypatch, tmp_path):
-    monkeypatch.setattr(tiled, "_PART_STEP", 130)
+def small_chunks(monkeypatch, tmp_path):
+    monkeypatch.setattr(tiled, "_CHUNK_STEP", 130)
     monkeypatch.chdir(tmp_path)
 
 
@@ -119,6 +119,36 @@ def test_adjoining_files_with_every_local_stage_in_any_unit(crs, output):
     assert min(report.group_sizes.values()) > 0
 
 
+class Stripes(wb.Preparation):
+    """A stage that the tiles know nothing about."""
+
+    slot, title, advice = "stripes", "Stripes", "Keeps every other stripe."
+    width: wb.Length = wb.parameter(4.0, "Width of a stripe")
+
+    @property
+    def halo(self):
+        return 0
+
+    def apply(self, selection, work):
+        return wb.StageResult(selection.points.values[:, 0] // self.width % 2 == 0)
+
+
+def test_any_stage_without_a_halo_is_tiled_in_the_inferred_unit():
+    wb.write("in.ply", 1000 * sweep()[0][::3])
+    report = check(wb.Recipe(wb.DBSCAN(eps=500), [wb.Crop(min_y=0), Stripes()]), "in.ply", 2000)
+    assert report.recipe.stages[1].width == 4000
+    assert report.tile_count > 1
+
+
+def test_chunks_with_no_finite_row_no_point_left_or_no_ground_are_no_error():
+    xyz, classes = scan(1500), np.where(np.arange(1500) > 1400, 2, 1)
+    xyz[:300], xyz[300:600, 2] = np.nan, 99
+    wb.write("in.ply", wb.PointCloud(xyz, attributes={"classification": classes}))
+    stages = [wb.Crop(max_z=50), wb.ClassGround()]
+    report = check(wb.Recipe(wb.DBSCAN(eps=1), stages, "xy"), "in.ply", 200)
+    assert (report.group_sizes[wb.LEFT_OUT], report.group_sizes[wb.GROUND]) == (600, 99)
+
+
 def test_degrees_have_the_origin_that_they_have_in_memory():
     xyz = scan(3000) * [1e-5, 1e-5, 1] + [-123, 47, 0]
     write_las("in.las", xyz, "EPSG:4326", 6, (-123, 47, 0), (1e-7, 1e-7, 0.01))
@@ -150,7 +180,7 @@ def test_a_folder_gets_a_file_for_each_input_with_labels_that_are_global(tmp_pat
         (tmp_path / name).mkdir()
         write_las(f"{name}/tile.laz", xyz[rows], point_format=point_format)
     algorithm = wb.Euclidean(distance=1)
-    with pytest.raises(wb.WorkbenchError, match=r"other fields .* give a folder"):
+    with pytest.raises(wb.WorkbenchError, match=r"different fields .* give a folder"):
         wb.run_tiled(algorithm, ["east", "west"], "one.laz")
     report = wb.run_tiled(algorithm, ["east", "west"], "out", tile_points=500, suffix="las")
     assert sorted(path.name for path in Path("out").iterdir()) == ["east_tile.las", "west_tile.las"]
@@ -161,7 +191,7 @@ def test_a_folder_gets_a_file_for_each_input_with_labels_that_are_global(tmp_pat
     assert np.array_equal(written[0].header.maxs, written[0].xyz.max(axis=0))
 
 
-def test_a_cluster_has_one_colour_in_every_part_and_format():
+def test_a_cluster_has_one_colour_in_every_chunk_and_format():
     wb.write("in.ply", scan(2000))
     colors = []
     for output in ("out.ply", "out.las"):
@@ -196,6 +226,9 @@ def test_memory_stays_that_of_a_tile_where_points_crowd_within_the_radius(spread
     ("recipe", "cause"),
     [
         (wb.KMeans(), "tiled exactly: " + wb.KMeans.title),
+        (type("Changed", (wb.DBSCAN,), {"__module__": __name__})(), "tiled exactly: DBSCAN"),
+        (wb.Recipe(stages=[wb.RadiusOutliers(radius=1)]), "tiled exactly: the outliers stage"),
+        (wb.Recipe(stages=[wb.SplitAtPeaks()]), "tiled exactly: the peaks stage"),
         (wb.Recipe(stages=[wb.VoxelThin()]), "tiled exactly: the thin stage"),
         (wb.Recipe(stages=[wb.PlaneGround()]), "tiled exactly: the ground stage"),
         (wb.Recipe(features="xyz,classification"), "the features xyz and classification"),
@@ -255,7 +288,7 @@ def test_files_whose_extra_values_differ_in_scale_share_no_output():
         data.x, data.y, data.z = blobs()[0].T
         data.heat = np.arange(600) // 500  # The first rows do not show it.
         data.write(name)
-    with pytest.raises(wb.WorkbenchError, match=r"b\.las has other fields than a\.las"):
+    with pytest.raises(wb.WorkbenchError, match=r"b\.las has different fields from a\.las"):
         wb.run_tiled(wb.DBSCAN(eps=1), ["a.las", "b.las"], "out.las")
     assert len([*Path().iterdir()]) == 2
 
@@ -316,7 +349,7 @@ def test_a_crop_by_range_on_a_map_goes_by_the_sensor():
     assert wb.run_tiled(recipe, "in.ply", sensor=UTM).cluster_count
 
 
-def test_real_points_at_the_origin_stay_though_one_part_holds_nothing_else():
+def test_real_points_at_the_origin_stay_though_one_chunk_holds_nothing_else():
     wb.write("in.ply", np.repeat(np.argwhere(np.ones((3, 3, 3))), 140, axis=0))
     assert not check(wb.DBSCAN(eps=1), "in.ply", 300).invalid
 

@@ -1,5 +1,7 @@
 """What holds for every stage in the table."""
 
+import doctest
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from tests.clouds import awkward_clouds, ranked, scan
 from workbench.core.cloud import Source
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
+from workbench.stages.selection import select_valid
 from workbench.stages.stage import Preparation
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -37,6 +40,36 @@ def test_describes_itself(stage):
     assert stage.advice.endswith(".")
     assert all(spec.help and not spec.help.endswith(".") for spec in stage.specs())
     assert getattr(wb, type(stage).__name__) is type(stage)
+
+
+def test_the_example_in_its_docstring_uses_it(stage):
+    (example,) = doctest.DocTestParser().get_examples(type(stage).__doc__)
+    exec(example.source, names := {"wb": wb})
+    assert type(stage) in map(type, names["recipe"].stages)
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        wb.Crop(max_z=0.5),
+        wb.ClassGround(field="class"),
+        wb.RadiusOutliers(radius=0.7),
+        wb.VoxelThin(size=1),
+    ],
+    ids=lambda stage: type(stage).__name__,
+)
+def test_points_beyond_the_halo_do_not_matter(stage):
+    def kept(cloud):
+        selection = select_valid(cloud, Work())
+        return selection.per_row(stage.apply(selection, Work()).kept, False)
+
+    cloud = classified(scan(6000))
+    (rows,) = np.nonzero(cloud.xyz[:, 0] <= stage.halo)
+    inner = cloud.xyz[rows, 0] <= 0
+    expected = kept(cloud)[rows][inner]
+    assert len(rows) < len(cloud)
+    assert 0 < expected.mean() < 1
+    assert np.array_equal(kept(cloud.take(rows))[inner], expected)
 
 
 def test_any_number_of_threads_gives_the_same_labels(recipe):

@@ -32,7 +32,7 @@ from workbench.pipeline.recipe_file import (
 )
 from workbench.pipeline.reproducing import in_flags
 from workbench.pipeline.result import Result
-from workbench.scale.defaults import SUFFIX
+from workbench.scale import SUFFIX
 from workbench.scale.naming import is_folder, listed
 
 

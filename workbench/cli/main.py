@@ -19,7 +19,7 @@ from workbench.formats import ReadOptions, WriteOptions
 from workbench.formats.common.failures import cause_of
 from workbench.pipeline.recipe_file import PRESET_NAMES
 from workbench.pipeline.reproducing import flag
-from workbench.scale.defaults import SUFFIX, TILE_POINTS, TILEABLE
+from workbench.scale import SUFFIX, TILE_POINTS
 
 _COMMANDS = ("info", "cluster", "run", "convert")
 
@@ -153,7 +153,7 @@ def _add_algorithm(parser: argparse.ArgumentParser, algorithm: type[Algorithm]) 
         help="The features to cluster on: xyz, xy, z, rgb, hsv, lab or any field. A feature with "
         "no weight counts as much as the first (default: xyz, or lab for an image)",
     )
-    _add_clustering_options(parser, can_tile=algorithm in TILEABLE)
+    _add_clustering_options(parser, can_tile=algorithm.is_tileable())
     add_stage_flags(parser)
     parser.set_defaults(run=clustering.cluster, algorithm=algorithm)
 

@@ -46,6 +46,15 @@ class Algorithm(Parameters):
         """The radius of a point's neighbourhood, if there is one to draw around a picked point."""
         return None
 
+    @classmethod
+    def is_tileable(cls) -> bool:
+        """It is not inherited, because a subclass may change the steps."""
+        return cls is not Algorithm and "as_dbscan" in vars(cls)
+
+    def as_dbscan(self) -> tuple[float | None, int]:
+        """The eps and min_samples with which DBSCAN gives the same labels. Tiles need this."""
+        raise NotImplementedError
+
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
         """Plots that help to choose parameters, quickest first.
 

@@ -123,6 +123,8 @@ class PointCloud:
     attributes: Mapping[str, AnyArray] = field(default_factory=dict)
     """The other per-point fields, in the source's own types."""
     source: Source = Source()
+    is_chunk = False
+    """Whether these are only some of the rows of a survey that is clustered in tiles."""
 
     def __post_init__(self) -> None:
         xyz = _coordinates(self.xyz)
@@ -192,6 +194,12 @@ class PointCloud:
         """The unit, the up direction and the sensor: as stated, or else from the geometry."""
         count = len(self) - sum(self.invalid.counts.values())
         return recognise(self.source.stated_setup(), count, self.sample)
+
+    def as_chunk(self, setup: Setup, zeros_are_missing: bool) -> "PointCloud":
+        """As a chunk of a survey, which must not infer these facts from its own rows alone."""
+        chunk, invalid = replace(self), self.invalid_given(zeros_are_missing)
+        vars(chunk).update(is_chunk=True, setup=setup, invalid=invalid, positions=self.positions)
+        return chunk
 
     def sample(self, count: int) -> Floats:
         """The positions of about so many valid rows, drawn at random but the same every time."""

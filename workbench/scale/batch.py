@@ -1,4 +1,4 @@
-"""Runs one recipe on many files, each by itself."""
+"""Batch processing: runs one recipe on many files, each separately, and reports on them."""
 
 import hashlib
 import json
@@ -29,8 +29,7 @@ from workbench.formats.reports.tables import check_table_path, write_table
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.recipe_file import AUTO, table_of
-from workbench.scale import engine, manifest
-from workbench.scale.defaults import SUFFIX
+from workbench.scale import SUFFIX, engine, manifest
 from workbench.scale.engine import require_dask
 from workbench.scale.manifest import Manifest
 from workbench.scale.naming import checked_suffix, listed, make_folder, output_stems
@@ -55,7 +54,7 @@ class FileReport:
     """Whether an earlier run had finished it."""
 
     def facts(self) -> dict[str, Any]:
-        """As a row of the summary."""
+        """Its row of the summary."""
         numbers = {name: getattr(self, name) for name in (*_COUNTS, "seconds")}
         return {
             "file": str(self.file),
@@ -68,7 +67,7 @@ class FileReport:
 @dataclass(frozen=True, repr=False)
 class BatchReport:
     rows: tuple[FileReport, ...]
-    """In the order of the inputs."""
+    """One report for each input, in the order of the inputs."""
     summary_path: Path
     seconds: float
 
@@ -92,7 +91,7 @@ class BatchReport:
         return f"<BatchReport: {self}>"
 
 
-def summary_columns(rows: Sequence[FileReport]) -> dict[str, AnyArray]:
+def _summary_columns(rows: Sequence[FileReport]) -> dict[str, AnyArray]:
     """A file that failed has empty cells in place of counts."""
     facts = [row.facts() for row in rows]
     return {
@@ -102,7 +101,7 @@ def summary_columns(rows: Sequence[FileReport]) -> dict[str, AnyArray]:
 
 
 @dataclass(frozen=True)
-class Settings:
+class BatchSettings:
     recipe: Recipe
     suffix: str
     reading: ReadOptions
@@ -114,7 +113,7 @@ class Settings:
         return formats.cluster_folder(name).name if self.writing.per_cluster else name
 
     def stem_of(self, name: str) -> str | None:
-        """None if these settings give no such name."""
+        """The inverse of `output_name`, or None if these settings cannot give this name."""
         ending = self.output_name("_")[1:]
         return name.removesuffix(ending) if name.endswith(ending) else None
 
@@ -133,10 +132,10 @@ class Processed(NamedTuple):
     """What the manifest keeps."""
 
 
-def process_files(
-    settings: Settings, files: Sequence[Path], scratch: Path, work: Work
+def _process_files(
+    settings: BatchSettings, files: Sequence[Path], scratch: Path, work: Work
 ) -> list[Processed | str]:
-    """For a file that fails, however it does, the line that says so."""
+    """Runs on a worker. A file that fails for any reason gives its error message instead."""
     outcomes: list[Processed | str] = []
     for file in files:
         try:
@@ -144,11 +143,11 @@ def process_files(
         except CancelledError:
             raise
         except Exception as failure:
-            outcomes.append(one_line(file, failure))
+            outcomes.append(_error_line(file, failure))
     return outcomes
 
 
-def one_line(file: Path, failure: BaseException) -> str:
+def _error_line(file: Path, failure: BaseException) -> str:
     cause = " ".join(str(failure).split())
     if isinstance(failure, MemoryError):
         cause = "there is not enough memory"
@@ -157,7 +156,7 @@ def one_line(file: Path, failure: BaseException) -> str:
     return cause if cause.startswith("Cannot ") else f"Cannot cluster {file.name}: {cause}"
 
 
-def _process(settings: Settings, file: Path, scratch: Path, work: Work) -> Processed:
+def _process(settings: BatchSettings, file: Path, scratch: Path, work: Work) -> Processed:
     began = time.perf_counter()
     cloud = formats.read(file, work, **dict(settings.reading))
     result = Pipeline(cloud).result(settings.recipe, work)
@@ -174,17 +173,17 @@ def _process(settings: Settings, file: Path, scratch: Path, work: Work) -> Proce
 
 SUMMARY = "summary.csv"
 
-_MOST_BUNDLED = 8
-_BYTES_PER_BUNDLE = 1 << 24
-_LEAST_TASKS = 32
+_MAX_FILES_PER_TASK = 8
+_BYTES_PER_TASK = 1 << 24
+_MIN_TASKS = 32
 
 
-class _Job(NamedTuple):
+class _FileJob(NamedTuple):
     file: Path
     name: str
-    """Of the output."""
+    """The name of the output."""
     source: str
-    made_from: str
+    fingerprint: str
 
 
 def run_batch(
@@ -199,14 +198,14 @@ def run_batch(
     force: bool = False,
     **options: Any,
 ) -> BatchReport:
-    """Write each input with its labels into `folder`, and a summary with a row for each.
+    """Writes each input with its labels into `folder`, and a summary with a row for each.
 
-    A file that fails is reported, and the rest go on. One that an earlier run finished with the
-    same recipe is passed over. `force` does every file anew, and also replaces files that no batch
-    wrote. `table` is for the clusters of all files. The options are for reading and writing.
+    A file that fails is reported, and the batch continues. A file that an earlier run finished with
+    the same recipe is skipped. `force` processes every file again, and also replaces files that no
+    batch wrote. `table` gets the clusters of all files. The options are for reading and writing.
     """
     began, folder = time.perf_counter(), Path(folder)
-    settings = Settings(recipe, checked_suffix(suffix), *_split_options(options), bool(table))
+    settings = BatchSettings(recipe, checked_suffix(suffix), *_split_options(options), bool(table))
     files = listed(inputs)
     require_dask()
     make_folder(folder)
@@ -215,7 +214,7 @@ def run_batch(
         batch = _Batch(settings, folder, record, files, tables, force)
         batch.run(scheduler, work)
         rows = tuple(batch.report(job) for job in batch.jobs)
-        batch.write_table(tables[0], summary_columns(rows), work)
+        batch.write_table(tables[0], _summary_columns(rows), work)
         if table:
             batch.write_table(tables[1], batch.cluster_columns(), work)
     work.report(1.0)
@@ -234,7 +233,7 @@ def _split_options(options: dict[str, Any]) -> tuple[ReadOptions, WriteOptions]:
 class _Batch:
     def __init__(
         self,
-        settings: Settings,
+        settings: BatchSettings,
         folder: Path,
         record: Manifest,
         files: Sequence[Path],
@@ -243,11 +242,11 @@ class _Batch:
     ) -> None:
         self._settings = settings
         self._folder = folder
-        self._record = record
+        self._manifest = record
         self._force = force
         self._home = folder.resolve()
-        # A batch that writes beside its inputs must not take its own outputs for more of them.
-        files = [file for file in files if self._name_of(file) not in record.intact]
+        # A batch that writes into the folder of its inputs must not read its own outputs.
+        files = [file for file in files if self._name_of(file) not in record.unchanged]
         if not files:
             raise WorkbenchError("the inputs are all outputs in this folder; choose another folder")
         self._inputs = {os.path.realpath(file) for file in files}
@@ -256,40 +255,40 @@ class _Batch:
             for file in files
             for place in kitti_labels.places_beside(file)
         }
-        """By the places of their labels."""
+        """The input sweeps, by the possible paths of their label files."""
         if len({*map(self._name_of, tables)}) < len(tables):
             raise WorkbenchError(f"{SUMMARY} is the batch's summary; give the table another name")
         for path in tables:
             check_table_path(path)
             self._check_free(self._name_of(path))
         self.jobs = self._plan(files, [*map(self._name_of, tables)])
-        self._errors: dict[_Job, str] = {}
+        self._errors: dict[_FileJob, str] = {}
         self._resumed = {job for job in self.jobs if not force and self._is_finished(job)}
 
     def run(self, scheduler: str | None, work: Work) -> None:
         for job in self.jobs:
             self._attempt(job, partial(self._check_free, job.name))
-        due = [job for job in self.jobs if job not in self._resumed and job not in self._errors]
-        if not due:
+        pending = [job for job in self.jobs if job not in self._resumed and job not in self._errors]
+        if not pending:
             return
         with engine.started(self._folder, "batch", scheduler, work) as workers:
-            bundles = _bundles(due)
+            bundles = _bundles(pending)
             paths = ([job.file.absolute() for job in bundle] for bundle in bundles)
-            tasks = [partial(process_files, self._settings, p, workers.scratch) for p in paths]
-            done = len(self.jobs) - len(due)
+            tasks = [partial(_process_files, self._settings, p, workers.scratch) for p in paths]
+            done = len(self.jobs) - len(pending)
             for index, outcomes in workers.outcomes(tasks, work):
                 bundle = bundles[index]
                 if isinstance(outcomes, BaseException):  # The task as a whole was lost.
-                    outcomes = [one_line(job.file, outcomes) for job in bundle]
+                    outcomes = [_error_line(job.file, outcomes) for job in bundle]
                 for job, outcome in zip(bundle, outcomes, strict=True):
                     self._attempt(job, partial(self._publish, job, outcome))
                     done += 1
                     work.report(done / len(self.jobs))
 
-    def report(self, job: _Job) -> FileReport:
+    def report(self, job: _FileJob) -> FileReport:
         if job in self._errors:
             return FileReport(job.file, error=self._errors[job])
-        counts = self._record.intact[job.name].facts["counts"]
+        counts = self._manifest.unchanged[job.name].facts["counts"]
         resumed = job in self._resumed
         return FileReport(job.file, self._folder / job.name, **counts, resumed=resumed)
 
@@ -297,7 +296,7 @@ class _Batch:
         columns: dict[str, list[Any]] = {"file": []}
         for job in self.jobs:
             if job not in self._errors:
-                table = self._record.intact[job.name].facts["table"]
+                table = self._manifest.unchanged[job.name].facts["table"]
                 columns["file"] += [str(job.file)] * len(table["cluster"])
                 for name, values in table.items():
                     columns.setdefault(name, []).extend(values)
@@ -310,11 +309,11 @@ class _Batch:
             tempfile.TemporaryDirectory(prefix=engine.SCRATCH_PREFIX, dir=path.parent) as drafts,
         ):
             write_table(draft := Path(drafts, path.name), columns, Work(work.threads))
-            self._record.publish(draft, self._name_of(path), "", "", {})
+            self._manifest.publish(draft, self._name_of(path), "", "", {})
 
-    def _plan(self, files: Sequence[Path], reserved: Sequence[str]) -> list[_Job]:
-        """An input keeps the name that an earlier run gave it, and no other input gets that."""
-        settings, known = self._settings, self._record.intact
+    def _plan(self, files: Sequence[Path], reserved: Sequence[str]) -> list[_FileJob]:
+        """An input keeps the output name from an earlier run, and no other input gets that name."""
+        settings, known = self._settings, self._manifest.unchanged
         earlier = {
             entry.source: stem
             for name, entry in known.items()
@@ -326,7 +325,7 @@ class _Batch:
         stems = dict(zip(new, output_stems(new, list(taken)), strict=True))
         fingerprint = settings.fingerprint()
         return [
-            _Job(
+            _FileJob(
                 file,
                 settings.output_name(stems.get(file) or earlier[source]),
                 source,
@@ -336,21 +335,21 @@ class _Batch:
         ]
 
     def _stamps(self, file: Path) -> list[str]:
-        """Of the file and its labels, unless those are this batch's own output."""
-        own, places = self._record.intact, kitti_labels.places_beside(file)
+        """The stamps of the file and of its label files, except those that this batch wrote."""
+        own, places = self._manifest.unchanged, kitti_labels.places_beside(file)
         return [stamp(file), *("" if self._name_of(p) in own else stamp(p) for p in places)]
 
     def _name_of(self, path: Path) -> str:
         return str(relative_path(path, self._home))
 
-    def _is_finished(self, job: _Job) -> bool:
-        entry = self._record.intact.get(job.name)
-        if entry is None or entry.made_from != job.made_from:
+    def _is_finished(self, job: _FileJob) -> bool:
+        entry = self._manifest.unchanged.get(job.name)
+        if entry is None or entry.fingerprint != job.fingerprint:
             return False
         return "table" in entry.facts or not self._settings.keeps_table
 
     def _check_free(self, name: str) -> None:
-        path, entry = self._folder / name, self._record.intact.get(name)
+        path, entry = self._folder / name, self._manifest.unchanged.get(name)
         if sweep := self._sweeps.get(os.path.realpath(path)):
             kitti_labels.protect_truth(path, [sweep])
         if not os.path.lexists(path) or (entry and entry.stamp == stamp(path)):
@@ -362,35 +361,35 @@ class _Batch:
             raise WorkbenchError(f"{shown} is a folder that no batch wrote; remove it")
         if not self._force:
             raise WorkbenchError(
-                f"{shown} exists and is not as a batch left it; add --force to replace it"
+                f"{shown} exists and is not an unchanged batch output; add --force to replace it"
             )
 
-    def _publish(self, job: _Job, outcome: Processed | str) -> None:
+    def _publish(self, job: _FileJob, outcome: Processed | str) -> None:
         if isinstance(outcome, str):
             raise WorkbenchError(outcome)
         draft, facts = outcome
         self._check_free(job.name)
         with failures_of("write", self._folder / job.name):
-            self._record.publish(draft, job.name, job.source, job.made_from, facts)
+            self._manifest.publish(draft, job.name, job.source, job.fingerprint, facts)
         shutil.rmtree(draft.parent, ignore_errors=True)
 
-    def _attempt(self, job: _Job, action: Callable[[], None]) -> None:
+    def _attempt(self, job: _FileJob, action: Callable[[], None]) -> None:
         try:
             action()
         except WorkbenchError as error:
             self._errors[job] = str(error)
 
 
-def _bundles(jobs: Sequence[_Job]) -> list[list[_Job]]:
-    """Small files share a task, which costs Dask a good part of a sweep's time."""
-    most = min(_MOST_BUNDLED, 1 + len(jobs) // _LEAST_TASKS)
-    bundles: list[list[_Job]] = []
+def _bundles(jobs: Sequence[_FileJob]) -> list[list[_FileJob]]:
+    """Groups small files into one task, since the overhead of a task is large beside one sweep."""
+    most = min(_MAX_FILES_PER_TASK, 1 + len(jobs) // _MIN_TASKS)
+    bundles: list[list[_FileJob]] = []
     room = 0
     for job in jobs:
         size = job.file.stat().st_size if os.access(job.file, os.F_OK) else 0
         if not bundles or size > room or len(bundles[-1]) == most:
             bundles.append([])
-            room = _BYTES_PER_BUNDLE
+            room = _BYTES_PER_TASK
         bundles[-1].append(job)
         room -= size
     return bundles

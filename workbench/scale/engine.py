@@ -1,4 +1,7 @@
-"""Runs tasks on Dask, with progress, cancellation and a scratch folder that the workers share."""
+"""Runs tasks on a Dask cluster, with progress, cancellation and a shared scratch folder.
+
+Dask is imported only when a job starts.
+"""
 
 import logging
 import os
@@ -24,12 +27,12 @@ from workbench.formats.common.failures import failures_of
 
 T = TypeVar("T")
 Task = Callable[[Work], T]
-"""It may be run twice, if a worker is lost, and must then do the same."""
+"""A task runs again if its worker is lost, so it must be idempotent."""
 
 SCRATCH_PREFIX = ".workbench-scratch-"
 
 _SECONDS_BETWEEN_CHECKS = 0.05
-_SECONDS_BETWEEN_CENSUSES = 0.5
+_SECONDS_BETWEEN_THREAD_COUNTS = 0.5
 _SECONDS_WITHOUT_WORKERS = 60.0
 
 
@@ -37,12 +40,12 @@ class Engine:
     def __init__(self, client: Any, scratch: Path) -> None:
         self.scratch = scratch
         self._client = client
-        # Dask cannot stop a task that has begun, so tasks go on only while this file exists.
-        self._permit = scratch / "permit"
-        self._permit.touch()
+        # Dask cannot stop a running task, so each task continues only while this file exists.
+        self._run_flag = scratch / "run_flag"
+        self._run_flag.touch()
         self._pending: dict[Any, int] = {}
         self._ended: SimpleQueue[Any] = SimpleQueue()
-        self._thread_count, self._next_census = 0, 0.0
+        self._thread_count, self._next_count = 0, 0.0
 
     def results(self, tasks: Sequence[Task[T]], work: Work) -> list[T]:
         return list(self.in_order(tasks, work))
@@ -63,10 +66,10 @@ class Engine:
     def outcomes(
         self, tasks: Sequence[Task[T]], work: Work
     ) -> Iterator[tuple[int, T | BaseException]]:
-        """Each task's index, and its result or failure, as soon as it has ended."""
+        """Yields the index of each task with its result or exception, as soon as it ends."""
         waiting = enumerate(tasks)
         while True:
-            # Enough to keep the workers busy; more would only have to be called back.
+            # This keeps the workers busy, and leaves few tasks to cancel.
             room = 2 * self._threads() + 1 - len(self._pending)
             for index, task in islice(waiting, max(room, 0)):
                 self._submit(task, index)
@@ -77,19 +80,19 @@ class Engine:
 
     def stop(self) -> None:
         """Returns when no task can write any more."""
-        self._permit.unlink(missing_ok=True)
+        self._run_flag.unlink(missing_ok=True)
         with suppress(WorkbenchError):
             while self._pending:
-                del self._pending[self._next_ended(Work(), patience=0)]
+                del self._pending[self._next_ended(Work(), timeout=0)]
 
     def _submit(self, task: Task[T], index: int) -> None:
         with self._connection():
-            call = partial(_run, task, self._permit)
+            call = partial(_run, task, self._run_flag)
             future = self._client.submit(call, key=f"workbench-{uuid4().hex}")
         self._pending[future] = index
         future.add_done_callback(self._ended.put)
 
-    def _next_ended(self, work: Work, patience: float) -> Any:
+    def _next_ended(self, work: Work, timeout: float) -> Any:
         workers_seen = time.monotonic()
         while True:
             for _ in range(round(1 / _SECONDS_BETWEEN_CHECKS)):
@@ -98,8 +101,10 @@ class Engine:
                     return self._ended.get(timeout=_SECONDS_BETWEEN_CHECKS)
             if self._threads():
                 workers_seen = time.monotonic()
-            elif time.monotonic() - workers_seen > patience:
-                raise WorkbenchError("the Dask scheduler has no workers; start some: dask worker")
+            elif time.monotonic() - workers_seen > timeout:
+                raise WorkbenchError(
+                    "the Dask scheduler has no workers; start one with: dask worker"
+                )
 
     def _outcome(self, future: Any) -> Any:
         from distributed import KilledWorker
@@ -123,11 +128,11 @@ class Engine:
             return failure or future.result()
 
     def _threads(self) -> int:
-        """Of all workers, who may come and go."""
-        if time.monotonic() > self._next_census:
+        """The total number of threads of the workers, which can join and leave at any time."""
+        if time.monotonic() > self._next_count:
             with self._connection():
                 self._thread_count = sum(self._client.nthreads().values())
-            self._next_census = time.monotonic() + _SECONDS_BETWEEN_CENSUSES
+            self._next_count = time.monotonic() + _SECONDS_BETWEEN_THREAD_COUNTS
         return self._thread_count
 
     @contextmanager
@@ -142,9 +147,9 @@ class Engine:
 
 @contextmanager
 def started(folder: Path, purpose: str, scheduler: str | None, work: Work) -> Iterator[Engine]:
-    """The scratch folder is a hidden one in `folder`, so that its files can be renamed to there.
+    """Starts an engine. Its scratch folder is hidden in `folder`, so moving an output is atomic.
 
-    What a killed run with the same `purpose` left behind is removed.
+    The scratch folder of a killed run with the same `purpose` is removed.
     """
     prefix = f"{SCRATCH_PREFIX}{purpose}-"
     with failures_of("write in", folder):
@@ -163,33 +168,33 @@ def started(folder: Path, purpose: str, scheduler: str | None, work: Work) -> It
 
 
 def new_folder(parent: Path, prefix: str = "") -> Path:
-    """With the usual rights, unlike a temporary one: workers may run under another account."""
+    """Unlike a temporary folder it has normal permissions, since workers may be other users."""
     folder = parent / f"{prefix}{uuid4().hex[:12]}"
     folder.mkdir()
     return folder
 
 
-class _PermittedWork(Work):
-    def __init__(self, permit: Path) -> None:
+class _CancellableWork(Work):
+    def __init__(self, run_flag: Path) -> None:
         super().__init__()
-        self._permit, self._next_look = permit, 0.0
+        self._run_flag, self._next_check = run_flag, 0.0
 
     def check(self) -> None:
-        if (now := time.monotonic()) > self._next_look:
-            if not self._permit.exists():
+        if (now := time.monotonic()) > self._next_check:
+            if not self._run_flag.exists():
                 raise CancelledError
-            self._next_look = now + _SECONDS_BETWEEN_CHECKS
+            self._next_check = now + _SECONDS_BETWEEN_CHECKS
 
 
-def _run(task: Task[T], permit: Path) -> T:
-    work = _PermittedWork(permit)
+def _run(task: Task[T], run_flag: Path) -> T:
+    work = _CancellableWork(run_flag)
     work.check()
     return task(work)
 
 
 _LOOPBACK = "127.0.0.1"
 _SECONDS_TO_CONNECT = 5
-_SECONDS_ALONE = 1.0
+_SECONDS_BEFORE_EXTRA_WORKERS = 1.0
 # Kernels release the GIL, but take only about half of a sweep's time.
 _THREADS_PER_PROCESS = 2
 
@@ -203,12 +208,12 @@ def require_dask() -> None:
 
 @contextmanager
 def connected(scheduler: str | None, scratch: Path, threads: int) -> Iterator[Any]:
-    """A client of the scheduler at this address, or of a local cluster with so many threads."""
+    """A client of the scheduler at this address, or of a new local cluster with these threads."""
     require_dask()
     from distributed import Client
 
     with ExitStack() as stack:
-        # What goes wrong reaches the user as one line, not as Dask's log.
+        # Failures reach the user as one line, so Dask's own log is turned off.
         logger = logging.getLogger("distributed")
         stack.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.CRITICAL)
@@ -226,7 +231,7 @@ def connected(scheduler: str | None, scratch: Path, threads: int) -> Iterator[An
 
 @contextmanager
 def _local_cluster(scratch: Path, threads: int) -> Iterator[str]:
-    """Its first worker is in this process, and so is at work at once."""
+    """The first worker runs in this process, so that it can start at once."""
     import dask
     from distributed import LocalCluster
 
@@ -235,7 +240,7 @@ def _local_cluster(scratch: Path, threads: int) -> Iterator[str]:
         "distributed.scheduler.http.routes": [],
         "distributed.worker.http.routes": [],
         "distributed.worker.profile.enabled": False,
-        # The worker lives as long as this process, though a laptop may sleep.
+        # The worker must not time out while a laptop sleeps.
         "distributed.scheduler.worker-ttl": None,
     }
     with dask.config.set(settings):
@@ -251,13 +256,13 @@ def _local_cluster(scratch: Path, threads: int) -> Iterator[str]:
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
         )
-    with cluster, _reinforcements(cluster.scheduler_address, scratch, threads):
+    with cluster, _extra_workers(cluster.scheduler_address, scratch, threads):
         yield cluster.scheduler_address
 
 
 @contextmanager
-def _reinforcements(address: str, scratch: Path, threads: int) -> Iterator[None]:
-    """Worker processes for the other cores, if the job lasts. They end with the scheduler.
+def _extra_workers(address: str, scratch: Path, threads: int) -> Iterator[None]:
+    """Starts worker processes for the other cores if the job takes more than a second.
 
     Unlike those of multiprocessing, they are safe under Qt and need no main guard in a script.
     """
@@ -277,7 +282,7 @@ def _reinforcements(address: str, scratch: Path, threads: int) -> Iterator[None]
                 subprocess.Popen(words, stdin=DEVNULL, stderr=DEVNULL, env=environment)
             )
 
-    timer = threading.Timer(_SECONDS_ALONE, start)
+    timer = threading.Timer(_SECONDS_BEFORE_EXTRA_WORKERS, start)
     timer.start()
     try:
         yield

@@ -1,4 +1,4 @@
-"""Remembers what batches wrote in a folder, so they resume, and replace only their own files."""
+"""Records what batches wrote in a folder, so that they resume and replace only their own files."""
 
 import json
 import sqlite3
@@ -12,8 +12,8 @@ from workbench.formats.common.paths import stamp
 
 NAME = ".workbench-batch"
 
-# The lock lasts as long as the connection, so it keeps a second batch out, and ends with a kill.
-_OPENING = """
+# The lock keeps a second batch out. It ends with the connection, even if the process is killed.
+_OPEN_SQL = """
 PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA synchronous = OFF;
 BEGIN EXCLUSIVE;
@@ -26,13 +26,13 @@ COMMIT;
 
 class ManifestEntry(NamedTuple):
     name: str
-    """Of the output."""
+    """The name of the output."""
     stamp: str
-    """Of the output."""
+    """The size and modification time of the output."""
     source: str
-    """The input's path, from the folder."""
-    made_from: str
-    """Changes with the input and the settings."""
+    """The path of the input, relative to the folder."""
+    fingerprint: str
+    """It changes whenever the input or the settings change."""
     facts: dict[str, Any]
 
 
@@ -41,17 +41,18 @@ class Manifest:
         self._folder, self._database = folder, database
         rows = database.execute("SELECT * FROM outputs")
         entries = (ManifestEntry(*map(json.loads, row)) for row in rows)
-        self.intact = {
+        self.unchanged = {
             each.name: each for each in entries if stamp(folder / each.name) == each.stamp
         }
-        """By name, the outputs that are still as a batch left them."""
+        """The outputs that have not changed since a batch wrote them, by name."""
 
-    def publish(self, draft: Path, name: str, source: str, made_from: str, facts: Any) -> None:
-        """Rename a finished file into the folder.
+    def publish(self, draft: Path, name: str, source: str, fingerprint: str, facts: Any) -> None:
+        """Moves a finished file into the folder.
 
-        The entry comes first and older ones go last, so a kill at any moment leaves a known file.
+        The new entry is added first and older ones are deleted last, so the file is in the manifest
+        even if the process is killed in between.
         """
-        entry = ManifestEntry(name, stamp(draft), source, made_from, facts)
+        entry = ManifestEntry(name, stamp(draft), source, fingerprint, facts)
         row = [*map(json.dumps, entry)]
         self._database.execute("INSERT OR REPLACE INTO outputs VALUES (?, ?, ?, ?, ?)", row)
         target = self._folder / name
@@ -59,16 +60,16 @@ class Manifest:
             target.rename(draft.with_name(f"{draft.name}.old"))
         draft.replace(target)
         self._database.execute("DELETE FROM outputs WHERE name = ? AND stamp != ?", row[:2])
-        self.intact[name] = entry
+        self.unchanged[name] = entry
 
 
 @contextmanager
 def opened(folder: Path) -> Iterator[Manifest]:
     try:
         with closing(sqlite3.connect(folder / NAME, timeout=0, isolation_level=None)) as database:
-            database.executescript(_OPENING)
+            database.executescript(_OPEN_SQL)
             yield Manifest(folder, database)
     except sqlite3.Error as error:
         if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
             raise WorkbenchError(f"another batch is writing to {folder}") from None
-        raise WorkbenchError(f"Cannot keep the record {folder / NAME}: {error}") from None
+        raise WorkbenchError(f"Cannot update the batch manifest {folder / NAME}: {error}") from None

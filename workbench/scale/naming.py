@@ -1,4 +1,4 @@
-"""Lists the inputs of a job, and gives each an output of its own."""
+"""Lists the input files of a job, and chooses a unique output name for each."""
 
 import os
 from collections import defaultdict
@@ -18,7 +18,7 @@ _LONGEST_STEM = 200
 
 
 def listed(inputs: Paths) -> list[Path]:
-    """A folder stands for its readable files. A file that is named twice counts once."""
+    """Expands folders into their readable files. A file that is named twice counts once."""
     files: dict[Path, Path] = {}
     for path in path_list(inputs):
         for file in formats.list_folder(path) if os.path.isdir(path) else [path]:
@@ -27,7 +27,7 @@ def listed(inputs: Paths) -> list[Path]:
 
 
 def is_folder(output: AnyPath) -> bool:
-    """Whether an output is meant as one: a file's suffix is letters, unlike that of eps_0.5."""
+    """Whether the user means a folder. A file suffix starts with a letter, unlike eps_0.5."""
     path, has_slash = Path(output), os.fspath(output).endswith(("/", os.sep))
     return has_slash or os.path.isdir(path) or not path.suffix[1:2].isalpha()
 
@@ -53,37 +53,37 @@ def check_free(output: Path, inputs: Sequence[Path], force: bool) -> None:
 
 
 def checked_suffix(suffix: str) -> str:
-    """Takes "ply" or ".PLY" for ".ply"."""
+    """Normalises a format such as "ply" or ".PLY" to ".ply"."""
     if (plain := "." + suffix.lower().removeprefix(".")) not in (known := writable_suffixes()):
         raise ParameterError("format", f"should be one of {' '.join(known)}, not {suffix!r}")
     return plain
 
 
 def output_stems(files: Sequence[Path], taken: Collection[str] = ()) -> list[str]:
-    """Each file's own stem; where that is shared or taken, with the folders or suffix that differ.
+    """The stem of each file. If it is not unique, the folders or suffix that differ are added.
 
-    Letter case tells no names apart, since many file systems ignore it.
+    Names that differ only in letter case count as equal, since many file systems ignore case.
     """
-    namesakes: dict[str, list[Path]] = defaultdict(list)
+    same_stem: dict[str, list[Path]] = defaultdict(list)
     for file in (files := [*map(located, files)]):
-        namesakes[file.stem.casefold()].append(file)
+        same_stem[file.stem.casefold()].append(file)
     used, stems = {stem.casefold() for stem in taken}, {}
-    for group in sorted(namesakes.values(), key=len):
+    for group in sorted(same_stem.values(), key=len):
         for file, stem in zip(group, _distinguished(group), strict=True):
             stems[file] = next(each for each in _variants(stem) if each.casefold() not in used)
             used.add(stems[file].casefold())
     return [stems[file] for file in files]
 
 
-def _distinguished(namesakes: list[Path]) -> list[str]:
-    if len(namesakes) == 1:
-        return [namesakes[0].stem]
-    levels = zip(*(file.parent.parts for file in namesakes), strict=False)
+def _distinguished(same_stem: list[Path]) -> list[str]:
+    if len(same_stem) == 1:
+        return [same_stem[0].stem]
+    levels = zip(*(file.parent.parts for file in same_stem), strict=False)
     common = len([*takewhile(lambda folders: len(set(folders)) == 1, levels)])
-    suffixes_differ = len({file.suffix.lower() for file in namesakes}) > 1
+    suffixes_differ = len({file.suffix.lower() for file in same_stem}) > 1
     words = (
         [*file.parent.parts[max(common, 1) :], file.stem, *[file.suffix[1:]] * suffixes_differ]
-        for file in namesakes
+        for file in same_stem
     )
     return ["_".join(each)[-_LONGEST_STEM:] for each in words]
 

@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -22,36 +22,34 @@ from workbench.formats.common.paths import AnyPath, Paths, located
 from workbench.formats.options import WriteOptions
 from workbench.formats.streaming import check_writable_in_parts
 from workbench.pipeline.recipe import Recipe
-from workbench.scale import engine, naming
-from workbench.scale.defaults import SUFFIX, TILE_POINTS
+from workbench.scale import SUFFIX, TILE_POINTS, engine, naming
 from workbench.scale.engine import require_dask
 from workbench.scale.tiles.labelling import label, resolve_radius
 from workbench.scale.tiles.output import check_alike, write_outputs
-from workbench.scale.tiles.partition import sample_share
-from workbench.scale.tiles.rules import Rules, check_tileable
-from workbench.scale.tiles.scanning import scan_all
+from workbench.scale.tiles.partition import sample_fraction
+from workbench.scale.tiles.scanning import check_tileable, resolve_stages, scan_all
 from workbench.scale.tiles.survey import open_survey, with_final_setup
 
-_MOST_TILES = 50_000
-# Whole numbers of LAZ's usual chunks.
-_PART_STEP, _LARGEST_PART = 50_000, 500_000
+_MAX_TILES = 50_000
+# These are multiples of the usual chunk size of LAZ files.
+_CHUNK_STEP, _MAX_CHUNK = 50_000, 500_000
 
 
 class TileOptions(Parameters):
-    tile_points: Count = parameter(TILE_POINTS, "Points in a tile")
+    tile_points: Count = parameter(TILE_POINTS, "Approximate maximum number of points in a tile")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TiledReport:
     recipe: Recipe
-    """With the values that were used in place of automatic ones, in the survey's unit."""
+    """The recipe as it ran, with automatic values filled in, in the unit of the survey."""
     points: int
     sizes: Keys
-    """The number of points with each label from 0 up."""
+    """The number of points in each cluster, by label."""
     group_sizes: Mapping[int, int]
     """The number of points with each negative label."""
     invalid: Mapping[str, int]
-    """Of those left out, the rows that are no measurement, by reason."""
+    """The number of invalid rows, by reason. They are among those labelled LEFT_OUT."""
     tile_count: int
     outputs: tuple[Path, ...]
     seconds: float
@@ -79,7 +77,7 @@ def run_tiled(
     force: bool = False,
     **options: Any,
 ) -> TiledReport:
-    """Cluster the inputs as one cloud, and write it to a file, or each input into a folder.
+    """Clusters the inputs as one cloud. Writes one file, or one for each input into a folder.
 
     `suffix` is the format for a folder. The options are those of `SetupOptions` and `WriteOptions`.
     """
@@ -88,12 +86,12 @@ def run_tiled(
     tile_points = TileOptions(tile_points=tile_points).tile_points
     check_tileable(recipe)
     if writing.per_cluster:
-        raise ParameterError("per_cluster", "does not go with tiles")
+        raise ParameterError("per_cluster", "cannot be used with tiles")
     files = naming.listed(inputs)
     require_dask()
-    part_points = min(max(tile_points // 2 // _PART_STEP, 1) * _PART_STEP, _LARGEST_PART)
-    survey = open_survey(files, part_points, stated, work)
-    if tile_points < (least := len(survey) // _MOST_TILES):
+    chunk_points = min(max(tile_points // 2 // _CHUNK_STEP, 1) * _CHUNK_STEP, _MAX_CHUNK)
+    survey = open_survey(files, chunk_points, stated, work)
+    if tile_points < (least := len(survey) // _MAX_TILES):
         raise ParameterError("tile_points", f"should be at least {least} for so many points")
     paths = [] if output is None else _outputs(files, output, suffix, force)
     if len(paths) == 1 < len(files):
@@ -104,15 +102,13 @@ def run_tiled(
     with engine.started(folder, f"tiles-{name[:8]}", scheduler, work) as workers:
         scanning, labelling_work, writing_work = (Share(work, index, 3) for index in range(3))
         survey = with_final_setup(survey, recipe, workers, scanning)
-        rules = Rules.fitted(recipe, survey.probes[0].cloud, survey.setup, work)
-        scanned = scan_all(survey, rules, sample_share(tile_points), workers, scanning)
-        counts = [each.kept for each in scanned]
-        ground = sum(each.ground for each in scanned)
-        rules.check_counts(sum(counts), ground)
-        if (used := rules.recipe).algorithm.reach is None and any(counts):
-            found = resolve_radius(used.algorithm, rules.min_samples, counts, workers, scanning)
-            rules = replace(rules, recipe=Recipe(found, used.stages, used.features, used.unit))
-        labelling = label(survey.parts, scanned, rules, tile_points, workers, labelling_work)
+        recipe = resolve_stages(recipe, survey, work)
+        scanned = scan_all(survey, recipe, sample_fraction(tile_points), workers, scanning)
+        counts, ground = [each.kept for each in scanned], sum(each.ground for each in scanned)
+        if recipe.algorithm.as_dbscan()[0] is None and any(counts):
+            algorithm = resolve_radius(recipe.algorithm, counts, workers, scanning)
+            recipe = Recipe(algorithm, recipe.stages, recipe.features, recipe.unit)
+        labelling = label(survey.chunks, scanned, recipe, tile_points, workers, labelling_work)
         write_outputs(paths, writing, survey, scanned, labelling, workers, writing_work)
     work.report(1.0)
 
@@ -122,7 +118,7 @@ def run_tiled(
         LEFT_OUT: len(survey) - sum(counts) - ground,
     }
     return TiledReport(
-        rules.recipe,
+        recipe,
         len(survey),
         labelling.sizes,
         groups,
@@ -140,7 +136,7 @@ def _outputs(files: Sequence[Path], given: AnyPath, suffix: str | None, force: b
         paths = [output / (stem + suffix) for stem in naming.output_stems(files)]
         check_writable_in_parts(paths[0])
         if any(located(file).parent == output.resolve() for file in files):
-            # A second run on the folder would take the outputs for more of the survey.
+            # A second run on the folder would read the outputs as part of the survey.
             raise WorkbenchError(f"{output} holds inputs; choose another folder for the outputs")
         naming.make_folder(output)
     elif suffix:

@@ -1,4 +1,4 @@
-"""The points that are still in play after some stages, and what became of the other rows."""
+"""The points that remain after some stages, and what happened to the other rows of the cloud."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -20,38 +20,38 @@ HEIGHT = "height_above_ground"
 
 
 class StageResult(NamedTuple):
-    """What a stage makes of the points that it was given. Each array has an entry per point."""
+    """The result of a stage before the clustering. Each array has one entry per input point."""
 
     kept: Mask | None = None
-    """The points that go on; None for all. The others are left out, unless it says otherwise."""
+    """The points that remain, or None for all. The others are labelled LEFT_OUT by default."""
     are_ground: bool = False
-    """Whether the others are ground."""
+    """Whether the other points are labelled GROUND instead."""
     representatives: Indices | None = None
-    """For thinning: the kept point whose label each point is to get."""
+    """For downsampling: the index of the kept point whose label each point gets."""
     derived: Mapping[str, AnyArray] = MappingProxyType({})
-    """New floating-point fields, which can be clustered on."""
+    """New floating-point fields, which can be used as features."""
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """Apart from `points`, each array has an entry per row of the cloud."""
+    """The remaining points. Except for `points`, each array has one entry per row of the cloud."""
 
     cloud: PointCloud
     points: Points
     """The positions of the kept rows, in their order."""
     kept: Mask | None = None
-    """None if all are."""
+    """None if all rows are kept."""
     ground: Mask | None = None
     representatives: Indices | None = None
-    """The row whose label each row gets; None if its own."""
+    """The row whose label each row gets, or None if there was no downsampling."""
     derived: Mapping[str, AnyArray] = field(default_factory=dict)
-    """NaN for the rows that had gone before the stage that derived them."""
+    """A field is NaN for the rows that were removed before the stage that derived it."""
 
     def of_points(self, per_row: AnyArray) -> AnyArray:
         return per_row if self.kept is None else per_row.compress(self.kept, axis=0)
 
     def per_row(self, values: AnyArray, otherwise: float) -> AnyArray:
-        """Spread one value per point out to one per row of the cloud."""
+        """Expands one value per remaining point to one value per row of the cloud."""
         if self.kept is None:
             return values
         spread = np.full((len(self.kept), *values.shape[1:]), otherwise, values.dtype)
@@ -86,24 +86,24 @@ class Selection:
         return Selection(self.cloud, points, kept, ground, representatives, derived)
 
     def only(self, allowed: Mask, work: Work) -> "Selection | None":
-        """Leaves out the other rows, unless they are ground; None if that leaves no point.
+        """Removes the rows that are not allowed, except ground. Gives None if no point remains.
 
-        Where a stand-in goes, one of the rows for which it stood takes its place.
+        If a representative is removed, another row of its voxel replaces it.
         """
         if self.representatives is None or self.kept is None:
             kept = self.of_points(allowed)
             return self.after(StageResult(kept), work) if kept.any() else None
-        in_play = self.kept.take(self.representatives)
-        if allowed[in_play].all():
+        remains = self.kept.take(self.representatives)
+        if allowed[remains].all():
             return self
-        if len(rows := np.flatnonzero(in_play & allowed)) == 0:
+        if len(rows := np.flatnonzero(remains & allowed)) == 0:
             return None
         representatives = np.arange(len(allowed), dtype=np.int32)
         orphans = rows[~allowed[self.representatives[rows]]]
-        gone, first = np.unique(self.representatives[orphans], return_index=True)
-        heirs = representatives.copy()
-        heirs[gone] = orphans[first]
-        representatives[rows] = heirs[self.representatives[rows]]
+        removed, first = np.unique(self.representatives[orphans], return_index=True)
+        replacements = representatives.copy()
+        replacements[removed] = orphans[first]
+        representatives[rows] = replacements[self.representatives[rows]]
         kept = np.zeros_like(allowed)
         kept[representatives[rows]] = True
         points = Points(self.cloud.positions.compress(kept, axis=0), work, self.cloud)
@@ -111,16 +111,16 @@ class Selection:
 
 
 def select_valid(cloud: PointCloud, work: Work) -> Selection:
-    """All rows but those that are no measurement."""
+    """Selects the valid rows. Missing returns and points flagged as noise are not valid."""
     if len(cloud) == 0:
         raise WorkbenchError("there are no points to cluster")
     invalid, counts = cloud.invalid
-    if counts.get(NOT_FINITE) == len(cloud):
+    if counts.get(NOT_FINITE) == len(cloud) and not cloud.is_chunk:
         raise WorkbenchError("there are no points to cluster: no row has finite coordinates")
     kept = None if invalid is None else ~invalid
     values = cloud.positions if kept is None else cloud.positions.compress(kept, axis=0)
     selection = Selection(cloud, Points(values, work, cloud), kept)
     if selection.points.are_finite:
         return selection
-    # A projection may have no place for a row that is far off the map.
+    # A map projection can give infinite coordinates for a point far outside its area.
     return selection.after(StageResult(finite_rows(values)), work)

@@ -52,6 +52,9 @@ class DBSCAN(Algorithm):
     def reach(self) -> float | None:
         return self.eps
 
+    def as_dbscan(self) -> tuple[float | None, int]:
+        return self.eps, self.min_samples
+
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
         yield from k_distance_guide(points, "eps", max(self.min_samples, 2), work)
         yield from landscape_guide(points, "eps", self.min_samples, work)

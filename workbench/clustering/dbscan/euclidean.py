@@ -47,6 +47,9 @@ class Euclidean(Algorithm):
     def reach(self) -> float | None:
         return self.distance
 
+    def as_dbscan(self) -> tuple[float | None, int]:
+        return self.distance, 1
+
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
         yield from k_distance_guide(points, "distance", SURFACE_NEIGHBORS, work)
         yield from landscape_guide(points, "distance", 1, work)

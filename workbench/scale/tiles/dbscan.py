@@ -1,4 +1,4 @@
-"""Makes clusters of linked pieces, and numbers them: largest first, ties to the lowest row."""
+"""Exact DBSCAN in tiles: clusters each tile, then merges local clusters across the boundaries."""
 
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -13,7 +13,13 @@ from workbench.core.jit import kernel
 from workbench.core.labels import NOISE, all_noise
 from workbench.core.simd import WIDTH, lane_count
 from workbench.core.work import Work
-from workbench.scale.tiles.partition import RIM_POINT, Density, Halo, Store, Tile
+from workbench.scale.tiles.partition import (
+    BOUNDARY_POINT,
+    DensityParameters,
+    Halo,
+    ScratchStore,
+    Tile,
+)
 from workbench.segmentation.ranking import labels_from, rank_clusters
 from workbench.spatial.core_points import find_core_points, index_cells
 from workbench.spatial.geometry import span, squared_distances
@@ -26,35 +32,38 @@ from workbench.spatial.union_find import find_root, join
 _NO_ROW = np.iinfo(np.int64).max
 
 
-class Tally(NamedTuple):
-    """For each of some groups of points."""
+class ClusterCounts(NamedTuple):
+    """The size and the lowest row of each cluster."""
 
     sizes: Keys
     first_rows: Keys
 
-    def add(self, groups: AnyArray, more: "Tally") -> None:
+    def add(self, groups: AnyArray, more: "ClusterCounts") -> None:
         np.add.at(self.sizes, groups, more.sizes)
         np.minimum.at(self.first_rows, groups, more.first_rows)
 
 
-def empty_tally(count: int) -> Tally:
-    return Tally(np.zeros(count, np.int64), np.full(count, _NO_ROW))
+def _empty_counts(count: int) -> ClusterCounts:
+    return ClusterCounts(np.zeros(count, np.int64), np.full(count, _NO_ROW))
 
 
-def tally(groups: AnyArray, rows: Keys, count: int) -> Tally:
-    """Of the points in groups 0 up to `count`. Negative ones are in none."""
-    total = empty_tally(count + 1)
-    total.add(np.maximum(groups, -1), Tally(np.ones(len(rows), np.int64), rows))
-    return Tally(total.sizes[:-1], total.first_rows[:-1])
+def count_clusters(groups: AnyArray, rows: Keys, count: int) -> ClusterCounts:
+    """Counts the points with each id from 0 to `count` - 1. Negative ids are ignored."""
+    total = _empty_counts(count + 1)
+    total.add(np.maximum(groups, -1), ClusterCounts(np.ones(len(rows), np.int64), rows))
+    return ClusterCounts(total.sizes[:-1], total.first_rows[:-1])
 
 
 def number_clusters(
-    pieces: Tally, links: Keys, keeps: Callable[[Keys], Mask]
+    counts: ClusterCounts, links: Keys, keeps: Callable[[Keys], Mask]
 ) -> tuple[Labels, Keys]:
-    """Each piece's label, and each label's size. `keeps` tells by size which are no noise."""
-    roots = _roots(links, len(pieces.sizes))
-    clusters = empty_tally(len(pieces.sizes))
-    clusters.add(roots, pieces)
+    """Merges the linked local clusters. Gives the label of each, and the size of each label.
+
+    Labels go by size, with ties to the lowest row. `keeps` says which sizes do not become noise.
+    """
+    roots = _roots(links, len(counts.sizes))
+    clusters = _empty_counts(len(counts.sizes))
+    clusters.add(roots, counts)
     kept = np.flatnonzero(keeps(clusters.sizes))
     kept = kept[np.lexsort([clusters.first_rows[kept], -clusters.sizes[kept]])]
     labels = all_noise(len(roots))
@@ -67,15 +76,14 @@ def _roots(links: Keys, count: int) -> Indices:
     parent = np.arange(count).astype(np.int32)
     for link in links:
         join(parent, link >> 32, link & 0xFFFFFFFF)
-    for piece in range(count):
-        parent[piece] = find_root(parent, piece)
+    for local_id in range(count):
+        parent[local_id] = find_root(parent, local_id)
     return parent
 
 
-NO_ANCHOR = NOISE
-
-
 class Neighborhoods:
+    """The steps of DBSCAN on arrays in input order, with the same kernels as in memory."""
+
     def __init__(self, xyz: Floats, radius: float, work: Work) -> None:
         self._index = index_cells(Points(xyz, work), radius, work)
         self._work = work
@@ -87,20 +95,20 @@ class Neighborhoods:
         )
 
     def linked(self, core: Mask) -> Labels:
-        """The clusters of the core points, numbered from 0 with no gap."""
+        """The connected components of the core points, numbered consecutively from 0."""
         stretches = link_core_points(self._index, core[self._rows], self._work)
         ids = deque(stretches, maxlen=1)[0].linked.ids(self._work)
         return labels_from(ids, rank_clusters(ids), self._work)
 
-    def anchors(self, core: Mask, min_samples: int) -> Indices:
-        """Each point's nearest core point in reach, or NO_ANCHOR. Ties go to the first."""
-        anchors = np.where(core, np.arange(len(core), dtype=np.int32), np.int32(NO_ANCHOR))
-        attach_border_points(self._index, min_samples, core[self._rows], anchors, self._work)
-        return anchors
+    def nearest_core(self, core: Mask, min_samples: int) -> Indices:
+        """The nearest core point within eps of each point, or NOISE. Ties go to the first."""
+        nearest = np.where(core, np.arange(len(core), dtype=np.int32), np.int32(NOISE))
+        attach_border_points(self._index, min_samples, core[self._rows], nearest, self._work)
+        return nearest
 
 
-def squares_between(first: Floats, second: Floats) -> Floats:
-    """Summed in the kernels' order, so that ties are the same."""
+def _squared_distances(first: Floats, second: Floats) -> Floats:
+    """The sum is in the same order as in the kernels, so that ties are the same."""
     x, y, z = ((first - second) ** 2).T
     return np.asarray(x + y + z)
 
@@ -108,19 +116,21 @@ def squares_between(first: Floats, second: Floats) -> Floats:
 _QUERIES_PER_CHUNK = 1024
 
 
-def count_down(wanted: Keys, queries: Floats, others: Floats, radius: float, work: Work) -> None:
-    """Take from `wanted` the `others` within the radius of each query, until it is 0 or less."""
-    asking, searched = Points(queries, work), Points(others, work)
-    # With bounds around both, the tree's origin subtracts exactly from the queries too.
-    low = np.minimum(asking.low, searched.low)
-    high = np.maximum(asking.high, searched.high)
+def _subtract_neighbors(
+    wanted: Keys, queries: Floats, others: Floats, radius: float, work: Work
+) -> None:
+    """Subtracts from `wanted` the number of `others` near each query, stopping at 0 or less."""
+    query_points, searched = Points(queries, work), Points(others, work)
+    # With bounds around both sets, the tree's origin subtracts exactly from the queries too.
+    low = np.minimum(query_points.low, searched.low)
+    high = np.maximum(query_points.high, searched.high)
     tree = build_tree(searched.values, low, high, work)
-    coords = np.ascontiguousarray((asking.values - tree.origin).T)
-    work.spread(_count_down, len(wanted), _QUERIES_PER_CHUNK, tree, coords, radius * radius, wanted)
+    coords = np.ascontiguousarray((query_points.values - tree.origin).T)
+    work.spread(_subtract, len(wanted), _QUERIES_PER_CHUNK, tree, coords, radius * radius, wanted)
 
 
 @kernel
-def _count_down(
+def _subtract(
     tree: BoxTree, queries: Floats, squared_radius: float, wanted: Keys, first: int, last: int
 ) -> None:
     nodes, gaps = np.empty(tree.depth, np.int32), np.empty(tree.depth)
@@ -141,116 +151,127 @@ def _count_down(
                 wanted[query] -= lane_count(distances <= squared_radius)
 
 
-def cluster_tile(store: Store, tile: Tile, halo: Halo, density: Density, work: Work) -> Tally:
-    """Gives the tally of its pieces, without the border points that another tile may yet claim."""
+def cluster_tile(
+    store: ScratchStore, tile: Tile, halo: Halo, density: DensityParameters, work: Work
+) -> ClusterCounts:
+    """Counts its local clusters, without the border points that another tile may still take."""
     points = tile.points(store)
     xyz, rows = np.ascontiguousarray(points["xyz"]), points["row"].copy()
     del points
-    depths = tile.depths(xyz)
+    margins = tile.margins(xyz)
     neighborhoods = Neighborhoods(xyz, density.radius, work)
     core = neighborhoods.core(density.min_samples)
-    _add_core_points_of_rim(core, xyz, depths, store, halo, density, work)
-    anchors = neighborhoods.anchors(core, density.min_samples)
-    pieces = np.where(anchors == NO_ANCHOR, np.int32(NOISE), neighborhoods.linked(core)[anchors])
+    _add_boundary_core_points(core, xyz, margins, store, halo, density, work)
+    nearest = neighborhoods.nearest_core(core, density.min_samples)
+    local_ids = np.where(nearest == NOISE, np.int32(NOISE), neighborhoods.linked(core)[nearest])
 
-    places = np.flatnonzero(depths <= density.reach)
-    rim, anchors = np.zeros(len(places), RIM_POINT), anchors[places]
-    rim["xyz"], rim["row"], rim["place"] = xyz[places], rows[places], places
-    rim["piece"], rim["is_core"], rim["anchor_row"] = pieces[places], core[places], rows[anchors]
-    squares = squares_between(xyz[places], xyz[anchors])
-    rim["anchor_square"] = np.where(anchors == NO_ANCHOR, np.inf, squares)
-    store.clustered_rims.save(tile.number, rim)
+    places = np.flatnonzero(margins <= density.reach)
+    boundary, nearest = np.zeros(len(places), BOUNDARY_POINT), nearest[places]
+    boundary["xyz"], boundary["row"], boundary["place"] = xyz[places], rows[places], places
+    boundary["local_id"], boundary["is_core"] = local_ids[places], core[places]
+    boundary["core_row"] = rows[nearest]
+    squares = _squared_distances(xyz[places], xyz[nearest])
+    boundary["core_square"] = np.where(nearest == NOISE, np.inf, squares)
+    store.clustered_boundaries.save(tile.number, boundary)
 
-    pieces[places[~core[places]]] = NOISE
-    store.own_pieces.save(tile.number, pieces)
-    return tally(pieces, rows, int(pieces.max()) + 1)
+    local_ids[places[~core[places]]] = NOISE
+    store.ids_in_tile.save(tile.number, local_ids)
+    return count_clusters(local_ids, rows, int(local_ids.max()) + 1)
 
 
-def _add_core_points_of_rim(
-    core: Mask, xyz: Floats, depths: Floats, store: Store, halo: Halo, density: Density, work: Work
+def _add_boundary_core_points(
+    core: Mask,
+    xyz: Floats,
+    margins: Floats,
+    store: ScratchStore,
+    halo: Halo,
+    density: DensityParameters,
+    work: Work,
 ) -> None:
-    """Those that have too few neighbours in their own tile, but enough in all."""
-    doubtful = np.flatnonzero(~core & (depths <= density.reach))
-    if len(doubtful) == 0:
+    """Adds the points that are core only when their neighbours in the halo are counted."""
+    candidates = np.flatnonzero(~core & (margins <= density.reach))
+    if len(candidates) == 0:
         return
-    queries = xyz[doubtful]
-    wanted = np.full(len(doubtful), density.min_samples, np.int64)
-    count_down(wanted, queries, xyz[depths <= 2 * density.reach], density.radius, work)
-    for others in halo.slices(store.rims.load, work):
-        count_down(wanted, queries, others["xyz"], density.radius, work)
-    core[doubtful] = wanted <= 0
+    queries = xyz[candidates]
+    wanted = np.full(len(candidates), density.min_samples, np.int64)
+    _subtract_neighbors(wanted, queries, xyz[margins <= 2 * density.reach], density.radius, work)
+    for others in halo.slices(store.boundaries.load, work):
+        _subtract_neighbors(wanted, queries, others["xyz"], density.radius, work)
+    core[candidates] = wanted <= 0
 
 
-class Seam(NamedTuple):
+class TileLinks(NamedTuple):
     links: Keys
-    """Pairs of pieces that belong together, each as `first << 32 | second`."""
-    pieces: Keys
-    """Those that the rim's border points went to."""
-    gains: Tally
-    """For each of them."""
+    """The pairs of local clusters that are connected, each as `first << 32 | second`."""
+    local_ids: Keys
+    """The local clusters that the border points on the boundary have joined."""
+    gains: ClusterCounts
+    """The points that each of those has gained."""
 
 
-def sew_tile(
-    store: Store,
+def link_tile(
+    store: ScratchStore,
     number: int,
     halo: Halo,
-    first_pieces: Mapping[int, int],
-    density: Density,
+    first_ids: Mapping[int, int],
+    density: DensityParameters,
     work: Work,
-) -> Seam:
-    """`first_pieces` says how many pieces come before this tile's, and each neighbour's."""
+) -> TileLinks:
+    """`first_ids` has the id of the first local cluster of this tile and of each neighbour."""
 
-    def rim_of(tile: int) -> AnyArray:
-        rim = store.clustered_rims.load(tile)
-        rim["piece"][rim["piece"] >= 0] += first_pieces[tile]
-        return rim
+    def boundary_of(tile: int) -> AnyArray:
+        boundary = store.clustered_boundaries.load(tile)
+        boundary["local_id"][boundary["local_id"] >= 0] += first_ids[tile]
+        return boundary
 
     def core_of(tile: int) -> AnyArray:
-        rim = rim_of(tile)
-        return np.asarray(rim[rim["is_core"]])
+        boundary = boundary_of(tile)
+        return np.asarray(boundary[boundary["is_core"]])
 
-    rim = rim_of(number)
-    core, loose = rim[rim["is_core"]], rim[~rim["is_core"]]
+    boundary = boundary_of(number)
+    core, non_core = boundary[boundary["is_core"]], boundary[~boundary["is_core"]]
     links = [np.empty(0, np.int64)]
     if len(core):
         # Each pair of tiles is linked once, by the later one.
         earlier = halo._replace(neighbors=halo.neighbors[halo.neighbors < number])
         links += [_links(core, others, density, work) for others in earlier.slices(core_of, work)]
-    if len(loose):
+    if len(non_core):
         for others in halo.slices(core_of, work):
-            _offer_anchors(loose, others, density, work)
+            _update_nearest_core(non_core, others, density, work)
 
-    pieces = store.own_pieces.load(number)
-    np.add(pieces, first_pieces[number], out=pieces, where=pieces >= 0)
-    pieces[loose["place"]] = loose["piece"]
-    store.pieces.save(number, pieces)
-    border = loose[loose["piece"] >= 0]
-    gainers, places = np.unique(border["piece"], return_inverse=True)
-    gains = tally(places, border["row"], len(gainers))
-    return Seam(np.unique(np.concatenate(links)), gainers.astype(np.int64), gains)
+    local_ids = store.ids_in_tile.load(number)
+    np.add(local_ids, first_ids[number], out=local_ids, where=local_ids >= 0)
+    local_ids[non_core["place"]] = non_core["local_id"]
+    store.local_ids.save(number, local_ids)
+    border = non_core[non_core["local_id"] >= 0]
+    receivers, places = np.unique(border["local_id"], return_inverse=True)
+    gains = count_clusters(places, border["row"], len(receivers))
+    return TileLinks(np.unique(np.concatenate(links)), receivers.astype(np.int64), gains)
 
 
-def _links(core: AnyArray, others: AnyArray, density: Density, work: Work) -> Keys:
-    xyz, pieces = (np.concatenate([core[name], others[name]]) for name in ("xyz", "piece"))
+def _links(core: AnyArray, others: AnyArray, density: DensityParameters, work: Work) -> Keys:
+    xyz, local_ids = (np.concatenate([core[name], others[name]]) for name in ("xyz", "local_id"))
     groups = Neighborhoods(xyz, density.radius, work).linked(np.ones(len(xyz), np.bool_))
-    delegates = np.empty(groups.max() + 1, np.int64)
-    delegates[groups] = pieces
-    delegates = delegates[groups]
-    return np.unique((delegates << 32 | pieces)[delegates != pieces])
+    representatives = np.empty(groups.max() + 1, np.int64)
+    representatives[groups] = local_ids
+    representatives = representatives[groups]
+    return np.unique((representatives << 32 | local_ids)[representatives != local_ids])
 
 
-def _offer_anchors(loose: AnyArray, core: AnyArray, density: Density, work: Work) -> None:
-    """A loose point takes a core point that is nearer than its anchor, or as near and earlier."""
+def _update_nearest_core(
+    non_core: AnyArray, core: AnyArray, density: DensityParameters, work: Work
+) -> None:
+    """A point switches to a core point that is nearer, or equally near with a lower row."""
     core = core[np.argsort(core["row"])]
-    xyz = np.concatenate([core["xyz"], loose["xyz"]])
+    xyz = np.concatenate([core["xyz"], non_core["xyz"]])
     is_core = np.arange(len(xyz)) < len(core)
-    anchors = Neighborhoods(xyz, density.radius, work).anchors(is_core, density.min_samples)
-    reached = np.flatnonzero(anchors[len(core) :] != NO_ANCHOR)
-    held, offered = loose[reached], core[anchors[len(core) :][reached]]
-    squares = squares_between(held["xyz"], offered["xyz"])
-    wins = (squares < held["anchor_square"]) | (
-        (squares == held["anchor_square"]) & (offered["row"] < held["anchor_row"])
+    nearest = Neighborhoods(xyz, density.radius, work).nearest_core(is_core, density.min_samples)
+    reached = np.flatnonzero(nearest[len(core) :] != NOISE)
+    held, offered = non_core[reached], core[nearest[len(core) :][reached]]
+    squares = _squared_distances(held["xyz"], offered["xyz"])
+    wins = (squares < held["core_square"]) | (
+        (squares == held["core_square"]) & (offered["row"] < held["core_row"])
     )
-    loose["piece"][reached[wins]] = offered["piece"][wins]
-    loose["anchor_row"][reached[wins]] = offered["row"][wins]
-    loose["anchor_square"][reached[wins]] = squares[wins]
+    non_core["local_id"][reached[wins]] = offered["local_id"][wins]
+    non_core["core_row"][reached[wins]] = offered["row"][wins]
+    non_core["core_square"][reached[wins]] = squares[wins]

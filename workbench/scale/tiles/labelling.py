@@ -1,4 +1,4 @@
-"""From the scanned parts to a label for every row."""
+"""Runs the passes from the scanned chunks to a label for every row, and finds an automatic eps."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,151 +9,165 @@ import numpy as np
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.dbscan.choosing_eps import CURVE_SAMPLE, curve_k
 from workbench.clustering.dbscan.euclidean import SURFACE_NEIGHBORS
-from workbench.core.arrays import Floats, Indices, Keys, Labels
+from workbench.core.arrays import Floats, Indices, Keys, Labels, Mask
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import NOISE
 from workbench.core.work import Share, Work
+from workbench.pipeline.recipe import Recipe
 from workbench.scale.engine import Engine
-from workbench.scale.tiles.dbscan import Tally, cluster_tile, number_clusters, sew_tile
+from workbench.scale.tiles.dbscan import ClusterCounts, cluster_tile, link_tile, number_clusters
 from workbench.scale.tiles.partition import (
-    Density,
-    Store,
+    DensityParameters,
+    ScratchStore,
     Tile,
     halos_of,
     plan_cuts,
-    save_rim,
-    sort_part,
+    save_boundary,
+    sort_chunk,
     tiles_of,
 )
-from workbench.scale.tiles.rules import Rules
-from workbench.scale.tiles.scanning import Scanned
-from workbench.scale.tiles.survey import Part
+from workbench.scale.tiles.scanning import ScannedChunk
+from workbench.scale.tiles.survey import Chunk
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.points import Points, sample_of
 
-_MOST_PIECES = 2**31 - 1
+_MAX_LOCAL_CLUSTERS = 2**31 - 1
 
 
-class PartLabels(NamedTuple):
-    """Where to find the labels of one part."""
+class ChunkLabels(NamedTuple):
+    """Where to find the labels of one chunk."""
 
-    part: int
+    chunk: int
     spans: list[tuple[int, int, int]]
-    """The tile, the start and the stop within it of each run of the part's sorted points."""
+    """For each run of its sorted points: the tile, and the start and stop within that tile."""
 
-    def load(self, store: Store) -> Labels:
-        labels = store.fates.load(self.part).astype(np.int32)
+    def load(self, store: ScratchStore) -> Labels:
+        labels = store.initial_labels.load(self.chunk).astype(np.int32)
         if self.spans:
-            pieces = np.concatenate([store.pieces.load(*span) for span in self.spans])
-            labels[store.order.load(self.part)] = store.labels.mapped(0)[pieces]
+            local_ids = np.concatenate([store.local_ids.load(*span) for span in self.spans])
+            labels[store.order.load(self.chunk)] = store.labels.mapped(0)[local_ids]
         return labels
 
 
 class Labelling(NamedTuple):
-    parts: list[PartLabels]
+    chunks: list[ChunkLabels]
     sizes: Keys
     tile_count: int
 
 
 def label(
-    parts: Sequence[Part],
-    scanned: Sequence[Scanned],
-    rules: Rules,
+    chunks: Sequence[Chunk],
+    scanned: Sequence[ScannedChunk],
+    recipe: Recipe,
     tile_points: int,
     engine: Engine,
     work: Work,
 ) -> Labelling:
     if not any(each.kept for each in scanned):
-        return Labelling(_by_part([], len(parts)), np.empty(0, np.int64), 0)
-    store, radius = Store(engine.scratch), rules.recipe.algorithm.reach
+        return Labelling(_by_chunk([], len(chunks)), np.empty(0, np.int64), 0)
+    store, (radius, min_samples) = ScratchStore(engine.scratch), recipe.algorithm.as_dbscan()
     assert radius is not None
-    density = Density(radius, rules.min_samples)
+    density = DensityParameters(radius, min_samples)
     shares = (Share(work, i, 4) for i in range(4))
-    tiles = _sort_into_tiles(parts, scanned, tile_points, engine, next(shares))
+    tiles = _sort_into_tiles(chunks, scanned, tile_points, engine, next(shares))
 
     boxes = engine.results(
-        [partial(save_rim, store, t, density.reach) for t in tiles], next(shares)
+        [partial(save_boundary, store, t, density.reach) for t in tiles], next(shares)
     )
     halos = halos_of(boxes, density.reach, tile_points)
-    tallies = engine.results(
+    counts = engine.results(
         [partial(cluster_tile, store, tile, halos[tile.number], density) for tile in tiles],
         next(shares),
     )
-    for part in parts:
-        store.sorted.discard(part.number)
+    for chunk in chunks:
+        store.sorted.discard(chunk.number)
 
-    firsts = np.cumsum([0, *(len(each.sizes) for each in tallies)]).tolist()
-    if firsts[-1] > _MOST_PIECES:
-        raise WorkbenchError("there are over two thousand million clusters; raise the radius")
-    pieces = Tally(*map(np.concatenate, zip(*tallies, strict=True)))
-    del tallies
-    sewing = [
-        partial(sew_tile, store, n, halo, {t: firsts[t] for t in (n, *halo.neighbors)}, density)
+    firsts = np.cumsum([0, *(len(each.sizes) for each in counts)]).tolist()
+    if firsts[-1] > _MAX_LOCAL_CLUSTERS:
+        raise WorkbenchError("there are more than 2 billion clusters; increase the radius")
+    totals = ClusterCounts(*map(np.concatenate, zip(*counts, strict=True)))
+    del counts
+    linking = [
+        partial(link_tile, store, n, halo, {t: firsts[t] for t in (n, *halo.neighbors)}, density)
         for n, halo in enumerate(halos)
     ]
     links = []
-    for seam in engine.in_order(sewing, next(shares)):
-        pieces.add(seam.pieces, seam.gains)
-        links.append(seam.links)
+    for tile_links in engine.in_order(linking, next(shares)):
+        totals.add(tile_links.local_ids, tile_links.gains)
+        links.append(tile_links.links)
 
-    labels, sizes = number_clusters(pieces, np.concatenate(links), rules.keeps)
+    labels, sizes = number_clusters(totals, np.concatenate(links), partial(_keeps, recipe))
     store.labels.save(0, np.append(labels, np.int32(NOISE)))
-    return Labelling(_by_part(tiles, len(parts)), sizes, len(tiles))
+    return Labelling(_by_chunk(tiles, len(chunks)), sizes, len(tiles))
+
+
+def _keeps(recipe: Recipe, sizes: Keys) -> Mask:
+    kept = sizes > 0
+    for stage in recipe.refinements:
+        allowed = stage.keeps_sizes(sizes)
+        assert allowed is not None
+        kept &= allowed
+    return kept
 
 
 def _sort_into_tiles(
-    parts: Sequence[Part], scanned: Sequence[Scanned], tile_points: int, engine: Engine, work: Work
+    chunks: Sequence[Chunk],
+    scanned: Sequence[ScannedChunk],
+    tile_points: int,
+    engine: Engine,
+    work: Work,
 ) -> list[Tile]:
-    store, runs = Store(engine.scratch), []
+    store, runs = ScratchStore(engine.scratch), []
     cuts, bounds = plan_cuts(np.concatenate([each.sample for each in scanned]), tile_points)
-    tasks = [partial(sort_part, store, cuts, part.number, part.first_row) for part in parts]
+    tasks = [partial(sort_chunk, store, cuts, chunk.number, chunk.first_row) for chunk in chunks]
     for number, each in enumerate(engine.in_order(tasks, work)):
         store.kept.discard(number)
         runs.append(each)
     return tiles_of(bounds, runs)
 
 
-def _by_part(tiles: Sequence[Tile], part_count: int) -> list[PartLabels]:
-    found = [PartLabels(part, []) for part in range(part_count)]
+def _by_chunk(tiles: Sequence[Tile], chunk_count: int) -> list[ChunkLabels]:
+    found = [ChunkLabels(chunk, []) for chunk in range(chunk_count)]
     for tile in tiles:
         place = 0
-        for part, start, stop in tile.spans.tolist():
-            found[part].spans.append((tile.number, place, place + stop - start))
+        for chunk, start, stop in tile.spans.tolist():
+            found[chunk].spans.append((tile.number, place, place + stop - start))
             place += stop - start
     return found
 
 
-class _Surroundings(Points):
-    """The sample's points and their nearest neighbours: all that the k-distance curve looks at."""
+class _SampleNeighborhoods(Points):
+    """The sample points and their nearest neighbours, which the k-distance curve needs."""
 
     def __init__(self, values: Floats, sample: Indices) -> None:
         super().__init__(values)
         self._sample = sample
 
     def sample_rows(self, count: int) -> Indices:
-        if count != CURVE_SAMPLE:  # The curve was no help, and the cloud's spacing is asked for.
-            raise WorkbenchError("most points are copies of others, so give the radius yourself")
+        if count != CURVE_SAMPLE:  # The curve gave 0, so the caller wants the point spacing.
+            raise WorkbenchError("most points are duplicates, so give the radius yourself")
         return self._sample
 
 
 def resolve_radius(
-    algorithm: Algorithm, min_samples: int, counts: Sequence[int], engine: Engine, work: Work
+    algorithm: Algorithm, counts: Sequence[int], engine: Engine, work: Work
 ) -> Algorithm:
-    """`counts` are those of each part's kept points."""
-    store, starts = Store(engine.scratch), np.cumsum([0, *counts])
+    """Finds the same automatic eps as in memory. `counts` has the kept points of each chunk."""
+    _, min_samples = algorithm.as_dbscan()
+    store, starts = ScratchStore(engine.scratch), np.cumsum([0, *counts])
     total, k = int(starts[-1]), max(curve_k(min_samples), SURFACE_NEIGHBORS)
     sample = sample_of(total, CURVE_SAMPLE)
 
     def positions(places: Keys) -> Floats:
-        parts = starts.searchsorted(places, "right") - 1
+        chunks = starts.searchsorted(places, "right") - 1
         return np.concatenate(
-            [store.kept.load(p)["xyz"][places[parts == p] - starts[p]] for p in np.unique(parts)]
+            [store.kept.load(p)["xyz"][places[chunks == p] - starts[p]] for p in np.unique(chunks)]
         )
 
     queries = positions(sample)
     tasks = [
-        partial(_nearest, store, part, int(starts[part]), queries, k)
-        for part in np.flatnonzero(counts).tolist()
+        partial(_nearest, store, chunk, int(starts[chunk]), queries, k)
+        for chunk in np.flatnonzero(counts).tolist()
     ]
     places: Keys = np.empty((len(queries), 0), np.int64)
     squares: Floats = np.empty((len(queries), 0))
@@ -165,12 +179,12 @@ def resolve_radius(
     # Beyond the greatest k, the radius also depends on whether there are `min_samples` points.
     places = np.unique(np.concatenate([places.ravel(), sample, np.arange(min(min_samples, total))]))
     rows = places.searchsorted(sample).astype(np.int32)
-    return algorithm.resolved(_Surroundings(positions(places), rows), Work(work.threads))
+    return algorithm.resolved(_SampleNeighborhoods(positions(places), rows), Work(work.threads))
 
 
 def _nearest(
-    store: Store, part: int, start: int, queries: Floats, k: int, work: Work
+    store: ScratchStore, chunk: int, start: int, queries: Floats, k: int, work: Work
 ) -> tuple[Keys, Floats]:
-    tree = Points(store.kept.load(part)["xyz"], work).tree(work)
+    tree = Points(store.kept.load(chunk)["xyz"], work).tree(work)
     found = nearest_neighbors(tree, queries, k, work)
     return found.rows.astype(np.int64) + start, found.squared_distances

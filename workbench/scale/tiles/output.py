@@ -1,8 +1,8 @@
-"""Writes the survey with its labels, part by part and in the source's order.
+"""Writes the survey with its labels, chunk by chunk, in the order of the input.
 
-How an export stores a field depends on all its values: float or double, this grid or that. So each
-part is laid out together with a *specimen*, a few rows that stand for the whole. A part that needs
-another layout even so finds a row that shows why, which joins the specimen for a fresh start.
+The layout of an export, such as float or double and the LAS scale, depends on all its values. So
+each chunk is laid out together with a few sample rows from the whole survey. If a chunk still needs
+another layout, the row that causes this joins the sample rows, and the file starts again.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -29,54 +29,56 @@ from workbench.formats.las.merging import has_standard_time
 from workbench.formats.options import WriteOptions
 from workbench.formats.streaming import lay_out
 from workbench.scale.engine import Engine, Task, new_folder
-from workbench.scale.tiles.labelling import Labelling, PartLabels
-from workbench.scale.tiles.partition import Store
-from workbench.scale.tiles.scanning import Scanned, numbered
-from workbench.scale.tiles.survey import File, Part, Survey, placed
+from workbench.scale.tiles.labelling import ChunkLabels, Labelling
+from workbench.scale.tiles.partition import ScratchStore
+from workbench.scale.tiles.scanning import ScannedChunk, with_source_field
+from workbench.scale.tiles.survey import Chunk, File, Survey, in_frame
 from workbench.segmentation.colors import CLUSTER_COLORS, rgba
 from workbench.segmentation.model import Segmentation
 
-_MOST_ATTEMPTS = 10
+_MAX_ATTEMPTS = 10
 
 
-class Rows(NamedTuple):
-    """As they are stored, and the number of each one's file."""
+class StoredRows(NamedTuple):
+    """Rows as their files store them, with the number of the file of each row."""
 
     columns: Fields
     files: AnyArray
 
     @classmethod
-    def of(cls, file: File, columns: Fields) -> "Rows":
+    def of(cls, file: File, columns: Fields) -> "StoredRows":
         return cls(columns, np.full(len(next(iter(columns.values()))), file.number, np.int32))
 
     @classmethod
-    def joined(cls, all_rows: Sequence["Rows"]) -> "Rows":
+    def joined(cls, all_rows: Sequence["StoredRows"]) -> "StoredRows":
         names = all_rows[0].columns
         columns = {name: np.concatenate([r.columns[name] for r in all_rows]) for name in names}
         return cls(columns, np.concatenate([rows.files for rows in all_rows]))
 
-    def between(self, start: int, stop: int) -> "Rows":
-        return Rows(rows_of(self.columns, start, stop), self.files[start:stop])
+    def between(self, start: int, stop: int) -> "StoredRows":
+        return StoredRows(rows_of(self.columns, start, stop), self.files[start:stop])
 
 
 @dataclass(frozen=True)
 class Output:
     path: Path
     options: WriteOptions
-    lead: File
-    """Its header says what the rows mean."""
+    primary: File
+    """The file whose header says how to interpret the rows."""
     source: Source
-    specimen: Rows
+    sample_rows: StoredRows
 
-    def layout(self, rows: Rows, labels: Labels, work: Work) -> Layout:
-        """Of these rows and, after them, the specimen's."""
-        rows = Rows.joined([rows, self.specimen])
-        cloud = _plain(placed(self.lead.cloud(rows.columns, work), self.source))
+    def layout(self, rows: StoredRows, labels: Labels, work: Work) -> Layout:
+        """The layout of these rows, followed by the sample rows."""
+        rows = StoredRows.joined([rows, self.sample_rows])
+        cloud = _plain(in_frame(self.primary.cloud(rows.columns, work), self.source))
         labels = np.pad(labels, (0, len(cloud) - len(labels)), constant_values=NOISE)
-        return lay_out(self.path, numbered(cloud, rows.files), painted(labels), self.options, work)
+        return lay_out(
+            self.path, with_source_field(cloud, rows.files), painted(labels), self.options, work
+        )
 
     def own_layout(self, work: Work) -> Layout:
-        return self.layout(self.specimen.between(0, 0), np.empty(0, np.int32), work)
+        return self.layout(self.sample_rows.between(0, 0), np.empty(0, np.int32), work)
 
 
 def painted(labels: Labels) -> Segmentation:
@@ -86,14 +88,14 @@ def painted(labels: Labels) -> Segmentation:
 
 
 def check_alike(survey: Survey, work: Work) -> None:
-    """Before any long work, as far as the first rows tell."""
-    names = survey.probes[survey.lead.number].columns.keys()
-    for file, probe in zip(survey.files, survey.probes, strict=True):
-        _require_same_meaning(probe.columns, names, file, survey.lead, work)
-    if {has_standard_time(probe.cloud) for probe in survey.probes} >= {False, True}:
+    """Checks by their first rows that the files can share an output, before any long work."""
+    names = survey.heads[survey.primary.number].columns.keys()
+    for file, head in zip(survey.files, survey.heads, strict=True):
+        _require_same_meaning(head.columns, names, file, survey.primary, work)
+    if {has_standard_time(head.cloud) for head in survey.heads} >= {False, True}:
         raise WorkbenchError(
-            "some files have GPS week time and others standard time, so tiles cannot write "
-            "them into one file; give a folder as the output"
+            "some files have GPS week time and others standard time, so tiles cannot "
+            "write them into one file; give a folder as the output"
         )
 
 
@@ -101,100 +103,115 @@ def write_outputs(
     paths: Sequence[Path],
     options: WriteOptions,
     survey: Survey,
-    scanned: Sequence[Scanned],
+    scanned: Sequence[ScannedChunk],
     labelling: Labelling,
     engine: Engine,
     work: Work,
 ) -> None:
-    """One path for each file, or one for them all."""
-    due: list[tuple[Output, list[Part]]] = []
+    """`paths` has one path for each input file, or a single path for all of them."""
+    due: list[tuple[Output, list[Chunk]]] = []
     for path, file in zip(paths, survey.files, strict=False):
-        parts, lead, source = survey.parts, survey.lead, survey.source
+        chunks, primary, source = survey.chunks, survey.primary, survey.source
         if len(paths) > 1:
-            parts = [part for part in parts if part.file == file]
-            lead, source = file, replace(source, parts=())
-        specimen = Rows.joined([Rows.of(p.file, scanned[p.number].specimen) for p in parts])
-        due.append((Output(path, options, lead, source, specimen), parts))
-    for _ in range(_MOST_ATTEMPTS):
+            chunks = [chunk for chunk in chunks if chunk.file == file]
+            primary, source = file, replace(source, parts=())
+        sample_rows = StoredRows.joined(
+            [StoredRows.of(p.file, scanned[p.number].sample_rows) for p in chunks]
+        )
+        due.append((Output(path, options, primary, source, sample_rows), chunks))
+    for _ in range(_MAX_ATTEMPTS):
         if not (due := list(_attempt(due, labelling, engine, work))):
             return
-    raise WorkbenchError(f"Cannot write {due[0][0].path.name}: no one layout holds all the points")
+    raise WorkbenchError(
+        f"Cannot write {due[0][0].path.name}: no single layout fits all the points"
+    )
 
 
-class _MisfitError(Exception):
+class _LayoutMismatchError(Exception):
     pass
 
 
 def _attempt(
-    due: Sequence[tuple[Output, list[Part]]], labelling: Labelling, engine: Engine, work: Work
-) -> Iterator[tuple[Output, list[Part]]]:
-    """Gives the outputs that must start over."""
-    tasks: list[Task[Path | Rows]] = [
-        partial(_write_part, Store(engine.scratch), output, part, labelling.parts[part.number])
-        for output, parts in due
-        for part in parts
+    due: Sequence[tuple[Output, list[Chunk]]], labelling: Labelling, engine: Engine, work: Work
+) -> Iterator[tuple[Output, list[Chunk]]]:
+    """Writes the outputs, and yields those that must start again."""
+    tasks: list[Task[Path | StoredRows]] = [
+        partial(
+            _write_chunk,
+            ScratchStore(engine.scratch),
+            output,
+            chunk,
+            labelling.chunks[chunk.number],
+        )
+        for output, chunks in due
+        for chunk in chunks
     ]
     outcomes = engine.in_order(tasks, work)
     every_label = painted(np.arange(LEFT_OUT, len(labelling.sizes), dtype=np.int32))
-    for output, parts in due:
-        misfits: list[Rows] = []
-        count = sum(len(part.rows) for part in parts)
+    for output, chunks in due:
+        mismatches: list[StoredRows] = []
+        count = sum(len(chunk.rows) for chunk in chunks)
         try:
             with failures_of("write", output.path), replacing(output.path) as file:
-                bodies = _bodies(islice(outcomes, len(parts)), misfits)
+                bodies = _bodies(islice(outcomes, len(chunks)), mismatches)
                 output.own_layout(Work()).write_file(file, count, every_label, bodies)
-        except _MisfitError:
-            yield replace(output, specimen=Rows.joined([output.specimen, *misfits])), parts
+        except _LayoutMismatchError:
+            yield (
+                replace(output, sample_rows=StoredRows.joined([output.sample_rows, *mismatches])),
+                chunks,
+            )
 
 
-def _bodies(outcomes: Iterator[Path | Rows], misfits: list[Rows]) -> Iterator[Path]:
+def _bodies(outcomes: Iterator[Path | StoredRows], mismatches: list[StoredRows]) -> Iterator[Path]:
     for outcome in outcomes:
-        if isinstance(outcome, Rows):
-            misfits.append(outcome)
+        if isinstance(outcome, StoredRows):
+            mismatches.append(outcome)
             continue
-        if not misfits:
+        if not mismatches:
             yield outcome
         outcome.unlink()
-    if misfits:
-        raise _MisfitError
+    if mismatches:
+        raise _LayoutMismatchError
 
 
-def _write_part(
-    store: Store, output: Output, part: Part, labels: PartLabels, work: Work
-) -> Path | Rows:
-    """Gives the file with the part's records, or else a row that the specimen lacks."""
-    rows = Rows.of(part.file, part.file.columns(part.rows))
+def _write_chunk(
+    store: ScratchStore, output: Output, chunk: Chunk, labels: ChunkLabels, work: Work
+) -> Path | StoredRows:
+    """Gives the file with the records of the chunk, or else a row that needs another layout."""
+    rows = StoredRows.of(chunk.file, chunk.file.columns(chunk.rows))
     expected = output.own_layout(work).key
-    _require_same_meaning(rows.columns, output.specimen.columns, part.file, output.lead, work)
+    _require_same_meaning(
+        rows.columns, output.sample_rows.columns, chunk.file, output.primary, work
+    )
     layout = output.layout(rows, labels.load(store), work)
     if layout.key == expected:
         path = new_folder(store.folder) / "body"
         with path.open("xb") as file:
-            layout.write_body(file, len(part.rows), work)
+            layout.write_body(file, len(chunk.rows), work)
         return path
     while (count := len(rows.files)) > 1:
         half = rows.between(0, count // 2)
         fits = output.layout(half, np.empty(0, np.int32), work).key == expected
         rows = rows.between(count // 2, count) if fits else half
-    return Rows.joined([rows])  # A copy, which lets go of the rest of the part.
+    return StoredRows.joined([rows])  # This copy lets the rest of the chunk be freed.
 
 
 def _require_same_meaning(
-    columns: Fields, names: Collection[str], file: File, lead: File, work: Work
+    columns: Fields, names: Collection[str], file: File, primary: File, work: Work
 ) -> None:
-    """Files can share an output if either one's header makes the same of the stored rows."""
-    if file != lead and not (
+    """Two files can share an output if both headers interpret the stored rows in the same way."""
+    if file != primary and not (
         set(columns) == set(names)
-        and _are_equal(_plain(file.cloud(columns, work)), _plain(lead.cloud(columns, work)))
+        and _are_equal(_plain(file.cloud(columns, work)), _plain(primary.cloud(columns, work)))
     ):
         raise WorkbenchError(
-            f"{file.path.name} has other fields than {lead.path.name}, so tiles cannot write "
-            "them into one file; give a folder as the output"
+            f"{file.path.name} has different fields from {primary.path.name}, so tiles cannot "
+            "write them into one file; give a folder as the output"
         )
 
 
 def _plain(cloud: PointCloud) -> PointCloud:
-    """Without the clusters of an earlier export."""
+    """Removes the cluster fields of an earlier export."""
     return without_result(cloud) if stored_result(cloud) else cloud
 
 

@@ -1,4 +1,4 @@
-"""Cuts space into tiles of about equally many points, and sorts each part's points into them."""
+"""Partitions a survey into tiles with a kd-tree, and keeps the tiles and their halos on disk."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,15 +20,15 @@ POINT = np.dtype([("xyz", "<f8", 3), ("row", "<i8")])
 INTEGER = np.dtype("<i4")
 
 
-class Shelf(NamedTuple):
-    """A numbered array of one type for each part, or for each tile."""
+class ArrayFiles(NamedTuple):
+    """Scratch files that hold one array for each chunk, or for each tile."""
 
     folder: Path
     name: str
     dtype: DType
 
     def save(self, number: int, values: AnyArray) -> None:
-        """Whole or not at all, since a worker that was given up for lost may still be writing."""
+        """The write is atomic, because a worker that Dask considers lost may still be running."""
         with failures_of("write in", self.folder.parent), replacing(self._path(number)) as file:
             file.write(np.ascontiguousarray(values, self.dtype).view(np.uint8).data)
 
@@ -39,7 +39,7 @@ class Shelf(NamedTuple):
             return load_records(path, 0, self.dtype, start, stop)
 
     def mapped(self, number: int) -> AnyArray:
-        """For looking up a few entries of a large array."""
+        """Memory-maps a large array, of which only a few entries will be read."""
         return np.asarray(np.memmap(self._path(number), self.dtype, "r"))
 
     def discard(self, number: int) -> None:
@@ -49,89 +49,88 @@ class Shelf(NamedTuple):
         return self.folder / f"{self.name}-{number}"
 
 
-RIM_POINT = np.dtype(
+BOUNDARY_POINT = np.dtype(
     [
         *POINT.descr,
-        ("place", INTEGER),  # In its tile.
-        ("piece", INTEGER),
+        ("place", INTEGER),  # Its index in its tile.
+        ("local_id", INTEGER),
         ("is_core", "?"),
-        ("anchor_row", "<i8"),  # Of the nearest core point in reach.
-        ("anchor_square", "<f8"),  # The squared distance to that; infinite if there is none.
+        ("core_row", "<i8"),  # The row of the nearest core point within eps.
+        ("core_square", "<f8"),  # The squared distance to it, or infinity if there is none.
     ],
     align=True,
 )
 
 
-class Store:
-    """A *piece* is as much of a cluster as hangs together within one tile."""
+class ScratchStore:
+    """The scratch files in which each pass leaves its arrays for the next one."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        # By part:
-        self.fates = Shelf(folder, "fates", np.dtype(np.int8))
+        # These have one array per chunk.
+        self.initial_labels = ArrayFiles(folder, "initial_labels", np.dtype(np.int8))
         """For each row GROUND, LEFT_OUT, or NOISE if it is to be clustered."""
-        self.kept = Shelf(folder, "kept", POINT)
-        self.sorted = Shelf(folder, "sorted", POINT)
-        """The kept points, tile after tile."""
-        self.order = Shelf(folder, "order", INTEGER)
-        """The row within the part of each sorted point."""
-        # By tile:
-        self.rims = Shelf(folder, "rim", POINT)
-        """The points that another tile may reach."""
-        self.clustered_rims = Shelf(folder, "clustered-rim", RIM_POINT)
-        self.own_pieces = Shelf(folder, "own-pieces", INTEGER)
-        """For each point, counted within the tile."""
-        self.pieces = Shelf(folder, "pieces", INTEGER)
-        """For each point, counted over all tiles."""
-        # Just one:
-        self.labels = Shelf(folder, "labels", INTEGER)
-        """For each piece, and last NOISE, which so is its own label."""
+        self.kept = ArrayFiles(folder, "kept", POINT)
+        self.sorted = ArrayFiles(folder, "sorted", POINT)
+        """The kept points, sorted by tile."""
+        self.order = ArrayFiles(folder, "order", INTEGER)
+        """The row within the chunk of each sorted point."""
+        # These have one array per tile.
+        self.boundaries = ArrayFiles(folder, "boundary", POINT)
+        self.clustered_boundaries = ArrayFiles(folder, "clustered-boundary", BOUNDARY_POINT)
+        self.ids_in_tile = ArrayFiles(folder, "ids-in-tile", INTEGER)
+        """The local cluster of each point, numbered within the tile."""
+        self.local_ids = ArrayFiles(folder, "local_ids", INTEGER)
+        """The local cluster of each point, numbered across all tiles."""
+        # This has only one array.
+        self.labels = ArrayFiles(folder, "labels", INTEGER)
+        """The label of each local cluster. The last entry is NOISE, so -1 maps to itself."""
 
 
-# With so many, a tile that is planned to be four fifths full overflows once in some thousands.
+# With this many samples, only one tile in some thousands exceeds its limit at the planned fill.
 _SAMPLES_PER_TILE = 250
 _PLANNED_FILL = 0.8
 
 
-class Cuts(NamedTuple):
-    """A kd-tree. A point goes left if its coordinate, and then its row, is less than the cut's.
+class KdCuts(NamedTuple):
+    """A kd-tree. A point goes left if its (coordinate, row) is less than that of the cut.
 
-    The rows let even a heap of points in one place be cut.
+    Comparing the rows too lets the tree split even a set of identical points.
     """
 
     axis: Keys
     value: Floats
     row: Keys
     children: Keys
-    """(C, 2): the number of another cut, or `~number` of a tile."""
+    """(C, 2): the index of another cut, or `~number` for a tile."""
     tile_count: int
 
 
 class Tile(NamedTuple):
     number: int
     bounds: Floats
-    """(2, 3): no point of another tile lies strictly within."""
+    """(2, 3): no point of another tile lies strictly inside this box."""
     spans: Keys
-    """(S, 3): the part, the start and the stop of each run of its points among the sorted ones."""
+    """(S, 3): the chunk, start and stop of each run of its points in the sorted chunks."""
 
-    def points(self, store: Store) -> AnyArray:
-        """In the order of their rows."""
+    def points(self, store: ScratchStore) -> AnyArray:
+        """Loads its points, in the order of their rows."""
         return np.concatenate([store.sorted.load(*span) for span in self.spans.tolist()])
 
-    def depths(self, xyz: Floats) -> Floats:
-        """No point of another tile is nearer than this, as rounding is monotonic."""
-        depths = np.full(len(xyz), np.inf)
+    def margins(self, xyz: Floats) -> Floats:
+        """The distance to the nearest cut. Even after rounding, no other tile is nearer."""
+        margins = np.full(len(xyz), np.inf)
         for side, axis in np.argwhere(np.isfinite(self.bounds)):
-            np.minimum(depths, abs(xyz[:, axis] - self.bounds[side, axis]), out=depths)
-        return depths
+            np.minimum(margins, abs(xyz[:, axis] - self.bounds[side, axis]), out=margins)
+        return margins
 
 
-def sample_share(tile_points: int) -> float:
+def sample_fraction(tile_points: int) -> float:
     return min(1.0, _SAMPLES_PER_TILE / tile_points)
 
 
-def plan_cuts(sample: AnyArray, tile_points: int) -> tuple[Cuts, list[Floats]]:
-    """The cuts, and the bounds of each tile."""
+def plan_cuts(sample: AnyArray, tile_points: int) -> tuple[KdCuts, list[Floats]]:
+    """Gives the kd-tree and the bounds of each tile."""
     cuts: list[tuple[int, float, int]] = []
     children: list[tuple[int, int]] = []
     tiles: list[Floats] = []
@@ -140,7 +139,7 @@ def plan_cuts(sample: AnyArray, tile_points: int) -> tuple[Cuts, list[Floats]]:
         if count <= 1:
             tiles.append(bounds)
             return ~(len(tiles) - 1)
-        # Stray points must not decide the direction.
+        # Quantiles keep outliers from deciding the axis.
         low, high = np.quantile(points["xyz"], [0.1, 0.9], axis=0)
         axis, share = int(np.argmax(high - low)), count // 2
         points = points[np.lexsort([points["row"], points["xyz"][:, axis]])]
@@ -154,15 +153,17 @@ def plan_cuts(sample: AnyArray, tile_points: int) -> tuple[Cuts, list[Floats]]:
         children.append(halves)
         return len(cuts) - 1
 
-    per_tile = max(1.0, _PLANNED_FILL * sample_share(tile_points) * tile_points)
+    per_tile = max(1.0, _PLANNED_FILL * sample_fraction(tile_points) * tile_points)
     divide(sample, math.ceil(len(sample) / per_tile), np.full((3, 2), [-np.inf, np.inf]).T)
     table = np.array(cuts, [("axis", np.int64), ("value", np.float64), ("row", np.int64)])
     axes, values, rows = (table[name].copy() for name in ("axis", "value", "row"))
-    return Cuts(axes, values, rows, np.array(children, np.int64).reshape(-1, 2), len(tiles)), tiles
+    return KdCuts(
+        axes, values, rows, np.array(children, np.int64).reshape(-1, 2), len(tiles)
+    ), tiles
 
 
-def sort_part(store: Store, cuts: Cuts, number: int, first_row: int, work: Work) -> Keys:
-    """(S, 4): the tile, the part, the start and the stop of each run of sorted points."""
+def sort_chunk(store: ScratchStore, cuts: KdCuts, number: int, first_row: int, work: Work) -> Keys:
+    """Sorts by tile. Gives (S, 4): the tile, chunk, start and stop of each run of points."""
     points = store.kept.load(number)
     order, starts = _order_by_tile(cuts, points["xyz"], points["row"])
     points = points.view(f"V{POINT.itemsize}").take(order).view(POINT)
@@ -173,7 +174,7 @@ def sort_part(store: Store, cuts: Cuts, number: int, first_row: int, work: Work)
 
 
 def tiles_of(bounds: Sequence[Floats], runs: Sequence[Keys]) -> list[Tile]:
-    """`runs` are what `sort_part` gave for each part. No tile is empty: each holds its sample."""
+    """`runs` are the results of `sort_chunk`. No tile is empty, since each holds sample points."""
     table = np.concatenate(runs)
     table = table[np.argsort(table[:, 0], kind="stable")]
     spans = np.split(table[:, 1:], np.flatnonzero(np.diff(table[:, 0])) + 1)
@@ -181,12 +182,12 @@ def tiles_of(bounds: Sequence[Floats], runs: Sequence[Keys]) -> list[Tile]:
 
 
 @kernel
-def _order_by_tile(cuts: Cuts, xyz: Floats, rows: Keys) -> tuple[Indices, Keys]:
-    """A stable counting sort, and where each tile starts in it."""
+def _order_by_tile(cuts: KdCuts, xyz: Floats, rows: Keys) -> tuple[Indices, Keys]:
+    """A stable counting sort. Also gives the position at which each tile starts."""
     tiles = np.empty(len(rows), np.int32)
     starts = np.zeros(cuts.tile_count + 1, np.int64)
     for point in range(len(rows)):
-        node = len(cuts.axis) - 1  # The root; with no cut at all this is tile 0.
+        node = len(cuts.axis) - 1  # This is the root, or tile 0 if there are no cuts.
         while node >= 0:
             value, cut = xyz[point, cuts.axis[node]], cuts.value[node]
             goes_right = (value > cut) | ((value == cut) & (rows[point] >= cuts.row[node]))
@@ -205,32 +206,34 @@ _ROUNDING = 1 + 1e-9
 _NO_BOX = np.full((3, 2), [np.inf, -np.inf]).T
 
 
-class Density(NamedTuple):
-    """What makes a point core."""
+class DensityParameters(NamedTuple):
+    """The eps and min_samples of DBSCAN."""
 
     radius: float
     min_samples: int
 
     @property
     def reach(self) -> float:
-        """Along any axis, no neighbour is further than this, however the distance was rounded."""
+        """An upper bound on the offset of a neighbour along any axis, allowing for rounding."""
         return self.radius * _ROUNDING
 
 
 class Halo(NamedTuple):
+    """Where to find the boundary points of other tiles that are within eps of a tile."""
+
     box: Floats
-    """(2, 3): around the tile's own rim."""
+    """(2, 3): the bounding box of the tile's own boundary points."""
     reach: float
     neighbors: Keys
     slice_points: int
 
-    def slices(self, rim_of: Callable[[int], AnyArray], work: Work) -> Iterator[AnyArray]:
-        """Never all at once: where points crowd within the radius, a halo is many tiles' worth."""
+    def slices(self, boundary_of: Callable[[int], AnyArray], work: Work) -> Iterator[AnyArray]:
+        """Loads the halo in slices, because in a dense area it can be larger than many tiles."""
         held: list[AnyArray] = []
         for neighbor in self.neighbors.tolist():
             work.check()
-            rim = rim_of(neighbor)
-            near = rim[_in_reach(self.box, rim["xyz"], rim["xyz"], self.reach)]
+            boundary = boundary_of(neighbor)
+            near = boundary[_in_reach(self.box, boundary["xyz"], boundary["xyz"], self.reach)]
             if held and _total(held) + len(near) > self.slice_points:
                 yield np.concatenate(held)
                 held = []
@@ -239,18 +242,22 @@ class Halo(NamedTuple):
             yield np.concatenate(held)
 
 
-def save_rim(store: Store, tile: Tile, reach: float, work: Work) -> Floats:
-    """Gives the box around it."""
+def save_boundary(store: ScratchStore, tile: Tile, reach: float, work: Work) -> Floats:
+    """Saves the boundary points of a tile, and gives their bounding box."""
     points = tile.points(store)
-    rim = points[tile.depths(points["xyz"]) <= reach]
-    store.rims.save(tile.number, rim)
-    return np.array([rim["xyz"].min(axis=0), rim["xyz"].max(axis=0)]) if len(rim) else _NO_BOX
+    boundary = points[tile.margins(points["xyz"]) <= reach]
+    store.boundaries.save(tile.number, boundary)
+    return (
+        np.array([boundary["xyz"].min(axis=0), boundary["xyz"].max(axis=0)])
+        if len(boundary)
+        else _NO_BOX
+    )
 
 
-def halos_of(rim_boxes: Sequence[Floats], reach: float, slice_points: int) -> list[Halo]:
-    low, high = np.array(rim_boxes).transpose(1, 0, 2)
+def halos_of(boxes: Sequence[Floats], reach: float, slice_points: int) -> list[Halo]:
+    low, high = np.array(boxes).transpose(1, 0, 2)
     halos = []
-    for number, box in enumerate(rim_boxes):
+    for number, box in enumerate(boxes):
         near = np.flatnonzero(_in_reach(box, low, high, reach))
         halos.append(Halo(box, reach, near[near != number], slice_points))
     return halos

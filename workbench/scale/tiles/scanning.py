@@ -1,4 +1,4 @@
-"""The first pass: reads each part, sets aside what the stages leave out, and takes samples."""
+"""The first pass: runs the recipe's stages on each chunk through `Pipeline`, and takes samples."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -8,97 +8,146 @@ import numpy as np
 
 from workbench.core.arrays import AnyArray, Floats, Keys
 from workbench.core.cloud import PointCloud, Source
+from workbench.core.errors import WorkbenchError
 from workbench.core.frame import sample_step
-from workbench.core.labels import GROUND, NOISE
+from workbench.core.labels import GROUND, NOISE, all_noise
+from workbench.core.setup.model import ORIGIN, Basis, Setup
 from workbench.core.setup.validity import AtOrigin
 from workbench.core.work import Work
 from workbench.formats.common.failures import failures_of
 from workbench.formats.common.fields import Fields, unused
+from workbench.pipeline.features import POSITIONS
+from workbench.pipeline.pipeline import Pipeline
+from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.scale.engine import Engine
-from workbench.scale.tiles.partition import POINT, Store
-from workbench.scale.tiles.rules import Rules
-from workbench.scale.tiles.survey import Part, Survey, placed
+from workbench.scale.tiles.partition import POINT, ScratchStore
+from workbench.scale.tiles.survey import Chunk, Survey, in_frame
+from workbench.spatial.points import Points
+from workbench.stages.selection import Selection
 
-_EVEN_SPECIMENS = 4
+_EVENLY_SPACED_ROWS = 4
 
 
-class Scanned(NamedTuple):
+def check_tileable(recipe: Recipe) -> None:
+    """Refuses a recipe for which tiles could not give the labels of a run in memory."""
+    if isinstance(recipe, AutoRecipe):
+        raise WorkbenchError("auto cannot be tiled; choose DBSCAN or Euclidean clustering")
+    unfit = [] if recipe.algorithm.is_tileable() else [recipe.algorithm.title]
+    unfit += [f'the {s.slot} stage "{s.title}"' for s in recipe.stages if not s.is_tileable]
+    names = [name.lower() for name, _ in recipe.features]
+    if len(names) > 1 or set(names) - set(POSITIONS):
+        unfit.append(f"the features {' and '.join(names)}")
+    if unfit:
+        raise WorkbenchError(
+            f"this cannot be tiled exactly: {', '.join(unfit)}; tiles support DBSCAN or Euclidean "
+            "clustering on xyz or xy, with cropping, ground removal by class and the size filter"
+        )
+
+
+def resolve_stages(recipe: Recipe, survey: Survey, work: Work) -> Recipe:
+    """Converts the recipe to the unit of the survey, and gives every chunk the same parameters."""
+    setup, head = survey.setup, survey.heads[0].cloud
+    if setup.basis("sensor") is Basis.INFERRED and setup.sensor != ORIGIN:
+        for stage in recipe.stages:
+            if stage.needs_setup:
+                raise WorkbenchError(f"in tiles, this {stage.slot} stage needs --sensor X,Y,Z")
+    recipe, first_rows = recipe.in_unit(setup.unit), Selection(head, Points(head.xyz))
+    stages = [*(s.resolved(first_rows, work) for s in recipe.preparations), *recipe.refinements]
+    return Recipe(recipe.algorithm, stages, recipe.features, setup.unit)
+
+
+class ScannedChunk(NamedTuple):
     kept: int
     ground: int
+    remaining: list[int]
+    """The number of points before the first stage, and after each stage."""
     sample: AnyArray
-    """Of the kept points, at random."""
-    specimen: Fields
-    """A few stored rows that show how far the part's values range."""
+    """A random sample of the kept points."""
+    sample_rows: Fields
+    """A few rows as they are stored, which show the range of the chunk's values."""
     invalid: Mapping[str, int]
     at_origin: AtOrigin
     strided: Floats
-    """Its share of the rows in which a cloud in memory looks for heaps of missing returns."""
+    """Its part of the rows that a run in memory searches for missing returns."""
 
 
 def scan_all(
-    survey: Survey, rules: Rules, sample_share: float, engine: Engine, work: Work
-) -> list[Scanned]:
-    """Only all parts together tell which rows are missing returns. Those judged amiss go again."""
+    survey: Survey, recipe: Recipe, sample_fraction: float, engine: Engine, work: Work
+) -> list[ScannedChunk]:
+    """Only the whole survey shows which rows are missing returns, so a chunk may be read again."""
     source, step = survey.source, sample_step(len(survey))
 
-    def scanned(parts: Sequence[Part], zeros_are_missing: bool) -> list[Scanned]:
-        settings = source, rules, sample_share, step, zeros_are_missing
-        tasks = [partial(_scan, Store(engine.scratch), part, *settings) for part in parts]
+    def scanned(chunks: Sequence[Chunk], zeros_are_missing: bool) -> list[ScannedChunk]:
+        settings = source, survey.setup, recipe, sample_fraction, step, zeros_are_missing
+        tasks = [partial(_scan, ScratchStore(engine.scratch), chunk, *settings) for chunk in chunks]
         return engine.results(tasks, work)
 
-    results = scanned(survey.parts, True)
+    results = scanned(survey.chunks, True)
     source = source.with_heaps(np.concatenate([each.strided for each in results]))
     if source is not survey.source:
-        results = scanned(survey.parts, True)
-    again = [part for part in survey.parts if results[part.number].at_origin.zeros]
+        results = scanned(survey.chunks, True)
+    again = [chunk for chunk in survey.chunks if results[chunk.number].at_origin.zeros]
     if again and not AtOrigin.joined(each.at_origin for each in results).are_missing_returns:
-        for part, result in zip(again, scanned(again, False), strict=True):
-            results[part.number] = result
+        for chunk, result in zip(again, scanned(again, False), strict=True):
+            results[chunk.number] = result
+    remaining = np.sum([each.remaining for each in results], axis=0).tolist()
+    for index, stage in enumerate(recipe.preparations):
+        stage.check_counts(remaining[index], remaining[index + 1])
     return results
 
 
 def _scan(
-    store: Store,
-    part: Part,
+    store: ScratchStore,
+    chunk: Chunk,
     source: Source,
-    rules: Rules,
-    sample_share: float,
+    setup: Setup,
+    recipe: Recipe,
+    sample_fraction: float,
     step: int,
     zeros_are_missing: bool,
     work: Work,
-) -> Scanned:
-    columns = part.file.columns(part.rows)
-    cloud = numbered(placed(part.file.cloud(columns, work), source), part.file.number)
-    # A field that only repeats its default is not read, which may hold for one part alone.
+) -> ScannedChunk:
+    columns = chunk.file.columns(chunk.rows)
+    cloud = with_source_field(in_frame(chunk.file.cloud(columns, work), source), chunk.file.number)
+    # Readers drop a field that holds only its default, which can be true of one chunk alone.
     cloud = cloud.with_attributes({n: v for n, v in columns.items() if n not in cloud.attributes})
-    invalid = cloud.invalid_given(zeros_are_missing)
-    with failures_of("cluster", part.file.path):
-        fates, values = rules.apply(cloud, invalid.rows, work)
-    rows = np.flatnonzero(fates == NOISE)
-    points = np.empty(len(rows), POINT)
-    points["xyz"] = values if len(rows) == len(values) else values.take(rows, axis=0)
-    points["row"] = rows + part.first_row
-    store.fates.save(part.number, fates)
-    store.kept.save(part.number, points)
-    random = np.random.default_rng(part.number)
-    sample = random.choice(len(rows), random.binomial(len(rows), sample_share), replace=False)
-    telling = _telling_rows(cloud.xyz)
-    specimen = {name: values[telling] for name, values in columns.items()}
-    ground, at_origin = int(np.count_nonzero(fates == GROUND)), AtOrigin.of(cloud.xyz)
-    strided = part.strided(cloud.xyz, step)
-    return Scanned(len(rows), ground, points[sample], specimen, invalid.counts, at_origin, strided)
+    cloud = cloud.as_chunk(setup, zeros_are_missing)
+    with failures_of("cluster", chunk.file.path):
+        prepared = Pipeline(cloud).prepared(recipe, work)
+    points = np.empty(len(prepared.points), POINT)
+    labels = prepared.selection.ids_per_row(all_noise(len(points)))
+    points["xyz"] = prepared.points.values
+    points["row"] = np.flatnonzero(labels == NOISE) + chunk.first_row
+    store.initial_labels.save(chunk.number, labels)
+    store.kept.save(chunk.number, points)
+
+    remaining = [len(cloud) - sum(cloud.invalid.counts.values())]
+    remaining += [len(each.selection.points) for each in prepared.passed]
+    remaining += [0] * (len(recipe.preparations) - len(prepared.passed))
+    random, extremes = np.random.default_rng(chunk.number), _extreme_rows(cloud.xyz)
+    sample_size = random.binomial(len(points), sample_fraction)
+    return ScannedChunk(
+        len(points),
+        int(np.count_nonzero(labels == GROUND)),
+        remaining,
+        points[random.choice(len(points), sample_size, replace=False)],
+        {name: values[extremes] for name, values in columns.items()},
+        cloud.invalid.counts,
+        AtOrigin.of(cloud.xyz),
+        chunk.strided(cloud.xyz, step),
+    )
 
 
-def numbered(cloud: PointCloud, files: int | AnyArray) -> PointCloud:
-    """With the field that tells the files apart, if there are several."""
+def with_source_field(cloud: PointCloud, files: int | AnyArray) -> PointCloud:
+    """Adds the field with the number of the input file, if there are several files."""
     if not cloud.source.parts:
         return cloud
     numbers = np.broadcast_to(np.asarray(files, np.int32), len(cloud))
     return cloud.with_attributes({unused("source", cloud.attributes): numbers})
 
 
-def _telling_rows(xyz: Floats) -> Keys:
-    rows = [*np.linspace(0, len(xyz) - 1, _EVEN_SPECIMENS).astype(int)]
+def _extreme_rows(xyz: Floats) -> Keys:
+    rows = [*np.linspace(0, len(xyz) - 1, _EVENLY_SPACED_ROWS).astype(int)]
     for column in np.ascontiguousarray(xyz.T):
         if not (finite := np.isfinite(column)).all():
             rows.append(finite.argmin())

@@ -1,4 +1,4 @@
-"""One or more files as a single cloud that is never whole in memory."""
+"""A survey: one or more files that are read in chunks, and treated as a single cloud."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,9 +24,8 @@ from workbench.formats.reading import located
 from workbench.formats.streaming import open_stream
 from workbench.pipeline.recipe import Recipe
 from workbench.scale.engine import Engine
-from workbench.scale.tiles.rules import crops_by_range
 
-_ROWS_PROBED = 100
+_HEAD_ROWS = 100
 
 
 class File(NamedTuple):
@@ -46,21 +45,21 @@ class File(NamedTuple):
             return open_stream(self.path).cloud(columns, work)
 
 
-class Part(NamedTuple):
+class Chunk(NamedTuple):
     """Some consecutive rows of one file."""
 
     number: int
     file: File
     rows: range
     first_row: int
-    """In the whole survey."""
+    """The index of its first row in the whole survey."""
 
     def strided(self, xyz: Floats, step: int) -> Floats:
-        """Of its points, those that are every so many of the whole survey."""
+        """The points of this chunk that are among every `step`-th row of the whole survey."""
         return xyz[-self.first_row % step :: step].copy()
 
 
-class Probe(NamedTuple):
+class FileHead(NamedTuple):
     """The first rows of a file."""
 
     columns: Fields
@@ -70,12 +69,12 @@ class Probe(NamedTuple):
 @dataclass(frozen=True)
 class Survey:
     files: list[File]
-    probes: list[Probe]
-    parts: list[Part]
+    heads: list[FileHead]
+    chunks: list[Chunk]
     source: Source
-    """Without its header."""
-    lead: File
-    """The file that gives the survey its reference system."""
+    """The description of the merged files, without a header."""
+    primary: File
+    """The file that gives the survey its coordinate reference system (CRS)."""
     setup: Setup
 
     def __len__(self) -> int:
@@ -83,61 +82,65 @@ class Survey:
 
 
 def open_survey(
-    paths: Sequence[Path], part_points: int, options: SetupOptions, work: Work
+    paths: Sequence[Path], chunk_points: int, options: SetupOptions, work: Work
 ) -> Survey:
-    files, probes = [], []
+    files, heads = [], []
     for number, path in enumerate(paths):
         work.check()
         with failures_of("read", path):
             file = File(path.absolute(), stamp(path), number, open_stream(path).points)
-        columns = file.columns(range(min(file.points, _ROWS_PROBED)))
+        columns = file.columns(range(min(file.points, _HEAD_ROWS)))
         files.append(file)
-        probes.append(Probe(columns, file.cloud(columns, work)))
-    # A hundred rows tell what a CRS does to lengths, but not what bare coordinates are.
+        heads.append(FileHead(columns, file.cloud(columns, work)))
+    # With a CRS, the first rows are enough to find the frame. Without one, they are not.
     clouds = [
         located(c, options) if c.source.crs else replace(c, source=c.source.with_options(options))
-        for _, c in probes
+        for _, c in heads
     ]
     with failures_of("read", paths[0]):
         source = (merge(clouds, work) if len(clouds) > 1 else clouds[0]).source
-    lead = next(f for f, c in zip(files, clouds, strict=True) if c.source.header is source.header)
-    parts: list[Part] = []
+    primary = next(
+        f for f, c in zip(files, clouds, strict=True) if c.source.header is source.header
+    )
+    chunks: list[Chunk] = []
     first_row = 0
     for file in files:
-        for start in range(0, file.points, part_points):
-            rows = range(start, min(start + part_points, file.points))
-            parts.append(Part(len(parts), file, rows, first_row + start))
+        for start in range(0, file.points, chunk_points):
+            rows = range(start, min(start + chunk_points, file.points))
+            chunks.append(Chunk(len(chunks), file, rows, first_row + start))
         first_row += file.points
-    return Survey(files, probes, parts, replace(source, header=None), lead, source.stated_setup())
+    return Survey(
+        files, heads, chunks, replace(source, header=None), primary, source.stated_setup()
+    )
 
 
 def with_final_setup(survey: Survey, recipe: Recipe, engine: Engine, work: Work) -> Survey:
-    """The frame, and what the files do not state, depend on rows from all over the survey.
+    """Infers the coordinate frame, and what the files do not state, from a sample of all rows.
 
-    That costs a pass, which coordinates on a map are spared.
+    That costs a pass over the files, so it is done only if the result can matter.
     """
-    source, first = survey.source, np.concatenate([each.cloud.xyz for each in survey.probes])
+    source, first = survey.source, np.concatenate([each.cloud.xyz for each in survey.heads])
     first = first[finite_rows(first) & first.any(axis=1)]
     needs_unit = recipe.unit and not source.unit and not (len(first) and is_on_a_map(first))
     could_be_degrees = not source.unit and (len(first) == 0 or np.median(abs(first[:, :2])) <= 360)
     needs_frame = source.located(first).frame.origin or could_be_degrees
-    if not (needs_frame or needs_unit or crops_by_range(recipe)):
+    if not (needs_frame or needs_unit or any(stage.needs_setup for stage in recipe.stages)):
         return survey
     steps = sample_step(len(survey)), len(survey) // (2 * SAMPLE) + 1
-    tasks = [partial(_samples, part, steps) for part in survey.parts]
+    tasks = [partial(_samples, chunk, steps) for chunk in survey.chunks]
     few, many = map(np.concatenate, zip(*engine.results(tasks, work), strict=True))
     source = source.located(few)
-    specimen = PointCloud(many, source=source)
-    valid = len(survey) * (len(many) - sum(specimen.invalid.counts.values())) // len(many)
-    setup = recognise(source.stated_setup(), valid, specimen.sample)
+    sample = PointCloud(many, source=source)
+    valid = len(survey) * (len(many) - sum(sample.invalid.counts.values())) // len(many)
+    setup = recognise(source.stated_setup(), valid, sample.sample)
     return replace(survey, source=source, setup=setup)
 
 
-def placed(cloud: PointCloud, source: Source) -> PointCloud:
-    """Some rows of the survey, in its frame."""
+def in_frame(cloud: PointCloud, source: Source) -> PointCloud:
+    """Puts some rows of the survey into the coordinate frame of the whole survey."""
     return replace(cloud, source=replace(source, header=cloud.source.header))
 
 
-def _samples(part: Part, steps: Sequence[int], work: Work) -> list[Floats]:
-    xyz = part.file.cloud(part.file.columns(part.rows), work).xyz
-    return [part.strided(xyz, step) for step in steps]
+def _samples(chunk: Chunk, steps: Sequence[int], work: Work) -> list[Floats]:
+    xyz = chunk.file.cloud(chunk.file.columns(chunk.rows), work).xyz
+    return [chunk.strided(xyz, step) for step in steps]

@@ -63,6 +63,14 @@ class Crop(Preparation):
         _conditions(self.where)
         return self
 
+    @property
+    def halo(self) -> float:
+        return 0
+
+    @property
+    def needs_setup(self) -> bool:
+        return bool(self.min_range or self.max_range)
+
     def slider_ranges(self, cloud: PointCloud) -> Mapping[str, tuple[float, float]]:
         if len(sample := cloud.sample(5000)) == 0:
             return {}

@@ -37,6 +37,10 @@ class VoxelThin(Preparation):
         None, "Edge length of the voxels (cubes). Each voxel keeps one point", title="Voxel size"
     )
 
+    @property
+    def halo(self) -> float:
+        return np.inf if self.size is None else self.size * 3**0.5
+
     def resolved(self, selection: Selection, work: Work) -> Self:
         if self.size is not None:
             return self

@@ -88,6 +88,10 @@ class RadiusOutliers(Preparation):
         slider=(1, 100),
     )
 
+    @property
+    def halo(self) -> float:
+        return self.radius or np.inf
+
     def resolved(self, selection: Selection, work: Work) -> Self:
         if self.radius is not None:
             return self

@@ -6,7 +6,6 @@ import numpy as np
 from pydantic import Field
 
 from workbench.core.arrays import Floats, Mask
-from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import parameter
 from workbench.core.work import Work
@@ -44,6 +43,14 @@ class ClassGround(Preparation):
         2, "Class code of the ground, which is 2 in LAS files", title="Ground class", slider=(0, 20)
     )
 
+    @property
+    def halo(self) -> float:
+        return 0
+
+    @property
+    def needs_setup(self) -> bool:
+        return False
+
     def resolved(self, selection: Selection, work: Work) -> Self:
         if self.field is not None:
             return self
@@ -56,15 +63,18 @@ class ClassGround(Preparation):
             "or choose another ground method"
         )
 
-    def is_ground(self, cloud: PointCloud) -> Mask:
-        assert self.field is not None
-        return np.asarray(cloud.numbers(self.field) == self.value)
-
-    def apply(self, selection: Selection, work: Work) -> StageResult:
-        if not (ground := selection.of_points(self.is_ground(selection.cloud))).any():
+    def check_counts(self, given: int, kept: int) -> None:
+        if given == kept > 0:
             raise WorkbenchError(
                 f"no point has {self.field} {self.value}; choose another ground method"
             )
+
+    def apply(self, selection: Selection, work: Work) -> StageResult:
+        assert self.field is not None
+        ground = selection.of_points(selection.cloud.numbers(self.field) == self.value)
+        if selection.cloud.is_chunk:  # The heights need the ground of the other chunks too.
+            return StageResult(~ground, are_ground=True)
+        self.check_counts(len(ground), len(ground) - int(np.count_nonzero(ground)))
         heights = _normalized_heights(selection.points.levelled(work).values, ground, work)
         return StageResult(~ground, are_ground=True, derived={HEIGHT: heights})
 

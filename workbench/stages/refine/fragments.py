@@ -53,16 +53,12 @@ class JoinFragments(Refinement):
     )
     person: Length = parameter(
         0.8,
-        "A cluster narrower than this may be a pedestrian, and is not merged unless it is tiny or"
-        " overlaps",
+        "A solid cluster narrower than this may be a pedestrian, so it stays separate",
         title="Pedestrian width",
         advanced=True,
     )
     gap: Length = parameter(
-        0.4,
-        "Maximum gap between two large parts of one vehicle",
-        title="Maximum gap",
-        advanced=True,
+        0.4, "Maximum gap between two solid parts of a vehicle", title="Maximum gap", advanced=True
     )
 
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
@@ -80,7 +76,7 @@ class JoinFragments(Refinement):
             clusters.with_ids(renumbered(groups, merged_into, work)),
             f"Merged {counted(int(moved[:first_noise].sum()), 'fragment')} and "
             f"{counted(int(moved[first_noise:].sum()), 'noise point')} into nearby clusters. "
-            "Each merged cluster still fits the size of a vehicle.",
+            "No merge made a cluster grow beyond the size of a vehicle.",
         )
 
 
@@ -133,24 +129,16 @@ def _merge_fragments(hulls: Floats, targets: int, limits: VehicleLimits, work: W
     del spans
     parts = _Fragments(hulls, lengths, (sizes >= _MIN_SOLID_POINTS) & (heights > limits.person / 2))
     parent = np.arange(len(sizes), dtype=np.int32)
-    unmerged = np.flatnonzero((sizes > 0) & (lengths <= limits.length)).astype(np.int32)
-    for _ in range(_ROUNDS if len(unmerged) and unmerged[0] < targets else 0):
-        choices, gaps = np.full(len(unmerged), -1, np.int32), np.full(len(unmerged), np.inf)
-        arguments = (
-            parts,
-            limits,
-            _index_targets(parts, unmerged[unmerged < targets], work),
-            unmerged,
-            choices,
-            gaps,
-        )
-        spread_in_slices(
-            work, work.progress, _choose_targets, len(unmerged), _SOURCES_PER_CHUNK, *arguments
-        )
+    active = np.flatnonzero((sizes > 0) & (lengths <= limits.length)).astype(np.int32)
+    for _ in range(_ROUNDS if len(active) and active[0] < targets else 0):
+        choices, gaps = np.full(len(active), -1, np.int32), np.full(len(active), np.inf)
+        index = _index_targets(parts, active[active < targets], work)
+        arguments = parts, limits, index, active, choices, gaps
+        spread_in_slices(work, work.progress, _choose, len(active), _SOURCES_PER_CHUNK, *arguments)
         matched = np.flatnonzero(choices >= 0)
         matched = matched[np.argsort(gaps[matched], kind="stable")]
-        _merge(parts, limits, unmerged[matched], choices[matched], parent)
-        unmerged = unmerged[parent[unmerged] == unmerged]
+        _merge(parts, limits, active[matched], choices[matched], parent)
+        active = active[parent[active] == active]
     return parent
 
 
@@ -201,9 +189,7 @@ def _merge_gap(parts: _Fragments, limits: VehicleLimits, target: int, source: in
 
 
 @inline
-def _gap_lower_bound(
-    bounds: Floats, parts: _Fragments, limits: VehicleLimits, source: int
-) -> float:
+def _min_gap(bounds: Floats, parts: _Fragments, limits: VehicleLimits, source: int) -> float:
     """No target within these bounds accepts the source with a smaller gap than this."""
     other, longest = parts.hulls[source], bounds[6]
     horizontal = max(-bounds[0] - other[ANGLES], -bounds[1] - other[ANGLES + _Y], 0.0)
@@ -215,7 +201,7 @@ def _gap_lower_bound(
 
 
 @kernel
-def _choose_targets(
+def _choose(
     parts: _Fragments,
     limits: VehicleLimits,
     targets: _TargetIndex,
@@ -233,20 +219,18 @@ def _choose_targets(
             pending -= 1
             node, left = nodes[pending], tree.child[nodes[pending]]
             effort += 16
-            if _gap_lower_bound(targets.by_node[node], parts, limits, source) >= gaps[first]:
+            if _min_gap(targets.by_node[node], parts, limits, source) >= gaps[first]:
                 continue
             if left != LEAF:
-                left_gap = _gap_lower_bound(targets.by_node[left], parts, limits, source)
-                left_first = left_gap <= _gap_lower_bound(
-                    targets.by_node[left + 1], parts, limits, source
-                )
+                left_gap = _min_gap(targets.by_node[left], parts, limits, source)
+                left_first = left_gap <= _min_gap(targets.by_node[left + 1], parts, limits, source)
                 nodes[pending], nodes[pending + 1] = left + left_first, left + 1 - left_first
                 pending += 2
                 continue
             for place in range(tree.start[node], tree.stop[node]):
                 target = targets.parts[place]
                 effort += 8
-                if _gap_lower_bound(targets.bounds[place], parts, limits, source) < gaps[first]:
+                if _min_gap(targets.bounds[place], parts, limits, source) < gaps[first]:
                     gap = _merge_gap(parts, limits, target, source)
                     if gap < gaps[first] and target != source:
                         choices[first], gaps[first] = target, gap

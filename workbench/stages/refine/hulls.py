@@ -86,10 +86,10 @@ def fit_together(first: Floats, second: Floats, length: float, width: float) -> 
     """Whether an oriented bounding box of this length and width can hold both hulls."""
     short = narrow = 0
     for angle in range(0, ANGLES, WIDTH):
-        forward = maximum(load(first, angle, TOP, 0.0), load(second, angle, TOP, 0.0))
-        backward = maximum(
+        front = maximum(load(first, angle, TOP, 0.0), load(second, angle, TOP, 0.0))
+        back = maximum(
             load(first, angle + ANGLES, TOP, 0.0), load(second, angle + ANGLES, TOP, 0.0)
         )
-        short |= (forward + backward <= length) << angle
-        narrow |= (forward + backward <= width) << angle
+        short |= (front + back <= length) << angle
+        narrow |= (front + back <= width) << angle
     return short & (narrow >> ANGLES // 2 | narrow << ANGLES // 2) != 0

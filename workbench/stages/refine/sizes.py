@@ -47,13 +47,17 @@ class SizeLimits(Refinement):
             raise ParameterError("min_points", f"{self.min_points} is above max_points")
         return self
 
-    def allows(self, sizes: AnyArray) -> Mask:
+    @property
+    def needs_setup(self) -> bool:
+        return False
+
+    def keeps_sizes(self, sizes: AnyArray) -> Mask:
         return (sizes >= self.min_points) & (sizes <= (self.max_points or np.inf))
 
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
         ids = clusters.ids
         sizes, _ = sizes_and_first_rows(ids)
-        rejected = (sizes > 0) & ~self.allows(sizes)
+        rejected = (sizes > 0) & ~self.keeps_sizes(sizes)
         upper = f" or more than {self.max_points:,}" if self.max_points else ""
         new_ids = np.where(rejected, NOISE, np.arange(len(sizes))).astype(np.int32)
         return Refined(

@@ -41,9 +41,7 @@ class SplitAtPeaks(Refinement):
     advice = "Splits touching tree crowns and roofs by a watershed of the canopy height model."
 
     prominence: Length = parameter(
-        2.0,
-        "A peak becomes a separate cluster if it is at least this high above the saddle that "
-        "leads to a higher peak",
+        2.0, "A peak is split off if it is at least this high above the saddle to a higher peak"
     )
     cell: Length = parameter(
         1.0,
