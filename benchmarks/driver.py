@@ -13,7 +13,7 @@ from PySide6.QtCore import QEventLoop, QSettings, Qt, QTimer
 
 from workbench import Algorithm, WorkbenchError
 from workbench.gui.launch import start_application
-from workbench.gui.panels.controls import NumberControl
+from workbench.gui.panels.form import NumberControl
 from workbench.gui.window import MainWindow
 
 

@@ -57,13 +57,22 @@ def read_cloud(path: AnyPath | Iterable[AnyPath], work: Work, **options: Any) ->
 def cluster(cloud: CloudLike, algorithm: Algorithm, features: Features = None) -> Result:
     """Run an algorithm, such as `DBSCAN(eps=0.5)`, to its end, with no stage before or after it.
 
-    `features` chooses other columns than the position, as in "xy,intensity=5".
+    `cloud` may be an (N, 2) or (N, D) array. `features` chooses other columns than the position, as
+    in "xy,intensity=5". The result's `labels` are (N,): clusters from 0, largest first, or -1 for
+    noise. Each algorithm's own help gives its cost.
+
+        labels = wb.cluster(points, wb.DBSCAN(eps=0.5, min_samples=10)).labels
     """
     return run(cloud, _plain_recipe(cloud, algorithm, features))
 
 
 def run(cloud: CloudLike, recipe: Recipe | AnyPath) -> Result:
-    """Run a recipe: a preset's name such as "auto" or "driving", a TOML file, or a `Recipe`."""
+    """Run a recipe: a preset's name such as "auto" or "driving", a TOML file, or a `Recipe`.
+
+    In the result's (N,) `labels`, -1 is noise, -2 is ground, and -3 is a point that was left out.
+
+        lengths = wb.run(wb.read("sweep.bin"), "driving").table["length"]
+    """
     recipe = _as_recipe(recipe)
     return _pipeline(cloud, recipe).result(recipe, Work())
 
@@ -82,7 +91,7 @@ def run_batch(
     """Run a recipe on each of these files, or of a folder's, and write the results into `folder`.
 
     A file that fails is among the report's `failures`, and the rest go on. Files that an earlier
-    call finished are passed over; `force` does them anew, and replaces files that no batch wrote.
+    call finished are skipped; `force` processes them again, and replaces files that no batch wrote.
     `table` gets the clusters of all files. `scheduler` is the address of a Dask scheduler, without
     which this machine's cores are used. The options are those of `read` and `write`.
     """

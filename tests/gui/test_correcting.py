@@ -192,7 +192,7 @@ def test_a_project_brings_everything_back_from_another_place(new_user, user, fir
     assert np.array_equal(later.current.labels, merged)
     assert later.current.segmentation.title_of(later.current.ranking.ids[1].item()) == "Pair"
     assert np.array_equal(later.look(), shown)
-    assert "kept without their steps" in later.space.timeline.caption.text()
+    assert "saved without their steps" in later.space.timeline.caption.text()
     later.controller.move(-2)
     assert np.array_equal(later.current.labels, first.labels)
 
@@ -203,7 +203,7 @@ def test_a_moved_or_changed_scan_is_noticed_and_can_be_relocated(user, first, sc
     renamed = scan.rename(tmp_path / "renamed.ply")
     user.drop(tmp_path / "work.pcw")
     assert user.banner == f"Cannot open work.pcw: its scan is no longer at {scan}"
-    user.export(renamed, user.space.banner.cures[0])
+    user.export(renamed, user.space.banner.remedies[0])
     assert np.array_equal(user.current.labels, merged)
     assert user.controller.document.files[0].path == renamed
 

@@ -66,7 +66,7 @@ def test_the_landscape_lies_along_the_slider_where_the_counts_are_true(user):
     user.drop(BLOBS)
     user.wait_for_plots()
     control = user.control("eps")
-    image = control.landscape.grab().toImage()
+    image = control.plot.grab().toImage()
 
     def hill_height(eps):
         x = round(7 + (image.width() - 14) * control.slider.shares([eps])[0])

@@ -1,4 +1,4 @@
-"""An upright box round each cluster, turned to fit it."""
+"""An upright oriented bounding box (OBB) for each cluster, by L-shape fitting."""
 
 from typing import NamedTuple
 

@@ -61,7 +61,7 @@ class Job(Generic[T]):
             self.error, self.status = WorkbenchError("There is not enough memory"), Status.FAILED
         except Exception as error:
             logging.getLogger(__name__).exception("%s failed", self.activity or "A job")
-            self.error = WorkbenchError(f"A fault in the program stopped the work: {error!r}")
+            self.error = WorkbenchError(f"An internal error stopped the work: {error!r}")
             self.status = Status.FAILED
 
     def abandon(self) -> None:

@@ -38,7 +38,7 @@ SUFFIX = ".pcw"
 VERSION = 2
 
 _INDEX = "project.json"
-_DAMAGED = "it is damaged, or no project"
+_DAMAGED = "it is damaged, or it is not a project"
 _LARGEST_INDEX = 1 << 26
 
 
@@ -289,20 +289,25 @@ def _states(archive: zipfile.ZipFile, index: _Index, cloud: PointCloud) -> list[
     def numbers(name: str, least: int, beyond: int, *lengths: int) -> Indices:
         return within(name, array(name, *lengths), least, beyond)
 
-    def correction(number: int, change: _Change) -> Correction:
-        if change.kind == "Reassignment":
-            rows = numbers(f"change_{number}_rows", 0, len(cloud))
-            beyond = count + len(index.corrections) * len(cloud)
-            return Reassignment(
-                rows, numbers(f"change_{number}_ids", LEFT_OUT, beyond, 1, len(rows))
-            )
-        clusters = np.array(change.clusters, np.int32)
-        if change.kind == "Annotation":
-            return Annotation(within("a name", clusters, 0, 2**31), change.column, change.text)
-        return Release(clusters) if change.kind == "Release" else Renumbering()
-
     columns = {SWATCH: numbers("swatches", -1, len(CLUSTER_COLORS))}
     count = len(columns[SWATCH])
+
+    def correction(number: int, change: _Change) -> Correction:
+        nonlocal count
+        if change.kind == "Reassignment":
+            rows = numbers(f"change_{number}_rows", 0, len(cloud))
+            ids = numbers(f"change_{number}_ids", LEFT_OUT, count + len(cloud), 1, len(rows))
+            count = max(count, int(ids.max()) + 1)
+            return Reassignment(rows, ids)
+        clusters = np.array(change.clusters, np.int32)
+        if change.kind == "Annotation":
+            return Annotation(within("a name", clusters, 0, count), change.column, change.text)
+        return (
+            Release(within("a release", clusters, LEFT_OUT, count))
+            if change.kind == "Release"
+            else Renumbering()
+        )
+
     clusters = Segmentation(
         numbers("ids", LEFT_OUT, count, len(cloud)),
         {name: array(f"field_{n}", len(cloud)) for n, name in enumerate(index.fields)},

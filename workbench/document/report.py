@@ -47,6 +47,6 @@ def _quality(result: Result, truth: str) -> str:
             return f"There is no score: {error}."
     value, clustered = result.silhouette, result.sizes.sum()
     if value is None:
-        return "A silhouette needs two clusters, and not so many that a sample misses them."
+        return "There is no silhouette score: there are too few clusters, or too many small ones."
     sample = f", from {SILHOUETTE_SAMPLE:,} points" if clustered >= SILHOUETTE_SAMPLE else ""
-    return f"Silhouette {value:.2f}{sample}: 1 is round and well apart; long shapes score low."
+    return f"Silhouette {value:.2f}{sample}: 1 means compact and separate. Long shapes score low."

@@ -153,7 +153,7 @@ class MainWindow(QMainWindow):
         scroller.setMinimumWidth(self.fontMetrics().horizontalAdvance("0") * 41)
         self.docks = (
             self._dock("Recipe", scroller, _LEFT),
-            self._dock("Help with choosing", space.recipe_actions.guides, _LEFT),
+            self._dock("Parameter plots", space.recipe_actions.guides, _LEFT),
             self._dock("Clusters", space.clusters, _RIGHT),
         )
         clusters = self.docks[2].toggleViewAction()

@@ -146,7 +146,7 @@ class Workspace(QObject):
         banner.covers.connect(self.views.main.set_covered_top)
         banner.covers.connect(self.views.other.set_covered_top)
         self.painter.drawn.connect(self._draw)
-        self.writer.written.connect(lambda path: banner.show_news(f"Wrote {path}"))
+        self.writer.written.connect(lambda path: banner.show_message(f"Wrote {path}"))
         self.writer.failed.connect(banner.show_failure)
         controller.failed.connect(banner.show_failure)
         controller.result_changed.connect(self._show_summary)

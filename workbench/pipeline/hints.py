@@ -35,20 +35,23 @@ def _advice(result: Result) -> str:
     if "k" in names:
         return ""
     if noise > _MOSTLY_NOISE * total:
-        cures = [*(f"raise {name}" for name in lengths), *(f"lower {name}" for name in counts[:1])]
+        remedies = [
+            *(f"raise {name}" for name in lengths),
+            *(f"lower {name}" for name in counts[:1]),
+        ]
         if any(stage.slot == "sizes" for stage in result.recipe.stages):
-            cures.append("widen the size limits")
-        return _sentence(f"{noise / total:.0%} of the points are noise", cures)
+            remedies.append("widen the size limits")
+        return _sentence(f"{noise / total:.0%} of the points are noise", remedies)
     if sizes[0] > total * (_ONE_BLOB_AMONG_MANY if len(sizes) > _MANY else _ONE_BLOB):
-        cures = [f"lower {name}" for name in lengths or counts[-1:]]
+        remedies = [f"lower {name}" for name in lengths or counts[-1:]]
         has_height = (
             result.space.position_axes == 3 and result.cloud.xyz[:: 1 + total // 999, 2].any()
         )
         if has_height and not any(stage.slot == "ground" for stage in result.recipe.stages):
-            cures.insert(0, "remove the ground")
+            remedies.insert(0, "remove the ground")
         elif _largest_hugs_the_sensor(result):
-            cures = ["crop by min_range, as they lie right beside the sensor"]
-        return _sentence(f"One cluster holds {sizes[0] / total:.0%} of the points", cures)
+            remedies = ["they are next to the sensor, so add a Crop stage with min_range"]
+        return _sentence(f"One cluster holds {sizes[0] / total:.0%} of the points", remedies)
     if len(sizes) > _MANY and clustered < 5 * len(sizes):
         return _sentence(
             "The clusters have only a few points each", [f"raise {n}" for n in lengths]
@@ -61,7 +64,7 @@ def _why_nothing_is_left(result: Result) -> str:
         return "There are no objects: every point that reached the ground stage is ground."
     if result.left_out_count > sum(result.cloud.invalid.counts.values()):
         return "The stages leave out every point: widen the crop, or loosen the outlier filter."
-    return "No point is a valid measurement: --keep-invalid clusters them all the same."
+    return "No point is a valid measurement: --keep-invalid clusters them anyway."
 
 
 def _largest_hugs_the_sensor(result: Result) -> bool:
@@ -74,5 +77,5 @@ def _largest_hugs_the_sensor(result: Result) -> bool:
     return bool(len(own) and len(others) and own.max() < np.median(others) / 4)
 
 
-def _sentence(finding: str, cures: list[str]) -> str:
-    return f"{finding}: {' or '.join(cures)}." if cures else ""
+def _sentence(finding: str, remedies: list[str]) -> str:
+    return f"{finding}: {' or '.join(remedies)}." if remedies else ""

@@ -16,7 +16,7 @@ from workbench.core.parameters import Kind
 from workbench.core.step import Step
 from workbench.core.work import Work
 from workbench.pipeline.plugins import checked_refine, checked_steps, errors_of
-from workbench.pipeline.prepared import Passed, Prepared, pass_through, prepare
+from workbench.pipeline.prepared import FinishedStage, Prepared, pass_through, prepare
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import recipe_for
 from workbench.pipeline.result import Result
@@ -61,7 +61,7 @@ class Pipeline:
         for unused in self._cache.keys() & SLOTS.keys() - {stage.slot for stage in stages}:
             self._cache.pop(unused, None)
         selection = self._cached("valid", (), select_valid, self.cloud, work)
-        passed: tuple[Passed, ...] = ()
+        passed: tuple[FinishedStage, ...] = ()
         for count, stage in enumerate(stages, start=1):
             if len(selection.points) == 0:
                 break
@@ -137,7 +137,7 @@ def _as_recipe(plan: Recipe | Algorithm) -> Recipe:
     return plan if isinstance(plan, Recipe) else Recipe(plan)
 
 
-def _step_of(passed: Passed) -> Step:
+def _step_of(passed: FinishedStage) -> Step:
     count = len(passed.selection.points)
     return Step(passed.caption, lambda _: all_noise(count))
 

@@ -18,7 +18,7 @@ from workbench.stages.selection import Selection
 from workbench.stages.stage import Preparation
 
 
-class Passed(NamedTuple):
+class FinishedStage(NamedTuple):
     """A stage that has run."""
 
     stage: Preparation
@@ -30,7 +30,7 @@ class Passed(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Prepared:
     selection: Selection
-    passed: tuple[Passed, ...]
+    passed: tuple[FinishedStage, ...]
     cloud: PointCloud
     """With the fields that the stages derived."""
     space: FeatureSpace
@@ -69,27 +69,27 @@ class Prepared:
         return values
 
 
-def pass_through(stage: Preparation, selection: Selection, work: Work) -> Passed:
+def pass_through(stage: Preparation, selection: Selection, work: Work) -> FinishedStage:
     with errors_of(stage):
         stage = stage.resolved(selection, work)
     result, before = checked_apply(stage, selection, work), len(selection.points)
     if result.kept is None:
         names = " and ".join(result.derived).replace("_", " ")
-        return Passed(
+        return FinishedStage(
             stage, selection.after(result, work), f"{stage.title}: found each point's {names}."
         )
     count = int(np.count_nonzero(result.kept))
     if result.are_ground:
-        effect = f"set aside {before - count:,} points as ground (brown). {count:,} go on"
+        effect = f"labelled {before - count:,} points as ground (brown). {count:,} remain"
     elif result.representatives is not None:
-        effect = f"{count:,} points (pale) stand in for {before:,}, and will lend them their labels"
+        effect = f"kept {count:,} points (pale) of {before:,}. The others will get their labels"
     else:
-        effect = f"left out {before - count:,} points (dark). {count:,} go on"
-    return Passed(stage, selection.after(result, work), f"{stage.title}: {effect}.")
+        effect = f"left out {before - count:,} points (dark). {count:,} remain"
+    return FinishedStage(stage, selection.after(result, work), f"{stage.title}: {effect}.")
 
 
 def prepare(
-    selection: Selection, passed: tuple[Passed, ...], features: Features, work: Work
+    selection: Selection, passed: tuple[FinishedStage, ...], features: Features, work: Work
 ) -> Prepared:
     """Leaves out the rows with a feature that is not finite."""
     cloud = selection.cloud

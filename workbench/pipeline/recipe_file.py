@@ -37,7 +37,7 @@ def preset_for(cloud: PointCloud) -> str | None:
 
 def choice_in_words(cloud: PointCloud) -> str:
     if (preset := preset_for(cloud)) is None:
-        return "No preset suits this scan, so DBSCAN runs by itself."
+        return "No preset suits this scan, so plain DBSCAN is used."
     return f"The {preset} preset was chosen, as this looks like {cloud.setup.kind}."
 
 

@@ -28,7 +28,11 @@ from workbench.segmentation.ranking import Ranking, cluster_means, labels_from
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """A cloud's clusters, and how they came about."""
+    """A cloud's clusters, and how they came about.
+
+    `labels` is (N,) and `colors` (N, 3), with a row for each of the cloud's. `sizes`, `centers` and
+    `table` have a row for each cluster. All but `labels` are computed when they are first used.
+    """
 
     cloud: PointCloud
     _clusters: Segmentation
@@ -126,7 +130,7 @@ class Result:
 
     @cached_property
     def centers(self) -> Floats:
-        """Row i belongs to label i: the algorithm's own centre if it has one, else the mean."""
+        """(K, 3): each cluster's centre as the algorithm has it, or else its centroid."""
         if FURTHER_COLUMNS in self.features:
             return self.feature_centers
         axes = 0 if self._own_centers is None else self.space.position_axes
@@ -160,7 +164,7 @@ class Result:
 
     @cached_property
     def silhouette(self) -> float | None:
-        """Of a sample of the clustered points, from -1 to 1. None if it cannot be told."""
+        """Of a sample of the clustered points, from -1 to 1. None if it is undefined."""
         rows = sample_rows(self.labels)
         return mean_silhouette(self.space.values_at(self.cloud, rows), self.labels[rows])
 

@@ -20,9 +20,8 @@ from workbench.formats import FORMATS
 from workbench.gui.actions import action
 from workbench.gui.controller import Controller
 from workbench.gui.dialogs import files as ask
-from workbench.gui.dialogs.buttons import add_buttons
 from workbench.gui.panels.banner import Banner
-from workbench.gui.widgets.basics import label
+from workbench.gui.widgets.basics import add_buttons, label
 from workbench.gui.widgets.inputs import Chooser
 from workbench.gui.worker import BackgroundTask
 from workbench.pipeline.features import default_feature
@@ -50,7 +49,7 @@ class BatchActions(QObject):
 
     def apply_to(self, scans: Path, results: Path, suffix: str, table: Path | None = None) -> None:
         if self.batch.is_busy:
-            self._banner.show_failure("Another folder is still being worked on.")
+            self._banner.show_failure("Another folder is still being processed.")
             return
         self._results, options = results, dict(self._controller.document.options)
         job = partial(
@@ -62,7 +61,7 @@ class BatchActions(QObject):
             table=table,
             **options,
         )
-        self.batch.request(job, f"Working through {scans.name}")
+        self.batch.request(job, f"Processing {scans.name}")
 
     def _ask_folders(self) -> None:
         controller = self._controller
@@ -88,7 +87,7 @@ class BatchActions(QObject):
         if report.failures:
             self._banner.show_failure(f"{text} {report.failures[0].error}", self._show_results)
         else:
-            self._banner.show_news(text, self._show_results)
+            self._banner.show_message(text, self._show_results)
 
     def _open_results(self) -> None:
         QDesktopServices.openUrl(QUrl.fromLocalFile(self._results))
@@ -107,7 +106,7 @@ class BatchActions(QObject):
             spell(recipe, default_feature(document.cloud), files, document.options)
         )
         caveat = " It repeats the run, not your corrections." if state.is_corrected else ""
-        self._banner.show_news(f"Copied the {what}.{caveat}")
+        self._banner.show_message(f"Copied the {what}.{caveat}")
 
     def _enable(self) -> None:
         is_loaded = bool(self._controller.loaded and self._controller.document.files)
@@ -144,7 +143,7 @@ class BatchDialog(QDialog):
         self.table.setChecked(True)
         form.addRow("", self.table)
         form.addRow(
-            label("Files that an earlier run finished with this recipe are passed over.", "muted")
+            label("Files that an earlier run finished with this recipe are skipped.", "muted")
         )
         self.ahead = add_buttons(self, "Apply")
         self.scans.textChanged.connect(self._enable)

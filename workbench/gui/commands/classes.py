@@ -22,8 +22,7 @@ from PySide6.QtWidgets import (
 from workbench.document.display import spare_color
 from workbench.gui.actions import action
 from workbench.gui.controller import Controller
-from workbench.gui.dialogs.buttons import add_buttons
-from workbench.gui.widgets.basics import color_icon, column, label, literal
+from workbench.gui.widgets.basics import add_buttons, color_icon, column, label, literal
 from workbench.segmentation.corrections import Annotation, Reassignment
 from workbench.segmentation.model import CLASS
 

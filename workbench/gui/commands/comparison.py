@@ -22,11 +22,16 @@ class ComparisonActions(QObject):
         super().__init__(controller)
         self._controller, self._inspector, self._views = controller, inspector, views
         self.pin = action(
-            self, "&Pin This Run", self._pin, "P", "pin", "Keep these clusters beside the next ones"
+            self,
+            "&Pin This Run",
+            self._pin,
+            "P",
+            "pin",
+            "Keep these clusters in a second view, to compare them with the next run",
         )
         self.original = action(self, "&Original Beside the Result", self._show_original, "Shift+P")
         self.differences = toggle(self, "Show &Differing Points", self._show_differences, "D")
-        self.differences.setIconText("Mark them")
+        self.differences.setIconText("Show differences")
         self.end = action(self, "&End Comparison", self._end, "Ctrl+W", "close")
         views.add_commands(self.differences, self.end)
         self._task = BackgroundTask(self)

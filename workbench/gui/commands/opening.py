@@ -22,7 +22,7 @@ from workbench.gui.controller import Controller
 from workbench.gui.dialogs import files as ask
 from workbench.gui.dialogs.reading import ReadDialog
 from workbench.gui.panels.banner import Banner
-from workbench.gui.samples import SAMPLES
+from workbench.gui.panels.welcome import SAMPLES
 from workbench.gui.view import Scene
 from workbench.gui.widgets.basics import literal
 from workbench.gui.worker import BackgroundTask
@@ -70,7 +70,7 @@ class OpenActions(QObject):
         self._locate = action(self, "Locate the scan…", self._ask_where)
         self._accept = action(
             self,
-            "Use it all the same",
+            "Use it anyway",
             lambda: self.read(self._request._replace(accept_changed=True)),
         )
         controller.cloud_changed.connect(self._on_cloud_changed)

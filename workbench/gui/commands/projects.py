@@ -75,7 +75,7 @@ class ProjectActions(QObject):
     def offer_recovery(self) -> None:
         if self._orphan():
             text = "Some corrections were not saved when the program last stopped."
-            self._banner.show_news(text, self._recover, self._discard)
+            self._banner.show_message(text, self._recover, self._discard)
 
     def unsaved(self) -> Edits | None:
         """Corrections that were saved count again once another window has written over them."""

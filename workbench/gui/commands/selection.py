@@ -27,17 +27,22 @@ class SelectionActions(QObject):
         self._task = BackgroundTask(self)
         self._task.done.connect(self._set_region)
         self._task.failed.connect(controller.failed)
-        adding = "Shift adds to the selection, and Ctrl takes from it"
+        adding = "Shift adds to the selection, and Ctrl removes from it"
         self.lasso = toggle(
             self,
             "&Lasso",
             partial(self._use, "lasso"),
             "Q",
             "lasso",
-            f"Draw round points. {adding}",
+            f"Draw around points to select them. {adding}",
         )
         self.box = toggle(
-            self, "&Box", partial(self._use, "box"), "W", "box", f"Drag a box over points. {adding}"
+            self,
+            "&Box",
+            partial(self._use, "box"),
+            "W",
+            "box",
+            f"Drag a box over points to select them. {adding}",
         )
         self.hide = action(self, "&Hide", self._hide, "H", "hide", "Hide the selected clusters")
         self.isolate = action(

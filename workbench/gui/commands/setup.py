@@ -9,7 +9,7 @@ from workbench.core.setup.model import UP_AXES, Basis, up_text
 from workbench.gui.actions import action
 from workbench.gui.commands.opening import OpenActions
 from workbench.gui.controller import Controller
-from workbench.gui.dialogs.setup import SetupDialog
+from workbench.gui.dialogs.reading import SetupDialog
 
 _AUTOMATIC = "Auto"
 

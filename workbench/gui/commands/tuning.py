@@ -60,7 +60,7 @@ class RecipeActions(QObject):
         self._banner.outdate()
         if controller.loaded:
             if controller.state.is_corrected and not controller.state.needs_run:
-                self._banner.show_news(_CORRECTIONS_STAY)
+                self._banner.show_message(_CORRECTIONS_STAY)
             controller.push(
                 controller.state.rerun(recipe, "Change Settings"), self.gestures.current
             )
@@ -77,12 +77,12 @@ class RecipeActions(QObject):
             self._banner.show_failure(loaded.problem)
         elif loaded.project:
             if loaded.request.sequence:
-                self._banner.show_news(f"This is the scan as saved in {loaded.project.name}.")
+                self._banner.show_message(f"This is the scan as saved in {loaded.project.name}.")
         elif loaded.stored:
             origin = "the file was saved with" if loaded.document.files else "your script gave"
-            self._banner.show_news(f"These are the clusters that {origin}.", self.run_again)
+            self._banner.show_message(f"These are the clusters that {origin}.", self.run_again)
         elif loaded.preset and not (loaded.request.keep_recipe or is_same_preset):
-            self._banner.show_news(choice_in_words(loaded.document.cloud), self._plain)
+            self._banner.show_message(choice_in_words(loaded.document.cloud), self._plain)
 
     def _show_state(self) -> None:
         controller = self._controller
@@ -94,7 +94,7 @@ class RecipeActions(QObject):
 
     def _on_cancelled(self) -> None:
         text = "Cancelled. There is no result for these settings yet."
-        self._banner.show_news(text, self.run_again)
+        self._banner.show_message(text, self.run_again)
 
     def _show_run(self) -> None:
         controller = self._controller
@@ -119,7 +119,7 @@ class RecipeActions(QObject):
 
     def _show_guides(self) -> None:
         advisor, controller = self.advisor, self._controller
-        waiting = "Working out the plots…" if advisor.is_busy else "The plots come with a run."
+        waiting = "Computing the plots…" if advisor.is_busy else "The plots appear after a run."
         self.panel.form.show_guides(advisor.guides)
         self.guides.show_guides(advisor.guides, self.panel.form.model, advisor.problem or waiting)
         if controller.steps:
@@ -140,7 +140,9 @@ class RecipeActions(QObject):
         elif entries and shown and shown.cluster_count:
             self._set_starts(shown.cloud.frame.to_local(shown.centers))
         else:
-            self._banner.show_news("Placing by hand starts from a run.", self.run_again)
+            self._banner.show_message(
+                "Run the algorithm first, and then move its centroids.", self.run_again
+            )
 
     def _move_start(self, index: int | None, place: Floats | None) -> None:
         """With no index it is added, and with no place removed, unless it is the last."""

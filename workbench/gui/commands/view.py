@@ -49,11 +49,18 @@ class ViewActions(QObject):
         self.point_size.setRange(-2 * _STEPS_PER_DOUBLING, 2 * _STEPS_PER_DOUBLING)
         self.point_size.setValue(int(str(settings.value("point_size", 0))))
         self.lighting = self._switch(
-            "lighting", True, "&Lighting", "L", "light", "Shade edges, to bring out depth"
+            "lighting",
+            True,
+            "&Lighting",
+            "L",
+            "light",
+            "Eye-dome lighting: shade edges to show depth",
         )
         self.gauges = self._switch("gauges", True, "A&xes and Scale Bar")
         self.light_background = self._switch("light_background", False, "Light Back&ground")
-        self.boxes = self._switch("boxes", False, "&Boxes", "B", "cube", "Draw each cluster's box")
+        self.boxes = self._switch(
+            "boxes", False, "&Boxes", "B", "cube", "Draw each cluster's oriented bounding box"
+        )
         self.point_size.valueChanged.connect(partial(self._remember, "point_size"))
         view.camera_changed.connect(self._show_camera)
         controller.cloud_changed.connect(self._apply)

@@ -17,12 +17,13 @@ _MOUSE = (
     ("Ctrl+click", "Select another cluster as well"),
     ("Shift+click", "Measure from the picked point"),
     ("Shift+lasso or box", "Add to the selected points"),
-    ("Ctrl+lasso or box", "Take away from them"),
-    ("Drag a disc", "Move a centre placed by hand"),
-    ("Ctrl+click", "Add one, while placing centres"),
-    ("Right-click a disc", "Remove it"),
+    ("Ctrl+lasso or box", "Remove from the selected points"),
+    ("Drag a marker", "Move a centroid placed by hand"),
+    ("Ctrl+click", "Add one, while placing centroids"),
+    ("Right-click a marker", "Remove it"),
     ("Click or drag in a plot", "Set its parameter, or go to that step"),
     ("Click a row's eye", "Hide or show its cluster"),
+    ("Right-click a row", "Set its class, or correct it"),
     ("Double-click a name", "Rename its cluster"),
 )
 

@@ -1,4 +1,4 @@
-"""Asks what a file leaves open: which column is which, or any other option for reading."""
+"""Asks what a file leaves open: which column is which, the scan's set-up, or another option."""
 
 from typing import Generic
 
@@ -11,11 +11,13 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from workbench.core.setup.model import SetupOptions
+from workbench.core.setup.validity import in_words
+from workbench.document.document import Document
 from workbench.formats import AmbiguousColumnsError, ReadOptions
 from workbench.formats.common.columns import LEAVE_OUT, PACKED
-from workbench.gui.dialogs.buttons import add_buttons
 from workbench.gui.panels.form import Form, ModelT
-from workbench.gui.widgets.basics import label
+from workbench.gui.widgets.basics import add_buttons, column, label
 from workbench.gui.widgets.inputs import Chooser
 
 _ROLES = ("x", "y", "z", "red", "green", "blue", "intensity", PACKED, LEAVE_OUT)
@@ -113,3 +115,26 @@ class ReadDialog(FormDialog[ReadOptions]):
             else f"Choose x and y once each and z at most once, or {PACKED} for cells with a point."
         )
         self.form.change(columns=",".join(names))
+
+
+_HINT = "Up is an axis such as +y, or a direction as x,y,z. The sensor is a place as x,y,z."
+
+
+class SetupDialog(FormDialog[SetupOptions]):
+    def __init__(self, parent: QWidget, document: Document) -> None:
+        super().__init__(parent, SetupOptions(**document.options.setup_values()), _HINT)
+        self.setWindowTitle("Scan set-up")
+        cloud = document.cloud
+        facts = [f"Now: {cloud.setup}."]
+        if converted := cloud.frame.description:
+            facts.append(f"It is converted from {converted} for clustering.")
+        if cloud.invalid.counts:
+            facts.append(f"Left out: {in_words(cloud.invalid.counts)}.")
+        rows = column(self, 12)
+        rows.setContentsMargins(16, 16, 16, 16)
+        rows.addWidget(label("All stages, presets and bounding boxes use these settings", "strong"))
+        for widget in (label(" ".join(facts), wrap=True), self.form, self.problem):
+            rows.addWidget(widget)
+        rows.addStretch()
+        add_buttons(self, "Apply")
+        self.setMinimumWidth(460)

@@ -11,9 +11,8 @@ from workbench.core.arrays import Indices
 from workbench.core.cloud import PointCloud
 from workbench.core.parameters import Kind
 from workbench.core.work import Work
-from workbench.gui.dialogs.buttons import add_buttons
 from workbench.gui.panels.algorithm import AlgorithmPanel
-from workbench.gui.widgets.basics import digits_wide, label
+from workbench.gui.widgets.basics import add_buttons, digits_wide, label
 from workbench.gui.worker import BackgroundTask
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import Recipe

@@ -1,4 +1,4 @@
-"""One line across the top of the view, for a failure or a piece of news."""
+"""One line across the top of the view, for a failure or a message."""
 
 from functools import partial
 
@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton
 from workbench.gui.actions import action
 from workbench.gui.widgets.basics import button_for, label, restyle, styled
 
-_NEWS_MS = 6000
+_MESSAGE_MS = 6000
 
 
 class Banner(QFrame):
@@ -21,34 +21,34 @@ class Banner(QFrame):
         styled(self, "banner")
         self.message = label(wrap=True)
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.cures: tuple[QAction, ...] = ()
+        self.remedies: tuple[QAction, ...] = ()
         self.buttons = QPushButton(), QPushButton()
-        self._timer = QTimer(self, singleShot=True, interval=_NEWS_MS)
+        self._timer = QTimer(self, singleShot=True, interval=_MESSAGE_MS)
         self._timer.timeout.connect(self.hide)
         row = QHBoxLayout(self)
         row.setContentsMargins(14, 4, 6, 4)
         row.addWidget(self.message, 1)
         for place, button in enumerate(self.buttons):
-            button.clicked.connect(partial(self._apply_cure, place))
+            button.clicked.connect(partial(self._apply_remedy, place))
             row.addWidget(button)
         row.addWidget(button_for(action(self, "Dismiss", self.hide, icon="close")))
         self.hide()
 
-    def show_failure(self, problem: str | Exception, *cures: QAction) -> None:
+    def show_failure(self, problem: str | Exception, *remedies: QAction) -> None:
         """It stays until it is dismissed or outdated."""
         text = str(problem)
         self._show(
-            text[0].upper() + text[1:] if text.startswith(("no ", "the")) else text, cures, True
+            text[0].upper() + text[1:] if text.startswith(("no ", "the")) else text, remedies, True
         )
 
-    def show_news(self, text: str, *cures: QAction) -> None:
+    def show_message(self, text: str, *remedies: QAction) -> None:
         """It goes away by itself, unless it offers something."""
-        self._show(text, cures, False)
-        if not cures:
+        self._show(text, remedies, False)
+        if not remedies:
             self._timer.start()
 
-    def offers(self, cure: QAction) -> bool:
-        return not self.isHidden() and cure in self.cures
+    def offers(self, remedy: QAction) -> bool:
+        return not self.isHidden() and remedy in self.remedies
 
     def outdate(self) -> None:
         if not self._timer.isActive():
@@ -59,16 +59,16 @@ class Banner(QFrame):
             self.covers.emit(self.height() if self.isVisible() else 0)
         return super().event(event)
 
-    def _show(self, text: str, cures: tuple[QAction, ...], is_failure: bool) -> None:
+    def _show(self, text: str, remedies: tuple[QAction, ...], is_failure: bool) -> None:
         self._timer.stop()
-        self.cures = cures
+        self.remedies = remedies
         self.message.setText(text)
         for place, button in enumerate(self.buttons):
-            button.setVisible(place < len(cures))
-            button.setText(cures[place].text() if place < len(cures) else "")
+            button.setVisible(place < len(remedies))
+            button.setText(remedies[place].text() if place < len(remedies) else "")
         restyle(self, "failure", is_failure)
         self.show()
 
-    def _apply_cure(self, place: int) -> None:
+    def _apply_remedy(self, place: int) -> None:
         self.hide()
-        self.cures[place].trigger()
+        self.remedies[place].trigger()

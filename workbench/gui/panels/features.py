@@ -32,7 +32,7 @@ class FeaturesPanel(Collapsible):
         self.add_menu = QMenu(self)
         self.add_menu.triggered.connect(lambda chosen: self.choose([*self.features, chosen.data()]))
         self._add = QPushButton(icon("add"), "Add a feature")
-        self._add.setToolTip("It starts with a weight that makes it count as much as the first")
+        self._add.setToolTip("Its weight starts so that it counts as much as the first feature")
         self._add.setMenu(self.add_menu)
         self.rows.addWidget(self._table)
         self.rows.addWidget(self._add)

@@ -23,6 +23,7 @@ class SourceBar(QWidget):
         self.place = label()
         self.facts = ElidedLabel("muted")
         self.floats = Chooser()
+        self.floats.setSizeAdjustPolicy(Chooser.SizeAdjustPolicy.AdjustToContents)
         self.floats.setToolTip("A raw sweep does not say how many values make a point")
         self.floats.activated.connect(self._read_with_floats)
         self._stepper = button_for(previous), self.place, button_for(following)

@@ -51,13 +51,13 @@ class StatusLine(QStatusBar):
     def show_selection(self, display: DisplayOptions) -> None:
         parts = [f"{len(display.hidden):,} hidden"] if display.hidden else []
         if display.region is not None:
-            cures = (
+            advice = (
                 "M adds them to the cluster"
                 if display.selected
                 else "N for a new cluster, Del for noise, or click a cluster"
             )
             parts.append(
-                f"{counted(int(np.count_nonzero(display.region)), 'point')} selected: {cures}"
+                f"{counted(int(np.count_nonzero(display.region)), 'point')} selected: {advice}"
             )
         elif len(display.selected) > 1:
             parts.append(f"{len(display.selected):,} selected: M merges them")
@@ -80,9 +80,11 @@ class StatusLine(QStatusBar):
         self._cancel_button.setVisible(job is not None)
         if job:
             self.progress.setValue(round(job.work.progress * self.progress.maximum()))
-            compiling = ": compiling for this machine, only this once" if jit.is_compiling() else ""
+            compiling = (
+                ": compiling for this machine, only the first time" if jit.is_compiling() else ""
+            )
             self.activity.setText(f"{job.activity}{compiling}")
         elif self.is_compiling_elsewhere:
-            self.activity.setText("Compiling the other algorithms, only this once")
+            self.activity.setText("Compiling the other algorithms, only the first time")
         else:
             self.activity.setText("")  # clear() lays the window out again, also if it is empty.

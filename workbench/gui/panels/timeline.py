@@ -19,7 +19,9 @@ from workbench.gui.widgets.plot import CursorPlot
 # A whole run should play in about this long, within the limits for one step.
 _PLAY_MS, _QUICKEST_MS, _SLOWEST_MS = 15_000, 60, 900
 _PLOT_DELAY_MS = 60
-_NO_STEPS = "These clusters were kept without their steps. Cluster Again (Ctrl+R) starts a new run."
+_NO_STEPS = (
+    "These clusters were saved without their steps. Cluster Again (Ctrl+R) starts a new run."
+)
 
 
 class Timeline(QWidget):

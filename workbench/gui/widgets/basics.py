@@ -7,7 +7,17 @@ from typing import TypeVar
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction, QColor, QIcon, QPainter, QPaintEvent, QPixmap
-from PySide6.QtWidgets import QHBoxLayout, QLabel, QSizePolicy, QToolButton, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QDialog,
+    QDialogButtonBox,
+    QHBoxLayout,
+    QLabel,
+    QPushButton,
+    QSizePolicy,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
 
 from workbench.gui.theme import icon
 
@@ -124,3 +134,15 @@ class Collapsible(QWidget):
     def _set_open(self, is_open: bool) -> None:
         self.heading.setIcon(icon("down" if is_open else "next"))
         self._body.setVisible(is_open)
+
+
+def add_buttons(dialog: QDialog, verb: str) -> QPushButton:
+    """Cancel, and the one that goes ahead, which is returned."""
+    buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+    layout = dialog.layout()
+    ahead = styled(buttons.addButton(verb, QDialogButtonBox.ButtonRole.AcceptRole), "primary")
+    buttons.accepted.connect(dialog.accept)
+    buttons.rejected.connect(dialog.reject)
+    assert layout is not None
+    layout.addWidget(buttons)
+    return ahead
