@@ -56,3 +56,21 @@ def test_an_empty_road_is_shown_as_ground(user, tmp_path):
     user.wait_for_plots()
     assert len(user.wait_for_report().table.boxes.centers) == 0
     assert "0 clusters" in user.space.status.summary.text()
+
+
+def test_corrections_and_their_project_outlast_a_change_of_set_up(user, tmp_path):
+    wb.write(scan := tmp_path / "sweep.ply", sweep()[0])
+    user.drop(scan)
+    user.export(tmp_path / "work", user.space.project_actions.save)
+    first = user.current
+    user.space.selection_actions.select(first.ranking.ids[:2].tolist())
+    user.space.correction_actions.merge.trigger()
+    user.wait()
+    user.space.open_actions.reopen(user.controller.document.options.replace(up="-z"))
+    assert np.array_equal(user.current.labels == 0, np.isin(first.labels, [0, 1]))
+    assert user.window.isWindowModified()
+    user.space.project_actions.save.trigger()
+    user.wait()
+    saved = wb.read(tmp_path / "work.pcw")
+    assert saved.setup.up == (0, 0, -1)
+    assert np.array_equal(saved.field("cluster"), user.current.labels)

@@ -1,6 +1,7 @@
 """Turns what the user opens, be it files, a folder or a project, into a document."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +10,14 @@ from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.document.document import Document, Edits, State, UndoHistory, fingerprinted
+from workbench.document.document import (
+    Document,
+    Edits,
+    SourceFile,
+    State,
+    UndoHistory,
+    fingerprinted,
+)
 from workbench.document.project import Revision, is_project, load_project, project_for, revision_of
 from workbench.formats import ReadOptions
 from workbench.formats.common.failures import failures_of
@@ -36,6 +44,8 @@ class Request(NamedTuple):
     """Whether the project is a copy of unsaved corrections."""
     given: PointCloud | Result | None = None
     """What a Python script shows, in place of files."""
+    changes_setup_of: Sequence[SourceFile] | None = None
+    """The open scan's files, if only its set-up is to change. Its corrections then last."""
 
     @property
     def name(self) -> str:
@@ -73,14 +83,16 @@ class Loaded(NamedTuple):
 
 
 def load(request: Request, work: Work) -> Loaded:
-    if isinstance(given := request.given, Result):
-        cloud = given.cloud.with_setup(**request.options.setup_values())
-        return Loaded(request, Document(cloud, (), request.options), stored=given.stripped())
-    if given is not None:
-        return _loaded(
-            request,
-            Document(given.with_setup(**request.options.setup_values()), (), request.options),
-        )
+    if request.changes_setup_of is not None:
+        loaded = load(request._replace(changes_setup_of=None), work)
+        is_same_scan = list(loaded.document.files) == list(request.changes_setup_of)
+        return loaded._replace(request=request) if is_same_scan else loaded
+    if (given := request.given) is not None:
+        cloud = given.cloud if isinstance(given, Result) else given
+        document = Document(cloud.with_setup(**request.options.setup_values()), (), request.options)
+        if not isinstance(given, Result):
+            return _loaded(request, document)
+        return Loaded(request, document, stored=replace(given, cloud=document.cloud).stripped())
     if request.is_project:
         return _load_project(request, request.paths[0], work)
     problem = ""
@@ -124,6 +136,8 @@ def opening_history(loaded: Loaded, before: UndoHistory) -> UndoHistory:
         recipe = loaded.automatic_recipe
     else:
         recipe = Recipe(recipe.algorithm.for_another_cloud()).in_unit(unit)
+    if request.changes_setup_of is not None and before.current.is_corrected:
+        return UndoHistory([before.current.rerun(recipe, "")], is_saved=before.unsaved is None)
     if loaded.stored and loaded.stored.is_from_run:
         recipe = loaded.stored.recipe
     return UndoHistory([State.of(Edits(loaded.stored, recipe)) if loaded.stored else State(recipe)])

@@ -138,9 +138,7 @@ class Workspace(QObject):
             self.selection_actions,
             self.correction_actions,
         )
-        self.open_actions.opened.connect(
-            lambda opened: self.project_actions.before_leaving(lambda: self._show(opened))
-        )
+        self.open_actions.opened.connect(self._on_opened)
         self.project_actions.saved.connect(self.open_actions.note_project)
         self.project_actions.recovery_wanted.connect(self.open_actions.read)
         banner.covers.connect(self.views.main.set_covered_top)
@@ -171,6 +169,12 @@ class Workspace(QObject):
             command.triggered.connect(self.picking.put_away)
         self.view_actions.add_view(self.views.other)
         self.views.add_card(self.picking.card)
+
+    def _on_opened(self, opened: Opened) -> None:
+        if opened.loaded.request.changes_setup_of is not None:
+            self._show(opened)
+        else:
+            self.project_actions.before_leaving(lambda: self._show(opened))
 
     def _show(self, opened: Opened) -> None:
         loaded, was_offering = opened.loaded, self.project_actions.is_offering_recovery

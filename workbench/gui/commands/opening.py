@@ -110,7 +110,10 @@ class OpenActions(QObject):
         self.reader.request(partial(_read, request), f"Reading {request.name}")
 
     def reopen(self, options: ReadOptions) -> None:
-        self.read(self._current()._replace(options=options, keep_recipe=self._has_own_recipe()))
+        document = self._controller.document
+        is_setup = options == document.options.replace(**options.setup_values())
+        request = self._current()._replace(options=options, keep_recipe=self._has_own_recipe())
+        self.read(request._replace(changes_setup_of=document.files if is_setup else None))
 
     def note_project(self, path: Path) -> None:
         """One that has just been saved, to be found again when its scan is stepped to."""
@@ -140,7 +143,9 @@ class OpenActions(QObject):
         assert loaded is not None
         if loaded.request.is_project:
             return Request([each.path for each in document.files], document.options)
-        return loaded.request._replace(is_step=False, keep_recipe=False, project_folders=())
+        return loaded.request._replace(
+            is_step=False, keep_recipe=False, project_folders=(), changes_setup_of=None
+        )
 
     def _has_own_recipe(self) -> bool:
         """The user's settings are kept, but a preset that was chosen for this scan is not."""
@@ -187,7 +192,7 @@ class OpenActions(QObject):
         """From the file last asked for, so that a broken one can be stepped over."""
         request, keep = self._current(), self._has_own_recipe()
         if self._request.sequence is request.sequence:
-            request = self._request
+            request = self._request._replace(changes_setup_of=None)
         place = request.sequence.index(request.paths[0]) + steps
         if 0 <= place < len(request.sequence):
             paths = [request.sequence[place]]

@@ -194,6 +194,8 @@ class ProjectActions(QObject):
         loaded = self._controller.loaded
         assert loaded is not None
         request = loaded.request
+        if request.changes_setup_of is not None:
+            return
         self._path, self._has_saved = None if request.is_recovery else loaded.project, False
         if self._path:
             self._revisions[self._path] = loaded.revision

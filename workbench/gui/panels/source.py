@@ -46,7 +46,7 @@ class SourceBar(QWidget):
             self.place.setText(
                 f"{request.sequence.index(request.paths[0]) + 1:,} of {len(request.sequence):,}"
             )
-        self.floats.setVisible(source.floats_per_point is not None)
+        self.floats.setVisible(bool(source.floats_per_point and request.paths))
         self.setup.show()
         self.floats.clear()
         if floats := source.floats_per_point:
