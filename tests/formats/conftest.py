@@ -37,7 +37,7 @@ def cloud():
 
 
 @pytest.fixture
-def painted():
+def clusters():
     labels = np.arange(40, dtype=np.int32) % 7 - 3
     palette = np.random.default_rng(1).integers(0, 256, (7, 3), np.uint8)
     return Segmentation.of_labels(

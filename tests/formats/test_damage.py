@@ -48,10 +48,10 @@ EXPORTS = ["a.ply", "ascii.ply", "a.pcd", "ascii.pcd", "a.las", "a.laz", "a.csv"
 
 
 @pytest.fixture(params=[*MADE_ELSEWHERE, *EXPORTS])
-def sample(request, tmp_path, cloud, painted):
+def sample(request, tmp_path, cloud, clusters):
     path = tmp_path / request.param
     if (content := MADE_ELSEWHERE.get(request.param)) is None:
-        formats.write(path, cloud, painted, ascii="ascii" in request.param)
+        formats.write(path, cloud, clusters, ascii="ascii" in request.param)
     else:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path

@@ -11,14 +11,14 @@ from workbench.core.errors import WorkbenchError
 PIXELS = np.random.default_rng(0).integers(0, 256, (5, 8, 4), np.uint8)
 
 
-def test_a_picture_stands_upright_and_its_segmentation_is_a_picture(tmp_path, painted):
+def test_a_picture_stands_upright_and_its_segmentation_is_a_picture(tmp_path, clusters):
     Image.fromarray(PIXELS).save(tmp_path / "a.png")
     cloud = formats.read(tmp_path / "a.png")
     assert cloud.xyz[[0, 1, -1]].tolist() == [[0, 4, 0], [1, 4, 0], [7, 0, 0]]
     np.testing.assert_array_equal(cloud.colors, PIXELS[..., :3].reshape(-1, 3))
-    formats.write(tmp_path / "b.png", cloud, painted)
+    formats.write(tmp_path / "b.png", cloud, clusters)
     with Image.open(tmp_path / "b.png") as image:
-        expected = np.dstack([painted.colors.reshape(5, 8, 3), PIXELS[..., 3]])
+        expected = np.dstack([clusters.colors.reshape(5, 8, 3), PIXELS[..., 3]])
         np.testing.assert_array_equal(image, expected)
 
 
@@ -40,9 +40,9 @@ def test_16_bit_grey_keeps_its_depth(tmp_path):
     assert cloud.colors[:, 0].tolist() == [0, 3, 255]
 
 
-def test_an_unorganised_cloud_is_no_picture(tmp_path, cloud, painted):
+def test_an_unorganised_cloud_is_no_picture(tmp_path, cloud, clusters):
     with pytest.raises(WorkbenchError, match="only a whole picture"):
-        formats.write(tmp_path / "a.png", cloud, painted)
+        formats.write(tmp_path / "a.png", cloud, clusters)
 
 
 @pytest.mark.filterwarnings("error")

@@ -14,16 +14,16 @@ from workbench.formats.las import laz
 
 @pytest.mark.parametrize("suffix", [".las", ".laz"])
 @pytest.mark.parametrize("point_format", range(11))
-def test_an_export_keeps_the_records_and_adds_the_cluster(tmp_path, painted, point_format, suffix):
+def test_an_export_keeps_the_records_and_adds_the_cluster(tmp_path, clusters, point_format, suffix):
     data = survey(point_format, "1.4", "EPSG:26910")
     cloud = reread(data, tmp_path / f"a{suffix}")
     np.testing.assert_array_equal(cloud.xyz, data.xyz)
     np.testing.assert_array_equal(cloud.attributes["return_number"], data.return_number)
-    formats.write(tmp_path / f"b{suffix}", cloud, painted)
+    formats.write(tmp_path / f"b{suffix}", cloud, clusters)
     export = laspy.read(tmp_path / f"b{suffix}")
     for name in data.points.array.dtype.names:
         assert export.points.array[name].tobytes() == data.points.array[name].tobytes()
-    np.testing.assert_array_equal(export["cluster"], painted.labels, strict=True)
+    np.testing.assert_array_equal(export["cluster"], clusters.labels, strict=True)
     np.testing.assert_array_equal(export.xyz, data.xyz)
     data.update_header()
     for total in ("mins", "maxs", "number_of_points_by_return"):

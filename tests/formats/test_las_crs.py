@@ -36,12 +36,12 @@ def degrees(crs):
 
 
 @pytest.mark.parametrize("suffix", [".las", ".laz"])
-def test_records_are_copied_byte_for_byte(tmp_path, painted, suffix):
+def test_records_are_copied_byte_for_byte(tmp_path, clusters, suffix):
     lookup = laspy.VLR("LASF_Spec", 0, "", b"\x02low-lying (wet)")
     records = [*geo_keys(UTM, padding=2), lookup, laspy.VLR("fifteen letters", 7, "", b"\xff")]
     content = saved(tmp_path / "a.las", records=records).read_bytes()
     (tmp_path / "a.las").write_bytes(content := content.replace(b"letters\0", b"letters!"))
-    formats.write(tmp_path / f"b{suffix}", formats.read(tmp_path / "a.las"), painted)
+    formats.write(tmp_path / f"b{suffix}", formats.read(tmp_path / "a.las"), clusters)
     stored = content[227 : -28 * len(PLACES)]
     assert records[0].record_data in stored
     assert stored in (tmp_path / f"b{suffix}").read_bytes()
@@ -114,10 +114,10 @@ def test_the_header_says_whether_wkt_or_keys_count(tmp_path, point_format, encod
     [(1, geo_keys(UTM), False), (1, wkt(26915), True), (6, geo_keys(UTM), True)],
 )
 def test_the_wkt_bit_points_to_a_record_that_is_there(
-    tmp_path, painted, point_format, records, bit
+    tmp_path, clusters, point_format, records, bit
 ):
     path = saved(tmp_path / "a.las", point_format, records, 0 if bit else WKT_BIT)
-    formats.write(tmp_path / "b.las", formats.read(path), painted)
+    formats.write(tmp_path / "b.las", formats.read(path), clusters)
     header = laspy.read(tmp_path / "b.las").header
     assert (header.global_encoding.wkt, bool(header.vlrs.get("WktCoordinateSystemVlr"))) == (
         bit,

@@ -43,14 +43,14 @@ def with_extra_bytes(path, records, width):
         ([], {"ExtraBytes": 300}),
     ],
 )
-def test_extra_bytes_are_read_and_handed_on(tmp_path, painted, records, widths, suffix):
+def test_extra_bytes_are_read_and_handed_on(tmp_path, clusters, records, widths, suffix):
     extra = with_extra_bytes(tmp_path / "a.las", records, sum(widths.values()))
     cloud = formats.read(tmp_path / "a.las")
     for name in "bc":
         stored = [cloud.attributes[each].reshape(40, -1).view(np.uint8) for each in widths]
         np.testing.assert_array_equal(np.hstack(stored), extra)
-        formats.write(path := tmp_path / (name + suffix), cloud, painted)
-        np.testing.assert_array_equal(laspy.read(path)["cluster"], painted.labels)
+        formats.write(path := tmp_path / (name + suffix), cloud, clusters)
+        np.testing.assert_array_equal(laspy.read(path)["cluster"], clusters.labels)
         cloud = formats.read(path)
 
 
@@ -61,9 +61,9 @@ def test_more_described_bytes_than_there_are(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".las", ".laz"])
-def test_added_fields_make_it_las_1_4_with_the_old_counts_too(tmp_path, painted, suffix):
+def test_added_fields_make_it_las_1_4_with_the_old_counts_too(tmp_path, clusters, suffix):
     cloud = formats.read(saved(tmp_path / "a.las", 3, return_number=2))
-    for result, minor in ((None, 2), (painted, 4)):
+    for result, minor in ((None, 2), (clusters, 4)):
         formats.write(tmp_path / f"b{suffix}", cloud, result)
         content = (tmp_path / f"b{suffix}").read_bytes()
         assert (content[25], content[104] & 63) == (minor, 3)
@@ -194,11 +194,11 @@ def test_the_time_base_survives_another_format(tmp_path, time, flag):
     ("name", "value"),
     [("withheld", 1), ("synthetic", 1), ("return_number", 0), ("user_data", 9), ("green", 1000)],
 )
-def test_another_programs_edit_is_kept(tmp_path, cloud, painted, name, value, wide):
+def test_another_programs_edit_is_kept(tmp_path, cloud, clusters, name, value, wide):
     if wide:
         fractions = dict(zip(("red", "green", "blue"), cloud.colors.T / 255, strict=True))
         cloud = cloud.with_attributes(fractions)
-    formats.write(tmp_path / "a.las", cloud, painted)
+    formats.write(tmp_path / "a.las", cloud, clusters)
     edited = laspy.read(tmp_path / "a.las")
     edited[name][:7] = value
     formats.write(tmp_path / "c.las", reread(edited, tmp_path / "b.las"))

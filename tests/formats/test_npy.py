@@ -46,11 +46,11 @@ def test_nothing_is_unpickled(tmp_path):
             formats.read(tmp_path / name)
 
 
-def test_numpy_reads_the_export(tmp_path, cloud, painted):
-    formats.write(tmp_path / "a.npy", cloud, painted)
+def test_numpy_reads_the_export(tmp_path, cloud, clusters):
+    formats.write(tmp_path / "a.npy", cloud, clusters)
     records = np.load(tmp_path / "a.npy")
     np.testing.assert_array_equal(records["y"], cloud.xyz[:, 1])
-    np.testing.assert_array_equal(records["cluster"], painted.labels, strict=True)
+    np.testing.assert_array_equal(records["cluster"], clusters.labels, strict=True)
 
 
 @pytest.mark.parametrize("shape", [(6, 200), (3, 20, 30)])

@@ -86,8 +86,8 @@ def test_a_huge_claim_is_refused_without_allocating(opened, encoding):
         opened("a.ply", header + "1.0 2.0 3.0\n")
 
 
-def test_the_export_has_the_documented_layout(tmp_path, cloud, painted):
-    formats.write(tmp_path / "a.ply", cloud, painted)
+def test_the_export_has_the_documented_layout(tmp_path, cloud, clusters):
+    formats.write(tmp_path / "a.ply", cloud, clusters)
     file = plyfile.PlyData.read(tmp_path / "a.ply")
     data = file["vertex"].data
     assert not file.text
@@ -101,8 +101,8 @@ def test_the_export_has_the_documented_layout(tmp_path, cloud, painted):
         ("label", "<i4"),
     ]
     assert data[["x", "y", "z"]].tolist() == list(map(tuple, cloud.xyz))
-    assert data["scalar_cluster"].tolist() == painted.labels.tolist()
-    assert data["green"].tolist() == painted.colors[:, 1].tolist()
+    assert data["scalar_cluster"].tolist() == clusters.labels.tolist()
+    assert data["green"].tolist() == clusters.colors[:, 1].tolist()
     assert data["source_green"].tolist() == cloud.colors[:, 1].tolist()
 
 
@@ -111,12 +111,12 @@ def test_coordinates_are_floats_where_that_loses_nothing(tmp_path):
     assert plyfile.PlyData.read(tmp_path / "a.ply")["vertex"]["x"].dtype == np.float32
 
 
-def test_label_fields_for_pcl_and_meshlab(tmp_path, cloud, painted):
-    formats.write(tmp_path / "a.ply", cloud, painted, label_fields=True)
+def test_label_fields_for_pcl_and_meshlab(tmp_path, cloud, clusters):
+    formats.write(tmp_path / "a.ply", cloud, clusters, label_fields=True)
     data = plyfile.PlyData.read(tmp_path / "a.ply")["vertex"].data
     assert (data["label"].dtype, data["quality"].dtype) == (np.uint32, np.float32)
     assert data["label"][:7].tolist() == [0, 0, 0, 1, 2, 3, 4]
-    assert data["quality"].tolist() == painted.labels.tolist()
+    assert data["quality"].tolist() == clusters.labels.tolist()
     again = formats.read(tmp_path / "a.ply")
     assert again.attributes["label"].tolist() == cloud.attributes["label"].tolist()
     assert "quality" not in again.attributes

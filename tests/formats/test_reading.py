@@ -92,14 +92,14 @@ def test_large_files_report_progress_and_can_be_cancelled(tmp_path, monkeypatch,
     assert work.progress < 1
 
 
-def test_several_files_are_one_cloud(tmp_path, cloud, painted):
-    formats.write(tmp_path / "a.ply", cloud, painted)
+def test_several_files_are_one_cloud(tmp_path, cloud, clusters):
+    formats.write(tmp_path / "a.ply", cloud, clusters)
     (tmp_path / "b.csv").write_text("x,y,z,Label,code\n1,2,3,77,oak\n")
     paths = (tmp_path / "a.ply", tmp_path / "b.csv")
     both = formats.read(paths)
     np.testing.assert_array_equal(both.xyz, [*cloud.xyz, [1, 2, 3]])
     np.testing.assert_array_equal(both.colors[:40], cloud.colors)
-    np.testing.assert_array_equal(both.attributes["source_cluster"], [*painted.labels, np.nan])
+    np.testing.assert_array_equal(both.attributes["source_cluster"], [*clusters.labels, np.nan])
     assert both.source.parts == paths
     assert both.attributes["source"].tolist() == [0] * 40 + [1]
     assert both.attributes["label"].tolist() == [*range(40), 77]

@@ -39,17 +39,17 @@ def exports(draw, typed):
     colors = draw(st.none() | arrays(np.uint8, (count, 3)))
     labels = draw(arrays(np.int32, count, elements=st.integers(-3, 5)))
     palette = draw(arrays(np.uint8, (9, 3)))
-    painted = draw(st.sampled_from([None, Segmentation.of_labels(labels, palette[labels])]))
-    return PointCloud(xyz, colors, fields), painted
+    clusters = draw(st.sampled_from([None, Segmentation.of_labels(labels, palette[labels])]))
+    return PointCloud(xyz, colors, fields), clusters
 
 
-def assert_same(found, cloud, painted, typed=True):
+def assert_same(found, cloud, clusters, typed=True):
     stored = formats.stored_result(found)
-    assert (stored is None) == (painted is None)
-    if painted:
-        np.testing.assert_array_equal(stored.labels, painted.labels, strict=True)
-        np.testing.assert_array_equal(stored.colors, painted.colors, strict=True)
-        np.testing.assert_equal(dict(stored.fields), dict(painted.fields))
+    assert (stored is None) == (clusters is None)
+    if clusters:
+        np.testing.assert_array_equal(stored.labels, clusters.labels, strict=True)
+        np.testing.assert_array_equal(stored.colors, clusters.colors, strict=True)
+        np.testing.assert_equal(dict(stored.fields), dict(clusters.fields))
         found = without_result(found)
     np.testing.assert_array_equal(found.xyz, cloud.xyz)
     np.testing.assert_array_equal(found.colors, cloud.colors, strict=True)
@@ -65,40 +65,40 @@ def assert_same(found, cloud, painted, typed=True):
 def test_any_cloud_comes_back(tmp_path, monkeypatch, name, options, data, compiled):
     monkeypatch.setattr(compiling, "worthwhile", lambda size: compiled)
     typed = (name, options) in TYPED
-    cloud, painted = data.draw(exports(typed))
+    cloud, clusters = data.draw(exports(typed))
     (path := tmp_path / name).unlink(missing_ok=True)
-    formats.write(path, cloud, painted, **options)
-    assert_same(formats.read(path), cloud, painted, typed)
+    formats.write(path, cloud, clusters, **options)
+    assert_same(formats.read(path), cloud, clusters, typed)
 
 
 @pytest.mark.parametrize(("name", "options"), TYPED + TEXT)
-def test_exporting_again_replaces_the_result(tmp_path, cloud, painted, name, options):
+def test_exporting_again_replaces_the_result(tmp_path, cloud, clusters, name, options):
     path, typed = tmp_path / name, (name, options) in TYPED
-    formats.write(path, cloud, painted, **options)
+    formats.write(path, cloud, clusters, **options)
     formats.write(path, formats.read(path), **options)
-    assert_same(formats.read(path), cloud, painted, typed)
-    other = Segmentation.of_labels(painted.labels[::-1], painted.colors[::-1])
+    assert_same(formats.read(path), cloud, clusters, typed)
+    other = Segmentation.of_labels(clusters.labels[::-1], clusters.colors[::-1])
     formats.write(path, formats.read(path), other, **options)
     assert_same(formats.read(path), cloud, other, typed)
 
 
 @pytest.mark.parametrize(("name", "options"), TYPED)
 @pytest.mark.parametrize("dtype", [np.uint16, np.float32])
-def test_wide_colours_are_handed_on(tmp_path, cloud, painted, name, options, dtype):
+def test_wide_colours_are_handed_on(tmp_path, cloud, clusters, name, options, dtype):
     wide = cloud.colors * np.uint16(256) + 7 if dtype == np.uint16 else cloud.colors / dtype(255)
     cloud = replace(cloud, attributes=dict(zip(("red", "green", "blue"), wide.T, strict=True)))
-    for result in (None, painted):
+    for result in (None, clusters):
         formats.write(tmp_path / name, cloud, result, **options)
         assert_same(formats.read(tmp_path / name), cloud, result)
 
 
 @pytest.mark.parametrize("name", ["a.ply", "a.las", "a.csv"])
-def test_a_cluster_field_from_elsewhere_is_not_lost(tmp_path, cloud, painted, name):
+def test_a_cluster_field_from_elsewhere_is_not_lost(tmp_path, cloud, clusters, name):
     cloud = replace(cloud, attributes={"cluster": np.arange(40)})
     formats.write(tmp_path / name, cloud)
     found = formats.read(tmp_path / name)
     assert formats.stored_result(found) is None
-    formats.write(tmp_path / name, found, painted)
+    formats.write(tmp_path / name, found, clusters)
     assert formats.read(tmp_path / name).attributes["source_cluster"].tolist() == list(range(40))
 
 

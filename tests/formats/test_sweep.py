@@ -60,14 +60,14 @@ def test_labels_become_fields(tmp_path, opened, folder):
         opened("velodyne/000007.bin", sweep(4)[1:].tobytes())
 
 
-def test_clusters_are_written_as_instances(tmp_path, cloud, painted):
-    formats.write(tmp_path / "a.label", cloud, painted)
+def test_clusters_are_written_as_instances(tmp_path, cloud, clusters):
+    formats.write(tmp_path / "a.label", cloud, clusters)
     words = np.fromfile(tmp_path / "a.label", "<u4")[:7]
     assert (words >> 16).tolist() == [0, 0, 0, 1, 2, 3, 4]
     assert (words & 0xFFFF).tolist() == [0, 49, 1, 99, 99, 99, 99]
-    painted.labels[0] = 65_535
+    clusters.labels[0] = 65_535
     with pytest.raises(WorkbenchError, match="up to 65,535"):
-        formats.write(tmp_path / "a.label", cloud, painted)
+        formats.write(tmp_path / "a.label", cloud, clusters)
 
 
 def test_a_radar_sweep_of_seven_floats_is_not_taken_for_four(opened):
@@ -89,26 +89,26 @@ def labelled(tmp_path):
 @pytest.mark.parametrize(
     "name", ["labels/0.label", "velodyne/0.label", "link.label", "predictions/../labels/0.label"]
 )
-def test_true_labels_are_neither_replaced_nor_hidden(tmp_path, labelled, painted, name):
+def test_true_labels_are_neither_replaced_nor_hidden(tmp_path, labelled, clusters, name):
     with pytest.raises(WorkbenchError, match=r"true labels of 0\.bin"):
-        formats.write(tmp_path / name, formats.read(labelled), painted)
-    formats.write(tmp_path / "predictions/0.label", formats.read(labelled), painted)
+        formats.write(tmp_path / name, formats.read(labelled), clusters)
+    formats.write(tmp_path / "predictions/0.label", formats.read(labelled), clusters)
     assert formats.read(labelled).attributes["instance"].tolist() == list(range(40))
 
 
-def test_clusters_with_true_classes_cannot_pass_for_true_labels(tmp_path, labelled, painted):
+def test_clusters_with_true_classes_cannot_pass_for_true_labels(tmp_path, labelled, clusters):
     formats.write(tmp_path / "copy.ply", formats.read(labelled))
     with pytest.raises(WorkbenchError, match="would pass for"):
-        formats.write(tmp_path / "velodyne/0.label", formats.read(tmp_path / "copy.ply"), painted)
+        formats.write(tmp_path / "velodyne/0.label", formats.read(tmp_path / "copy.ply"), clusters)
 
 
 @pytest.mark.parametrize("folder", ["velodyne", "labels"])
 def test_an_export_is_read_back_as_clusters_and_not_as_the_truth(
-    tmp_path, labelled, painted, folder
+    tmp_path, labelled, clusters, folder
 ):
     (tmp_path / "labels/0.label").unlink()
     for _ in range(2):
-        formats.write(tmp_path / folder / "0.label", formats.read(labelled), painted)
+        formats.write(tmp_path / folder / "0.label", formats.read(labelled), clusters)
     fields = formats.read(labelled).attributes
     assert fields.keys() == {"intensity", "cluster"}
-    np.testing.assert_array_equal(fields["cluster"], painted.labels)
+    np.testing.assert_array_equal(fields["cluster"], clusters.labels)

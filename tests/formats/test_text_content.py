@@ -40,6 +40,12 @@ def cells(values, form=".3f"):
 
 
 READ = {
+    "north before east in Spanish": table("Norte,Este,Cota", "{y},{x},{z}"),
+    "east before north in Spanish": table("Este,Norte,Cota", "{x},{y},{z}"),
+    "north before east in German": table("Nord Ost Kote", "{y} {x} {z}"),
+    "north before east in Chinese": table("北坐标,东坐标,高程", "{y},{x},{z}"),
+    "north before east as letters": table("Coord_N;Coord_E;Cota", "{y};{x};{z}"),
+    "the height before north and east": table("Quota,Nord,Est", "{z},{y},{x}"),
     "a datum after the height": table("X,Y,Elev_NAVD88", "{x},{y},{z}"),
     "above sea level": table("X,Y,Alt_MSL,PDOP", "{x},{y},{z},{s}"),
     "an antenna": table("E,N,Antenna Height,Ortho Height", "{x},{y},1.8,{z}"),
@@ -154,7 +160,9 @@ def test_a_question_suggests_the_right_answer(opened, text):
         (table("Y_UTM32,X_UTM32,Z_DHHN", "{y},{x},{z}"), "does not say which"),
         (table("X,Y,Z,a,b,c", "{x:,.3f},{y:,.3f},{z},,,"), "inside numbers"),
         (table("X,Y,Z", "{s},{x},{y},{z}"), "more values than"),
-        (table("Height,Este,Norte", "{z},{x},{y}"), "does not say which"),
+        (table("Height,Ancho,Largo", "{z},{x},{y}"), "does not say which"),
+        (table("Punto,Norte,Este,Cota", "{n},{y},{x},{z}"), "--columns Punto,y,x,z"),
+        (table("Norte,Este,Cota,PDOP", "{y},{x},{z},{s}"), "--columns y,x,z,PDOP"),
         (table("X,Y,Z", "{x:,.3f},{y:,.3f},{z}"), "more values than the header's 3"),
         (table("X,Y,Z,code", "{x:,.3f},{y},{z},oak"), "more values than the header's 4"),
         (table("X,Y,Z", "{x},{y},{z}").replace(".", ","), "more values than"),
@@ -377,7 +385,8 @@ def test_a_unit_of_height_alone_leaves_degrees_degrees(opened):
         ("cp1252", "Größe", "a"),
         ("cp1252", "Descrição", "Café"),
         ("cp1252", "Fläche m²", "a"),
-        ("cp1251", "Код", "столб"),
+        ("cp1252", "Código", "a"),
+        ("cp1252", "area µm²", "a"),
         ("big5", "類別", "建築物"),
         ("cp949", "분류", "건물"),
         *((each, "类别", "Café") for each in ("utf-8", "utf-8-sig", "utf-16", "utf-32")),

@@ -25,7 +25,7 @@ def test_a_hopeless_path_is_refused_beforehand(tmp_path, name, cause):
 
 @posix_only
 @pytest.mark.parametrize("name", ["a.ply", "a.pcd", "a.las", "a.laz", "a.csv", "a.npy"])
-def test_a_full_disk_leaves_the_old_file_whole(tmp_path, cloud, painted, name):
+def test_a_full_disk_leaves_the_old_file_whole(tmp_path, cloud, clusters, name):
     import resource
 
     (tmp_path / name).write_text("old")
@@ -34,7 +34,7 @@ def test_a_full_disk_leaves_the_old_file_whole(tmp_path, cloud, painted, name):
     resource.setrlimit(resource.RLIMIT_FSIZE, (1500, limits[1]))
     try:
         with pytest.raises(WorkbenchError, match=os.strerror(errno.EFBIG)[1:]):
-            formats.write(tmp_path / name, cloud, painted)
+            formats.write(tmp_path / name, cloud, clusters)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (tmp_path / name).read_bytes() == before
@@ -53,10 +53,10 @@ def test_a_kill_leaves_the_old_file_whole(tmp_path):
 
 
 @pytest.mark.parametrize("per_cluster", [False, True])
-def test_a_cancelled_export_leaves_nothing(tmp_path, cloud, painted, per_cluster):
+def test_a_cancelled_export_leaves_nothing(tmp_path, cloud, clusters, per_cluster):
     (work := Work()).cancel()
     with pytest.raises(CancelledError):
-        formats.write(tmp_path / "a.ply", cloud, painted, work, per_cluster=per_cluster)
+        formats.write(tmp_path / "a.ply", cloud, clusters, work, per_cluster=per_cluster)
     assert list(tmp_path.iterdir()) == []
 
 
@@ -70,17 +70,17 @@ def test_a_replaced_file_keeps_its_permissions_and_its_links(tmp_path, cloud):
     assert len(formats.read(tmp_path / "a.ply")) == 40
 
 
-def test_one_file_per_cluster(tmp_path, cloud, painted):
-    formats.write(tmp_path / "a.pcd", cloud, painted, per_cluster=True)
+def test_one_file_per_cluster(tmp_path, cloud, clusters):
+    formats.write(tmp_path / "a.pcd", cloud, clusters, per_cluster=True)
     paths = formats.list_folder(tmp_path / "a_clusters")
     names = [*(f"cluster_{label}" for label in range(4)), "ground", "left_out", "noise"]
     assert [path.stem for path in paths] == names
     for path, label in zip(paths, [0, 1, 2, 3, -2, -3, -1], strict=True):
-        np.testing.assert_array_equal(formats.read(path).xyz, cloud.xyz[painted.labels == label])
+        np.testing.assert_array_equal(formats.read(path).xyz, cloud.xyz[clusters.labels == label])
     with pytest.raises(WorkbenchError, match="a_clusters exists"):
         formats.check_writable(tmp_path / "a.pcd", per_cluster=True)
 
 
-def test_labels_of_another_cloud_are_refused(tmp_path, cloud, painted):
+def test_labels_of_another_cloud_are_refused(tmp_path, cloud, clusters):
     with pytest.raises(WorkbenchError, match="40 labels for 3 points"):
-        formats.write(tmp_path / "a.ply", cloud.take(np.arange(3)), painted)
+        formats.write(tmp_path / "a.ply", cloud.take(np.arange(3)), clusters)

@@ -151,6 +151,24 @@ def test_one_key_sets_a_class_which_colours_filters_and_is_saved(new_user, user,
     assert later.current.table["class"].tolist() == user.current.table["class"].tolist()
 
 
+def test_a_class_comes_back_when_its_export_is_dropped(new_user, user, first, tmp_path):
+    select(user, first, 0, 2)
+    user.press(Qt.Key.Key_2)
+    user.export(tmp_path / "out.ply")
+    later = new_user()
+    later.drop(tmp_path / "out.ply")
+    assert later.current.table["class"].tolist() == ["person", "", "person", ""]
+    later.click(later.view, later.place_of(first.centers[1]))
+    later.space.selection_actions.select_none()
+    later.space.picking.put_away()
+    later.window.docks[2].show()
+    later.wait_for_report()
+    panel = later.space.clusters
+    panel.color_by.activated.emit(panel.color_by.findText("Class"))
+    person, none = [0xE8, 0x50, 0x6A], [0xC8, 0xCC, 0xD4]
+    assert later.colors_at(first.centers).tolist() == [person, none, person, none]
+
+
 def test_a_script_shows_its_labels_and_gets_them_back_corrected(
     application, qtbot, monkeypatch, tmp_path
 ):

@@ -48,7 +48,7 @@ def info(arguments: Namespace) -> None:
         **setup_facts(cloud),
         "colors": cloud.colors is not None,
         "attributes": {
-            name: "T" if each.kind == "T" else str(each) for name, each in types.items()
+            name: "T" if each.kind in "TO" else str(each) for name, each in types.items()
         },
         "clusters": stored and len(stored.ranking.ids),
     }
@@ -65,7 +65,7 @@ def info(arguments: Namespace) -> None:
         "Kind": cloud.setup.kind and f"It looks like {cloud.setup.kind}",
         "CRS": source.crs_name,
         "Colours": "yes" if facts["colors"] else "no",
-        "Fields": ", ".join(f"{n} ({'text' if t.kind in 'UT' else t})" for n, t in types.items()),
+        "Fields": ", ".join(f"{n} ({'text' if t.kind in 'UTO' else t})" for n, t in types.items()),
         "Stored": stored
         and ", ".join(summary(facts["clusters"], stored.group_sizes, len(cloud), {})[1:]),
     }

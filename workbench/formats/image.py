@@ -63,11 +63,11 @@ def _opened(path: Path) -> Image.Image:
 def write(
     file: BinaryIO,
     cloud: PointCloud,
-    painted: Segmentation | None,
+    clusters: Segmentation | None,
     options: WriteOptions,
     work: Work,
 ) -> None:
-    colors = painted.colors if painted else cloud.colors
+    colors = clusters.colors if clusters else cloud.colors
     if cloud.source.grid is None:
         raise WorkbenchError("only a whole picture or an organised scan can be written as a PNG")
     if colors is None:

@@ -13,8 +13,8 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
 from workbench.core.work import Work
 from workbench.formats.common.fields import Fields, holds, is_number, named
+from workbench.formats.common.legends import CLUSTER
 from workbench.formats.common.paths import is_same_file
-from workbench.formats.common.results import CLUSTER
 from workbench.formats.options import WriteOptions
 from workbench.segmentation.model import Segmentation
 
@@ -108,7 +108,7 @@ def _is_export(labels: AnyArray) -> bool:
 def write(
     file: BinaryIO,
     cloud: PointCloud,
-    painted: Segmentation | None,
+    clusters: Segmentation | None,
     options: WriteOptions,
     work: Work,
 ) -> None:
@@ -120,8 +120,8 @@ def write(
         and values.shape == (len(cloud),)
         and is_number(values.dtype)
     }
-    if painted:
-        labels = painted.labels
+    if clusters:
+        labels = clusters.labels
         kinds = [labels >= 0, labels == GROUND, labels == NOISE]
         classes = np.select(kinds, [_OTHER_OBJECT, _OTHER_GROUND, _OUTLIER])
         known = {"semantic": classes} | known | {"instance": np.maximum(labels + 1, 0)}

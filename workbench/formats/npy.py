@@ -13,6 +13,8 @@ from workbench.formats.common.builder import build
 from workbench.formats.common.columns import MOST_COLUMNS, names_as_given
 from workbench.formats.common.failures import library_errors
 from workbench.formats.common.fields import AXES, Fields, find, find_first, is_number, types_of
+from workbench.formats.common.legends import Legends, apply_legends
+from workbench.formats.common.notes import Notes
 from workbench.formats.common.records import packed_record, write_records
 from workbench.formats.common.results import all_fields
 from workbench.formats.common.unnamed import label_columns
@@ -39,7 +41,11 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         # A mapping allocates nothing, and fails if the file is shorter than its header says.
         array = np.lib.format.open_memmap(path, "r", max_header_size=LARGEST_HEADER)
     fields, grid = columns_of(np.asarray(array), options)
-    return build(fields, Source(path, "NumPy array", grid=grid), work)
+    with path.open("rb") as file:
+        file.seek(array.offset + array.nbytes)
+        notes, _ = Notes.read_comment_lines(file)
+    cloud = build(fields, Source(path, "NumPy array", grid=grid), work)
+    return apply_legends(cloud, notes.legends)
 
 
 def is_pickled(head: bytes) -> bool:
@@ -76,12 +82,13 @@ def columns_of(array: AnyArray, options: ReadOptions) -> tuple[Fields, tuple[int
 def write(
     file: BinaryIO,
     cloud: PointCloud,
-    painted: Segmentation | None,
+    clusters: Segmentation | None,
     options: WriteOptions,
     work: Work,
 ) -> None:
     """One record array, so that each field keeps its name and its type."""
-    fields = all_fields(cloud, painted)
+    legends: Legends = {}
+    fields = all_fields(cloud, clusters, legends)
     fields = {name or "field": each for name, each in fields.items()}
     types = types_of({name: _with_one_width(each) for name, each in fields.items()})
     description = {
@@ -94,6 +101,8 @@ def write(
     text += b" " * (-(len(text) + 13) % 64) + b"\n"
     file.write(np.lib.format.magic(2, 0) + len(text).to_bytes(4, "little") + text)
     write_records(file, fields, types, work)
+    if legends:  # NumPy reads no further than the end of the array.
+        file.write(Notes(legends=legends).comment_lines())
 
 
 def _with_one_width(values: AnyArray) -> AnyArray:

@@ -35,12 +35,12 @@ def open_stream(path: Path) -> Stream:
 
 
 def lay_out(
-    path: Path, cloud: PointCloud, painted: Segmentation, options: WriteOptions, work: Work
+    path: Path, cloud: PointCloud, clusters: Segmentation, options: WriteOptions, work: Work
 ) -> Layout:
     if path.suffix.lower() == ".ply":
         from workbench.formats.ply import writer as ply
 
-        return ply.lay_out(cloud, painted, options, work)
+        return ply.lay_out(cloud, clusters, options, work)
     from workbench.formats.las import writer as las
 
-    return las.lay_out(cloud, painted, path.suffix.lower() == ".laz", work)
+    return las.lay_out(cloud, clusters, path.suffix.lower() == ".laz", work)

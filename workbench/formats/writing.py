@@ -13,6 +13,7 @@ from workbench.core.labels import GROUND, LEFT_OUT, NOISE
 from workbench.core.work import Share, Work
 from workbench.formats import kitti_labels
 from workbench.formats.common.failures import failures_of
+from workbench.formats.common.legends import with_class_numbers
 from workbench.formats.common.paths import AnyPath, require_file_or_nothing
 from workbench.formats.common.results import stored_result, without_result
 from workbench.formats.common.saving import draft_beside, replacing
@@ -26,13 +27,13 @@ _GROUP_NAMES = {NOISE: "noise", GROUND: "ground", LEFT_OUT: "left_out"}
 def write(
     path: AnyPath,
     cloud: PointCloud,
-    painted: Segmentation | None = None,
+    clusters: Segmentation | None = None,
     work: Work | None = None,
     **options: Any,
 ) -> None:
     """Write a cloud and its clusters in the format that the suffix names.
 
-    Clusters that the cloud was read with are kept, unless `painted` replaces them. The options are
+    Clusters that the cloud was read with are kept, unless `clusters` replaces them. The options are
     those of `WriteOptions`.
     """
     path = Path(path)
@@ -40,17 +41,18 @@ def write(
     check_writable(path, **options)
     with failures_of("write", path):
         if stored := stored_result(cloud):
-            cloud, painted = without_result(cloud), painted or stored
-        if painted and len(painted.labels) != len(cloud):
-            counts = f"{len(painted.labels):,} labels for {len(cloud):,} points"
+            cloud, clusters = without_result(cloud), clusters or stored
+        if clusters and len(clusters.labels) != len(cloud):
+            counts = f"{len(clusters.labels):,} labels for {len(cloud):,} points"
             raise WorkbenchError(f"the result belongs to another cloud: it has {counts}")
+        clusters = clusters and with_class_numbers(clusters)
         if not chosen.per_cluster:
-            _protect_true_labels(path, cloud, painted)
+            _protect_true_labels(path, cloud, clusters)
             with replacing(path) as file:
-                writer_for(path)(file, cloud, painted, chosen, work)
+                writer_for(path)(file, cloud, clusters, chosen, work)
                 work.report(1.0)
-        elif painted:
-            _write_per_cluster(path, cloud, painted, chosen, work)
+        elif clusters:
+            _write_per_cluster(path, cloud, clusters, chosen, work)
         else:
             raise WorkbenchError("there are no clusters to write one by one")
 
@@ -79,28 +81,28 @@ def cluster_folder(path: AnyPath) -> Path:
     return Path(path).with_name(f"{Path(path).stem}_clusters")
 
 
-def _protect_true_labels(path: Path, cloud: PointCloud, painted: Segmentation | None) -> None:
+def _protect_true_labels(path: Path, cloud: PointCloud, clusters: Segmentation | None) -> None:
     kitti_labels.protect_truth(path, filter(None, cloud.source.parts or [cloud.source.path]))
-    if painted and kitti_labels.would_pass_for_truth(path, cloud):
+    if clusters and kitti_labels.would_pass_for_truth(path, cloud):
         raise WorkbenchError("it would pass for a sweep's true labels; choose another folder")
 
 
 def _write_per_cluster(
-    path: Path, cloud: PointCloud, painted: Segmentation, options: WriteOptions, work: Work
+    path: Path, cloud: PointCloud, clusters: Segmentation, options: WriteOptions, work: Work
 ) -> None:
     """The folder is new and appears whole, so it never mixes the clusters of two runs."""
-    order = np.argsort(painted.labels, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(painted.labels[order])) + 1)
-    digits = len(str(painted.labels.max(initial=0)))
+    order = np.argsort(clusters.labels, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(clusters.labels[order])) + 1)
+    digits = len(str(clusters.labels.max(initial=0)))
     draft = draft_beside(path)
     draft.mkdir()
     try:
         for index, rows in enumerate(groups if len(order) else ()):
-            label = int(painted.labels[rows[0]])
+            label = int(clusters.labels[rows[0]])
             name = _GROUP_NAMES.get(label, f"cluster_{label:0{digits}}")
             with (draft / (name + path.suffix)).open("xb") as file:
                 share = Share(work, index, len(groups))
-                writer_for(path)(file, cloud.take(rows), painted.take(rows), options, share)
+                writer_for(path)(file, cloud.take(rows), clusters.take(rows), options, share)
         work.report(1.0)
         draft.rename(cluster_folder(path))
     finally:

@@ -32,27 +32,27 @@ from workbench.segmentation.model import Segmentation
 
 def colored_fields(
     cloud: PointCloud,
-    painted: Segmentation | None,
+    clusters: Segmentation | None,
     options: WriteOptions,
     encoder: Encoder,
 ) -> Fields:
     """Coordinates, the colours to show, the result, and then all that the source had."""
     notes = encoder.notes
     encoder.put(named(AXES, cloud.xyz))
-    if (shown := painted.colors if painted else cloud.colors) is not None:
+    if (shown := clusters.colors if clusters else cloud.colors) is not None:
         encoder.put(named(CHANNELS, shown))
-    notes.painted = painted is not None
-    encoder.add(result_fields(painted))
-    if painted and options.label_fields:
+    notes.painted = clusters is not None
+    encoder.add(result_fields(clusters, notes.legends))
+    if clusters and options.label_fields:
         # PCL's labels have no sign, and it takes 0 for none.
-        label = np.maximum(painted.labels + 1, 0).astype(np.uint32)
-        encoder.put({"label": label, "quality": painted.labels.astype(np.float32)})
+        label = np.maximum(clusters.labels + 1, 0).astype(np.uint32)
+        encoder.put({"label": label, "quality": clusters.labels.astype(np.float32)})
         notes.fillers = ["label", "quality"]
     own = color_fields(cloud)
-    if own and (painted or any(each.dtype != np.uint8 for each in own.values())):
+    if own and (clusters or any(each.dtype != np.uint8 for each in own.values())):
         encoder.add(dict(zip(SOURCE_CHANNELS, own.values(), strict=True)))
         notes.source_colors = True
-    encoder.add(other_fields(cloud, painted))
+    encoder.add(other_fields(cloud, clusters, notes.legends))
     return encoder.columns
 
 

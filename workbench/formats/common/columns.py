@@ -31,6 +31,11 @@ _VERTICAL = (
     "(elev|alt(?=[aem]..$)).*|.*(elevation|altitude|height|höhe).*",
     r"h|level|rl|el|up|depth|z(\d|val|value)",
 )
+# Titles with these words give the order of x and y, but leave the height to its position.
+_COMPASS = (
+    "e|east(ings?)?|l?est|l?este|o?ost(wert)?|[øö]st|rechts(wert)?|восток|[东東](坐标|[坐座]標)?",
+    "n|north(ings?)?|norte|noo?rd(wert)?|norr|hoch(wert)?|север|北(坐标|[坐座]標)?",
+)
 _NEVER_AXES = {"id", "pointid", "index", "label", "class", "cluster", "target", "intensity"}
 _UNITS = {
     "US ft": r"(u ?s|survey) (survey )?(ft|feet|foot)|us(ft|feet)|ft ?us|f(oo|ee)t us|s(urvey)?ft",
@@ -133,17 +138,23 @@ def find_axes(header: Sequence[str]) -> list[int]:
     return axes + (partners if partners and plain_name(header[axes[0]]) == "x" else heights)[:1]
 
 
+def east_and_north(header: Sequence[str]) -> list[int]:
+    """The two columns with these words in another language or form, such as Este and Coord_N."""
+    return _one_of_each(_COMPASS, header)
+
+
+def _one_of_each(patterns: Sequence[str], header: Sequence[str]) -> list[int]:
+    east, north = ([i for i, name in enumerate(header) if has_word(p, name)] for p in patterns)
+    return east + north if len(east) == len(north) == 1 and east != north else []
+
+
 def _horizontal_axes(header: Sequence[str]) -> list[int]:
     plain = [plain_name(name) for name in header]
     for patterns in _HORIZONTAL:
         if len(axes := [index for each in patterns for index in _matching(each, plain)[:1]]) == 2:
             # Surveyors write X (lat), Y (lon).
             return axes[::-1] if are_geographic([header[i] for i in axes[::-1]]) else axes
-    for patterns in ("easting", "northing"), _GEOGRAPHIC:
-        east, north = ([i for i, n in enumerate(header) if has_word(p, n)] for p in patterns)
-        if len(east) == len(north) == 1 and east != north:
-            return east + north
-    return []
+    return _one_of_each(("easting", "northing"), header) or _one_of_each(_GEOGRAPHIC, header)
 
 
 def named_heights(header: Sequence[str]) -> list[list[int]]:

@@ -20,6 +20,7 @@ from workbench.formats.common.fields import (
     named,
     unused,
 )
+from workbench.formats.common.legends import text_fields
 from workbench.formats.common.limits import require_memory
 from workbench.formats.common.results import stored_result, without_result
 from workbench.formats.common.units import coordinate_units
@@ -142,7 +143,7 @@ def _with_plain_result(cloud: PointCloud) -> PointCloud:
     if stored is None:
         return cloud
     kept = dict(without_result(cloud).attributes)
-    for name, values in {"cluster": stored.labels, **stored.fields}.items():
+    for name, values in {"cluster": stored.labels, **stored.fields, **text_fields(stored)}.items():
         kept[unused(f"source_{name}", kept)] = values
     return replace(cloud, attributes=kept)
 
@@ -193,7 +194,7 @@ def _join(parts: dict[int, AnyArray], counts: list[int]) -> AnyArray:
     if len(parts) < len(counts) and dtype.kind in "biu":
         wider = np.promote_types(dtype, np.float32)
         dtype = wider if all(holds(wider, each) for each in parts.values()) else dtype
-    blank = np.full((), np.nan, dtype) if dtype.kind == "f" else np.zeros((), dtype)
+    blank = np.full((), {"f": np.nan, "O": ""}.get(dtype.kind, np.zeros((), dtype)), dtype)
     shape = next(iter(parts.values())).shape[1:]
     filled = [parts.get(i, np.broadcast_to(blank, (n, *shape))) for i, n in enumerate(counts)]
     return concatenated(filled, dtype)

@@ -10,11 +10,11 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Annotated, BinaryIO, Literal
 from urllib.parse import quote, unquote
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud, Source
@@ -35,6 +35,7 @@ from workbench.formats.common.fields import (
     to_8_bit,
     unused,
 )
+from workbench.formats.common.legends import apply_legends
 from workbench.formats.common.results import CLUSTER_CHANNELS, SOURCE_CHANNELS
 from workbench.formats.common.rounding import Rounding
 from workbench.formats.common.words import from_letters, to_letters
@@ -100,6 +101,8 @@ class Notes(BaseModel):
     """LAS only: the colour of each label from the lowest up, in hexadecimal."""
     palette_labels: list[int] = []
     """LAS only: the labels of those colours, if there are wide gaps between them."""
+    legends: dict[str, dict[Annotated[int, Field(ge=0, lt=2**31)], str]] = {}
+    """The names and classes that numbers stand for."""
 
     @classmethod
     def about(cls, source: Source) -> "Notes":
@@ -146,6 +149,19 @@ class Notes(BaseModel):
         text = quote(self.model_dump_json(exclude_defaults=True), safe='{}[]":,/()<>')
         starts = range(0, len(text), _LINE_LENGTH) if text != "{}" else ()
         return [_MARK + text[start : start + _LINE_LENGTH] for start in starts]
+
+    @classmethod
+    def read_comment_lines(cls, file: BinaryIO) -> tuple["Notes", int]:
+        """The notes at the file's position and their number of lines. It moves past only those."""
+        start, lines = file.tell(), []
+        while (line := file.readline(2 * _LINE_LENGTH)).startswith(f"# {_MARK}".encode()):
+            lines.append(line)
+        notes = cls.from_comments(line[2:].decode("latin-1") for line in lines)
+        file.seek(start + (sum(map(len, lines)) if notes else 0))
+        return (notes, len(lines)) if notes else (cls.model_construct(), 0)
+
+    def comment_lines(self) -> bytes:
+        return "".join(f"# {line}\n" for line in self.comments()).encode()
 
 
 @dataclass
@@ -234,7 +250,7 @@ def restore(cloud: PointCloud, notes: Notes | None, work: Work) -> PointCloud:
         xyz = notes.rounding.undo(xyz, work)
         if notes.rounding.grid:  # The next export could not find it from the values.
             source = replace(source, header=notes.rounding)
-    return PointCloud.adopt(xyz, colors, attributes, source)
+    return apply_legends(PointCloud.adopt(xyz, colors, attributes, source), notes.legends)
 
 
 def _parts(column: str, count: int) -> list[str]:

@@ -35,7 +35,7 @@ _LASPY_NAMES = ("bit_fields", "raw_classification", "classification_flags", *OLD
 
 
 def arrange(
-    cloud: PointCloud, painted: Segmentation | None, compress: bool, work: Work
+    cloud: PointCloud, clusters: Segmentation | None, compress: bool, work: Work
 ) -> tuple[Any, Fields, Notes]:
     """A header that lacks only the notes, the values of each dimension, and those notes."""
     original, notes = cloud.source.header, Notes.about(cloud.source)
@@ -45,21 +45,21 @@ def arrange(
         own = Grid(np.array(original.grid[0]), np.array(original.grid[1]))
     grid, steps, is_exact = snap(cloud.xyz, own, work)
     header.scales, header.offsets, notes.decimals = grid
-    columns = _dimension_values(header, cloud, painted, notes, is_exact)
+    columns = _dimension_values(header, cloud, clusters, notes, is_exact)
     if isinstance(original, laspy.LasHeader):
         crs.keep_crs(header, original)
     notes.crs_checksum = crs.checksum(header) if has_setup else None
     return header, columns | dict(zip("XYZ", steps, strict=True)), notes
 
 
-def add_notes(header: Any, notes: Notes, painted: Segmentation | None) -> None:
-    if painted:
-        places = painted.labels.astype(np.int64) - LEFT_OUT
-        if places.max(initial=0) > 2 * len(painted.ranking.ids) + 1000:
-            labels, places = np.unique(painted.labels, return_inverse=True)
+def add_notes(header: Any, notes: Notes, clusters: Segmentation | None) -> None:
+    if clusters:
+        places = clusters.labels.astype(np.int64) - LEFT_OUT
+        if places.max(initial=0) > 2 * len(clusters.ranking.ids) + 1000:
+            labels, places = np.unique(clusters.labels, return_inverse=True)
             notes.palette_labels = labels.tolist()
         palette = np.zeros((places.max(initial=-LEFT_OUT) + 1, 3), np.uint8)
-        palette[places] = painted.colors
+        palette[places] = clusters.colors
         notes.palette = palette.tobytes().hex()
     comments = notes.comments()
     for start in range(0, len(comments), _COMMENTS_PER_RECORD):
@@ -73,12 +73,12 @@ def add_notes(header: Any, notes: Notes, painted: Segmentation | None) -> None:
 
 
 def _dimension_values(
-    header: Any, cloud: PointCloud, painted: Segmentation | None, notes: Notes, is_exact: bool
+    header: Any, cloud: PointCloud, clusters: Segmentation | None, notes: Notes, is_exact: bool
 ) -> Fields:
     """The values of each dimension. Fields that have none get an extra one in the header."""
     standard_colors, extra_colors = _colors(cloud, header)
     encoder = Encoder(notes, _TYPES)
-    fields = other_fields(cloud, painted) | standard_colors
+    fields = other_fields(cloud, clusters, notes.legends) | standard_colors
     columns, gaps, homeless = _place(fields, header, notes)
     for name in FILLER_VALUES.keys() & notes.fillers:
         columns[name] = np.broadcast_to(np.uint8(FILLER_VALUES[name]), len(cloud))
@@ -92,7 +92,7 @@ def _dimension_values(
     untyped = {
         e.name: homeless.pop(e.name) for e in extras if _is_untyped(e) and e.name in homeless
     }
-    for fields in (untyped, result_fields(painted), extra_colors, homeless):
+    for fields in (untyped, result_fields(clusters, notes.legends), extra_colors, homeless):
         encoder.add(fields)
     _add_gaps(gaps, encoder)
     if not is_exact:

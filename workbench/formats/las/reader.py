@@ -24,9 +24,10 @@ from workbench.formats.common.fields import (
     types_of,
     unused,
 )
+from workbench.formats.common.legends import CLUSTER
 from workbench.formats.common.notes import Notes, restore
 from workbench.formats.common.records import load_records
-from workbench.formats.common.results import CLUSTER, CLUSTER_CHANNELS, SOURCE_CHANNELS
+from workbench.formats.common.results import CLUSTER_CHANNELS, SOURCE_CHANNELS
 from workbench.formats.common.stream import Stream
 from workbench.formats.las import laz
 from workbench.formats.las.crs import georeferenced, notes_still_hold

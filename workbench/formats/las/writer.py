@@ -29,20 +29,20 @@ _CANNOT_HOLD = "LAS cannot hold it"
 def write(
     file: BinaryIO,
     cloud: PointCloud,
-    painted: Segmentation | None,
+    clusters: Segmentation | None,
     options: WriteOptions,
     work: Work,
     compress: bool,
 ) -> None:
     with library_errors(_CANNOT_HOLD):
-        header, columns, notes = arrange(cloud, painted, compress, work)
-        add_notes(header, notes, painted)
+        header, columns, notes = arrange(cloud, clusters, compress, work)
+        add_notes(header, notes, clusters)
         _write_points(file, header, columns, compress, work)
 
 
-def lay_out(cloud: PointCloud, painted: Segmentation, compress: bool, work: Work) -> Layout:
+def lay_out(cloud: PointCloud, clusters: Segmentation, compress: bool, work: Work) -> Layout:
     with library_errors(_CANNOT_HOLD):
-        header, columns, notes = arrange(cloud, painted, compress, work)
+        header, columns, notes = arrange(cloud, clusters, compress, work)
     point_format, record = header.point_format, header.point_format.dtype()
 
     def write_body(file: BinaryIO, count: int, work: Work) -> None:

@@ -20,13 +20,13 @@ _SPELLINGS = {"nx": "normal_x", "ny": "normal_y", "nz": "normal_z"}
 def write(
     file: BinaryIO,
     cloud: PointCloud,
-    painted: Segmentation | None,
+    clusters: Segmentation | None,
     options: WriteOptions,
     work: Work,
 ) -> None:
     notes = Notes.about(cloud.source)
     encoder = Encoder(notes, WRITTEN_TYPES, _SPELLINGS, has_counts=True)
-    columns = colored_fields(cloud, painted, options, encoder)
+    columns = colored_fields(cloud, clusters, options, encoder)
     if CHANNELS[0] in columns:
         packed = np.zeros((len(cloud), 4), np.uint8)
         packed[:, 2], packed[:, 1], packed[:, 0] = (columns.pop(name) for name in CHANNELS)

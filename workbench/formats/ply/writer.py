@@ -19,27 +19,29 @@ from workbench.formats.ply.header import WRITTEN_TYPES
 from workbench.segmentation.model import Segmentation
 
 # CloudCompare keeps a property only if its name holds "scal".
-_SPELLINGS = {"cluster": "scalar_cluster", "normal_x": "nx", "normal_y": "ny", "normal_z": "nz"}
+_SPELLINGS = {"cluster": "scalar_cluster"}
+_SPELLINGS |= {"normal_x": "nx", "normal_y": "ny", "normal_z": "nz"}
 # MeshLab hides a point by the bits of its flags.
 _SPELLINGS |= {"flags": "source_flags"}
 # It would also make the clusters' colours as transparent as the source's were.
-_SPELLINGS_IF_PAINTED = _SPELLINGS | {"alpha": "source_alpha"}
+_SPELLINGS_WITH_CLUSTERS = _SPELLINGS | {"alpha": "source_alpha"}
+_SPELLINGS_WITH_CLUSTERS |= {"cluster_class": "scalar_cluster_class"}
 
 
 def write(
     file: BinaryIO,
     cloud: PointCloud,
-    painted: Segmentation | None,
+    clusters: Segmentation | None,
     options: WriteOptions,
     work: Work,
 ) -> None:
-    columns, types, notes = _arrange(cloud, painted, options, work)
+    columns, types, notes = _arrange(cloud, clusters, options, work)
     file.write(_header(types, notes, options, len(cloud)))
     write_body(file, columns, types, options, work)
 
 
-def lay_out(cloud: PointCloud, painted: Segmentation, options: WriteOptions, work: Work) -> Layout:
-    columns, types, notes = _arrange(cloud, painted, options, work)
+def lay_out(cloud: PointCloud, clusters: Segmentation, options: WriteOptions, work: Work) -> Layout:
+    columns, types, notes = _arrange(cloud, clusters, options, work)
 
     def write_part(file: BinaryIO, count: int, work: Work) -> None:
         write_body(file, rows_of(columns, 0, count), types, options, work)
@@ -54,12 +56,12 @@ def lay_out(cloud: PointCloud, painted: Segmentation, options: WriteOptions, wor
 
 
 def _arrange(
-    cloud: PointCloud, painted: Segmentation | None, options: WriteOptions, work: Work
+    cloud: PointCloud, clusters: Segmentation | None, options: WriteOptions, work: Work
 ) -> tuple[Fields, dict[str, DType], Notes]:
     """The columns, the types to store them in, and the notes that undo both."""
     notes = Notes.about(cloud.source)
-    encoder = Encoder(notes, WRITTEN_TYPES, _SPELLINGS_IF_PAINTED if painted else _SPELLINGS)
-    columns = colored_fields(cloud, painted, options, encoder)
+    encoder = Encoder(notes, WRITTEN_TYPES, _SPELLINGS_WITH_CLUSTERS if clusters else _SPELLINGS)
+    columns = colored_fields(cloud, clusters, options, encoder)
     types = stored_types(columns, cloud, notes, work)
     if CHANNELS[0] in columns and types.get("intensity") == np.dtype(np.float32):
         # MeshLab paints a float intensity over the colours. As a double it keeps its name.

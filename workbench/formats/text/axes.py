@@ -11,6 +11,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.formats.common.columns import (
     PACKED,
     AmbiguousColumnsError,
+    east_and_north,
     find_axes,
     has_word,
     is_never_an_axis,
@@ -161,24 +162,30 @@ def _guessed(layout: Layout, sample: Sample) -> Reading:
     if len(numeric) < 2:
         raise WorkbenchError("it has fewer than two columns of numbers")
     if len(numeric) > 2 and _is_numbering([sample[index] for index in numeric]):
-        return Reading(numeric[1:4], "the first column may number the points")
-    axes = numeric[:3]
+        return Reading(_east_first(header, numeric[1:]), "the first column may number the points")
+    axes = _east_first(header, numeric)
     for index, cell in enumerate(first_row[:3]):
         is_name = len(numeric) > 2 and None in sample[index][1:2]
         is_text = index not in numeric and sample[index][0] is None
         if is_text and not is_name and _SPOILT_NUMBER.fullmatch(cell):
             raise WorkbenchError(f"its first row has {cell!r} where a number should be")
-    if _has_split_thousands(layout, sample, axes[0]) or _has_split_decimals(layout, axes[0]):
+    if _has_split_thousands(layout, sample, min(axes)) or _has_split_decimals(layout, min(axes)):
         return Reading(axes, _SPLIT)
     heights = {index for each in named_heights(header)[:3] for index in each}
     is_misplaced = bool(heights & set(axes[:2])) and len(axes) == 3
     is_misplaced |= any(
         has_word("|".join(set(AXES) - {axis}), header[index]) and not has_word(axis, header[index])
-        for index, axis in zip(numeric, AXES, strict=False)
+        for index, axis in zip(axes, AXES, strict=False)
     )
     if is_misplaced or (any(header) and (len(numeric) > 3 or is_short)):
         return Reading(axes, "the header does not say which columns are x, y and z")
     return Reading(axes)
+
+
+def _east_first(header: Sequence[str], numeric: list[int]) -> list[int]:
+    """The first three of these columns, but east is x and north is y wherever they stand."""
+    named = east_and_north(header)
+    return list(dict.fromkeys(named + numeric if set(named) <= set(numeric) else numeric))[:3]
 
 
 def _has_split_thousands(layout: Layout, sample: Sample, first: int) -> bool:

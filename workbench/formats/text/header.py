@@ -4,7 +4,13 @@ import re
 from itertools import islice, pairwise, takewhile
 
 from workbench.core.errors import WorkbenchError
-from workbench.formats.common.columns import find_axes, is_known, is_never_an_axis, unit_named
+from workbench.formats.common.columns import (
+    east_and_north,
+    find_axes,
+    is_known,
+    is_never_an_axis,
+    unit_named,
+)
 from workbench.formats.common.rows.dialect import Dialect, is_comment
 from workbench.formats.text.geometry import WKT_POINT
 
@@ -140,5 +146,7 @@ def _is_header(names: list[str], line: str, dialect: Dialect, width: int) -> boo
         return False
     if is_comment(line):
         return dialect.delimiter != " " and " " not in line.lstrip("#/% ").rstrip()
+    if east_and_north(names):
+        return True
     # Above three columns set apart by blanks, three words are more often a title.
     return dialect.delimiter != " " or width > 3 or is_never_an_axis(names[-1])

@@ -57,15 +57,15 @@ class Layout:
         return {index for index in named if any(_CODE.fullmatch(row[index]) for row in self.rows)}
 
 
-def detect(lines: list[str], mark: str | None) -> Layout:
-    """The layout of a file that begins with `lines`; `mark` is its decimal mark, if known."""
+def detect(lines: list[str], mark: str | None, delimiter: str | None) -> Layout:
+    """The layout of a file that begins with `lines`; its mark and delimiter may be known."""
     numbered = list(_first_rows(lines))
     sample = _likely_rows(s for _, s in numbered if not is_comment(s))
     sample = sample or _likely_rows(s for _, s in numbered)
     voters = sample[-_VOTING_ROWS:]
     if any(len(_SEPARATION.findall(line)) > MOST_COLUMNS for line in voters):
         raise WorkbenchError(f"it has more than {MOST_COLUMNS:,} columns, and not a row per point")
-    dialect = _choose_dialect(voters, sample, mark)
+    dialect = _choose_dialect(voters, sample, mark, delimiter)
     typical = [row for row in map(dialect.split, voters) if is_data(row, dialect)]
     if not typical:
         raise WorkbenchError("it has no rows of two or more numbers")
@@ -151,7 +151,9 @@ def _padded(cells: list[str], width: int) -> list[str]:
     return (cells + [""] * width)[:width]
 
 
-def _choose_dialect(voters: list[str], sample: list[str], mark: str | None) -> Dialect:
+def _choose_dialect(
+    voters: list[str], sample: list[str], mark: str | None, known: str | None
+) -> Dialect:
     """The one that gives the most rows of data, and in them the fewest cells of text."""
 
     @cache
@@ -168,7 +170,7 @@ def _choose_dialect(voters: list[str], sample: list[str], mark: str | None) -> D
         return [Dialect(delimiter, m, grouped) for grouped in (False, True) for m in mark or ".,"]
 
     text = "".join(voters)
-    present = [each for each in _DELIMITERS if each in text or each == " "]
+    present = [each for each in known or _DELIMITERS if each in text or each == " "]
     # The blanks in a point without quotes separate no cells, and it may be the only column.
     if (point := WKT_POINT.search(text)) and not text.endswith('"', 0, point.start()):
         present = [each for each in present if each != " "] or [","]

@@ -1,6 +1,7 @@
 """Reads a table of text."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -22,11 +23,14 @@ from workbench.formats.common.columns import (
     with_axes,
 )
 from workbench.formats.common.fields import AXES, is_number
+from workbench.formats.common.legends import Legends, apply_legends
+from workbench.formats.common.notes import Notes
 from workbench.formats.common.rows.lines import Lines
 from workbench.formats.common.rows.reader import Table, read_rows
 from workbench.formats.common.unnamed import label_columns
 from workbench.formats.options import ReadOptions
 from workbench.formats.text import geometry
+from workbench.formats.text.annotations import ANNOTATED_HEADER, annotation_columns, from_text_cells
 from workbench.formats.text.axes import Sample, check_axes, choose_axes
 from workbench.formats.text.comments import MarkedRows
 from workbench.formats.text.header import COUNT
@@ -40,7 +44,7 @@ _DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars",
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
-    with path.open("rb") as file, Lines(file, options.encoding) as lines:
+    with _opened(path, options.encoding) as (lines, legends):
         if options.columns is None and colmap.is_text_model(path, lines.peek(2000)):
             return colmap.read_text(path, lines, work)
         text = _Text(path, lines, options, work)
@@ -48,9 +52,21 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     if totals := len(text.columns[0]) - kept:
         # Read again, because a word such as Total has made its column one of text.
         end = text.line_of(kept)
-        with path.open("rb") as file, Lines(file, text.encoding, end=end) as lines:
+        with _opened(path, text.encoding, end) as (lines, _):
             text = _Text(path, lines, options, work)
-    return text.cloud(f"; {counted(totals, 'row')} of totals left out" if totals else "")
+    cloud = text.cloud(f"; {counted(totals, 'row')} of totals left out" if totals else "")
+    return from_text_cells(cloud) if text.annotations else apply_legends(cloud, legends)
+
+
+@contextmanager
+def _opened(
+    path: Path, encoding: str | None, end: int | None = None
+) -> Iterator[tuple[Lines, Legends]]:
+    """The lines below an export's legends, which may be too long to look past."""
+    with path.open("rb") as file:
+        notes, count = Notes.read_comment_lines(file)
+        with Lines(file, encoding, count + 1, end) as lines:
+            yield lines, notes.legends
 
 
 class _Text:
@@ -59,7 +75,9 @@ class _Text:
     def __init__(self, path: Path, lines: Lines, options: ReadOptions, work: Work) -> None:
         self._path, self._options, self._work = path, options, work
         self.encoding = lines.encoding
-        self._layout = stored = detect(lines.peek(), _MARKS[options.decimal])
+        annotated = ANNOTATED_HEADER.search("".join(lines.peek(0)))
+        delimiter = annotated[1] if annotated else None
+        self._layout = stored = detect(lines.peek(), _MARKS[options.decimal], delimiter)
         self._given = split_names(options.columns or "")
         self._packed = geometry.find_packed(stored.header, stored.rows, self._given)
         if self._packed is not None:
@@ -68,7 +86,9 @@ class _Text:
         self._names, self.axes = self._assign(sample)
         own = [index for index in self.axes if index < len(stored.header)]
         marked = MarkedRows.of(stored.dialect, stored.rows, own, options.commented_rows)
-        self._table = replace(_table(stored, sample, own), prepare=marked.restore)
+        self.annotations = annotation_columns(self._names) if annotated else set()
+        table = _table(stored, sample, own, self.annotations)
+        self._table = replace(table, prepare=marked.restore)
         for _ in range(stored.skipped):
             lines.take_line()
         self.columns = _read_sections(lines, self._table, stored.count, work)
@@ -96,7 +116,7 @@ class _Text:
 
     def _line_numbers(self) -> Iterator[int]:
         table, has_counts = self._table, self._layout.count is not None
-        with self._path.open("rb") as file, Lines(file, self.encoding) as lines:
+        with _opened(self._path, self.encoding) as (lines, _):
             for _ in range(self._layout.skipped):
                 lines.take_line()
             while block := lines.take_block():
@@ -121,7 +141,7 @@ class _Text:
 
     def _checked(self, index: int) -> AnyArray:
         values, name = self.columns[index], self._names[index]
-        if is_number(values.dtype) or name == LEAVE_OUT:
+        if is_number(values.dtype) or name == LEAVE_OUT or index in self.annotations:
             return values
         dialect, choice = self._layout.dialect, self._options.stray_text
         return without_stray_text(values, name, index, dialect, choice, self.line_of)
@@ -163,11 +183,11 @@ def _with_unpacked(layout: Layout, packed: int) -> Layout:
     )
 
 
-def _table(layout: Layout, sample: Sample, axes: list[int]) -> Table:
+def _table(layout: Layout, sample: Sample, axes: list[int], texts: set[int]) -> Table:
     """What to expect of all rows, going by the first ones."""
     others = {i: sample[i] for i in range(len(layout.header)) if i not in axes}
     textual = {index for index, column in others.items() if None in column}
-    textual |= layout.codes - set(axes)
+    textual |= (layout.codes | texts) - set(axes)
     long = {i for i, column in others.items() if any(type(n) is int and n > 2**53 for n in column)}
     filled = {index for row in layout.rows for index, cell in enumerate(row) if cell}
     least = max((filled - textual) | set(axes), default=0) + 1

@@ -96,7 +96,7 @@ def _text(value: AnyArray, digits: int = 6) -> str:
     """Without the digits that only rounding put there, as in widening a float32."""
     if np.ndim(value):
         return ", ".join(map(_text, value.ravel()[:4])) + (", …" if value.size > 4 else "")
-    if value.dtype.kind != "f":
+    if np.asarray(value).dtype.kind != "f":
         return str(value)[:40]
     with np.errstate(over="ignore"):
         single = value.astype(np.float32)

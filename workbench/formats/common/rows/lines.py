@@ -20,10 +20,10 @@ BLOCKS_PER_THREAD = 8
 LONGEST_QUOTATION = 50
 """Lines."""
 
-# Tables hold too few words to tell Latin code pages apart: a further one spoils Windows-1252.
+# Tables hold too few words to tell single-byte encodings apart, so only one is offered.
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "cp1251", "gb18030", "big5hkscs", "cp932", "cp949"),
+    *("cp1252", "gb18030", "big5hkscs", "cp932", "cp949"),
 )
 _SAMPLE_BYTES = 1 << 18
 _NUMBER = re.compile(rb"(?<!\0)[-.\d]+(?!\0)")

@@ -61,5 +61,6 @@ def _format_plain(columns: list[AnyArray], delimiter: str) -> bytes | None:
 def _format(column: AnyArray, delimiter: str) -> Iterable[str]:
     if column.dtype.kind in "biuf":
         return map(str, (column.view(np.uint8) if column.dtype == bool else column).tolist())
-    words = (column if column.dtype.kind == "T" else column.astype(np.str_)).tolist()
-    return map({word: quote(word, delimiter) for word in set(words)}.__getitem__, words)
+    words = (column if column.dtype.kind in "TO" else column.astype(np.str_)).tolist()
+    cells = {word: "" if word is None else quote(str(word), delimiter) for word in set(words)}
+    return map(cells.__getitem__, words)
