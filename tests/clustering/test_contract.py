@@ -1,5 +1,6 @@
 """What holds for every algorithm in the table."""
 
+import doctest
 import pickle
 
 import numpy as np
@@ -21,6 +22,12 @@ def test_describes_itself(algorithm):
     assert algorithm.advice.endswith(".")
     assert all(spec.help and not spec.help.endswith(".") for spec in algorithm.specs())
     assert getattr(wb, type(algorithm).__name__) is type(algorithm)
+
+
+def test_the_example_in_the_docstring_is_true(algorithm):
+    example = doctest.DocTestParser().get_doctest(algorithm.__doc__, {"wb": wb}, "", None, None)
+    outcome = doctest.DocTestRunner().run(example)
+    assert outcome.attempted > outcome.failed == 0
 
 
 def test_any_number_of_threads_gives_the_same_bits(algorithm):

@@ -10,7 +10,7 @@ from sklearn.mixture import GaussianMixture as Reference
 import workbench as wb
 from tests.clouds import UTM, awkward_clouds, blobs, lattice_clouds, same_partition, scan
 from tests.clouds import squared_distances as squares
-from workbench.clustering.gmm.e_step import Densities, memberships, weigh_points
+from workbench.clustering.gmm.e_step import Densities, e_step, memberships
 from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
@@ -61,7 +61,7 @@ def test_equals_scikit_learn_from_the_same_start(covariance, dimensions):
         tol=1e-4,
         max_iter=500,
     )
-    assert f"Settled after {reference.n_iter_} iterations" in last.caption
+    assert f"Converged after {reference.n_iter_} iterations" in last.caption
     assert np.allclose(last.centers[:, :dimensions], reference.means_, rtol=0, atol=1e-6)
     assert last.metrics["log-likelihood"] == pytest.approx(reference.score(values), abs=1e-8)
     assert last.metrics["BIC"] == pytest.approx(reference.bic(values))
@@ -89,10 +89,10 @@ def test_the_e_step_follows_its_definition_though_it_skips_components(seed, coun
     peaks = np.log(weights) - np.log(np.linalg.diagonal(roots) * (2 * np.pi) ** 0.5).sum(axis=1)
     densities = Densities(means, np.linalg.inv(roots) / 2**0.5, peaks, False)
 
-    moments, offsets = weigh_points(values.T.copy(), densities, Work()), values[:, None] - means
+    moments, offsets = e_step(values.T.copy(), densities, Work()), values[:, None] - means
     assert moments.log_likelihood == pytest.approx(logsumexp(logs, axis=1).sum(), rel=1e-10)
     assert np.allclose(moments.counts, shares.sum(axis=0), rtol=1e-9, atol=1e-12)
-    assert np.allclose(moments.pulls, np.einsum("nk,nki->ki", shares, offsets))
+    assert np.allclose(moments.offset_sums, np.einsum("nk,nki->ki", shares, offsets))
     assert np.allclose(moments.products, np.einsum("nk,nki,nkj->kij", shares, offsets, offsets))
     found = memberships(values.T.copy(), np.arange(count, dtype=np.int32), densities, Work())
     assert np.array_equal(found.ids, logs.argmax(axis=1))

@@ -6,8 +6,8 @@ from sklearn.cluster import KMeans
 
 import workbench as wb
 from tests.clouds import UTM, blobs, lattice_clouds, same_partition, scan, squared_distances
-from workbench.clustering.kmeans.assignment import nearest_centers, totals_by_center
-from workbench.clustering.kmeans.initialization import Coverage
+from workbench.clustering.kmeans.assignment import cluster_sums, nearest_centroids
+from workbench.clustering.kmeans.initialization import CentroidDistances
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 
@@ -17,11 +17,13 @@ def test_assignment_equals_brute_force_with_ties_to_the_lowest_centre(values, k)
     centers = values[np.random.default_rng(k).integers(len(values), size=k)]
     tree, squares = Points(values).tree(Work()), squared_distances(values, centers)
     labels = squares.argmin(axis=1)
-    assert np.array_equal(nearest_centers(tree, centers - tree.origin, Work()), labels)
-    totals = totals_by_center(tree, centers - tree.origin, Work())
+    assert np.array_equal(nearest_centroids(tree, centers - tree.origin, Work()), labels)
+    totals = cluster_sums(tree, centers - tree.origin, Work())
     assert np.array_equal(totals.counts, np.bincount(labels, minlength=k))
-    assert np.allclose(totals.errors, np.bincount(labels, squares.min(axis=1), k))
-    assert np.allclose(totals.pulls[:, 1], np.bincount(labels, (values - centers[labels])[:, 1], k))
+    assert np.allclose(totals.inertias, np.bincount(labels, squares.min(axis=1), k))
+    assert np.allclose(
+        totals.offset_sums[:, 1], np.bincount(labels, (values - centers[labels])[:, 1], k)
+    )
 
 
 @pytest.mark.parametrize("k", [3, 40])
@@ -36,20 +38,21 @@ def test_follows_scikit_learn_from_the_same_start(k, max_iter):
 
 
 def test_every_step_reports_its_true_error_which_never_rises():
-    values, errors = scan(3000), []
+    values, inertias = scan(3000), []
     for step in wb.steps(values, wb.KMeans(k=7)):
         if step.metrics:
-            errors.append(((values - step.centers[step.labels]) ** 2).sum())
-            assert step.metrics["squared error"] == pytest.approx(errors[-1])
-    assert len(errors) > 6
-    assert errors == sorted(errors, reverse=True)
+            inertias.append(((values - step.centers[step.labels]) ** 2).sum())
+            assert step.metrics["squared error"] == pytest.approx(inertias[-1])
+    assert len(inertias) > 6
+    assert inertias == sorted(inertias, reverse=True)
 
 
 def test_steps_are_the_draws_and_then_half_iterations():
     steps = list(wb.steps(scan(3000), wb.KMeans(k=3, max_iter=2)))
+    halves = "assignment (E step)", "update (M step)"
     assert [step.caption.split(":")[0].split(" is ")[0] for step in steps[:-1]] == [
-        *(f"Centre {number} of 3" for number in (1, 2, 3)),
-        *(f"Iteration {number}" for number in (1, 1, 2, 2)),
+        *(f"Centroid {number} of 3" for number in (1, 2, 3)),
+        *(f"Iteration {n}, {half}" for n in (1, 2) for half in halves),
     ]
     assert "limit of 2 iterations" in steps[-1].caption
     assigned, moved = steps[3:5]
@@ -60,14 +63,15 @@ def test_steps_are_the_draws_and_then_half_iterations():
 
 def test_draws_are_weighted_by_squared_distance():
     values = np.arange(200.0)[:, None] * [1, 0, 0]
-    coverage, random = Coverage(Points(values).tree(Work()), Work()), np.random.default_rng(0)
+    distances = CentroidDistances(Points(values).tree(Work()), Work())
+    random = np.random.default_rng(0)
     for center in values[[0, 150]]:
-        coverage.add(center)
+        distances.add(center)
     weights = squared_distances(values, values[[0, 150]]).min(axis=1)
-    assert coverage.error == weights.sum()
-    drawn = [coverage.best_of_draws(1, random)[0] for _ in range(4000)]
-    shares = np.histogram(drawn, 10, (0, 200))[0] / len(drawn)
-    assert np.allclose(shares, weights.reshape(10, -1).sum(axis=1) / weights.sum(), atol=0.02)
+    assert distances.inertia == weights.sum()
+    drawn = [distances.best_of_draws(1, random)[0] for _ in range(4000)]
+    fractions = np.histogram(drawn, 10, (0, 200))[0] / len(drawn)
+    assert np.allclose(fractions, weights.reshape(10, -1).sum(axis=1) / weights.sum(), atol=0.02)
 
 
 @pytest.mark.parametrize("groups", [2, 3, 5, 9])

@@ -4,7 +4,7 @@ from sklearn.metrics import silhouette_score
 
 import workbench as wb
 from tests.clouds import blobs, scan
-from workbench.clustering.kmeans.iterations import Trail
+from workbench.clustering.kmeans.iterations import Trajectory
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
 
@@ -19,12 +19,12 @@ def guides(values, algorithm):
 def test_the_curves_show_the_number_of_groups(kind):
     values, truth = blobs(500, groups=5)
     (guide,) = guides(values, kind())
-    errors, silhouettes = guide.curves.values()
+    inertias, silhouettes = guide.curves.values()
     assert guide.parameter == "k"
     assert guide.values.tolist() == list(range(2, 26))
     assert guide.values[silhouettes.argmax()] == 5
     assert silhouettes[3] == pytest.approx(silhouette_score(values, truth))
-    assert errors[3] == pytest.approx(wb.cluster(values, kind(k=5)).metrics[kind.metric] / 500)
+    assert inertias[3] == pytest.approx(wb.cluster(values, kind(k=5)).metrics[kind.metric] / 500)
     assert "sample" not in guide.advice
 
 
@@ -36,12 +36,12 @@ def test_a_guide_admits_its_sample_and_ends_with_the_distinct_points(kind):
 
 
 def test_a_long_trail_of_many_centres_stays_small_and_keeps_its_ends():
-    trail = Trail(np.zeros((10_000, 3)))
-    trail.extend(np.ones((10_000, 3)))
-    early = trail.so_far()
+    trajectory = Trajectory(np.zeros((10_000, 3)))
+    trajectory.extend(np.ones((10_000, 3)))
+    early = trajectory.so_far()
     for place in range(2, 301):
-        trail.extend(np.full((10_000, 3), float(place)))
-    segments = trail.so_far()().segments
+        trajectory.extend(np.full((10_000, 3), float(place)))
+    segments = trajectory.so_far()().segments
     assert len(segments) < 300_000
     assert (segments[0, 0, 0], segments[-1, 1, 0]) == (0, 300)
     assert np.unique(early().segments).tolist() == [0, 1]

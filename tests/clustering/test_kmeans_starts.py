@@ -3,7 +3,7 @@ import pytest
 
 import workbench as wb
 from tests.clouds import UTM, awkward_clouds, blobs, same_partition, scan, squared_distances
-from workbench.clustering.kmeans.initialization import STARTS
+from workbench.clustering.kmeans.initialization import INITIALIZERS
 from workbench.core.work import Work
 
 
@@ -66,26 +66,26 @@ def test_a_partition_starts_from_the_means_of_random_groups():
 
 
 @pytest.mark.parametrize("method", ["lloyd", "macqueen", "hartigan"])
-@pytest.mark.parametrize("init", STARTS)
+@pytest.mark.parametrize("init", INITIALIZERS)
 def test_every_start_and_method_makes_k_clusters_where_there_can_be(init, method):
     for name, values in awkward_clouds().items():
         result = wb.cluster(values, wb.KMeans(k=5, init=init, method=method, tol=0))
         assert result.cluster_count == min(5, len(np.unique(values, axis=0))), name
-        assert result.caption.startswith("Settled"), name
+        assert result.caption.startswith("Converged"), name
 
 
 def test_restarts_keep_the_run_with_the_least_error():
     values, truth = blobs(900, groups=7)
     steps = list(wb.steps(values + UTM, wb.KMeans(k=7, init="random", restarts=30)))
-    ends = [step for step in steps if "Settled" in step.caption]
-    errors = [step.metrics["squared error"] for step in ends]
+    ends = [step for step in steps if "Converged" in step.caption]
+    inertias = [step.metrics["squared error"] for step in ends]
     assert len(ends) == 30
-    assert max(errors) > 2 * min(errors)
+    assert max(inertias) > 2 * min(inertias)
     assert (
-        errors[0]
+        inertias[0]
         == wb.cluster(values + UTM, wb.KMeans(k=7, init="random")).metrics["squared error"]
     )
-    assert steps[-1].metrics["squared error"] == min(errors)
-    assert steps[-1].caption.startswith(f"Kept run {np.argmin(errors) + 1} of 30")
+    assert steps[-1].metrics["squared error"] == min(inertias)
+    assert steps[-1].caption.startswith(f"Kept run {np.argmin(inertias) + 1} of 30")
     assert same_partition(steps[-1].labels, truth)
     assert len(steps[-1].step.lines().ids) > 0

@@ -7,7 +7,7 @@ from sklearn.cluster import MeanShift
 
 import workbench as wb
 from tests.clouds import UTM, blobs, lattice_clouds, same_partition, scan, squared_distances
-from workbench.clustering.meanshift.modes import Climb, binned_seeds
+from workbench.clustering.meanshift.modes import ModeSeeker, binned_seeds
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 
@@ -35,16 +35,16 @@ def test_seeds_and_their_first_move_equal_the_definition(values, radius):
     seeds = binned_seeds(tree, radius, Work())
     bins = np.unique(np.rint((values - median(values)) / radius), axis=0)
     expected = values if len(bins) == len(values) else bins * radius + median(values)
-    starts = seeds.places.T.copy()
+    starts = seeds.positions.T.copy()
     assert sorted(starts.tolist()) == sorted(expected.tolist())
 
-    climb = Climb(tree, seeds, radius)
-    climb.advance(1.0, Work())
+    seeker = ModeSeeker(tree, seeds, radius)
+    seeker.advance(1.0, Work())
     near = squared_distances(starts, values) <= radius * radius
-    assert np.array_equal(climb.populations, near.sum(axis=1))
-    for place, member, in_reach in zip(climb.places.T, seeds.members.T, near, strict=True):
+    assert np.array_equal(seeker.populations, near.sum(axis=1))
+    for position, member, in_reach in zip(seeker.positions.T, seeds.members.T, near, strict=True):
         mean = values[in_reach].mean(axis=0) if in_reach.any() else member
-        assert np.allclose(place, mean, rtol=1e-13, atol=1e-9)
+        assert np.allclose(position, mean, rtol=1e-13, atol=1e-9)
 
 
 @given(lattice_clouds(dimensions=(2, 3, 5)), RADII)

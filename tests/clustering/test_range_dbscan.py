@@ -58,7 +58,7 @@ def test_growth_is_chosen_only_for_points_that_thin_out_with_range():
 def test_a_cloud_far_from_its_origin_is_not_one_blob():
     values, algorithm = blobs()[0] + UTM, wb.RangeDBSCAN(eps=0.5, growth=0.02)
     assert wb.cluster(values, algorithm).cluster_count == 4
-    assert "the cloud's middle" in next(wb.steps(values, algorithm)).caption
+    assert "the centre of the cloud" in next(wb.steps(values, algorithm)).caption
 
 
 def test_there_is_one_sensor():

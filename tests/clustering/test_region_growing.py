@@ -7,9 +7,9 @@ from sklearn.neighbors import kneighbors_graph
 import workbench as wb
 from tests.clouds import blobs, same_partition, scan
 from tests.views import box, overlaps, view
-from workbench.clustering.region_growing.regions import find_borders, find_patches, measure_bends
+from workbench.clustering.region_growing.regions import curvatures_of, find_borders, find_patches
 from workbench.core.work import Work
-from workbench.spatial.normals import shared_surface
+from workbench.spatial.normals import cached_normals
 from workbench.spatial.points import Points
 
 STACK = box((-0.15, 0.1), (0.6, 0.8), (0, 0.05)), box((-0.08, 0.04), (0.66, 0.74), (0.05, 0.12))
@@ -75,8 +75,8 @@ def test_stray_points_are_noise():
 
 def test_borders_add_up_every_link_between_two_patches():
     work = Work()
-    surface = shared_surface(Points(scan(20_000)), 20, work)
-    bends = measure_bends(surface, False, work)
+    surface = cached_normals(Points(scan(20_000)), 20, work)
+    bends = curvatures_of(surface, False, work)
     patches = find_patches(surface, bends, work)
     borders = find_borders(surface, bends, patches, work)
     own, other = np.arange(20_000).repeat(20), surface.neighbors.ravel()

@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,12 +7,14 @@ from hypothesis import strategies as st
 from scipy import linalg, sparse
 from sklearn.cluster import SpectralClustering
 from sklearn.metrics import adjusted_rand_score
+from threadpoolctl import threadpool_limits
 
 import workbench as wb
 from tests.clouds import blobs, lattice_clouds, same_partition, scan, squared_distances
-from workbench.clustering.spectral import chebyshev, graph
+from workbench.clustering.spectral import chebyshev, dense, graph
 from workbench.clustering.spectral import embedding as spectrum
 from workbench.clustering.spectral.embedding import best_run, nearest_ids
+from workbench.core.errors import CancelledError
 from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
@@ -63,7 +67,7 @@ def test_graphs_follow_their_definitions(kind):
     assert np.allclose(found, defined_weights(values, kind), rtol=1e-12, atol=2e-16)
 
 
-@pytest.mark.parametrize("solver", ["lowest_by_filtering", "lowest_by_reduction"])
+@pytest.mark.parametrize("solver", ["sparse_eigenpairs", "dense_eigenpairs"])
 @pytest.mark.parametrize("laplacian", LAPLACIANS)
 @pytest.mark.parametrize("kind", GRAPHS)
 def test_both_solvers_equal_lapack(kind, laplacian, solver, monkeypatch):
@@ -79,24 +83,43 @@ def test_both_solvers_equal_lapack(kind, laplacian, solver, monkeypatch):
 
     ours = spectrum.Spectrum(built_graph(values, kind), laplacian, Work())
     found, embedding = ours.eigenvalues(k, Work()), ours.embedding(k, Work())
-    assert ours.piece_count == (expected < 1e-12).sum() > 1
+    assert ours.component_count == (expected < 1e-12).sum() > 1
     assert np.allclose(found, expected[: len(found)], rtol=0, atol=1e-9)
     # Dot products do not depend on the signs of the vectors, or on the basis of the zeros.
     assert np.allclose(embedding.T @ embedding, vectors @ vectors.T, rtol=0, atol=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(3000, 1, 1), (30, 30, 1), (11, 11, 11)])
-def test_filtering_finds_tiny_and_repeated_eigenvalues(shape):
+def test_the_sparse_solver_finds_tiny_and_repeated_eigenvalues(shape):
     lattice = np.indices(shape).reshape(3, -1).T.astype(float)
     algorithm = wb.Spectral(k=2, graph="radius", radius=1, laplacian="unnormalized")
     exact = np.sort((2 - 2 * np.cos(np.pi * lattice / shape)).sum(axis=1))
     assert np.allclose(guide_of(lattice, algorithm).curves["eigenvalue"], exact[:11], rtol=1e-5)
 
 
-def test_vectors_that_did_not_settle_are_called_approximate(monkeypatch):
+def gaussian_laplacian(count):
+    built = built_graph(sheet(count), "gaussian")
+    return graph.laplacian_of(built, graph.connected_components(built, Work()), True, Work())
+
+
+def test_the_dense_solver_gives_the_same_bits_with_any_number_of_blas_threads():
+    matrix = gaussian_laplacian(700)
+    on_all_cores = dense.dense_eigenpairs(matrix, 10, Work()).vectors
+    with threadpool_limits(1):
+        assert np.array_equal(dense.dense_eigenpairs(matrix, 10, Work()).vectors, on_all_cores)
+
+
+def test_the_dense_solver_is_cancelled_while_it_is_still_busy():
+    matrix, work = gaussian_laplacian(100), Work()
+    threading.Timer(0.05, work.cancel).start()
+    with dense._ONE_AT_A_TIME, pytest.raises(CancelledError):
+        dense.dense_eigenpairs(matrix, 10, work)
+
+
+def test_vectors_that_did_not_converge_are_called_approximate(monkeypatch):
     assert not wb.cluster(sheet(1000), wb.Spectral(k=4)).approximation
-    monkeypatch.setattr(chebyshev, "_MOST_PRODUCTS", 20)
-    assert "did not fully settle" in wb.cluster(sheet(1000), wb.Spectral(k=4)).approximation
+    monkeypatch.setattr(chebyshev, "_MAX_PRODUCTS", 20)
+    assert "did not fully converge" in wb.cluster(sheet(1000), wb.Spectral(k=4)).approximation
 
 
 @pytest.mark.parametrize("k", [3, 6])
@@ -131,13 +154,13 @@ def test_the_eigengap_counts_groups_that_touch(groups):
     assert result.metrics["pieces"] < groups == result.algorithm.k
 
 
-def test_surplus_pieces_join_the_closest_large_one_and_the_caption_says_so():
+def test_surplus_components_join_the_closest_large_one_and_the_caption_says_so():
     sizes, places = [200, 100, 30, 20], [0, 100, 120, -30]
     values = np.random.default_rng(0).normal(size=(350, 3))
     values[:, 0] += np.repeat(places, sizes)
     result = wb.cluster(values, wb.Spectral(k=2))
     assert np.array_equal(result.labels, np.repeat([0, 1, 1, 0], sizes))
-    assert "4 pieces, but k is 2" in result.caption
+    assert "4 connected components, but k is 2" in result.caption
 
 
 def test_landmarks_are_declared_and_carry_their_points_along():
@@ -172,7 +195,7 @@ def test_steps_show_the_graph_then_eigenvectors_then_k_means():
     segments, _ = joined.step.lines()
     assert 20_000 < len(segments) <= 50_000
     assert np.linalg.norm(segments[:, 0] - segments[:, 1], axis=1).max() < 1.5
-    assert "some of them drawn" in joined.caption
+    assert "only some are drawn" in joined.caption
     assert pieces.result.sizes.tolist() == [11_970, 30]
     for step in rest[:3]:
         colors = step.step.colors(Work())

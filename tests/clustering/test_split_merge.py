@@ -24,7 +24,7 @@ def test_finds_the_groups_from_too_few_or_too_many(dimensions, k, merge):
     values, truth = blobs(2000, groups=7, dimensions=dimensions)
     result = wb.cluster(values, wb.SplitMerge(k=k, merge=merge))
     assert same_partition(result.labels, truth)
-    assert result.caption.startswith("Stable with 7 clusters")
+    assert result.caption.startswith("Converged with 7 clusters")
 
 
 @pytest.mark.parametrize("merge", MERGES)
@@ -37,8 +37,8 @@ def test_every_step_reports_its_true_clusters(merge):
             assert np.allclose(centers[each], values[ids == each].mean(axis=0))
         assert step.metrics["clusters"] == len(set(ids))
         assert step.metrics["squared error"] == pytest.approx(((values - centers[ids]) ** 2).sum())
-        kinds |= {"merged", "folded", "split"} & set(step.caption.split())
-    assert kinds == {"merged", "folded", "split"}
+        kinds |= {"merged", "absorbed", "split"} & set(step.caption.split())
+    assert kinds == {"merged", "absorbed", "split"}
 
 
 def test_a_stable_result_keeps_to_the_limits():
@@ -46,7 +46,7 @@ def test_a_stable_result_keeps_to_the_limits():
     result = wb.cluster(
         values, wb.SplitMerge(k=2, max_spread=4, merge="distance", distance=3, min_size=20)
     )
-    assert result.caption.startswith("Stable")
+    assert result.caption.startswith("Converged")
     assert max(spread(values[result.labels == each]) for each in set(result.labels)) <= 4
     assert pdist(result.centers).min() >= 3
     assert result.sizes.min() >= 20

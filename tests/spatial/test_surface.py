@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 
 from tests.clouds import awkward_clouds, lattice_clouds, scan, squared_distances
 from workbench.core.work import Work
-from workbench.spatial.normals import fit_surface
+from workbench.spatial.normals import estimate_normals
 from workbench.spatial.points import Points
 
 
 def check(values, k):
     tree = Points(values).tree(Work())
-    surface, coords = fit_surface(tree, k, True, Work()), tree.coords.T
+    surface, coords = estimate_normals(tree, k, True, Work()), tree.coords.T
     squares = squared_distances(coords, coords)
     found = np.take_along_axis(squares, surface.neighbors, axis=1)
     assert np.allclose(np.sort(found), np.sort(squares)[:, :k], rtol=1e-12, atol=0)
@@ -48,6 +48,6 @@ def test_copies_of_one_point_share_their_neighbours_and_cost_no_more_than_others
             self.checks += 1
 
     work = Counting(1)
-    surface = fit_surface(Points(np.ones((100_000, 3))).tree(Work()), 10, True, work)
+    surface = estimate_normals(Points(np.ones((100_000, 3))).tree(Work()), 10, True, work)
     assert len(np.unique(surface.neighbors)) == 10
     assert work.checks < 100  # Each stands for a fixed amount of searching.

@@ -6,7 +6,7 @@ from tests.clouds import UTM, lattice_clouds, scan, squared_distances
 from workbench.core.work import Work
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.ordering import row_bits, sort_packed
-from workbench.spatial.points import Points, usual_spacing
+from workbench.spatial.points import Points, median_spacing
 from workbench.spatial.tree import LEAF, LEAF_SIZE
 
 
@@ -54,8 +54,8 @@ def test_a_sort_in_several_pieces_equals_a_stable_argsort():
 
 def test_spacing_ignores_copies_of_a_point():
     lattice = np.indices((12, 12, 1)).reshape(3, -1).T * 0.5 + UTM
-    assert usual_spacing(Points(lattice.repeat(3, axis=0)), Work()) == 0.5
-    assert 0.1 < usual_spacing(Points(lattice.repeat(30, axis=0)), Work()) < 1
+    assert median_spacing(Points(lattice.repeat(3, axis=0)), Work()) == 0.5
+    assert 0.1 < median_spacing(Points(lattice.repeat(30, axis=0)), Work()) < 1
 
 
 def test_crowds_at_many_scales_get_tight_leaves_and_right_neighbours():

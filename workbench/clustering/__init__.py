@@ -1,4 +1,4 @@
-"""The clustering algorithms. A new one is a module here and a row in the table below."""
+"""The clustering algorithms. A new one is a package here and a row in the table below."""
 
 from collections.abc import Sequence
 

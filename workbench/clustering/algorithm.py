@@ -20,21 +20,21 @@ class Algorithm(Parameters):
     advice: ClassVar[str] = ""
     """One sentence on when to use it."""
     metric: ClassVar[str] = ""
-    """The key in `Step.metrics` that shows how the run is getting on."""
+    """The key in `Step.metrics` that is plotted to show how the run converges."""
     needs_positions: ClassVar[bool] = False
-    """Whether it makes sense only on x, y and z as they are."""
+    """Whether it works only on x, y and z, and not on other features."""
 
     def resolved(self, points: Points, work: Work) -> Self:
         """A copy in which the automatic parameters have values that suit these points."""
         return self
 
     def for_another_cloud(self) -> Self:
-        """With lengths, and whatever can be automatic, back at their defaults."""
+        """A copy in which lengths and all automatic parameters are reset to their defaults."""
         automatic = {spec.name for spec in self.specs() if spec.optional}
         return self.for_other_features()._without(automatic)
 
     def for_other_features(self) -> Self:
-        """With lengths and positions back at their defaults. A count such as k still holds."""
+        """A copy in which lengths and positions are reset. A count such as k is kept."""
         kinds = Kind.LENGTH, Kind.POSITIONS
         return self._without({spec.name for spec in self.specs() if spec.kind in kinds})
 
@@ -64,4 +64,4 @@ class Algorithm(Parameters):
 
     @abstractmethod
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
-        """The real states of a run of the resolved algorithm. The last one is the result."""
+        """Run the resolved algorithm, and yield its states. The last one is the result."""

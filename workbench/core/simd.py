@@ -4,7 +4,7 @@ The compiler vectorises long loops by itself, but a search spends its time in lo
 points, which it leaves scalar. Each lane rounds exactly as plain float64 does, and sums are grouped
 the same way on every processor. These are declarations; `simd_lowering` implements them.
 
-A *mask* is an int whose bit i stands for lane i. Wherever lanes go, a float stands for eight.
+A *mask* is an int whose bit i stands for lane i. A float in place of a vector is broadcast.
 """
 
 from typing import Protocol
@@ -32,12 +32,12 @@ def broadcast(value: float) -> Lanes:
 
 
 def load(array: Floats, start: int, stop: int, otherwise: Lanes | float) -> Lanes:
-    """From a contiguous 1D array. Lanes from `stop` on are not read, and hold `otherwise`."""
+    """Load from a contiguous 1D array. Lanes from `stop` on are not read, and hold `otherwise`."""
     raise TypeError(_KERNELS_ONLY)
 
 
 def store(array: Floats, start: int, stop: int, values: Lanes | float) -> None:
-    """To a contiguous 1D array. Lanes from `stop` on are not written."""
+    """Store to a contiguous 1D array. Lanes from `stop` on are not written."""
     raise TypeError(_KERNELS_ONLY)
 
 
@@ -58,7 +58,7 @@ def sqrt(values: Lanes) -> Lanes:
 
 
 def power_of_two(exponents: Lanes) -> Lanes:
-    """Of whole numbers from -1022 to 1023."""
+    """The exponents must be whole numbers from -1022 to 1023."""
     raise TypeError(_KERNELS_ONLY)
 
 
@@ -79,7 +79,7 @@ def lane_count(mask: int) -> int:
 
 
 def first_lane(mask: int) -> int:
-    """Of a mask that is not 0. `mask &= mask - 1` clears that lane."""
+    """The lowest set lane of a mask that is not 0. `mask &= mask - 1` clears that lane."""
     raise TypeError(_KERNELS_ONLY)
 
 
@@ -89,5 +89,5 @@ def prefetch(array: Floats, index: int) -> None:
 
 
 def compare_and_swap(array: Indices, index: int, expected: int, value: int) -> bool:
-    """Store `value` if `array[index]` is `expected`, as one indivisible step."""
+    """Store `value` if `array[index]` is `expected`, as one atomic operation."""
     raise TypeError(_KERNELS_ONLY)

@@ -1,1 +1,1 @@
-"""Spatial indexes and searches: arrays in, arrays out."""
+"""Spatial indexes, neighbour searches and normals, as functions from arrays to arrays."""

@@ -1,4 +1,4 @@
-"""Which points have enough others within a radius: DBSCAN's core test, and a test for outliers."""
+"""Tests which points have enough neighbours within a radius, for DBSCAN and outlier removal."""
 
 import numpy as np
 
@@ -6,11 +6,18 @@ from workbench.core.arrays import Mask
 from workbench.core.jit import inline, kernel
 from workbench.core.simd import WIDTH, lane_count
 from workbench.core.work import Work
-from workbench.spatial.cells import CellIndex, Cells, Runs, blocks_of, cells_of, runs_of
+from workbench.spatial.cells import (
+    CellIndex,
+    Cells,
+    Runs,
+    blocks_of,
+    cells_of,
+    grid_cells,
+    runs_of,
+    tree_cells,
+)
 from workbench.spatial.geometry import span, squared_distances
-from workbench.spatial.grid_cells import grid_cells
 from workbench.spatial.points import Points
-from workbench.spatial.tree_cells import tree_cells
 
 
 def index_cells(points: Points, radius: float, work: Work) -> CellIndex:
@@ -36,7 +43,7 @@ def find_core_points(index: CellIndex, min_samples: int, work: Work) -> Mask:
 
 
 def points_per_chunk(min_samples: int) -> int:
-    """A point costs in proportion to `min_samples`, as denser cells need no counting."""
+    """The cost per point grows with `min_samples`, since fuller cells need no counting."""
     return max(16, min(1 << 14, (1 << 20) // min_samples))
 
 

@@ -18,13 +18,13 @@ Axes = tuple[int, ...]
 
 @inline
 def span(start: int, stop: int) -> range:
-    """A range that the compiler knows to be non-negative, without which it will not vectorise."""
+    """A range that the compiler knows to be non-negative, which it needs in order to vectorise."""
     return range(max(start, 0), stop)
 
 
 @inline
 def squared_distance(axes: Axes, first: Floats, i: int, second: Floats, j: int) -> float:
-    """Between column i of `first` and column j of `second`, both (D, N)."""
+    """The squared distance from column i of `first` to column j of `second`, both (D, N)."""
     total = (first[0, i] - second[0, j]) ** 2
     for axis in range(1, len(axes)):
         total += (first[axis, i] - second[axis, j]) ** 2
@@ -35,7 +35,7 @@ def squared_distance(axes: Axes, first: Floats, i: int, second: Floats, j: int) 
 def squared_distances(
     axes: Axes, coords: Floats, start: int, stop: int, queries: Floats, query: int
 ) -> Lanes:
-    """From the next eight columns of `coords` to one of `queries`; infinite from `stop` on."""
+    """The same from the next eight columns of `coords` to one query; infinite from `stop` on."""
     offsets: Lanes = load(coords[0], start, stop, np.inf) - queries[0, query]
     total = offsets * offsets
     for axis in range(1, len(axes)):
@@ -48,7 +48,7 @@ def squared_distances(
 def squared_distance_to_box(
     axes: Axes, coords: Floats, i: int, low: Floats, high: Floats, box: int
 ) -> float:
-    """From column i of `coords` to the box between rows `box` of `low` and `high`."""
+    """The same from column i of `coords` to the box in row `box` of `low` and `high`."""
     total = 0.0
     for axis in range(len(axes)):
         total += max(low[box, axis] - coords[axis, i], coords[axis, i] - high[box, axis], 0.0) ** 2
@@ -57,7 +57,7 @@ def squared_distance_to_box(
 
 @inline
 def squared_gap(axes: Axes, low: Floats, high: Floats, box: int, other: int) -> float:
-    """Between the nearest points of two boxes."""
+    """The squared distance between the nearest points of two boxes."""
     total = 0.0
     for axis in range(len(axes)):
         below, above = low[box, axis] - high[other, axis], low[other, axis] - high[box, axis]

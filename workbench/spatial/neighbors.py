@@ -1,7 +1,4 @@
-"""Exact k-nearest-neighbour search in a box tree.
-
-Every pair of points within a radius of each other.
-"""
+"""Exact k-nearest-neighbour (k-NN) search and radius search in a box tree."""
 
 from typing import NamedTuple
 
@@ -13,6 +10,8 @@ from workbench.core.simd import WIDTH, first_lane, lane_count
 from workbench.core.work import EFFORT_PER_SLICE, Work, spread_in_slices
 from workbench.spatial.geometry import span, squared_distance_to_box, squared_distances
 from workbench.spatial.tree import LEAF, BoxTree
+
+NO_LEAF = -1
 
 _QUERIES_PER_CHUNK = 1024
 _QUERIES_PER_PASS = 64
@@ -27,7 +26,7 @@ class Neighbors(NamedTuple):
 
 
 def nearest_neighbors(tree: BoxTree, queries: Floats, k: int, work: Work) -> Neighbors:
-    """The `k` nearest points, or all if there are fewer, to each of the (Q, D) `queries`."""
+    """Find the `k` nearest points, or all if there are fewer, to each of the (Q, D) `queries`."""
     k = min(k, len(tree.rows))
     found = Neighbors(np.empty((len(queries), k), np.int32), np.empty((len(queries), k)))
     arguments = tree, read_only(np.ascontiguousarray(queries, np.float64)), found
@@ -87,7 +86,7 @@ def _search(
 def push_children(
     tree: BoxTree, node: int, queries: Floats, query: int, nodes: Indices, gaps: Floats, top: int
 ) -> None:
-    """Stack both children with their squared distances from the query, the nearer on top."""
+    """Push both children and their squared distances from the query, with the nearer on top."""
     left = tree.child[node]
     left_gap = squared_distance_to_box(tree.axes, queries, query, tree.low, tree.high, left)
     right_gap = squared_distance_to_box(tree.axes, queries, query, tree.low, tree.high, left + 1)
@@ -106,7 +105,7 @@ def _insert(rows: Indices, squares: Floats, row: int, square: float) -> None:
 
 
 class Pairs(NamedTuple):
-    """Row i's partners, itself excluded, lie from `starts[i]` up to `starts[i + 1]`."""
+    """Row i's neighbours, without itself, lie from `starts[i]` up to `starts[i + 1]`."""
 
     starts: Indices
     rows: Indices
@@ -114,44 +113,61 @@ class Pairs(NamedTuple):
 
 
 def pairs_within(tree: BoxTree, radius: float, most: int, work: Work) -> Pairs | None:
-    """Each pair is listed both ways round. None, and soon, if that makes more than `most`."""
-    count, reach = len(tree.rows), radius * radius
+    """List each pair within the radius in both directions. None if there are more than `most`."""
+    count, squared_radius = len(tree.rows), radius * radius
     counting = Pairs(np.zeros(count + 1, np.int32), np.empty(0, np.int32), np.empty(0))
     total = 0
     for start in range(0, count, _QUERIES_PER_TALLY):
         queries = range(start, min(start + _QUERIES_PER_TALLY, count))
-        total += sum(work.spread(_radius_search, queries, _QUERIES_PER_PASS, tree, reach, counting))
+        total += sum(
+            work.spread(_radius_search, queries, _QUERIES_PER_PASS, tree, squared_radius, counting)
+        )
         if total > most:
             return None
     pairs = Pairs(
         counting.starts.cumsum(dtype=np.int32), np.empty(total, np.int32), np.empty(total)
     )
     if total:
-        work.spread(_radius_search, count, _QUERIES_PER_PASS, tree, reach, pairs)
+        work.spread(_radius_search, count, _QUERIES_PER_PASS, tree, squared_radius, pairs)
     return pairs
 
 
+@inline
+def next_leaf_within(
+    tree: BoxTree, queries: Floats, query: int, squared_radius: float, stack: Indices, pending: int
+) -> tuple[int, int]:
+    """Continue a radius search. Returns the next leaf in range, or NO_LEAF, and `pending`."""
+    while pending:
+        pending -= 1
+        node = stack[pending]
+        gap = squared_distance_to_box(tree.axes, queries, query, tree.low, tree.high, node)
+        if gap <= squared_radius:
+            if tree.child[node] == LEAF:
+                return int(node), pending
+            stack[pending], stack[pending + 1] = tree.child[node] + 1, tree.child[node]
+            pending += 2
+    return NO_LEAF, 0
+
+
 @kernel
-def _radius_search(tree: BoxTree, reach: float, pairs: Pairs, first: int, last: int) -> int:
-    """Lists the partners if `pairs` has room, or else puts row i's count in `starts[i + 1]`."""
+def _radius_search(
+    tree: BoxTree, squared_radius: float, pairs: Pairs, first: int, last: int
+) -> int:
+    """List the neighbours if `pairs` has room; otherwise put row i's count in `starts[i + 1]`."""
     stack, total = np.empty(tree.depth, np.int32), 0
     for query in span(first, last):
         row, found = tree.rows[query], 0
         stack[0], pending = 0, 1
         while pending:
-            pending -= 1
-            node = stack[pending]
-            gap = squared_distance_to_box(tree.axes, tree.coords, query, tree.low, tree.high, node)
-            if gap > reach:
-                continue
-            if tree.child[node] != LEAF:
-                stack[pending], stack[pending + 1] = tree.child[node] + 1, tree.child[node]
-                pending += 2
-                continue
+            node, pending = next_leaf_within(
+                tree, tree.coords, query, squared_radius, stack, pending
+            )
+            if node == NO_LEAF:
+                break
             stop = tree.stop[node]
             for point in range(tree.start[node], stop, WIDTH):
                 squares = squared_distances(tree.axes, tree.coords, point, stop, tree.coords, query)
-                near = squares <= reach
+                near = squares <= squared_radius
                 if point <= query < point + WIDTH:
                     near &= ~(1 << query - point)
                 while near and len(pairs.rows):

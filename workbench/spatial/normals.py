@@ -1,7 +1,4 @@
-"""The tangent plane at every point, fitted to its k nearest points.
-
-Which side of a surface is its outside: the one from which it was scanned.
-"""
+"""Normal estimation by PCA of the k nearest neighbours, and orientation towards a viewpoint."""
 
 import math
 from typing import Literal, NamedTuple
@@ -17,7 +14,7 @@ from workbench.spatial.geometry import span
 from workbench.spatial.ordering import POINTS_PER_PASS
 from workbench.spatial.packet_search import (
     LEAVES_PER_CHUNK,
-    put_in_packet,
+    fill_packet,
     squared_core_distances,
     squares_to_box,
     squares_to_point,
@@ -27,27 +24,30 @@ from workbench.spatial.tree import LEAF, BoxTree, leaves_in_order
 
 Vector = tuple[float, float, float]
 
-MOST_FITTED = 200
+MAX_NORMAL_NEIGHBORS = 200
 Facing = Literal["origin", "up"]
-"""Towards the sensor, which is at the origin unless the set-up places it; or up."""
+"""Normals point towards the sensor (at the origin unless the set-up says otherwise), or up."""
 
-_MOST_WIDTHS_AWAY = 30
+_MAX_WIDTHS_AWAY = 30
 
 
 class TangentPlanes(NamedTuple):
     """Each array has a row per point, in tree order."""
 
     normals: Floats
-    """Of length 1 and either sign. Where the points span no plane, one of the many that fit."""
+    """Unit vectors of either sign. If the neighbours span no plane, any normal that fits them."""
     centers: Floats
-    """The mean of each neighbourhood, in the tree's coordinates: the point with less noise."""
+    """The centroid of each neighbourhood, in the tree's coordinates.
+
+    It is less noisy than the point.
+    """
     squared_radii: Floats
     neighbors: Indices
-    """(N, k), in no order; or with no rows, if they were not asked for."""
+    """(N, k), unsorted. It has no rows if the neighbours were not asked for."""
 
 
-def fit_surface(tree: BoxTree, k: int, with_neighbors: bool, work: Work) -> TangentPlanes:
-    """A point counts among its own `k` neighbours, unless copies of it take its place."""
+def estimate_normals(tree: BoxTree, k: int, with_neighbors: bool, work: Work) -> TangentPlanes:
+    """A point is one of its own `k` neighbours, unless its duplicates take its place."""
     count = len(tree.rows)
     k = min(k, count)
     surface = TangentPlanes(
@@ -61,9 +61,9 @@ def fit_surface(tree: BoxTree, k: int, with_neighbors: bool, work: Work) -> Tang
     return surface
 
 
-def shared_surface(points: Points, k: int, work: Work) -> TangentPlanes:
-    """With its neighbours, and kept for the next to ask."""
-    return points.remember("surface", lambda: fit_surface(points.tree(work), k, True, work), k)
+def cached_normals(points: Points, k: int, work: Work) -> TangentPlanes:
+    """Estimate the normals, keep the neighbours too, and cache both for the next caller."""
+    return points.remember("surface", lambda: estimate_normals(points.tree(work), k, True, work), k)
 
 
 @kernel
@@ -75,8 +75,7 @@ def _fit(tree: BoxTree, leaves: Indices, surface: TangentPlanes, first: int, las
     while first < last and effort < EFFORT_PER_SLICE:
         stop = tree.stop[leaves[first]]
         for start in range(tree.start[leaves[first]], stop, WIDTH):
-            for lane in range(WIDTH):
-                put_in_packet(tree, min(start + lane, stop - 1), packet, lane)
+            fill_packet(tree, start, stop, packet)
             radii = surface.squared_radii[start:stop]
             effort += _collect(tree, packet, radii, found, ends, nodes) + 8 * WIDTH * k
             for point in span(start, min(start + WIDTH, stop)):
@@ -93,8 +92,8 @@ def _collect(
 ) -> int:
     """Fill each lane's row of `found` with points within its squared radius; return the effort.
 
-    Those inside go in from the front. Those on the rim may be too many, so they go in from the
-    back while there is room, and are overwritten as need be.
+    Points inside the radius fill the row from the front. Points exactly on it may be too many, so
+    they fill it from the back while there is room, and may be overwritten.
     """
     front, back = ends[0], ends[1]
     for lane in range(WIDTH):
@@ -114,21 +113,21 @@ def _collect(
             continue
         for point in span(tree.start[node], tree.stop[node]):
             squares = squares_to_point(tree, packet, point)
-            inside, on_rim = squares < limits, (squares == limits) & with_room
+            inside, on_radius = squares < limits, (squares == limits) & with_room
             effort += 3
             while inside:
                 lane = first_lane(inside)
                 found[lane, front[lane]] = point
                 front[lane] += 1
                 inside &= inside - 1
-            while on_rim:
-                lane = first_lane(on_rim)
+            while on_radius:
+                lane = first_lane(on_radius)
                 if back[lane] > front[lane]:
                     back[lane] -= 1
                     found[lane, back[lane]] = point
                 else:
                     with_room &= ~(1 << lane)
-                on_rim &= on_rim - 1
+                on_radius &= on_radius - 1
     return effort
 
 
@@ -152,18 +151,22 @@ def _fit_plane(coords: Floats, members: Indices, surface: TangentPlanes, point: 
     xx, xy, xz = xx - x * sum_x, xy - x * sum_y, xz - x * sum_z
     yy, yz, zz = yy - y * sum_y, yz - y * sum_z, zz - z * sum_z
     scale = 1 / max(xx + yy + zz, 1e-300)
-    normal = _thinnest_axis(xx * scale, xy * scale, xz * scale, yy * scale, yz * scale, zz * scale)
+    normal = _smallest_eigenvector(
+        xx * scale, xy * scale, xz * scale, yy * scale, yz * scale, zz * scale
+    )
     for axis, offset in enumerate((x, y, z)):
         surface.centers[point, axis] = coords[axis, point] + offset
         surface.normals[point, axis] = normal[axis]
 
 
 @inline
-def _thinnest_axis(xx: float, xy: float, xz: float, yy: float, yz: float, zz: float) -> Vector:
-    """The eigenvector of the least eigenvalue of a covariance whose trace is 1."""
+def _smallest_eigenvector(
+    xx: float, xy: float, xz: float, yy: float, yz: float, zz: float
+) -> Vector:
+    """The eigenvector of the smallest eigenvalue of a covariance matrix whose trace is 1."""
     minors = xx * yy - xy * xy + xx * zz - xz * xz + yy * zz - yz * yz
     determinant = xx * (yy * zz - yz * yz) - xy * (xy * zz - yz * xz) + xz * (xy * yz - yy * xz)
-    # From 0, Newton's method climbs to the characteristic cubic's least root and never passes it.
+    # From 0, Newton's method rises to the characteristic cubic's smallest root without passing it.
     least = 0.0
     for _ in range(40):
         step = (determinant - least * (minors - least * (1 - least))) / (
@@ -172,11 +175,11 @@ def _thinnest_axis(xx: float, xy: float, xz: float, yy: float, yz: float, zz: fl
         if not (minors > 1e-12 and step > 1e-14):
             break
         least += step
-    # The eigenvector is square to every row of the shifted matrix; trust the clearest pair.
+    # The eigenvector is orthogonal to each row of the shifted matrix. Use the most stable pair.
     rows = (xx - least, xy, xz), (xy, yy - least, yz), (xz, yz, zz - least)
     best = _longer(_cross(rows[0], rows[1]), _cross(rows[0], rows[2]))
     best = _longer(best, _cross(rows[1], rows[2]))
-    if _square(best) < 1e-24:  # A line or a point: take the normal that is nearest to upright.
+    if _square(best) < 1e-24:  # For a line or a point, take the most vertical normal.
         x, y, z = _longer(_longer(rows[0], rows[1]), rows[2])
         best = (-x * z, -y * z, x * x + y * y)
         if _square(best) < 1e-24:
@@ -201,16 +204,16 @@ def _longer(a: Vector, b: Vector) -> Vector:
 
 
 def likely_facing(points: Points) -> Facing:
-    """A sensor is near what it scans, whereas the origin of a map is far from it."""
+    """A sensor is close to what it scans, whereas the origin of map coordinates is far away."""
     if points.setup.sensor:
         return "origin"
     low, middle, high = np.quantile(points.values[points.sample_rows(500)], [0.02, 0.5, 0.98], 0)
-    is_near = np.hypot.reduce(middle) < _MOST_WIDTHS_AWAY * np.hypot.reduce(high - low)
+    is_near = np.hypot.reduce(middle) < _MAX_WIDTHS_AWAY * np.hypot.reduce(high - low)
     return "origin" if is_near else "up"
 
 
 def oriented_normals(points: Points, surface: TangentPlanes, facing: Facing, work: Work) -> Floats:
-    """In tree order. One that is exactly edge-on to the sensor, as in 2D data, faces up."""
+    """Flip the normals, in tree order. One at right angles to the ray, as in 2D data, points up."""
     oriented, up = np.empty_like(surface.normals), np.array(points.setup.up)
     shift = points.tree(work).origin - (points.setup.sensor or ORIGIN)
 

@@ -1,13 +1,7 @@
-"""Puts points into the order of an integer key.
+"""Parallel, cancellable sorting and reordering of points, and the Morton (Z-order) curve.
 
-Each key carries its row in its low bits, so numpy's vectorised sort does the work of an argsort,
-several times faster.
-
-The way back from the order of an index to that of its input.
-
-A stable sort by floating-point keys that can be cancelled.
-
-Orders points along a Morton curve, on which those that are near mostly stay near.
+Each integer key carries its row in its low bits, so numpy's vectorised sort does the work of an
+argsort, several times faster.
 """
 
 from collections.abc import Sequence
@@ -26,7 +20,7 @@ POINTS_PER_PASS = 1 << 16
 
 _LOOKAHEAD = 64
 _KEYS_PER_SORT = 1 << 19
-_MOST_BITS_PER_AXIS = 13
+_MAX_BITS_PER_AXIS = 13
 
 
 def row_bits(count: int) -> int:
@@ -35,7 +29,7 @@ def row_bits(count: int) -> int:
 
 def sort_packed(keys: Keys, work: Work) -> Indices:
     """Sort `key << row_bits | row` in place, leave the bare keys there, and return the rows."""
-    # Halving first gives the other cores something to sort, and cancellation a way in.
+    # Partitioning first gives every core a piece to sort, and allows cancelling between pieces.
     halvings = max(((len(keys) - 1) // _KEYS_PER_SORT).bit_length(), len(keys) > POINTS_PER_PASS)
     piece = -(-len(keys) >> halvings)
     for level in reversed(range(halvings)):
@@ -54,7 +48,7 @@ def gather(values: Floats, rows: Indices, origin: Floats, work: Work) -> Floats:
 
 
 def taken(values: ArrayT, rows: Indices, work: Work) -> ArrayT:
-    """`values[rows]` on all cores, each of which spends most of its time waiting for memory."""
+    """`values[rows]` on all cores, which helps because each mostly waits for memory."""
     values = np.ascontiguousarray(values)  # type: ignore[assignment]
     found = np.empty_like(values, shape=(len(rows), *values.shape[1:]))
 
@@ -90,6 +84,7 @@ def _gather(
 
 
 def in_input_order(rows: Indices, values: ArrayT, work: Work) -> ArrayT:
+    """Undo the reordering of an index: `values[i]` goes to row `rows[i]`."""
     reordered = np.empty_like(values)
 
     def place(start: int, stop: int) -> None:
@@ -100,7 +95,7 @@ def in_input_order(rows: Indices, values: ArrayT, work: Work) -> ArrayT:
 
 
 def stable_order(keys: Sequence[Floats], work: Work) -> Indices:
-    """What `np.lexsort` gives, the last key deciding first, but several times sooner."""
+    """The same as `np.lexsort`, in which the last key is the primary one, but faster."""
     order = np.arange(len(keys[0]), dtype=np.int32)
     packed = np.empty(len(order), np.int64)
     for key in keys if len(order) else ():
@@ -114,9 +109,9 @@ def stable_order(keys: Sequence[Floats], work: Work) -> Indices:
 def _pack(
     key: Floats, order: Indices, is_upper: bool, bits: int, packed: Keys, start: int, stop: int
 ) -> bool:
-    """Half of each key, and its place. Returns whether they ascend, from the one before these."""
+    """Pack 32 bits of each key with its index. Returns whether they are already sorted."""
     before = max(start - 1, 0)
-    # Floats sort as integers once a negative one's other bits are flipped. Adding 0 mends -0.
+    # Floats sort as integers if a negative one's other bits are flipped. Adding 0 turns -0 to 0.
     whole = (key.take(order[before:stop]) + 0.0).view(np.int64)
     whole ^= whole >> 63 & np.iinfo(np.int64).max
     half = whole >> 32 if is_upper else whole & 0xFFFF_FFFF
@@ -125,7 +120,7 @@ def _pack(
 
 
 def morton_order(values: Floats, low: Floats, high: Floats, work: Work) -> tuple[Indices, Keys]:
-    """The rows in that order, and their keys."""
+    """Return the rows and their codes in Morton order, in which near points mostly stay near."""
     count, dimensions = values.shape
     spaced = _spaced_bits(bits_per_axis(values), dimensions)
     extent = float((high - low).max())
@@ -138,12 +133,12 @@ def morton_order(values: Floats, low: Floats, high: Floats, work: Work) -> tuple
 
 
 def bits_per_axis(values: Floats) -> int:
-    return min(_MOST_BITS_PER_AXIS, (63 - row_bits(len(values))) // int(values.shape[1]))
+    return min(_MAX_BITS_PER_AXIS, (63 - row_bits(len(values))) // int(values.shape[1]))
 
 
 @cache
 def _spaced_bits(bits: int, step: int) -> Keys:
-    """Each number of that many bits, with its bits moved `step` places apart."""
+    """A table of all numbers with that many bits, with their bits moved `step` places apart."""
     places = np.arange(bits)
     return (np.arange(1 << bits)[:, None] >> places & 1) @ (1 << places * step)
 

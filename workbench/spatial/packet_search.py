@@ -1,11 +1,7 @@
-"""Searches the tree for eight of its own points at once, one in each lane, inside kernels.
+"""k-NN distances for all points of a tree, by packet traversal: eight queries at a time.
 
-A *packet* is a (D, 8) array of points from one leaf. They need much the same boxes, so they share
-one descent, and no lane ever takes a branch of its own.
-
-For every point of a tree, how far it is to its k-th nearest point.
-
-For every point of a tree, how far its nearest neighbours are on average.
+A *packet* is a (D, 8) array of points from one leaf, one in each SIMD lane. They need mostly the
+same nodes, so they share one traversal, and no lane takes a branch of its own.
 """
 
 import numpy as np
@@ -20,12 +16,12 @@ from workbench.spatial.tree import LEAF, BoxTree, leaves_in_order
 
 POINTS_PER_CHUNK = 1 << 13
 LEAVES_PER_CHUNK = 256
-MOST_NEIGHBORS = 1000
+MAX_NEIGHBORS = 1000
 """The time per point grows with the square of k, to about 0.2 ms at this limit."""
 
 
 def last_in_leaf(tree: BoxTree) -> Mask:
-    """Per point. A packet ends there, as the next point may lie far away."""
+    """Mark the last point of each leaf. A packet ends there, as the next point may be far away."""
     is_last = np.zeros(len(tree.rows), np.bool_)
     is_last[tree.stop[tree.child == LEAF] - 1] = True
     return is_last
@@ -35,6 +31,13 @@ def last_in_leaf(tree: BoxTree) -> Mask:
 def put_in_packet(tree: BoxTree, point: int, packet: Floats, lane: int) -> None:
     for axis in range(len(tree.axes)):
         packet[axis, lane] = tree.coords[axis, point]
+
+
+@inline
+def fill_packet(tree: BoxTree, start: int, stop: int, packet: Floats) -> None:
+    """Take the next eight points. Lanes from `stop` on repeat the last point."""
+    for lane in range(WIDTH):
+        put_in_packet(tree, min(start + lane, stop - 1), packet, lane)
 
 
 @inline
@@ -54,39 +57,51 @@ def squares_to_box(tree: BoxTree, packet: Floats, node: int) -> Lanes:
 
 
 def squared_core_distances(tree: BoxTree, k: int, progress: float, work: Work) -> Floats:
-    """In tree order. A point counts itself, and `k` is at most the number of points."""
-    squares = np.zeros(len(tree.rows))
-    if k > 1:
-        arguments = tree, last_in_leaf(tree), k, squares
-        spread_in_slices(
-            work, progress, _core_distances, len(squares), POINTS_PER_CHUNK, *arguments
-        )
-    return squares
+    """The squared distance to the k-th nearest point, counting the point itself, in tree order."""
+    return _search_all(tree, k, False, progress, work) if k > 1 else np.zeros(len(tree.rows))
+
+
+def mean_distances(tree: BoxTree, k: int, work: Work) -> Floats:
+    """The mean distance to the `k` nearest other points, which must exist, in input order."""
+    return _search_all(tree, k + 1, True, work.progress, work)
+
+
+def _search_all(tree: BoxTree, k: int, is_mean: bool, progress: float, work: Work) -> Floats:
+    found, leaves = np.empty(len(tree.rows)), leaves_in_order(tree)
+    arguments = tree, leaves, k, is_mean, found
+    spread_in_slices(work, progress, _search_leaves, len(leaves), LEAVES_PER_CHUNK, *arguments)
+    return found
 
 
 @kernel
-def _core_distances(
-    tree: BoxTree, is_last: Mask, k: int, squares: Floats, first: int, last: int
+def _search_leaves(
+    tree: BoxTree, leaves: Indices, k: int, is_mean: bool, found: Floats, first: int, last: int
 ) -> int:
     packet, nearest = np.empty((len(tree.axes), WIDTH)), np.empty((k, WIDTH))
     nodes, gaps = np.empty(tree.depth, np.int32), np.empty(tree.depth)
     effort = 0
     while first < last and effort < EFFORT_PER_SLICE:
-        point = first
-        for lane in range(WIDTH):
-            point += lane > 0 and not is_last[point] and point + 1 < last
-            put_in_packet(tree, point, packet, lane)
-        effort += search_packet(tree, packet, nearest, nodes, gaps)
-        store(squares, first, point + 1, load(nearest[k - 1], 0, WIDTH, 0.0))
-        first = point + 1
+        stop = tree.stop[leaves[first]]
+        for point in range(tree.start[leaves[first]], stop, WIDTH):
+            fill_packet(tree, point, stop, packet)
+            effort += _search_packet(tree, packet, nearest, nodes, gaps)
+            if not is_mean:
+                store(found, point, stop, load(nearest[k - 1], 0, WIDTH, 0.0))
+                continue
+            sums = broadcast(0.0)
+            for rank in range(1, k):
+                sums += sqrt(load(nearest[rank], 0, WIDTH, 0.0))
+            for lane in range(min(WIDTH, stop - point)):
+                found[tree.rows[point + lane]] = sums[lane] / (k - 1)
+        first += 1
     return first
 
 
 @inline
-def search_packet(
+def _search_packet(
     tree: BoxTree, packet: Floats, nearest: Floats, nodes: Indices, gaps: Floats
 ) -> int:
-    """Fill each column of `nearest` with its lane's least squares, ascending; return the effort."""
+    """Fill column i of `nearest` with lane i's smallest squared distances. Returns the effort."""
     for place in range(len(nearest)):
         store(nearest[place], 0, WIDTH, np.inf)
     limits = load(nearest[0], 0, WIDTH, 0.0)
@@ -112,7 +127,7 @@ def search_packet(
 
 @inline
 def _insert(nearest: Floats, squares: Lanes) -> Lanes:
-    """Each place takes the median of itself, the place before and the newcomer; return the last."""
+    """Insert into each lane's sorted list without branches, and return the lists' last values."""
     before = load(nearest[0], 0, WIDTH, 0.0)
     kept = minimum(before, squares)
     store(nearest[0], 0, WIDTH, kept)
@@ -122,35 +137,3 @@ def _insert(nearest: Floats, squares: Lanes) -> Lanes:
         store(nearest[place], 0, WIDTH, kept)
         before = held
     return kept
-
-
-def mean_distances(tree: BoxTree, k: int, work: Work) -> Floats:
-    """In input order, to the `k` nearest other points, of which there must be so many."""
-    means, leaves = np.empty(len(tree.rows)), leaves_in_order(tree)
-    arguments = tree, leaves, k, means
-    spread_in_slices(
-        work, work.progress, _mean_distances, len(leaves), LEAVES_PER_CHUNK, *arguments
-    )
-    return means
-
-
-@kernel
-def _mean_distances(
-    tree: BoxTree, leaves: Indices, k: int, means: Floats, first: int, last: int
-) -> int:
-    packet, nearest = np.empty((len(tree.axes), WIDTH)), np.empty((k + 1, WIDTH))
-    nodes, gaps = np.empty(tree.depth, np.int32), np.empty(tree.depth)
-    effort = 0
-    while first < last and effort < EFFORT_PER_SLICE:
-        stop = tree.stop[leaves[first]]
-        for point in range(tree.start[leaves[first]], stop, WIDTH):
-            for lane in range(WIDTH):
-                put_in_packet(tree, min(point + lane, stop - 1), packet, lane)
-            effort += search_packet(tree, packet, nearest, nodes, gaps)
-            sums = broadcast(0.0)
-            for rank in range(1, k + 1):
-                sums += sqrt(load(nearest[rank], 0, WIDTH, 0.0))
-            for lane in range(min(WIDTH, stop - point)):
-                means[tree.rows[point + lane]] = sums[lane] / k
-        first += 1
-    return first

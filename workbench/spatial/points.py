@@ -1,7 +1,4 @@
-"""The input of an algorithm: finite points, and the indexes that have been built over them.
-
-The scale of a cloud.
-"""
+"""The input of an algorithm: its points, their cached indexes, their spacing and far outliers."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -14,23 +11,27 @@ from workbench.core.setup.model import Setup, Z, levelled
 from workbench.core.setup.validity import LARGEST_VALUE
 from workbench.core.work import Work
 from workbench.spatial.neighbors import nearest_neighbors
+from workbench.spatial.ordering import POINTS_PER_PASS
 from workbench.spatial.tree import LEAF, BoxTree, bounds_of, build_tree
 
 T = TypeVar("T")
 
 _LARGE = 5_000_000
-_SAMPLE = 500
+_SPACING_SAMPLE = 500
+_OUTLIER_SAMPLE = 600
+_MIN_POINTS = 8
+_POINTS_PER_OUTLIER = 100
 
 
 class Points:
-    """Keep the object between runs and its indexes are built only once."""
+    """Finite (N, D) points. Keep the object between runs, and its indexes are built only once."""
 
     def __init__(
         self, values: Floats, work: Work | None = None, scan: PointCloud | None = None
     ) -> None:
-        """`scan` is the cloud of which these are some of the positions."""
+        """`scan` is the cloud from which these positions come."""
         self._scan = scan
-        # One layout and flag, and three columns for flat data too: kernels then compile once.
+        # With one layout, one flag and three columns even for 2D data, kernels compile only once.
         if values.shape[1] < 3:
             values = np.pad(values, ((0, 0), (0, 3 - values.shape[1])))
         self.values = read_only(np.ascontiguousarray(values, dtype=np.float64))
@@ -46,18 +47,18 @@ class Points:
         return Setup() if self._scan is None else self._scan.setup
 
     def levelled(self, work: Work) -> "Points":
-        """Turned so that z is up; these themselves if it already is."""
+        """The points rotated so that z is up, or this same object if it already is."""
         if (up := self.setup.up) == Z:
             return self
         return self.remember("levelled", lambda: Points(levelled(self.values, up), work))
 
     @property
     def are_finite(self) -> bool:
-        """Algorithms may be given only points for which this holds, and at least one."""
+        """An algorithm needs at least one point, and this must be true."""
         return bool((self.low > -LARGEST_VALUE).all() and (self.high < LARGEST_VALUE).all())
 
     def remember(self, name: str, make: Callable[[], T], settings: Hashable = None) -> T:
-        """What `make` returned, kept until it is asked for with other `settings`."""
+        """Cache the result of `make` until it is asked for with different `settings`."""
         entry = self._remembered.get(name)
         if entry is None or entry[0] != settings:
             entry = self._remembered[name] = settings, make()
@@ -68,7 +69,7 @@ class Points:
         return self.remember("tree", lambda: build_tree(self.values, self.low, self.high, work))
 
     def release_large_tree(self) -> None:
-        """Before building another index. In a large cloud, memory matters more than reuse."""
+        """Call this before building another index: in a large cloud, memory matters most."""
         if len(self) > _LARGE:
             self._remembered.pop("tree", None)
 
@@ -81,15 +82,15 @@ def sample_of(total: int, count: int) -> Keys:
     return np.sort(np.random.default_rng(0).choice(total, min(count, total), replace=False))
 
 
-def usual_spacing(points: Points, work: Work) -> float:
-    """The median distance from a point to the nearest one that is not in the same place."""
+def median_spacing(points: Points, work: Work) -> float:
+    """The median distance from a point to its nearest neighbour, ignoring duplicates."""
 
     def measure() -> float:
-        tree, sample = points.tree(work), points.values[points.sample_rows(_SAMPLE)]
+        tree, sample = points.tree(work), points.values[points.sample_rows(_SPACING_SAMPLE)]
         squares = nearest_neighbors(tree, sample, 8, work).squared_distances
         nearest = squares.min(axis=1, where=squares > 0, initial=np.inf)
         if np.isinf(nearest).all():
-            # Every point has many copies, but the tree's boxes still show how far apart those are.
+            # Every point has many duplicates, but the tree's boxes still show the spacing.
             diagonals = ((tree.high - tree.low)[tree.child != LEAF] ** 2).sum(axis=1)
             nearest = diagonals[diagonals > 0] / 16
         nearest = nearest[np.isfinite(nearest)]
@@ -99,9 +100,53 @@ def usual_spacing(points: Points, work: Work) -> float:
 
 
 def useful_lengths(points: Points, work: Work) -> tuple[float, float]:
-    """The range of a slider for a length: from under the spacing to a good part of the cloud."""
+    """The range of a length slider: from half the spacing to a quarter of the cloud's size."""
     if len(points) == 0:
         return 0.01, 10.0
-    spacing = usual_spacing(points, work)
-    low, high = np.quantile(points.values[points.sample_rows(_SAMPLE)], [0.02, 0.98], axis=0)
+    spacing = median_spacing(points, work)
+    low, high = np.quantile(
+        points.values[points.sample_rows(_SPACING_SAMPLE)], [0.02, 0.98], axis=0
+    )
     return spacing / 2, max(float(np.linalg.norm(high - low)) / 4, 10 * spacing)
+
+
+def outlier_count(ascending: Floats, total: int) -> int:
+    """Count the last distances that follow a jump by a factor of two: at most 1% of `total`."""
+    most = max(total // _POINTS_PER_OUTLIER, 1) if total >= _MIN_POINTS else 0
+    last = ascending[-most - 1 :]
+    jumps = np.flatnonzero((last[1:] > 2 * last[:-1]) & (last[:-1] > 0))
+    return len(last) - 1 - int(jumps[0]) if len(jumps) else 0
+
+
+def outlier_rows(points: Points, work: Work) -> Keys:
+    """Find the outliers, at most 1%, that are over twice as far from the median as the rest.
+
+    They must not influence any automatic parameter value.
+    """
+
+    def search() -> Keys:
+        sample = points.values[points.sample_rows(_OUTLIER_SAMPLE)]
+        middle = np.median(sample, axis=0)
+
+        def distances(values: Floats) -> Floats:
+            offsets = values - middle
+            return np.asarray(np.sqrt(np.einsum("ij,ij->i", offsets, offsets)))
+
+        near = np.quantile(distances(sample), 0.95, method="lower")
+        if np.linalg.norm(np.maximum(points.high - middle, middle - points.low)) <= 2 * near:
+            return np.empty(0, np.int64)
+
+        def outer_rows(start: int, stop: int) -> Keys:
+            return start + np.flatnonzero(distances(points.values[start:stop]) >= near)
+
+        rows = np.concatenate(work.spread(outer_rows, len(points), POINTS_PER_PASS // 4))
+        ranges = distances(points.values[rows])
+        ascending = np.sort(ranges)
+        return rows.compress(ranges > ascending[-1 - outlier_count(ascending, len(points))])
+
+    return points.remember("far outliers", search)
+
+
+def sample_without_outliers(points: Points, count: int, work: Work) -> Points:
+    rows = np.setdiff1d(points.sample_rows(count), outlier_rows(points, work), assume_unique=True)
+    return Points(points.values[rows], work)

@@ -1,7 +1,4 @@
-"""A binary tree of bounding boxes over points in any number of dimensions.
-
-The box around all points.
-"""
+"""A bounding volume hierarchy (BVH) in any dimension, which serves as the k-d tree or octree."""
 
 from typing import NamedTuple
 
@@ -27,7 +24,7 @@ from workbench.spatial.ordering import POINTS_PER_PASS, bits_per_axis, gather, m
 
 LEAF_SIZE = 64
 LEAF = 0
-"""What `child` holds for a leaf: the root is nobody's child."""
+"""The value of `child` for a leaf. It is unambiguous, as the root is never a child."""
 
 _LARGE_NODE = 1 << 13
 LEAVES_PER_PASS = 1 << 12
@@ -39,7 +36,7 @@ class BoxTree(NamedTuple):
 
     axes: Axes
     origin: Floats
-    """Taken off all coordinates in the tree, so that sums stay precise. That rounds nothing."""
+    """It is subtracted from all coordinates, without rounding, so that sums stay precise."""
     coords: Floats
     """(D, N), in tree order."""
     rows: Indices
@@ -79,7 +76,7 @@ def build_tree(values: Floats, low: Floats, high: Floats, work: Work) -> BoxTree
 
 
 def leaves_in_order(tree: BoxTree) -> Indices:
-    """Visiting them in the order of their points reads memory from front to back."""
+    """List the leaves in the order of their points, which reads memory from front to back."""
     leaves = np.flatnonzero(tree.child == LEAF)
     return np.sort(tree.start[leaves].astype(np.int64) << 32 | leaves).astype(np.int32)
 
@@ -111,16 +108,16 @@ def _split_nodes(values: Floats, keys: Keys, rows: Indices, work: Work) -> Indic
         done, count, lacks_keys = _split_some(values.T, keys, rows, few_keys, nodes, done, count)
         if lacks_keys:
             start, stop = nodes[:2, done]
-            _order_afresh(values, keys[start:stop], rows[start:stop], work)
+            _refine_order(values, keys[start:stop], rows[start:stop], work)
     return nodes[:, :count].copy()
 
 
-def _order_afresh(values: Floats, keys: Keys, rows: Indices, work: Work) -> None:
-    """Give a finer curve to a crowd, such as a scanner's foot, or all but one far stray point."""
+def _refine_order(values: Floats, keys: Keys, rows: Indices, work: Work) -> None:
+    """Recompute finer Morton codes for a very dense spot, such as the ground under a scanner."""
     members = taken(values, rows, work)
     order, keys[:] = morton_order(members, *bounds_of(members, work), work)
     rows[:] = taken(rows, order, work)
-    if keys[0] == keys[-1]:  # Copies of one point may be cut anywhere.
+    if keys[0] == keys[-1]:  # Duplicates of one point may be split anywhere.
         keys[:] = np.arange(len(keys))
 
 
@@ -134,7 +131,7 @@ def _split_some(
     node: int,
     count: int,
 ) -> tuple[int, int, bool]:
-    """Carry on from `node` until out of room, time or keys; return the next node and the count.
+    """Split from `node` on until room, time or keys run out; return the next node and the count.
 
     Keys have run out where a large node spans few, and more than a leaf of its points share one.
     """
@@ -165,7 +162,7 @@ def _split_some(
 
 @inline
 def _first_in_upper_half(keys: Keys, start: int, stop: int) -> int:
-    """Bisect for the place where the highest bit that varies in the range turns on."""
+    """Find by binary search where the highest bit that varies in the range becomes 1."""
     first, last = keys[start], keys[stop - 1]
     below, length = start, stop - start
     while length > 1:
@@ -182,7 +179,7 @@ def _measure_leaves(tree: BoxTree, leaves: Indices, first: int, last: int) -> No
         start, stop = tree.start[node], tree.stop[node]
         tree.scatter[node] = 0.0
         for axis in range(len(tree.axes)):
-            # Sums of offsets from a member lose no precision, and give equal points their own mean.
+            # Summing offsets from one member keeps precision, and gives duplicates an exact mean.
             anchor = tree.coords[axis, start]
             least = most = broadcast(anchor)
             sums = squares = broadcast(0.0)
@@ -204,18 +201,20 @@ def _measure_branches(tree: BoxTree) -> None:
         if left == LEAF:
             continue
         left_count = tree.stop[left] - tree.start[left]
-        right_share = (tree.stop[right] - tree.start[right]) / (tree.stop[node] - tree.start[node])
+        right_fraction = (tree.stop[right] - tree.start[right]) / (
+            tree.stop[node] - tree.start[node]
+        )
         tree.scatter[node] = tree.scatter[left] + tree.scatter[right]
         for axis in range(len(tree.axes)):
             tree.low[node, axis] = min(tree.low[left, axis], tree.low[right, axis])
             tree.high[node, axis] = max(tree.high[left, axis], tree.high[right, axis])
             offset = tree.mean[right, axis] - tree.mean[left, axis]
-            tree.mean[node, axis] = tree.mean[left, axis] + offset * right_share
-            tree.scatter[node] += offset**2 * left_count * right_share
+            tree.mean[node, axis] = tree.mean[left, axis] + offset * right_fraction
+            tree.scatter[node] += offset**2 * left_count * right_fraction
 
 
 def bounds_of(values: Floats, work: Work) -> tuple[Floats, Floats]:
-    """The least and greatest value in each column; a NaN makes a greatest value infinite."""
+    """The axis-aligned bounding box: each column's minimum and maximum. NaN counts as infinity."""
     if len(values) == 0:
         return np.zeros(values.shape[1]), np.zeros(values.shape[1])
     axes, flat = tuple(range(values.shape[1])), read_only(values.ravel())
@@ -228,7 +227,7 @@ def _bounds(axes: Axes, values: Floats, start: int, stop: int) -> Floats:
     bounds = np.empty((2, len(axes)))
     for axis in range(len(axes)):
         bounds[0, axis], bounds[1, axis] = np.inf, -np.inf
-    # In a flat array, a lane that moves on by eight rows stays on one axis.
+    # In a flattened array, a SIMD lane that advances by eight rows stays on the same axis.
     for offset in range(0, WIDTH * len(axes), WIDTH):
         least, most = broadcast(np.inf), broadcast(-np.inf)
         for place in range(start * len(axes) + offset, stop * len(axes), WIDTH * len(axes)):

@@ -1,6 +1,6 @@
-"""Disjoint sets that several threads may join at once, for use inside kernels.
+"""Union-find (disjoint sets) that several threads may update at once, for use inside kernels.
 
-A set's root is its lowest member, so the outcome does not depend on the order of the joins.
+A set's root is its lowest member, so the result does not depend on the order of the joins.
 """
 
 from workbench.core.arrays import Indices

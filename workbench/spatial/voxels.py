@@ -1,4 +1,4 @@
-"""Groups points by the cube, or the square on the map, that they lie in."""
+"""The voxel grid: groups points by the cube, or by the raster cell, that they lie in."""
 
 import math
 from typing import NamedTuple
@@ -14,10 +14,10 @@ from workbench.spatial.points import Points
 
 
 class Voxels(NamedTuple):
-    """Only the occupied ones, in order of x, then y, then z."""
+    """The occupied voxels, sorted by x, then y, then z."""
 
     rows: Indices
-    """Voxel after voxel, and ascending within each."""
+    """The input rows, grouped by voxel and ascending within each."""
     first: Indices
     """Where each voxel starts in `rows`, and then the number of points."""
 
@@ -46,7 +46,7 @@ def group_by_voxel(points: Points, sides: tuple[float, float, float], work: Work
 
 
 def _sort_by_axis(values: Floats, size: Floats, work: Work) -> tuple[Indices, Mask]:
-    """The slower way, for a grid too large to number, as when one point lies far out."""
+    """The slower method, for a grid too large for 64-bit keys, as with one very far outlier."""
     places = np.empty((3, len(values)))
     is_new = np.empty(len(values) - 1, np.bool_)
 

@@ -1,4 +1,4 @@
-"""Exact DBSCAN (Ester, Kriegel, Sander and Xu, 1996)."""
+"""DBSCAN: its parameters and its steps."""
 
 from collections.abc import Iterator
 from typing import Self
@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
-from workbench.clustering.dbscan.border_points import attach_border_points
 from workbench.clustering.dbscan.choosing_eps import (
+    eps_sweep_guide,
     k_distance_guide,
-    landscape_guide,
     suggest_radius,
 )
 from workbench.clustering.dbscan.expansion import link_core_points
+from workbench.clustering.dbscan.linking import attach_border_points
 from workbench.core.arrays import Mask
 from workbench.core.guide import Guide
 from workbench.core.labels import all_noise
@@ -26,21 +26,28 @@ from workbench.spatial.points import Points
 
 
 class DBSCAN(Algorithm):
-    """Clusters are chains of dense points; points near no chain are noise.
+    """Exact density-based clustering with noise (Ester, Kriegel, Sander and Xu, 1996).
 
-    A point is core when at least `min_samples` points, itself included, lie within `eps`. Core
-    points within `eps` of each other share a cluster. Any other point within `eps` of a core point
-    joins the nearest one. Time and memory are close to linear in the points, whatever `eps` is.
+    A core point has at least `min_samples` points (MinPts), including itself, within `eps`. Core
+    points within `eps` of each other share a cluster. A border point joins the nearest core point
+    within `eps`, and all other points are noise. For (N, D) points the result has (N,) labels, with
+    -1 for noise. In 3D, time and memory are close to linear in N, whatever `eps` is.
+
+    >>> xy = [[1, 1], [1, 2], [1, 3], [9, 1], [9, 2], [40, 1]]
+    >>> wb.cluster(xy, wb.DBSCAN(eps=1.5, min_samples=2)).labels.tolist()
+    [0, 0, 0, 1, 1, -1]
     """
 
     command = "dbscan"
     title = "DBSCAN"
-    advice = "Finds objects of any shape that are separated by gaps, and sets stray points aside."
+    advice = "Finds objects of any shape that are separated by gaps. Isolated points become noise."
     metric = "clusters"
 
     eps: Length | None = parameter(None, "Radius of a point's neighbourhood", title="Radius (eps)")
     min_samples: Count = parameter(
-        10, "Points within the radius, itself included, that make a point core", slider=(1, 100)
+        10,
+        "A core point has at least this many points within the radius, including itself (MinPts)",
+        slider=(1, 100),
     )
 
     def resolved(self, points: Points, work: Work) -> Self:
@@ -57,7 +64,7 @@ class DBSCAN(Algorithm):
 
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
         yield from k_distance_guide(points, "eps", max(self.min_samples, 2), work)
-        yield from landscape_guide(points, "eps", self.min_samples, work)
+        yield from eps_sweep_guide(points, "eps", self.min_samples, work)
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
         assert self.eps is not None
@@ -65,27 +72,27 @@ class DBSCAN(Algorithm):
         rows, core = index.cells.rows, find_core_points(index, self.min_samples, work)
         core_count = int(np.count_nonzero(core))
         yield Step(
-            f"Found {counted(core_count, 'core point')} (pale): those with at least "
+            f"Found {counted(core_count, 'core point')} (pale). Each has at least "
             f"{counted(self.min_samples, 'point')} within {self.eps:g}.",
             lambda _: all_noise(len(core)),
             {"clusters": 0, "core points": core_count},
             highlight=lambda work: in_input_order(rows, core, work),
         )
 
-        for stretch in link_core_points(index, core, work):
-            clusters = counted(stretch.cluster_count, "cluster")
-            yield stretch.step(
-                f"Linking core points that are within reach of each other: {stretch.share:.0%} of "
-                f"the cloud is done, with {clusters} so far. Pale points wait their turn."
-                if stretch.share < 1
-                else f"All core points are linked, into {clusters}."
+        for batch in link_core_points(index, core, work):
+            clusters = counted(batch.cluster_count, "cluster")
+            yield batch.step(
+                f"Connecting core points that are within eps of each other: {batch.fraction:.0%} "
+                f"done, {clusters} so far. Pale points are not processed yet."
+                if batch.fraction < 1
+                else f"All core points are connected. They form {clusters}."
             )
 
-        ids = stretch.linked.ids(work)
+        ids = batch.linked.ids(work)
         border_count = attach_border_points(index, self.min_samples, core, ids, work)
         noise_count = len(core) - core_count - border_count
         metrics = {
-            "clusters": stretch.cluster_count,
+            "clusters": batch.cluster_count,
             "core points": core_count,
             "border points": border_count,
         }
@@ -94,15 +101,15 @@ class DBSCAN(Algorithm):
             return (ids >= 0) & ~in_input_order(rows, core, work)
 
         yield Step(
-            f"Attached {counted(border_count, 'border point')} (pale): each is not core itself, "
-            "but joins the nearest core point within its reach.",
+            f"Added {counted(border_count, 'border point')} (pale). A border point is not a core "
+            "point, but joins the nearest core point within eps.",
             lambda _: ids,
             metrics,
             highlight=is_border,
         )
         yield Step(
-            f"Found {clusters}. That leaves {counted(noise_count, 'point')} with no core point in "
-            "reach as noise (grey).",
+            f"Found {clusters}. That leaves {counted(noise_count, 'point')} as noise (grey), with "
+            "no core point within eps.",
             lambda _: ids,
             metrics,
             highlight=is_border,

@@ -1,11 +1,8 @@
-"""The k-distance curve, and the radius that it suggests.
+"""Helps to choose eps: the k-distance graph with its knee, and a sweep over all values of eps.
 
-What DBSCAN finds at every radius at once, exactly, from one spanning tree.
-
-A link of the tree is no longer than eps just when it joins two core points in reach of each other.
-So there are as many clusters as core points, less such links.
-
-The plots that help to choose a radius.
+The sweep is exact, and comes from HDBSCAN's minimum spanning tree. An edge of that tree is at most
+eps long exactly when it joins two core points within eps. So the number of clusters is the number
+of core points minus the number of such edges.
 """
 
 from collections.abc import Iterator
@@ -15,8 +12,8 @@ import numpy as np
 
 from workbench.clustering.hdbscan.spanning_tree import (
     NONE,
-    Outlook,
-    find_shortest_links,
+    EdgeSearch,
+    find_shortest_edges,
     spanning_tree,
 )
 from workbench.core.arrays import Floats
@@ -24,22 +21,21 @@ from workbench.core.guide import Guide
 from workbench.core.wording import counted, rounded
 from workbench.core.work import Work
 from workbench.spatial.neighbors import nearest_neighbors
-from workbench.spatial.packet_search import MOST_NEIGHBORS
-from workbench.spatial.points import Points, useful_lengths, usual_spacing
-from workbench.spatial.strays import stray_count
+from workbench.spatial.packet_search import MAX_NEIGHBORS
+from workbench.spatial.points import Points, median_spacing, outlier_count, useful_lengths
 from workbench.spatial.tree import BoxTree
 
 CURVE_SAMPLE = 2000
-# At the knee itself about one point in ten is not core, which is enough to cut thin shapes.
+# At the knee itself about 10% of the points are not core points, which breaks up thin shapes.
 _MARGIN = 1.25
-_LEAST_K, _GREATEST_K = 5, 200
+_MIN_K, _MAX_K = 5, 200
 _RADII = 300
-_MOST_POINTS = 5_000_000
-_MOST_EFFORT = _MOST_POINTS * 100**2  # Points times min_samples squared.
+_MAX_POINTS = 5_000_000
+_MAX_EFFORT = _MAX_POINTS * 100**2  # It counts points times min_samples squared.
 
 
 def k_distances(points: Points, k: int, work: Work) -> Floats:
-    """For a sample of the points, ascending: the least radius that holds `k` points."""
+    """The sorted distances to the k-th nearest neighbour, for a sample of the points."""
 
     def measure() -> Floats:
         sample = points.values[points.sample_rows(CURVE_SAMPLE)]
@@ -50,35 +46,35 @@ def k_distances(points: Points, k: int, work: Work) -> Floats:
 
 
 def curve_k(min_samples: int) -> int:
-    return min(max(min_samples, _LEAST_K), _GREATEST_K)
+    return min(max(min_samples, _MIN_K), _MAX_K)
 
 
 def suggest_radius(points: Points, min_samples: int, work: Work) -> float:
-    """A little above the knee of the k-distance curve, where it hangs furthest below its chord."""
+    """Choose eps a little above the knee (elbow), where the curve is furthest below its chord."""
     k = curve_k(min_samples)
     curve = k_distances(points, k, work)
-    # The last few would set the chord's slope all by themselves.
-    curve = curve[: len(curve) - max(len(curve) // 200, stray_count(curve, len(curve)))]
+    # The last few values would decide the chord's slope by themselves.
+    curve = curve[: len(curve) - max(len(curve) // 200, outlier_count(curve, len(curve)))]
     knee = curve[np.argmax(np.linspace(curve[0], curve[-1], len(curve)) - curve)]
-    # Beyond the greatest k, assume a surface: the count goes with the radius squared.
+    # Above the largest k, assume a surface, where the count grows with the radius squared.
     radius = _MARGIN * knee * max(1.0, min(min_samples, len(points)) / k) ** 0.5
-    return rounded(max(radius or usual_spacing(points, work), 1e-99), 2)
+    return rounded(max(radius or median_spacing(points, work), 1e-99), 2)
 
 
 class EpsSweep(NamedTuple):
     radii: Floats
     clusters: Floats
-    noise_share: Floats
+    noise_fraction: Floats
 
 
 def is_affordable(points: Points, min_samples: int) -> bool:
-    return len(points) <= _MOST_POINTS and len(points) * min_samples**2 <= _MOST_EFFORT
+    return len(points) <= _MAX_POINTS and len(points) * min_samples**2 <= _MAX_EFFORT
 
 
-def landscape(points: Points, min_samples: int, work: Work) -> EpsSweep:
+def eps_sweep(points: Points, min_samples: int, work: Work) -> EpsSweep:
     """`min_samples` is at most the number of points."""
 
-    def survey() -> EpsSweep:
+    def sweep() -> EpsSweep:
         least, most = np.clip(useful_lengths(points, work), 1e-99, 1e99)
         radii = np.unique([rounded(radius) for radius in np.geomspace(least, most, _RADII)])
 
@@ -88,56 +84,56 @@ def landscape(points: Points, min_samples: int, work: Work) -> EpsSweep:
 
         spanning = spanning_tree(points, min_samples, work)
         clusters = count_within(spanning.squared_core) - count_within(spanning.squared_lengths)
-        attached = count_within(_attachments(points.tree(work), spanning.squared_core, work))
+        attached = count_within(_smallest_eps(points.tree(work), spanning.squared_core, work))
         return EpsSweep(radii, clusters, 1 - attached / len(points))
 
-    return points.remember("landscape", survey, min_samples)
+    return points.remember("eps sweep", sweep, min_samples)
 
 
-def _attachments(tree: BoxTree, squared_core: Floats, work: Work) -> Floats:
-    """For each point, the least squared radius at which it is core or has a core point in reach.
+def _smallest_eps(tree: BoxTree, squared_core: Floats, work: Work) -> Floats:
+    """For each point, the smallest squared eps at which it is a core point or a border point.
 
-    That is its shortest link if its own core distance does not count, or else that distance.
+    That is its shortest edge, ignoring its own core distance, or that core distance if it is less.
     """
     count = len(squared_core)
     alone, partners = np.arange(count, dtype=np.int32), np.full(count, NONE, np.int32)
-    outlook = Outlook(squared_core, alone, np.zeros(count), partners)
-    find_shortest_links(tree, outlook, squared_core, 1.0, work)
-    return outlook.floor
+    state = EdgeSearch(squared_core, alone, np.zeros(count), partners)
+    find_shortest_edges(tree, state, squared_core, 1.0, work)
+    return state.bound
 
 
 def k_distance_guide(points: Points, parameter: str, k: int, work: Work) -> Iterator[Guide]:
-    """Nothing if `k` is too large, or every point has `k` copies."""
-    if k > min(len(points), MOST_NEIGHBORS):
+    """Yield nothing if `k` is too large, or if every point has `k` duplicates."""
+    if k > min(len(points), MAX_NEIGHBORS):
         return
     distances = k_distances(points, k, work)
-    shares = 100 * np.arange(1, len(distances) + 1) / len(distances)
+    percentiles = 100 * np.arange(1, len(distances) + 1) / len(distances)
     usable = distances > 0
     if usable.any():
         sampled = "a sample of the points" if len(distances) < len(points) else "each point"
         yield Guide(
             "k-distance",
-            f"The radius that holds {counted(k, 'point')}, for {sampled}: choose just above the "
-            "bend.",
+            f"The radius that holds {counted(k, 'point')}, for {sampled}. Choose a value just "
+            "above the knee.",
             parameter,
             distances[usable],
-            {"points %": shares[usable]},
+            {"points %": percentiles[usable]},
             upright=True,
         )
 
 
-def landscape_guide(
+def eps_sweep_guide(
     points: Points, parameter: str, min_samples: int, work: Work
 ) -> Iterator[Guide]:
-    """Nothing if it would take too long, or no point can be core."""
-    if min_samples > min(len(points), MOST_NEIGHBORS) or not is_affordable(points, min_samples):
+    """Yield nothing if the sweep would take too long, or if there can be no core point."""
+    if min_samples > min(len(points), MAX_NEIGHBORS) or not is_affordable(points, min_samples):
         return
-    found = landscape(points, min_samples, work)
+    found = eps_sweep(points, min_samples, work)
     yield Guide(
-        "Landscape",
-        "The exact outcome at every radius: choose where the number of clusters stays level.",
+        "Radius sweep",
+        "The exact result at every radius. Choose a radius where the number of clusters is stable.",
         parameter,
         found.radii,
-        {"clusters": found.clusters, "noise %": 100 * found.noise_share},
+        {"clusters": found.clusters, "noise %": 100 * found.noise_fraction},
         along_slider=True,
     )

@@ -1,4 +1,4 @@
-"""Whether two dense sets of points come within a distance of each other."""
+"""Tests whether two dense sets of points come within a distance (bichromatic closest pair)."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from workbench.spatial.geometry import (
     squared_distances,
 )
 
-# Far more than rounding can amount to, so that a pair at exactly the radius is never dropped.
+# This margin exceeds any rounding error, so a pair at exactly the radius is never dropped.
 _SAFELY_MORE = 1 + 1e-9
 _ROUNDING_PER_AXIS = 4e-15
 _FEW_POINTS = 4 * WIDTH
@@ -29,7 +29,7 @@ def sets_touch(
     """The sets are the columns `members[:split]` and `members[split:]`, which get reordered.
 
     Trying every pair is quadratic for sets that just miss each other. So drop the points that a
-    lower bound puts out of reach, halve the set that is larger in width times number, and repeat.
+    lower bound rules out, halve the set that is larger in width times number, and repeat.
     The gap between bounding boxes would not do as that bound, since those of tilted or curved
     surfaces come far too close. One bound here is tight for flat surfaces, and the other wherever
     one set is narrow, as is a clump inside a shell.
@@ -68,8 +68,8 @@ def sets_touch(
         if gap <= squared_radius:
             return True
         reach = np.sqrt(gap) * np.sqrt(squared_radius) * _SAFELY_MORE
-        ours = ours[: _keep_in_reach(axes, coords, ours, theirs, point, other, reach)]
-        theirs = theirs[: _keep_in_reach(axes, coords, theirs, ours, other, point, reach)]
+        ours = ours[: _keep_by_projection(axes, coords, ours, theirs, point, other, reach)]
+        theirs = theirs[: _keep_by_projection(axes, coords, theirs, ours, other, point, reach)]
         if len(theirs) == 0:
             continue
         kept = len(ours) + len(theirs)
@@ -82,7 +82,7 @@ def sets_touch(
         fit_box(coords, theirs, low, high, 1)
         our_size = squared_diagonal(axes, low, high, 0)
         their_size = squared_diagonal(axes, low, high, 1)
-        if our_size == 0 or their_size == 0:  # One of its copies can stand for such a set.
+        if our_size == 0 or their_size == 0:  # One point can represent a set of duplicates.
             stack.append((coords, ours[:1], theirs) if their_size else (coords, ours, theirs[:1]))
             continue
         box = int(our_size * len(ours) ** 2 < their_size * len(theirs) ** 2)
@@ -96,7 +96,7 @@ def sets_touch(
 
 @kernel
 def _gathered(coords: Floats, ours: Indices, theirs: Indices) -> tuple[Floats, Indices, Indices]:
-    """The same sets in an array of their own, where each pass misses the cache far less often."""
+    """Copy the sets into an array of their own, where each pass has far fewer cache misses."""
     members = np.empty(len(ours) + len(theirs), np.int32)
     copy = np.empty((len(coords), len(members)))
     for i in range(len(members)):
@@ -133,7 +133,7 @@ def _keep_near_center(
     box: int,
     squared_radius: float,
 ) -> int:
-    """Move to the front, and count, our points that may be in reach, judged from box centres.
+    """Move to the front, and count, our points that may touch theirs, judged from box centres.
 
     With p in our box about a, and q in theirs about b,
     |p - q|² = |p - b|² + |q - a|² - |a - b|² - 2 (p - a)·(q - b).
@@ -168,24 +168,24 @@ def _nearest(axes: Axes, coords: Floats, members: Indices, point: int) -> int:
 
 
 @inline
-def _keep_in_reach(
+def _keep_by_projection(
     axes: Axes, coords: Floats, ours: Indices, theirs: Indices, tail: int, tip: int, reach: float
 ) -> int:
-    """Move to the front, and count, our points that come near theirs along a line towards them."""
+    """Move to the front, and count, our points that are near theirs when projected onto a line."""
     their_front = np.inf
     for member in theirs:
-        their_front = min(their_front, _along(axes, coords, member, tail, tip))
+        their_front = min(their_front, _projection(axes, coords, member, tail, tip))
     kept = 0
     for i in range(len(ours)):
         member = ours[i]
         ours[i], ours[kept] = ours[kept], member
-        kept += their_front - _along(axes, coords, member, tail, tip) <= reach
+        kept += their_front - _projection(axes, coords, member, tail, tip) <= reach
     return kept
 
 
 @inline
-def _along(axes: Axes, coords: Floats, point: int, tail: int, tip: int) -> float:
-    """How far a point lies along the arrow from `tail` to `tip`, times the arrow's length."""
+def _projection(axes: Axes, coords: Floats, point: int, tail: int, tip: int) -> float:
+    """Project a point onto the vector from `tail` to `tip`, without normalising the vector."""
     total = 0.0
     for axis in range(len(axes)):
         start = coords[axis, tail]

@@ -1,4 +1,4 @@
-"""Euclidean clustering (Rusu, 2009), which is DBSCAN with every point core."""
+"""Euclidean cluster extraction, which is DBSCAN in which every point is a core point."""
 
 from collections.abc import Iterator
 from typing import Self
@@ -7,8 +7,8 @@ import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.dbscan.choosing_eps import (
+    eps_sweep_guide,
     k_distance_guide,
-    landscape_guide,
     suggest_radius,
 )
 from workbench.clustering.dbscan.expansion import link_core_points
@@ -21,22 +21,29 @@ from workbench.core.work import Work
 from workbench.spatial.core_points import index_cells
 from workbench.spatial.points import Points
 
-# A surface holds together only once its points reach about so many others, not just the nearest.
+# A surface stays connected only if each point has about this many neighbours in the radius.
 SURFACE_NEIGHBORS = 10
 
 
 class Euclidean(Algorithm):
-    """Points within `distance` of each other share a cluster, and so do chains of such points.
+    """Euclidean cluster extraction, as in PCL (Rusu, 2009).
 
-    No point is noise: a lone one is a cluster of its own. Time and memory are as for DBSCAN.
+    Clusters are the connected components of the points within `distance` of each other, which is
+    single linkage cut at that distance. For (N, D) points the result has (N,) labels and no noise:
+    an isolated point is a cluster of its own. Time and memory are as for DBSCAN.
+
+    >>> wb.cluster([[1, 1], [1, 2], [1, 3], [9, 1]], wb.Euclidean(distance=1.5)).labels.tolist()
+    [0, 0, 0, 1]
     """
 
     command = "euclidean"
     title = "Euclidean"
-    advice = "Splits the cloud at every gap wider than one distance. Best once the ground is gone."
+    advice = "Splits the cloud at every gap wider than the distance. Remove the ground first."
     metric = "clusters"
 
-    distance: Length | None = parameter(None, "Widest gap that a cluster can cross")
+    distance: Length | None = parameter(
+        None, "Cluster tolerance: points within this distance of each other are in the same cluster"
+    )
 
     def resolved(self, points: Points, work: Work) -> Self:
         if self.distance is not None:
@@ -52,22 +59,22 @@ class Euclidean(Algorithm):
 
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
         yield from k_distance_guide(points, "distance", SURFACE_NEIGHBORS, work)
-        yield from landscape_guide(points, "distance", 1, work)
+        yield from eps_sweep_guide(points, "distance", 1, work)
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
         assert self.distance is not None
         index = index_cells(points, self.distance, work)
         yield Step(
-            f"Sorted the points into {counted(len(index.cells.first_point) - 1, 'cell')}, each so "
-            f"small that its points are all within {self.distance:g} of each other.",
+            f"Sorted the points into {counted(len(index.cells.first_point) - 1, 'cell')}. All "
+            f"points in one cell are within {self.distance:g} of each other.",
             lambda _: all_noise(len(points)),
             {"clusters": 0},
         )
-        for stretch in link_core_points(index, np.ones(len(points), np.bool_), work):
-            clusters = counted(stretch.cluster_count, "cluster")
-            yield stretch.step(
-                f"Joining points within {self.distance:g} of each other: {stretch.share:.0%} of "
-                f"the cloud is done, with {clusters} so far. Pale points wait their turn."
-                if stretch.share < 1
-                else f"Found {clusters}: each is more than {self.distance:g} away from any other."
+        for batch in link_core_points(index, np.ones(len(points), np.bool_), work):
+            clusters = counted(batch.cluster_count, "cluster")
+            yield batch.step(
+                f"Connecting points within {self.distance:g} of each other: {batch.fraction:.0%} "
+                f"done, {clusters} so far. Pale points are not processed yet."
+                if batch.fraction < 1
+                else f"Found {clusters}. Each is more than {self.distance:g} away from all others."
             )

@@ -1,8 +1,7 @@
-"""Gives ids to the pieces of clusters as the linking advances.
+"""Cluster expansion: connects the core points in a few batches, with a step to show for each.
 
-When pieces merge, the largest lends its id, so the most points keep their colour.
-
-Links core points in a sweep across the cloud, with a state to show after each stretch.
+A *fragment* is a connected component of the cells that are linked so far. When fragments merge, the
+largest keeps its id, so that most points keep their colour.
 """
 
 from collections.abc import Iterator
@@ -22,18 +21,18 @@ from workbench.spatial.ordering import in_input_order
 from workbench.spatial.union_find import find_root
 
 _CELLS_PER_CHUNK = 1 << 14
-_STRETCHES = 8
+_BATCHES = 8
 
 
-class Fragments(NamedTuple):
+class _FragmentIds(NamedTuple):
     first_id: Indices
-    """Per cell: the id of its set's root when the cell was linked. It never changes."""
-    founder: Indices
-    """Per id: the cell that first had it."""
+    """For each cell: the id of its set's root when the cell was linked. It never changes."""
+    root_cell: Indices
+    """For each id: the cell that first had it."""
     current_id: Indices
-    """Per id: the id under which that piece goes now."""
+    """For each id: the id that its fragment has now."""
     weight: Indices
-    """Per id: the number of points in the cells that go under it now."""
+    """For each id: the number of points in the cells that have it now."""
 
 
 class LinkedSoFar(NamedTuple):
@@ -43,7 +42,7 @@ class LinkedSoFar(NamedTuple):
     first_point: Indices
     core: Mask
     first_id: Indices
-    """Of the linked cells only."""
+    """It covers only the linked cells."""
     current_id: Indices
 
     def ids(self, work: Work) -> Labels:
@@ -57,15 +56,15 @@ class FragmentTracker:
         self._cells, self._links = cells, links
         capacity = np.count_nonzero(links.lead_point != NO_CORE)
         per_id = np.empty((3, capacity), np.int32)
-        self._fragments = Fragments(np.empty(len(links.parent), np.int32), *per_id)
+        self._fragments = _FragmentIds(np.empty(len(links.parent), np.int32), *per_id)
         self._linked_cells = self._id_count = 0
         self.cluster_count = 0
 
     def advance(self, linked_cells: int) -> LinkedSoFar:
-        """Take note that all cells before `linked_cells` are linked now."""
+        """Record that all cells before `linked_cells` are now linked."""
         cells, links, fragments = self._cells, self._links, self._fragments
         _merge_ids(links, fragments, self._id_count)
-        self._id_count = _enrol_cells(
+        self._id_count = _add_cells(
             cells, links, fragments, self._id_count, self._linked_cells, linked_cells
         )
         self._linked_cells = linked_cells
@@ -77,28 +76,28 @@ class FragmentTracker:
 
 
 @kernel
-def _merge_ids(links: Links, fragments: Fragments, id_count: int) -> None:
+def _merge_ids(links: Links, fragments: _FragmentIds, id_count: int) -> None:
     current_id, weight = fragments.current_id, fragments.weight
-    for piece in range(id_count):
-        eldest = _eldest(links, fragments, piece)
-        if weight[piece] > weight[current_id[eldest]]:
-            current_id[eldest] = piece
-    for piece in range(id_count):
-        largest = current_id[piece] = current_id[_eldest(links, fragments, piece)]
-        if largest != piece:
-            weight[largest] += weight[piece]
-            weight[piece] = 0
+    for fragment in range(id_count):
+        root_id = _root_id(links, fragments, fragment)
+        if weight[fragment] > weight[current_id[root_id]]:
+            current_id[root_id] = fragment
+    for fragment in range(id_count):
+        largest = current_id[fragment] = current_id[_root_id(links, fragments, fragment)]
+        if largest != fragment:
+            weight[largest] += weight[fragment]
+            weight[fragment] = 0
 
 
 @inline
-def _eldest(links: Links, fragments: Fragments, piece: int) -> int:
-    """The id that the root of this piece's set founded."""
-    return int(fragments.first_id[find_root(links.parent, fragments.founder[piece])])
+def _root_id(links: Links, fragments: _FragmentIds, fragment: int) -> int:
+    """The first id of the root of this fragment's set."""
+    return int(fragments.first_id[find_root(links.parent, fragments.root_cell[fragment])])
 
 
 @kernel
-def _enrol_cells(
-    cells: Cells, links: Links, fragments: Fragments, id_count: int, start: int, stop: int
+def _add_cells(
+    cells: Cells, links: Links, fragments: _FragmentIds, id_count: int, start: int, stop: int
 ) -> int:
     for cell in span(start, stop):
         if links.lead_point[cell] == NO_CORE:
@@ -106,11 +105,11 @@ def _enrol_cells(
         root = find_root(links.parent, cell)
         if root == cell:
             fragments.first_id[cell] = fragments.current_id[id_count] = id_count
-            fragments.founder[id_count], fragments.weight[id_count] = cell, 0
+            fragments.root_cell[id_count], fragments.weight[id_count] = cell, 0
             id_count += 1
-        piece = fragments.first_id[cell] = fragments.first_id[root]
+        fragment = fragments.first_id[cell] = fragments.first_id[root]
         size = cells.first_point[cell + 1] - cells.first_point[cell]
-        fragments.weight[fragments.current_id[piece]] += size
+        fragments.weight[fragments.current_id[fragment]] += size
     return id_count
 
 
@@ -122,22 +121,22 @@ def _label_core_points(linked: LinkedSoFar, ids: Labels, start: int, stop: int) 
                 ids[linked.rows[point]] = linked.current_id[linked.first_id[cell]]
 
 
-class Stretch(NamedTuple):
+class LinkedBatch(NamedTuple):
     linked: LinkedSoFar
     cluster_count: int
 
     @property
-    def share(self) -> float:
-        """Of the cloud that is done."""
+    def fraction(self) -> float:
+        """The fraction of the points that are processed."""
         return self._points_done / len(self.linked.core)
 
     def step(self, caption: str) -> Step:
-        """With the core points that still wait drawn pale."""
+        """Make a step in which the core points that are not yet processed are pale."""
         return Step(
             caption,
             self.linked.ids,
             {"clusters": self.cluster_count},
-            highlight=self._still_waiting if self.share < 1 else None,
+            highlight=self._still_waiting if self.fraction < 1 else None,
             nbytes=self.linked.current_id.nbytes,
         )
 
@@ -151,17 +150,17 @@ class Stretch(NamedTuple):
         return in_input_order(self.linked.rows, waiting, work)
 
 
-def link_core_points(index: CellIndex, core: Mask, work: Work) -> Iterator[Stretch]:
-    """Each stretch takes in about the same number of points. The last completes the clusters."""
+def link_core_points(index: CellIndex, core: Mask, work: Work) -> Iterator[LinkedBatch]:
+    """Yield the state after each batch of about equal size. The last one is complete."""
     links = start_links(index.cells, core)
     tracker = FragmentTracker(index.cells, links)
     linked_blocks = 0
-    for number in range(1, _STRETCHES + 1):
-        work.report(0.45 + 0.4 * number / _STRETCHES)
-        _, blocks = index.blocks_holding(0, -(-len(core) * number // _STRETCHES))
+    for number in range(1, _BATCHES + 1):
+        work.report(0.45 + 0.4 * number / _BATCHES)
+        _, blocks = index.blocks_holding(0, -(-len(core) * number // _BATCHES))
         if blocks == linked_blocks:
             continue
         link_blocks(index, links, range(linked_blocks, blocks), work)
         linked_blocks = blocks
         linked = tracker.advance(int(index.cells.first_cell[blocks]))
-        yield Stretch(linked, tracker.cluster_count)
+        yield LinkedBatch(linked, tracker.cluster_count)

@@ -1,7 +1,7 @@
-"""Links the cells whose core points are within the radius of each other.
+"""Finds the density-connected core points with union-find, and then attaches the border points.
 
-The core points of one cell all belong together, so sets are made of cells, and one pair of points
-in reach settles a pair of cells. No neighbour list is ever stored.
+All core points of one cell are connected, so the sets are made of cells, and one pair of points
+within eps links two cells. No neighbour list is ever stored.
 """
 
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.clustering.dbscan.contact import sets_touch
-from workbench.core.arrays import Indices, Mask
+from workbench.core.arrays import Indices, Labels, Mask
 from workbench.core.jit import inline, kernel
 from workbench.core.simd import WIDTH, first_lane
 from workbench.core.work import Work
@@ -17,11 +17,14 @@ from workbench.spatial.cells import (
     CellIndex,
     Cells,
     Runs,
+    blocks_of,
     cells_of,
+    first_point_of_block,
     points_of,
     points_of_block,
     runs_of,
 )
+from workbench.spatial.core_points import points_per_chunk
 from workbench.spatial.geometry import span, squared_distance, squared_distances
 from workbench.spatial.union_find import find_root, join
 
@@ -33,15 +36,15 @@ _FEW_PAIRS = 1 << 12
 
 class Links(NamedTuple):
     core: Mask
-    """Per point."""
+    """For each point."""
     lead_point: Indices
-    """Per cell: its first core point, or NO_CORE."""
+    """For each cell: its first core point, or NO_CORE."""
     parent: Indices
-    """Per cell: the disjoint sets."""
+    """For each cell: its parent in the union-find forest."""
     lead_cell: Indices
-    """Per block: its first cell with a core point, or NO_CORE."""
+    """For each block: its first cell with a core point, or NO_CORE."""
     is_united: Mask
-    """Per block: whether all its core cells are known to be in one set."""
+    """For each block: whether all its core cells are known to be in one set."""
 
 
 def start_links(cells: Cells, core: Mask) -> Links:
@@ -97,7 +100,7 @@ def _link(cells: Cells, runs: Runs, links: Links, first: int, last: int) -> None
 
 @inline
 def _link_pair(cells: Cells, links: Links, block: int, other: int, thorough: bool) -> None:
-    """Small blocks have about a cell for each point, so they go eight points at a time."""
+    """Small blocks have about one cell for each point, so they are compared point by point."""
     if len(points_of_block(cells, block)) * len(points_of_block(cells, other)) <= _FEW_PAIRS:
         _link_points(cells, links, block, other, thorough)
     else:
@@ -119,7 +122,7 @@ def _link_cells(cells: Cells, links: Links, block: int, other_block: int, thorou
             if thorough:
                 linked = _are_apart(links, cell, other) and _cells_touch(cells, links, cell, other)
             else:
-                linked = _in_reach(cells, point, other_point)
+                linked = _within_eps(cells, point, other_point)
             if linked:
                 join(links.parent, cell, other)
                 if one_link_suffices:
@@ -128,7 +131,7 @@ def _link_cells(cells: Cells, links: Links, block: int, other_block: int, thorou
 
 @inline
 def _link_points(cells: Cells, links: Links, block: int, other_block: int, thorough: bool) -> None:
-    """Each cell's lead point, or else its further core points, against all of the other block."""
+    """Test each cell's first core point, or if `thorough` its others, against the other block."""
     one_link_suffices = links.is_united[block] and links.is_united[other_block]
     for cell in cells_of(cells, block):
         lead = links.lead_point[cell]
@@ -161,7 +164,7 @@ def _link_point(cells: Cells, links: Links, cell: int, point: int, other_block: 
 
 
 @inline
-def _in_reach(cells: Cells, point: int, other: int) -> bool:
+def _within_eps(cells: Cells, point: int, other: int) -> bool:
     distance = squared_distance(cells.axes, cells.coords, point, cells.coords, other)
     return distance <= cells.squared_radius
 
@@ -193,10 +196,10 @@ def _cells_touch(cells: Cells, links: Links, cell: int, other: int) -> bool:
         return _dense_cells_touch(cells, links.core, cell, other)
     for point in points_of(cells, cell):
         if links.core[point]:
-            in_reach = 0
+            within_eps = 0
             for other_point in points_of(cells, other):
-                in_reach += links.core[other_point] & _in_reach(cells, point, other_point)
-            if in_reach:
+                within_eps += links.core[other_point] & _within_eps(cells, point, other_point)
+            if within_eps:
                 return True
     return False
 
@@ -215,3 +218,86 @@ def _list_core_points(cells: Cells, core: Mask, cell: int, members: Indices, cou
         members[count] = point
         count += core[point]
     return count
+
+
+def attach_border_points(
+    index: CellIndex, min_samples: int, core: Mask, ids: Labels, work: Work
+) -> int:
+    """Give each border point the id of its nearest core point, and return their number.
+
+    `ids` is in input order. Ties go to the lowest row, so the result does not depend on any order.
+    """
+    cores_before = _running_count(core)
+
+    def attach(start: int, stop: int) -> int:
+        if cores_before[stop] - cores_before[start] == stop - start:
+            return 0
+        first, last = index.blocks_holding(start, stop)
+        runs = index.runs_around(
+            first, _have_non_core(index.cells, cores_before, first, last), False
+        )
+        return _attach(index.cells, runs, core, cores_before, ids, start, stop)
+
+    return sum(work.spread(attach, len(core), points_per_chunk(min_samples))) if core.any() else 0
+
+
+@kernel
+def _running_count(mask: Mask) -> Indices:
+    counts, count = np.empty(len(mask) + 1, np.int32), 0
+    for i, is_set in enumerate(mask):
+        counts[i] = count
+        count += is_set
+    counts[-1] = count
+    return counts
+
+
+@kernel
+def _have_non_core(cells: Cells, cores_before: Indices, first: int, last: int) -> Mask:
+    """For each of these blocks, whether any of its points is not core."""
+    have = np.empty(last - first, np.bool_)
+    for block in span(first, last):
+        start, stop = first_point_of_block(cells, block), first_point_of_block(cells, block + 1)
+        have[block - first] = cores_before[stop] - cores_before[start] < stop - start
+    return have
+
+
+@kernel
+def _attach(
+    cells: Cells, runs: Runs, core: Mask, cores_before: Indices, ids: Labels, start: int, stop: int
+) -> int:
+    attached = 0
+    for block in blocks_of(runs):
+        first, last = first_point_of_block(cells, block), first_point_of_block(cells, block + 1)
+        cores_nearby = 0
+        for run in runs_of(runs, block):
+            cores_nearby += cores_before[runs.points[run, 1]] - cores_before[runs.points[run, 0]]
+        if cores_nearby == 0:
+            continue
+        for point in span(max(first, start), min(last, stop)):
+            if not core[point]:
+                row = _row_of_nearest_core_point(cells, runs, block, core, point)
+                if row < len(ids):
+                    ids[cells.rows[point]] = ids[row]
+                    attached += 1
+    return attached
+
+
+@inline
+def _row_of_nearest_core_point(cells: Cells, runs: Runs, block: int, core: Mask, point: int) -> int:
+    """Return the number of points if no core point is within eps."""
+    nearest, least = len(core), cells.squared_radius
+    for run in runs_of(runs, block):
+        start, stop = runs.points[run, 0], runs.points[run, 1]
+        for others in range(start, stop, WIDTH):
+            distances = squared_distances(
+                cells.axes, cells.coords, others, stop, cells.coords, point
+            )
+            near = distances <= least
+            while near:
+                lane = first_lane(near)
+                near &= near - 1
+                row = cells.rows[others + lane]
+                if core[others + lane] and (distances[lane] < least or row < nearest):
+                    nearest, least = row, distances[lane]
+                    near &= distances <= least
+    return nearest

@@ -1,7 +1,4 @@
-"""DBSCAN with a neighbourhood that grows with the range from a sensor.
-
-Shrinks space with the range from a sensor, so that one radius suits near and far alike.
-"""
+"""Range-adaptive DBSCAN: the radius grows with the range (distance) from the sensor."""
 
 import math
 from collections.abc import Iterator
@@ -23,50 +20,58 @@ from workbench.core.wording import rounded
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.neighbors import nearest_neighbors
-from workbench.spatial.points import Points
-from workbench.spatial.strays import stray_count
+from workbench.spatial.points import Points, outlier_count
 
 _SAMPLE = 1000
 _NEIGHBORS = 10
 _POINTS_PER_CHUNK = 1 << 14
-# A sensor sees things all round it, or at least not only in one small, distant spot.
+# A sensor is at most this many cloud radii away: it does not scan only one small, distant spot.
 _FARTHEST_SENSOR = 5
-_LEAST_CORRELATION = 0.5
+_MIN_CORRELATION = 0.5
 
 
 class RangeDBSCAN(Algorithm):
-    """Exact DBSCAN, after a smooth warp that shrinks space with the range from the sensor.
+    """DBSCAN with an adaptive radius, for LiDAR scans whose density falls with range.
 
     Each point moves along its ray from range r to asinh(k r) / k, where k = `growth` / `eps`, and
-    its height over the sensor is then divided by `stretch`. So a neighbourhood reaches
-    hypot(`eps`, `growth` r) along the ray, where surfaces seen at a slant leave wide gaps. Across
-    the ray it grows more slowly, since a gap there has been seen to be empty.
+    its height above the sensor is divided by `stretch`. Exact DBSCAN (Ester et al., 1996) follows,
+    at its usual cost. So the radius is hypot(`eps`, `growth` r) along the ray, where surfaces at a
+    grazing angle leave wide gaps. Across the ray it grows more slowly, since a gap there was seen
+    to be empty. For (N, 3) positions the result has (N,) labels, with -1 for noise.
+
+    >>> ray = [[x, 0, 0] for x in (1, 2, 50, 53, 56)]
+    >>> wb.cluster(ray, wb.RangeDBSCAN(eps=0.5, growth=0.1, min_samples=2)).labels.tolist()
+    [-1, -1, 0, 0, 0]
     """
 
     command = "range-dbscan"
     title = "Range DBSCAN"
-    advice = "For spinning LiDAR: parts near objects finely, yet holds sparse far ones together."
+    advice = (
+        "DBSCAN for spinning LiDAR. The radius grows with range, so distant objects stay whole."
+    )
     metric = "clusters"
     needs_positions = True
 
     eps: Length | None = parameter(
-        None, "Radius of a point's neighbourhood beside the sensor", title="Radius (eps)"
+        None, "Radius of a point's neighbourhood close to the sensor", title="Radius (eps)"
     )
     growth: Annotated[float, Field(ge=0, le=1)] | None = parameter(
-        None, "Radius far from the sensor, as a share of the range", slider=(0.002, 0.2)
+        None, "Radius far from the sensor, as a fraction of the range", slider=(0.002, 0.2)
     )
     min_samples: Count = parameter(
-        5, "Points within the radius, itself included, that make a point core", slider=(1, 100)
+        5,
+        "A core point has at least this many points within the radius, including itself (MinPts)",
+        slider=(1, 100),
     )
     stretch: Annotated[float, Field(ge=0.01, le=100)] = parameter(
         2.0,
-        "How many times taller than wide a neighbourhood is, to bridge the gaps between beams",
+        "Ratio of the vertical to the horizontal radius, to bridge the gaps between laser beams",
         slider=(1, 10),
         advanced=True,
     )
     sensor: Annotated[Positions, Field(max_length=1)] | None = parameter(
         None,
-        "Where the sensor stood, as x,y,z; by default where the scan's set-up has it",
+        "Position of the sensor, as x,y,z. By default it comes from the scan's set-up",
         advanced=True,
     )
 
@@ -88,12 +93,12 @@ class RangeDBSCAN(Algorithm):
         space = warped(points, sensor, self.growth / self.eps, self.stretch, work)
         steps = DBSCAN(eps=self.eps, min_samples=self.min_samples).steps(space, work)
         cores = next(steps)
-        place = "the cloud's middle" if sensor.any() else "the origin"
+        place = "the centre of the cloud" if sensor.any() else "the origin"
         place = "the sensor" if self.sensor or points.setup.sensor else place
         growing = (
-            f"With the range from {place}, that reach grows towards {100 * self.growth:g}% of it."
+            f"Far from {place}, that radius approaches {100 * self.growth:g}% of the range."
             if self.growth
-            else "That reach is the same at every range."
+            else "That radius is the same at every range."
         )
         yield replace(cores, caption=f"{cores.caption} {growing}")
         yield from steps
@@ -103,7 +108,7 @@ class RangeDBSCAN(Algorithm):
 
 
 def warped(points: Points, sensor: Floats, rate: float, stretch: float, work: Work) -> Points:
-    """Each point moves along its ray from range r to asinh(rate r) / rate; then heights shrink."""
+    """Move each point along its ray from range r to asinh(rate r) / rate, then shrink heights."""
 
     def warp() -> Points:
         moved, level = np.empty_like(points.values), points.levelled(work)
@@ -115,7 +120,7 @@ def warped(points: Points, sensor: Floats, rate: float, stretch: float, work: Wo
 
 
 def likely_sensor(points: Points) -> Floats:
-    """The set-up's. If unknown: the origin, or the middle of a cloud that lies too far from it."""
+    """The set-up's sensor position. If unknown, the origin, or the centre of a far-away cloud."""
     if points.setup.sensor:
         return np.array(points.setup.sensor)
     sample = _sample(points)
@@ -125,16 +130,16 @@ def likely_sensor(points: Points) -> Floats:
 
 
 def suggest_rate(points: Points, sensor: Floats, work: Work) -> float:
-    """One over the usual range if the points thin out with range; otherwise 0."""
+    """Return 1 over the median range if the point spacing grows with range, and otherwise 0."""
     sample = _sample(points)
     ranges = np.linalg.norm(sample - sensor, axis=1)
     squares = nearest_neighbors(points.tree(work), sample, _NEIGHBORS, work).squared_distances
-    farthest = np.sort(ranges)[-1 - stray_count(np.sort(ranges), len(ranges))]
+    farthest = np.sort(ranges)[-1 - outlier_count(np.sort(ranges), len(ranges))]
     usable = (ranges > 0) & (ranges <= farthest) & (squares[:, -1] > 0)
     if usable.sum() <= _NEIGHBORS:
         return 0.0
     (of_range, shared), (_, of_spacing) = np.cov(np.log([ranges[usable], squares[usable, -1]]))
-    thins_out = shared > _LEAST_CORRELATION * math.sqrt(of_range * of_spacing)
+    thins_out = shared > _MIN_CORRELATION * math.sqrt(of_range * of_spacing)
     return 1 / float(np.median(ranges[usable])) if thins_out else 0.0
 
 
@@ -155,7 +160,7 @@ def _warp(
     for row in span(start, stop):
         x, y, z = values[row, 0] - sensor[0], values[row, 1] - sensor[1], values[row, 2] - sensor[2]
         scaled = rate * math.sqrt(x * x + y * y + z * z)
-        # Quicker than asinh. Near 0 the logarithm would lose digits, so a series stands in.
+        # This is faster than asinh. Near 0 the logarithm loses digits, so a series replaces it.
         shrink = 1 - scaled**2 / 6 + 3 * scaled**4 / 40
         if scaled > 0.005:
             shrink = math.log(scaled + math.sqrt(min(scaled, 1e150) ** 2 + 1)) / scaled

@@ -1,9 +1,4 @@
-"""The Gaussian mixture.
-
-How well a mixture of each size fits a sample of the points.
-
-Outlines of a mixture's components.
-"""
+"""The Gaussian mixture: its parameters, its steps, the choice of k by BIC, and its ellipsoids."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,22 +11,21 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from workbench.clustering.algorithm import Algorithm
-from workbench.clustering.gmm.mixture import Covariance, Fitter, Mixture, Round
+from workbench.clustering.gmm.mixture import Covariance, EMFitter, EMIteration, Mixture
 from workbench.clustering.kmeans.algorithm import Tolerance, check_centers
-from workbench.clustering.kmeans.choosing_k import centers_for_strays
+from workbench.clustering.kmeans.choosing_k import centroids_for_outliers
 from workbench.core.arrays import Floats, Labels
 from workbench.core.guide import Guide
 from workbench.core.parameters import Count, Positions, Seed, parameter
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.spatial.points import Points
-from workbench.spatial.strays import sample_without_strays
+from workbench.spatial.points import Points, sample_without_outliers
 
-_MOST_COMPONENTS = 1000
+_MAX_COMPONENTS = 1000
 _AUTOMATIC_SIZES = range(1, 13)
 _PLOTTED_SIZES = (*_AUTOMATIC_SIZES, 14, 16, 20, 24, 32, 40, 50)
-_LEAST_SAMPLE = 2000
+_MIN_SAMPLE = 2000
 _SAMPLE_PER_COLUMN = 400
 _ITERATIONS = 20
 _TOLERANCE = 1e-3
@@ -40,49 +34,58 @@ _SEGMENTS = 48
 
 
 class GaussianMixture(Algorithm):
-    """Models the points as draws from k Gaussians, fitted by expectation maximisation.
+    """A Gaussian mixture model (GMM) with k components, fitted by expectation maximisation (EM).
 
-    Each point takes its likeliest component, and the result's field `probability` says how likely
-    that is. Columns that never change, such as z in flat data, are no part of the model.
+    For (N, D) points the result has (N,) labels and the (k, D) means as `centers`, and can
+    `predict`. Each point takes its most probable component, and the field `probability` holds that
+    responsibility. Constant columns, such as z in 2D data, are left out of the model. An iteration
+    takes O(N k D²) time at worst (Dempster, Laird and Rubin, 1977).
+
+    >>> wb.cluster([[1, 1], [1, 2], [2, 1], [9, 9]], wb.GaussianMixture(k=2)).labels.tolist()
+    [0, 0, 0, 1]
     """
 
     command = "gmm"
     title = "Gaussian mixture"
     advice = (
-        "Fits k ellipsoids, and says how sure each point is. "
-        "Best for long, flat or overlapping groups."
+        "Fits k Gaussians (GMM) and gives each point a probability. Best for long, flat or "
+        "overlapping groups."
     )
     metric = "log-likelihood"
 
-    k: Annotated[int, Field(ge=1, le=_MOST_COMPONENTS)] | None = parameter(
-        None, "Number of Gaussians", title="Components (k)", slider=(1, 50)
+    k: Annotated[int, Field(ge=1, le=_MAX_COMPONENTS)] | None = parameter(
+        None, "Number of Gaussian components", title="Components (k)", slider=(1, 50)
     )
     covariance: Covariance = parameter(
-        "full", "Any ellipsoid (full), one along the axes (diagonal), or a ball", title="Shape"
+        "full",
+        "Each component is any ellipsoid (full), an axis-aligned ellipsoid (diagonal) or a "
+        "sphere (spherical)",
+        title="Covariance type",
     )
     centers: Positions | None = parameter(
-        None, "Centres to start from, instead of those of k-means", title="Centres"
+        None, "Start from these means, instead of running k-means first", title="Means"
     )
     max_iter: Count = parameter(
-        100, "Stop after this many iterations", title="Iteration limit", advanced=True
+        100, "Stop after this many EM iterations", title="Max iterations", advanced=True
     )
     tol: Tolerance = parameter(
         1e-3,
-        "Stop when the log-likelihood per point changes by less than this",
+        "The run has converged when the log-likelihood per point changes by less than this",
         title="Tolerance",
         advanced=True,
     )
     regularization: Annotated[float, Field(ge=1e-15, le=1)] = parameter(
         1e-6,
-        "Share of the cloud's variance that is added to each component's, so that none collapses",
+        "Fraction of the cloud's variance that is added to each covariance, to keep it from "
+        "becoming singular",
         title="Regularisation",
         advanced=True,
     )
-    seed: Seed = parameter(0, "Another seed gives another k-means start", advanced=True)
+    seed: Seed = parameter(0, "Seed of the k-means initialisation", advanced=True)
 
     @model_validator(mode="after")
     def _check_centers(self) -> Self:
-        check_centers(self.centers, self.k, _MOST_COMPONENTS)
+        check_centers(self.centers, self.k, _MAX_COMPONENTS)
         return self
 
     def resolved(self, points: Points, work: Work) -> Self:
@@ -92,16 +95,16 @@ class GaussianMixture(Algorithm):
             return self.replace(k=len(self.centers))
         scores = bic_at_each(_AUTOMATIC_SIZES, points, self.covariance, self.regularization, work)
         k = _AUTOMATIC_SIZES[int(scores.argmin())]
-        return self.replace(k=k + centers_for_strays(points, k, 2, work))
+        return self.replace(k=k + centroids_for_outliers(points, k, 2, work))
 
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
         sizes = [k for k in _PLOTTED_SIZES if k <= len(points)]
         scores = bic_at_each(sizes, points, self.covariance, self.regularization, work)
         used = sample_size(points)
-        source = f", on a sample of {used:,} points" if used < len(points) else ""
+        source = f" It is computed on a sample of {used:,} points." if used < len(points) else ""
         yield Guide(
             "Bayesian information criterion",
-            f"Choose its lowest point, or where it flattens: it weighs fit against k{source}.",
+            f"Choose the k where the BIC is lowest, or where the curve becomes flat.{source}",
             "k",
             np.array(sizes, np.float64),
             {"BIC": scores},
@@ -109,60 +112,60 @@ class GaussianMixture(Algorithm):
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
         assert self.k is not None
-        fitter = Fitter(points, self.covariance, self.regularization, work)
+        fitter = EMFitter(points, self.covariance, self.regularization, work)
         start = np.array(self.centers) if self.centers else fitter.k_means(self.k, self.seed, work)
         nearest = Mixture.of_nearest(fitter.setting, start)
-        source = "the given centres" if self.centers else "k-means"
+        source = "the given means" if self.centers else "k-means"
         yield Step(
-            f"Start from {source}: each point belongs wholly to the nearest of "
+            f"Initialisation from {source}: each point joins the nearest of "
             f"{counted(len(start), 'centre')}, and a Gaussian is fitted to each group.",
-            partial(_likeliest, fitter, nearest),
+            partial(_most_probable, fitter, nearest),
             centers=nearest.centers,
         )
 
         previous = -math.inf
-        for number, (latest, refitted) in enumerate(pairwise(fitter.rounds(nearest, work)), 1):
+        for number, (latest, m_step) in enumerate(pairwise(fitter.iterations(nearest, work)), 1):
             expectation = self._expectation(
-                f"Iteration {number}, E step: each point is shared among the Gaussians by how "
-                "likely each makes it. Pale points are in doubt.",
+                f"Iteration {number}, E step: each point gets responsibilities, the probability "
+                "that it belongs to each Gaussian. Pale points are uncertain.",
                 fitter,
                 latest,
             )
             yield expectation
             yield Step(
-                f"Iteration {number}, M step: each Gaussian takes the mean and spread of its "
-                "shares of the points. Outlines are at two standard deviations.",
+                f"Iteration {number}, M step: each Gaussian's weight, mean and covariance are "
+                "refitted to the responsibilities. Ellipses show two standard deviations.",
                 expectation.labelling,
-                {self.metric: refitted.log_likelihood},
-                refitted.mixture.centers,
-                partial(outlines, refitted.mixture),
+                {self.metric: m_step.log_likelihood},
+                m_step.mixture.centers,
+                partial(ellipses, m_step.mixture),
             )
 
             change, previous = abs(latest.log_likelihood - previous), latest.log_likelihood
             work.report(max(work.progress, number / self.max_iter, _progress(change, self.tol)))
             if change < self.tol or number == self.max_iter:
-                how = "Settled after" if change < self.tol else "Stopped at the limit of"
+                how = "Converged after" if change < self.tol else "Stopped at the limit of"
                 ending = f"{how} {counted(number, 'iteration')}"
-                yield self._result(ending, fitter, refitted, len(points))
+                yield self._result(ending, fitter, m_step, len(points))
                 return
 
-    def _expectation(self, caption: str, fitter: Fitter, latest: Round) -> Step:
+    def _expectation(self, caption: str, fitter: EMFitter, latest: EMIteration) -> Step:
         mixture = latest.mixture
         return Step(
             caption,
-            partial(_likeliest, fitter, mixture),
+            partial(_most_probable, fitter, mixture),
             {self.metric: latest.log_likelihood},
             mixture.centers,
-            partial(outlines, mixture),
-            highlight=partial(_doubt, fitter, mixture),
+            partial(ellipses, mixture),
+            highlight=partial(_uncertainty, fitter, mixture),
             nbytes=mixture.nbytes,
         )
 
-    def _result(self, ending: str, fitter: Fitter, latest: Round, count: int) -> Step:
+    def _result(self, ending: str, fitter: EMFitter, latest: EMIteration, count: int) -> Step:
         mixture = latest.mixture
         step = self._expectation(
-            f"{ending}: each point takes its likeliest Gaussian. "
-            "Outlines are at two standard deviations.",
+            f"{ending}: each point joins its most probable Gaussian. Ellipses show two standard "
+            "deviations.",
             fitter,
             latest,
         )
@@ -175,15 +178,15 @@ class GaussianMixture(Algorithm):
         )
 
 
-def _likeliest(fitter: Fitter, mixture: Mixture, work: Work) -> Labels:
+def _most_probable(fitter: EMFitter, mixture: Mixture, work: Work) -> Labels:
     return fitter.memberships(mixture, work).ids
 
 
-def _doubt(fitter: Fitter, mixture: Mixture, work: Work) -> Floats:
+def _uncertainty(fitter: EMFitter, mixture: Mixture, work: Work) -> Floats:
     return 1 - fitter.memberships(mixture, work).probabilities
 
 
-def _fields(fitter: Fitter, mixture: Mixture, work: Work) -> Mapping[str, Floats]:
+def _fields(fitter: EMFitter, mixture: Mixture, work: Work) -> Mapping[str, Floats]:
     return {"probability": fitter.memberships(mixture, work).probabilities}
 
 
@@ -193,20 +196,20 @@ def _progress(change: float, tolerance: float) -> float:
 
 
 def sample_size(points: Points) -> int:
-    """More columns mean more parameters, which too few points could never justify."""
-    return min(len(points), max(_LEAST_SAMPLE, _SAMPLE_PER_COLUMN * len(points.axes)))
+    """More columns mean more parameters, which need more points to estimate."""
+    return min(len(points), max(_MIN_SAMPLE, _SAMPLE_PER_COLUMN * len(points.axes)))
 
 
 def bic_at_each(
     sizes: Sequence[int], points: Points, covariance: Covariance, regularization: float, work: Work
 ) -> Floats:
     size = sample_size(points)
-    sample = points.remember("mixture sample", lambda: sample_without_strays(points, size, work))
-    fitter = Fitter(sample, covariance, regularization, work)
+    sample = points.remember("mixture sample", lambda: sample_without_outliers(points, size, work))
+    fitter = EMFitter(sample, covariance, regularization, work)
 
     def bic(k: int) -> float:
         start, previous = Mixture.of_nearest(fitter.setting, fitter.k_means(k, 0, work)), -np.inf
-        for latest in islice(fitter.rounds(start, work), _ITERATIONS):
+        for latest in islice(fitter.iterations(start, work), _ITERATIONS):
             if latest.log_likelihood - previous < _TOLERANCE:
                 break
             previous = latest.log_likelihood
@@ -219,8 +222,8 @@ def bic_at_each(
     return np.array([known[k] for k in sizes])
 
 
-def outlines(mixture: Mixture) -> Lines:
-    """Over the first three columns: an ellipse in each plane of two principal axes."""
+def ellipses(mixture: Mixture) -> Lines:
+    """Draw each covariance ellipsoid, over the first three columns, as its principal ellipses."""
     drawn = np.flatnonzero(mixture.setting.varies[:3])
     k, width = len(mixture.means), len(drawn)
     variances, directions = np.linalg.eigh(mixture.covariances[:, :width, :width])

@@ -1,7 +1,7 @@
-"""The E step: shares each point among the components, and sums what the M step needs.
+"""The E step of EM: computes responsibilities, and sums the statistics that the M step needs.
 
 Points are taken in short runs. In tree order a run is compact, so most components can be ruled out
-from its bounding box. The loops over axes are not unrolled: one compilation serves every width.
+from its bounding box. The loops over axes are not unrolled, so one compilation serves every D.
 """
 
 import math
@@ -31,7 +31,7 @@ _RUN = 128
 _EFFORT_PER_CHUNK = 1 << 22
 _CHUNKS_AT_ONCE = 64
 _NEGLIGIBLE = -40.0
-"""The log of a share that vanishes when it is added to 1 in float64."""
+"""The log of a responsibility that is too small to change 1 in float64."""
 _FARTHEST = 1e300
 _ROUNDS_TO_WHOLE = 1.5 * 2.0**52
 _LOG_2 = math.log(2)
@@ -43,24 +43,24 @@ class Densities(NamedTuple):
 
     means: Floats
     whiteners: Floats
-    """(k, D, D), lower triangular."""
+    """(k, D, D), lower triangular: each covariance's inverse Cholesky factor, over sqrt(2)."""
     peaks: Floats
     is_diagonal: bool
 
 
 class Moments(NamedTuple):
-    """Sums over the points, weighted by each component's share, of offsets from its mean."""
+    """Sufficient statistics: sums of offsets from each mean, weighted by the responsibilities."""
 
     log_likelihood: float
     counts: Floats
-    pulls: Floats
+    offset_sums: Floats
     products: Floats
     """(k, D, D). Only the diagonal is filled in for diagonal densities."""
 
 
 class Memberships(NamedTuple):
     ids: Labels
-    """Each point's likeliest component; ties go to the lowest."""
+    """The most probable component of each point. Ties go to the lowest index."""
     probabilities: Floats
 
 
@@ -70,12 +70,12 @@ class _Scratch(NamedTuple):
     coords: Floats
     offsets: Floats
     scores: Floats
-    """Per candidate: first its log density, then its density relative to the greatest."""
+    """For each candidate: first its log density, and later its density relative to the greatest."""
     greatest: Floats
     owners: Floats
     """The component with the greatest density."""
     scales: Floats
-    """What turns relative densities into shares; 0 past the end of a short run."""
+    """The factors that turn relative densities into responsibilities; 0 past a short run's end."""
     product: Floats
     middle: Floats
     half_widths: Floats
@@ -83,8 +83,8 @@ class _Scratch(NamedTuple):
     candidates: Indices
 
 
-def weigh_points(coords: Floats, densities: Densities, work: Work) -> Moments:
-    """`coords` are (D, N), in the same frame as the means."""
+def e_step(coords: Floats, densities: Densities, work: Work) -> Moments:
+    """Run the E step on (D, N) `coords`, which have the same origin as the means."""
     nothing = Memberships(np.empty(0, np.int32), np.empty(0))
     likelihood, sums = _visit_all(coords, nothing.ids, densities, nothing, work)
     products = sums[:, 1:, 1:] + np.tril(sums[:, 1:, 1:], -1).mT
@@ -92,7 +92,7 @@ def weigh_points(coords: Floats, densities: Densities, work: Work) -> Moments:
 
 
 def memberships(coords: Floats, rows: Indices, densities: Densities, work: Work) -> Memberships:
-    """The answer for column i of `coords` goes to place `rows[i]`."""
+    """Label the points. The answer for column i of `coords` is stored at index `rows[i]`."""
     found = Memberships(np.empty(len(rows), np.int32), np.empty(len(rows)))
     _visit_all(coords, rows, densities, found, work)
     return found
@@ -116,7 +116,7 @@ def _visit_all(
 def _visit(
     coords: Floats, rows: Indices, densities: Densities, found: Memberships, start: int, stop: int
 ) -> tuple[float, Floats]:
-    """Fills `found` if there are `rows`, or else sums the moments of (1, offsets)."""
+    """Fill `found` if there are `rows`; otherwise sum the moments of (1, offsets)."""
     k, width = densities.means.shape
     sums = np.zeros((k, width + 1, width + 1))
     scratch = _Scratch(
@@ -160,7 +160,7 @@ def _put(row: Floats, i: int, values: Lanes) -> None:
 
 @inline
 def _take_run(coords: Floats, start: int, stop: int, scratch: _Scratch) -> None:
-    """Copy the points, filling up with the first, and find their box."""
+    """Copy the points, pad a short run with its first point, and find their bounding box."""
     for axis in range(len(coords)):
         least = most = anchor = broadcast(coords[axis, start])
         for i in range(0, _RUN, WIDTH):
@@ -173,7 +173,7 @@ def _take_run(coords: Floats, start: int, stop: int, scratch: _Scratch) -> None:
 
 @inline
 def _shortlist(densities: Densities, scratch: _Scratch) -> int:
-    """List the components that may have a share worth counting somewhere in the box."""
+    """List the components whose responsibility may matter somewhere in the box."""
     k, width = densities.means.shape
     floor = -np.inf
     for component in range(k):
@@ -232,7 +232,7 @@ def _score_run(densities: Densities, count: int, scratch: _Scratch) -> int:
 def _subtract_square(
     densities: Densities, component: int, row: int, scratch: _Scratch, scores: Floats
 ) -> None:
-    """Of one whitened coordinate. Taking four sets of lanes at a time hides the short loop."""
+    """Subtract one squared term of the Mahalanobis distance, four SIMD vectors at a time."""
     for i in range(0, _RUN, 4 * WIDTH):
         first = second = third = fourth = broadcast(0.0)
         for axis in range(row * densities.is_diagonal, row + 1):
@@ -249,7 +249,7 @@ def _subtract_square(
 
 @inline
 def _exponential(logs: Lanes) -> Lanes:
-    """Of values up to 0, to 14 digits: a whole power of two, times a series for the rest."""
+    """Compute exp of values up to 0, to 14 digits, as a power of two times a Taylor series."""
     bounded = maximum(logs, _NEGLIGIBLE)
     doublings = (bounded * (1 / _LOG_2) + _ROUNDS_TO_WHOLE) - _ROUNDS_TO_WHOLE
     rest, series = bounded - doublings * _LOG_2, broadcast(_TAYLOR[0])
@@ -260,7 +260,7 @@ def _exponential(logs: Lanes) -> Lanes:
 
 @inline
 def _normalise(count: int, length: int, scratch: _Scratch) -> float:
-    """Leave the log domain, and return the run's log-likelihood."""
+    """Normalise the densities with log-sum-exp, and return the run's log-likelihood."""
     for i in range(0, _RUN, WIDTH):
         _put(scratch.scales, i, broadcast(0.0))
     for slot in range(count):
@@ -268,7 +268,7 @@ def _normalise(count: int, length: int, scratch: _Scratch) -> float:
             relative = _exponential(_at(scratch.scores[slot], i) - _at(scratch.greatest, i))
             _put(scratch.scores[slot], i, relative)
             _put(scratch.scales, i, _at(scratch.scales, i) + relative)
-    # Totals lie between 1 and k, so a lane's product cannot overflow, and needs only one log.
+    # Totals lie between 1 and k, so their product in a lane cannot overflow and needs only one log.
     logs, totals = broadcast(0.0), broadcast(1.0)
     for i in range(0, _RUN, WIDTH):
         logs += load(scratch.greatest, i, length, 0.0)
@@ -282,14 +282,14 @@ def _normalise(count: int, length: int, scratch: _Scratch) -> float:
 
 @inline
 def _add_moments(densities: Densities, slot: int, scratch: _Scratch, sums: Floats) -> None:
-    component, shares = scratch.candidates[slot], scratch.scores[slot]
-    count = _multiply(shares, scratch.scales, shares)
+    component, resp = scratch.candidates[slot], scratch.scores[slot]
+    count = _multiply(resp, scratch.scales, resp)
     if count == 0:
         return
     sums[component, 0, 0] += count
     _find_offsets(densities, component, scratch)
     for row in range(len(scratch.coords)):
-        sums[component, row + 1, 0] += _multiply(shares, scratch.offsets[row], scratch.product)
+        sums[component, row + 1, 0] += _multiply(resp, scratch.offsets[row], scratch.product)
         for axis in range(row * densities.is_diagonal, row + 1):
             total = broadcast(0.0)
             for i in range(0, _RUN, WIDTH):
@@ -299,7 +299,7 @@ def _add_moments(densities: Densities, slot: int, scratch: _Scratch, sums: Float
 
 @inline
 def _multiply(first: Floats, second: Floats, products: Floats) -> float:
-    """Returns the sum of the products."""
+    """Multiply element by element, and return the sum of the products."""
     total = broadcast(0.0)
     for i in range(0, _RUN, WIDTH):
         product = _at(first, i) * _at(second, i)

@@ -1,7 +1,4 @@
-"""A mixture of Gaussians, and the M step that refits it.
-
-Expectation maximisation (Dempster, Laird and Rubin, 1977).
-"""
+"""The parameters of a Gaussian mixture, the M step that refits them, and the EM loop."""
 
 import math
 from collections import deque
@@ -16,8 +13,8 @@ from workbench.clustering.gmm.e_step import (
     Densities,
     Memberships,
     Moments,
+    e_step,
     memberships,
-    weigh_points,
 )
 from workbench.clustering.kmeans import KMeans
 from workbench.core.arrays import Floats, Labels, Mask
@@ -26,27 +23,27 @@ from workbench.spatial.points import Points
 
 Covariance = Literal["full", "diagonal", "spherical"]
 
-# A covariance is a difference of sums. This share of those outweighs their rounding errors, and so
-# keeps it positive definite even when a far point stretches the component.
+# A covariance is a difference of sums. Adding this fraction of those sums outweighs their rounding
+# errors, so it stays positive definite even when an outlier stretches the component.
 _ROUNDING = 1e-12
-_NOBODY = 1e-100
+_MIN_COUNT = 1e-100
 _SAMPLE_FOR_SPREAD = 2000
-_LEAST_SPREAD = 1e-100
+_MIN_SPREAD = 1e-100
 
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """What stays the same throughout a fit."""
+    """The settings that stay the same throughout a fit."""
 
     origin: Floats
     varies: Mask
-    """Per column. Constant ones are left out: their density would be infinite."""
+    """Whether each column varies. Constant ones are left out, as their density is infinite."""
     covariance: Covariance
-    least_variances: Floats
-    """Added along each varying axis, so that no component collapses."""
+    min_variances: Floats
+    """The regularisation: it is added to the diagonal, so that no covariance becomes singular."""
 
     def local(self, values: Floats) -> Floats:
-        """(M, D) values as the mixture sees them."""
+        """Convert (M, D) values to the mixture's own coordinates."""
         return (values - self.origin).compress(self.varies, axis=1)
 
 
@@ -61,10 +58,10 @@ class Mixture:
 
     @classmethod
     def of_nearest(cls, setting: Setting, centers: Floats) -> Self:
-        """Equal components, so narrow that each point belongs wholly to the nearest centre."""
+        """Make equal components so narrow that each point belongs only to the nearest centre."""
         means = setting.local(centers)
         k, width = means.shape
-        narrow = np.eye(width) * setting.least_variances.min() * _ROUNDING
+        narrow = np.eye(width) * setting.min_variances.min() * _ROUNDING
         return cls(setting, np.full(k, 1 / k), means, np.tile(narrow, (k, 1, 1)))
 
     @cached_property
@@ -77,7 +74,7 @@ class Mixture:
 
     @property
     def centers(self) -> Floats:
-        """The means, with every column and in the points' own frame."""
+        """The means, with every column and in the coordinates of the points."""
         centers = np.tile(self.setting.origin, (len(self.means), 1))
         centers[:, self.setting.varies] += self.means
         return centers
@@ -86,13 +83,16 @@ class Mixture:
     def nbytes(self) -> int:
         return 2 * self.covariances.nbytes + self.means.nbytes
 
-    def refitted(self, moments: Moments) -> Self:
-        """The M step. A component with no share in any point stays where it is."""
-        counts = np.maximum(moments.counts, _NOBODY)
-        moves, products = moments.pulls / counts[:, None], moments.products / counts[:, None, None]
+    def m_step(self, moments: Moments) -> Self:
+        """The M step. A component that is responsible for no point stays where it is."""
+        counts = np.maximum(moments.counts, _MIN_COUNT)
+        moves, products = (
+            moments.offset_sums / counts[:, None],
+            moments.products / counts[:, None, None],
+        )
         identity = np.eye(moves.shape[1])
         covariances = products - moves[:, :, None] * moves[:, None, :]
-        covariances += identity * (self.setting.least_variances + _ROUNDING * products)
+        covariances += identity * (self.setting.min_variances + _ROUNDING * products)
         if self.setting.covariance == "diagonal":
             covariances *= identity
         elif self.setting.covariance == "spherical":
@@ -100,7 +100,7 @@ class Mixture:
         return type(self)(self.setting, counts / counts.sum(), self.means + moves, covariances)
 
     def bic(self, mean_log_likelihood: float, count: int) -> float:
-        """Schwarz's Bayesian information criterion, for so many points; lower is better."""
+        """The Bayesian information criterion (BIC) for `count` points. Lower is better."""
         k, width = self.means.shape
         shape = {"full": width * (width + 1) // 2, "diagonal": width, "spherical": 1}
         parameters = k * (1 + width + shape[self.setting.covariance]) - 1
@@ -111,13 +111,13 @@ class Mixture:
         return memberships(coords, np.arange(len(values), dtype=np.int32), self.densities, work).ids
 
 
-class Round(NamedTuple):
+class EMIteration(NamedTuple):
     mixture: Mixture
     log_likelihood: float
-    """Of `mixture`, per point."""
+    """The mean log-likelihood of the points under `mixture`."""
 
 
-class Fitter:
+class EMFitter:
     """Fits mixtures of one kind to one set of points."""
 
     def __init__(
@@ -126,7 +126,7 @@ class Fitter:
         tree, varies = points.tree(work), points.low < points.high
         varies[0] |= not varies.any()
         self._points, self._rows = points, tree.rows
-        # Flat data, the usual case with a constant column, needs no copy.
+        # 2D data, the usual case with a constant column, needs no copy.
         leading = int(varies.sum())
         self._coords = tree.coords[:leading] if varies[:leading].all() else tree.coords[varies]
         spreads = points.remember("mixture spreads", lambda: _spreads(points))[varies]
@@ -134,26 +134,26 @@ class Fitter:
         self.setting = Setting(origin, varies, covariance, regularization * spreads**2)
 
     def k_means(self, k: int, seed: int, work: Work) -> Floats:
-        """Its centres: fewer than `k` if there are fewer distinct points."""
+        """Return the k-means centroids: fewer than `k` if there are fewer distinct points."""
         (last,) = deque(KMeans(k=k, seed=seed).steps(self._points, Share(work, 0, 10)), maxlen=1)
         assert last.centers is not None
         return last.centers
 
-    def rounds(self, nearest: Mixture, work: Work) -> Iterator[Round]:
-        """Starts with a component fitted to each centre's points, and goes on for ever."""
-        mixture = nearest.refitted(weigh_points(self._coords, nearest.densities, work))
+    def iterations(self, nearest: Mixture, work: Work) -> Iterator[EMIteration]:
+        """Alternate E and M steps, starting from the nearest-centre groups. The caller stops it."""
+        mixture = nearest.m_step(e_step(self._coords, nearest.densities, work))
         while True:
-            moments = weigh_points(self._coords, mixture.densities, work)
-            yield Round(mixture, moments.log_likelihood / len(self._rows))
-            mixture = mixture.refitted(moments)
+            moments = e_step(self._coords, mixture.densities, work)
+            yield EMIteration(mixture, moments.log_likelihood / len(self._rows))
+            mixture = mixture.m_step(moments)
 
     def memberships(self, mixture: Mixture, work: Work) -> Memberships:
         return memberships(self._coords, self._rows, mixture.densities, work)
 
 
 def _spreads(points: Points) -> Floats:
-    """About the standard deviation along each axis, but unmoved by stray points."""
+    """Estimate the standard deviation along each axis in a way that is robust to outliers."""
     sample = points.values[points.sample_rows(_SAMPLE_FOR_SPREAD)]
     low, high = np.quantile(sample, [0.02, 0.98], axis=0, method="nearest")
     widest = (high - low).max() or (points.high - points.low).max() or 1.0
-    return np.maximum(np.where(low < high, high - low, widest) / 4, _LEAST_SPREAD)
+    return np.maximum(np.where(low < high, high - low, widest) / 4, _MIN_SPREAD)

@@ -1,4 +1,4 @@
-"""Exact HDBSCAN (Campello, Moulavi and Sander, 2013)."""
+"""HDBSCAN: its parameters and its steps."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -17,34 +17,43 @@ from workbench.core.step import Lines, Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.ordering import in_input_order
-from workbench.spatial.packet_search import MOST_NEIGHBORS
+from workbench.spatial.packet_search import MAX_NEIGHBORS
 from workbench.spatial.points import Points
 
 ClusterSize = Annotated[int, Field(ge=2, le=10**9)]
-NeighborCount = Annotated[int, Field(ge=1, le=MOST_NEIGHBORS)]
+NeighborCount = Annotated[int, Field(ge=1, le=MAX_NEIGHBORS)]
 
-_MOST_LINES = 50_000
-_SHARES_OF_LINKS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999])
+_MAX_LINES = 50_000
+_EDGE_QUANTILES = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999])
 
 
 class HDBSCAN(Algorithm):
-    """Considers DBSCAN's clusters of core points at every radius, and keeps those that last.
+    """Exact hierarchical DBSCAN: keeps the clusters that are most stable over all values of eps.
 
-    All of them are pieces of one spanning tree, which depends on `min_samples` alone and is kept,
-    so another `min_cluster_size` costs one pass over it. Clusters are chosen by excess of mass.
+    It builds the minimum spanning tree of mutual reachability distances, condenses it, and selects
+    clusters by excess of mass (Campello, Moulavi and Sander, 2013). For (N, D) points the result
+    has (N,) labels, with -1 for noise. Time is about O(N log N) in few dimensions, and grows with
+    the square of `min_samples`. The tree is cached, so a new `min_cluster_size` costs only O(N).
+
+    >>> xy = [[1, 1], [1, 2], [1, 3], [9, 1], [9, 2], [40, 1]]
+    >>> wb.cluster(xy, wb.HDBSCAN(min_cluster_size=2, min_samples=2)).labels.tolist()
+    [0, 0, 0, 1, 1, -1]
     """
 
     command = "hdbscan"
     title = "HDBSCAN"
-    advice = "Finds objects of any shape where the density varies too much for a single radius."
+    advice = (
+        "Finds objects of any shape when the density varies too much for DBSCAN's single radius."
+    )
     metric = "clusters"
 
     min_cluster_size: ClusterSize = parameter(
-        50, "Fewest points that count as a cluster", title="Smallest cluster", slider=(2, 2000)
+        50, "Minimum number of points in a cluster", title="Min cluster size", slider=(2, 2000)
     )
     min_samples: NeighborCount = parameter(
         10,
-        "Nearest points, itself included, that measure a point's density; more gives more noise",
+        "Number of nearest neighbours, including the point itself, that define its core distance. "
+        "Higher values give more noise",
         slider=(1, 100),
     )
 
@@ -58,13 +67,13 @@ class HDBSCAN(Algorithm):
         work.report(0.95)
         hierarchy = Hierarchy(groups, self.min_cluster_size)
         enough = f"at least {counted(self.min_cluster_size, 'point')}"
-        levels = np.unique(groups.level[(_SHARES_OF_LINKS * (len(points) - 1)).astype(int)])
+        levels = np.unique(groups.level[(_EDGE_QUANTILES * (len(points) - 1)).astype(int)])
         for level in levels[np.isfinite(levels)]:
             present = hierarchy.at_level(level)
             yield Step(
-                f"The density level falls: links up to {level:.3g} long form "
-                f"{counted(present.cluster_count, 'group')} of {enough}. Grey points are in none "
-                "yet.",
+                f"Cutting the tree at distance {level:.3g} gives "
+                f"{counted(present.cluster_count, 'cluster')} of {enough}. Grey points are not in "
+                "a cluster yet.",
                 present.ids,
                 {"clusters": present.cluster_count, "link length": float(level)},
                 nbytes=present.id_of_cluster.nbytes,
@@ -72,12 +81,12 @@ class HDBSCAN(Algorithm):
 
         chosen = hierarchy.most_stable()
         yield Step(
-            f"Of {counted(hierarchy.candidate_count, 'group')} met on the way, kept the "
-            f"{chosen.cluster_count:,} that hold the most points over the widest range of density. "
-            "Grey points are noise."
+            f"Selected the {chosen.cluster_count:,} most stable of "
+            f"{counted(hierarchy.candidate_count, 'candidate cluster')} in the condensed tree "
+            "(excess of mass). Grey points are noise."
             if chosen.cluster_count
-            else f"The cloud never splits into two groups of {enough}, so all of it is noise. "
-            "Try a smaller cluster size.",
+            else f"The cloud never splits into two clusters of {enough}, so all points are noise. "
+            "Try a smaller min cluster size.",
             chosen.ids,
             {"clusters": chosen.cluster_count, "candidates": hierarchy.candidate_count},
             nbytes=hierarchy.nbytes,
@@ -85,44 +94,44 @@ class HDBSCAN(Algorithm):
 
     def _start(self, rows: Indices, forest: Forest) -> Step:
         return Step(
-            "Measured each point's core distance: the radius that holds "
+            "Computed each point's core distance: the radius that holds "
             f"{counted(min(self.min_samples, len(rows)), 'point')}. Paler points lie in denser "
-            "places.",
+            "areas.",
             lambda _: all_noise(len(rows)),
             highlight=partial(_density_rank, rows, forest.squared_core),
         )
 
 
 def _round_step(points: Points, rows: Indices, forest: Forest, number: int) -> Step:
-    if forest.piece_count == 1:
-        outcome = "One spanning tree now joins all points."
+    if forest.component_count == 1:
+        outcome = "The minimum spanning tree is complete."
     else:
-        outcome = f"That leaves {counted(forest.piece_count, 'piece')}."
+        outcome = f"That leaves {counted(forest.component_count, 'component')}."
     return Step(
-        f"Round {number}: pieces take their shortest link to another. {outcome}"
+        f"Borůvka round {number}: each component adds its shortest edge to another one. {outcome}"
         if number > 1
-        else "Round 1: points take their shortest link, counted as no shorter than either end's "
-        f"core distance. {outcome}",
-        partial(_piece_ids, rows, forest),
-        {"pieces": forest.piece_count},
-        lines=partial(_longest_links, points, rows, forest),
+        else "Borůvka round 1: each point adds its shortest edge, by mutual reachability "
+        f"distance. {outcome}",
+        partial(_component_ids, rows, forest),
+        {"pieces": forest.component_count},
+        lines=partial(_longest_edges, points, rows, forest),
         nbytes=forest.ids.nbytes,
     )
 
 
 def _density_rank(rows: Indices, squared_core: Floats, work: Work) -> Floats:
-    """About the share of the points whose core distance is greater."""
+    """Estimate for each point the fraction of all points that have a greater core distance."""
     marks = np.quantile(squared_core[:: 1 + len(rows) // 2000], np.linspace(0, 1, 16))
-    shares = 1 - marks.searchsorted(squared_core, "right") / len(marks)
-    return in_input_order(rows, shares, work)
+    fractions = 1 - marks.searchsorted(squared_core, "right") / len(marks)
+    return in_input_order(rows, fractions, work)
 
 
-def _piece_ids(rows: Indices, forest: Forest, work: Work) -> Labels:
-    return in_input_order(rows, forest.ids.take(forest.first_piece), work)
+def _component_ids(rows: Indices, forest: Forest, work: Work) -> Labels:
+    return in_input_order(rows, forest.ids.take(forest.first_component), work)
 
 
-def _longest_links(points: Points, rows: Indices, forest: Forest) -> Lines:
-    """The short ones hide among the points anyway."""
-    hidden = max(0, len(forest.ends) - _MOST_LINES)
+def _longest_edges(points: Points, rows: Indices, forest: Forest) -> Lines:
+    """Draw only the longest edges, since the short ones are hidden among the points."""
+    hidden = max(0, len(forest.ends) - _MAX_LINES)
     ends = forest.ends[forest.squared_lengths.argpartition(hidden)[hidden:]]
-    return Lines(points.values[rows[ends]], forest.ids[forest.first_piece[ends[:, 0]]])
+    return Lines(points.values[rows[ends]], forest.ids[forest.first_component[ends[:, 0]]])

@@ -1,12 +1,11 @@
-"""The groups that the spanning tree's links form when taken from the shortest up.
+"""The single-linkage dendrogram, the condensed tree, and cluster selection by excess of mass.
 
-Equally long links are taken at once, as Campello, Moulavi and Sander define it. So the groups
-depend neither on the order of the points nor on which of several spanning trees was found.
+A *group* is a node of the dendrogram. Equally long edges are added at once, as Campello, Moulavi
+and Sander define it, so the groups depend neither on the order of the points nor on which spanning
+tree was found.
 
-The dendrogram without its small groups, and the choice of the most stable clusters.
-
-Going down the levels, a *cluster* lives on while it sheds only groups that are too small. It ends
-when it splits into two or more that are large enough, or has none left. Density is 1 / level.
+A *cluster* is a node of the condensed tree. It continues downwards while it loses only groups that
+are too small, and ends when it splits into large ones or has none left. Lambda is 1 / level.
 """
 
 from typing import NamedTuple
@@ -26,15 +25,15 @@ _ALONE = -1
 
 
 class Dendrogram(NamedTuple):
-    """One group per link, by ascending level, and then the whole cloud at an infinite level."""
+    """One group for each edge, by ascending level, then the whole cloud at an infinite level."""
 
     level: Floats
-    """The length at which the group forms."""
+    """The edge length at which the group forms."""
     size: Indices
-    """0 for one that is only part of a larger group at the same level, and is nobody's parent."""
+    """It is 0 for a mere part of a larger group at the same level, which is never a parent."""
     parent: Indices
     first_group: Indices
-    """Per input row."""
+    """For each input row."""
 
 
 def build_dendrogram(tree: Forest, rows: Indices, work: Work) -> Dendrogram:
@@ -50,13 +49,13 @@ def build_dendrogram(tree: Forest, rows: Indices, work: Work) -> Dendrogram:
     for start in range(0, len(ends), POINTS_PER_PASS):
         work.check()
         stop = min(start + POINTS_PER_PASS, len(ends))
-        _add_links(groups, ends, rows, sets, group_of_set, start, stop)
+        _add_edges(groups, ends, rows, sets, group_of_set, start, stop)
     _fuse_equal_levels(groups)
     return groups
 
 
 @kernel
-def _add_links(
+def _add_edges(
     groups: Dendrogram,
     ends: Indices,
     rows: Indices,
@@ -65,20 +64,20 @@ def _add_links(
     start: int,
     stop: int,
 ) -> None:
-    for link in span(start, stop):
-        roots = find_root(sets, ends[link, 0]), find_root(sets, ends[link, 1])
+    for edge in span(start, stop):
+        roots = find_root(sets, ends[edge, 0]), find_root(sets, ends[edge, 1])
         total, most, largest = 0, 0, 0
         for root in roots:
             part, size = group_of_set[root], 1
             if part == _ALONE:
-                groups.first_group[rows[root]] = link
+                groups.first_group[rows[root]] = edge
             else:
-                groups.parent[part], size = link, groups.size[part]
+                groups.parent[part], size = edge, groups.size[part]
             total += size
             if size > most:
                 most, largest = size, root
         sets[roots[0]] = sets[roots[1]] = largest
-        groups.size[link], group_of_set[largest] = total, link
+        groups.size[edge], group_of_set[largest] = total, edge
 
 
 @kernel
@@ -93,46 +92,46 @@ def _fuse_equal_levels(groups: Dendrogram) -> None:
             groups.first_group[row] = groups.parent[groups.first_group[row]]
 
 
-class Condensed(NamedTuple):
+class CondensedTree(NamedTuple):
     """Cluster 0 is the whole cloud. A cluster's parent comes before it."""
 
     cluster: Indices
-    """Per group: the first cluster that its points are in."""
+    """For each group: the first cluster that its points are in."""
     joins_at: Indices
-    """Per group: the group at whose level they enter that cluster."""
+    """For each group: the group at whose level its points enter that cluster."""
     parent: Indices
     bottom: Indices
-    """Per cluster: its smallest group."""
+    """For each cluster: its smallest group."""
     top: Indices
-    """Per cluster: its largest group."""
-    mass: Floats
-    """Per cluster: its size, integrated over the densities at which it lives."""
+    """For each cluster: its largest group."""
+    stability: Floats
+    """For each cluster: its size, integrated over the range of lambda in which it exists."""
 
 
 class Hierarchy:
     def __init__(self, groups: Dendrogram, min_cluster_size: int) -> None:
         self._groups = groups
-        # Each cluster but the first has a sibling, and those with no children share no points.
+        # Each cluster except the root has a sibling, and the leaves share no points.
         capacity = 1 + 2 * (len(groups.level) // min_cluster_size)
         cluster, joins_at, large_parts = np.zeros((3, len(groups.level)), np.int32)
         parent, bottom, top = np.zeros((3, capacity), np.int32)
-        mass = np.zeros(capacity)
-        tree = Condensed(cluster, joins_at, parent, bottom, top, mass)
+        stability = np.zeros(capacity)
+        tree = CondensedTree(cluster, joins_at, parent, bottom, top, stability)
         count = _condense(groups, min_cluster_size, tree, large_parts)
-        self._tree = Condensed(
-            cluster, joins_at, parent[:count], bottom[:count], top[:count], mass[:count]
+        self._tree = CondensedTree(
+            cluster, joins_at, parent[:count], bottom[:count], top[:count], stability[:count]
         )
-        self._ids, self._is_stable = _weigh(groups, self._tree)
+        self._ids, self._is_stable = _excess_of_mass(groups, self._tree)
         self.candidate_count = count - 1
         self.nbytes = large_parts.nbytes + sum(each.nbytes for each in tree)
 
     def at_level(self, level: float) -> "FlatClustering":
-        """The groups that are large enough when links up to this length are taken."""
+        """Cut the dendrogram at this edge length, and select the groups that are large enough."""
         formed = int(self._groups.level.searchsorted(level, "right"))
         return self._select(self._tree.bottom < formed, formed)
 
     def most_stable(self) -> "FlatClustering":
-        """The clusters, none inside another, with the most mass in all; never the whole cloud."""
+        """Select the disjoint clusters with the greatest total stability, but never the root."""
         return self._select(self._is_stable, len(self._groups.level))
 
     def _select(self, eligible: Mask, formed: int) -> "FlatClustering":
@@ -142,21 +141,23 @@ class Hierarchy:
 
 class FlatClustering(NamedTuple):
     groups: Dendrogram
-    tree: Condensed
+    tree: CondensedTree
     id_of_cluster: Labels
     formed: int
     """The number of groups, from the lowest, that count as formed."""
     cluster_count: int
 
     def ids(self, work: Work) -> Labels:
-        """Per input row."""
+        """For each input row."""
         id_of_group = self.id_of_cluster.take(self.tree.cluster)
         id_of_group[self.tree.joins_at >= self.formed] = NOISE
         return taken(id_of_group, self.groups.first_group, work)
 
 
 @kernel
-def _condense(groups: Dendrogram, least_size: int, tree: Condensed, large_parts: Indices) -> int:
+def _condense(
+    groups: Dendrogram, least_size: int, tree: CondensedTree, large_parts: Indices
+) -> int:
     whole = len(groups.level) - 1
     for group in range(whole):
         if groups.size[group] >= least_size:
@@ -172,17 +173,17 @@ def _condense(groups: Dendrogram, least_size: int, tree: Condensed, large_parts:
                 count += 1
             tree.bottom[cluster] = joins_at = group
             densities = 1 / groups.level[group] - 1 / groups.level[parent]
-            tree.mass[cluster] += groups.size[group] * densities
+            tree.stability[cluster] += groups.size[group] * densities
         tree.cluster[group], tree.joins_at[group] = cluster, joins_at
     return count
 
 
 @kernel
-def _weigh(groups: Dendrogram, tree: Condensed) -> tuple[Labels, Mask]:
-    """Each cluster's id, which is its largest child's, and whether it outweighs all within it."""
+def _excess_of_mass(groups: Dendrogram, tree: CondensedTree) -> tuple[Labels, Mask]:
+    """Give each cluster its largest child's id, and test if it is more stable than those below."""
     count = len(tree.parent)
     ids, is_stable = np.zeros(count, np.int32), np.zeros(count, np.bool_)
-    largest_child, mass_within = np.zeros(count, np.int32), np.zeros(count)
+    largest_child, stability_below = np.zeros(count, np.int32), np.zeros(count)
     id_count = 0
     for cluster in range(count - 1, 0, -1):
         if largest_child[cluster] == 0:
@@ -191,14 +192,14 @@ def _weigh(groups: Dendrogram, tree: Condensed) -> tuple[Labels, Mask]:
         parent, size = tree.parent[cluster], groups.size[tree.top[cluster]]
         if size > largest_child[parent]:
             largest_child[parent], ids[parent] = size, ids[cluster]
-        is_stable[cluster] = tree.mass[cluster] >= mass_within[cluster]
-        mass_within[parent] += max(tree.mass[cluster], mass_within[cluster])
+        is_stable[cluster] = tree.stability[cluster] >= stability_below[cluster]
+        stability_below[parent] += max(tree.stability[cluster], stability_below[cluster])
     return ids, is_stable
 
 
 @kernel
 def _ids_of_highest(parent: Indices, own_ids: Labels, eligible: Mask) -> tuple[Labels, int]:
-    """Per cluster, the id of the highest eligible one at or above it; and how many those are."""
+    """Give each cluster the id of its highest eligible ancestor or itself, and count those."""
     ids, count = np.empty(len(parent), np.int32), 0
     ids[0] = NOISE
     for cluster in range(len(parent)):

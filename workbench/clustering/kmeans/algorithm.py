@@ -1,4 +1,4 @@
-"""k-means."""
+"""k-means clustering: its parameters, and one run from each initialisation."""
 
 from collections.abc import Iterator, Sized
 from functools import partial
@@ -14,13 +14,13 @@ from workbench.clustering.kmeans.choosing_k import (
     suggest_k,
     try_each_k,
 )
-from workbench.clustering.kmeans.initialization import RANDOM_STARTS, STARTS, StartName
+from workbench.clustering.kmeans.initialization import INITIALIZERS, RANDOM_INITS, InitName
 from workbench.clustering.kmeans.iterations import (
-    SQUARED_ERROR,
-    Descent,
+    INERTIA,
+    KMeansRun,
     Method,
     best_of_runs,
-    variance_without_strays,
+    robust_variance,
 )
 from workbench.core.guide import Guide
 from workbench.core.parameters import Count, ParameterError, Positions, Seed, parameter
@@ -28,9 +28,9 @@ from workbench.core.step import Step
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 
-MOST_CLUSTERS = 10_000
+MAX_CLUSTERS = 10_000
 
-ClusterCount = Annotated[int, Field(ge=1, le=MOST_CLUSTERS)]
+ClusterCount = Annotated[int, Field(ge=1, le=MAX_CLUSTERS)]
 Tolerance = Annotated[float, Field(ge=0, le=1)]
 Restarts = Annotated[int, Field(ge=1, le=1000)]
 
@@ -40,56 +40,68 @@ def check_centers(centers: Sized | None, k: int | None, most: int) -> None:
     if given and k not in (None, given):
         raise ParameterError("centers", f"{given} are given, but k is {k}")
     if given > most:
-        raise ParameterError("centers", f"{given} are given; the most is {most}")
+        raise ParameterError("centers", f"{given} are given, but the limit is {most}")
 
 
 class KMeans(Algorithm):
-    """Places k centres so that the sum of squared distances to the nearest one is small.
+    """k-means: places k centroids so that the inertia is small.
 
-    Each iteration looks only at the points near a border between clusters. With fewer than k
-    distinct points, each of them becomes a cluster.
+    The inertia is the sum of squared distances to the nearest centroid (SSE). It is in
+    `metrics["squared inertia"]`. For (N, D) points the result has (N,) labels and (k, D) `centers`,
+    and can `predict`. With fewer than k distinct points, each of them becomes a cluster.
+
+    An iteration takes O(N k D) time at worst, but a tree skips the points that are not near a
+    border between clusters (Kanungo et al., 2002). Memory is O(N D).
+
+    >>> wb.cluster([[1, 1], [1, 2], [1, 3], [9, 1], [9, 2]], wb.KMeans(k=2)).labels.tolist()
+    [0, 0, 0, 1, 1]
     """
 
     command = "kmeans"
     title = "k-means"
     advice = "Divides the cloud into k compact regions. Best for round groups of similar size."
-    metric = SQUARED_ERROR
+    metric = INERTIA
 
     k: ClusterCount | None = parameter(
         None, "Number of clusters", title="Clusters (k)", slider=(1, 200)
     )
-    init: StartName = parameter("k-means++", "How the first centres are chosen", title="Start")
+    init: InitName = parameter(
+        "k-means++", "How the initial centroids are chosen", title="Initialisation"
+    )
     centers: Positions | None = parameter(
-        None, "Centres to start from, instead of choosing them", title="Centres"
+        None,
+        "Start from these centroids, instead of choosing them automatically",
+        title="Centroids",
     )
     method: Method = parameter(
         "lloyd",
-        "lloyd moves the centres after all points, macqueen after each; hartigan moves any point "
-        "whose move lowers the error",
+        "Lloyd updates the centroids after assigning all points, and MacQueen after each point. "
+        "Hartigan moves any point whose move lowers the inertia",
     )
     restarts: Restarts = parameter(
         1,
-        "Run this many times from different random starts, and keep the best",
+        "Run this many times from different random initialisations, and keep the lowest inertia",
         slider=(1, 20),
         advanced=True,
-        only_if={"init": RANDOM_STARTS},
+        only_if={"init": RANDOM_INITS},
     )
     max_iter: Count = parameter(
-        300, "Stop after this many iterations", title="Iteration limit", advanced=True
+        300, "Stop after this many iterations", title="Max iterations", advanced=True
     )
     tol: Tolerance = parameter(
         1e-4,
-        "Stop when the centres' squared moves add up to less than this share of the variance",
+        "The run has converged when the centroids' squared moves add up to less than this "
+        "fraction of the variance",
         title="Tolerance",
         advanced=True,
     )
     seed: Seed = parameter(
-        0, "Another seed gives other random draws", advanced=True, only_if={"init": RANDOM_STARTS}
+        0, "Seed of the random initialisation", advanced=True, only_if={"init": RANDOM_INITS}
     )
 
     @model_validator(mode="after")
     def _check_centers(self) -> Self:
-        check_centers(self.centers, self.k, MOST_CLUSTERS)
+        check_centers(self.centers, self.k, MAX_CLUSTERS)
         return self
 
     def resolved(self, points: Points, work: Work) -> Self:
@@ -99,11 +111,11 @@ class KMeans(Algorithm):
 
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
         trials = try_each_k(points, LARGEST_PLOTTED_K, work)
-        plot = partial(elbow_guides, points, trials, f"mean {self.metric}")
+        plot = partial(elbow_guides, points, trials, "inertia per point")
         yield from points.remember("k-means guides", plot)
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
-        runs = self.restarts if self.init in RANDOM_STARTS and not self.centers else 1
+        runs = self.restarts if self.init in RANDOM_INITS and not self.centers else 1
         yield from best_of_runs(partial(self._run, points, work, runs), runs, self.metric)
 
     def _run(self, points: Points, work: Work, runs: int, run: int) -> Iterator[Step]:
@@ -113,10 +125,10 @@ class KMeans(Algorithm):
         else:
             assert self.k is not None
             random = np.random.default_rng([self.seed, run])
-            start = yield from STARTS[self.init].steps(points, self.k, random, work)
+            start = yield from INITIALIZERS[self.init].steps(points, self.k, random, work)
 
-        def report(share: float) -> None:
-            work.report(max(work.progress, (run + share) / runs))
+        def report(fraction: float) -> None:
+            work.report(max(work.progress, (run + fraction) / runs))
 
-        least_shift = self.tol and self.tol * variance_without_strays(tree)
-        yield from Descent(tree, start, self.max_iter, least_shift, report).steps(self.method, work)
+        min_shift = self.tol and self.tol * robust_variance(tree)
+        yield from KMeansRun(tree, start, self.max_iter, min_shift, report).steps(self.method, work)

@@ -1,12 +1,11 @@
-"""Sums over each centre's points, from which its error and its next position follow.
+"""The assignment step (E step) and the update step (M step) of k-means.
 
-Kernels keep them as `sums[center, column, lane]`, and take centres as a (D, k) array.
+Assignment is the filtering algorithm of Kanungo et al. (2002). On the way down the tree, a centroid
+is dropped once it cannot be nearest to any part of the node's box. A node with one centroid left is
+added whole, so only points near a border are visited. Ties go to the lowest index.
 
-Assigns points to their nearest centres, a box at a time (Kanungo et al., 2002).
-
-Going down the tree, a centre is dropped once it cannot be nearest to any part of the box. A box
-with one centre left is added in one go, so only points near a border are ever looked at.
-Centres here are (k, D), relative to the tree's origin. Ties go to the lowest centre.
+Centroids are relative to the tree's origin. Functions take them as (k, D), and kernels as (D, k).
+Kernels accumulate into `sums[centroid, column, SIMD lane]`.
 """
 
 from typing import NamedTuple, Self
@@ -21,91 +20,93 @@ from workbench.spatial.geometry import Axes, span, squared_distances
 from workbench.spatial.points import Points
 from workbench.spatial.tree import LEAF_SIZE, BoxTree, prefetch_points
 
-COUNT, ERROR, PULL = 0, 1, 2
+COUNT, SSE, OFFSET = 0, 1, 2
 
-# One point changing sides moves a centre much further than this share of its coordinates.
+# A smaller relative move is rounding error: one reassigned point moves a centroid much further.
 _ROUNDING = 1e-14
 _NO_LABELS = np.empty(0, np.int32)
 _WORK_PER_CHUNK = 1 << 19
 _SCANNED_AT_ONCE = 2 * LEAF_SIZE
-# Each chunk returns a table as large as the centres, so only so many are kept at a time.
+# Each chunk returns a table with k rows, so their number is limited to save memory.
 _CHUNKS_AT_ONCE = 64
-# Far more than rounding can amount to, so that a centre in a tie is never dropped.
+# This margin exceeds any rounding error, so a centroid in a tie is never dropped.
 _SAFELY_LESS = 1 - 1e-10
 
 
-class Totals(NamedTuple):
+class ClusterSums(NamedTuple):
+    """Sums over the points of each cluster, which give its inertia and its next centroid."""
+
     counts: Floats
-    errors: Floats
-    """Of squared distances to the centre."""
-    pulls: Floats
-    """(k, D), of offsets from the centre."""
+    inertias: Floats
+    """The sum of squared distances to the centroid."""
+    offset_sums: Floats
+    """(k, D): the sum of offsets from the centroid."""
 
     @classmethod
     def of_table(cls, table: Floats) -> Self:
-        return cls(table[:, COUNT], table[:, ERROR], table[:, PULL:])
+        return cls(table[:, COUNT], table[:, SSE], table[:, OFFSET:])
 
     @property
     def moves(self) -> Floats:
-        """From each centre to the mean of its points."""
-        return self.pulls / np.maximum(self.counts, 1)[:, None]
+        """The vector from each centroid to the mean of its points."""
+        return self.offset_sums / np.maximum(self.counts, 1)[:, None]
 
     @property
     def scatters(self) -> Floats:
-        """The errors, were each centre at the mean of its points."""
-        scatters: Floats = np.maximum(self.errors - np.vecdot(self.pulls, self.moves), 0.0)
+        """The inertia that each cluster would have with its centroid at its mean."""
+        scatters: Floats = np.maximum(self.inertias - np.vecdot(self.offset_sums, self.moves), 0.0)
         return scatters
 
 
 def by_axis(centers: Floats) -> Floats:
-    """A copy of (k, D) centres in the layout that kernels take."""
+    """Copy (k, D) centroids into the (D, k) layout that kernels take."""
     return np.array(centers.T, np.float64, order="C")
 
 
 @kernel
 def zero_sums(k: int, dimensions: int) -> Floats:
-    """Aligned so that no eight lanes straddle two cache lines, which would slow each addition."""
-    size = k * (PULL + dimensions) * WIDTH
+    """Allocate sums aligned to cache lines, since a vector that spans two is slower to add to."""
+    size = k * (OFFSET + dimensions) * WIDTH
     room = np.zeros(size + WIDTH)
     start = -np.int64(room.ctypes.data // room.itemsize) % WIDTH
-    return room[start : start + size].reshape(k, PULL + dimensions, WIDTH)
+    return room[start : start + size].reshape(k, OFFSET + dimensions, WIDTH)
 
 
 @kernel
-def move_to_means(table: Floats, centers: Floats) -> tuple[float, float, float, int]:
-    """Returns the error, how much the move lowers it, the shift, and the number of empty ones.
+def update_centroids(table: Floats, centers: Floats) -> tuple[float, float, float, int]:
+    """The update step (M step): move each of the (k, D) centroids to the mean of its points.
 
-    These centres are (k, D).
+    Returns the inertia, its decrease, the sum of squared moves, and the number of empty clusters.
     """
-    error = gain = shift = 0.0
+    inertia = gain = shift = 0.0
     empty = 0
     for center in range(len(table)):
         count = table[center, COUNT]
         if count == 0:
             empty += 1
             continue
-        error += table[center, ERROR]
-        move, scale = 0.0, table[center, ERROR] / count
+        inertia += table[center, SSE]
+        move, scale = 0.0, table[center, SSE] / count
         for axis in range(centers.shape[1]):
-            move += (table[center, PULL + axis] / count) ** 2
+            move += (table[center, OFFSET + axis] / count) ** 2
             scale += centers[center, axis] ** 2
         if move > _ROUNDING**2 * scale:
             gain, shift = gain + count * move, shift + move
             for axis in range(centers.shape[1]):
-                centers[center, axis] += table[center, PULL + axis] / count
-    return error, gain, shift, empty
+                centers[center, axis] += table[center, OFFSET + axis] / count
+    return inertia, gain, shift, empty
 
 
 @inline
 def add_box(tree: BoxTree, node: int, centers: Floats, center: int, sums: Floats) -> None:
     count = tree.stop[node] - tree.start[node]
-    error = tree.scatter[node]
+    inertia = tree.scatter[node]
     for axis in range(len(tree.axes)):
         offset = tree.mean[node, axis] - centers[axis, center]
-        error += count * offset**2
-        sums[center, PULL + axis, 0] += count * offset
+        inertia += count * offset**2
+        sums[center, OFFSET + axis, 0] += count * offset
     sums[center, COUNT, 0] += count
-    sums[center, ERROR, 0] += error
+    sums[center, SSE, 0] += inertia
 
 
 @inline
@@ -118,14 +119,14 @@ def add_to_nearest(
     candidates: Indices,
     sums: Floats,
 ) -> Lanes:
-    """Add each of the next eight points to its nearest candidate, and return those."""
+    """Add each of the next eight points to its nearest candidate, and return those candidates."""
     least, owners = broadcast(np.inf), broadcast(-1.0)
     for center in candidates:
         distances = squared_distances(axes, coords, point, stop, centers, center)
         least, owners = minimum(distances, least), select(distances < least, center, owners)
     for center in candidates:
         owned = owners == center
-        # Among few candidates a branch costs more than adding nothing does.
+        # With few candidates, a branch costs more than adding zeros does.
         if len(candidates) < WIDTH or owned:
             add_lanes(axes, coords, point, stop, centers, center, owned, least, sums)
     return owners
@@ -143,12 +144,12 @@ def add_lanes(
     distances: Lanes,
     sums: Floats,
 ) -> None:
-    """Add to one centre those of the next eight points that are in the mask `owned`."""
+    """Add to one centroid those of the next eight points that are in the mask `owned`."""
     accumulate(sums[center, COUNT], owned, broadcast(1.0))
-    accumulate(sums[center, ERROR], owned, distances)
+    accumulate(sums[center, SSE], owned, distances)
     for axis in range(len(axes)):
         offsets = load(coords[axis], point, stop, 0.0) - centers[axis, center]
-        accumulate(sums[center, PULL + axis], owned, offsets)
+        accumulate(sums[center, OFFSET + axis], owned, offsets)
 
 
 @inline
@@ -158,7 +159,7 @@ def accumulate(sums: Floats, mask: int, values: Lanes) -> None:
 
 @kernel
 def sum_lanes(sums: Floats) -> Floats:
-    """The table of totals: a row for each centre."""
+    """Add up the SIMD lanes, which gives a table with one row for each centroid."""
     table = np.empty((len(sums), sums.shape[1]))
     for center in range(len(table)):
         for column in range(table.shape[1]):
@@ -166,35 +167,35 @@ def sum_lanes(sums: Floats) -> Floats:
     return table
 
 
-def table_of_totals(tree: BoxTree, centers: Floats, work: Work) -> Floats:
+def table_of_sums(tree: BoxTree, centers: Floats, work: Work) -> Floats:
     return _assign_all(tree, centers, _NO_LABELS, work)
 
 
-def totals_by_center(tree: BoxTree, centers: Floats, work: Work) -> Totals:
-    return Totals.of_table(table_of_totals(tree, centers, work))
+def cluster_sums(tree: BoxTree, centers: Floats, work: Work) -> ClusterSums:
+    return ClusterSums.of_table(table_of_sums(tree, centers, work))
 
 
-def nearest_centers(tree: BoxTree, centers: Floats, work: Work) -> Labels:
-    """For each input row."""
+def nearest_centroids(tree: BoxTree, centers: Floats, work: Work) -> Labels:
+    """Return the index of the nearest centroid for each input row."""
     labels = np.empty(len(tree.rows), np.int32)
     _assign_all(tree, centers, labels, work)
     return labels
 
 
 def predict_nearest(origin: Floats, centers: Floats, values: Floats, work: Work) -> Labels:
-    """For new points, given centres that are relative to `origin`."""
+    """Label new points, given centroids that are relative to `origin`."""
     tree = Points(values, work).tree(work)
-    return nearest_centers(tree, centers + (origin - tree.origin), work)
+    return nearest_centroids(tree, centers + (origin - tree.origin), work)
 
 
 def _assign_all(tree: BoxTree, centers: Floats, labels: Labels, work: Work) -> Floats:
-    # The work grows with the borders: with the root of k in space, and with k on many axes.
+    # The cost follows the borders between clusters: about sqrt(k) in 3D, and k in many dimensions.
     count, dimensions = len(tree.rows), len(tree.axes)
     effort = count * len(centers) ** (1 - 1.5 / dimensions) * dimensions / 3
-    # Under one chunk of work, waking a second thread would take longer than it saves.
+    # With less than one chunk of work, waking a second thread costs more than it saves.
     pairs_of_chunks = (int(effort / _WORK_PER_CHUNK) + 1) // 2
     chunk = max(-(-count // max(1, 2 * pairs_of_chunks)), _SCANNED_AT_ONCE)
-    columns, table = by_axis(centers), np.zeros((len(centers), PULL + dimensions))
+    columns, table = by_axis(centers), np.zeros((len(centers), OFFSET + dimensions))
     for start in range(0, count, chunk * _CHUNKS_AT_ONCE):
         batch = range(start, min(start + chunk * _CHUNKS_AT_ONCE, count))
         for part in work.spread(_assign, batch, chunk, tree, columns, labels):
@@ -204,10 +205,10 @@ def _assign_all(tree: BoxTree, centers: Floats, labels: Labels, work: Work) -> F
 
 @kernel
 def _assign(tree: BoxTree, centers: Floats, labels: Labels, start: int, stop: int) -> Floats:
-    """Handle the boxes whose first point lies from `start` up to `stop`."""
+    """Assign the nodes whose first point lies from `start` up to `stop`."""
     k = centers.shape[1]
     sums = zero_sums(k, len(tree.axes))
-    # Row d holds the centres that reach the node now being visited on level d.
+    # Row d holds the candidate centroids of the node that is being visited on level d.
     candidates, counts = np.empty((tree.depth + 1, k), np.int32), np.empty(tree.depth + 1, np.int32)
     nodes, levels = np.empty(tree.depth, np.int32), np.empty(tree.depth, np.int32)
     to_middle = np.empty(k)
@@ -234,7 +235,7 @@ def _assign(tree: BoxTree, centers: Floats, labels: Labels, start: int, stop: in
                 for point in span(tree.start[node], tree.stop[node]):
                     labels[tree.rows[point]] = candidates[level, 0]
         else:
-            # Each leaf waits for the next one, while its points arrive from memory.
+            # A leaf is processed one turn later, so that its points can be prefetched meanwhile.
             prefetch_points(tree, node)
             if waiting_count:
                 _add_leaf(tree, waiting_leaf, centers, waiting[:waiting_count], sums, labels)
@@ -256,7 +257,7 @@ def _filter(
     count: int,
     to_middle: Floats,
 ) -> int:
-    """Copy to this level the centres of the level above that may own part of the box."""
+    """Keep those candidates of the level above that may be nearest to some part of the box."""
     best, least = 0, np.inf
     for i in range(count):
         center, distance = candidates[level - 1, i], 0.0
@@ -267,7 +268,7 @@ def _filter(
         best, least = (center, distance) if distance < least else (best, least)
     kept = 0
     for i in range(count):
-        # The most that this centre gains on the best one, from the box's middle to a corner.
+        # This is the most that the candidate can gain on the best one, at any corner of the box.
         center, gain = candidates[level - 1, i], 0.0
         for axis in range(len(tree.axes)):
             width = tree.high[node, axis] - tree.low[node, axis]

@@ -1,7 +1,4 @@
-"""Bisecting k-means (Steinbach, Karypis and Kumar, 2000).
-
-A record of two-way splits, which labels any point and so stands in for the labels.
-"""
+"""Bisecting k-means, a divisive (top-down) hierarchical clustering."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,15 +11,15 @@ from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.kmeans.algorithm import ClusterCount
 from workbench.clustering.kmeans.choosing_k import (
     LARGEST_PLOTTED_K,
-    Trial,
+    KScore,
     distance_matrix,
     elbow_guides,
     silhouette,
     small_sample,
     suggest_k,
 )
-from workbench.clustering.kmeans.iterations import SQUARED_ERROR
-from workbench.clustering.kmeans.two_means import Halves, draws_for_halving, halve, separate
+from workbench.clustering.kmeans.iterations import INERTIA
+from workbench.clustering.kmeans.two_means import Halves, draws_for_splits, separate, two_means
 from workbench.core.arrays import Floats, Indices, Labels, Mask, read_only
 from workbench.core.guide import Guide
 from workbench.core.jit import kernel
@@ -39,33 +36,40 @@ _EFFORT_PER_CHUNK = 1 << 21
 
 
 class BisectingKMeans(Algorithm):
-    """Starts from one cluster, and keeps making the 2-means split that lowers the error most.
+    """Bisecting k-means: repeats the 2-means split that lowers the inertia most, until there are k.
 
-    The clusters for k are those for k - 1 with one of them split, and a new point is labelled by
-    following the splits. With fewer than k distinct points, each of them becomes a cluster.
+    The clusters for k are those for k - 1 with one of them split (Steinbach, Karypis and Kumar,
+    2000). For (N, D) points the result has (N,) labels and (k, D) `centers`, and can `predict` by
+    following the splits. Time is O(N D log k) if the splits are even. With fewer than k distinct
+    points, each of them becomes a cluster.
+
+    >>> wb.cluster([[1, 1], [1, 2], [1, 3], [9, 1]], wb.BisectingKMeans(k=2)).labels.tolist()
+    [0, 0, 0, 1]
     """
 
     command = "bisecting"
     title = "Bisecting k-means"
-    advice = "Halves one region at a time. Use it for nested regions that stay put as k grows."
-    metric = SQUARED_ERROR
+    advice = (
+        "Splits one cluster in two at a time. The other clusters stay the same when you raise k."
+    )
+    metric = INERTIA
 
     k: ClusterCount | None = parameter(
         None, "Number of clusters", title="Clusters (k)", slider=(1, 200)
     )
-    seed: Seed = parameter(0, "Another seed gives other random draws", advanced=True)
+    seed: Seed = parameter(0, "Seed of the random initialisation", advanced=True)
 
     def resolved(self, points: Points, work: Work) -> Self:
         return self if self.k is not None else self.replace(k=suggest_k(points, work))
 
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
-        plot = partial(elbow_guides, points, self._try_each_k(points, work), f"mean {self.metric}")
+        plot = partial(elbow_guides, points, self._try_each_k(points, work), "inertia per point")
         yield from points.remember("bisecting guides", plot, self.seed)
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
         assert self.k is not None
         clusters = _Bisection(points, self.k, np.random.default_rng(self.seed), work)
-        step = clusters.step("All points start in one cluster, with its centre at their mean.")
+        step = clusters.step("All points start in one cluster. Its centroid is their mean.")
         yield step
         untried = [0]
         while clusters.count < self.k:
@@ -73,12 +77,16 @@ class BisectingKMeans(Algorithm):
             best = int(clusters.gains.argmax())
             if not clusters.gains[best]:
                 distinct = counted(clusters.count, "distinct point")
-                yield replace(step, caption=f"Nothing is left to split: the cloud has {distinct}.")
+                yield replace(
+                    step,
+                    caption=f"Nothing is left to split, because the cloud has only {distinct}.",
+                )
                 return
             yield replace(
                 step,
-                caption="2-means tries a split of every cluster; lines join the trial centres. "
-                f"That of the pale one lowers the error most, by {clusters.gains[best]:.3g}.",
+                caption="2-means tries to split each cluster, and lines join the trial centroids. "
+                "Splitting the pale cluster lowers the inertia most, by "
+                f"{clusters.gains[best]:.3g}.",
                 lines=partial(_trial_lines, clusters.trials.copy(), points.tree(work).origin),
                 highlight=partial(_members, step, best),
                 nbytes=8 * clusters.count,
@@ -86,23 +94,23 @@ class BisectingKMeans(Algorithm):
             untried = clusters.split(best)
             larger, smaller = (clusters.trials[each].size for each in sorted(untried))
             step = clusters.step(
-                f"Split it into {larger:,} and {counted(smaller, 'point')}, which makes "
-                f"{clusters.count} clusters of {self.k}. Lines trace the splits so far."
+                f"Split the cluster into {larger:,} and {counted(smaller, 'point')}. There are "
+                f"now {clusters.count} of {self.k} clusters. Lines show the splits so far."
             )
             yield step
             work.report(np.log(clusters.count) / np.log(self.k))
 
-    def _try_each_k(self, points: Points, work: Work) -> Iterator[Trial]:
+    def _try_each_k(self, points: Points, work: Work) -> Iterator[KScore]:
         sample = small_sample(points, work)
         distances, steps = distance_matrix(sample.values), self.replace(k=LARGEST_PLOTTED_K).steps
         by_k = {len(step.centers): step for step in steps(sample, work) if step.centers is not None}
         for k, step in list(by_k.items())[1:]:
             score = silhouette(distances, step.labelling(work), k)
-            yield Trial(k, step.metrics[self.metric] / len(sample), score)
+            yield KScore(k, step.metrics[self.metric] / len(sample), score)
 
 
 class _Leaf(NamedTuple):
-    """A cluster's columns, and its trial split if there is one."""
+    """The columns that hold a cluster's points, and its trial split if it has one."""
 
     start: int
     stop: int
@@ -114,14 +122,14 @@ class _Leaf(NamedTuple):
 
 
 class _Bisection:
-    """Keeps each cluster's points together, so that a split looks at no others."""
+    """The clusters so far. Each one's points lie together, so a split reads no other points."""
 
     def __init__(self, points: Points, k: int, random: np.random.Generator, work: Work) -> None:
         tree = points.tree(work)
         self.trials, self.gains = [_Leaf(0, len(points))], np.zeros(k)
         self._values, self._origin = points.values, tree.origin
         self._random, self._work = random, work
-        self._coords, self._splits = np.empty_like(tree.coords), Splits(tree.origin, k - 1)
+        self._coords, self._splits = np.empty_like(tree.coords), SplitTree(tree.origin, k - 1)
         for axis in tree.axes:
             work.check()
             self._coords[axis] = tree.coords[axis]
@@ -133,12 +141,12 @@ class _Bisection:
         return len(self.trials)
 
     def try_splitting(self, clusters: list[int]) -> None:
-        draws = draws_for_halving(self._random, len(clusters))
+        draws = draws_for_splits(self._random, len(clusters))
 
         def try_some(first: int, last: int) -> None:
             for cluster, own_draws in zip(clusters[first:last], draws[first:last], strict=True):
                 start, stop, _ = self.trials[cluster]
-                halves = halve(self._coords, start, stop, own_draws, self._work)
+                halves = two_means(self._coords, start, stop, own_draws, self._work)
                 self.trials[cluster] = _Leaf(start, stop, halves)
                 self.gains[cluster] = halves.gain if halves else 0.0
 
@@ -146,7 +154,7 @@ class _Bisection:
         self._work.spread(try_some, len(clusters), 1 if is_large else len(clusters))
 
     def split(self, cluster: int) -> list[int]:
-        """Returns the ids of its halves."""
+        """Apply the cluster's trial split, and return the ids of its halves."""
         start, stop, halves = whole = self.trials[cluster]
         assert halves is not None
         cut = separate(self._coords, start, stop, halves, self._work)
@@ -161,7 +169,7 @@ class _Bisection:
         return Step(
             caption,
             partial(splits.ids, splits.count, self._values),
-            {SQUARED_ERROR: float(self._scatters[: self.count].sum())},
+            {INERTIA: float(self._scatters[: self.count].sum())},
             self._means[: self.count] + self._origin,
             partial(splits.branches, splits.count),
             predict=partial(splits.ids, splits.count),
@@ -178,21 +186,24 @@ def _members(step: Step, cluster: int, work: Work) -> Mask:
     return members
 
 
-class Splits:
-    """Split i makes cluster i + 1. Later splits only add to the record, so steps can share it."""
+class SplitTree:
+    """The binary tree of splits, which can label any point. Split i makes cluster i + 1.
+
+    Later splits only add to it, so all steps share one tree and need not store labels.
+    """
 
     def __init__(self, origin: Floats, most: int) -> None:
         self.count, self._origin = 0, origin
         self._dividers, self._ends = np.empty((2, most + 1, 2, len(origin)))
         self._middles = np.empty((most + 1, len(origin)))
         self._ids = np.empty((most + 1, 2), np.int32)
-        # The split that next divides each half.
+        # For each half, this holds the split that divides it next.
         self._next = np.full((most + 1, 2), _NEVER, np.int32)
         self._made_by: dict[int, tuple[int, int]] = {}
         self._depths = np.zeros(most + 1, np.int32)
 
     def add(self, cluster: int, halves: Halves) -> list[int]:
-        """Returns the ids of the halves. The larger keeps the cluster's."""
+        """Return the ids of the halves. The larger half keeps the cluster's id."""
         split, sizes = self.count, halves.sizes
         ids = [cluster, split + 1] if sizes[0] >= sizes[1] else [split + 1, cluster]
         self._dividers[split], self._ends[split] = halves.dividers, halves.means
@@ -205,23 +216,23 @@ class Splits:
         return ids
 
     def ids(self, count: int, values: Floats, work: Work) -> Labels:
-        """Of (M, D) points, after the first `count` splits."""
+        """Label (M, D) points as they are after the first `count` splits."""
         found, values = np.empty(len(values), np.int32), read_only(np.ascontiguousarray(values))
         axes = tuple(range(len(self._origin)))
         chunk = _EFFORT_PER_CHUNK // (len(axes) * (int(self._depths.max()) + 4))
         record = self._origin, self._dividers, self._next, self._ids, count
-        work.spread(_descend, len(values), max(chunk, 1), axes, *record, values, found)
+        work.spread(_follow_splits, len(values), max(chunk, 1), axes, *record, values, found)
         return found
 
     def branches(self, count: int) -> Lines:
-        """From the mean of each cluster that was split to the means of its halves."""
+        """Lines from the centroid of each cluster that was split to the centroids of its halves."""
         middles = np.repeat(self._middles[:count], 2, axis=0)
         segments = np.stack([middles, self._ends[:count].reshape(middles.shape)], axis=1)
         return Lines(segments + self._origin, self._ids[:count].ravel())
 
 
 @kernel
-def _descend(
+def _follow_splits(
     axes: Axes,
     origin: Floats,
     dividers: Floats,

@@ -1,4 +1,4 @@
-"""How well a sample of the points is fitted at each k, and the k that this suggests."""
+"""Chooses the number of clusters on a sample, by the elbow method and the silhouette score."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -6,16 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.clustering.kmeans.assignment import nearest_centers
-from workbench.clustering.kmeans.initialization import plus_plus
+from workbench.clustering.kmeans.assignment import nearest_centroids
+from workbench.clustering.kmeans.initialization import kmeans_plus_plus
 from workbench.clustering.kmeans.iterations import Iteration, lloyd
 from workbench.core.arrays import Floats, Labels
 from workbench.core.guide import Guide
 from workbench.core.jit import kernel
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.spatial.points import Points
-from workbench.spatial.strays import sample_without_strays, stray_rows
+from workbench.spatial.points import Points, outlier_rows, sample_without_outliers
 from workbench.spatial.tree import BoxTree
 
 LARGEST_PLOTTED_K = 25
@@ -24,18 +23,18 @@ _SAMPLE = 600
 _LARGEST_SUGGESTED_K = 12
 _ITERATIONS = 15
 _NEARLY = 0.85
-_MOST_FOR_STRAYS = 50
+_MAX_FOR_OUTLIERS = 50
 
 
-class Trial(NamedTuple):
+class KScore(NamedTuple):
     k: int
-    mean_error: float
+    mean_cost: float
     silhouette: float
 
 
 def small_sample(points: Points, work: Work) -> Points:
-    """Few enough points for the distances between all pairs to cost little."""
-    return points.remember("sample for k", lambda: sample_without_strays(points, _SAMPLE, work))
+    """A sample that is small enough for a full distance matrix."""
+    return points.remember("sample for k", lambda: sample_without_outliers(points, _SAMPLE, work))
 
 
 def distance_matrix(values: Floats) -> Floats:
@@ -45,78 +44,80 @@ def distance_matrix(values: Floats) -> Floats:
     return np.sqrt(squares)
 
 
-def try_each_k(points: Points, largest: int, work: Work) -> Iterator[Trial]:
-    """From k = 2 up, as far as there are distinct points."""
+def try_each_k(points: Points, largest: int, work: Work) -> Iterator[KScore]:
+    """Score each k from 2 up to `largest`, or up to the number of distinct points."""
     sample = small_sample(points, work)
     tree, distances = sample.tree(work), distance_matrix(sample.values)
     seeds = seeds_in(sample, largest, work)
     for k in range(2, len(seeds) + 1):
         fit = quick_fit(tree, seeds[:k], work)
-        score = silhouette(distances, nearest_centers(tree, fit.centers, work), k)
-        yield Trial(k, fit.error / len(sample), score)
+        score = silhouette(distances, nearest_centroids(tree, fit.centers, work), k)
+        yield KScore(k, fit.inertia / len(sample), score)
 
 
 def seeds_in(sample: Points, k: int, work: Work) -> Floats:
-    return np.array(list(plus_plus(sample, k, np.random.default_rng(0), work)))
+    return np.array(list(kmeans_plus_plus(sample, k, np.random.default_rng(0), work)))
 
 
 def quick_fit(tree: BoxTree, seeds: Floats, work: Work) -> Iteration:
     for iteration in islice(lloyd(tree, seeds, work), _ITERATIONS):
-        if iteration.is_still:
+        if iteration.is_converged:
             break
     return iteration
 
 
-def elbow_guides(points: Points, trials: Iterable[Trial], error_name: str) -> list[Guide]:
-    """One plot of both figures, unless the points are all in one place."""
-    table = np.array([(trial.k, trial.mean_error, trial.silhouette) for trial in trials])
+def elbow_guides(points: Points, trials: Iterable[KScore], cost_name: str) -> list[Guide]:
+    """Plot the cost and the silhouette against k. There is no plot if all points are equal."""
+    table = np.array([(trial.k, trial.mean_cost, trial.silhouette) for trial in trials])
     if len(table) == 0:
         return []
-    advice = "Choose a k where the error stops falling steeply, or where the silhouette peaks"
+    advice = (
+        "Choose k at the elbow, where the curve stops falling steeply, or at the highest silhouette"
+    )
     if len(points) > _SAMPLE:
         advice += f" (from a sample of {counted(_SAMPLE, 'point')})"
-    curves = {error_name: table[:, 1], "silhouette": table[:, 2]}
+    curves = {cost_name: table[:, 1], "silhouette": table[:, 2]}
     return [Guide("Elbow and silhouette", f"{advice}.", "k", table[:, 0], curves)]
 
 
 def suggest_k(points: Points, work: Work, power: int = 2) -> int:
-    """Enough for the clusters and for any far strays. Errors are distances to this power."""
-    k = k_without_strays(points, work)
-    return k + centers_for_strays(points, k, power, work)
+    """A k for the clusters and any far outliers. The cost is the distance to this power."""
+    k = k_without_outliers(points, work)
+    return k + centroids_for_outliers(points, k, power, work)
 
 
-def centers_for_strays(points: Points, k: int, power: int, work: Work) -> int:
-    """How many more centres it takes, so that far strays do not draw any of `k` to themselves.
+def centroids_for_outliers(points: Points, k: int, power: int, work: Work) -> int:
+    """Count the extra centroids needed so that far outliers attract none of the first `k`.
 
-    A stray gets one if that saves more error than another centre would among the clusters.
+    An outlier gets one if that lowers the cost more than another centroid among the clusters would.
     """
-    if len(rows := stray_rows(points, work)) == 0:
+    if len(rows := outlier_rows(points, work)) == 0:
         return 0
     sample = small_sample(points, work)
     tree, seeds = sample.tree(work), seeds_in(sample, k + 1, work)
-    strays = points.values[rows[:: 1 + len(rows) // _SAMPLE]]
+    outliers = points.values[rows[:: 1 + len(rows) // _SAMPLE]]
 
-    def errors(values: Floats, count: int) -> Floats:
+    def costs(values: Floats, count: int) -> Floats:
         centers = quick_fit(tree, seeds[:count], work).centers + tree.origin
         return np.asarray(np.linalg.norm(values[:, None] - centers, axis=2).min(axis=1) ** power)
 
-    totals = [errors(sample.values, n).mean() * len(points) for n in range(max(k - 1, 1), k + 2)]
+    totals = [costs(sample.values, n).mean() * len(points) for n in range(max(k - 1, 1), k + 2)]
     savings = np.maximum(-np.diff(totals), 0)
-    # Midway between what the last centre saved and what the next would, both choices are safe.
-    least_saving = np.sqrt(savings[0]) * np.sqrt(savings[-1]) * len(strays) / len(rows)
-    remaining, between = errors(strays, k), distance_matrix(strays) ** power
-    for count in range(_MOST_FOR_STRAYS):
+    # The threshold lies midway between what the last centroid saved and what the next would save.
+    least_saving = np.sqrt(savings[0]) * np.sqrt(savings[-1]) * len(outliers) / len(rows)
+    remaining, between = costs(outliers, k), distance_matrix(outliers) ** power
+    for count in range(_MAX_FOR_OUTLIERS):
         gains = np.maximum(remaining - between, 0).sum(axis=1)
         if gains.max() <= least_saving:
             return count
         remaining = np.minimum(remaining, between[gains.argmax()])
-    return _MOST_FOR_STRAYS
+    return _MAX_FOR_OUTLIERS
 
 
-def k_without_strays(points: Points, work: Work) -> int:
-    """The first peak of the silhouette that is nearly the highest.
+def k_without_outliers(points: Points, work: Work) -> int:
+    """Find the first peak of the silhouette score that is nearly the highest.
 
-    Along lines and sheets it creeps up with k for ever, so the highest says little there.
+    On lines and surfaces the score keeps rising slowly with k, so its maximum says little there.
     """
 
     def search() -> int:
@@ -132,7 +133,7 @@ def k_without_strays(points: Points, work: Work) -> int:
 
 @kernel
 def silhouette(distances: Floats, labels: Labels, k: int) -> float:
-    """Rousseeuw's mean silhouette; a point that is alone in its cluster scores 0."""
+    """Rousseeuw's mean silhouette coefficient. A point that is alone in its cluster scores 0."""
     sizes, sums = np.zeros(k), np.empty(k)
     for label in labels:
         sizes[label] += 1

@@ -1,9 +1,9 @@
-"""MacQueen's and Hartigan's methods: points change cluster one at a time, and centres follow.
+"""Hartigan's and MacQueen's (online) k-means: the centroids are updated after each point.
 
-A point leaves cluster i for the j that costs least, if joining j costs less than staying in i.
-For MacQueen both costs are squared distances. For Hartigan they are the changes in the error:
-n_j / (n_j + 1) and n_i / (n_i - 1) times those. Points take their turns in tree order, so a leaf
-needs only the centres near its box, and most leaves lie deep in one cluster and are skipped.
+A point moves from cluster i to the cheapest cluster j if joining j costs less than staying in i.
+For MacQueen both costs are squared distances. For Hartigan they are the changes in inertia, which
+are n_j / (n_j + 1) and n_i / (n_i - 1) times those. Points are visited in tree order, so a leaf
+needs only the centroids near its box. Most leaves lie deep inside one cluster and are skipped.
 """
 
 from collections.abc import Iterator
@@ -15,9 +15,9 @@ from workbench.clustering.kmeans.assignment import (
     add_box,
     add_lanes,
     by_axis,
-    move_to_means,
-    nearest_centers,
+    nearest_centroids,
     sum_lanes,
+    update_centroids,
     zero_sums,
 )
 from workbench.core.arrays import Floats, Indices, Labels
@@ -31,22 +31,22 @@ from workbench.spatial.tree import BoxTree, leaves_in_order
 _MIXED = -1
 _EFFORT_PER_CALL = 1 << 23
 _LEAVES_PER_CALL = 1 << 11
-# Leaves room for the centres to move a little before a leaf's candidates have to be found again.
+# This margin lets the centroids move a little before a leaf's candidates must be found again.
 _HEADROOM = 1.02
-# Rounding must not pass a point in an exact tie back and forth.
+# Rounding errors must not move a point in an exact tie back and forth.
 _SAFELY_LESS = 1 - 1e-12
 
 
 class Pass(NamedTuple):
-    """The state after every point has had a turn."""
+    """The state after one pass over all points."""
 
     centers: Floats
-    error: float
+    inertia: float
     shift: float
-    """The sum of the centres' squared moves."""
+    """The sum of the centroids' squared moves."""
     transfers: int
     runs: Indices
-    """Rows of first point and id, for each run of points in tree order that share an id."""
+    """The run-length encoded ids in tree order: each row holds a first point and an id."""
 
     def ids(self, tree: BoxTree, work: Work) -> Labels:
         lengths = np.diff(self.runs[:, 0], append=len(tree.rows))
@@ -56,22 +56,22 @@ class Pass(NamedTuple):
 class _Partition(NamedTuple):
     is_hartigan: bool
     centers: Floats
-    """(D, k)."""
+    """The centroids, as (D, k)."""
     counts: Floats
     joining: Floats
-    """What a squared distance is multiplied by, to give the cost of joining each cluster."""
+    """The factor that turns a squared distance into the cost of joining each cluster."""
     staying: Floats
     owners: Floats
-    """Of each point in tree order; as floats, which lanes can load."""
+    """The cluster of each point in tree order, as floats so that SIMD loads can read them."""
     sole_owners: Indices
-    """Of each leaf, by node, unless it is mixed."""
+    """For each leaf, by node: the cluster of all its points, or _MIXED."""
 
 
 def transfer_passes(
     tree: BoxTree, dividing: Floats, means: Floats, is_hartigan: bool, work: Work
 ) -> Iterator[Pass]:
-    """Start from the clusters around `dividing`, which have these `means`. Goes on for ever."""
-    ids, leaves = nearest_centers(tree, dividing, work)[tree.rows], leaves_in_order(tree)
+    """Start from the clusters around `dividing`, which have these `means`. The caller stops it."""
+    ids, leaves = nearest_centroids(tree, dividing, work)[tree.rows], leaves_in_order(tree)
     work.check()
     counts = np.bincount(ids, minlength=len(means)).astype(np.float64)
     joining, staying = np.empty((2, len(means)))
@@ -87,24 +87,24 @@ def transfer_passes(
             done, moved = _visit_leaves(tree, clusters, leaves, done)
             transfers += moved
 
-        # Measuring afresh keeps rounding from building up in the running means.
+        # Recomputing the means keeps rounding errors from building up.
         sums = zero_sums(len(means), len(tree.axes))
         for first in range(0, len(leaves), _LEAVES_PER_CALL):
             work.check()
             some = leaves[first : first + _LEAVES_PER_CALL]
-            run_count = _take_stock(tree, clusters, some, sums, runs, run_count)
+            run_count = _summarize_leaves(tree, clusters, some, sums, runs, run_count)
         before, means = means, clusters.centers.T.copy()
-        error, gain, _, _ = move_to_means(sum_lanes(sums), means)
+        inertia, gain, _, _ = update_centroids(sum_lanes(sums), means)
         clusters.centers[:] = means.T
         shift = float(((means - before) ** 2).sum())
-        yield Pass(means, max(error - gain, 0.0), shift, transfers, runs[:run_count].copy())
+        yield Pass(means, max(inertia - gain, 0.0), shift, transfers, runs[:run_count].copy())
 
 
 @kernel
 def _visit_leaves(
     tree: BoxTree, clusters: _Partition, leaves: Indices, done: int
 ) -> tuple[int, int]:
-    """Carry on for a few milliseconds; return how many leaves are done, and the transfers."""
+    """Continue for a few milliseconds. Returns the number of leaves done and of points moved."""
     k = len(clusters.counts)
     for center in range(k):
         _set_factors(clusters, center)
@@ -129,7 +129,7 @@ def _visit_leaves(
 
 @inline
 def _set_factors(clusters: _Partition, center: int) -> None:
-    """A last point never leaves, and a cluster that had none to start with stays empty."""
+    """The last point of a cluster never leaves it, and an empty cluster stays empty."""
     count = clusters.counts[center]
     clusters.joining[center] = np.inf if count == 0 else count / (count + clusters.is_hartigan)
     clusters.staying[center] = 0.0 if count <= 1 else count / (count - clusters.is_hartigan)
@@ -137,7 +137,7 @@ def _set_factors(clusters: _Partition, center: int) -> None:
 
 @inline
 def _greatest_cost(tree: BoxTree, clusters: _Partition, leaf: int, first: int) -> float:
-    """At least each remaining point's cost of staying, and its squared distance to its centre."""
+    """An upper bound on each remaining point's cost of staying, and on its squared distance."""
     owner, greatest = clusters.sole_owners[leaf], 0.0
     if owner != _MIXED:
         for axis in range(len(tree.axes)):
@@ -155,9 +155,9 @@ def _greatest_cost(tree: BoxTree, clusters: _Partition, leaf: int, first: int) -
 def _shortlist(
     tree: BoxTree, clusters: _Partition, leaf: int, limit: float, candidates: Indices
 ) -> int:
-    """The clusters that a point in the box could join at a cost within the limit.
+    """List the clusters that a point in the box could join at a cost within the limit.
 
-    The points' own clusters are among them, so no other centre moves while the list is in use.
+    The points' own clusters are among them, so no other centroid moves while the list is in use.
     """
     k, count = len(candidates), 0
     for first in range(0, k, WIDTH):
@@ -178,7 +178,7 @@ def _shortlist(
 def _offer_transfers(
     tree: BoxTree, clusters: _Partition, candidates: Indices, limit: float, point: int, stop: int
 ) -> tuple[int, int]:
-    """Go on until a point's cost passes the limit; return that point, and the transfers."""
+    """Move points until one's cost passes the limit. Returns that point and the number moved."""
     transfers = 0
     while point < stop:
         owners = load(clusters.owners, point, stop, -1.0)
@@ -191,12 +191,12 @@ def _offer_transfers(
             staying = select(is_own, squares * clusters.staying[center], staying)
             joining = select(is_own, np.inf, squares * clusters.joining[center])
             least, targets = minimum(joining, least), select(joining < least, center, targets)
-        # Only the first of these counts: the points after it have to see the centres moved.
-        eventful = (least < staying * _SAFELY_LESS) | (broadcast(limit) < staying)
-        if not eventful:
+        # Only the first of these counts, since later points must see the updated centroids.
+        needs_action = (least < staying * _SAFELY_LESS) | (broadcast(limit) < staying)
+        if not needs_action:
             point += WIDTH
             continue
-        lane = first_lane(eventful)
+        lane = first_lane(needs_action)
         if staying[lane] > limit:
             return point + lane, transfers
         _change_membership(tree, clusters, point + lane, int(owners[lane]), -1)
@@ -211,18 +211,18 @@ def _change_membership(
     tree: BoxTree, clusters: _Partition, point: int, center: int, change: int
 ) -> None:
     clusters.counts[center] += change
-    share = change / clusters.counts[center]
+    fraction = change / clusters.counts[center]
     for axis in range(len(tree.axes)):
         offset = tree.coords[axis, point] - clusters.centers[axis, center]
-        clusters.centers[axis, center] += share * offset
+        clusters.centers[axis, center] += fraction * offset
     _set_factors(clusters, center)
 
 
 @kernel
-def _take_stock(
+def _summarize_leaves(
     tree: BoxTree, clusters: _Partition, leaves: Indices, sums: Floats, runs: Indices, count: int
 ) -> int:
-    """Add these leaves to the sums and the runs, and note which have one owner."""
+    """Add these leaves to the sums and the runs, and note which lie in a single cluster."""
     axes, coords, centers = tree.axes, tree.coords, clusters.centers
     for leaf in leaves:
         start, stop, owner = tree.start[leaf], tree.stop[leaf], clusters.sole_owners[leaf]

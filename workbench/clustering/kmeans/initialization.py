@@ -1,11 +1,8 @@
-"""How far each point is from the nearest of a growing set of centres.
+"""The initialisation (seeding) of k-means: k-means++, random points (Forgy) and others.
 
-Ways to choose the first centres, which are relative to the tree's origin.
-
-Most yield them one by one in an order that does not depend on `k`, so nudging `k` keeps the first
-ones in place. The others divide the points into groups, whose means are the centres.
-
-The steps in which the first centres are chosen.
+Most methods yield centroids one by one, in an order that does not depend on k, so changing k keeps
+the earlier ones in place. The others divide the points into groups, whose means are the centroids.
+Centroids are relative to the tree's origin.
 """
 
 from collections.abc import Callable, Generator, Iterator
@@ -14,7 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from workbench.clustering.kmeans.assignment import nearest_centers, predict_nearest
+from workbench.clustering.kmeans.assignment import nearest_centroids, predict_nearest
 from workbench.core.arrays import Floats, Labels
 from workbench.core.jit import inline, kernel
 from workbench.core.labels import all_noise
@@ -33,22 +30,22 @@ DRAWS_PER_CENTER = 4
 
 _DENSITY_SAMPLE = 10_000
 _DENSITY_NEIGHBORS = 20
-StartName = Literal["k-means++", "random", "partition", "densest", "farthest", "bands"]
-RANDOM_STARTS = ("k-means++", "random", "partition")
+InitName = Literal["k-means++", "random", "partition", "densest", "farthest", "bands"]
+RANDOM_INITS = ("k-means++", "random", "partition")
 
 
 class _Distances(NamedTuple):
-    """All are squared distances to the nearest centre."""
+    """Squared distances from the points to their nearest centroid."""
 
     of_point: Floats
     greatest: Floats
-    """Per node. A new centre that is further than this from the box changes nothing in it."""
+    """The maximum in each node. A new centroid further than this from the box changes nothing."""
     total: Floats
-    """Per node."""
+    """The sum in each node."""
 
 
-class Coverage:
-    """Centres are relative to the tree's origin. Add one before asking anything."""
+class CentroidDistances:
+    """The distance from each point to the nearest of a growing set of centroids. Add one first."""
 
     def __init__(self, tree: BoxTree, work: Work) -> None:
         self._tree, self._work, self._center_count = tree, work, 0
@@ -56,13 +53,13 @@ class Coverage:
         self._distances = _Distances(np.full(len(tree.rows), np.inf), *per_node)
 
     @property
-    def error(self) -> float:
-        """The sum of the squared distances: 0 once every point has a centre on it."""
+    def inertia(self) -> float:
+        """The sum of the squared distances. It is 0 once there is a centroid on every point."""
         return float(self._distances.total[0])
 
     def add(self, center: Floats) -> None:
         self._work.check()
-        _cover(self._tree, self._distances, center.reshape(-1, 1).copy(), True, 0, 1)
+        _inertia_gains(self._tree, self._distances, center.reshape(-1, 1).copy(), True, 0, 1)
         self._center_count += 1
 
     def farthest(self) -> Floats:
@@ -73,19 +70,19 @@ class Coverage:
         return tree.coords[:, start + distances.of_point[start:stop].argmax()]
 
     def best_of_draws(self, draws: int, random: np.random.Generator) -> Floats:
-        """Of some points drawn in proportion to their squared distance, the most useful centre."""
+        """Draw points by squared distance (D² sampling), and return the best new centroid."""
         tree, distances = self._tree, self._distances
         drawn = tree.coords.take([_draw(tree, distances, u) for u in random.random(draws)], axis=1)
         chunk = max(1, _POINTS_WORTH_A_THREAD * self._center_count // len(tree.rows))
-        gains = self._work.spread(_cover, draws, chunk, tree, distances, drawn, False)
+        gains = self._work.spread(_inertia_gains, draws, chunk, tree, distances, drawn, False)
         return drawn[:, np.concatenate(gains).argmax()]
 
 
 @kernel
-def _cover(
+def _inertia_gains(
     tree: BoxTree, distances: _Distances, centers: Floats, keep: bool, first: int, last: int
 ) -> Floats:
-    """How much each of these columns of `centers` would lower the error, or does if `keep`."""
+    """How much each of these columns of `centers` lowers the inertia. `keep` also adds them."""
     gains = np.zeros(last - first)
     stack = np.empty(2 * tree.depth, np.int32)
     for center in span(first, last):
@@ -100,12 +97,12 @@ def _cover(
             if gap >= distances.greatest[node]:
                 continue
             if tree.child[node] != LEAF:
-                stack[pending] = ~node  # Comes up again once both children are done.
+                stack[pending] = ~node  # It is popped again after both children.
                 pending += keep
                 stack[pending], stack[pending + 1] = tree.child[node] + 1, tree.child[node]
                 pending += 2
             else:
-                gains[center - first] += _cover_leaf(tree, distances, node, centers, center, keep)
+                gains[center - first] += _leaf_gain(tree, distances, node, centers, center, keep)
     return gains
 
 
@@ -116,7 +113,7 @@ def _sum_children(distances: _Distances, node: int, left: int) -> None:
 
 
 @inline
-def _cover_leaf(
+def _leaf_gain(
     tree: BoxTree, distances: _Distances, leaf: int, centers: Floats, center: int, keep: bool
 ) -> float:
     gain = greatest = total = broadcast(0.0)
@@ -135,9 +132,9 @@ def _cover_leaf(
 
 
 @kernel
-def _draw(tree: BoxTree, distances: _Distances, share: float) -> int:
-    """The point at which the running total of squared distances passes this share of the whole."""
-    node, rest = 0, share * distances.total[0]
+def _draw(tree: BoxTree, distances: _Distances, fraction: float) -> int:
+    """Find the point at which the cumulative squared distance passes this fraction of the total."""
+    node, rest = 0, fraction * distances.total[0]
     while tree.child[node] != LEAF:
         node = tree.child[node]
         if rest >= distances.total[node] and distances.total[node + 1] > 0:
@@ -151,17 +148,19 @@ def _draw(tree: BoxTree, distances: _Distances, share: float) -> int:
     return drawn
 
 
-def plus_plus(points: Points, k: int, random: np.random.Generator, work: Work) -> Iterator[Floats]:
-    """Greedy k-means++ (Arthur and Vassilvitskii, 2007). Ends early if all points are centres."""
+def kmeans_plus_plus(
+    points: Points, k: int, random: np.random.Generator, work: Work
+) -> Iterator[Floats]:
+    """Greedy k-means++ (Arthur and Vassilvitskii, 2007). It ends early if no point is left."""
     tree = points.tree(work)
-    coverage = Coverage(tree, work)
+    distances = CentroidDistances(tree, work)
     center = tree.coords[:, random.integers(len(points))]
     yield center
     for _ in range(k - 1):
-        coverage.add(center)
-        if coverage.error == 0:
+        distances.add(center)
+        if distances.inertia == 0:
             return
-        center = coverage.best_of_draws(DRAWS_PER_CENTER, random)
+        center = distances.best_of_draws(DRAWS_PER_CENTER, random)
         yield center
 
 
@@ -176,23 +175,23 @@ def random_points(
 
 
 def farthest_points(points: Points, k: int, _: np.random.Generator, work: Work) -> Iterator[Floats]:
-    """The point farthest from the mean, then always the one farthest from every centre so far."""
+    """Farthest point sampling (maximin), starting with the point farthest from the mean."""
     tree = points.tree(work)
-    coverage = Coverage(tree, work)
-    coverage.add(tree.mean[0])
-    center, coverage = coverage.farthest(), Coverage(tree, work)
+    distances = CentroidDistances(tree, work)
+    distances.add(tree.mean[0])
+    center, distances = distances.farthest(), CentroidDistances(tree, work)
     for _count in range(k):
         yield center
-        coverage.add(center)
-        if coverage.error == 0:
+        distances.add(center)
+        if distances.inertia == 0:
             return
-        center = coverage.farthest()
+        center = distances.farthest()
 
 
 def densest_points(points: Points, k: int, _: np.random.Generator, work: Work) -> Iterator[Floats]:
-    """The densest point of a sample, then always the greatest density × distance to any centre.
+    """The densest point of a sample, then the greatest density × distance to any centroid.
 
-    Density is 1 over the radius that holds 20 points, so a stray point never scores highly.
+    Density is 1 over the radius that holds 20 points, so an outlier never scores highly.
     """
     sample = Points(points.values[points.sample_rows(_DENSITY_SAMPLE)], work)
     found = nearest_neighbors(sample.tree(work), sample.values, _DENSITY_NEIGHBORS, work)
@@ -207,14 +206,14 @@ def densest_points(points: Points, k: int, _: np.random.Generator, work: Work) -
 
 
 def random_groups(tree: BoxTree, k: int, random: np.random.Generator, work: Work) -> Labels:
-    """For each point in tree order. No group is empty."""
+    """Give each point, in tree order, a random group. No group is empty."""
     groups = random.integers(k, size=len(tree.rows), dtype=np.int32)
     groups[random.choice(len(groups), k, replace=False)] = np.arange(k)
     return groups
 
 
 def equal_bands(tree: BoxTree, k: int, _: np.random.Generator, work: Work) -> Labels:
-    """For each point in tree order, its band of the sum of its standardised features."""
+    """Give each point, in tree order, a band by the sum of its standardised features."""
     sums = np.zeros(len(tree.rows))
     for column, mean, width in zip(
         tree.coords, tree.mean[0], tree.high[0] - tree.low[0], strict=True
@@ -229,7 +228,7 @@ def equal_bands(tree: BoxTree, k: int, _: np.random.Generator, work: Work) -> La
 
 
 def group_means(tree: BoxTree, groups: Labels, k: int, work: Work) -> Floats:
-    """An empty group gets the mean of the largest, which leaves one of the two to be reseeded."""
+    """An empty group gets the mean of the largest group, and is relocated in the first update."""
     places, means = groups.astype(np.intp), np.empty((k, len(tree.axes)))
     sizes = np.bincount(places, minlength=k)
     for axis, column in enumerate(tree.coords):
@@ -239,10 +238,10 @@ def group_means(tree: BoxTree, groups: Labels, k: int, work: Work) -> Floats:
     return means
 
 
-class _OneByOne(NamedTuple):
+class _SequentialInit(NamedTuple):
     centers: Callable[[Points, int, np.random.Generator, Work], Iterator[Floats]]
     first: str
-    """Completes "Centre 1 of 5 is ..."."""
+    """The words that complete "Centroid 1 of 5 is ..."."""
     later: str
     favors_far_points: bool = True
 
@@ -255,7 +254,7 @@ class _OneByOne(NamedTuple):
             chosen[count - 1], shown[count - 1] = center, center + origin
             earlier = chosen[: count - 1 if self.favors_far_points else 0]
             yield Step(
-                f"Centre {count} of {k} is {self.later if count > 1 else self.first}.",
+                f"Centroid {count} of {k} is {self.later if count > 1 else self.first}.",
                 lambda _: all_noise(len(points)),
                 centers=shown[:count],
                 highlight=partial(_remoteness, points, earlier, None) if len(earlier) else None,
@@ -265,7 +264,7 @@ class _OneByOne(NamedTuple):
         return chosen[:count]
 
 
-class _FromGroups(NamedTuple):
+class _PartitionInit(NamedTuple):
     groups: Callable[[BoxTree, int, np.random.Generator, Work], Labels]
     caption: str
 
@@ -284,35 +283,35 @@ class _FromGroups(NamedTuple):
         return centers
 
 
-_AT_RANDOM = "a point drawn at random"
+_AT_RANDOM = "a point chosen at random"
 
-STARTS: dict[StartName, _OneByOne | _FromGroups] = {
-    "k-means++": _OneByOne(
-        plus_plus,
+INITIALIZERS: dict[InitName, _SequentialInit | _PartitionInit] = {
+    "k-means++": _SequentialInit(
+        kmeans_plus_plus,
         _AT_RANDOM,
-        f"the best of {DRAWS_PER_CENTER} points drawn with a preference for those far from "
-        "every centre (pale)",
+        f"the best of {DRAWS_PER_CENTER} random points. Points far from all centroids (pale) are "
+        "more likely to be chosen",
     ),
-    "random": _OneByOne(random_points, _AT_RANDOM, _AT_RANDOM, favors_far_points=False),
-    "partition": _FromGroups(
+    "random": _SequentialInit(random_points, _AT_RANDOM, _AT_RANDOM, favors_far_points=False),
+    "partition": _PartitionInit(
         random_groups,
-        "The points are dealt at random into {groups}. Their means, all near the middle, are the "
-        "first centres.",
+        "The points are divided at random into {groups}. The means of the groups, all near the "
+        "middle, are the initial centroids.",
     ),
-    "densest": _OneByOne(
+    "densest": _SequentialInit(
         densest_points,
-        "the point whose neighbours are closest",
-        "the point that best combines close neighbours with being far from every centre (pale)",
+        "the point with the highest density",
+        "a point with high density that is also far from all other centroids. Far points are pale",
     ),
-    "farthest": _OneByOne(
+    "farthest": _SequentialInit(
         farthest_points,
-        "the point farthest from the cloud's mean",
-        "the point farthest from every centre so far (far points are pale)",
+        "the point farthest from the mean of the cloud",
+        "the point farthest from all centroids so far. Far points are pale",
     ),
-    "bands": _FromGroups(
+    "bands": _PartitionInit(
         equal_bands,
-        "The sum of each point's standardised features is cut into {bands}, whose means are the "
-        "first centres.",
+        "The points are divided into {bands} by the sum of their standardised features. The "
+        "means of the bands are the initial centroids.",
     ),
 }
 
@@ -325,11 +324,11 @@ def _preview(
 
 
 def _remoteness(points: Points, centers: Floats, some: Floats | None, work: Work) -> Floats:
-    """Of some of the points or all: the squared distance to the nearest centre, scaled to 1."""
+    """The squared distance to the nearest centroid, scaled to 1, for `some` points or all."""
     tree, sample = points.tree(work), points.values[:: 1 + len(points) // 2000]
     places, predict = centers + tree.origin, partial(predict_nearest, tree.origin, centers)
     values = points.values if some is None else some
-    nearest = nearest_centers(tree, centers, work) if some is None else predict(some, work)
+    nearest = nearest_centroids(tree, centers, work) if some is None else predict(some, work)
     usual_most = np.quantile(((sample - places[predict(sample, work)]) ** 2).sum(axis=1), 0.97)
     remoteness = np.empty(len(values))
 

@@ -1,11 +1,4 @@
-"""Lloyd's method: assign every point, then move every centre to the mean of its points.
-
-The places where moving centres have been.
-
-The steps from the first centres to the last, by each of the three methods.
-
-Runs from several starts, of which the best is kept.
-"""
+"""Lloyd's algorithm, the convergence test, restarts, and the steps that show a k-means run."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -17,81 +10,85 @@ import numpy as np
 
 from workbench.clustering.kmeans.assignment import (
     COUNT,
-    move_to_means,
-    nearest_centers,
+    cluster_sums,
+    nearest_centroids,
     predict_nearest,
-    table_of_totals,
-    totals_by_center,
+    table_of_sums,
+    update_centroids,
 )
 from workbench.clustering.kmeans.hartigan import transfer_passes
-from workbench.clustering.kmeans.initialization import Coverage
+from workbench.clustering.kmeans.initialization import CentroidDistances
 from workbench.core.arrays import Floats, Labels, Mask
 from workbench.core.step import Lines, Preview, Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.tree import BoxTree
 
-_MOST_PLACES = 1 << 18
+_MAX_PLACES = 1 << 18
 Method = Literal["lloyd", "macqueen", "hartigan"]
 
-SQUARED_ERROR = "squared error"
+INERTIA = "squared error"
+"""The key of the inertia (SSE) in `metrics`."""
 
-_REASONS = {"macqueen": "to a nearer centre", "hartigan": "wherever that lowered the error"}
+_REASONS = {"macqueen": "to a nearer centroid", "hartigan": "because that lowered the inertia"}
 
 
 class Iteration(NamedTuple):
     centers: Floats
-    error: float
-    """With each point assigned to the nearest of `centers`."""
+    inertia: float
+    """The inertia with each point assigned to the nearest of `centers`."""
     moved: Floats
-    moved_error: float
-    """With the same assignment and the `moved` centres."""
+    moved_inertia: float
+    """The inertia with the same assignment and the `moved` centroids."""
     shift: float
-    """The sum of the centres' squared moves."""
-    reseeded: int
-    """How many centres had no points, and moved to the points that were worst served."""
+    """The sum of the centroids' squared moves."""
+    relocated: int
+    """The number of empty clusters, whose centroids were relocated to the farthest points."""
 
     @property
-    def is_still(self) -> bool:
-        """Whether every centre was at the mean of its points already."""
-        return not (self.shift or self.reseeded)
+    def is_converged(self) -> bool:
+        """Whether every centroid was already at the mean of its points."""
+        return not (self.shift or self.relocated)
 
 
 def lloyd(tree: BoxTree, centers: Floats, work: Work) -> Iterator[Iteration]:
-    """Goes on for ever: the caller decides when to stop."""
+    """Lloyd's algorithm: assign all points, then update all centroids. The caller stops it."""
     while True:
-        table = table_of_totals(tree, centers, work)
+        table = table_of_sums(tree, centers, work)
         moved = centers.copy()
-        error, gain, shift, empty = move_to_means(table, moved)
-        reseeded = empty and _reseed(tree, moved, table[:, COUNT] == 0, work)
-        yield Iteration(centers, error, moved, max(error - gain, 0.0), shift, reseeded)
+        inertia, gain, shift, empty = update_centroids(table, moved)
+        relocated = empty and _relocate_empty(tree, moved, table[:, COUNT] == 0, work)
+        yield Iteration(centers, inertia, moved, max(inertia - gain, 0.0), shift, relocated)
         centers = moved
 
 
-def variance_without_strays(tree: BoxTree) -> float:
-    """Per axis. One far point would inflate the plain variance, and end a run at once."""
+def robust_variance(tree: BoxTree) -> float:
+    """The mean variance per axis.
+
+    One outlier would inflate the plain one, and end a run at once.
+    """
     sample = tree.coords[:, :: max(1, len(tree.rows) // 500)]
     offsets = sample - np.median(sample, axis=1, keepdims=True)
     squares = np.sort((offsets**2).sum(axis=0))
     return float(squares[: len(squares) * 49 // 50 or 1].mean()) / len(tree.axes)
 
 
-def _reseed(tree: BoxTree, centers: Floats, is_empty: Mask, work: Work) -> int:
-    coverage = Coverage(tree, work)
+def _relocate_empty(tree: BoxTree, centers: Floats, is_empty: Mask, work: Work) -> int:
+    distances = CentroidDistances(tree, work)
     for center in centers[~is_empty]:
-        coverage.add(center)
-    for reseeded, empty in enumerate(np.flatnonzero(is_empty)):
-        if coverage.error == 0:
-            return reseeded
-        centers[empty] = coverage.farthest()
-        coverage.add(centers[empty])
+        distances.add(center)
+    for relocated, empty in enumerate(np.flatnonzero(is_empty)):
+        if distances.inertia == 0:
+            return relocated
+        centers[empty] = distances.farthest()
+        distances.add(centers[empty])
     return int(is_empty.sum())
 
 
-class Trail:
-    """Steps share one list of positions, so that a step's trail costs no memory of its own.
+class Trajectory:
+    """The paths of moving centres. All steps share one list of positions, to save memory.
 
-    Long trails of very many centres drop every other bend, which keeps them small enough to draw.
+    Long paths of very many centres drop every second position, so they stay small enough to draw.
     """
 
     def __init__(self, start: Floats) -> None:
@@ -102,7 +99,7 @@ class Trail:
         return self._positions[-1]
 
     def extend(self, positions: Floats) -> None:
-        if len(self._positions) * len(positions) > _MOST_PLACES:
+        if len(self._positions) * len(positions) > _MAX_PLACES:
             self._positions = self._positions[::2]
         self._positions.append(positions)
 
@@ -117,19 +114,19 @@ def _lines(history: list[Floats], length: int) -> Lines:
     return Lines(segments.reshape(-1, 2, positions.shape[2]), ids)
 
 
-class Descent:
-    """One run from one start. `report` is told the share of it that is done."""
+class KMeansRun:
+    """One run from one initialisation. `report` receives the fraction of it that is done."""
 
     def __init__(
         self,
         tree: BoxTree,
         start: Floats,
         max_iter: int,
-        least_shift: float,
+        min_shift: float,
         report: Callable[[float], None],
     ) -> None:
-        self._tree, self._centers, self._trail = tree, start, Trail(start + tree.origin)
-        self._max_iter, self._least_shift, self._report = max_iter, least_shift, report
+        self._tree, self._centers, self._trajectory = tree, start, Trajectory(start + tree.origin)
+        self._max_iter, self._min_shift, self._report = max_iter, min_shift, report
         self._first_shift = 0.0
 
     def steps(self, method: Method, work: Work) -> Iterator[Step]:
@@ -138,95 +135,102 @@ class Descent:
     def _lloyd_steps(self, work: Work) -> Iterator[Step]:
         ending = None
         for number, iteration in enumerate(lloyd(self._tree, self._centers, work), start=1):
-            if iteration.is_still:
-                ending = (
-                    f"Settled after {counted(number - 1, 'iteration')}: no centre needs to move."
-                )
+            if iteration.is_converged:
+                ending = f"Converged after {counted(number - 1, 'iteration')}: no centroid moves."
             if ending:
-                yield self._step(ending, iteration.error)
+                yield self._step(ending, iteration.inertia)
                 return
             yield from self._half_steps(f"Iteration {number}", iteration)
-            ending = self._ending(number, iteration.shift, may_settle=not iteration.reseeded)
+            ending = self._ending(number, iteration.shift, may_converge=not iteration.relocated)
 
     def _transfer_steps(self, method: Method, work: Work) -> Iterator[Step]:
         tree = self._tree
-        # Transfers need every centre to be the mean of its points, which a reseeded one is not.
+        # These methods need each centroid to be the mean of its points, and a relocated one is not.
         for opening in lloyd(tree, self._centers, work):
-            yield from self._half_steps("To begin", opening)
-            if not opening.reseeded:
+            yield from self._half_steps("First pass", opening)
+            if not opening.relocated:
                 break
         passes = transfer_passes(tree, opening.centers, opening.moved, method == "hartigan", work)
         for number, state in enumerate(passes, start=1):
-            step = partial(self._step, error=state.error, labelling=partial(state.ids, tree))
+            step = partial(self._step, inertia=state.inertia, labelling=partial(state.ids, tree))
             if not state.transfers:
-                settled = f"Settled after {counted(number - 1, 'iteration')}"
-                yield step(f"{settled}: no point changes cluster.", nbytes=state.runs.nbytes)
+                converged = f"Converged after {counted(number - 1, 'iteration')}"
+                yield step(f"{converged}: no point changes cluster.", nbytes=state.runs.nbytes)
                 return
             self._move_to(state.centers)
             yield step(
                 f"Iteration {number}: {counted(state.transfers, 'point')} changed cluster, "
-                f"{_REASONS[method]}. The two centres followed after each one.",
+                f"{_REASONS[method]}. The centroids were updated after each change.",
                 nbytes=state.runs.nbytes,
             )
-            if ending := self._ending(number, state.shift, may_settle=True):
-                yield self._step(ending, totals_by_center(tree, state.centers, work).errors.sum())
+            if ending := self._ending(number, state.shift, may_converge=True):
+                yield self._step(ending, cluster_sums(tree, state.centers, work).inertias.sum())
                 return
 
     def _half_steps(self, heading: str, iteration: Iteration) -> Iterator[Step]:
-        assigned = self._step(f"{heading}: each point joins its nearest centre.", iteration.error)
+        assigned = self._step(
+            f"{heading}, assignment (E step): each point joins its nearest centroid.",
+            iteration.inertia,
+        )
         yield assigned
         self._move_to(iteration.moved)
         usual = math.sqrt(iteration.shift / len(iteration.centers))
-        caption = f"{heading}: each centre moves to the mean of its points, by about {usual:.2g}."
-        if iteration.reseeded:
-            lost = counted(iteration.reseeded, "centre")
-            caption += f" {lost} had none, and went to the farthest point."
+        caption = (
+            f"{heading}, update (M step): each centroid moves to the mean of its points, by about "
+            f"{usual:.2g}."
+        )
+        if iteration.relocated:
+            empty = counted(iteration.relocated, "empty cluster")
+            caption += f" Relocated {empty} to the farthest point."
         yield self._step(
-            caption, iteration.moved_error, assigned.labelling, preview=assigned.preview
+            caption, iteration.moved_inertia, assigned.labelling, preview=assigned.preview
         )
 
     def _move_to(self, centers: Floats) -> None:
         self._centers = centers
-        self._trail.extend(centers + self._tree.origin)
+        self._trajectory.extend(centers + self._tree.origin)
 
     def _step(
         self,
         caption: str,
-        error: float,
+        inertia: float,
         labelling: Callable[[Work], Labels] | None = None,
         nbytes: int = 0,
         preview: Preview | None = None,
     ) -> Step:
-        """By default each point is with its nearest centre."""
+        """By default each point is labelled with its nearest centroid."""
         predict = partial(predict_nearest, self._tree.origin, self._centers)
         return Step(
             caption,
-            labelling or partial(nearest_centers, self._tree, self._centers),
-            {SQUARED_ERROR: float(error)},
-            self._trail.head,
-            self._trail.so_far(),
+            labelling or partial(nearest_centroids, self._tree, self._centers),
+            {INERTIA: float(inertia)},
+            self._trajectory.head,
+            self._trajectory.so_far(),
             preview=preview if labelling else lambda values, work: (predict(values, work), None),
             predict=predict,
             nbytes=nbytes + self._centers.nbytes,
         )
 
-    def _ending(self, number: int, shift: float, may_settle: bool) -> str | None:
-        """The last caption, if the run ends with this iteration."""
+    def _ending(self, number: int, shift: float, may_converge: bool) -> str | None:
+        """Return the last caption if the run ends with this iteration."""
         first = self._first_shift = self._first_shift or shift
-        if 0 < self._least_shift < shift <= first:
+        if 0 < self._min_shift < shift <= first:
             # Shifts shrink roughly geometrically.
-            self._report(math.log(first / shift) / math.log(first / self._least_shift))
-        if shift <= self._least_shift and may_settle:
-            return f"Settled after {counted(number, 'iteration')}: the centres barely move."
+            self._report(math.log(first / shift) / math.log(first / self._min_shift))
+        if shift <= self._min_shift and may_converge:
+            return (
+                f"Converged after {counted(number, 'iteration')}: the centroids move less than "
+                "the tolerance."
+            )
         if number == self._max_iter:
-            return f"Stopped at the limit of {counted(number, 'iteration')}, still moving."
+            return f"Stopped at the limit of {counted(number, 'iteration')}, before converging."
         return None
 
 
 def best_of_runs(
     steps_of: Callable[[int], Iterator[Step]], runs: int, metric: str
 ) -> Iterator[Step]:
-    """Every run's steps, then the one that ended with the least `metric`."""
+    """Yield the steps of every restart, and then the result with the lowest `metric`."""
     if runs == 1:
         yield from steps_of(0)
         return
@@ -239,7 +243,7 @@ def best_of_runs(
             kept, kept_run = step, run
     assert kept is not None
     caption = (
-        f"Kept run {kept_run + 1} of {runs}, which ended with the least {metric}: "
-        f"{kept.metrics[metric]:.4g}, against {worst:.4g} for the worst."
+        f"Kept run {kept_run + 1} of {runs}, which has the lowest {metric}: "
+        f"{kept.metrics[metric]:.4g}. The worst run has {worst:.4g}."
     )
     yield replace(kept, caption=caption)

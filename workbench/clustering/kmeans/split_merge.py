@@ -1,9 +1,4 @@
-"""Clusters known only by their sizes, means and scatters, which is all that merging needs.
-
-The clusters of a split-and-merge run, and the changes that it can make to them.
-
-Split-and-merge k-means, after ISODATA (Ball and Hall, 1965).
-"""
+"""Split-and-merge k-means, after ISODATA."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,29 +9,34 @@ from typing import Literal, Self
 import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
-from workbench.clustering.kmeans.algorithm import MOST_CLUSTERS, ClusterCount
+from workbench.clustering.kmeans.algorithm import MAX_CLUSTERS, ClusterCount
 from workbench.clustering.kmeans.assignment import (
-    Totals,
+    ClusterSums,
     by_axis,
-    nearest_centers,
+    cluster_sums,
+    nearest_centroids,
     predict_nearest,
-    totals_by_center,
 )
 from workbench.clustering.kmeans.choosing_k import (
-    k_without_strays,
+    k_without_outliers,
     quick_fit,
     seeds_in,
     small_sample,
     suggest_k,
 )
-from workbench.clustering.kmeans.initialization import plus_plus
+from workbench.clustering.kmeans.initialization import kmeans_plus_plus
 from workbench.clustering.kmeans.iterations import (
-    SQUARED_ERROR,
-    Trail,
+    INERTIA,
+    Trajectory,
     lloyd,
-    variance_without_strays,
+    robust_variance,
 )
-from workbench.clustering.kmeans.two_means import Halves, draws_for_halving, group_by_cluster, halve
+from workbench.clustering.kmeans.two_means import (
+    Halves,
+    draws_for_splits,
+    group_by_cluster,
+    two_means,
+)
 from workbench.core.arrays import AnyArray, Floats, Indices, Labels, Mask
 from workbench.core.jit import kernel
 from workbench.core.parameters import Count, Length, Seed, parameter
@@ -44,13 +44,13 @@ from workbench.core.step import Lines, Step
 from workbench.core.wording import counted, rounded
 from workbench.core.work import Work
 from workbench.spatial.geometry import Axes, span, squared_distance
-from workbench.spatial.points import Points, usual_spacing
+from workbench.spatial.points import Points, median_spacing
 from workbench.spatial.tree import BoxTree
 
 NO_PARTNER = -1
 
 _VALUES_PER_CHUNK = 1 << 22
-_MOST_ITERATIONS = 100
+_MAX_ITERATIONS = 100
 _TOLERANCE = 1e-4
 _SURPLUS = 3
 _SPREAD_MARGIN = 1.25
@@ -58,8 +58,8 @@ _SMALLEST_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
-    """A row for each cluster that has points."""
+class ClusterMoments:
+    """The size, mean and inertia of each non-empty cluster, which is all that merging needs."""
 
     ids: Labels
     sizes: Floats
@@ -67,45 +67,47 @@ class Summary:
     scatters: Floats
 
     @classmethod
-    def of_totals(cls, ids: Labels, centers: Floats, totals: Totals) -> Self:
+    def of_totals(cls, ids: Labels, centers: Floats, totals: ClusterSums) -> Self:
         return cls(ids, totals.counts, centers + totals.moves, totals.scatters).only(
             totals.counts > 0
         )
 
     @property
     def spreads(self) -> Floats:
-        """The root mean square distance of each cluster's points from their mean."""
+        """The root mean square (RMS) distance of each cluster's points from their mean."""
         return np.sqrt(self.scatters / self.sizes)
 
     def only(self, kept: Mask) -> Self:
         return type(self)(self.ids[kept], self.sizes[kept], self.means[kept], self.scatters[kept])
 
     def merged(self, absorbed: AnyArray, hosts: AnyArray) -> Self:
-        """Each of the rows `absorbed` joins its host, which keeps its id. No row comes twice."""
+        """Merge each `absorbed` row into its host, which keeps its id. No row may appear twice."""
         sizes, means, scatters = self.sizes.copy(), self.means.copy(), self.scatters.copy()
         offsets = means[absorbed] - means[hosts]
-        shares = sizes[absorbed] / (sizes[absorbed] + sizes[hosts])
-        scatters[hosts] += scatters[absorbed] + sizes[hosts] * shares * np.vecdot(offsets, offsets)
-        means[hosts] += offsets * shares[:, None]
+        fractions = sizes[absorbed] / (sizes[absorbed] + sizes[hosts])
+        scatters[hosts] += scatters[absorbed] + sizes[hosts] * fractions * np.vecdot(
+            offsets, offsets
+        )
+        means[hosts] += offsets * fractions[:, None]
         sizes[hosts] += sizes[absorbed]
         sizes[absorbed] = 0
         return type(self)(self.ids, sizes, means, scatters).only(sizes > 0)
 
     def nearest_partners(self, work: Work) -> tuple[Indices, Floats]:
-        """For each cluster, the row with the nearest mean, and the distance to that."""
+        """For each cluster, find the row with the nearest mean, and the distance to it."""
         partners, squares = self._partners(False, np.inf, work)
         return partners, np.sqrt(squares)
 
     def cheapest_partners(self, max_spread: float, work: Work) -> Indices:
-        """Among unions within `max_spread`, the one that raises the error least (Ward, 1963)."""
+        """Find the merge within `max_spread` that raises the inertia least (Ward linkage, 1963)."""
         return self._partners(True, max_spread**2, work)[0]
 
-    def _partners(self, by_error: bool, most_variance: float, work: Work) -> tuple[Indices, Floats]:
+    def _partners(self, is_ward: bool, max_variance: float, work: Work) -> tuple[Indices, Floats]:
         count, dimensions = self.means.shape
         partners, costs = np.full(count, NO_PARTNER, np.int32), np.full(count, np.inf)
         clusters = tuple(range(dimensions)), by_axis(self.means), self.sizes, self.scatters
         chunk = max(1, _VALUES_PER_CHUNK // self.means.size)
-        work.spread(_pair_up, count, chunk, *clusters, by_error, most_variance, partners, costs)
+        work.spread(_pair_up, count, chunk, *clusters, is_ward, max_variance, partners, costs)
         return partners, costs
 
 
@@ -115,8 +117,8 @@ def _pair_up(
     means: Floats,
     sizes: Floats,
     scatters: Floats,
-    by_error: bool,
-    most_variance: float,
+    is_ward: bool,
+    max_variance: float,
     partners: Indices,
     costs: Floats,
     start: int,
@@ -126,46 +128,46 @@ def _pair_up(
         least = np.inf
         for other in range(len(sizes)):
             cost, size = squared_distance(axes, means, one, means, other), sizes[one] + sizes[other]
-            if by_error:
+            if is_ward:
                 cost *= sizes[one] * sizes[other] / size
             if cost < least and other != one:
-                fits = scatters[one] + scatters[other] + cost <= most_variance * size
+                fits = scatters[one] + scatters[other] + cost <= max_variance * size
                 if fits:
                     partners[one], costs[one], least = other, cost, cost
 
 
-class Regrouping:
-    """Each point goes with its nearest site, and each site belongs to a cluster.
+class SplitMergeState:
+    """The clusters of a run. Each point belongs to its nearest site, and each site to a cluster.
 
-    A merge only hands sites over, so it moves no point; settling makes the centres the sites again.
+    A merge only reassigns sites, so it visits no point. After k-means the sites are the centroids.
     """
 
-    clusters: Summary
+    clusters: ClusterMoments
     _site_ids: Labels
 
     def __init__(self, tree: BoxTree, centers: Floats, work: Work) -> None:
         self._tree, self._work = tree, work
         self._lines: Callable[[], Lines] | None = None
-        self._least_shift = _TOLERANCE * variance_without_strays(tree)
+        self._min_shift = _TOLERANCE * robust_variance(tree)
         self._place_sites(centers, np.arange(len(centers), dtype=np.int32))
 
-    def settle(self) -> int:
-        """Run Lloyd's method from the means, and return how many iterations that took."""
+    def run_kmeans(self) -> int:
+        """Run Lloyd's algorithm from the means, and return the number of iterations."""
         ids, origin = self.clusters.ids, self._tree.origin
-        trail, count = Trail(self.clusters.means + origin), 0
+        trajectory, count = Trajectory(self.clusters.means + origin), 0
         iterations = lloyd(self._tree, self.clusters.means, self._work)
-        for iteration in islice(iterations, _MOST_ITERATIONS):
-            trail.extend(iteration.moved + origin)
+        for iteration in islice(iterations, _MAX_ITERATIONS):
+            trajectory.extend(iteration.moved + origin)
             count += 1
-            if iteration.shift <= self._least_shift and not iteration.reseeded:
+            if iteration.shift <= self._min_shift and not iteration.relocated:
                 break
         self._place_sites(iteration.moved, ids)
-        lines = trail.so_far()
+        lines = trajectory.so_far()
         self._lines = lambda: Lines((drawn := lines()).segments, ids[drawn.ids])
         return count
 
     def merge(self, absorbed: AnyArray, hosts: AnyArray) -> None:
-        """These are rows of `clusters`."""
+        """Both arguments hold rows of `clusters`."""
         ids, means = self.clusters.ids, self.clusters.means
         successors = np.arange(self._site_ids.max() + 1, dtype=np.int32)
         successors[ids[absorbed]] = ids[hosts]
@@ -174,14 +176,14 @@ class Regrouping:
         self._join(np.stack([means[absorbed], means[hosts]], axis=1), ids[hosts])
 
     def trial_splits(self, rows: AnyArray, random: np.random.Generator) -> dict[int, Halves]:
-        """By row of `clusters`, for those that can be split."""
-        tree, work, draws = self._tree, self._work, draws_for_halving(random, len(rows))
+        """Try 2-means on these rows of `clusters`. Those that cannot be split are left out."""
+        tree, work, draws = self._tree, self._work, draws_for_splits(random, len(rows))
         ids = _ids(tree, self._sites, self._site_ids, work)[tree.rows]
         coords, _, bounds = group_by_cluster(tree, ids, int(self._site_ids.max()) + 1, work)
 
         def try_one(number: int, _: int) -> Halves | None:
             cluster = self.clusters.ids[rows[number]]
-            return halve(coords, bounds[cluster], bounds[cluster + 1], draws[number], work)
+            return two_means(coords, bounds[cluster], bounds[cluster + 1], draws[number], work)
 
         trials = zip(rows.tolist(), work.spread(try_one, len(rows), 1), strict=True)
         return {row: halves for row, halves in trials if halves}
@@ -196,14 +198,14 @@ class Regrouping:
         self._join(pairs, new_ids)
 
     def step(self, caption: str) -> Step:
-        """An id that is not in use has NaN for its centre."""
+        """An id that is not in use has NaN for its centroid."""
         tree, clusters = self._tree, self.clusters
         centers = np.full((self._site_ids.max() + 1, len(tree.axes)), np.nan)
         centers[clusters.ids] = clusters.means + tree.origin
         return Step(
             caption,
             partial(_ids, tree, self._sites, self._site_ids),
-            {"clusters": len(clusters.ids), SQUARED_ERROR: float(clusters.scatters.sum())},
+            {"clusters": len(clusters.ids), INERTIA: float(clusters.scatters.sum())},
             centers,
             self._lines,
             predict=partial(_predict, tree.origin, self._sites, self._site_ids),
@@ -212,8 +214,8 @@ class Regrouping:
 
     def _place_sites(self, sites: Floats, ids: Labels) -> None:
         self._sites, self._site_ids = sites, ids
-        totals = totals_by_center(self._tree, sites, self._work)
-        self.clusters = Summary.of_totals(ids, sites, totals)
+        totals = cluster_sums(self._tree, sites, self._work)
+        self.clusters = ClusterMoments.of_totals(ids, sites, totals)
 
     def _join(self, pairs: Floats, ids: Labels) -> None:
         lines = Lines(pairs + self._tree.origin, ids)
@@ -221,7 +223,7 @@ class Regrouping:
 
 
 def _ids(tree: BoxTree, sites: Floats, site_ids: Labels, work: Work) -> Labels:
-    return site_ids[nearest_centers(tree, sites, work)]
+    return site_ids[nearest_centroids(tree, sites, work)]
 
 
 def _predict(origin: Floats, sites: Floats, site_ids: Labels, values: Floats, work: Work) -> Labels:
@@ -229,56 +231,60 @@ def _predict(origin: Floats, sites: Floats, site_ids: Labels, values: Floats, wo
 
 
 class SplitMerge(Algorithm):
-    """k-means that corrects its own number of clusters.
+    """k-means that finds the number of clusters itself, after ISODATA (Ball and Hall, 1965).
 
-    Each round settles the centres, merges clusters that belong together, folds small ones into a
-    neighbour and, if none of that was needed, splits those that are too spread out. It ends when a
-    round changes nothing, or only undoes what earlier ones did.
+    Each round runs k-means, merges close clusters and absorbs small ones. If none of that was
+    needed, it splits the clusters that are too wide. It ends when a round changes nothing or
+    repeats an earlier one. For (N, D) points the result has (N,) labels and can `predict`. A round
+    costs one k-means run, plus O(k² D) to compare the clusters.
+
+    >>> wb.cluster([[1, 1], [1, 2], [9, 1]], wb.SplitMerge(k=3, max_spread=2)).labels.tolist()
+    [0, 0, 1]
     """
 
     command = "split-merge"
     title = "Split and merge"
-    advice = "Use it when you know how large the groups are, but not how many there are."
+    advice = "k-means that finds k itself (ISODATA). Use it when you know the size of the groups."
     metric = "clusters"
 
     k: ClusterCount | None = parameter(
         None,
-        "Number of clusters to start from; too many is better than too few",
-        title="Start with (k)",
+        "Number of clusters at the start. Too many is better than too few",
+        title="Initial k",
         slider=(1, 200),
     )
     max_spread: Length | None = parameter(
         None,
-        "Split a cluster whose points lie further than this from its centre (root mean square)",
-        title="Largest spread",
+        "Split a cluster if the RMS distance of its points from its centroid is larger than this",
+        title="Max spread",
     )
     merge: Literal["error", "distance"] = parameter(
         "error",
-        "Merge the clusters whose union raises the error least and is within the largest spread, "
-        "or those whose centres are close",
+        "Merge the clusters whose union raises the inertia least and stays within the max spread "
+        "(error), or those whose centroids are close (distance)",
         title="Merge by",
     )
     distance: Length | None = parameter(
         None,
-        "Merge clusters whose centres are closer than this",
+        "Merge clusters whose centroids are closer than this",
         title="Merge distance",
         only_if={"merge": ("distance",)},
     )
     min_size: Count | None = parameter(
         None,
-        "Fold a cluster with fewer points into its nearest neighbour",
-        title="Fewest points",
+        "A cluster with fewer points is absorbed by its nearest neighbour",
+        title="Min cluster size",
         slider=(1, 10_000),
     )
     max_iter: Count = parameter(
-        30, "Stop after this many rounds", title="Round limit", advanced=True
+        30, "Stop after this many rounds", title="Max rounds", advanced=True
     )
-    seed: Seed = parameter(0, "Another seed gives other random draws", advanced=True)
+    seed: Seed = parameter(0, "Seed of the random initialisation", advanced=True)
 
     def resolved(self, points: Points, work: Work) -> Self:
         k = self.k or _SURPLUS * suggest_k(points, work)
         if self.max_spread:
-            # Halves lie a little further apart than the whole was spread, so these let it hold.
+            # The halves of a split lie further apart than this, so they are not merged again.
             max_spread, distance, min_size = self.max_spread, self.max_spread, 1
         else:
             max_spread, distance = points.remember("spread", lambda: _suggest_lengths(points, work))
@@ -293,20 +299,22 @@ class SplitMerge(Algorithm):
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
         assert self.k is not None
         random = np.random.default_rng(self.seed)
-        start = np.array(list(plus_plus(points, self.k, random, work)))
-        state, seen = Regrouping(points.tree(work), start, work), set[bytes]()
-        yield state.step(f"Start with {counted(len(start), 'centre')}, drawn as in k-means++.")
+        start = np.array(list(kmeans_plus_plus(points, self.k, random, work)))
+        state, seen = SplitMergeState(points.tree(work), start, work), set[bytes]()
+        yield state.step(f"Start with {counted(len(start), 'centroid')}, chosen by k-means++.")
         for number in count(1):
-            iterations = counted(state.settle(), "iteration")
+            iterations = counted(state.run_kmeans(), "iteration")
             clusters, heading = counted(len(state.clusters.ids), "cluster"), f"Round {number}"
-            yield state.step(f"{heading}: k-means settles the {clusters} in {iterations}.")
+            yield state.step(f"{heading}: k-means ran for {iterations} on {clusters}.")
             work.report(number / (number + 3))
             if number > self.max_iter:
                 limit = counted(self.max_iter, "round")
                 yield state.step(f"Stopped at the limit of {limit}, with {clusters}.")
                 return
-            if (outline := _outline(state.clusters)) in seen:
-                yield state.step(f"Stopped with {clusters}: each round now undoes an earlier one.")
+            if (outline := _size_signature(state.clusters)) in seen:
+                yield state.step(
+                    f"Stopped with {clusters}, because the rounds have begun to repeat."
+                )
                 return
             seen.add(outline)
 
@@ -315,31 +323,35 @@ class SplitMerge(Algorithm):
                 is_stable = False
                 yield state.step(f"{heading}: {change}.")
             if is_stable:
-                yield state.step(f"Stable with {clusters}: none is left to merge, fold or split.")
+                yield state.step(
+                    f"Converged with {clusters}: none is left to merge, absorb or split."
+                )
                 return
 
-    def _changes(self, state: Regrouping, random: np.random.Generator, work: Work) -> Iterator[str]:
-        """Makes each change, and says what it was."""
+    def _changes(
+        self, state: SplitMergeState, random: np.random.Generator, work: Work
+    ) -> Iterator[str]:
+        """Make each change, and yield a description of it."""
         before = state.clusters
         while pairs := self._merge_pairs(state, work):
             reason = {
-                "distance": f"whose centres were closer than {self.distance:g}",
-                "error": "whose union raises the error least, and is not too spread out",
+                "distance": f"whose centroids were closer than {self.distance:g}",
+                "error": "whose union raises the inertia least and is within the max spread",
             }
             yield f"merged {counted(pairs, 'pair')} of clusters {reason[self.merge]}"
-        while folded := self._fold_small(state, work):
+        while absorbed := self._absorb_small(state, work):
             yield (
-                f"folded {counted(folded, 'cluster')} of fewer than {self.min_size:,} points into "
-                "the nearest neighbour"
+                f"absorbed {counted(absorbed, 'cluster')} of fewer than {self.min_size:,} points "
+                "into the nearest cluster"
             )
         if state.clusters is before and (split := self._split_wide(state, random)):
             yield (
-                f"2-means split {counted(split, 'cluster')} that spread further than "
-                f"{self.max_spread:g}, and each point joined its nearest centre"
+                f"2-means split {counted(split, 'cluster')} with a spread above "
+                f"{self.max_spread:g}, and each point joined its nearest centroid"
             )
 
-    def _merge_pairs(self, state: Regrouping, work: Work) -> int:
-        """Those that are each other's best partner."""
+    def _merge_pairs(self, state: SplitMergeState, work: Work) -> int:
+        """Merge the pairs of clusters that are each other's best partner."""
         assert self.max_spread is not None
         if self.merge == "error":
             partners = state.clusters.cheapest_partners(self.max_spread, work)
@@ -354,8 +366,8 @@ class SplitMerge(Algorithm):
             state.merge(partners[hosts], hosts)
         return len(hosts)
 
-    def _fold_small(self, state: Regrouping, work: Work) -> int:
-        """Not one so remote that it would drag its neighbour's centre away from its own points."""
+    def _absorb_small(self, state: SplitMergeState, work: Work) -> int:
+        """Absorb small clusters, unless one is so far away that it would displace its host."""
         assert self.min_size is not None
         assert self.max_spread is not None
         sizes = state.clusters.sizes
@@ -371,11 +383,11 @@ class SplitMerge(Algorithm):
             state.merge(np.array(list(hosts)), np.array(list(hosts.values())))
         return len(hosts)
 
-    def _split_wide(self, state: Regrouping, random: np.random.Generator) -> int:
-        """The most spread out first, but none whose halves would be merged or folded again."""
+    def _split_wide(self, state: SplitMergeState, random: np.random.Generator) -> int:
+        """Split the widest clusters, unless their halves would be merged or absorbed again."""
         assert self.max_spread is not None
         spreads = state.clusters.spreads
-        widest = np.argsort(-spreads, kind="stable")[: MOST_CLUSTERS - len(spreads)]
+        widest = np.argsort(-spreads, kind="stable")[: MAX_CLUSTERS - len(spreads)]
         widest = widest[spreads[widest] > self.max_spread]
         trials = state.trial_splits(widest, random) if len(widest) else {}
         assert self.distance is not None
@@ -391,21 +403,21 @@ class SplitMerge(Algorithm):
 
 
 def _suggest_lengths(points: Points, work: Work) -> tuple[float, float]:
-    """A spread and a distance that would leave k-means at the suggested k alone, on a sample."""
+    """Find a spread and a distance at which k-means with the suggested k is stable, on a sample."""
     sample = small_sample(points, work)
-    tree, seeds = sample.tree(work), seeds_in(sample, k_without_strays(points, work), work)
+    tree, seeds = sample.tree(work), seeds_in(sample, k_without_outliers(points, work), work)
     centers = quick_fit(tree, seeds, work).centers
     ids = np.arange(len(centers), dtype=np.int32)
-    clusters = Summary.of_totals(ids, centers, totals_by_center(tree, centers, work))
-    # Under the whole cloud's own spread, or everything would merge into one cluster.
+    clusters = ClusterMoments.of_totals(ids, centers, cluster_sums(tree, centers, work))
+    # It must be below the spread of the whole cloud, or everything would merge into one cluster.
     spread = min(
         _SPREAD_MARGIN * clusters.spreads.max(), 0.9 * np.sqrt(tree.scatter[0] / len(sample))
     )
-    spread = max(spread or usual_spacing(points, work) / 4, 1e-99)
+    spread = max(spread or median_spacing(points, work) / 4, 1e-99)
     closest = clusters.nearest_partners(work)[1].min() if len(clusters.ids) > 1 else 0.0
     return rounded(spread, 2), rounded(max(spread, closest / 2), 2)
 
 
-def _outline(clusters: Summary) -> bytes:
-    """The same for two rounds that ended alike, whatever their ids."""
+def _size_signature(clusters: ClusterMoments) -> bytes:
+    """A value that is equal for two rounds with the same cluster sizes, whatever their ids."""
     return np.sort(clusters.sizes).tobytes()

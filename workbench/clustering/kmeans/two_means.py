@@ -1,6 +1,6 @@
-"""Splits a cluster in two with 2-means. Its points are a range of the columns of `coords`.
+"""Splits a cluster in two with 2-means (k-means with k = 2).
 
-Rearranges points, and their ids, that are in tree order.
+The points of a cluster are a range of the columns of `coords`; `group_by_cluster` sorts them so.
 """
 
 from typing import NamedTuple
@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.clustering.kmeans.assignment import (
-    Totals,
+    ClusterSums,
     add_to_nearest,
     by_axis,
-    move_to_means,
     sum_lanes,
+    update_centroids,
     zero_sums,
 )
 from workbench.core.arrays import Floats, Indices, Labels
@@ -25,19 +25,19 @@ from workbench.spatial.tree import BoxTree
 
 _TRIES = 6
 _SAMPLE = 512
-_MOST_ITERATIONS = 100
+_MAX_ITERATIONS = 100
 _VALUES_PER_CALL = 1 << 23
-# Of the squared distance between the two centres, which unlike a variance no stray point inflates.
-_LEAST_SHIFT = 1e-5
+# This is relative to the squared distance between the two centroids, which no outlier inflates.
+_MIN_SHIFT = 1e-5
 
 
 class Halves(NamedTuple):
     dividers: Floats
-    """(2, D). A point is in the half of the nearer one; in a tie, the first."""
+    """(2, D): a point is in the half of the nearer one, or in the first half if they tie."""
     means: Floats
     sizes: Floats
     scatters: Floats
-    """The sum of squared distances to each mean."""
+    """The inertia of each half."""
 
     @property
     def separation(self) -> float:
@@ -45,29 +45,29 @@ class Halves(NamedTuple):
 
     @property
     def gain(self) -> float:
-        """How much the split lowers the squared error."""
+        """How much the split lowers the inertia."""
         first, second = self.sizes.tolist()
         return float(first * second / (first + second) * self.separation**2)
 
 
-def draws_for_halving(random: np.random.Generator, clusters: int) -> Floats:
-    """One entry for each cluster, drawn beforehand so that threads may take them in any order."""
+def draws_for_splits(random: np.random.Generator, clusters: int) -> Floats:
+    """Draw random numbers for each cluster in advance, so that threads may work in any order."""
     return random.random((clusters, _TRIES, 2))
 
 
-def halve(coords: Floats, start: int, stop: int, draws: Floats, work: Work) -> Halves | None:
-    """The best of several starts on a sample, run on over all points. None if those are equal."""
+def two_means(coords: Floats, start: int, stop: int, draws: Floats, work: Work) -> Halves | None:
+    """Run 2-means from the best of several starts on a sample. None if all points are equal."""
     axes = tuple(range(len(coords)))
     pair = _best_start(axes, coords, start, stop, draws)
     if (pair[0] == pair[1]).all():
         pair[1] = _any_other_point(coords, start, stop, pair[0], work)
-    at_once = max(1, min(_VALUES_PER_CALL // ((stop - start) * len(axes)), _MOST_ITERATIONS))
-    for _ in range(_MOST_ITERATIONS // at_once):
+    at_once = max(1, min(_VALUES_PER_CALL // ((stop - start) * len(axes)), _MAX_ITERATIONS))
+    for _ in range(_MAX_ITERATIONS // at_once):
         work.check()
-        dividers, table, _, is_settled = _two_means(axes, coords, start, stop, pair, at_once)
-        if is_settled:
+        dividers, table, _, is_converged = _iterate(axes, coords, start, stop, pair, at_once)
+        if is_converged:
             break
-    totals = Totals.of_table(table)
+    totals = ClusterSums.of_table(table)
     if not totals.counts.all():
         return None
     return Halves(dividers.T, pair, totals.counts, totals.scatters)
@@ -103,30 +103,30 @@ def _best_start(axes: Axes, coords: Floats, start: int, stop: int, draws: Floats
         second = _draw_far_from(axes, sample, first, draws[attempt, 1], squares)
         for axis in range(len(axes)):
             pair[0, axis], pair[1, axis] = sample[axis, first], sample[axis, second]
-        error = _two_means(axes, sample, 0, count, pair, _MOST_ITERATIONS)[2]
-        if error < least:
-            best, least = pair, error
+        inertia = _iterate(axes, sample, 0, count, pair, _MAX_ITERATIONS)[2]
+        if inertia < least:
+            best, least = pair, inertia
     return best
 
 
 @inline
-def _draw_far_from(axes: Axes, sample: Floats, first: int, share: float, squares: Floats) -> int:
-    """As k-means++ does: in proportion to the squared distance."""
+def _draw_far_from(axes: Axes, sample: Floats, first: int, fraction: float, squares: Floats) -> int:
+    """Draw a point in proportion to its squared distance, as k-means++ does."""
     total = 0.0
     for point in range(len(squares)):
         total += squared_distance(axes, sample, point, sample, first)
         squares[point] = total
     for point in range(len(squares)):
-        if squares[point] > share * total:
+        if squares[point] > fraction * total:
             return point
     return first
 
 
 @kernel
-def _two_means(
+def _iterate(
     axes: Axes, coords: Floats, start: int, stop: int, pair: Floats, iterations: int
 ) -> tuple[Floats, Floats, float, bool]:
-    """Move `pair`. Returns where it last was, the totals there, the error and if it has settled."""
+    """Update `pair`. Returns its previous value, the sums, the inertia and whether it converged."""
     dividers, both = np.empty((len(axes), 2)), np.empty(2, np.int32)
     both[0], both[1] = 0, 1
     while True:
@@ -136,11 +136,11 @@ def _two_means(
         for point in range(start, stop, WIDTH):
             add_to_nearest(axes, coords, point, stop, dividers, both, sums)
         table = sum_lanes(sums)
-        error, gain, shift, _ = move_to_means(table, pair)
-        is_settled = shift <= _LEAST_SHIFT * squared_distance(axes, dividers, 0, dividers, 1)
+        inertia, gain, shift, _ = update_centroids(table, pair)
+        is_converged = shift <= _MIN_SHIFT * squared_distance(axes, dividers, 0, dividers, 1)
         iterations -= 1
-        if is_settled or iterations == 0:
-            return dividers, table, error - gain, is_settled
+        if is_converged or iterations == 0:
+            return dividers, table, inertia - gain, is_converged
 
 
 @kernel
@@ -163,20 +163,20 @@ class Grouped(NamedTuple):
 
 
 def group_by_cluster(tree: BoxTree, ids: Labels, k: int, work: Work) -> Grouped:
-    """A counting sort, so each cluster's points stay in tree order."""
+    """Sort the points by cluster with a counting sort, which keeps each cluster in tree order."""
     chunk = max(POINTS_PER_PASS, -(-len(ids) // 256))
     sizes = np.array(work.spread(lambda a, b: np.bincount(ids[a:b], minlength=k), len(ids), chunk))
     bounds = np.append(0, sizes.sum(axis=0).cumsum())
     places = bounds[:-1] + sizes.cumsum(axis=0) - sizes
     coords, rows = np.empty_like(tree.coords), np.empty_like(tree.rows)
-    # Otherwise the first chunk, which writes all over, would wait for all the memory at once.
+    # Touch the memory in parallel first, or the first chunk would wait for every page fault.
     work.spread(lambda axis, _: coords[axis].fill(0.0), len(coords), 1)
-    work.spread(_deal, len(ids), chunk, tree, ids, places, chunk, coords, rows)
+    work.spread(_scatter_by_cluster, len(ids), chunk, tree, ids, places, chunk, coords, rows)
     return Grouped(coords, rows, bounds.tolist())
 
 
 @kernel
-def _deal(
+def _scatter_by_cluster(
     tree: BoxTree,
     ids: Labels,
     places: Indices,

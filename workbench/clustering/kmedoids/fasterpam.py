@@ -1,6 +1,4 @@
-"""A weighted sample that stands in for the whole cloud.
-
-FasterPAM (Schubert and Rousseeuw, 2021) on a weighted sample.
+"""The swap phase of k-medoids: FasterPAM (Schubert and Rousseeuw, 2021) on a weighted sample.
 
 Each point in turn is tried in place of all medoids at once, and the first swap that helps is made.
 """
@@ -19,33 +17,33 @@ from workbench.spatial.points import Points
 _DRAWS_PER_MEDOID = 4
 _CANDIDATES_PER_CALL = 512
 _ALL = -1
-# Rounding must not swap equally good points back and forth.
-_LEAST_GAIN = 1e-12
+# Rounding errors must not swap equally good points back and forth.
+_MIN_GAIN = 1e-12
 
 
 class WeightedSample(NamedTuple):
     rows: Indices
-    """In random order, so that swaps are tried all over the cloud from the start."""
+    """They are in random order, so that swaps are tried all over the cloud from the start."""
     weights: Floats
-    """How many points each one stands for."""
+    """The number of points that each one represents."""
     distances: Floats
-    """Between all pairs."""
+    """The distance matrix."""
 
 
 def weighted_sample(points: Points, size: int, p: float, work: Work) -> WeightedSample:
-    """At most `size` points; all of them, if that is enough."""
+    """Sample at most `size` points. A cloud that is no larger is taken whole."""
     rows, weights = np.arange(len(points), dtype=np.int32), np.ones(min(len(points), size))
     if len(points) > size:
-        rows, weights = _spread_along_the_tree(points, size, work)
+        rows, weights = _coreset(points, size, work)
     order = np.random.default_rng(0).permutation(len(rows))
     distances = distances_between(points.values[rows[order]], p, work)
     return WeightedSample(rows[order], weights[order], distances)
 
 
-def _spread_along_the_tree(points: Points, size: int, work: Work) -> tuple[Indices, Floats]:
-    """Evenly spaced draws, half by count and half by distance from the mean (Bachem et al., 2018).
+def _coreset(points: Points, size: int, work: Work) -> tuple[Indices, Floats]:
+    """Draw a lightweight coreset (Bachem et al., 2018), evenly spaced in tree order.
 
-    The second half is what keeps small, far groups in the sample.
+    Half of the probability goes by distance from the mean, which keeps small, far groups in it.
     """
     tree = points.tree(work)
     squares = np.zeros(len(points))
@@ -65,10 +63,10 @@ def _spread_along_the_tree(points: Points, size: int, work: Work) -> tuple[Indic
 
 class Swapped(NamedTuple):
     medoids: Indices
-    """Places in the sample."""
+    """Indices into the sample."""
     loss: float
     nearest: Indices
-    """For each point of the sample; valid until the next swap."""
+    """The nearest medoid of each point of the sample. It is valid until the next swap."""
 
 
 class _Ranks(NamedTuple):
@@ -81,7 +79,7 @@ class _Ranks(NamedTuple):
 def draw_medoids(
     sample: WeightedSample, k: int, random: np.random.Generator, work: Work
 ) -> Indices:
-    """Each is the best of a few points drawn by distance. Fewer than `k` if all are taken."""
+    """Initialise as greedy k-means++ does. Returns fewer than `k` if no point is left."""
     medoids: list[int] = []
     nearest, chances = np.full(len(sample.rows), np.inf), sample.weights
     while len(medoids) < k and chances.any():
@@ -95,7 +93,7 @@ def draw_medoids(
 
 
 def swaps(sample: WeightedSample, medoids: Indices, work: Work) -> Iterator[Swapped]:
-    """The start, and the state after each swap until none lowers the loss."""
+    """Yield the initial state, and the state after each swap, until no swap lowers the loss."""
     count = len(sample.rows)
     ranks = _Ranks(np.full((2, count), _ALL, np.int32), np.full((2, count), np.inf))
     candidate, replaced = 0, _ALL
@@ -107,7 +105,7 @@ def swaps(sample: WeightedSample, medoids: Indices, work: Work) -> Iterator[Swap
             if untried == 0:
                 return
             work.check()
-            tries, least_gain = min(untried, _CANDIDATES_PER_CALL), _LEAST_GAIN * loss
+            tries, least_gain = min(untried, _CANDIDATES_PER_CALL), _MIN_GAIN * loss
             candidate, replaced = _find_swap(
                 sample, len(medoids), ranks, candidate, tries, least_gain
             )
@@ -118,7 +116,7 @@ def swaps(sample: WeightedSample, medoids: Indices, work: Work) -> Iterator[Swap
 
 @kernel
 def _rank(sample: WeightedSample, medoids: Indices, replaced: int, ranks: _Ranks) -> float:
-    """Bring `ranks` up to date with one replaced medoid, or with all, and return the loss."""
+    """Update `ranks` for one replaced medoid, or for all of them, and return the loss."""
     ids, distances, loss = ranks.ids, ranks.distances, 0.0
     for point in range(len(sample.rows)):
         first, last = replaced, replaced + 1

@@ -1,4 +1,4 @@
-"""Minkowski distances of order `p`, and each point's nearest medoid by them."""
+"""Minkowski distances of order `p` (1 is Manhattan, 2 is Euclidean), and the nearest medoids."""
 
 from typing import NamedTuple
 
@@ -27,26 +27,26 @@ from workbench.spatial.points import Points
 from workbench.spatial.tree import LEAF_SIZE, BoxTree, leaves_in_order
 
 TINY = 1e-300
-"""Divides in place of 0."""
+"""A divisor to use in place of 0."""
 
-# Far more than rounding can amount to, so that a medoid in a tie is never dropped.
+# This margin exceeds any rounding error, so a medoid in a tie is never dropped.
 _SAFELY_MORE = 1 + 1e-10
 
 
 class Assignment(NamedTuple):
     ids: Labels
-    """In tree order. Ties go to the lowest medoid."""
+    """The nearest medoid of each point in tree order. Ties go to the lowest index."""
     loss: float
     """The sum of the distances."""
 
 
 def distances_per_chunk(dimensions: int, p: float) -> int:
-    """How many can be worked out in a few milliseconds."""
+    """The number of distances that take a few milliseconds to compute."""
     return (1 << 23 if p in (1, 2) else 1 << 18) // dimensions
 
 
 def distances_between(values: Floats, p: float, work: Work) -> Floats:
-    """The (M, M) matrix for (M, D) points."""
+    """Compute the (M, M) distance matrix of (M, D) points."""
     count, dimensions = values.shape
     matrix, chunk = np.empty((count, count)), distances_per_chunk(dimensions, p) // 4 // count
     axes = tuple(range(dimensions))
@@ -67,7 +67,7 @@ def assign(tree: BoxTree, medoids: Floats, p: float, work: Work) -> Assignment:
 
 
 def nearest_medoids(points: Points, medoids: Floats, p: float, work: Work) -> Labels:
-    """For each input row."""
+    """Return the index of the nearest medoid for each input row."""
     tree = points.tree(work)
     return in_input_order(tree.rows, assign(tree, medoids, p, work).ids, work)
 
@@ -80,7 +80,7 @@ def predict_medoids(medoids: Floats, p: float, values: Floats, work: Work) -> La
 def distances(
     axes: Axes, coords: Floats, start: int, stop: int, queries: Floats, query: int, p: float
 ) -> Lanes:
-    """From the next eight columns of `coords` to one of `queries`; 0 from `stop` on."""
+    """The distances from the next eight columns of `coords` to one query; 0 from `stop` on."""
     total = largest = broadcast(0.0)
     if p == 2:
         squares = squared_distances(axes, coords, start, stop, queries, query)
@@ -90,12 +90,12 @@ def distances(
         total, largest = total + gaps, maximum(largest, gaps)
     if p == 1:
         return total
-    # Powers of shares of the largest gap can neither overflow nor all vanish.
+    # Dividing by the largest difference keeps the powers from overflowing or all underflowing.
     total, scale = broadcast(0.0), maximum(largest, TINY)
     for axis in range(len(axes)):
         gaps = magnitudes(offsets(coords, axis, start, stop, queries[axis, query]))
-        total += raised(gaps / scale, p)
-    return largest * raised(total, 1 / p)
+        total += power(gaps / scale, p)
+    return largest * power(total, 1 / p)
 
 
 @inline
@@ -109,8 +109,8 @@ def magnitudes(values: Lanes) -> Lanes:
 
 
 @inline
-def raised(values: Lanes, exponent: float) -> Lanes:
-    """Multiples of a half need no logarithms, which lanes lack."""
+def power(values: Lanes, exponent: float) -> Lanes:
+    """Raise to a power. Multiples of 0.5 need no logarithm, which has no SIMD instruction."""
     result = broadcast(1.0)
     if 2 * exponent != int(2 * exponent):
         for lane in range(WIDTH):
@@ -167,7 +167,7 @@ def _shortlist(
     to_middle: Floats,
     candidates: Indices,
 ) -> int:
-    """By the triangle inequality, a medoid a diagonal further than the nearest wins nothing."""
+    """List the medoids that the triangle inequality does not rule out for this leaf."""
     k, count, least = len(candidates), 0, broadcast(np.inf)
     for axis in range(len(tree.axes)):
         low, high = tree.low[leaf, axis], tree.high[leaf, axis]

@@ -1,8 +1,8 @@
-"""Finds the member of a cluster whose distances to all the others add up to the least.
+"""Finds the medoid of one cluster: the member with the smallest sum of distances to the others.
 
-As in trimed (Newling and Fleuret, 2017), measuring one member bounds the sums of all others. The
-sum is convex, so its tangent plane is such a bound, and one that rules out about half of the
-remaining members each time. In three dimensions a few dozen measurements settle any cluster.
+As in trimed (Newling and Fleuret, 2017), evaluating one member gives lower bounds for all others.
+The sum is convex, so its tangent plane is such a bound, and it rules out about half of the
+remaining members each time. In three dimensions a few dozen evaluations are enough for any cluster.
 """
 
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from workbench.clustering.kmedoids.minkowski import (
     distances_per_chunk,
     magnitudes,
     offsets,
-    raised,
+    power,
 )
 from workbench.core.arrays import Floats, Indices
 from workbench.core.jit import inline, kernel
@@ -24,10 +24,10 @@ from workbench.core.simd import WIDTH, broadcast, lane_sum, load, maximum, selec
 from workbench.core.work import Work
 from workbench.spatial.geometry import Axes, span, squared_distance
 
-# On many axes bounds rule out little, and a full search of a large cluster would be quadratic.
-_LEAST_MEASUREMENTS = 100
+# In many dimensions the bounds rule out little, and a full search would take quadratic time.
+_MIN_MEASUREMENTS = 100
 _VALUES_PER_CLUSTER = 1 << 24
-# Rounding must not pass the role back and forth between equally good members.
+# Rounding errors must not move the medoid back and forth between equally good members.
 _SAFELY_LESS = 1 - 1e-12
 _EVERY_LANE = (1 << WIDTH) - 1
 
@@ -44,23 +44,23 @@ UNCHANGED = -1
 
 class _Search(NamedTuple):
     members: Indices
-    """Those still in the running come first."""
+    """The members that are not yet ruled out come first."""
     bounds: Floats
-    """Their sums are at least this."""
+    """Lower bounds on their sums of distances."""
     probe: Floats
-    """(D, 1): the place that is being measured."""
+    """(D, 1): the position that is being evaluated."""
 
 
 def best_member(
     coords: Floats, start: int, stop: int, current: Floats, p: float, work: Work
 ) -> Medoid:
-    """Among the columns from `start` up to `stop`, one of which lies at `current`."""
+    """Search the columns from `start` up to `stop`, one of which lies at `current`."""
     axes, count = tuple(range(len(coords))), stop - start
     probe = current[:, None].copy()
     search = _Search(np.arange(start, stop, dtype=np.int32), np.zeros(count), probe)
     member, best, least = UNCHANGED, UNCHANGED, np.inf
     chunk = distances_per_chunk(len(axes), p)
-    for _ in range(max(_LEAST_MEASUREMENTS, _VALUES_PER_CLUSTER // max(count * len(axes), 1))):
+    for _ in range(max(_MIN_MEASUREMENTS, _VALUES_PER_CLUSTER // max(count * len(axes), 1))):
         plane = np.zeros(len(axes) + 1)
         for first in range(start, stop, chunk):
             work.check()
@@ -77,17 +77,17 @@ def best_member(
 def _add_to_plane(
     axes: Axes, coords: Floats, probe: Floats, p: float, plane: Floats, start: int, stop: int
 ) -> None:
-    """`plane` is the slope of the sum along each axis, and then the sum, at the probe."""
+    """`plane` holds the gradient of the sum at the probe, followed by the sum itself."""
     slopes, total = np.zeros((len(axes), WIDTH)), broadcast(0.0)
     for point in range(start, stop, WIDTH):
         found = distances(axes, coords, point, stop, probe, 0, p)
         total, scale = total + found, broadcast(-1.0) / maximum(found, TINY)
         for axis in range(len(axes)):
-            shares = offsets(coords, axis, point, stop, probe[axis, 0]) * scale
+            ratios = offsets(coords, axis, point, stop, probe[axis, 0]) * scale
             if p != 2:
-                steepness = select(shares == 0.0, 0.0, raised(magnitudes(shares), p - 1))
-                shares = select(shares < 0.0, steepness * -1.0, steepness)
-            accumulate(slopes[axis], _EVERY_LANE, shares)
+                steepness = select(ratios == 0.0, 0.0, power(magnitudes(ratios), p - 1))
+                ratios = select(ratios < 0.0, steepness * -1.0, steepness)
+            accumulate(slopes[axis], _EVERY_LANE, ratios)
     for axis in range(len(axes)):
         plane[axis] += lane_sum(load(slopes[axis], 0, WIDTH, 0.0))
     plane[len(axes)] += lane_sum(total)
@@ -97,7 +97,7 @@ def _add_to_plane(
 def _rule_out(
     axes: Axes, coords: Floats, search: _Search, count: int, plane: Floats, least: float
 ) -> tuple[int, int]:
-    """Returns how many may still beat `least`, and moves the probe to the most central of them."""
+    """Count the members that may still beat `least`, and move the probe to the most central."""
     kept = 0
     for i in span(0, count):
         member, bound = search.members[i], plane[len(axes)]
@@ -113,7 +113,7 @@ def _rule_out(
 
 @inline
 def _move_probe(axes: Axes, coords: Floats, members: Indices, probe: Floats) -> int:
-    """While there are many, a few hundred of them show well enough where their middle is."""
+    """Move the probe to the member nearest to their mean, estimated from a few hundred of them."""
     some = members[:: 1 + len(members) // (64 * len(axes) ** 2)]
     for axis in range(len(axes)):
         probe[axis, 0] = 0.0

@@ -1,9 +1,4 @@
-"""Where mean shift starts, and the radius that suits a cloud.
-
-Moves seeds to the mean of the points in their reach, until they are still.
-
-Of the places where seeds came to rest, keeps the most populated in each neighbourhood.
-"""
+"""Mode seeking for mean shift: bandwidth estimation, bin seeding, shifting and merging modes."""
 
 from typing import NamedTuple
 
@@ -20,55 +15,55 @@ from workbench.spatial.geometry import (
     squared_distance_to_box,
     squared_distances,
 )
-from workbench.spatial.neighbors import nearest_neighbors
+from workbench.spatial.neighbors import NO_LEAF, nearest_neighbors, next_leaf_within
 from workbench.spatial.ordering import POINTS_PER_PASS, stable_order
-from workbench.spatial.points import Points, usual_spacing
-from workbench.spatial.tree import LEAF, LEAF_SIZE, BoxTree
+from workbench.spatial.points import Points, median_spacing
+from workbench.spatial.tree import LEAF_SIZE, BoxTree
 
 _SAMPLE = 500
-_SHARE_IN_REACH, _SHARE_OF_POINTS = 0.05, 0.9
+_NEIGHBOR_FRACTION, _QUANTILE = 0.05, 0.9
 _FREE = -1
 _SCRAMBLE = 0x2545_F491_4F6C_DD1D
-_STILL = 1e-3  # Of the radius, as in scikit-learn.
+_TOLERANCE = 1e-3  # This is relative to the bandwidth, as in scikit-learn.
 _SCANNED_AT_ONCE = 2 * LEAF_SIZE
 
 
 class Seeds(NamedTuple):
-    """(D, S) arrays, relative to the tree's origin."""
+    """Both arrays are (D, S), relative to the tree's origin."""
 
-    places: Floats
+    positions: Floats
     members: Floats
     """A point from each seed's bin."""
 
 
-def suggest_radius(points: Points, work: Work) -> float:
-    """The radius within which nine points in ten find a twentieth of the cloud.
+def estimate_bandwidth(points: Points, work: Work) -> float:
+    """Estimate the bandwidth: the radius within which 90% of the points find 5% of the cloud.
 
-    That is wide enough to hold sparse groups together, yet tells a dozen or more apart.
+    That is wide enough to hold sparse groups together, yet it can separate a dozen groups or more.
     """
 
     def measure() -> float:
         sample = Points(points.values[points.sample_rows(_SAMPLE)], work)
-        k = 2 + int(_SHARE_IN_REACH * len(sample))
+        k = 2 + int(_NEIGHBOR_FRACTION * len(sample))
         squares = nearest_neighbors(sample.tree(work), sample.values, k, work).squared_distances
-        square = np.quantile(squares[:, -1], _SHARE_OF_POINTS, method="lower")
-        radius = float(np.sqrt(square)) or usual_spacing(points, work)
+        square = np.quantile(squares[:, -1], _QUANTILE, method="lower")
+        radius = float(np.sqrt(square)) or median_spacing(points, work)
         return rounded(min(max(radius, 1e-99), 1e99), 2)
 
     return points.remember("mean shift radius", measure)
 
 
 def binned_seeds(tree: BoxTree, radius: float, work: Work) -> Seeds:
-    """The middle of each occupied bin, `radius` wide; or the points, if no two share a bin.
+    """Seed the centre of each occupied bin, `radius` wide, or each point if no two share a bin.
 
-    One bin is centred on the cloud's median, so neither an offset nor a stray point moves the bins.
+    One bin is centred on the cloud's median, so neither an offset nor an outlier moves the bins.
     """
     count = len(tree.rows)
     median, bins = np.empty((len(tree.axes), 1)), np.empty(tree.coords.shape)
     for axis, values in enumerate(tree.coords):
         work.check()
         median[axis] = np.partition(values, count // 2)[count // 2]
-        bins[axis] = np.rint((values - median[axis]) / radius) + 0.0  # Adding 0 mends -0.
+        bins[axis] = np.rint((values - median[axis]) / radius) + 0.0  # Adding 0 turns -0 to 0.
     table, is_first = np.full(2 << count.bit_length(), _FREE, np.int32), np.zeros(count, np.bool_)
     for start in range(0, count, POINTS_PER_PASS):
         work.check()
@@ -82,7 +77,7 @@ def binned_seeds(tree: BoxTree, radius: float, work: Work) -> Seeds:
 
 @kernel
 def _mark_first_in_bin(bins: Keys, table: Indices, is_first: Mask, start: int, stop: int) -> None:
-    """By a hash table, as the bins of many axes, or of a tiny radius, have no 64-bit key."""
+    """Use a hash table, since bins in many dimensions or of a tiny size have no 64-bit key."""
     for point in span(start, stop):
         if point > 0 and _share_a_bin(bins, point, point - 1):
             continue
@@ -105,23 +100,25 @@ def _share_a_bin(bins: Keys, point: int, other: int) -> bool:
     return differences == 0
 
 
-class Climb:
+class ModeSeeker:
+    """Shifts each seed to the mean of the points within the bandwidth, until it converges."""
+
     def __init__(self, tree: BoxTree, seeds: Seeds, radius: float) -> None:
         self._tree, self._members, self._radius = tree, seeds.members, radius
-        self.places = seeds.places
+        self.positions = seeds.positions
         """(D, S), relative to the tree's origin."""
-        self.populations = np.zeros(self.places.shape[1])
-        """The number of points whose mean each place is."""
-        self.moving = np.arange(self.places.shape[1], dtype=np.int32)
+        self.populations = np.zeros(self.positions.shape[1])
+        """The number of points within the bandwidth of each seed at its last move."""
+        self.moving = np.arange(self.positions.shape[1], dtype=np.int32)
 
     def advance(self, progress: float, work: Work) -> None:
         moving, moves_on = self.moving, np.empty(len(self.moving), np.bool_)
-        arguments = self._tree, self._radius, self.places, self.populations, moving, moves_on
+        arguments = self._tree, self._radius, self.positions, self.populations, moving, moves_on
         chunk = min(max(len(moving) // 8, 16), 1024)
         spread_in_slices(work, progress, _shift, len(moving), chunk, *arguments)
-        # With more than three axes, the middle of a bin can be out of reach of all its points.
+        # In over three dimensions, a bin's centre can be further than `radius` from all its points.
         stranded = moving[self.populations[moving] == 0]
-        self.places[:, stranded] = self._members[:, stranded]
+        self.positions[:, stranded] = self._members[:, stranded]
         self.moving = moving[moves_on]
 
 
@@ -129,90 +126,100 @@ class Climb:
 def _shift(
     tree: BoxTree,
     radius: float,
-    places: Floats,
+    positions: Floats,
     populations: Floats,
     moving: Indices,
     moves_on: Mask,
     first: int,
     last: int,
 ) -> int:
-    pulls, nodes = np.empty((len(tree.axes), WIDTH)), np.empty(tree.depth, np.int32)
+    offset_sums, nodes = np.empty((len(tree.axes), WIDTH)), np.empty(tree.depth, np.int32)
     effort = 0
     while first < last and effort < EFFORT_PER_SLICE:
         seed = moving[first]
-        count, spent = _sum_offsets(tree, radius * radius, places, seed, pulls, nodes)
+        count, spent = _sum_offsets(tree, radius * radius, positions, seed, offset_sums, nodes)
         squared_move = 0.0
         for axis in range(len(tree.axes)):
-            move = lane_sum(load(pulls[axis], 0, WIDTH, 0.0)) / max(count, 1)
-            places[axis, seed] += move
+            move = lane_sum(load(offset_sums[axis], 0, WIDTH, 0.0)) / max(count, 1)
+            positions[axis, seed] += move
             squared_move += move * move
         populations[seed] = count
-        moves_on[first] = count == 0 or squared_move > (_STILL * radius) ** 2
+        moves_on[first] = count == 0 or squared_move > (_TOLERANCE * radius) ** 2
         first, effort = first + 1, effort + spent
     return first
 
 
 @inline
 def _sum_offsets(
-    tree: BoxTree, squared_radius: float, places: Floats, seed: int, pulls: Floats, nodes: Indices
+    tree: BoxTree,
+    squared_radius: float,
+    positions: Floats,
+    seed: int,
+    offset_sums: Floats,
+    nodes: Indices,
 ) -> tuple[int, int]:
-    """Sum the offsets of the points in reach into `pulls`; return their number and the effort."""
+    """Sum the offsets of the points within the radius. Returns their number and the effort."""
     for axis in range(len(tree.axes)):
-        store(pulls[axis], 0, WIDTH, 0.0)
+        store(offset_sums[axis], 0, WIDTH, 0.0)
     nodes[0], pending, count, effort = 0, 1, 0, 0
     while pending:
         pending -= 1
         node = nodes[pending]
         effort += 4 * len(tree.axes)
-        gap = squared_distance_to_box(tree.axes, places, seed, tree.low, tree.high, node)
+        gap = squared_distance_to_box(tree.axes, positions, seed, tree.low, tree.high, node)
         if gap > squared_radius:
             continue
         start, stop = tree.start[node], tree.stop[node]
-        if _squared_distance_to_far_corner(tree, node, places, seed) <= squared_radius:
+        if _squared_distance_to_far_corner(tree, node, positions, seed) <= squared_radius:
             count += stop - start
             for axis in range(len(tree.axes)):
-                pulls[axis, 0] += (stop - start) * (tree.mean[node, axis] - places[axis, seed])
+                offset_sums[axis, 0] += (stop - start) * (
+                    tree.mean[node, axis] - positions[axis, seed]
+                )
         elif stop - start > _SCANNED_AT_ONCE:
             nodes[pending], nodes[pending + 1] = tree.child[node] + 1, tree.child[node]
             pending += 2
         else:
             for point in range(start, stop, WIDTH):
-                squares = squared_distances(tree.axes, tree.coords, point, stop, places, seed)
+                squares = squared_distances(tree.axes, tree.coords, point, stop, positions, seed)
                 near = squares <= squared_radius
                 count += lane_count(near)
                 for axis in range(len(tree.axes)):
-                    offsets = load(tree.coords[axis], point, stop, 0.0) - places[axis, seed]
-                    sums = load(pulls[axis], 0, WIDTH, 0.0) + select(near, offsets, 0.0)
-                    store(pulls[axis], 0, WIDTH, sums)
+                    offsets = load(tree.coords[axis], point, stop, 0.0) - positions[axis, seed]
+                    sums = load(offset_sums[axis], 0, WIDTH, 0.0) + select(near, offsets, 0.0)
+                    store(offset_sums[axis], 0, WIDTH, sums)
                 effort += 2 * len(tree.axes)
     return count, effort
 
 
 @inline
-def _squared_distance_to_far_corner(tree: BoxTree, node: int, places: Floats, seed: int) -> float:
+def _squared_distance_to_far_corner(
+    tree: BoxTree, node: int, positions: Floats, seed: int
+) -> float:
     total = 0.0
     for axis in range(len(tree.axes)):
-        place = places[axis, seed]
-        total += max(place - tree.low[node, axis], tree.high[node, axis] - place) ** 2
+        position = positions[axis, seed]
+        total += max(position - tree.low[node, axis], tree.high[node, axis] - position) ** 2
     return total
 
 
-def distinct_modes(places: Floats, populations: Floats, radius: float, work: Work) -> Floats:
-    """From (D, S) places to (M, D) modes that are over `radius` apart, most populated first.
+def distinct_modes(positions: Floats, populations: Floats, radius: float, work: Work) -> Floats:
+    """Reduce (D, S) seeds to (M, D) modes over `radius` apart, by non-maximum suppression.
 
-    Ties go to the greatest x, then y and so on, as in scikit-learn.
+    The mode with the most points comes first. Ties go to the greatest x, then y, as in
+    scikit-learn.
     """
-    tree = Points(places.T, work).tree(work)
+    tree = Points(positions.T, work).tree(work)
     order = stable_order([*tree.coords[::-1], populations.take(tree.rows)], work)[::-1].copy()
     stays, done = np.ones(len(order), np.bool_), 0
     while done < len(order):
         work.check()
-        done = _drop_the_outranked(tree, radius * radius, order, stays, done)
-    return places.T[tree.rows[order[stays[order]]]]
+        done = _suppress_non_maxima(tree, radius * radius, order, stays, done)
+    return positions.T[tree.rows[order[stays[order]]]]
 
 
 @kernel
-def _drop_the_outranked(
+def _suppress_non_maxima(
     tree: BoxTree, squared_radius: float, order: Indices, stays: Mask, done: int
 ) -> int:
     nodes, effort = np.empty(tree.depth, np.int32), 0
@@ -223,16 +230,12 @@ def _drop_the_outranked(
             continue
         nodes[0], pending = 0, 1
         while pending:
-            pending -= 1
-            node = nodes[pending]
-            effort += 4 * len(tree.axes)
-            gap = squared_distance_to_box(tree.axes, tree.coords, mode, tree.low, tree.high, node)
-            if gap > squared_radius:
-                continue
-            if tree.child[node] != LEAF:
-                nodes[pending], nodes[pending + 1] = tree.child[node] + 1, tree.child[node]
-                pending += 2
-                continue
+            node, pending = next_leaf_within(
+                tree, tree.coords, mode, squared_radius, nodes, pending
+            )
+            effort += 4 * len(tree.axes) * tree.depth
+            if node == NO_LEAF:
+                break
             for other in span(tree.start[node], tree.stop[node]):
                 square = squared_distance(tree.axes, tree.coords, mode, tree.coords, other)
                 stays[other] &= square > squared_radius

@@ -1,4 +1,4 @@
-"""Region growing on normals, optionally across convex edges as in LCCP (Stein and others, 2014)."""
+"""Region growing: its parameters and its steps."""
 
 from collections.abc import Iterator
 from typing import Annotated, Self
@@ -10,9 +10,9 @@ from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.region_growing.regions import (
     Borders,
     Regions,
+    curvatures_of,
     find_borders,
     find_patches,
-    measure_bends,
     merge_regions,
     patches_as_regions,
 )
@@ -23,59 +23,69 @@ from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.normals import (
-    MOST_FITTED,
+    MAX_NORMAL_NEIGHBORS,
     Facing,
+    cached_normals,
     likely_facing,
     oriented_normals,
-    shared_surface,
 )
 from workbench.spatial.ordering import in_input_order
 from workbench.spatial.points import Points
 
-_PALEST_BEND = 40
+_PALEST_CURVATURE = 40
 
 
 class RegionGrowing(Algorithm):
-    """Clusters are stretches of surface that no edge divides.
+    """Region growing segmentation: clusters are smooth surfaces that no sharp edge divides.
 
-    Each point gets a normal and a bend from its nearest points, so all lengths follow the local
-    spacing. Patches form around the flattest points, and merge unless their border bends by `angle`
-    more than the smaller one does inside. With `convex` only concave bends count: the faces of a
-    box then merge, but not with what it stands on. Time and memory are close to linear.
+    Each point gets a normal and a curvature from its nearest neighbours. Regions grow from the
+    flattest points, and merge unless their border bends by `angle` more than the smaller region
+    does. With `convex` only concave edges count, as in LCCP (Stein et al., 2014): the faces of a
+    box then merge, but not with the table under it. For (N, 3) positions the result has (N,)
+    labels, with -1 for noise. Time and memory are close to O(N `neighbors`).
+
+    >>> floor = [[x, y, 0] for x in range(1, 30) for y in range(30)]
+    >>> wall = [[0, y, z] for z in range(1, 30) for y in range(30)]
+    >>> wb.cluster(floor + wall, wb.RegionGrowing()).cluster_count
+    2
     """
 
     command = "region-growing"
     title = "Region growing"
-    advice = "Follows surfaces up to their edges, and can separate objects that touch."
+    advice = "Grows smooth surfaces up to their sharp edges. It can separate objects that touch."
     metric = "clusters"
     needs_positions = True
 
     angle: Annotated[float, Field(ge=0, le=90)] = parameter(
         12.0,
-        "A border is an edge if it bends by this many degrees more than the surface beside it",
+        "Smoothness threshold in degrees: regions stay separate if their border bends this much "
+        "more than the surface beside it",
         title="Edge angle",
         slider=(2, 40),
     )
     convex: bool = parameter(
         False,
-        "Grow over convex edges and stop only at concave ones, to get objects rather than faces",
+        "Grow across convex edges and stop only at concave ones (LCCP), to get whole objects "
+        "instead of single faces",
         title="Cross convex edges",
     )
-    neighbors: Annotated[int, Field(ge=3, le=MOST_FITTED)] = parameter(
+    neighbors: Annotated[int, Field(ge=3, le=MAX_NORMAL_NEIGHBORS)] = parameter(
         30,
-        "Nearest points that give each point its normal; more smooth out both noise and edges",
+        "Number of nearest neighbours used to estimate each normal. More neighbours smooth both "
+        "noise and edges",
         title="Neighbours",
         slider=(5, 100),
     )
     facing: Facing | None = parameter(
         None,
-        "Surfaces were seen from the sensor (origin), or from above (up)",
+        "Orient the normals towards the sensor (origin) or upwards (up)",
         advanced=True,
         only_if={"convex": (True,)},
     )
     neck: Annotated[float, Field(ge=0, le=1)] = parameter(
         0.05,
-        "Borders not much longer than this share of a region's width count as edges",
+        "Keep two regions separate if they meet at a narrow neck, whose width is about this "
+        "fraction of the smaller region's width or less",
         slider=(0, 0.3),
         advanced=True,
     )
@@ -86,7 +96,7 @@ class RegionGrowing(Algorithm):
         return self
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
-        tree, surface = points.tree(work), shared_surface(points, self.neighbors, work)
+        tree, surface = points.tree(work), cached_normals(points, self.neighbors, work)
         rows, k = tree.rows, surface.neighbors.shape[1]
 
         def unclustered(_: Work) -> Labels:
@@ -97,33 +107,36 @@ class RegionGrowing(Algorithm):
             return in_input_order(rows, (127.5 * normals + 128).astype(np.uint8), work)
 
         yield Step(
-            f"Fitted a plane to each point's {counted(k, 'nearest point')}. Colours show which way "
-            "it faces: its normal's x, y and z are red, green and blue.",
+            f"Estimated each point's normal from its {counted(k, 'nearest neighbour')}. The "
+            "colours red, green and blue show the normal's x, y and z.",
             unclustered,
             {"clusters": 0},
             colors=normal_colors,
         )
 
-        def cut_up() -> tuple[Floats, Indices, Borders]:
-            sided = surface
+        def oversegment() -> tuple[Floats, Indices, Borders]:
+            oriented = surface
             if self.convex and self.facing:
-                sided = surface._replace(
+                oriented = surface._replace(
                     normals=oriented_normals(points, surface, self.facing, work)
                 )
-            bends = measure_bends(sided, self.convex, work)
-            patches = find_patches(surface, bends, work)
-            return bends, patches, find_borders(surface, bends, patches, work)
+            curvatures = curvatures_of(oriented, self.convex, work)
+            patches = find_patches(surface, curvatures, work)
+            return curvatures, patches, find_borders(surface, curvatures, patches, work)
 
-        bends, patches, borders = points.remember("patches", cut_up, (k, self.convex, self.facing))
+        curvatures, patches, borders = points.remember(
+            "patches", oversegment, (k, self.convex, self.facing)
+        )
 
         def sharpness(work: Work) -> Floats:
-            return in_input_order(rows, np.minimum(bends / _PALEST_BEND, 1) ** 2, work)
+            return in_input_order(rows, np.minimum(curvatures / _PALEST_CURVATURE, 1) ** 2, work)
 
         yield Step(
-            "Pale points lie in concave creases, as where one object meets another. Convex edges, "
-            "like those of a box, do not count."
+            "Pale points lie on concave edges, for example where two objects meet. Convex edges, "
+            "like those of a box, are ignored."
             if self.convex
-            else "Pale points lie on edges: their normals differ most from their neighbours'.",
+            else "Pale points have high curvature: they lie on edges, where the normals change "
+            "quickly.",
             unclustered,
             {"clusters": 0},
             highlight=sharpness,
@@ -137,28 +150,29 @@ class RegionGrowing(Algorithm):
                 lambda work: in_input_order(rows, ids.take(patches), work),
                 {"clusters": int(is_large.sum())},
                 highlight=sharpness if least else None,
-                highlight_meaning="creases" if self.convex else "edges",
+                highlight_meaning="concave edges" if self.convex else "edges",
                 nbytes=ids.nbytes,
             )
 
-        regions = seeds = patches_as_regions(patches, bends)
+        regions = seeds = patches_as_regions(patches, curvatures)
         yield step(
-            "Each point followed its flattest neighbour, away from the edges. That leads to "
+            "Each point followed its neighbour with the lowest curvature. That gives "
             f"{counted(len(seeds.ids), 'seed')}, each with a small region around it.",
             seeds,
         )
         rounds = merge_regions(seeds, borders, k, self.angle, self.neck, work)
         for number, regions in enumerate(rounds, start=1):
             yield step(
-                f"Round {number}: regions joined a larger neighbour across their flattest border, "
-                f"unless that is an edge. That leaves {counted(len(regions.ids), 'region')}.",
+                f"Round {number}: regions merged with a larger neighbour across their smoothest "
+                "border, unless it is a sharp edge. That leaves "
+                f"{counted(len(regions.ids), 'region')}.",
                 regions,
             )
         is_small = regions.sizes < k
         yield step(
-            f"Found {counted(int((~is_small).sum()), 'cluster')}, parted by gaps or by borders "
-            f"that bend at least {self.angle:g}° more than the surface. That leaves "
-            f"{counted(int(regions.sizes[is_small].sum()), 'stray point')} as noise (grey).",
+            f"Found {counted(int((~is_small).sum()), 'cluster')}, separated by gaps or by edges "
+            f"of at least {self.angle:g}°. That leaves "
+            f"{counted(int(regions.sizes[is_small].sum()), 'point')} as noise (grey).",
             regions,
             least=k,
         )

@@ -1,4 +1,4 @@
-"""Spectral clustering (Shi and Malik, 2000; von Luxburg, 2007)."""
+"""Spectral clustering: its parameters and its steps."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,8 +11,8 @@ from pydantic import Field
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.spectral import graph as graphs
 from workbench.clustering.spectral.embedding import (
-    MOST_DENSE_NODES,
-    MOST_VECTORS,
+    MAX_DENSE_NODES,
+    MAX_VECTORS,
     RESTARTS,
     LaplacianKind,
     Spectrum,
@@ -35,51 +35,61 @@ _BLUE_TO_RED = np.array([[40, 100, 220], [235, 235, 235], [220, 50, 40]])
 
 
 class Spectral(Algorithm):
-    """Joins near points into a graph, and cuts that into k parts where its links are weakest.
+    """Spectral clustering: cuts a similarity graph into k parts where it is weakly connected.
 
-    The cut comes from k-means on the k lowest eigenvectors of the graph's Laplacian. Points in the
-    same place count as one. If the graph falls into more than k pieces by itself, the k largest
-    become the clusters, and each other piece joins the closest of them.
+    It runs k-means on the k lowest eigenvectors of the graph Laplacian (Shi and Malik, 2000; von
+    Luxburg, 2007). Duplicate points count as one. If the graph has more than k connected
+    components, the k largest become the clusters, and each other one joins the closest of them. For
+    (N, D) points the result has (N,) labels. At most `landmarks` points enter the graph, so beyond
+    that the result is approximate and time is close to linear in N.
+
+    >>> lines = [[x, y] for y in (1, 9) for x in range(4)]
+    >>> wb.cluster(lines, wb.Spectral(k=2, neighbors=3)).labels.tolist()
+    [0, 0, 0, 0, 1, 1, 1, 1]
     """
 
     command = "spectral"
     title = "Spectral"
-    advice = "Cuts a graph of neighbours at its weakest links. Best for a few intertwined shapes."
+    advice = (
+        "Cuts a neighbour graph where it is weakly connected. Best for a few intertwined shapes."
+    )
     metric = "squared error"
 
     k: Count | None = parameter(None, "Number of clusters", title="Clusters (k)", slider=(1, 50))
     graph: Literal["nearest", "mutual", "radius", "gaussian"] = parameter(
         "nearest",
-        "Join nearest neighbours, only mutual ones, points within a radius, or all by distance",
+        "Similarity (affinity) graph: k nearest neighbours, mutual nearest neighbours, all points "
+        "within a radius, or a Gaussian (RBF) kernel",
     )
     neighbors: Annotated[int, Field(ge=2, le=1000)] = parameter(
         10,
-        "Nearest points, itself included, to which each point is joined",
+        "Number of nearest neighbours that each point is connected to, including the point itself",
         title="Neighbours",
         slider=(2, 100),
         only_if={"graph": ("nearest", "mutual")},
     )
     radius: Length | None = parameter(
-        None, "Points within this distance are joined", only_if={"graph": ("radius",)}
+        None, "Points within this distance are connected", only_if={"graph": ("radius",)}
     )
     sigma: Length | None = parameter(
         None,
-        "Standard deviation of the Gaussian by which an edge weakens with its length",
-        title="Width (sigma)",
+        "Standard deviation of the Gaussian (RBF) kernel that turns a distance into an edge weight",
+        title="Sigma",
         only_if={"graph": ("gaussian",)},
     )
     laplacian: LaplacianKind = parameter(
         "random-walk",
-        "The first two balance clusters by their edges (normalised cut), the last by their points",
+        "The normalised Laplacians (random-walk, symmetric) give a normalised cut, and the "
+        "unnormalised one gives a ratio cut",
     )
     landmarks: Annotated[int, Field(ge=10, le=200_000)] = parameter(
         20_000,
-        "A larger cloud is approximated by so many of its points; "
-        f"the Gaussian graph takes at most {MOST_DENSE_NODES:,}",
+        "A larger cloud is approximated by a random sample of this many points. The Gaussian "
+        f"graph uses at most {MAX_DENSE_NODES:,}",
         slider=(1000, 200_000),
         advanced=True,
     )
-    seed: Seed = parameter(0, "Another seed gives other k-means starts", advanced=True)
+    seed: Seed = parameter(0, "Seed of the k-means initialisation", advanced=True)
 
     def resolved(self, points: Points, work: Work) -> Self:
         filled, nodes = self, self._nodes(points, work).points
@@ -88,7 +98,7 @@ class Spectral(Algorithm):
         if self.graph == "gaussian" and self.sigma is None:
             filled = self.replace(sigma=neighborhood_radius(nodes, 0.5, work))
         if self.k is None:
-            filled = filled.replace(k=filled._spectrum(nodes, work).widest_gap(work))
+            filled = filled.replace(k=filled._spectrum(nodes, work).eigengap(work))
         return filled
 
     @property
@@ -98,12 +108,20 @@ class Spectral(Algorithm):
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
         assert self.k is not None
         spectrum = self._spectrum(self._nodes(points, work).points, work)
-        values = spectrum.eigenvalues(self.k + 1, work)[: MOST_VECTORS + 1]
-        source = f" From {self._most_nodes:,} landmarks." if len(points) > self._most_nodes else ""
+        values = spectrum.eigenvalues(self.k + 1, work)[: MAX_VECTORS + 1]
+        source = (
+            f" It uses {self._most_nodes:,} landmarks." if len(points) > self._most_nodes else ""
+        )
         advice = (
-            "Choose the last k before a jump. Each separate piece of the graph gives a zero."
+            (
+                "Choose the last k before a jump (the eigengap). Each connected component gives a "
+                "zero."
+            )
             if values[-1] > 0
-            else f"All are zero, since the graph has {counted(spectrum.piece_count, 'piece')}."
+            else (
+                "All are zero, because the graph has "
+                f"{counted(spectrum.component_count, 'connected component')}."
+            )
         )
         ranks = np.arange(1.0, len(values) + 1)
         yield Guide("Eigenvalues", advice + source, "k", ranks, {"eigenvalue": values})
@@ -112,27 +130,27 @@ class Spectral(Algorithm):
         assert self.k is not None
         nodes = self._nodes(points, work)
         spectrum, k = self._spectrum(nodes.points, work), min(self.k, len(nodes.points))
-        if k > max(spectrum.piece_count, MOST_VECTORS):
+        if k > max(spectrum.component_count, MAX_VECTORS):
             raise WorkbenchError(
-                f"spectral clustering cuts a graph into at most {MOST_VECTORS} parts; "
+                f"spectral clustering cuts a graph into at most {MAX_VECTORS} parts; "
                 "lower k, or use k-means"
             )
         work.report(max(work.progress, 0.2))
         sampling = (
-            f"Clustered {self._most_nodes:,} landmarks drawn at random from the {len(points):,} "
-            "points; every other point follows its nearest landmark."
+            f"Clustered {self._most_nodes:,} landmarks, a random sample of the {len(points):,} "
+            "points. Every other point takes the label of its nearest landmark."
             if len(points) > self._most_nodes
             else ""
         )
         yield _graph_step(self._describe_graph(spectrum, bool(sampling)), nodes, spectrum, None)
-        if spectrum.piece_count > 1:
+        if spectrum.component_count > 1:
             caption = (
-                f"The graph falls into {spectrum.piece_count:,} separate pieces. Each gives the "
-                "Laplacian an eigenvalue of zero, and costs nothing to cut off."
+                f"The graph has {spectrum.component_count:,} connected components. Each one "
+                "gives the Laplacian an eigenvalue of zero."
             )
-            yield _graph_step(caption, nodes, spectrum, spectrum.pieces)
-        if k <= spectrum.piece_count:
-            rest = iter([self._keep_pieces(nodes, spectrum, k, work)])
+            yield _graph_step(caption, nodes, spectrum, spectrum.components)
+        if k <= spectrum.component_count:
+            rest = iter([self._keep_components(nodes, spectrum, k, work)])
         else:
             rest = self._cut(nodes, spectrum, k, work)
         for step in rest:
@@ -140,7 +158,7 @@ class Spectral(Algorithm):
 
     @property
     def _most_nodes(self) -> int:
-        return min(self.landmarks, MOST_DENSE_NODES) if self.graph == "gaussian" else self.landmarks
+        return min(self.landmarks, MAX_DENSE_NODES) if self.graph == "gaussian" else self.landmarks
 
     def _nodes(self, points: Points, work: Work) -> Nodes:
         most = min(self._most_nodes, len(points))
@@ -161,63 +179,72 @@ class Spectral(Algorithm):
         )
 
     def _neighbors_among(self, nodes: int) -> int:
-        """Never all, or every cut would cost the same. A picture may have only a few colours."""
+        """Never connect all nodes, or every cut would cost the same.
+
+        An image may have few colours.
+        """
         return self.neighbors if self.neighbors < nodes else min(max(nodes // 2, 2), nodes)
 
     def _describe_graph(self, spectrum: Spectrum, is_sampled: bool) -> str:
-        others = self._neighbors_among(len(spectrum.pieces)) - 1
+        others = self._neighbors_among(len(spectrum.components)) - 1
         partners = {
             "nearest": f"its {counted(others, 'nearest neighbour')}",
-            "mutual": f"those of its {others:,} nearest that choose it too",
-            "radius": f"all others within {self.radius or 0:g}",
-            "gaussian": f"all others, more weakly the further they are beyond {self.sigma or 0:g}",
+            "mutual": f"its mutual neighbours among the {others:,} nearest",
+            "radius": f"all points within {self.radius or 0:g}",
+            "gaussian": f"all others, with Gaussian weights of sigma {self.sigma or 0:g}",
         }
         edges = len(spectrum.graph.targets) // 2
-        drawn = ", some of them drawn" if edges > graphs.MOST_DRAWN else ""
+        drawn = ", of which only some are drawn" if edges > graphs.MAX_DRAWN else ""
         node = "landmark" if is_sampled else "point"
-        return f"Joined each {node} to {partners[self.graph]}: {counted(edges, 'edge')}{drawn}."
+        return (
+            f"Connected each {node} to {partners[self.graph]}. The graph has "
+            f"{counted(edges, 'edge')}{drawn}."
+        )
 
-    def _keep_pieces(self, nodes: Nodes, spectrum: Spectrum, k: int, work: Work) -> Step:
-        ids, count = spectrum.pieces, spectrum.piece_count
-        caption = f"The graph has {counted(count, 'piece')} and k is {k:,}, so no edge need be cut."
+    def _keep_components(self, nodes: Nodes, spectrum: Spectrum, k: int, work: Work) -> Step:
+        ids, count = spectrum.components, spectrum.component_count
+        caption = (
+            f"The graph has {counted(count, 'connected component')} and k is {k:,}, so no edge is "
+            "cut."
+        )
         if count > k:
             ids = graphs.merge_surplus(nodes.points, ids, k, work)
             caption = (
-                f"The graph has {count:,} pieces, but k is {k:,}: the smallest joined the closest "
-                f"large one. Raise k, or {self._way_to_connect} to connect them."
+                f"The graph has {count:,} connected components, but k is {k:,}. Each small one "
+                f"joined the closest large one. To avoid that, raise k or {self._way_to_connect}."
             )
         metrics = {self.metric: 0.0, "pieces": count}
         return Step(caption, lambda _: ids[nodes.of_point], metrics, nbytes=ids.nbytes)
 
     @property
     def _way_to_connect(self) -> str:
-        return {"radius": "the radius", "gaussian": "the width"}.get(self.graph, "the neighbours")
+        return {"radius": "the radius", "gaussian": "sigma"}.get(self.graph, "the neighbour count")
 
     def _cut(self, nodes: Nodes, spectrum: Spectrum, k: int, work: Work) -> Iterator[Step]:
         pairs, embedding = spectrum.eigenpairs(k, work), spectrum.embedding(k, work)
-        first = spectrum.piece_count
+        first = spectrum.component_count
         for row in range(first, min(k, first + _VECTORS_SHOWN)):
             yield Step(
-                f"Eigenvector {row + 1} of {k}, with eigenvalue {pairs.values[row - first]:.2g}: "
-                "it changes little along edges, so red and blue meet where the graph is weak.",
+                f"Eigenvector {row + 1} of {k}, with eigenvalue {pairs.values[row - first]:.2g}. "
+                "Red (positive) meets blue (negative) where the graph is weakly connected.",
                 partial(_unlabelled, nodes),
                 colors=partial(_vector_colors, nodes, embedding[row]),
                 nbytes=embedding.nbytes if row == first else 0,
             )
 
         work.report(0.9)
-        run = best_run(embedding, spectrum.pieces, self.seed, work)
-        doubt = "The eigenvalues lie so close together that their vectors did not fully settle."
-        for number, (centers, error) in enumerate(run, start=1):
+        run = best_run(embedding, spectrum.components, self.seed, work)
+        warning = "The eigensolver did not fully converge, because the eigenvalues are very close."
+        for number, (centers, inertia) in enumerate(run, start=1):
             yield Step(
                 f"k-means, iteration {number}: the {k} eigenvectors give each point {k} new "
-                "coordinates, in which it joins the nearest centre."
+                "coordinates (the embedding), in which it joins the nearest centroid."
                 if number < len(run)
-                else f"k-means on the {k} eigenvectors ended after {counted(number, 'iteration')}, "
-                f"in the best of {RESTARTS} runs.",
+                else f"k-means on the {k} eigenvectors ended after "
+                f"{counted(number, 'iteration')}. This is the best of {RESTARTS} runs.",
                 partial(_nearest_in_embedding, nodes, embedding, centers),
-                {self.metric: error, "pieces": spectrum.piece_count},
-                approximation="" if pairs.is_accurate else doubt,
+                {self.metric: inertia, "pieces": spectrum.component_count},
+                approximation="" if pairs.is_accurate else warning,
                 nbytes=centers.nbytes,
             )
 
@@ -237,7 +264,7 @@ def _nearest_in_embedding(nodes: Nodes, embedding: Floats, centers: Floats, work
 
 
 def _vector_colors(nodes: Nodes, vector: Floats, _: Work) -> Bytes:
-    """The square root keeps the broad, faint side of a lopsided vector visible."""
+    """The square root keeps small values visible when a few large ones dominate the vector."""
     strengths = np.sign(vector) * np.sqrt(abs(vector) / abs(vector).max())
     channels = [np.interp(strengths, (-1, 0, 1), channel) for channel in _BLUE_TO_RED.T]
     return np.column_stack(channels).astype(np.uint8).take(nodes.of_point, axis=0)

@@ -1,8 +1,8 @@
 """The lowest eigenpairs of a sparse Laplacian, by Chebyshev-filtered subspace iteration.
 
 A polynomial of the matrix damps all but the low end of its spectrum in a block of vectors, from
-which Rayleigh-Ritz then extracts the best approximations. Unlike scipy's solvers this needs no
-factorisation, whose size explodes in three or more dimensions, and can be cancelled at any time.
+which Rayleigh-Ritz then extracts the best approximations. docs/algorithms.md compares it with
+scipy's solvers. It needs no factorisation, and can be cancelled at any time.
 
 A block is (panels, nodes * WIDTH): each panel interleaves eight vectors, and is one thread's task.
 """
@@ -18,44 +18,44 @@ from workbench.core.simd import WIDTH, Lanes, broadcast, load, store
 from workbench.core.work import Work
 
 _TOLERANCE = 1e-7
-"""For residuals, as a share of the largest possible eigenvalue."""
-_MOST_GROWTH = 1e6
-"""Per round. With much more, the lowest vector would swamp the rest."""
-_MOST_PRODUCTS = 40_000
-_MOST_ROUNDS = 500
+"""The limit for residuals, as a fraction of the largest possible eigenvalue."""
+_MAX_GROWTH = 1e6
+"""The limit for one round. With much more, rounding would leave only the lowest vector."""
+_MAX_PRODUCTS = 40_000
+_MAX_ROUNDS = 500
 _ENTRIES_PER_CALL = 1 << 23
 _ENTRIES_AT_ONCE = 4
 
 
-def lowest_by_filtering(matrix: Laplacian, count: int, work: Work) -> Eigenpairs:
-    """The graph must have several times `count` more nodes than pieces."""
+def sparse_eigenpairs(matrix: Laplacian, count: int, work: Work) -> Eigenpairs:
+    """The number of nodes must exceed that of components by several times `count`."""
     matrix = matrix._replace(graph=_padded(matrix.graph, work))
     # The spare vectors open a gap between the wanted eigenvalues and the damped ones.
     panels = -(-count * 4 // (3 * WIDTH))
     block, spare, images = _aligned(3, panels, len(matrix.diagonal) * WIDTH)
     work.spread(_fill_at_random, panels, 1, block)
-    cut, degree, products = matrix.ceiling / 4, 8, 0
-    for _ in range(_MOST_ROUNDS):
+    cut, degree, products = matrix.bound / 4, 8, 0
+    for _ in range(_MAX_ROUNDS):
         work.spread(_filter, panels, 1, matrix, block, images, cut, degree, work)
         values, rotation = _rayleigh_ritz(block, images, work)
         squares = work.spread(_rotate, panels, 1, block, images, rotation, values, spare)
         block, spare, products = spare, block, products + degree
-        excess = math.sqrt(np.concatenate(squares)[:count].max()) / (_TOLERANCE * matrix.ceiling)
-        if excess <= 1 or products >= _MOST_PRODUCTS:
+        excess = math.sqrt(np.concatenate(squares)[:count].max()) / (_TOLERANCE * matrix.bound)
+        if excess <= 1 or products >= _MAX_PRODUCTS:
             break
         work.report(max(work.progress, 0.9 + 0.7 * math.log(excess) / math.log(_TOLERANCE)))
-        last_wanted = max(values[count - 1], _TOLERANCE * matrix.ceiling)
-        cut = min(max(values[-1], 1.02 * last_wanted), 0.9 * matrix.ceiling)
+        last_wanted = max(values[count - 1], _TOLERANCE * matrix.bound)
+        cut = min(max(values[-1], 1.02 * last_wanted), 0.9 * matrix.bound)
         degree = min(
-            _degree_to_grow(min(last_wanted, 0.99 * cut), 4 * excess, cut, matrix.ceiling),
-            _degree_to_grow(0.0, _MOST_GROWTH, cut, matrix.ceiling),
+            _degree_to_grow(min(last_wanted, 0.99 * cut), 4 * excess, cut, matrix.bound),
+            _degree_to_grow(0.0, _MAX_GROWTH, cut, matrix.bound),
         )
     vectors = np.array([block[i // WIDTH, i % WIDTH :: WIDTH] for i in range(count)])
     return Eigenpairs(values[:count], vectors, excess <= 1)
 
 
 def _padded(graph: Graph, work: Work) -> Graph:
-    """With weightless loops, up to a multiple of four edges at each node: that halves the time."""
+    """Pad each node to a multiple of four edges with zero-weight loops, which halves the time."""
     starts = np.zeros_like(graph.starts)
     starts[1:] = _ENTRIES_AT_ONCE * np.cumsum(-(-np.diff(graph.starts) // _ENTRIES_AT_ONCE))
     padded = Graph(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1]))
@@ -64,7 +64,7 @@ def _padded(graph: Graph, work: Work) -> Graph:
 
 
 def _aligned(*shape: int) -> Floats:
-    """An empty array in which each set of lanes lies within one cache line."""
+    """Allocate an array in which each SIMD vector lies within one cache line."""
     memory = np.empty(math.prod(shape) + WIDTH)
     skipped = -memory.ctypes.data // memory.itemsize % WIDTH
     return memory[skipped : skipped - WIDTH].reshape(shape)
@@ -75,8 +75,8 @@ def _fill_at_random(block: Floats, panel: int, _: int) -> None:
     block[panel] -= 0.5
 
 
-def _degree_to_grow(eigenvalue: float, factor: float, cut: float, ceiling: float) -> int:
-    return math.ceil(math.acosh(factor) / math.acosh(1 + 2 * (cut - eigenvalue) / (ceiling - cut)))
+def _degree_to_grow(eigenvalue: float, factor: float, cut: float, bound: float) -> int:
+    return math.ceil(math.acosh(factor) / math.acosh(1 + 2 * (cut - eigenvalue) / (bound - cut)))
 
 
 def _filter(
@@ -90,7 +90,7 @@ def _filter(
     _: int,
 ) -> None:
     """Apply the Chebyshev polynomial that is within ±1 above `cut`, and multiply by the matrix."""
-    middle, half_width = (matrix.ceiling + cut) / 2, (matrix.ceiling - cut) / 2
+    middle, half_width = (matrix.bound + cut) / 2, (matrix.bound - cut) / 2
     vectors, image = block[panel], images[panel]
     image[:] = 0
     _recur(matrix, vectors, image, middle, 1 / half_width, 1)
@@ -100,7 +100,7 @@ def _filter(
     for done in range(0, remaining, at_once):
         work.check()
         _recur(matrix, image, vectors, middle, 2 / half_width, min(at_once, remaining - done))
-    _remove_pieces(matrix, vectors)
+    _deflate(matrix, vectors)
     image[:] = 0
     _recur(matrix, vectors, image, 0.0, 1.0, 1)
 
@@ -135,21 +135,21 @@ def _recur(
     starts = matrix.graph.starts
     for _ in range(times):
         for node in range(len(matrix.diagonal)):
-            pulled, entry = broadcast(0.0), starts[node]
+            total, entry = broadcast(0.0), starts[node]
             while entry < starts[node + 1]:
-                first = _pull(matrix, latest, entry) + _pull(matrix, latest, entry + 1)
-                second = _pull(matrix, latest, entry + 2) + _pull(matrix, latest, entry + 3)
-                pulled, entry = pulled + (first + second), entry + _ENTRIES_AT_ONCE
-            product = _row(latest, node) * (matrix.diagonal[node] - shift) - pulled
+                first = _term(matrix, latest, entry) + _term(matrix, latest, entry + 1)
+                second = _term(matrix, latest, entry + 2) + _term(matrix, latest, entry + 3)
+                total, entry = total + (first + second), entry + _ENTRIES_AT_ONCE
+            product = _row(latest, node) * (matrix.diagonal[node] - shift) - total
             _set_row(previous, node, product * scale - _row(previous, node))
         latest, previous = previous, latest
 
 
 @inline
-def _pull(matrix: Laplacian, panel: Floats, entry: int) -> Lanes:
-    place = np.uint64(entry)  # Unsigned, it needs no test for an index from the end.
-    pull: Lanes = _row(panel, matrix.graph.targets[place]) * matrix.graph.weights[place]
-    return pull
+def _term(matrix: Laplacian, panel: Floats, entry: int) -> Lanes:
+    place = np.uint64(entry)  # An unsigned index needs no test for a negative value.
+    term: Lanes = _row(panel, matrix.graph.targets[place]) * matrix.graph.weights[place]
+    return term
 
 
 @kernel
@@ -164,13 +164,15 @@ def _copy_edges(graph: Graph, padded: Graph, start: int, stop: int) -> None:
 
 
 @kernel
-def _remove_pieces(matrix: Laplacian, panel: Floats) -> None:
-    """Make the vectors orthogonal to those with eigenvalue 0."""
-    along = np.zeros((matrix.pieces.max() + 1) * WIDTH)
-    for node, piece in enumerate(matrix.pieces):
-        _set_row(along, piece, _row(along, piece) + _row(panel, node) * matrix.flat_vector[node])
-    for node, piece in enumerate(matrix.pieces):
-        _set_row(panel, node, _row(panel, node) - _row(along, piece) * matrix.flat_vector[node])
+def _deflate(matrix: Laplacian, panel: Floats) -> None:
+    """Deflate the vectors: make them orthogonal to the null space."""
+    along = np.zeros((matrix.components.max() + 1) * WIDTH)
+    for node, component in enumerate(matrix.components):
+        _set_row(
+            along, component, _row(along, component) + _row(panel, node) * matrix.null_vector[node]
+        )
+    for node, component in enumerate(matrix.components):
+        _set_row(panel, node, _row(panel, node) - _row(along, component) * matrix.null_vector[node])
 
 
 @kernel

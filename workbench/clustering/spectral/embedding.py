@@ -1,24 +1,22 @@
-"""The low end of a graph's spectrum, and the coordinates that it gives the nodes.
-
-k-means on the eigenvectors' coordinates.
+"""The spectral embedding: the lowest eigenvectors of the Laplacian, and k-means on them.
 
 The kernels of `KMeans` are compiled for each number of columns, which here is k itself, and its
-boxes prune nothing in so many dimensions. This plain form serves every k with one small kernel.
+tree prunes nothing in so many dimensions. So a plain k-means with one small kernel serves every k.
 """
 
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from workbench.clustering.spectral.chebyshev import lowest_by_filtering
+from workbench.clustering.spectral.chebyshev import sparse_eigenpairs
+from workbench.clustering.spectral.dense import dense_eigenpairs
 from workbench.clustering.spectral.graph import (
     Eigenpairs,
     Graph,
     Laplacian,
-    find_pieces,
+    connected_components,
     laplacian_of,
 )
-from workbench.clustering.spectral.householder import lowest_by_reduction
 from workbench.core.arrays import Floats, Labels
 from workbench.core.jit import inline, kernel
 from workbench.core.simd import WIDTH, Lanes, broadcast, load, minimum, select, store
@@ -27,9 +25,9 @@ from workbench.core.work import Work
 LaplacianKind = Literal["random-walk", "symmetric", "unnormalized"]
 
 _BATCHES = (10, 24, 48, 96)
-"""Eigenpairs come in batches of these sizes, so a result depends on k alone, not on history."""
-MOST_VECTORS = _BATCHES[-1]
-MOST_DENSE_NODES = 2000
+"""Eigenpairs come in batches of these sizes, so a result does not depend on earlier runs."""
+MAX_VECTORS = _BATCHES[-1]
+MAX_DENSE_NODES = 2000
 
 _ALWAYS_DENSE = 500
 _DENSE_DEGREE = 30
@@ -37,53 +35,54 @@ _GAP_FLOOR = 0.01
 RESTARTS = 8
 
 _DRAWS_PER_CENTER = 3
-_MOST_ITERATIONS = 100
-_LEAST_GAIN = 1e-4
+_MAX_ITERATIONS = 100
+_MIN_GAIN = 1e-4
 _EFFORT_PER_CALL = 1 << 25
 
 
 class Spectrum:
-    """Each piece of the graph gives an eigenvalue 0, and costs no solving."""
+    """The eigenpairs of a graph. Each connected component gives an eigenvalue 0 without solving."""
 
     def __init__(self, graph: Graph, kind: LaplacianKind, work: Work) -> None:
         self.graph, self._kind = graph, kind
-        self.pieces = find_pieces(graph, work)
-        self.piece_count = int(self.pieces.max()) + 1
-        self._matrix = laplacian_of(graph, self.pieces, kind != "unnormalized", work)
+        self.components = connected_components(graph, work)
+        self.component_count = int(self.components.max()) + 1
+        self._matrix = laplacian_of(graph, self.components, kind != "unnormalized", work)
         self._batches: dict[int, Eigenpairs] = {}
 
     def eigenpairs(self, k: int, work: Work) -> Eigenpairs:
-        """At least enough to make `k` with those of the pieces, if the graph has so many."""
-        wanted = next(size for size in _BATCHES if self.piece_count + size >= k)
+        """Solve for enough eigenpairs to make `k` with the null space, if the graph has so many."""
+        wanted = next(size for size in _BATCHES if self.component_count + size >= k)
         if wanted not in self._batches:
-            count = min(wanted, len(self.pieces) - self.piece_count)
+            count = min(wanted, len(self.components) - self.component_count)
             self._batches[wanted] = _solve(self._matrix, count, work)
         return self._batches[wanted]
 
     def eigenvalues(self, k: int, work: Work) -> Floats:
-        """The zeros, and as many more as `eigenpairs` gives, unless no k could make use of them."""
-        zeros = np.zeros(self.piece_count)
-        if self.piece_count >= MOST_VECTORS:
+        """The zeros and the values of `eigenpairs`, or only zeros if they exceed the largest k."""
+        zeros = np.zeros(self.component_count)
+        if self.component_count >= MAX_VECTORS:
             return zeros
-        return np.append(zeros, self.eigenpairs(min(k, MOST_VECTORS), work).values.clip(0))
+        return np.append(zeros, self.eigenpairs(min(k, MAX_VECTORS), work).values.clip(0))
 
-    def widest_gap(self, work: Work) -> int:
-        """How many eigenvalues lie below it: at least two, where there is a choice.
+    def eigengap(self, work: Work) -> int:
+        """The eigengap heuristic: count the eigenvalues below the widest gap, preferring 2 or more.
 
-        Gaps count as ratios, since along a line or a sheet the differences grow for ever. The floor
-        keeps the step up from 0 from always winning.
+        Gaps are measured as ratios, since on a line or a surface the differences keep growing. A
+        small offset keeps the step up from 0 from always being the widest.
         """
-        values = self.eigenvalues(1, work)[:MOST_VECTORS]
+        values = self.eigenvalues(1, work)[:MAX_VECTORS]
         if len(values) < 3 or values[-1] == 0:
-            return self.piece_count
+            return self.component_count
         return 2 + int(np.diff(np.log(values[1:] + _GAP_FLOOR * values[-1])).argmax())
 
     def embedding(self, k: int, work: Work) -> Floats:
-        """(k, nodes): the lowest eigenvectors, scaled as this kind of Laplacian has it."""
-        rows = np.zeros((k, len(self.pieces)))
-        rows[self.pieces, np.arange(len(self.pieces))] = self._matrix.flat_vector
-        rows[self.piece_count :] = self.eigenpairs(k, work).vectors[: k - self.piece_count]
-        if self._kind == "symmetric":  # Ng, Jordan and Weiss (2002) put each node on the sphere.
+        """The (k, nodes) lowest eigenvectors, scaled as this kind of Laplacian requires."""
+        rows = np.zeros((k, len(self.components)))
+        rows[self.components, np.arange(len(self.components))] = self._matrix.null_vector
+        rows[self.component_count :] = self.eigenpairs(k, work).vectors[: k - self.component_count]
+        if self._kind == "symmetric":  # Ng, Jordan and Weiss (2002) normalise each node to length
+            # 1.
             rows /= np.sqrt(np.einsum("ij,ij->j", rows, rows))
         else:
             rows /= self._matrix.root_masses
@@ -94,16 +93,16 @@ def _solve(matrix: Laplacian, count: int, work: Work) -> Eigenpairs:
     size, weights = len(matrix.diagonal), matrix.graph.weights
     if count == 0:
         return Eigenpairs(np.empty(0), np.empty((0, size)))
-    # Many or uneven edges crowd the eigenvalues together, which slows filtering down.
+    # Many or uneven edges bring the eigenvalues close together, which slows the sparse solver.
     is_hard = len(weights) > _DENSE_DEGREE * size or weights.min() < 1e-6 * weights.max()
-    is_dense = size <= (MOST_DENSE_NODES if is_hard else _ALWAYS_DENSE)
-    return (lowest_by_reduction if is_dense else lowest_by_filtering)(matrix, count, work)
+    is_dense = size <= (MAX_DENSE_NODES if is_hard else _ALWAYS_DENSE)
+    return (dense_eigenpairs if is_dense else sparse_eigenpairs)(matrix, count, work)
 
 
-class Grouping(NamedTuple):
+class KMeansIteration(NamedTuple):
     centers: Floats
-    error: float
-    """With each node assigned to the nearest centre."""
+    inertia: float
+    """The inertia with each node assigned to the nearest centroid."""
 
 
 class _NearestCentroids(NamedTuple):
@@ -112,10 +111,10 @@ class _NearestCentroids(NamedTuple):
     sums: Floats
 
 
-def best_run(embedding: Floats, pieces: Labels, seed: int, work: Work) -> list[Grouping]:
-    """Each iteration of the restart that ends with the least error."""
-    runs = work.spread(_run, RESTARTS, 1, embedding, pieces, seed, work)
-    return min(runs, key=lambda run: run[-1].error)
+def best_run(embedding: Floats, components: Labels, seed: int, work: Work) -> list[KMeansIteration]:
+    """Return each iteration of the k-means restart that ends with the lowest inertia."""
+    runs = work.spread(_run, RESTARTS, 1, embedding, components, seed, work)
+    return min(runs, key=lambda run: run[-1].inertia)
 
 
 def nearest_ids(embedding: Floats, centers: Floats, work: Work) -> Labels:
@@ -123,14 +122,14 @@ def nearest_ids(embedding: Floats, centers: Floats, work: Work) -> Labels:
 
 
 def _run(
-    embedding: Floats, pieces: Labels, seed: int, work: Work, restart: int, _: int
-) -> list[Grouping]:
-    centers = _start(embedding, pieces, np.random.default_rng([seed, restart]), work)
-    run: list[Grouping] = []
-    while len(run) < _MOST_ITERATIONS:
+    embedding: Floats, components: Labels, seed: int, work: Work, restart: int, _: int
+) -> list[KMeansIteration]:
+    centers = _start(embedding, components, np.random.default_rng([seed, restart]), work)
+    run: list[KMeansIteration] = []
+    while len(run) < _MAX_ITERATIONS:
         ids, squares, sums = _assign(embedding, centers, True, work)
-        run.append(Grouping(centers, float(squares.sum())))
-        if len(run) > 1 and run[-1].error >= (1 - _LEAST_GAIN) * run[-2].error:
+        run.append(KMeansIteration(centers, float(squares.sum())))
+        if len(run) > 1 and run[-1].inertia >= (1 - _MIN_GAIN) * run[-2].inertia:
             break
         counts = np.bincount(ids, minlength=len(centers))
         centers = sums / counts.clip(1)[:, None]
@@ -139,13 +138,18 @@ def _run(
     return run
 
 
-def _start(embedding: Floats, pieces: Labels, random: np.random.Generator, work: Work) -> Floats:
-    """A node from each piece, whose id it inherits, and then greedy k-means++."""
+def _start(
+    embedding: Floats, components: Labels, random: np.random.Generator, work: Work
+) -> Floats:
+    """Take one node from each component, whose id it inherits, and go on with greedy k-means++."""
 
     def squares_to(nodes: list[int]) -> Floats:
         return _assign(embedding, embedding.T[nodes], False, work).squares
 
-    chosen = [random.choice(np.flatnonzero(pieces == piece)) for piece in range(pieces.max() + 1)]
+    chosen = [
+        random.choice(np.flatnonzero(components == component))
+        for component in range(components.max() + 1)
+    ]
     squares = squares_to(chosen)
     while len(chosen) < len(embedding):
         running = squares.cumsum()

@@ -1,9 +1,4 @@
-"""The points that become the nodes of the graph.
-
-Weighted, undirected graphs over points, and their connected pieces.
-
-A graph's Laplacian, in the symmetric form that the solvers need.
-"""
+"""The similarity (affinity) graph: its nodes, edges, connected components and Laplacian."""
 
 import math
 from typing import NamedTuple
@@ -24,29 +19,29 @@ from workbench.spatial.union_find import find_root, join
 _VALUES_AT_ONCE = 1 << 19
 _SAMPLE = 1000
 _NEIGHBORS = 10
-MOST_EDGES = 5_000_000
-MOST_DRAWN = 50_000
+MAX_EDGES = 5_000_000
+MAX_DRAWN = 50_000
 
-_GAUSSIAN_REACH = math.sqrt(2 * 53 * math.log(2))
-"""In widths. Any further, a weight vanishes beside 1 in float64."""
+_GAUSSIAN_CUTOFF = math.sqrt(2 * 53 * math.log(2))
+"""In standard deviations. Beyond this, a weight is too small to change 1 in float64."""
 _ENTRIES_PER_PASS = 1 << 19
 
 
 class Nodes(NamedTuple):
     points: Points
-    """All in different places, and with near ones together, which suits the processor's cache."""
+    """They are distinct, and near ones lie together in memory, which avoids cache misses."""
     of_point: Indices
     """The nearest node to each point of the cloud."""
 
 
 def choose_nodes(points: Points, most: int, work: Work) -> Nodes:
-    """The distinct points of the cloud, or of a random sample if it has more than `most`.
+    """Take the distinct points of the cloud, or of a random sample if it has more than `most`.
 
-    Copies of a point would be each other's nearest neighbours, and form an island of their own.
+    Duplicates would be each other's nearest neighbours, and form a component of their own.
     """
     sample = Points(points.values[points.sample_rows(most)], work) if len(points) > most else points
     nearest, rows = _nearest(sample, points.values, work), sample.tree(work).rows
-    # Of several copies the search always finds the same one, so the others are nobody's nearest.
+    # Among duplicates the search always finds the same one, so the others are never found.
     is_found = np.zeros(len(sample), np.bool_)
     is_found[nearest] = True
     rows = rows[is_found[rows]]
@@ -55,11 +50,11 @@ def choose_nodes(points: Points, most: int, work: Work) -> Nodes:
     return Nodes(Points(sample.values[rows], work), node_of_row[nearest])
 
 
-def neighborhood_radius(nodes: Points, share: float, work: Work) -> float:
-    """The radius within which this share of the nodes have ten nodes, themselves included."""
+def neighborhood_radius(nodes: Points, fraction: float, work: Work) -> float:
+    """The radius within which this fraction of the nodes have ten nodes, including themselves."""
     sample = nodes.values[nodes.sample_rows(_SAMPLE)]
     squares = nearest_neighbors(nodes.tree(work), sample, _NEIGHBORS, work).squared_distances
-    radius = float(np.quantile(squares[:, -1], share, method="lower")) ** 0.5
+    radius = float(np.quantile(squares[:, -1], fraction, method="lower")) ** 0.5
     return float(np.clip(rounded(radius) or 1.0, 1e-100, 1e100))
 
 
@@ -70,7 +65,7 @@ def _nearest(among: Points, queries: Floats, work: Work) -> Indices:
 
 
 class Graph(NamedTuple):
-    """Node i's edges lie from `starts[i]` up to `starts[i + 1]`; each is listed at both ends."""
+    """A symmetric sparse (CSR) matrix. Node i's edges lie from `starts[i]` to `starts[i + 1]`."""
 
     starts: Indices
     targets: Indices
@@ -78,12 +73,15 @@ class Graph(NamedTuple):
 
 
 def neighbor_graph(nodes: Points, neighbors: int, mutual: bool, work: Work) -> Graph:
-    """A node counts as its own nearest. Unless `mutual`, a one-sided edge weighs a half."""
+    """The k-NN graph, with each node among its own k.
+
+    Unless `mutual`, a one-way edge weighs 0.5.
+    """
     from scipy import sparse
 
     count, others = len(nodes), min(neighbors, len(nodes)) - 1
-    if count * others > MOST_EDGES:
-        raise _too_many_edges(f"lower neighbors to {MOST_EDGES // count + 1:,}")
+    if count * others > MAX_EDGES:
+        raise _too_many_edges(f"lower neighbors to {MAX_EDGES // count + 1:,}")
     found = nearest_neighbors(nodes.tree(work), nodes.values, others + 1, work).rows[:, 1:]
     starts = np.arange(count + 1, dtype=np.int32) * others
     work.check()
@@ -104,7 +102,7 @@ def radius_graph(nodes: Points, radius: float, work: Work) -> Graph:
 
 
 def gaussian_graph(nodes: Points, sigma: float, work: Work) -> Graph:
-    starts, targets, values = _pairs(nodes, _GAUSSIAN_REACH * sigma, work)
+    starts, targets, values = _pairs(nodes, _GAUSSIAN_CUTOFF * sigma, work)
     values /= -2 * sigma**2
     return Graph(starts, targets, np.exp(values, out=values))
 
@@ -114,8 +112,8 @@ def nodes_per_pass(graph: Graph) -> int:
     return 1 + _ENTRIES_PER_PASS * len(graph.starts) // (len(graph.targets) + 1)
 
 
-def find_pieces(graph: Graph, work: Work) -> Labels:
-    """Each node's connected component, numbered from the largest down."""
+def connected_components(graph: Graph, work: Work) -> Labels:
+    """Label each node with its connected component, numbered from the largest down."""
     parent = np.arange(len(graph.starts) - 1, dtype=np.int32)
     work.spread(_join_ends, len(parent), nodes_per_pass(graph), graph, parent)
     roots = _roots(parent)
@@ -126,20 +124,20 @@ def find_pieces(graph: Graph, work: Work) -> Labels:
     return rank[roots]
 
 
-def merge_surplus(nodes: Points, pieces: Labels, k: int, work: Work) -> Labels:
-    """Keep the first `k` pieces, and give each other one whole to the closest of those."""
-    is_kept = pieces < k
+def merge_surplus(nodes: Points, components: Labels, k: int, work: Work) -> Labels:
+    """Keep the first `k` components, and merge each other one into the closest of those."""
+    is_kept = components < k
     kept = Points(nodes.values[is_kept], work)
     nearest = nearest_neighbors(kept.tree(work), nodes.values[~is_kept], 1, work)
     by_distance = np.argsort(nearest.squared_distances[:, 0], kind="stable")
-    _, closest = np.unique(pieces[~is_kept][by_distance], return_index=True)
-    hosts = pieces[is_kept][nearest.rows[by_distance[closest], 0]]
-    return np.concatenate([np.arange(k, dtype=np.int32), hosts])[pieces]
+    _, closest = np.unique(components[~is_kept][by_distance], return_index=True)
+    hosts = components[is_kept][nearest.rows[by_distance[closest], 0]]
+    return np.concatenate([np.arange(k, dtype=np.int32), hosts])[components]
 
 
 def edge_lines(nodes: Points, graph: Graph, ids: Labels) -> Lines:
-    """All edges, or about MOST_DRAWN drawn at random, coloured by the `ids` of their nodes."""
-    entries = np.arange(min(len(graph.targets), 2 * MOST_DRAWN))
+    """Draw all edges, or a random sample of them, coloured by the `ids` of their nodes."""
+    entries = np.arange(min(len(graph.targets), 2 * MAX_DRAWN))
     if len(entries) < len(graph.targets):
         entries = np.unique(
             np.random.default_rng(0).integers(len(graph.targets), size=len(entries))
@@ -147,12 +145,12 @@ def edge_lines(nodes: Points, graph: Graph, ids: Labels) -> Lines:
     ends = np.column_stack(
         [graph.starts.searchsorted(entries, "right") - 1, graph.targets[entries]]
     )
-    ends = ends[ends[:, 0] < ends[:, 1]][:MOST_DRAWN]
+    ends = ends[ends[:, 0] < ends[:, 1]][:MAX_DRAWN]
     return Lines(nodes.values[ends], ids[ends[:, 0]])
 
 
 def _pairs(nodes: Points, radius: float, work: Work) -> Pairs:
-    pairs = pairs_within(nodes.tree(work), radius, 2 * MOST_EDGES, work)
+    pairs = pairs_within(nodes.tree(work), radius, 2 * MAX_EDGES, work)
     if pairs is None:
         raise _too_many_edges("lower the radius")
     return pairs
@@ -160,7 +158,7 @@ def _pairs(nodes: Points, radius: float, work: Work) -> Pairs:
 
 def _too_many_edges(cure: str) -> WorkbenchError:
     return WorkbenchError(
-        f"the graph would have more than {MOST_EDGES:,} edges; {cure}, or use fewer landmarks"
+        f"the graph would have more than {MAX_EDGES:,} edges; {cure}, or use fewer landmarks"
     )
 
 
@@ -187,33 +185,33 @@ class Laplacian(NamedTuple):
     """Its weights are the entries off the diagonal, without their minus sign."""
     diagonal: Floats
     root_masses: Floats
-    pieces: Labels
-    flat_vector: Floats
-    """Its part on any one piece is a unit eigenvector with eigenvalue 0. There are no others."""
-    ceiling: float
-    """No eigenvalue is greater."""
+    components: Labels
+    null_vector: Floats
+    """Within each component this is a unit eigenvector. Together they span the null space."""
+    bound: float
+    """An upper bound on the eigenvalues."""
 
 
 class Eigenpairs(NamedTuple):
-    """The lowest that do not belong to a piece, ascending."""
+    """The lowest eigenpairs outside the null space, in ascending order."""
 
     values: Floats
     vectors: Floats
-    """One per row."""
+    """One eigenvector in each row."""
     is_accurate: bool = True
 
 
-def laplacian_of(graph: Graph, pieces: Labels, is_normalized: bool, work: Work) -> Laplacian:
-    count, chunk = len(pieces), nodes_per_pass(graph)
+def laplacian_of(graph: Graph, components: Labels, is_normalized: bool, work: Work) -> Laplacian:
+    count, chunk = len(components), nodes_per_pass(graph)
     scaled = graph._replace(weights=np.empty_like(graph.weights))
     masses, diagonal = np.ones(count), np.empty(count)
     work.spread(_scale, count, chunk, graph, masses, scaled.weights, diagonal)
     if is_normalized:
         masses, diagonal = np.where(diagonal > 0, diagonal, 1.0), np.sign(diagonal)
         work.spread(_scale, count, chunk, graph, masses**-0.5, scaled.weights, np.empty(count))
-    flat_vector = np.sqrt(masses / np.bincount(pieces, masses)[pieces])
-    ceiling = 2 * float(diagonal.max())
-    return Laplacian(scaled, diagonal, np.sqrt(masses), pieces, flat_vector, ceiling)
+    null_vector = np.sqrt(masses / np.bincount(components, masses)[components])
+    bound = 2 * float(diagonal.max())
+    return Laplacian(scaled, diagonal, np.sqrt(masses), components, null_vector, bound)
 
 
 @kernel

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.clustering.dbscan.border_points import attach_border_points
 from workbench.clustering.dbscan.expansion import link_core_points
+from workbench.clustering.dbscan.linking import attach_border_points
 from workbench.core.arrays import AnyArray, Floats, Indices, Keys, Labels, Mask
 from workbench.core.jit import kernel
 from workbench.core.labels import NOISE, all_noise

@@ -11,7 +11,7 @@ from workbench.core.wording import rounded
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.ordering import POINTS_PER_PASS
-from workbench.spatial.points import usual_spacing
+from workbench.spatial.points import median_spacing
 from workbench.spatial.voxels import Voxels, group_by_voxel
 from workbench.stages.selection import Selection, StageResult
 from workbench.stages.stage import Preparation
@@ -44,7 +44,7 @@ class VoxelThin(Preparation):
     def resolved(self, selection: Selection, work: Work) -> Self:
         if self.size is not None:
             return self
-        size = _SPACINGS_PER_VOXEL * usual_spacing(selection.points, work)
+        size = _SPACINGS_PER_VOXEL * median_spacing(selection.points, work)
         return self.replace(size=rounded(size, 2))
 
     def apply(self, selection: Selection, work: Work) -> StageResult:

@@ -7,9 +7,9 @@ from pydantic import Field
 from workbench.core.parameters import parameter
 from workbench.core.work import Work
 from workbench.spatial.normals import (
-    MOST_FITTED,
+    MAX_NORMAL_NEIGHBORS,
     Facing,
-    fit_surface,
+    estimate_normals,
     likely_facing,
     oriented_normals,
 )
@@ -34,7 +34,7 @@ class Normals(Preparation):
     advice = "Estimates the surface normal of each point, which you can then use as a feature."
     derives = (NORMAL,)
 
-    neighbors: Annotated[int, Field(ge=3, le=MOST_FITTED)] = parameter(
+    neighbors: Annotated[int, Field(ge=3, le=MAX_NORMAL_NEIGHBORS)] = parameter(
         30,
         "Number of nearest neighbours to which each plane is fitted. More neighbours reduce "
         "noise, but blur edges",
@@ -53,6 +53,6 @@ class Normals(Preparation):
     def apply(self, selection: Selection, work: Work) -> StageResult:
         assert self.facing is not None
         tree = selection.points.tree(work)
-        surface = fit_surface(tree, self.neighbors, False, work)
+        surface = estimate_normals(tree, self.neighbors, False, work)
         normals = oriented_normals(selection.points, surface, self.facing, work)
         return StageResult(derived={NORMAL: in_input_order(tree.rows, normals, work)})

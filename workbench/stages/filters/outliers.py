@@ -11,12 +11,12 @@ from workbench.core.work import Work
 from workbench.spatial.core_points import find_core_points, index_cells
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.ordering import in_input_order
-from workbench.spatial.packet_search import MOST_NEIGHBORS, mean_distances
-from workbench.spatial.points import usual_spacing
+from workbench.spatial.packet_search import MAX_NEIGHBORS, mean_distances
+from workbench.spatial.points import median_spacing
 from workbench.stages.selection import Selection, StageResult
 from workbench.stages.stage import Preparation
 
-Neighbors = Annotated[int, Field(ge=1, le=MOST_NEIGHBORS)]
+Neighbors = Annotated[int, Field(ge=1, le=MAX_NEIGHBORS)]
 
 _SAMPLE = 1000
 _EXTREME = 1e4
@@ -99,7 +99,7 @@ class RadiusOutliers(Preparation):
         sample = points.values[points.sample_rows(_SAMPLE)]
         found = nearest_neighbors(points.tree(work), sample, self.min_neighbors + 1, work)
         reach = np.sqrt(np.quantile(found.squared_distances[:, -1], 0.9, method="lower"))
-        return self.replace(radius=rounded(2 * (reach or usual_spacing(points, work)), 2))
+        return self.replace(radius=rounded(2 * (reach or median_spacing(points, work)), 2))
 
     def apply(self, selection: Selection, work: Work) -> StageResult:
         assert self.radius is not None

@@ -19,7 +19,7 @@ from workbench.core.wording import rounded
 from workbench.core.work import Work
 from workbench.spatial.normals import likely_facing
 from workbench.spatial.ordering import POINTS_PER_PASS
-from workbench.spatial.points import Points, usual_spacing
+from workbench.spatial.points import Points, median_spacing
 from workbench.stages.selection import HEIGHT, Selection, StageResult
 from workbench.stages.stage import Preparation
 
@@ -66,7 +66,7 @@ class PlaneGround(Preparation):
     def resolved(self, selection: Selection, work: Work) -> Self:
         if self.distance is not None:
             return self
-        spacing = usual_spacing(selection.points, work)
+        spacing = median_spacing(selection.points, work)
         return self.replace(distance=rounded(_SPACINGS_THICK * spacing, 2))
 
     def apply(self, selection: Selection, work: Work) -> StageResult:

@@ -14,7 +14,7 @@ from workbench.core.work import Work
 from workbench.segmentation.model import Segmentation
 from workbench.segmentation.ranking import renumbered
 from workbench.spatial.neighbors import nearest_neighbors
-from workbench.spatial.normals import oriented_normals, shared_surface
+from workbench.spatial.normals import cached_normals, oriented_normals
 from workbench.spatial.points import Points
 from workbench.stages.selection import Selection
 from workbench.stages.stage import Refined, Refinement
@@ -203,7 +203,7 @@ def _sample_clusters(
     in_tree_order = selection.of_points(ids).take(tree.rows)
     sizes = np.bincount(np.maximum(in_tree_order + 1, 0))[1:]
     largest = np.argsort(-sizes, kind="stable")[:_MAX_CLUSTERS]
-    surface = shared_surface(selection.points, _NEIGHBORS, work)
+    surface = cached_normals(selection.points, _NEIGHBORS, work)
     normals, patches = oriented_normals(selection.points, surface, "origin", work), {}
     for cluster in largest[sizes[largest] >= _SAMPLE].tolist():
         work.check()

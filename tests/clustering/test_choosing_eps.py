@@ -15,7 +15,7 @@ def guides(values, algorithm):
 
 
 def assert_equals_real_runs(values, algorithm, every):
-    guide = guides(values, algorithm)["Landscape"]
+    guide = guides(values, algorithm)["Radius sweep"]
     for place in range(0, len(guide.values), every):
         result = wb.cluster(values, algorithm.replace(**{guide.parameter: guide.values[place]}))
         assert guide.curves["clusters"][place] == result.cluster_count
@@ -36,7 +36,7 @@ def test_equals_real_runs_on_a_scan(algorithm):
 
 
 def test_covers_the_slider():
-    guide = guides(scan(3000), wb.DBSCAN())["Landscape"]
+    guide = guides(scan(3000), wb.DBSCAN())["Radius sweep"]
     assert guide.along_slider
     assert len(guide.values) > 200
     assert np.allclose(guide.values[[0, -1]], useful_lengths(Points(scan(3000)), Work()), rtol=0.01)
@@ -63,5 +63,5 @@ def test_every_value_of_a_guide_can_be_chosen(name, algorithm):
 
 def test_what_would_take_too_long_is_left_out(monkeypatch):
     assert list(guides(scan(3000), wb.DBSCAN(min_samples=2000))) == []
-    monkeypatch.setattr(choosing_eps, "_MOST_POINTS", 2999)
+    monkeypatch.setattr(choosing_eps, "_MAX_POINTS", 2999)
     assert list(guides(scan(3000), wb.DBSCAN())) == ["k-distance"]
