@@ -47,10 +47,7 @@ class GaussianMixture(Algorithm):
 
     command = "gmm"
     title = "Gaussian mixture"
-    advice = (
-        "Fits k Gaussians (GMM) and gives each point a probability. Best for long, flat or "
-        "overlapping groups."
-    )
+    advice = "Gives each point a probability (GMM). Best for long, flat or overlapping groups."
     metric = "log-likelihood"
 
     k: Annotated[int, Field(ge=1, le=_MAX_COMPONENTS)] | None = parameter(

@@ -106,8 +106,8 @@ class MeanShift(Algorithm):
         ids = nearest_mode(points.values, work)
         ending = "converged to" if len(seeker.moving) == 0 else "reached the iteration limit near"
         yield Step(
-            f"The seeds {ending} {counted(len(modes), 'mode')} (density peaks) more than "
-            f"{self.radius:g} apart. Each point joins the nearest mode.",
+            f"The seeds {ending} {counted(len(modes), 'mode')}. A mode is the highest density "
+            f"peak within {self.radius:g}. Each point joins the nearest mode.",
             lambda _: ids,
             {self.metric: len(seeker.moving), "clusters": len(modes), "iterations": number},
             modes,
