@@ -171,4 +171,4 @@ def test_hints_name_the_control():
 def test_a_heap_at_the_sensor_gets_the_hint_to_crop_it():
     street = wb.read(SAMPLE_CLOUDS / "street.ply").xyz
     roof = np.random.default_rng(0).normal(size=(40_000, 3)) * [0.3, 0.3, 0.02]
-    assert "crop by min_range" in hint(wb.run(np.vstack([street, roof]), "driving"))
+    assert "Crop stage with min_range" in hint(wb.run(np.vstack([street, roof]), "driving"))

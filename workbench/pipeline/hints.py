@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from workbench.core.parameters import Kind
+from workbench.core.parameters import Kind, ParameterSpec
 from workbench.core.setup.model import ORIGIN, Basis
 from workbench.pipeline.result import Result
 
@@ -26,7 +26,8 @@ def hint(result: Result) -> str:
 def _advice(result: Result) -> str:
     algorithm, sizes = result.algorithm, result.sizes
     names = [spec.name for spec in algorithm.specs() if spec.matters_in(algorithm)]
-    lengths = [s.name for s in algorithm.specs() if s.kind is Kind.LENGTH and s.name in names][:1]
+    lengths = [_named(s) for s in algorithm.specs() if s.kind is Kind.LENGTH and s.name in names]
+    del lengths[1:]
     counts = [name for name in ("min_samples", "min_cluster_size") if name in names]
     clustered, noise = int(sizes.sum()), result.noise_count
     total = clustered + noise
@@ -75,6 +76,11 @@ def _largest_hugs_the_sensor(result: Result) -> bool:
     ranges = np.linalg.norm(offsets, axis=1)
     own, others = ranges[labels == 0], ranges[labels > 0]
     return bool(len(own) and len(others) and own.max() < np.median(others) / 4)
+
+
+def _named(spec: ParameterSpec) -> str:
+    """So that it can be found both in the window and among the flags."""
+    return spec.name if spec.name in spec.title.lower() else f"{spec.title.lower()} ({spec.name})"
 
 
 def _sentence(finding: str, remedies: list[str]) -> str:

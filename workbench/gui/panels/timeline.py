@@ -19,6 +19,7 @@ from workbench.gui.widgets.plot import CursorPlot
 # A whole run should play in about this long, within the limits for one step.
 _PLAY_MS, _QUICKEST_MS, _SLOWEST_MS = 15_000, 60, 900
 _PLOT_DELAY_MS = 60
+_TITLES = {"squared error": "Inertia (SSE)"}
 _NO_STEPS = (
     "These clusters were saved without their steps. Cluster Again (Ctrl+R) starts a new run."
 )
@@ -45,7 +46,7 @@ class Timeline(QWidget):
         self.slider.setToolTip("Drag through the steps of the run")
         self.slider.valueChanged.connect(self._seek)
         self.counter = label(role="muted")
-        self.counter.setMinimumWidth(self.fontMetrics().horizontalAdvance("Step 000 of 000"))
+        self.counter.setMinimumWidth(self.fontMetrics().horizontalAdvance("  Step 000 of 000"))
         self.counter.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.caption = label(wrap=True)
         self.caption.setAlignment(Qt.AlignmentFlag.AlignTop)
@@ -160,7 +161,8 @@ class Timeline(QWidget):
                 "Your corrections have been applied." if is_corrected else step.step.approximation
             )
             self.caption.setText(f"{step.caption} {addition}".strip())
-            self.figure.setText(f"{metric.capitalize()}{'' if value is None else _figure(value)}")
+            title = _TITLES.get(metric, metric.capitalize())
+            self.figure.setText(title + ("" if value is None else _figure(value)))
         else:
             for each in (self.counter, self.caption, self.figure):
                 each.clear()
