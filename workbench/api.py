@@ -13,7 +13,7 @@ from workbench.core.cloud import PointCloud, Source
 from workbench.core.labels import LEFT_OUT
 from workbench.core.parameters import ParameterError
 from workbench.core.work import Work
-from workbench.formats.common.paths import path_list
+from workbench.formats.common.files import path_list
 from workbench.pipeline.features import Features
 from workbench.pipeline.inputs import FURTHER_COLUMNS, CloudLike, as_cloud, is_wide_array
 from workbench.pipeline.pipeline import Pipeline

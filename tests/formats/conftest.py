@@ -3,14 +3,14 @@ import pytest
 
 from workbench import formats
 from workbench.core.cloud import PointCloud
-from workbench.formats.common import compiling
+from workbench.formats.common import kernels
 from workbench.segmentation.model import Segmentation
 
 
 @pytest.fixture(params=["plain", "compiled"])
 def either_way(request, monkeypatch):
     """Run a test without the kernels, as small files are read, and with them."""
-    monkeypatch.setattr(compiling, "worthwhile", lambda size: request.param == "compiled")
+    monkeypatch.setattr(kernels, "worthwhile", lambda size: request.param == "compiled")
 
 
 @pytest.fixture

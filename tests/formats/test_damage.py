@@ -12,7 +12,7 @@ from PIL import Image
 
 from workbench import formats
 from workbench.core.errors import WorkbenchError
-from workbench.formats.common import compiling
+from workbench.formats.common import kernels
 
 ROUNDS = int(os.environ.get("WORKBENCH_MUTATIONS", "120"))
 POSE = "0 0 0\n1 0 0\n0 1 0\n0 0 1\n1 0 0 0\n0 1 0 0\n0 0 1 0\n5 5 5 1\n"
@@ -106,7 +106,7 @@ def test_the_kernels_agree_with_the_definition_on_damaged_files(sample, monkeypa
     for _ in range(ROUNDS // 2):
         changed, results = mutated(content, chance), []
         for compiled in (False, True):
-            monkeypatch.setattr(compiling, "worthwhile", lambda size, answer=compiled: answer)
+            monkeypatch.setattr(kernels, "worthwhile", lambda size, answer=compiled: answer)
             cloud = outcome(sample, changed)
             results.append(cloud and (cloud.xyz, cloud.colors, dict(cloud.attributes)))
         np.testing.assert_equal(*results)

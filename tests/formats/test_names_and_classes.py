@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from workbench import formats
 from workbench.core.cloud import PointCloud
-from workbench.formats.common import compiling
+from workbench.formats.common import kernels
 from workbench.segmentation.model import Segmentation
 
 NAMES = ["a.ply", "a.pcd", "a.las", "a.laz", "a.npy", "a.csv", "a.tsv", "a.xyz"]
@@ -61,7 +61,7 @@ def assert_has(cloud, clusters):
 @given(names=TEXTS, classes=TEXTS, top=st.sampled_from([4, 2**31 - 1]), compiled=st.booleans())
 @example(names=["a;1;2;3;4;5"] * 3, classes=["1", "2", "3"], top=4, compiled=True)
 def test_any_text_comes_back(tmp_path, monkeypatch, name, options, names, classes, top, compiled):
-    monkeypatch.setattr(compiling, "worthwhile", lambda size: compiled)
+    monkeypatch.setattr(kernels, "worthwhile", lambda size: compiled)
     clusters, cloud = annotated([2, -1, top, 0, 2, -2, -3, top], names, classes), points(8)
     formats.write(tmp_path / name, cloud, clusters, **options)
     found, direct = formats.read(tmp_path / name), formats.with_result(cloud, clusters)

@@ -9,7 +9,7 @@ from workbench import formats
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import CancelledError, WorkbenchError
 from workbench.core.work import Work
-from workbench.formats.common import limits
+from workbench.formats.common import builder
 from workbench.formats.las.laz import Pace
 
 READABLE = [each.suffixes[0] for each in formats.FORMATS if each.reader]
@@ -71,8 +71,8 @@ def test_any_name_in_any_letter_case(tmp_path, cloud, suffix):
 @pytest.mark.parametrize("name", ["a.ply", "a.laz", "a.csv"])
 def test_a_cloud_too_large_for_memory_is_refused(tmp_path, cloud, monkeypatch, name):
     formats.write(tmp_path / name, cloud)
-    monkeypatch.setattr(limits, "_TOO_SMALL_TO_ASK", 0)
-    monkeypatch.setattr(limits, "free_memory", lambda: 1000)
+    monkeypatch.setattr(builder, "_TOO_SMALL_TO_ASK", 0)
+    monkeypatch.setattr(builder, "free_memory", lambda: 1000)
     with pytest.raises(WorkbenchError, match=r"points need [\d.]+ GB of memory"):
         formats.read(tmp_path / name)
 

@@ -3,7 +3,7 @@ import pytest
 
 from workbench import formats
 from workbench.core.errors import WorkbenchError
-from workbench.formats.common.rows import lines
+from workbench.formats.common import lines
 
 pytestmark = pytest.mark.usefixtures("either_way")
 

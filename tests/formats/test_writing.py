@@ -44,7 +44,7 @@ def test_a_full_disk_leaves_the_old_file_whole(tmp_path, cloud, clusters, name):
 def test_a_kill_leaves_the_old_file_whole(tmp_path):
     (tmp_path / "a.ply").write_text("old")
     script = (
-        "import os, pathlib, sys; from workbench.formats.common.saving import replacing\n"
+        "import os, pathlib, sys; from workbench.formats.common.files import replacing\n"
         "with replacing(pathlib.Path(sys.argv[1])) as file:\n"
         "    file.write(b'half'); file.flush(); os._exit(9)"
     )

@@ -16,7 +16,7 @@ import workbench as wb
 from tests.clouds import UTM, awkward_clouds, blobs, lattice_clouds, scan
 from tests.formats.las_files import geo_keys, saved, survey
 from tests.sweeps import sweep
-from workbench.formats.common import limits
+from workbench.formats.common import builder
 from workbench.scale import tiled
 
 pytestmark = pytest.mark.usefixtures("inline")
@@ -276,9 +276,9 @@ def test_files_that_cannot_be_tiled_get_one_line(inputs, output, cause, tmp_path
 
 
 def test_a_cloud_that_is_too_large_for_memory_is_pointed_here(monkeypatch):
-    monkeypatch.setattr(limits, "free_memory", lambda: 1 << 30)
+    monkeypatch.setattr(builder, "free_memory", lambda: 1 << 30)
     with pytest.raises(wb.WorkbenchError, match="--tiled"):
-        limits.require_memory(10**8, 1 << 32)
+        builder.require_memory(10**8, 1 << 32)
 
 
 def test_files_whose_extra_values_differ_in_scale_share_no_output():

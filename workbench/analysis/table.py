@@ -12,7 +12,7 @@ from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud
 from workbench.core.setup.model import Vector
 from workbench.core.work import Work
-from workbench.formats.reports.tables import write_table
+from workbench.formats.reports import write_table
 from workbench.segmentation.colors import COLORS
 from workbench.segmentation.model import BOOKKEEPING, CLASS, LABEL, NAME, SWATCH, Segmentation
 from workbench.segmentation.ranking import cluster_means

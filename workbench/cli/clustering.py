@@ -18,7 +18,7 @@ from workbench.core.parameters import ParameterError
 from workbench.core.setup.model import SetupOptions
 from workbench.core.wording import counted, duration
 from workbench.formats import ReadOptions, WriteOptions
-from workbench.formats.reports.tables import check_table_path
+from workbench.formats.reports import check_table_path
 from workbench.pipeline.features import default_feature
 from workbench.pipeline.hints import hint
 from workbench.pipeline.pipeline import Pipeline

@@ -16,7 +16,7 @@ from workbench.clustering.algorithm import Algorithm
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
 from workbench.formats import ReadOptions, WriteOptions
-from workbench.formats.common.failures import cause_of
+from workbench.formats.common.files import cause_of
 from workbench.pipeline.recipe_file import PRESET_NAMES
 from workbench.pipeline.reproducing import flag
 from workbench.scale import SUFFIX, TILE_POINTS

@@ -20,8 +20,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.labels import LEFT_OUT
 from workbench.core.work import Work
 from workbench.document.document import Document, Edits, SourceFile, State, fingerprinted
-from workbench.formats.common.failures import failures_of, library_errors
-from workbench.formats.common.paths import relative_path
+from workbench.formats.common.files import failures_of, library_errors, relative_path
 from workbench.pipeline.recipe_file import recipe_from, table_of
 from workbench.pipeline.result import Result
 from workbench.segmentation.colors import CLUSTER_COLORS

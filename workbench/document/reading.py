@@ -20,7 +20,7 @@ from workbench.document.document import (
 )
 from workbench.document.project import Revision, is_project, load_project, project_for, revision_of
 from workbench.formats import ReadOptions
-from workbench.formats.common.failures import failures_of
+from workbench.formats.common.files import failures_of
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import load_recipe, preset_for
 from workbench.pipeline.result import Result

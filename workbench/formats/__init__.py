@@ -5,9 +5,9 @@ Each format is a module or a package here, with a row in `table`. `reading`, `wr
 """
 
 from workbench.formats.common.columns import AmbiguousColumnsError
-from workbench.formats.common.compiling import warm_up
+from workbench.formats.common.files import saving
+from workbench.formats.common.kernels import warm_up
 from workbench.formats.common.results import stored_result, with_result
-from workbench.formats.common.saving import saving
 from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.formats.reading import list_folder, read
 from workbench.formats.table import FORMATS, Format

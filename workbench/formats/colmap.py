@@ -13,12 +13,11 @@ import numpy as np
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
-from workbench.formats.common.builder import build
+from workbench.formats.common.builder import build, cut_off, require_memory
+from workbench.formats.common.columns import narrow_colors
 from workbench.formats.common.fields import AXES, CHANNELS
-from workbench.formats.common.limits import cut_off, require_memory
-from workbench.formats.common.rows.lines import Lines
-from workbench.formats.common.rows.reader import Table, read_rows
-from workbench.formats.common.unnamed import narrow_colors
+from workbench.formats.common.lines import LineReader
+from workbench.formats.common.rows import Table, read_rows
 
 _RECORD = np.dtype(
     [
@@ -49,7 +48,7 @@ def is_text_model(path: Path, first_lines: Sequence[str]) -> bool:
     return bool(is_named or any(map(_HEADER.match, first_lines[:20])))
 
 
-def read_text(path: Path, lines: Lines, work: Work) -> PointCloud:
+def read_text(path: Path, lines: LineReader, work: Work) -> PointCloud:
     promised = next((int(m[1]) for m in map(_PROMISE.match, lines.peek(1000)) if m), 0)
     columns = read_rows(lines, Table(len(_NAMES), prepare=_with_track_lengths), work)
     if len(columns[0]) < promised:

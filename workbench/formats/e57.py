@@ -19,10 +19,9 @@ from workbench.core.setup.model import as_vector
 from workbench.core.setup.validity import rows_at
 from workbench.core.wording import counted
 from workbench.core.work import Share, Work
-from workbench.formats.common.builder import CloudBuilder
-from workbench.formats.common.failures import library_errors
+from workbench.formats.common.builder import CloudBuilder, cut_off, require_records
 from workbench.formats.common.fields import AXES, CHANNELS, DType, Fields, named, to_bytes, types_of
-from workbench.formats.common.limits import cut_off, require_records
+from workbench.formats.common.files import library_errors
 from workbench.formats.common.merging import join_scans
 from workbench.formats.common.results import color_fields
 from workbench.formats.options import ReadOptions

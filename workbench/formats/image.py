@@ -11,9 +11,9 @@ from PIL.PngImagePlugin import PngImageFile
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
-from workbench.formats.common.failures import library_errors
+from workbench.formats.common.builder import require_memory
 from workbench.formats.common.fields import Fields, to_8_bit
-from workbench.formats.common.limits import require_memory
+from workbench.formats.common.files import library_errors
 from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.segmentation.model import Segmentation
 

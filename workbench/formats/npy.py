@@ -1,5 +1,6 @@
-"""NumPy's arrays. Nothing is ever unpickled."""
+"""NumPy's NPY arrays and NPZ archives. Pickled objects are never loaded."""
 
+import zipfile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -9,38 +10,50 @@ from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
-from workbench.formats.common.builder import build
-from workbench.formats.common.columns import MOST_COLUMNS, names_as_given
-from workbench.formats.common.failures import library_errors
-from workbench.formats.common.fields import AXES, Fields, find, find_first, is_number, types_of
+from workbench.formats.common.builder import build, require_memory
+from workbench.formats.common.columns import MOST_COLUMNS, label_columns, names_as_given
+from workbench.formats.common.fields import (
+    AXES,
+    CHANNELS,
+    CHANNELS_AND_ALPHA,
+    TEXT,
+    Fields,
+    axis_names,
+    find,
+    find_first,
+    is_number,
+    types_of,
+    unused,
+)
+from workbench.formats.common.files import library_errors
 from workbench.formats.common.legends import Legends, apply_legends
-from workbench.formats.common.notes import Notes
+from workbench.formats.common.metadata import Notes
 from workbench.formats.common.records import packed_record, write_records
 from workbench.formats.common.results import all_fields
-from workbench.formats.common.unnamed import label_columns
-from workbench.formats.common.words import TEXT
 from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.segmentation.model import Segmentation
 
-POINTS_NAMES = ("xyz", "points", "positions", "pos", "coords", "coord", "vertices", "pc", "data")
+_POINTS_NAMES = ("xyz", "points", "positions", "pos", "coords", "coord", "vertices", "pc", "data")
 _FEW_COLUMNS = 16
 _MANY_COLUMNS = 128
 """A wider array is more likely a picture of depths or heights."""
-HEAD_BYTES = 1000
-LARGEST_HEADER = 1 << 18
+_HEAD_BYTES = 1000
+_LARGEST_HEADER = 1 << 18
+
+_COLORS = ("colors", "colours", "color", "colour", "rgb")
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     with path.open("rb") as file:
-        head = file.read(HEAD_BYTES)
+        head = file.read(_HEAD_BYTES)
     if not head.startswith(np.lib.format.MAGIC_PREFIX):
         raise WorkbenchError("it is no NumPy array: it does not begin as one")
-    if is_pickled(head):
+    if _is_pickled(head):
         raise WorkbenchError("it holds pickled objects, which are never loaded; save plain numbers")
     with library_errors("it is cut off or damaged"):
         # A mapping allocates nothing, and fails if the file is shorter than its header says.
-        array = np.lib.format.open_memmap(path, "r", max_header_size=LARGEST_HEADER)
-    fields, grid = columns_of(np.asarray(array), options)
+        array = np.lib.format.open_memmap(path, "r", max_header_size=_LARGEST_HEADER)
+    fields, grid = _columns_of(np.asarray(array), options)
     with path.open("rb") as file:
         file.seek(array.offset + array.nbytes)
         notes, _ = Notes.read_comment_lines(file)
@@ -48,17 +61,17 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     return apply_legends(cloud, notes.legends)
 
 
-def is_pickled(head: bytes) -> bool:
+def _is_pickled(head: bytes) -> bool:
     """Whether the header at the start of an array's file names the type of Python objects."""
     return b"'|O'" in head.partition(b"\n")[0]
 
 
-def columns_of(array: AnyArray, options: ReadOptions) -> tuple[Fields, tuple[int, int] | None]:
+def _columns_of(array: AnyArray, options: ReadOptions) -> tuple[Fields, tuple[int, int] | None]:
     """An array's columns by name, and its rows and columns if it is organised like an image."""
     if array.dtype.names:
         records = array.reshape(-1)
         fields = {name: records[name] for name in array.dtype.names}
-        name = find_first(POINTS_NAMES, fields)
+        name = find_first(_POINTS_NAMES, fields)
         if name and fields[name].shape[1:] == (3,) and not find("x", fields):
             fields = dict(zip(AXES, fields.pop(name).T, strict=True)) | fields
         return fields, array.shape if array.ndim == 2 else None
@@ -110,3 +123,57 @@ def _with_one_width(values: AnyArray) -> AnyArray:
     if values.dtype != TEXT:
         return values
     return np.empty((0, *values.shape[1:]), f"U{np.strings.str_len(values).max(initial=1)}")
+
+
+def read_archive(path: Path, options: ReadOptions, work: Work) -> PointCloud:
+    arrays = _load_arrays(path, work)
+    axes = axis_names(arrays)
+    if len({arrays[name].shape for name in axes}) == 1:
+        shape = arrays[axes[0]].shape
+        fields = {name: np.ravel(arrays.pop(name)) for name in axes}
+        grid = (shape[0], shape[1]) if len(shape) == 2 and min(shape) > 1 else None
+    elif len(axes) == 3:
+        raise WorkbenchError("its arrays x, y and z differ in shape")
+    else:  # Also scikit-learn's table X beside its labels y.
+        fields, grid = _columns_of(arrays.pop(_points_among(arrays)), options)
+    count = len(next(iter(fields.values())))
+    for name, array in arrays.items():
+        if grid and array.shape[:2] == grid:
+            array = array.reshape(count, *array.shape[2:])
+        elif array.ndim == 2 and array.shape[0] != count == array.shape[1]:
+            array = array.T
+        is_color = name.lower() in _COLORS and array.shape in ((count, 3), (count, 4))
+        if is_color and CHANNELS[0] not in fields:
+            fields |= dict(zip(CHANNELS_AND_ALPHA, array.T, strict=False))
+        elif array.shape[:1] == (count,) and not array.dtype.names:
+            fields[unused(name, fields)] = array
+    return build(fields, Source(path, "NumPy archive", grid=grid), work)
+
+
+def _load_arrays(path: Path, work: Work) -> Fields:
+    arrays: Fields = {}
+    with (
+        library_errors("it is cut off, damaged or no NumPy archive"),
+        zipfile.ZipFile(path) as archive,
+    ):
+        members = [each for each in archive.infolist() if each.filename.endswith(".npy")]
+        size = sum(each.file_size for each in members)
+        require_memory(size // 24, 2 * size)
+        for index, member in enumerate(members):
+            work.report(index / len(members) / 2)
+            with archive.open(member) as file:
+                if not _is_pickled(file.peek(_HEAD_BYTES)):  # type: ignore[attr-defined]
+                    array = np.lib.format.read_array(file, max_header_size=_LARGEST_HEADER)
+                    arrays[member.filename.removesuffix(".npy")] = array
+    return arrays
+
+
+def _points_among(arrays: Fields) -> str:
+    if name := find_first(_POINTS_NAMES, arrays):
+        return name
+    tables = [name for name, each in arrays.items() if each.ndim > 1 or each.dtype.names]
+    tables = [name for name in tables if name.lower() not in _COLORS]
+    if len(tables) != 1:
+        listed = ", ".join(list(arrays)[:12]) or "none that can be read without unpickling"
+        raise WorkbenchError(f"name the array that holds the points xyz (its arrays: {listed})")
+    return tables[0]

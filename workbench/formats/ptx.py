@@ -8,14 +8,12 @@ from workbench.core.cloud import NORMAL_AXES, PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.formats.common.builder import build
+from workbench.formats.common.builder import build, parse_count
+from workbench.formats.common.columns import narrow_colors
 from workbench.formats.common.fields import AXES, CHANNELS
-from workbench.formats.common.limits import parse_count
+from workbench.formats.common.lines import Dialect, LineReader
 from workbench.formats.common.merging import join_scans
-from workbench.formats.common.rows.dialect import Dialect
-from workbench.formats.common.rows.lines import Lines
-from workbench.formats.common.rows.reader import Table, read_rows
-from workbench.formats.common.unnamed import narrow_colors
+from workbench.formats.common.rows import Table, read_rows
 from workbench.formats.options import ReadOptions
 
 _NAMES = (*AXES, "intensity", *CHANNELS, *NORMAL_AXES)
@@ -23,7 +21,7 @@ _NAMES = (*AXES, "intensity", *CHANNELS, *NORMAL_AXES)
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     scans = []
-    with path.open("rb") as file, Lines(file, options.encoding) as lines:
+    with path.open("rb") as file, LineReader(file, options.encoding) as lines:
         while words := lines.take_words():
             columns = parse_count(" ".join(words), "columns")
             rows = parse_count(" ".join(lines.take_words()), "rows")
@@ -32,7 +30,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     return join_scans(scans, source, work)
 
 
-def _read_scan(lines: Lines, count: int, work: Work) -> PointCloud:
+def _read_scan(lines: LineReader, count: int, work: Work) -> PointCloud:
     for _ in range(4):  # The scanner's position and axes, which the matrix repeats.
         _numbers(lines, 3)
     matrix = np.array([_numbers(lines, 4) for _ in range(4)])
@@ -52,7 +50,7 @@ def _read_scan(lines: Lines, count: int, work: Work) -> PointCloud:
     return build(placed | narrow_colors(given), Source(), Work(work.threads))
 
 
-def _numbers(lines: Lines, count: int) -> list[float]:
+def _numbers(lines: LineReader, count: int) -> list[float]:
     words = lines.take_words()
     numbers = [each for each in map(Dialect().number, words) if each is not None]
     if len(numbers) != count or len(words) != count:

@@ -8,9 +8,14 @@ from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.setup.model import SetupOptions
 from workbench.core.work import Share, Work
-from workbench.formats.common.failures import failures_of
+from workbench.formats.common.files import (
+    AnyPath,
+    Paths,
+    failures_of,
+    path_list,
+    require_file_or_nothing,
+)
 from workbench.formats.common.merging import merge
-from workbench.formats.common.paths import AnyPath, Paths, path_list, require_file_or_nothing
 from workbench.formats.options import ReadOptions
 from workbench.formats.table import Reader, readable_suffixes, reader_for
 

@@ -1,18 +1,39 @@
-"""Reads and writes LAS, LAZ and binary PLY a part at a time."""
+"""Reads and writes LAS, LAZ and binary PLY in chunks, for files that do not fit into memory."""
 
+from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
-from workbench.formats.common.failures import failures_of
-from workbench.formats.common.stream import Layout, Stream
+from workbench.formats.common.fields import Fields
+from workbench.formats.common.files import failures_of
 from workbench.formats.options import WriteOptions
 from workbench.formats.reading import checked_reader
 from workbench.segmentation.model import Segmentation
 
 _SUFFIXES = (".las", ".laz", ".ply")
 _ONLY = "only LAS, LAZ and binary PLY can be tiled"
+
+
+class Stream(NamedTuple):
+    points: int
+    columns: Callable[[range], Fields]
+    """Some consecutive rows, as they are stored."""
+    cloud: Callable[[Fields, Work], PointCloud]
+    """What stored rows mean. As in any reading, their values decide the types of some fields."""
+
+
+class ExportLayout(NamedTuple):
+    """How an export would store a cloud."""
+
+    key: Hashable
+    """The bodies of layouts with equal keys can follow each other in one file."""
+    write_body: Callable[[BinaryIO, int, Work], None]
+    """The records of the first so many rows."""
+    write_file: Callable[[BinaryIO, int, Segmentation, Iterable[Path]], None]
+    """Given the number of points, the colour of every label, and the files with the bodies."""
 
 
 def check_writable_in_parts(path: Path) -> None:
@@ -26,7 +47,7 @@ def open_stream(path: Path) -> Stream:
     if path.suffix.lower() not in _SUFFIXES:
         raise WorkbenchError(f"{_ONLY}; convert it first")
     if path.suffix.lower() == ".ply":
-        from workbench.formats.ply.reader import stream
+        from workbench.formats.ply import stream
     else:
         from workbench.formats.las.reader import stream
     if (opened := stream(path)).points == 0:
@@ -36,9 +57,9 @@ def open_stream(path: Path) -> Stream:
 
 def lay_out(
     path: Path, cloud: PointCloud, clusters: Segmentation, options: WriteOptions, work: Work
-) -> Layout:
+) -> ExportLayout:
     if path.suffix.lower() == ".ply":
-        from workbench.formats.ply import writer as ply
+        from workbench.formats import ply
 
         return ply.lay_out(cloud, clusters, options, work)
     from workbench.formats.las import writer as las

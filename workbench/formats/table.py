@@ -32,9 +32,8 @@ class Format:
     """A pattern for the first bytes that files of no other kind match."""
 
 
-def _reader(module: str) -> Reader:
-    """The module's `read`."""
-    return lambda *arguments: _imported(module).read(*arguments)
+def _reader(module: str, function: str = "read") -> Reader:
+    return lambda *arguments: getattr(_imported(module), function)(*arguments)
 
 
 def _writer(module: str, **settings: object) -> Writer:
@@ -53,23 +52,23 @@ _READ_LAS = _reader("las.reader")
 _READ_TEXT = _reader("text.reader")
 
 _BUILT_IN = (
-    Format("PLY", (".ply",), _reader("ply.reader"), _writer("ply.writer"), _PLY_START),
-    Format("PCD", (".pcd",), _reader("pcd.reader"), _writer("pcd.writer"), _PCD_START),
+    Format("PLY", (".ply",), _reader("ply"), _writer("ply"), _PLY_START),
+    Format("PCD", (".pcd",), _reader("pcd"), _writer("pcd"), _PCD_START),
     Format("LAS", (".las",), _READ_LAS, _writer("las.writer", compress=False), b"LASF"),
     Format("LAZ", (".laz",), _READ_LAS, _writer("las.writer", compress=True), b"LASF"),
     Format("E57", (".e57",), _reader("e57"), None, b"ASTM-E57"),
-    Format("CSV", (".csv",), _READ_TEXT, _writer("text.writer", delimiter=",")),
-    Format("Tab-separated text", (".tsv",), _READ_TEXT, _writer("text.writer", delimiter="\t")),
-    Format("Text", (".txt", ".xyz", ".asc"), _READ_TEXT, _writer("text.writer", delimiter=" ")),
+    Format("CSV", (".csv",), _READ_TEXT, _writer("text.export", delimiter=",")),
+    Format("Tab-separated text", (".tsv",), _READ_TEXT, _writer("text.export", delimiter="\t")),
+    Format("Text", (".txt", ".xyz", ".asc"), _READ_TEXT, _writer("text.export", delimiter=" ")),
     Format("Other text", (".pts", ".xyzn", ".xyzrgb", ".xyzi", ".dat"), _READ_TEXT),
     Format("PTX", (".ptx",), _reader("ptx")),
-    Format("Raw sweep", (".bin",), _reader("sweep")),
-    Format("SemanticKITTI labels", (".label",), None, _writer("kitti_labels")),
+    Format("Raw sweep", (".bin",), _reader("kitti")),
+    Format("SemanticKITTI labels", (".label",), None, _writer("kitti")),
     Format("NumPy array", (".npy",), _reader("npy"), _writer("npy"), rb"\x93NUMPY"),
-    Format("NumPy archive", (".npz",), _reader("npz")),
-    Format("OBJ", (".obj",), _reader("obj")),
-    Format("OFF", (".off",), _reader("off")),
-    Format("STL", (".stl",), _reader("stl")),
+    Format("NumPy archive", (".npz",), _reader("npy", "read_archive")),
+    Format("OBJ", (".obj",), _reader("meshes", "read_obj")),
+    Format("OFF", (".off",), _reader("meshes", "read_off")),
+    Format("STL", (".stl",), _reader("meshes", "read_stl")),
     Format("PNG image", (".png",), _reader("image"), _writer("image"), _IMAGE_START),
     Format("JPEG image", (".jpg", ".jpeg"), _reader("image"), None, _IMAGE_START),
 )

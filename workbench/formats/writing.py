@@ -11,12 +11,16 @@ from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
 from workbench.core.work import Share, Work
-from workbench.formats import kitti_labels
-from workbench.formats.common.failures import failures_of
+from workbench.formats import kitti
+from workbench.formats.common.files import (
+    AnyPath,
+    draft_beside,
+    failures_of,
+    replacing,
+    require_file_or_nothing,
+)
 from workbench.formats.common.legends import with_class_numbers
-from workbench.formats.common.paths import AnyPath, require_file_or_nothing
 from workbench.formats.common.results import stored_result, without_result
-from workbench.formats.common.saving import draft_beside, replacing
 from workbench.formats.options import WriteOptions
 from workbench.formats.table import writer_for
 from workbench.segmentation.model import Segmentation
@@ -82,8 +86,8 @@ def cluster_folder(path: AnyPath) -> Path:
 
 
 def _protect_true_labels(path: Path, cloud: PointCloud, clusters: Segmentation | None) -> None:
-    kitti_labels.protect_truth(path, filter(None, cloud.source.parts or [cloud.source.path]))
-    if clusters and kitti_labels.would_pass_for_truth(path, cloud):
+    kitti.protect_truth(path, filter(None, cloud.source.parts or [cloud.source.path]))
+    if clusters and kitti.would_pass_for_truth(path, cloud):
         raise WorkbenchError("it would pass for a sweep's true labels; choose another folder")
 
 

@@ -21,11 +21,10 @@ from workbench.core.labels import named_counts
 from workbench.core.parameters import ParameterError
 from workbench.core.wording import counted, duration
 from workbench.core.work import Work
-from workbench.formats import kitti_labels
-from workbench.formats.common.failures import failures_of
-from workbench.formats.common.paths import AnyPath, Paths, relative_path, stamp
+from workbench.formats import kitti
+from workbench.formats.common.files import AnyPath, Paths, failures_of, relative_path, stamp
 from workbench.formats.options import ReadOptions, WriteOptions
-from workbench.formats.reports.tables import check_table_path, write_table
+from workbench.formats.reports import check_table_path, write_table
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.recipe_file import AUTO, table_of
@@ -251,9 +250,7 @@ class _Batch:
             raise WorkbenchError("the inputs are all outputs in this folder; choose another folder")
         self._inputs = {os.path.realpath(file) for file in files}
         self._sweeps = {
-            os.path.realpath(place): file
-            for file in files
-            for place in kitti_labels.places_beside(file)
+            os.path.realpath(place): file for file in files for place in kitti.places_beside(file)
         }
         """The input sweeps, by the possible paths of their label files."""
         if len({*map(self._name_of, tables)}) < len(tables):
@@ -336,7 +333,7 @@ class _Batch:
 
     def _stamps(self, file: Path) -> list[str]:
         """The stamps of the file and of its label files, except those that this batch wrote."""
-        own, places = self._manifest.unchanged, kitti_labels.places_beside(file)
+        own, places = self._manifest.unchanged, kitti.places_beside(file)
         return [stamp(file), *("" if self._name_of(p) in own else stamp(p) for p in places)]
 
     def _name_of(self, path: Path) -> str:
@@ -351,7 +348,7 @@ class _Batch:
     def _check_free(self, name: str) -> None:
         path, entry = self._folder / name, self._manifest.unchanged.get(name)
         if sweep := self._sweeps.get(os.path.realpath(path)):
-            kitti_labels.protect_truth(path, [sweep])
+            kitti.protect_truth(path, [sweep])
         if not os.path.lexists(path) or (entry and entry.stamp == stamp(path)):
             return
         shown = os.path.normpath(path)

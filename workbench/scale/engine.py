@@ -23,7 +23,7 @@ from uuid import uuid4
 
 from workbench.core.errors import CancelledError, WorkbenchError
 from workbench.core.work import Work
-from workbench.formats.common.failures import failures_of
+from workbench.formats.common.files import failures_of
 
 T = TypeVar("T")
 Task = Callable[[Work], T]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from workbench.core.errors import WorkbenchError
-from workbench.formats.common.paths import stamp
+from workbench.formats.common.files import stamp
 
 NAME = ".workbench-batch"
 

@@ -9,9 +9,15 @@ from pathlib import Path
 from workbench import formats
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
-from workbench.formats import kitti_labels
-from workbench.formats.common.failures import failures_of
-from workbench.formats.common.paths import AnyPath, Paths, is_same_file, located, path_list
+from workbench.formats import kitti
+from workbench.formats.common.files import (
+    AnyPath,
+    Paths,
+    failures_of,
+    is_same_file,
+    located,
+    path_list,
+)
 from workbench.formats.table import writable_suffixes
 
 _LONGEST_STEM = 200
@@ -42,7 +48,7 @@ def make_folder(folder: Path) -> None:
 
 
 def check_free(output: Path, inputs: Sequence[Path], force: bool) -> None:
-    kitti_labels.protect_truth(output, inputs)
+    kitti.protect_truth(output, inputs)
     with failures_of("write", output):
         exists = output.exists()
     if exists:

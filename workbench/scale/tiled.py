@@ -18,7 +18,7 @@ from workbench.core.labels import GROUND, LEFT_OUT, NOISE, summary
 from workbench.core.parameters import Count, ParameterError, Parameters, parameter
 from workbench.core.setup.model import SetupOptions
 from workbench.core.work import Share, Work
-from workbench.formats.common.paths import AnyPath, Paths, located
+from workbench.formats.common.files import AnyPath, Paths, located
 from workbench.formats.options import WriteOptions
 from workbench.formats.streaming import check_writable_in_parts
 from workbench.pipeline.recipe import Recipe

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workbench.formats.common.rows import digits, parsing, spelling
+from workbench.formats.common import kernels
 
 QUICK = settings(max_examples=300)
 
@@ -13,18 +13,18 @@ QUICK = settings(max_examples=300)
 def parse(words):
     text = np.frombuffer("".join(f"{word}\n" for word in words).encode(), np.uint8)
     column = np.empty((1, len(words)))
-    count = parsing.parse_numbers(
+    count = kernels.parse_numbers(
         text, ord(" "), ord("."), 1, np.zeros(1, bool), column, np.ones(1, bool)
     )
-    return None if count == digits.GAVE_UP else column[0, :count]
+    return None if count == kernels.GAVE_UP else column[0, :count]
 
 
 def spell(values):
     table = np.array([values])
     whole = np.array([table.dtype.kind == "i"])
-    text = np.empty(len(values) * spelling.LONGEST_NUMBER, np.uint8)
-    size = spelling.format_numbers(table.view(float), table.view(np.int64), whole, ord(" "), text)
-    return None if size == digits.GAVE_UP else text[:size].tobytes().decode().split()
+    text = np.empty(len(values) * kernels.LONGEST_NUMBER, np.uint8)
+    size = kernels.format_numbers(table.view(float), table.view(np.int64), whole, ord(" "), text)
+    return None if size == kernels.GAVE_UP else text[:size].tobytes().decode().split()
 
 
 def usual_floats():

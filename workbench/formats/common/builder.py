@@ -1,4 +1,8 @@
-"""Sorts a file's columns into coordinates, colours and attributes, a chunk at a time."""
+"""Builds a cloud from a file's columns, in chunks.
+
+What a header declares is checked against the file's size and the free memory before it is
+allocated.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -8,6 +12,7 @@ import numpy as np
 from workbench.core.arrays import AnyArray, Bytes
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
+from workbench.core.machine import free_memory
 from workbench.core.work import Work
 from workbench.formats.common.fields import (
     CHANNEL_SPELLINGS,
@@ -26,7 +31,8 @@ from workbench.formats.common.fields import (
     types_of,
     unused,
 )
-from workbench.formats.common.limits import require_memory
+
+_TOO_SMALL_TO_ASK = 1 << 26
 
 Chunk = Mapping[str, AnyArray] | AnyArray
 """Some consecutive points: columns by name, or a record array."""
@@ -37,6 +43,43 @@ CHUNK_BYTES = 1 << 20
 _POSITION_AND_COLOR_BYTES = 3 * 8 + 3
 _SPLAT_CHANNELS = ("f_dc_0", "f_dc_1", "f_dc_2")
 _CONSTANT_HARMONIC = 0.5 / np.sqrt(np.pi)
+
+
+def cut_off(promised: int, found: int, what: str = "points") -> WorkbenchError:
+    return WorkbenchError(
+        f"the file is cut off: it promises {promised:,} {what} but holds {found:,}"
+    )
+
+
+def miscounted(promised: int, room: int) -> WorkbenchError:
+    """For a mesh, in which so many vertices fit before the faces."""
+    return WorkbenchError(
+        f"it is cut off or miscounted: it promises {promised:,} vertices, "
+        f"but its faces leave room for {max(room, 0):,}"
+    )
+
+
+def require_records(count: int, record_size: int, available: int, what: str = "points") -> None:
+    """Refuse a claim of more records than the `available` bytes can hold."""
+    if count * record_size > max(available, 0):
+        raise cut_off(count, max(available, 0) // record_size, what)
+
+
+def require_memory(points: int, size: int) -> None:
+    """Refuse a cloud of `size` bytes that the free memory cannot hold."""
+    if size > _TOO_SMALL_TO_ASK and size > (free := free_memory()):
+        raise WorkbenchError(
+            f"its {points:,} points need {size / 1e9:,.1f} GB of memory, "
+            f"but only {free / 1e9:,.1f} GB is free; "
+            "--tiled clusters LAS, LAZ and binary PLY files of any size"
+        )
+
+
+def parse_count(word: str, what: str) -> int:
+    """A header's number of `what`."""
+    if not (word.isascii() and word.isdigit() and len(word) < 20):
+        raise WorkbenchError(f"the header gives {word[:30]!r} as the number of {what}")
+    return int(word)
 
 
 class CloudBuilder:

@@ -11,6 +11,8 @@ from workbench.core.arrays import AnyArray, Bytes
 Fields = dict[str, AnyArray]
 DType = np.dtype[Any]
 
+TEXT = np.dtypes.StringDType()
+
 AXES = ("x", "y", "z")
 CHANNELS = ("red", "green", "blue")
 CHANNEL_SPELLINGS = (

@@ -1,4 +1,4 @@
-"""Joins the clouds of several files, or of several scans in one file."""
+"""Merges the clouds of several files, or of several scans in one file."""
 
 import math
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
+from workbench.formats.common.builder import require_memory
 from workbench.formats.common.fields import (
     CHANNELS,
     DType,
@@ -21,13 +22,18 @@ from workbench.formats.common.fields import (
     unused,
 )
 from workbench.formats.common.legends import text_fields
-from workbench.formats.common.limits import require_memory
 from workbench.formats.common.results import stored_result, without_result
 from workbench.formats.common.units import coordinate_units
-from workbench.formats.las.merging import in_line
 
 _GREY = np.uint8(160)
 _16_BITS = frozenset((name, np.dtype(np.uint16)) for name in CHANNELS), True
+
+TIME, STANDARD_TIME = "gps_time", "gps_standard_time"
+
+_WEEK = 604_800
+_ADJUSTMENT = 10**9  # Adjusted standard GPS time is so many seconds less than GPS time.
+_OLD_ANGLE, _NEW_ANGLE = "scan_angle_rank", "scan_angle"
+_DEGREES_PER_STEP = 0.006
 
 
 def merge(clouds: Sequence[PointCloud], work: Work) -> PointCloud:
@@ -198,3 +204,55 @@ def _join(parts: dict[int, AnyArray], counts: list[int]) -> AnyArray:
     shape = next(iter(parts.values())).shape[1:]
     filled = [parts.get(i, np.broadcast_to(blank, (n, *shape))) for i, n in enumerate(counts)]
     return concatenated(filled, dtype)
+
+
+def in_line(clouds: Sequence[PointCloud]) -> list[PointCloud]:
+    """With one time base, and with one field for the scan angle."""
+    clouds = list(clouds)
+    if sum(_has(cloud, TIME) for cloud in clouds) > 1:
+        bases = [has_standard_time(cloud) for cloud in clouds]
+        if False in bases and True in bases:
+            clouds = [_in_week_time(c) if b else c for c, b in zip(clouds, bases, strict=True)]
+    if any(_has(cloud, _NEW_ANGLE) and not _has(cloud, _OLD_ANGLE) for cloud in clouds):
+        clouds = [_with_new_angle(cloud) for cloud in clouds]
+    return clouds
+
+
+def has_standard_time(cloud: PointCloud) -> bool | None:
+    """Whether `gps_time` is adjusted standard time, not seconds of the week; None if it is unset.
+
+    The values count too, since other formats have no such flag and many LAS writers forget it.
+    """
+    if not _has(cloud, TIME):
+        return None
+    times = cloud.attributes[TIME]
+    low, high = np.fmin.reduce(times, initial=0), np.fmax.reduce(times, initial=0)
+    if low == high:
+        return None
+    encoding = getattr(cloud.source.header, "global_encoding", None)
+    is_flagged = encoding and encoding.gps_time_type and STANDARD_TIME not in cloud.attributes
+    # A flight that passes the end of the week may go on counting.
+    return bool(is_flagged or low < -_WEEK or high > 2 * _WEEK)
+
+
+def _in_week_time(cloud: PointCloud) -> PointCloud:
+    """The reverse is not possible: a file in week time does not say which week."""
+    standard = cloud.attributes[TIME]
+    with np.errstate(invalid="ignore"):
+        week = (standard + np.float64(_ADJUSTMENT % _WEEK)) % _WEEK
+    return replace(cloud, attributes={**cloud.attributes, TIME: week, STANDARD_TIME: standard})
+
+
+def _with_new_angle(cloud: PointCloud) -> PointCloud:
+    attributes = dict(cloud.attributes)
+    if _has(cloud, _NEW_ANGLE) or not _has(cloud, _OLD_ANGLE):
+        return cloud
+    if attributes[_OLD_ANGLE].dtype != np.int8:
+        return cloud
+    steps = np.rint(attributes.pop(_OLD_ANGLE) / _DEGREES_PER_STEP).astype(np.int16)
+    return replace(cloud, attributes=attributes | {_NEW_ANGLE: steps})
+
+
+def _has(cloud: PointCloud, name: str) -> bool:
+    values = cloud.attributes.get(name)
+    return values is not None and values.ndim == 1 and is_number(values.dtype)

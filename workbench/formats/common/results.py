@@ -8,7 +8,16 @@ import numpy as np
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud
 from workbench.core.labels import LEFT_OUT
-from workbench.formats.common.fields import AXES, CHANNELS, Fields, holds, is_number, named, unused
+from workbench.formats.common.fields import (
+    AXES,
+    CHANNELS,
+    TEXT,
+    Fields,
+    holds,
+    is_number,
+    named,
+    unused,
+)
 from workbench.formats.common.legends import (
     CLUSTER,
     TEXT_FIELDS,
@@ -18,7 +27,6 @@ from workbench.formats.common.legends import (
     to_numbers,
     with_text_columns,
 )
-from workbench.formats.common.words import TEXT
 from workbench.segmentation.model import Segmentation
 
 RESULT_PREFIX = "cluster_"

@@ -13,10 +13,9 @@ import laspy
 
 from workbench.core.arrays import Floats
 from workbench.core.cloud import Source
-from workbench.formats.common.notes import Notes
+from workbench.formats.common.metadata import Notes
 from workbench.formats.common.units import METRE, Unit, coordinate_units, units_of, with_units
-from workbench.formats.las.dimensions import FIRST_NEW_FORMAT
-from workbench.formats.las.header import all_records
+from workbench.formats.las.header import FIRST_NEW_FORMAT, all_records
 
 if TYPE_CHECKING:
     from pyproj import CRS

@@ -14,7 +14,7 @@ import numpy as np
 from workbench.core.arrays import AnyArray
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import CORES
-from workbench.formats.common.limits import require_records
+from workbench.formats.common.builder import require_records
 from workbench.formats.las.header import all_records, undercounted
 
 USER_ID = "laszip encoded"

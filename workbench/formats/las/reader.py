@@ -12,7 +12,6 @@ from workbench.core.cloud import PointCloud, Source
 from workbench.core.labels import LEFT_OUT
 from workbench.core.work import Work
 from workbench.formats.common.builder import CloudBuilder, build, build_in_chunks
-from workbench.formats.common.failures import library_errors
 from workbench.formats.common.fields import (
     AXES,
     CHANNELS,
@@ -24,21 +23,24 @@ from workbench.formats.common.fields import (
     types_of,
     unused,
 )
+from workbench.formats.common.files import library_errors
 from workbench.formats.common.legends import CLUSTER
-from workbench.formats.common.notes import Notes, restore
+from workbench.formats.common.metadata import Notes, restore
 from workbench.formats.common.records import load_records
 from workbench.formats.common.results import CLUSTER_CHANNELS, SOURCE_CHANNELS
-from workbench.formats.common.stream import Stream
 from workbench.formats.las import laz
 from workbench.formats.las.crs import georeferenced, notes_still_hold
-from workbench.formats.las.dimensions import (
+from workbench.formats.las.header import (
     FILLER_VALUES,
     NOTES_ID,
+    all_records,
     attribute_names,
     bit_fields,
+    read_header,
+    require_all_points,
 )
-from workbench.formats.las.header import all_records, read_header, require_all_points
 from workbench.formats.options import ReadOptions
+from workbench.formats.streaming import Stream
 
 _BAD_HEADER = "its header is damaged"
 _BAD_COMPRESSION = "its compressed points are cut off or damaged"

@@ -13,14 +13,13 @@ from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.formats.common.builder import rows_of
-from workbench.formats.common.failures import library_errors
 from workbench.formats.common.fields import Fields
-from workbench.formats.common.stream import Layout
+from workbench.formats.common.files import library_errors
 from workbench.formats.las import laz
-from workbench.formats.las.arranging import add_notes, arrange
-from workbench.formats.las.dimensions import bit_fields
-from workbench.formats.las.header import write_legacy_counts
+from workbench.formats.las.dimensions import add_notes, arrange
+from workbench.formats.las.header import bit_fields, write_legacy_counts
 from workbench.formats.options import WriteOptions
+from workbench.formats.streaming import ExportLayout
 from workbench.segmentation.model import Segmentation
 
 _CANNOT_HOLD = "LAS cannot hold it"
@@ -40,7 +39,7 @@ def write(
         _write_points(file, header, columns, compress, work)
 
 
-def lay_out(cloud: PointCloud, clusters: Segmentation, compress: bool, work: Work) -> Layout:
+def lay_out(cloud: PointCloud, clusters: Segmentation, compress: bool, work: Work) -> ExportLayout:
     with library_errors(_CANNOT_HOLD):
         header, columns, notes = arrange(cloud, clusters, compress, work)
     point_format, record = header.point_format, header.point_format.dtype()
@@ -62,7 +61,7 @@ def lay_out(cloud: PointCloud, clusters: Segmentation, compress: bool, work: Wor
 
     kind = point_format.id, header.global_encoding.value
     key = record, *header.scales, *header.offsets, kind, notes.model_dump_json()
-    return Layout(key, write_body, write_file)
+    return ExportLayout(key, write_body, write_file)
 
 
 @contextmanager

@@ -1,34 +1,39 @@
-"""Decides by titles and values which columns of a table are the coordinates, or asks."""
+"""Decides from names and values which columns are x, y and z, and in what unit.
+
+If that is ambiguous, it raises an error that asks the user.
+"""
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from workbench.core.arrays import AnyArray
+from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
+from workbench.core.frame import Frame, frame_on_the_earth, sample_step
 from workbench.formats.common.columns import (
     PACKED,
     AmbiguousColumnsError,
+    are_geographic,
     east_and_north,
     find_axes,
     has_word,
+    is_angle,
+    is_known,
     is_never_an_axis,
     named_heights,
     plain_name,
+    unit_in,
+    unit_named,
     with_axes,
 )
 from workbench.formats.common.fields import AXES, is_number
-from workbench.formats.text.geometry import is_geometry
-from workbench.formats.text.heights import (
-    find_height,
-    is_whole,
-    lengths_in,
-    may_be_height,
-    title_of,
-)
-from workbench.formats.text.layout import Layout
+from workbench.formats.common.units import DEGREE, length_named, with_units
+from workbench.formats.text.cells import is_geometry
+from workbench.formats.text.layout import TextLayout
 
 Sample = Sequence[Sequence[float | None]]
 """Each column's first values, with None for text."""
@@ -39,6 +44,21 @@ _SPOILT_NUMBER = re.compile(r"\W{0,3}\d{1,20}([.,]\d{1,20})?\W{0,3}")
 _SPLIT_THOUSANDS = re.compile(r"([^,]*,)?-?[1-9]\d{0,2}(,\d{3})+\.\d")
 _SPLIT_DECIMALS = re.compile(r"-?[1-9]\d*,(\d+),-?[1-9]\d*,(\d+)(,|$)")
 
+_MOST_LABELS = 32
+_FEW_VALUES = 5
+_HIGHEST = 1e8
+_HIGHEST_GROUND = 30_000  # In feet.
+_SAMPLE_ROWS = 1000
+_LABEL_WORDS = "id|label|class(ification)?|cluster|code"
+_OWN_HEIGHT = "height|hg?t|h(ö|oe)he"
+"""Unlike an elevation, this may be the height of a tree or a pole."""
+_LENGTH = re.compile(r"([-+]?\d+(?:[.,]\d+)?) ?(\D{0,12})")
+
+_STATEMENT = re.compile(
+    r"\W*(?:(?:linear|length|distance|coordinate) )?units?\W*[:=,;\t]\W*([^,;\t]*)\W*",
+    re.IGNORECASE,
+)
+
 
 class Reading(NamedTuple):
     axes: list[int]
@@ -48,7 +68,7 @@ class Reading(NamedTuple):
     """A column whose cells are more likely to hold the points."""
 
 
-def choose_axes(layout: Layout, sample: Sample) -> list[int]:
+def choose_axes(layout: TextLayout, sample: Sample) -> list[int]:
     """The columns of x, y and perhaps z, going by the first rows."""
     header = layout.header
     if not (axes := find_axes(header)):
@@ -73,7 +93,7 @@ def choose_axes(layout: Layout, sample: Sample) -> list[int]:
     return reading.axes
 
 
-def check_axes(layout: Layout, axes: list[int], columns: Sequence[AnyArray]) -> None:
+def check_axes(layout: TextLayout, axes: list[int], columns: Sequence[AnyArray]) -> None:
     """Ask if all the rows raise a doubt that the first ones did not."""
     if len(axes) == 2 and find_axes(layout.header):
         numeric = {i: each for i, each in enumerate(columns) if is_number(each.dtype)}
@@ -93,7 +113,7 @@ def check_axes(layout: Layout, axes: list[int], columns: Sequence[AnyArray]) -> 
             raise _question(layout, Reading(axes, doubt), layout.header)
 
 
-def _question(layout: Layout, reading: Reading, header: Sequence[str]) -> AmbiguousColumnsError:
+def _question(layout: TextLayout, reading: Reading, header: Sequence[str]) -> AmbiguousColumnsError:
     names = with_axes(header, reading.axes if reading.packed is None else [])
     if reading.packed is not None:
         names[reading.packed] = PACKED
@@ -123,7 +143,7 @@ def _numeric(sample: Sample) -> list[int]:
     ]
 
 
-def _values(layout: Layout, sample: Sample, axes: list[int]) -> dict[int, AnyArray]:
+def _values(layout: TextLayout, sample: Sample, axes: list[int]) -> dict[int, AnyArray]:
     """Those of the columns that hold numbers, or text that was meant to be numbers."""
     numeric, codes = _numeric(sample), layout.codes - set(axes)
     columns = {
@@ -134,7 +154,7 @@ def _values(layout: Layout, sample: Sample, axes: list[int]) -> dict[int, AnyArr
     return {index: values for index, values in columns.items() if values is not None}
 
 
-def _is_length_as_text(layout: Layout, index: int) -> bool:
+def _is_length_as_text(layout: TextLayout, index: int) -> bool:
     """Such as "12.5 m", under a title that is not z. The file can then still be read as flat."""
     cells = [row[index] for row in layout.rows if layout.dialect.number(row[index]) is None]
     is_text = 2 * len(cells) > len(layout.rows) and index not in named_heights(layout.header)[0]
@@ -149,7 +169,7 @@ def _with_height(header: Sequence[str], axes: list[int], numeric: dict[int, AnyA
     return Reading(axes[:2] + height, doubt)
 
 
-def _guessed(layout: Layout, sample: Sample) -> Reading:
+def _guessed(layout: TextLayout, sample: Sample) -> Reading:
     """The first columns of numbers, and the reason to doubt that, if there is one."""
     header, first_row = layout.header, layout.rows[0]
     numeric = [index for index in _numeric(sample) if not is_never_an_axis(header[index])]
@@ -188,7 +208,7 @@ def _east_first(header: Sequence[str], numeric: list[int]) -> list[int]:
     return list(dict.fromkeys(named + numeric if set(named) <= set(numeric) else numeric))[:3]
 
 
-def _has_split_thousands(layout: Layout, sample: Sample, first: int) -> bool:
+def _has_split_thousands(layout: TextLayout, sample: Sample, first: int) -> bool:
     """Whether x or y is in every row as 512,345.678 would be, had it no quotes."""
     rows = (",".join(row[first:]) for row in layout.rows)
     is_split = layout.dialect.delimiter == "," and all(map(_SPLIT_THOUSANDS.match, rows))
@@ -196,7 +216,7 @@ def _has_split_thousands(layout: Layout, sample: Sample, first: int) -> bool:
     return is_split and has_whole and len(_numeric(sample[first:])) > 3
 
 
-def _has_split_decimals(layout: Layout, first: int) -> bool:
+def _has_split_decimals(layout: TextLayout, first: int) -> bool:
     """Whether x or y is in some row as 512345,078 would be: no whole number begins with 0."""
     matches = (_SPLIT_DECIMALS.match(",".join(row[first:])) for row in layout.rows)
     fractions = (each for match in matches if match for each in match.groups()[:2])
@@ -217,3 +237,144 @@ def _is_numbering(columns: Sample) -> bool:
     if len(columns) == 3:
         return bool(is_counting and fractions)
     return bool(is_counting or (np.ptp(first) > 0 and fractions))
+
+
+def find_height(
+    header: Sequence[str], across: list[int], numeric: dict[int, AnyArray]
+) -> tuple[list[int], str]:
+    """The likeliest column, if any, and the reason to doubt it, if there is one.
+
+    Any column of measurements may be the height, whatever it is called.
+    """
+    _, plain, compound, short = named_heights(header)
+    others = {
+        index: values[np.isfinite(values)]
+        for index, values in numeric.items()
+        if index not in across and not is_known(header[index])
+        if not (is_never_an_axis(header[index]) or is_angle(header[index]))
+    }
+    on_grid = all(index in numeric and is_whole(numeric[index]).all() for index in across)
+    measured = [
+        index
+        for index, values in others.items()
+        if _is_measured(values, index < min(across))
+        and not _are_labels(header[index], values, on_grid)
+    ]
+    measured.sort(key=lambda i: (not _varies(others[i]), i < max(across), np.ptp(others[i]) < 1))
+    named = [index for index in (*plain, *compound, *short) if index in others]
+    if not named:
+        # An empty column of heights stays one, since later rows may fill it.
+        return (measured[:1], may_be_height(header, measured[0])) if measured else (plain[:1], "")
+    # The height of an antenna or an instrument hardly changes.
+    best = next((index for index in named if _varies(others[index])), named[0])
+    for rival in (index for index in measured if index != best and _varies(others[index])):
+        ours, theirs = others[best], others[rival]
+        is_larger = not len(ours) or np.median(np.abs(theirs)) > np.median(np.abs(ours))
+        is_measure = not is_whole(theirs).all()
+        is_count = not is_measure and theirs.max() < _MOST_LABELS  # Such as that of satellites.
+        is_ground = is_larger and not is_count and _is_like_ground(theirs)
+        # An error estimate or the geoid's height stays within a fraction of a metre.
+        is_steady = not _varies(ours) or (
+            (is_measure or best in compound) and np.ptp(ours) < min(np.ptp(theirs) / 5, 1)
+        )
+        if best in plain and _varies(ours):
+            may_be_own = has_word(_OWN_HEIGHT, header[best]) and (rival in named or is_ground)
+            is_open = is_larger and (rival in plain or may_be_own)
+            is_open = is_open and not _differ_by_datum(numeric[best], numeric[rival])
+        else:
+            is_open = rival in named or is_steady or is_ground or (is_larger and is_measure)
+        if is_open:
+            doubt = f"the height may be {title_of(header, best)} or {title_of(header, rival)}"
+            return [rival if is_steady or is_ground else best], doubt
+    return [best], ""
+
+
+def lengths_in(cells: Sequence[str]) -> AnyArray | None:
+    """The values of cells such as "12.5 m" or "12,5", which are text but no remarks."""
+    matches = [_LENGTH.fullmatch(cell) for cell in cells if cell]
+    values = [m[1].replace(",", ".") for m in matches if m and (unit_named(m[2]) or not m[2])]
+    return np.array(values, np.float64) if 2 * len(values) > len(matches) else None
+
+
+def may_be_height(header: Sequence[str], index: int) -> str:
+    return f"no column is named z, but {title_of(header, index)} may hold heights"
+
+
+def title_of(header: Sequence[str], index: int) -> str:
+    return repr(header[index][:40]) if header[index] else f"column {index + 1}"
+
+
+def is_whole(values: AnyArray) -> AnyArray:
+    return np.asarray(~(np.abs(values - np.rint(np.nan_to_num(values))) > 0))
+
+
+def _is_measured(values: AnyArray, is_leading: bool) -> bool:
+    """Whether the values are no times and no numbering, which before x and y may have gaps."""
+    if len(values) == 0 or values.min() > _HIGHEST:
+        return False
+    if len(values) < 3 or not is_whole(values).all():
+        return True
+    first = values[:_SAMPLE_ROWS]
+    is_distinct = is_leading and _FEW_VALUES < len(first) == len(np.unique(first))
+    return not (is_distinct or (np.diff(values) == 1).all())
+
+
+def _are_labels(title: str, values: AnyArray, on_grid: bool) -> bool:
+    """Small whole numbers that are few, in runs or so titled. On a grid, heights look like that."""
+    if values.min() < -3 or values.max() >= _MOST_LABELS or not is_whole(values).all():
+        return False
+    kinds = np.count_nonzero(np.bincount(values.astype(np.intp) + 3))
+    if kinds == 1 or has_word(_LABEL_WORDS, title):
+        return True
+    runs = np.count_nonzero(np.diff(values)) + 1
+    return not on_grid and bool(kinds <= _FEW_VALUES or runs == kinds < len(values) / 2)
+
+
+def _varies(values: AnyArray) -> bool:
+    kinds = len(np.unique(values[:: len(values) // _SAMPLE_ROWS + 1]))
+    return kinds > min(_FEW_VALUES, len(values) // 2)
+
+
+def _is_like_ground(values: AnyArray) -> bool:
+    """Elevations keep clear of 0, as angles and intensities do not, and unlike times they fall."""
+    low, high = np.abs(values).min(), np.abs(values).max()
+    return bool(high < min(4 * low, _HIGHEST_GROUND) and (np.diff(values) < 0).any())
+
+
+def _differ_by_datum(first: AnyArray, second: AnyArray) -> bool:
+    """As heights above the geoid and above the ellipsoid do, which give the same shape."""
+    if len(first) != len(second) or not (both := np.isfinite(first + second)).any():
+        return False
+    return bool(np.ptp((first - second)[both]) < 0.1 * np.ptp(first[both]))
+
+
+def with_stated_units(
+    cloud: PointCloud, layout: TextLayout, axes: list[int], titles: Sequence[str]
+) -> PointCloud:
+    """`titles` are those of the columns `axes`."""
+    below = _in_row(layout, axes)
+    x, y, z = [*(unit_in(title) or unit for title, unit in zip(titles, below, strict=True)), ""][:3]
+    if x and y and x != y:
+        raise WorkbenchError(f"it gives x in {x} but y in {y}; give one unit with --unit")
+    statements = (_STATEMENT.fullmatch(line[:100]) for line in layout.preamble)
+    general = next((unit_named(match[1]) for match in statements if match), "")
+    height = length_named(z or general)
+    if "deg" in (x, y) or (are_geographic(titles) and not (x or y)):
+        return replace(cloud, source=with_units(cloud.source, cloud.xyz, DEGREE, height))
+    if not (x or y) and height:
+        found = frame_on_the_earth(Frame(), "", "", cloud.xyz[:: sample_step(len(cloud))])
+        if found.origin and not found.is_geocentric:  # The unit is only that of the heights.
+            frame = replace(found, vertical=height.size)
+            return replace(cloud, source=replace(cloud.source, unit="m", frame=frame))
+    across = length_named(x or y or general or z)
+    return replace(cloud, source=with_units(cloud.source, cloud.xyz, across, height))
+
+
+def _in_row(layout: TextLayout, axes: list[int]) -> list[str]:
+    """The unit of each axis in the row of units. Between blanks, it lacks its empty cells."""
+    units = [unit_named(cell) for cell in layout.units]
+    if layout.dialect.delimiter == " " and len(units) < len(layout.header):
+        lengths = list(filter(None, units))
+        if len(lengths) == len(axes) or len(set(lengths)) == 1:
+            return [lengths[min(sorted(axes).index(index), len(lengths) - 1)] for index in axes]
+    return [units[index] if index < len(units) else "" for index in axes]

@@ -17,6 +17,7 @@ from workbench.formats.common.builder import build
 from workbench.formats.common.columns import (
     LEAVE_OUT,
     PACKED,
+    label_columns,
     names_as_given,
     plain_name,
     split_names,
@@ -24,20 +25,21 @@ from workbench.formats.common.columns import (
 )
 from workbench.formats.common.fields import AXES, is_number
 from workbench.formats.common.legends import Legends, apply_legends
-from workbench.formats.common.notes import Notes
-from workbench.formats.common.rows.lines import Lines
-from workbench.formats.common.rows.reader import Table, read_rows
-from workbench.formats.common.unnamed import label_columns
+from workbench.formats.common.lines import LineReader
+from workbench.formats.common.metadata import Notes
+from workbench.formats.common.rows import Table, read_rows
 from workbench.formats.options import ReadOptions
-from workbench.formats.text import geometry
-from workbench.formats.text.annotations import ANNOTATED_HEADER, annotation_columns, from_text_cells
-from workbench.formats.text.axes import Sample, check_axes, choose_axes
-from workbench.formats.text.comments import MarkedRows
-from workbench.formats.text.header import COUNT
-from workbench.formats.text.layout import Layout, detect
-from workbench.formats.text.stray import without_stray_text
+from workbench.formats.text.axes import Sample, check_axes, choose_axes, with_stated_units
+from workbench.formats.text.cells import (
+    MarkedRows,
+    coordinates,
+    find_packed,
+    unpack,
+    without_stray_text,
+)
+from workbench.formats.text.export import ANNOTATED_HEADER, annotation_columns, from_text_cells
+from workbench.formats.text.layout import COUNT, TextLayout, detect
 from workbench.formats.text.totals import count_points
-from workbench.formats.text.units import with_stated_units
 
 _MARKS = {"point": ".", "comma": ",", None: None}
 _DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
@@ -61,25 +63,25 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
 @contextmanager
 def _opened(
     path: Path, encoding: str | None, end: int | None = None
-) -> Iterator[tuple[Lines, Legends]]:
+) -> Iterator[tuple[LineReader, Legends]]:
     """The lines below an export's legends, which may be too long to look past."""
     with path.open("rb") as file:
         notes, count = Notes.read_comment_lines(file)
-        with Lines(file, encoding, count + 1, end) as lines:
+        with LineReader(file, encoding, count + 1, end) as lines:
             yield lines, notes.legends
 
 
 class _Text:
     """A file's columns. Those of a point that was packed into one cell follow the others."""
 
-    def __init__(self, path: Path, lines: Lines, options: ReadOptions, work: Work) -> None:
+    def __init__(self, path: Path, lines: LineReader, options: ReadOptions, work: Work) -> None:
         self._path, self._options, self._work = path, options, work
         self.encoding = lines.encoding
         annotated = ANNOTATED_HEADER.search("".join(lines.peek(0)))
         delimiter = annotated[1] if annotated else None
         self._layout = stored = detect(lines.peek(), _MARKS[options.decimal], delimiter)
         self._given = split_names(options.columns or "")
-        self._packed = geometry.find_packed(stored.header, stored.rows, self._given)
+        self._packed = find_packed(stored.header, stored.rows, self._given)
         if self._packed is not None:
             self._layout = _with_unpacked(stored, self._packed)
         sample = _sample_of(self._layout)
@@ -93,7 +95,7 @@ class _Text:
             lines.take_line()
         self.columns = _read_sections(lines, self._table, stored.count, work)
         if self._packed is not None:
-            xyz = geometry.unpack(self.columns[self._packed], self.line_of, work)
+            xyz = unpack(self.columns[self._packed], self.line_of, work)
             self.columns += list(xyz[: len(self._names) - len(self.columns)])
 
     def _assign(self, sample: Sample) -> tuple[list[str], list[int]]:
@@ -163,13 +165,13 @@ class _Text:
         return f"{words}; {axes} from column{'s' * (len(unique) > 1)} {columns}"
 
 
-def _sample_of(layout: Layout) -> Sample:
+def _sample_of(layout: TextLayout) -> Sample:
     return [list(map(layout.dialect.number, cells)) for cells in zip(*layout.rows, strict=True)]
 
 
-def _with_unpacked(layout: Layout, packed: int) -> Layout:
+def _with_unpacked(layout: TextLayout, packed: int) -> TextLayout:
     """As if the packed coordinates had columns too, whose names outrank any in the header."""
-    points = [geometry.coordinates(row[packed]) or (np.nan,) * 3 for row in layout.rows]
+    points = [coordinates(row[packed]) or (np.nan,) * 3 for row in layout.rows]
     count = 2 if np.isnan(points)[:, 2].all() else 3
     mark = layout.dialect.mark
     cells = [[repr(value).replace(".", mark) for value in point[:count]] for point in points]
@@ -183,7 +185,7 @@ def _with_unpacked(layout: Layout, packed: int) -> Layout:
     )
 
 
-def _table(layout: Layout, sample: Sample, axes: list[int], texts: set[int]) -> Table:
+def _table(layout: TextLayout, sample: Sample, axes: list[int], texts: set[int]) -> Table:
     """What to expect of all rows, going by the first ones."""
     others = {i: sample[i] for i in range(len(layout.header)) if i not in axes}
     textual = {index for index, column in others.items() if None in column}
@@ -194,7 +196,9 @@ def _table(layout: Layout, sample: Sample, axes: list[int], texts: set[int]) -> 
     return Table(len(layout.header), layout.dialect, least, axes, textual, long)
 
 
-def _read_sections(lines: Lines, table: Table, count: int | None, work: Work) -> list[AnyArray]:
+def _read_sections(
+    lines: LineReader, table: Table, count: int | None, work: Work
+) -> list[AnyArray]:
     """A count of points may stand above the rows, and in PTS again above each further scan."""
     sections = []
     while count is not None:

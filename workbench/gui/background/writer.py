@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, Signal
 
 from workbench.core.work import Work
 from workbench.document.job import Job, Status
-from workbench.formats.common.paths import is_same_file
+from workbench.formats.common.files import is_same_file
 from workbench.gui.controller import Controller
 from workbench.gui.worker import Worker
 from workbench.pipeline.result import Result

@@ -18,7 +18,7 @@ from workbench.core.work import Work
 from workbench.document.display import DisplayOptions, cluster_colors
 from workbench.document.run import RunOutput
 from workbench.formats import WriteOptions
-from workbench.formats.reports.pictures import write_pictures
+from workbench.formats.reports import write_pictures
 from workbench.gui.actions import action
 from workbench.gui.background.writer import BackgroundWriter
 from workbench.gui.controller import Controller

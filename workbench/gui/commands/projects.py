@@ -15,7 +15,7 @@ from workbench.core.work import Work
 from workbench.document.document import Edits
 from workbench.document.project import SUFFIX, Revision, revision_of, save_project
 from workbench.document.reading import Request
-from workbench.formats.common.failures import failures_of
+from workbench.formats.common.files import failures_of
 from workbench.gui.actions import action
 from workbench.gui.background.writer import BackgroundWriter, Write
 from workbench.gui.controller import Controller

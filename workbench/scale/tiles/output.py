@@ -20,14 +20,12 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.labels import LEFT_OUT, NOISE
 from workbench.core.work import Work
 from workbench.formats.common.builder import rows_of
-from workbench.formats.common.failures import failures_of
 from workbench.formats.common.fields import Fields
+from workbench.formats.common.files import failures_of, replacing
+from workbench.formats.common.merging import has_standard_time
 from workbench.formats.common.results import stored_result, without_result
-from workbench.formats.common.saving import replacing
-from workbench.formats.common.stream import Layout
-from workbench.formats.las.merging import has_standard_time
 from workbench.formats.options import WriteOptions
-from workbench.formats.streaming import lay_out
+from workbench.formats.streaming import ExportLayout, lay_out
 from workbench.scale.engine import Engine, Task, new_folder
 from workbench.scale.tiles.labelling import ChunkLabels, Labelling
 from workbench.scale.tiles.partition import ScratchStore
@@ -68,7 +66,7 @@ class Output:
     source: Source
     sample_rows: StoredRows
 
-    def layout(self, rows: StoredRows, labels: Labels, work: Work) -> Layout:
+    def layout(self, rows: StoredRows, labels: Labels, work: Work) -> ExportLayout:
         """The layout of these rows, followed by the sample rows."""
         rows = StoredRows.joined([rows, self.sample_rows])
         cloud = _plain(in_frame(self.primary.cloud(rows.columns, work), self.source))
@@ -77,7 +75,7 @@ class Output:
             self.path, with_source_field(cloud, rows.files), painted(labels), self.options, work
         )
 
-    def own_layout(self, work: Work) -> Layout:
+    def own_layout(self, work: Work) -> ExportLayout:
         return self.layout(self.sample_rows.between(0, 0), np.empty(0, np.int32), work)
 
 

@@ -10,10 +10,9 @@ import numpy as np
 from workbench.core.arrays import AnyArray, Floats, Indices, Keys, Mask
 from workbench.core.jit import kernel
 from workbench.core.work import Work
-from workbench.formats.common.failures import failures_of
 from workbench.formats.common.fields import DType
+from workbench.formats.common.files import failures_of, replacing
 from workbench.formats.common.records import load_records
-from workbench.formats.common.saving import replacing
 
 POINT = np.dtype([("xyz", "<f8", 3), ("row", "<i8")])
 """A position, and its row in the whole survey."""

@@ -14,8 +14,8 @@ from workbench.core.labels import GROUND, NOISE, all_noise
 from workbench.core.setup.model import ORIGIN, Basis, Setup
 from workbench.core.setup.validity import AtOrigin
 from workbench.core.work import Work
-from workbench.formats.common.failures import failures_of
 from workbench.formats.common.fields import Fields, unused
+from workbench.formats.common.files import failures_of
 from workbench.pipeline.features import POSITIONS
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import AutoRecipe, Recipe

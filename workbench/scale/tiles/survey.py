@@ -16,10 +16,9 @@ from workbench.core.setup.model import Setup, SetupOptions
 from workbench.core.setup.recognition import SAMPLE, is_on_a_map, recognise
 from workbench.core.setup.validity import finite_rows
 from workbench.core.work import Work
-from workbench.formats.common.failures import failures_of
 from workbench.formats.common.fields import Fields
+from workbench.formats.common.files import failures_of, stamp
 from workbench.formats.common.merging import merge
-from workbench.formats.common.paths import stamp
 from workbench.formats.reading import located
 from workbench.formats.streaming import open_stream
 from workbench.pipeline.recipe import Recipe

@@ -1,17 +1,21 @@
-"""The names and classes of clusters in CSV and TSV, which have no comments for a legend.
+"""Writes a cloud as text, and reads the clusters' names and classes back from CSV and TSV.
 
-Every row has its class. A name stands only in the first row of its cluster.
+Those two have no comments for a legend. So every row has its class as text, and a name is written
+only in the first row of its cluster.
 """
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import BinaryIO
 from urllib.parse import quote, unquote
 
 import numpy as np
 
-from workbench.core.cloud import PointCloud
-from workbench.formats.common.fields import Fields
+from workbench.core.cloud import PointCloud, Source
+from workbench.core.frame import Frame
+from workbench.core.work import Work
+from workbench.formats.common.fields import AXES, Fields, split_components
 from workbench.formats.common.legends import (
     CLUSTER,
     CLUSTER_CLASS,
@@ -23,12 +27,55 @@ from workbench.formats.common.legends import (
     to_numbers,
     to_texts,
 )
+from workbench.formats.common.lines import quote_cell
+from workbench.formats.common.metadata import Notes
+from workbench.formats.common.results import all_fields
+from workbench.formats.common.rows import write_rows
+from workbench.formats.common.units import DEGREE, symbol_of
+from workbench.formats.options import WriteOptions
+from workbench.segmentation.model import Segmentation
 
 ANNOTATED_HEADER = re.compile(r'([,;\t])"?cluster_red"?\1.*\1"?cluster_(class|name)\b')
 """Its first group is the delimiter, which the texts in the rows must not put in doubt."""
 
 # A row stays on one line, and readers strip the blanks around a cell.
 _NEEDS_ESCAPE = re.compile(r"[\0-\x1f\x7f-\x9f\u2028\u2029]|^\s|\s\Z|%(?=[0-9A-Fa-f]{2})")
+
+
+def write(
+    file: BinaryIO,
+    cloud: PointCloud,
+    clusters: Segmentation | None,
+    options: WriteOptions,
+    work: Work,
+    delimiter: str,
+) -> None:
+    legends: Legends = {}
+    fields = all_fields(cloud, clusters, legends)
+    if delimiter != " ":
+        fields = with_text_cells(fields, legends)
+    elif legends:
+        file.write(Notes(legends=legends).comment_lines())
+    columns = split_components(fields)
+    names = [*_axis_titles(cloud.source), *list(columns)[3:]]
+    header = delimiter.join(quote_cell(name, delimiter) for name in names)
+    # Programs that read blank-separated text expect nothing but numbers and comments.
+    file.write(f"{'# ' * (delimiter == ' ')}{header}\n".encode(errors="backslashreplace"))
+    write_rows(file, list(columns.values()), delimiter, work)
+
+
+def _axis_titles(source: Source) -> list[str]:
+    """They state any unit but the metre, which a reader assumes."""
+    frame = source.frame
+    across, height = symbol_of(frame.horizontal), symbol_of(frame.vertical)
+    if frame == Frame():
+        across = height = source.unit
+    elif frame.description == "degrees":
+        angles = ["latitude", "longitude"] if frame.latitude_first else ["longitude", "latitude"]
+        return [*angles, f"z ({height})"] if frame.horizontal == DEGREE.size and height else [*AXES]
+    if across and height and (across, height) != ("m", "m"):
+        return [f"x ({across})", f"y ({across})", f"z ({height})"]
+    return list(AXES)
 
 
 def with_text_cells(fields: Fields, legends: Legends) -> Fields:

@@ -1,13 +1,13 @@
-"""Carries what a format has no place for: odd names and types of fields, the CRS and the set-up.
+"""The metadata of an export: what is needed to restore its fields, its CRS and its set-up.
 
-A field is stored under a harmless name, in a type that other programs read. Notes in the header's
-comments say how to restore it. Another program may keep the comments and change the fields, so a
-note that no longer fits is passed over.
+A field is stored under a safe name, in a type that other programs can read. JSON in the header's
+comments says how to restore it. Another program may keep the comments but change the fields, so
+metadata that no longer matches its field is ignored.
 """
 
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Annotated, BinaryIO, Literal
@@ -16,7 +16,7 @@ from urllib.parse import quote, unquote
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from workbench.core.arrays import AnyArray
+from workbench.core.arrays import AnyArray, Bytes
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.frame import Frame
 from workbench.core.setup.model import Vector
@@ -27,6 +27,7 @@ from workbench.formats.common.fields import (
     CHANNEL_SPELLINGS,
     CHANNELS,
     PACKED_COLORS,
+    TEXT,
     Fields,
     as_table,
     holds,
@@ -38,7 +39,6 @@ from workbench.formats.common.fields import (
 from workbench.formats.common.legends import apply_legends
 from workbench.formats.common.results import CLUSTER_CHANNELS, SOURCE_CHANNELS
 from workbench.formats.common.rounding import Rounding
-from workbench.formats.common.words import from_letters, to_letters
 
 _MARK = "workbench "
 _LINE_LENGTH = 200  # Some PLY readers have a line buffer of 256 bytes.
@@ -49,6 +49,11 @@ _RESERVED = {*AXES, *PACKED_COLORS, *sum(CHANNEL_SPELLINGS, ()), "positions", "c
 
 _Storage = Literal["values", "utf-8", "words"]
 """As numbers, as the bytes of text, or as the raw bits of any other type."""
+
+_CHUNK = 1 << 14  # numpy holds the GIL while it converts text.
+_ALWAYS_PADDED = 64
+_MOST_PADDING = 4
+_POINTER = b"\xff"  # No UTF-8 has this byte.
 
 
 class FieldNote(BaseModel):
@@ -283,3 +288,41 @@ def _decoded(stored: AnyArray, note: FieldNote) -> AnyArray:
         return _raw(stored, np.uint8).view(dtype).reshape(shape)
     letters = _raw(stored, np.uint8).reshape(*shape, -1)
     return from_letters(letters, note.long_texts, note.dtype == _RAGGED)
+
+
+def to_letters(text: AnyArray) -> tuple[Bytes, list[str]]:
+    """Each row's UTF-8 bytes, padded with zeros, and the texts that were set aside.
+
+    A text far longer than the average would widen every row, so its row only points to it.
+    """
+    cells = text.reshape(-1)
+    lengths = np.concatenate([np.strings.str_len(part) for part in _chunks(cells)])
+    is_long = lengths > max(_ALWAYS_PADDED, _MOST_PADDING * lengths.sum() / max(len(cells), 1))
+    rows = np.flatnonzero(is_long)
+    long_cells = cells[rows].tolist()
+    numbers = {cell: number for number, cell in enumerate(sorted(set(long_cells)))}
+    pointers = np.array([b"%s%d" % (_POINTER, numbers[cell]) for cell in long_cells], np.bytes_)
+    parts = [
+        np.strings.encode(np.where(aside, "", part), "utf-8", "replace")
+        for part, aside in zip(_chunks(cells), _chunks(is_long), strict=True)
+    ]
+    encoded = np.concatenate(parts, dtype=np.result_type(pointers, *{each.dtype for each in parts}))
+    encoded[rows] = pointers
+    width = encoded.itemsize * int(np.prod(text.shape[1:]))
+    aside = [re.sub("[\ud800-\udfff]", "?", cell) for cell in numbers]
+    return encoded.view(np.uint8).reshape(len(text), width), aside
+
+
+def from_letters(letters: Bytes, aside: Sequence[str], is_ragged: bool) -> AnyArray:
+    """The inverse of `to_letters`, for bytes along the last axis."""
+    cells = letters.view(f"S{letters.shape[-1]}").reshape(-1)
+    parts = (np.strings.decode(part, "utf-8", "replace") for part in _chunks(cells))
+    text = np.concatenate([part.astype(TEXT) if is_ragged or aside else part for part in parts])
+    if aside:
+        rows = np.flatnonzero(np.strings.startswith(cells, _POINTER))
+        text[rows] = [aside[int(cell[1:])] for cell in cells[rows]]
+    return text.reshape(letters.shape[:-1])
+
+
+def _chunks(cells: AnyArray) -> Iterator[AnyArray]:
+    return (cells[start : start + _CHUNK] for start in range(0, len(cells) or 1, _CHUNK))

@@ -1,12 +1,14 @@
-"""Reads rows of text into columns, a block at a time.
+"""Reads and writes the rows of CSV, PTX, text meshes, and ASCII PLY and PCD, in blocks.
 
-Python's own `csv` and `float` define the result. A kernel takes the blocks that hold only plain
-cells, and leaves the rest, with every error, to the definition.
+Python's `csv`, `float` and `repr` define the result. Kernels handle the blocks that hold only plain
+cells. Python handles the other blocks, and reports every error.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import BinaryIO
 
 import numpy as np
 
@@ -14,16 +16,27 @@ from workbench.core.arrays import AnyArray
 from workbench.core.errors import WorkbenchError
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.formats.common import compiling
-from workbench.formats.common.fields import AXES, DType, concatenated, holds
-from workbench.formats.common.limits import cut_off, require_memory
-from workbench.formats.common.rows.dialect import Dialect, unquote
-from workbench.formats.common.rows.digits import GAVE_UP
-from workbench.formats.common.rows.lines import BLOCKS_PER_THREAD, Block, Lines
-from workbench.formats.common.rows.parsing import SPAN, parse_numbers
+from workbench.formats.common import kernels
+from workbench.formats.common.builder import cut_off, require_memory
+from workbench.formats.common.fields import AXES, TEXT, DType, concatenated, holds
+from workbench.formats.common.kernels import (
+    GAVE_UP,
+    LONGEST_NUMBER,
+    SPAN,
+    format_numbers,
+    parse_numbers,
+)
+from workbench.formats.common.lines import (
+    BLOCK_SIZE,
+    BLOCKS_PER_THREAD,
+    Block,
+    Dialect,
+    LineReader,
+    quote_cell,
+    unquote_cell,
+)
 
 _PARSING_SHARE = 0.9
-_ANY_LENGTH = np.dtypes.StringDType()
 _SHORT_TEXT = 16
 
 
@@ -48,10 +61,12 @@ class Table:
         return self.numeric is not None and index not in self.numeric
 
 
-def read_rows(lines: Lines, table: Table, work: Work, count: int | None = None) -> list[AnyArray]:
+def read_rows(
+    lines: LineReader, table: Table, work: Work, count: int | None = None
+) -> list[AnyArray]:
     """The columns of the next `count` rows, or of all: int32 or wider, float64, or text."""
     pieces: list[list[AnyArray]] = [[] for _ in range(table.width)]
-    compiled = compiling.worthwhile(lines.size)
+    compiled = kernels.worthwhile(lines.size)
     found = 0
 
     def scan(blocks: list[Block], index: int, _: int) -> list[AnyArray] | None:
@@ -88,7 +103,9 @@ def as_declared(name: str, values: AnyArray, dtype: DType) -> AnyArray:
         return values.astype(dtype, copy=False)
 
 
-def _next_blocks(lines: Lines, table: Table, most_lines: int | None, work: Work) -> list[Block]:
+def _next_blocks(
+    lines: LineReader, table: Table, most_lines: int | None, work: Work
+) -> list[Block]:
     blocks: list[Block] = []
     while len(blocks) < work.threads * BLOCKS_PER_THREAD and most_lines != 0:
         work.check()
@@ -181,10 +198,10 @@ def _column(cells: list[str], index: int, line_numbers: list[int], table: Table)
 
 def _text(cells: list[str]) -> AnyArray:
     if "'" in (letters := "".join(cells)):
-        cells = list(map(unquote, cells))
+        cells = list(map(unquote_cell, cells))
     longest = max(map(len, cells), default=0)
     is_even = _is_even(longest, len(letters), len(cells))
-    return np.array(cells, f"U{longest or 1}" if is_even else _ANY_LENGTH)
+    return np.array(cells, f"U{longest or 1}" if is_even else TEXT)
 
 
 def _is_even(longest: int, letters: int, count: int) -> bool:
@@ -213,7 +230,7 @@ def _join(pieces: list[AnyArray], may_be_text: bool) -> AnyArray:
         pieces[:] = [piece if piece.dtype.kind in "UT" else _as_text(piece) for piece in pieces]
         count, longest = sum(map(len, pieces)), max(piece.itemsize for piece in pieces)
         if not _is_even(longest // 4, sum(piece.nbytes for piece in pieces) // 4, count):
-            pieces[0] = pieces[0].astype(_ANY_LENGTH)
+            pieces[0] = pieces[0].astype(TEXT)
         require_memory(count, count * np.result_type(*{each.dtype for each in pieces}).itemsize)
     elif kinds == {"i", "u"} and all(piece.min() >= 0 for piece in pieces):
         pieces[:] = [piece.astype(np.uint64) for piece in pieces]
@@ -224,3 +241,54 @@ def _join(pieces: list[AnyArray], may_be_text: bool) -> AnyArray:
 
 def _as_text(numbers: AnyArray) -> AnyArray:
     return _text(["" if each != each else str(each) for each in numbers.tolist()])
+
+
+def write_rows(file: BinaryIO, columns: Sequence[AnyArray], delimiter: str, work: Work) -> None:
+    """Write each float with the fewest digits that read back as exactly its value."""
+    count = len(columns[0])
+    step = BLOCK_SIZE // (LONGEST_NUMBER * len(columns)) + 1
+    batch = step * work.threads * BLOCKS_PER_THREAD
+    compiled = kernels.worthwhile(count * len(columns) * 8)
+
+    # Runs of numeric columns go to the kernel, on all threads; words are put between them after.
+    runs = [list(run) for _, run in groupby(columns, lambda each: each.dtype.kind in "biuf")]
+
+    def format_numeric(start: int, stop: int) -> list[bytes | None]:
+        parts = ([column[start:stop] for column in run] for run in runs)
+        return [_format_plain(part, delimiter) if compiled else None for part in parts]
+
+    for first in range(0, count, batch):
+        rows = range(first, min(first + batch, count))
+        for start, texts in zip(rows[::step], work.spread(format_numeric, rows, step), strict=True):
+            work.report(start / count)
+            if len(texts) == 1 and texts[0]:
+                file.write(texts[0])
+                continue
+            cells: list[Iterable[str]] = []
+            for run, text in zip(runs, texts, strict=True):
+                slow = (_format(column[start : start + step], delimiter) for column in run)
+                cells += [text.decode().splitlines()] if text else slow
+            lines = map(delimiter.join, zip(*cells, strict=True))
+            file.write(("\n".join(lines) + "\n").encode(errors="backslashreplace"))
+
+
+def _format_plain(columns: list[AnyArray], delimiter: str) -> bytes | None:
+    floats = np.empty((len(columns), len(columns[0])))
+    integers = floats.view(np.int64)
+    whole = np.array([column.dtype.kind in "biu" for column in columns])
+    for index, column in enumerate(columns):
+        if column.dtype.kind not in "biuf" or (column.dtype == np.uint64 and column.max() >> 63):
+            return None
+        with np.errstate(invalid="ignore"):
+            (integers if whole[index] else floats)[index] = column
+    text = np.empty(floats.size * LONGEST_NUMBER, np.uint8)
+    size = format_numbers(floats, integers, whole, ord(delimiter), text)
+    return None if size == GAVE_UP else text[:size].tobytes()
+
+
+def _format(column: AnyArray, delimiter: str) -> Iterable[str]:
+    if column.dtype.kind in "biuf":
+        return map(str, (column.view(np.uint8) if column.dtype == bool else column).tolist())
+    words = (column if column.dtype.kind in "TO" else column.astype(np.str_)).tolist()
+    cells = {word: "" if word is None else quote_cell(str(word), delimiter) for word in set(words)}
+    return map(cells.__getitem__, words)

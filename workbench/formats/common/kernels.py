@@ -1,21 +1,59 @@
-"""The kernel that turns rows of decimal text into floats, with the results of `float`."""
+"""Kernels that parse and format decimal numbers, with the same results as `float` and `repr`.
+
+They use double-double arithmetic, which is accurate to about 31 digits. If that cannot decide the
+last bit, or the text is not plain numbers, they return FALLBACK and Python handles that block.
+"""
 
 import math
+import threading
+from fractions import Fraction
 
 import numpy as np
 
-from workbench.core.arrays import Bytes, Floats, Mask
+from workbench.core.arrays import Bytes, Floats, Keys, Mask
 from workbench.core.jit import inline, kernel
-from workbench.formats.common.rows.digits import GAVE_UP, MOST_POWERS, POWER_HEADS, times_power
+
+GAVE_UP = -1
+
+MOST_POWERS = 64
+_POWERS = [Fraction(10) ** power for power in range(-MOST_POWERS, MOST_POWERS + 1)]
+POWER_HEADS = np.array([float(power) for power in _POWERS])
+_POWER_TAILS = np.array([float(power - Fraction(float(power))) for power in _POWERS])
 
 _TAB, _NEWLINE, _SPACE, _PLUS, _MINUS, _ZERO, _NINE, _E, _A, _N = b"\t\n +-09ean"
-_QUOTE, _HASH, _PERCENT, _SLASH = b'"#%/'
+_QUOTE, _HASH, _PERCENT, _SLASH, _POINT = b'"#%/.'
 
 SPAN = 1 << 26
 """Longer than any block, so that one float holds where a word starts and how long it is."""
 _LOWER_CASE_BIT = 0x20
 _EXACT_INTEGERS = 2**53
 _EXACT_POWERS = 22
+
+
+LONGEST_NUMBER = 25
+"""Characters, with the delimiter that follows."""
+_WHOLE_POWERS = 10 ** np.arange(19)
+
+_WORTH_THE_WAIT = 2_000_000
+_warm = threading.Event()
+
+
+@inline
+def _halves(value: float) -> tuple[float, float]:
+    """Two floats of 26 bits that add up to `value`, so that their products are exact (Dekker)."""
+    spread = value * (2.0**27 + 1)
+    high = spread - (spread - value)
+    return high, value - high
+
+
+@inline
+def times_power(head: float, tail: float, power: int) -> tuple[float, float]:
+    """(head + tail) * 10**power, as a rounded product and the remainder."""
+    factor = POWER_HEADS[power + MOST_POWERS]
+    product = head * factor
+    (a, b), (c, d) = _halves(head), _halves(factor)
+    rounding = ((a * c - product) + a * d + b * c) + b * d
+    return product, rounding + (head * _POWER_TAILS[power + MOST_POWERS] + tail * factor)
 
 
 @inline
@@ -177,3 +215,120 @@ def parse_numbers(
             row += 1
         position += 1
     return row
+
+
+@inline
+def _shortest_digits(value: float) -> tuple[int, int]:
+    """The fewest digits, and their power of ten, that read back as a positive `value`."""
+    fraction, exponent = math.frexp(value)
+    power = 16 - math.floor((exponent - 1) * math.log10(2))  # Scales to 17 or 18 digits.
+    if abs(power) > MOST_POWERS:
+        return GAVE_UP, 0
+    product, remainder = times_power(value, 0.0, power)
+    digits = int(product) + math.floor(remainder)
+    # How far the value is from `digits` and `digits + 1`, and how far from it a decimal may lie.
+    below = remainder - math.floor(remainder)
+    above = 1 - below
+    reach_above = product / fraction * 2.0**-54
+    reach_below = reach_above / 2 if fraction == 0.5 else reach_above
+    unit = 1.0
+    while True:
+        last = digits % 10
+        next_below, next_above = below + last * unit, above + (9 - last) * unit
+        if min(abs(next_below - reach_below), abs(next_above - reach_above)) < 1e-9:
+            return GAVE_UP, 0
+        if next_below > reach_below and next_above > reach_above:
+            break
+        digits, below, above = digits // 10, next_below, next_above
+        unit, power = unit * 10, power - 1
+    nearer_above = above < below or (above == below and digits % 2 == 1)
+    return digits + (below > reach_below or (nearer_above and above < reach_above)), -power
+
+
+@inline
+def _digit_count(digits: int) -> int:
+    count = 1
+    while count < len(_WHOLE_POWERS) and digits >= _WHOLE_POWERS[count]:
+        count += 1
+    return count
+
+
+@inline
+def _put_digits(text: Bytes, position: int, digits: int, count: int, decimals: int) -> int:
+    """Write `count` digits, padded with zeros, with a point before the last `decimals`."""
+    end = at = position + count + (decimals > 0)
+    rest, ten = np.uint64(digits), np.uint64(10)
+    for place in range(count):
+        if place == decimals > 0:
+            at -= 1
+            text[np.uint64(at)] = _POINT
+        at -= 1
+        text[np.uint64(at)] = np.uint64(_ZERO) + rest % ten
+        rest //= ten
+    return end
+
+
+@inline
+def _put_magnitude(text: Bytes, position: int, value: float) -> int:
+    if math.isnan(value):
+        text[position], text[position + 1], text[position + 2] = _N, _A, _N
+        return position + 3
+    if math.isinf(value):
+        return GAVE_UP
+    digits, power = _shortest_digits(value) if value else (0, 0)
+    if digits == GAVE_UP:
+        return GAVE_UP
+    count = _digit_count(digits)
+    leading = count - 1 + power
+    if not -4 <= leading < 16:
+        position = _put_digits(text, position, digits, count, count - 1)
+        text[position], text[position + 1] = _E, _MINUS if leading < 0 else _PLUS
+        return _put_digits(text, position + 2, abs(leading), 2, 0)
+    if power >= 0:
+        digits, count, power = digits * _WHOLE_POWERS[power + 1], leading + 2, -1
+    return _put_digits(text, position, digits, max(count, 1 - power), -power)
+
+
+@kernel
+def format_numbers(floats: Floats, integers: Keys, whole: Mask, delimiter: int, text: Bytes) -> int:
+    """Write a line for each row of a table; return the text's length, or GAVE_UP.
+
+    The columns that are `whole` are taken from `integers`, the others from `floats`.
+    """
+    position = 0
+    for row in range(floats.shape[1]):
+        for column in range(len(floats)):
+            text[position] = _MINUS  # The first digit overwrites it if it is not needed.
+            if whole[column]:
+                integer = integers[column, row]
+                if integer == -(2**63):
+                    return GAVE_UP
+                count = _digit_count(abs(integer))
+                position = _put_digits(text, position + (integer < 0), abs(integer), count, 0)
+            else:
+                value = floats[column, row]
+                negative = math.copysign(1.0, value) < 0 and not math.isnan(value)
+                position = _put_magnitude(text, position + negative, abs(value))
+                if position == GAVE_UP:
+                    return GAVE_UP
+            text[position] = delimiter
+            position += 1
+        text[position - 1] = _NEWLINE
+    return position
+
+
+def worthwhile(size: int) -> bool:
+    """Whether to use a kernel on `size` bytes. The result is the same either way."""
+    return size > _WORTH_THE_WAIT or _warm.is_set()
+
+
+def warm_up() -> None:
+    """Load or compile the kernels. From then on small files are better off with them too."""
+    from workbench.formats.pcd import expand
+
+    nothing, output = np.frombuffer(b"", np.uint8), np.empty(0, np.uint8)
+    table, whole = np.empty((1, 0)), np.ones(1, np.bool_)
+    parse_numbers(nothing, 0, 0, 1, whole, table, whole)
+    expand(nothing, output, 0, 0, 0)
+    format_numbers(table, table.view(np.int64), whole, 0, output)
+    _warm.set()

@@ -1,0 +1,78 @@
+"""Writes the files that are not clouds: the cluster table, screenshots and animations."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from workbench.core.arrays import AnyArray, Bytes
+from workbench.core.errors import WorkbenchError
+from workbench.core.work import Work
+from workbench.formats.common.files import saving
+
+TABLE_SUFFIXES = (".csv", ".json")
+
+_ROWS_PER_CHUNK = 1000
+
+# An animation should play in about this long, within the limits for one frame.
+_RUN_MS, _QUICKEST_MS, _SLOWEST_MS = 12_000, 100, 900
+_RESULT_MS = 2500
+
+
+def check_table_path(path: Path) -> None:
+    if path.suffix.lower() not in TABLE_SUFFIXES:
+        raise WorkbenchError(f"Cannot write {path.name}: a table needs the suffix .csv or .json")
+    if not path.parent.is_dir():
+        raise WorkbenchError(f"Cannot write {path.name}: there is no folder {path.parent}")
+
+
+def write_table(path: Path, columns: Mapping[str, AnyArray], work: Work) -> None:
+    """JSON is a list with an object per row."""
+    from workbench.formats.common.rows import write_rows
+
+    check_table_path(path)
+    with saving(path) as file:
+        if path.suffix.lower() == ".csv":
+            file.write(f"{','.join(columns)}\n".encode())
+            write_rows(file, list(columns.values()), ",", work)
+            return
+        count = len(next(iter(columns.values())))
+        file.write(b"[")
+        for start in range(0, count, _ROWS_PER_CHUNK):
+            work.report(start / count)
+            parts = (_as_json(each[start : start + _ROWS_PER_CHUNK]) for each in columns.values())
+            rows = (
+                json.dumps(dict(zip(columns, row, strict=True))) for row in zip(*parts, strict=True)
+            )
+            file.write((("," if start else "") + "\n" + ",\n".join(rows)).encode())
+        file.write(b"\n]\n")
+
+
+def _as_json(column: AnyArray) -> list[object]:
+    """JSON has no NaN."""
+    return [None if value != value else value for value in column.tolist()]
+
+
+def write_pictures(path: Path, pictures: Sequence[Bytes], work: Work) -> None:
+    """One (H, W, 3) picture as PNG, or several as a GIF or WebP that lingers on the last."""
+    from PIL import Image
+
+    kind = path.suffix[1:].upper()
+    with saving(path) as file:
+        if kind not in (kinds := ("GIF", "WEBP") if len(pictures) > 1 else ("PNG",)):
+            raise WorkbenchError(f"the suffix should be .{' or .'.join(kinds).lower()}")
+        images = []
+        for number, picture in enumerate(pictures):
+            work.report(0.5 * number / len(pictures))
+            image = Image.fromarray(picture)
+            images.append(
+                image.quantize(method=Image.Quantize.FASTOCTREE) if kind == "GIF" else image
+            )
+        images[0].save(file, kind, quality=85, **(_animation(images) if len(images) > 1 else {}))
+
+
+def _animation(images: Sequence[object]) -> dict[str, Any]:
+    """Pillow's settings."""
+    frame_ms = min(max(_RUN_MS // len(images), _QUICKEST_MS), _SLOWEST_MS)
+    durations = [frame_ms] * (len(images) - 1) + [_RESULT_MS]
+    return {"save_all": True, "append_images": images[1:], "duration": durations, "loop": 0}

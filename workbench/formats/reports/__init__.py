@@ -1,1 +1,0 @@
-"""Files that are not clouds: tables and pictures."""
