@@ -27,8 +27,13 @@ from workbench.scale.engine import require_dask
 from workbench.scale.tiles.labelling import label, resolve_radius
 from workbench.scale.tiles.output import check_alike, write_outputs
 from workbench.scale.tiles.partition import sample_fraction
-from workbench.scale.tiles.scanning import check_tileable, resolve_stages, scan_all
-from workbench.scale.tiles.survey import open_survey, with_final_setup
+from workbench.scale.tiles.survey import (
+    check_tileable,
+    open_survey,
+    resolve_stages,
+    scan_all,
+    with_final_setup,
+)
 
 _MAX_TILES = 50_000
 # These are multiples of the usual chunk size of LAZ files.

@@ -44,9 +44,8 @@ def run_order(kind: type[Stage]) -> tuple[float, str]:
     """A sort key. A plug-in's own slot runs just before downsampling, or the size filter."""
     if kind.slot in _BUILT_IN_SLOTS:
         return _BUILT_IN_SLOTS.index(kind.slot), ""
-    return _BUILT_IN.index(
-        VoxelThin if issubclass(kind, Preparation) else SizeLimits
-    ) - 0.5, kind.slot
+    successor = VoxelThin if issubclass(kind, Preparation) else SizeLimits
+    return _BUILT_IN.index(successor) - 0.5, kind.slot
 
 
 def _checked(plugin: object, others: Sequence[type[Stage]]) -> type[Stage]:

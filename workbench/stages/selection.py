@@ -55,7 +55,7 @@ class Selection:
         if self.kept is None:
             return values
         spread = np.full((len(self.kept), *values.shape[1:]), otherwise, values.dtype)
-        spread[self.kept] = values
+        spread[np.flatnonzero(self.kept)] = values  # A scattered mask is slower as an index.
         return spread if self.representatives is None else spread.take(self.representatives, axis=0)
 
     def ids_per_row(self, ids: Labels) -> Labels:

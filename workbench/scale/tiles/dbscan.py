@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +14,7 @@ from workbench.core.jit import kernel
 from workbench.core.labels import NOISE, all_noise
 from workbench.core.simd import WIDTH, lane_count
 from workbench.core.work import Work
-from workbench.scale.tiles.partition import (
-    BOUNDARY_POINT,
-    DensityParameters,
-    Halo,
-    ScratchStore,
-    Tile,
-)
+from workbench.scale.tiles.partition import BOUNDARY_POINT, Density, Halo, Scratch, Tile
 from workbench.segmentation.ranking import labels_from, rank_clusters
 from workbench.spatial.core_points import find_core_points, index_cells
 from workbench.spatial.geometry import span, squared_distances
@@ -90,9 +85,8 @@ class Neighborhoods:
         self._rows = self._index.cells.rows
 
     def core(self, min_samples: int) -> Mask:
-        return in_input_order(
-            self._rows, find_core_points(self._index, min_samples, self._work), self._work
-        )
+        core = find_core_points(self._index, min_samples, self._work)
+        return in_input_order(self._rows, core, self._work)
 
     def linked(self, core: Mask) -> Labels:
         """The connected components of the core points, numbered consecutively from 0."""
@@ -117,7 +111,7 @@ _QUERIES_PER_CHUNK = 1024
 
 
 def _subtract_neighbors(
-    wanted: Keys, queries: Floats, others: Floats, radius: float, work: Work
+    wanted: Keys, queries: Floats, radius: float, work: Work, others: Floats
 ) -> None:
     """Subtracts from `wanted` the number of `others` near each query, stopping at 0 or less."""
     query_points, searched = Points(queries, work), Points(others, work)
@@ -152,7 +146,7 @@ def _subtract(
 
 
 def cluster_tile(
-    store: ScratchStore, tile: Tile, halo: Halo, density: DensityParameters, work: Work
+    store: Scratch, tile: Tile, halo: Halo, density: Density, work: Work
 ) -> ClusterCounts:
     """Counts its local clusters, without the border points that another tile may still take."""
     points = tile.points(store)
@@ -161,7 +155,14 @@ def cluster_tile(
     margins = tile.margins(xyz)
     neighborhoods = Neighborhoods(xyz, density.radius, work)
     core = neighborhoods.core(density.min_samples)
-    _add_boundary_core_points(core, xyz, margins, store, halo, density, work)
+    # A boundary point may be core only when its neighbours in the halo are counted too.
+    if len(candidates := np.flatnonzero(~core & (margins <= density.reach))):
+        wanted = np.full(len(candidates), density.min_samples, np.int64)
+        subtract = partial(_subtract_neighbors, wanted, xyz[candidates], density.radius, work)
+        subtract(xyz[margins <= 2 * density.reach])
+        for others in halo.slices(store.boundaries.load, work):
+            subtract(others["xyz"])
+        core[candidates] = wanted <= 0
     nearest = neighborhoods.nearest_core(core, density.min_samples)
     local_ids = np.where(nearest == NOISE, np.int32(NOISE), neighborhoods.linked(core)[nearest])
 
@@ -179,27 +180,6 @@ def cluster_tile(
     return count_clusters(local_ids, rows, int(local_ids.max()) + 1)
 
 
-def _add_boundary_core_points(
-    core: Mask,
-    xyz: Floats,
-    margins: Floats,
-    store: ScratchStore,
-    halo: Halo,
-    density: DensityParameters,
-    work: Work,
-) -> None:
-    """Adds the points that are core only when their neighbours in the halo are counted."""
-    candidates = np.flatnonzero(~core & (margins <= density.reach))
-    if len(candidates) == 0:
-        return
-    queries = xyz[candidates]
-    wanted = np.full(len(candidates), density.min_samples, np.int64)
-    _subtract_neighbors(wanted, queries, xyz[margins <= 2 * density.reach], density.radius, work)
-    for others in halo.slices(store.boundaries.load, work):
-        _subtract_neighbors(wanted, queries, others["xyz"], density.radius, work)
-    core[candidates] = wanted <= 0
-
-
 class TileLinks(NamedTuple):
     links: Keys
     """The pairs of local clusters that are connected, each as `first << 32 | second`."""
@@ -210,11 +190,11 @@ class TileLinks(NamedTuple):
 
 
 def link_tile(
-    store: ScratchStore,
+    store: Scratch,
     number: int,
     halo: Halo,
     first_ids: Mapping[int, int],
-    density: DensityParameters,
+    density: Density,
     work: Work,
 ) -> TileLinks:
     """`first_ids` has the id of the first local cluster of this tile and of each neighbour."""
@@ -249,7 +229,7 @@ def link_tile(
     return TileLinks(np.unique(np.concatenate(links)), receivers.astype(np.int64), gains)
 
 
-def _links(core: AnyArray, others: AnyArray, density: DensityParameters, work: Work) -> Keys:
+def _links(core: AnyArray, others: AnyArray, density: Density, work: Work) -> Keys:
     xyz, local_ids = (np.concatenate([core[name], others[name]]) for name in ("xyz", "local_id"))
     groups = Neighborhoods(xyz, density.radius, work).linked(np.ones(len(xyz), np.bool_))
     representatives = np.empty(groups.max() + 1, np.int64)
@@ -258,9 +238,7 @@ def _links(core: AnyArray, others: AnyArray, density: DensityParameters, work: W
     return np.unique((representatives << 32 | local_ids)[representatives != local_ids])
 
 
-def _update_nearest_core(
-    non_core: AnyArray, core: AnyArray, density: DensityParameters, work: Work
-) -> None:
+def _update_nearest_core(non_core: AnyArray, core: AnyArray, density: Density, work: Work) -> None:
     """A point switches to a core point that is nearer, or equally near with a lower row."""
     core = core[np.argsort(core["row"])]
     xyz = np.concatenate([core["xyz"], non_core["xyz"]])

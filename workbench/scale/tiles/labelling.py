@@ -15,19 +15,10 @@ from workbench.core.labels import NOISE
 from workbench.core.work import Share, Work
 from workbench.pipeline.recipe import Recipe
 from workbench.scale.engine import Engine
+from workbench.scale.tiles import partition
 from workbench.scale.tiles.dbscan import ClusterCounts, cluster_tile, link_tile, number_clusters
-from workbench.scale.tiles.partition import (
-    DensityParameters,
-    ScratchStore,
-    Tile,
-    halos_of,
-    plan_cuts,
-    save_boundary,
-    sort_chunk,
-    tiles_of,
-)
-from workbench.scale.tiles.scanning import ScannedChunk
-from workbench.scale.tiles.survey import Chunk
+from workbench.scale.tiles.partition import Density, Scratch, Tile
+from workbench.scale.tiles.survey import Chunk, ScannedChunk
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.points import Points, sample_of
 
@@ -41,7 +32,7 @@ class ChunkLabels(NamedTuple):
     spans: list[tuple[int, int, int]]
     """For each run of its sorted points: the tile, and the start and stop within that tile."""
 
-    def load(self, store: ScratchStore) -> Labels:
+    def load(self, store: Scratch) -> Labels:
         labels = store.initial_labels.load(self.chunk).astype(np.int32)
         if self.spans:
             local_ids = np.concatenate([store.local_ids.load(*span) for span in self.spans])
@@ -65,20 +56,24 @@ def label(
 ) -> Labelling:
     if not any(each.kept for each in scanned):
         return Labelling(_by_chunk([], len(chunks)), np.empty(0, np.int64), 0)
-    store, (radius, min_samples) = ScratchStore(engine.scratch), recipe.algorithm.as_dbscan()
+    store, (radius, min_samples) = Scratch(engine.scratch), recipe.algorithm.as_dbscan()
     assert radius is not None
-    density = DensityParameters(radius, min_samples)
+    density = Density(radius, min_samples)
     shares = (Share(work, i, 4) for i in range(4))
-    tiles = _sort_into_tiles(chunks, scanned, tile_points, engine, next(shares))
 
-    boxes = engine.results(
-        [partial(save_boundary, store, t, density.reach) for t in tiles], next(shares)
-    )
-    halos = halos_of(boxes, density.reach, tile_points)
-    counts = engine.results(
-        [partial(cluster_tile, store, tile, halos[tile.number], density) for tile in tiles],
-        next(shares),
-    )
+    sample = np.concatenate([each.sample for each in scanned])
+    cuts, bounds = partition.plan_cuts(sample, tile_points)
+    sorting = [partial(partition.sort_chunk, store, cuts, c.number, c.first_row) for c in chunks]
+    runs = []
+    for number, each in enumerate(engine.in_order(sorting, next(shares))):
+        store.kept.discard(number)
+        runs.append(each)
+    tiles = partition.tiles_of(bounds, runs)
+
+    saving = [partial(partition.save_boundary, store, tile, density.reach) for tile in tiles]
+    halos = partition.halos_of(engine.results(saving, next(shares)), density.reach, tile_points)
+    clustering = [partial(cluster_tile, store, tile, halos[tile.number], density) for tile in tiles]
+    counts = engine.results(clustering, next(shares))
     for chunk in chunks:
         store.sorted.discard(chunk.number)
 
@@ -110,22 +105,6 @@ def _keeps(recipe: Recipe, sizes: Keys) -> Mask:
     return kept
 
 
-def _sort_into_tiles(
-    chunks: Sequence[Chunk],
-    scanned: Sequence[ScannedChunk],
-    tile_points: int,
-    engine: Engine,
-    work: Work,
-) -> list[Tile]:
-    store, runs = ScratchStore(engine.scratch), []
-    cuts, bounds = plan_cuts(np.concatenate([each.sample for each in scanned]), tile_points)
-    tasks = [partial(sort_chunk, store, cuts, chunk.number, chunk.first_row) for chunk in chunks]
-    for number, each in enumerate(engine.in_order(tasks, work)):
-        store.kept.discard(number)
-        runs.append(each)
-    return tiles_of(bounds, runs)
-
-
 def _by_chunk(tiles: Sequence[Tile], chunk_count: int) -> list[ChunkLabels]:
     found = [ChunkLabels(chunk, []) for chunk in range(chunk_count)]
     for tile in tiles:
@@ -154,7 +133,7 @@ def resolve_radius(
 ) -> Algorithm:
     """Finds the same automatic eps as in memory. `counts` has the kept points of each chunk."""
     _, min_samples = algorithm.as_dbscan()
-    store, starts = ScratchStore(engine.scratch), np.cumsum([0, *counts])
+    store, starts = Scratch(engine.scratch), np.cumsum([0, *counts])
     total, k = int(starts[-1]), max(curve_k(min_samples), SURFACE_NEIGHBORS)
     sample = sample_of(total, CURVE_SAMPLE)
 
@@ -183,7 +162,7 @@ def resolve_radius(
 
 
 def _nearest(
-    store: ScratchStore, chunk: int, start: int, queries: Floats, k: int, work: Work
+    store: Scratch, chunk: int, start: int, queries: Floats, k: int, work: Work
 ) -> tuple[Keys, Floats]:
     tree = Points(store.kept.load(chunk)["xyz"], work).tree(work)
     found = nearest_neighbors(tree, queries, k, work)

@@ -28,9 +28,15 @@ from workbench.formats.options import WriteOptions
 from workbench.formats.streaming import ExportLayout, lay_out
 from workbench.scale.engine import Engine, Task, new_folder
 from workbench.scale.tiles.labelling import ChunkLabels, Labelling
-from workbench.scale.tiles.partition import ScratchStore
-from workbench.scale.tiles.scanning import ScannedChunk, with_source_field
-from workbench.scale.tiles.survey import Chunk, File, Survey, in_frame
+from workbench.scale.tiles.partition import Scratch
+from workbench.scale.tiles.survey import (
+    Chunk,
+    File,
+    ScannedChunk,
+    Survey,
+    in_frame,
+    with_source_field,
+)
 from workbench.segmentation.colors import CLUSTER_COLORS, rgba
 from workbench.segmentation.model import Segmentation
 
@@ -126,21 +132,16 @@ def write_outputs(
 
 
 class _LayoutMismatchError(Exception):
-    pass
+    """A chunk needs another layout, so its output must start again."""
 
 
 def _attempt(
     due: Sequence[tuple[Output, list[Chunk]]], labelling: Labelling, engine: Engine, work: Work
 ) -> Iterator[tuple[Output, list[Chunk]]]:
     """Writes the outputs, and yields those that must start again."""
+    store = Scratch(engine.scratch)
     tasks: list[Task[Path | StoredRows]] = [
-        partial(
-            _write_chunk,
-            ScratchStore(engine.scratch),
-            output,
-            chunk,
-            labelling.chunks[chunk.number],
-        )
+        partial(_write_chunk, store, output, chunk, labelling.chunks[chunk.number])
         for output, chunks in due
         for chunk in chunks
     ]
@@ -173,7 +174,7 @@ def _bodies(outcomes: Iterator[Path | StoredRows], mismatches: list[StoredRows])
 
 
 def _write_chunk(
-    store: ScratchStore, output: Output, chunk: Chunk, labels: ChunkLabels, work: Work
+    store: Scratch, output: Output, chunk: Chunk, labels: ChunkLabels, work: Work
 ) -> Path | StoredRows:
     """Gives the file with the records of the chunk, or else a row that needs another layout."""
     rows = StoredRows.of(chunk.file, chunk.file.columns(chunk.rows))

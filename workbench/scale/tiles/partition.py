@@ -61,7 +61,7 @@ BOUNDARY_POINT = np.dtype(
 )
 
 
-class ScratchStore:
+class Scratch:
     """The scratch files in which each pass leaves its arrays for the next one."""
 
     def __init__(self, folder: Path) -> None:
@@ -112,7 +112,7 @@ class Tile(NamedTuple):
     spans: Keys
     """(S, 3): the chunk, start and stop of each run of its points in the sorted chunks."""
 
-    def points(self, store: ScratchStore) -> AnyArray:
+    def points(self, store: Scratch) -> AnyArray:
         """Loads its points, in the order of their rows."""
         return np.concatenate([store.sorted.load(*span) for span in self.spans.tolist()])
 
@@ -144,8 +144,7 @@ def plan_cuts(sample: AnyArray, tile_points: int) -> tuple[KdCuts, list[Floats]]
         points = points[np.lexsort([points["row"], points["xyz"][:, axis]])]
         place = len(points) * share // count
         value = points["xyz"][place, axis]
-        left = bounds.copy()
-        right = bounds.copy()
+        left, right = bounds.copy(), bounds.copy()
         left[1, axis] = right[0, axis] = value
         halves = divide(points[:place], share, left), divide(points[place:], count - share, right)
         cuts.append((axis, value, points["row"][place]))
@@ -156,12 +155,11 @@ def plan_cuts(sample: AnyArray, tile_points: int) -> tuple[KdCuts, list[Floats]]
     divide(sample, math.ceil(len(sample) / per_tile), np.full((3, 2), [-np.inf, np.inf]).T)
     table = np.array(cuts, [("axis", np.int64), ("value", np.float64), ("row", np.int64)])
     axes, values, rows = (table[name].copy() for name in ("axis", "value", "row"))
-    return KdCuts(
-        axes, values, rows, np.array(children, np.int64).reshape(-1, 2), len(tiles)
-    ), tiles
+    branches = np.array(children, np.int64).reshape(-1, 2)
+    return KdCuts(axes, values, rows, branches, len(tiles)), tiles
 
 
-def sort_chunk(store: ScratchStore, cuts: KdCuts, number: int, first_row: int, work: Work) -> Keys:
+def sort_chunk(store: Scratch, cuts: KdCuts, number: int, first_row: int, work: Work) -> Keys:
     """Sorts by tile. Gives (S, 4): the tile, chunk, start and stop of each run of points."""
     points = store.kept.load(number)
     order, starts = _order_by_tile(cuts, points["xyz"], points["row"])
@@ -205,7 +203,7 @@ _ROUNDING = 1 + 1e-9
 _NO_BOX = np.full((3, 2), [np.inf, -np.inf]).T
 
 
-class DensityParameters(NamedTuple):
+class Density(NamedTuple):
     """The eps and min_samples of DBSCAN."""
 
     radius: float
@@ -241,16 +239,13 @@ class Halo(NamedTuple):
             yield np.concatenate(held)
 
 
-def save_boundary(store: ScratchStore, tile: Tile, reach: float, work: Work) -> Floats:
+def save_boundary(store: Scratch, tile: Tile, reach: float, work: Work) -> Floats:
     """Saves the boundary points of a tile, and gives their bounding box."""
     points = tile.points(store)
     boundary = points[tile.margins(points["xyz"]) <= reach]
     store.boundaries.save(tile.number, boundary)
-    return (
-        np.array([boundary["xyz"].min(axis=0), boundary["xyz"].max(axis=0)])
-        if len(boundary)
-        else _NO_BOX
-    )
+    xyz = boundary["xyz"]
+    return np.array([xyz.min(axis=0), xyz.max(axis=0)]) if len(xyz) else _NO_BOX
 
 
 def halos_of(boxes: Sequence[Floats], reach: float, slice_points: int) -> list[Halo]:

@@ -1,6 +1,9 @@
-"""A survey: one or more files that are read in chunks, and treated as a single cloud."""
+"""A survey is one or more files that are read in chunks, and treated as a single cloud.
 
-from collections.abc import Sequence
+The first pass runs the stages of the recipe on each chunk through `Pipeline`, and takes samples.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -8,23 +11,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import Floats
+from workbench.core.arrays import AnyArray, Floats, Keys
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.frame import sample_step
-from workbench.core.setup.model import Setup, SetupOptions
+from workbench.core.labels import GROUND, NOISE, all_noise
+from workbench.core.setup.model import ORIGIN, Basis, Setup, SetupOptions
 from workbench.core.setup.recognition import SAMPLE, is_on_a_map, recognise
-from workbench.core.setup.validity import finite_rows
+from workbench.core.setup.validity import AtOrigin, finite_rows
 from workbench.core.work import Work
-from workbench.formats.common.fields import Fields
+from workbench.formats.common.fields import Fields, unused
 from workbench.formats.common.files import failures_of, stamp
 from workbench.formats.common.merging import merge
 from workbench.formats.reading import located
 from workbench.formats.streaming import open_stream
-from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.features import POSITIONS
+from workbench.pipeline.pipeline import Pipeline
+from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.scale.engine import Engine
+from workbench.scale.tiles.partition import POINT, Scratch
+from workbench.spatial.points import Points
+from workbench.stages.selection import Selection
 
 _HEAD_ROWS = 100
+_EVENLY_SPACED_ROWS = 4
 
 
 class File(NamedTuple):
@@ -143,3 +153,132 @@ def in_frame(cloud: PointCloud, source: Source) -> PointCloud:
 def _samples(chunk: Chunk, steps: Sequence[int], work: Work) -> list[Floats]:
     xyz = chunk.file.cloud(chunk.file.columns(chunk.rows), work).xyz
     return [chunk.strided(xyz, step) for step in steps]
+
+
+def check_tileable(recipe: Recipe) -> None:
+    """Refuses a recipe for which tiles could not give the labels of a run in memory."""
+    if isinstance(recipe, AutoRecipe):
+        raise WorkbenchError("auto cannot be tiled; choose DBSCAN or Euclidean clustering")
+    unfit = [] if recipe.algorithm.is_tileable() else [recipe.algorithm.title]
+    unfit += [f'the {s.slot} stage "{s.title}"' for s in recipe.stages if not s.is_tileable]
+    names = [name.lower() for name, _ in recipe.features]
+    if len(names) > 1 or set(names) - set(POSITIONS):
+        unfit.append(f"the features {' and '.join(names)}")
+    if unfit:
+        raise WorkbenchError(
+            f"this cannot be tiled exactly: {', '.join(unfit)}; tiles support DBSCAN or Euclidean "
+            "clustering on xyz or xy, with cropping, ground removal by class and the size filter"
+        )
+
+
+def resolve_stages(recipe: Recipe, survey: Survey, work: Work) -> Recipe:
+    """Converts the recipe to the unit of the survey, and gives every chunk the same parameters."""
+    setup, head = survey.setup, survey.heads[0].cloud
+    if setup.basis("sensor") is Basis.INFERRED and setup.sensor != ORIGIN:
+        for stage in recipe.stages:
+            if stage.needs_setup:
+                raise WorkbenchError(f"in tiles, this {stage.slot} stage needs --sensor X,Y,Z")
+    recipe, first_rows = recipe.in_unit(setup.unit), Selection(head, Points(head.xyz))
+    stages = [*(s.resolved(first_rows, work) for s in recipe.preparations), *recipe.refinements]
+    return Recipe(recipe.algorithm, stages, recipe.features, setup.unit)
+
+
+class ScannedChunk(NamedTuple):
+    kept: int
+    ground: int
+    remaining: list[int]
+    """The number of points before the first stage, and after each stage."""
+    sample: AnyArray
+    """A random sample of the kept points."""
+    sample_rows: Fields
+    """A few rows as they are stored, which show the range of the chunk's values."""
+    invalid: Mapping[str, int]
+    at_origin: AtOrigin
+    strided: Floats
+    """Its part of the rows that a run in memory searches for missing returns."""
+
+
+def scan_all(
+    survey: Survey, recipe: Recipe, sample_fraction: float, engine: Engine, work: Work
+) -> list[ScannedChunk]:
+    """Only the whole survey shows which rows are missing returns, so a chunk may be read again."""
+    source, step = survey.source, sample_step(len(survey))
+
+    def scanned(chunks: Sequence[Chunk], zeros_are_missing: bool) -> list[ScannedChunk]:
+        settings = source, survey.setup, recipe, sample_fraction, step, zeros_are_missing
+        tasks = [partial(_scan, Scratch(engine.scratch), chunk, *settings) for chunk in chunks]
+        return engine.results(tasks, work)
+
+    results = scanned(survey.chunks, True)
+    source = source.with_heaps(np.concatenate([each.strided for each in results]))
+    if source is not survey.source:
+        results = scanned(survey.chunks, True)
+    again = [chunk for chunk in survey.chunks if results[chunk.number].at_origin.zeros]
+    if again and not AtOrigin.joined(each.at_origin for each in results).are_missing_returns:
+        for chunk, result in zip(again, scanned(again, False), strict=True):
+            results[chunk.number] = result
+    remaining = np.sum([each.remaining for each in results], axis=0).tolist()
+    for index, stage in enumerate(recipe.preparations):
+        stage.check_counts(remaining[index], remaining[index + 1])
+    return results
+
+
+def _scan(
+    store: Scratch,
+    chunk: Chunk,
+    source: Source,
+    setup: Setup,
+    recipe: Recipe,
+    sample_fraction: float,
+    step: int,
+    zeros_are_missing: bool,
+    work: Work,
+) -> ScannedChunk:
+    columns = chunk.file.columns(chunk.rows)
+    cloud = with_source_field(in_frame(chunk.file.cloud(columns, work), source), chunk.file.number)
+    # Readers drop a field that holds only its default, which can be true of one chunk alone.
+    cloud = cloud.with_attributes({n: v for n, v in columns.items() if n not in cloud.attributes})
+    cloud = cloud.as_chunk(setup, zeros_are_missing)
+    with failures_of("cluster", chunk.file.path):
+        prepared = Pipeline(cloud).prepared(recipe, work)
+    points = np.empty(len(prepared.points), POINT)
+    labels = prepared.selection.ids_per_row(all_noise(len(points)))
+    points["xyz"] = prepared.points.values
+    points["row"] = np.flatnonzero(labels == NOISE) + chunk.first_row
+    store.initial_labels.save(chunk.number, labels)
+    store.kept.save(chunk.number, points)
+
+    remaining = [len(cloud) - sum(cloud.invalid.counts.values())]
+    remaining += [len(each.selection.points) for each in prepared.passed]
+    remaining += [0] * (len(recipe.preparations) - len(prepared.passed))
+    random, extremes = np.random.default_rng(chunk.number), _extreme_rows(cloud.xyz)
+    sample_size = random.binomial(len(points), sample_fraction)
+    return ScannedChunk(
+        len(points),
+        int(np.count_nonzero(labels == GROUND)),
+        remaining,
+        points[random.choice(len(points), sample_size, replace=False)],
+        {name: values[extremes] for name, values in columns.items()},
+        cloud.invalid.counts,
+        AtOrigin.of(cloud.xyz),
+        chunk.strided(cloud.xyz, step),
+    )
+
+
+def with_source_field(cloud: PointCloud, files: int | AnyArray) -> PointCloud:
+    """Adds the field with the number of the input file, if there are several files."""
+    if not cloud.source.parts:
+        return cloud
+    numbers = np.broadcast_to(np.asarray(files, np.int32), len(cloud))
+    return cloud.with_attributes({unused("source", cloud.attributes): numbers})
+
+
+def _extreme_rows(xyz: Floats) -> Keys:
+    rows = [*np.linspace(0, len(xyz) - 1, _EVENLY_SPACED_ROWS).astype(int)]
+    for column in np.ascontiguousarray(xyz.T):
+        if not (finite := np.isfinite(column)).all():
+            rows.append(finite.argmin())
+            column = np.where(finite, column, column[finite.argmax()])
+            rows.append(finite.argmax())
+        rows += [column.argmin(), column.argmax()]
+    return np.unique(rows)

@@ -48,8 +48,7 @@ class Crop(Preparation):
     max_y: Coordinate | None = _limit("above", "y", "Maximum y", advanced=True)
     where: str | None = parameter(
         None,
-        "Keep only the points that meet this condition, such as classification=5,6 or "
-        'intensity>=0.2. Combine conditions with "and"',
+        "Keep only the points that meet this, such as classification=5,6 and intensity>=0.2",
         title="Condition",
         unset="Off",
     )

@@ -36,15 +36,12 @@ class Normals(Preparation):
 
     neighbors: Annotated[int, Field(ge=3, le=MAX_NORMAL_NEIGHBORS)] = parameter(
         30,
-        "Number of nearest neighbours to which each plane is fitted. More neighbours reduce "
-        "noise, but blur edges",
+        "Number of neighbours for each plane fit. More reduce noise, but blur edges",
         title="Neighbours",
         slider=(3, 100),
     )
     facing: Facing | None = parameter(
-        None,
-        "Orient the normals towards the sensor (origin), or upwards (up) for an airborne scan",
-        title="Orientation",
+        None, "Orient normals towards the sensor (origin) or upwards (up)", title="Orientation"
     )
 
     def resolved(self, selection: Selection, work: Work) -> Self:

@@ -36,19 +36,15 @@ class StatisticalOutliers(Preparation):
 
     slot = "outliers"
     method = "statistical"
-    title = "Statistical outlier removal"
+    title = "Outlier removal (statistical)"
     advice = "Removes the points that are unusually far from their nearest neighbours."
 
     neighbors: Neighbors = parameter(
-        20,
-        "Number of nearest neighbours over which the distance is averaged",
-        title="Neighbours",
-        slider=(1, 100),
+        20, "Number of nearest neighbours to average over", title="Neighbours", slider=(1, 100)
     )
     deviations: Annotated[float, Field(ge=0, le=1000)] = parameter(
         2.0,
-        "A point is an outlier if its mean distance is this many standard deviations above the "
-        "average",
+        "Outlier threshold, in standard deviations above the average mean distance",
         title="Std. deviations",
         slider=(0, 6),
     )
@@ -77,7 +73,7 @@ class RadiusOutliers(Preparation):
 
     slot = "outliers"
     method = "radius"
-    title = "Radius outlier removal"
+    title = "Outlier removal (radius)"
     advice = "Removes the points that have too few neighbours within a radius."
 
     radius: Length | None = parameter(None, "Search radius within which neighbours are counted")

@@ -36,9 +36,7 @@ class ClassGround(Preparation):
     advice = "Removes the points that the file already classifies as ground."
     derives = (HEIGHT,)
 
-    field: str | None = parameter(
-        None, "Name of the field that holds the classification", advanced=True
-    )
+    field: str | None = parameter(None, "Field that holds the classification", advanced=True)
     value: Annotated[int, Field(ge=-(10**9), le=10**9)] = parameter(
         2, "Class code of the ground, which is 2 in LAS files", title="Ground class", slider=(0, 20)
     )
@@ -92,9 +90,8 @@ def _normalized_heights(values: Floats, ground: Mask, work: Work) -> Floats:
         nearest, squares = nearest_neighbors(tree, queries * (1, 1, 0), _NEIGHBORS, Work(threads=1))
         # Weights are relative to the nearest point, so that a distance of 0 gets all the weight.
         weights = np.divide(squares[:, :1], squares, np.ones_like(squares), where=squares > 0)
-        heights[rows] = np.vecdot(weights, queries[:, 2:] - elevations[nearest]) / weights.sum(
-            axis=1
-        )
+        above = queries[:, 2:] - elevations[nearest]
+        heights[rows] = np.vecdot(weights, above) / weights.sum(axis=1)
 
     work.spread(measure, len(values), POINTS_PER_PASS // 4)
     return heights

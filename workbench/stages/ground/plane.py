@@ -46,22 +46,15 @@ class PlaneGround(Preparation):
     derives = (HEIGHT,)
 
     distance: Length | None = parameter(
-        None,
-        "Points within this distance of the plane (the inliers) are ground",
-        title="Inlier distance",
+        None, "Points within this distance of the plane are ground", title="Inlier distance"
     )
     beneath: bool = parameter(
         False, "Also count all the points below the plane as ground", title="Remove points below"
     )
     trials: Count = parameter(
-        5000,
-        "Maximum number of RANSAC iterations. It stops early if one plane is clearly best",
-        title="Iterations",
-        advanced=True,
+        5000, "Maximum number of RANSAC iterations", title="Iterations", advanced=True
     )
-    seed: Seed = parameter(
-        0, "Seed of the random numbers. The same seed gives the same result", advanced=True
-    )
+    seed: Seed = parameter(0, "Seed of the random numbers", advanced=True)
 
     def resolved(self, selection: Selection, work: Work) -> Self:
         if self.distance is not None:

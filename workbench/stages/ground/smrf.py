@@ -250,7 +250,7 @@ def _follow_scan_lines(
             else:
                 attempts[minimum] += has_ground[line]
                 if is_connected[line]:
-                    is_connected[line] = _is_within_limits(
+                    is_connected[line] = _can_step(
                         block.xyz, limits, before[line], last[line], minimum
                     )
                     arrivals[minimum] += is_connected[line]
@@ -258,7 +258,7 @@ def _follow_scan_lines(
 
 
 @inline
-def _is_within_limits(xyz: Floats, limits: SlopeLimits, before: int, start: int, end: int) -> bool:
+def _can_step(xyz: Floats, limits: SlopeLimits, before: int, start: int, end: int) -> bool:
     run, rise, slope = _horizontal_distance(xyz, start, end), xyz[end, 2] - xyz[start, 2], 0.0
     if before != EMPTY:
         last_run = _horizontal_distance(xyz, before, start) + _MIN_STEP_CELLS * limits.cell

@@ -36,27 +36,16 @@ class SweepGround(Preparation):
     derives = (HEIGHT,)
 
     thickness: Length = parameter(
-        0.15,
-        "Points up to this height above the ground surface are ground",
-        title="Height threshold",
+        0.15, "Points up to this height above the surface are ground", title="Height threshold"
     )
     max_slope: Annotated[float, Field(gt=0, le=10)] = parameter(
-        0.35,
-        "Maximum slope of the ground, as rise over run (0.35 is 35%)",
-        title="Maximum slope",
-        slider=(0.05, 1.5),
+        0.35, "Steepest ground, as rise over run", title="Maximum slope", slider=(0.05, 1.5)
     )
     foot: Length = parameter(
-        0.05,
-        "Height threshold directly under an object. A low value keeps wheels and feet",
-        title="Under objects",
-        advanced=True,
+        0.05, "Height threshold directly under an object", title="Under objects", advanced=True
     )
     cell: Length = parameter(
-        0.5,
-        "Cell size of the grid on which the ground surface is estimated",
-        title="Cell size",
-        advanced=True,
+        0.5, "Cell size of the grid of the ground surface", title="Cell size", advanced=True
     )
 
     def apply(self, selection: Selection, work: Work) -> StageResult:

@@ -15,17 +15,8 @@ from workbench.spatial.geometry import span
 from workbench.spatial.ordering import POINTS_PER_PASS
 from workbench.spatial.points import Points
 from workbench.spatial.voxels import Voxels, group_by_voxel
-from workbench.stages.ground.smrf import (
-    EMPTY,
-    NEIGHBORS,
-    RasterBlock,
-    RasterBlocks,
-    SlopeLimits,
-    find_low_outliers,
-    find_nearby_ground,
-    grow_ground,
-    progressive_opening,
-)
+from workbench.stages.ground import smrf
+from workbench.stages.ground.smrf import EMPTY
 from workbench.stages.selection import HEIGHT, Selection, StageResult
 from workbench.stages.stage import Preparation
 
@@ -53,14 +44,10 @@ class TerrainGround(Preparation):
     derives = (HEIGHT,)
 
     max_width: Length = parameter(
-        60.0,
-        "Width of the largest building to remove, which is the largest window of the filter",
-        title="Max. building width",
+        60.0, "Width of the largest building (the maximum window size)", title="Max. building width"
     )
     tolerance: Length = parameter(
-        0.3,
-        "Maximum distance of a ground point from the terrain model on smooth, level ground",
-        title="Height threshold",
+        0.3, "Maximum distance of level ground from the terrain model", title="Height threshold"
     )
     slope: Annotated[float, Field(gt=0, le=10)] = parameter(
         0.15,
@@ -69,10 +56,7 @@ class TerrainGround(Preparation):
         slider=(0.02, 1),
     )
     cell: Length | None = parameter(
-        None,
-        "Cell size of the grid. The lowest point of each cell is a ground candidate",
-        title="Cell size",
-        advanced=True,
+        None, "Cell size of the grid of lowest points", title="Cell size", advanced=True
     )
 
     def resolved(self, selection: Selection, work: Work) -> Self:
@@ -93,32 +77,32 @@ class TerrainGround(Preparation):
         points = selection.points.levelled(work)
         minima = _find_cell_minima(points, cell, work)
         radius = max(round(self.max_width / cell / 2), 1)
-        blocks = RasterBlocks(minima.points, cell, 2 * radius, work)
+        blocks = smrf.RasterBlocks(minima.points, cell, 2 * radius, work)
         ground = np.empty(len(minima.points), np.bool_)
-        nearby = np.empty((len(ground), NEIGHBORS), np.int32)
+        nearby = np.empty((len(ground), smrf.NEIGHBORS), np.int32)
 
         def filter_block(number: int, _: int) -> None:
             block = blocks[number]
             found = self._ground_of(block, cell, radius, work)
             ground[block.rows[: block.own_count]] = found[: block.own_count]
-            find_nearby_ground(block, found, 2 * radius, nearby, work)
+            smrf.find_nearby_ground(block, found, 2 * radius, nearby, work)
 
         work.spread(filter_block, len(blocks), 1)
         model = TerrainModel(minima.points.values, nearby, cell, self.tolerance)
         heights, is_object = _heights_above(points, minima.cells, model, ground, work)
         return StageResult(is_object, are_ground=True, derived={HEIGHT: heights})
 
-    def _ground_of(self, block: RasterBlock, cell: float, radius: int, work: Work) -> Mask:
-        elevations = block.elevations()
+    def _ground_of(self, block: smrf.RasterBlock, cell: float, radius: int, work: Work) -> Mask:
+        raster = block.elevations()
         depth = _LOW_OUTLIER_TOLERANCES * self.tolerance
-        too_low = find_low_outliers(elevations, max(radius // 3, 4), depth)
-        elevations[too_low] = np.inf
-        objects, small = progressive_opening(elevations, radius, self.slope * cell, work)
+        too_low = smrf.find_low_outliers(raster, max(radius // 3, 4), depth)
+        raster[too_low] = np.inf
+        objects, small = smrf.progressive_opening(raster, radius, self.slope * cell, work)
         # The slope changes quickly at the foot of an embankment, so more change is allowed. Small
         # objects get the strict limit, or shrubs would pass too.
-        slope_changes = np.where(block.per_minimum(small & ~too_low), self.slope, 2 * self.slope)
-        limits = SlopeLimits(cell, self.tolerance / 3, slope_changes, block.per_minimum(too_low))
-        return grow_ground(block, block.per_minimum(~objects & ~too_low), limits, work)
+        changes = np.where(block.per_minimum(small & ~too_low), self.slope, 2 * self.slope)
+        limits = smrf.SlopeLimits(cell, self.tolerance / 3, changes, block.per_minimum(too_low))
+        return smrf.grow_ground(block, block.per_minimum(~objects & ~too_low), limits, work)
 
 
 _MIN_CELLS_COUNTED = 8

@@ -52,10 +52,7 @@ class JoinFragments(Refinement):
         2.2, "Maximum height of a merged vehicle", title="Vehicle height", advanced=True
     )
     person: Length = parameter(
-        0.8,
-        "A solid cluster narrower than this may be a pedestrian, so it stays separate",
-        title="Pedestrian width",
-        advanced=True,
+        0.8, "Narrower solid clusters stay separate", title="Pedestrian width", advanced=True
     )
     gap: Length = parameter(
         0.4, "Maximum gap between two solid parts of a vehicle", title="Maximum gap", advanced=True

@@ -54,9 +54,9 @@ def _add_point(
     if max(hull[0] + hull[ANGLES], hull[across] + hull[ANGLES + across]) > max_length:
         return
     x, y, z = values[point, 0], values[point, 1], values[point, 2]
-    for angle in range(0, TOP, WIDTH):
-        along = load(directions[0], angle, TOP, 0.0) * x + load(directions[1], angle, TOP, 0.0) * y
-        store(hull, angle, TOP, maximum(along, load(hull, angle, TOP, 0.0)))
+    for i in range(0, TOP, WIDTH):
+        along = load(directions[0], i, TOP, 0.0) * x + load(directions[1], i, TOP, 0.0) * y
+        store(hull, i, TOP, maximum(along, load(hull, i, TOP, 0.0)))
     hull[TOP], hull[BOTTOM] = max(hull[TOP], z), max(hull[BOTTOM], -z)
     hull[SIZE] += 1
 
@@ -65,8 +65,8 @@ def _add_point(
 def length_of(hull: Floats) -> float:
     """The largest horizontal extent."""
     longest = 0.0
-    for angle in range(0, ANGLES, WIDTH):
-        extent = load(hull, angle, TOP, 0.0) + load(hull, angle + ANGLES, TOP, 0.0)
+    for i in range(0, ANGLES, WIDTH):
+        extent = load(hull, i, TOP, 0.0) + load(hull, i + ANGLES, TOP, 0.0)
         longest = max(longest, lane_max(extent))
     return longest
 
@@ -75,8 +75,8 @@ def length_of(hull: Floats) -> float:
 def horizontal_gap(first: Floats, second: Floats) -> float:
     """The distance between two hulls in the top view. It is 0 if they overlap."""
     gap = 0.0
-    for angle in range(0, TOP, WIDTH):
-        overlap = load(first, angle, TOP, 0.0) + load(second, (angle + ANGLES) % TOP, TOP, 0.0)
+    for i in range(0, TOP, WIDTH):
+        overlap = load(first, i, TOP, 0.0) + load(second, (i + ANGLES) % TOP, TOP, 0.0)
         gap = max(gap, lane_max(overlap * -1.0))
     return gap
 
@@ -85,11 +85,9 @@ def horizontal_gap(first: Floats, second: Floats) -> float:
 def fit_together(first: Floats, second: Floats, length: float, width: float) -> bool:
     """Whether an oriented bounding box of this length and width can hold both hulls."""
     short = narrow = 0
-    for angle in range(0, ANGLES, WIDTH):
-        front = maximum(load(first, angle, TOP, 0.0), load(second, angle, TOP, 0.0))
-        back = maximum(
-            load(first, angle + ANGLES, TOP, 0.0), load(second, angle + ANGLES, TOP, 0.0)
-        )
-        short |= (front + back <= length) << angle
-        narrow |= (front + back <= width) << angle
+    for i in range(0, ANGLES, WIDTH):
+        front = maximum(load(first, i, TOP, 0.0), load(second, i, TOP, 0.0))
+        back = maximum(load(first, i + ANGLES, TOP, 0.0), load(second, i + ANGLES, TOP, 0.0))
+        short |= (front + back <= length) << i
+        narrow |= (front + back <= width) << i
     return short & (narrow >> ANGLES // 2 | narrow << ANGLES // 2) != 0

@@ -50,7 +50,8 @@ def _polar(positions: Floats) -> tuple[Floats, Floats]:
 _SAME_FACE = np.cos(np.radians(15))
 _PARALLEL = np.cos(np.radians(8))
 _MIN_FACE_FRACTION = 0.12
-_SEGMENTS, _SAMPLES_PER_SEGMENT = 48, 16
+_LINES, _STEPS = 48, 16
+"""Occlusion is tested along this many lines between two faces, at this many steps on each."""
 _MAX_FREE_SPACE = 0.15
 _MAX_NORMAL_ERROR = 1.0
 """This distance between unit normals is 60 degrees. The wall of another object has twice that."""
@@ -83,15 +84,9 @@ def _occluded_faces(
     image = None
     for first, second in np.argwhere(are_coplanar & (owners[:, None] < owners)):
         image = image or make_image()
-        starts, ends = (
-            np.resize(faces[each].points, (_SEGMENTS, 1, 3)) for each in (first, second)
-        )
-        positions = (
-            starts + (ends[::-1] - starts) * np.linspace(0, 1, _SAMPLES_PER_SEGMENT)[:, None]
-        )
-        clearances = image.clearances(positions.reshape(-1, 3), work).reshape(
-            _SEGMENTS, _SAMPLES_PER_SEGMENT
-        )
+        starts, ends = (np.resize(faces[each].points, (_LINES, 1, 3)) for each in (first, second))
+        positions = starts + (ends[::-1] - starts) * np.linspace(0, 1, _STEPS)[:, None]
+        clearances = image.clearances(positions.reshape(-1, 3), work).reshape(_LINES, _STEPS)
         # At a grazing angle, the same distance from the face is a longer distance along the ray.
         incidence = abs(normals[first] @ centers[first]) / (np.linalg.norm(centers[first]) or 1)
         free_space = (clearances.max(axis=1) * incidence > tolerance).mean()
@@ -105,9 +100,8 @@ def _planar_faces(
 ) -> Iterator[PlanarFace]:
     """The planar parts of a patch, largest first."""
     work.check()
-    agree = (patch.normals @ patch.normals.T > _SAME_FACE) & (
-        abs(_plane_distances(patch)) < 2 * tolerance
-    )
+    agree = patch.normals @ patch.normals.T > _SAME_FACE
+    agree &= abs(_plane_offsets(patch)) < 2 * tolerance
     while (votes := agree.sum(axis=1)).max() > _MIN_FACE_FRACTION * len(agree):
         members = agree[votes.argmax()].copy()
         agree[members] = agree[:, members] = False
@@ -138,11 +132,11 @@ def _hollow_objects(
 
 def _is_concave(patch: SurfacePatch, tolerance: float) -> bool:
     """Whether many of its points are in front of its own tangent planes, and few are behind."""
-    distances = _plane_distances(patch)
+    distances = _plane_offsets(patch)
     return bool((distances > tolerance).mean() > 0.1 + 3 * (distances < -tolerance).mean())
 
 
-def _plane_distances(patch: SurfacePatch) -> Floats:
+def _plane_offsets(patch: SurfacePatch) -> Floats:
     """The signed distance of point j from the tangent plane at point i."""
     points = patch.points - patch.points[0]
     return np.asarray(patch.normals @ points.T - np.vecdot(patch.normals, points)[:, None])
@@ -168,14 +162,11 @@ class Rejoin(Refinement):
     advice = "For one camera view. Merges a partly hidden box, or the inside and outside of a cup."
 
     tolerance: Length = parameter(
-        0.004,
-        "Maximum distance between the planes of two parts of the same face",
-        title="Plane tolerance",
+        0.004, "Maximum offset between two parts of the same face", title="Plane tolerance"
     )
 
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
-        ids = clusters.ids
-        cloud = selection.cloud
+        ids, cloud = clusters.ids, selection.cloud
         sensor = np.array(cloud.setup.sensor or ORIGIN)
         patches = _sample_clusters(selection, ids, sensor, work)
         numbers, samples = list(patches), list(patches.values())
@@ -209,7 +200,6 @@ def _sample_clusters(
         work.check()
         members = np.flatnonzero(in_tree_order == cluster)
         members = members[np.linspace(0, len(members) - 1, _SAMPLE, dtype=int)]
-        patches[cluster] = SurfacePatch(
-            surface.centers[members] + (tree.origin - sensor), normals[members]
-        )
+        positions = surface.centers[members] + (tree.origin - sensor)
+        patches[cluster] = SurfacePatch(positions, normals[members])
     return patches

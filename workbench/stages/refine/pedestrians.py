@@ -77,9 +77,8 @@ class PartPeople(Refinement):
         longest = _MAX_GROUP_SIZE * self.width
         # A hull takes much memory, and a dense cloud can have very many tiny clusters.
         is_enough = sizes_and_first_rows(ids)[0] >= 2 * _MIN_POINTS
-        ids = renumbered(
-            ids, np.where(is_enough, is_enough.cumsum(dtype=np.int32) - 1, NOISE), work
-        )
+        new_ids = np.where(is_enough, is_enough.cumsum(dtype=np.int32) - 1, NOISE)
+        ids = renumbered(ids, new_ids, work)
         hulls = hulls_of(positions, ids, int(is_enough.sum()), longest, work)
         spans, cluster_heights = extents(hulls)
         lengths, angles = spans.max(axis=1), (spans.argmin(axis=1) + ANGLES // 2) % ANGLES

@@ -55,13 +55,12 @@ class SizeLimits(Refinement):
         return (sizes >= self.min_points) & (sizes <= (self.max_points or np.inf))
 
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
-        ids = clusters.ids
-        sizes, _ = sizes_and_first_rows(ids)
+        sizes, _ = sizes_and_first_rows(clusters.ids)
         rejected = (sizes > 0) & ~self.keeps_sizes(sizes)
         upper = f" or more than {self.max_points:,}" if self.max_points else ""
         new_ids = np.where(rejected, NOISE, np.arange(len(sizes))).astype(np.int32)
         return Refined(
-            clusters.with_ids(renumbered(ids, new_ids, work)),
+            clusters.with_ids(renumbered(clusters.ids, new_ids, work)),
             f"Turned {counted(int(rejected.sum()), 'cluster')} with fewer than {self.min_points:,}"
             f"{upper} points into noise.",
         )

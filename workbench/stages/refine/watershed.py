@@ -44,15 +44,11 @@ class SplitAtPeaks(Refinement):
         2.0, "A peak is split off if it is at least this high above the saddle to a higher peak"
     )
     cell: Length = parameter(
-        1.0,
-        "Cell size of the canopy height model, which holds the highest point of each cell",
-        title="Cell size",
-        advanced=True,
+        1.0, "Cell size of the canopy height model", title="Cell size", advanced=True
     )
 
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
-        ids = clusters.ids
-        points, own = selection.points.levelled(work), np.array(selection.of_points(ids))
+        points, own = selection.points.levelled(work), np.array(selection.of_points(clusters.ids))
         cluster_count = int(own.max()) + 1
         if cluster_count <= 0:
             return Refined(clusters, "There are no clusters to split.")
