@@ -10,7 +10,7 @@ from workbench.segmentation.model import Segmentation
 @pytest.fixture(params=["plain", "compiled"])
 def either_way(request, monkeypatch):
     """Run a test without the kernels, as small files are read, and with them."""
-    monkeypatch.setattr(kernels, "worthwhile", lambda size: request.param == "compiled")
+    monkeypatch.setattr(kernels, "should_use_kernels", lambda size: request.param == "compiled")
 
 
 @pytest.fixture

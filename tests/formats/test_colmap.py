@@ -41,9 +41,9 @@ def test_each_point_keeps_its_colour_error_and_track_length(opened, name, conten
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("points3D.bin", BINARY[:-8], "cut off"),
-        ("points3D.bin", BINARY[:70], "cut off"),
-        ("points3D.txt", HEADER + ROWS.split("\n")[0], "promises 3 points but holds 1"),
+        ("points3D.bin", BINARY[:-8], "truncated"),
+        ("points3D.bin", BINARY[:70], "truncated"),
+        ("points3D.txt", HEADER + ROWS.split("\n")[0], "declares 3 points but holds 1"),
         ("images.txt", "#   IMAGE_ID, QW, QX, QY, QZ, TX\n1 0.5 0.5 0.5 0.5 2\n", "points3D.txt"),
     ],
     ids=range(4),

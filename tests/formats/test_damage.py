@@ -106,7 +106,7 @@ def test_the_kernels_agree_with_the_definition_on_damaged_files(sample, monkeypa
     for _ in range(ROUNDS // 2):
         changed, results = mutated(content, chance), []
         for compiled in (False, True):
-            monkeypatch.setattr(kernels, "worthwhile", lambda size, answer=compiled: answer)
+            monkeypatch.setattr(kernels, "should_use_kernels", lambda size, answer=compiled: answer)
             cloud = outcome(sample, changed)
             results.append(cloud and (cloud.xyz, cloud.colors, dict(cloud.attributes)))
         np.testing.assert_equal(*results)
@@ -145,5 +145,5 @@ def test_a_mesh_that_miscounts_its_vertices_is_refused(opened, kind, step):
     vertices = [[n * step, n + step, 2 * n, 9] for n in range(5)]
     assert opened(*mesh(kind, vertices, 5)).xyz.tolist() == [row[:3] for row in vertices]
     for claimed in (3, 4, 6, 7):
-        with pytest.raises(WorkbenchError, match=f"promises {claimed} vertices.* room for 5$"):
+        with pytest.raises(WorkbenchError, match=f"declares {claimed} vertices.* room for 5$"):
             opened(*mesh(kind, vertices, claimed))

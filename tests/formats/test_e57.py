@@ -38,7 +38,7 @@ def test_each_scan_is_posed_once_and_invalid_points_are_left_out(path, monkeypat
 
 def test_damage_is_reported(path, opened):
     content = path.read_bytes()
-    with pytest.raises(WorkbenchError, match="cut off"):
+    with pytest.raises(WorkbenchError, match="truncated"):
         opened("a.e57", content[:-1024])
     with pytest.raises(WorkbenchError, match=r"damaged.*checksum"):
         opened("a.e57", content[:500] + b"oops" + content[504:])

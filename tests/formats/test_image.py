@@ -41,7 +41,7 @@ def test_16_bit_grey_keeps_its_depth(tmp_path):
 
 
 def test_an_unorganised_cloud_is_no_picture(tmp_path, cloud, clusters):
-    with pytest.raises(WorkbenchError, match="only a whole picture"):
+    with pytest.raises(WorkbenchError, match="only a whole image"):
         formats.write(tmp_path / "a.png", cloud, clusters)
 
 

@@ -36,7 +36,7 @@ def test_an_export_keeps_the_records_and_adds_the_cluster(tmp_path, clusters, po
 @pytest.mark.parametrize("in_parallel", [False, True])
 def test_chunks_join_without_a_seam(tmp_path, monkeypatch, in_parallel):
     monkeypatch.setattr(laz, "CHUNK", 7)
-    monkeypatch.setattr(laz, "pace", lambda size: laz.Pace(in_parallel, 15))
+    monkeypatch.setattr(laz, "batching", lambda size: laz.Batching(in_parallel, 15))
     data = survey()
     formats.write(tmp_path / "b.laz", reread(data, tmp_path / "a.laz"))
     assert laspy.read(tmp_path / "b.laz").points.array.tobytes() == data.points.array.tobytes()
@@ -146,7 +146,7 @@ def test_a_claim_of_more_points_is_refused(tmp_path, opened, suffix):
     survey().write(tmp_path / f"a{suffix}")
     content = bytearray((tmp_path / f"a{suffix}").read_bytes())
     content[107:111] = struct.pack("<I", 4_000_000_000)
-    with pytest.raises(WorkbenchError, match="promises 4,000,000,000 points"):
+    with pytest.raises(WorkbenchError, match="declares 4,000,000,000 points"):
         opened(f"b{suffix}", bytes(content))
 
 

@@ -39,7 +39,7 @@ def test_vertex_colours(opened, name, text):
 
 @pytest.mark.parametrize("name", ["a.off", "text.stl", "binary.stl"])
 def test_a_cut_off_mesh_is_refused(opened, name):
-    with pytest.raises(WorkbenchError, match="cut off"):
+    with pytest.raises(WorkbenchError, match="truncated"):
         opened(name, MESHES[name][:-16])
 
 

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+import workbench as wb
 from workbench import formats
 from workbench.core.cloud import PointCloud
 from workbench.formats.common import kernels
@@ -61,7 +62,7 @@ def assert_has(cloud, clusters):
 @given(names=TEXTS, classes=TEXTS, top=st.sampled_from([4, 2**31 - 1]), compiled=st.booleans())
 @example(names=["a;1;2;3;4;5"] * 3, classes=["1", "2", "3"], top=4, compiled=True)
 def test_any_text_comes_back(tmp_path, monkeypatch, name, options, names, classes, top, compiled):
-    monkeypatch.setattr(kernels, "worthwhile", lambda size: compiled)
+    monkeypatch.setattr(kernels, "should_use_kernels", lambda size: compiled)
     clusters, cloud = annotated([2, -1, top, 0, 2, -2, -3, top], names, classes), points(8)
     formats.write(tmp_path / name, cloud, clusters, **options)
     found, direct = formats.read(tmp_path / name), formats.with_result(cloud, clusters)
@@ -174,3 +175,17 @@ def test_a_field_of_the_same_name_from_elsewhere_stays_apart(tmp_path, name):
     for found in formats.read(tmp_path / name), formats.with_result(cloud, clusters):
         assert_has(found, clusters)
         assert found.attributes["source_cluster_class"].tolist() == [5, 6]
+
+
+@pytest.mark.parametrize("is_merged", [False, True])
+def test_tiles_replace_the_classes_of_an_export_but_keep_merged_ones(tmp_path, is_merged):
+    labels = np.arange(3000) // 100
+    clusters = annotated(labels, [f"n{n}" for n in range(30)], ["car", "tree", ""] * 10)
+    formats.write(path := tmp_path / "a.ply", points(len(labels)), clusters)
+    if is_merged:
+        formats.write(path, formats.read([path, path]))
+    wb.run_tiled(wb.DBSCAN(eps=0.05), path, tmp_path / "out.laz", tile_points=1000)
+    before, after = formats.read(path), formats.read(tmp_path / "out.laz")
+    assert not {"cluster_class", "cluster_name"} & after.attributes.keys()
+    for field in "source_cluster_class", "source_cluster_name":
+        assert texts_of(after, field) == texts_of(before, field)

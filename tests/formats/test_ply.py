@@ -82,7 +82,7 @@ def test_untidy_headers(opened):
 @pytest.mark.parametrize("encoding", ["ascii", "binary_little_endian"])
 def test_a_huge_claim_is_refused_without_allocating(opened, encoding):
     header = f"ply\nformat {encoding} 1.0\nelement vertex {10**15}\n{XYZ}end_header\n"
-    with pytest.raises(WorkbenchError, match=r"promises 1,000,000,000,000,000 points but holds 1$"):
+    with pytest.raises(WorkbenchError, match=r"declares 1,000,000,000,000,000 points but holds 1$"):
         opened("a.ply", header + "1.0 2.0 3.0\n")
 
 

@@ -10,7 +10,7 @@ from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import CancelledError, WorkbenchError
 from workbench.core.work import Work
 from workbench.formats.common import builder
-from workbench.formats.las.laz import Pace
+from workbench.formats.las.laz import Batching
 
 READABLE = [each.suffixes[0] for each in formats.FORMATS if each.reader]
 
@@ -79,7 +79,7 @@ def test_a_cloud_too_large_for_memory_is_refused(tmp_path, cloud, monkeypatch, n
 
 @pytest.mark.parametrize("name", ["a.ply", "a.laz", "a.xyz"])
 def test_large_files_report_progress_and_can_be_cancelled(tmp_path, monkeypatch, name):
-    monkeypatch.setattr("workbench.formats.las.laz.pace", lambda size: Pace(False, 50_000))
+    monkeypatch.setattr("workbench.formats.las.laz.batching", lambda size: Batching(False, 50_000))
     formats.write(
         tmp_path / name, PointCloud(np.random.default_rng(0).random((200_000, 3)).round(8))
     )

@@ -63,7 +63,7 @@ def assert_same(found, cloud, clusters, typed=True):
 @settings(max_examples=40)
 @given(data=st.data(), compiled=st.booleans())
 def test_any_cloud_comes_back(tmp_path, monkeypatch, name, options, data, compiled):
-    monkeypatch.setattr(kernels, "worthwhile", lambda size: compiled)
+    monkeypatch.setattr(kernels, "should_use_kernels", lambda size: compiled)
     typed = (name, options) in TYPED
     cloud, clusters = data.draw(exports(typed))
     (path := tmp_path / name).unlink(missing_ok=True)

@@ -38,13 +38,13 @@ def test_the_suffix_decides_where_the_content_does_not_and_the_option_always(ope
 
 
 def test_a_cut_sweep_is_not_read_with_another_width(opened):
-    with pytest.raises(WorkbenchError, match="points of 4 floats: it is cut off"):
+    with pytest.raises(WorkbenchError, match="points of 4 floats: it is truncated"):
         opened("a.bin", sweep(4).tobytes()[:-20])
 
 
 @pytest.mark.parametrize("content", [sweep(4).astype(float).tobytes(), b"1.5 2.5 3.5 4.5\n" * 9])
 def test_other_data_is_refused(opened, content):
-    with pytest.raises(WorkbenchError, match="no raw sweep"):
+    with pytest.raises(WorkbenchError, match="not a raw sweep"):
         opened("a.bin", content)
 
 
@@ -90,7 +90,7 @@ def labelled(tmp_path):
     "name", ["labels/0.label", "velodyne/0.label", "link.label", "predictions/../labels/0.label"]
 )
 def test_true_labels_are_neither_replaced_nor_hidden(tmp_path, labelled, clusters, name):
-    with pytest.raises(WorkbenchError, match=r"true labels of 0\.bin"):
+    with pytest.raises(WorkbenchError, match=r"ground truth labels of 0\.bin"):
         formats.write(tmp_path / name, formats.read(labelled), clusters)
     formats.write(tmp_path / "predictions/0.label", formats.read(labelled), clusters)
     assert formats.read(labelled).attributes["instance"].tolist() == list(range(40))
@@ -98,7 +98,7 @@ def test_true_labels_are_neither_replaced_nor_hidden(tmp_path, labelled, cluster
 
 def test_clusters_with_true_classes_cannot_pass_for_true_labels(tmp_path, labelled, clusters):
     formats.write(tmp_path / "copy.ply", formats.read(labelled))
-    with pytest.raises(WorkbenchError, match="would pass for"):
+    with pytest.raises(WorkbenchError, match="would be mistaken for"):
         formats.write(tmp_path / "velodyne/0.label", formats.read(tmp_path / "copy.ply"), clusters)
 
 

@@ -33,7 +33,7 @@ def test_a_broken_file_gives_one_line_and_changes_nothing(user, tmp_path):
     broken = tmp_path / "<b>cut.ply"
     broken.write_bytes((SAMPLE_CLOUDS / "rings.ply").read_bytes()[:5000])
     user.drop(broken)
-    assert user.banner.startswith("Cannot read <b>cut.ply: the file is cut off")
+    assert user.banner.startswith("Cannot read <b>cut.ply: the file is truncated")
     assert user.space.banner.message.textFormat() == Qt.TextFormat.PlainText
     assert user.result is result
     assert np.array_equal(user.look(), before)
@@ -112,7 +112,7 @@ def test_the_reading_options_repeat_the_question_and_settle_it(user, tmp_path):
     buttons = user.window.findChildren(QAbstractButton)
     next(each for each in buttons if each.text() == "Reading options…" and each.isVisible()).click()
     dialog = user.window.findChild(ReadDialog)
-    assert any("line 602 may sum up" in each.text() for each in dialog.findChildren(QLabel))
+    assert any("line 602 may be a summary" in each.text() for each in dialog.findChildren(QLabel))
     dialog.form.change(totals="drop")
     dialog.accept()
     assert len(user.result.labels) == 600

@@ -204,7 +204,7 @@ def test_true_labels_are_inputs_of_a_batch(output):
     Path("labels/0.label").write_bytes(truth := np.full(len(blobs()[0]), 40, "<u4").tobytes())
     for resumed in (False, True):
         report = wb.run_batch(RECIPE, "velodyne", output, suffix=".label", force=not resumed)
-        assert ["true labels of 0.bin" in str(each.error) for each in report.failures] == [True]
+        assert ["truth labels of 0.bin" in str(each.error) for each in report.failures] == [True]
         assert report.rows[1].resumed == resumed
     assert Path("labels/0.label").read_bytes() == truth
     assert not Path("velodyne/0.label").exists()

@@ -1,6 +1,6 @@
 """Reading and writing files.
 
-Each format is a module or a package here, with a row in `table`. `reading`, `writing` and
+Each format is a module or a package here, and is listed in `table`. `reading`, `writing` and
 `streaming` choose among them, and `common` holds what they share.
 """
 

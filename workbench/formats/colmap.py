@@ -1,6 +1,6 @@
 """The points of a COLMAP model: points3D.txt and points3D.bin.
 
-Each point ends in its track, the images that see it, of which only the length is kept.
+Each point's record ends with its track: the images that see it. Only the track's length is kept.
 """
 
 import re
@@ -13,11 +13,11 @@ import numpy as np
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
-from workbench.formats.common.builder import build, cut_off, require_memory
-from workbench.formats.common.columns import narrow_colors
+from workbench.formats.common.builder import build, require_memory, truncated_error
+from workbench.formats.common.columns import colors_as_uint8
 from workbench.formats.common.fields import AXES, CHANNELS
 from workbench.formats.common.lines import LineReader
-from workbench.formats.common.rows import Table, read_rows
+from workbench.formats.common.rows import RowSchema, read_rows
 
 _RECORD = np.dtype(
     [
@@ -31,16 +31,16 @@ _RECORD = np.dtype(
 _NAMES = _RECORD.names or ()
 _COUNT = struct.Struct("<Q")
 _TRACK_ENTRY_BYTES = 8
-_MOST_POINTS = 1 << 28
+_MAX_POINTS = 1 << 28
 _CHUNK = 1 << 14
 _HEADER = re.compile(r"#\s*POINT3D_ID\W+X\W+Y\W+Z\W+R\W+G\W+B\W+ERROR\W+TRACK")
 _OTHER_HEADER = re.compile(r"#\s*(IMAGE_ID, QW|CAMERA_ID, MODEL)")
-_PROMISE = re.compile(r"# Number of points: (\d{1,18})")
+_DECLARED_COUNT = re.compile(r"# Number of points: (\d{1,18})")
 _ROW = re.compile(r"\d+( \S+){3}( \d{1,3}){3} \S+( \d+ \d+)*\s*")
 
 
 def is_text_model(path: Path, first_lines: Sequence[str]) -> bool:
-    """By its header; or, since scripts often write none, by its name and its first row."""
+    """Checks the header. Scripts often write none, so the file's name and first row count too."""
     if any(map(_OTHER_HEADER.match, first_lines[:5])):
         raise WorkbenchError("it lists the cameras or images of a COLMAP model; open points3D.txt")
     first = next((line for line in first_lines if line.strip() and line[0] != "#"), "")
@@ -49,11 +49,11 @@ def is_text_model(path: Path, first_lines: Sequence[str]) -> bool:
 
 
 def read_text(path: Path, lines: LineReader, work: Work) -> PointCloud:
-    promised = next((int(m[1]) for m in map(_PROMISE.match, lines.peek(1000)) if m), 0)
-    columns = read_rows(lines, Table(len(_NAMES), prepare=_with_track_lengths), work)
-    if len(columns[0]) < promised:
-        raise cut_off(promised, len(columns[0]))
-    fields = narrow_colors(dict(zip(_NAMES, columns, strict=True)))
+    declared = next((int(m[1]) for m in map(_DECLARED_COUNT.match, lines.peek(1000)) if m), 0)
+    columns = read_rows(lines, RowSchema(len(_NAMES), prepare=_with_track_lengths), work)
+    if len(columns[0]) < declared:
+        raise truncated_error(declared, len(columns[0]))
+    fields = colors_as_uint8(dict(zip(_NAMES, columns, strict=True)))
     return build(fields, Source(path, "COLMAP points, text"), work)
 
 
@@ -66,9 +66,9 @@ def _with_track_lengths(text: str) -> str:
 
 
 def is_binary_model(path: Path) -> bool:
-    """Whether it begins with a count. As two floats, those would be a tiny x and a y of 0."""
+    """Whether it begins with a point count. Read as floats, that would be a tiny x and y = 0."""
     with path.open("rb") as file:
-        return 0 < int.from_bytes(file.read(_COUNT.size), "little") < _MOST_POINTS
+        return 0 < int.from_bytes(file.read(_COUNT.size), "little") < _MAX_POINTS
 
 
 def read_binary(path: Path, work: Work) -> PointCloud:
@@ -83,18 +83,18 @@ def read_binary(path: Path, work: Work) -> PointCloud:
         records = []
         for _ in range(min(_CHUNK, count - first)):
             if (end := position + _RECORD.itemsize) > size:
-                raise _no_points()
+                raise _not_points_error()
             records.append(data[position:end])
             position = end + _TRACK_ENTRY_BYTES * _COUNT.unpack_from(data, end - _COUNT.size)[0]
         parts.append(b"".join(records))
     if position != size:
-        raise _no_points()
+        raise _not_points_error()
     table = np.frombuffer(b"".join(parts), _RECORD)
     return build({name: table[name] for name in _NAMES}, Source(path, "COLMAP points"), work)
 
 
-def _no_points() -> WorkbenchError:
+def _not_points_error() -> WorkbenchError:
     return WorkbenchError(
-        "it begins like a COLMAP model, but is cut off or is not its points3D.bin; "
+        "it begins like a COLMAP model, but it is truncated or is not points3D.bin; "
         "for a raw sweep, give --floats-per-point"
     )

@@ -1,4 +1,4 @@
-"""E57, by way of libE57Format.
+"""Reads E57 with libE57Format.
 
 pye57's own `read_scan` reads a scan in one call that holds the GIL, and fails on 16-bit colours
 and on fields that it does not know, so this uses the bindings beneath it.
@@ -19,7 +19,7 @@ from workbench.core.setup.model import as_vector
 from workbench.core.setup.validity import rows_at
 from workbench.core.wording import counted
 from workbench.core.work import Share, Work
-from workbench.formats.common.builder import CloudBuilder, cut_off, require_records
+from workbench.formats.common.builder import CloudBuilder, require_records, truncated_error
 from workbench.formats.common.fields import AXES, CHANNELS, DType, Fields, named, to_bytes, types_of
 from workbench.formats.common.files import library_errors
 from workbench.formats.common.merging import join_scans
@@ -37,7 +37,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     with path.open("rb") as file:
         head = file.read(24)
     if not head.startswith(b"ASTM-E57"):
-        raise WorkbenchError('it is no E57 file: it does not begin with "ASTM-E57"')
+        raise WorkbenchError('it is not an E57 file: it does not begin with "ASTM-E57"')
     require_records(int.from_bytes(head[16:], "little"), 1, path.stat().st_size, "bytes")
     with library_errors("it is damaged"), closing(libe57.ImageFile(str(path), "r")) as image:
         root = image.root()
@@ -45,7 +45,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         source = Source(path, f"E57, {counted(count, 'scan')}", unit="m", crs=_crs(root))
         nodes = [root["data3D"][n] for n in range(count)]
         scans = [_read_scan(image, e, options, Share(work, n, count)) for n, e in enumerate(nodes)]
-        # A pose of zeros is also what a writer puts where it knows none.
+        # Writers also store a pose of zeros when they do not know the pose.
         if count == 1 and (place := _pose(nodes[0])[1]).any() and np.isfinite(place).all():
             source = replace(source, sensor=as_vector(place))
     return join_scans(scans, source, work)
@@ -82,7 +82,7 @@ def _read_scan(image: Any, scan: Any, options: ReadOptions, work: Work) -> Point
 
     def columns(size: int) -> Fields:
         stored = {name: arrays[name][:size].astype(types[name]) for name in types}
-        return _placed(stored, *pose, options.keep_invalid)
+        return _transformed(stored, *pose, options.keep_invalid)
 
     builder = CloudBuilder(count, types_of(columns(0)))
     done = kept = 0
@@ -93,7 +93,7 @@ def _read_scan(image: Any, scan: Any, options: ReadOptions, work: Work) -> Point
             done += size
             work.report(done / count)
     if done < count:
-        raise cut_off(count, done)
+        raise truncated_error(count, done)
     return _with_color_limits(builder.finish(Source(), kept), scan)
 
 
@@ -131,8 +131,10 @@ def _pose(scan: Any) -> tuple[Floats, Floats]:
     return rotation, np.array([_number(scan, f"pose/translation/{axis}", 0) for axis in AXES])
 
 
-def _placed(fields: Fields, rotation: Floats, translation: Floats, keep_invalid: bool) -> Fields:
-    """The points that have a position, in the file's frame."""
+def _transformed(
+    fields: Fields, rotation: Floats, translation: Floats, keep_invalid: bool
+) -> Fields:
+    """The valid points, transformed into the file's frame."""
     is_cartesian = fields.keys() >= set(_CARTESIAN)
     with np.errstate(invalid="ignore", over="ignore"):
         if is_cartesian:
@@ -141,7 +143,7 @@ def _placed(fields: Fields, rotation: Floats, translation: Floats, keep_invalid:
             local = _from_spherical(*(fields.pop(name).astype(np.float64) for name in _SPHERICAL))
         xyz = np.einsum("ij,kj->ik", local, rotation) + translation
     if translation.any() and not keep_invalid:
-        # Once moved, missing returns at 0, 0, 0 could not be told from points.
+        # After the transform, missing returns at 0, 0, 0 would look like real points.
         xyz[rows_at(local)] = np.nan
     state = fields.pop(_STATES[not is_cartesian], None)
     spelling = dict(zip(_COLORS, CHANNELS, strict=True))
@@ -158,7 +160,7 @@ def _from_spherical(distance: AnyArray, azimuth: AnyArray, elevation: AnyArray) 
 
 
 def _with_color_limits(cloud: PointCloud, scan: Any) -> PointCloud:
-    """A scan states the range of each channel, which may be any. Without it, the values tell."""
+    """Scales the colours by the scan's colour limits, if it has any."""
     low, high = (
         np.array([_number(scan, f"colorLimits/{name}{end}", 0) for name in _COLORS])
         for end in ("Minimum", "Maximum")
@@ -178,7 +180,7 @@ def _with_color_limits(cloud: PointCloud, scan: Any) -> PointCloud:
     shown = np.column_stack([to_bytes((each - a) * (255 / (b - a))) for each, a, b in ranges])
     if np.array_equal(shown, cloud.colors):
         return cloud
-    # Under other names, so that no export judges their range by their values.
+    # They keep their E57 names, so that exports do not guess their range from their values.
     attributes = {name: each for name, each in cloud.attributes.items() if name not in CHANNELS}
     attributes |= dict(zip(_COLORS, stored.values(), strict=True))
     return replace(cloud, colors=shown, attributes=attributes)

@@ -1,4 +1,4 @@
-"""A picture as a flat, upright cloud with a point for each pixel, and a segmentation as a PNG."""
+"""Reads an image as a flat cloud with a point for each pixel, and writes clusters as a PNG."""
 
 from pathlib import Path
 from typing import BinaryIO
@@ -17,18 +17,21 @@ from workbench.formats.common.files import library_errors
 from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.segmentation.model import Segmentation
 
-_MOST_PIXELS = 64_000_000
+_MAX_PIXELS = 64_000_000
 _BYTES_PER_PIXEL = 40
 _PIXELS_PER_STRIP = 1 << 18
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     """x counts the columns from the left, and y the rows from the bottom."""
-    with library_errors("it is cut off, damaged or no PNG or JPEG"), _opened(path) as image:
-        if image.width * image.height > _MOST_PIXELS:
+    with (
+        library_errors("it is truncated, damaged, or not a PNG or JPEG image"),
+        _opened(path) as image,
+    ):
+        if image.width * image.height > _MAX_PIXELS:
             raise WorkbenchError(
                 f"it has {image.width:,} × {image.height:,} pixels, and the limit is "
-                f"{_MOST_PIXELS // 10**6} million; scale it down or crop it"
+                f"{_MAX_PIXELS // 10**6} million; scale it down or crop it"
             )
         require_memory(image.width * image.height, image.width * image.height * _BYTES_PER_PIXEL)
         ImageOps.exif_transpose(image, in_place=True)
@@ -54,7 +57,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
 
 
 def _opened(path: Path) -> Image.Image:
-    """Only its header is read. `Image.open` would warn of large pictures in words of its own."""
+    """Reads only the header. `Image.open` would add its own warning about large images."""
     with path.open("rb") as file:
         is_png = file.read(4) == b"\x89PNG"
     return PngImageFile(path) if is_png else JpegImageFile(path)
@@ -69,7 +72,7 @@ def write(
 ) -> None:
     colors = clusters.colors if clusters else cloud.colors
     if cloud.source.grid is None:
-        raise WorkbenchError("only a whole picture or an organised scan can be written as a PNG")
+        raise WorkbenchError("only a whole image or an organised scan can be written as a PNG")
     if colors is None:
         raise WorkbenchError("it has neither clusters nor colours to draw")
     alpha = cloud.attributes.get("alpha")

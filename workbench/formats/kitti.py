@@ -19,7 +19,7 @@ from workbench.formats.common.fields import (
     AXES,
     CHANNELS,
     Fields,
-    holds,
+    can_hold,
     is_number,
     named,
     to_8_bit,
@@ -45,8 +45,8 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     width = options.floats_per_point or _guess_width(path, size)
     if size % (4 * width):
         raise WorkbenchError(
-            f"its {size:,} bytes are no whole number of points of {width} floats: "
-            "it is cut off, or needs another --floats-per-point"
+            f"its {size:,} bytes do not divide into points of {width} floats: "
+            "it is truncated, or needs another --floats-per-point"
         )
     layout, names = _KNOWN.get(width, ("", [f"column_{n}" for n in range(4, width + 1)]))
     words = f"Raw sweep, {width} floats per point" + (f" ({layout})" if layout else "")
@@ -55,13 +55,13 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     cloud = read_records(path, 0, record, size // record.itemsize, source, work)
     if width == 6:
         cloud = _with_colors(cloud)
-    labels = read_beside(path, len(cloud), insist=options.floats_per_point is None)
+    labels = read_labels(path, len(cloud), strict=options.floats_per_point is None)
     return replace(cloud, attributes={**cloud.attributes, **labels})
 
 
 def _guess_width(path: Path, size: int) -> int:
-    """The step at which values differ least, since it pairs x with x, y with y and so on."""
-    values = np.arcsinh(_sample(path))  # So that a few large values do not outvote the rest.
+    """The stride at which values differ least, because it pairs x with x, y with y and so on."""
+    values = np.arcsinh(_sample(path))  # This stops a few large values from dominating.
     usual = (5, 4, 6, 3, 7) if path.name.lower().endswith(".pcd.bin") else (4, 5, 6, 3, 7)
     pairs = len(values) - max(usual)
 
@@ -77,27 +77,27 @@ def _guess_width(path: Path, size: int) -> int:
     best = usual[0]
     for width in sorted(usual):
         best = width if beats(width, best) else best
-    # The size decides only what the content leaves open, or a cut-off file would be misread.
+    # The file's size only breaks ties, or a truncated file would be misread.
     fitting = (width for width in (best, *usual) if size % (4 * width) == 0)
     return next((width for width in fitting if not beats(best, width)), best)
 
 
 def _sample(path: Path) -> Floats:
-    """The file's first values. Other data, taken for float32, is text or has absurd sizes."""
+    """The file's first values. Other data, read as float32, is text or has extreme values."""
     sample = np.fromfile(path, "<f4", _SAMPLE)
     with np.errstate(invalid="ignore"):
         values = np.nan_to_num(sample.astype(np.float64), posinf=0, neginf=0)
     sizes = np.abs(values[values != 0])
     is_absurd = np.count_nonzero((sizes > 1e19) | (sizes < 1e-25)) > 0.06 * len(values)
     if is_absurd or re.fullmatch(rb"[\s -~]*", sample.tobytes()):
-        raise WorkbenchError("it is no raw sweep: it does not hold float32 coordinates")
+        raise WorkbenchError("it is not a raw sweep: it does not hold float32 coordinates")
     return values
 
 
 def _with_colors(cloud: PointCloud) -> PointCloud:
-    """ScanNet and SUN RGB-D follow the coordinates with colours; others with anything."""
+    """In ScanNet and SUN RGB-D the last three values are colours. In other data they may not be."""
     channels = list(cloud.attributes.values())
-    if all(holds(np.uint8, each) for each in channels):
+    if all(can_hold(np.uint8, each) for each in channels):
         return replace(cloud, colors=np.column_stack(channels).astype(np.uint8), attributes={})
     if all(each.min() >= 0 and each.max() <= 1 for each in channels):
         attributes = dict(zip(CHANNELS, channels, strict=True))
@@ -105,23 +105,23 @@ def _with_colors(cloud: PointCloud) -> PointCloud:
     return cloud
 
 
-def places_beside(sweep: Path) -> list[Path]:
-    """Where a sweep's labels are looked for. No other kind of file has any."""
+def label_paths(sweep: Path) -> list[Path]:
+    """The paths at which a .bin sweep's labels may be. Other files have none."""
     if sweep.suffix.lower() != ".bin":
         return []
     name = sweep.with_suffix(".label").name
     return [sweep.with_name(name), _folder_of(sweep).parent / "labels" / name]
 
 
-def read_beside(sweep: Path, count: int, insist: bool) -> Fields:
-    """The true labels, or else the clusters of an earlier export, which must not pass for true."""
-    found = _found_beside(sweep)
+def read_labels(sweep: Path, count: int, strict: bool) -> Fields:
+    """The ground truth labels, or else the clusters of an earlier export as `cluster`."""
+    found = _existing_labels(sweep)
     for path, labels in found.items():
         if _is_export(labels):
             continue
         if path.stat().st_size == count * _LABEL.itemsize:
             return named(_LABEL.names or (), labels)
-        if insist:
+        if strict:
             raise WorkbenchError(
                 f"it has {count:,} points, but {path.name} has {len(labels):,} labels; "
                 "move that file away, or give --floats-per-point"
@@ -136,25 +136,25 @@ def read_beside(sweep: Path, count: int, insist: bool) -> Fields:
 
 
 def protect_truth(output: Path, inputs: Iterable[Path]) -> None:
-    """Refuse an output that would replace the true labels of an input, or be read as them."""
+    """Refuse an output that would replace an input's ground truth, or be mistaken for it."""
     for sweep in inputs:
-        if not any(_is_same_place(output, place) for place in places_beside(sweep)):
+        if not any(_is_same_place(output, place) for place in label_paths(sweep)):
             continue
-        truths = [path for path, each in _found_beside(sweep).items() if not _is_export(each)]
+        truths = [path for path, each in _existing_labels(sweep).items() if not _is_export(each)]
         if truths:
             does = (
                 "holds"
                 if any(_is_same_place(output, each) for each in truths)
-                else "would pass for"
+                else "would be mistaken for"
             )
             raise WorkbenchError(
-                f"{output} {does} the true labels of {sweep.name}, which are an input; "
+                f"{output} {does} the ground truth labels of {sweep.name}; "
                 "choose another name or folder for the output"
             )
 
 
-def would_pass_for_truth(output: Path, cloud: PointCloud) -> bool:
-    """Whether clusters with the cloud's own classes would lie where a sweep looks for labels."""
+def looks_like_ground_truth(output: Path, cloud: PointCloud) -> bool:
+    """Whether a .label export with the source's classes would be read as a sweep's ground truth."""
     if output.suffix.lower() != ".label" or "semantic" not in cloud.attributes:
         return False
     folder = _folder_of(output)
@@ -171,17 +171,17 @@ def _is_same_place(first: Path, second: Path) -> bool:
     return is_same_file(first, second) or os.path.realpath(first) == os.path.realpath(second)
 
 
-def _found_beside(sweep: Path) -> dict[Path, AnyArray]:
+def _existing_labels(sweep: Path) -> dict[Path, AnyArray]:
     """A row of class and instance for each point."""
     return {
         place: np.fromfile(place, "<u2", place.stat().st_size // 4 * 2).reshape(-1, 2)
-        for place in places_beside(sweep)
+        for place in label_paths(sweep)
         if place.is_file()
     }
 
 
 def _is_export(labels: AnyArray) -> bool:
-    """There is no header, but only an export has just these classes, and instances only in 99."""
+    """The file has no header, but only our exports use just classes 0, 1, 49 and 99 in this way."""
     classes, instances = labels.T
     is_cluster = classes == _OTHER_OBJECT
     is_ours = is_cluster | (classes == _OTHER_GROUND) | (classes <= _OUTLIER)
@@ -212,7 +212,7 @@ def write(
         raise WorkbenchError("a .label file holds only labels, and this cloud has none")
     records = np.zeros(len(cloud), _LABEL)
     for name, values in known.items():
-        if not holds(np.uint16, values):
+        if not can_hold(np.uint16, values):
             raise WorkbenchError(f"a .label file holds {name} numbers up to 65,535 only; use .ply")
         records[name] = values
     file.write(records.view(np.uint8).data)

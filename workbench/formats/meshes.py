@@ -13,16 +13,16 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.formats.common.builder import (
     build,
-    miscounted,
     parse_count,
     require_memory,
     require_records,
+    vertex_count_error,
 )
-from workbench.formats.common.columns import narrow_colors
+from workbench.formats.common.columns import colors_as_uint8
 from workbench.formats.common.fields import AXES, CHANNELS_AND_ALPHA, Fields
 from workbench.formats.common.lines import LineReader, after_keyword
 from workbench.formats.common.records import load_records
-from workbench.formats.common.rows import Table, read_rows
+from workbench.formats.common.rows import RowSchema, read_rows
 from workbench.formats.options import ReadOptions
 
 _OFF_START = re.compile(r"(?:(ST)?([Cc])?(N)?(C)?(4)?(n)?(?i:OFF))?\s*(.*)")
@@ -36,11 +36,11 @@ _NONEMPTY_LINE = re.compile(r"^[ \t]*[^\s#]", re.MULTILINE)
 
 def read_obj(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     with path.open("rb") as file, LineReader(file, options.encoding) as lines:
-        columns = read_rows(lines, Table(7, least=3, prepare=_vertex_rows), work)
+        columns = read_rows(lines, RowSchema(7, least=3, prepare=_vertex_rows), work)
     given = [each.astype(np.float64) for each in columns[3:] if not np.isnan(each).all()]
     names = CHANNELS_AND_ALPHA if len(given) >= 3 else ("w", "column_5")
     fields = dict(zip((*AXES, *names), columns[:3] + given, strict=False))
-    return build(narrow_colors(fields), Source(path, "OBJ vertices"), work)
+    return build(colors_as_uint8(fields), Source(path, "OBJ vertices"), work)
 
 
 def _vertex_rows(text: str) -> str:
@@ -53,13 +53,13 @@ def read_off(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         assert start  # Every part of the pattern is optional.
         has_texture, early_color, has_normals, late_color, weighted, any_size, rest = start.groups()
         if weighted or any_size or rest.upper().startswith("BINARY"):
-            raise WorkbenchError("only OFF files of text with three coordinates can be read")
+            raise WorkbenchError("only ASCII OFF files with three coordinates can be read")
         # ModelNet puts the counts straight after the keyword.
         counts: list[str] = rest.split() or lines.take_words()
         vertices, faces, *_ = [*counts, "", ""]
         count = parse_count(vertices, "vertices")
         width = len(lines.peek_words())
-        columns = read_rows(lines, Table(max(width, 3)), work, count)
+        columns = read_rows(lines, RowSchema(max(width, 3)), work, count)
         if faces.isdecimal():
             check_vertex_count(lines, columns, parse_count(faces, "faces"), work)
     names = [*AXES, *(NORMAL_AXES if has_normals else ())]
@@ -69,7 +69,7 @@ def read_off(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     elif spare > 0:
         names += [f"column_{len(names) + n}" for n in range(1, spare + 1)]
     fields = dict(zip((*names, "s", "t"), columns, strict=False))
-    return build(narrow_colors(fields), Source(path, "OFF vertices"), work)
+    return build(colors_as_uint8(fields), Source(path, "OFF vertices"), work)
 
 
 def read_stl(path: Path, options: ReadOptions, work: Work) -> PointCloud:
@@ -81,10 +81,10 @@ def read_stl(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         if b"\0" not in head and b"solid" in head.lower():
             file.seek(max(size - 1000, 0))
             if b"endsolid" not in file.read().lower().replace(b" ", b""):
-                raise WorkbenchError('the file is cut off: it does not end with "endsolid"')
+                raise WorkbenchError('the file is truncated: it does not end with "endsolid"')
             file.seek(0)
             with LineReader(file, "utf-8-sig") as lines:
-                table = Table(3, prepare=partial(after_keyword, "vertex"))
+                table = RowSchema(3, prepare=partial(after_keyword, "vertex"))
                 corners = np.column_stack(read_rows(lines, table, work))
         else:
             require_records(_STL_HEADER_BYTES, 1, size, "bytes of header")
@@ -100,7 +100,7 @@ def read_stl(path: Path, options: ReadOptions, work: Work) -> PointCloud:
 def _distinct(points: Floats, work: Work) -> Fields:
     """Each point once, in the order of first appearance."""
     order = np.arange(len(points))
-    for column in points.T:  # A sort for each axis, so that the work can be cancelled between.
+    for column in points.T:  # Sorting each axis separately allows cancelling in between.
         work.check()
         order = order[np.argsort(column[order], kind="stable")]
     ordered = points[order]
@@ -112,10 +112,10 @@ def _distinct(points: Floats, work: Work) -> Fields:
 def check_vertex_count(
     lines: LineReader, vertices: Sequence[AnyArray], later: int, work: Work
 ) -> None:
-    """`vertices` are the columns that were just read, and the header promises `later` more rows.
+    """`vertices` are the columns that were just read, and the header declares `later` more rows.
 
-    A face may be as wide as a vertex, so a wrong count need not give a wrong row. The faces take
-    long to count, and are only if a row on either side of the border looks out of place.
+    A face may have as many values as a vertex, so a wrong count may go unnoticed. Counting the
+    faces is slow, so it is done only if the last vertex or the first face looks wrong.
     """
     count, ahead = len(vertices[0]), lines.peek_words()
     may_be_too_many = count > 0 and all(_is_index(column[-1]) for column in vertices[:3])
@@ -127,7 +127,7 @@ def check_vertex_count(
         work.check()
         found += len(_NONEMPTY_LINE.findall(block.text))
     if (may_be_too_many and found < later) or (may_be_too_few and found > later):
-        raise miscounted(count, count + found - later)
+        raise vertex_count_error(count, count + found - later)
 
 
 def _is_index(value: float) -> bool:

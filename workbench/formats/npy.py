@@ -11,7 +11,7 @@ from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.formats.common.builder import build, require_memory
-from workbench.formats.common.columns import MOST_COLUMNS, label_columns, names_as_given
+from workbench.formats.common.columns import MAX_COLUMNS, label_columns, names_as_given
 from workbench.formats.common.fields import (
     AXES,
     CHANNELS,
@@ -27,7 +27,7 @@ from workbench.formats.common.fields import (
 )
 from workbench.formats.common.files import library_errors
 from workbench.formats.common.legends import Legends, apply_legends
-from workbench.formats.common.metadata import Notes
+from workbench.formats.common.metadata import Metadata
 from workbench.formats.common.records import packed_record, write_records
 from workbench.formats.common.results import all_fields
 from workbench.formats.options import ReadOptions, WriteOptions
@@ -36,7 +36,7 @@ from workbench.segmentation.model import Segmentation
 _POINTS_NAMES = ("xyz", "points", "positions", "pos", "coords", "coord", "vertices", "pc", "data")
 _FEW_COLUMNS = 16
 _MANY_COLUMNS = 128
-"""A wider array is more likely a picture of depths or heights."""
+"""A wider array is more likely a depth image or a height map."""
 _HEAD_BYTES = 1000
 _LARGEST_HEADER = 1 << 18
 
@@ -47,18 +47,18 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     if not head.startswith(np.lib.format.MAGIC_PREFIX):
-        raise WorkbenchError("it is no NumPy array: it does not begin as one")
+        raise WorkbenchError("it is not a NumPy array: it does not begin with NumPy's signature")
     if _is_pickled(head):
         raise WorkbenchError("it holds pickled objects, which are never loaded; save plain numbers")
-    with library_errors("it is cut off or damaged"):
+    with library_errors("it is truncated or damaged"):
         # A mapping allocates nothing, and fails if the file is shorter than its header says.
         array = np.lib.format.open_memmap(path, "r", max_header_size=_LARGEST_HEADER)
     fields, grid = _columns_of(np.asarray(array), options)
     with path.open("rb") as file:
         file.seek(array.offset + array.nbytes)
-        notes, _ = Notes.read_comment_lines(file)
+        metadata, _ = Metadata.read_comment_lines(file)
     cloud = build(fields, Source(path, "NumPy array", grid=grid), work)
-    return apply_legends(cloud, notes.legends)
+    return apply_legends(cloud, metadata.legends)
 
 
 def _is_pickled(head: bytes) -> bool:
@@ -79,7 +79,7 @@ def _columns_of(array: AnyArray, options: ReadOptions) -> tuple[Fields, tuple[in
     short = [axis for axis, size in enumerate(shape) if 2 <= size <= _FEW_COLUMNS]
     if short and shape[-1] > _FEW_COLUMNS:
         array = np.moveaxis(array, short[-1], -1)  # A row or a plane for each coordinate.
-    most = MOST_COLUMNS if options.columns else _MANY_COLUMNS
+    most = MAX_COLUMNS if options.columns else _MANY_COLUMNS
     if array.ndim not in (2, 3) or not 2 <= array.shape[-1] <= most:
         raise WorkbenchError(f"its array has the shape {shape}, not a row for each point")
     if not is_number(array.dtype):
@@ -115,11 +115,11 @@ def write(
     file.write(np.lib.format.magic(2, 0) + len(text).to_bytes(4, "little") + text)
     write_records(file, fields, types, work)
     if legends:  # NumPy reads no further than the end of the array.
-        file.write(Notes(legends=legends).comment_lines())
+        file.write(Metadata(legends=legends).comment_lines())
 
 
 def _with_one_width(values: AnyArray) -> AnyArray:
-    """An array of the type to store. Text is padded only a chunk at a time, as it is written."""
+    """An array of the type to store. Text is padded later, one chunk at a time."""
     if values.dtype != TEXT:
         return values
     return np.empty((0, *values.shape[1:]), f"U{np.strings.str_len(values).max(initial=1)}")
@@ -153,7 +153,7 @@ def read_archive(path: Path, options: ReadOptions, work: Work) -> PointCloud:
 def _load_arrays(path: Path, work: Work) -> Fields:
     arrays: Fields = {}
     with (
-        library_errors("it is cut off, damaged or no NumPy archive"),
+        library_errors("it is truncated, damaged, or not a NumPy archive"),
         zipfile.ZipFile(path) as archive,
     ):
         members = [each for each in archive.infolist() if each.filename.endswith(".npy")]
@@ -175,5 +175,5 @@ def _points_among(arrays: Fields) -> str:
     tables = [name for name in tables if name.lower() not in _COLORS]
     if len(tables) != 1:
         listed = ", ".join(list(arrays)[:12]) or "none that can be read without unpickling"
-        raise WorkbenchError(f"name the array that holds the points xyz (its arrays: {listed})")
+        raise WorkbenchError(f"the array of points should be named xyz (its arrays: {listed})")
     return tables[0]

@@ -28,21 +28,21 @@ from workbench.formats.common.fields import (
     PACKED_COLORS,
     DType,
     Fields,
+    can_hold,
     distinct,
-    holds,
 )
 from workbench.formats.common.lines import Dialect, LineReader
-from workbench.formats.common.metadata import Encoder, Notes, restore
+from workbench.formats.common.metadata import FieldEncoder, Metadata, restore
 from workbench.formats.common.records import (
     colored_fields,
+    extra_data_error,
     read_header_line,
     read_records,
     require_end,
     stored_types,
-    surplus,
     write_body,
 )
-from workbench.formats.common.rows import Table, as_declared, read_rows
+from workbench.formats.common.rows import RowSchema, as_declared, read_rows
 from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.segmentation.model import Segmentation
 
@@ -50,14 +50,14 @@ from workbench.segmentation.model import Segmentation
 WRITTEN_TYPES = ("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8")
 _TYPES = (*WRITTEN_TYPES, "i8", "u8", "f2")
 _KEYWORD = re.compile("VERSION|FIELDS|COLUMNS|SIZE|TYPE|COUNT|WIDTH|HEIGHT|VIEWPOINT|POINTS|DATA")
-_MOST_VALUES = 100_000
+_MAX_VALUES = 100_000
 
 
-_BEST_RATIO = 88  # Three bytes can stand for 264.
+_MAX_LZF_RATIO = 88  # Three bytes can stand for 264.
 _STEP = 1 << 20
 _DAMAGED = -1
 
-_SPELLINGS = {"nx": "normal_x", "ny": "normal_y", "nz": "normal_z"}
+_ALIASES = {"nx": "normal_x", "ny": "normal_y", "nz": "normal_z"}
 
 
 class Viewpoint(NamedTuple):
@@ -67,7 +67,7 @@ class Viewpoint(NamedTuple):
 
     @property
     def sensor(self) -> Vector | None:
-        """Zeros are what writers put where they know nothing."""
+        """Writers store zeros if they do not know the sensor's position."""
         place = np.array(self.values[:3], np.float64)
         return as_vector(place) if place.any() and np.isfinite(place).all() else None
 
@@ -95,7 +95,9 @@ def read_header(file: BinaryIO) -> tuple[dict[str, list[str]], list[str], int]:
         elif line:
             keyword, *words = line.split()
             if not (_KEYWORD.fullmatch(keyword.upper()) or (entries and keyword.isidentifier())):
-                raise WorkbenchError(f"line {line_count} is no part of a PCD header: {line[:40]!r}")
+                raise WorkbenchError(
+                    f"line {line_count} is not part of a PCD header: {line[:40]!r}"
+                )
             entries[keyword.upper()] = words
     return entries, comments, line_count
 
@@ -117,8 +119,8 @@ def fields_of(entries: dict[str, list[str]]) -> list[Field]:
             )
         values = parse_count(count, "values")
         fields.append(Field(name, np.dtype("<" + code), values, is_padding=given == "_"))
-    if (values := sum(each.count for each in fields)) > _MOST_VALUES:
-        raise WorkbenchError(f"the header claims {values:,} values for each point")
+    if (values := sum(each.count for each in fields)) > _MAX_VALUES:
+        raise WorkbenchError(f"the header declares {values:,} values for each point")
     # A count of 0 means that the field is absent, unless the writer left every count unset.
     return [each for each in fields if each.count] or [replace(each, count=1) for each in fields]
 
@@ -169,7 +171,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
             raise WorkbenchError(
                 f"its DATA line says {encoding[:40]!r}, not ascii, binary or binary_compressed"
             )
-    return restore(cloud, Notes.from_comments(comments), work)
+    return restore(cloud, Metadata.from_comments(comments), work)
 
 
 def _record(fields: list[Field]) -> DType:
@@ -187,9 +189,9 @@ def _read_compressed(
         fields = [each for each in fields if not each.is_padding]  # PCL leaves padding out.
     expected = count * sum(each.entry.itemsize for each in fields)
     if size != expected or not can_expand_to(packed_size, size):
-        raise WorkbenchError(f"its compressed data is not the {count:,} points that it promises")
+        raise WorkbenchError(f"its compressed data is not the {count:,} points that it declares")
     require_memory(count, packed_size + 2 * size + 12 * count)
-    data = decompress(file.read(packed_size), size, work)
+    data = lzf_decompress(file.read(packed_size), size, work)
     columns, offset = {}, 0
     for each in fields:
         if not each.is_padding:
@@ -203,9 +205,11 @@ def _read_ascii(lines: LineReader, fields: list[Field], count: int, work: Work) 
     dialect = Dialect("," if "," in first else " ")
     if len(dialect.split(first)) != sum(each.count for each in fields):
         fields = [each for each in fields if not each.is_padding] or fields
-    parsed = iter(read_rows(lines, Table(sum(each.count for each in fields), dialect), work, count))
+    parsed = iter(
+        read_rows(lines, RowSchema(sum(each.count for each in fields), dialect), work, count)
+    )
     if lines.peek_words():
-        raise surplus(count)
+        raise extra_data_error(count)
     columns = {}
     for each in fields:
         parts = [next(parsed) for _ in range(each.count)]
@@ -222,44 +226,44 @@ def _packed_colors(values: AnyArray, declared: DType) -> AnyArray:
     if values.dtype.kind != "f":
         return values.astype(np.uint32)
     known = np.nan_to_num(values)
-    if (declared.kind != "f" or np.isnan(values).any()) and holds(np.uint32, known):
+    if (declared.kind != "f" or np.isnan(values).any()) and can_hold(np.uint32, known):
         return known.astype(np.uint32)
     return as_declared("rgb", values, np.dtype(np.float32))
 
 
 def can_expand_to(packed_size: int, size: int) -> bool:
-    return size <= packed_size * _BEST_RATIO
+    return size <= packed_size * _MAX_LZF_RATIO
 
 
-def decompress(packed: bytes, size: int, work: Work) -> Bytes:
+def lzf_decompress(packed: bytes, size: int, work: Work) -> Bytes:
     output = np.empty(size, np.uint8)
     read = written = 0
     while 0 <= read < len(packed):
         work.report(read / len(packed) / 2)
         stop = min(read + _STEP, len(packed))
-        if kernels.worthwhile(2 * size):
-            read, written = expand(np.frombuffer(packed, np.uint8), output, read, written, stop)
+        if kernels.should_use_kernels(2 * size):
+            read, written = lzf_decode(np.frombuffer(packed, np.uint8), output, read, written, stop)
         else:
-            read, written = inspect.unwrap(expand)(packed, output.data, read, written, stop)
+            read, written = inspect.unwrap(lzf_decode)(packed, output.data, read, written, stop)
     if read == _DAMAGED or written != size:
         raise WorkbenchError("its compressed data is damaged")
     return output
 
 
 @kernel
-def expand(packed: Bytes, output: Bytes, read: int, written: int, stop: int) -> tuple[int, int]:
-    """Carry out the instructions that begin before `stop`; return how far both sides have got."""
+def lzf_decode(packed: Bytes, output: Bytes, read: int, written: int, stop: int) -> tuple[int, int]:
+    """Decompress the LZF tokens that begin before `stop`, and return both new positions."""
     while read < stop:
         control = int(packed[read])
         read += 1
-        if control < 32:  # So many bytes, and one more, follow as they are.
+        if control < 32:  # A literal run of `control + 1` bytes.
             length = control + 1
             if read + length > len(packed) or written + length > len(output):
                 return _DAMAGED, written
             for offset in range(length):
                 output[written + offset] = packed[read + offset]
             read += length
-        else:  # Repeat earlier output, which may overlap what is being written.
+        else:  # A back reference, which may overlap what is being written.
             length = (control >> 5) + 2
             if read + (length == 9) >= len(packed):
                 return _DAMAGED, written
@@ -283,8 +287,8 @@ def write(
     options: WriteOptions,
     work: Work,
 ) -> None:
-    notes = Notes.about(cloud.source)
-    encoder = Encoder(notes, WRITTEN_TYPES, _SPELLINGS, has_counts=True)
+    metadata = Metadata.about(cloud.source)
+    encoder = FieldEncoder(metadata, WRITTEN_TYPES, _ALIASES, has_counts=True)
     columns = colored_fields(cloud, clusters, options, encoder)
     if CHANNELS[0] in columns:
         packed = np.zeros((len(cloud), 4), np.uint8)
@@ -292,14 +296,16 @@ def write(
         # As PCL does it: a float in binary, but in text the integer with the same bits.
         rgb = packed.view("<u4" if options.ascii else "<f4")[:, 0]
         columns = {axis: columns[axis] for axis in AXES} | {"rgb": rgb} | columns
-    types = stored_types(columns, cloud, notes, work)
+    types = stored_types(columns, cloud, metadata, work)
     height, width = cloud.source.grid or (1, len(cloud))
     viewpoint = cloud.source.header if isinstance(cloud.source.header, Viewpoint) else Viewpoint()
-    if viewpoint.sensor and not cloud.source.sensor:  # It was that of one of several files.
+    if (
+        viewpoint.sensor and not cloud.source.sensor
+    ):  # It came from only one of several merged files.
         viewpoint = Viewpoint()
     header: list[Sequence[object]] = [
         ["# .PCD v0.7 - Point Cloud Data file format"],
-        *(["#", line] for line in notes.comments()),
+        *(["#", line] for line in metadata.comments()),
         ["VERSION", "0.7"],
         ["FIELDS", *types],
         ["SIZE", *(dtype.base.itemsize for dtype in types.values())],

@@ -20,33 +20,33 @@ from workbench.core.work import Work
 from workbench.formats.common.builder import (
     CHUNK_BYTES,
     build,
-    cut_off,
-    miscounted,
     parse_count,
     require_memory,
     require_records,
     rows_of,
+    truncated_error,
+    vertex_count_error,
 )
 from workbench.formats.common.fields import CHANNELS, DType, Fields, unused
 from workbench.formats.common.lines import Dialect, LineReader
-from workbench.formats.common.metadata import Encoder, FieldNote, Notes, restore
+from workbench.formats.common.metadata import FieldEncoder, FieldMetadata, Metadata, restore
 from workbench.formats.common.records import (
     colored_fields,
+    extra_data_error,
     load_records,
     read_header_line,
     read_records,
     require_end,
     stored_types,
-    surplus,
     write_body,
 )
-from workbench.formats.common.rows import Table, as_declared, read_rows
+from workbench.formats.common.rows import RowSchema, as_declared, read_rows
 from workbench.formats.meshes import check_vertex_count
 from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.formats.streaming import ExportLayout, Stream
 from workbench.segmentation.model import Segmentation
 
-# Open3D passes over `ushort` but reads `uint16`; it has no signed 8 or 16 bits, or unsigned 32.
+# Open3D ignores `ushort` but reads `uint16`; it has no signed 8 or 16 bits, or unsigned 32.
 WRITTEN_TYPES = {"u1": "uchar", "u2": "uint16", "i4": "int", "f4": "float", "f8": "double"}
 _TYPES = {
     **{name: code for code, name in WRITTEN_TYPES.items()},
@@ -58,16 +58,16 @@ _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": 
 
 
 _Take = Callable[[DType, int], Sequence[float]]
-"""Gives the next so many values of a type."""
+"""Reads the given number of values of a type."""
 
 # CloudCompare keeps a property only if its name holds "scal".
-_SPELLINGS = {"cluster": "scalar_cluster"}
-_SPELLINGS |= {"normal_x": "nx", "normal_y": "ny", "normal_z": "nz"}
+_ALIASES = {"cluster": "scalar_cluster"}
+_ALIASES |= {"normal_x": "nx", "normal_y": "ny", "normal_z": "nz"}
 # MeshLab hides a point by the bits of its flags.
-_SPELLINGS |= {"flags": "source_flags"}
+_ALIASES |= {"flags": "source_flags"}
 # It would also make the clusters' colours as transparent as the source's were.
-_SPELLINGS_WITH_CLUSTERS = _SPELLINGS | {"alpha": "source_alpha"}
-_SPELLINGS_WITH_CLUSTERS |= {"cluster_class": "scalar_cluster_class"}
+_ALIASES_WITH_CLUSTERS = _ALIASES | {"alpha": "source_alpha"}
+_ALIASES_WITH_CLUSTERS |= {"cluster_class": "scalar_cluster_class"}
 
 
 class _Property(NamedTuple):
@@ -129,7 +129,7 @@ class Header:
 
 def read_header(file: BinaryIO) -> Header:
     if file.read(16).lower().lstrip(b"\xef\xbb\xbf \t\r\n")[:3] != b"ply":
-        raise WorkbenchError('it is no PLY file: it does not begin with "ply"')
+        raise WorkbenchError('it is not a PLY file: it does not begin with "ply"')
     file.seek(0)
     header = Header()
     while True:
@@ -182,7 +182,7 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         else:
             offset = _locate_records(path, file, header, work)
             cloud = read_records(path, offset, vertices.record, vertices.count, source, work)
-    return restore(cloud, Notes.from_comments(header.comments), work)
+    return restore(cloud, Metadata.from_comments(header.comments), work)
 
 
 def stream(path: Path) -> Stream:
@@ -200,7 +200,7 @@ def stream(path: Path) -> Stream:
 
     def cloud(stored: Fields, work: Work) -> PointCloud:
         plain = build(stored, Source(path, header.format), work)
-        return restore(plain, Notes.from_comments(header.comments), work)
+        return restore(plain, Metadata.from_comments(header.comments), work)
 
     return Stream(vertices.count, columns, cloud)
 
@@ -222,11 +222,11 @@ def _locate_records(path: Path, file: BinaryIO, header: Header, work: Work) -> i
         require_end(file, count)
     elif len(header.later) == 1 and (faces := header.later[0]).has_lists and size:
         # A wrong count shows where the file ends in triangles that begin after another vertex.
-        triangles = EvenRows(faces, [3] * len(faces.properties))
+        triangles = FixedLengthRows(faces, [3] * len(faces.properties))
         start = path.stat().st_size - triangles.size
         room, rest = divmod(start - offset, size)
-        if 0 <= room != count and not rest and triangles.are_at(path, start, work):
-            raise miscounted(count, room)
+        if 0 <= room != count and not rest and triangles.matches(path, start, work):
+            raise vertex_count_error(count, room)
     return offset
 
 
@@ -235,12 +235,14 @@ def _read_ascii(lines: LineReader, header: Header, work: Work) -> Fields:
         for index in range(element.count):
             work.check()
             if not lines.take_words():
-                raise cut_off(element.count, index, f"{element.name!r} elements")
+                raise truncated_error(element.count, index, f"{element.name!r} elements")
     vertices = header.vertices
     if vertices.has_lists:
         fields = gather(walk_ascii(lines, vertices, work), vertices)
     else:
-        columns = read_rows(lines, Table(max(len(vertices.properties), 1)), work, vertices.count)
+        columns = read_rows(
+            lines, RowSchema(max(len(vertices.properties), 1)), work, vertices.count
+        )
         if header.later:
             later = sum(each.count for each in header.later if each.has_data)
             check_vertex_count(lines, columns, later, work)
@@ -249,12 +251,12 @@ def _read_ascii(lines: LineReader, header: Header, work: Work) -> Fields:
             for (name, each), values in zip(vertices.properties.items(), columns, strict=False)
         }
     if not header.later and lines.peek_words():
-        raise surplus(vertices.count)
+        raise extra_data_error(vertices.count)
     return fields
 
 
-class EvenRows:
-    """An element's binary rows, if each list is as long in all of them, as in triangles."""
+class FixedLengthRows:
+    """An element's binary rows, if each list has the same length in all rows, as triangles do."""
 
     def __init__(self, element: Element, lengths: Sequence[int]) -> None:
         """There is a length for each property, which counts only for the lists."""
@@ -270,7 +272,7 @@ class EvenRows:
         self._record, self._count = np.dtype(layout), element.count
         self.size = self._count * self._record.itemsize
 
-    def are_at(self, path: Path, offset: int, work: Work) -> bool:
+    def matches(self, path: Path, offset: int, work: Work) -> bool:
         def is_even(start: int, stop: int) -> bool:
             records = load_records(path, offset, self._record, start, stop)
             return all((records[name] == length).all() for name, length in self._lengths.items())
@@ -289,8 +291,8 @@ def skip_binary(path: Path, file: BinaryIO, element: Element, work: Work) -> Non
         file.seek(start + element.count * size)
         return
     rows = walk_binary(file, element, work)
-    even = EvenRows(element, [len(values) for values in next(rows)])
-    if even.are_at(path, start, work):
+    even = FixedLengthRows(element, [len(values) for values in next(rows)])
+    if even.matches(path, start, work):
         file.seek(start + even.size)
     else:
         for _ in rows:
@@ -308,7 +310,7 @@ def walk_binary(file: BinaryIO, element: Element, work: Work) -> Iterator[list[S
 
 
 def _walk(element: Element, take: _Take, work: Work) -> Iterator[list[Sequence[float]]]:
-    """The values of each property, row by row: the slow way that lists of any length need."""
+    """The values of each property, row by row. It is slow, but varying list lengths need it."""
     for index in range(element.count):
         work.check()
         row = []
@@ -317,7 +319,7 @@ def _walk(element: Element, take: _Take, work: Work) -> Iterator[list[Sequence[f
             if length and not (length[0] >= 0 and float(length[0]).is_integer()):
                 raise WorkbenchError(f"it is damaged: a list has the length {length[0]}")
             if not length or len(values := take(each.dtype, int(length[0]))) < length[0]:
-                raise cut_off(element.count, index, f"{element.name!r} elements")
+                raise truncated_error(element.count, index, f"{element.name!r} elements")
             row.append(values)
         yield row
 
@@ -328,7 +330,7 @@ def walk_ascii(lines: LineReader, element: Element, work: Work) -> Iterator[list
     def take(_: DType, count: int) -> Sequence[float]:
         values = [Dialect().number(word) for word in islice(words, min(count, CHUNK_BYTES))]
         if None in values:
-            raise WorkbenchError(f"line {lines.number - 1:,} has something that is no number")
+            raise WorkbenchError(f"line {lines.number - 1:,} has a value that is not a number")
         return [value for value in values if value is not None]
 
     rows = _walk(element, take, work)
@@ -373,49 +375,55 @@ def write(
     options: WriteOptions,
     work: Work,
 ) -> None:
-    columns, types, notes = _arrange(cloud, clusters, options, work)
-    file.write(_header(types, notes, options, len(cloud)))
+    columns, types, metadata = _prepare_export(cloud, clusters, options, work)
+    file.write(_header(types, metadata, options, len(cloud)))
     write_body(file, columns, types, options, work)
 
 
 def lay_out(
     cloud: PointCloud, clusters: Segmentation, options: WriteOptions, work: Work
 ) -> ExportLayout:
-    columns, types, notes = _arrange(cloud, clusters, options, work)
+    columns, types, metadata = _prepare_export(cloud, clusters, options, work)
 
     def write_part(file: BinaryIO, count: int, work: Work) -> None:
         write_body(file, rows_of(columns, 0, count), types, options, work)
 
     def write_file(file: BinaryIO, count: int, _: Segmentation, bodies: Iterable[Path]) -> None:
-        file.write(_header(types, notes, options, count))
+        file.write(_header(types, metadata, options, count))
         for path in bodies:
             with path.open("rb") as body:
                 shutil.copyfileobj(body, file, CHUNK_BYTES)
 
-    return ExportLayout(_header(types, notes, options, 0), write_part, write_file)
+    return ExportLayout(_header(types, metadata, options, 0), write_part, write_file)
 
 
-def _arrange(
+def _prepare_export(
     cloud: PointCloud, clusters: Segmentation | None, options: WriteOptions, work: Work
-) -> tuple[Fields, dict[str, DType], Notes]:
-    """The columns, the types to store them in, and the notes that undo both."""
-    notes = Notes.about(cloud.source)
-    encoder = Encoder(notes, WRITTEN_TYPES, _SPELLINGS_WITH_CLUSTERS if clusters else _SPELLINGS)
+) -> tuple[Fields, dict[str, DType], Metadata]:
+    """The columns, the types to store them in, and the metadata that undoes both."""
+    metadata = Metadata.about(cloud.source)
+    encoder = FieldEncoder(
+        metadata, WRITTEN_TYPES, _ALIASES_WITH_CLUSTERS if clusters else _ALIASES
+    )
     columns = colored_fields(cloud, clusters, options, encoder)
-    types = stored_types(columns, cloud, notes, work)
+    types = stored_types(columns, cloud, metadata, work)
     if CHANNELS[0] in columns and types.get("intensity") == np.dtype(np.float32):
         # MeshLab paints a float intensity over the colours. As a double it keeps its name.
-        notes.fields.setdefault("intensity", FieldNote.about("intensity", columns["intensity"]))
+        metadata.fields.setdefault(
+            "intensity", FieldMetadata.about("intensity", columns["intensity"])
+        )
         types["intensity"] = np.dtype(np.float64)
-    return columns, types, notes
+    return columns, types, metadata
 
 
-def _header(types: dict[str, DType], notes: Notes, options: WriteOptions, count: int) -> bytes:
+def _header(
+    types: dict[str, DType], metadata: Metadata, options: WriteOptions, count: int
+) -> bytes:
     type_names = WRITTEN_TYPES | {"u4": "uint"}  # For PCL's label.
     header = [
         "ply",
         f"format {'ascii' if options.ascii else 'binary_little_endian'} 1.0",
-        *(f"comment {line}" for line in notes.comments()),
+        *(f"comment {line}" for line in metadata.comments()),
         f"element vertex {count}",
         *(f"property {type_names[dtype.str[1:]]} {name}" for name, dtype in types.items()),
         "end_header\n",

@@ -1,4 +1,4 @@
-"""PTX: Leica's gridded scans as text, each after a header with its size and its pose."""
+"""Reads Leica's PTX: organised scans as text, each after a header with its size and pose."""
 
 from pathlib import Path
 
@@ -9,11 +9,11 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.formats.common.builder import build, parse_count
-from workbench.formats.common.columns import narrow_colors
+from workbench.formats.common.columns import colors_as_uint8
 from workbench.formats.common.fields import AXES, CHANNELS
 from workbench.formats.common.lines import Dialect, LineReader
 from workbench.formats.common.merging import join_scans
-from workbench.formats.common.rows import Table, read_rows
+from workbench.formats.common.rows import RowSchema, read_rows
 from workbench.formats.options import ReadOptions
 
 _NAMES = (*AXES, "intensity", *CHANNELS, *NORMAL_AXES)
@@ -35,7 +35,7 @@ def _read_scan(lines: LineReader, count: int, work: Work) -> PointCloud:
         _numbers(lines, 3)
     matrix = np.array([_numbers(lines, 4) for _ in range(4)])
     # A missing return may lack the colour that the other rows have.
-    table = Table(len(_NAMES), least=3)
+    table = RowSchema(len(_NAMES), least=3)
     fields = dict(zip(_NAMES, read_rows(lines, table, work, count), strict=True))
     local = [fields.pop(axis) for axis in AXES]
     returned = np.logical_or.reduce([each != 0 for each in local])
@@ -46,8 +46,8 @@ def _read_scan(lines: LineReader, count: int, work: Work) -> PointCloud:
             for axis, column in zip(AXES, matrix.T, strict=False)
         }
     given = {name: each[returned] for name, each in fields.items() if not np.isnan(each).all()}
-    # With its own Work, since the progress is that through the file and not through this scan.
-    return build(placed | narrow_colors(given), Source(), Work(work.threads))
+    # It gets its own Work, because progress is measured over the file and not over this scan.
+    return build(placed | colors_as_uint8(given), Source(), Work(work.threads))
 
 
 def _numbers(lines: LineReader, count: int) -> list[float]:

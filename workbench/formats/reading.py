@@ -81,5 +81,5 @@ def _read_file(path: Path, options: ReadOptions, work: Work) -> PointCloud:
 
 
 def located(cloud: PointCloud, options: SetupOptions) -> PointCloud:
-    """With the set-up that the user states, and in a frame in which distances are true."""
+    """Applies the user's set-up options, and converts to a frame with true distances."""
     return cloud.with_setup(**options.setup_values())

@@ -54,7 +54,7 @@ def _as_json(column: AnyArray) -> list[object]:
 
 
 def write_pictures(path: Path, pictures: Sequence[Bytes], work: Work) -> None:
-    """One (H, W, 3) picture as PNG, or several as a GIF or WebP that lingers on the last."""
+    """One (H, W, 3) picture as PNG, or several as a GIF or WebP that pauses on the last."""
     from PIL import Image
 
     kind = path.suffix[1:].upper()

@@ -7,7 +7,7 @@ from typing import BinaryIO, NamedTuple
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
-from workbench.formats.common.fields import Fields
+from workbench.formats.common.fields import TEXT, Fields
 from workbench.formats.common.files import failures_of
 from workbench.formats.options import WriteOptions
 from workbench.formats.reading import checked_reader
@@ -22,7 +22,7 @@ class Stream(NamedTuple):
     columns: Callable[[range], Fields]
     """Some consecutive rows, as they are stored."""
     cloud: Callable[[Fields, Work], PointCloud]
-    """What stored rows mean. As in any reading, their values decide the types of some fields."""
+    """Builds a cloud from stored rows. Their values decide the types of some fields."""
 
 
 class ExportLayout(NamedTuple):
@@ -31,9 +31,9 @@ class ExportLayout(NamedTuple):
     key: Hashable
     """The bodies of layouts with equal keys can follow each other in one file."""
     write_body: Callable[[BinaryIO, int, Work], None]
-    """The records of the first so many rows."""
+    """Writes the records of the given number of rows."""
     write_file: Callable[[BinaryIO, int, Segmentation, Iterable[Path]], None]
-    """Given the number of points, the colour of every label, and the files with the bodies."""
+    """Writes the file from the number of points, each label's colour and the chunks' bodies."""
 
 
 def check_writable_in_parts(path: Path) -> None:
@@ -58,6 +58,10 @@ def open_stream(path: Path) -> Stream:
 def lay_out(
     path: Path, cloud: PointCloud, clusters: Segmentation, options: WriteOptions, work: Work
 ) -> ExportLayout:
+    # Each chunk would make its own legend, so text is stored as text.
+    texts = {name: each for name, each in cloud.attributes.items() if each.dtype == object}
+    if texts:
+        cloud = cloud.with_attributes({name: each.astype(TEXT) for name, each in texts.items()})
     if path.suffix.lower() == ".ply":
         from workbench.formats import ply
 

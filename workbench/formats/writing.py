@@ -14,10 +14,10 @@ from workbench.core.work import Share, Work
 from workbench.formats import kitti
 from workbench.formats.common.files import (
     AnyPath,
-    draft_beside,
     failures_of,
     replacing,
     require_file_or_nothing,
+    temporary_path,
 )
 from workbench.formats.common.legends import with_class_numbers
 from workbench.formats.common.results import stored_result, without_result
@@ -51,18 +51,18 @@ def write(
             raise WorkbenchError(f"the result belongs to another cloud: it has {counts}")
         clusters = clusters and with_class_numbers(clusters)
         if not chosen.per_cluster:
-            _protect_true_labels(path, cloud, clusters)
+            _protect_ground_truth(path, cloud, clusters)
             with replacing(path) as file:
                 writer_for(path)(file, cloud, clusters, chosen, work)
                 work.report(1.0)
         elif clusters:
             _write_per_cluster(path, cloud, clusters, chosen, work)
         else:
-            raise WorkbenchError("there are no clusters to write one by one")
+            raise WorkbenchError("there are no clusters to write to separate files")
 
 
 def check_writable(path: AnyPath, **options: Any) -> None:
-    """Refuse now what `write` would refuse after a long run, as far as the path tells."""
+    """Check the output path before a long run, so that a bad path fails at once."""
     path = Path(path)
     with failures_of("write", path):
         writer_for(path)
@@ -85,29 +85,31 @@ def cluster_folder(path: AnyPath) -> Path:
     return Path(path).with_name(f"{Path(path).stem}_clusters")
 
 
-def _protect_true_labels(path: Path, cloud: PointCloud, clusters: Segmentation | None) -> None:
+def _protect_ground_truth(path: Path, cloud: PointCloud, clusters: Segmentation | None) -> None:
     kitti.protect_truth(path, filter(None, cloud.source.parts or [cloud.source.path]))
-    if clusters and kitti.would_pass_for_truth(path, cloud):
-        raise WorkbenchError("it would pass for a sweep's true labels; choose another folder")
+    if clusters and kitti.looks_like_ground_truth(path, cloud):
+        raise WorkbenchError(
+            "it would be mistaken for a sweep's ground truth; choose another folder"
+        )
 
 
 def _write_per_cluster(
     path: Path, cloud: PointCloud, clusters: Segmentation, options: WriteOptions, work: Work
 ) -> None:
-    """The folder is new and appears whole, so it never mixes the clusters of two runs."""
+    """The folder is new and is created atomically, so it never mixes the clusters of two runs."""
     order = np.argsort(clusters.labels, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(clusters.labels[order])) + 1)
     digits = len(str(clusters.labels.max(initial=0)))
-    draft = draft_beside(path)
-    draft.mkdir()
+    temporary = temporary_path(path)
+    temporary.mkdir()
     try:
         for index, rows in enumerate(groups if len(order) else ()):
             label = int(clusters.labels[rows[0]])
             name = _GROUP_NAMES.get(label, f"cluster_{label:0{digits}}")
-            with (draft / (name + path.suffix)).open("xb") as file:
+            with (temporary / (name + path.suffix)).open("xb") as file:
                 share = Share(work, index, len(groups))
                 writer_for(path)(file, cloud.take(rows), clusters.take(rows), options, share)
         work.report(1.0)
-        draft.rename(cluster_folder(path))
+        temporary.rename(cluster_folder(path))
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        shutil.rmtree(temporary, ignore_errors=True)

@@ -250,7 +250,7 @@ class _Batch:
             raise WorkbenchError("the inputs are all outputs in this folder; choose another folder")
         self._inputs = {os.path.realpath(file) for file in files}
         self._sweeps = {
-            os.path.realpath(place): file for file in files for place in kitti.places_beside(file)
+            os.path.realpath(place): file for file in files for place in kitti.label_paths(file)
         }
         """The input sweeps, by the possible paths of their label files."""
         if len({*map(self._name_of, tables)}) < len(tables):
@@ -333,7 +333,7 @@ class _Batch:
 
     def _stamps(self, file: Path) -> list[str]:
         """The stamps of the file and of its label files, except those that this batch wrote."""
-        own, places = self._manifest.unchanged, kitti.places_beside(file)
+        own, places = self._manifest.unchanged, kitti.label_paths(file)
         return [stamp(file), *("" if self._name_of(p) in own else stamp(p) for p in places)]
 
     def _name_of(self, path: Path) -> str:

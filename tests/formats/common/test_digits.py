@@ -16,15 +16,15 @@ def parse(words):
     count = kernels.parse_numbers(
         text, ord(" "), ord("."), 1, np.zeros(1, bool), column, np.ones(1, bool)
     )
-    return None if count == kernels.GAVE_UP else column[0, :count]
+    return None if count == kernels.FALLBACK else column[0, :count]
 
 
 def spell(values):
     table = np.array([values])
     whole = np.array([table.dtype.kind == "i"])
-    text = np.empty(len(values) * kernels.LONGEST_NUMBER, np.uint8)
+    text = np.empty(len(values) * kernels.MAX_NUMBER_LENGTH, np.uint8)
     size = kernels.format_numbers(table.view(float), table.view(np.int64), whole, ord(" "), text)
-    return None if size == kernels.GAVE_UP else text[:size].tobytes().decode().split()
+    return None if size == kernels.FALLBACK else text[:size].tobytes().decode().split()
 
 
 def usual_floats():

@@ -15,7 +15,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.machine import free_memory
 from workbench.core.work import Work
 from workbench.formats.common.fields import (
-    CHANNEL_SPELLINGS,
+    CHANNEL_ALIASES,
     CHANNELS,
     PACKED_COLORS,
     DType,
@@ -38,31 +38,31 @@ Chunk = Mapping[str, AnyArray] | AnyArray
 """Some consecutive points: columns by name, or a record array."""
 
 CHUNK_BYTES = 1 << 20
-"""Small enough to stay in the processor's cache while it is taken apart or put together."""
+"""A chunk of this size stays in the CPU cache while it is packed or unpacked."""
 
 _POSITION_AND_COLOR_BYTES = 3 * 8 + 3
 _SPLAT_CHANNELS = ("f_dc_0", "f_dc_1", "f_dc_2")
 _CONSTANT_HARMONIC = 0.5 / np.sqrt(np.pi)
 
 
-def cut_off(promised: int, found: int, what: str = "points") -> WorkbenchError:
+def truncated_error(declared: int, found: int, what: str = "points") -> WorkbenchError:
     return WorkbenchError(
-        f"the file is cut off: it promises {promised:,} {what} but holds {found:,}"
+        f"the file is truncated: it declares {declared:,} {what} but holds {found:,}"
     )
 
 
-def miscounted(promised: int, room: int) -> WorkbenchError:
-    """For a mesh, in which so many vertices fit before the faces."""
+def vertex_count_error(declared: int, room: int) -> WorkbenchError:
+    """`room` is the number of vertices that fit before the mesh's faces."""
     return WorkbenchError(
-        f"it is cut off or miscounted: it promises {promised:,} vertices, "
+        f"it is truncated or its header is wrong: it declares {declared:,} vertices, "
         f"but its faces leave room for {max(room, 0):,}"
     )
 
 
 def require_records(count: int, record_size: int, available: int, what: str = "points") -> None:
-    """Refuse a claim of more records than the `available` bytes can hold."""
+    """Refuse a header that declares more records than the `available` bytes can hold."""
     if count * record_size > max(available, 0):
-        raise cut_off(count, max(available, 0) // record_size, what)
+        raise truncated_error(count, max(available, 0) // record_size, what)
 
 
 def require_memory(points: int, size: int) -> None:
@@ -76,7 +76,7 @@ def require_memory(points: int, size: int) -> None:
 
 
 def parse_count(word: str, what: str) -> int:
-    """A header's number of `what`."""
+    """Parses a header's count of `what`, such as vertices."""
     if not (word.isascii() and word.isdigit() and len(word) < 20):
         raise WorkbenchError(f"the header gives {word[:30]!r} as the number of {what}")
     return int(word)
@@ -93,7 +93,7 @@ class CloudBuilder:
         if not axes:
             listed = ", ".join(map(repr, list(types)[:12])) or "none"
             raise WorkbenchError(f"there are no numeric x and y among its fields ({listed})")
-        spelled = (find_all(each, numbers) for each in CHANNEL_SPELLINGS)
+        spelled = (find_all(each, numbers) for each in CHANNEL_ALIASES)
         self._channels = next(filter(None, spelled), [])
         words = [name for name in numbers if types[name].itemsize == 4]
         self._packed = None if self._channels else find_first(PACKED_COLORS, words)
@@ -131,7 +131,7 @@ class CloudBuilder:
         attributes = {name: values[:count] for name, values in self._attributes.items()}
         colors = None if self._colors is None else self._colors[:count]
         if colors is None and self._channels:
-            # Wider channels stay as attributes too, for exports to hand on.
+            # Channels of more than 8 bits also stay as attributes, so that exports keep them.
             spelling = dict(zip(self._channels, CHANNELS, strict=True))
             colors = to_8_bit([attributes[name] for name in self._channels])
             if not (set(attributes) - set(spelling)) & set(CHANNELS):
@@ -152,7 +152,7 @@ def build_in_chunks(
     work: Work,
     ready: Fields | None = None,
 ) -> PointCloud:
-    """The cloud whose rows `chunk_at(start, stop)` gives, asked for on all threads."""
+    """Builds a cloud from the rows that `chunk_at(start, stop)` returns, on all threads."""
     builder = CloudBuilder(count, types, ready)
     already = work.progress
 
@@ -165,7 +165,7 @@ def build_in_chunks(
 
 
 def build(columns: Mapping[str, AnyArray], source: Source, work: Work) -> PointCloud:
-    """The cloud of whole columns, which are equally long."""
+    """Builds a cloud from complete columns of equal length."""
     count = len(next(iter(columns.values()), ()))
     ready = {n: each for n, each in columns.items() if each.flags.owndata and each.dtype.isnative}
     return build_in_chunks(count, types_of(columns), partial(rows_of, columns), source, work, ready)

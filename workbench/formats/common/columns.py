@@ -12,16 +12,16 @@ from workbench.core.cloud import NORMAL_AXES
 from workbench.core.errors import WorkbenchError
 from workbench.formats.common.fields import (
     AXES,
-    CHANNEL_SPELLINGS,
+    CHANNEL_ALIASES,
     CHANNELS,
     Fields,
+    can_hold,
     distinct,
     find_all,
-    holds,
     is_number,
 )
 
-MOST_COLUMNS = 2048
+MAX_COLUMNS = 2048
 LEAVE_OUT = "-"
 PACKED = "xyz"
 """In `columns`, the name of a column whose cells hold whole points."""
@@ -30,7 +30,7 @@ _GEOGRAPHIC = (
     "longitud[eo]?|longitudine|long?|lng|längengrad|经度|経度|經度|경도|долгота",
     "latitud[eo]?|latitudine|lat|breitengrad|纬度|緯度|위도|широта",
 )
-# Patterns for plain names, the most telling first.
+# Patterns for normalised names, the most reliable first.
 _HORIZONTAL = (
     ("x", "y"),
     ("eastings?|east|rechtswert", "northings?|north|hochwert"),
@@ -44,7 +44,7 @@ _VERTICAL = (
     "(elev|alt(?=[aem]..$)).*|.*(elevation|altitude|height|höhe).*",
     r"h|level|rl|el|up|depth|z(\d|val|value)",
 )
-# Titles with these words give the order of x and y, but leave the height to its position.
+# Names with these words give the order of x and y. The next column of numbers is z.
 _COMPASS = (
     "e|east(ings?)?|l?est|l?este|o?ost(wert)?|[øö]st|rechts(wert)?|восток|[东東](坐标|[坐座]標)?",
     "n|north(ings?)?|norte|noo?rd(wert)?|norr|hoch(wert)?|север|北(坐标|[坐座]標)?",
@@ -72,41 +72,41 @@ class AmbiguousColumnsError(WorkbenchError):
     """The file does not say which columns are the coordinates. Read it again with `columns`."""
 
     reason: str = ""
-    """What is in doubt."""
+    """What is ambiguous."""
     header: Sequence[str] = ()
     """The file's own name for each column, or an empty one."""
     rows: Sequence[Sequence[str]] = ()
     """The first rows, for a preview."""
     suggestion: Sequence[str] = ()
-    """The likeliest name for each column. Joined by commas, they are a value for `columns`."""
+    """The most likely name for each column. Joined by commas, they are a value for `columns`."""
     by_titles: str = ""
-    """The value for `columns` that goes by the titles and the order alone, whatever the content."""
+    """The value for `columns` that follows only the names and the order, not the values."""
 
 
-@lru_cache(maxsize=2 * MOST_COLUMNS)
-def plain_name(name: str) -> str:
-    """A name without its unit, letter case and trimmings: "Pos_X [m]" is "x"."""
-    bare = _UNIT_SUFFIX.sub("", _BRACKETS.sub("", _tidied(name).lower()))
+@lru_cache(maxsize=2 * MAX_COLUMNS)
+def normalized_name(name: str) -> str:
+    """A name in lower case, without its unit or filler words: "Pos_X [m]" is "x"."""
+    bare = _UNIT_SUFFIX.sub("", _BRACKETS.sub("", _normalized_width(name).lower()))
     letters = re.sub(r"[\W_]", "", bare)
     return re.sub(rf"^{_FILLER}([xyz]|easting|northing){_FILLER}$", r"\1", letters)
 
 
-def _tidied(name: str) -> str:
-    """East Asian keyboards type brackets and letters in wide forms."""
+def _normalized_width(name: str) -> str:
+    """East Asian keyboards type brackets and letters in full-width forms."""
     return unicodedata.normalize("NFKC", name.strip()[:_LONGEST_NAME].replace("º", "°"))
 
 
 def _words(name: str) -> list[str]:
     """ "GPSLongitude_2" is "gps" and "longitude"."""
-    return [word.lower() for word in _WORD.findall(_tidied(name))]
+    return [word.lower() for word in _WORD.findall(_normalized_width(name))]
 
 
 def is_known(name: str) -> bool:
-    return any(name.lower() in names for names in (AXES, *CHANNEL_SPELLINGS))
+    return any(name.lower() in names for names in (AXES, *CHANNEL_ALIASES))
 
 
 def is_never_an_axis(name: str) -> bool:
-    return plain_name(name) in _NEVER_AXES
+    return normalized_name(name) in _NEVER_AXES
 
 
 def are_geographic(titles: Sequence[str]) -> bool:
@@ -120,20 +120,20 @@ def is_angle(name: str) -> bool:
 
 
 def has_word(pattern: str, name: str) -> bool:
-    return any(re.fullmatch(pattern, word) for word in (plain_name(name), *_words(name)))
+    return any(re.fullmatch(pattern, word) for word in (normalized_name(name), *_words(name)))
 
 
 def unit_named(text: str) -> str:
-    """The symbol of the unit that is all of `text`, such as "[Feet]"; or nothing."""
-    words = " ".join(re.findall(r"°|[^\W_]+", _tidied(text).lower()))
+    """The symbol of the unit that `text` names, such as "ft" for "[Feet]". Empty if none."""
+    words = " ".join(re.findall(r"°|[^\W_]+", _normalized_width(text).lower()))
     words = re.sub("^(in|decimal|international) ", "", words)
     symbols = (symbol for symbol, pattern in _UNITS.items() if re.fullmatch(pattern, words))
     return next(symbols, "in" if words == "in" else "")
 
 
 def unit_in(name: str) -> str:
-    """The unit among a title's words. "in" is one only alone in brackets: x_in may pair x_out."""
-    brackets = _BRACKETS.search(_tidied(name))
+    """The unit in a column's name. "in" counts only in brackets, because x_in may pair x_out."""
+    brackets = _BRACKETS.search(_normalized_width(name))
     if brackets and (symbol := unit_named(brackets[1])):
         return symbol
     later = " ".join(_words(name)[1:])
@@ -147,8 +147,10 @@ def find_axes(header: Sequence[str]) -> list[int]:
         return []
     heights = [index for each in named_heights(header) for index in each if index not in axes]
     # VeloView writes both X, Y, Z and Points:0 to Points:2, and they need not be the same.
-    partners = [index for index in heights if plain_name(header[index]) == "z"]
-    return axes + (partners if partners and plain_name(header[axes[0]]) == "x" else heights)[:1]
+    partners = [index for index in heights if normalized_name(header[index]) == "z"]
+    return (
+        axes + (partners if partners and normalized_name(header[axes[0]]) == "x" else heights)[:1]
+    )
 
 
 def east_and_north(header: Sequence[str]) -> list[int]:
@@ -162,7 +164,7 @@ def _one_of_each(patterns: Sequence[str], header: Sequence[str]) -> list[int]:
 
 
 def _horizontal_axes(header: Sequence[str]) -> list[int]:
-    plain = [plain_name(name) for name in header]
+    plain = [normalized_name(name) for name in header]
     for patterns in _HORIZONTAL:
         if len(axes := [index for each in patterns for index in _matching(each, plain)[:1]]) == 2:
             # Surveyors write X (lat), Y (lon).
@@ -171,9 +173,9 @@ def _horizontal_axes(header: Sequence[str]) -> list[int]:
 
 
 def named_heights(header: Sequence[str]) -> list[list[int]]:
-    """The columns named z; those with a word for height; with such a word among others; with a
-    short word that may mean it."""
-    plain = [plain_name(name) for name in header]
+    """Four lists of columns: those named z, those named with a word for height, those whose name
+    contains such a word, and those with an abbreviation that may mean height."""
+    plain = [normalized_name(name) for name in header]
     return [_matching(pattern, plain) for pattern in _VERTICAL]
 
 
@@ -228,12 +230,12 @@ def label_columns(names: Sequence[str], columns: Sequence[AnyArray], suffix: str
         if name != LEAVE_OUT and (name or values.dtype.kind != "f" or not np.isnan(values).all())
     ]
     fields = dict(zip(distinct(name for name, _ in kept), (each for _, each in kept), strict=True))
-    return narrow_colors(fields)
+    return colors_as_uint8(fields)
 
 
-def narrow_colors(fields: Fields) -> Fields:
+def colors_as_uint8(fields: Fields) -> Fields:
     """Text has no types, so colours that fit into bytes are bytes."""
-    for spelling in CHANNEL_SPELLINGS:
+    for spelling in CHANNEL_ALIASES:
         channels = {name: fields[name] for name in find_all(spelling, fields)}
         if channels and all(_are_bytes(each) for each in channels.values()):
             are_floats = any(each.dtype.kind == "f" for each in channels.values())
@@ -243,7 +245,7 @@ def narrow_colors(fields: Fields) -> Fields:
 
 
 def _are_bytes(values: AnyArray) -> bool:
-    return values.ndim == 1 and is_number(values.dtype) and holds(np.uint8, values)
+    return values.ndim == 1 and is_number(values.dtype) and can_hold(np.uint8, values)
 
 
 def _are_normals(triple: Sequence[AnyArray]) -> bool:
@@ -253,7 +255,7 @@ def _are_normals(triple: Sequence[AnyArray]) -> bool:
 
 
 def _are_colors(names: Sequence[str], columns: Sequence[AnyArray], start: int) -> bool:
-    """Three columns of bytes, unless a fourth beside them leaves open which three are meant."""
+    """Three columns of bytes are colours, unless a fourth beside them makes that ambiguous."""
     triple = columns[start : start + 3]
     if not all(map(_are_bytes, triple)) or max(each.max(initial=0) for each in triple) < 16:
         return False

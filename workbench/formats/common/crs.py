@@ -13,7 +13,7 @@ from pyproj.database import get_units_map
 from workbench.formats.common.units import METRE, Unit, symbol_of, units_of
 
 UNKNOWN = "unknown"
-"""PROJ's name for a datum that may be any."""
+"""PROJ's name for an unspecified datum."""
 
 
 def parts_of(crs: CRS) -> tuple[CRS, CRS | None]:
@@ -38,7 +38,7 @@ def same_horizontal(first: CRS, second: CRS) -> bool:
 
 
 def vertical_datum(crs: CRS) -> str:
-    """Its name, in a form that can be compared; empty if the heights may be above anything."""
+    """The datum's name in a form that can be compared, or empty if it is unknown."""
     vertical = parts_of(crs)[1]
     name = vertical.datum.name.lower() if vertical and vertical.datum else ""
     if "unknown" in name:
@@ -47,26 +47,26 @@ def vertical_datum(crs: CRS) -> str:
 
 
 def same_vertical(first: CRS, second: CRS) -> bool:
-    """Of two that both have a vertical datum."""
+    """Compares two systems that both have a vertical datum."""
     ours, theirs = (parts_of(each)[1] for each in (first, second))
     is_equal = ours and theirs and _with_unit(ours, METRE).equals(_with_unit(theirs, METRE))
     return is_equal or vertical_datum(first) == vertical_datum(second)
 
 
-def in_units(crs: CRS, across: Unit | None, height: Unit | None) -> CRS:
+def in_units(crs: CRS, xy_unit: Unit | None, height: Unit | None) -> CRS:
     """The same system with axes in these units; `crs` itself if it has them."""
-    own_across, own_height = units_of(crs)
-    if own_across is None:
+    own_xy_unit, own_height = units_of(crs)
+    if own_xy_unit is None:
         return crs
-    if across is None or across.is_angle or own_across.is_angle:
-        across = own_across
-    usual_height = own_height or (METRE if across.is_angle else across)
+    if xy_unit is None or xy_unit.is_angle or own_xy_unit.is_angle:
+        xy_unit = own_xy_unit
+    usual_height = own_height or (METRE if xy_unit.is_angle else xy_unit)
     # The two kinds of foot make no difference to a height.
     keeps_height = height is None or math.isclose(height.size, usual_height.size, rel_tol=1e-5)
-    if keeps_height and _is_same(across, own_across):
+    if keeps_height and _is_same(xy_unit, own_xy_unit):
         return crs
     horizontal, vertical = parts_of(crs)
-    horizontal = horizontal if across.is_angle else _with_unit(horizontal, across)
+    horizontal = horizontal if xy_unit.is_angle else _with_unit(horizontal, xy_unit)
     if height and not keeps_height and not crs.is_geocentric:
         vertical = _with_unit(vertical, height) if vertical else heights(UNKNOWN, height)
     return compound(horizontal, vertical)
@@ -91,7 +91,7 @@ def local(name: str, datum: str, unit: Unit) -> CRS:
 
 
 def length_of_code(code: object) -> Unit | None:
-    """The length that EPSG gives this number."""
+    """The unit of length that has this EPSG code."""
     sizes = (size for _, size, each in _lengths() if each == code)
     return next(map(Unit, sizes), None)
 

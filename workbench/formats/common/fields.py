@@ -15,7 +15,7 @@ TEXT = np.dtypes.StringDType()
 
 AXES = ("x", "y", "z")
 CHANNELS = ("red", "green", "blue")
-CHANNEL_SPELLINGS = (
+CHANNEL_ALIASES = (
     CHANNELS,
     ("r", "g", "b"),
     ("rf", "gf", "bf"),
@@ -36,7 +36,7 @@ def find(wanted: str, names: Collection[str]) -> str | None:
 
 
 def find_first(wanted: Iterable[str], names: Collection[str]) -> str | None:
-    """The name of the first that is there of those `wanted`."""
+    """The first of the `wanted` names that is present."""
     return next(filter(None, (find(each, names) for each in wanted)), None)
 
 
@@ -52,7 +52,7 @@ def find_all(wanted: Iterable[str], names: Collection[str]) -> list[str]:
 
 
 def unused(name: str, taken: Collection[str]) -> str:
-    """`name`, numbered if it is `taken`."""
+    """`name`, with a number added if it is already `taken`."""
     candidate, number = name, 1
     while candidate in taken:
         number += 1
@@ -127,7 +127,7 @@ def concatenated(parts: Sequence[AnyArray], dtype: DType) -> AnyArray:
     return whole
 
 
-def holds(dtype: DType | type, values: AnyArray) -> bool:
+def can_hold(dtype: DType | type, values: AnyArray) -> bool:
     """Whether converting numbers to `dtype` and back leaves every one as it is."""
     if values.dtype == dtype:
         return True
@@ -145,9 +145,9 @@ def holds(dtype: DType | type, values: AnyArray) -> bool:
 
 
 def to_8_bit(channels: Sequence[AnyArray]) -> Bytes | None:
-    """Colours from channels that run up to 1, 255 or 65,535. Wide ones that are all 0 are unset.
+    """Colours from channels that run up to 1, 255 or 65,535. None if deep channels are all 0.
 
-    Only the values tell the range: 16-bit fields often hold 8-bit colours, and floats either.
+    The range is inferred from the values, because 16-bit fields often hold 8-bit colours.
     """
     if all(each.dtype == np.uint8 for each in channels):
         return np.column_stack(channels)
@@ -167,7 +167,7 @@ def to_8_bit(channels: Sequence[AnyArray]) -> Bytes | None:
 
 
 def to_bytes(values: AnyArray, from_16_bit: bool = False) -> Bytes:
-    """Round to 0 ... 255; what is no number becomes 0."""
+    """Round and clip to the range 0 to 255. NaN becomes 0."""
     scaled = np.floor(values / 256) if from_16_bit else values.astype(np.float64)
     rounded: Bytes = np.rint(np.fmin(np.fmax(scaled, 0), 255)).astype(np.uint8)
     return rounded

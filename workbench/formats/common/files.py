@@ -38,7 +38,7 @@ def cause_of(error: OSError) -> str:
 
 @contextmanager
 def library_errors(problem: str) -> Iterator[None]:
-    """Libraries let through whatever a bad value causes, and a panic in Rust is no Exception."""
+    """Turns any error of a library into one line. That includes Rust panics (BaseException)."""
     try:
         yield
     except (WorkbenchError, CancelledError, MemoryError, KeyboardInterrupt, SystemExit):
@@ -59,11 +59,11 @@ def path_list(given: Paths) -> list[Path]:
 
 def require_file_or_nothing(path: Path) -> None:
     if path.exists() and not path.is_file():
-        raise WorkbenchError("it is a folder" if path.is_dir() else "it is no ordinary file")
+        raise WorkbenchError("it is a folder" if path.is_dir() else "it is not a regular file")
 
 
 def is_same_file(path: Path, other: Path) -> bool:
-    """Not if either is missing, or has a name that the system refuses."""
+    """False if either file is missing, or has a name that the system refuses."""
     try:
         return path.samefile(other)
     except OSError:
@@ -71,18 +71,18 @@ def is_same_file(path: Path, other: Path) -> bool:
 
 
 def located(file: Path) -> Path:
-    """One spelling for all ways to a file. A link keeps its own name, which tells its format."""
+    """The canonical path of a file. A link keeps its own name, because that gives its format."""
     return Path(os.path.realpath(file.parent), file.name)
 
 
 def relative_path(file: Path, real_folder: Path) -> Path:
-    """It stays the same when both are moved together. On Windows none leads to another drive."""
+    """The path from the folder to the file. It is absolute if they are on different drives."""
     file = located(file)
     return Path(os.path.relpath(file, real_folder)) if file.drive == real_folder.drive else file
 
 
 def stamp(path: Path) -> str:
-    """Changes when the file or folder does. Empty if there is none."""
+    """A text that changes whenever the file or folder changes. Empty if it does not exist."""
     try:
         states = [each.stat() for each in (path.iterdir() if path.is_dir() else [path])]
     except OSError:
@@ -93,29 +93,29 @@ def stamp(path: Path) -> str:
 
 @contextmanager
 def saving(path: Path) -> Iterator[BinaryIO]:
-    """`replacing`, with any failure in one line."""
+    """The same as `replacing`, but any failure becomes an error of one line."""
     with failures_of("write", path), replacing(path) as file:
         yield file
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once the block has ended without an error."""
+    """Writes atomically: the file replaces `path` only if the block ends without an error."""
     target = Path(os.path.realpath(path))  # A link stays a link.
-    draft = draft_beside(target)
+    temporary = temporary_path(target)
     try:
-        with draft.open("xb") as file:
+        with temporary.open("xb") as file:
             if replaces := target.exists():
-                shutil.copymode(target, draft)
+                shutil.copymode(target, temporary)
             yield file
             if replaces:  # Only then could a power cut cost more than the export itself.
                 file.flush()
                 os.fsync(file.fileno())
-        draft.replace(target)
+        temporary.replace(target)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
-def draft_beside(path: Path) -> Path:
-    """A hidden name. What `tempfile` makes would stay unreadable to other users."""
+def temporary_path(path: Path) -> Path:
+    """A hidden temporary name. Files from `tempfile` would be unreadable to other users."""
     return path.with_name(f".{path.name[:40]}.{secrets.token_hex(4)}.part")

@@ -12,7 +12,7 @@ import numpy as np
 from workbench.core.arrays import AnyArray, Labels
 from workbench.core.cloud import PointCloud
 from workbench.core.labels import LEFT_OUT
-from workbench.formats.common.fields import Fields, holds, is_number, unused
+from workbench.formats.common.fields import Fields, can_hold, is_number, unused
 from workbench.segmentation.model import CLASS, LABEL, NAME, Segmentation
 
 CLUSTER, CLUSTER_CLASS, CLUSTER_NAME = "cluster", "cluster_class", "cluster_name"
@@ -86,13 +86,13 @@ def to_numbers(texts: AnyArray) -> tuple[Labels, Legend]:
 
 def to_texts(numbers: AnyArray, legend: Legend, blank: str | None = "") -> AnyArray:
     """The inverse of `to_numbers`."""
-    keys = np.array(sorted(legend), np.int64)
-    table = np.array([*(legend[key] for key in keys.tolist()), blank], object)
+    compact = Segmentation.of_labels(np.maximum(numbers, -1))  # Numbers may have wide gaps.
+    table = np.array(
+        [*(legend.get(n, blank) for n in compact.columns[LABEL].tolist()), blank], object
+    )
     texts = np.empty(len(numbers), object)
     for start in range(0, len(numbers), _CHUNK):
-        chunk = numbers[start : start + _CHUNK]
-        places = np.where(np.isin(chunk, keys), keys.searchsorted(chunk), -1)
-        texts[start : start + _CHUNK] = table[places]
+        texts[start : start + _CHUNK] = table[compact.ids[start : start + _CHUNK]]
     return texts
 
 
@@ -110,14 +110,14 @@ def apply_legends(cloud: PointCloud, legends: Mapping[str, Legend]) -> PointClou
             added = np.unique(numbers[~np.isin(numbers, [0, *legend])]).tolist()
             legend = legend | {number: str(number) for number in added}
         if field == CLUSTER_CLASS and (labels := _whole_numbers(cloud, CLUSTER)) is not None:
-            stored, numbers = numbers, majority(labels, numbers)
+            stored, numbers = numbers, _majority(labels, numbers)
             if not np.array_equal(stored, numbers):  # Another program has edited single points.
                 attributes[unused(f"source_{field}", attributes)] = to_texts(stored, legend)
         attributes[field] = to_texts(numbers, legend)
     return PointCloud.adopt(cloud.xyz, cloud.colors, attributes, cloud.source)
 
 
-def majority(labels: Labels, numbers: Labels) -> Labels:
+def _majority(labels: Labels, numbers: Labels) -> Labels:
     """For each point, the most common number in its cluster; 0 for points in no cluster."""
     clusters = Segmentation.of_labels(np.maximum(labels, -1))
     of_id = np.zeros(clusters.id_count + 1, np.int32)
@@ -133,7 +133,7 @@ def _whole_numbers(cloud: PointCloud, field: str) -> Labels | None:
     values = cloud.attributes.get(field)
     if values is None or values.ndim > 1 or not is_number(values.dtype):
         return None
-    return values.astype(np.int32, copy=False) if holds(np.int32, values) else None
+    return values.astype(np.int32, copy=False) if can_hold(np.int32, values) else None
 
 
 def _present_ids(clusters: Segmentation) -> AnyArray:

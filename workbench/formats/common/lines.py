@@ -18,9 +18,9 @@ BLOCK_SIZE = 1 << 19
 """Characters. No single call on a block holds the GIL for more than some 15 ms."""
 
 BLOCKS_PER_THREAD = 8
-"""So many are in memory at once, to be parsed or spelled."""
+"""This many blocks are in memory at once, to be parsed or formatted."""
 
-LONGEST_QUOTATION = 50
+MAX_QUOTED_LINES = 50
 """Lines."""
 
 # Tables hold too few words to tell single-byte encodings apart, so only one is offered.
@@ -63,7 +63,7 @@ class Block:
 
 
 class LineReader:
-    """Reads on from where `file` stands, which is line `number`, and stops before line `end`."""
+    """Reads from the file's position, which is line `number`, and stops before line `end`."""
 
     def __init__(
         self, file: BinaryIO, encoding: str | None = None, number: int = 1, end: int | None = None
@@ -77,7 +77,7 @@ class LineReader:
             self._stream = io.TextIOWrapper(file, self.encoding, errors="backslashreplace")
         except (LookupError, ValueError) as error:
             raise WorkbenchError(
-                f"--encoding {self.encoding[:40]!r} names no encoding; try utf-8, gbk or cp1252"
+                f"--encoding {self.encoding[:40]!r} is unknown; try utf-8, gbk or cp1252"
             ) from error
         self._text = ""
         self._position = 0
@@ -86,7 +86,7 @@ class LineReader:
         return self
 
     def __exit__(self, _: object, error: object, __: object) -> None:
-        self._stream.detach()  # The file stays its opener's to close.
+        self._stream.detach()  # The caller closes the file.
         if isinstance(error, UnicodeError):
             raise WorkbenchError(f"it is not in {self.encoding}; try another --encoding") from error
 
@@ -155,7 +155,7 @@ class LineReader:
     def _rest_of_quotation(self) -> str:
         """A quoted cell may span lines, and must not be split between blocks."""
         text = ""
-        for _ in range(LONGEST_QUOTATION):
+        for _ in range(MAX_QUOTED_LINES):
             text += self._stream.readline()
             if text.count('"') % 2:
                 break
@@ -166,9 +166,9 @@ def _encoding_of(file: BinaryIO) -> str:
     start = file.tell()
     lines = file.read(_SAMPLE_BYTES).splitlines(keepends=True)
     file.seek(start)
-    # The detector expects prose: numbers, plain lines and repeats would drown a table's few words.
+    # The detector expects prose: numbers, plain lines and repeats would outweigh the few words.
     words = dict.fromkeys(_DIGITS.sub(b"", s) for s in lines if not s.isascii() or 0 in s)
-    if not words:  # There is nothing to judge, and chardet is slow to load.
+    if not words:  # The text is ASCII, and chardet is slow to load.
         return "utf-8"
     import chardet
 
@@ -183,11 +183,11 @@ def after_keyword(keyword: str, text: str) -> str:
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str = " "
-    """A space stands for any run of blanks."""
+    """A space stands for any run of whitespace."""
     mark: str = "."
-    """The decimal mark."""
+    """The decimal separator."""
     grouped: bool = False
-    """Whether thousands may be set apart, as in 1,234.5."""
+    """Whether numbers may have thousands separators, as in 1,234.5."""
 
     def split(self, line: str) -> list[str]:
         """The cells of one line, without the empty ones at its end."""
@@ -208,15 +208,19 @@ class Dialect:
         try:
             for cells in reader:
                 if cells and cells[-1].endswith("\n\n"):
-                    raise WorkbenchError(f"line {number:,} opens a quotation that never ends")
+                    raise WorkbenchError(
+                        f"line {number:,} has a quotation mark that is never closed"
+                    )
                 if cells := _trimmed(cells):
                     yield number, cells
                 number = first_line + reader.line_num
         except csv.Error as error:
-            raise WorkbenchError(f"line {number:,} opens a quotation that never ends") from error
+            raise WorkbenchError(
+                f"line {number:,} has a quotation mark that is never closed"
+            ) from error
 
     def number(self, cell: str) -> int | float | None:
-        """The value of a cell: NaN if it says that there is none, None if it is no number."""
+        """The value of a cell: NaN if it is marked as missing, and None if it is not a number."""
         if _MISSING.fullmatch(cell):
             return math.nan
         cell = cell if cell.isascii() else cell.translate(_PLAIN_SIGNS)
@@ -239,7 +243,7 @@ def is_comment(line: str) -> bool:
 
 
 def quote_cell(text: str, delimiter: str) -> str:
-    """A cell that a spreadsheet takes for neither a formula nor several cells."""
+    """Quotes a text so that a spreadsheet reads it as one cell, and not as a formula."""
     text = "'" + text if _FORMULA.match(text) else text
     if delimiter == " ":
         text = " ".join(text.splitlines())

@@ -15,8 +15,8 @@ from workbench.formats.common.fields import (
     CHANNELS,
     DType,
     Fields,
+    can_hold,
     concatenated,
-    holds,
     is_number,
     named,
     unused,
@@ -31,7 +31,7 @@ _16_BITS = frozenset((name, np.dtype(np.uint16)) for name in CHANNELS), True
 TIME, STANDARD_TIME = "gps_time", "gps_standard_time"
 
 _WEEK = 604_800
-_ADJUSTMENT = 10**9  # Adjusted standard GPS time is so many seconds less than GPS time.
+_ADJUSTMENT = 10**9  # Adjusted standard GPS time is this many seconds less than GPS time.
 _OLD_ANGLE, _NEW_ANGLE = "scan_angle_rank", "scan_angle"
 _DEGREES_PER_STEP = 0.006
 
@@ -56,7 +56,7 @@ def merge(clouds: Sequence[PointCloud], work: Work) -> PointCloud:
         heaps=clouds[0].source.heaps,
         keeps_invalid=all(each.keeps_invalid for each in sources),
     )
-    clouds = in_line([_with_plain_result(cloud) for cloud in clouds])
+    clouds = _harmonize_las_fields([_with_result_as_fields(cloud) for cloud in clouds])
     return _concatenate(clouds, "source", source, work)
 
 
@@ -68,10 +68,10 @@ def join_scans(scans: Sequence[PointCloud], source: Source, work: Work) -> Point
 def _concatenate(
     clouds: Sequence[PointCloud], index_name: str, source: Source, work: Work
 ) -> PointCloud:
-    """One cloud after the other. If there are several, a new attribute numbers them."""
+    """Concatenates the clouds. If there are several, a new attribute numbers them."""
     if len(clouds) <= 1:
         return replace(clouds[0] if clouds else PointCloud(np.empty((0, 3))), source=source)
-    clouds = _with_even_colors(clouds)
+    clouds = _with_same_color_depth(clouds)
     counts = [len(cloud) for cloud in clouds]
     sizes = (each.nbytes for cloud in clouds for each in (cloud.xyz, *cloud.attributes.values()))
     require_memory(sum(counts), sum(sizes))
@@ -89,7 +89,7 @@ def _concatenate(
 
 
 def _without_sensor(cloud: PointCloud) -> PointCloud:
-    """Only the sensor's place told the missing returns there from points, so they become NaN."""
+    """Missing returns become NaN, because only the sensor's position identified them."""
     source, xyz = cloud.source, cloud.xyz
     if not source.keeps_invalid and len(rows := source.rows_at_sensors(xyz)):
         xyz = xyz.copy()
@@ -103,7 +103,7 @@ def _colors_or_grey(cloud: PointCloud) -> AnyArray:
 
 
 def _require_one_system(sources: Sequence[Source]) -> None:
-    """Those with a CRS come first. What a file leaves open may be what the others state."""
+    """Sources with a CRS come first. A file that states no system can be merged with any."""
     for other in sources[1:]:
         if not _have_same_units(sources[0], other):
             raise _different(sources[0], other)
@@ -123,13 +123,13 @@ def _require_one_system(sources: Sequence[Source]) -> None:
 
 
 def _have_same_units(first: Source, other: Source) -> bool:
-    (across, height), (other_across, other_height) = map(coordinate_units, (first, other))
-    if not (across and height and other_across and other_height):
+    (xy_unit, height), (other_xy_unit, other_height) = map(coordinate_units, (first, other))
+    if not (xy_unit and height and other_xy_unit and other_height):
         return first.unit == other.unit
     return (
-        across.is_angle == other_across.is_angle
+        xy_unit.is_angle == other_xy_unit.is_angle
         and first.frame.latitude_first == other.frame.latitude_first
-        and math.isclose(across.size, other_across.size, rel_tol=1e-7)
+        and math.isclose(xy_unit.size, other_xy_unit.size, rel_tol=1e-7)
         and math.isclose(height.size, other_height.size, rel_tol=1e-5)
     )
 
@@ -139,12 +139,12 @@ def _different(first: Source, other: Source) -> WorkbenchError:
     theirs = "another definition of it" if theirs == ours else theirs
     name = other.path.name if other.path else "another"
     return WorkbenchError(
-        f"the files use different coordinates: {ours}, but {theirs} in {name}; open them apart"
+        f"the files use different coordinates: {ours}, but {theirs} in {name}; open them separately"
     )
 
 
-def _with_plain_result(cloud: PointCloud) -> PointCloud:
-    """Each file counts its clusters from 0, so together they are a field but no result."""
+def _with_result_as_fields(cloud: PointCloud) -> PointCloud:
+    """Each file numbers its clusters from 0, so after a merge they are only ordinary fields."""
     stored = stored_result(cloud)
     if stored is None:
         return cloud
@@ -170,44 +170,44 @@ def _matching_fields(clouds: Sequence[PointCloud]) -> list[tuple[str, dict[int, 
     return list(fields.values())
 
 
-def _with_even_colors(clouds: Sequence[PointCloud]) -> Sequence[PointCloud]:
-    """Wide colours stand in for the 8-bit ones in exports, which only a whole, even set can."""
+def _with_same_color_depth(clouds: Sequence[PointCloud]) -> Sequence[PointCloud]:
+    """Exports prefer 16-bit or float colours, so all clouds must have them in the same depth."""
     depths = [_color_depth(cloud) for cloud in clouds]
     if len(set(depths)) == 1:
         return clouds
     is_16_bit = _16_BITS in depths and all(wide == _16_BITS[0] for wide, _ in depths if wide)
-    evened = []
+    converted = []
     for cloud, depth in zip(clouds, depths, strict=True):
         fields = dict(cloud.attributes)
         if not is_16_bit:
             fields = {f"wide_{n}" if n in CHANNELS else n: each for n, each in fields.items()}
         elif depth != _16_BITS:
             fields |= named(CHANNELS, _colors_or_grey(cloud) * np.uint16(257))
-        evened.append(PointCloud.adopt(cloud.xyz, cloud.colors, fields, cloud.source))
-    return evened
+        converted.append(PointCloud.adopt(cloud.xyz, cloud.colors, fields, cloud.source))
+    return converted
 
 
 def _color_depth(cloud: PointCloud) -> tuple[frozenset[tuple[str, DType]], bool]:
-    """The wide channels with their types, and whether their values need more than 8 bits."""
+    """The 16-bit or float channels with their types, and whether any value exceeds 255."""
     wide = {name: each for name, each in cloud.attributes.items() if name in CHANNELS}
     is_deep = any(is_number(each.dtype) and each.max(initial=0) > 255 for each in wide.values())
     return frozenset((name, each.dtype) for name, each in wide.items()), is_deep
 
 
 def _join(parts: dict[int, AnyArray], counts: list[int]) -> AnyArray:
-    """Clouds that lack the field get NaN; or 0 or empty text, where a float cannot hold it."""
+    """Clouds that lack the field get NaN, or 0 or empty text if a float cannot hold the field."""
     dtype = np.result_type(*{each.dtype for each in parts.values()})
     if len(parts) < len(counts) and dtype.kind in "biu":
         wider = np.promote_types(dtype, np.float32)
-        dtype = wider if all(holds(wider, each) for each in parts.values()) else dtype
+        dtype = wider if all(can_hold(wider, each) for each in parts.values()) else dtype
     blank = np.full((), {"f": np.nan, "O": ""}.get(dtype.kind, np.zeros((), dtype)), dtype)
     shape = next(iter(parts.values())).shape[1:]
     filled = [parts.get(i, np.broadcast_to(blank, (n, *shape))) for i, n in enumerate(counts)]
     return concatenated(filled, dtype)
 
 
-def in_line(clouds: Sequence[PointCloud]) -> list[PointCloud]:
-    """With one time base, and with one field for the scan angle."""
+def _harmonize_las_fields(clouds: Sequence[PointCloud]) -> list[PointCloud]:
+    """Gives LAS clouds the same GPS time base, and the same field for the scan angle."""
     clouds = list(clouds)
     if sum(_has(cloud, TIME) for cloud in clouds) > 1:
         bases = [has_standard_time(cloud) for cloud in clouds]

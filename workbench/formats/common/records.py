@@ -16,9 +16,9 @@ from workbench.core.work import Work
 from workbench.formats.common.builder import (
     CHUNK_BYTES,
     build_in_chunks,
-    cut_off,
     require_records,
     rows_per_chunk,
+    truncated_error,
 )
 from workbench.formats.common.fields import (
     AXES,
@@ -29,7 +29,7 @@ from workbench.formats.common.fields import (
     split_components,
     types_of,
 )
-from workbench.formats.common.metadata import Encoder, Notes
+from workbench.formats.common.metadata import FieldEncoder, Metadata
 from workbench.formats.common.results import (
     SOURCE_CHANNELS,
     color_fields,
@@ -52,7 +52,7 @@ def read_header_line(file: BinaryIO, last_keyword: str) -> str:
         file.seek(end.end() - len(line), os.SEEK_CUR)
         line = line[: end.end()]
     if not line or len(line) == _LONGEST_HEADER_LINE:
-        raise WorkbenchError(f"the header is cut off or damaged: it has no {last_keyword} line")
+        raise WorkbenchError(f"the header is truncated or damaged: it has no {last_keyword} line")
     return line.decode("utf-8-sig", "backslashreplace")
 
 
@@ -67,7 +67,7 @@ def load_records(path: Path, offset: int, record: DType, start: int, stop: int) 
         file.seek(offset + start * record.itemsize)
         size = file.readinto(records.reshape(-1).view(np.uint8).data)
     if size < records.nbytes:
-        raise cut_off(stop, start + size // record.itemsize)
+        raise truncated_error(stop, start + size // record.itemsize)
     return records
 
 
@@ -85,13 +85,13 @@ def read_records(
 
 
 def require_end(file: BinaryIO, count: int) -> None:
-    """Refuse data after the last point: the header then counts too few, or leaves out a field."""
+    """Refuse data after the last point, which means that the header omits points or a field."""
     while rest := file.read(CHUNK_BYTES):
         if rest.strip(b"\0\t\r\n \x1a"):
-            raise surplus(count)
+            raise extra_data_error(count)
 
 
-def surplus(count: int) -> WorkbenchError:
+def extra_data_error(count: int) -> WorkbenchError:
     return WorkbenchError(f"it holds more data than the {counted(count, 'point')} of its header")
 
 
@@ -118,32 +118,34 @@ def colored_fields(
     cloud: PointCloud,
     clusters: Segmentation | None,
     options: WriteOptions,
-    encoder: Encoder,
+    encoder: FieldEncoder,
 ) -> Fields:
-    """Coordinates, the colours to show, the result, and then all that the source had."""
-    notes = encoder.notes
+    """The coordinates, the display colours, the result, and then the source's own fields."""
+    metadata = encoder.metadata
     encoder.put(named(AXES, cloud.xyz))
     if (shown := clusters.colors if clusters else cloud.colors) is not None:
         encoder.put(named(CHANNELS, shown))
-    notes.painted = clusters is not None
-    encoder.add(result_fields(clusters, notes.legends))
+    metadata.painted = clusters is not None
+    encoder.add(result_fields(clusters, metadata.legends))
     if clusters and options.label_fields:
-        # PCL's labels have no sign, and it takes 0 for none.
+        # PCL's labels are unsigned, and 0 means no label.
         label = np.maximum(clusters.labels + 1, 0).astype(np.uint32)
         encoder.put({"label": label, "quality": clusters.labels.astype(np.float32)})
-        notes.fillers = ["label", "quality"]
+        metadata.fillers = ["label", "quality"]
     own = color_fields(cloud)
     if own and (clusters or any(each.dtype != np.uint8 for each in own.values())):
         encoder.add(dict(zip(SOURCE_CHANNELS, own.values(), strict=True)))
-        notes.source_colors = True
-    encoder.add(other_fields(cloud, clusters, notes.legends))
+        metadata.source_colors = True
+    encoder.add(other_fields(cloud, clusters, metadata.legends))
     return encoder.columns
 
 
-def stored_types(columns: Fields, cloud: PointCloud, notes: Notes, work: Work) -> dict[str, DType]:
+def stored_types(
+    columns: Fields, cloud: PointCloud, metadata: Metadata, work: Work
+) -> dict[str, DType]:
     """The columns' own types, but float32 for the coordinates where that keeps every digit."""
     rounding = find_rounding(cloud.xyz, cloud.source.header, work)
-    notes.rounding = None if rounding == Rounding() else rounding
+    metadata.rounding = None if rounding == Rounding() else rounding
     return types_of(columns) | dict.fromkeys(AXES if rounding else (), np.dtype(np.float32))
 
 

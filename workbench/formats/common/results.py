@@ -13,7 +13,7 @@ from workbench.formats.common.fields import (
     CHANNELS,
     TEXT,
     Fields,
-    holds,
+    can_hold,
     is_number,
     named,
     unused,
@@ -41,7 +41,7 @@ def stored_result(cloud: PointCloud) -> Segmentation | None:
     fields = {name: each for name, each in cloud.attributes.items() if _is_result(name)}
     wanted = dict.fromkeys(CLUSTER_CHANNELS, np.uint8) | {CLUSTER: np.int32}
     if not all(
-        _is_column(fields, name) and holds(dtype, fields[name]) for name, dtype in wanted.items()
+        _is_column(fields, name) and can_hold(dtype, fields[name]) for name, dtype in wanted.items()
     ):
         return None
     labels = fields.pop(CLUSTER).astype(np.int32, copy=False)
@@ -80,17 +80,17 @@ def result_fields(clusters: Segmentation | None, legends: Legends) -> Fields:
 
 
 def color_fields(cloud: PointCloud) -> Fields:
-    """The source's own colours, as deep as it had them."""
-    if _has_wide_colors(cloud):
+    """The source's own colours, in their original bit depth."""
+    if _has_deep_colors(cloud):
         return {name: cloud.attributes[name] for name in CHANNELS}
     return {} if cloud.colors is None else named(CHANNELS, cloud.colors)
 
 
 def other_fields(cloud: PointCloud, clusters: Segmentation | None, legends: Legends) -> Fields:
-    """The source's attributes. One that could pass for a result or a coordinate is renamed."""
+    """The source's attributes. Any that look like a result or a coordinate are renamed."""
     fields: Fields = {}
     for name, values in cloud.attributes.items():
-        if 0 in values.shape[1:] or (name in CHANNELS and _has_wide_colors(cloud)):
+        if 0 in values.shape[1:] or (name in CHANNELS and _has_deep_colors(cloud)):
             continue
         if name.startswith(_MERGED_TEXTS) and values.dtype == object and values.ndim == 1:
             values, legends[name] = to_numbers(values)
@@ -103,7 +103,7 @@ def other_fields(cloud: PointCloud, clusters: Segmentation | None, legends: Lege
 
 
 def all_fields(cloud: PointCloud, clusters: Segmentation | None, legends: Legends) -> Fields:
-    """Everything, for a format in which no field has a special place."""
+    """All fields of an export, for formats that treat every field alike."""
     shown = named(CLUSTER_CHANNELS, clusters.colors) if clusters else {}
     own = color_fields(cloud) | other_fields(cloud, clusters, legends)
     return named(AXES, cloud.xyz) | result_fields(clusters, legends) | shown | own
@@ -121,5 +121,5 @@ def _is_column(fields: Mapping[str, AnyArray], name: str) -> bool:
     return name in fields and fields[name].ndim == 1 and is_number(fields[name].dtype)
 
 
-def _has_wide_colors(cloud: PointCloud) -> bool:
+def _has_deep_colors(cloud: PointCloud) -> bool:
     return all(_is_column(cloud.attributes, name) for name in CHANNELS)

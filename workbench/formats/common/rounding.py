@@ -1,6 +1,6 @@
-"""Lets a float32 stand for a coordinate such as 0.637, and gets the coordinate back from it.
+"""Stores a coordinate such as 0.637 as float32, and restores it exactly.
 
-A file states its coordinates to so many decimals, to so many digits, or in the steps of a LAS grid.
+A file's coordinates have a fixed number of decimals or digits, or lie on the grid of a LAS scale.
 Where float32 is finer than that, rounding in the same way undoes the conversion exactly.
 """
 
@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from workbench.core.arrays import AnyArray, Floats
 from workbench.core.work import Work
 
-_MOST_DECIMALS = 12
+_MAX_DECIMALS = 12
 # Every number of 6 digits survives float32, and 9 digits tell any two of its values apart.
 _DIGITS = range(6, 10)
 _EXACT_POWERS = 10.0 ** np.arange(23)
@@ -27,11 +27,11 @@ _Triple = tuple[float, float, float]
 
 
 class Rounding(BaseModel):
-    """At most one of the ways is set. With none, the coordinates are float32 values themselves."""
+    """At most one field is set. If none is, the coordinates are exact float32 values."""
 
     model_config = ConfigDict(defer_build=True, frozen=True, allow_inf_nan=False)
 
-    decimals: Annotated[int, Field(ge=0, le=_MOST_DECIMALS)] | None = None
+    decimals: Annotated[int, Field(ge=0, le=_MAX_DECIMALS)] | None = None
     digits: Annotated[int, Field(ge=_DIGITS[0], le=_DIGITS[-1])] | None = None
     """Significant digits, as PCL prints them."""
     shortest: bool = False
@@ -79,7 +79,7 @@ class Rounding(BaseModel):
 
 
 def find_rounding(xyz: Floats, header: object, work: Work) -> Rounding | None:
-    """The first way in which float32 keeps every coordinate, or None if they need float64."""
+    """The first rounding that restores every coordinate from float32, or None if none does."""
     sample = xyz[:: len(xyz) // _SAMPLE + 1]
     for rounding in _candidates(header):
         if rounding.keeps(sample, 0, len(sample)) and all(
@@ -95,13 +95,13 @@ def _candidates(header: object) -> Iterator[Rounding]:
         yield header
     elif hasattr(header, "scales") and hasattr(header, "offsets"):
         yield Rounding(grid=(tuple(header.scales), tuple(header.offsets)))
-    yield from (Rounding(decimals=decimals) for decimals in range(_MOST_DECIMALS + 1))
+    yield from (Rounding(decimals=decimals) for decimals in range(_MAX_DECIMALS + 1))
     yield from (Rounding(digits=digits) for digits in _DIGITS)
     yield Rounding(shortest=True)
 
 
 def _exponents(values: Floats) -> AnyArray:
-    """The place of the first digit. The binary exponent leaves two, and is quicker than log10."""
+    """The decimal exponents. A table indexed by the binary exponent is faster than log10."""
     sizes = np.abs(values)
     binary = sizes.view(np.int64) >> 52
     exponents: AnyArray = _LOWER_PLACES.take(binary, mode="clip")

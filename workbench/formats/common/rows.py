@@ -17,11 +17,11 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.formats.common import kernels
-from workbench.formats.common.builder import cut_off, require_memory
-from workbench.formats.common.fields import AXES, TEXT, DType, concatenated, holds
+from workbench.formats.common.builder import require_memory, truncated_error
+from workbench.formats.common.fields import AXES, TEXT, DType, can_hold, concatenated
 from workbench.formats.common.kernels import (
-    GAVE_UP,
-    LONGEST_NUMBER,
+    FALLBACK,
+    MAX_NUMBER_LENGTH,
     SPAN,
     format_numbers,
     parse_numbers,
@@ -41,7 +41,7 @@ _SHORT_TEXT = 16
 
 
 @dataclass(frozen=True)
-class Table:
+class RowSchema:
     """What the rows of a text are expected to hold."""
 
     width: int
@@ -62,11 +62,11 @@ class Table:
 
 
 def read_rows(
-    lines: LineReader, table: Table, work: Work, count: int | None = None
+    lines: LineReader, table: RowSchema, work: Work, count: int | None = None
 ) -> list[AnyArray]:
     """The columns of the next `count` rows, or of all: int32 or wider, float64, or text."""
     pieces: list[list[AnyArray]] = [[] for _ in range(table.width)]
-    compiled = kernels.worthwhile(lines.size)
+    compiled = kernels.should_use_kernels(lines.size)
     found = 0
 
     def scan(blocks: list[Block], index: int, _: int) -> list[AnyArray] | None:
@@ -88,23 +88,23 @@ def read_rows(
             require_memory(expected, expected * (24 + 8 * table.width))
         work.report(_PARSING_SHARE * lines.progress)
     if count and found < count:
-        raise cut_off(count, found)
+        raise truncated_error(count, found)
     return [_join(p, table.may_hold_text(i)) if p else np.empty(0) for i, p in enumerate(pieces)]
 
 
 def as_declared(name: str, values: AnyArray, dtype: DType) -> AnyArray:
     """A field's parsed numbers in the type that a header declares, unless they do not fit it.
 
-    Coordinates keep all their digits: many a writer declares float and prints a double.
+    Coordinates keep all their digits: many writers declare float but print a double.
     """
-    if name.lower() in AXES or (dtype.kind != "f" and not holds(dtype, values)):
+    if name.lower() in AXES or (dtype.kind != "f" and not can_hold(dtype, values)):
         return values
     with np.errstate(over="ignore"):
         return values.astype(dtype, copy=False)
 
 
 def _next_blocks(
-    lines: LineReader, table: Table, most_lines: int | None, work: Work
+    lines: LineReader, table: RowSchema, most_lines: int | None, work: Work
 ) -> list[Block]:
     blocks: list[Block] = []
     while len(blocks) < work.threads * BLOCKS_PER_THREAD and most_lines != 0:
@@ -116,8 +116,8 @@ def _next_blocks(
     return blocks
 
 
-def _scan(block: Block, table: Table) -> list[AnyArray] | None:
-    """The columns of a plain block, those of words still as places in the text."""
+def _scan(block: Block, table: RowSchema) -> list[AnyArray] | None:
+    """The columns of a plain block. Columns of text hold only positions in the block."""
     delimiter, mark = ord(table.dialect.delimiter), ord(table.dialect.mark)
     if delimiter == mark:
         return None
@@ -128,15 +128,15 @@ def _scan(block: Block, table: Table) -> list[AnyArray] | None:
     words = np.zeros(table.width, np.bool_)
     words[[*table.textual, *table.long]] = True
     count = parse_numbers(text, delimiter, mark, least, words, columns, whole)
-    if count == GAVE_UP:
+    if count == FALLBACK:
         return None
     return [
-        _narrowed(column.astype(np.int64)) if is_whole else column.copy()
-        for column, is_whole in zip(columns[:, :count], whole, strict=True)
+        _as_int32_if_exact(column.astype(np.int64)) if is_integer else column.copy()
+        for column, is_integer in zip(columns[:, :count], whole, strict=True)
     ]
 
 
-def _with_words(columns: list[AnyArray], block: Block, table: Table) -> list[AnyArray]:
+def _with_words(columns: list[AnyArray], block: Block, table: RowSchema) -> list[AnyArray]:
     for index in {*table.textual, *table.long}:
         text = np.frombuffer(block.text.encode(), np.uint8)
         starts, lengths = np.divmod(np.nan_to_num(columns[index]).astype(np.int64), SPAN)
@@ -150,7 +150,7 @@ def _with_words(columns: list[AnyArray], block: Block, table: Table) -> list[Any
     return columns
 
 
-def _parse(block: Block, table: Table) -> list[AnyArray]:
+def _parse(block: Block, table: RowSchema) -> list[AnyArray]:
     numbers: list[int] = []
     cells: list[str] = []
     for number, row in table.dialect.rows(block.text, block.first_line):
@@ -159,7 +159,7 @@ def _parse(block: Block, table: Table) -> list[AnyArray]:
     return [_column(cells[i :: table.width], i, numbers, table) for i in range(table.width)]
 
 
-def _fitted(row: list[str], number: int, block: Block, table: Table) -> list[str]:
+def _fitted(row: list[str], number: int, block: Block, table: RowSchema) -> list[str]:
     """A row of another width than the table's, if the difference has a harmless cause."""
     last, delimiter = table.width - 1, table.dialect.delimiter
     if len(row) > table.width:
@@ -174,14 +174,14 @@ def _fitted(row: list[str], number: int, block: Block, table: Table) -> list[str
     raise WorkbenchError(f"line {number:,} has {found} instead of {table.width}: {shown!r}")
 
 
-def _column(cells: list[str], index: int, line_numbers: list[int], table: Table) -> AnyArray:
+def _column(cells: list[str], index: int, line_numbers: list[int], table: RowSchema) -> AnyArray:
     if index not in table.textual:
         values = numbers_in(cells, table.dialect)
         if None not in values:
             if set(map(type, values)) == {int}:
                 for dtype in (np.int64, np.uint64):
                     with suppress(OverflowError):
-                        return _narrowed(np.array(values, dtype))
+                        return _as_int32_if_exact(np.array(values, dtype))
             floats = np.array(values, np.float64)
             suspects = np.flatnonzero(np.abs(floats) >= 2**53).tolist()
             # Long integers with a gap among them are kept as text, since floats would round them.
@@ -200,24 +200,24 @@ def _text(cells: list[str]) -> AnyArray:
     if "'" in (letters := "".join(cells)):
         cells = list(map(unquote_cell, cells))
     longest = max(map(len, cells), default=0)
-    is_even = _is_even(longest, len(letters), len(cells))
+    is_even = _can_pad(longest, len(letters), len(cells))
     return np.array(cells, f"U{longest or 1}" if is_even else TEXT)
 
 
-def _is_even(longest: int, letters: int, count: int) -> bool:
+def _can_pad(longest: int, letters: int, count: int) -> bool:
     """Whether padding each text to the longest takes memory in proportion to the file's size."""
     return longest <= _SHORT_TEXT or longest * count <= 2 * letters
 
 
 def numbers_in(cells: list[str], dialect: Dialect) -> Sequence[int | float | None]:
     if dialect.mark == "." and "_" not in "".join(cells) and max(map(len, cells), default=0) < 99:
-        for convert in (int, float):  # The same as below, where it works, but much sooner.
+        for convert in (int, float):  # This gives the same result as below, but faster.
             with suppress(ValueError):
                 return list(map(convert, cells))
     return [dialect.number(cell) for cell in cells]
 
 
-def _narrowed(integers: AnyArray) -> AnyArray:
+def _as_int32_if_exact(integers: AnyArray) -> AnyArray:
     narrow = integers.astype(np.int32)
     return narrow if np.array_equal(narrow, integers) else integers
 
@@ -226,10 +226,10 @@ def _join(pieces: list[AnyArray], may_be_text: bool) -> AnyArray:
     """One column from its pieces, which are freed."""
     kinds = {piece.dtype.kind for piece in pieces}
     may_round = may_be_text and "f" in kinds
-    if kinds & {"U", "T"} or (may_round and not all(holds(np.float64, each) for each in pieces)):
+    if kinds & {"U", "T"} or (may_round and not all(can_hold(np.float64, each) for each in pieces)):
         pieces[:] = [piece if piece.dtype.kind in "UT" else _as_text(piece) for piece in pieces]
         count, longest = sum(map(len, pieces)), max(piece.itemsize for piece in pieces)
-        if not _is_even(longest // 4, sum(piece.nbytes for piece in pieces) // 4, count):
+        if not _can_pad(longest // 4, sum(piece.nbytes for piece in pieces) // 4, count):
             pieces[0] = pieces[0].astype(TEXT)
         require_memory(count, count * np.result_type(*{each.dtype for each in pieces}).itemsize)
     elif kinds == {"i", "u"} and all(piece.min() >= 0 for piece in pieces):
@@ -246,9 +246,9 @@ def _as_text(numbers: AnyArray) -> AnyArray:
 def write_rows(file: BinaryIO, columns: Sequence[AnyArray], delimiter: str, work: Work) -> None:
     """Write each float with the fewest digits that read back as exactly its value."""
     count = len(columns[0])
-    step = BLOCK_SIZE // (LONGEST_NUMBER * len(columns)) + 1
+    step = BLOCK_SIZE // (MAX_NUMBER_LENGTH * len(columns)) + 1
     batch = step * work.threads * BLOCKS_PER_THREAD
-    compiled = kernels.worthwhile(count * len(columns) * 8)
+    compiled = kernels.should_use_kernels(count * len(columns) * 8)
 
     # Runs of numeric columns go to the kernel, on all threads; words are put between them after.
     runs = [list(run) for _, run in groupby(columns, lambda each: each.dtype.kind in "biuf")]
@@ -281,9 +281,9 @@ def _format_plain(columns: list[AnyArray], delimiter: str) -> bytes | None:
             return None
         with np.errstate(invalid="ignore"):
             (integers if whole[index] else floats)[index] = column
-    text = np.empty(floats.size * LONGEST_NUMBER, np.uint8)
+    text = np.empty(floats.size * MAX_NUMBER_LENGTH, np.uint8)
     size = format_numbers(floats, integers, whole, ord(delimiter), text)
-    return None if size == GAVE_UP else text[:size].tobytes()
+    return None if size == FALLBACK else text[:size].tobytes()
 
 
 def _format(column: AnyArray, delimiter: str) -> Iterable[str]:

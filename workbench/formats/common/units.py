@@ -1,4 +1,4 @@
-"""Units and coordinate reference systems, and the frame in which they let distances be true."""
+"""Units and coordinate reference systems, and the local frame in which distances are true."""
 
 import math
 from dataclasses import replace
@@ -36,7 +36,7 @@ def length_named(name: str) -> Unit | None:
 
 
 def symbol_of(metres: float) -> str:
-    """The unit of that length, or nothing if it is not a known one."""
+    """The symbol of the unit of that length, or empty if it is not a known unit."""
     return next(
         (s for s, size in METRES_IN.items() if math.isclose(size, metres, rel_tol=1e-7)), ""
     )
@@ -62,16 +62,16 @@ def coordinate_units(source: Source) -> tuple[Unit | None, Unit | None]:
     return Unit(size * frame.horizontal, is_angle), Unit(size * frame.vertical)
 
 
-def with_units(source: Source, xyz: Floats, across: Unit | None, height: Unit | None) -> Source:
+def with_units(source: Source, xyz: Floats, xy_unit: Unit | None, height: Unit | None) -> Source:
     """Give a source its unit and frame. Heights without a unit have that of x and y, or metres."""
-    if across is None or not across.size > 0:
+    if xy_unit is None or not xy_unit.size > 0:
         return source
-    if across.is_angle:
-        origin = middle(xyz[:: sample_step(len(xyz))], across.size)
-        frame = Frame(across.size, (height or METRE).size, origin)
+    if xy_unit.is_angle:
+        origin = middle(xyz[:: sample_step(len(xyz))], xy_unit.size)
+        frame = Frame(xy_unit.size, (height or METRE).size, origin)
         return replace(source, unit="m", frame=frame) if origin else source
-    # The two kinds of foot differ by two parts in a million, which no clustering feels.
-    is_even = height is None or math.isclose(height.size, across.size, rel_tol=1e-5)
-    if is_even and (symbol := symbol_of(across.size)):
+    # The two kinds of foot differ by two parts in a million, which does not affect clustering.
+    is_even = height is None or math.isclose(height.size, xy_unit.size, rel_tol=1e-5)
+    if is_even and (symbol := symbol_of(xy_unit.size)):
         return replace(source, unit=symbol)
-    return replace(source, unit="m", frame=Frame(across.size, (height or across).size))
+    return replace(source, unit="m", frame=Frame(xy_unit.size, (height or xy_unit).size))

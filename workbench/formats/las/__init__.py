@@ -1,1 +1,1 @@
-"""LAS, LAZ and COPC, by way of laspy and lazrs."""
+"""Reads and writes LAS, LAZ and COPC with laspy and lazrs."""

@@ -13,7 +13,7 @@ import laspy
 
 from workbench.core.arrays import Floats
 from workbench.core.cloud import Source
-from workbench.formats.common.metadata import Notes
+from workbench.formats.common.metadata import Metadata
 from workbench.formats.common.units import METRE, Unit, coordinate_units, units_of, with_units
 from workbench.formats.las.header import FIRST_NEW_FORMAT, all_records
 
@@ -24,36 +24,36 @@ _PROJECTION = "LASF_Projection"
 _WKT, _GEO_KEYS = 2112, 34735
 
 
-class _Stated(NamedTuple):
+class _StatedCrs(NamedTuple):
     crs: str = ""
-    across: Unit | None = None
+    xy_unit: Unit | None = None
     height: Unit | None = None
 
 
 def georeferenced(source: Source, xyz: Floats, header: Any) -> Source:
     """Add what the header says. A system that cannot be parsed does not stop the reading."""
     stated = _stated(header)
-    return with_units(replace(source, crs=stated.crs), xyz, stated.across, stated.height)
+    return with_units(replace(source, crs=stated.crs), xyz, stated.xy_unit, stated.height)
 
 
 def checksum(header: Any) -> int:
     return zlib.crc32(b"".join(data.rstrip(b"\0") for _, data in sorted(_records(header).items())))
 
 
-def notes_still_hold(notes: Notes, source: Source, header: Any) -> bool:
-    """Whether no other program has given the file another CRS since these notes were made."""
-    if notes.crs_checksum is not None:
-        return notes.crs_checksum == checksum(header)
-    if not (source.crs and notes.crs):
+def is_crs_unchanged(metadata: Metadata, source: Source, header: Any) -> bool:
+    """Whether no other program has given the file another CRS since it was exported."""
+    if metadata.crs_checksum is not None:
+        return metadata.crs_checksum == checksum(header)
+    if not (source.crs and metadata.crs):
         return not source.unit
     from pyproj import CRS
     from pyproj.exceptions import CRSError
 
     from workbench.formats.common.crs import same_horizontal
 
-    # Exports without a checksum have the CRS of their notes, but perhaps not its unit.
+    # Exports without a checksum have the CRS of their metadata, but perhaps not its unit.
     with suppress(CRSError):
-        found, noted = CRS(source.crs), CRS(notes.crs)
+        found, noted = CRS(source.crs), CRS(metadata.crs)
         return same_horizontal(found, noted) and units_of(found) == units_of(noted)
     return False
 
@@ -61,15 +61,15 @@ def notes_still_hold(notes: Notes, source: Source, header: Any) -> bool:
 def state_crs(header: Any, source: Source) -> None:
     """Give a new header the source's CRS, in the units that the coordinates really have."""
     header.global_encoding.wkt = True  # LAS 1.4 demands it of these point formats.
-    across, height = coordinate_units(source)
-    if not source.crs and (across is None or across.is_angle or across == height == METRE):
+    xy_unit, height = coordinate_units(source)
+    if not source.crs and (xy_unit is None or xy_unit.is_angle or xy_unit == height == METRE):
         return
     from pyproj import CRS
 
     from workbench.formats.common.crs import UNKNOWN, in_units, local
 
-    crs = CRS(source.crs) if source.crs else local("Local", UNKNOWN, across or METRE)
-    _add_wkt(header, in_units(crs, across, height))
+    crs = CRS(source.crs) if source.crs else local("Local", UNKNOWN, xy_unit or METRE)
+    _add_wkt(header, in_units(crs, xy_unit, height))
 
 
 def keep_crs(header: Any, original: Any) -> None:
@@ -83,7 +83,7 @@ def keep_crs(header: Any, original: Any) -> None:
             header.global_encoding.wkt = has_wkt
         return
     # The new point formats know only WKT.
-    if not (has_wkt and _wkt_rules(original)) and (crs := _stated(original).crs):
+    if not (has_wkt and _prefers_wkt(original)) and (crs := _stated(original).crs):
         from pyproj import CRS
 
         for each in (header.vlrs, header.evlrs or []):
@@ -108,17 +108,17 @@ def _records(header: Any) -> dict[int, bytes]:
     return {each.record_id: each.record_data for each in all_records(header, _PROJECTION)}
 
 
-def _wkt_rules(header: Any) -> bool:
+def _prefers_wkt(header: Any) -> bool:
     return bool(header.global_encoding.wkt or header.point_format.id >= FIRST_NEW_FORMAT)
 
 
-def _stated(header: Any) -> _Stated:
+def _stated(header: Any) -> _StatedCrs:
     records = _records(header)
-    return _parse(tuple(records.items()), _wkt_rules(header)) if records else _Stated()
+    return _parse(tuple(records.items()), _prefers_wkt(header)) if records else _StatedCrs()
 
 
 @lru_cache(maxsize=16)
-def _parse(items: tuple[tuple[int, bytes], ...], wkt_rules: bool) -> _Stated:
+def _parse(items: tuple[tuple[int, bytes], ...], prefers_wkt: bool) -> _StatedCrs:
     """A file may have both WKT and GeoTIFF keys, and then one of them may be stale."""
     from pyproj import CRS
     from pyproj.exceptions import CRSError
@@ -130,21 +130,21 @@ def _parse(items: tuple[tuple[int, bytes], ...], wkt_rules: bool) -> _Stated:
     with suppress(CRSError):
         if text := records.get(_WKT, b"").partition(b"\0")[0].decode(errors="replace"):
             crs = CRS.from_wkt(text)
-    if crs and wkt_rules:
-        return _Stated(crs.to_wkt(), *units_of(crs))
+    if crs and prefers_wkt:
+        return _StatedCrs(crs.to_wkt(), *units_of(crs))
     keys = GeoKeys(records)
     if (coded := keys.coded()) and not (crs and systems.same_horizontal(crs, coded)):
         crs = coded
     if not (crs := crs or keys.user_defined()):
-        return _Stated("", keys.across, keys.height)
+        return _StatedCrs("", keys.xy_unit, keys.height)
     # The keys override the code: a system defined in metres is often used in feet.
-    across, height = units_of(crs)
-    if across and keys.across and not (across.is_angle or keys.across.is_angle):
-        across = keys.across
+    xy_unit, height = units_of(crs)
+    if xy_unit and keys.xy_unit and not (xy_unit.is_angle or keys.xy_unit.is_angle):
+        xy_unit = keys.xy_unit
     with suppress(CRSError):
-        if across and not height:
-            vertical = keys.vertical(METRE if across.is_angle else across)
+        if xy_unit and not height:
+            vertical = keys.vertical(METRE if xy_unit.is_angle else xy_unit)
             crs = systems.compound(systems.parts_of(crs)[0], vertical) if vertical else crs
             height = keys.height or units_of(crs)[1]
-        crs = systems.in_units(crs, across, height)
-    return _Stated(crs.to_wkt(), across, height or keys.height)
+        crs = systems.in_units(crs, xy_unit, height)
+    return _StatedCrs(crs.to_wkt(), xy_unit, height or keys.height)

@@ -77,7 +77,7 @@ class GeoKeys:
                 self._numbers[key] = value
 
     @property
-    def across(self) -> Unit | None:
+    def xy_unit(self) -> Unit | None:
         """The unit of x and y, if a key names one."""
         if self._numbers.get(Key.MODEL) == _GEOGRAPHIC:
             return DEGREE
@@ -99,9 +99,9 @@ class GeoKeys:
         return None
 
     def user_defined(self) -> CRS | None:
-        """The horizontal system, if the keys spell it out."""
+        """The horizontal system, if the keys give its parameters."""
         if not self._is_projected:
-            return self._geographic() if self.across == DEGREE else None
+            return self._geographic() if self.xy_unit == DEGREE else None
         name = self._texts.get(Key.PROJECTED_CITATION) or self._texts.get(Key.CITATION, "")
         with suppress(CRSError):
             if wkt := name.partition("ESRI PE String = ")[2]:
@@ -111,7 +111,7 @@ class GeoKeys:
         with suppress(CRSError):
             if (projection := self._projection()) and (base := self._geographic()):
                 return CRS(ProjectedCRS(projection, title, geodetic_crs=base).to_wkt())
-        # Its place on the earth stays unknown, but the keys still tell it from other systems.
+        # Its position on the earth is unknown, but the keys still distinguish it from others.
         if not (self._code(Key.PROJECTION) or self._code(Key.METHOD)):
             is_named = name and self._numbers.get(Key.PROJECTED_CRS) == _USER_DEFINED
             return systems.local(title, title, METRE) if is_named else None
@@ -169,6 +169,6 @@ class GeoKeys:
         stated: dict[str, Any] = {"proj": method}
         for name, keys in _PARAMETERS.items():
             if values := [self._numbers[key] for key in keys if key in self._numbers]:
-                scale = (self.across or METRE).size if name in ("x_0", "y_0") else 1
+                scale = (self.xy_unit or METRE).size if name in ("x_0", "y_0") else 1
                 stated[name] = values[0] * scale
         return CRS.from_dict(stated).coordinate_operation

@@ -27,7 +27,7 @@ _EXTENTS, _EXTENTS_AT = struct.Struct("<HII"), 94
 # The number of points and of each of five returns, where LAS before 1.4 has them.
 _LEGACY_COUNTS, _LEGACY_COUNTS_AT = struct.Struct("<6I"), 107
 
-NOTES_ID = "workbench"
+METADATA_USER_ID = "workbench"
 EXTRA_BYTES = "LASF_Spec", 4
 """The IDs of the records that describe extra dimensions."""
 FIRST_NEW_FORMAT = 6
@@ -38,8 +38,8 @@ FILLER_VALUES = {"return_number": 1, "number_of_returns": 1}
 _UNDESCRIBED = "ExtraBytes"
 
 
-class Records(VLRList):  # type: ignore[misc]
-    """laspy's own list cuts the last letter off IDs and descriptions that fill their place."""
+class RawVlrList(VLRList):  # type: ignore[misc]
+    """laspy's own list drops the last character of IDs and descriptions of the maximum length."""
 
     def write_to(self, stream: BinaryIO, as_extended: bool = False, **_: object) -> None:
         for each in self:
@@ -51,10 +51,10 @@ class Records(VLRList):  # type: ignore[misc]
 
 
 def read_header(file: BinaryIO, size: int) -> Any:
-    """laspy loops and allocates for whatever a header claims, so the claims are checked first."""
+    """laspy trusts the counts in a header and allocates for them, so they are checked first."""
     head = bytearray(file.read(_SHORTEST_HEADER))
     if not head.startswith(b"LASF"):
-        raise WorkbenchError('it is no LAS or LAZ file: it does not begin with "LASF"')
+        raise WorkbenchError('it is not a LAS or LAZ file: it does not begin with "LASF"')
     require_records(_SHORTEST_HEADER, 1, size, "bytes of header")
     header_size, offset, claimed = _EXTENTS.unpack_from(head, _EXTENTS_AT)
     require_records(offset, 1, size, "bytes of header")
@@ -62,17 +62,17 @@ def read_header(file: BinaryIO, size: int) -> Any:
     _EXTENTS.pack_into(head, _EXTENTS_AT, header_size, offset, 0)
     header = laspy.LasHeader.read_from(BytesIO(head))
     # Some writers miscount the variable-length records; only those before the points are real.
-    rest, header._vlrs = BytesIO(header.extra_vlr_bytes), Records()
+    rest, header._vlrs = BytesIO(header.extra_vlr_bytes), RawVlrList()
     while len(header.vlrs) < claimed and (room := offset - header_size - rest.tell()) >= _VLR.size:
         header.vlrs.append(_read_record(rest, _VLR, room))
-    header.extra_vlr_bytes, header.evlrs = rest.read(), Records()
+    header.extra_vlr_bytes, header.evlrs = rest.read(), RawVlrList()
     if header.start_of_first_evlr >= offset:
         file.seek(min(header.start_of_first_evlr, size))
         for _ in range(header.number_of_evlrs):
             require_records(file.tell() + _EVLR.size, 1, size, "bytes")
             header.evlrs.append(_read_record(file, _EVLR, size - file.tell()))
     if not np.isfinite([*header.scales, *header.offsets]).all():
-        raise WorkbenchError("its header is damaged: a scale or an offset is no number")
+        raise WorkbenchError("its header is damaged: a scale or an offset is not a number")
     descriptions = [each.record_data for each in all_records(header, *EXTRA_BYTES)]
     header._point_format = with_extra_bytes(header.point_format, descriptions)
     # Some writers of LAS 1.4 fill only the old count.
@@ -103,10 +103,10 @@ def require_all_points(file: BinaryIO, size: int, header: Any) -> None:
         return
     place = np.frombuffer(after, "<i4", 3) * header.scales + header.offsets
     if not rest or ((header.mins <= place) & (place <= header.maxs)).all():
-        raise undercounted(count, f"{count + more:,}")
+        raise point_count_error(count, f"{count + more:,}")
 
 
-def undercounted(count: int, held: str = "more") -> WorkbenchError:
+def point_count_error(count: int, held: str = "more") -> WorkbenchError:
     return WorkbenchError(f"its header counts {count:,} points, but the file holds {held}")
 
 
@@ -125,7 +125,7 @@ def _read_record(file: BinaryIO, layout: struct.Struct, room: int) -> Any:
 
 
 def attribute_names(point_format: Any) -> dict[str, str]:
-    """The attribute for each dimension but the coordinates, whose names an extra one may have."""
+    """The attribute name of each dimension after X, Y and Z. An extra one named x is renamed."""
     names = list(point_format.dimension_names)[3:]
     return {name: unused(name, AXES) for name in names}
 

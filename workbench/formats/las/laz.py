@@ -1,4 +1,4 @@
-"""Drives lazrs so that it neither stalls the window nor acts on a damaged file's claims.
+"""Calls lazrs so that it neither freezes the window nor trusts a damaged file.
 
 lazrs allocates whatever a file asks for, and ends the whole process if it cannot.
 """
@@ -15,7 +15,7 @@ from workbench.core.arrays import AnyArray
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import CORES
 from workbench.formats.common.builder import require_records
-from workbench.formats.las.header import all_records, undercounted
+from workbench.formats.las.header import all_records, point_count_error
 
 USER_ID = "laszip encoded"
 CHUNK = 50_000
@@ -23,26 +23,26 @@ CHUNK = 50_000
 
 _LARGEST_CHUNK = 100 * CHUNK
 _BYTES_WITHOUT_A_STALL = 2_100_000
-_QUICKLY_UNPACKED = 2000
+_CHEAP_TO_DECOMPRESS = 2000
 _POINTWISE, _LAYERED = 1, 3  # LASzip's compressors; lazrs lacks the first.
 _LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # By point format, and one for each extra byte.
 
 
-class Pace(NamedTuple):
+class Batching(NamedTuple):
     in_parallel: bool
     points_per_call: int
 
 
-def pace(point_size: int) -> Pace:
+def batching(point_size: int) -> Batching:
     """lazrs holds the GIL, and in parallel it takes no less than a whole chunk for each core.
 
     Long calls keep the cores busiest, but from a worker thread they would stall the main one.
     """
     if threading.current_thread() is threading.main_thread():
-        return Pace(True, 5 * CHUNK * CORES)
+        return Batching(True, 5 * CHUNK * CORES)
     if point_size * CHUNK <= _BYTES_WITHOUT_A_STALL:
-        return Pace(True, CHUNK * CORES)
-    return Pace(False, _BYTES_WITHOUT_A_STALL // 4 // point_size)
+        return Batching(True, CHUNK * CORES)
+    return Batching(False, _BYTES_WITHOUT_A_STALL // 4 // point_size)
 
 
 def open_decompressor(file: BinaryIO, size: int, header: Any) -> Any:
@@ -50,21 +50,21 @@ def open_decompressor(file: BinaryIO, size: int, header: Any) -> Any:
     _require_no_more(file, header, description, chunks)
     file.seek(header.offset_to_point_data)
     # The parallel one unpacks whole chunks, however large.
-    in_parallel = pace(header.point_format.size).in_parallel
+    in_parallel = batching(header.point_format.size).in_parallel
     if in_parallel and max(points for points, _ in chunks) <= 10 * CHUNK:
         return lazrs.ParLasZipDecompressor(file, description)
     return lazrs.LasZipDecompressor(file, description)
 
 
 def load_records(file: BinaryIO, size: int, header: Any, rows: range) -> AnyArray:
-    """Unpacks the chunks that hold these rows. lazrs's own seek goes astray in COPC's chunks."""
+    """Unpacks the chunks that hold these rows. lazrs's own seek is wrong in COPC's chunks."""
     description, chunks = _checked_chunks(file, size, header)
     if rows.stop == header.point_count:
         _require_no_more(file, header, description, chunks)
     row_at, byte_at = np.cumsum([(0, 0), *chunks], axis=0).T
     row_at = np.minimum(row_at, header.point_count)  # The table claims a full last chunk.
     if np.diff(row_at).max() > _LARGEST_CHUNK:
-        raise WorkbenchError("its compressed chunks are too large to tile; compress it anew")
+        raise WorkbenchError("its compressed chunks are too large to tile; compress it again")
     first = row_at.searchsorted(rows.start, "right") - 1
     last = row_at.searchsorted(rows.stop)
     file.seek(header.offset_to_point_data + 8 + byte_at[first])
@@ -101,17 +101,17 @@ def _require_no_more(
     in_last = count - sum(points for points, _ in earlier)
     file.seek(header.offset_to_point_data + 8 + sum(size for _, size in earlier))
     if in_last <= 0 or (lazrs.LazVlr(description).uses_variable_size_chunks() and in_last < room):
-        raise undercounted(count)
+        raise point_count_error(count)
     if description[0] == _LAYERED:
         if in_last < int.from_bytes(file.read(width + 4)[width:], "little") <= room:
-            raise undercounted(count)
-    elif in_last < _QUICKLY_UNPACKED or header.number_of_points_by_return.sum() > count:
-        # Such a chunk states no count, but its points need all its bytes, save a few of padding.
+            raise point_count_error(count)
+    elif in_last < _CHEAP_TO_DECOMPRESS or header.number_of_points_by_return.sum() > count:
+        # Such a chunk states no count, but its points need all its bytes, except for padding.
         packed, records = file.read(length)[:-8], np.empty(in_last * width, np.uint8)
         with suppress(lazrs.LazrsError):
             table = [(in_last, len(packed))]
             lazrs.decompress_points_with_chunk_table(packed, description, records, table)
-            raise undercounted(count)
+            raise point_count_error(count)
 
 
 def _chunk_table(file: BinaryIO, size: int, start: int, vlr: Any) -> list[tuple[int, int]]:

@@ -1,4 +1,4 @@
-"""Reads LAS, LAZ and COPC, whole or a part at a time."""
+"""Reads LAS, LAZ and COPC, whole or in chunks."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +17,7 @@ from workbench.formats.common.fields import (
     CHANNELS,
     DType,
     Fields,
-    holds,
+    can_hold,
     named,
     to_8_bit,
     types_of,
@@ -25,14 +25,14 @@ from workbench.formats.common.fields import (
 )
 from workbench.formats.common.files import library_errors
 from workbench.formats.common.legends import CLUSTER
-from workbench.formats.common.metadata import Notes, restore
+from workbench.formats.common.metadata import Metadata, restore
 from workbench.formats.common.records import load_records
 from workbench.formats.common.results import CLUSTER_CHANNELS, SOURCE_CHANNELS
 from workbench.formats.las import laz
-from workbench.formats.las.crs import georeferenced, notes_still_hold
+from workbench.formats.las.crs import georeferenced, is_crs_unchanged
 from workbench.formats.las.header import (
     FILLER_VALUES,
-    NOTES_ID,
+    METADATA_USER_ID,
     all_records,
     attribute_names,
     bit_fields,
@@ -43,7 +43,7 @@ from workbench.formats.options import ReadOptions
 from workbench.formats.streaming import Stream
 
 _BAD_HEADER = "its header is damaged"
-_BAD_COMPRESSION = "its compressed points are cut off or damaged"
+_BAD_COMPRESSION = "its compressed points are truncated or damaged"
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
@@ -109,7 +109,7 @@ def _read_compressed(
     count = header.point_count
     builder = CloudBuilder(count, types)
     record = header.point_format.dtype()
-    buffer = np.empty(min(count, laz.pace(record.itemsize).points_per_call), record)
+    buffer = np.empty(min(count, laz.batching(record.itemsize).points_per_call), record)
     for start in range(0, count, len(buffer)):
         work.report(start / count)
         records = buffer[: count - start]
@@ -149,32 +149,32 @@ def _with_extra_values(attributes: Fields, header: Any) -> Fields:
             if dimension.is_scaled:
                 attributes[name] = stored * dimension.scales + dimension.offsets
             missing = stored == (np.nan if dimension.no_data is None else dimension.no_data)
-        if missing.any() and holds(np.float64, stored[~missing]):
+        if missing.any() and can_hold(np.float64, stored[~missing]):
             attributes[name] = np.where(missing, np.nan, attributes[name])
     return attributes
 
 
 def _restore(cloud: PointCloud, header: Any, work: Work) -> PointCloud:
     """Another program may have changed points, dimensions or the CRS since, and that counts."""
-    text = b"".join(vlr.record_data for vlr in all_records(header, NOTES_ID))
-    notes = Notes.from_comments(text.decode("latin-1").splitlines())
-    if notes is None:
+    text = b"".join(vlr.record_data for vlr in all_records(header, METADATA_USER_ID))
+    metadata = Metadata.from_comments(text.decode("latin-1").splitlines())
+    if metadata is None:
         return cloud
-    if not notes_still_hold(notes, cloud.source, header):
-        notes.take_coordinates_from(cloud.source)
+    if not is_crs_unchanged(metadata, cloud.source, header):
+        metadata.take_coordinates_from(cloud.source)
     attributes = dict(cloud.attributes)
-    xyz = _exact_coordinates(cloud.xyz, attributes, notes, header)
-    notes.fillers = [name for name in notes.fillers if _is_unset(name, attributes, xyz)]
-    if not set(CHANNELS) <= set(notes.fillers):
-        notes.fillers = [name for name in notes.fillers if name not in CHANNELS]
-    _put_gaps_back(attributes, notes)
-    if notes.source_colors and _is_recolored(cloud):
-        notes.source_colors = False
-    cloud = restore(PointCloud.adopt(xyz, cloud.colors, attributes, cloud.source), notes, work)
-    if notes.palette and CLUSTER in cloud.attributes:
+    xyz = _exact_coordinates(cloud.xyz, attributes, metadata, header)
+    metadata.fillers = [name for name in metadata.fillers if _is_unset(name, attributes, xyz)]
+    if not set(CHANNELS) <= set(metadata.fillers):
+        metadata.fillers = [name for name in metadata.fillers if name not in CHANNELS]
+    _restore_nan(attributes, metadata)
+    if metadata.source_colors and _is_recolored(cloud):
+        metadata.source_colors = False
+    cloud = restore(PointCloud.adopt(xyz, cloud.colors, attributes, cloud.source), metadata, work)
+    if metadata.palette and CLUSTER in cloud.attributes:
         with suppress(ValueError, TypeError, IndexError):
-            palette = np.frombuffer(bytes.fromhex(notes.palette), np.uint8).reshape(-1, 3)
-            labels, listed = cloud.attributes[CLUSTER], notes.palette_labels
+            palette = np.frombuffer(bytes.fromhex(metadata.palette), np.uint8).reshape(-1, 3)
+            labels, listed = cloud.attributes[CLUSTER], metadata.palette_labels
             places = np.searchsorted(listed, labels) if listed else labels - LEFT_OUT
             shown = palette.take(places, axis=0, mode="wrap")
             cloud = replace(
@@ -183,19 +183,21 @@ def _restore(cloud: PointCloud, header: Any, work: Work) -> PointCloud:
     return cloud
 
 
-def _exact_coordinates(xyz: Floats, attributes: Fields, notes: Notes, header: Any) -> Floats:
+def _exact_coordinates(xyz: Floats, attributes: Fields, metadata: Metadata, header: Any) -> Floats:
     """Takes the fields that hold them out of `attributes`."""
-    if len(notes.exact) == 3 and all(name in attributes for name in notes.exact):
-        exact = np.stack([attributes.pop(name) for name in notes.exact], axis=1, dtype=np.float64)
+    if len(metadata.exact) == 3 and all(name in attributes for name in metadata.exact):
+        exact = np.stack(
+            [attributes.pop(name) for name in metadata.exact], axis=1, dtype=np.float64
+        )
         has_moved = np.zeros(len(xyz), np.bool_)
         for ours, stored, scale in zip(exact.T, xyz.T, header.scales, strict=True):
             has_moved |= np.isfinite(ours) & ~(abs(ours - stored) <= scale)
         exact[has_moved] = xyz[has_moved]
         return exact
-    if notes.decimals is None or not np.allclose(header.scales, 0.1**notes.decimals, atol=0):
+    if metadata.decimals is None or not np.allclose(header.scales, 0.1**metadata.decimals, atol=0):
         return xyz
-    is_on_the_grid = np.array_equal(np.round(header.offsets, notes.decimals), header.offsets)
-    return np.round(xyz, notes.decimals) if is_on_the_grid else xyz
+    is_on_the_grid = np.array_equal(np.round(header.offsets, metadata.decimals), header.offsets)
+    return np.round(xyz, metadata.decimals) if is_on_the_grid else xyz
 
 
 def _is_unset(name: str, attributes: Fields, xyz: Floats) -> bool:
@@ -210,9 +212,9 @@ def _is_unset(name: str, attributes: Fields, xyz: Floats) -> bool:
     return bool((values == FILLER_VALUES.get(name, 0)).all())
 
 
-def _put_gaps_back(attributes: Fields, notes: Notes) -> None:
-    marks = {name: attributes.pop(name) for name in {*notes.gaps.values()} & attributes.keys()}
-    for name, mark in notes.gaps.items():
+def _restore_nan(attributes: Fields, metadata: Metadata) -> None:
+    marks = {name: attributes.pop(name) for name in {*metadata.gaps.values()} & attributes.keys()}
+    for name, mark in metadata.gaps.items():
         if name in attributes and mark in marks and marks[mark].shape == attributes[name].shape:
             is_gap = (marks[mark] > 0) & (attributes[name] == FILLER_VALUES.get(name, 0))
             attributes[name] = np.where(is_gap, np.nan, attributes[name])

@@ -1,4 +1,4 @@
-"""Writes LAS and LAZ, whole or a part at a time."""
+"""Writes LAS and LAZ, whole or in chunks."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ from workbench.formats.common.builder import rows_of
 from workbench.formats.common.fields import Fields
 from workbench.formats.common.files import library_errors
 from workbench.formats.las import laz
-from workbench.formats.las.dimensions import add_notes, arrange
+from workbench.formats.las.dimensions import add_metadata, prepare_export
 from workbench.formats.las.header import bit_fields, write_legacy_counts
 from workbench.formats.options import WriteOptions
 from workbench.formats.streaming import ExportLayout
@@ -34,14 +34,14 @@ def write(
     compress: bool,
 ) -> None:
     with library_errors(_CANNOT_HOLD):
-        header, columns, notes = arrange(cloud, clusters, compress, work)
-        add_notes(header, notes, clusters)
+        header, columns, metadata = prepare_export(cloud, clusters, compress, work)
+        add_metadata(header, metadata, clusters)
         _write_points(file, header, columns, compress, work)
 
 
 def lay_out(cloud: PointCloud, clusters: Segmentation, compress: bool, work: Work) -> ExportLayout:
     with library_errors(_CANNOT_HOLD):
-        header, columns, notes = arrange(cloud, clusters, compress, work)
+        header, columns, metadata = prepare_export(cloud, clusters, compress, work)
     point_format, record = header.point_format, header.point_format.dtype()
 
     def write_body(file: BinaryIO, count: int, work: Work) -> None:
@@ -54,19 +54,19 @@ def lay_out(cloud: PointCloud, clusters: Segmentation, compress: bool, work: Wor
     ) -> None:
         if count > header.max_point_count():
             raise WorkbenchError(f"LAS {header.version} cannot hold {count:,} points")
-        add_notes(header, notes, labels)
+        add_metadata(header, metadata, labels)
         with _open_writer(file, header, compress) as las:
             for path in bodies:
                 las.write_points(laspy.PackedPointRecord(np.fromfile(path, record), point_format))
 
     kind = point_format.id, header.global_encoding.value
-    key = record, *header.scales, *header.offsets, kind, notes.model_dump_json()
+    key = record, *header.scales, *header.offsets, kind, metadata.model_dump_json()
     return ExportLayout(key, write_body, write_file)
 
 
 @contextmanager
 def _open_writer(file: BinaryIO, header: Any, compress: bool) -> Iterator[Any]:
-    in_parallel = laz.pace(header.point_format.size).in_parallel
+    in_parallel = laz.batching(header.point_format.size).in_parallel
     backend = laspy.LazBackend.LazrsParallel if in_parallel else laspy.LazBackend.Lazrs
     with laspy.LasWriter(file, header, compress, backend, False, encoding_errors="ignore") as las:
         yield las
@@ -78,7 +78,7 @@ def _open_writer(file: BinaryIO, header: Any, compress: bool) -> Iterator[Any]:
 def _write_points(file: BinaryIO, header: Any, columns: Fields, compress: bool, work: Work) -> None:
     """The header's totals are made here: laspy's own take a sixth as long as compressing."""
     count, point_format = len(columns["X"]), header.point_format
-    step = laz.pace(point_format.size).points_per_call
+    step = laz.batching(point_format.size).points_per_call
     buffer = np.zeros(min(count, step), point_format.dtype())
     with _open_writer(file, header, compress) as las:
         for start in range(0, count, step):

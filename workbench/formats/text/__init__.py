@@ -1,1 +1,1 @@
-"""Tables of text as people, scanners and spreadsheets save them, PTS included."""
+"""Delimited text files such as CSV, XYZ and PTS, as people and programs really save them."""

@@ -9,7 +9,7 @@ import numpy as np
 from workbench.core.arrays import AnyArray, Floats
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
-from workbench.formats.common.columns import PACKED, find_axes, is_known, plain_name
+from workbench.formats.common.columns import PACKED, find_axes, is_known, normalized_name
 from workbench.formats.common.lines import SPREADSHEET_ERROR, Dialect, is_comment
 from workbench.formats.common.rows import numbers_in
 
@@ -44,10 +44,10 @@ def is_geometry(cell: str) -> bool:
 def find_packed(
     header: Sequence[str], rows: Sequence[Sequence[str]], given: Sequence[str]
 ) -> int | None:
-    """The column that `given` names so, or else one of WKT points that no named columns match."""
+    """The column named xyz in `given`, or else a WKT column with more axes than the header has."""
     if PACKED in given[: len(header)] and not find_axes(given):
         return given.index(PACKED)
-    # Names for no more than the file's own columns leave no place for unpacked ones.
+    # If `given` names only the file's own columns, the user does not want any unpacked.
     if 0 < len(given) <= len(header):
         return None
     for index, cells in enumerate(zip(*rows, strict=True)):
@@ -107,25 +107,25 @@ def as_row(line: str, dialect: Dialect) -> str:
 
 
 @dataclass(frozen=True)
-class MarkedRows:
+class CommentedRows:
     dialect: Dialect
     model: Sequence[str]
     """A typical row."""
     forms: frozenset[str] | None
-    """Those of the names that have no mark; None if the first column is a coordinate."""
+    """The patterns of names without a comment mark. None if the first column is a coordinate."""
     choice: str | None
 
     @classmethod
     def of(
         cls, dialect: Dialect, rows: Sequence[Sequence[str]], axes: list[int], choice: str | None
-    ) -> "MarkedRows":
+    ) -> "CommentedRows":
         forms = frozenset(_form(row[0]) for row in rows if not _MARK.match(row[0]))
         model = max(rows, key=lambda row: sum(map(bool, row)))
         filled = max(index for index, cell in enumerate(model) if cell or not index)
         return cls(dialect, model[: filled + 1], None if 0 in axes else forms, choice)
 
     def restore(self, text: str) -> str:
-        """Some lines, with the points among their comments made rows."""
+        """Turns the comments in `text` that are really points back into rows."""
         if "#" not in text and "%" not in text and "/" not in text:
             return text
         return _MARKED_LINE.sub(lambda match: "\n" + self._line(match[1]), "\n" + text)[1:]
@@ -155,7 +155,7 @@ class MarkedRows:
 
 
 def _form(name: str) -> str:
-    """What P7 and P12 have in common."""
+    """The pattern of a name, which is the same for P7 and P12."""
     return re.sub(r"\d+", "0", name)
 
 
@@ -167,8 +167,11 @@ def without_stray_text(
     choice: str | None,
     line_of: Callable[[int], int],
 ) -> AnyArray:
-    """A column of text as it is, unless nearly all of it is numbers. Codes such as BM may stand
-    among whole numbers, so there only a word with a digit is stray, or any in a colour."""
+    """Converts a column of text that is nearly all numbers, or asks the user.
+
+    Codes such as BM are normal among integers. There, a word counts as stray only if it begins
+    with a digit, or if the column is a colour or an intensity.
+    """
     sample = numbers_in(cells[:: len(cells) // _SAMPLE + 1].tolist(), dialect)
     known = [each for each in sample if each is not None and each == each]
     if choice == "keep" or len(known) < 4 * max(sample.count(None), 1):
@@ -185,7 +188,9 @@ def without_stray_text(
     if not stray or len(stray) > max(len(cells) // 20, 1):
         return cells
     first = str(cells[stray[0]])
-    is_measured = has_fractions or not name or is_known(name) or plain_name(name) == "intensity"
+    is_measured = (
+        has_fractions or not name or is_known(name) or normalized_name(name) == "intensity"
+    )
     if not (is_measured or (len(stray) == 1 and first[0].isdigit())):
         return cells
     if choice is None:

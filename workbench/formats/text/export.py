@@ -28,7 +28,7 @@ from workbench.formats.common.legends import (
     to_texts,
 )
 from workbench.formats.common.lines import quote_cell
-from workbench.formats.common.metadata import Notes
+from workbench.formats.common.metadata import Metadata
 from workbench.formats.common.results import all_fields
 from workbench.formats.common.rows import write_rows
 from workbench.formats.common.units import DEGREE, symbol_of
@@ -36,9 +36,9 @@ from workbench.formats.options import WriteOptions
 from workbench.segmentation.model import Segmentation
 
 ANNOTATED_HEADER = re.compile(r'([,;\t])"?cluster_red"?\1.*\1"?cluster_(class|name)\b')
-"""Its first group is the delimiter, which the texts in the rows must not put in doubt."""
+"""Its first group is the delimiter, which the texts in the rows could otherwise obscure."""
 
-# A row stays on one line, and readers strip the blanks around a cell.
+# A row stays on one line, and readers strip the whitespace around a cell.
 _NEEDS_ESCAPE = re.compile(r"[\0-\x1f\x7f-\x9f\u2028\u2029]|^\s|\s\Z|%(?=[0-9A-Fa-f]{2})")
 
 
@@ -55,26 +55,26 @@ def write(
     if delimiter != " ":
         fields = with_text_cells(fields, legends)
     elif legends:
-        file.write(Notes(legends=legends).comment_lines())
+        file.write(Metadata(legends=legends).comment_lines())
     columns = split_components(fields)
     names = [*_axis_titles(cloud.source), *list(columns)[3:]]
     header = delimiter.join(quote_cell(name, delimiter) for name in names)
-    # Programs that read blank-separated text expect nothing but numbers and comments.
+    # Programs that read space-separated text expect nothing but numbers and comments.
     file.write(f"{'# ' * (delimiter == ' ')}{header}\n".encode(errors="backslashreplace"))
     write_rows(file, list(columns.values()), delimiter, work)
 
 
 def _axis_titles(source: Source) -> list[str]:
-    """They state any unit but the metre, which a reader assumes."""
+    """The names of x, y and z. They state the unit unless it is the metre, which readers assume."""
     frame = source.frame
-    across, height = symbol_of(frame.horizontal), symbol_of(frame.vertical)
+    xy_unit, height = symbol_of(frame.horizontal), symbol_of(frame.vertical)
     if frame == Frame():
-        across = height = source.unit
+        xy_unit = height = source.unit
     elif frame.description == "degrees":
         angles = ["latitude", "longitude"] if frame.latitude_first else ["longitude", "latitude"]
         return [*angles, f"z ({height})"] if frame.horizontal == DEGREE.size and height else [*AXES]
-    if across and height and (across, height) != ("m", "m"):
-        return [f"x ({across})", f"y ({across})", f"z ({height})"]
+    if xy_unit and height and (xy_unit, height) != ("m", "m"):
+        return [f"x ({xy_unit})", f"y ({xy_unit})", f"z ({height})"]
     return list(AXES)
 
 

@@ -11,14 +11,14 @@ from itertools import islice, pairwise, takewhile
 from workbench.core.errors import WorkbenchError
 from workbench.formats.common.columns import (
     LEAVE_OUT,
-    MOST_COLUMNS,
+    MAX_COLUMNS,
     east_and_north,
     find_axes,
     is_known,
     is_never_an_axis,
     unit_named,
 )
-from workbench.formats.common.lines import LONGEST_QUOTATION, Dialect, is_comment, unquote_cell
+from workbench.formats.common.lines import MAX_QUOTED_LINES, Dialect, is_comment, unquote_cell
 from workbench.formats.text.cells import WKT_POINT, as_row, fits
 
 _DELIMITERS = "\t;,| "
@@ -53,9 +53,9 @@ class TextLayout:
     rows: list[list[str]]
     """The first rows of data, each as wide as the header."""
     count: int | None
-    """The number of points that a line above them promises."""
+    """The number of points that a line above the data declares."""
     unpacked: int = 0
-    """So many of the last columns are not the file's own, but come from a cell with a point."""
+    """The number of columns at the end that were unpacked from a cell with a whole point."""
 
     @property
     def stored_width(self) -> int:
@@ -69,15 +69,15 @@ class TextLayout:
 
 
 def detect(lines: list[str], mark: str | None, delimiter: str | None) -> TextLayout:
-    """The layout of a file that begins with `lines`; its mark and delimiter may be known."""
+    """The layout of a file that begins with `lines`; `mark` and `delimiter` are None if unknown."""
     numbered = list(_first_rows(lines))
     sample = _likely_rows(s for _, s in numbered if not is_comment(s))
     sample = sample or _likely_rows(s for _, s in numbered)
-    voters = sample[-_VOTING_ROWS:]
-    if any(len(_SEPARATION.findall(line)) > MOST_COLUMNS for line in voters):
-        raise WorkbenchError(f"it has more than {MOST_COLUMNS:,} columns, and not a row per point")
-    dialect = _choose_dialect(voters, sample, mark, delimiter)
-    typical = [row for row in map(dialect.split, voters) if is_data(row, dialect)]
+    scored = sample[-_VOTING_ROWS:]
+    if any(len(_SEPARATION.findall(line)) > MAX_COLUMNS for line in scored):
+        raise WorkbenchError(f"it has more than {MAX_COLUMNS:,} columns; it needs a row per point")
+    dialect = _choose_dialect(scored, sample, mark, delimiter)
+    typical = [row for row in map(dialect.split, scored) if is_data(row, dialect)]
     if not typical:
         raise WorkbenchError("it has no rows of two or more numbers")
     width = Counter(map(len, typical)).most_common(1)[0][0]
@@ -85,8 +85,8 @@ def detect(lines: list[str], mark: str | None, delimiter: str | None) -> TextLay
 
     widest = max(len(row) for row in map(dialect.split, sample) if is_data(row, dialect))
     numbered = _with_marked_rows(numbered, dialect, model)
-    header, first, is_whole = find_header([line for _, line in numbered], dialect, model, widest)
-    titled = len(header) * is_whole
+    header, first, is_complete = find_header([line for _, line in numbered], dialect, model, widest)
+    titled = len(header) * is_complete
     body = [(n, dialect.split(s)) for n, s in numbered[first:][:_SAMPLE_ROWS] if not is_comment(s)]
     if not header and _numbers_the_columns([row for _, row in body], dialect):
         header = ["" if cell else "index" for cell in body[0][1]]
@@ -114,7 +114,7 @@ def detect(lines: list[str], mark: str | None, delimiter: str | None) -> TextLay
 
 
 def _first_rows(lines: list[str]) -> Iterator[tuple[int, str]]:
-    """Those that are not empty, until well past the sample, since titles hold numbers too."""
+    """The first lines that are not empty: twice the sample, because titles hold numbers too."""
     likely = 0
     for index, line in _whole_rows(lines):
         if line.strip(' \t,;|"'):
@@ -152,7 +152,7 @@ def _whole_rows(lines: list[str]) -> Iterator[tuple[int, str]]:
     while index < len(lines):
         line, end = lines[index], index + 1
         if line.count('"') % 2 and _OPEN_QUOTATION.search(line) and not is_comment(line):
-            ahead = enumerate(lines[end : end + LONGEST_QUOTATION], end + 1)
+            ahead = enumerate(lines[end : end + MAX_QUOTED_LINES], end + 1)
             end = next((after for after, each in ahead if each.count('"') % 2), end)
         yield index, " ".join(lines[index:end])
         index = end
@@ -163,42 +163,42 @@ def _padded(cells: list[str], width: int) -> list[str]:
 
 
 def _choose_dialect(
-    voters: list[str], sample: list[str], mark: str | None, known: str | None
+    scored: list[str], sample: list[str], mark: str | None, known: str | None
 ) -> Dialect:
-    """The one that gives the most rows of data, and in them the fewest cells of text."""
+    """The dialect that gives the most rows of data, and in them the fewest cells of text."""
 
     @cache
     def words_in(dialect: Dialect, line: str) -> int | None:
         row = dialect.split(line)
         return sum(dialect.number(cell) is None for cell in row) if is_data(row, dialect) else None
 
-    def merit(dialect: Dialect, lines: list[str]) -> tuple[int, int]:
+    def score(dialect: Dialect, lines: list[str]) -> tuple[int, int]:
         counts = [count for line in lines if (count := words_in(dialect, line)) is not None]
         return len(counts), -sum(counts)
 
     def spellings(delimiter: str) -> list[Dialect]:
-        # Of equals the first wins, so 1.234 is a fraction unless other numbers show groups.
+        # The first wins a tie, so 1.234 is a fraction unless other numbers show thousands.
         return [Dialect(delimiter, m, grouped) for grouped in (False, True) for m in mark or ".,"]
 
-    text = "".join(voters)
+    text = "".join(scored)
     present = [each for each in known or _DELIMITERS if each in text or each == " "]
-    # The blanks in a point without quotes separate no cells, and it may be the only column.
+    # The spaces in an unquoted WKT point separate no cells, and it may be the only column.
     if (point := WKT_POINT.search(text)) and not text.endswith('"', 0, point.start()):
         present = [each for each in present if each != " "] or [","]
     dialects = [each for delimiter in present for each in spellings(delimiter)]
-    dialect = max(dialects, key=lambda each: merit(each, voters))
-    if dialect.delimiter == "\t" and " " in present and _is_aligned_with_tabs(voters):
+    dialect = max(dialects, key=lambda each: score(each, scored))
+    if dialect.delimiter == "\t" and " " in present and _is_aligned_with_tabs(scored):
         dialect = replace(dialect, delimiter=" ")
-    if dialect.mark == "." and not dialect.grouped and merit(dialect, sample) == (len(sample), 0):
+    if dialect.mark == "." and not dialect.grouped and score(dialect, sample) == (len(sample), 0):
         return dialect
-    dialect = max(spellings(dialect.delimiter), key=lambda each: merit(each, sample))
-    rival = Dialect(dialect.delimiter, ".", grouped=True)
-    # Semicolons are what spreadsheets turn to where the comma is the decimal mark.
+    dialect = max(spellings(dialect.delimiter), key=lambda each: score(each, sample))
+    other = Dialect(dialect.delimiter, ".", grouped=True)
+    # Spreadsheets use semicolons where the comma is the decimal separator.
     is_open = not mark and dialect.mark == "," and dialect.delimiter != ";"
-    if is_open and merit(rival, sample) == merit(dialect, sample):
+    if is_open and score(other, sample) == score(dialect, sample):
         cell = next(cell for line in sample for cell in dialect.split(line) if "," in cell)
         raise WorkbenchError(
-            f"the comma in {cell!r} may mark decimals or thousands; "
+            f"the comma in {cell!r} may separate decimals or thousands; "
             "say which with --decimal comma or --decimal point"
         )
     return dialect
@@ -228,7 +228,7 @@ def _width_of(row: list[str], usual: int, dialect: Dialect) -> int:
 
 
 def _without_split_remarks(rows: list[list[str]], width: int, dialect: Dialect) -> int:
-    """Where blanks separate the cells, words at the end of a row are one remark."""
+    """Where spaces separate the cells, words at the end of a row are one remark."""
     if len({len(row) for row in rows}) == 1:
         return width
     is_word = (
@@ -253,18 +253,18 @@ def find_header(
     """
     numeric = [dialect.number(cell) is not None for cell in model]
     header: list[str] = []
-    names_axes, is_whole = False, True
+    names_axes, is_complete = False, True
     suspect = None
     for index, line in enumerate(lines):
         row = dialect.split(line)
         if names_axes and _is_row_with_gaps(line, dialect, find_axes(header)):
-            return header, index, is_whole
-        if not is_comment(line) and _has_figures(row, model, dialect):
+            return header, index, is_complete
+        if not is_comment(line) and _has_numbers(row, model, dialect):
             if names_axes:
-                return header, index, is_whole
+                return header, index, is_complete
             if [dialect.number(cell) is not None for cell in row[: len(model)]] == numeric:
-                return header, index if suspect is None else suspect, is_whole
-            if suspect is None and _is_odd_row(row, model, dialect):
+                return header, index if suspect is None else suspect, is_complete
+            if suspect is None and _is_unusual_row(row, model, dialect):
                 suspect = index
             continue
         names = _names_in(line, dialect, len(model))
@@ -272,13 +272,13 @@ def find_header(
             continue
         if _names_the_axes(names, line, dialect, len(model)):
             may_be_split = dialect.delimiter == " " or is_comment(line)
-            header = _lined_up(names, widest) if may_be_split else names
-            names_axes, suspect, is_whole = True, None, header == names
+            header = _aligned_names(names, widest) if may_be_split else names
+            names_axes, suspect, is_complete = True, None, header == names
         elif not names_axes and suspect is None and _is_header(names, line, dialect, len(model)):
             header = names
     if suspect is None:
         raise WorkbenchError("it has no rows of two or more numbers")
-    return header, suspect, is_whole
+    return header, suspect, is_complete
 
 
 def units_below(lines: list[str], dialect: Dialect, width: int) -> list[str]:
@@ -288,12 +288,12 @@ def units_below(lines: list[str], dialect: Dialect, width: int) -> list[str]:
 
 
 def is_row_of_units(cells: list[str]) -> bool:
-    """By one unit twice in a row, for x and y. Other columns may have any, such as dB."""
+    """Looks for the same unit in two adjacent cells. Other cells may have any, such as dB."""
     units = list(map(unit_named, cells))
     return any(a == b != "" for a, b in pairwise(units)) and not find_axes(cells)
 
 
-def _has_figures(row: list[str], model: list[str], dialect: Dialect) -> bool:
+def _has_numbers(row: list[str], model: list[str], dialect: Dialect) -> bool:
     """Whether a line is data, whole or broken. A header may have numbers too: x,y,z,450,550."""
     axes = find_axes(row)
     if axes and all(i < len(model) and dialect.number(model[i]) is not None for i in axes):
@@ -303,7 +303,7 @@ def _has_figures(row: list[str], model: list[str], dialect: Dialect) -> bool:
 
 
 def _is_row_with_gaps(line: str, dialect: Dialect, axes: list[int]) -> bool:
-    """Whether a line has a cell for each coordinate, be it an empty one, and no word in them."""
+    """Whether a line has a cell for each coordinate, each of which is a number or empty."""
     row = dialect.split(line)
     if dialect.delimiter == " " or is_comment(line) or not axes or not "".join(row).strip("-"):
         return False
@@ -313,8 +313,8 @@ def _is_row_with_gaps(line: str, dialect: Dialect, axes: list[int]) -> bool:
     return line.count(dialect.delimiter) >= max(axes) and not has_words
 
 
-def _is_odd_row(row: list[str], model: list[str], dialect: Dialect) -> bool:
-    """A row that is unlike the others must not pass for a title, but a title may hold a date."""
+def _is_unusual_row(row: list[str], model: list[str], dialect: Dialect) -> bool:
+    """An unusual row of data must not be mistaken for a title, but a title may contain a date."""
     if any(map(WKT_POINT.match, row)):
         return True
     values, usual = ([dialect.number(cell) for cell in each] for each in (row, model))
@@ -347,7 +347,7 @@ def _names_the_axes(names: list[str], line: str, dialect: Dialect, width: int) -
     return len(axes) == 3 <= width and (is_leading or len(names) <= width + 1)
 
 
-def _lined_up(names: list[str], width: int) -> list[str]:
+def _aligned_names(names: list[str], width: int) -> list[str]:
     """If names of several words were split, only the plain ones in front are above their data."""
     if len(names) <= width:
         return names
@@ -365,5 +365,5 @@ def _is_header(names: list[str], line: str, dialect: Dialect, width: int) -> boo
         return dialect.delimiter != " " and " " not in line.lstrip("#/% ").rstrip()
     if east_and_north(names):
         return True
-    # Above three columns set apart by blanks, three words are more often a title.
+    # Above three columns separated by spaces, three words are more often a title.
     return dialect.delimiter != " " or width > 3 or is_never_an_axis(names[-1])

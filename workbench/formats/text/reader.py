@@ -19,19 +19,19 @@ from workbench.formats.common.columns import (
     PACKED,
     label_columns,
     names_as_given,
-    plain_name,
+    normalized_name,
     split_names,
     with_axes,
 )
 from workbench.formats.common.fields import AXES, is_number
 from workbench.formats.common.legends import Legends, apply_legends
 from workbench.formats.common.lines import LineReader
-from workbench.formats.common.metadata import Notes
-from workbench.formats.common.rows import Table, read_rows
+from workbench.formats.common.metadata import Metadata
+from workbench.formats.common.rows import RowSchema, read_rows
 from workbench.formats.options import ReadOptions
 from workbench.formats.text.axes import Sample, check_axes, choose_axes, with_stated_units
 from workbench.formats.text.cells import (
-    MarkedRows,
+    CommentedRows,
     coordinates,
     find_packed,
     unpack,
@@ -49,13 +49,13 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     with _opened(path, options.encoding) as (lines, legends):
         if options.columns is None and colmap.is_text_model(path, lines.peek(2000)):
             return colmap.read_text(path, lines, work)
-        text = _Text(path, lines, options, work)
+        text = _TextTable(path, lines, options, work)
     kept = count_points(text.columns, text.axes, options.totals, text.line_of)
     if totals := len(text.columns[0]) - kept:
         # Read again, because a word such as Total has made its column one of text.
         end = text.line_of(kept)
         with _opened(path, text.encoding, end) as (lines, _):
-            text = _Text(path, lines, options, work)
+            text = _TextTable(path, lines, options, work)
     cloud = text.cloud(f"; {counted(totals, 'row')} of totals left out" if totals else "")
     return from_text_cells(cloud) if text.annotations else apply_legends(cloud, legends)
 
@@ -64,14 +64,14 @@ def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
 def _opened(
     path: Path, encoding: str | None, end: int | None = None
 ) -> Iterator[tuple[LineReader, Legends]]:
-    """The lines below an export's legends, which may be too long to look past."""
+    """Reads an export's legends first, because they may be longer than layout detection looks."""
     with path.open("rb") as file:
-        notes, count = Notes.read_comment_lines(file)
+        metadata, count = Metadata.read_comment_lines(file)
         with LineReader(file, encoding, count + 1, end) as lines:
-            yield lines, notes.legends
+            yield lines, metadata.legends
 
 
-class _Text:
+class _TextTable:
     """A file's columns. Those of a point that was packed into one cell follow the others."""
 
     def __init__(self, path: Path, lines: LineReader, options: ReadOptions, work: Work) -> None:
@@ -87,7 +87,7 @@ class _Text:
         sample = _sample_of(self._layout)
         self._names, self.axes = self._assign(sample)
         own = [index for index in self.axes if index < len(stored.header)]
-        marked = MarkedRows.of(stored.dialect, stored.rows, own, options.commented_rows)
+        marked = CommentedRows.of(stored.dialect, stored.rows, own, options.commented_rows)
         self.annotations = annotation_columns(self._names) if annotated else set()
         table = _table(stored, sample, own, self.annotations)
         self._table = replace(table, prepare=marked.restore)
@@ -113,7 +113,7 @@ class _Text:
         return names_as_given(header, columns)
 
     def line_of(self, row: int) -> int:
-        """It reads the file again, so it is for what is rare."""
+        """The line number of a row. This reads the file again, so it is only for rare cases."""
         return next(islice(self._line_numbers(), row, None))
 
     def _line_numbers(self) -> Iterator[int]:
@@ -149,7 +149,7 @@ class _Text:
         return without_stray_text(values, name, index, dialect, choice, self.line_of)
 
     def _title(self, index: int) -> str:
-        """The more telling of the names that the user and the file have for a column."""
+        """The user's name for a column, or the file's name if the user gave just a letter."""
         name = self._given[index] if index < len(self._given) else ""
         return name if len(name) > 1 else self._layout.header[index]
 
@@ -170,12 +170,14 @@ def _sample_of(layout: TextLayout) -> Sample:
 
 
 def _with_unpacked(layout: TextLayout, packed: int) -> TextLayout:
-    """As if the packed coordinates had columns too, whose names outrank any in the header."""
+    """As if the packed coordinates had columns too, whose names take priority over the header's."""
     points = [coordinates(row[packed]) or (np.nan,) * 3 for row in layout.rows]
     count = 2 if np.isnan(points)[:, 2].all() else 3
     mark = layout.dialect.mark
     cells = [[repr(value).replace(".", mark) for value in point[:count]] for point in points]
-    header = [f"{name}_2" if plain_name(name) in AXES[:count] else name for name in layout.header]
+    header = [
+        f"{name}_2" if normalized_name(name) in AXES[:count] else name for name in layout.header
+    ]
     return replace(
         layout,
         header=[*header, *AXES[:count]],
@@ -185,7 +187,7 @@ def _with_unpacked(layout: TextLayout, packed: int) -> TextLayout:
     )
 
 
-def _table(layout: TextLayout, sample: Sample, axes: list[int], texts: set[int]) -> Table:
+def _table(layout: TextLayout, sample: Sample, axes: list[int], texts: set[int]) -> RowSchema:
     """What to expect of all rows, going by the first ones."""
     others = {i: sample[i] for i in range(len(layout.header)) if i not in axes}
     textual = {index for index, column in others.items() if None in column}
@@ -193,11 +195,11 @@ def _table(layout: TextLayout, sample: Sample, axes: list[int], texts: set[int])
     long = {i for i, column in others.items() if any(type(n) is int and n > 2**53 for n in column)}
     filled = {index for row in layout.rows for index, cell in enumerate(row) if cell}
     least = max((filled - textual) | set(axes), default=0) + 1
-    return Table(len(layout.header), layout.dialect, least, axes, textual, long)
+    return RowSchema(len(layout.header), layout.dialect, least, axes, textual, long)
 
 
 def _read_sections(
-    lines: LineReader, table: Table, count: int | None, work: Work
+    lines: LineReader, table: RowSchema, count: int | None, work: Work
 ) -> list[AnyArray]:
     """A count of points may stand above the rows, and in PTS again above each further scan."""
     sections = []

@@ -1,4 +1,4 @@
-"""Finds the rows in which a spreadsheet sums up the others, by their values and in any language."""
+"""Finds a spreadsheet's rows of totals and averages by their values, so in any language."""
 
 import math
 import re
@@ -12,15 +12,15 @@ from workbench.core.arrays import AnyArray
 from workbench.core.errors import WorkbenchError
 from workbench.formats.common.fields import is_number
 
-_MOST_ROWS = 8
+_MAX_ROWS = 8
 _NAMES_TO_COMPARE = 100
 _LEAST_UNNAMED = 5
 """Among fewer rows, one is too often the sum of the others by chance."""
 _LONGEST_GROUP = 50_000
 _SAMPLE = 1000
 _FAR = 1.5
-_CHANCE = 1e-6
-_DOUBT = 1e-3
+_CERTAIN_BELOW = 1e-6
+_ASK_BELOW = 1e-3
 _STATISTICS: Sequence[Callable[..., Any]] = (
     np.sum,
     np.mean,
@@ -42,7 +42,7 @@ _DIGIT = re.compile(r"\d")
 def count_points(
     columns: Sequence[AnyArray], axes: list[int], choice: str | None, line_of: Callable[[int], int]
 ) -> int:
-    """The rows above any totals. Sums are no points; about means and the like the user is asked."""
+    """The number of rows above any totals. Sums are dropped; for other statistics it asks."""
     count = len(columns[0])
     if choice == "keep" or count < 3:
         return count
@@ -69,7 +69,7 @@ def count_points(
         )
     if end < count and not (is_certain or choice):
         raise WorkbenchError(
-            f"line {line_of(end):,} may sum up the rows above it instead of being a point; "
+            f"line {line_of(end):,} may be a summary of the rows above it and not a point; "
             "say which with --totals drop or --totals keep"
         )
     return end
@@ -81,7 +81,7 @@ def _end_of_names(columns: Sequence[AnyArray], count: int) -> int:
     for column in (each for each in columns if not is_number(each.dtype)):
         names = column[-_NAMES_TO_COMPARE:].tolist()
         start = len(names)
-        while start > max(len(names) - _MOST_ROWS, 2) and _is_word(names[start - 1], names):
+        while start > max(len(names) - _MAX_ROWS, 2) and _is_word(names[start - 1], names):
             start -= 1
         if sum(_is_word(each, names) for each in names[:start]) * 2 < start:
             end = min(end, count - len(names) + start)
@@ -114,13 +114,13 @@ def _end_of_values(coordinates: Sequence[AnyArray]) -> tuple[int, bool]:
     count = len(coordinates[0])
     for end in range(max(count - 2, _LEAST_UNNAMED), count):
         chances = {row: _chance_of_sum(coordinates, end, row) for row in range(end, count)}
-        if all(p < _DOUBT or _is_mean(coordinates, end, row) for row, p in chances.items()):
-            return end, min(chances.values()) < _CHANCE
+        if all(p < _ASK_BELOW or _is_mean(coordinates, end, row) for row, p in chances.items()):
+            return end, min(chances.values()) < _CERTAIN_BELOW
     return count, False
 
 
 def _chance_of_sum(coordinates: Sequence[AnyArray], end: int, row: int) -> float:
-    """How readily a point would agree with the sums as this row does; 1 if it does not."""
+    """The probability that a point matches the sums by chance, or 1 if this row does not match."""
     if not _is_sum(coordinates, end, row, 2):
         return 1.0
     values = [abs(float(each[row])) for each in coordinates]
@@ -132,7 +132,7 @@ def _is_sum(coordinates: Sequence[AnyArray], end: int, row: int, least: int) -> 
     given = [each for each in coordinates if np.isfinite(each[row])]
     if len(given) < min(least, len(coordinates) - 2) or not given:
         return False
-    # The sum of a cloud around the origin lies amid it, like any point.
+    # The sum of a cloud around the origin lies inside the cloud, like any point.
     step = len(given[0]) // _SAMPLE + 1
     sizes = (np.abs(_finite(each[:end:step])).max(initial=0) for each in given)
     if not any(abs(each[row]) > _FAR * size for each, size in zip(given, sizes, strict=True)):
@@ -141,27 +141,27 @@ def _is_sum(coordinates: Sequence[AnyArray], end: int, row: int, least: int) -> 
 
 
 def _is_mean(coordinates: Sequence[AnyArray], end: int, row: int) -> bool:
-    """Only where a point would hardly agree with it in so many digits, as a lattice's does."""
+    """Whether the row matches the mean in too many digits for chance. A grid's centre does not."""
     chance = 1.0
     for values in coordinates:
         above = _finite(values[:end])
         if not len(above) or not _rounds_to(above.mean(), values[row]):
             return False
         chance *= min(_last_digit(values[row]) / np.ptp(above), 1) if values[row] else 1
-    return chance < _CHANCE
+    return chance < _CERTAIN_BELOW
 
 
 def _inner_sum(coordinates: Sequence[AnyArray]) -> int | None:
     """A row that sums up all the rows below it, or the first one that sums up those above."""
     if len(coordinates[0]) <= _LEAST_UNNAMED:
         return None
-    if _chance_of_sum([each[::-1] for each in coordinates], -1, -1) < _DOUBT:
+    if _chance_of_sum([each[::-1] for each in coordinates], -1, -1) < _ASK_BELOW:
         return 0
     heads = [each[:_LONGEST_GROUP].astype(np.float64) for each in coordinates]
     agree = [np.isclose(np.nancumsum(h)[:-1], h[1:], rtol=1e-8, atol=0) for h in heads]
     rows = np.flatnonzero(np.logical_and.reduce(agree) & (heads[0][1:] != 0)) + 1
-    for row in rows[rows >= _LEAST_UNNAMED][:_MOST_ROWS].tolist():
-        if _chance_of_sum(coordinates, row, row) < _DOUBT:
+    for row in rows[rows >= _LEAST_UNNAMED][:_MAX_ROWS].tolist():
+        if _chance_of_sum(coordinates, row, row) < _ASK_BELOW:
             return int(row)
     return None
 
@@ -175,7 +175,7 @@ def _rounds_to(exact: float, shown: float) -> bool:
 
 
 def _last_digit(value: float) -> float:
-    """The worth of a number's last digit. A narrow column shows 153703514.2 as 1.54E+08."""
+    """The place value of a number's last digit. A narrow column shows 153703514.2 as 1.54E+08."""
     digits, _, power = f"{float(value):.14e}".partition("e")
     if not power:
         return np.nan
