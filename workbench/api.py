@@ -139,7 +139,10 @@ def steps(
 
 
 def write(
-    path: AnyPath, cloud: CloudLike, result: Result | ArrayLike | None = None, **options: Any
+    path: AnyPath,
+    cloud: CloudLike,
+    result: Result | Segmentation | ArrayLike | None = None,
+    **options: Any,
 ) -> None:
     """Write a cloud, with a result's labels and colours, in the format that the suffix names.
 
@@ -152,9 +155,11 @@ def write(
     formats.write(path, cloud, clusters, **options)
 
 
-def as_result(cloud: PointCloud, given: Result | ArrayLike) -> Result:
+def as_result(cloud: PointCloud, given: Result | Segmentation | ArrayLike) -> Result:
     if isinstance(given, Result):
         return given
+    if isinstance(given, Segmentation):
+        return Result(cloud, given)
     labels = np.asarray(given)
     labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
     if labels.ndim != 1 or labels.dtype.kind not in "biuf":

@@ -1,3 +1,4 @@
+import io
 import json
 import zipfile
 from pathlib import Path
@@ -7,7 +8,8 @@ import pytest
 
 import workbench as wb
 from workbench.core.work import Work
-from workbench.document.project import load_project
+from workbench.document.document import Document
+from workbench.document.project import load_project, save_project
 
 VERSION_1 = Path(__file__).parent / "version_1"
 
@@ -91,3 +93,54 @@ def test_a_version_1_project_opens_where_its_text_now_raises_a_question(
     project = load_project(VERSION_1 / "project.pcw", [tmp_path / "scan.csv"], True, Work())
     assert len(project.document.cloud) == 9
     assert project.document.cloud.xyz[:, 2].any() == ("z" in header)
+
+
+def as_npy(values):
+    np.save(file := io.BytesIO(), values)
+    return file.getvalue()
+
+
+def annotation(*clusters):
+    return {"kind": "Annotation", "clusters": clusters, "text": "a"}
+
+
+@pytest.mark.parametrize(
+    ("entries", "column"),
+    [
+        ({"corrections": [annotation(99)]}, []),
+        ({"corrections": [annotation(2**40)]}, []),
+        ({"corrections": [{"kind": "Release", "clusters": [99]}]}, []),
+        ({"texts": {"label": {"0": "a"}}}, []),
+        ({"texts": {"swatch": {}}}, []),
+        ({"up": [0, 0, 0]}, []),
+        ({"columns": ["label"]}, [0, 0, 1]),
+        ({"columns": ["label"]}, [0]),
+        ({"columns": ["lock"]}, [0.5]),
+        ({"columns": ["swatch"]}, [99, 99, 99]),
+        ({"columns": ["name"]}, [1, 2, 3]),
+        ({"columns": ["top"]}, np.zeros(99)),
+    ],
+)
+def test_a_version_2_project_that_contradicts_itself_is_refused(tmp_path, entries, column):
+    project, path = load(VERSION_1 / "project.pcw"), tmp_path / "saved.pcw"
+    save_project(path, project.document, project.states[0].edits, {}, {}, Work())
+    assert len(load(path).states) == 1
+
+    def change(members):
+        with zipfile.ZipFile(path) as archive:
+            members.update({name: archive.read(name) for name in archive.namelist()})
+        members["project.json"] = json.dumps(json.loads(members["project.json"]) | entries)
+        members["column_0.npy"] = as_npy(column)
+
+    with pytest.raises(wb.WorkbenchError, match=r"^Cannot open altered\.pcw: it is damaged"):
+        load(altered(tmp_path, change))
+
+
+def test_the_latest_corrections_are_built_on_only_by_those_that_extend_them():
+    project = load(VERSION_1 / "project.pcw")
+
+    def labels(document, step):
+        return document.corrected(project.states[step].edits, Work()).labels.tolist()
+
+    for step in 0, 1, 3, 1, 2, -1, 0, -1:
+        assert labels(project.document, step) == labels(Document(project.document.cloud), step)

@@ -8,6 +8,7 @@ from PySide6.QtGui import QTextDocumentFragment
 import workbench as wb
 from tests.clouds import blobs, same_partition, table_colors
 from workbench.core.resources import SAMPLE_CLOUDS
+from workbench.document.reading import Request
 from workbench.gui.commands.classes import ClassesDialog
 from workbench.gui.dialogs.split import SplitDialog
 from workbench.gui.window import MainWindow
@@ -105,6 +106,8 @@ def test_a_whole_drag_is_one_step_and_corrections_last_through_it_until_released
     assert user.banner.startswith("The clusters that you corrected stay as they are")
     user.press(Qt.Key.Key_R)
     assert np.array_equal(user.current.labels, plain)
+    assert "corrected" not in user.space.status.summary.text()
+    assert "corrections" not in user.space.timeline.caption.text()
     user.controller.move(-2)
     assert np.array_equal(user.current.labels, merged)
     assert user.control("eps").auto.isChecked()
@@ -137,6 +140,8 @@ def test_one_key_sets_a_class_which_colours_filters_and_is_saved(new_user, user,
     background = user.look()[0, 0].tolist()
     assert user.colors_at(first.centers).tolist() == [person, background, person, background]
     assert np.sum(panel.model.ids >= 0) == 2
+    user.space.selection_actions.show_all.trigger()
+    assert np.sum(panel.model.ids >= 0) == 4
 
     user.space.class_actions.edit.trigger()
     dialog = user.window.findChild(ClassesDialog)
@@ -276,6 +281,58 @@ def test_corrections_are_recovered_after_a_kill_but_not_from_a_live_window(
     later.window.close()
     later.wait(lambda: not later.window.isVisible())
     assert list(copy.parent.glob("*.pcw")) == [copy]
+
+
+def test_recovered_corrections_from_before_a_run_are_still_unsaved(user, first, tmp_path):
+    merge_two(user, first)
+    user.type("eps", "0.2")
+    user.export(tmp_path / "work", user.space.project_actions.save)
+    user.space.open_actions.read(Request([tmp_path / "work.pcw"], is_recovery=True))
+    user.wait()
+    assert not user.controller.state.edits.corrections
+    assert user.window.isWindowModified()
+
+
+def test_no_name_can_be_typed_for_clusters_that_are_about_to_be_replaced(user, first):
+    user.window.docks[2].show()
+    table = user.space.clusters.table
+
+    def opens_an_editor():
+        index = table.model().index(table.model().rowCount() - 1, 0)
+        return table.edit(index, table.EditTrigger.DoubleClicked, None)
+
+    user.type("eps", "0.2")
+    assert not opens_an_editor()
+    user.wait()
+    assert opens_an_editor()
+
+
+def test_the_arrow_keys_go_on_through_the_table_after_each_correction(user, first):
+    user.window.docks[2].show()
+    table, model = user.space.clusters.table, user.space.clusters.model
+    user.window.activateWindow()
+    user.wait(user.window.isActiveWindow)
+    table.setFocus()
+    table.selectRow(model.ids.tolist().index(first.ranking.ids[0]))
+    for key in Qt.Key.Key_1, Qt.Key.Key_Down, Qt.Key.Key_Delete, Qt.Key.Key_Down, Qt.Key.Key_2:
+        user.qtbot.keyClick(table, key)
+        user.wait()
+    assert user.current.table["cluster"].tolist() == [0, 2, 3]
+    assert user.current.table["class"].tolist() == ["vehicle", "person", ""]
+    (row,) = table.selectionModel().selectedRows()
+    assert model.ids[row.row()] == first.ranking.ids[2]
+
+
+def test_boxes_go_to_the_largest_clusters_whatever_their_labels(user, tmp_path, monkeypatch):
+    monkeypatch.setattr("workbench.gui.commands.view._MOST_BOXES", 1)
+    xyz, drawn = np.random.default_rng(0).random((100, 3)), {}
+    xyz[10:] += 50
+    wb.write(tmp_path / "mine.ply", xyz, np.arange(100) >= 10)
+    monkeypatch.setattr(user.space.canvas, "show_layer", drawn.__setitem__)
+    user.drop(tmp_path / "mine.ply")
+    user.space.view_actions.boxes.trigger()
+    user.wait_for_report()
+    assert drawn["boxes"].segments.min() > 40
 
 
 def test_saving_after_a_new_run_keeps_the_corrections_locked(user, first, tmp_path):

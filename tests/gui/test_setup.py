@@ -74,3 +74,16 @@ def test_corrections_and_their_project_outlast_a_change_of_set_up(user, tmp_path
     saved = wb.read(tmp_path / "work.pcw")
     assert saved.setup.up == (0, 0, -1)
     assert np.array_equal(saved.field("cluster"), user.current.labels)
+
+
+def test_a_files_own_clusters_outlast_a_change_of_set_up_once_corrected(user, tmp_path):
+    xyz = sweep()[0]
+    wb.write(scan := tmp_path / "mine.ply", xyz, labels := np.arange(len(xyz)) % 5)
+    user.drop(scan)
+    user.space.selection_actions.select([int(user.current.ids[1])])
+    user.space.correction_actions.to_noise.trigger()
+    user.wait()
+    user.space.open_actions.reopen(user.controller.document.options.replace(up="+x"))
+    assert np.array_equal(user.current.labels, np.where(labels == 1, -1, labels))
+    assert user.current.table["up_x"].tolist() == [1] * 4
+    assert user.window.isWindowModified()

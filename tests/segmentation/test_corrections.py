@@ -93,3 +93,82 @@ def test_anyones_labels_are_written_as_they_are(tmp_path, suffix, scale):
 def test_what_are_no_labels_is_refused(tmp_path, labels):
     with pytest.raises(ValueError, match=r"^result"):
         wb.write(tmp_path / "mine.ply", blobs()[0], labels)
+
+
+def test_releasing_everything_leaves_the_names_of_unlocked_clusters_safe():
+    base = wb.Segmentation(np.int32([0, 0, 0, 1, 1, 2, 2, 3, 3]))
+    merge, release = Reassignment(np.int32([7, 8]), np.int32([2])), Release(np.arange(-3, 4))
+    earlier = corrected(base, [named(0, name="a"), named(1, name="b"), merge, release], Work())
+    swallowed = carried_over(earlier, wb.Segmentation(np.zeros(9, np.int32)))
+    assert names_by_row(swallowed) == [*"aaabb", *[""] * 4]
+
+
+def test_a_new_cluster_gets_a_label_where_the_highest_is_taken():
+    highest = 2**31 - 1
+    base = wb.Segmentation.of_labels(np.int32([0, 0, highest, highest, 2]))
+    split = corrected(base, [Reassignment(np.int32([1]), np.int32([3]))], Work())
+    assert split.labels.tolist() == [0, 1, highest, highest, 2]
+    assert wb.Result(wb.PointCloud(np.eye(5, 3)), split).score([0, 1, 2, 2, 3]).iou.min() == 1
+
+
+def test_a_stages_measurements_hold_only_for_clusters_that_kept_their_points():
+    def sizes_by_row(clusters):
+        return clusters.columns["size"][clusters.ids]
+
+    base = wb.Segmentation(np.int32([0, 0, 0, 1, 1, 2])).with_column("size", [3.0, 2.0, 1.0])
+    moved = corrected(base, [Reassignment(np.int32([2]), np.int32([1])), named(2)], Work())
+    np.testing.assert_array_equal(sizes_by_row(moved), [*[np.nan] * 5, 1])
+    new = wb.Segmentation(np.int32([0, 0, 1, 1, 1, 1])).with_column("size", [2.0, 4.0])
+    carried = carried_over(moved, new)
+    np.testing.assert_array_equal(sizes_by_row(carried), [2, 2, *[np.nan] * 4])
+    trimmed = carried_over(moved, wb.Segmentation(np.zeros(6, np.int32)).with_column("size", [6.0]))
+    np.testing.assert_array_equal(sizes_by_row(trimmed), [*[np.nan] * 5, 1])
+
+
+class Classify(wb.Refinement):
+    slot, title = "classify", "Classify"
+    text: str = "tree"
+
+    def refine(self, selection, clusters, work):
+        return wb.Refined(clusters.with_column("class", [self.text] * clusters.id_count), "Done.")
+
+
+def test_a_stages_classes_neither_lock_clusters_nor_outlast_the_next_run_but_a_users_do():
+    xyz = np.float64([[x, 0, 0] for x in (1, 2, 3, 11, 12, 21, 22, 25, 26)])
+
+    def run(eps, text):
+        recipe = wb.Recipe(wb.DBSCAN(eps=eps, min_samples=1), [Classify(text=text)])
+        return wb.run(xyz, recipe).segmentation
+
+    clusters = run(1.5, "tree")
+    assert not clusters.is_by_hand
+    pole, none = (Annotation(clusters.ids[[row]], "class", t) for row, t in [(0, "pole"), (3, "")])
+    clusters = corrected(clusters, [pole, none], Work())
+    for text in "bush", "pole", "hedge":
+        clusters = carried_over(clusters, run(4, text))
+        assert same_partition(clusters.labels, np.repeat([0, 1, 2], [3, 2, 4]))
+        assert clusters.columns["class"][clusters.ids[[0, 3, 5]]].tolist() == ["pole", "", text]
+
+
+@given(some_ids, st.lists(moves, min_size=1, max_size=4))
+def test_corrections_one_by_one_give_what_all_at_once_do(ids, corrections):
+    clusters = base = wb.Segmentation(ids)
+    for each in corrections:
+        clusters = corrected(clusters, [each], Work())
+    assert np.array_equal(clusters.labels, corrected(base, corrections, Work()).labels)
+
+
+def test_a_results_segmentation_can_be_written(tmp_path):
+    result = wb.cluster(xyz := blobs()[0], wb.KMeans(k=4))
+    wb.write(path := tmp_path / "mine.ply", xyz, result.segmentation)
+    assert np.array_equal(wb.read(path).field("cluster"), result.labels)
+
+
+def test_a_result_of_an_array_moves_onto_the_scan_that_it_is_shown_with():
+    xyz, truth = blobs()
+    result, scan = wb.cluster(xyz, wb.KMeans(k=4)), wb.PointCloud(xyz, attributes={"true": truth})
+    assert result.on(wb.PointCloud(xyz)) is result
+    assert result.on(scan).recipe == result.recipe
+    for cloud in scan, wb.PointCloud(xyz + 1):
+        assert result.on(cloud).cloud is cloud
+        assert np.array_equal(result.on(cloud).labels, result.labels)

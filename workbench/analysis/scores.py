@@ -143,7 +143,7 @@ def _overlaps(truth: AnyArray, labels: Labels) -> Overlaps:
     names = np.sort(truth)
     names = names[np.diff(names, prepend=names[:1] - 1) != 0]
     keys, shared = np.unique(
-        names.searchsorted(truth) << 32 | labels - LEFT_OUT, return_counts=True
+        names.searchsorted(truth) << 32 | labels.astype(np.int64) - LEFT_OUT, return_counts=True
     )
     order = np.argsort(-shared, kind="stable")
     keys = keys[order]

@@ -1,6 +1,7 @@
 """The cloud that is open in the window, and the history of what the user has done with it."""
 
 import hashlib
+import operator
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,7 +20,7 @@ from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result
 from workbench.segmentation.colors import NO_SWATCH
 from workbench.segmentation.corrections import Correction, corrected
-from workbench.segmentation.model import CLASS, LOCK, NAME, SWATCH, Segmentation, padded
+from workbench.segmentation.model import SWATCH, Segmentation, padded
 
 
 class SourceFile(NamedTuple):
@@ -44,7 +45,12 @@ class Edits:
     @property
     def are_by_hand(self) -> bool:
         """Whether a new run has anything of the user's to keep."""
-        return bool(self.corrections or self.base.segmentation.columns.keys() & {NAME, CLASS, LOCK})
+        return bool(self.corrections) or self.base.segmentation.is_by_hand
+
+    def add_to(self, other: "Edits") -> bool:
+        """Whether these are the other's corrections and then some more."""
+        is_longer = self.base is other.base and len(self.corrections) > len(other.corrections)
+        return is_longer and all(map(operator.is_, self.corrections, other.corrections))
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,13 +102,15 @@ class Document:
         return self.files[0].path.stem if self.files else "cloud"
 
     def corrected(self, edits: Edits, work: Work) -> Result:
-        """The latest is kept, as every run of a dragged slider asks for it."""
+        """The latest is kept: the next correction adds to it, and each run of a drag needs it."""
         last = self._corrected
         if last and last[0] is edits:
             return last[1]
-        clusters = replace(edits.base.segmentation)
+        clusters, done = replace(edits.base.segmentation), 0
+        if last and edits.add_to(last[0]):
+            clusters, done = last[1].segmentation, len(last[0].corrections)
         if edits.corrections:
-            clusters = corrected(clusters, edits.corrections, work)
+            clusters = corrected(clusters, edits.corrections[done:], work)
             clusters = clusters.with_column(SWATCH, self.swatches(edits, clusters))
         result = ready_to_show(edits.base.with_clusters(clusters), work)
         self._corrected = edits, result
@@ -150,7 +158,7 @@ class UndoHistory:
     def unsaved(self) -> Edits | None:
         """The current corrections, if no project has them."""
         edits = self.current.edits
-        return edits if edits and edits.corrections and edits not in self._saved else None
+        return edits if edits and edits.are_by_hand and edits not in self._saved else None
 
     def had_stages_with(self, kind: type[Algorithm]) -> bool:
         """If so, that algorithm's settings may be those of a preset for this kind of scan."""

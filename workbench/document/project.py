@@ -5,7 +5,6 @@ import os
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
@@ -31,7 +30,19 @@ from workbench.segmentation.corrections import (
     Release,
     Renumbering,
 )
-from workbench.segmentation.model import LABEL, SWATCH, Segmentation
+from workbench.segmentation.model import (
+    AUTOMATIC,
+    BOOKKEEPING,
+    CLASS,
+    FREE,
+    LABEL,
+    LOCK,
+    NAME,
+    RELEASED,
+    SWATCH,
+    Segmentation,
+    padded,
+)
 
 SUFFIX = ".pcw"
 VERSION = 2
@@ -272,60 +283,74 @@ def _sources(
 
 def _states(archive: zipfile.ZipFile, index: _Index, cloud: PointCloud) -> list[State]:
     def array(name: str, *lengths: int) -> AnyArray:
-        if archive.getinfo(f"{name}.npy").file_size > 32 * len(cloud) + _LARGEST_INDEX:
-            raise WorkbenchError(f"{_DAMAGED} ({name} is too large)")
+        size = archive.getinfo(f"{name}.npy").file_size
+        _require(size <= 32 * len(cloud) + _LARGEST_INDEX, f"{name} is too large")
         with archive.open(f"{name}.npy") as member:
             values = np.lib.format.read_array(member, allow_pickle=False)
-        if values.ndim != 1 or (lengths and len(values) not in lengths):
-            raise WorkbenchError(f"{_DAMAGED} ({name} has the wrong shape)")
+        fits = values.ndim == 1 and (not lengths or len(values) in lengths)
+        _require(fits, f"{name} has the wrong shape")
         return values
 
-    def within(name: str, values: AnyArray, least: int, beyond: int) -> Indices:
-        if values.dtype.kind not in "iu" or not ((least <= values) & (values < beyond)).all():
-            raise WorkbenchError(f"{_DAMAGED} ({name} is out of range)")
-        return values.astype(np.int32, copy=False)
-
     def numbers(name: str, least: int, beyond: int, *lengths: int) -> Indices:
-        return within(name, array(name, *lengths), least, beyond)
+        return _within(name, array(name, *lengths), least, beyond)
 
-    columns = {SWATCH: numbers("swatches", -1, len(CLUSTER_COLORS))}
+    columns: dict[str, AnyArray] = {SWATCH: numbers("swatches", -1, len(CLUSTER_COLORS))}
     count = len(columns[SWATCH])
-
-    def correction(number: int, change: _Change) -> Correction:
-        nonlocal count
-        if change.kind == "Reassignment":
-            rows = numbers(f"change_{number}_rows", 0, len(cloud))
-            ids = numbers(f"change_{number}_ids", LEFT_OUT, count + len(cloud), 1, len(rows))
-            count = max(count, int(ids.max()) + 1)
-            return Reassignment(rows, ids)
-        clusters = np.array(change.clusters, np.int32)
-        if change.kind == "Annotation":
-            return Annotation(within("a name", clusters, 0, count), change.column, change.text)
-        return (
-            Release(within("a release", clusters, LEFT_OUT, count))
-            if change.kind == "Release"
-            else Renumbering()
-        )
-
+    for number, name in enumerate(index.columns):
+        columns[name] = _checked_column(name, padded(array(f"column_{number}"), count), count)
+    for name, texts in index.texts.items():
+        _require(name not in BOOKKEEPING, f"{name} holds text")
+        columns[name] = np.array([texts.get(n, "") for n in range(count)], object)
     clusters = Segmentation(
         numbers("ids", LEFT_OUT, count, len(cloud)),
         {name: array(f"field_{n}", len(cloud)) for n, name in enumerate(index.fields)},
         columns,
         array("locked_rows", len(cloud)) != 0 if "locked_rows.npy" in archive.namelist() else None,
     )
-    for number, name in enumerate(index.columns):
-        values = array(f"column_{number}")
-        clusters = clusters.with_column(
-            name, within(name, values, -1, 2**31) if name == LABEL else values
-        )
-    for name, texts in index.texts.items():
-        clusters = clusters.with_column(
-            name, np.array([texts.get(n, "") for n in range(count)], object)
-        )
+    if LABEL in columns:
+        labels = columns[LABEL][clusters.ranking.ids]
+        _require((np.diff(labels, prepend=-1) > 0).all(), "a label is missing or used twice")
+    _require(abs(np.linalg.norm(index.up) - 1) < 1e-3, "up is no unit vector")
+
+    corrections: list[Correction] = []
+    beyond = min(count + len(index.corrections) * len(cloud), 2**31)
+    for number, change in enumerate(index.corrections):
+        chosen = np.array(change.clusters, np.int64)
+        if change.kind == "Reassignment":
+            rows = numbers(f"change_{number}_rows", 0, len(cloud))
+            ids = numbers(f"change_{number}_ids", LEFT_OUT, beyond, 1, len(rows))
+            corrections.append(Reassignment(rows, ids))
+            count = max(count, int(ids.max()) + 1)
+        elif change.kind == "Annotation":
+            annotated = _within("a cluster", chosen, 0, count)
+            corrections.append(Annotation(annotated, change.column, change.text))
+        elif change.kind == "Release":
+            corrections.append(Release(_within("a cluster", chosen, LEFT_OUT, count)))
+        else:
+            corrections.append(Renumbering())
     recipe = recipe_from(index.recipe)
-    edits = Edits(Result(cloud, clusters, recipe, _up=index.up), recipe)
-    corrections = tuple(correction(*each) for each in enumerate(index.corrections))
+    base = Result(cloud, clusters, recipe, _up=index.up)
     return [
-        State.of(replace(edits, corrections=corrections[:done]), "Correction")
+        State.of(Edits(base, recipe, tuple(corrections[:done])), "Correction")
         for done in range(len(corrections) + 1)
     ]
+
+
+def _checked_column(name: str, values: AnyArray, count: int) -> AnyArray:
+    _require(name not in (SWATCH, NAME, CLASS) and len(values) == count, f"{name} does not fit")
+    if name in AUTOMATIC.values():
+        return values.astype(np.bool_)
+    if name == LOCK:
+        return _within(name, values, FREE, RELEASED + 1).astype(np.uint8)
+    return _within(name, values, -1, 2**31) if name == LABEL else values
+
+
+def _within(name: str, values: AnyArray, least: int, beyond: int) -> Indices:
+    fits = values.dtype.kind in "iu" and ((least <= values) & (values < beyond)).all()
+    _require(fits, f"{name} is out of range")
+    return values.astype(np.int32, copy=False)
+
+
+def _require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise WorkbenchError(f"{_DAMAGED} ({otherwise})")

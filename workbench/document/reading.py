@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from workbench import formats
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
@@ -137,7 +139,16 @@ def opening_history(loaded: Loaded, before: UndoHistory) -> UndoHistory:
     else:
         recipe = Recipe(recipe.algorithm.for_another_cloud()).in_unit(unit)
     if request.changes_setup_of is not None and before.current.is_corrected:
-        return UndoHistory([before.current.rerun(recipe, "")], is_saved=before.unsaved is None)
+        state = _with_another_setup(before.current, loaded, recipe)
+        return UndoHistory([state], is_saved=before.unsaved is None)
     if loaded.stored and loaded.stored.is_from_run:
         recipe = loaded.stored.recipe
     return UndoHistory([State.of(Edits(loaded.stored, recipe)) if loaded.stored else State(recipe)])
+
+
+def _with_another_setup(state: State, loaded: Loaded, recipe: Recipe) -> State:
+    """Clusters that came with the file or from a script stay, since no run would give them."""
+    edits, stored = state.edits, loaded.stored
+    if edits and stored and not state.needs_run and np.array_equal(edits.base.ids, stored.ids):
+        return State.of(Edits(stored, recipe, edits.corrections))
+    return state.rerun(recipe, "")

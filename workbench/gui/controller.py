@@ -112,6 +112,11 @@ class Controller(QObject):
         return bool(state.edits and not state.needs_run and state.edits.base is stored)
 
     @property
+    def shows_corrections(self) -> bool:
+        """Not after they have all been released, though the state still lists them."""
+        return bool(self.state.is_corrected and self.result and self.result.segmentation.is_by_hand)
+
+    @property
     def has_selection(self) -> bool:
         return bool(self.display.selected) or self.display.region is not None
 
@@ -140,7 +145,7 @@ class Controller(QObject):
             return [points, run.job.status.name.lower()]
         if self.result is None:
             return [points]
-        notes = ["corrected"] * self.state.is_corrected
+        notes = ["corrected"] * self.shows_corrections
         if output := self.run_output:
             notes = [
                 duration(output.seconds),

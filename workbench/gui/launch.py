@@ -42,12 +42,12 @@ def show(cloud: Any, result: "Result | ArrayLike | None" = None) -> "Result | No
 
     cloud = as_cloud(cloud)
     given = None if result is None else as_result(cloud, result)
-    if given and len(given.cloud) != len(cloud):
+    if given and len(given.ids) != len(cloud):
         raise WorkbenchError("the result belongs to another cloud")
     collects, interval = gc.isenabled(), sys.getswitchinterval()
     try:
         _, window = _open_window()
-        window.space.open_actions.read(Request([], given=given or cloud))
+        window.space.open_actions.read(Request([], given=given.on(cloud) if given else cloud))
         return window.wait_until_closed()
     finally:
         sys.setswitchinterval(interval)

@@ -159,4 +159,6 @@ def _refined(before: RunStep, stage: Refinement, work: Work) -> RunStep:
         approximation=step.approximation,
         nbytes=ids.nbytes,
     )
-    return RunStep(refined, before.selection, before.prepared, before.recipe, stage, clusters)
+    return RunStep(
+        refined, before.selection, before.prepared, before.recipe, stage, clusters.as_automatic()
+    )

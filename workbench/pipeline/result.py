@@ -12,7 +12,7 @@ from workbench.analysis.scores import Score, mean_silhouette, sample_rows, score
 from workbench.analysis.table import ClusterTable
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels
-from workbench.core.cloud import PointCloud
+from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE, summary
 from workbench.core.setup.model import Vector
@@ -89,6 +89,21 @@ class Result:
         """Without the arrays that can be worked out again."""
         return replace(self.with_clusters(replace(self.segmentation)), _up=self.up)
 
+    def on(self, cloud: PointCloud) -> "Result":
+        """The same clusters on a cloud with the same rows, such as the scan that an array is of."""
+        own = self.cloud
+        is_same = np.array_equal(cloud.xyz, own.xyz, equal_nan=True)
+        adds_nothing = (
+            cloud.source in (own.source, Source())
+            and cloud.attributes.keys() <= own.attributes.keys()
+            and (cloud.colors is None or cloud.colors is own.colors)
+        )
+        if is_same and adds_nothing:
+            return self
+        if is_same and self.features == {"xyz": 1}:
+            return replace(self.with_clusters(self._clusters), cloud=cloud)
+        return Result(cloud, self._clusters)
+
     def with_clusters(self, clusters: Segmentation) -> "Result":
         """After corrections, which the algorithm's own centres no longer describe."""
         return replace(self, _clusters=clusters, _own_centers=None, _predict=None)
@@ -104,7 +119,7 @@ class Result:
 
     @property
     def sizes(self) -> Indices:
-        """The number of points with each label from 0 up."""
+        """The number of points in each cluster, in the order of the labels."""
         return self.ranking.sizes
 
     @property

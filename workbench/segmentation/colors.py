@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Keys, Labels, read_only
+from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Keys, Labels, Mask, read_only
 from workbench.core.jit import kernel
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
 from workbench.core.work import Work
@@ -134,7 +134,8 @@ class Coloring:
             new, old, _ = best_matches(ids[::stride], earlier_ids[::stride])
             unset = swatches[new] == NO_SWATCH
             swatches[new[unset]] = earlier_swatches[old[unset]]
-        graph = _adjacency(self._positions, ids, ranking, work)
+        is_wanted = (swatches == NO_SWATCH) | recolor_clashes
+        graph = _adjacency(self._positions, ids, ranking, is_wanted, work)
         if recolor_clashes:
             _unset_clashes(ranking, graph, swatches)
         _fill_in(ranking, graph, _CONTRAST, swatches)
@@ -191,8 +192,13 @@ def _fill_in(ranking: Ranking, graph: Adjacency, contrast: Floats, swatches: Ind
         covered[best] += ranking.sizes[place]
 
 
-def _adjacency(positions: Floats, ids: Labels, ranking: Ranking, work: Work) -> Adjacency:
-    """A sample of all clusters shows those that touch; one point of each, those that are near."""
+def _adjacency(
+    positions: Floats, ids: Labels, ranking: Ranking, is_wanted: Mask, work: Work
+) -> Adjacency:
+    """A sample of all clusters shows those that touch; one point of each, those that are near.
+
+    Neighbours are looked for only around the wanted ids, of which a correction makes few.
+    """
     id_count = int(ranking.ids.max()) + 1
     # A border's length goes with the root of the area, and so does the size of its sample.
     quotas = np.sqrt(ranking.sizes)
@@ -203,13 +209,16 @@ def _adjacency(positions: Floats, ids: Labels, ranking: Ranking, work: Work) -> 
     one_of_each = np.empty(id_count, np.int32)
     one_of_each[ids[sampled]] = sampled
 
-    pairs = []
+    pairs = [np.empty(0, np.int64)]
     for rows in (sampled, one_of_each[ranking.ids]):
         sample = Points(np.nan_to_num(positions[rows]).clip(-1e99, 1e99), work)
         tree = sample.tree(work)
         owners = ids[rows].astype(np.int64)
-        others = owners[nearest_neighbors(tree, sample.values[tree.rows], _NEIGHBORS, work).rows]
-        owners = np.broadcast_to(owners[tree.rows, None], others.shape)
+        asked = tree.rows[is_wanted[owners[tree.rows]]]
+        if len(asked) == 0:
+            continue
+        others = owners[nearest_neighbors(tree, sample.values[asked], _NEIGHBORS, work).rows]
+        owners = np.broadcast_to(owners[asked, None], others.shape)
         differ = owners != others
         owners, others = owners[differ], others[differ]
         pairs += [owners << 32 | others, others << 32 | owners]

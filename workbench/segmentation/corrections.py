@@ -1,6 +1,6 @@
 """A user's corrections to a segmentation, and how they last through new runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from workbench.core.labels import LEFT_OUT, NOISE
 from workbench.core.work import Work
 from workbench.segmentation.colors import NO_SWATCH, best_matches
 from workbench.segmentation.model import (
+    AUTOMATIC,
     CLASS,
     FREE,
     LABEL,
@@ -72,15 +73,18 @@ def corrected(base: Segmentation, corrections: Sequence[Correction], work: Work)
         work.check()
         match correction:
             case Reassignment(rows, targets):
-                ids[rows], locked_rows[rows] = targets, targets < 0
                 gainers = np.unique(targets[targets >= 0])
+                _forget_measurements(columns, ids, rows, gainers)
+                ids[rows], locked_rows[rows] = targets, targets < 0
                 new = gainers[labels[gainers] < 0]
-                labels[new] = labels.max(initial=-1) + 1 + np.arange(len(new))
-                locks[gainers] = LOCKED
+                labels[new], locks[gainers] = _unused_labels(labels, len(new)), LOCKED
             case Annotation(clusters, column, text):
                 columns[column][clusters] = text
+                if AUTOMATIC[column] in columns:
+                    columns[AUTOMATIC[column]][clusters] = False
             case Release(clusters):
-                locks[clusters[clusters >= 0]] = RELEASED
+                chosen = clusters[clusters >= 0]
+                locks[chosen[locks[chosen] == LOCKED]] = RELEASED
                 locked_rows &= ~np.isin(ids, clusters[clusters < 0])
             case Renumbering():
                 by_size = rank_clusters(ids).ids
@@ -95,9 +99,9 @@ def carried_over(earlier: Segmentation, new: Segmentation) -> Segmentation:
     that cluster is left as it was too, so nothing that a user has entered is lost.
     """
     sizes = padded(sizes_and_first_rows(earlier.ids)[0], earlier.id_count)
-    locks, names, classes = (earlier.column(each) for each in (LOCK, NAME, CLASS))
+    locks, entered = earlier.column(LOCK), {name: earlier.entered(name) for name in AUTOMATIC}
     is_kept = (sizes > 0) & (locks == LOCKED)
-    is_annotated = (sizes > 0) & ((names != "") | (classes != "")) & ~is_kept
+    is_annotated = (sizes > 0) & (entered[NAME] | entered[CLASS]) & ~is_kept
     if not (is_kept.any() or is_annotated.any()) and earlier.locked_rows is None:
         return new
     ids = new.ids.copy()
@@ -118,17 +122,42 @@ def carried_over(earlier: Segmentation, new: Segmentation) -> Segmentation:
     id_of[kept] = np.arange(new.id_count, count)
     ids[rows] = id_of[earlier.ids[rows]]
     targets, sources = np.append(successors, id_of[kept]), np.append(followed, kept)
-    columns: dict[str, AnyArray] = {n: padded(values, count) for n, values in new.columns.items()}
-    for name in NAME, CLASS, SWATCH:
-        columns[name], values = padded(new.column(name), count), earlier.column(name)
-        is_given = values[sources] != (NO_SWATCH if name == SWATCH else "")
-        columns[name][targets[is_given]] = values[sources[is_given]]
+    names = dict.fromkeys([*new.columns, NAME, CLASS, SWATCH])
+    columns = {name: padded(new.column(name), count) for name in names}
+    for name in columns.keys() & earlier.columns:
+        if columns[name].dtype == earlier.columns[name].dtype:
+            columns[name][id_of[kept]] = earlier.column(name)[kept]
+    _forget_measurements(columns, new.ids, ids != new.ids)
+    for name, is_given in (entered | {SWATCH: earlier.column(SWATCH) != NO_SWATCH}).items():
+        given = is_given[sources]
+        columns[name][targets[given]] = earlier.column(name)[sources[given]]
+        if AUTOMATIC.get(name) in columns:
+            columns[AUTOMATIC[name]][targets] = ~given
     columns[LOCK] = np.where(np.arange(count) < new.id_count, FREE, LOCKED).astype(np.uint8)
     columns[LABEL] = _labels_around(ids, count, targets, earlier.column(LABEL)[sources])
     # What is left of a new cluster that overlaps a kept one must not share that one's colour.
     swatches, under = columns[SWATCH], new.ids[rows]
     swatches[under[(under >= 0) & (swatches[under.clip(0)] == swatches[ids[rows]])]] = NO_SWATCH
     return replace(new, ids=ids, columns=columns, locked_rows=earlier.locked_rows)
+
+
+def _forget_measurements(
+    columns: Mapping[str, AnyArray], ids: Labels, rows: AnyArray, gainers: Indices | None = None
+) -> None:
+    """What a stage has measured no longer holds for a cluster that loses or gains points."""
+    for values in (each for each in columns.values() if each.dtype.kind == "f"):
+        losers = ids[rows]
+        values[losers[losers >= 0]] = np.nan
+        if gainers is not None:
+            values[gainers] = np.nan
+
+
+def _unused_labels(labels: Labels, count: int) -> AnyArray:
+    """After the highest, unless labels from elsewhere leave no room there in an int32."""
+    first = int(labels.max(initial=-1)) + 1
+    if first + count <= 2**31:
+        return np.arange(first, first + count)
+    return np.setdiff1d(np.arange(len(labels)), labels)[:count]
 
 
 def _labels_around(ids: Labels, count: int, fixed_ids: Indices, fixed_labels: Labels) -> Labels:

@@ -20,7 +20,9 @@ SWATCH = "swatch"
 LOCK = "lock"
 """The column that says whether new runs leave a cluster as it is."""
 FREE, LOCKED, RELEASED = range(3)
-BOOKKEEPING = LABEL, SWATCH, LOCK
+AUTOMATIC = {NAME: "name_is_automatic", CLASS: "class_is_automatic"}
+"""The columns that tell what a stage has written from what a user has entered."""
+BOOKKEEPING = LABEL, SWATCH, LOCK, *AUTOMATIC.values()
 """The columns that the cluster table does not show."""
 
 _TYPES = {LABEL: np.int32, SWATCH: np.int32, LOCK: np.uint8}
@@ -108,6 +110,24 @@ class Segmentation:
         if name == LABEL and LABEL not in self.columns:
             values[self.ranking.ids] = np.arange(len(self.ranking.ids))
         return values
+
+    def entered(self, name: str) -> Mask:
+        """By id, whether the name or the class is a user's, which new runs must keep."""
+        if AUTOMATIC[name] in self.columns:
+            return ~self.column(AUTOMATIC[name])
+        return np.asarray(self.column(name) != "")
+
+    @cached_property
+    def is_by_hand(self) -> bool:
+        """Whether a user has corrected it, or entered any name or class."""
+        texts = AUTOMATIC.keys() & self.columns
+        return LOCK in self.columns or any(self.entered(name).any() for name in texts)
+
+    def as_automatic(self) -> "Segmentation":
+        """With its names and classes known as a stage's, which each run works out again."""
+        marks = (mark for name, mark in AUTOMATIC.items() if name in self.columns)
+        added = {mark: np.ones(self.id_count, np.bool_) for mark in marks}
+        return replace(self, columns={**self.columns, **added})
 
     def with_ids(self, ids: Labels) -> "Segmentation":
         """A cluster that remains should keep its id, and so its columns. Labels go by size."""

@@ -105,7 +105,7 @@ class BatchActions(QObject):
         QGuiApplication.clipboard().setText(
             spell(recipe, default_feature(document.cloud), files, document.options)
         )
-        caveat = " It repeats the run, not your corrections." if state.is_corrected else ""
+        caveat = " It repeats the run, not your corrections." * self._controller.shows_corrections
         self._banner.show_message(f"Copied the {what}.{caveat}")
 
     def _enable(self) -> None:

@@ -92,7 +92,7 @@ class ComparisonActions(QObject):
     def _description(self) -> str:
         shown, state = self._controller.result, self._controller.state
         recipe = shown.recipe if shown and shown.is_from_run else state.recipe
-        return describe(recipe) + (", corrected" if state.is_corrected else "")
+        return describe(recipe) + (", corrected" if self._controller.shows_corrections else "")
 
     def _refresh(self) -> None:
         controller, views, report = self._controller, self._views, self._inspector.report

@@ -51,7 +51,7 @@ class SelectionActions(QObject):
         self.show_all = action(
             self,
             "Show &All",
-            lambda: controller.change_display(hidden=frozenset()),
+            lambda: controller.change_display(hidden=frozenset(), only_class=None),
             "Shift+H",
             "show",
         )
@@ -135,7 +135,7 @@ class SelectionActions(QObject):
         self.box.setEnabled(has_clusters)
         self.hide.setEnabled(bool(display.selected))
         self.isolate.setEnabled(bool(display.selected))
-        self.show_all.setEnabled(bool(display.hidden))
+        self.show_all.setEnabled(bool(display.hidden) or display.only_class is not None)
         for command in (self.zoom, self.clear):
             command.setEnabled(self._controller.has_selection)
 

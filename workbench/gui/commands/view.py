@@ -136,7 +136,9 @@ class ViewActions(QObject):
         is_visible = ~np.isin(ids, display.hidden_in(clusters))
         labels = np.flatnonzero(is_visible & np.isin(ids, list(display.selected)))
         if self.boxes.isChecked():
-            labels = np.union1d(labels, np.flatnonzero(is_visible)[:_MOST_BOXES])
+            visible = np.flatnonzero(is_visible)
+            largest = np.argsort(-clusters.ranking.sizes[visible], kind="stable")[:_MOST_BOXES]
+            labels = np.union1d(labels, visible[largest])
         labels = labels[: 2 * _MOST_BOXES]
         edges = table.boxes.edges(labels)
         colors = rgba(clusters.columns[SWATCH], ids[labels], np.full(len(labels), _BOX_PALENESS))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from PySide6.QtCore import QItemSelection, QItemSelectionModel, QSize, Qt, Signal
+from PySide6.QtCore import QItemSelection, QItemSelectionModel, QModelIndex, QSize, Qt, Signal
 from PySide6.QtGui import QAction, QHideEvent, QShowEvent
 from PySide6.QtWidgets import QFormLayout, QHBoxLayout, QTableView, QWidget
 
@@ -32,6 +32,9 @@ class ClustersPanel(QWidget):
         super().__init__()
         self._controller, self._inspector = controller, inspector
         self._is_following = False
+        self._in_table: frozenset[int] = frozenset()
+        """The ids of its selected rows. Asking Qt takes long when they are many and scattered."""
+        self._current_row = -1
         self._longest: tuple[int, ...] = ()
         self._class_choices: list[str | None] = []
         self._color_choices: list[ColorBy] = []
@@ -54,9 +57,10 @@ class ClustersPanel(QWidget):
         self.quality.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.model, self.table = ClusterModel(), QTableView()
         self.model.shown_changed.connect(self._set_shown)
-        self.model.modelReset.connect(self._show_selection)
-        self.model.modelReset.connect(self._make_room_for_names)
         self._set_up_table()
+        # The table has connected first, so it has dropped its selection by the time these run.
+        self.model.modelReset.connect(self._select_again)
+        self.model.modelReset.connect(self._make_room_for_names)
         self.rename = action(self, "Re&name", self._edit_name, "F2")
         self._buttons = QHBoxLayout()
         self._buttons.setSpacing(0)
@@ -96,7 +100,6 @@ class ClustersPanel(QWidget):
         table, header = self.table, self.table.horizontalHeader()
         table.setModel(self.model)
         table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
-        table.setEditTriggers(QTableView.EditTrigger.DoubleClicked)
         table.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         table.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
         table.setShowGrid(False)
@@ -112,6 +115,7 @@ class ClustersPanel(QWidget):
         for section, digits in enumerate((15, 7, 9, 8, 8, 8, 12, 12, 9)):
             table.setColumnWidth(section, digits_wide(self, digits))
         table.selectionModel().selectionChanged.connect(self._report_selection)
+        table.selectionModel().currentRowChanged.connect(self._note_current_row)
 
     def _make_room_for_names(self) -> None:
         longest = self.model.longest(NAME), self.model.longest(CLASS)
@@ -141,6 +145,11 @@ class ClustersPanel(QWidget):
 
     def _refresh(self) -> None:
         controller, report = self._controller, self._inspector.report
+        # A name that was typed for the clusters of an earlier run would have nowhere to go.
+        trigger = QTableView.EditTrigger
+        self.table.setEditTriggers(
+            trigger.DoubleClicked if controller.current_result else trigger.NoEditTriggers
+        )
         self.rename.setEnabled(
             controller.current_result is not None
             and len(controller.display.selected) == 1
@@ -199,30 +208,48 @@ class ClustersPanel(QWidget):
         for row in np.flatnonzero(self.model.ids == min(self._controller.display.selected)):
             self.table.edit(self.model.index(int(row), 0))
 
-    def _ids_in_table(self) -> frozenset[int]:
-        ranges = self.table.selectionModel().selection().toList()
-        parts = (self.model.ids[each.top() : each.bottom() + 1].tolist() for each in ranges)
-        return frozenset(cluster for part in parts for cluster in part)
-
     def _report_selection(self) -> None:
         if not self._is_following:
-            self.selected.emit(self._ids_in_table())
+            ranges = self.table.selectionModel().selection().toList()
+            parts = (self.model.ids[each.top() : each.bottom() + 1].tolist() for each in ranges)
+            self._in_table = frozenset(cluster for part in parts for cluster in part)
+            self.selected.emit(self._in_table)
+
+    def _note_current_row(self, index: QModelIndex) -> None:
+        self._current_row = index.row()
+
+    def _select_again(self) -> None:
+        """The arrow keys go on from the selection, or from the row above one that was deleted."""
+        self._in_table = frozenset()
+        self._show_selection()
+        if self.table.hasFocus() and not self._in_table:
+            self._move_to(self._current_row - 1)
+
+    def _move_to(self, row: int) -> None:
+        index = self.model.index(row, 0)
+        self.table.selectionModel().setCurrentIndex(
+            index, QItemSelectionModel.SelectionFlag.NoUpdate
+        )
+        self.table.scrollTo(index)
 
     def _show_selection(self) -> None:
         wanted = self._controller.display.selected
-        if wanted == self._ids_in_table():
+        if wanted == self._in_table:
             return
+        self._in_table = wanted
         is_wanted = np.isin(self.model.ids, list(wanted))
         edges = (
             np.flatnonzero(np.diff(is_wanted, prepend=False, append=False)).reshape(-1, 2).tolist()
         )
         selection, last = QItemSelection(), self.model.columnCount() - 1
         for start, stop in edges:
-            selection.select(self.model.index(start, 0), self.model.index(stop - 1, last))
+            selection.select(
+                self.model.createIndex(start, 0), self.model.createIndex(stop - 1, last)
+            )
         self._is_following = True
         self.table.selectionModel().select(
             selection, QItemSelectionModel.SelectionFlag.ClearAndSelect
         )
         self._is_following = False
         if edges:
-            self.table.scrollTo(self.model.index(edges[0][0], 0))
+            self._move_to(edges[0][0])

@@ -154,13 +154,10 @@ class Timeline(QWidget):
             metric = step.algorithm.metric
             value = step.metrics.get(metric)
             self.counter.setText(f"Step {number:,} of {entries[-1].number:,}")
-            is_corrected = (
-                self._controller.state.is_corrected and not self._controller.intermediate_step
-            )
-            addition = (
-                "Your corrections have been applied." if is_corrected else step.step.approximation
-            )
-            self.caption.setText(f"{step.caption} {addition}".strip())
+            sentences = [step.caption, step.step.approximation]
+            if self._controller.shows_corrections and not self._controller.intermediate_step:
+                sentences.append("Your corrections have been applied.")
+            self.caption.setText(" ".join(filter(None, sentences)))
             title = _TITLES.get(metric, metric.capitalize())
             self.figure.setText(title + ("" if value is None else _figure(value)))
         else:
