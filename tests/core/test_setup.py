@@ -204,7 +204,7 @@ def test_a_poor_result_first_casts_doubt_on_what_was_assumed():
 def test_land_with_a_local_origin_is_no_table_and_no_sweep(site, origin):
     xyz = site(1)[0] * [2.5, 2, 3]
     setup = wb.PointCloud(xyz - origin(xyz, axis=0)).setup
-    assert (setup.kind, setup.unit, setup.up) == ("a scan from the air", "", (0, 0, 1))
+    assert (setup.kind, setup.unit, setup.up) == ("an airborne scan", "", (0, 0, 1))
 
 
 def test_a_stem_and_a_crown_keep_z_up():
@@ -328,5 +328,5 @@ def test_stated_degrees_may_have_the_latitude_first_but_must_be_angles():
     ends = np.array([[37, -122, 0], [37.001, -122, 0]])
     positions = wb.PointCloud(ends).with_setup(unit="deg").positions
     assert positions[1] - positions[0] == pytest.approx([0, 111, 0], abs=0.1)
-    with pytest.raises(wb.WorkbenchError, match="no longitude and latitude"):
+    with pytest.raises(wb.WorkbenchError, match="not longitude and latitude"):
         wb.PointCloud(ends + UTM).with_setup(unit="deg")

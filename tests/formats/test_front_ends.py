@@ -27,7 +27,7 @@ def test_the_reading_options_say_why_they_refuse_a_value(qtbot):
     qtbot.keyClicks(box, "here")
     qtbot.keyClick(box, Qt.Key.Key_Return)
     assert dialog.isVisible()
-    assert "should be one place" in dialog.problem.text()
+    assert "should be one position" in dialog.problem.text()
     dialog.form.change(sensor="there")
     dialog.form.change(sensor="1,2,3")
     dialog.accept()

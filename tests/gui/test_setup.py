@@ -41,7 +41,7 @@ def test_the_dialog_refuses_nonsense_and_the_command_repeats_what_it_takes(user,
         user.qtbot.keyClicks(box, text)
         user.qtbot.keyClick(box, Qt.Key.Key_Return)
         assert dialog.isVisible() == is_refused
-        assert "should be one place" in dialog.problem.text()
+        assert "should be one position" in dialog.problem.text()
     assert user.result.cloud.setup.sensor == (-1, 0, 0.5)
     user.space.batch_actions.copy_command.trigger()
     assert "sweep.ply --sensor=-1,0,0.5 --eps" in QApplication.clipboard().text()

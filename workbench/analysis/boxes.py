@@ -62,10 +62,10 @@ def up_direction(cloud: PointCloud) -> Vector:
 
 
 def fit_boxes(positions: Floats, labels: Labels, sizes: Indices, up: Vector, work: Work) -> Boxes:
-    """Each holds all its points, and lies along its cluster's upright faces.
+    """Fit to each cluster a box that holds all its points and is aligned with its vertical faces.
 
-    A cluster that shows no such face is turned to the shortest outline. That alone is swayed by a
-    mirror, and would as gladly lie along the diagonal of a car that is seen from one corner.
+    A cluster without such faces gets the box with the smallest perimeter. That rule alone would be
+    misled by a side mirror, and may choose the diagonal of a car that is seen from one corner.
     """
     boxes = Boxes(np.empty((len(sizes), 3)), np.empty((len(sizes), 3)), np.empty(len(sizes)), up)
     keys = labels.astype(np.int64)

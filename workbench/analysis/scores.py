@@ -38,6 +38,7 @@ class Score:
     objects: Keys
     """Their true labels. The arrays that follow have an entry for each."""
     iou: Floats
+    """The intersection over union (IoU), which is also called the Jaccard index."""
     precision: Floats
     recall: Floats
 

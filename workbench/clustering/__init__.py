@@ -1,4 +1,7 @@
-"""The clustering algorithms. A new one is a package here and a row in the table below."""
+"""The clustering algorithms, which do unsupervised instance segmentation of a point cloud.
+
+A new one is a package here and a row in the table below.
+"""
 
 from collections.abc import Sequence
 

@@ -35,7 +35,7 @@ class Source:
 
     path: Path | None = None
     format: str = ""
-    """The format in words, with any choice that the reader made: "LAZ 1.4, point format 6"."""
+    """The format, with any choice that the reader made, such as "LAZ 1.4, point format 6"."""
     unit: str = ""
     """The symbol of the unit of `positions`, such as "m"; empty where the file does not say."""
     crs: str = ""
@@ -44,11 +44,11 @@ class Source:
     is_unit_given: bool = False
     """Whether the user has named the unit, so that the coordinates are taken as they are."""
     up: Vector | None = None
-    """If the file or the user says which way is up."""
+    """The up direction, if the file or the user states it."""
     sensor: Vector | None = None
-    """If the file or the user says where the sensor stood, in the file's coordinates."""
+    """The sensor's position in the file's coordinates, if the file or the user states it."""
     heaps: tuple[Vector, ...] = ()
-    """Where missing returns lie, if they have moved with their sensors into another frame."""
+    """The positions of missing returns, if they were transformed together with their sensors."""
     keeps_invalid: bool = False
     """Whether the user wants missing returns and flagged points clustered too."""
     parts: tuple[Path, ...] = ()
@@ -56,16 +56,16 @@ class Source:
     grid: tuple[int, int] | None = None
     """Rows and columns, if the points are the pixels of an image or an organised scan."""
     floats_per_point: int | None = None
-    """How a raw sweep was cut into points. The read option of this name overrides it."""
+    """The number of values for each point of a raw sweep. The option of this name overrides it."""
     header: object = field(default=None, repr=False, compare=False)
-    """What only a writer of the same format can use, such as a LAS header."""
+    """Data that only a writer of the same format can use, such as a LAS header."""
 
     @property
     def crs_name(self) -> str:
         return self.crs.partition('"')[2].partition('"')[0]
 
     def with_options(self, options: SetupOptions) -> "Source":
-        """With what the user states, which overrules the file."""
+        """Return a copy with the set-up that the user states, which overrides the file's."""
         source = replace(self, keeps_invalid=self.keeps_invalid or options.keep_invalid)
         if options.unit == "deg":
             degrees = Frame(origin=(0, 0), latitude_first=self.frame.latitude_first)
@@ -83,12 +83,12 @@ class Source:
         return replace(self, heaps=heaps) if heaps else self
 
     def rows_at_sensors(self, xyz: Floats) -> Keys:
-        """Missing returns move with the sensor when a scan is brought into another frame."""
+        """Find the missing returns of a transformed scan, which lie at its sensor's position."""
         places = {*self.heaps, *([self.sensor] if self.sensor and any(self.sensor) else [])}
         return np.concatenate([np.empty(0, np.int64), *(validity.rows_at(xyz, p) for p in places)])
 
     def located(self, sample: Floats) -> "Source":
-        """With a frame in which distances are true, and a sensor that missing returns betray."""
+        """Return a copy with a frame that keeps distances true, and any moved missing returns."""
         source = self.with_heaps(sample)
         if self.is_unit_given:
             return source
@@ -96,7 +96,7 @@ class Source:
         return source if frame is self.frame else replace(source, unit="m", frame=frame)
 
     def stated_setup(self) -> Setup:
-        """Only what the file or the user says. On a map, up is z."""
+        """Return the set-up that the file or the user states. In a CRS, z is up."""
         up = self.up or (Z if self.crs or self.frame.origin else None)
         sensor = self.sensor or (self.heaps[0] if len(self.heaps) == 1 else None)
         sensor = sensor and as_vector(self.frame.to_local(np.array(sensor)))
@@ -111,17 +111,17 @@ class Source:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PointCloud:
-    """One row per point of the source, in its order, rows that are not finite included.
+    """A point cloud has a row for each point of its source, in order, even if it is not finite.
 
-    The arrays are copied, so the caller may go on to reuse its own.
+    The arrays are copied, so the caller may reuse its own.
     """
 
     xyz: Floats
-    """(N, 3) in the source's own coordinates. Two columns may be given: z is then 0."""
+    """(N, 3) coordinates, as the source has them. If only two columns are given, z is 0."""
     colors: Bytes | None = None
     """(N, 3) red, green and blue."""
     attributes: Mapping[str, AnyArray] = field(default_factory=dict)
-    """The other per-point fields, in the source's own types."""
+    """The other per-point fields (scalar fields), in the source's own types."""
     source: Source = Source()
     is_chunk = False
     """Whether these are only some of the rows of a survey that is clustered in tiles."""
@@ -149,7 +149,7 @@ class PointCloud:
         attributes: Mapping[str, AnyArray],
         source: Source,
     ) -> "PointCloud":
-        """The cloud of arrays that nobody will write to again, which are therefore not copied."""
+        """Make a cloud without copying the arrays. Nobody may write to them afterwards."""
         for array in (xyz, colors, *attributes.values()):
             if array is not None:
                 freeze(array)
@@ -161,17 +161,20 @@ class PointCloud:
 
     @cached_property
     def positions(self) -> Floats:
-        """(N, 3) to view and cluster: `xyz` itself, unless that is in degrees or mixed units."""
+        """(N, 3) coordinates to view and cluster. They are `xyz`, if its distances are true."""
         local = self.frame.to_local(self.xyz)
         return local if local is self.xyz else read_only(local)
 
     @cached_property
     def invalid(self) -> validity.Invalid:
-        """The rows that are no measurement, which every run leaves out."""
+        """The invalid points, which every run leaves out."""
         return self.invalid_given(None)
 
     def invalid_given(self, zeros_are_missing: bool | None) -> validity.Invalid:
-        """Part of a cloud cannot tell by itself what 0, 0, 0 means; the whole is given None."""
+        """Find the invalid points, given whether points at 0, 0, 0 are missing returns.
+
+        A whole cloud can decide that itself, and is given None. A part of one cannot.
+        """
         xyz, source, reasons = self.xyz, self.source, {}
         if not np.maximum(xyz.max(initial=0), -xyz.min(initial=0)) < validity.LARGEST_VALUE:
             reasons[validity.NOT_FINITE] = ~validity.finite_rows(xyz)
@@ -191,18 +194,18 @@ class PointCloud:
 
     @cached_property
     def setup(self) -> Setup:
-        """The unit, the up direction and the sensor: as stated, or else from the geometry."""
+        """The unit, the up direction and the sensor, as stated or as inferred from the geometry."""
         count = len(self) - sum(self.invalid.counts.values())
         return recognise(self.source.stated_setup(), count, self.sample)
 
     def as_chunk(self, setup: Setup, zeros_are_missing: bool) -> "PointCloud":
-        """As a chunk of a survey, which must not infer these facts from its own rows alone."""
+        """Return a copy as a chunk of a survey. It takes these facts from the whole survey."""
         chunk, invalid = replace(self), self.invalid_given(zeros_are_missing)
         vars(chunk).update(is_chunk=True, setup=setup, invalid=invalid, positions=self.positions)
         return chunk
 
     def sample(self, count: int) -> Floats:
-        """The positions of about so many valid rows, drawn at random but the same every time."""
+        """Draw the positions of about `count` random valid points, the same ones every time."""
         invalid, valid = self.invalid.rows, len(self) - sum(self.invalid.counts.values())
         rows = validity.drawn_rows(len(self), valid, count)
         rows = rows if invalid is None else rows[~invalid[rows]]
@@ -210,18 +213,18 @@ class PointCloud:
 
     @cached_property
     def levelled(self) -> Floats:
-        """`positions`, turned so that z is up; `positions` itself if it already is."""
+        """`positions`, rotated so that z is up. If z is up already, they are not copied."""
         up = self.setup.up
         return self.positions if up == Z else read_only(levelled(self.positions, up))
 
     def with_setup(self, **options: Any) -> "PointCloud":
-        """The same points with another `unit`, `up`, `sensor` or `keep_invalid`."""
+        """Return the same points with another `unit`, `up`, `sensor` or `keep_invalid`."""
         source = self.source.with_options(SetupOptions(**options))
         source = source.located(self.xyz[:: sample_step(len(self))])
         return self if source == self.source else replace(self, source=source)
 
     def with_heaps(self) -> "PointCloud":
-        """The same points, with the missing returns that have moved away from the origin known."""
+        """Return the same points, after a search for missing returns away from the origin."""
         source = self.source.with_heaps(self.xyz[:: sample_step(len(self))])
         return self if source is self.source else replace(self, source=source)
 
@@ -230,7 +233,7 @@ class PointCloud:
         return self.source.grid is not None and self.colors is not None and not self.xyz[:, 2].any()
 
     def field(self, name: str) -> AnyArray:
-        """An attribute, by its name in any letter case."""
+        """Return the attribute that has this name in any letter case."""
         spellings = [each for each in self.attributes if each.casefold() == name.casefold()]
         if not spellings:
             known = ", ".join(self.attributes) or "none"
@@ -238,7 +241,7 @@ class PointCloud:
         return self.attributes[name if name in spellings else spellings[0]]
 
     def numbers(self, name: str) -> AnyArray:
-        """As `field`, for one that must hold one number per point."""
+        """Return an attribute as `field` does, and check that it has one number per point."""
         if (values := self.field(name)).ndim > 1 or values.dtype.kind not in "biuf":
             raise WorkbenchError(f"the field {name} does not hold one number per point")
         return values
@@ -250,7 +253,7 @@ class PointCloud:
         return cloud
 
     def take(self, rows: AnyArray) -> "PointCloud":
-        """The cloud of the rows that an index array or a mask picks."""
+        """Return a cloud of the rows that an index array or a mask selects."""
         return PointCloud.adopt(
             self.xyz[rows],
             None if self.colors is None else self.colors[rows],
@@ -259,7 +262,10 @@ class PointCloud:
         )
 
     def to_open3d(self) -> Any:
-        """A copy with the colours and normals. Open3D refuses `xyz` itself, which is read-only."""
+        """Return a copy as an Open3D cloud, with the colours and normals.
+
+        It must be a copy, because Open3D refuses read-only arrays.
+        """
         import open3d
 
         vectors = open3d.utility.Vector3dVector

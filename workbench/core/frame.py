@@ -128,7 +128,7 @@ def frame_on_the_earth(frame: Frame, unit: str, crs: str, sample: Floats) -> Fra
     """East, north and up where the coordinates are no true lengths; otherwise `frame` itself."""
     if frame == Frame(origin=(0, 0)) and len(_real(sample)) and not middle(sample, 1.0):
         if not middle(sample[:, [1, 0, 2]], 1.0):
-            raise WorkbenchError("the unit cannot be deg: x and y are no longitude and latitude")
+            raise WorkbenchError("the unit cannot be deg: x and y are not longitude and latitude")
         frame = replace(frame, latitude_first=True)
     if frame.origin is not None:
         return frame.centered(sample)
@@ -182,7 +182,7 @@ def _area_of_use(wkt: str) -> tuple[float, float, float, float]:
 
 
 def _by_the_values(points: Floats, center: Floats) -> Frame | None:
-    """ECEF lies on the ellipsoid. Degrees make a scan a needle, far from the origin."""
+    """Recognise ECEF, which lies on the ellipsoid, and degrees, in which a scan is very narrow."""
     offsets = np.sort(abs(points - center), axis=0)[len(points) * 9 // 10]
     if _is_on_the_ellipsoid(center):
         # A northing can be as long as the earth's radius, but then one coordinate is a height.

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 CORES = usable_cores()
 EFFORT_PER_SLICE = 1 << 22
-"""In operations on eight lanes, each of about a nanosecond."""
+"""Effort is counted in operations on eight SIMD lanes. Each takes about a nanosecond."""
 
 
 @cache

@@ -45,9 +45,9 @@ class By(Enum):
     HEIGHT = auto()
     FIELD = auto()
     DISAGREEMENT = auto()
-    """With the true labels in a field."""
+    """Marks the points that disagree with the true labels in a field."""
     DIFFERENCE = auto()
-    """From the pinned run."""
+    """Marks the points that differ from the pinned run."""
 
 
 class ColorBy(NamedTuple):
@@ -60,7 +60,7 @@ class DisplayOptions:
     color_by: ColorBy = ColorBy()  # noqa: RUF009
     highlight: bool = False
     hidden: frozenset[int] = frozenset()
-    """Ids, which may be those of noise, ground and left out."""
+    """The hidden ids, which may include NOISE, GROUND and LEFT_OUT."""
     selected: frozenset[int] = frozenset()
     region: Mask | None = None
     """The rows inside a lasso or a box."""
@@ -68,9 +68,9 @@ class DisplayOptions:
     on_light: bool = False
     """Whether the background is light."""
     classes: Mapping[str, str] = field(default_factory=USUAL_CLASSES.copy)
-    """The classes on offer, with their colours as #rrggbb."""
+    """The classes that the user can choose, with their colours as #rrggbb."""
     only_class: str | None = None
-    """If only the clusters of one class are shown. The empty name stands for those with none."""
+    """The only class that is shown, if any. An empty name shows the clusters without a class."""
 
     @property
     def is_plain(self) -> bool:
@@ -85,17 +85,17 @@ class DisplayOptions:
         return np.append(hidden, np.flatnonzero(clusters.column(CLASS) != self.only_class))
 
     def selected_rows(self, clusters: Segmentation) -> Mask:
-        """The region if there is one, or else the selected clusters."""
+        """Return a mask of the region if there is one, or else of the selected clusters."""
         return clusters.rows_of(list(self.selected)) if self.region is None else self.region
 
     def for_other_clusters(self) -> "DisplayOptions":
-        """Without what pointed at the ids of an earlier run."""
+        """Return a copy without the selection and the hidden clusters of an earlier run."""
         hidden = frozenset(cluster for cluster in self.hidden if cluster < 0)
         return replace(self, hidden=hidden, selected=frozenset(), region=None)
 
 
 def with_classes(classes: Mapping[str, str], clusters: Segmentation) -> Mapping[str, str]:
-    """Also those that the clusters have and the list lacks."""
+    """Return `classes`, extended by any other classes that the clusters have."""
     missing = sorted(set(clusters.columns.get(CLASS, ())) - {"", *classes})
     for name in missing:
         classes = {**classes, name: spare_color(classes)}
@@ -110,14 +110,14 @@ def spare_color(classes: Mapping[str, str]) -> str:
 def cluster_colors(
     clusters: Segmentation, display: DisplayOptions, run: RunOutput | None, work: Work
 ) -> Bytes:
-    """`run` is the one that found these very clusters, if any did."""
+    """Return each point's colour. `run` is the run that found exactly these clusters, if any."""
     if highlight := display.highlight and run and run.highlight():
         return rgba(clusters.columns[SWATCH], clusters.ids, highlight(work))
     return clusters.rgba
 
 
 def paint(result: Result, display: DisplayOptions, run: RunOutput | None, work: Work) -> Drawing:
-    """With plain options this costs nothing."""
+    """Colour the result as the options say. With the default options this takes no time."""
     clusters = result.segmentation
     colors, key = _colors(result, display, run, work)
     if display.selected or display.region is not None:

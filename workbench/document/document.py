@@ -39,12 +39,12 @@ class Edits:
 
     base: Result
     recipe: Recipe
-    """As the user had it, with its automatic values still open."""
+    """The recipe as the user set it, before its automatic values were chosen."""
     corrections: tuple[Correction, ...] = ()
 
     @property
     def are_by_hand(self) -> bool:
-        """Whether a new run has anything of the user's to keep."""
+        """Whether there are corrections, names or classes that a new run must keep."""
         return bool(self.corrections) or self.base.segmentation.is_by_hand
 
     def add_to(self, other: "Edits") -> bool:
@@ -55,14 +55,14 @@ class Edits:
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """All that one step of undoing brings back."""
+    """Everything that one undo step restores."""
 
     recipe: Recipe
     title: str = ""
-    """Of the step that led here, to follow "Undo"."""
+    """The name of the step that led here. The menu shows it after "Undo"."""
     edits: Edits | None = None
     needs_run: bool = True
-    """If so, the clusters are the recipe's, with any edits carried over. If not, the edits' own."""
+    """If true, the recipe runs and any edits are carried over. If false, the edits are shown."""
 
     @classmethod
     def of(cls, edits: Edits, title: str = "") -> "State":
@@ -83,7 +83,7 @@ class Document:
         files: Sequence[SourceFile] = (),
         options: ReadOptions | None = None,
     ) -> None:
-        """The files are as they were when the cloud was read from them, with those options."""
+        """`files` and `options` record what the cloud was read from, and how."""
         self.cloud, self.files, self.options = cloud, files, options or ReadOptions()
         self.pipeline = Pipeline(cloud)
         self.last_colors: tuple[Labels, Indices] | None = None
@@ -98,11 +98,15 @@ class Document:
 
     @property
     def stem(self) -> str:
-        """For the names of exports."""
+        """The stem from which the names of exports are made."""
         return self.files[0].path.stem if self.files else "cloud"
 
     def corrected(self, edits: Edits, work: Work) -> Result:
-        """The latest is kept: the next correction adds to it, and each run of a drag needs it."""
+        """Apply the corrections.
+
+        The latest result is cached, since the next correction adds to it, and every run during a
+        slider drag needs it.
+        """
         last = self._corrected
         if last and last[0] is edits:
             return last[1]
@@ -117,7 +121,7 @@ class Document:
         return result
 
     def swatches(self, edits: Edits, clusters: Segmentation) -> Indices:
-        """Theirs, and for a cluster that a correction has made, the one in which it was shown."""
+        """Return the clusters' swatches. A cluster made by a correction keeps the one it had."""
         swatches, last = clusters.column(SWATCH), self._corrected
         if last is None or last[0].base is not edits.base:
             return swatches
@@ -127,7 +131,7 @@ class Document:
 
 
 def ready_to_show(result: Result, work: Work) -> Result:
-    """Works out on this thread what would hold up the window's."""
+    """Compute the cached properties on this thread, so that they do not block the GUI thread."""
     for name in "labels", "rgba", "group_sizes":
         work.check()
         getattr(result.segmentation, name)
@@ -161,7 +165,7 @@ class UndoHistory:
         return edits if edits and edits.are_by_hand and edits not in self._saved else None
 
     def had_stages_with(self, kind: type[Algorithm]) -> bool:
-        """If so, that algorithm's settings may be those of a preset for this kind of scan."""
+        """Whether this algorithm was used with stages, so its settings may come from a preset."""
         recipes = (state.recipe for state in self._states)
         return any(each.stages and isinstance(each.algorithm, kind) for each in recipes)
 
@@ -185,5 +189,5 @@ class UndoHistory:
         self._saved.add(edits)
 
     def forget_saves(self) -> None:
-        """For when the project that held them has been written over."""
+        """Mark all corrections as unsaved, because their project has been overwritten."""
         self._saved.clear()

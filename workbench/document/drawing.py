@@ -18,7 +18,7 @@ _NEUTRAL_LINE = (200, 205, 215, 150)
 
 
 class ColorKey(NamedTuple):
-    """What the colours mean."""
+    """The legend, which says what the colours mean."""
 
     title: str
     colors: Bytes
@@ -28,7 +28,7 @@ class ColorKey(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Drawing:
-    """Colours are RGBA, and places are like the cloud's `positions`."""
+    """A drawing has RGBA colours, and coordinates in the frame of the cloud's `positions`."""
 
     colors: Bytes
     markers: Floats = field(default_factory=lambda: np.empty((0, 3)))
@@ -36,18 +36,18 @@ class Drawing:
     segments: Floats = field(default_factory=lambda: np.empty((0, 2, 3)))
     segment_colors: Bytes = field(default_factory=lambda: np.empty((0, 4), np.uint8))
     rows: Indices | None = None
-    """If the colours are only those of these rows."""
+    """The rows that `colors` belongs to, or None if it has a colour for every row."""
     key: ColorKey | None = None
     hidden: Mask | None = None
 
 
 def in_colors(colors: Bytes) -> Drawing:
-    """Points in these (N, 3) colours, and nothing else."""
+    """Return a drawing of the points in these (N, 3) colours, without an overlay."""
     return Drawing(np.pad(colors, ((0, 0), (0, 1)), constant_values=255))
 
 
 def draw_step(step: RunStep, coloring: Coloring, rows: Indices | None, work: Work) -> Drawing:
-    """Given `rows`, only those are labelled and coloured; the step must have a `preview`."""
+    """Draw a step. If `rows` is given, only those are coloured, from the step's `preview`."""
     if rows is not None:
         ids, highlight = step.preview(rows, work)
         return with_overlay(
@@ -65,7 +65,7 @@ def draw_step(step: RunStep, coloring: Coloring, rows: Indices | None, work: Wor
 def with_overlay(
     step: RunStep, coloring: Coloring, colors: Bytes, rows: Indices | None = None
 ) -> Drawing:
-    """Centres in colour space, say, have no place in the view, and are not drawn."""
+    """Add the step's centres and lines, unless its features have no position, as with colours."""
     prepared, centers = step.prepared, step.step.centers
     if prepared.space.position_axes == 0:
         return Drawing(colors, rows=rows)
@@ -83,7 +83,7 @@ def with_overlay(
 
 
 def _places(prepared: Prepared, features: Floats) -> Floats:
-    """Clustered on x and y alone, things are drawn at the cloud's usual height."""
+    """Convert features to positions. If they have only x and y, z is the cloud's median height."""
     axes = prepared.space.position_axes
     places = np.empty((*features.shape[:-1], 3))
     places[..., :axes] = features[..., :axes] / prepared.space.column_weights[:axes]
@@ -93,7 +93,8 @@ def _places(prepared: Prepared, features: Floats) -> Floats:
     return places
 
 
-# Viridis (van der Walt and Smith, CC0), without the darkest end, which a dark view would swallow.
+# The viridis colormap (van der Walt and Smith, CC0), without its darkest end, which would be
+# invisible on a dark background.
 _ANCHORS = parse_colors("46327e 365c8d 277f8e 1fa187 4ac16d a0da39 fde725")
 _LEVELS = 255
 _RAMP = np.column_stack(
@@ -109,7 +110,11 @@ _NAMES_OF_IDS = ("label", "instance", "cluster", "object", "segment")
 
 
 def colors_of_field(name: str, values: AnyArray) -> tuple[Bytes, ColorKey]:
-    """(N, 4). A few values get a colour each; many lie on a ramp, whose ends take the outer 1%."""
+    """Return (N, 4) colours for a scalar field, and their legend.
+
+    If there are few distinct values, each gets its own colour. Otherwise a colour map spans the
+    values from the 1st to the 99th percentile.
+    """
     if values.ndim > 1:
         directions = np.nan_to_num(values[:, :3] * 127.5 + 127.5, nan=128).clip(0, 255)
         axes = np.array([[255, 128, 128], [128, 255, 128], [128, 128, 255]], np.uint8)

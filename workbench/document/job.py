@@ -22,7 +22,7 @@ class Status(Enum):
 
 
 class Job(Generic[T]):
-    """Once it has run, it is done and has a `value`, failed and has an `error`, or cancelled."""
+    """A job ends as done with a `value`, as failed with an `error`, or as cancelled."""
 
     value: T
     error: Exception
@@ -30,7 +30,7 @@ class Job(Generic[T]):
     def __init__(self, function: Callable[[Work], T], activity: str = "") -> None:
         self._function: Callable[[Work], T] | None = function
         self.activity = activity
-        """What to call it while it runs, such as "Reading scan.laz"."""
+        """The text that is shown while it runs, such as "Reading scan.laz"."""
         self.work = Work()
         self.status = Status.WAITING
         self._started = 0.0
@@ -41,7 +41,7 @@ class Job(Generic[T]):
 
     @property
     def age(self) -> float:
-        """Seconds for which it has been running; 0 if it is not."""
+        """The seconds for which it has been running, or 0 if it is not running."""
         return time.perf_counter() - self._started if self.status is Status.RUNNING else 0.0
 
     def execute(self) -> None:

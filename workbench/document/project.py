@@ -1,4 +1,4 @@
-"""Project files: a zip of `project.json` and arrays. It points at the scan without holding it."""
+"""Project files. Each is a zip of `project.json` and arrays, and refers to its scan by path."""
 
 import json
 import os
@@ -53,7 +53,7 @@ _LARGEST_INDEX = 1 << 26
 
 
 class SourceError(WorkbenchError):
-    """A project's scan is not where it was, or not what it was."""
+    """A project's scan has moved or changed."""
 
     def __init__(self, text: str, exists: bool) -> None:
         super().__init__(text)
@@ -62,7 +62,7 @@ class SourceError(WorkbenchError):
 
 class _Source(BaseModel):
     path: str
-    """From the project's folder, with forward slashes."""
+    """The path relative to the project's folder, with forward slashes."""
     sha256: str
 
 
@@ -83,9 +83,9 @@ class _Index(BaseModel):
     recipe: dict[str, Any]
     corrections: list[_Change]
     texts: dict[str, dict[int, str]]
-    """The columns of text, by id."""
+    """The text columns. Each maps cluster ids to texts."""
     columns: list[str]
-    """The others, which are arrays."""
+    """The names of the other columns, which are stored as arrays."""
     classes: dict[str, Annotated[str, Field(pattern="^#[0-9a-f]{6}$")]]
     fields: list[str]
     up: tuple[float, float, float]
@@ -95,7 +95,7 @@ class _Index(BaseModel):
 class Project(NamedTuple):
     document: Document
     states: list[State]
-    """One for the clusters that were corrected, and one for each correction."""
+    """The undo states: one for the uncorrected clusters, and one after each correction."""
     camera: Mapping[str, Any]
     classes: Mapping[str, str]
 
@@ -117,7 +117,7 @@ def revision_of(path: Path) -> Revision | None:
 
 
 def is_project(path: Path) -> bool:
-    """By its suffix, or by its content if the suffix is that of no format."""
+    """Recognise a project by its suffix, or by its content if no format has that suffix."""
     if path.suffix.lower() == SUFFIX:
         return True
     is_scan = any(path.suffix.lower() in each.suffixes for each in formats.FORMATS)
@@ -125,7 +125,7 @@ def is_project(path: Path) -> bool:
 
 
 def project_for(scan: Path, folders: Iterable[Path]) -> Path | None:
-    """The project in these folders that was saved last, of those that are of this scan alone."""
+    """Find the most recently saved project in these folders whose only source is this scan."""
     paths = (path for folder in folders for path in folder.glob(f"*{SUFFIX}"))
     wanted = (os.path.realpath(scan),)
     found = [
@@ -138,7 +138,7 @@ def project_for(scan: Path, folders: Iterable[Path]) -> Path | None:
 
 @lru_cache(maxsize=10_000)
 def _scans_of(path: Path, revision: Revision | None) -> tuple[str, ...]:
-    """None if it is no project. The revision keeps the cache up to date."""
+    """Return a project's scans, or none for any other file. `revision` keeps the cache valid."""
     with suppress(WorkbenchError, OSError), library_errors(_DAMAGED):
         if path.is_file():
             with zipfile.ZipFile(path) as archive:
@@ -216,7 +216,7 @@ def load_project(
 
 
 def read_with_clusters(path: Path, work: Work) -> PointCloud:
-    """A project's scan with its corrected clusters, as if it had been read from an export."""
+    """Read a project's scan with its corrected clusters, as if it were an export."""
     document, states, *_ = load_project(path, (), False, work)
     assert states[-1].edits is not None
     return formats.with_result(
@@ -227,8 +227,11 @@ def read_with_clusters(path: Path, work: Work) -> PointCloud:
 def _read_as_saved(
     paths: list[Path], index: _Index, work: Work
 ) -> tuple[PointCloud, formats.ReadOptions]:
-    """A project from before the text reader judged rows by their values holds no answers to its
-    questions. It gets those that the reader then took for granted."""
+    """Read the scan with the same rows that it had when the project was saved.
+
+    A project from an earlier release has no answers to the text reader's questions. It gets the
+    answers that that release assumed.
+    """
 
     def read(given: dict[str, Any]) -> tuple[PointCloud, formats.ReadOptions]:
         options = formats.ReadOptions(**given)
@@ -255,7 +258,7 @@ def _read_index(archive: zipfile.ZipFile) -> _Index:
 
 
 def _from_version_1(table: dict[str, Any]) -> dict[str, Any]:
-    """It had no classes, and numbered the clusters by size after each correction."""
+    """Migrate version 1, which had no classes and renumbered by size after each correction."""
     count = min(table["changes"], _LARGEST_INDEX // 100)
     changes = [{"kind": "Reassignment"}] * count + [{"kind": "Renumbering"}] * (count > 0)
     names = [{"kind": "Annotation", "clusters": [n], "text": t} for n, t in table["names"].items()]
@@ -310,7 +313,7 @@ def _states(archive: zipfile.ZipFile, index: _Index, cloud: PointCloud) -> list[
     if LABEL in columns:
         labels = columns[LABEL][clusters.ranking.ids]
         _require((np.diff(labels, prepend=-1) > 0).all(), "a label is missing or used twice")
-    _require(abs(np.linalg.norm(index.up) - 1) < 1e-3, "up is no unit vector")
+    _require(abs(np.linalg.norm(index.up) - 1) < 1e-3, "up is not a unit vector")
 
     corrections: list[Correction] = []
     beyond = min(count + len(index.corrections) * len(cloud), 2**31)

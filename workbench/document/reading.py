@@ -1,4 +1,4 @@
-"""Turns what the user opens, be it files, a folder or a project, into a document."""
+"""Turns the files, the folder or the project that the user opens into a document."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -40,12 +40,12 @@ class Request(NamedTuple):
     project_folders: Sequence[Path] = ()
     """Where to look for a project of the scan, which is then opened in its place."""
     relocated: Sequence[Path] = ()
-    """Where a project's scan is now."""
+    """The new paths of a project's scan, if it has moved."""
     accept_changed: bool = False
     is_recovery: bool = False
     """Whether the project is a copy of unsaved corrections."""
     given: PointCloud | Result | None = None
-    """What a Python script shows, in place of files."""
+    """The cloud or result that a Python script shows, in place of files."""
     changes_setup_of: Sequence[SourceFile] | None = None
     """The open scan's files, if only its set-up is to change. Its corrections then last."""
 
@@ -64,17 +64,17 @@ class Loaded(NamedTuple):
     request: Request
     document: Document
     states: Sequence[State] = ()
-    """A project's."""
+    """The undo states, if a project was opened."""
     camera: Mapping[str, Any] | None = None
     stored: Result | None = None
     """The clusters that came with one of our exports, or from Python."""
     classes: Mapping[str, str] | None = None
-    """A project's."""
+    """The list of classes, if a project was opened."""
     preset: str | None = None
-    """The one that the cloud looks like."""
+    """The preset that suits this kind of scan, if any does."""
     project: Path | None = None
     revision: Revision | None = None
-    """Of the project, when it was read."""
+    """The revision that the project file had when it was read."""
     problem: str = ""
     """Why the scan's project was not opened."""
 
@@ -127,7 +127,7 @@ def _load_project(request: Request, path: Path, work: Work) -> Loaded:
 
 
 def opening_history(loaded: Loaded, before: UndoHistory) -> UndoHistory:
-    """Another scan starts from its preset or else plainly, with the algorithm chosen `before`."""
+    """Start a scan's history with its preset, or else with the algorithm chosen `before`."""
     request, unit = loaded.request, loaded.document.cloud.setup.unit
     if loaded.states:
         return UndoHistory(loaded.states, is_saved=not request.is_recovery)

@@ -23,7 +23,7 @@ class ClusterReport(NamedTuple):
     table: ClusterTable
     quality: str
     agreement: str
-    """With the pinned run, if there is one."""
+    """A sentence on the agreement with the pinned run, if there is one."""
 
 
 def report(result: Result, truth: str, pinned: Labels | None, work: Work) -> ClusterReport:

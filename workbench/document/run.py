@@ -25,12 +25,12 @@ _MOST_STEPS = 2000
 
 class NumberedStep(NamedTuple):
     number: int
-    """Counts from 1, and skips the steps that were dropped."""
+    """It counts from 1, and skips the steps that were dropped."""
     step: RunStep
 
 
 class StepHistory:
-    """Over its budget it drops every other step of the middle, where the least happens.
+    """Keeps a run's steps. Over its budget, it drops every second step in the middle of the run.
 
     One thread may append while another reads `entries`, which is replaced but never shortened.
     """
@@ -58,9 +58,9 @@ class Scales(NamedTuple):
     """The ranges over which the sliders of lengths move."""
 
     features: tuple[float, float]
-    """For the algorithm."""
+    """The range for the algorithm's lengths, in feature space."""
     space: tuple[float, float]
-    """For the stages, whatever the features."""
+    """The range for the stages' lengths, which does not depend on the features."""
     features_unit: str
 
 
@@ -75,10 +75,10 @@ def scales_of(document: Document, recipe: Recipe, work: Work) -> Scales:
 class RunOutput(NamedTuple):
     result: Result
     base: Result
-    """The same, but holding no more than corrections and their undoing need."""
+    """The same result, with only the data that corrections and undo need."""
     drawing: Drawing
     highlight: WeakMethod[Callable[[Work], AnyArray | None]]
-    """Of the last step, which is not kept alive for this, as it holds the run's indexes."""
+    """The last step's highlight. The reference is weak, as that step holds the spatial indexes."""
     seconds: float
     hint: str
 
@@ -91,7 +91,7 @@ class Run:
         self.document, self.recipe, self.edits = document, recipe, edits
         self.history = StepHistory()
         self.scales: Scales | None = None
-        """Known by the first step."""
+        """They are set before the first step."""
         self.job = Job(self._execute, "Clustering")
 
     @property

@@ -1,7 +1,7 @@
 """Compiles kernels before they are needed.
 
-Run as a module it does all but the default algorithm, which the window does itself. In a process of
-its own the compiler takes a spare core, leaves the window's GIL alone, and can be killed.
+The window compiles the default algorithm itself, and runs this module to compile the rest. In its
+own process, the compiler uses a spare core, does not hold the window's GIL, and can be killed.
 """
 
 import hashlib
@@ -28,7 +28,7 @@ from workbench.stages import STAGES
 
 
 def load_the_usual(work: Work) -> None:
-    """The default algorithm, and the presets too if that takes no compiling."""
+    """Load the default algorithm's kernels, and the presets' too if they are already compiled."""
     for recipe in (Recipe(), *map(load_recipe, PRESETS if is_warm() else ())):
         _exercise(recipe, work)
 

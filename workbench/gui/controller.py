@@ -36,12 +36,12 @@ class Controller(QObject):
     cloud_changed = Signal()
     state_changed = Signal()
     result_changed = Signal()
-    """The result, or whether another is still to come."""
+    """Emitted when the result changes, or when a new one starts or stops being computed."""
     step_changed = Signal()
-    """The run on show, its status, its steps or the position in them."""
+    """Emitted when the displayed run, its status, its steps or the position in them changes."""
     display_changed = Signal()
     run_requested = Signal(object)
-    """The `Run` of the current state, or None if it has none."""
+    """Emitted with the `Run` of the current state, or with None if it has none."""
     run_cancelled = Signal()
     failed = Signal(object)
 
@@ -51,16 +51,16 @@ class Controller(QObject):
         self.history = UndoHistory([State(Recipe())])
         self.display = DisplayOptions()
         self.result: Result | None = None
-        """The one on show. It stays there while the next is worked out."""
+        """The displayed result. It stays while the next one is computed."""
         self.run: Run | None = None
-        """The one whose steps are on show."""
+        """The run whose steps are displayed."""
         self._is_current = False
         self._base: Result | None = None
-        """Of the result. Results with the same base use the same ids."""
+        """The result before its corrections. Results with the same base use the same ids."""
         self._pending: list[Run] = []
         self._latest_run: Run | None = None
         self._step_number: int | None = None
-        """The step that was scrubbed to. With None the view follows the latest."""
+        """The step that the user chose on the timeline. With None the view follows the latest."""
         self.worker, self._corrector = Worker(self), BackgroundTask(self)
         self.worker.job_ended.connect(self._on_run_ended)
         self._corrector.done.connect(self._on_corrected)
@@ -79,12 +79,12 @@ class Controller(QObject):
 
     @property
     def current_result(self) -> Result | None:
-        """The result, if it is that of the current state, and so may be corrected or written."""
+        """The result, if it belongs to the current state. Only then may it be edited or written."""
         return self.result if self._is_current else None
 
     @property
     def run_output(self) -> RunOutput | None:
-        """If the result is just what the run on show has found."""
+        """The displayed run's output, if the displayed result is exactly that run's result."""
         output = self.run and self.run.output
         return output if output and output.result is self.result else None
 
@@ -107,13 +107,13 @@ class Controller(QObject):
 
     @property
     def has_stored_clusters(self) -> bool:
-        """Whether they came with the file, so that no recipe of ours is known to give them."""
+        """Whether the clusters came with the file, so that no known recipe gives them."""
         state, stored = self.state, self.loaded and self.loaded.stored
         return bool(state.edits and not state.needs_run and state.edits.base is stored)
 
     @property
     def shows_corrections(self) -> bool:
-        """Not after they have all been released, though the state still lists them."""
+        """Whether the result has corrections. Released ones stay in the state, but do not count."""
         return bool(self.state.is_corrected and self.result and self.result.segmentation.is_by_hand)
 
     @property
@@ -126,7 +126,7 @@ class Controller(QObject):
 
     @property
     def position(self) -> int:
-        """In `steps`; -1 if there are none."""
+        """The index of the displayed step in `steps`, or -1 if there are no steps."""
         return self._position_in(self.steps)
 
     @property
@@ -182,7 +182,7 @@ class Controller(QObject):
         edits: Edits | None = None,
         gesture: Hashable = None,
     ) -> None:
-        """`edits` are those to add to, if they are not the current ones."""
+        """Add corrections as one undo step: to `edits` if given, or else to the current ones."""
         edits = edits or self.edits
         self.push(
             State.of(replace(edits, corrections=edits.corrections + corrections), title), gesture
@@ -193,19 +193,19 @@ class Controller(QObject):
         self._update()
 
     def move(self, steps: int) -> None:
-        """Undo, or with a positive number redo."""
+        """Undo if `steps` is negative, and redo if it is positive."""
         self.history.move(steps)
         self._update()
 
     def run_again(self) -> None:
-        self.drop_runs()  # Or a finished run of this recipe would be taken as it is.
+        self.drop_runs()  # Otherwise a finished run of this recipe would be reused.
         if self.state.needs_run:
             self._update()
         else:
             self.push(self.state.rerun(self.state.recipe, "Cluster Again"))
 
     def drop_runs(self) -> None:
-        """No run that was asked for so far will be shown any more."""
+        """Cancel and forget every run that was requested so far."""
         self.worker.cancel()
         self._pending = []
         self._latest_run = self.run = self._step_number = None
@@ -232,7 +232,7 @@ class Controller(QObject):
         return min(found, len(steps) - 1)
 
     def _update(self) -> None:
-        """Start on the result of the current state."""
+        """Start to compute the result of the current state."""
         state, run = self.state, self._latest_run
         output = run and not self.is_running and run.output
         self._is_current = False

@@ -145,7 +145,7 @@ def _outputs(files: Sequence[Path], given: AnyPath, suffix: str | None, force: b
             raise WorkbenchError(f"{output} holds inputs; choose another folder for the outputs")
         naming.make_folder(output)
     elif suffix:
-        raise ParameterError("format", "goes only with a folder as the output")
+        raise ParameterError("format", "needs a folder as the output")
     for path in paths:
         check_writable_in_parts(path)
         formats.check_writable(path)

@@ -32,7 +32,7 @@ def parse_colors(text: str) -> Bytes:
 
 CLUSTER_COLORS = parse_colors(_CLUSTERS)
 COLORS = np.vstack([CLUSTER_COLORS, parse_colors(" ".join(_OTHERS[n] for n in sorted(_OTHERS)))])
-"""By swatch. A negative label is its own swatch, counted from the end."""
+"""The colours, indexed by swatch. A negative label is its own swatch, counted from the end."""
 
 _whiteness = np.linspace(0, _PALEST, _PALE_LEVELS)[:, None]
 _SHADES = np.full((len(COLORS), _PALE_LEVELS, 4), 255, np.uint8)
@@ -40,13 +40,13 @@ _SHADES[..., :3] = np.round(COLORS[:, None] * (1 - _whiteness) + 255 * _whitenes
 
 
 def nearest_swatches(colors: Bytes) -> Indices:
-    """For (N, 3) colours, the clusters' colour that each is closest to."""
+    """Return the swatch that is closest to each of the (N, 3) colours."""
     squares = [((colors - each.astype(np.int32)) ** 2).sum(axis=1) for each in CLUSTER_COLORS]
     return np.asarray(np.argmin(squares, axis=0), np.int32)
 
 
 def rgba(swatches: AnyArray, ids: Labels, highlight: AnyArray | None = None) -> Bytes:
-    """(N, 4) colours for cluster ids, given the swatch of each id, and paler where highlighted."""
+    """Return (N, 4) colours for the ids, given each id's swatch. Highlighted points are paler."""
     shades = _SHADES.view(np.uint32)[np.append(swatches, sorted(_OTHERS)), :, 0]
     if highlight is None:
         packed = shades[:, 0][ids]
@@ -88,7 +88,7 @@ class Coloring:
         earlier: tuple[Labels, Indices] | None = None,
         known: Indices | None = None,
     ) -> None:
-        """`earlier` is that result's ids and swatches. `known` are swatches chosen already."""
+        """`earlier` has that result's ids and swatches. `known` has the swatches chosen so far."""
         self._positions, self._earlier = positions, earlier
         self._swatches = np.empty(0, np.int32) if known is None else known
         self._lock = threading.Lock()
@@ -103,7 +103,7 @@ class Coloring:
             return swatches
 
     def spare(self, id_count: int) -> Indices:
-        """Swatches for so many ids, whether or not they have points, as centres may not."""
+        """Return swatches for `id_count` ids, including ids that have a centre but no points."""
         with self._lock:
             swatches = self._known(id_count)
             waiting = np.flatnonzero(swatches[:id_count] == NO_SWATCH)
@@ -113,7 +113,7 @@ class Coloring:
             return swatches
 
     def of_result(self, ids: Labels, ranking: Ranking, work: Work) -> Indices:
-        """As `of_step`, but of two neighbours that ended up alike the smaller is recoloured."""
+        """Choose as `of_step` does, and recolour the smaller of two neighbours of one colour."""
         with self._lock:
             swatches = self._known(ranking.ids.max(initial=-1) + 1)
             if len(ranking.ids):
@@ -142,7 +142,7 @@ class Coloring:
 
 
 def best_matches(ids: Labels, earlier_ids: Labels) -> tuple[Indices, Indices, Keys]:
-    """Pairs of a new and an earlier cluster, one to one, with the number of points they share."""
+    """Match new and earlier clusters one to one, and count the points that each pair shares."""
     both = (ids >= 0) & (earlier_ids >= 0)
     keys = ids[both].astype(np.int64) << 32 | earlier_ids[both]
     pairs, shared = np.unique(keys, return_counts=True)
@@ -195,12 +195,12 @@ def _fill_in(ranking: Ranking, graph: Adjacency, contrast: Floats, swatches: Ind
 def _adjacency(
     positions: Floats, ids: Labels, ranking: Ranking, is_wanted: Mask, work: Work
 ) -> Adjacency:
-    """A sample of all clusters shows those that touch; one point of each, those that are near.
+    """Find the clusters that touch from a sample, and nearby ones from one point of each.
 
-    Neighbours are looked for only around the wanted ids, of which a correction makes few.
+    Neighbours are looked for only around the wanted ids, and a correction adds only a few.
     """
     id_count = int(ranking.ids.max()) + 1
-    # A border's length goes with the root of the area, and so does the size of its sample.
+    # A border's length grows with the square root of the area, and so does the sample.
     quotas = np.sqrt(ranking.sizes)
     quotas = np.ceil(quotas * min(1.0, _MOST_SAMPLED / quotas.sum()))
     strides = np.zeros(id_count, np.int32)

@@ -33,7 +33,7 @@ class Reassignment(NamedTuple):
 
     rows: Indices
     ids: Labels
-    """One for all the rows, or one for each."""
+    """The new ids: either one for all the rows, or one for each row."""
 
 
 class Annotation(NamedTuple):
@@ -58,7 +58,7 @@ Correction = Reassignment | Annotation | Release | Renumbering
 
 
 def corrected(base: Segmentation, corrections: Sequence[Correction], work: Work) -> Segmentation:
-    """Clusters keep their labels, and a new one gets a label that none has had."""
+    """Apply the corrections. Clusters keep their labels, and new ones get unused labels."""
     moves = [each for each in corrections if isinstance(each, Reassignment)]
     ids = base.ids.copy() if moves else base.ids
     count = max([base.id_count, *(int(each.ids.max()) + 1 for each in moves)])
@@ -93,7 +93,7 @@ def corrected(base: Segmentation, corrections: Sequence[Correction], work: Work)
 
 
 def carried_over(earlier: Segmentation, new: Segmentation) -> Segmentation:
-    """A new run's clusters, with the locked ones of `earlier` left as they were.
+    """Return a new run's clusters, with the locked clusters of `earlier` left as they were.
 
     A name or a class follows its cluster to the new one that is mostly the same. If there is none,
     that cluster is left as it was too, so nothing that a user has entered is lost.
@@ -144,7 +144,7 @@ def carried_over(earlier: Segmentation, new: Segmentation) -> Segmentation:
 def _forget_measurements(
     columns: Mapping[str, AnyArray], ids: Labels, rows: AnyArray, gainers: Indices | None = None
 ) -> None:
-    """What a stage has measured no longer holds for a cluster that loses or gains points."""
+    """Set a stage's measurements to NaN for each cluster that loses or gains points."""
     for values in (each for each in columns.values() if each.dtype.kind == "f"):
         losers = ids[rows]
         values[losers[losers >= 0]] = np.nan
@@ -153,7 +153,7 @@ def _forget_measurements(
 
 
 def _unused_labels(labels: Labels, count: int) -> AnyArray:
-    """After the highest, unless labels from elsewhere leave no room there in an int32."""
+    """Return labels after the highest one, or fill gaps if those would overflow an int32."""
     first = int(labels.max(initial=-1)) + 1
     if first + count <= 2**31:
         return np.arange(first, first + count)
@@ -161,7 +161,7 @@ def _unused_labels(labels: Labels, count: int) -> AnyArray:
 
 
 def _labels_around(ids: Labels, count: int, fixed_ids: Indices, fixed_labels: Labels) -> Labels:
-    """By id. The other clusters take the free labels in the order of their sizes."""
+    """Return each id's label. Clusters without a fixed one take the free labels by size."""
     labels, by_size = np.full(count, -1, np.int32), rank_clusters(ids).ids
     others = by_size[~np.isin(by_size, fixed_ids)]
     labels[others] = np.setdiff1d(np.arange(len(by_size)), fixed_labels)[: len(others)]

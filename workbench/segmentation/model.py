@@ -30,22 +30,22 @@ _TYPES = {LABEL: np.int32, SWATCH: np.int32, LOCK: np.uint8}
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Segmentation:
-    """It never changes: a refinement or a correction makes a new one.
+    """An immutable clustering. A refinement or a correction makes a new one.
 
     A cluster's *id* stays with it through steps and corrections. Its *label* is the number that
     users see.
     """
 
     ids: Labels
-    """(N,) small numbers that may have gaps, or NOISE, GROUND or LEFT_OUT."""
+    """(N,) cluster ids, which are small and may have gaps, or NOISE, GROUND or LEFT_OUT."""
     fields: Mapping[str, AnyArray] = field(default_factory=dict)
     """Further outputs with a value per point, such as a mixture's probability."""
     columns: Mapping[str, AnyArray] = field(default_factory=dict)
     """Values per cluster, indexed by id: its name, its class, or what a stage has measured."""
     locked_rows: Mask | None = None
-    """The points that a user has made noise or ground, which new runs leave so."""
+    """The points that a user has marked as noise or ground. New runs do not change them."""
     point_colors: Bytes | None = None
-    """(N, 3), to be written in place of the clusters' colours, as when they come from a file."""
+    """(N, 3) colours, such as a file's, that are written in place of the clusters' colours."""
 
     @classmethod
     def of_labels(
@@ -54,7 +54,7 @@ class Segmentation:
         colors: Bytes | None = None,
         fields: Mapping[str, AnyArray] | None = None,
     ) -> "Segmentation":
-        """With labels that keep their numbers, whatever the clusters' sizes."""
+        """Make a segmentation whose labels keep their numbers, whatever the clusters' sizes."""
         ids, count = labels, int(labels.max(initial=-1)) + 1
         if count <= len(labels):
             numbers = np.arange(count, dtype=np.int32)
@@ -96,7 +96,7 @@ class Segmentation:
 
     @cached_property
     def rgba(self) -> Bytes:
-        """(N, 4), in the colour of each point's cluster."""
+        """(N, 4) colours. Each point has the colour of its cluster."""
         return rgba(self.columns[SWATCH], self.ids)
 
     @property
@@ -104,7 +104,7 @@ class Segmentation:
         return self.rgba[:, :3] if self.point_colors is None else self.point_colors
 
     def column(self, name: str, dtype: type = object) -> AnyArray:
-        """A copy with a value for every id: empty text, NaN, -1 or 0 where none has been set."""
+        """Return a copy with a value for every id. Unset values are empty text, NaN, -1 or 0."""
         known = self.columns.get(name, np.empty(0, _TYPES.get(name, dtype)))
         values = padded(known, self.id_count)
         if name == LABEL and LABEL not in self.columns:
@@ -112,7 +112,7 @@ class Segmentation:
         return values
 
     def entered(self, name: str) -> Mask:
-        """By id, whether the name or the class is a user's, which new runs must keep."""
+        """For each id, tell whether a user entered its name or class, which new runs must keep."""
         if AUTOMATIC[name] in self.columns:
             return ~self.column(AUTOMATIC[name])
         return np.asarray(self.column(name) != "")
@@ -124,19 +124,22 @@ class Segmentation:
         return LOCK in self.columns or any(self.entered(name).any() for name in texts)
 
     def as_automatic(self) -> "Segmentation":
-        """With its names and classes known as a stage's, which each run works out again."""
+        """Return a copy whose names and classes count as a stage's, so each run recomputes them."""
         marks = (mark for name, mark in AUTOMATIC.items() if name in self.columns)
         added = {mark: np.ones(self.id_count, np.bool_) for mark in marks}
         return replace(self, columns={**self.columns, **added})
 
     def with_ids(self, ids: Labels) -> "Segmentation":
-        """A cluster that remains should keep its id, and so its columns. Labels go by size."""
+        """Return a copy with these ids, and with labels in the order of size.
+
+        A cluster that remains should keep its id, so that it keeps its values in the columns.
+        """
         count = int(ids.max(initial=-1)) + 1
         columns = {n: padded(v, count) for n, v in self.columns.items() if n not in (LABEL, SWATCH)}
         return Segmentation(ids, self.fields, columns)
 
     def with_column(self, name: str, values: ArrayLike) -> "Segmentation":
-        """`values` are indexed by id. The cluster table gains a column of this name."""
+        """Return a copy with this column in the cluster table. `values` are indexed by id."""
         given = np.asarray(values)
         column = padded(given.astype(object) if given.dtype.kind in "UT" else given, self.id_count)
         changed = replace(self, columns={**self.columns, name: column})
@@ -146,8 +149,11 @@ class Segmentation:
         return changed
 
     def colored(self, positions: Floats, work: Work) -> "Segmentation":
-        """With a swatch for each cluster that has none: the nearest to its points' colour, if they
-        have one, or else one that differs from its neighbours'."""
+        """Return a segmentation in which every cluster has a swatch.
+
+        A cluster without one gets the swatch nearest to its points' colour. If they have no colour,
+        it gets one that differs from its neighbours'.
+        """
         known = self.column(SWATCH)
         if (known[self.ranking.ids] != NO_SWATCH).all() and SWATCH in self.columns:
             return self
@@ -162,7 +168,7 @@ class Segmentation:
         return self.with_column(SWATCH, swatches)
 
     def take(self, rows: AnyArray) -> "Segmentation":
-        """Some of the points, whose labels stay as they are."""
+        """Return the segmentation of these rows. Their labels stay as they are."""
         columns = (
             self.columns if LABEL in self.columns else {**self.columns, LABEL: self.column(LABEL)}
         )
@@ -175,13 +181,13 @@ class Segmentation:
         )
 
     def rows_of(self, ids: ArrayLike) -> Mask:
-        """The points of these clusters, among which may be noise, ground and left out."""
+        """Return a mask of the points with these ids, which may be NOISE, GROUND or LEFT_OUT."""
         is_wanted, wanted = np.zeros(self.id_count - LEFT_OUT, np.bool_), np.asarray(ids, np.intp)
         is_wanted[wanted[wanted < self.id_count]] = True
         return is_wanted[self.ids]
 
     def text_of(self, name: str, cluster: int) -> str:
-        """A cluster's name or class."""
+        """Return a cluster's name or class."""
         return str(self.columns[name][cluster]) if name in self.columns and cluster >= 0 else ""
 
     def title_of(self, cluster: int) -> str:
@@ -193,6 +199,6 @@ class Segmentation:
 
 
 def padded(column: AnyArray, count: int) -> AnyArray:
-    """A copy with at least `count` values."""
+    """Return a copy that is padded with blank values to a length of at least `count`."""
     blank = {"O": "", "f": np.nan, "i": -1}.get(column.dtype.kind, 0)
     return np.append(column, np.full(max(count - len(column), 0), blank, column.dtype))

@@ -13,9 +13,9 @@ from workbench.spatial.ordering import POINTS_PER_PASS
 
 class Ranking(NamedTuple):
     ids: Indices
-    """Of the clusters that have points, in the order of their labels."""
+    """The ids of the clusters that have points, in the order of their labels."""
     sizes: Indices
-    """In the same order."""
+    """The number of points in each of those clusters."""
 
 
 def rank_clusters(ids: Labels) -> Ranking:
@@ -49,12 +49,12 @@ def _means(positions: Floats, labels: Labels, count: int) -> Floats:
 
 
 def sizes_and_first_rows(ids: Labels) -> tuple[Indices, Indices]:
-    """By id. The first row of an id that has no points is undefined."""
+    """Return each id's size and first row. The first row is undefined if the size is 0."""
     return _tally(read_only(ids), max(int(ids.max(initial=-1)) + 1, 0))
 
 
 def renumbered(ids: Labels, new_ids: Labels, work: Work) -> Labels:
-    """`new_ids[ids]`, but negative ids stay as they are."""
+    """Return `new_ids[ids]`, except that negative ids stay as they are."""
     changed = np.empty_like(ids)
     work.spread(_look_up, len(ids), 8 * POINTS_PER_PASS, read_only(ids), new_ids, changed)
     return changed

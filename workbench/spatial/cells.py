@@ -4,9 +4,9 @@ A *cell* is a group of points that are all within the radius of each other. A *b
 neighbouring cells. A *run* is a range of consecutive blocks, and so of consecutive points.
 
 The grid is faster. A cell's diagonal is the radius, and a block of 2 x 2 x 2 cells is wider than
-that. So a point's neighbours lie in the 27 blocks around it, which are nine runs, found without a
-hash table. The tree serves any number of dimensions and any extent. There a block is a leaf, or the
-highest node whose box is small enough to be one cell.
+that. So a point's neighbours lie in the 27 blocks around it, which are nine runs. The grid does the
+job of a spatial hash, but needs no hash table. The tree serves any number of dimensions and any
+extent. There a block is a leaf, or the highest node whose box is small enough to be one cell.
 """
 
 import math

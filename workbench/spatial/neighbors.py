@@ -1,4 +1,7 @@
-"""Exact k-nearest-neighbour (k-NN) search and radius search in a box tree."""
+"""Exact k-nearest-neighbour (k-NN) search and radius search in a box tree.
+
+They are also called nearest neighbor search (kNN) and range query.
+"""
 
 from typing import NamedTuple
 

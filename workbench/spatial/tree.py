@@ -1,4 +1,7 @@
-"""A bounding volume hierarchy (BVH) in any dimension, which serves as the k-d tree or octree."""
+"""A bounding volume hierarchy (BVH) in any dimension, which serves as the k-d tree or octree.
+
+It does the job of scipy's KDTree, and of the kd-tree in PCL and Open3D.
+"""
 
 from typing import NamedTuple
 

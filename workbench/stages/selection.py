@@ -16,7 +16,7 @@ from workbench.core.work import Work
 from workbench.spatial.points import Points
 
 HEIGHT = "height_above_ground"
-"""The field that every ground stage derives."""
+"""Every ground stage derives this field: the height above ground, or normalised height."""
 
 
 class StageResult(NamedTuple):

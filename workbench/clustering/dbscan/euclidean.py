@@ -1,4 +1,8 @@
-"""Euclidean cluster extraction, which is DBSCAN in which every point is a core point."""
+"""Euclidean cluster extraction, which is DBSCAN in which every point is a core point.
+
+It is connected-component labelling of the graph that joins points within the radius. It gives the
+same clusters as agglomerative clustering with single linkage that is cut at that distance.
+"""
 
 from collections.abc import Iterator
 from typing import Self

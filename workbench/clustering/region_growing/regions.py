@@ -23,7 +23,7 @@ _RECENT_BORDERS = 1021
 _RIGHT_ANGLE_CURVATURE = 45.0
 """The approximate curvature that is measured along a right-angled edge."""
 _LINKS_PER_SPACING = 0.24
-"""Multiplied by k ** 1.5, this is the number of links across a border one point spacing long."""
+"""Multiplied by k ** 1.5, this is the number of edges across a border one point spacing long."""
 
 
 def points_per_chunk(surface: TangentPlanes) -> int:
@@ -72,7 +72,7 @@ class Borders(NamedTuple):
     pairs: Keys
     """(2, B): the lower and the higher region index."""
     totals: Floats
-    """(2, B): the number of links, and the sum of their curvatures."""
+    """(2, B): the number of graph edges, and the sum of their curvatures."""
 
 
 def find_patches(surface: TangentPlanes, curvatures: Floats, work: Work) -> Indices:

@@ -29,7 +29,7 @@ class Basis(StrEnum):
     """How a part of the set-up is known."""
 
     STATED = "stated"
-    """By the file or by the user."""
+    """The file or the user has stated it."""
     INFERRED = "inferred"
     ASSUMED = "assumed"
 
@@ -37,23 +37,23 @@ class Basis(StrEnum):
 class ScanKind(StrEnum):
     SWEEP = "a LiDAR sweep"
     TABLE = "objects on a table"
-    AIRBORNE = "a scan from the air"
+    AIRBORNE = "an airborne scan"
     ROOM = "a room"
     DEPTH_VIEW = "a depth camera's view"
 
 
 @dataclass(frozen=True)
 class Setup:
-    """What every stage and box goes by. Directions and places are like the cloud's `positions`."""
+    """Stages and boxes use this set-up. Its vectors are in the frame of the cloud's `positions`."""
 
     unit: str = ""
-    """Empty if it is unknown. Default lengths then take it for metres."""
+    """It is empty if the unit is unknown. Default lengths then assume metres."""
     up: Vector = Z
     sensor: Vector | None = None
-    """None if the scan was not clearly taken from one place."""
+    """It is None unless the scan was clearly taken from one position."""
     kind: ScanKind | None = None
     bases: Mapping[str, Basis] = field(default_factory=dict)
-    """For "unit", "up" and "sensor", unless they are only assumed."""
+    """How "unit", "up" and "sensor" are known. Those that are only assumed have no entry."""
 
     def basis(self, part: str) -> Basis:
         return self.bases.get(part, Basis.ASSUMED)
@@ -63,7 +63,7 @@ class Setup:
         return None if self.basis("up") is Basis.ASSUMED else self.up
 
     def parts(self) -> dict[str, str]:
-        """Each in a few words."""
+        """Describe the unit, the up direction and the sensor, each in a few words."""
         up = f"{up_text(self.up)} up"
         if self.up not in UP_AXES.values():
             name, axis = max(UP_AXES.items(), key=lambda each: np.dot(each[1], self.up))
@@ -94,12 +94,12 @@ def _three_numbers(text: str) -> Floats | None:
 
 def parse_place(text: str) -> Vector:
     if (values := _three_numbers(text)) is None:
-        raise ValueError("should be one place, as x,y,z")
+        raise ValueError("should be one position, as x,y,z")
     return as_vector(values)
 
 
 def parse_up(text: str) -> Vector:
-    """An axis such as "-y" or "z", or three numbers."""
+    """Parse an axis such as "-y" or "z", or three numbers."""
     name = text.strip().lower().replace("−", "-")
     if axis := UP_AXES.get(name) or UP_AXES.get(f"+{name}"):
         return axis
@@ -109,13 +109,13 @@ def parse_up(text: str) -> Vector:
 
 
 def up_text(up: Vector) -> str:
-    """What `parse_up` reads back."""
+    """Write the direction as text that `parse_up` can read."""
     names = (name for name, axis in UP_AXES.items() if axis == up)
     return next(names, ",".join(f"{each:.6g}" for each in up))
 
 
 def level_axes(up: Vector) -> Floats:
-    """Rows: two level directions and up. With z up they are x, y and z."""
+    """Return a rotation matrix whose rows are two horizontal directions and the up direction."""
     x, y, z = up
     north = np.array([0, z, -y] if abs(x) < 0.9 else [-z, 0, x])
     a, b, c = (north / np.hypot.reduce(north)).tolist()
@@ -124,7 +124,7 @@ def level_axes(up: Vector) -> Floats:
 
 
 def levelled(positions: Floats, up: Vector) -> Floats:
-    """Turned about the origin so that z is up; `positions` itself if it is already."""
+    """Rotate about the origin so that z is up. If z is up already, nothing is copied."""
     if up == Z:
         return positions
     return np.asarray(np.einsum("...j,kj->...k", positions, level_axes(up), order="C"))
@@ -149,7 +149,7 @@ UnitName = Literal["m", "cm", "mm", "km", "ft", "US ft", "in", "deg"]
 
 
 class SetupOptions(Parameters):
-    """What is not given comes from the file, or else from the geometry."""
+    """An option that is not given comes from the file, or else from the geometry."""
 
     unit: UnitName | None = parameter(
         None, "The unit of the coordinates; deg means longitude and latitude, with z in metres"
@@ -169,5 +169,5 @@ class SetupOptions(Parameters):
     )
 
     def setup_values(self) -> dict[str, Any]:
-        """Without the options that a subclass adds."""
+        """Return the values of these options, without those that a subclass adds."""
         return {name: getattr(self, name) for name in SetupOptions.model_fields}

@@ -1,4 +1,4 @@
-"""Finds large planes by RANSAC (Fischler and Bolles, 1981), and the one that things stand on."""
+"""Finds large planes by RANSAC (Fischler and Bolles, 1981), and the supporting plane."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from workbench.core.arrays import Floats, Mask
 from workbench.core.setup.model import Vector
 
 _VOTERS = 2048
-"""Points that judge each trial. They measure its share of the cloud to within 2% or so."""
+"""Each trial is scored on this many points, which give its inlier ratio to within about 2%."""
 _TRIALS_PER_BATCH = 32
 _MISS_CHANCE = 1e-6
 _REFITS = 4
@@ -18,7 +18,7 @@ _LEAST_SHARE = 0.04
 _LOCAL_TRIALS, _LOCAL_VOTERS, _LOCAL_CHOICE = 96, 512, 24
 _LEVEL, _NEARLY_LEVEL = np.cos(np.radians([10, 35]))
 _CONVENTION = 8
-"""How many times the evidence it takes to overrule the usual direction of up."""
+"""Another up direction needs this many times the evidence of the usual one."""
 _FEWEST_STANDING = 0.001
 _MOST_BEHIND = 0.03
 
@@ -41,7 +41,7 @@ def largest_plane(
     random: np.random.Generator,
     check: Callable[[], None],
 ) -> Plane:
-    """Stops early once a better plane would almost surely have been drawn by now."""
+    """Fit a plane by RANSAC. Stop early once a better plane is very unlikely to be drawn."""
     best, best_share, done = Plane(sample[0], np.array([0.0, 0.0, 1.0])), 0.0, 0
     while done < trials and (1 - best_share**3) ** done > _MISS_CHANCE:
         check()
@@ -55,7 +55,7 @@ def largest_plane(
 
 
 def evened(sample: Floats, cell: float) -> Floats:
-    """One point to a cube, so that a surface counts by its area and not by how near it was."""
+    """Keep one point in each voxel, so that a surface counts by its area and not by its range."""
     cubes = np.floor((sample - sample[0]) / cell).clip(-(2**19), 2**19).astype(np.int64)
     return sample[np.sort(np.unique(cubes @ [2**42, 2**21, 1], return_index=True)[1])]
 
@@ -63,7 +63,7 @@ def evened(sample: Floats, cell: float) -> Floats:
 def large_planes(
     sample: Floats, distance: float, random: np.random.Generator, first: Plane | None = None
 ) -> Iterator[Plane]:
-    """One by one, the largest among the points that remain. The `first` may be known."""
+    """Yield the largest plane of the remaining points, repeatedly. The `first` may be given."""
     rest, least = sample, max(_LEAST_SHARE * len(sample), 10)
     for _ in range(_MOST_PLANES):
         plane = first or _local_plane(rest, distance, random)
@@ -77,7 +77,7 @@ def large_planes(
 
 
 def _local_plane(sample: Floats, distance: float, random: np.random.Generator) -> Plane:
-    """From trials with three points near each other, which find even a small plane quickly."""
+    """Run RANSAC on triples of nearby points, which find even a small plane quickly."""
     drawn = sample.take(random.integers(len(sample), size=(_LOCAL_TRIALS, _LOCAL_CHOICE)), axis=0)
     offsets = drawn - drawn[:, :1]
     nearest = np.einsum("ijk,ijk->ij", offsets, offsets).argsort(axis=1)[:, :3]
@@ -86,7 +86,7 @@ def _local_plane(sample: Floats, distance: float, random: np.random.Generator) -
 
 
 def refitted(plane: Plane, sample: Floats, distance: float) -> Plane:
-    """By least squares, to the points within `distance`. It goes on facing the same side."""
+    """Refit by least squares to the inliers within `distance`. The normal keeps its side."""
     for _ in range(_REFITS):
         inliers = sample.compress(abs(plane.heights(sample)) <= distance, axis=0)
         if len(inliers) < 3:
@@ -104,11 +104,12 @@ def supporting_plane(
     sensor: Vector | None,
     is_optical_frame: bool,
 ) -> tuple[Plane, bool]:
-    """The plane that things stand on, facing them, and whether anything does stand on one.
+    """Return the plane that objects stand on, facing them, and whether any objects were found.
 
-    `up` rules out the planes that are far from level. Without it, z up is favoured, less so over y,
-    or for a camera the planes that it would see upright. If nothing stands anywhere, it is the
-    first plane, facing the sensor or else up.
+    `up` excludes the planes that are far from horizontal. Without it, planes that face +z are
+    preferred, though less strongly to one that faces +y. In a camera's frame, planes that face the
+    top of the image are preferred. If no plane has objects on it, the result is the first plane,
+    which faces the sensor or else up.
     """
     offsets = abs(np.array([plane.heights(sample) for plane in planes]))
     # A plane that is much narrower than another is the face of a thing, such as a box.
@@ -142,9 +143,9 @@ def supporting_plane(
 def _standing(
     plane: Plane, sample: Floats, inliers: Mask, is_loose: Mask, distance: float
 ) -> list[float]:
-    """For each side, the share of the points that belong to no plane and lie low over this one.
+    """Score each side by the fraction of points that are in no plane and lie just above it.
 
-    Only what is over its middle counts: a floor shows beyond a table's edge, but not under it.
+    Only points over its middle count: a floor is visible beyond a table's edge, but not under it.
     """
     if np.count_nonzero(inliers) < 3:
         return [0.0, 0.0]
@@ -164,14 +165,14 @@ def _width(points: Floats) -> float:
 
 
 def _principal_axes(points: Floats) -> tuple[Floats, Floats]:
-    """The mean, and columns from the thinnest direction to the widest."""
+    """Return the mean and the principal axes, as columns in order of increasing variance."""
     center = points[0] + np.einsum("ij->j", points - points[0]) / len(points)
     offsets = points - center
     return center, np.linalg.eigh(offsets.T @ offsets / len(offsets))[1]
 
 
 def _best_of(corners: Floats, voters: Floats, distance: float) -> tuple[Plane, float]:
-    """Of the planes through (3, trials, 3) corners, with its share of the voters."""
+    """Return the best of the planes through (3, trials, 3) corners, and its inlier ratio."""
     first, second, third = corners
     normals = np.cross(second - first, third - first)
     lengths = np.hypot.reduce(normals, axis=1)

@@ -1,6 +1,6 @@
-"""Tells from a scan's geometry what kind of scan it is, and so what its file does not state.
+"""Recognises the kind of a scan from its geometry, and infers the set-up that is not stated.
 
-A wrong guess does more harm than none, so every test is narrow, and z up in metres comes first.
+A wrong guess does more harm than none, so every test is strict and prefers metres with z up.
 """
 
 from collections.abc import Callable
@@ -39,7 +39,7 @@ _NARROWEST_ROAD = 5
 _LEAST_FLOOR = 0.04
 _HIGHEST_MAST, _LOWEST_CEILING = 10, 2
 _USUAL_UP = np.array([0, 0.3, 1])
-"""Of a floor and a ceiling, the one that faces +z is the floor, or else the one that faces +y."""
+"""When two planes face each other, the floor is the one that faces +z, or else +y."""
 _ON_A_MAP, _HIGHEST_PEAK = 100_000, 9000
 _SWEEP_THINS_OUT = 0.55
 _UPRIGHT, _LEVEL = np.sin(np.radians([10, 85]))
@@ -53,7 +53,7 @@ class _Guess(NamedTuple):
 
 
 def recognise(stated: Setup, count: int, draw: Callable[[int], Floats]) -> Setup:
-    """Complete the set-up of a cloud of `count` valid points, of which `draw` gives so many."""
+    """Complete the set-up of a cloud of `count` valid points. `draw(n)` samples n of them."""
     if count < FEWEST_POINTS:
         return stated
     sample = draw(SAMPLE)
@@ -79,32 +79,32 @@ def recognise(stated: Setup, count: int, draw: Callable[[int], Floats]) -> Setup
 
 
 def is_on_a_map(sample: Floats) -> bool:
-    """Whether the coordinates are an easting, a northing and a height, and so no millimetres."""
+    """Whether the coordinates are an easting, a northing and a height, and so not millimetres."""
     x, y, z = _ranked(abs(sample.T), 0.5)[0]
     return bool(min(x, y) > _ON_A_MAP and z < _HIGHEST_PEAK)
 
 
 def _unit_for(length: float, stated: Setup, **ranges: tuple[float, float]) -> str:
-    """The unit, of those named, in which `length` is within that unit's range of metres."""
+    """Return the first named unit in which `length` lies in that unit's range, given in metres."""
     if stated.unit:
         ranges = {stated.unit: ranges["m"]}
     return next((u for u, (low, high) in ranges.items() if low < length * METRES_IN[u] < high), "")
 
 
 def _snapped(normal: Floats, degrees: float) -> Vector:
-    """The axis that it is so near to, if there is one."""
+    """Return the axis within `degrees` of the normal, or else the normal itself."""
     near = (axis for axis in UP_AXES.values() if normal @ axis > np.cos(np.radians(degrees)))
     return next(near, as_vector(normal))
 
 
 def _ranked(values: Floats, *shares: float) -> Floats:
-    """Quantiles along the last axis, at a fraction of numpy's cost."""
+    """Return quantiles along the last axis. This is much faster than `np.quantile`."""
     ordered = np.sort(values)
     return ordered[..., [int(share * (ordered.shape[-1] - 1)) for share in shares]].T
 
 
 def _as_sweep(sample: Floats, stated: Setup) -> _Guess | None:
-    """Beams from one place that thin out with range, over ground that lies a little below it."""
+    """Recognise a LiDAR sweep: its points get sparser with range, and the ground is just below."""
     sample = sample[: SAMPLE // 2]
     sensor = np.array(stated.sensor) if stated.sensor else _densest_place(sample)
     offsets = sample - sensor
@@ -147,7 +147,7 @@ def _as_sweep(sample: Floats, stated: Setup) -> _Guess | None:
 
 
 def _densest_place(sample: Floats) -> Floats:
-    """The origin, unless the points crowd round another place, as in a map's frame."""
+    """Return the origin, unless the points are densest around another position, as in a map."""
     center = _ranked(sample.T, 0.5)[0]
     spread = _ranked(np.linalg.norm(sample - center, axis=1), 0.5)[0]
     if np.linalg.norm(center) < spread / 2:
@@ -162,7 +162,7 @@ def _densest_place(sample: Floats) -> Floats:
 
 
 def _densest_layer(heights: Floats) -> tuple[float, float, float]:
-    """Its level, its share of the points, and the share beneath it. Heights are in metres."""
+    """Return the densest layer's height in metres, and the fractions of points in and below it."""
     heights = np.sort(heights)
     in_layer = heights.searchsorted(heights + 0.4) - np.arange(len(heights))
     start = int(in_layer.argmax())
@@ -172,7 +172,7 @@ def _densest_layer(heights: Floats) -> tuple[float, float, float]:
 
 
 def _road(near: Floats, rays: Floats) -> Plane | None:
-    """A large plane, roughly square to the axis of the fan, with next to nothing on one side."""
+    """Find a large plane, roughly normal to the spin axis, with almost no points on one side."""
     axis, across = np.linalg.eigh(rays.T @ rays)[1][:, 0], np.linalg.eigh(np.cov(near.T))[1][:, 1]
     if np.ptp(_ranked(near @ across, 0.02, 0.98)) < _NARROWEST_ROAD:
         return None
@@ -186,7 +186,7 @@ def _road(near: Floats, rays: Floats) -> Plane | None:
 
 
 def _floor_under(ceiling: Plane, offsets: Floats) -> Plane | None:
-    """Indoors the ceiling may be the larger. The far side is then a plane too, unlike treetops."""
+    """Find the floor under a ceiling, which may be the larger plane. Treetops form no plane."""
     depths = ceiling.heights(offsets)
     depth = _ranked(depths, 0.99)[0]
     # The tops of walls are no denser than the layer beneath them.
@@ -222,7 +222,7 @@ def _as_surfaces(
 
 
 def _is_from_the_air(xyz: Floats, count: int, narrowest: float = 20) -> bool:
-    """A wide, thin sheet that is covered evenly, as no scanner on the ground covers one."""
+    """Whether the points evenly cover a wide, thin sheet, which no terrestrial scan does."""
     xyz = xyz - xyz.min(axis=0)
     extent = xyz.max(axis=0)
     width = extent[:2].max()
@@ -241,7 +241,10 @@ def _is_from_the_air(xyz: Floats, count: int, narrowest: float = 20) -> bool:
 
 
 def _upright_share(sample: Floats, up: Vector) -> float:
-    """Of the highest tenth of the points, those on steep, smooth faces, unlike roofs and trees."""
+    """Return the fraction of the highest tenth of the points that lie on steep, smooth faces.
+
+    Roofs and trees have few such faces.
+    """
     heights = sample @ up
     high = sample[heights >= np.quantile(heights, 0.9)]
     offsets = high - high[:200, None]
@@ -255,7 +258,7 @@ def _upright_share(sample: Floats, up: Vector) -> float:
 def _by_its_planes(
     sample: Floats, size: float, stated: Setup, is_view: bool, draw: Callable[[int], Floats]
 ) -> _Guess | None:
-    """A table or a room, or else whatever a depth camera saw."""
+    """Recognise a table, a room or another depth-camera view by its planes."""
     distance, sensor = size / 200, ORIGIN if is_view else stated.sensor
     depth, sample = _ranked(sample[:, 2], 0.5)[0], evened(sample, 2 * distance)
     planes = list(large_planes(sample, distance, np.random.default_rng(0)))

@@ -1,4 +1,4 @@
-"""Finds the rows that are no measurement."""
+"""Finds the invalid points: missing returns, flagged points and those that are not finite."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -30,9 +30,9 @@ _FEWEST_FOR_A_HEAP = 500
 
 class Invalid(NamedTuple):
     rows: Mask | None
-    """None if there are none."""
+    """It is None if every row is valid."""
     counts: Mapping[str, int]
-    """By reason. A row counts for its first."""
+    """The number of rows for each reason. A row with several reasons counts only for the first."""
 
 
 def invalid_rows(reasons: Mapping[str, Mask]) -> Invalid:
@@ -44,7 +44,7 @@ def invalid_rows(reasons: Mapping[str, Mask]) -> Invalid:
 
 
 def in_words(counts: Mapping[str, int]) -> str:
-    """Such as "1,200 missing returns, 30 withheld"."""
+    """Describe the counts, as in "1,200 missing returns, 30 withheld"."""
     return ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
 
 
@@ -56,7 +56,10 @@ def finite_rows(values: Floats) -> Mask:
 
 
 def flagged(attributes: Mapping[str, AnyArray], is_las: bool) -> dict[str, Mask]:
-    """By LAS's own marks, also after a conversion. In other data, class 7 may well be a car."""
+    """Find the points that LAS fields mark as withheld or as noise, also after a conversion.
+
+    Other data is not judged by its classes, since its class 7 may be a car.
+    """
     fields = {
         re.sub(r"^scalar|[\W_]", "", name.lower()): values
         for name, values in attributes.items()
@@ -72,7 +75,10 @@ def flagged(attributes: Mapping[str, AnyArray], is_las: bool) -> dict[str, Mask]
 
 
 def rows_at(xyz: Floats, place: Vector = ORIGIN) -> Keys:
-    """Those that are there, as nearly as float32 can say. On a map that would be a whole metre."""
+    """Find the rows at `place`, within float32 precision but never more than 0.001 away.
+
+    The limit is needed because in map coordinates that precision is about a metre.
+    """
     slack = min(2e-7 * max(map(abs, place)), 1e-3)
     rows = np.flatnonzero(abs(xyz[:, 0] - place[0]) <= slack if slack else xyz[:, 0] == 0)
     for axis in (1, 2):
@@ -81,7 +87,7 @@ def rows_at(xyz: Floats, place: Vector = ORIGIN) -> Keys:
 
 
 class AtOrigin(NamedTuple):
-    """What tells missing returns from real points at 0, 0, 0. Parts of a cloud can be joined."""
+    """The evidence on whether points at 0, 0, 0 are missing returns. Parts can be joined."""
 
     zeros: int
     rows: int
@@ -107,9 +113,9 @@ class AtOrigin(NamedTuple):
 
     @property
     def are_missing_returns(self) -> bool:
-        """Whether they are a heap such as no other place has, in a sensor's blind zone.
+        """Whether the origin has unusually many duplicates, and lies in a sensor's blind zone.
 
-        A crowd of them is missing even without a blind zone, if the points around hardly repeat.
+        Very many duplicates need no blind zone, if the points around them are rarely duplicated.
         """
         copies = np.unique(self.nearest, axis=0, return_counts=True)[1]
         if len(copies) < _CLOSEST or self.zeros <= 2 * np.median(copies) - 1:
@@ -119,7 +125,7 @@ class AtOrigin(NamedTuple):
 
     @property
     def _is_a_value(self) -> bool:
-        """As zero is in a sparse table, and in 8-bit colours that run up to 255 or to 1."""
+        """Whether zero is a real value, as in a sparse table or in 8-bit colours up to 255 or 1."""
         if np.mean(np.count_nonzero(self.nearest, axis=1) == 1) > 0.5:
             return True
         levels = self.nearest * (255 if self.nearest.max() <= 1 else 1)
@@ -136,10 +142,10 @@ class AtOrigin(NamedTuple):
 
 
 def heaps_at_sensors(sample: Floats) -> tuple[Vector, ...]:
-    """Where missing returns have gone, if scans were moved into a robot's or a map's frame.
+    """Find the missing returns of scans that were transformed into a robot's or a map's frame.
 
-    Those are the only places that many rows share. The other points thin out from them, and most
-    lie in a blind zone.
+    They form *heaps*: the only positions that many rows share. The other points get sparser with
+    the distance from the heaps, and most heaps lie in a blind zone.
     """
     if len(sample) < _FEWEST_FOR_A_HEAP:
         return ()
@@ -158,9 +164,10 @@ def heaps_at_sensors(sample: Floats) -> tuple[Vector, ...]:
 
 
 def thinning(sample: Floats, *places: Floats) -> list[float]:
-    """For each place, the rank correlation of a few hundred points' range with their spacing.
+    """For each place, return the rank correlation of the points' range with their spacing.
 
-    A place may be several, as rows. The range is then from the nearest.
+    The sample should have a few hundred points. A place may have several rows, and the range is
+    then measured from the nearest one.
     """
     centred = sample - sample[0]
     lengths = np.einsum("ij,ij->i", centred, centred)
@@ -172,7 +179,7 @@ def thinning(sample: Floats, *places: Floats) -> list[float]:
 
 
 def drawn_rows(rows: int, valid: int, count: int) -> Keys:
-    """Random rows, of which about `count` are valid; the same ones every time."""
+    """Draw random rows, of which about `count` are valid. They are the same every time."""
     size = count * rows // max(valid, 1)
     if size < rows // 4:
         return np.random.default_rng(0).integers(rows, size=size)

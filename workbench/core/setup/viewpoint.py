@@ -8,7 +8,7 @@ from workbench.core.setup.model import Vector, as_vector, level_axes
 from workbench.core.setup.planes import Plane
 
 _WIDEST_SLOPE = 1.5
-"""Of a ray to the optical axis: a field of view of 113 degrees."""
+"""The largest slope of a ray to the optical axis. It gives a field of view of 113 degrees."""
 _STEPS, _FEWEST_PIXELS, _ON_PIXELS = 1 << 15, 30, 0.15
 _MOST_HIDDEN = 0.12
 _CELLS = 12
@@ -21,7 +21,7 @@ def is_optical_frame(sample: Floats) -> bool:
 
     A survey with a local origin far beneath it fits in such a frustum too. But it is spread evenly
     over x and y, whereas a camera's points are spread evenly over its image. A camera that faces a
-    wall, or looks straight down, gives both. It is then known by its rows and columns of pixels.
+    wall, or looks straight down, gives both. It is then recognised by its grid of pixels.
     """
     inside = sample[(np.abs(sample[:, :2]) < _WIDEST_SLOPE * sample[:, 2:]).all(axis=1)]
     if len(inside) < 0.995 * len(sample):
@@ -46,7 +46,7 @@ def _is_on_pixels(across: Floats, depths: Floats) -> bool:
     bands = np.exp(np.arange(np.log(slowest), np.log(_STEPS / 4), 0.1)).astype(np.intp)
 
     def waves(values: Floats) -> Floats:
-        """The strongest in each band of frequencies: 1 if the values keep to it exactly."""
+        """Return the peak amplitude in each frequency band. It is 1 for exactly even spacing."""
         steps = (values * _STEPS / (2 * _WIDEST_SLOPE)).round().astype(np.intp) % _STEPS
         spectrum = abs(np.fft.rfft(np.bincount(steps, minlength=_STEPS)))[: _STEPS // 4]
         return np.asarray(np.maximum.reduceat(spectrum, bands) / len(values))
@@ -58,16 +58,16 @@ def _is_on_pixels(across: Floats, depths: Floats) -> bool:
 
 
 def _evenness(places: Floats) -> float:
-    """The share of their bounding rectangle that 2D places fill, in effect."""
+    """Return the effective fraction of their bounding rectangle that the 2D points fill."""
     shares = np.histogram2d(places[:, 0], places[:, 1], bins=_CELLS)[0] / len(places)
     return float(1 / np.square(shares).sum() / shares.size)
 
 
 def viewpoint(sample: Floats, support: Plane, size: float) -> Floats:
-    """The place over `support` from which the points make the best depth image.
+    """Find the position above `support` from which the points make the best depth image.
 
-    Seen from anywhere else, some hide others and the shadows of things open up as holes. It is
-    the origin unless another place is clearly better.
+    From any other position, some points occlude others, and the objects' shadows appear as holes.
+    The result is the origin unless another position is clearly better.
     """
     axes, middle = level_axes(as_vector(support.normal)), np.median(sample, axis=0)
     sample = sample[abs(sample - middle).max(axis=1) < size]
@@ -93,7 +93,7 @@ def viewpoint(sample: Floats, support: Plane, size: float) -> Floats:
 
 
 def is_one_view(sample: Floats, eye: Floats, size: float) -> bool:
-    """Whether few points lie behind others, unlike those of a model that has all its sides."""
+    """Whether few points are occluded from `eye`. In a model with all its sides, many are."""
     middle = np.median(sample, axis=0)
     sample = sample[abs(sample - middle).max(axis=1) < size]
     seen = (sample - eye) @ level_axes(_direction(eye - middle)).T
@@ -112,7 +112,7 @@ def _direction(vector: Floats) -> Vector:
 
 
 def _faults(points: AnyArray, eye: Floats) -> float:
-    """How unevenly the (3, N) points cover the image from `eye`: 1 is as even as chance allows."""
+    """Measure how unevenly the (3, N) points cover the image from `eye`. Random points give 1."""
     seen = level_axes(_direction(eye)).astype(np.float32) @ points
     depths = np.maximum(np.float32(np.linalg.norm(eye)) - seen[2], 0.05)
     image = seen[:2] / depths

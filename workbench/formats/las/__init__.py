@@ -1,1 +1,1 @@
-"""Reads and writes LAS, LAZ and COPC with laspy and lazrs."""
+"""Reads and writes the ASPRS LAS format, with LAZ and COPC, through laspy and lazrs."""

@@ -87,7 +87,7 @@ class BackgroundWriter(QObject):
         elif job.status is Status.FAILED:
             self._fail(str(job.error))
         else:
-            self._fail(f"{order.path.name} was not written: that was cancelled")
+            self._fail(f"{order.path.name} was not written: writing was cancelled")
 
     def _fail(self, text: str) -> None:
         self._when_idle = None

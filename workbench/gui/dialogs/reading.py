@@ -117,7 +117,7 @@ class ReadDialog(FormDialog[ReadOptions]):
         self.form.change(columns=",".join(names))
 
 
-_HINT = "Up is an axis such as +y, or a direction as x,y,z. The sensor is a place as x,y,z."
+_HINT = "Up is an axis such as +y, or a direction as x,y,z. The sensor's position is x,y,z."
 
 
 class SetupDialog(FormDialog[SetupOptions]):

@@ -23,8 +23,8 @@ _TIPS = {
     "cluster": "Tick to show; double-click to rename. Corrected clusters are in italics",
     CLASS: "Select clusters and press a key from 1 to 9, or right-click",
     "points": "",
-    **dict.fromkeys(("length", "width", "height"), "Of the oriented bounding box"),
-    **dict.fromkeys("xyz", "Of the centroid"),
+    **dict.fromkeys(("length", "width", "height"), "A dimension of the oriented bounding box"),
+    **dict.fromkeys("xyz", "A coordinate of the centroid"),
 }
 
 

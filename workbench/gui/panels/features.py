@@ -32,7 +32,7 @@ class FeaturesPanel(Collapsible):
         self.add_menu = QMenu(self)
         self.add_menu.triggered.connect(lambda chosen: self.choose([*self.features, chosen.data()]))
         self._add = QPushButton(icon("add"), "Add a feature")
-        self._add.setToolTip("Its weight starts so that it counts as much as the first feature")
+        self._add.setToolTip("A new feature is weighted to count as much as the first one")
         self._add.setMenu(self.add_menu)
         self.rows.addWidget(self._table)
         self.rows.addWidget(self._add)

@@ -1,4 +1,4 @@
-"""The scrubber: play, single steps, the step's caption, and a plot of how the run converges."""
+"""The timeline: play, single steps, the step's caption, and a plot of how the run converges."""
 
 import weakref
 from bisect import bisect_left
@@ -19,7 +19,7 @@ from workbench.gui.widgets.plot import CursorPlot
 # A whole run should play in about this long, within the limits for one step.
 _PLAY_MS, _QUICKEST_MS, _SLOWEST_MS = 15_000, 60, 900
 _PLOT_DELAY_MS = 60
-_TITLES = {"squared error": "Inertia (SSE)"}
+_TITLES = {"squared error": "Inertia (SSE)", "pieces": "Connected components"}
 _NO_STEPS = (
     "These clusters were saved without their steps. Cluster Again (Ctrl+R) starts a new run."
 )

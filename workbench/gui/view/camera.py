@@ -1,4 +1,7 @@
-"""The orbit camera: projection, panning, zooming and fitting, in the file's coordinates."""
+"""The orbit camera: projection, panning, zooming and fitting, in the file's coordinates.
+
+It has a perspective projection and an orthographic one.
+"""
 
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property, lru_cache

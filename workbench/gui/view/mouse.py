@@ -1,4 +1,7 @@
-"""Turns mouse events into camera moves, clicks, marker edits, and lasso or box selections."""
+"""Turns mouse events into camera moves, clicks, marker edits, and lasso or box selections.
+
+A lasso selects by a point in polygon test on the screen.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

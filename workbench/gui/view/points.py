@@ -1,7 +1,8 @@
 """Draws the points by deferred shading, at a rising level of detail.
 
-The first pass draws each point's row number and depth. The second adds eye-dome lighting and keeps
-the result in a G-buffer. The last looks up the colour of each pixel, and only it runs every frame.
+The first pass rasterizes each point as a splat with its row number, and the depth buffer (z-buffer)
+keeps the nearest one. The second adds eye-dome lighting and keeps the result in a G-buffer. The
+last looks up the colour of each pixel, and only it runs every frame.
 """
 
 from dataclasses import dataclass

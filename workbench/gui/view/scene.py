@@ -156,7 +156,7 @@ class Scene:
         return vertices
 
     def localize(self, positions: Floats) -> Floats:
-        """Move positions to the local origin and scale them, so that float32 is precise."""
+        """Apply a global shift to the local origin, and a scale, so that float32 is precise."""
         return _localize(positions, self.origin, self.radius)
 
     def opening_camera(self, width: int, height: int) -> Camera:

@@ -1,4 +1,4 @@
-"""Voxel downsampling, also called the voxel grid filter or thinning."""
+"""Voxel downsampling, also called the voxel grid filter, subsampling, decimation or thinning."""
 
 from typing import Self
 

@@ -1,4 +1,4 @@
-"""RANSAC plane segmentation, to remove a table or a floor."""
+"""RANSAC plane fitting and plane segmentation, to remove a table or a floor."""
 
 from typing import Self
 

@@ -1,4 +1,7 @@
-"""Ground filtering for airborne LiDAR: the stage, its cell minima and its terrain model (DTM)."""
+"""Ground filtering for airborne LiDAR: the stage, its cell minima and its terrain model (DTM).
+
+The terrain model is a digital elevation model (DEM) of the bare ground.
+"""
 
 from typing import Annotated, NamedTuple, Self
 
