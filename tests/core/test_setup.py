@@ -183,8 +183,9 @@ def test_distances_are_true_on_the_earth(place, code):
         blobs()[0] / 100 + [10, 20, 1],
         blobs()[0] * [0.01, 0.01, 1],
         blobs(dimensions=2)[0] + 50,
+        np.random.default_rng(0).normal([37, 7.4, 9000], [0.2, 0.04, 2000], (300, 3)).round(2),
     ],
-    ids=["utm", "a northing like the earth's radius", "small", "a pole", "flat"],
+    ids=["utm", "a northing like the earth's radius", "small", "a pole", "flat", "measurements"],
 )
 def test_lengths_are_not_taken_for_degrees_or_ecef(xyz):
     cloud = wb.PointCloud(xyz).with_setup()

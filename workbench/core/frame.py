@@ -194,6 +194,8 @@ def _by_the_values(points: Floats, center: Floats) -> Frame | None:
     width, (x, y, height) = offsets[:2].max(), abs(center)
     if not (len(points) >= 10 and offsets[:2].all() and width < 0.5 and height < _HIGHEST):
         return None
+    if abs(points[:, :2] - points[:, :2].round(2)).max() < 1e-5:
+        return None  # Two decimals of a degree would be a kilometre, so this is other data.
     away, slender = max(x, y) / width, offsets[2] / width
     is_tiny = away > 1000 and ((width < _THINNEST_POLE and slender > 5) or not points[:, 2].any())
     if is_tiny or (away > 20 and (slender > 300 or (slender > 10 and _is_land(points, offsets)))):

@@ -27,7 +27,7 @@ from workbench.pipeline.recipe_file import PRESETS, load_recipe
 from workbench.stages import STAGES
 
 
-def load_the_usual(work: Work) -> None:
+def load_common_kernels(work: Work) -> None:
     """Load the default algorithm's kernels, and the presets' too if they are already compiled."""
     for recipe in (Recipe(), *map(load_recipe, PRESETS if is_warm() else ())):
         _exercise(recipe, work)

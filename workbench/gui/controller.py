@@ -155,7 +155,7 @@ class Controller(QObject):
         return [*self.result.summary(), *(notes or ["as saved"])]
 
     def warm_up(self) -> None:
-        self.worker.submit(Job(warm_up.load_the_usual, "Getting ready"))
+        self.worker.submit(Job(warm_up.load_common_kernels, "Getting ready"))
 
     def load(self, loaded: Loaded, history: UndoHistory) -> None:
         before = replace(self.display.for_other_clusters(), pinned=None)

@@ -8,14 +8,14 @@ import numpy as np
 from workbench.core.arrays import Floats, Mask
 from workbench.core.setup.model import Vector
 
-_VOTERS = 2048
+_TEST_POINTS = 2048
 """Each trial is scored on this many points, which give its inlier ratio to within about 2%."""
 _TRIALS_PER_BATCH = 32
 _MISS_CHANCE = 1e-6
 _REFITS = 4
 _MOST_PLANES = 8
 _LEAST_SHARE = 0.04
-_LOCAL_TRIALS, _LOCAL_VOTERS, _LOCAL_CHOICE = 96, 512, 24
+_LOCAL_TRIALS, _LOCAL_TEST_POINTS, _LOCAL_CHOICE = 96, 512, 24
 _LEVEL, _NEARLY_LEVEL = np.cos(np.radians([10, 35]))
 _CONVENTION = 8
 """Another up direction needs this many times the evidence of the usual one."""
@@ -47,7 +47,7 @@ def largest_plane(
         check()
         count = min(_TRIALS_PER_BATCH, trials - done)
         corners = sample[random.integers(len(sample), size=(3, count))]
-        plane, share = _best_of(corners, sample[:_VOTERS], distance)
+        plane, share = _best_of(corners, sample[:_TEST_POINTS], distance)
         if share > best_share:
             best, best_share = plane, share
         done += count
@@ -82,7 +82,7 @@ def _local_plane(sample: Floats, distance: float, random: np.random.Generator) -
     offsets = drawn - drawn[:, :1]
     nearest = np.einsum("ijk,ijk->ij", offsets, offsets).argsort(axis=1)[:, :3]
     corners = drawn[np.arange(_LOCAL_TRIALS), nearest.T]
-    return refitted(_best_of(corners, sample[:_LOCAL_VOTERS], distance)[0], sample, distance)
+    return refitted(_best_of(corners, sample[:_LOCAL_TEST_POINTS], distance)[0], sample, distance)
 
 
 def refitted(plane: Plane, sample: Floats, distance: float) -> Plane:
@@ -171,15 +171,15 @@ def _principal_axes(points: Floats) -> tuple[Floats, Floats]:
     return center, np.linalg.eigh(offsets.T @ offsets / len(offsets))[1]
 
 
-def _best_of(corners: Floats, voters: Floats, distance: float) -> tuple[Plane, float]:
+def _best_of(corners: Floats, test_points: Floats, distance: float) -> tuple[Plane, float]:
     """Return the best of the planes through (3, trials, 3) corners, and its inlier ratio."""
     first, second, third = corners
     normals = np.cross(second - first, third - first)
     lengths = np.hypot.reduce(normals, axis=1)
     normals /= np.where(lengths > 0, lengths, np.nan)[:, None]  # A line spans no plane.
-    heights = normals @ voters.T
+    heights = normals @ test_points.T
     heights -= np.vecdot(normals, first)[:, None]
-    shares = np.count_nonzero(abs(heights) <= distance, axis=1) / len(voters)
+    shares = np.count_nonzero(abs(heights) <= distance, axis=1) / len(test_points)
     winner = shares.argmax()
     normal = normals[winner] if shares[winner] else np.array([0.0, 0.0, 1.0])
     return Plane(first[winner], normal), float(shares[winner])

@@ -22,7 +22,7 @@ from workbench.core.setup.model import (
     levelled,
 )
 from workbench.core.setup.planes import Plane, evened, large_planes, supporting_plane
-from workbench.core.setup.validity import thinning
+from workbench.core.setup.validity import density_falloff
 from workbench.core.setup.viewpoint import is_one_view, is_optical_frame, viewpoint
 from workbench.core.units import METRES_IN
 
@@ -41,7 +41,7 @@ _HIGHEST_MAST, _LOWEST_CEILING = 10, 2
 _USUAL_UP = np.array([0, 0.3, 1])
 """When two planes face each other, the floor is the one that faces +z, or else +y."""
 _ON_A_MAP, _HIGHEST_PEAK = 100_000, 9000
-_SWEEP_THINS_OUT = 0.55
+_SWEEP_MIN_FALLOFF = 0.55
 _UPRIGHT, _LEVEL = np.sin(np.radians([10, 85]))
 
 
@@ -120,7 +120,7 @@ def _as_sweep(sample: Floats, stated: Setup) -> _Guess | None:
         return None
     if unit != stated.unit and unit == "cm" and is_optical_frame(sample):
         return None  # A depth camera that sees a floor at a low angle, in millimetres.
-    if thinning(offsets[:200], np.zeros(3))[0] < _SWEEP_THINS_OUT:
+    if density_falloff(offsets[:200], np.zeros(3))[0] < _SWEEP_MIN_FALLOFF:
         return None
     metres = METRES_IN[unit]
     near = offsets.compress(ranges <= 1.5 * middle, axis=0) * metres
@@ -156,7 +156,7 @@ def _densest_place(sample: Floats) -> Floats:
         nearest = np.linalg.norm(sample - center, axis=1).argsort()[: len(sample) // 2]
         center = _ranked(sample[nearest].T, 0.5)[0]
     # A sensor that looks only ahead has its points to one side, but they thin out from it.
-    from_origin, from_center = thinning(sample[:300], np.zeros(3), center)
+    from_origin, from_center = density_falloff(sample[:300], np.zeros(3), center)
     is_near = np.linalg.norm(center) < 3 * spread
     return np.zeros(3) if is_near and from_origin > from_center - 0.2 else center
 

@@ -24,7 +24,7 @@ _NEAREST = 128
 _CLOSEST = 16
 _BLIND_SPACINGS = 4
 _CROWD = 100
-_THINS_OUT = 0.4
+_MIN_FALLOFF = 0.4
 _FEWEST_FOR_A_HEAP = 500
 
 
@@ -157,13 +157,13 @@ def heaps_at_sensors(sample: Floats) -> tuple[Vector, ...]:
     is_coarse = np.count_nonzero(copies == 2) > len(others) / 20
     if not (is_crowd and heaps.any()) or is_coarse or len(others) < max(_NEAREST, 10 * len(heaps)):
         return ()
-    if thinning(others[:: 1 + len(others) // 400], heaps)[0] <= _THINS_OUT:
+    if density_falloff(others[:: 1 + len(others) // 400], heaps)[0] <= _MIN_FALLOFF:
         return ()
     is_blind = [AtOrigin.of(others - heap).has_blind_zone for heap in heaps]
     return tuple(map(as_vector, heaps)) if np.mean(is_blind) > 0.5 else ()
 
 
-def thinning(sample: Floats, *places: Floats) -> list[float]:
+def density_falloff(sample: Floats, *places: Floats) -> list[float]:
     """For each place, return the rank correlation of the points' range with their spacing.
 
     The sample should have a few hundred points. A place may have several rows, and the range is

@@ -83,13 +83,13 @@ def viewpoint(sample: Floats, support: Plane, size: float) -> Floats:
             np.sin(turn) * np.cos(tilt),
             np.sin(tilt),
         ]
-        faults = np.array([_faults(points, eye) for eye in eyes.T])
-        best, step = trials[faults.argmin()], 0.7 * step
+        scores = np.array([_unevenness(points, eye) for eye in eyes.T])
+        best, step = trials[scores.argmin()], 0.7 * step
         trials = np.vstack([best, best + random.normal(0, step, (_TRIALS, 3))])
     origin = axes @ -middle / size
-    if origin[2] > 0.05 and _faults(points, origin) < 1.1 * faults.min():
+    if origin[2] > 0.05 and _unevenness(points, origin) < 1.1 * scores.min():
         return np.zeros(3)
-    return np.asarray(middle + size * eyes[:, faults.argmin()] @ axes)
+    return np.asarray(middle + size * eyes[:, scores.argmin()] @ axes)
 
 
 def is_one_view(sample: Floats, eye: Floats, size: float) -> bool:
@@ -111,7 +111,7 @@ def _direction(vector: Floats) -> Vector:
     return as_vector(vector / np.linalg.norm(vector))
 
 
-def _faults(points: AnyArray, eye: Floats) -> float:
+def _unevenness(points: AnyArray, eye: Floats) -> float:
     """Measure how unevenly the (3, N) points cover the image from `eye`. Random points give 1."""
     seen = level_axes(_direction(eye)).astype(np.float32) @ points
     depths = np.maximum(np.float32(np.linalg.norm(eye)) - seen[2], 0.05)
