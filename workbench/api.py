@@ -176,7 +176,7 @@ def _pipeline(given: CloudLike, recipe: Recipe) -> Pipeline:
     cloud = as_cloud(given)
     if cloud.source == Source():
         has_unit = recipe.unit or isinstance(recipe, AutoRecipe)
-        cloud = cloud.with_setup() if has_unit else cloud.with_heaps()
+        cloud = cloud.with_setup() if has_unit else cloud.with_no_return_positions()
     return Pipeline(cloud)
 
 

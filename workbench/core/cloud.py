@@ -47,7 +47,7 @@ class Source:
     """The up direction, if the file or the user states it."""
     sensor: Vector | None = None
     """The sensor's position in the file's coordinates, if the file or the user states it."""
-    heaps: tuple[Vector, ...] = ()
+    no_return_positions: tuple[Vector, ...] = ()
     """The positions of missing returns, if they were transformed together with their sensors."""
     keeps_invalid: bool = False
     """Whether the user wants missing returns and flagged points clustered too."""
@@ -78,18 +78,23 @@ class Source:
             source = replace(source, sensor=parse_place(options.sensor))
         return source
 
-    def with_heaps(self, sample: Floats) -> "Source":
-        heaps = () if self.crs or self.heaps else validity.heaps_at_sensors(sample)
-        return replace(self, heaps=heaps) if heaps else self
+    def with_no_return_positions(self, sample: Floats) -> "Source":
+        if self.crs or self.no_return_positions:
+            return self
+        found = validity.find_no_return_positions(sample)
+        return replace(self, no_return_positions=found) if found else self
 
     def rows_at_sensors(self, xyz: Floats) -> Keys:
         """Find the missing returns of a transformed scan, which lie at its sensor's position."""
-        places = {*self.heaps, *([self.sensor] if self.sensor and any(self.sensor) else [])}
+        places = {
+            *self.no_return_positions,
+            *([self.sensor] if self.sensor and any(self.sensor) else []),
+        }
         return np.concatenate([np.empty(0, np.int64), *(validity.rows_at(xyz, p) for p in places)])
 
     def located(self, sample: Floats) -> "Source":
         """Return a copy with a frame that keeps distances true, and any moved missing returns."""
-        source = self.with_heaps(sample)
+        source = self.with_no_return_positions(sample)
         if self.is_unit_given:
             return source
         frame = frame_on_the_earth(self.frame, self.unit, self.crs, sample)
@@ -98,7 +103,9 @@ class Source:
     def stated_setup(self) -> Setup:
         """Return the set-up that the file or the user states. In a CRS, z is up."""
         up = self.up or (Z if self.crs or self.frame.origin else None)
-        sensor = self.sensor or (self.heaps[0] if len(self.heaps) == 1 else None)
+        sensor = self.sensor or (
+            self.no_return_positions[0] if len(self.no_return_positions) == 1 else None
+        )
         sensor = sensor and as_vector(self.frame.to_local(np.array(sensor)))
         stated = {"unit": self.unit, "up": up, "sensor": sensor}
         bases = {part: Basis.STATED for part, value in stated.items() if value}
@@ -170,6 +177,10 @@ class PointCloud:
         """The invalid points, which every run leaves out."""
         return self.invalid_given(None)
 
+    @property
+    def valid_count(self) -> int:
+        return len(self) - sum(self.invalid.counts.values())
+
     def invalid_given(self, zeros_are_missing: bool | None) -> validity.Invalid:
         """Find the invalid points, given whether points at 0, 0, 0 are missing returns.
 
@@ -195,8 +206,7 @@ class PointCloud:
     @cached_property
     def setup(self) -> Setup:
         """The unit, the up direction and the sensor, as stated or as inferred from the geometry."""
-        count = len(self) - sum(self.invalid.counts.values())
-        return recognise(self.source.stated_setup(), count, self.sample)
+        return recognise(self.source.stated_setup(), self.valid_count, self.sample)
 
     def as_chunk(self, setup: Setup, zeros_are_missing: bool) -> "PointCloud":
         """Return a copy as a chunk of a survey. It takes these facts from the whole survey."""
@@ -206,8 +216,7 @@ class PointCloud:
 
     def sample(self, count: int) -> Floats:
         """Draw the positions of about `count` random valid points, the same ones every time."""
-        invalid, valid = self.invalid.rows, len(self) - sum(self.invalid.counts.values())
-        rows = validity.drawn_rows(len(self), valid, count)
+        invalid, rows = self.invalid.rows, validity.drawn_rows(len(self), self.valid_count, count)
         rows = rows if invalid is None else rows[~invalid[rows]]
         return self.frame.to_local(self.xyz.take(rows, axis=0))
 
@@ -223,9 +232,9 @@ class PointCloud:
         source = source.located(self.xyz[:: sample_step(len(self))])
         return self if source == self.source else replace(self, source=source)
 
-    def with_heaps(self) -> "PointCloud":
+    def with_no_return_positions(self) -> "PointCloud":
         """Return the same points, after a search for missing returns away from the origin."""
-        source = self.source.with_heaps(self.xyz[:: sample_step(len(self))])
+        source = self.source.with_no_return_positions(self.xyz[:: sample_step(len(self))])
         return self if source is self.source else replace(self, source=source)
 
     @cached_property

@@ -6,7 +6,6 @@ from typing import Any
 
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
-from workbench.core.setup.model import SetupOptions
 from workbench.core.work import Share, Work
 from workbench.formats.common.files import (
     AnyPath,
@@ -33,7 +32,9 @@ def read(path: Paths, work: Work | None = None, **options: Any) -> PointCloud:
         _read_file(each, chosen, Share(work, index, len(paths))) for index, each in enumerate(paths)
     ]
     with failures_of("read", paths[0]):
-        cloud = clouds[0] if len(clouds) == 1 else located(merge(clouds, work), chosen)
+        cloud = clouds[0]
+        if len(clouds) > 1:
+            cloud = merge(clouds, work).with_setup(**chosen.setup_values())
     work.report(1.0)
     return cloud
 
@@ -77,9 +78,4 @@ def _read_file(path: Path, options: ReadOptions, work: Work) -> PointCloud:
         cloud = checked_reader(path)(path, options, work)
         if len(cloud) == 0:
             raise WorkbenchError("it holds no points")
-        return located(cloud, options)
-
-
-def located(cloud: PointCloud, options: SetupOptions) -> PointCloud:
-    """Applies the user's set-up options, and converts to a frame with true distances."""
-    return cloud.with_setup(**options.setup_values())
+        return cloud.with_setup(**options.setup_values())

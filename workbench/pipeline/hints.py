@@ -25,9 +25,9 @@ def hint(result: Result) -> str:
 
 def _advice(result: Result) -> str:
     algorithm, sizes = result.algorithm, result.sizes
-    names = [spec.name for spec in algorithm.specs() if spec.matters_in(algorithm)]
-    lengths = [_named(s) for s in algorithm.specs() if s.kind is Kind.LENGTH and s.name in names]
-    del lengths[1:]
+    specs = [spec for spec in algorithm.specs() if spec.matters_in(algorithm)]
+    names = [spec.name for spec in specs]
+    lengths = [_named(spec) for spec in specs if spec.kind is Kind.LENGTH][:1]
     counts = [name for name in ("min_samples", "min_cluster_size") if name in names]
     clustered, noise = int(sizes.sum()), result.noise_count
     total = clustered + noise

@@ -103,9 +103,9 @@ class Segmentation:
     def colors(self) -> Bytes:
         return self.rgba[:, :3] if self.point_colors is None else self.point_colors
 
-    def column(self, name: str, dtype: type = object) -> AnyArray:
+    def column(self, name: str) -> AnyArray:
         """Return a copy with a value for every id. Unset values are empty text, NaN, -1 or 0."""
-        known = self.columns.get(name, np.empty(0, _TYPES.get(name, dtype)))
+        known = self.columns.get(name, np.empty(0, _TYPES.get(name, object)))
         values = padded(known, self.id_count)
         if name == LABEL and LABEL not in self.columns:
             values[self.ranking.ids] = np.arange(len(self.ranking.ids))

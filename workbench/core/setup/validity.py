@@ -25,7 +25,7 @@ _CLOSEST = 16
 _BLIND_SPACINGS = 4
 _CROWD = 100
 _MIN_FALLOFF = 0.4
-_FEWEST_FOR_A_HEAP = 500
+_MIN_SAMPLE = 500
 
 
 class Invalid(NamedTuple):
@@ -141,26 +141,30 @@ class AtOrigin(NamedTuple):
         return bool(np.sort(ranges)[_CLOSEST // 4] > _BLIND_SPACINGS * spacing)
 
 
-def heaps_at_sensors(sample: Floats) -> tuple[Vector, ...]:
+def find_no_return_positions(sample: Floats) -> tuple[Vector, ...]:
     """Find the missing returns of scans that were transformed into a robot's or a map's frame.
 
-    They form *heaps*: the only positions that many rows share. The other points get sparser with
-    the distance from the heaps, and most heaps lie in a blind zone.
+    They lie at the only positions that many rows share. The other points get sparser with
+    the distance from those positions, most of which lie in a blind zone.
     """
-    if len(sample) < _FEWEST_FOR_A_HEAP:
+    if len(sample) < _MIN_SAMPLE:
         return ()
     sample = sample.compress(finite_rows(sample), axis=0)
     _, firsts, copies = np.unique(sample @ [1, np.e, np.pi], return_index=True, return_counts=True)
-    heaps, others = sample[firsts[copies > 2]], sample[firsts[copies <= 2]]
+    shared, others = sample[firsts[copies > 2]], sample[firsts[copies <= 2]]
     is_crowd = copies[copies > 2].sum() >= len(sample) / _CROWD
-    # Where values are coarse, as on a grid, pairs are more common than heaps.
+    # Where values are coarse, as on a grid, pairs are more common than larger groups.
     is_coarse = np.count_nonzero(copies == 2) > len(others) / 20
-    if not (is_crowd and heaps.any()) or is_coarse or len(others) < max(_NEAREST, 10 * len(heaps)):
+    if (
+        not (is_crowd and shared.any())
+        or is_coarse
+        or len(others) < max(_NEAREST, 10 * len(shared))
+    ):
         return ()
-    if density_falloff(others[:: 1 + len(others) // 400], heaps)[0] <= _MIN_FALLOFF:
+    if density_falloff(others[:: 1 + len(others) // 400], shared)[0] <= _MIN_FALLOFF:
         return ()
-    is_blind = [AtOrigin.of(others - heap).has_blind_zone for heap in heaps]
-    return tuple(map(as_vector, heaps)) if np.mean(is_blind) > 0.5 else ()
+    is_blind = [AtOrigin.of(others - each).has_blind_zone for each in shared]
+    return tuple(map(as_vector, shared)) if np.mean(is_blind) > 0.5 else ()
 
 
 def density_falloff(sample: Floats, *places: Floats) -> list[float]:

@@ -43,7 +43,7 @@ def merge(clouds: Sequence[PointCloud], work: Work) -> PointCloud:
     _require_one_system(placed)
     sources = [cloud.source for cloud in clouds]
     ups = {each.up for each in sources if each.up}
-    if len({(each.sensor, each.heaps) for each in sources}) > 1:
+    if len({(each.sensor, each.no_return_positions) for each in sources}) > 1:
         clouds = [_without_sensor(cloud) for cloud in clouds]
     source = replace(
         placed[0] if placed else clouds[0].source,
@@ -53,7 +53,7 @@ def merge(clouds: Sequence[PointCloud], work: Work) -> PointCloud:
         grid=None,
         up=ups.pop() if len(ups) == 1 else None,
         sensor=clouds[0].source.sensor,
-        heaps=clouds[0].source.heaps,
+        no_return_positions=clouds[0].source.no_return_positions,
         keeps_invalid=all(each.keeps_invalid for each in sources),
     )
     clouds = _harmonize_las_fields([_with_result_as_fields(cloud) for cloud in clouds])
@@ -94,7 +94,7 @@ def _without_sensor(cloud: PointCloud) -> PointCloud:
     if not source.keeps_invalid and len(rows := source.rows_at_sensors(xyz)):
         xyz = xyz.copy()
         xyz[rows] = np.nan
-    source = replace(source, sensor=None, heaps=())
+    source = replace(source, sensor=None, no_return_positions=())
     return PointCloud.adopt(xyz, cloud.colors, cloud.attributes, source)
 
 

@@ -113,7 +113,7 @@ class Scene:
         rows = _shuffled(int(np.count_nonzero(is_finite)))
         if len(rows) < len(positions):
             rows = np.arange(len(positions), dtype=np.int32)[is_finite][rows]
-        measured, count = rows[:_CHUNK], len(cloud) - sum(cloud.invalid.counts.values())
+        measured, count = rows[:_CHUNK], cloud.valid_count
         if invalid is not None and not invalid[measured].all():
             measured = measured[~invalid[measured]]
         sample = positions[measured[:_SAMPLE_SIZE]] if len(rows) else np.zeros((1, 3))

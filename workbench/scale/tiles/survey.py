@@ -23,7 +23,6 @@ from workbench.core.work import Work
 from workbench.formats.common.fields import Fields, unused
 from workbench.formats.common.files import failures_of, stamp
 from workbench.formats.common.merging import merge
-from workbench.formats.reading import located
 from workbench.formats.streaming import open_stream
 from workbench.pipeline.features import POSITIONS
 from workbench.pipeline.pipeline import Pipeline
@@ -103,7 +102,9 @@ def open_survey(
         heads.append(FileHead(columns, file.cloud(columns, work)))
     # With a CRS, the first rows are enough to find the frame. Without one, they are not.
     clouds = [
-        located(c, options) if c.source.crs else replace(c, source=c.source.with_options(options))
+        c.with_setup(**options.setup_values())
+        if c.source.crs
+        else replace(c, source=c.source.with_options(options))
         for _, c in heads
     ]
     with failures_of("read", paths[0]):
@@ -140,7 +141,7 @@ def with_final_setup(survey: Survey, recipe: Recipe, engine: Engine, work: Work)
     few, many = map(np.concatenate, zip(*engine.results(tasks, work), strict=True))
     source = source.located(few)
     sample = PointCloud(many, source=source)
-    valid = len(survey) * (len(many) - sum(sample.invalid.counts.values())) // len(many)
+    valid = len(survey) * sample.valid_count // len(many)
     setup = recognise(source.stated_setup(), valid, sample.sample)
     return replace(survey, source=source, setup=setup)
 
@@ -210,7 +211,7 @@ def scan_all(
         return engine.results(tasks, work)
 
     results = scanned(survey.chunks, True)
-    source = source.with_heaps(np.concatenate([each.strided for each in results]))
+    source = source.with_no_return_positions(np.concatenate([each.strided for each in results]))
     if source is not survey.source:
         results = scanned(survey.chunks, True)
     again = [chunk for chunk in survey.chunks if results[chunk.number].at_origin.zeros]
@@ -248,7 +249,7 @@ def _scan(
     store.initial_labels.save(chunk.number, labels)
     store.kept.save(chunk.number, points)
 
-    remaining = [len(cloud) - sum(cloud.invalid.counts.values())]
+    remaining = [cloud.valid_count]
     remaining += [len(each.selection.points) for each in prepared.passed]
     remaining += [0] * (len(recipe.preparations) - len(prepared.passed))
     random, extremes = np.random.default_rng(chunk.number), _extreme_rows(cloud.xyz)
