@@ -128,3 +128,20 @@ def test_thinning_leaves_out_exactly_the_rows_that_lack_a_feature():
 def test_centres_may_be_values_of_the_one_feature(cloud):
     result = wb.cluster(cloud, wb.KMeans(centers=[[0], [30_000]], max_iter=1), "intensity=2")
     assert same_partition(result.labels, np.arange(900) % 2)
+
+
+def test_an_algorithm_reads_the_stages_fields_and_adds_columns():
+    class ByHeight(wb.Algorithm):
+        command, title = "by-height", "By height"
+
+        def steps(self, points, work):
+            assert points.field("no such field") is None
+            ids = (points.field("height_above_ground") > 1.5).astype(np.int32)
+            yield wb.Step("Split.", lambda _: ids, columns=lambda _: {"class": ["low", "high"]})
+
+    floor = np.c_[np.random.default_rng(0).uniform(0, 9, (900, 2)), np.zeros(900)]
+    xyz = np.r_[floor, [[4, 4, 1], [4, 4, 2], [5, 5, 2]]]
+    result = wb.run(xyz, wb.Recipe(ByHeight(), [wb.PlaneGround(distance=0.1)]))
+    assert result.labels[-3:].tolist() == [1, 0, 0]
+    assert result.table["class"].tolist() == ["high", "low"]
+    assert not result.segmentation.is_by_hand

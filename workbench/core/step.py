@@ -47,6 +47,8 @@ class Step(ABC):  # It is an ABC only so that `RunStep` can register with it.
     """Gives (N, 3) colours to show in place of the clusters'. Not for the last step."""
     fields: Callable[[Work], Mapping[str, AnyArray]] | None = None
     """Gives further floating-point outputs per point, which results and exports keep."""
+    columns: Callable[[Work], Mapping[str, AnyArray]] | None = None
+    """Gives columns for the cluster table, such as `class` or a measurement, indexed by id."""
     predict: Callable[[Floats, Work], Labels] | None = None
     """Gives the ids of (M, D) new finite points. Results keep it, so it must hold nothing large."""
     approximation: str = ""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import Floats
+from workbench.core.arrays import AnyArray, Floats
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
@@ -97,14 +97,18 @@ def prepare(
         cloud = cloud.with_attributes(selection.derived)
     # With no point left, the stages that would have derived a feature have not run.
     space = feature_space(cloud, features if len(selection.points) else "xyz", selection.kept)
-    if space.weights == {"xyz": 1}:
-        return Prepared(selection, passed, cloud, space, selection.points)
-    values = space.values(cloud)
-    points = Points(selection.of_points(values), work)
-    if not points.are_finite or selection.representatives is not None:
-        complete = selection.only(finite_rows(values), work)
-        if complete is None:
-            raise WorkbenchError("there are no points to cluster: every row lacks a feature")
-        if complete is not selection:
-            selection, points = complete, Points(complete.of_points(values), work)
-    return Prepared(selection, passed, cloud, space, points)
+    points = selection.points
+    if space.weights != {"xyz": 1}:
+        values = space.values(cloud)
+        points = Points(selection.of_points(values), work)
+        if not points.are_finite or selection.representatives is not None:
+            complete = selection.only(finite_rows(values), work)
+            if complete is None:
+                raise WorkbenchError("there are no points to cluster: every row lacks a feature")
+            if complete is not selection:
+                selection, points = complete, Points(complete.of_points(values), work)
+
+    def field(name: str) -> AnyArray | None:
+        return selection.of_points(cloud.attributes[name]) if name in cloud.attributes else None
+
+    return Prepared(selection, passed, cloud, space, points.with_fields(field))

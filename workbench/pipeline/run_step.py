@@ -79,10 +79,17 @@ class RunStep:
         """A new one each time, so that the step does not keep what is worked out from it."""
         if self._refined is not None:
             return replace(self._refined)
-        return Segmentation(self.selection.ids_per_row(self.step.labelling(work)))
+        clusters = Segmentation(self.selection.ids_per_row(self.step.labelling(work)))
+        if self.step.columns is None:
+            return clusters
+        for name, values in self.step.columns(work).items():
+            clusters = clusters.with_column(name, values)
+        return clusters.as_automatic()
 
     def ids(self, work: Work) -> Labels:
-        return self.segmentation(work).ids
+        if self._refined is not None:
+            return self._refined.ids
+        return self.selection.ids_per_row(self.step.labelling(work))
 
     def highlight(self, work: Work) -> AnyArray | None:
         if isinstance(self.stage, Preparation) and self.selection.representatives is not None:

@@ -1,11 +1,12 @@
 """The input of an algorithm: its points, their cached indexes, their spacing and far outliers."""
 
 from collections.abc import Callable, Hashable
+from copy import copy
 from typing import Any, TypeVar
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Indices, Keys, read_only
+from workbench.core.arrays import AnyArray, Floats, Indices, Keys, read_only
 from workbench.core.cloud import PointCloud
 from workbench.core.setup.model import Setup, Z, levelled
 from workbench.core.setup.validity import LARGEST_VALUE
@@ -37,6 +38,8 @@ class Points:
         self.values = read_only(np.ascontiguousarray(values, dtype=np.float64))
         self.axes = tuple(range(values.shape[1]))
         self.low, self.high = bounds_of(self.values, work or Work())
+        self.field: Callable[[str], AnyArray | None] = lambda _: None
+        """Gives these points' values of a field of the file or of a stage, if there is one."""
         self._remembered: dict[Hashable, tuple[Hashable, Any]] = {}
 
     def __len__(self) -> int:
@@ -45,6 +48,12 @@ class Points:
     @property
     def setup(self) -> Setup:
         return Setup() if self._scan is None else self._scan.setup
+
+    def with_fields(self, field: Callable[[str], AnyArray | None]) -> "Points":
+        """A copy with these fields, which shares the indexes."""
+        changed = copy(self)
+        changed.field = field
+        return changed
 
     def levelled(self, work: Work) -> "Points":
         """The points rotated so that z is up, or this same object if it already is."""
