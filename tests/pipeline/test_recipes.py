@@ -172,3 +172,23 @@ def test_a_heap_at_the_sensor_gets_the_hint_to_crop_it():
     street = wb.read(SAMPLE_CLOUDS / "street.ply").xyz
     roof = np.random.default_rng(0).normal(size=(40_000, 3)) * [0.3, 0.3, 0.02]
     assert "Crop stage with min_range" in hint(wb.run(np.vstack([street, roof]), "driving"))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_crop_by_height_waits_for_the_ground_but_its_other_limits_do_not(order, tmp_path):
+    random = np.random.default_rng(0)
+    x, y = random.uniform(0, 10, (2, 4000))
+    heights = np.where(np.hypot(x - 3, y - 5) < 1, random.uniform(0.2, 3, 4000), 0)
+    xyz = np.c_[x, y, 0.3 * x + heights * np.hypot(1, 0.3)]
+    stages = [
+        wb.Crop(max_x=8, where="y>1 and Height_Above_Ground<2"),
+        wb.PlaneGround(distance=0.05),
+    ]
+    result = wb.run(xyz, wb.Recipe(wb.Euclidean(distance=2), stages[::order]))
+    expected = np.select([(x > 8) | (y <= 1) | (heights >= 2), heights == 0], [-3, -2], 0)
+    assert np.array_equal(result.labels, expected)
+    assert [stage.slot for stage in result.recipe.stages] == ["ground", "crop"]
+    wb.save_recipe(tmp_path / "recipe.toml", result.recipe)
+    assert np.array_equal(wb.run(xyz, tmp_path / "recipe.toml").labels, expected)
+    with pytest.raises(wb.WorkbenchError, match="needs a ground stage"):
+        wb.run(xyz, wb.Recipe(stages=stages[:1]))

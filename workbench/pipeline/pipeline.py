@@ -22,7 +22,7 @@ from workbench.pipeline.recipe_file import recipe_for
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
 from workbench.segmentation.ranking import sizes_and_first_rows
-from workbench.stages import SLOTS
+from workbench.stages import passes
 from workbench.stages.selection import select_valid
 from workbench.stages.stage import Refinement
 
@@ -44,7 +44,8 @@ class Pipeline:
 
     def __init__(self, cloud: PointCloud) -> None:
         self.cloud = cloud
-        self._cache: dict[str, tuple[Hashable, Any] | None] = {}
+        self._cache: dict[Hashable, tuple[Hashable, Any] | None] = {}
+        """A stage's key is its place in the run."""
         self._lock = threading.Lock()
 
     def prepared(self, recipe: Recipe, work: Work) -> Prepared:
@@ -57,17 +58,15 @@ class Pipeline:
 
     def _prepare(self, recipe: Recipe, work: Work) -> Prepared:
         recipe = recipe_for(self.cloud, recipe)
-        stages = tuple(recipe.preparations)
-        for unused in self._cache.keys() & SLOTS.keys() - {stage.slot for stage in stages}:
-            self._cache.pop(unused, None)
+        stages = passes(recipe.preparations)
+        for unused in [key for key in self._cache if isinstance(key, int) and key > len(stages)]:
+            del self._cache[unused]
         selection = self._cached("valid", (), select_valid, self.cloud, work)
         passed: tuple[FinishedStage, ...] = ()
         for count, stage in enumerate(stages, start=1):
             if len(selection.points) == 0:
                 break
-            passed += (
-                self._cached(stage.slot, stages[:count], pass_through, stage, selection, work),
-            )
+            passed += (self._cached(count, stages[:count], pass_through, stage, selection, work),)
             selection = passed[-1].selection
         settings = stages, recipe.features
         return self._cached("features", settings, prepare, selection, passed, recipe.features, work)
@@ -104,11 +103,11 @@ class Pipeline:
             return iter(())
         return self._resolve(recipe, prepared, work)[0].guides(prepared.points, work)
 
-    def _cached(self, name: str, settings: Hashable, make: Callable[..., T], *arguments: Any) -> T:
+    def _cached(self, name: Hashable, settings: Hashable, make: Callable[..., T], *given: Any) -> T:
         entry = self._cache.get(name)
         if entry is None or entry[0] != settings:
             entry = self._cache[name] = None  # Its memory is better spent on what replaces it.
-            entry = self._cache[name] = settings, make(*arguments)
+            entry = self._cache[name] = settings, make(*given)
         value: T = entry[1]
         return value
 
@@ -128,7 +127,8 @@ class Pipeline:
         features = {name: prepared.features_at(places, name) for name, places in given.items()}
         with errors_of(algorithm):
             running = algorithm.replace(**features).resolved(prepared.points, work)
-        stages = [*(each.stage for each in prepared.passed), *recipe.refinements]
+        finished = {each.stage.slot: each.stage for each in prepared.passed}
+        stages = [*finished.values(), *recipe.refinements]
         used = Recipe(running.model_copy(update=given), stages, prepared.space.weights, recipe.unit)
         return running, used
 

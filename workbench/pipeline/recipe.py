@@ -10,7 +10,7 @@ from workbench.core.parameters import Kind, ParameterError, Parameters
 from workbench.core.units import METRES_IN, conversion
 from workbench.core.wording import counted, rounded
 from workbench.pipeline.features import Features, measures_lengths, parse_features, rescaled
-from workbench.stages import run_order
+from workbench.stages import in_run_order
 from workbench.stages.stage import Preparation, Refinement, Stage
 
 ModelT = TypeVar("ModelT", bound=Parameters)
@@ -47,8 +47,7 @@ class Recipe:
                 raise ParameterError("stages", f"there may be only one {stage.slot} stage")
         if unit and unit not in METRES_IN:
             raise ParameterError("unit", f"should be one of {', '.join(METRES_IN)}, not {unit!r}")
-        ordered = tuple(sorted(stages, key=lambda stage: run_order(type(stage))))
-        weights = tuple(parse_features(features).items())
+        ordered, weights = in_run_order(stages), tuple(parse_features(features).items())
         vars(self).update(algorithm=algorithm, stages=ordered, features=weights, unit=unit)
 
     @property

@@ -1,6 +1,6 @@
 """The stages around the clustering. A new one is a module here and a row in the table below."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.plugins import RESERVED, Registry, check_name, check_unused, checked_class
@@ -38,6 +38,25 @@ _BUILT_IN: tuple[type[Stage], ...] = (
 """In the order in which they run. The first of a slot is its default."""
 
 _BUILT_IN_SLOTS = [stage.slot for stage in _BUILT_IN]
+
+
+def in_run_order(stages: Iterable[Stage]) -> tuple[Stage, ...]:
+    """In the order of the table, but with a crop after the stages whose fields it uses."""
+    ordered = sorted(stages, key=lambda stage: run_order(type(stage)))
+    if ordered and isinstance(crop := ordered[0], Crop):
+        needed = [isinstance(each, Preparation) and crop.uses(each.derives) for each in ordered]
+        ordered.insert(max((i for i, each in enumerate(needed) if each), default=0), ordered.pop(0))
+    return tuple(ordered)
+
+
+def passes(stages: Sequence[Preparation]) -> tuple[Preparation, ...]:
+    """What runs for these ordered stages. A crop that has to wait applies its other limits first.
+
+    Otherwise a condition on the height would change the region in which the ground is sought.
+    """
+    derived = [name for stage in stages for name in stage.derives]
+    early = (each.without(derived) for each in stages[1:] if isinstance(each, Crop))
+    return *(each for each in early if each != Crop()), *stages
 
 
 def run_order(kind: type[Stage]) -> tuple[float, str]:

@@ -156,9 +156,9 @@ class RecipePanel(QWidget):
         for kind in set(self.stages) - set(map(type, recipe.stages)):
             self._remove_panel(kind)
         for place, stage in enumerate(recipe.stages):
-            if type(stage) not in self.stages:
-                self._add_panel(stage, place)
-            self.stages[type(stage)].show_stage(stage)
+            panel = self.stages.get(type(stage)) or self._new_panel(stage)
+            self._place(panel, place)
+            panel.show_stage(stage)
 
     def show_scales(self, scales: Scales) -> None:
         self.form.show_lengths(scales.features, scales.features_unit)
@@ -215,18 +215,22 @@ class RecipePanel(QWidget):
             )
         return button
 
-    def _add_panel(self, stage: Stage, place: int) -> None:
+    def _new_panel(self, stage: Stage) -> StagePanel:
         panel = self.stages[type(stage)] = StagePanel(stage, self._cloud, self)
         panel.edited.connect(lambda: self._report(each.stage for each in self.stages.values()))
         panel.refused.connect(self.refused)
         panel.removed.connect(
             lambda: self._report(each for each in self._recipe.stages if each.slot != stage.slot)
         )
-        if isinstance(stage, Preparation):
-            self._before.insertWidget(place, panel)
-        else:
-            self._after.insertWidget(place - len(self._recipe.preparations), panel)
-        panel.show()
+        return panel
+
+    def _place(self, panel: StagePanel, place: int) -> None:
+        rows = self._before if isinstance(panel.stage, Preparation) else self._after
+        place -= 0 if rows is self._before else len(self._recipe.preparations)
+        if rows.indexOf(panel) != place:
+            rows.removeWidget(panel)
+            rows.insertWidget(place, panel)
+            panel.show()
 
     def _remove_panel(self, kind: type[Stage]) -> None:
         panel = self.stages.pop(kind)

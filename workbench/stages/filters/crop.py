@@ -1,7 +1,7 @@
 """Cropping: the crop box, pass-through and conditional filters of other libraries, in one."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -9,10 +9,11 @@ from pydantic import Field, model_validator
 
 from workbench.core.arrays import AnyArray, Floats, Mask
 from workbench.core.cloud import PointCloud
+from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import Length, ParameterError, parameter
 from workbench.core.setup.model import ORIGIN
 from workbench.core.work import Work
-from workbench.stages.selection import Selection, StageResult
+from workbench.stages.selection import HEIGHT, Selection, StageResult
 from workbench.stages.stage import Preparation
 
 Coordinate = Annotated[float, Field(ge=-1e100, le=1e100)]
@@ -29,7 +30,8 @@ class Crop(Preparation):
     """Keeps the points that are within all the given limits, or exactly on one.
 
     Coordinates are those of the file. The range is the distance from the sensor, or from the origin
-    if the set-up has no sensor. Time is linear in the number of points.
+    if the set-up has no sensor. A condition on a field that another stage derives, such as
+    `height_above_ground<2`, is applied after that stage. Time is linear in the number of points.
 
     >>> recipe = wb.Recipe(stages=[wb.Crop(max_range=40, where="intensity>0.2")])
     """
@@ -48,7 +50,7 @@ class Crop(Preparation):
     max_y: Coordinate | None = _limit("above", "y", "Maximum y", advanced=True)
     where: str | None = parameter(
         None,
-        "Keep only the points that meet this, such as classification=5,6 and intensity>=0.2",
+        "Keep only the points that meet this, such as classification=5,6 and height_above_ground<2",
         title="Condition",
         unset="Off",
     )
@@ -70,6 +72,14 @@ class Crop(Preparation):
     def needs_setup(self) -> bool:
         return bool(self.min_range or self.max_range)
 
+    def uses(self, fields: Collection[str]) -> bool:
+        return any(name.lower() in fields for name, _, _ in _conditions(self.where))
+
+    def without(self, fields: Collection[str]) -> "Crop":
+        """A copy without the conditions on these fields."""
+        parts = (part for part in _parts(self.where) if not Crop(where=part).uses(fields))
+        return self.replace(where=" and ".join(parts) or None)
+
     def slider_ranges(self, cloud: PointCloud) -> Mapping[str, tuple[float, float]]:
         if len(sample := cloud.sample(5000)) == 0:
             return {}
@@ -89,7 +99,7 @@ class Crop(Preparation):
                 work.check()
         for name, relation, numbers in _conditions(self.where):
             axis = _AXES.get(name.lower(), -1)
-            values = cloud.numbers(name) if axis < 0 else cloud.xyz[:, axis]
+            values = _field(name, selection) if axis < 0 else cloud.xyz[:, axis]
             kept &= _meets_condition(values, relation, numbers)
         return StageResult(selection.of_points(kept))
 
@@ -100,9 +110,20 @@ def _ranges(positions: Floats, cloud: PointCloud) -> Floats:
     return np.asarray(np.sqrt(np.einsum("ij,ij->i", offsets, offsets)))
 
 
+def _field(name: str, selection: Selection) -> AnyArray:
+    cloud = selection.cloud
+    if name.lower() == HEIGHT and HEIGHT not in {*selection.derived, *cloud.attributes}:
+        raise WorkbenchError(f"a crop by {HEIGHT} needs a ground stage")
+    return (cloud.with_attributes(selection.derived) if selection.derived else cloud).numbers(name)
+
+
+def _parts(text: str | None) -> list[str]:
+    return [*filter(str.strip, re.split(r"(?i)\s+and\s+", text or ""))]
+
+
 def _conditions(text: str | None) -> list[tuple[str, str, list[float]]]:
     conditions = []
-    for part in filter(str.strip, re.split(r"(?i)\s+and\s+", text or "")):
+    for part in _parts(text):
         try:
             name, relation, listed = re.split(r"\s*(==?|!=|<=?|>=?)\s*", part.strip())
             numbers = [float(each) for each in listed.split(",")]
