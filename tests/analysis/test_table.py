@@ -5,10 +5,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 import workbench as wb
 from tests.clouds import UTM, blobs, scan
+from workbench.analysis.crowns import hull_areas
+from workbench.core.work import Work
+from workbench.segmentation.corrections import Reassignment, corrected
 
 
 def table_of_one(xyz):
@@ -106,3 +110,37 @@ def test_it_is_a_table_whose_boxes_can_be_rebuilt_from_its_columns_alone():
         assert 2 * reach == pytest.approx([row["length"], row["width"], row["height"]])
     with pytest.raises(KeyError, match="there are cluster, name"):
         table["size"]
+
+
+def over_a_slope():
+    random = np.random.default_rng(0)
+    ground = random.uniform(0, 40, (4000, 3)) * [1, 1, 0]
+    crowns = random.normal(0, 1, (4, 200, 3)) + [[[8 * n + 8, 20, 9]] for n in range(4)]
+    xyz = np.vstack([ground, *crowns])
+    return xyz + xyz[:, :1] * [0, 0, 0.1]
+
+
+def test_tops_are_in_the_source_coordinates_and_follow_corrections():
+    local = over_a_slope()
+    cloud = wb.PointCloud(local / [71_700, 111_200, 1] + [10, 50, 0]).with_setup(unit="deg")
+    result = wb.run(cloud, wb.Recipe(wb.KMeans(k=4), [wb.TerrainGround()]))
+    move = Reassignment(np.arange(4100, 4400, dtype=np.int32), np.array([7], np.int32))
+    for each in result, result.with_clusters(corrected(result.segmentation, [move], Work())):
+        table, heights = each.table, local[:, 2] - local[:, 0] / 10
+        for row, label in enumerate(table["cluster"]):
+            top = np.where(each.labels == label, heights, 0).argmax()
+            found = [table["top_x"][row], table["top_y"][row]]
+            assert found == pytest.approx(cloud.xyz[top, :2], abs=1e-9)
+            assert table["top_height"][row] == pytest.approx(heights[top], abs=0.02)
+    assert "top_x" not in list(table_of_one(local))
+
+
+@given(st.integers(0, 999), st.sampled_from([1, 3, 40]))
+def test_hull_areas_are_those_of_qhull(seed, steps):
+    random = np.random.default_rng(seed)
+    xyz = random.integers(0, steps, (300, 3)) / 4
+    labels = random.geometric(0.3, 300).astype(np.int32) - 2
+    for label, area in enumerate(hull_areas(xyz + UTM, labels, labels.max() + 1, Work())):
+        plan = xyz[labels == label, :2]
+        is_flat = len(plan) < 3 or np.linalg.matrix_rank(plan - plan[0]) < 2
+        assert area == pytest.approx(0 if is_flat else ConvexHull(plan).volume, abs=1e-6)

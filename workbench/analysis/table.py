@@ -8,14 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from workbench.analysis.boxes import Boxes, fit_boxes
+from workbench.analysis.crowns import cluster_tops, hull_areas
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud
-from workbench.core.setup.model import Vector
+from workbench.core.setup.model import Vector, levelled
 from workbench.core.work import Work
 from workbench.formats.reports import write_table
 from workbench.segmentation.colors import COLORS
 from workbench.segmentation.model import BOOKKEEPING, CLASS, LABEL, NAME, SWATCH, Segmentation
 from workbench.segmentation.ranking import cluster_means
+from workbench.stages.selection import HEIGHT
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +50,15 @@ class ClusterTable:
             CLASS: segmentation.column(CLASS)[ids],
             **split("up_x up_y up_z", np.tile(up, (len(ids), 1))),
         }
+        heights = cloud.attributes.get(HEIGHT, segmentation.fields.get(HEIGHT))
+        if heights is not None and heights.ndim == 1 and heights.dtype.kind in "iuf":
+            tops = cluster_tops(cloud.positions, np.asarray(heights, float), ranks, len(ids))
+            columns |= split("top_x top_y", to_source(tops[:, :3])[:, :2])
+            columns["top_height"] = tops[:, 3]
+        # A part that is split off has no class, and a user may class a tree by its species.
+        if "vegetation" in segmentation.column(CLASS):
+            areas = hull_areas(levelled(cloud.positions, up), ranks, len(ids), work)
+            columns["crown_area"] = np.where(columns[CLASS] == "building", np.nan, areas)
         added = [name for name in segmentation.columns if name not in (*columns, *BOOKKEEPING)]
         return cls(columns | {name: segmentation.columns[name][ids] for name in added}, boxes)
 
