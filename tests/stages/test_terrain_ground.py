@@ -69,6 +69,16 @@ def test_raster_blocks_leave_no_seams(monkeypatch):
     assert (apply(xyz).kept != whole).mean() < 1e-3
 
 
+@pytest.mark.parametrize("site", [terrains.quarry, terrains.town, terrains.low_outliers])
+def test_a_tile_with_its_halo_matches_the_whole(site):
+    xyz = site(1)[0].round(2)
+    along = xyz[:, 0] - np.quantile(xyz[:, 0], 0.7)
+    tile = along > -wb.TerrainGround().halo
+    whole, part = apply(xyz, cell=1), apply(xyz[tile], cell=1)
+    assert np.array_equal(part.kept[along[tile] > 0], whole.kept[along > 0])
+    assert np.array_equal(part.derived[HEIGHT][along[tile] > 0], whole.derived[HEIGHT][along > 0])
+
+
 def test_the_land_beside_a_diagonal_corridor_takes_no_memory():
     random = np.random.default_rng(0)
     along, across = random.uniform([0, 0], [4000, 15], (60_000, 2)).T

@@ -31,11 +31,16 @@ class RasterBlock(NamedTuple):
     xyz: Floats
     grid: Indices
     """The index into `xyz` for each cell, or EMPTY. The outermost cells are all EMPTY."""
+    origin: tuple[int, int]
+    """The position of `grid[0, 0]` on the map, in cells."""
 
-    def elevations(self) -> Raster:
-        """The minimum surface. Empty cells are infinite."""
-        z = self.xyz[:, 2] - np.median(self.xyz[:, 2])
-        z = np.append(z.clip(-_MAX_ELEVATION, _MAX_ELEVATION), np.inf)
+    def elevations(self, unit: float) -> Raster:
+        """The minimum surface in whole units, so that every block rounds a point in the same way.
+
+        Empty cells are infinite.
+        """
+        z = np.rint(self.xyz[:, 2] / unit)
+        z = np.append((z - np.rint(np.median(z))).clip(-_MAX_ELEVATION, _MAX_ELEVATION), np.inf)
         return z.astype(np.float32).take(self.grid)
 
     def per_minimum(self, per_cell: Mask) -> Mask:
@@ -53,6 +58,7 @@ class RasterBlocks:
         # The blocks start at the lowest cell that is no outlier, so a small scan is one block.
         sample = minima.values[minima.sample_rows(1000)]
         corner = np.floor(np.quantile(sample, 0.01, axis=0, method="higher") / cell) - halo
+        self._corner = corner
 
         def place(start: int, stop: int) -> None:
             self._cells[start:stop] = np.floor(minima.values[start:stop] / cell) - corner
@@ -83,21 +89,26 @@ class RasterBlocks:
         i, j = ((indices - indices.min()).astype(np.intp) + 1 for indices in (across, along))
         grid = np.full((i.max() + 2, j.max() + 2), EMPTY, np.int32)
         grid[i, j] = np.arange(len(rows))
-        return RasterBlock(rows, len(parts[0]), self._minima.take(rows, axis=0), grid)
+        origin = int(across.min() + self._corner[0]) - 1, int(along.min() + self._corner[1]) - 1
+        return RasterBlock(rows, len(parts[0]), self._minima.take(rows, axis=0), grid, origin)
 
 
 _WINDOWS_ACROSS = 5
 
 
-def find_low_outliers(elevations: Raster, window: int, depth: float) -> Mask:
+def find_low_outliers(
+    elevations: Raster, origin: tuple[int, int], window: int, depth: float
+) -> Mask:
     """The cells that are more than `depth` below the terrain around them, as multipath echoes are.
 
     Each window of cells gives the lowest elevation that three of its cells roughly share, which
     scattered outliers do not. The terrain is the lower quartile of that over 5 x 5 windows: a group
-    of outliers affects few windows, but the ground under a forest shows in many.
+    of outliers affects few windows, but the ground under a forest shows in many. The windows are
+    aligned to the map, on which the raster starts at `origin`.
     """
     height, width = elevations.shape
-    padding = (0, -height % window), (0, -width % window)
+    top, left = origin[0] % window, origin[1] % window
+    padding = (top, -(top + height) % window), (left, -(left + width) % window)
     padded = np.pad(elevations, padding, constant_values=np.inf)
     windows = sliding_window_view(padded, (window, window))[::window, ::window]
     ascending = np.sort(windows.reshape(*windows.shape[:2], -1))
@@ -110,7 +121,8 @@ def find_low_outliers(elevations: Raster, window: int, depth: float) -> Mask:
     quartiles = np.isfinite(ascending).sum(axis=2, keepdims=True) // 4
     terrain = np.take_along_axis(ascending, quartiles, axis=2)
     lowest = np.where(np.isfinite(terrain), terrain - depth, -np.inf)[..., 0]
-    return elevations < lowest.repeat(window, axis=0).repeat(window, axis=1)[:height, :width]
+    lowest = lowest.repeat(window, axis=0).repeat(window, axis=1)
+    return elevations < lowest[top : top + height, left : left + width]
 
 
 _SMALL_OBJECT_RADIUS = 2
@@ -196,6 +208,8 @@ _MAX_SLOPE = 1.5
 
 class SlopeLimits(NamedTuple):
     cell: float
+    reach: int
+    """How many cells a scan line runs on from its last ground, which keeps the filter local."""
     step: float
     """A rise that is allowed between any two minima, however close they are."""
     slope_changes: Floats
@@ -238,17 +252,18 @@ def _follow_scan_lines(
     # Each scan line remembers its last two minima, and whether it is still on the ground.
     lines = height + width
     last, before = np.full(lines, EMPTY, np.int32), np.full(lines, EMPTY, np.int32)
-    has_ground, is_connected = np.zeros(lines, np.bool_), np.zeros(lines, np.bool_)
+    ends, is_connected = np.full(lines, -1, np.int32), np.zeros(lines, np.bool_)
     for row in range(height):
         for column in range(width):
             minimum = grid[row, column]
             if minimum == EMPTY:
                 continue
             line = height + column * abs(down) - row * abs(right) - 1
+            along = row if down else column
             if ground[minimum]:
-                has_ground[line] = is_connected[line] = True
-            else:
-                attempts[minimum] += has_ground[line]
+                ends[line], is_connected[line] = along + limits.reach, True
+            elif along <= ends[line]:
+                attempts[minimum] += 1
                 if is_connected[line]:
                     is_connected[line] = _can_step(
                         block.xyz, limits, before[line], last[line], minimum

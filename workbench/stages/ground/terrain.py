@@ -27,6 +27,7 @@ _USUAL_CELLS_ACROSS = 60
 _MAX_CELLS_ACROSS = 256
 _SPACINGS_PER_CELL = 0.7
 _LOW_OUTLIER_TOLERANCES = 10
+_UNITS_PER_CELL = 1024
 
 
 class TerrainGround(Preparation):
@@ -62,6 +63,11 @@ class TerrainGround(Preparation):
         None, "Cell size of the grid of lowest points", title="Cell size", advanced=True
     )
 
+    @property
+    def halo(self) -> float:
+        """Each step looks this far. In a chain they can carry a change further, but seldom do."""
+        return self.max_width
+
     def resolved(self, selection: Selection, work: Work) -> Self:
         if self.cell is not None:
             return self
@@ -96,15 +102,17 @@ class TerrainGround(Preparation):
         return StageResult(is_object, are_ground=True, derived={HEIGHT: heights})
 
     def _ground_of(self, block: smrf.RasterBlock, cell: float, radius: int, work: Work) -> Mask:
-        raster = block.elevations()
-        depth = _LOW_OUTLIER_TOLERANCES * self.tolerance
-        too_low = smrf.find_low_outliers(raster, max(radius // 3, 4), depth)
+        unit = cell / _UNITS_PER_CELL
+        raster = block.elevations(unit)
+        depth = _LOW_OUTLIER_TOLERANCES * self.tolerance / unit
+        too_low = smrf.find_low_outliers(raster, block.origin, max(radius // 3, 4), depth)
         raster[too_low] = np.inf
-        objects, small = smrf.progressive_opening(raster, radius, self.slope * cell, work)
+        objects, small = smrf.progressive_opening(raster, radius, self.slope * _UNITS_PER_CELL, work)
         # The slope changes quickly at the foot of an embankment, so more change is allowed. Small
         # objects get the strict limit, or shrubs would pass too.
         changes = np.where(block.per_minimum(small & ~too_low), self.slope, 2 * self.slope)
-        limits = smrf.SlopeLimits(cell, self.tolerance / 3, changes, block.per_minimum(too_low))
+        step = self.tolerance / 3
+        limits = smrf.SlopeLimits(cell, 2 * radius, step, changes, block.per_minimum(too_low))
         return smrf.grow_ground(block, block.per_minimum(~objects & ~too_low), limits, work)
 
 
