@@ -11,11 +11,15 @@ from tests.clouds import UTM, awkward_clouds, blobs
 from tests.sweeps import cast, finds, optical, room, sweep, table, turn
 from workbench.core.cloud import Source
 from workbench.core.resources import SAMPLE_CLOUDS
+from workbench.pipeline.auto import suited_presets
 from workbench.pipeline.hints import hint
-from workbench.pipeline.recipe_file import preset_for
 
 PRESETS = {"street.ply": "driving", "tabletop.ply": "tabletop", "terrain.laz": "airborne"}
 SAMPLES = [path for path in SAMPLE_CLOUDS.iterdir() if path.suffix in (".ply", ".laz", ".csv")]
+
+
+def preset_for(cloud):
+    return next(iter(suited_presets(cloud)), None)
 
 
 def scan_of_a_box(size, scanner):

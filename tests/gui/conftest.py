@@ -7,9 +7,11 @@ from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractItemView, QApplication, QFileDialog, QMessageBox
 
+from workbench.document.document import State, UndoHistory
 from workbench.gui.launch import prepare_application
 from workbench.gui.view import request_opengl
 from workbench.gui.window import MainWindow
+from workbench.pipeline.recipe import Recipe
 
 request_opengl()
 
@@ -28,6 +30,8 @@ class User:
             self.window.show()
         self.space = self.window.space
         self.controller = self.space.controller
+        # Most tests are about DBSCAN's controls, so this user chose it for an earlier scan.
+        self.controller.history = UndoHistory([State(Recipe())])
         self.panel, self.view = self.space.recipe_actions.panel, self.space.view
 
     @property

@@ -19,10 +19,40 @@ def test_a_dropped_sweep_gets_its_preset_and_one_click_leaves_it(user):
     left = len(user.result.labels) - user.controller.steps[0].step.result.ground_count
     assert user.panel.stages[wb.SweepGround].effect.text() == f"{left:,} remain"
 
-    user.click(user.space.banner.buttons[0])
+    user.click(next(b for b in user.space.banner.buttons if b.text() == "Plain clustering"))
     assert user.result.recipe.stages == ()
     assert not user.panel.stages
     assert user.space.timeline.hint.text().endswith("remove the ground or lower eps.")
+
+
+def test_auto_is_the_same_as_in_python_and_gives_way_to_the_users_algorithm(user):
+    user.drop(STREET)
+    user.drop(BLOBS)
+    expected = wb.run(wb.read(BLOBS), "auto")
+    assert np.array_equal(user.result.labels, expected.labels)
+    assert user.banner == str(expected.choice)
+    assert user.panel.form.model == expected.choice.recipe.algorithm
+
+    user.click(user.space.banner.buttons[1])
+    chosen = type(expected.choice.alternatives[1].recipe.algorithm)
+    assert type(user.result.algorithm) is chosen
+    user.drop(SAMPLE_CLOUDS / "moons.csv")
+    assert type(user.result.algorithm) is chosen
+    user.panel.choose_preset("auto")
+    assert user.result.cluster_count == 2
+    assert user.panel.algorithm.isVisible()
+    user.controller.move(-1)
+    assert type(user.result.algorithm) is chosen
+
+
+def test_a_crop_by_height_moves_below_the_ground_stage(user):
+    user.drop(STREET)
+    user.panel.add_stage(wb.Crop)
+    crop, ground = user.panel.stages[wb.Crop], user.panel.stages[wb.SweepGround]
+    user.wait(lambda: crop.y() < ground.y())
+    crop.form.change(where="height_above_ground<1")
+    assert user.result.table["top_height"].max() < 1
+    assert crop.y() > ground.y()
 
 
 def test_a_stage_is_added_tuned_and_removed(user):
@@ -101,7 +131,7 @@ def test_nothing_of_a_preset_reaches_the_next_file(user, without_stages):
         for panel in list(user.panel.stages.values()):
             panel.removed.emit()
     user.drop(BLOBS)
-    assert settings(user) == wb.Recipe()
+    assert settings(user) == wb.run(wb.read(BLOBS), "auto").choice.recipe
     user.choose(wb.RangeDBSCAN)
     assert settings(user).algorithm == wb.RangeDBSCAN()
 
@@ -112,7 +142,7 @@ def test_in_a_folder_each_file_gets_its_own_preset_until_the_user_chooses(user, 
     shutil.copy(BLOBS, folder / "2.csv")
     user.drop(folder)
     user.space.open_actions.next.trigger()
-    assert settings(user) == wb.Recipe()
+    assert settings(user) == wb.run(wb.read(BLOBS), "auto").choice.recipe
     user.type("eps", "0.4")
     user.space.open_actions.previous.trigger()
     assert (settings(user).stages, user.result.algorithm.eps) == ((), 0.4)

@@ -19,17 +19,12 @@ from workbench.core.setup.model import SetupOptions
 from workbench.core.wording import counted, duration
 from workbench.formats import ReadOptions, WriteOptions
 from workbench.formats.reports import check_table_path
+from workbench.pipeline.auto import Choice
 from workbench.pipeline.features import default_feature
 from workbench.pipeline.hints import hint
 from workbench.pipeline.pipeline import Pipeline
-from workbench.pipeline.recipe import AutoRecipe, Recipe
-from workbench.pipeline.recipe_file import (
-    choice_in_words,
-    load_recipe,
-    preset_for,
-    recipe_for,
-    save_recipe,
-)
+from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.recipe_file import load_recipe, save_recipe
 from workbench.pipeline.reproducing import in_flags
 from workbench.pipeline.result import Result
 from workbench.scale import SUFFIX
@@ -69,7 +64,7 @@ def _apply_in_memory(recipe: Recipe, arguments: Namespace) -> None:
         cloud.field(arguments.score)
     with progress_bar("Clustering") as work:
         started = time.perf_counter()
-        result = Pipeline(cloud).result(recipe, work)
+        result = (pipeline := Pipeline(cloud)).result(recipe, work)
         seconds = time.perf_counter() - started
     score = result.score(arguments.score) if arguments.score else None
     written = []
@@ -79,15 +74,21 @@ def _apply_in_memory(recipe: Recipe, arguments: Namespace) -> None:
         result.table.save(arguments.table)
         written.append(arguments.table)
     if arguments.save_recipe:
-        save_recipe(arguments.save_recipe, recipe_for(cloud, recipe))
+        save_recipe(arguments.save_recipe, pipeline.recipe_for(recipe, work))
         written.append(arguments.save_recipe)
     heading = f"{result} in {duration(seconds)}", in_flags(result.recipe, default_feature(cloud))
-    is_auto = isinstance(recipe, AutoRecipe)
-    uses_setup = is_auto or recipe.stages or recipe.algorithm.needs_positions or arguments.table
-    setup = uses_setup and f"Set-up: {cloud.setup}", is_auto and choice_in_words(cloud)
+    choice, used = result.choice, result.recipe
+    uses_setup = used.stages or used.algorithm.needs_positions or arguments.table
+    setup = uses_setup and f"Set-up: {cloud.setup}", choice and _with_alternatives(choice)
     lines = *heading, *setup, result.approximation, hint(result), score
-    more = {"preset": preset_for(cloud) if is_auto else None, "seconds": seconds}
+    more: Facts = {"preset": choice and choice.preset, "choice": choice and str(choice)}
+    more["seconds"] = seconds
     print_summary(arguments, lambda: _facts(result, score) | more, lines, written)
+
+
+def _with_alternatives(choice: Choice) -> str:
+    titles = ", ".join(each.title for each in choice.alternatives)
+    return f"{choice} Alternatives: {titles}." if titles else str(choice)
 
 
 def _check_outputs(arguments: Namespace) -> None:

@@ -16,7 +16,7 @@ from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.formats import ReadOptions
 from workbench.pipeline.pipeline import Pipeline
-from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.result import Result
 from workbench.segmentation.colors import NO_SWATCH
 from workbench.segmentation.corrections import Correction, corrected
@@ -145,6 +145,7 @@ class UndoHistory:
         self._states, self._index = list(states), len(states) - 1
         self._saved = {each.edits for each in states} if is_saved else set()
         self._gesture: Hashable = None
+        self._chosen: Recipe | None = None
 
     @property
     def current(self) -> State:
@@ -163,6 +164,15 @@ class UndoHistory:
         """The current corrections, if no project has them."""
         edits = self.current.edits
         return edits if edits and edits.are_by_hand and edits not in self._saved else None
+
+    @property
+    def has_own_recipe(self) -> bool:
+        """Whether the current settings are the user's, and not those that `auto` chose."""
+        return self.current.recipe not in (AutoRecipe(), self._chosen)
+
+    def adopt(self, chosen: Recipe) -> None:
+        """Put `auto`'s choice in its place, so that the user sees it and can change it."""
+        self._states[self._index], self._chosen = replace(self.current, recipe=chosen), chosen
 
     def had_stages_with(self, kind: type[Algorithm]) -> bool:
         """Whether this algorithm was used with stages, so its settings may come from a preset."""

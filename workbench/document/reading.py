@@ -23,8 +23,9 @@ from workbench.document.document import (
 from workbench.document.project import Revision, is_project, load_project, project_for, revision_of
 from workbench.formats import ReadOptions
 from workbench.formats.common.files import failures_of
-from workbench.pipeline.recipe import Recipe
-from workbench.pipeline.recipe_file import load_recipe, preset_for
+from workbench.pipeline.auto import suited_presets
+from workbench.pipeline.recipe import AutoRecipe, Recipe
+from workbench.pipeline.recipe_file import load_recipe
 from workbench.pipeline.result import Result
 
 
@@ -70,18 +71,11 @@ class Loaded(NamedTuple):
     """The clusters that came with one of our exports, or from Python."""
     classes: Mapping[str, str] | None = None
     """The list of classes, if a project was opened."""
-    preset: str | None = None
-    """The preset that suits this kind of scan, if any does."""
     project: Path | None = None
     revision: Revision | None = None
     """The revision that the project file had when it was read."""
     problem: str = ""
     """Why the scan's project was not opened."""
-
-    @property
-    def automatic_recipe(self) -> Recipe:
-        recipe = load_recipe(self.preset) if self.preset else Recipe()
-        return recipe.in_unit(self.document.cloud.setup.unit)
 
 
 def load(request: Request, work: Work) -> Loaded:
@@ -100,11 +94,9 @@ def load(request: Request, work: Work) -> Loaded:
     problem = ""
     if path := project_for(request.paths[0], request.project_folders):
         try:
-            loaded = _load_project(request, path, work)
+            return _load_project(request, path, work)
         except WorkbenchError as error:
             problem = str(error)
-        else:
-            return loaded._replace(preset=preset_for(loaded.document.cloud))
     cloud = formats.read(request.paths, work, **dict(request.options))
     with failures_of("read", request.paths[0]):
         document = Document(cloud, [fingerprinted(path) for path in request.paths], request.options)
@@ -114,7 +106,7 @@ def load(request: Request, work: Work) -> Loaded:
 def _loaded(request: Request, document: Document) -> Loaded:
     cloud, clusters = document.cloud, formats.stored_result(document.cloud)
     stored = Result(cloud, clusters).stripped() if clusters else None
-    return Loaded(request, document, stored=stored, preset=preset_for(cloud))
+    return Loaded(request, document, stored=stored)
 
 
 def _load_project(request: Request, path: Path, work: Work) -> Loaded:
@@ -127,17 +119,20 @@ def _load_project(request: Request, path: Path, work: Work) -> Loaded:
 
 
 def opening_history(loaded: Loaded, before: UndoHistory) -> UndoHistory:
-    """Start a scan's history with its preset, or else with the algorithm chosen `before`."""
+    """Start with `auto`, or on a scan of no known kind with the algorithm the user chose."""
     request, unit = loaded.request, loaded.document.cloud.setup.unit
     if loaded.states:
         return UndoHistory(loaded.states, is_saved=not request.is_recovery)
-    recipe = before.current.recipe
+    recipe, presets = before.current.recipe, suited_presets(loaded.document.cloud)
     if request.keep_recipe:
         recipe = recipe.in_unit(unit)
-    elif loaded.preset or before.had_stages_with(type(recipe.algorithm)):
-        recipe = loaded.automatic_recipe
+    elif presets or not before.has_own_recipe or before.had_stages_with(type(recipe.algorithm)):
+        recipe = AutoRecipe()
     else:
         recipe = Recipe(recipe.algorithm.for_another_cloud()).in_unit(unit)
+    if loaded.stored and isinstance(recipe, AutoRecipe):
+        # No run follows that would make the choice, and a project needs a recipe to store.
+        recipe = (load_recipe(presets[0]) if presets else Recipe()).in_unit(unit)
     if request.changes_setup_of is not None and before.current.is_corrected:
         state = _with_another_setup(before.current, loaded, recipe)
         return UndoHistory([state], is_saved=before.unsaved is None)

@@ -17,7 +17,7 @@ from workbench.document.job import Job, Status
 from workbench.document.reading import Loaded
 from workbench.document.run import NumberedStep, Run, RunOutput
 from workbench.gui.worker import BackgroundTask, Worker
-from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.recipe import AutoRecipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
 from workbench.segmentation.corrections import Correction
@@ -35,6 +35,8 @@ class Controller(QObject):
 
     cloud_changed = Signal()
     state_changed = Signal()
+    chose = Signal(object)
+    """Emitted with the `Choice` that `auto` has made, once that is the state's recipe."""
     result_changed = Signal()
     """Emitted when the result changes, or when a new one starts or stops being computed."""
     step_changed = Signal()
@@ -48,7 +50,7 @@ class Controller(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.loaded: Loaded | None = None
-        self.history = UndoHistory([State(Recipe())])
+        self.history = UndoHistory([State(AutoRecipe())])
         self.display = DisplayOptions()
         self.result: Result | None = None
         """The displayed result. It stays while the next one is computed."""
@@ -251,7 +253,7 @@ class Controller(QObject):
         self.result_changed.emit()
 
     def _start(self, run: Run) -> None:
-        if not run.differs_in_numbers_from(self._latest_run):
+        if isinstance(run.recipe, AutoRecipe) or not run.differs_in_numbers_from(self._latest_run):
             self.drop_runs()
         self._latest_run = run
         self.worker.submit(run.job)
@@ -262,12 +264,22 @@ class Controller(QObject):
 
     def _watch(self) -> None:
         running, run = self.worker.running, self._latest_run
+        has_steps = bool(run and run.history.entries)  # If it has, `auto` has chosen too.
+        self._adopt_choice()
         if run is None or not self.is_running:
             self._poll.stop()
         elif running and running is not run.job and running.age > _PATIENCE:
             running.work.cancel()
-        elif run.job.age > _LIVE_AFTER and run.history.entries:
+        elif run.job.age > _LIVE_AFTER and has_steps:
             self._show_steps(run)
+
+    def _adopt_choice(self) -> None:
+        run = self._latest_run
+        if run and isinstance(run.recipe, AutoRecipe) and (choice := run.document.pipeline.choice):
+            run.recipe = choice.recipe
+            self.history.adopt(choice.recipe)
+            self.state_changed.emit()
+            self.chose.emit(choice)
 
     def _on_run_ended(self, job: Job[Any]) -> None:
         run = next((each for each in self._pending if each.job is job), None)
@@ -275,6 +287,7 @@ class Controller(QObject):
             return
         self._pending.remove(run)
         is_latest = run is self._latest_run
+        self._adopt_choice()
         if run.output or (is_latest and run.history.entries):
             if run is not self.run:
                 self.run, self._step_number = run, None

@@ -3,6 +3,8 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,10 +17,10 @@ from workbench.core.labels import all_noise
 from workbench.core.parameters import Kind
 from workbench.core.step import Step
 from workbench.core.work import Work
+from workbench.pipeline.auto import Choice, choose
 from workbench.pipeline.plugins import checked_refine, checked_steps, errors_of
 from workbench.pipeline.prepared import FinishedStage, Prepared, pass_through, prepare
-from workbench.pipeline.recipe import Recipe
-from workbench.pipeline.recipe_file import recipe_for
+from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
 from workbench.segmentation.ranking import sizes_and_first_rows
@@ -47,8 +49,21 @@ class Pipeline:
         self._cache: dict[Hashable, tuple[Hashable, Any] | None] = {}
         """A stage's key is its place in the run."""
         self._lock = threading.Lock()
+        self.choice: Choice | None = None
+        """What `auto` has chosen for this cloud, once it has been asked."""
+
+    def recipe_for(self, plan: Recipe | Algorithm, work: Work) -> Recipe:
+        """As it runs on this cloud: in the cloud's unit, and with `auto`'s choice made."""
+        cloud, recipe = self.cloud, plan if isinstance(plan, Recipe) else Recipe(plan)
+        if isinstance(recipe, AutoRecipe):
+            self.choice = self.choice or choose(cloud, partial(self.prepared, work=work), work)
+            return self.choice.recipe
+        # An algorithm by itself has no length to convert, so it does not pay for inferring a unit.
+        needs_unit = not cloud.source.unit and (recipe.unit or recipe.stages)
+        return recipe.in_unit(cloud.setup.unit if needs_unit else cloud.source.unit)
 
     def prepared(self, recipe: Recipe, work: Work) -> Prepared:
+        recipe = self.recipe_for(recipe, work)
         while not self._lock.acquire(timeout=_CANCEL_CHECK_SECONDS):
             work.check()
         try:
@@ -57,7 +72,6 @@ class Pipeline:
             self._lock.release()
 
     def _prepare(self, recipe: Recipe, work: Work) -> Prepared:
-        recipe = recipe_for(self.cloud, recipe)
         stages = passes(recipe.preparations)
         for unused in [key for key in self._cache if isinstance(key, int) and key > len(stages)]:
             del self._cache[unused]
@@ -72,7 +86,7 @@ class Pipeline:
         return self._cached("features", settings, prepare, selection, passed, recipe.features, work)
 
     def steps(self, plan: Recipe | Algorithm, work: Work) -> Iterator[RunStep]:
-        recipe = _as_recipe(plan)
+        recipe = self.recipe_for(plan, work)
         prepared = self.prepared(recipe, work)
         running, used = self._resolve(recipe, prepared, work)
         for each in prepared.passed:
@@ -90,14 +104,15 @@ class Pipeline:
 
     def result(self, plan: Recipe | Algorithm, work: Work) -> Result:
         (last,) = deque(self.steps(plan, work), maxlen=1)
-        return last.evaluate(work)
+        result = last.evaluate(work)
+        return replace(result, choice=self.choice) if isinstance(plan, AutoRecipe) else result
 
     def resolved(self, recipe: Recipe, work: Work) -> Recipe:
         """With the values that a run would use in place of automatic ones."""
         return self._resolve(recipe, self.prepared(recipe, work), work)[1]
 
     def guides(self, plan: Recipe | Algorithm, work: Work) -> Iterator[Guide]:
-        recipe = _as_recipe(plan)
+        recipe = self.recipe_for(plan, work)
         prepared = self.prepared(recipe, work)
         if len(prepared.points) == 0:
             return iter(())
@@ -113,7 +128,7 @@ class Pipeline:
 
     def _resolve(self, recipe: Recipe, prepared: Prepared, work: Work) -> tuple[Algorithm, Recipe]:
         """The algorithm to run, whose positions are features, and the recipe to report."""
-        recipe = recipe_for(self.cloud, recipe)
+        recipe = self.recipe_for(recipe, work)
         algorithm = recipe.algorithm
         if len(prepared.points) == 0:
             return algorithm, recipe
@@ -131,10 +146,6 @@ class Pipeline:
         stages = [*finished.values(), *recipe.refinements]
         used = Recipe(running.model_copy(update=given), stages, prepared.space.weights, recipe.unit)
         return running, used
-
-
-def _as_recipe(plan: Recipe | Algorithm) -> Recipe:
-    return plan if isinstance(plan, Recipe) else Recipe(plan)
 
 
 def _step_of(passed: FinishedStage) -> Step:

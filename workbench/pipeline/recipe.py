@@ -69,7 +69,10 @@ class Recipe:
 
 @dataclass(frozen=True, init=False)
 class AutoRecipe(Recipe):
-    """Stands for the preset that suits each scan, or plain DBSCAN where none does."""
+    """Stands for the recipe that `auto` will choose for each scan."""
+
+    def in_unit(self, unit: str) -> Recipe:
+        return self
 
 
 def converted(model: ModelT, unit: str, to: str) -> ModelT:

@@ -8,11 +8,9 @@ from typing import Any, TypeVar
 
 from workbench import formats
 from workbench.clustering import ALGORITHMS
-from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import Kind, ParameterError, Parameters
 from workbench.core.resources import RESOURCES
-from workbench.core.setup.model import ScanKind
 from workbench.pipeline.features import features_text
 from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.stages import SLOTS
@@ -25,29 +23,7 @@ PRESETS = {path.stem: path for path in sorted((RESOURCES / "presets").glob("*.to
 AUTO = "auto"
 PRESET_NAMES = (AUTO, *PRESETS)
 
-_SUITED = {ScanKind.SWEEP: "driving", ScanKind.TABLE: "tabletop", ScanKind.AIRBORNE: "airborne"}
 _LARGEST_FILE = 1 << 22
-
-
-def preset_for(cloud: PointCloud) -> str | None:
-    """The one that `auto` chooses."""
-    kind = cloud.setup.kind
-    return None if kind is None else _SUITED.get(kind)
-
-
-def choice_in_words(cloud: PointCloud) -> str:
-    if (preset := preset_for(cloud)) is None:
-        return "No preset suits this scan, so plain DBSCAN is used."
-    return f"The {preset} preset was chosen, as this looks like {cloud.setup.kind}."
-
-
-def recipe_for(cloud: PointCloud, recipe: Recipe) -> Recipe:
-    """As it runs on this cloud: in the cloud's unit, and with `auto`'s choice made."""
-    if isinstance(recipe, AutoRecipe):
-        recipe = load_recipe(preset) if (preset := preset_for(cloud)) else Recipe()
-    # An algorithm by itself has no length to convert, so it does not pay for inferring a unit.
-    needs_unit = not cloud.source.unit and (recipe.unit or recipe.stages)
-    return recipe.in_unit(cloud.setup.unit if needs_unit else cloud.source.unit)
 
 
 def load_recipe(name: str | PathLike[str]) -> Recipe:

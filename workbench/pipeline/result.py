@@ -18,6 +18,7 @@ from workbench.core.labels import GROUND, LEFT_OUT, NOISE, summary
 from workbench.core.setup.model import Vector
 from workbench.core.setup.validity import finite_rows
 from workbench.core.work import Work
+from workbench.pipeline.auto import Choice
 from workbench.pipeline.features import XYZ_SPACE, FeatureSpace
 from workbench.pipeline.inputs import FURTHER_COLUMNS, CloudLike, as_cloud
 from workbench.pipeline.recipe import Recipe
@@ -48,6 +49,8 @@ class Result:
     """By id."""
     _predict: Callable[[Floats, Work], Labels] | None = None
     _up: Vector | None = None
+    choice: Choice | None = None
+    """After `auto`: what it chose and assumed, and the alternatives."""
 
     @cached_property
     def segmentation(self) -> Segmentation:

@@ -38,6 +38,7 @@ class ScanKind(StrEnum):
     SWEEP = "a LiDAR sweep"
     TABLE = "objects on a table"
     AIRBORNE = "an airborne scan"
+    STEMS = "trees seen from below"
     ROOM = "a room"
     DEPTH_VIEW = "a depth camera's view"
 

@@ -3,13 +3,14 @@
 A wrong guess does more harm than none, so every test is strict and prefers metres with z up.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from workbench.core.arrays import Floats
+from workbench.core.setup import land
 from workbench.core.setup.model import (
     ORIGIN,
     UP_AXES,
@@ -32,10 +33,17 @@ SAMPLE = 3000
 _VIEW_SAMPLE = 30_000
 _MOST_IN_A_SWEEP = 3_000_000
 _FARTHEST = 1e12
-_CELLS_ACROSS = 12
+_FEWEST_IN_A_PLOT = 1000
+_SPARSEST, _DENSE, _DENSEST = 0.02, 100, 5000
+"""Points per square metre. A scan from the ground is dense, and one from the air may be."""
+_PER_SQUARE_METRE = 45
+_SMALLEST_PLOT = 15
+_STEEPEST_LAND = np.cos(np.radians(45))
+_TREES = {"m": (4, 120), "cm": (4, 50), "mm": (5, 120)}
 _ROOF = 1.8
 _UPRIGHT_ON_A_TABLE = 0.1
-_NARROWEST_ROAD = 5
+_NARROWEST_ROAD, _WIDEST_TABLE = 5, 2.5
+_LEAST_WALL = 0.08
 _LEAST_FLOOR = 0.04
 _HIGHEST_MAST, _LOWEST_CEILING = 10, 2
 _USUAL_UP = np.array([0, 0.3, 1])
@@ -54,18 +62,18 @@ class _Guess(NamedTuple):
 
 def recognise(stated: Setup, count: int, draw: Callable[[int], Floats]) -> Setup:
     """Complete the set-up of a cloud of `count` valid points. `draw(n)` samples n of them."""
-    if count < FEWEST_POINTS:
+    if count < _FEWEST_IN_A_PLOT:
         return stated
     sample = draw(SAMPLE)
     sample = sample.compress(np.maximum.reduce(abs(sample.T)) < _FARTHEST, axis=0)
-    if len(sample) < SAMPLE / 2:
+    if len(sample) < min(count, SAMPLE) / 2:
         return stated
     given = stated
     if is_on_a_map(sample):
         given = replace(
             stated, unit=stated.unit or "m", bases={"up": Basis.INFERRED, **stated.bases}
         )
-    guess = _as_sweep(sample, given) if count < _MOST_IN_A_SWEEP else None
+    guess = _as_sweep(sample, given) if FEWEST_POINTS <= count < _MOST_IN_A_SWEEP else None
     if (guess := guess or _as_surfaces(sample, given, count, draw)) is None:
         return stated
     if given is not stated:
@@ -118,8 +126,8 @@ def _as_sweep(sample: Floats, stated: Setup) -> _Guess | None:
     unit = _unit_for(middle, stated, m=(2.5, 30), cm=(2.5, 25), mm=(2.5, 30))
     if not unit or far < max(2 * middle, 15 / METRES_IN[unit]):
         return None
-    if unit != stated.unit and unit == "cm" and is_optical_frame(sample):
-        return None  # A depth camera that sees a floor at a low angle, in millimetres.
+    if unit != stated.unit and is_optical_frame(sample):
+        return None  # A depth camera that sees a floor at a low angle, in a smaller unit.
     if density_falloff(offsets[:200], np.zeros(3))[0] < _SWEEP_MIN_FALLOFF:
         return None
     metres = METRES_IN[unit]
@@ -205,54 +213,87 @@ def _as_surfaces(
         return None
     inner = sample.compress(((low <= sample) & (sample <= high)).all(axis=1), axis=0)
     size = float(np.linalg.norm(np.ptp(inner @ np.linalg.eigh(np.cov(inner.T))[1], axis=0)))
-    is_view = stated.sensor in (None, ORIGIN) and is_optical_frame(sample)
-    up, metres = stated.known_up or Z, METRES_IN[stated.unit or "m"]
-    is_sheet = not is_view and _is_from_the_air(levelled(inner, up) * metres, count)
+    if count >= FEWEST_POINTS and stated.sensor in (None, ORIGIN) and is_optical_frame(sample):
+        return _by_its_planes(inner, size, stated, True, draw)
+    sheet = _as_sheet(inner, stated.known_up or Z, stated, count, draw)
     could_be_table = not stated.unit and 300 < size < 4000 and np.hypot.reduce(low) < 20 * size
-    is_in_doubt = could_be_table or not is_sheet
-    if is_in_doubt and (guess := _by_its_planes(inner, size, stated, is_view, draw)):
+    if sheet and stated.known_up and not could_be_table and sheet[1] < _DENSE:
+        return sheet[0]
+    is_in_doubt = (could_be_table or not sheet) and count >= FEWEST_POINTS
+    if is_in_doubt and (guess := _by_its_planes(inner, size, stated, False, draw)):
         return guess
-    # Land looks much the same in feet as in metres, so its unit stays unknown.
-    if is_sheet:
-        return _Guess(ScanKind.AIRBORNE, "", up)
     # Meshing and game tools have y up, and a survey that has been through one comes back so.
-    if not stated.known_up and _is_from_the_air(levelled(inner, UP_AXES["+y"]) * metres, count, 60):
-        return _Guess(ScanKind.AIRBORNE, "", UP_AXES["+y"])
+    if not (sheet or stated.known_up):
+        sheet = _as_sheet(inner, UP_AXES["+y"], stated, count, draw, 60)
+    flat = _as_flat_land(inner, size, stated, draw)
+    if not sheet or sheet[1] >= _DENSE:
+        ups = [stated.up] if stated.known_up else [Z, (flat and flat.up) or UP_AXES["+y"]]
+        if guess := _as_stems(inner, size, dict.fromkeys(ups), stated, count, draw):
+            return guess
+    # A sheet is taken to face the usual way, unless its ground says otherwise.
+    is_turned = flat and sheet and np.dot(flat.up or Z, sheet[0].up or Z) < _STEEPEST_LAND
+    return sheet[0] if sheet and not is_turned else flat
+
+
+def _as_sheet(
+    sample: Floats,
+    up: Vector,
+    stated: Setup,
+    count: int,
+    draw: Callable[[int], Floats],
+    narrowest: float = 20,
+) -> tuple[_Guess, float] | None:
+    """Recognise land of any relief from the air, and give its points per square metre."""
+    xyz = levelled(sample, up)
+    # Land looks much the same in feet as in metres, so such a unit stays unknown.
+    for unit in [stated.unit] if stated.unit else ["", "mm"]:
+        metres = METRES_IN[unit or "m"]
+        density = land.sheet_density(xyz * metres, count, narrowest)
+        is_usual = unit == stated.unit and density < _DENSE
+        if _SPARSEST < density < _DENSEST and (
+            is_usual or land.upright_share(draw(_VIEW_SAMPLE), up) < _UPRIGHT_ON_A_TABLE
+        ):
+            return _Guess(ScanKind.AIRBORNE, "" if stated.unit else unit, up), density
     return None
 
 
-def _is_from_the_air(xyz: Floats, count: int, narrowest: float = 20) -> bool:
-    """Whether the points evenly cover a wide, thin sheet, which no terrestrial scan does."""
-    xyz = xyz - xyz.min(axis=0)
-    extent = xyz.max(axis=0)
-    width = extent[:2].max()
-    if width < 60 or extent[:2].min() < narrowest or not 1 < extent[2] < 0.75 * width:
-        return False
-    side = width / _CELLS_ACROSS
-    cells = (xyz[:, :2] // side @ (_CELLS_ACROSS + 1, 1)).astype(np.intp)
-    counts = np.bincount(cells)
-    means = np.bincount(cells, xyz[:, 2]) / np.maximum(counts, 1)
-    thickness = np.median(abs(xyz[:, 2] - means[cells]))
-    counts = np.sort(counts[counts > 0])
-    density = count / (len(counts) * side**2)
-    in_densest_fifth = counts[-(len(counts) // 5 or 1) :].sum() / len(xyz)
-    is_sheet = thickness < min(15, width / 8) and len(counts) >= 2 * _CELLS_ACROSS
-    return bool(is_sheet and in_densest_fifth < 0.5 and 0.02 < density < 300)
+def _as_flat_land(
+    sample: Floats, size: float, stated: Setup, draw: Callable[[int], Floats]
+) -> _Guess | None:
+    """Recognise a small plot from the air, or land in any orientation, by its ground."""
+    if (ground := land.ground_of_land(sample, size)) is None:
+        return None
+    normal, top = ground
+    up, unit = stated.known_up or _snapped(np.array(normal), 25), _unit_for(top, stated, **_TREES)
+    if not unit or size * METRES_IN[unit] < _SMALLEST_PLOT or np.dot(up, normal) < _STEEPEST_LAND:
+        return None
+    if land.upright_share(draw(_VIEW_SAMPLE), up) >= _UPRIGHT_ON_A_TABLE:
+        return None
+    return _Guess(ScanKind.AIRBORNE, "" if unit == "m" else unit, up)
 
 
-def _upright_share(sample: Floats, up: Vector) -> float:
-    """Return the fraction of the highest tenth of the points that lie on steep, smooth faces.
-
-    Roofs and trees have few such faces.
-    """
-    heights = sample @ up
-    high = sample[heights >= np.quantile(heights, 0.9)]
-    offsets = high - high[:200, None]
-    nearest = np.einsum("ijk,ijk->ij", offsets, offsets).argpartition(20, axis=1)[:, :20, None]
-    around = np.take_along_axis(offsets, nearest, axis=1)
-    around -= around.mean(axis=1, keepdims=True)
-    spreads, axes = np.linalg.eigh(around.mT @ around)
-    return float(np.mean((spreads[:, 0] < spreads[:, 1] / 10) & (abs(axes[:, :, 0] @ up) < 0.5)))
+def _as_stems(
+    sample: Floats,
+    size: float,
+    ups: Iterable[Vector],
+    stated: Setup,
+    count: int,
+    draw: Callable[[int], Floats],
+) -> _Guess | None:
+    """Recognise trees from below by their foliage, and by stems along one of these directions."""
+    if count < FEWEST_POINTS:
+        return None
+    # Near a scanner most points are on the ground and on bark, so each voxel counts once.
+    if not land.fills_volume(evened(draw(_VIEW_SAMPLE), size / 100)[:SAMPLE]):
+        return None
+    for up in ups:
+        xyz = levelled(sample, up)
+        if unit := _unit_for(_ranked(land.plot_heights(xyz), 0.99)[0], stated, **_TREES):
+            area = np.ptp(xyz[:, :2], axis=0).prod() * METRES_IN[unit] ** 2
+            more = draw(int(np.clip(_PER_SQUARE_METRE * area, _VIEW_SAMPLE, 10 * _VIEW_SAMPLE)))
+            if land.has_stems(levelled(more, up) * METRES_IN[unit], count / len(more)):
+                return _Guess(ScanKind.STEMS, unit, up)
+    return None
 
 
 def _by_its_planes(
@@ -287,20 +328,25 @@ def _by_its_planes(
     if not is_view and roughness > distance / 2:  # It is a slice through something curved.
         return None
 
+    # No table is as wide as this floor, and has walls that stand on it.
+    floor_unit = view.unit if view else _unit_for(size, stated, m=(2, 30), mm=(2, 30))
+    floor = sample[abs(heights) < distance]
+    width = 4 * np.sqrt(floor.var(axis=0).sum()) * METRES_IN.get(floor_unit, 0)
+    is_floor = width > _WIDEST_TABLE and walls.sum() > _LEAST_WALL and level > 0.1
     is_open = walls.sum() > 0.3 or (top < size / 2 and np.mean(heights < -4 * distance) < 0.3)
-    is_table = is_open and level > 0.1 and level + walls.max(initial=0) > 0.25
+    is_table = is_open and not is_floor and level > 0.1 and level + walls.max(initial=0) > 0.25
     unit = view.unit if view else _unit_for(size, stated, m=(0.3, 4), mm=(0.3, 4))
     is_table &= bool(unit) and 0.3 < size * METRES_IN.get(unit, 0) < 4
-    if is_table and not (view or stated.known_up or up == Z):
+    if (is_table or is_floor) and not (view or stated.known_up or up == Z):
         # What reaches from a level floor to a level ceiling is a wall.
         levels = [each.point[2] for each in planes if abs(each.normal[2]) > _LEVEL]
-        if levels and np.ptp(levels) * METRES_IN[unit] > _LOWEST_CEILING:
+        if levels and np.ptp(levels) * METRES_IN[unit or floor_unit] > _LOWEST_CEILING:
             return None
     could_be_land = not (view or unit == "m" or stated.unit)
     if is_table and could_be_land:
         # Land of this size in metres is not so flat, and shows few upright faces from the air.
         is_table = roughness < size / 500 and top > size / 25
-        is_table = is_table and _upright_share(draw(_VIEW_SAMPLE), up) > _UPRIGHT_ON_A_TABLE
+        is_table = is_table and land.upright_share(draw(_VIEW_SAMPLE), up) > _UPRIGHT_ON_A_TABLE
     if is_table:
         sensor = sensor or as_vector(viewpoint(draw(_VIEW_SAMPLE), support, size))
         # A city model is as flat and has such faces, but on all sides of its buildings.
@@ -313,4 +359,8 @@ def _by_its_planes(
     if len(walls) >= 2 and walls.sum() > 0.15 and unit and np.mean(heights < -4 * distance) < 0.03:
         could_be_feet = unit == "m" and top > 6
         return _Guess(ScanKind.ROOM, "" if could_be_feet else unit, up)
+    # A part of a room, or a view that was moved out of the camera's frame, may show no high wall.
+    is_low = 0.3 < top * METRES_IN.get(floor_unit, 0) < _HIGHEST_MAST
+    if is_floor and is_low and roughness < size / 500 and np.mean(heights < -4 * distance) < 0.03:
+        return _Guess(ScanKind.ROOM, floor_unit, up)
     return None

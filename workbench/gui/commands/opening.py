@@ -148,12 +148,10 @@ class OpenActions(QObject):
         )
 
     def _has_own_recipe(self) -> bool:
-        """The user's settings are kept, but a preset that was chosen for this scan is not."""
+        """The user's settings are kept, but what `auto` chose for this scan is not."""
         loaded = self._controller.loaded
         assert loaded is not None
-        return (
-            loaded.request.keep_recipe or self._controller.state.recipe != loaded.automatic_recipe
-        )
+        return loaded.request.keep_recipe or self._controller.history.has_own_recipe
 
     def _asker(self, question: Callable[[QWidget, Path], list[Path]]) -> Callable[[], None]:
         return lambda: self.open(question(self._window, self.usual_folder))

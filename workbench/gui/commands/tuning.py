@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QEvent, QObject
+from PySide6.QtGui import QAction
 
 from workbench.clustering.dbscan.range_dbscan import RangeDBSCAN, likely_sensor
 from workbench.core.arrays import Floats
@@ -18,8 +19,8 @@ from workbench.gui.panels.banner import Banner
 from workbench.gui.panels.guides import GuidesPanel
 from workbench.gui.panels.recipe import RecipePanel
 from workbench.gui.worker import BackgroundTask
+from workbench.pipeline.auto import Choice
 from workbench.pipeline.recipe import Recipe
-from workbench.pipeline.recipe_file import choice_in_words
 
 _CORRECTIONS_STAY = (
     "The clusters that you corrected stay as they are, until you choose Edit > Release Corrections."
@@ -31,13 +32,14 @@ class RecipeActions(QObject):
         super().__init__(controller)
         self._controller, self._canvas, self._banner = controller, canvas, banner
         self._reported: tuple[object, ...] = ()
-        self._preset: str | None = None
+        self._announced = ""
+        """What `auto` last said. Stepping through a folder does not repeat it."""
+        self._alternatives: list[QAction] = []
         self.gestures, self.advisor = Gestures(self), Advisor(self)
         self.panel, self.guides = RecipePanel(), GuidesPanel()
         self._resolver = RecipeResolver(controller, self.panel)
         self.run_again = action(self, "&Cluster Again", controller.run_again, "Ctrl+R", "run")
         self.run_again.setEnabled(False)
-        self._plain = action(self, "Plain clustering", lambda: self.panel.choose_preset(""))
 
         self.panel.edited.connect(self.set_recipe)
         self.panel.refused.connect(banner.show_failure)
@@ -49,6 +51,7 @@ class RecipeActions(QObject):
         canvas.view.marker_added.connect(lambda place: self._move_start(None, place))
         canvas.view.marker_removed.connect(lambda index: self._move_start(index, None))
         controller.cloud_changed.connect(self._show_cloud)
+        controller.chose.connect(self._announce)
         controller.state_changed.connect(self._show_state)
         controller.step_changed.connect(self._show_run)
         controller.run_requested.connect(self.advisor.follow)
@@ -58,6 +61,7 @@ class RecipeActions(QObject):
     def set_recipe(self, recipe: Recipe) -> None:
         controller = self._controller
         self._banner.outdate()
+        self._announced = ""
         if controller.loaded:
             if controller.state.is_corrected and not controller.state.needs_run:
                 self._banner.show_message(_CORRECTIONS_STAY)
@@ -71,8 +75,8 @@ class RecipeActions(QObject):
         self.panel.set_cloud(loaded.document.cloud)
         self.panel.highlight.setChecked(controller.display.highlight)
         self.run_again.setEnabled(True)
-        is_same_preset = loaded.request.is_step and loaded.preset == self._preset
-        self._preset = loaded.preset
+        if not loaded.request.is_step:
+            self._announced = ""
         if loaded.problem:
             self._banner.show_failure(loaded.problem)
         elif loaded.project:
@@ -81,13 +85,23 @@ class RecipeActions(QObject):
         elif loaded.stored:
             origin = "the file was saved with" if loaded.document.files else "your script gave"
             self._banner.show_message(f"These are the clusters that {origin}.", self.run_again)
-        elif loaded.preset and not (loaded.request.keep_recipe or is_same_preset):
-            self._banner.show_message(choice_in_words(loaded.document.cloud), self._plain)
+
+    def _announce(self, choice: Choice) -> None:
+        is_repeat, self._announced = str(choice) == self._announced, str(choice)
+        if is_repeat or self._banner.shows_failure:
+            return
+        for each in self._alternatives:
+            each.deleteLater()
+        self._alternatives = [
+            action(self, title, partial(self.set_recipe, recipe))
+            for title, recipe in choice.alternatives
+        ]
+        self._banner.show_message(str(choice), *self._alternatives)
 
     def _show_state(self) -> None:
         controller = self._controller
         self.panel.show_recipe(controller.state.recipe)
-        if controller.state.is_corrected and self._banner.offers(self._plain):
+        if controller.state.is_corrected and any(map(self._banner.offers, self._alternatives)):
             self._banner.outdate()
         self._reported = ()
         self._show_run()

@@ -47,6 +47,10 @@ class Banner(QFrame):
         if not remedies:
             self._timer.start()
 
+    @property
+    def shows_failure(self) -> bool:
+        return not self.isHidden() and bool(self.property("failure"))
+
     def offers(self, remedy: QAction) -> bool:
         return not self.isHidden() and remedy in self.remedies
 

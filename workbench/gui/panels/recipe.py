@@ -16,9 +16,10 @@ from workbench.gui.panels.form import Form
 from workbench.gui.theme import icon
 from workbench.gui.widgets.basics import Collapsible, button_for, column, label, literal_tip
 from workbench.gui.widgets.inputs import Chooser
+from workbench.pipeline.auto import PLAIN
 from workbench.pipeline.features import default_feature, offered_features
 from workbench.pipeline.recipe import Recipe, converted
-from workbench.pipeline.recipe_file import PRESETS, load_recipe
+from workbench.pipeline.recipe_file import AUTO, PRESET_NAMES, PRESETS, load_recipe
 from workbench.stages import SLOTS
 from workbench.stages.stage import Preparation, Refinement, Stage
 
@@ -95,7 +96,8 @@ class RecipePanel(QWidget):
         self.preset = Chooser()
         self.preset.setToolTip("A preset is a recipe for one kind of scan")
         self.preset.setPlaceholderText("Custom recipe")
-        self.preset.addItem("Plain clustering", "")
+        self.preset.addItem("Choose automatically", AUTO)
+        self.preset.addItem(PLAIN, "")
         for name in PRESETS:
             self.preset.addItem(f"{name.capitalize()} preset", name)
         self.preset.activated.connect(lambda index: self.choose_preset(self.preset.itemData(index)))
@@ -125,7 +127,7 @@ class RecipePanel(QWidget):
 
     def set_cloud(self, cloud: PointCloud) -> None:
         self._cloud, unit = cloud, cloud.setup.unit
-        self._presets = {name: load_recipe(name).in_unit(unit) for name in PRESETS}
+        self._presets = {name: load_recipe(name).in_unit(unit) for name in PRESET_NAMES}
         self.algorithm.set_unit(unit)
         self.algorithm.reset()
         for kind in list(self.stages):
@@ -148,6 +150,8 @@ class RecipePanel(QWidget):
             self.preset.setCurrentIndex(self.preset.findData(name or ""))
         else:
             self.preset.setCurrentIndex(-1)  # Shows the placeholder.
+        for widget in self.algorithm, self.features:
+            widget.setVisible(name != AUTO)  # They would show settings that are not in use.
         self.algorithm.show_model(recipe.algorithm)
         if type(before.algorithm) is not type(recipe.algorithm):
             self.highlight.hide()

@@ -107,7 +107,9 @@ class TerrainGround(Preparation):
         depth = _LOW_OUTLIER_TOLERANCES * self.tolerance / unit
         too_low = smrf.find_low_outliers(raster, block.origin, max(radius // 3, 4), depth)
         raster[too_low] = np.inf
-        objects, small = smrf.progressive_opening(raster, radius, self.slope * _UNITS_PER_CELL, work)
+        objects, small = smrf.progressive_opening(
+            raster, radius, self.slope * _UNITS_PER_CELL, work
+        )
         # The slope changes quickly at the foot of an embankment, so more change is allowed. Small
         # objects get the strict limit, or shrubs would pass too.
         changes = np.where(block.per_minimum(small & ~too_low), self.slope, 2 * self.slope)

@@ -1,0 +1,142 @@
+"""Tells from a sample whether a scan shows ground, land from above, or trees from below."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from workbench.core.arrays import Floats, Keys
+from workbench.core.setup.model import Vector, as_vector, levelled
+from workbench.core.setup.planes import large_planes
+
+_CELLS_ACROSS = 12
+_QUERIES = 200
+_PLOT_RADIUS = 15
+_STEM_CELL, _STEM_LAYERS, _LOWEST_LAYER = 0.4, 4, 1.0
+_FEWEST_PER_METRE_OF_STEM = 15
+_MOST_NEAR = 9
+"""The columns within 2 m of a stem: its own four, and those of a neighbour or a bush."""
+
+
+def sheet_density(xyz: Floats, count: int, narrowest: float = 20) -> float:
+    """Return the points per square metre if they evenly cover a wide, thin sheet, or else 0."""
+    xyz = xyz - xyz.min(axis=0)
+    extent = xyz.max(axis=0)
+    width = extent[:2].max()
+    if width < 60 or extent[:2].min() < narrowest or not 1 < extent[2] < 0.75 * width:
+        return 0
+    cells = _plan_cells(xyz, _CELLS_ACROSS)
+    counts = np.bincount(cells)
+    means = np.bincount(cells, xyz[:, 2]) / np.maximum(counts, 1)
+    is_thin = np.median(abs(xyz[:, 2] - means[cells])) < min(15, width / 8)
+    area = np.count_nonzero(counts) * (width / _CELLS_ACROSS) ** 2
+    return float(count / area) if is_thin and _is_even(counts) else 0
+
+
+def ground_of_land(sample: Floats, size: float) -> tuple[Vector, float] | None:
+    """Find fairly flat ground that lies under the whole scan, in any orientation.
+
+    The result is its normal and the height of what stands on it. A canopy is never so thin a layer.
+    """
+    for plane in large_planes(sample, size / 100, np.random.default_rng(0)):
+        for side in plane, plane.flipped():
+            heights, up = side.heights(sample), as_vector(side.normal)
+            top = float(np.quantile(heights, 0.99))
+            band = top / 20
+            layer, above = (np.mean(abs(heights - level) < band) for level in (0, 3 * band))
+            is_thin = np.mean(abs(heights) < band / 3) > layer / 2 > max(0.025, above)
+            if is_thin and np.mean(heights < -3 * band) < 0.02:
+                plan = levelled(sample, up)
+                cells = _plan_cells(plan - plan.min(axis=0), _CELLS_ACROSS)
+                is_under_all = len({*cells[abs(heights) < band / 3]}) > len({*cells}) / 3
+                if is_under_all and _is_even(np.bincount(cells)):
+                    return up, top
+    return None
+
+
+def shows_bare_ground(xyz: Floats) -> bool:
+    """Whether a fifth of a levelled scan's area is a low, thin surface with nothing above it."""
+    xyz, across = xyz - xyz.min(axis=0), 2 * _CELLS_ACROSS
+    cells, side = _plan_cells(xyz, across), xyz[:, :2].max() / across
+    low, high = np.full(across**2, np.inf), np.zeros(across**2)
+    np.minimum.at(low, cells, xyz[:, 2])
+    np.maximum.at(high, cells, xyz[:, 2])
+    grid = np.pad(low.reshape(across, across), 2, constant_values=np.inf)
+    around = sliding_window_view(grid, (5, 5)).min(axis=(2, 3)).ravel()
+    counts = np.bincount(cells, minlength=across**2)
+    is_bare = (counts > 2) & (high - low < side / 2) & (high - around < side)
+    return bool(is_bare.sum() > np.count_nonzero(counts) / 5 > across)
+
+
+def upright_share(sample: Floats, up: Vector) -> float:
+    """Return the fraction of the highest tenth of the points that lie on steep, smooth faces.
+
+    Roofs and trees have few such faces.
+    """
+    heights = sample @ up
+    spreads, axes = _local_shapes(sample[heights >= np.quantile(heights, 0.9)], 20)
+    return float(np.mean((spreads[:, 0] < spreads[:, 1] / 10) & (abs(axes[:, :, 0] @ up) < 0.5)))
+
+
+def fills_volume(sample: Floats) -> bool:
+    """Whether most points are scattered in three dimensions, as foliage is and a cliff is not."""
+    spreads = _local_shapes(sample, 20)[0]
+    return bool(np.mean(spreads[:, 0] > spreads[:, 1] / 4) > 0.75)
+
+
+def plot_heights(xyz: Floats) -> Floats:
+    """Return the heights above a plane through the lowest points, which need not be ground."""
+    xyz = xyz - xyz.min(axis=0)
+    order = xyz[:, 2].argsort()
+    lowest = xyz[order[np.unique(_plan_cells(xyz, 8)[order], return_index=True)[1]]]
+    terms, is_low = np.c_[lowest[:, :2], np.ones(len(lowest))], np.ones(len(lowest), np.bool_)
+    for _ in range(4):
+        fit = np.linalg.lstsq(terms[is_low], lowest[is_low, 2])[0]
+        misfits = lowest[:, 2] - terms @ fit
+        is_low = misfits <= np.quantile(misfits, 0.6)
+    return np.asarray(xyz[:, 2] - xyz[:, :2] @ fit[:2] - fit[2])
+
+
+def has_stems(xyz: Floats, points_per_sample: float) -> bool:
+    """Whether a levelled sample in metres shows stems, densely enough to measure them.
+
+    A stem is a narrow column with points in each metre from 1 to 5 m. Unlike the columns of a
+    wall or a cliff, stems stand apart, and take up little of the area under the crowns.
+    """
+    xyz = xyz - np.median(xyz, axis=0)
+    if len(xyz := xyz[abs(xyz[:, :2]).max(axis=1) < _PLOT_RADIUS]) < _QUERIES:
+        return False
+    layers = np.floor(plot_heights(xyz) - _LOWEST_LAYER).astype(np.intp)
+    across = round(2 * _PLOT_RADIUS / _STEM_CELL) + 1
+    cells = ((xyz[:, :2] + _PLOT_RADIUS) // _STEM_CELL @ (across, 1)).astype(np.intp)
+    is_low = (layers >= 0) & (layers < _STEM_LAYERS)
+    counts = np.bincount((cells * _STEM_LAYERS + layers)[is_low], None, across**2 * _STEM_LAYERS)
+    columns = counts.reshape(-1, _STEM_LAYERS)
+    stems = columns[found := np.flatnonzero(columns.min(axis=1) >= 2)]
+    places = np.column_stack(np.divmod(found, across)) * _STEM_CELL
+    return bool(
+        stems.sum() > counts.sum() / 8
+        and np.median((abs(places - places[:, None]).max(axis=2) < 2).sum(axis=1)) <= _MOST_NEAR
+        and len(stems) < len(np.unique(cells[layers >= _STEM_LAYERS])) / 8
+        and np.median(stems) * points_per_sample >= _FEWEST_PER_METRE_OF_STEM
+    )
+
+
+def _plan_cells(xyz: Floats, across: int) -> Keys:
+    """Number the squares of a grid over points whose least coordinates are 0."""
+    side = xyz[:, :2].max() / across * (1 + 1e-9) or 1
+    return np.asarray(xyz[:, :2] // side @ (across, 1), np.intp)
+
+
+def _is_even(counts: Keys) -> bool:
+    """A scan from the ground has most points in a few cells: at walls, or near the sensor."""
+    counts = np.sort(counts[counts > 0])
+    in_densest_fifth = counts[-(len(counts) // 5 or 1) :].sum() / counts.sum()
+    return bool(len(counts) >= 2 * _CELLS_ACROSS and in_densest_fifth < 0.5)
+
+
+def _local_shapes(sample: Floats, neighbors: int) -> tuple[Floats, Floats]:
+    """Return the variances and principal axes of the neighbourhoods of the first points."""
+    sample = sample - sample[0]
+    distances = np.vecdot(sample, sample) - 2 * sample[:_QUERIES] @ sample.T
+    around = sample[distances.argpartition(min(neighbors, len(sample) - 1))[:, :neighbors]]
+    around -= around.mean(axis=1, keepdims=True)
+    return np.linalg.eigh(around.mT @ around)
