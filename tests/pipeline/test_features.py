@@ -7,7 +7,7 @@ import pytest
 import workbench as wb
 from tests.clouds import blobs, same_partition
 from workbench.core.cloud import Source
-from workbench.pipeline.features import hsv, lab
+from workbench.core.color_spaces import hsv, lab
 
 
 @pytest.fixture

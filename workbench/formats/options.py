@@ -1,11 +1,37 @@
 """The options for reading and writing."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field
+import numpy as np
+from pydantic import BeforeValidator, Field
 
 from workbench.core.parameters import Parameters, parameter
 from workbench.core.setup.model import SetupOptions
+
+
+def parse_intrinsics(given: object) -> tuple[float, float, float, float]:
+    """Return fx, fy, cx and cy from those four numbers, or from the nine of a camera matrix."""
+    text = given if isinstance(given, str) else " ".join(map(str, np.array(given, object).flat))
+    try:
+        values = np.array(re.findall(r"[^\s,;()\[\]]+", text), np.float64)
+    except ValueError:
+        values = np.empty(0)
+    if len(values) == 9:
+        # Open3D's JSON lists the matrix by columns.
+        matrix = values.reshape(3, 3, order="F" if values[6:8].any() else "C")
+        if matrix[2, 2] == 1 and not matrix[[0, 1, 2, 2], [1, 0, 0, 1]].any():
+            values = matrix[[0, 1, 0, 1], [0, 1, 2, 2]]
+    if len(values) != 4 or not (abs(values) < 1e9).all() or values[:2].min() < 1:
+        raise ValueError("should be fx,fy,cx,cy in pixels, such as 525,525,319.5,239.5")
+    fx, fy, cx, cy = values.tolist()
+    return fx, fy, cx, cy
+
+
+def _checked_intrinsics(given: object) -> str | None:
+    if given is None:
+        return None
+    return ",".join(str(each).removesuffix(".0") for each in parse_intrinsics(given))
 
 
 class ReadOptions(SetupOptions):
@@ -34,6 +60,24 @@ class ReadOptions(SetupOptions):
     floats_per_point: Annotated[int, Field(ge=3, le=64)] | None = parameter(
         None, "Values per point in a raw .bin sweep: 4 for KITTI, 5 for nuScenes, 6 for ScanNet"
     )
+    intrinsics: Annotated[str, BeforeValidator(_checked_intrinsics)] | None = parameter(
+        None,
+        "The focal lengths and principal point of a depth image's camera, as fx,fy,cx,cy in pixels",
+        advanced=True,
+        unset="None",
+    )
+    depth_scale: Annotated[float, Field(ge=1e-9, le=1e9)] | None = parameter(
+        None,
+        "A depth image's values per metre, such as 5000 for TUM RGB-D. A number below 1 is metres "
+        "per value",
+        advanced=True,
+    )
+    as_picture: bool = parameter(
+        False,
+        "Read a 16-bit or floating-point grey image as a picture, and not as depths",
+        title="Grey picture, not depths",
+        advanced=True,
+    )
 
 
 class WriteOptions(Parameters):
@@ -44,6 +88,11 @@ class WriteOptions(Parameters):
         False,
         "In PLY or PCD, also write the cluster as label (for PCL) and quality (for MeshLab)",
         title="Labels for PCL and MeshLab",
+    )
+    mean_colors: bool = parameter(
+        False,
+        "Paint each cluster in the mean of its points' own colours, instead of a palette colour",
+        title="Mean colours",
     )
     per_cluster: bool = parameter(
         False,

@@ -6,6 +6,7 @@ from typing import Any
 
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
+from workbench.core.setup.model import ScanKind
 from workbench.core.work import Share, Work
 from workbench.formats.common.files import (
     AnyPath,
@@ -15,6 +16,7 @@ from workbench.formats.common.files import (
     require_file_or_nothing,
 )
 from workbench.formats.common.merging import merge
+from workbench.formats.depth import with_color_image
 from workbench.formats.options import ReadOptions
 from workbench.formats.table import Reader, readable_suffixes, reader_for
 
@@ -24,7 +26,8 @@ _SIDE_FILES = (".npy", ".npz")
 def read(path: Paths, work: Work | None = None, **options: Any) -> PointCloud:
     """Read a file, or several as one cloud whose `source` attribute numbers them.
 
-    The options are those of `ReadOptions`.
+    A depth image and a picture of the same size make one coloured cloud. The options are those
+    of `ReadOptions`.
     """
     chosen, work = ReadOptions(**options), work or Work()
     paths = path_list(path)
@@ -34,7 +37,13 @@ def read(path: Paths, work: Work | None = None, **options: Any) -> PointCloud:
     with failures_of("read", paths[0]):
         cloud = clouds[0]
         if len(clouds) > 1:
-            cloud = merge(clouds, work).with_setup(**chosen.setup_values())
+            cloud = with_color_image(clouds) or merge(clouds, work)
+            cloud = cloud.with_setup(**chosen.setup_values())
+        if chosen.intrinsics and not chosen.as_picture and cloud.source.kind is ScanKind.PICTURE:
+            raise WorkbenchError(
+                "--intrinsics need a depth image, which has one channel of 16 or 32 bits, "
+                "but this is a picture"
+            )
     work.report(1.0)
     return cloud
 

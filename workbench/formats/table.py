@@ -48,6 +48,8 @@ def _imported(module: str) -> ModuleType:
 _PLY_START = rb"(?i)ply\s+(format|comment)"
 _PCD_START = rb"# \.PCD|VERSION \S+\s+FIELDS"
 _IMAGE_START = rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0-\xef]"
+_TIFF_START = rb"II[*+]\0|MM\0[*+]"
+_BMP_START = rb"(?s)BM.{12}[\x0c(8@l|]\0\0\0"
 _READ_LAS = _reader("las.reader")
 _READ_TEXT = _reader("text.reader")
 
@@ -71,6 +73,8 @@ _BUILT_IN = (
     Format("STL", (".stl",), _reader("meshes", "read_stl")),
     Format("PNG image", (".png",), _reader("image"), _writer("image"), _IMAGE_START),
     Format("JPEG image", (".jpg", ".jpeg"), _reader("image"), None, _IMAGE_START),
+    Format("TIFF image", (".tif", ".tiff"), _reader("image"), None, _TIFF_START),
+    Format("BMP image", (".bmp",), _reader("image"), None, _BMP_START),
 )
 
 _OWN_SUFFIXES = ".pcw", ".toml"

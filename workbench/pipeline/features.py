@@ -6,45 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray, Bytes, Floats, Mask
+from workbench.core.arrays import AnyArray, Floats, Mask
 from workbench.core.cloud import PointCloud
+from workbench.core.color_spaces import COLOR_SPACES
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
 from workbench.core.wording import counted, rounded
 from workbench.stages import STAGES
 from workbench.stages.selection import HEIGHT
 from workbench.stages.stage import Preparation
-
-# IEC 61966-2-1, with each row divided by its D65 white.
-_TO_XYZ = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
-_TO_XYZ /= _TO_XYZ.sum(axis=1, keepdims=True)
-_LEVELS = np.arange(256) / 255
-_LINEAR = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)
-
-
-def rgb(colors: Bytes) -> Floats:
-    return colors.astype(np.float64)
-
-
-def hsv(colors: Bytes) -> Floats:
-    """The HSV cone, 100 high and 100 in radius: hue is the angle, so 359 degrees lies next to 1."""
-    red, green, blue = colors.T / 2.55
-    value = np.maximum(np.maximum(red, green), blue)
-    chroma = value - np.minimum(np.minimum(red, green), blue)
-    largest = [value == red, value == green]
-    rise = np.select(largest, [green - blue, blue - red], red - green)
-    hue = (np.select(largest, [0, 2], 4) + rise / np.where(chroma > 0, chroma, 1)) * np.pi / 3
-    return np.column_stack([chroma * np.cos(hue), chroma * np.sin(hue), value])
-
-
-def lab(colors: Bytes) -> Floats:
-    """CIE L*a*b*, in which equal distances look about equally different."""
-    xyz = np.einsum("ij,nj->in", _TO_XYZ, _LINEAR[colors])
-    x, y, z = np.where(xyz > (6 / 29) ** 3, np.cbrt(xyz), xyz * (29 / 6) ** 2 / 3 + 4 / 29)
-    return np.column_stack([116 * y - 16, 500 * (x - y), 200 * (y - z)])
-
-
-COLOR_SPACES = {"rgb": rgb, "hsv": hsv, "lab": lab}
 
 Features = str | Iterable[str | tuple[str, float | None]] | Mapping[str, float | None] | None
 """Names with optional weights: "xy,intensity=5", ["xy", "lab"] or {"xy": 1, "lab": 0.1}."""
@@ -73,6 +43,11 @@ class FeatureSpace:
     def is_plain_position(self) -> bool:
         """Whether a distance here is a length in the cloud's own unit."""
         return self.column_weights == (1,) * self.position_axes
+
+    @property
+    def is_always_finite(self) -> bool:
+        """Whether it has only colours, which no point can lack."""
+        return self.weights.keys() <= COLOR_SPACES.keys() and max(self.column_weights) < 1e90
 
     def values(self, cloud: PointCloud) -> Floats:
         if self.weights == {"xyz": 1}:

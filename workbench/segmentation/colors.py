@@ -55,6 +55,30 @@ def rgba(swatches: AnyArray, ids: Labels, highlight: AnyArray | None = None) -> 
     return packed.view(np.uint8).reshape(-1, 4)
 
 
+def mean_colors(colors: Bytes, ids: Labels, id_count: int) -> Bytes:
+    """Return, for each id, the mean of its points' (N, 3) colours."""
+    sums = _color_sums(read_only(np.ascontiguousarray(colors)), read_only(ids), id_count)
+    return np.asarray(np.round(sums[:, :3] / np.maximum(sums[:, 3:], 1)), np.uint8)
+
+
+def in_mean_colors(colors: Bytes, ids: Labels, id_count: int) -> Bytes:
+    """Return (N, 4) colours: each cluster's mean, and the usual greys outside the clusters."""
+    table = np.vstack([mean_colors(colors, ids, id_count), COLORS[len(CLUSTER_COLORS) :]])
+    packed = np.pad(table, ((0, 0), (0, 1)), constant_values=255).view(np.uint32)[:, 0]
+    return packed[ids].view(np.uint8).reshape(-1, 4)
+
+
+@kernel
+def _color_sums(colors: Bytes, ids: Labels, id_count: int) -> Keys:
+    sums = np.zeros((id_count, 4), np.int64)
+    for row, cluster in enumerate(ids):
+        if cluster >= 0:
+            for channel in range(3):
+                sums[cluster, channel] += colors[row, channel]
+            sums[cluster, 3] += 1
+    return sums
+
+
 NO_SWATCH = -1
 _ROWS_COMPARED = 500_000
 _CLEARLY_DIFFERENT = 170.0

@@ -1,23 +1,30 @@
-"""Asks what a file leaves open: which column is which, the scan's set-up, or another option."""
+"""Asks what a file leaves open: its columns, its camera, the scan's set-up or another option."""
 
+from pathlib import Path
 from typing import Generic
 
 from PySide6.QtWidgets import (
     QDialog,
+    QFormLayout,
     QHeaderView,
+    QLineEdit,
+    QPushButton,
     QTableWidget,
     QTableWidgetItem,
     QVBoxLayout,
     QWidget,
 )
 
+from workbench.core.parameters import ParameterError
 from workbench.core.setup.model import SetupOptions
 from workbench.core.setup.validity import in_words
 from workbench.document.document import Document
-from workbench.formats import AmbiguousColumnsError, ReadOptions
+from workbench.document.reading import Request
+from workbench.formats import AmbiguousColumnsError, MissingIntrinsicsError, ReadOptions
 from workbench.formats.common.columns import LEAVE_OUT, PACKED
+from workbench.gui.dialogs import files as ask
 from workbench.gui.panels.form import Form, ModelT
-from workbench.gui.widgets.basics import add_buttons, column, label
+from workbench.gui.widgets.basics import add_buttons, column, label, literal
 from workbench.gui.widgets.inputs import Chooser
 
 _ROLES = ("x", "y", "z", "red", "green", "blue", "intensity", PACKED, LEAVE_OUT)
@@ -115,6 +122,84 @@ class ReadDialog(FormDialog[ReadOptions]):
             else f"Choose x and y once each and z at most once, or {PACKED} for cells with a point."
         )
         self.form.change(columns=",".join(names))
+
+
+_SCALES = {
+    "Usual: millimetres, or metres if floats": None,
+    "5000 per metre (TUM RGB-D, ICL-NUIM)": 5000,
+    "4000 per metre (RealSense L515)": 4000,
+    "256 per metre (KITTI)": 256,
+}
+_IMAGES = {"Images": [".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff"]}
+_FOCAL_LENGTH_PER_PIXEL = 525 / 640
+
+
+class DepthDialog(QDialog):
+    """Asks which camera took a depth image. `request` reads the file as the user has answered."""
+
+    def __init__(self, parent: QWidget, request: Request, error: MissingIntrinsicsError) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Depth image")
+        self.request = request
+        height, width = error.grid
+        focal = round(_FOCAL_LENGTH_PER_PIXEL * max(width, height))
+        self.intrinsics = QLineEdit(f"{focal}, {focal}, {(width - 1) / 2:g}, {(height - 1) / 2:g}")
+        self.intrinsics.selectAll()
+        self.scale = Chooser()
+        self.scale.setEditable(True)
+        self.scale.addItems(list(_SCALES))
+        self.scale.setToolTip("Choose one, or type the number of values per metre")
+        self.color = QPushButton("Choose…", autoDefault=False)
+        self.color.setToolTip("Optional. It must be aligned with the depth image, pixel for pixel")
+        self.color.clicked.connect(self._ask_for_color)
+        self.as_picture = QPushButton(
+            "It is no depth image: open it as a picture", autoDefault=False
+        )
+        self.as_picture.clicked.connect(self._open_as_picture)
+        self.problem = label(
+            "These intrinsics are a guess: a Kinect's field of view, 63°. Paste your camera's "
+            "four numbers or its 3 × 3 matrix, or widths and angles will be off.",
+            "muted",
+            wrap=True,
+        )
+        form = QFormLayout()
+        form.addRow("Intrinsics (fx, fy, cx, cy)", self.intrinsics)
+        form.addRow("Depth scale", self.scale)
+        if len(request.paths) == 1:
+            form.addRow("Colour image", self.color)
+        rows = column(self, 12)
+        rows.setContentsMargins(16, 16, 16, 16)
+        question = f"Which camera took {request.name} ({width} × {height})?"
+        rows.addWidget(label(question, "strong", wrap=True))
+        rows.addLayout(form)
+        rows.addWidget(self.problem)
+        rows.addWidget(self.as_picture)
+        add_buttons(self, "Open").setDefault(True)
+        self.setMinimumWidth(540)
+
+    def accept(self) -> None:
+        scale = self.scale.currentText().strip()
+        try:
+            options = self.request.options.replace(
+                intrinsics=self.intrinsics.text(), depth_scale=_SCALES.get(scale, scale or None)
+            )
+        except ParameterError as error:
+            self.problem.setText(f"{error.name.replace('_', ' ').capitalize()}: {error.problem}.")
+        else:
+            self.request = self.request._replace(options=options)
+            super().accept()
+
+    def add_color_image(self, path: Path) -> None:
+        self.request = self.request._replace(paths=[self.request.paths[0], path])
+        self.color.setText(literal(path.name))
+
+    def _ask_for_color(self) -> None:
+        if paths := ask.files(self, self.request.paths[0].parent, _IMAGES):
+            self.add_color_image(paths[0])
+
+    def _open_as_picture(self) -> None:
+        self.request = self.request._replace(options=self.request.options.replace(as_picture=True))
+        super().accept()
 
 
 _HINT = "Up is an axis such as +y, or a direction as x,y,z. The sensor's position is x,y,z."

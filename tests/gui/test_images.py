@@ -1,0 +1,47 @@
+import numpy as np
+from PIL import Image
+
+import workbench as wb
+from tests.formats.test_depth import CAMERA, COLORS, DEPTHS
+from tests.pipeline.test_picture import PAINTS, TRUTH, noisy_flag
+from workbench.document.display import By, ColorBy
+from workbench.gui.dialogs.reading import DepthDialog
+
+
+def asked(user, tmp_path):
+    Image.fromarray(DEPTHS).save(tmp_path / "depth.png")
+    user.drop(tmp_path / "depth.png")
+    return user.window.findChild(DepthDialog)
+
+
+def test_a_depth_image_asks_for_its_camera(user, tmp_path):
+    dialog = asked(user, tmp_path)
+    dialog.intrinsics.setText("52.5")
+    dialog.accept()
+    assert dialog.isVisible()
+    assert dialog.problem.text().startswith("Intrinsics: should be fx,fy,cx,cy")
+    dialog.intrinsics.setText(str(CAMERA))
+    dialog.scale.setCurrentIndex(1)
+    Image.fromarray(COLORS).save(tmp_path / "rgb.png")
+    dialog.add_color_image(tmp_path / "rgb.png")
+    dialog.accept()
+    expected = wb.read(tmp_path / "depth.png", intrinsics=CAMERA, depth_scale=5000)
+    np.testing.assert_array_equal(user.result.cloud.xyz, expected.xyz)
+    np.testing.assert_array_equal(user.result.cloud.colors, COLORS.reshape(-1, 3))
+
+
+def test_it_may_be_a_grey_picture_instead(user, tmp_path):
+    asked(user, tmp_path).as_picture.click()
+    assert user.result.cloud.is_picture
+
+
+def test_a_picture_is_shown_and_exported_in_mean_colours(user, tmp_path):
+    user.drop(noisy_flag(tmp_path / "a.png", 3))
+    user.controller.change_display(color_by=ColorBy(By.MEAN))
+    user.space.export_actions.export(tmp_path / "b.png")
+    user.wait()
+    with Image.open(tmp_path / "b.png") as image:
+        np.testing.assert_array_equal(image, PAINTS[TRUTH])
+    shown = user.view.snapshot()[..., :3].astype(int)
+    for paint in PAINTS:
+        assert (abs(shown - paint).max(axis=2) <= 2).mean() > 0.01
