@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pye57
 import pytest
+from PIL import Image
 
 import workbench as wb
 from scripts import make_reference
@@ -50,6 +51,11 @@ def own_files(tmp_path_factory):
     with pye57.E57(str(folder / "scan.e57"), "w") as file:
         file.write_scan_raw({f"cartesian{axis}": np.arange(9.0) for axis in "XYZ"})
     (folder / "survey.csv").write_text("1,20.5,10.5,3.1,kerb\n2,21.5,11.5,3.2,tree\n")
+    for name in "photo.jpg", "rgb.png":
+        Image.radial_gradient("L").save(folder / name)
+    Image.fromarray(np.arange(500, 756, dtype=np.uint16)[None].repeat(256, 0)).save(
+        folder / "depth.png"
+    )
     wb.save_recipe(folder / "trees.toml", wb.Recipe(wb.DBSCAN(eps=3), [wb.ClassGround()]))
     return folder
 

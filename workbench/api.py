@@ -39,7 +39,8 @@ def read(path: AnyPath | Iterable[AnyPath], **options: Any) -> PointCloud:
     `unit`, `up` and `sensor` state what the file does not, as in `unit="mm", up="+y"`, and
     `keep_invalid` has missing returns and flagged points clustered too. `columns`, `decimal`,
     `encoding`, `commented_rows`, `totals` and `stray_text` are for text, and `floats_per_point` for
-    raw sweeps.
+    raw sweeps. A depth image needs `intrinsics=(fx, fy, cx, cy)` and perhaps a `depth_scale`, or
+    else `as_picture`. Read as `[depth, colour]`, it takes the colours of the second image.
     """
     return read_cloud(path, Work(), **options)
 
@@ -148,7 +149,8 @@ def write(
 
     In place of a result, any (N,) whole numbers will do, such as scikit-learn's `labels_`. They
     keep their values: -1 is noise, -2 ground and -3 left out. An existing file is replaced, and
-    only once the new one is complete. The options are `ascii`, `label_fields` and `per_cluster`.
+    only once the new one is complete. The options are `ascii`, `label_fields`, `mean_colors` and
+    `per_cluster`.
     """
     cloud = as_cloud(cloud)
     clusters = None if result is None else as_result(cloud, result).segmentation

@@ -31,6 +31,7 @@ from workbench.pipeline.run_step import RunStep
 from workbench.segmentation.model import Segmentation
 from workbench.spatial.points import Points
 from workbench.stages import STAGES
+from workbench.stages.filters.color_sampling import ColorSampling
 from workbench.stages.filters.crop import Crop
 from workbench.stages.filters.downsampling import VoxelThin
 from workbench.stages.filters.normals import Normals
@@ -42,6 +43,7 @@ from workbench.stages.ground.terrain import TerrainGround
 from workbench.stages.refine.fragments import JoinFragments
 from workbench.stages.refine.occlusion import Rejoin
 from workbench.stages.refine.pedestrians import PartPeople
+from workbench.stages.refine.sieve import Sieve
 from workbench.stages.refine.sizes import SizeLimits
 from workbench.stages.refine.watershed import SplitAtPeaks
 from workbench.stages.selection import Selection, StageResult

@@ -15,6 +15,7 @@ from workbench.core.frame import Frame, frame_on_the_earth, sample_step
 from workbench.core.setup import validity
 from workbench.core.setup.model import (
     Basis,
+    ScanKind,
     Setup,
     SetupOptions,
     Vector,
@@ -47,6 +48,8 @@ class Source:
     """The up direction, if the file or the user states it."""
     sensor: Vector | None = None
     """The sensor's position in the file's coordinates, if the file or the user states it."""
+    kind: ScanKind | None = None
+    """What the format shows the scan to be: a picture, or a depth camera's view."""
     no_return_positions: tuple[Vector, ...] = ()
     """The positions of missing returns, if they were transformed together with their sensors."""
     keeps_invalid: bool = False
@@ -113,7 +116,7 @@ class Source:
             bases["unit"] = Basis.INFERRED
         if sensor and not self.sensor:
             bases["sensor"] = Basis.INFERRED
-        return Setup(self.unit, up or Z, sensor, None, bases)
+        return Setup(self.unit, up or Z, sensor, self.kind, bases)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -187,6 +190,11 @@ class PointCloud:
         A whole cloud can decide that itself, and is given None. A part of one cannot.
         """
         xyz, source, reasons = self.xyz, self.source, {}
+        if source.kind is ScanKind.PICTURE and source.grid:
+            alpha = None if source.keeps_invalid else self.attributes.get("alpha")
+            return validity.invalid_rows(
+                {} if alpha is None else {validity.TRANSPARENT: alpha == 0}
+            )
         if not np.maximum(xyz.max(initial=0), -xyz.min(initial=0)) < validity.LARGEST_VALUE:
             reasons[validity.NOT_FINITE] = ~validity.finite_rows(xyz)
         if source.keeps_invalid:
@@ -239,7 +247,9 @@ class PointCloud:
 
     @cached_property
     def is_picture(self) -> bool:
-        return self.source.grid is not None and self.colors is not None and not self.xyz[:, 2].any()
+        if self.source.grid is None or self.colors is None:
+            return False
+        return self.source.kind is ScanKind.PICTURE or not self.xyz[:, 2].any()
 
     def field(self, name: str) -> AnyArray:
         """Return the attribute that has this name in any letter case."""

@@ -21,7 +21,7 @@ from workbench.document.drawing import (
 )
 from workbench.document.run import RunOutput
 from workbench.pipeline.result import Result
-from workbench.segmentation.colors import CLUSTER_COLORS, COLORS, parse_colors, rgba
+from workbench.segmentation.colors import CLUSTER_COLORS, COLORS, in_mean_colors, parse_colors, rgba
 from workbench.segmentation.model import CLASS, SWATCH, Segmentation
 
 USUAL_CLASSES = {
@@ -42,6 +42,8 @@ class By(Enum):
     CLUSTER = auto()
     CLASS = auto()
     SOURCE = auto()
+    MEAN = auto()
+    """Paints each cluster in the mean of its points' own colours."""
     HEIGHT = auto()
     FIELD = auto()
     DISAGREEMENT = auto()
@@ -136,6 +138,8 @@ def _colors(
         return _colors_of_classes(result.segmentation, display.classes, key)
     if kind is By.SOURCE and cloud.colors is not None:
         return in_colors(cloud.colors).colors, None
+    if kind is By.MEAN and cloud.colors is not None:
+        return in_mean_colors(cloud.colors, result.ids, result.segmentation.id_count), None
     if kind is By.HEIGHT:
         is_z = result.up[2] == 1 and not cloud.frame.is_geocentric
         heights = cloud.xyz[:, 2] if is_z else np.vecdot(cloud.positions, result.up)

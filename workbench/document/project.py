@@ -229,7 +229,7 @@ def _read_as_saved(
 ) -> tuple[PointCloud, formats.ReadOptions]:
     """Read the scan with the same rows that it had when the project was saved.
 
-    A project from an earlier release has no answers to the text reader's questions. It gets the
+    A project from an earlier release has no answers to the readers' questions. It gets the
     answers that that release assumed.
     """
 
@@ -241,6 +241,7 @@ def _read_as_saved(
         if len((found := read(index.read_options))[0]) == index.points:
             return found
     given = {"totals": "keep", "commented_rows": "drop", "stray_text": "keep"} | index.read_options
+    given["as_picture"] = "intrinsics" not in given
     try:
         return read(given)
     except formats.AmbiguousColumnsError as error:

@@ -8,6 +8,7 @@ from workbench.formats.common.columns import AmbiguousColumnsError
 from workbench.formats.common.files import saving
 from workbench.formats.common.kernels import warm_up
 from workbench.formats.common.results import stored_result, with_result
+from workbench.formats.depth import MissingIntrinsicsError
 from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.formats.reading import list_folder, read
 from workbench.formats.table import FORMATS, Format
@@ -17,6 +18,7 @@ __all__ = [
     "FORMATS",
     "AmbiguousColumnsError",
     "Format",
+    "MissingIntrinsicsError",
     "ReadOptions",
     "WriteOptions",
     "check_writable",

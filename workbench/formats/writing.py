@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from workbench.formats.common.legends import with_class_numbers
 from workbench.formats.common.results import stored_result, without_result
 from workbench.formats.options import WriteOptions
 from workbench.formats.table import writer_for
+from workbench.segmentation.colors import in_mean_colors
 from workbench.segmentation.model import Segmentation
 
 _GROUP_NAMES = {NOISE: "noise", GROUND: "ground", LEFT_OUT: "left_out"}
@@ -50,6 +52,11 @@ def write(
             counts = f"{len(clusters.labels):,} labels for {len(cloud):,} points"
             raise WorkbenchError(f"the result belongs to another cloud: it has {counts}")
         clusters = clusters and with_class_numbers(clusters)
+        if chosen.mean_colors:
+            if not clusters or cloud.colors is None:
+                raise WorkbenchError("mean colours need clusters, and a cloud with colours")
+            means = in_mean_colors(cloud.colors, clusters.ids, clusters.id_count)
+            clusters = replace(clusters, point_colors=means[:, :3])
         if not chosen.per_cluster:
             _protect_ground_truth(path, cloud, clusters)
             with replacing(path) as file:

@@ -30,6 +30,7 @@ _SUITED = {
     ScanKind.DEPTH_VIEW: ("indoor", "tabletop"),
     ScanKind.AIRBORNE: ("airborne", "forest"),
     ScanKind.STEMS: ("stems", "forest"),
+    ScanKind.PICTURE: ("picture",),
 }
 """The preset for each kind of scan, and the one for the kind that it is most easily taken for."""
 
@@ -60,8 +61,7 @@ class Choice:
 
 def suited_presets(cloud: PointCloud) -> list[str]:
     """The presets for this kind of scan, best first. There are none for an unknown kind."""
-    kind = cloud.setup.kind
-    names = ["picture"] if cloud.is_picture else _SUITED[kind] if kind else ()
+    names = _SUITED[kind] if (kind := cloud.setup.kind) else ()
     return [name for name in names if name in PRESETS]
 
 
@@ -69,11 +69,11 @@ def choose(cloud: PointCloud, prepare: Callable[[Recipe], Prepared], work: Work)
     """`prepare` caches the stages that the choice needs, so the run does not repeat them."""
     if not (names := suited_presets(cloud)):
         return _for_unknown_kind(cloud, prepare, work)
-    unit, kind = cloud.setup.unit, "a picture" if cloud.is_picture else cloud.setup.kind
+    unit, kind = cloud.setup.unit, cloud.setup.kind
     best, *others = (
         Alternative(f"{n.capitalize()} preset", load_recipe(n).in_unit(unit)) for n in names
     )
-    assumed = "" if cloud.is_picture else _assumptions(cloud)
+    assumed = "" if kind is ScanKind.PICTURE else _assumptions(cloud)
     sentence = f"Chose the {names[0]} preset, as this looks like {kind}{assumed}."
     plain = Alternative(PLAIN, Recipe().in_unit(unit))
     return Choice(best.recipe, names[0], sentence, (*others, plain))

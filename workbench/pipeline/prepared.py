@@ -98,7 +98,9 @@ def prepare(
     # With no point left, the stages that would have derived a feature have not run.
     space = feature_space(cloud, features if len(selection.points) else "xyz", selection.kept)
     points = selection.points
-    if space.weights != {"xyz": 1}:
+    if space.is_always_finite and selection.kept is not None and cloud.colors is not None:
+        points = Points(space.values_at(cloud, np.flatnonzero(selection.kept)), work)
+    elif space.weights != {"xyz": 1}:
         values = space.values(cloud)
         points = Points(selection.of_points(values), work)
         if not points.are_finite or selection.representatives is not None:

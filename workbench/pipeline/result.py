@@ -22,7 +22,7 @@ from workbench.pipeline.auto import Choice
 from workbench.pipeline.features import XYZ_SPACE, FeatureSpace
 from workbench.pipeline.inputs import FURTHER_COLUMNS, CloudLike, as_cloud
 from workbench.pipeline.recipe import Recipe
-from workbench.segmentation.colors import Coloring
+from workbench.segmentation.colors import Coloring, mean_colors
 from workbench.segmentation.model import SWATCH, Segmentation
 from workbench.segmentation.ranking import Ranking, cluster_means, labels_from
 
@@ -171,6 +171,13 @@ class Result:
     def colors(self) -> Bytes:
         """(N, 3), from the window's palette, and different for neighbouring clusters."""
         return self.segmentation.colors
+
+    @cached_property
+    def mean_colors(self) -> Bytes:
+        """(K, 3): the mean of each cluster's own colours. For a picture, this is its palette."""
+        if self.cloud.colors is None:
+            raise WorkbenchError("the cloud has no colours")
+        return mean_colors(self.cloud.colors, self._clusters.ranks, self.cluster_count)
 
     @cached_property
     def table(self) -> ClusterTable:

@@ -90,8 +90,9 @@ def run_tiled(
     began, writing = time.perf_counter(), WriteOptions(**options)
     tile_points = TileOptions(tile_points=tile_points).tile_points
     check_tileable(recipe)
-    if writing.per_cluster:
-        raise ParameterError("per_cluster", "cannot be used with tiles")
+    for name in ("per_cluster", "mean_colors"):
+        if getattr(writing, name):
+            raise ParameterError(name, "cannot be used with tiles")
     files = naming.listed(inputs)
     require_dask()
     chunk_points = min(max(tile_points // 2 // _CHUNK_STEP, 1) * _CHUNK_STEP, _MAX_CHUNK)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.plugins import RESERVED, Registry, check_name, check_unused, checked_class
+from workbench.stages.filters.color_sampling import ColorSampling
 from workbench.stages.filters.crop import Crop
 from workbench.stages.filters.downsampling import VoxelThin
 from workbench.stages.filters.normals import Normals
@@ -15,6 +16,7 @@ from workbench.stages.ground.terrain import TerrainGround
 from workbench.stages.refine.fragments import JoinFragments
 from workbench.stages.refine.occlusion import Rejoin
 from workbench.stages.refine.pedestrians import PartPeople
+from workbench.stages.refine.sieve import Sieve
 from workbench.stages.refine.sizes import SizeLimits
 from workbench.stages.refine.watershed import SplitAtPeaks
 from workbench.stages.stage import Preparation, Refinement, Stage
@@ -28,11 +30,13 @@ _BUILT_IN: tuple[type[Stage], ...] = (
     TerrainGround,
     ClassGround,
     VoxelThin,
+    ColorSampling,
     Normals,
     Rejoin,
     PartPeople,
     JoinFragments,
     SplitAtPeaks,
+    Sieve,
     SizeLimits,
 )
 """In the order in which they run. The first of a slot is its default."""

@@ -13,6 +13,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT
 from workbench.core.setup.validity import NOT_FINITE, finite_rows
 from workbench.core.work import Work
+from workbench.segmentation.ranking import renumbered
 from workbench.spatial.points import Points
 
 HEIGHT = "height_above_ground"
@@ -59,7 +60,9 @@ class Selection:
         return spread if self.representatives is None else spread.take(self.representatives, axis=0)
 
     def ids_per_row(self, ids: Labels) -> Labels:
-        spread = self.per_row(ids, LEFT_OUT)
+        spread = replace(self, representatives=None).per_row(ids, LEFT_OUT)
+        if self.representatives is not None:
+            spread = renumbered(self.representatives, spread, Work())
         if self.ground is not None:
             np.putmask(spread, self.ground, GROUND)
         return spread

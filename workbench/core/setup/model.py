@@ -41,6 +41,7 @@ class ScanKind(StrEnum):
     STEMS = "trees seen from below"
     ROOM = "a room"
     DEPTH_VIEW = "a depth camera's view"
+    PICTURE = "a picture"
 
 
 @dataclass(frozen=True)

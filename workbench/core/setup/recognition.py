@@ -62,7 +62,7 @@ class _Guess(NamedTuple):
 
 def recognise(stated: Setup, count: int, draw: Callable[[int], Floats]) -> Setup:
     """Complete the set-up of a cloud of `count` valid points. `draw(n)` samples n of them."""
-    if count < _FEWEST_IN_A_PLOT:
+    if count < _FEWEST_IN_A_PLOT or stated.kind is ScanKind.PICTURE:
         return stated
     sample = draw(SAMPLE)
     sample = sample.compress(np.maximum.reduce(abs(sample.T)) < _FARTHEST, axis=0)
@@ -73,7 +73,8 @@ def recognise(stated: Setup, count: int, draw: Callable[[int], Floats]) -> Setup
         given = replace(
             stated, unit=stated.unit or "m", bases={"up": Basis.INFERRED, **stated.bases}
         )
-    guess = _as_sweep(sample, given) if FEWEST_POINTS <= count < _MOST_IN_A_SWEEP else None
+    could_be_sweep = FEWEST_POINTS <= count < _MOST_IN_A_SWEEP and not stated.kind
+    guess = _as_sweep(sample, given) if could_be_sweep else None
     if (guess := guess or _as_surfaces(sample, given, count, draw)) is None:
         return stated
     if given is not stated:
@@ -213,7 +214,9 @@ def _as_surfaces(
         return None
     inner = sample.compress(((low <= sample) & (sample <= high)).all(axis=1), axis=0)
     size = float(np.linalg.norm(np.ptp(inner @ np.linalg.eigh(np.cov(inner.T))[1], axis=0)))
-    if count >= FEWEST_POINTS and stated.sensor in (None, ORIGIN) and is_optical_frame(sample):
+    if stated.sensor in (None, ORIGIN) and (
+        stated.kind is ScanKind.DEPTH_VIEW or (count >= FEWEST_POINTS and is_optical_frame(sample))
+    ):
         return _by_its_planes(inner, size, stated, True, draw)
     sheet = _as_sheet(inner, stated.known_up or Z, stated, count, draw)
     could_be_table = not stated.unit and 300 < size < 4000 and np.hypot.reduce(low) < 20 * size
@@ -328,20 +331,21 @@ def _by_its_planes(
     if not is_view and roughness > distance / 2:  # It is a slice through something curved.
         return None
 
+    # What reaches from a level floor to a level ceiling is a wall.
+    levels = [each.point[2] for each in planes if abs(each.normal[2]) > _LEVEL]
+    between_levels = np.ptp(levels) if levels and not (view or stated.known_up or up == Z) else 0
     # No table is as wide as this floor, and has walls that stand on it.
     floor_unit = view.unit if view else _unit_for(size, stated, m=(2, 30), mm=(2, 30))
     floor = sample[abs(heights) < distance]
     width = 4 * np.sqrt(floor.var(axis=0).sum()) * METRES_IN.get(floor_unit, 0)
     is_floor = width > _WIDEST_TABLE and walls.sum() > _LEAST_WALL and level > 0.1
+    is_floor &= between_levels * METRES_IN.get(floor_unit, 0) < _LOWEST_CEILING
     is_open = walls.sum() > 0.3 or (top < size / 2 and np.mean(heights < -4 * distance) < 0.3)
     is_table = is_open and not is_floor and level > 0.1 and level + walls.max(initial=0) > 0.25
     unit = view.unit if view else _unit_for(size, stated, m=(0.3, 4), mm=(0.3, 4))
     is_table &= bool(unit) and 0.3 < size * METRES_IN.get(unit, 0) < 4
-    if (is_table or is_floor) and not (view or stated.known_up or up == Z):
-        # What reaches from a level floor to a level ceiling is a wall.
-        levels = [each.point[2] for each in planes if abs(each.normal[2]) > _LEVEL]
-        if levels and np.ptp(levels) * METRES_IN[unit or floor_unit] > _LOWEST_CEILING:
-            return None
+    if is_table and between_levels * METRES_IN[unit] > _LOWEST_CEILING:
+        return None
     could_be_land = not (view or unit == "m" or stated.unit)
     if is_table and could_be_land:
         # Land of this size in metres is not so flat, and shows few upright faces from the air.

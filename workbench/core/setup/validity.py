@@ -16,6 +16,7 @@ LARGEST_VALUE = 1e100
 NOT_FINITE = "not finite"
 NO_RETURN = "missing returns"
 WITHHELD = "withheld"
+TRANSPARENT = "transparent"
 CLASSED_AS_NOISE = "classed as noise"
 
 _NOISE_CLASSES = (7, 18)

@@ -50,6 +50,7 @@ def merge(clouds: Sequence[PointCloud], work: Work) -> PointCloud:
         path=clouds[0].source.path,
         format=f"{len(clouds)} files: " + "; ".join(dict.fromkeys(c.source.format for c in clouds)),
         parts=tuple(cloud.source.path for cloud in clouds if cloud.source.path),
+        kind=None,
         grid=None,
         up=ups.pop() if len(ups) == 1 else None,
         sensor=clouds[0].source.sensor,

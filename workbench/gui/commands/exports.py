@@ -15,7 +15,7 @@ from workbench.core.arrays import Bytes
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
-from workbench.document.display import DisplayOptions, cluster_colors
+from workbench.document.display import By, DisplayOptions, cluster_colors
 from workbench.document.run import RunOutput
 from workbench.formats import WriteOptions
 from workbench.formats.reports import write_pictures
@@ -230,7 +230,9 @@ def _write(
     options: WriteOptions,
     work: Work,
 ) -> None:
-    if display.highlight and run:
+    if display.color_by.kind is By.MEAN and cloud.colors is not None:
+        options = options.replace(mean_colors=True)
+    elif display.highlight and run:
         clusters = replace(
             clusters, point_colors=cluster_colors(clusters, display, run, work)[:, :3]
         )

@@ -16,11 +16,11 @@ from workbench.core.work import Work
 from workbench.document.drawing import Drawing, in_colors
 from workbench.document.project import SourceError
 from workbench.document.reading import Loaded, Request, load
-from workbench.formats import AmbiguousColumnsError, ReadOptions
+from workbench.formats import AmbiguousColumnsError, MissingIntrinsicsError, ReadOptions
 from workbench.gui.actions import action
 from workbench.gui.controller import Controller
 from workbench.gui.dialogs import files as ask
-from workbench.gui.dialogs.reading import ReadDialog
+from workbench.gui.dialogs.reading import DepthDialog, ReadDialog
 from workbench.gui.panels.banner import Banner
 from workbench.gui.panels.welcome import SAMPLES
 from workbench.gui.view import Scene
@@ -176,6 +176,11 @@ class OpenActions(QObject):
         flags = map(flag, ReadOptions.model_fields)
         if isinstance(error, AmbiguousColumnsError) and not request.is_project:
             self._ask_options(request, error)
+        elif isinstance(error, MissingIntrinsicsError) and not request.is_project:
+            dialog = DepthDialog(self._window, request, error)
+            dialog.accepted.connect(lambda: self.read(dialog.request))
+            dialog.finished.connect(dialog.deleteLater)
+            dialog.open()
         elif isinstance(error, SourceError):
             self._banner.show_failure(
                 error, self._locate, *([self._accept] if error.exists else [])

@@ -180,6 +180,7 @@ class ClustersPanel(QWidget):
         choices = {ColorBy(): "Cluster", ColorBy(By.CLASS): "Class", ColorBy(By.HEIGHT): "Height"}
         if cloud.colors is not None:
             choices[ColorBy(By.SOURCE)] = "The file's colours"
+            choices[ColorBy(By.MEAN)] = "Each cluster's mean colour"
         if truth:
             choices[ColorBy(By.DISAGREEMENT, truth)] = f"Disagreement with {truth}"
         if display.pinned is not None:
