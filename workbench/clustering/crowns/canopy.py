@@ -1,0 +1,203 @@
+"""The canopy height model (CHM), its treetops, and the crowns that grow from them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.clustering.crowns.raster import (
+    CELLS_PER_PASS,
+    EMPTY,
+    STEPS,
+    Raster,
+    neighbors_of,
+    offset_between,
+    start_window,
+    window_column,
+)
+from workbench.core.arrays import Floats, Indices, Keys, Labels, Mask
+from workbench.core.jit import kernel
+from workbench.core.labels import NOISE
+from workbench.core.work import Work
+from workbench.spatial.geometry import span
+from workbench.spatial.voxels import Voxels
+
+SMOOTHING_RADIUS = 4
+"""In cells, as are the two standard deviations below."""
+_HEIGHT_SIGMA, _DENSITY_SIGMA = 0.8, 1.6
+_SQUARES = np.add.reduce((np.indices((2 * SMOOTHING_RADIUS + 1,) * 2) - SMOOTHING_RADIUS) ** 2)
+_HEIGHT_WEIGHTS = np.exp(-_SQUARES / (2 * _HEIGHT_SIGMA**2))
+_DENSITY_WEIGHTS = np.exp(-_SQUARES / (2 * _DENSITY_SIGMA**2))
+_DENSITY_GAIN = 1.5
+"""A cell with e times the density counts as higher by this many depths of the top layer."""
+_CLIMBING_COST = 4.0
+"""A crown's path pays this much more for each metre that it rises than for a level metre."""
+_STEP_LENGTHS = np.hypot(*STEPS.T)
+
+
+class Canopy(NamedTuple):
+    """Each array but `keys` has a row for each cell of the raster."""
+
+    keys: Keys
+    neighbors: Indices
+    heights: Floats
+    """The greatest height in the cell and the four beside it, which closes the pits."""
+    surface: Floats
+    """The smoothed heights, raised where the top layer is dense. It is -inf outside the canopy."""
+
+
+def find_canopy(
+    raster: Raster, heights: Floats, min_height: float, depth: float, work: Work
+) -> Canopy:
+    """`heights` are the points'. The top layer reaches `depth` below the canopy's height.
+
+    Returns crowd at the middle of a crown (Rahman and Gorte, 2009). That shows where the trees are
+    even in a closed broadleaf canopy, whose heights alone say little.
+    """
+    size = raster.size
+    canopy = Canopy(raster.keys, neighbors_of(raster, work), np.empty(size), np.empty(size))
+    maxima, counts = np.empty(size), np.empty(size)
+    work.spread(_find_maxima, size, CELLS_PER_PASS, raster.cells, heights, maxima)
+    arguments = raster.cells, heights, maxima, min_height, depth, canopy, counts
+    work.spread(_measure_top_layer, size, CELLS_PER_PASS, *arguments)
+    work.spread(_smooth, size, CELLS_PER_PASS, canopy, counts, _DENSITY_GAIN * depth)
+    return canopy
+
+
+@kernel
+def _find_maxima(cells: Voxels, heights: Floats, maxima: Floats, start: int, stop: int) -> None:
+    for cell in span(start, stop):
+        highest = -np.inf
+        for member in span(cells.first[cell], cells.first[cell + 1]):
+            highest = max(highest, heights[cells.rows[member]])
+        maxima[cell] = highest
+
+
+@kernel
+def _measure_top_layer(
+    cells: Voxels,
+    heights: Floats,
+    maxima: Floats,
+    min_height: float,
+    depth: float,
+    canopy: Canopy,
+    counts: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    for cell in span(start, stop):
+        highest, count = maxima[cell], 0
+        for side in range(4):
+            other = canopy.neighbors[cell, side]
+            if other != EMPTY:
+                highest = max(highest, maxima[other])
+        for member in span(cells.first[cell], cells.first[cell + 1]):
+            count += heights[cells.rows[member]] > highest - depth
+        canopy.heights[cell] = highest if highest >= min_height else -np.inf
+        counts[cell] = count
+
+
+@kernel
+def _smooth(canopy: Canopy, counts: Floats, gain: float, start: int, stop: int) -> None:
+    keys, heights, cursors = canopy.keys, canopy.heights, np.empty(len(_SQUARES), np.int64)
+    start_window(keys, start, cursors)
+    for cell in span(start, stop):
+        canopy.surface[cell] = -np.inf
+        if heights[cell] == -np.inf:
+            continue
+        total = weights = density = 0.0
+        for dx in range(-SMOOTHING_RADIUS, SMOOTHING_RADIUS + 1):
+            first, last, level = window_column(keys, cell, cursors, dx)
+            for other in span(first, last):
+                if heights[other] > -np.inf:
+                    place = dx + SMOOTHING_RADIUS, keys[other] - level + SMOOTHING_RADIUS
+                    total += _HEIGHT_WEIGHTS[place] * (heights[other] - heights[cell])
+                    weights += _HEIGHT_WEIGHTS[place]
+                    density += _DENSITY_WEIGHTS[place] * counts[other]
+        canopy.surface[cell] = heights[cell] + total / weights + gain * np.log(density + 0.01)
+
+
+def find_tops(canopy: Canopy, radii: Floats, work: Work) -> Indices:
+    """The local maxima of the surface. Each cell has its own window radius, in cells."""
+    is_top = np.empty(len(radii), np.bool_)
+    work.spread(_mark_tops, len(radii), CELLS_PER_PASS, canopy, radii, int(radii.max()), is_top)
+    return np.flatnonzero(is_top).astype(np.int32)
+
+
+@kernel
+def _mark_tops(
+    canopy: Canopy, radii: Floats, widest: int, is_top: Mask, start: int, stop: int
+) -> None:
+    keys, surface, cursors = canopy.keys, canopy.surface, np.empty(2 * widest + 1, np.int64)
+    start_window(keys, start, cursors)
+    for cell in span(start, stop):
+        is_highest = surface[cell] > -np.inf
+        for other in canopy.neighbors[cell]:
+            is_highest &= other == EMPTY or surface[other] <= surface[cell]
+        for dx in range(-widest, widest + 1 if is_highest else -widest):
+            first, last, level = window_column(keys, cell, cursors, dx)
+            for other in span(first, last):
+                if dx * dx + (keys[other] - level) ** 2 <= radii[cell] ** 2:
+                    is_highest &= (surface[other], other) <= (surface[cell], cell)
+        is_top[cell] = is_highest
+
+
+class Front(NamedTuple):
+    """The cells that a round of growth has given to a crown, or reached by a cheaper path."""
+
+    cells: Indices
+    crowns: Labels
+
+
+def grow_crowns(canopy: Canopy, tops: Indices, cell: float, radius: int) -> Iterator[Front]:
+    """Each cell goes to the top with the cheapest path to it, of at most `radius` steps.
+
+    Climbing is dear, so crowns meet in valleys, as in a watershed. Where there is no valley they
+    meet halfway. This is the Bellman-Ford algorithm, whose rounds bound how far a top has effect.
+    """
+    crowns, costs = (
+        np.full(len(canopy.surface), NOISE, np.int32),
+        np.full(len(canopy.surface), np.inf),
+    )
+    front = Front(tops, np.arange(len(tops), dtype=np.int32))
+    crowns[tops], costs[tops] = front.crowns, 0
+    is_reached = np.zeros(len(crowns), np.bool_)
+    yield front
+    for _ in range(radius):
+        cells = _relax(canopy, tops, cell, radius, front, crowns, costs, is_reached)
+        if len(cells) == 0:
+            return
+        cells.sort()  # The next round then reads memory in order.
+        is_reached[cells] = False
+        yield (front := Front(cells, crowns.take(cells)))
+
+
+@kernel
+def _relax(
+    canopy: Canopy,
+    tops: Indices,
+    cell_size: float,
+    radius: int,
+    front: Front,
+    crowns: Labels,
+    costs: Floats,
+    is_reached: Mask,
+) -> Indices:
+    """It reads only what the round before has left, so the order of the cells does not matter."""
+    before, surface = costs[front.cells], canopy.surface
+    reached, count = np.empty(min(len(STEPS) * len(before), len(costs)), np.int32), 0
+    for i, cell in enumerate(front.cells):
+        crown = front.crowns[i]
+        x, y = offset_between(canopy.keys, tops[crown], cell)
+        for step, other in enumerate(canopy.neighbors[cell]):
+            if other == EMPTY or costs[other] < before[i] or surface[other] == -np.inf:
+                continue
+            rise = max(surface[other] - surface[cell], 0.0)
+            cost = before[i] + _STEP_LENGTHS[step] * cell_size + _CLIMBING_COST * rise
+            is_near = (x + STEPS[step, 0]) ** 2 + (y + STEPS[step, 1]) ** 2 <= radius**2
+            if is_near and (cost, crown) < (costs[other], crowns[other]):
+                costs[other], crowns[other] = cost, crown
+                if not is_reached[other]:
+                    is_reached[other], reached[count] = True, other
+                    count += 1
+    return reached[:count].copy()

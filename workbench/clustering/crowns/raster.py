@@ -1,0 +1,141 @@
+"""A sparse raster, whose cost follows the occupied area and not the bounding box."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.core.arrays import Floats, Indices, Keys
+from workbench.core.jit import inline, kernel
+from workbench.core.work import Work
+from workbench.spatial.geometry import span
+from workbench.spatial.ordering import taken
+from workbench.spatial.points import Points
+from workbench.spatial.voxels import Voxels, group_by_voxel
+
+CELLS_PER_PASS = 1 << 14
+MOST_RADIUS = 64
+"""The largest radius of a window, in cells."""
+EMPTY = -1
+STEPS = np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1), (1, -1), (-1, 1)])
+"""From a cell to its eight neighbours. The first four share a side with it."""
+
+_STRIDE = 1 << 32
+_END = np.iinfo(np.int64).max
+
+
+class Raster(NamedTuple):
+    """Cells at multiples of the cell size, sorted by x and then y. So ties go by position."""
+
+    keys: Keys
+    """Each cell's `column << 32 | row`, and then an end mark."""
+    cells: Voxels
+    """The points of each cell. A cell of the margin has none."""
+
+    @property
+    def size(self) -> int:
+        return len(self.keys) - 1
+
+    def cell_of_points(self) -> Indices:
+        cells = np.empty_like(self.cells.rows)
+        counts = np.diff(self.cells.first)
+        cells[self.cells.rows] = np.arange(self.size, dtype=np.int32).repeat(counts)
+        return cells
+
+
+def rasterize(points: Points, cell: float, work: Work, with_margin: bool = False) -> Raster:
+    """The occupied cells. The margin adds the empty cells that share a side with one of those."""
+    cells = group_by_voxel(points, (cell, cell, np.inf), work)
+    places = np.floor(taken(points.values, cells.rows.take(cells.first[:-1]), work)[:, :2] / cell)
+    keys = _numbered(places[:, 0]) * _STRIDE + _numbered(places[:, 1])
+    if with_margin:
+        wider = np.add.outer([0, *STEPS[:4] @ (_STRIDE, 1)], keys).ravel()
+        wider.sort(kind="stable")
+        work.check()
+        wider = wider[np.append(True, wider[1:] != wider[:-1])]
+        first = np.append(cells.first.take(keys.searchsorted(wider)), cells.first[-1])
+        keys, cells = wider, Voxels(cells.rows, first)
+    return Raster(np.append(keys, _END), cells)
+
+
+def _numbered(places: Floats) -> Keys:
+    """Number columns or rows. Gaps that no window spans are shortened if they would overflow."""
+    gap = 4 * MOST_RADIUS
+    if np.ptp(places) < _STRIDE // 4:
+        return np.asarray((places - places.min()).astype(np.int64) + gap)
+    distinct, index = np.unique(places, return_inverse=True)
+    return np.diff(distinct, prepend=-np.inf).clip(max=gap).astype(np.int64).cumsum()[index]
+
+
+@inline
+def start_window(keys: Keys, cell: int, cursors: Keys) -> None:
+    """`cursors` has an entry for each column of a square window that moves over the cells."""
+    radius = len(cursors) // 2
+    for column in range(len(cursors)):
+        corner, low, high = keys[cell] + (column - radius) * _STRIDE - radius, 0, len(keys)
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if keys[middle] < corner else (low, middle)
+        cursors[column] = low
+
+
+@inline
+def window_column(keys: Keys, cell: int, cursors: Keys, dx: int) -> tuple[int, int, int]:
+    """The range of cells in one column of the window, and the key that is level with `cell`.
+
+    A cell's dy is its key minus that key. The window can only move on to later cells.
+    """
+    radius = len(cursors) // 2
+    level, first = keys[cell] + dx * _STRIDE, cursors[dx + radius]
+    while keys[first] < level - radius:
+        first += 1
+    cursors[dx + radius] = last = first
+    while keys[last] <= level + radius:
+        last += 1
+    return first, last, level
+
+
+@inline
+def offset_between(keys: Keys, first: int, second: int) -> tuple[int, int]:
+    return (keys[second] >> 32) - (keys[first] >> 32), keys[second] % _STRIDE - keys[
+        first
+    ] % _STRIDE
+
+
+def neighbors_of(raster: Raster, work: Work) -> Indices:
+    """(cells, 8): the neighbours in the order of `STEPS`, or EMPTY."""
+    neighbors = np.full((raster.size, len(STEPS)), EMPTY, np.int32)
+    work.spread(_find_neighbors, raster.size, CELLS_PER_PASS, raster.keys, neighbors)
+    return neighbors
+
+
+_STEP_AT = np.zeros((3, 3), np.int64)
+_STEP_AT[*(STEPS + 1).T] = range(len(STEPS))
+
+
+@kernel
+def _find_neighbors(keys: Keys, neighbors: Indices, start: int, stop: int) -> None:
+    cursors = np.empty(3, np.int64)
+    start_window(keys, start, cursors)
+    for cell in span(start, stop):
+        for dx in range(-1, 2):
+            first, last, level = window_column(keys, cell, cursors, dx)
+            for other in span(first, last):
+                if other != cell:
+                    neighbors[cell, _STEP_AT[dx + 1, keys[other] - level + 1]] = other
+
+
+def pulse_spacing(points: Points, finest: float, work: Work) -> float:
+    """The typical distance between points in the top view. It is never less than `finest`.
+
+    It comes from the occupied cells in squares that hold a dozen or so. The returns of one pulse
+    mostly share a cell, so they count once.
+    """
+    cells = group_by_voxel(points, (finest, finest, np.inf), work)
+    occupied = Points(taken(points.values, cells.rows.take(cells.first[:-1]), work), work)
+    for side in finest * 2.0 ** np.arange(2, 6):
+        counts = np.diff(group_by_voxel(occupied, (side, side, np.inf), work).first)
+        # Squares that a crown or a roof covers only in part must not count.
+        count = np.quantile(counts, 0.7, weights=counts, method="inverted_cdf")
+        if count >= min(12, len(occupied)):
+            break
+    return float(side / np.sqrt(count))
