@@ -61,6 +61,7 @@ __all__ = [
     "Step",
     "SweepGround",
     "TerrainGround",
+    "TreeCrowns",
     "VoxelThin",
     "Work",
     "WorkbenchError",
