@@ -9,6 +9,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from workbench.analysis.rasters import TITLES, Surface
 from workbench.analysis.scores import Score
 from workbench.cli import commands
 from workbench.cli.commands import Facts, print_summary, progress_bar, recipe_facts, setup_facts
@@ -18,6 +19,8 @@ from workbench.core.parameters import ParameterError
 from workbench.core.setup.model import SetupOptions
 from workbench.core.wording import counted, duration
 from workbench.formats import ReadOptions, WriteOptions
+from workbench.formats.geotiff import check_raster_path
+from workbench.formats.options import RasterOptions
 from workbench.formats.reports import check_table_path
 from workbench.pipeline.features import default_feature
 from workbench.pipeline.hints import hint
@@ -47,6 +50,8 @@ def run(arguments: Namespace) -> int:
 
 def _apply(recipe: Recipe, arguments: Namespace) -> int:
     """Returns the number of files that failed without ending the command."""
+    if from_flags(RasterOptions, arguments).raster_cell and not _rasters(arguments):
+        raise ParameterError("raster_cell", "needs --terrain or --canopy")
     if arguments.tiled:
         _apply_to_tiles(recipe, arguments)
         return 0
@@ -72,12 +77,19 @@ def _apply_in_memory(recipe: Recipe, arguments: Namespace) -> None:
         result = Pipeline(cloud).result(recipe, work)
         seconds = time.perf_counter() - started
     score = result.score(arguments.score) if arguments.score else None
+    cell = from_flags(RasterOptions, arguments).raster_cell
+    rasters = {path: result.raster(surface, cell) for surface, path in _rasters(arguments).items()}
     written = []
     if arguments.output:
-        written.append(commands.write(arguments.output, cloud, result.segmentation, arguments))
+        written.append(commands.write(arguments.output, cloud, result, arguments))
     if arguments.table:
-        result.table.save(arguments.table)
+        with progress_bar("Writing") as work:
+            result.table.save(arguments.table, work)
         written.append(arguments.table)
+    for path, raster in rasters.items():
+        with progress_bar("Writing") as work:
+            raster.save(path, work)
+        written.append(path)
     if arguments.save_recipe:
         save_recipe(arguments.save_recipe, recipe_for(cloud, recipe))
         written.append(arguments.save_recipe)
@@ -91,13 +103,20 @@ def _apply_in_memory(recipe: Recipe, arguments: Namespace) -> None:
 
 
 def _check_outputs(arguments: Namespace) -> None:
-    commands.check_distinct(arguments.output, arguments.table, arguments.save_recipe)
+    others = [arguments.table, arguments.save_recipe, *_rasters(arguments).values()]
+    commands.check_distinct(arguments.output, *others)
     if arguments.output:
         commands.check_output(arguments.output, arguments)
     if arguments.table:
         check_table_path(arguments.table)
-    for path in filter(None, (arguments.table, arguments.save_recipe)):
+    for path in _rasters(arguments).values():
+        check_raster_path(path)
+    for path in filter(None, others):
         commands.check_free(path, arguments)
+
+
+def _rasters(arguments: Namespace) -> dict[Surface, Path]:
+    return {surface: path for surface in TITLES if (path := getattr(arguments, surface))}
 
 
 def _facts(result: Result, score: Score | None) -> Facts:
@@ -140,6 +159,7 @@ def _apply_to_tiles(recipe: Recipe, arguments: Namespace) -> None:
         "needs the whole cloud in memory, so it cannot be used with --tiled",
         "score",
         "table",
+        *TITLES,
     )
     if arguments.save_recipe:
         commands.check_distinct(arguments.output, arguments.save_recipe)

@@ -19,10 +19,11 @@ from workbench.core.labels import summary
 from workbench.core.setup.validity import finite_rows, in_words
 from workbench.core.wording import counted
 from workbench.core.work import Work
+from workbench.pipeline.exporting import export
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import table_of
+from workbench.pipeline.result import Result
 from workbench.scale import naming
-from workbench.segmentation.model import Segmentation
 
 _WIDTH = 30
 _INTERVAL = 0.2
@@ -102,15 +103,13 @@ def check_distinct(*outputs: Path | str | None) -> None:
         raise WorkbenchError("two outputs have the same name")
 
 
-def write(
-    output: Path, cloud: PointCloud, clusters: Segmentation | None, arguments: Namespace
-) -> Path:
+def write(output: Path, cloud: PointCloud, result: Result | None, arguments: Namespace) -> Path:
     """Returns the file or folder that was written."""
     options = from_flags(formats.WriteOptions, arguments)
     if scans := cloud.source.parts or list(filter(None, [cloud.source.path])):
         naming.check_free(output, scans, force=True)  # A project's scan is an input too.
     with progress_bar("Writing") as work:
-        formats.write(output, cloud, clusters, work, **dict(options))
+        export(output, cloud, result, options, work)
     return formats.cluster_folder(output) if options.per_cluster else output
 
 

@@ -22,7 +22,8 @@ _PLACEHOLDERS = {
 }
 
 
-def add_flags(parser: argparse.ArgumentParser, title: str, model: type[Parameters]) -> None:
+def add_flags(parser: argparse.ArgumentParser, title: str, model: type[Parameters]) -> Any:
+    """Returns their group."""
     group = parser.add_argument_group(title)
     for spec in model.specs():
         try:
@@ -30,6 +31,7 @@ def add_flags(parser: argparse.ArgumentParser, title: str, model: type[Parameter
         except argparse.ArgumentError:
             if spec.name != "sensor":  # Range DBSCAN and reading share this flag, which sets both.
                 raise
+    return group
 
 
 def add_stage_flags(parser: argparse.ArgumentParser) -> None:

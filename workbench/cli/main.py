@@ -17,6 +17,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
 from workbench.formats import ReadOptions, WriteOptions
 from workbench.formats.common.files import cause_of
+from workbench.formats.options import RasterOptions
 from workbench.pipeline.recipe_file import PRESET_NAMES
 from workbench.pipeline.reproducing import flag
 from workbench.scale import SUFFIX, TILE_POINTS
@@ -139,7 +140,10 @@ def _with_values_attached(words: Sequence[str]) -> list[str]:
 def _paths_in(arguments: argparse.Namespace) -> list[str | Path]:
     """All files and folders that a command names."""
     given = vars(arguments)
-    paths = [*arguments.files, *map(given.get, ("output", "table", "save_recipe"))]
+    paths = [
+        *arguments.files,
+        *map(given.get, ("output", "table", "terrain", "canopy", "save_recipe")),
+    ]
     if "recipe" in given and arguments.recipe.lower() not in PRESET_NAMES:
         paths.append(arguments.recipe)
     return [path for path in paths if path]
@@ -162,7 +166,10 @@ def _add_clustering_options(parser: argparse.ArgumentParser, can_tile: bool) -> 
     _add_input(parser, "Files or a folder. They form one cloud, or a batch if OUT is a folder")
     _add_output(parser, "A file, whose suffix chooses the format, or a folder", "-o", "--output")
     parser.add_argument(
-        "--table", metavar="FILE", type=Path, help="Write the cluster table, as .csv or .json"
+        "--table",
+        metavar="FILE",
+        type=Path,
+        help="Write the cluster table, as .csv or .json, or with shapes as .gpkg or .geojson",
     )
     parser.add_argument(
         "--save-recipe", metavar="FILE", type=Path, help="Write the recipe, as TOML"
@@ -171,6 +178,11 @@ def _add_clustering_options(parser: argparse.ArgumentParser, can_tile: bool) -> 
         "--score", metavar="FIELD", help="Score against the ground-truth labels in this field"
     )
     _add_json(parser)
+    rasters = add_flags(parser, "rasters", RasterOptions)
+    for surface, name in ("terrain", "terrain model (DTM)"), ("canopy", "canopy height (CHM)"):
+        rasters.add_argument(
+            flag(surface), metavar="FILE", type=Path, help=f"Write the {name}, as GeoTIFF (.tif)"
+        )
     _add_scale_options(parser, can_tile)
 
 

@@ -10,7 +10,8 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.formats.common.files import saving
 
-TABLE_SUFFIXES = (".csv", ".json")
+SHAPE_SUFFIXES = (".gpkg", ".geojson")
+TABLE_SUFFIXES = (".csv", ".json", *SHAPE_SUFFIXES)
 
 _ROWS_PER_CHUNK = 1000
 
@@ -21,13 +22,14 @@ _RESULT_MS = 2500
 
 def check_table_path(path: Path) -> None:
     if path.suffix.lower() not in TABLE_SUFFIXES:
-        raise WorkbenchError(f"Cannot write {path.name}: a table needs the suffix .csv or .json")
+        known = ".csv, .json, .gpkg or .geojson"
+        raise WorkbenchError(f"Cannot write {path.name}: a table needs the suffix {known}")
     if not path.parent.is_dir():
         raise WorkbenchError(f"Cannot write {path.name}: there is no folder {path.parent}")
 
 
 def write_table(path: Path, columns: Mapping[str, AnyArray], work: Work) -> None:
-    """JSON is a list with an object per row."""
+    """Write CSV, or JSON as a list with an object per row."""
     from workbench.formats.common.rows import write_rows
 
     check_table_path(path)
@@ -40,12 +42,17 @@ def write_table(path: Path, columns: Mapping[str, AnyArray], work: Work) -> None
         file.write(b"[")
         for start in range(0, count, _ROWS_PER_CHUNK):
             work.report(start / count)
-            parts = (_as_json(each[start : start + _ROWS_PER_CHUNK]) for each in columns.values())
-            rows = (
-                json.dumps(dict(zip(columns, row, strict=True))) for row in zip(*parts, strict=True)
+            rows = json_rows(
+                {n: each[start : start + _ROWS_PER_CHUNK] for n, each in columns.items()}
             )
             file.write((("," if start else "") + "\n" + ",\n".join(rows)).encode())
         file.write(b"\n]\n")
+
+
+def json_rows(columns: Mapping[str, AnyArray]) -> list[str]:
+    """Each row as a JSON object."""
+    rows = zip(*map(_as_json, columns.values()), strict=True)
+    return [json.dumps(dict(zip(columns, row, strict=True))) for row in rows]
 
 
 def _as_json(column: AnyArray) -> list[object]:

@@ -25,11 +25,11 @@ from workbench.formats import kitti
 from workbench.formats.common.files import AnyPath, Paths, failures_of, relative_path, stamp
 from workbench.formats.options import ReadOptions, WriteOptions
 from workbench.formats.reports import check_table_path, write_table
+from workbench.pipeline.exporting import export
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.recipe_file import AUTO, table_of
 from workbench.scale import SUFFIX, engine, manifest
-from workbench.scale.engine import require_dask
 from workbench.scale.manifest import Manifest
 from workbench.scale.naming import checked_suffix, listed, make_folder, output_stems
 
@@ -161,7 +161,7 @@ def _process(settings: BatchSettings, file: Path, scratch: Path, work: Work) -> 
     result = Pipeline(cloud).result(settings.recipe, work)
     drafts = engine.new_folder(scratch)
     path = drafts / (file.stem + settings.suffix)
-    formats.write(path, cloud, result.segmentation, work, **dict(settings.writing))
+    export(path, cloud, result, settings.writing, work)
     facts: dict[str, Any] = {}
     if settings.keeps_table:
         facts["table"] = {name: each.tolist() for name, each in result.table.columns().items()}
@@ -206,7 +206,6 @@ def run_batch(
     began, folder = time.perf_counter(), Path(folder)
     settings = BatchSettings(recipe, checked_suffix(suffix), *_split_options(options), bool(table))
     files = listed(inputs)
-    require_dask()
     make_folder(folder)
     tables = [folder / SUMMARY, *([Path(table)] if table else [])]
     with manifest.opened(folder) as record:

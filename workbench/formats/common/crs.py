@@ -10,7 +10,8 @@ from typing import Any
 from pyproj import CRS
 from pyproj.database import get_units_map
 
-from workbench.formats.common.units import METRE, Unit, symbol_of, units_of
+from workbench.core.cloud import Source
+from workbench.formats.common.units import METRE, Unit, coordinate_units, symbol_of, units_of
 
 UNKNOWN = "unknown"
 """PROJ's name for an unspecified datum."""
@@ -70,6 +71,28 @@ def in_units(crs: CRS, xy_unit: Unit | None, height: Unit | None) -> CRS:
     if height and not keeps_height and not crs.is_geocentric:
         vertical = _with_unit(vertical, height) if vertical else heights(UNKNOWN, height)
     return compound(horizontal, vertical)
+
+
+def stated_crs(source: Source) -> CRS:
+    """The source's CRS, or else a local one, in the units that the coordinates really have."""
+    xy_unit, height = coordinate_units(source)
+    crs = CRS(source.crs) if source.crs else local("Local", UNKNOWN, xy_unit or METRE)
+    return in_units(crs, xy_unit, height)
+
+
+def map_crs(source: Source) -> CRS | None:
+    """The CRS of shapes and rasters. Degrees and ECEF that name no datum are taken as WGS 84."""
+    if source.frame.origin and not source.crs:
+        return CRS("EPSG:4326")
+    if source.frame.is_geocentric:
+        degrees = {
+            key: CRS("EPSG:4326").to_json_dict()[key] for key in ("type", "coordinate_system")
+        }
+        own = parts_of(CRS(source.crs))[0].to_json_dict()
+        return CRS.from_json_dict(
+            {k: v for k, v in own.items() if k not in ("id", "ids")} | degrees
+        )
+    return stated_crs(source) if source.crs or source.unit else None
 
 
 def compound(horizontal: CRS, vertical: CRS | None) -> CRS:

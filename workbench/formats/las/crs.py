@@ -64,12 +64,9 @@ def state_crs(header: Any, source: Source) -> None:
     xy_unit, height = coordinate_units(source)
     if not source.crs and (xy_unit is None or xy_unit.is_angle or xy_unit == height == METRE):
         return
-    from pyproj import CRS
+    from workbench.formats.common.crs import stated_crs
 
-    from workbench.formats.common.crs import UNKNOWN, in_units, local
-
-    crs = CRS(source.crs) if source.crs else local("Local", UNKNOWN, xy_unit or METRE)
-    _add_wkt(header, in_units(crs, xy_unit, height))
+    _add_wkt(header, stated_crs(source))
 
 
 def keep_crs(header: Any, original: Any) -> None:

@@ -146,6 +146,7 @@ class ExportActions(QObject):
         self.options = {
             spec.name: QAction(spec.title, self, checkable=True, toolTip=spec.help)
             for spec in WriteOptions.specs()
+            if isinstance(spec.default, bool)
         }
         for signal in (controller.result_changed, controller.display_changed):
             signal.connect(self._enable)
