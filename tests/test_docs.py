@@ -122,7 +122,7 @@ def test_the_readme_lists_every_page():
 
 def test_the_licences_are_those_of_the_dependencies():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    needs = project["dependencies"] + project["optional-dependencies"]["dask"]
+    needs = project["dependencies"]
     listed = re.findall(r"^\| `(.*?)`", (DOCS / "licences.md").read_text("utf-8"), re.MULTILINE)
     assert sorted(listed) == sorted(re.match(r"[\w-]+", each)[0] for each in needs)
 

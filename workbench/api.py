@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from workbench.core.labels import LEFT_OUT
 from workbench.core.parameters import ParameterError
 from workbench.core.work import Work
 from workbench.formats.common.files import path_list
+from workbench.pipeline.exporting import export
 from workbench.pipeline.features import Features
 from workbench.pipeline.inputs import FURTHER_COLUMNS, CloudLike, as_cloud, is_wide_array
 from workbench.pipeline.pipeline import Pipeline
@@ -149,12 +151,13 @@ def write(
 
     In place of a result, any (N,) whole numbers will do, such as scikit-learn's `labels_`. They
     keep their values: -1 is noise, -2 ground and -3 left out. An existing file is replaced, and
-    only once the new one is complete. The options are `ascii`, `label_fields`, `mean_colors` and
-    `per_cluster`.
+    only once the new one is complete. The options are `ascii`, `label_fields`, `per_cluster`,
+    `mean_colors`, `height_above_ground`, and `classify` with `medium_vegetation` and
+    `high_vegetation`.
     """
     cloud = as_cloud(cloud)
-    clusters = None if result is None else as_result(cloud, result).segmentation
-    formats.write(path, cloud, clusters, **options)
+    found = None if result is None else as_result(cloud, result)
+    export(Path(path), cloud, found, formats.WriteOptions(**options), Work())
 
 
 def as_result(cloud: PointCloud, given: Result | Segmentation | ArrayLike) -> Result:

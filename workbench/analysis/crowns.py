@@ -24,6 +24,13 @@ def cluster_tops(positions: Floats, heights: Floats, labels: Labels, count: int)
 
 def hull_areas(positions: Floats, labels: Labels, count: int, work: Work) -> Floats:
     """The area of each label's convex hull in x and y."""
+    return _monotone_chain(*hull_candidates(positions, labels, count, work))
+
+
+def hull_candidates(
+    positions: Floats, labels: Labels, count: int, work: Work
+) -> tuple[Floats, Indices]:
+    """x and y of the points that may be on a hull, sorted by label, and where each label starts."""
     positions, labels = read_only(positions), read_only(labels)
     # Only the few points outside the octagon of a cluster's extremes need sorting.
     octagons, is_outer = _octagons(positions, labels, count), np.empty(len(labels), np.bool_)
@@ -31,7 +38,7 @@ def hull_areas(positions: Floats, labels: Labels, count: int, work: Work) -> Flo
     rows = np.flatnonzero(is_outer)
     rows = rows[stable_order([positions[rows, 1], positions[rows, 0], labels[rows] + 0.0], work)]
     first = labels[rows].searchsorted(np.arange(count + 1)).astype(np.int32)
-    return _monotone_chain(positions[rows, :2], first)
+    return positions[rows, :2], first
 
 
 @kernel

@@ -1,7 +1,8 @@
 """The cluster table."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -9,11 +10,13 @@ import numpy as np
 
 from workbench.analysis.boxes import Boxes, fit_boxes
 from workbench.analysis.crowns import cluster_tops, hull_areas
+from workbench.analysis.shapes import cluster_shapes
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud
 from workbench.core.setup.model import Vector, levelled
 from workbench.core.work import Work
-from workbench.formats.reports import write_table
+from workbench.formats.reports import SHAPE_SUFFIXES, check_table_path, write_table
+from workbench.formats.vector import Shapes, write_shapes
 from workbench.segmentation.colors import COLORS
 from workbench.segmentation.model import BOOKKEEPING, CLASS, LABEL, NAME, SWATCH, Segmentation
 from workbench.segmentation.ranking import cluster_means
@@ -26,6 +29,8 @@ class ClusterTable:
 
     _columns: Mapping[str, AnyArray]
     boxes: Boxes
+    shapes: Callable[[Work], Shapes]
+    """Computes the rows' tops and outlines, as a GIS needs them."""
 
     @classmethod
     def of(
@@ -51,8 +56,9 @@ class ClusterTable:
             **split("up_x up_y up_z", np.tile(up, (len(ids), 1))),
         }
         heights = cloud.attributes.get(HEIGHT, segmentation.fields.get(HEIGHT))
-        if heights is not None and heights.ndim == 1 and heights.dtype.kind in "iuf":
-            tops = cluster_tops(cloud.positions, np.asarray(heights, float), ranks, len(ids))
+        is_number = heights is not None and heights.ndim == 1 and heights.dtype.kind in "iuf"
+        if (heights := np.asarray(heights, float) if is_number else None) is not None:
+            tops = cluster_tops(cloud.positions, heights, ranks, len(ids))
             columns |= split("top_x top_y", to_source(tops[:, :3])[:, :2])
             columns["top_height"] = tops[:, 3]
         # A part that is split off has no class, and a user may class a tree by its species.
@@ -60,7 +66,8 @@ class ClusterTable:
             areas = hull_areas(levelled(cloud.positions, up), ranks, len(ids), work)
             columns["crown_area"] = np.where(columns[CLASS] == "building", np.nan, areas)
         added = [name for name in segmentation.columns if name not in (*columns, *BOOKKEEPING)]
-        return cls(columns | {name: segmentation.columns[name][ids] for name in added}, boxes)
+        columns |= {name: segmentation.columns[name][ids] for name in added}
+        return cls(columns, boxes, partial(cluster_shapes, columns, cloud, heights, ranks, up))
 
     def __len__(self) -> int:
         return len(self["cluster"])
@@ -79,8 +86,12 @@ class ClusterTable:
         return dict(self._columns)
 
     def save(self, path: str | PathLike[str], work: Work | None = None) -> None:
-        """As CSV or JSON, by the suffix."""
-        write_table(Path(path), self._columns, work or Work())
+        """As CSV or JSON, or with shapes as GeoPackage (.gpkg) or GeoJSON, by the suffix."""
+        check_table_path(path := Path(path))
+        if path.suffix.lower() in SHAPE_SUFFIXES:
+            write_shapes(path, [self.shapes(work := work or Work())], work)
+        else:
+            write_table(path, self._columns, work or Work())
 
     def __repr__(self) -> str:
         return f"<ClusterTable of {len(self):,} rows: {', '.join(self._columns)}>"

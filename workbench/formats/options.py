@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from workbench.core.parameters import Parameters, parameter
+from workbench.core.parameters import Length, Parameters, parameter
 from workbench.core.setup.model import SetupOptions
 
 
@@ -98,4 +98,33 @@ class WriteOptions(Parameters):
         False,
         "Write one file per cluster, into a new folder named after the output",
         title="One file per cluster",
+    )
+    classify: bool = parameter(
+        False,
+        "Write ASPRS classes: ground 2, vegetation 3 to 5 by height, building 6, and the rest 1. "
+        "The file's own classes above 6, such as water, are kept",
+        title="ASPRS classes",
+    )
+    medium_vegetation: Annotated[float, Field(ge=0, le=1000)] = parameter(
+        0.5,
+        "The height in metres at which medium vegetation (class 4) begins",
+        title="Medium vegetation from (m)",
+        slider=(0, 5),
+        only_if={"classify": (True,)},
+    )
+    high_vegetation: Annotated[float, Field(ge=0, le=1000)] = parameter(
+        2.0,
+        "The height in metres at which high vegetation (class 5) begins",
+        title="High vegetation from (m)",
+        slider=(0, 20),
+        only_if={"classify": (True,)},
+    )
+    height_above_ground: bool = parameter(
+        False, "Write each point's height above the ground as a field, in the unit of z"
+    )
+
+
+class RasterOptions(Parameters):
+    raster_cell: Length | None = parameter(
+        None, "The cell size of the terrain and canopy height models", title="Raster cell size"
     )

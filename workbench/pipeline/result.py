@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from workbench.analysis.boxes import up_direction
+from workbench.analysis.map_plane import MapPlane
+from workbench.analysis.rasters import Raster, Surface, SurfacePoints
 from workbench.analysis.scores import Score, mean_silhouette, sample_rows, score, true_labels
 from workbench.analysis.table import ClusterTable
 from workbench.clustering.algorithm import Algorithm
@@ -15,16 +17,21 @@ from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE, summary
-from workbench.core.setup.model import Vector
+from workbench.core.setup.model import Vector, levelled
 from workbench.core.setup.validity import finite_rows
 from workbench.core.work import Work
 from workbench.pipeline.auto import Choice
+from workbench.formats.options import RasterOptions
 from workbench.pipeline.features import XYZ_SPACE, FeatureSpace
 from workbench.pipeline.inputs import FURTHER_COLUMNS, CloudLike, as_cloud
 from workbench.pipeline.recipe import Recipe
 from workbench.segmentation.colors import Coloring, mean_colors
 from workbench.segmentation.model import SWATCH, Segmentation
 from workbench.segmentation.ranking import Ranking, cluster_means, labels_from
+from workbench.stages.ground.classification import normalized_heights
+from workbench.stages.selection import HEIGHT
+
+NEEDS_GROUND = "needs the ground; use a recipe with a ground stage, such as airborne"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -186,6 +193,40 @@ class Result:
 
     def make_table(self, work: Work) -> ClusterTable:
         return ClusterTable.of(self.cloud, self.segmentation, self.up, work)
+
+    @cached_property
+    def heights(self) -> Floats | None:
+        """(N,) heights above the ground, or None if there is no ground. Some left out have NaN.
+
+        Clusters from a project, a file or a script get them from their ground points.
+        """
+        if self.is_from_run and any(HEIGHT in each.derives for each in self.recipe.preparations):
+            return self.cloud.attributes.get(HEIGHT)
+        rows = np.flatnonzero((self.ids != LEFT_OUT) & finite_rows(self.cloud.positions))
+        if not (is_ground := self.ids[rows] == GROUND).any():
+            return None
+        heights, points = np.full(len(self.ids), np.nan), self.cloud.positions.take(rows, axis=0)
+        heights[rows] = normalized_heights(levelled(points, self.up), is_ground, Work())
+        return heights
+
+    def terrain(self, cell: float | None = None) -> Raster:
+        """The digital terrain model (DTM). The cell size is in the cloud's unit, or automatic.
+
+        result.terrain().save("dtm.tif")
+        """
+        return self.raster("terrain", cell)
+
+    def canopy(self, cell: float | None = None) -> Raster:
+        """The canopy height model (CHM), without pits, on the same cells as `terrain`."""
+        return self.raster("canopy", cell)
+
+    def raster(self, surface: Surface, cell: float | None) -> Raster:
+        cell = RasterOptions(raster_cell=cell).raster_cell
+        if self.heights is None:
+            raise WorkbenchError(f"a {surface} model {NEEDS_GROUND}")
+        plane = MapPlane.of(self.cloud, self.up)
+        points = SurfacePoints.of(self.cloud, self._clusters, self.heights, plane)
+        return Raster(surface, points, plane, cell)
 
     @cached_property
     def silhouette(self) -> float | None:

@@ -116,6 +116,19 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         temporary.unlink(missing_ok=True)
 
 
+@contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """As `replacing`, for a library that needs a path. Other files in its folder are deleted."""
+    with replacing(path) as file:
+        (folder := temporary_path(Path(file.name))).mkdir()
+        try:
+            yield (draft := folder / f"draft{path.suffix.lower()}")
+            with draft.open("rb") as written:
+                shutil.copyfileobj(written, file)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
 def temporary_path(path: Path) -> Path:
     """A hidden temporary name. Files from `tempfile` would be unreadable to other users."""
     return path.with_name(f".{path.name[:40]}.{secrets.token_hex(4)}.part")

@@ -73,11 +73,11 @@ class ClassGround(Preparation):
         if selection.cloud.is_chunk:  # The heights need the ground of the other chunks too.
             return StageResult(~ground, are_ground=True)
         self.check_counts(len(ground), len(ground) - int(np.count_nonzero(ground)))
-        heights = _normalized_heights(selection.points.levelled(work).values, ground, work)
+        heights = normalized_heights(selection.points.levelled(work).values, ground, work)
         return StageResult(~ground, are_ground=True, derived={HEIGHT: heights})
 
 
-def _normalized_heights(values: Floats, ground: Mask, work: Work) -> Floats:
+def normalized_heights(values: Floats, ground: Mask, work: Work) -> Floats:
     flattened = values.compress(ground, axis=0)
     elevations, flattened[:, 2] = flattened[:, 2].copy(), 0
     tree, heights = Points(flattened, work).tree(work), np.zeros(len(values))
