@@ -19,7 +19,9 @@ def block(width: float, depth: float, z: Span, x: float = 0.0, y: float = 0.0) -
 
 def _drum(radius: float, z: Span) -> Part:
     angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
-    return hull([(radius * np.cos(a), radius * np.sin(a), each) for a in angles for each in z], MATT)
+    return hull(
+        [(radius * np.cos(a), radius * np.sin(a), each) for a in angles for each in z], MATT
+    )
 
 
 def _legs(width: float, depth: float, height: float, side: float) -> Model:
@@ -49,7 +51,9 @@ def _chair(rng: Generator) -> Model:
     if rng.random() < 0.7:
         return parts + _legs(width, 0.46, seat - 0.04, 0.035)
     angles = np.arange(5) * 2 * np.pi / 5
-    feet = [rod((0, 0, 0.1), (0.28 * np.cos(a), 0.28 * np.sin(a), 0.04), 0.02, MATT) for a in angles]
+    feet = [
+        rod((0, 0, 0.1), (0.28 * np.cos(a), 0.28 * np.sin(a), 0.04), 0.02, MATT) for a in angles
+    ]
     return [*parts, *feet, _drum(0.03, (0.1, seat - 0.04))]
 
 
@@ -84,7 +88,11 @@ def dining_set(rng: Generator) -> list[Model]:
 
 def round_table(rng: Generator) -> list[Model]:
     radius, height = rng.uniform((0.45, 0.72), (0.6, 0.76))
-    table = [_drum(radius, (height - 0.03, height)), _drum(0.05, (0, height)), _drum(0.2, (0, 0.03))]
+    table = [
+        _drum(radius, (height - 0.03, height)),
+        _drum(0.05, (0, height)),
+        _drum(0.2, (0, 0.03)),
+    ]
     chairs = [place(_chair(rng), 0, radius - rng.uniform(-0.15, 0.15), 0) for _ in range(3)]
     return [table, *(place(each, 0, 0, 0, 120 * turn) for turn, each in enumerate(chairs))]
 
@@ -101,7 +109,9 @@ def desk(rng: Generator) -> list[Model]:
     if rng.random() < 0.5:
         pieces.append(place(_person(rng), width / 2 + 0.13, -0.05, 0, -90))
     if rng.random() < 0.5:
-        pieces.append([block(0.45, 0.5, (0, rng.uniform(0.9, 1.4)), -width / 2 - 0.225, depth / 2 - 0.25)])
+        pieces.append(
+            [block(0.45, 0.5, (0, rng.uniform(0.9, 1.4)), -width / 2 - 0.225, depth / 2 - 0.25)]
+        )
     return pieces
 
 
@@ -163,7 +173,9 @@ def plant(rng: Generator) -> list[Model]:
 
 def floor_lamp(rng: Generator) -> list[Model]:
     height = rng.uniform(1.4, 1.8)
-    return [[_drum(0.14, (0, 0.03)), _drum(0.015, (0, height)), _drum(0.18, (height - 0.25, height))]]
+    return [
+        [_drum(0.14, (0, 0.03)), _drum(0.015, (0, height)), _drum(0.18, (height - 0.25, height))]
+    ]
 
 
 def carton(rng: Generator) -> list[Model]:
@@ -173,4 +185,12 @@ def carton(rng: Generator) -> list[Model]:
 
 Group = Callable[[Generator], list[Model]]
 AGAINST_WALLS: tuple[Group, ...] = desk, desk, cabinets, cabinets, bookcase, sofa, bed
-FREE_STANDING: tuple[Group, ...] = dining_set, round_table, person, person, plant, floor_lamp, carton
+FREE_STANDING: tuple[Group, ...] = (
+    dining_set,
+    round_table,
+    person,
+    person,
+    plant,
+    floor_lamp,
+    carton,
+)

@@ -114,7 +114,9 @@ def _ceiling(length: float, width: float, height: float, rng: Generator) -> Mode
 
 def laser_scan(room: Room, rng: Generator, step: float = 0.6, noise: float = 0.004) -> PointCloud:
     """The merged scans of all stations, with `step` degrees between beams."""
-    up, around = np.meshgrid(*(np.radians(np.arange(*each, step)) for each in [(-60, 90), (0, 360)]))
+    up, around = np.meshgrid(
+        *(np.radians(np.arange(*each, step)) for each in [(-60, 90), (0, 360)])
+    )
     rays = np.stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)], axis=-1)
     # Near the zenith the beams crowd together, and scanners drop most of them.
     rays = rays[rng.random(up.shape) < 2 * np.cos(up)]

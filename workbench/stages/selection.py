@@ -10,13 +10,23 @@ import numpy as np
 from workbench.core.arrays import AnyArray, Indices, Labels, Mask
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
-from workbench.core.labels import GROUND, LEFT_OUT
+from workbench.core.labels import GROUND, LEFT_OUT, NOISE
 from workbench.core.setup.validity import NOT_FINITE, finite_rows
 from workbench.core.work import Work
+from workbench.segmentation.model import CLASS, Segmentation, padded
 from workbench.spatial.points import Points
 
 HEIGHT = "height_above_ground"
 """Every ground stage derives this field: the height above ground, or normalised height."""
+
+
+class Finished(NamedTuple):
+    """Clusters that a stage has completed, such as walls. Later steps do not see their points."""
+
+    ids: Labels
+    """For each point: its cluster, counted from 0 without gaps, or NOISE."""
+    classes: tuple[str, ...]
+    """The class of each cluster."""
 
 
 class StageResult(NamedTuple):
@@ -30,6 +40,8 @@ class StageResult(NamedTuple):
     """For downsampling: the index of the kept point whose label each point gets."""
     derived: Mapping[str, AnyArray] = MappingProxyType({})
     """New floating-point fields, which can be used as features."""
+    finished: Finished | None = None
+    """The clusters that are made of points that are not kept."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +58,12 @@ class Selection:
     """The row whose label each row gets, or None if there was no downsampling."""
     derived: Mapping[str, AnyArray] = field(default_factory=dict)
     """A field is NaN for the rows that were removed before the stage that derived it."""
+    finished: Finished | None = None
+
+    @property
+    def first_id(self) -> int:
+        """The finished clusters take the ids below this one, so the others' ids rise by it."""
+        return len(self.finished.classes) if self.finished else 0
 
     def of_points(self, per_row: AnyArray) -> AnyArray:
         return per_row if self.kept is None else per_row.compress(self.kept, axis=0)
@@ -64,14 +82,33 @@ class Selection:
             np.putmask(spread, self.ground, GROUND)
         return spread
 
+    def with_finished(self, clusters: Segmentation) -> Segmentation:
+        """Adds the finished clusters, whose rows count as left out until now."""
+        if self.finished is None:
+            return clusters
+        ids = np.where(clusters.ids < 0, clusters.ids, clusters.ids + np.int32(self.first_id))
+        np.copyto(ids, self.finished.ids, where=self.finished.ids >= 0)
+        own = {**clusters.columns, CLASS: clusters.column(CLASS)}
+        columns = {n: np.append(padded(v[:0], self.first_id), v) for n, v in own.items()}
+        columns[CLASS][: self.first_id] = self.finished.classes
+        return Segmentation(ids, clusters.fields, columns).as_automatic()
+
     def after(self, result: StageResult, work: Work) -> "Selection":
         new = {name: self.per_row(values, np.nan) for name, values in result.derived.items()}
         derived = {**self.derived, **new}
         if result.kept is None:
             return replace(self, derived=derived)
-        ground, representatives = self.ground, self.representatives
+        ground, representatives, finished = self.ground, self.representatives, self.finished
+        removed = ~result.kept
+        if result.finished and result.finished.classes:
+            removed &= result.finished.ids < 0
+            ids, classes = self.per_row(result.finished.ids, NOISE), result.finished.classes
+            if finished:
+                ids = np.where(ids < 0, finished.ids, ids + np.int32(self.first_id))
+                classes = finished.classes + classes
+            finished = Finished(ids, classes)
         if result.are_ground:
-            found = self.per_row(~result.kept, False)
+            found = self.per_row(removed, False)
             ground = found if ground is None else ground | found
         if self.kept is None:
             representatives = result.representatives
@@ -83,7 +120,7 @@ class Selection:
                 representatives = representatives.take(self.representatives)
         kept = replace(self, representatives=None).per_row(result.kept, False)
         points = Points(self.points.values.compress(result.kept, axis=0), work, self.cloud)
-        return Selection(self.cloud, points, kept, ground, representatives, derived)
+        return Selection(self.cloud, points, kept, ground, representatives, derived, finished)
 
     def only(self, allowed: Mask, work: Work) -> "Selection | None":
         """Removes the rows that are not allowed, except ground. Gives None if no point remains.

@@ -1,0 +1,112 @@
+"""Furniture segmentation: its parameters and its steps."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from workbench.clustering.algorithm import Algorithm
+from workbench.clustering.furniture.parts import Parts, find_parts
+from workbench.clustering.furniture.rules import HIGHEST_SEAT, RULES
+from workbench.core.arrays import Floats, Labels
+from workbench.core.parameters import Length, parameter
+from workbench.core.setup.model import as_vector, level_axes
+from workbench.core.step import Step
+from workbench.core.wording import counted
+from workbench.core.work import Work
+from workbench.spatial.ordering import taken
+from workbench.spatial.patches import Surfels, grow_patches, make_surfels
+from workbench.spatial.points import Points
+
+_SLACK = 1.2
+_MOST_ROUNDS = 6
+
+
+class Furniture(Algorithm):
+    """Parts the contents of a room into furniture, people and things, also where they touch.
+
+    The points are cut into flat faces and curved parts. Rules on height, footprint and support then
+    join the parts: faces that end at one height, a back and its seat, a top and its legs. What
+    stands by itself on the floor or on a table stays separate. Neighbourhoods grow where the scan
+    is sparse. Heights come from a ground stage, or else from the lowest point. For (N, 3) positions
+    the result has (N,) labels. The cost is that of sorting the points.
+
+    >>> table = [[x / 50, y / 50, 0.74] for x in range(60) for y in range(40)]
+    >>> side = [[0, y / 50, z / 50] for y in range(40) for z in range(37)]
+    >>> screen = [[x / 50, 0.4, z / 50] for x in range(20, 45) for z in range(38, 55)]
+    >>> wb.cluster(table + side + screen, wb.Furniture()).cluster_count
+    2
+    """
+
+    command = "furniture"
+    title = "Furniture"
+    advice = "Separates the furniture, people and things in a room, also where they touch."
+    metric = "clusters"
+    needs_positions = True
+
+    voxel: Length = parameter(
+        0.03,
+        "Edge length of the voxels. Parts touch if they are within about two of them",
+        title="Voxel size",
+    )
+    seat: Length = parameter(
+        HIGHEST_SEAT,
+        "A level face below this height can be a seat with a back, and a higher one is a table. "
+        "The other sizes expected of furniture are in proportion to it",
+        title="Highest seat",
+        advanced=True,
+    )
+
+    def steps(self, points: Points, work: Work) -> Iterator[Step]:
+        surfels = make_surfels(points, self.voxel, _SLACK, work)
+        patches = grow_patches(surfels, self.voxel / 3, work)
+        metre, of_point = self.seat / HIGHEST_SEAT, surfels.of_point
+        upright = surfels._replace(
+            centers=_upright(points, surfels) / metre, radii=surfels.radii / metre
+        )
+        parts = find_parts(upright, patches, work)
+        ids = np.arange(len(parts.areas), dtype=np.int32)
+        first_parts, first_areas = parts.of_surfel, parts.areas
+
+        def step(caption: str, parts: Parts) -> Step:
+            # A cluster keeps the id, and so the colour, of its largest part.
+            owners, largest = np.empty_like(ids), np.empty(len(parts.areas), np.int32)
+            owners[first_parts] = parts.of_surfel
+            order = first_areas.argsort(kind="stable")
+            largest[owners[order]] = order
+            chosen: Labels = largest[owners]
+            return Step(
+                caption,
+                lambda work: taken(chosen[first_parts], of_point, work),
+                {"clusters": len(largest)},
+                nbytes=chosen.nbytes,
+            )
+
+        yield step(
+            f"Cut the points into {counted(len(ids), 'part')}: flat faces, and the curved or thin pieces between them.",
+            parts,
+        )
+        for rule in RULES:
+            for _ in range(_MOST_ROUNDS):
+                work.check()
+                if not (allowed := rule.allows(parts)).any():
+                    break
+                parts = parts.merged(allowed)
+            yield step(f"{rule.caption} That leaves {counted(len(parts.areas), 'cluster')}.", parts)
+
+
+def _upright(points: Points, surfels: Surfels) -> Floats:
+    """The surfels' centres, with the height above the floor as z."""
+    up, heights = np.array(points.setup.up), points.field("height_above_ground")
+    if heights is None or not np.isfinite(heights).all():
+        turned = surfels.centers @ level_axes(points.setup.up).T
+        return np.asarray(turned - (0, 0, turned[:, 2].min()))
+    # The floor knows the vertical better than the set-up does, if the points span a volume.
+    stride = 1 + len(points) // 2000
+    sample = points.values[::stride] - surfels.origin
+    sample -= sample.mean(axis=0)
+    rise = up + np.linalg.lstsq(sample, heights[::stride] - sample @ up, rcond=0.02)[0]
+    turned = (
+        surfels.centers @ level_axes(as_vector(rise / np.linalg.norm(rise) if rise.any() else up)).T
+    )
+    turned[:, 2] = np.bincount(surfels.of_point, heights) / np.bincount(surfels.of_point)
+    return np.asarray(turned)

@@ -1,0 +1,1 @@
+"""Finds the floor, the walls and the ceiling of rooms."""
