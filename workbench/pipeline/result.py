@@ -20,8 +20,8 @@ from workbench.core.labels import GROUND, LEFT_OUT, NOISE, summary
 from workbench.core.setup.model import Vector, levelled
 from workbench.core.setup.validity import finite_rows
 from workbench.core.work import Work
-from workbench.pipeline.auto import Choice
 from workbench.formats.options import RasterOptions
+from workbench.pipeline.auto import Choice
 from workbench.pipeline.features import XYZ_SPACE, FeatureSpace
 from workbench.pipeline.inputs import FURTHER_COLUMNS, CloudLike, as_cloud
 from workbench.pipeline.recipe import Recipe

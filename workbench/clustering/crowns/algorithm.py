@@ -1,7 +1,7 @@
 """Individual tree segmentation from above: its parameters and its steps."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Self
 
@@ -17,7 +17,7 @@ from workbench.clustering.crowns.canopy import (
 )
 from workbench.clustering.crowns.raster import MOST_RADIUS, pulse_spacing, rasterize
 from workbench.core.arrays import AnyArray, Floats, Labels
-from workbench.core.labels import NOISE, all_noise
+from workbench.core.labels import all_noise
 from workbench.core.parameters import Length, parameter
 from workbench.core.step import Step
 from workbench.core.wording import counted
