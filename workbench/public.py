@@ -7,6 +7,7 @@ from workbench.clustering.crowns import TreeCrowns
 from workbench.clustering.dbscan import DBSCAN
 from workbench.clustering.dbscan.euclidean import Euclidean
 from workbench.clustering.dbscan.range_dbscan import RangeDBSCAN
+from workbench.clustering.furniture import Furniture
 from workbench.clustering.gmm import GaussianMixture
 from workbench.clustering.hdbscan import HDBSCAN
 from workbench.clustering.kmeans import KMeans
@@ -41,6 +42,7 @@ from workbench.stages.ground.classification import ClassGround
 from workbench.stages.ground.plane import PlaneGround
 from workbench.stages.ground.sweep import SweepGround
 from workbench.stages.ground.terrain import TerrainGround
+from workbench.stages.indoor.shell import RoomShell
 from workbench.stages.refine.fragments import JoinFragments
 from workbench.stages.refine.occlusion import Rejoin
 from workbench.stages.refine.pedestrians import PartPeople

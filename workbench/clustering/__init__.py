@@ -10,6 +10,7 @@ from workbench.clustering.crowns import TreeCrowns
 from workbench.clustering.dbscan import DBSCAN
 from workbench.clustering.dbscan.euclidean import Euclidean
 from workbench.clustering.dbscan.range_dbscan import RangeDBSCAN
+from workbench.clustering.furniture import Furniture
 from workbench.clustering.gmm import GaussianMixture
 from workbench.clustering.hdbscan import HDBSCAN
 from workbench.clustering.kmeans import KMeans
@@ -28,6 +29,7 @@ _BUILT_IN: tuple[type[Algorithm], ...] = (
     RangeDBSCAN,
     RegionGrowing,
     TreeCrowns,
+    Furniture,
     KMeans,
     BisectingKMeans,
     SplitMerge,

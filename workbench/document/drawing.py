@@ -73,7 +73,8 @@ def with_overlay(
         centers = np.empty((0, 3))
     no_ids: Labels = np.empty(0, np.int32)
     segments, line_ids = step.step.lines() if step.step.lines else (np.empty((0, 2, 3)), no_ids)
-    swatches = coloring.spare(max(len(centers), line_ids.max(initial=-1) + 1))
+    first = step.selection.first_id
+    swatches = coloring.spare(first + max(len(centers), line_ids.max(initial=-1) + 1))[first:]
     segment_colors = rgba(swatches, line_ids, np.full(len(line_ids), 0.55))
     segment_colors[line_ids < 0] = _NEUTRAL_LINE
     in_use = np.flatnonzero(np.isfinite(centers[:, 0])).astype(np.int32)

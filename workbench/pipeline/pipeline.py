@@ -155,8 +155,8 @@ def _step_of(passed: FinishedStage) -> Step:
 
 def _refined(before: RunStep, stage: Refinement, work: Work) -> RunStep:
     selection = before.prepared.selection
-    clusters, caption = checked_refine(stage, selection, before.segmentation(work), work)
-    step, metrics, ids = before.step, dict(before.metrics), clusters.ids
+    clusters, caption = checked_refine(stage, selection, before.refinable(work), work)
+    step, metrics, ids = before.step, dict(before.step.metrics), clusters.ids
     metrics["clusters"] = int(np.count_nonzero(sizes_and_first_rows(ids)[0]))
     refined = Step(
         caption,

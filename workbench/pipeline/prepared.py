@@ -1,5 +1,6 @@
 """The points that an algorithm sees, and the way between them and the source cloud."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
 from workbench.core.setup.validity import LARGEST_VALUE, finite_rows
+from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.pipeline.features import Features, FeatureSpace, feature_space
 from workbench.pipeline.plugins import checked_apply, errors_of
@@ -79,7 +81,14 @@ def pass_through(stage: Preparation, selection: Selection, work: Work) -> Finish
             stage, selection.after(result, work), f"{stage.title}: found each point's {names}."
         )
     count = int(np.count_nonzero(result.kept))
-    if result.are_ground:
+    if result.finished and result.finished.classes:
+        kinds = Counter(result.finished.classes).items()
+        effect = f"set aside {' and '.join(counted(number, kind) for kind, number in kinds)}"
+        if result.are_ground:
+            ground = np.count_nonzero(result.finished.ids < 0) - count
+            effect += f", and labelled {ground:,} points as ground (brown)"
+        effect += f". {count:,} remain"
+    elif result.are_ground:
         effect = f"labelled {before - count:,} points as ground (brown). {count:,} remain"
     elif result.representatives is not None:
         effect = f"kept {count:,} points (pale) of {before:,}. The others will get their labels"

@@ -46,7 +46,10 @@ class RunStep:
 
     @property
     def metrics(self) -> Mapping[str, float]:
-        return self.step.metrics
+        metrics, finished = self.step.metrics, self.selection.first_id
+        if finished and "clusters" in metrics:
+            return {**metrics, "clusters": metrics["clusters"] + finished}
+        return metrics
 
     @property
     def effect(self) -> str:
@@ -77,6 +80,10 @@ class RunStep:
 
     def segmentation(self, work: Work) -> Segmentation:
         """A new one each time, so that the step does not keep what is worked out from it."""
+        return self.selection.with_finished(self.refinable(work))
+
+    def refinable(self, work: Work) -> Segmentation:
+        """Without the clusters that a stage has finished."""
         if self._refined is not None:
             return replace(self._refined)
         clusters = Segmentation(self.selection.ids_per_row(self.step.labelling(work)))
@@ -87,6 +94,8 @@ class RunStep:
         return clusters.as_automatic()
 
     def ids(self, work: Work) -> Labels:
+        if self.selection.finished:
+            return self.segmentation(work).ids
         if self._refined is not None:
             return self._refined.ids
         return self.selection.ids_per_row(self.step.labelling(work))
@@ -99,6 +108,9 @@ class RunStep:
     def preview(self, rows: Indices, work: Work) -> tuple[Labels, AnyArray | None]:
         """The ids and highlight of these rows alone."""
         assert self.step.preview is not None
+        if self.selection.finished:
+            highlight = self.highlight(work)
+            return self.ids(work)[rows], None if highlight is None else highlight[rows]
         selection, space, cloud = self.selection, self.prepared.space, self.prepared.cloud
         speakers = rows if selection.representatives is None else selection.representatives[rows]
         if selection.kept is None:
@@ -120,7 +132,9 @@ class RunStep:
         if step.fields:
             own = {n: self.selection.per_row(v, np.nan) for n, v in step.fields(work).items()}
             clusters = replace(clusters, fields={**own, **clusters.fields})
-        how = self.recipe, self.prepared.space, step.caption, step.metrics, step.approximation
+        how = self.recipe, self.prepared.space, step.caption, self.metrics, step.approximation
+        if self.selection.finished:  # The algorithm's model does not describe those clusters.
+            return Result(self.prepared.cloud, clusters, *how)
         return Result(self.prepared.cloud, clusters, *how, step.centers, step.predict)
 
     def __repr__(self) -> str:

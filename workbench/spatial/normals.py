@@ -151,7 +151,7 @@ def _fit_plane(coords: Floats, members: Indices, surface: TangentPlanes, point: 
     xx, xy, xz = xx - x * sum_x, xy - x * sum_y, xz - x * sum_z
     yy, yz, zz = yy - y * sum_y, yz - y * sum_z, zz - z * sum_z
     scale = 1 / max(xx + yy + zz, 1e-300)
-    normal = _smallest_eigenvector(
+    normal = smallest_eigenvector(
         xx * scale, xy * scale, xz * scale, yy * scale, yz * scale, zz * scale
     )
     for axis, offset in enumerate((x, y, z)):
@@ -160,7 +160,7 @@ def _fit_plane(coords: Floats, members: Indices, surface: TangentPlanes, point: 
 
 
 @inline
-def _smallest_eigenvector(
+def smallest_eigenvector(
     xx: float, xy: float, xz: float, yy: float, yz: float, zz: float
 ) -> Vector:
     """The eigenvector of the smallest eigenvalue of a covariance matrix whose trace is 1."""

@@ -13,6 +13,7 @@ from workbench.stages.ground.classification import ClassGround
 from workbench.stages.ground.plane import PlaneGround
 from workbench.stages.ground.sweep import SweepGround
 from workbench.stages.ground.terrain import TerrainGround
+from workbench.stages.indoor.shell import RoomShell
 from workbench.stages.refine.fragments import JoinFragments
 from workbench.stages.refine.occlusion import Rejoin
 from workbench.stages.refine.pedestrians import PartPeople
@@ -29,6 +30,7 @@ _BUILT_IN: tuple[type[Stage], ...] = (
     SweepGround,
     TerrainGround,
     ClassGround,
+    RoomShell,
     VoxelThin,
     ColorSampling,
     Normals,
