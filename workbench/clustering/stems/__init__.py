@@ -1,0 +1,3 @@
+from workbench.clustering.stems.algorithm import Stems
+
+__all__ = ["Stems"]
