@@ -60,6 +60,7 @@ __all__ = [
     "SplitMerge",
     "StageResult",
     "StatisticalOutliers",
+    "Stems",
     "Step",
     "SweepGround",
     "TerrainGround",

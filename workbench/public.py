@@ -17,6 +17,7 @@ from workbench.clustering.kmedoids import KMedoids
 from workbench.clustering.meanshift import MeanShift
 from workbench.clustering.region_growing import RegionGrowing
 from workbench.clustering.spectral import Spectral
+from workbench.clustering.stems import Stems
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.guide import Guide

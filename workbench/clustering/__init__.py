@@ -20,6 +20,7 @@ from workbench.clustering.kmedoids import KMedoids
 from workbench.clustering.meanshift import MeanShift
 from workbench.clustering.region_growing import RegionGrowing
 from workbench.clustering.spectral import Spectral
+from workbench.clustering.stems import Stems
 from workbench.core.plugins import Registry, check_unused, checked_class
 
 _BUILT_IN: tuple[type[Algorithm], ...] = (
@@ -37,6 +38,7 @@ _BUILT_IN: tuple[type[Algorithm], ...] = (
     GaussianMixture,
     MeanShift,
     Spectral,
+    Stems,
 )
 
 

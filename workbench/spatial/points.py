@@ -49,6 +49,10 @@ class Points:
     def setup(self) -> Setup:
         return Setup() if self._scan is None else self._scan.setup
 
+    def to_source(self, positions: Floats) -> Floats:
+        """These positions in the coordinates of the file."""
+        return positions if self._scan is None else self._scan.frame.to_source(positions)
+
     def with_fields(self, field: Callable[[str], AnyArray | None]) -> "Points":
         """A copy with these fields, which shares the indexes."""
         changed = copy(self)
