@@ -1,24 +1,26 @@
 """Individual tree segmentation from above: its parameters and its steps."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.crowns.canopy import (
-    SMOOTHING_RADIUS,
+    CANOPY_RADIUS,
     Front,
     find_canopy,
     find_tops,
     grow_crowns,
 )
-from workbench.clustering.crowns.raster import MOST_RADIUS, pulse_spacing, rasterize
-from workbench.core.arrays import AnyArray, Floats, Labels
+from workbench.clustering.crowns.raster import MOST_RADIUS, Raster, rasterize, suitable_cell
+from workbench.core.arrays import AnyArray, Floats, Indices, Labels
 from workbench.core.labels import all_noise
 from workbench.core.parameters import Length, parameter
+from workbench.core.setup.validity import LARGEST_VALUE
 from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
@@ -26,11 +28,21 @@ from workbench.segmentation.model import CLASS
 from workbench.spatial.points import Points
 
 HEIGHT = "height_above_ground"
-VEGETATION = "vegetation"
+BUILDING, VEGETATION = "building", "vegetation"
 
 _WINDOW_PER_HEIGHT = 0.02
 _LEAST_WINDOW, _MOST_WINDOW = 1.5, 8
 """In cells."""
+
+
+class Survey(NamedTuple):
+    """The points, with each one's cell and height."""
+
+    raster: Raster
+    cells: Indices
+    heights: Floats
+    """It is -inf for a point that belongs to no tree, such as one below the ground."""
+    min_height: float
 
 
 class TreeCrowns(Algorithm):
@@ -80,82 +92,85 @@ class TreeCrowns(Algorithm):
     def resolved(self, points: Points, work: Work) -> Self:
         if self.cell is not None:
             return self
-        # With few values to choose from, a part of a survey gets the same one as the whole.
-        finest = self.window / 2
-        spacing = self._spacing(points, work)
-        return self.replace(cell=finest * 2 ** max(round(math.log2(0.9 * spacing / finest)), 0))
-
-    def _spacing(self, points: Points, work: Work) -> float:
-        measure = partial(pulse_spacing, points.levelled(work), self.window / 2, work)
-        return points.remember("pulse spacing", measure, self.window)
+        choose = partial(suitable_cell, points.levelled(work), self.window / 2, work)
+        return self.replace(cell=points.remember("canopy cell", choose, self.window))
 
     @property
     def halo(self) -> float:
         """How far from a point other points can change its cluster."""
         if self.cell is None:
             return math.inf
-        # A cell's own width, and its neighbours' heights, add a cell each.
-        return (
-            math.sqrt(2) * self.cell * (self._rounds + SMOOTHING_RADIUS + 2)
-            + self.cell * _MOST_WINDOW
-        )
+        return self.cell * (math.sqrt(2) * (self._rounds + CANOPY_RADIUS + 1) + _MOST_WINDOW)
 
     @property
     def _rounds(self) -> int:
         assert self.cell is not None
-        return math.ceil(min(self.max_radius / self.cell, MOST_RADIUS))
+        return max(round(min(self.max_radius / self.cell, MOST_RADIUS)), 1)
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
-        yield from self._tree_steps(points, points.field(HEIGHT), work)
+        for step in self._growth_steps(self._survey(points, work), all_noise(len(points)), 0, work):
+            yield step
+        found = counted(int(step.metrics["clusters"]), "tree")
+        yield replace(step, caption=f"Found {found}. Low vegetation in the open is noise (grey).")
 
-    def _tree_steps(self, points: Points, heights: AnyArray | None, work: Work) -> Iterator[Step]:
-        cell, level = self.cell, points.levelled(work)
+    def _survey(self, points: Points, work: Work) -> Survey:
+        assert self.cell is not None
+        level, heights = points.levelled(work), points.field(HEIGHT)
+        raster = rasterize(level, self.cell, work, with_margin=True)
+        if heights is None or heights.ndim != 1 or heights.dtype.kind not in "iuf":
+            heights, min_height = level.values[:, 2].copy(), -LARGEST_VALUE
+        else:
+            heights, min_height = heights.astype(np.float64), self.min_height
+            heights[~((heights >= 0) & (heights < LARGEST_VALUE))] = -np.inf
+        return Survey(raster, raster.cell_of_points(), heights, min_height)
+
+    def _growth_steps(
+        self, survey: Survey, buildings: Labels, first: int, work: Work
+    ) -> Iterator[Step]:
+        """`buildings` has the ids below `first`, for the points that are in no tree."""
+        (raster, cells, heights, min_height), cell = survey, self.cell
         assert cell is not None
-        raster = rasterize(level, cell, work, with_margin=True)
-        has_ground = heights is not None
-        heights = np.array(level.values[:, 2] if heights is None else heights, np.float64)
-        lowest = self.min_height if has_ground else np.finfo(float).min
-        canopy = find_canopy(raster, heights, lowest, self.top_layer, work)
-        cells = raster.cell_of_points()
+        canopy = find_canopy(raster, heights, min_height, self.top_layer, self.max_radius, work)
 
         def top_layer(_: Work) -> Floats:
-            depths = (canopy.heights.take(cells) - heights) / self.top_layer
+            with np.errstate(invalid="ignore"):
+                depths = (canopy.heights.take(cells) - heights) / self.top_layer
             return np.where(depths >= 0, 1 - depths, 0).clip(0)
 
         yield Step(
             f"The canopy height model has cells of {cell:g}. Pale points are its top layer, which "
             "is highest and densest in the middle of a crown.",
-            lambda _: all_noise(len(cells)),
-            {"clusters": 0},
+            lambda _: buildings,
+            {"clusters": first},
             highlight=top_layer,
+            columns=class_columns(first, 0),
+            nbytes=heights.nbytes + cells.nbytes,
         )
-        radii = (self.window + _WINDOW_PER_HEIGHT * has_ground * canopy.heights.clip(0)) / cell
+        # Without a ground stage, elevations say nothing about the size of a tree.
+        growth = _WINDOW_PER_HEIGHT if min_height > 0 else 0
+        radii = (self.window + growth * canopy.heights.clip(0)) / cell
         tops = find_tops(canopy, radii.clip(_LEAST_WINDOW, _MOST_WINDOW), work)
-
-        def labelling(fronts: list[Front], _: Work) -> Labels:
-            crowns = all_noise(raster.size)
-            for front in fronts:
-                crowns[front.cells] = front.crowns
-            return crowns.take(cells)
-
-        def step(caption: str) -> Step:
-            return Step(
-                caption,
-                partial(labelling, fronts.copy()),
-                {"clusters": len(tops)},
-                columns=lambda _: {CLASS: np.full(len(tops), VEGETATION, object)},
-            )
-
         fronts: list[Front] = []
+
+        def labelling(rounds: int, _: Work) -> Labels:
+            crowns = all_noise(raster.size)
+            for front in fronts[: rounds + 1]:
+                crowns[front.cells] = first + front.crowns
+            return np.where(heights > -np.inf, crowns.take(cells), buildings)
+
         for number, front in enumerate(grow_crowns(canopy, tops, cell, self._rounds)):
             fronts.append(front)
-            work.report(number / (self._rounds + 1))
-            yield step(
+            work.report(number / self._rounds)
+            yield Step(
                 f"Round {number}: each crown grew by a cell. Climbing costs more than going down, "
                 "so crowns meet in the valleys."
                 if number
-                else f"Found {counted(len(tops), 'treetop')}, each the highest place in its window."
+                else f"Found {counted(len(tops), 'treetop')}, each the highest place in its window.",
+                partial(labelling, number),
+                {"clusters": first + len(tops)},
+                columns=class_columns(first, len(tops)),
             )
-        yield step(
-            f"Found {counted(len(tops), 'tree')}. Low vegetation in the open is noise (grey)."
-        )
+
+
+def class_columns(buildings: int, trees: int) -> Callable[[Work], dict[str, AnyArray]]:
+    return lambda _: {CLASS: np.array([BUILDING, VEGETATION], object).repeat([buildings, trees])}

@@ -22,10 +22,12 @@ from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.voxels import Voxels
 
-SMOOTHING_RADIUS = 4
+CANOPY_RADIUS = 6
+"""A cell of the surface depends on the cells this near, along either axis."""
+_RADIUS = CANOPY_RADIUS - 2
 """In cells, as are the two standard deviations below."""
 _HEIGHT_SIGMA, _DENSITY_SIGMA = 0.8, 1.6
-_SQUARES = np.add.reduce((np.indices((2 * SMOOTHING_RADIUS + 1,) * 2) - SMOOTHING_RADIUS) ** 2)
+_SQUARES = np.add.reduce((np.indices((2 * _RADIUS + 1,) * 2) - _RADIUS) ** 2)
 _HEIGHT_WEIGHTS = np.exp(-_SQUARES / (2 * _HEIGHT_SIGMA**2))
 _DENSITY_WEIGHTS = np.exp(-_SQUARES / (2 * _DENSITY_SIGMA**2))
 _DENSITY_GAIN = 1.5
@@ -47,17 +49,22 @@ class Canopy(NamedTuple):
 
 
 def find_canopy(
-    raster: Raster, heights: Floats, min_height: float, depth: float, work: Work
+    raster: Raster, heights: Floats, min_height: float, depth: float, gap: float, work: Work
 ) -> Canopy:
     """`heights` are the points'. The top layer reaches `depth` below the canopy's height.
 
     Returns crowd at the middle of a crown (Rahman and Gorte, 2009). That shows where the trees are
     even in a closed broadleaf canopy, whose heights alone say little.
+
+    A lone point more than `gap` above all those around it, such as a bird, has its height set to
+    -inf.
     """
     size = raster.size
     canopy = Canopy(raster.keys, neighbors_of(raster, work), np.empty(size), np.empty(size))
-    maxima, counts = np.empty(size), np.empty(size)
-    work.spread(_find_maxima, size, CELLS_PER_PASS, raster.cells, heights, maxima)
+    highest, maxima, counts = np.empty(size), np.empty(size), np.empty(size)
+    work.spread(_find_maxima, size, CELLS_PER_PASS, raster.cells, heights, highest, maxima)
+    arguments: tuple[object, ...] = raster.cells, canopy.neighbors, highest, gap, maxima, heights
+    work.spread(_drop_spikes, size, CELLS_PER_PASS, *arguments)
     arguments = raster.cells, heights, maxima, min_height, depth, canopy, counts
     work.spread(_measure_top_layer, size, CELLS_PER_PASS, *arguments)
     work.spread(_smooth, size, CELLS_PER_PASS, canopy, counts, _DENSITY_GAIN * depth)
@@ -65,12 +72,39 @@ def find_canopy(
 
 
 @kernel
-def _find_maxima(cells: Voxels, heights: Floats, maxima: Floats, start: int, stop: int) -> None:
+def _find_maxima(
+    cells: Voxels, heights: Floats, highest: Floats, second: Floats, start: int, stop: int
+) -> None:
     for cell in span(start, stop):
-        highest = -np.inf
+        one = two = -np.inf
         for member in span(cells.first[cell], cells.first[cell + 1]):
-            highest = max(highest, heights[cells.rows[member]])
-        maxima[cell] = highest
+            height = heights[cells.rows[member]]
+            one, two = max(one, height), max(two, min(one, height))
+        highest[cell], second[cell] = one, two
+
+
+@kernel
+def _drop_spikes(
+    cells: Voxels,
+    neighbors: Indices,
+    highest: Floats,
+    gap: float,
+    maxima: Floats,
+    heights: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """`maxima` comes with each cell's second height, which it keeps if the first is a spike."""
+    for cell in span(start, stop):
+        around = maxima[cell]
+        for other in neighbors[cell]:
+            around = max(around, highest[other] if other != EMPTY else -np.inf)
+        if -np.inf < around < highest[cell] - gap:
+            for member in span(cells.first[cell], cells.first[cell + 1]):
+                if heights[cells.rows[member]] == highest[cell]:
+                    heights[cells.rows[member]] = -np.inf
+        else:
+            maxima[cell] = highest[cell]
 
 
 @kernel
@@ -106,11 +140,11 @@ def _smooth(canopy: Canopy, counts: Floats, gain: float, start: int, stop: int) 
         if heights[cell] == -np.inf:
             continue
         total = weights = density = 0.0
-        for dx in range(-SMOOTHING_RADIUS, SMOOTHING_RADIUS + 1):
+        for dx in range(-_RADIUS, _RADIUS + 1):
             first, last, level = window_column(keys, cell, cursors, dx)
             for other in span(first, last):
                 if heights[other] > -np.inf:
-                    place = dx + SMOOTHING_RADIUS, keys[other] - level + SMOOTHING_RADIUS
+                    place = dx + _RADIUS, keys[other] - level + _RADIUS
                     total += _HEIGHT_WEIGHTS[place] * (heights[other] - heights[cell])
                     weights += _HEIGHT_WEIGHTS[place]
                     density += _DENSITY_WEIGHTS[place] * counts[other]

@@ -1,5 +1,6 @@
 """A sparse raster, whose cost follows the occupied area and not the bounding box."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ EMPTY = -1
 STEPS = np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1), (1, -1), (-1, 1)])
 """From a cell to its eight neighbours. The first four share a side with it."""
 
+_LEAST_OCCUPIED, _MOST_DOUBLINGS = 0.4, 3
 _STRIDE = 1 << 32
 _END = np.iinfo(np.int64).max
 
@@ -44,7 +46,8 @@ class Raster(NamedTuple):
 
 def rasterize(points: Points, cell: float, work: Work, with_margin: bool = False) -> Raster:
     """The occupied cells. The margin adds the empty cells that share a side with one of those."""
-    cells = group_by_voxel(points, (cell, cell, np.inf), work)
+    group = partial(group_by_voxel, points, (cell, cell, np.inf), work)
+    cells = points.remember("raster cells", group, cell)
     places = np.floor(taken(points.values, cells.rows.take(cells.first[:-1]), work)[:, :2] / cell)
     keys = _numbered(places[:, 0]) * _STRIDE + _numbered(places[:, 1])
     if with_margin:
@@ -124,18 +127,14 @@ def _find_neighbors(keys: Keys, neighbors: Indices, start: int, stop: int) -> No
                     neighbors[cell, _STEP_AT[dx + 1, keys[other] - level + 1]] = other
 
 
-def pulse_spacing(points: Points, finest: float, work: Work) -> float:
-    """The typical distance between points in the top view. It is never less than `finest`.
+def suitable_cell(points: Points, finest: float, work: Work) -> float:
+    """Double the cell until enough of the neighbours of the occupied cells are occupied too.
 
-    It comes from the occupied cells in squares that hold a dozen or so. The returns of one pulse
-    mostly share a cell, so they count once.
+    That measures the density of pulses, since the returns of one pulse mostly share a cell. With so
+    few sizes to choose from, a part of a survey gets the same one as the whole.
     """
-    cells = group_by_voxel(points, (finest, finest, np.inf), work)
-    occupied = Points(taken(points.values, cells.rows.take(cells.first[:-1]), work), work)
-    for side in finest * 2.0 ** np.arange(2, 6):
-        counts = np.diff(group_by_voxel(occupied, (side, side, np.inf), work).first)
-        # Squares that a crown or a roof covers only in part must not count.
-        count = np.quantile(counts, 0.7, weights=counts, method="inverted_cdf")
-        if count >= min(12, len(occupied)):
-            break
-    return float(side / np.sqrt(count))
+    for doublings in range(_MOST_DOUBLINGS + 1):
+        neighbors = neighbors_of(rasterize(points, finest * 2**doublings, work), work)
+        if np.count_nonzero(neighbors != EMPTY) >= _LEAST_OCCUPIED * neighbors.size:
+            return float(finest * 2**doublings)
+    return finest

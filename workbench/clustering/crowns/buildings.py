@@ -1,0 +1,165 @@
+"""Buildings and trees in an airborne scan: the parameters and the steps."""
+
+import math
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+
+from workbench.clustering.crowns.algorithm import TreeCrowns, class_columns
+from workbench.clustering.crowns.raster import MOST_RADIUS
+from workbench.clustering.crowns.roofs import (
+    PLANE_RADIUS,
+    SURE_WIDTHS,
+    find_minima,
+    find_planes,
+    gather_roofs,
+    least_support,
+)
+from workbench.core.arrays import Labels, Mask
+from workbench.core.labels import NOISE, all_noise
+from workbench.core.parameters import Length, parameter
+from workbench.core.step import Step
+from workbench.core.wording import counted
+from workbench.core.work import Work
+from workbench.spatial.points import Points
+
+_LEAST_MARGIN = 1.5
+"""In cells."""
+_LEAST_SHARE_PASSING = 0.01
+_SHARE_ON_ROOF = 0.75
+
+
+class BuildingsAndTrees(TreeCrowns):
+    """Classifies an airborne scan by shape and returns: each cluster is a building or a tree.
+
+    A roof is where the lowest points of neighbouring cells lie in a plane, and no pulse passes
+    them. Roofs that touch are one building, with its walls and chimneys. The other points are split
+    as by `TreeCrowns`. The file's classes are never read. Use it after a ground stage. For (N, 3)
+    positions the result has (N,) labels, with -1 for low objects. The cost is a sort of the points.
+
+    >>> roof = [[x / 2, y / 2, 8 - abs(x) / 3] for x in range(-9, 10) for y in range(20)]
+    >>> wb.cluster(roof, wb.BuildingsAndTrees()).table["class"].tolist()
+    ['building']
+    """
+
+    command = "buildings"
+    title = "Buildings and trees"
+    advice = "Finds buildings by their roofs, and trees by their tops. Remove the ground first."
+
+    tolerance: Length = parameter(
+        0.08,
+        "A roof's points are at most this far above or below its plane. Increase it for a noisy "
+        "scan, and reduce it if hedges become buildings",
+        title="Roof tolerance",
+    )
+    min_width: Length = parameter(
+        3.5, "A building's roof covers at least a square this wide", title="Min. building width"
+    )
+    margin: Length = parameter(
+        1.5,
+        "Points this near a roof, or beneath those, belong to the building: eaves and walls",
+        title="Roof margin",
+        advanced=True,
+    )
+    returns: bool | None = parameter(
+        None,
+        "Use the fields return_number and number_of_returns: no pulse passes a roof",
+        title="Use returns",
+        advanced=True,
+    )
+
+    def resolved(self, points: Points, work: Work) -> Self:
+        known = super().resolved(points, work)
+        if self.returns is not None:
+            return known
+        # Many files have the fields, but call every return the only one.
+        count = points.field("number_of_returns")
+        has_returns = count is not None and count.dtype.kind in "iuf"
+        return known.replace(
+            returns=has_returns and bool(np.mean(count > 1) > _LEAST_SHARE_PASSING)
+        )
+
+    @property
+    def halo(self) -> float:
+        """How far from a point other points can change its class, or its tree.
+
+        A building can be longer, and then has parts that are further apart.
+        """
+        if self.cell is None:
+            return math.inf
+        sure = max(SURE_WIDTHS * self.min_width / self.cell, 2 * PLANE_RADIUS + 1)
+        roofs = math.sqrt(2) * (sure + 4 * PLANE_RADIUS + 1) + 2 * self._margin_cells
+        # Whether a crown is a part of a roof depends on all its cells.
+        return super().halo + self.cell * (roofs + 2 * self._rounds)
+
+    @property
+    def _margin_cells(self) -> float:
+        assert self.cell is not None
+        # The margin is often a whole number of cells, which a change of unit must not round down.
+        return min(max(1.01 * self.margin / self.cell, _LEAST_MARGIN), MOST_RADIUS / 4)
+
+    def steps(self, points: Points, work: Work) -> Iterator[Step]:
+        cell, values = self.cell, points.levelled(work).values
+        assert cell is not None
+        survey = self._survey(points, work)
+        cells = survey.cells
+        is_solid = (survey.heights >= survey.min_height) & self._are_last(points)
+        minima = find_minima(survey.raster, values, is_solid, cell, work)
+        support = least_support(cell, self.tolerance, bool(self.returns))
+        planes = find_planes(minima, self.tolerance, support, work)
+        is_flat = planes >= 0
+        yield Step(
+            f"Pale points lie in cells whose lowest point shares a plane with {support - 1} or "
+            "more nearby ones. That is usual on a roof, and rare in a tree.",
+            lambda _: all_noise(len(cells)),
+            {"clusters": 0},
+            highlight=lambda _: is_flat.take(cells),
+        )
+        roofs = gather_roofs(
+            minima, planes, self._margin_cells, self.min_width / cell, support, work
+        )
+        owners, count = roofs.buildings.take(cells), roofs.count
+        is_built = values[:, 2] <= roofs.ceilings.take(cells) + self.margin
+        buildings = np.where(is_built & (survey.heights > -np.inf), owners, np.int32(NOISE))
+        yield Step(
+            f"Planes that touch are one roof. That gives {counted(count, 'building')}, each with "
+            "the points beneath and beside its roof.",
+            lambda _: buildings,
+            {"clusters": count},
+            columns=class_columns(count, 0),
+            nbytes=buildings.nbytes,
+        )
+        others = survey._replace(heights=np.where(is_built, -np.inf, survey.heights))
+        for step in self._growth_steps(others, buildings, count, work):
+            yield step
+        total = int(step.metrics["clusters"])
+        ids, joined = _join_roof_structures(step.labelling(work), owners, count, total)
+        yield Step(
+            f"Found {counted(count, 'building')} and {counted(total - count - joined, 'tree')}. "
+            "Chimneys and other things that stand on a roof have joined its building.",
+            lambda _: ids,
+            {"clusters": total - joined},
+            columns=step.columns,
+            nbytes=ids.nbytes,
+        )
+
+    def _are_last(self, points: Points) -> Mask | bool:
+        number, count = points.field("return_number"), points.field("number_of_returns")
+        if not self.returns or number is None or count is None:
+            return True
+        return np.asarray(number >= count)
+
+
+def _join_roof_structures(
+    ids: Labels, owners: Labels, buildings: int, total: int
+) -> tuple[Labels, int]:
+    """Give a crown that is mostly over a roof to that building. Also returns how many there are."""
+    rows = np.flatnonzero(ids >= buildings)
+    crowns, under = ids[rows], owners[rows]
+    sizes, on_roof = np.bincount(crowns, None, total), np.bincount(crowns, under >= 0, total)
+    is_part, some_owner = on_roof > _SHARE_ON_ROOF * sizes, all_noise(total)
+    np.maximum.at(some_owner, crowns, under)
+    joined = ids.copy()
+    joined[rows] = np.where(is_part[crowns], np.where(under < 0, some_owner[crowns], under), crowns)
+    return joined, int(is_part.sum())
