@@ -31,7 +31,7 @@ HEIGHT = "height_above_ground"
 BUILDING, VEGETATION = "building", "vegetation"
 
 _WINDOW_PER_HEIGHT = 0.02
-_LEAST_WINDOW, _MOST_WINDOW = 1.5, 8
+_SIGMA, _LEAST_WINDOW, _MOST_WINDOW = 0.8, 1.5, 8
 """In cells."""
 
 
@@ -130,7 +130,10 @@ class TreeCrowns(Algorithm):
         """`buildings` has the ids below `first`, for the points that are in no tree."""
         (raster, cells, heights, min_height), cell = survey, self.cell
         assert cell is not None
-        canopy = find_canopy(raster, heights, min_height, self.top_layer, self.max_radius, work)
+        # A sparse scan needs more smoothing, but its trees are no larger.
+        sigma = _SIGMA * (self.window / 2 / cell) ** 0.75
+        sizes = min_height, self.top_layer, self.max_radius, sigma
+        canopy = find_canopy(raster, heights, *sizes, work)
 
         def top_layer(_: Work) -> Floats:
             with np.errstate(invalid="ignore"):

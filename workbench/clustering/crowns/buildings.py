@@ -14,7 +14,6 @@ from workbench.clustering.crowns.roofs import (
     find_minima,
     find_planes,
     gather_roofs,
-    least_support,
 )
 from workbench.core.arrays import Labels, Mask
 from workbench.core.labels import NOISE, all_noise
@@ -24,8 +23,6 @@ from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 
-_LEAST_MARGIN = 1.5
-"""In cells."""
 _LEAST_SHARE_PASSING = 0.01
 _SHARE_ON_ROOF = 0.75
 
@@ -57,8 +54,9 @@ class BuildingsAndTrees(TreeCrowns):
         3.5, "A building's roof covers at least a square this wide", title="Min. building width"
     )
     margin: Length = parameter(
-        1.5,
-        "Points this near a roof, or beneath those, belong to the building: eaves and walls",
+        1.0,
+        "Points within this distance and one cell of a roof belong to the building, as do the "
+        "walls beneath them",
         title="Roof margin",
         advanced=True,
     )
@@ -97,30 +95,27 @@ class BuildingsAndTrees(TreeCrowns):
     def _margin_cells(self) -> float:
         assert self.cell is not None
         # The margin is often a whole number of cells, which a change of unit must not round down.
-        return min(max(1.01 * self.margin / self.cell, _LEAST_MARGIN), MOST_RADIUS / 4)
+        return min(1.01 + self.margin / self.cell, MOST_RADIUS / 4)
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
         cell, values = self.cell, points.levelled(work).values
         assert cell is not None
         survey = self._survey(points, work)
         cells = survey.cells
-        is_solid = (survey.heights >= survey.min_height) & self._are_last(points)
-        minima = find_minima(survey.raster, values, is_solid, cell, work)
-        support = least_support(cell, self.tolerance, bool(self.returns))
-        planes = find_planes(minima, self.tolerance, support, work)
+        is_high = survey.heights >= survey.min_height
+        minima = find_minima(survey.raster, values, is_high, self._are_last(points), cell, work)
+        planes = find_planes(minima, self.tolerance, bool(self.returns), work)
         is_flat = planes >= 0
         yield Step(
-            f"Pale points lie in cells whose lowest point shares a plane with {support - 1} or "
-            "more nearby ones. That is usual on a roof, and rare in a tree.",
+            "Pale points lie in cells whose lowest point shares a plane with many nearby ones. "
+            "That is usual on a roof, and rare in a tree.",
             lambda _: all_noise(len(cells)),
             {"clusters": 0},
             highlight=lambda _: is_flat.take(cells),
         )
-        roofs = gather_roofs(
-            minima, planes, self._margin_cells, self.min_width / cell, support, work
-        )
+        roofs = gather_roofs(minima, planes, self._margin_cells, self.min_width / cell, work)
         owners, count = roofs.buildings.take(cells), roofs.count
-        is_built = values[:, 2] <= roofs.ceilings.take(cells) + self.margin
+        is_built = values[:, 2] <= roofs.ceilings.take(cells) + (self.margin + cell)
         buildings = np.where(is_built & (survey.heights > -np.inf), owners, np.int32(NOISE))
         yield Step(
             f"Planes that touch are one roof. That gives {counted(count, 'building')}, each with "
@@ -144,10 +139,10 @@ class BuildingsAndTrees(TreeCrowns):
             nbytes=ids.nbytes,
         )
 
-    def _are_last(self, points: Points) -> Mask | bool:
+    def _are_last(self, points: Points) -> Mask:
         number, count = points.field("return_number"), points.field("number_of_returns")
         if not self.returns or number is None or count is None:
-            return True
+            return np.ones(len(points), np.bool_)
         return np.asarray(number >= count)
 
 

@@ -25,11 +25,7 @@ from workbench.spatial.voxels import Voxels
 CANOPY_RADIUS = 6
 """A cell of the surface depends on the cells this near, along either axis."""
 _RADIUS = CANOPY_RADIUS - 2
-"""In cells, as are the two standard deviations below."""
-_HEIGHT_SIGMA, _DENSITY_SIGMA = 0.8, 1.6
-_SQUARES = np.add.reduce((np.indices((2 * _RADIUS + 1,) * 2) - _RADIUS) ** 2)
-_HEIGHT_WEIGHTS = np.exp(-_SQUARES / (2 * _HEIGHT_SIGMA**2))
-_DENSITY_WEIGHTS = np.exp(-_SQUARES / (2 * _DENSITY_SIGMA**2))
+_SQUARES = ((np.indices((2 * _RADIUS + 1,) * 2) - _RADIUS) ** 2).sum(axis=0)
 _DENSITY_GAIN = 1.5
 """A cell with e times the density counts as higher by this many depths of the top layer."""
 _CLIMBING_COST = 4.0
@@ -49,9 +45,16 @@ class Canopy(NamedTuple):
 
 
 def find_canopy(
-    raster: Raster, heights: Floats, min_height: float, depth: float, gap: float, work: Work
+    raster: Raster,
+    heights: Floats,
+    min_height: float,
+    depth: float,
+    gap: float,
+    sigma: float,
+    work: Work,
 ) -> Canopy:
     """`heights` are the points'. The top layer reaches `depth` below the canopy's height.
+    Heights are smoothed by a Gaussian of `sigma` cells, and the density by one twice as wide.
 
     Returns crowd at the middle of a crown (Rahman and Gorte, 2009). That shows where the trees are
     even in a closed broadleaf canopy, whose heights alone say little.
@@ -67,7 +70,8 @@ def find_canopy(
     work.spread(_drop_spikes, size, CELLS_PER_PASS, *arguments)
     arguments = raster.cells, heights, maxima, min_height, depth, canopy, counts
     work.spread(_measure_top_layer, size, CELLS_PER_PASS, *arguments)
-    work.spread(_smooth, size, CELLS_PER_PASS, canopy, counts, _DENSITY_GAIN * depth)
+    weights = (np.exp(-_SQUARES / (2 * each**2)) for each in (sigma, 2 * sigma))
+    work.spread(_smooth, size, CELLS_PER_PASS, canopy, counts, *weights, _DENSITY_GAIN * depth)
     return canopy
 
 
@@ -132,7 +136,15 @@ def _measure_top_layer(
 
 
 @kernel
-def _smooth(canopy: Canopy, counts: Floats, gain: float, start: int, stop: int) -> None:
+def _smooth(
+    canopy: Canopy,
+    counts: Floats,
+    for_heights: Floats,
+    for_density: Floats,
+    gain: float,
+    start: int,
+    stop: int,
+) -> None:
     keys, heights, cursors = canopy.keys, canopy.heights, np.empty(len(_SQUARES), np.int64)
     start_window(keys, start, cursors)
     for cell in span(start, stop):
@@ -145,9 +157,9 @@ def _smooth(canopy: Canopy, counts: Floats, gain: float, start: int, stop: int) 
             for other in span(first, last):
                 if heights[other] > -np.inf:
                     place = dx + _RADIUS, keys[other] - level + _RADIUS
-                    total += _HEIGHT_WEIGHTS[place] * (heights[other] - heights[cell])
-                    weights += _HEIGHT_WEIGHTS[place]
-                    density += _DENSITY_WEIGHTS[place] * counts[other]
+                    total += for_heights[place] * (heights[other] - heights[cell])
+                    weights += for_heights[place]
+                    density += for_density[place] * counts[other]
         canopy.surface[cell] = heights[cell] + total / weights + gain * np.log(density + 0.01)
 
 

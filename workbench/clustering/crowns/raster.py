@@ -17,11 +17,12 @@ CELLS_PER_PASS = 1 << 14
 MOST_RADIUS = 64
 """The largest radius of a window, in cells."""
 EMPTY = -1
+STRIDE = 1 << 32
 STEPS = np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1), (1, -1), (-1, 1)])
 """From a cell to its eight neighbours. The first four share a side with it."""
 
-_LEAST_OCCUPIED, _MOST_DOUBLINGS = 0.4, 3
-_STRIDE = 1 << 32
+_LEAST_OCCUPIED = 0.38, 0.3, 0.2
+"""For each doubling. More of the larger cells are at the edge of a crown, with fewer neighbours."""
 _END = np.iinfo(np.int64).max
 
 
@@ -29,7 +30,7 @@ class Raster(NamedTuple):
     """Cells at multiples of the cell size, sorted by x and then y. So ties go by position."""
 
     keys: Keys
-    """Each cell's `column << 32 | row`, and then an end mark."""
+    """Each cell's `column * STRIDE + row`, and then an end mark."""
     cells: Voxels
     """The points of each cell. A cell of the margin has none."""
 
@@ -49,9 +50,9 @@ def rasterize(points: Points, cell: float, work: Work, with_margin: bool = False
     group = partial(group_by_voxel, points, (cell, cell, np.inf), work)
     cells = points.remember("raster cells", group, cell)
     places = np.floor(taken(points.values, cells.rows.take(cells.first[:-1]), work)[:, :2] / cell)
-    keys = _numbered(places[:, 0]) * _STRIDE + _numbered(places[:, 1])
+    keys = _numbered(places[:, 0]) * STRIDE + _numbered(places[:, 1])
     if with_margin:
-        wider = np.add.outer([0, *STEPS[:4] @ (_STRIDE, 1)], keys).ravel()
+        wider = np.add.outer([0, *STEPS[:4] @ (STRIDE, 1)], keys).ravel()
         wider.sort(kind="stable")
         work.check()
         wider = wider[np.append(True, wider[1:] != wider[:-1])]
@@ -63,7 +64,7 @@ def rasterize(points: Points, cell: float, work: Work, with_margin: bool = False
 def _numbered(places: Floats) -> Keys:
     """Number columns or rows. Gaps that no window spans are shortened if they would overflow."""
     gap = 4 * MOST_RADIUS
-    if np.ptp(places) < _STRIDE // 4:
+    if np.ptp(places) < STRIDE // 4:
         return np.asarray((places - places.min()).astype(np.int64) + gap)
     distinct, index = np.unique(places, return_inverse=True)
     return np.diff(distinct, prepend=-np.inf).clip(max=gap).astype(np.int64).cumsum()[index]
@@ -74,7 +75,7 @@ def start_window(keys: Keys, cell: int, cursors: Keys) -> None:
     """`cursors` has an entry for each column of a square window that moves over the cells."""
     radius = len(cursors) // 2
     for column in range(len(cursors)):
-        corner, low, high = keys[cell] + (column - radius) * _STRIDE - radius, 0, len(keys)
+        corner, low, high = keys[cell] + (column - radius) * STRIDE - radius, 0, len(keys)
         while low < high:
             middle = (low + high) // 2
             low, high = (middle + 1, high) if keys[middle] < corner else (low, middle)
@@ -88,7 +89,7 @@ def window_column(keys: Keys, cell: int, cursors: Keys, dx: int) -> tuple[int, i
     A cell's dy is its key minus that key. The window can only move on to later cells.
     """
     radius = len(cursors) // 2
-    level, first = keys[cell] + dx * _STRIDE, cursors[dx + radius]
+    level, first = keys[cell] + dx * STRIDE, cursors[dx + radius]
     while keys[first] < level - radius:
         first += 1
     cursors[dx + radius] = last = first
@@ -99,9 +100,9 @@ def window_column(keys: Keys, cell: int, cursors: Keys, dx: int) -> tuple[int, i
 
 @inline
 def offset_between(keys: Keys, first: int, second: int) -> tuple[int, int]:
-    return (keys[second] >> 32) - (keys[first] >> 32), keys[second] % _STRIDE - keys[
+    return keys[second] // STRIDE - keys[first] // STRIDE, keys[second] % STRIDE - keys[
         first
-    ] % _STRIDE
+    ] % STRIDE
 
 
 def neighbors_of(raster: Raster, work: Work) -> Indices:
@@ -133,8 +134,8 @@ def suitable_cell(points: Points, finest: float, work: Work) -> float:
     That measures the density of pulses, since the returns of one pulse mostly share a cell. With so
     few sizes to choose from, a part of a survey gets the same one as the whole.
     """
-    for doublings in range(_MOST_DOUBLINGS + 1):
+    for doublings, least in enumerate(_LEAST_OCCUPIED):
         neighbors = neighbors_of(rasterize(points, finest * 2**doublings, work), work)
-        if np.count_nonzero(neighbors != EMPTY) >= _LEAST_OCCUPIED * neighbors.size:
+        if np.count_nonzero(neighbors != EMPTY) >= least * neighbors.size:
             return float(finest * 2**doublings)
-    return finest
+    return float(finest * 2 ** len(_LEAST_OCCUPIED))

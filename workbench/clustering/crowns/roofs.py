@@ -12,6 +12,7 @@ import numpy as np
 from workbench.clustering.crowns.raster import (
     CELLS_PER_PASS,
     EMPTY,
+    STRIDE,
     Raster,
     start_window,
     window_column,
@@ -34,6 +35,9 @@ _NEIGHBORS, _CORNERS = 20, 8
 _STEEPEST = 2.0
 _THINNEST_TRIANGLE = 0.3
 
+Plane = tuple[float, float, float]
+"""Its slopes in x and y, and its height above the middle cell's point."""
+
 
 class Minima(NamedTuple):
     """The lowest point of each cell of a raster."""
@@ -43,6 +47,8 @@ class Minima(NamedTuple):
     """It is infinite for an empty cell."""
     is_solid: Mask
     """Whether the point may be on a roof: it is high enough, and its pulse went no further."""
+    is_pierced: Mask
+    """Whether a pulse went on after any point of the cell."""
     cell: float
 
 
@@ -56,29 +62,26 @@ class Roofs(NamedTuple):
     count: int
 
 
-def find_minima(raster: Raster, values: Floats, is_solid: Mask, cell: float, work: Work) -> Minima:
+def find_minima(
+    raster: Raster, values: Floats, is_high: Mask, is_last: Mask, cell: float, work: Work
+) -> Minima:
     size = raster.size
-    minima = Minima(raster.keys, np.full((size, 3), np.inf), np.zeros(size, np.bool_), cell)
-    work.spread(_choose_lowest, size, CELLS_PER_PASS, raster, values, is_solid, minima)
+    minima = Minima(raster.keys, np.empty((size, 3)), *np.zeros((2, size), np.bool_), cell)
+    work.spread(_choose_lowest, size, CELLS_PER_PASS, raster, values, is_high, is_last, minima)
     return minima
 
 
-def least_support(cell: float, tolerance: float, has_returns: bool) -> int:
-    """How many points must share a plane. By chance, fewer do the further apart they are."""
-    return min(max(round(18.8 - 2.5 * math.log2(cell / tolerance)), 7), 15) + (not has_returns)
-
-
-def find_planes(minima: Minima, tolerance: float, support: int, work: Work) -> Indices:
+def find_planes(minima: Minima, tolerance: float, has_returns: bool, work: Work) -> Indices:
     """A union-find forest of the cells that share planes. Other cells are EMPTY."""
     size = len(minima.xyz)
     parents, is_roof = np.arange(size, dtype=np.int32), np.zeros(size, np.bool_)
-    arguments = minima, tolerance, support, parents, is_roof
+    arguments = minima, tolerance, has_returns, parents, is_roof
     work.spread(_fit_planes, size, CELLS_PER_PASS // 2, *arguments)
     return np.where(is_roof, parents, np.int32(EMPTY))
 
 
 def gather_roofs(
-    minima: Minima, planes: Indices, margin: float, min_width: float, support: int, work: Work
+    minima: Minima, planes: Indices, margin: float, min_width: float, work: Work
 ) -> Roofs:
     """Roofs within `margin` of each other are one building. Both lengths are in cells."""
     keys, size, parents = minima.keys, len(planes), planes.copy()
@@ -88,8 +91,8 @@ def gather_roofs(
     while not np.array_equal(roots, higher := parents[roots]):
         roots = higher
     _, first, groups, areas = np.unique(roots, True, True, True)
-    is_large = areas >= max(min_width**2, support)
-    for places in np.divmod(keys[cells], 1 << 32):
+    is_large = areas >= min_width**2
+    for places in np.divmod(keys[cells], STRIDE):
         low, high = places[first], places[first]
         np.minimum.at(low, groups, places)
         np.maximum.at(high, groups, places)
@@ -103,15 +106,22 @@ def gather_roofs(
 
 @kernel
 def _choose_lowest(
-    raster: Raster, values: Floats, is_solid: Mask, minima: Minima, start: int, stop: int
+    raster: Raster,
+    values: Floats,
+    is_high: Mask,
+    is_last: Mask,
+    minima: Minima,
+    start: int,
+    stop: int,
 ) -> None:
     cells, xyz = raster.cells, minima.xyz
     for cell in span(start, stop):
         best = np.inf, np.inf, np.inf, False
         for member in span(cells.first[cell], cells.first[cell + 1]):
             row = cells.rows[member]
+            minima.is_pierced[cell] |= not is_last[row]
             if values[row, 2] <= best[0]:
-                point = values[row, 2], values[row, 0], values[row, 1], is_solid[row]
+                point = values[row, 2], values[row, 0], values[row, 1], is_high[row] & is_last[row]
                 best = point if point < best else best
         xyz[cell, 2], xyz[cell, 0], xyz[cell, 1], minima.is_solid[cell] = best
 
@@ -120,7 +130,7 @@ def _choose_lowest(
 def _fit_planes(
     minima: Minima,
     tolerance: float,
-    support: int,
+    has_returns: bool,
     parents: Indices,
     is_roof: Mask,
     start: int,
@@ -132,7 +142,8 @@ def _fit_planes(
     for cell in span(start, stop):
         if not minima.is_solid[cell]:
             continue
-        count = _solid_neighbors(minima, cell, cursors, window, near, offsets)
+        count, spacing, pierced = _solid_neighbors(minima, cell, cursors, window, near, offsets)
+        support = _least_support(spacing / tolerance, pierced, has_returns)
         if count < support:
             continue
         slope_x, slope_y = _best_slopes(offsets, count, tolerance, minima.cell)
@@ -146,15 +157,27 @@ def _fit_planes(
                     join(parents, anchor, near[i])
 
 
-Plane = tuple[float, float, float]
-"""Its slopes in x and y, and its height above the middle cell's point."""
+@inline
+def _least_support(spacing: float, pierced: float, has_returns: bool) -> int:
+    """How many points must share a plane for vegetation to be an unlikely cause.
+
+    The further apart they are, in tolerances, the rougher vegetation is between them. `pierced` is
+    the share of their cells that let a pulse pass. The numbers were chosen to keep false roofs rare
+    in forests.
+    """
+    usual = max(19.3 - 2.5 * math.log2(spacing), 7.0)
+    by_returns = 7 * min(pierced, 0.4) - 2 if has_returns else 1.0
+    return min(max(round(usual + by_returns), 6), 16)
 
 
 @inline
 def _solid_neighbors(
     minima: Minima, cell: int, cursors: Keys, window: Keys, near: Keys, offsets: Floats
-) -> int:
-    """List the solid ones among the nearest occupied cells, the cell itself first."""
+) -> tuple[int, float, float]:
+    """List the solid ones among the nearest occupied cells, the cell itself first.
+
+    Returns their number, the spacing of the occupied cells, and the share of those that is pierced.
+    """
     keys, xyz = minima.keys, minima.xyz
     for place in range(len(window)):
         window[place] = EMPTY
@@ -162,25 +185,25 @@ def _solid_neighbors(
         first, last, level = window_column(keys, cell, cursors, dx)
         for other in span(first, last):
             window[(dx + PLANE_RADIUS) * _SIDE + keys[other] - level + PLANE_RADIUS] = other
-    seen = count = 0
+    places = seen = pierced = count = 0
     for place in _NEAREST_FIRST:
-        other = window[place]
+        other, places = window[place], places + 1
         if other != EMPTY and xyz[other, 2] < np.inf:
             if minima.is_solid[other]:
                 near[count] = other
                 for axis in range(3):
                     offsets[axis, count] = xyz[other, axis] - xyz[cell, axis]
                 count += 1
-            seen += 1
+            seen, pierced = seen + 1, pierced + minima.is_pierced[other]
             if seen == _NEIGHBORS:
                 break
-    return count
+    return count, minima.cell * math.sqrt(places / seen), pierced / seen
 
 
 @inline
 def _best_slopes(offsets: Floats, count: int, tolerance: float, cell: float) -> tuple[float, float]:
     """As RANSAC, but with every triangle of the first point and two that are near. NaN if none."""
-    most, best = 4, (np.nan, np.nan)
+    most, best = 3, (np.nan, np.nan)
     for i in range(2, min(count, _CORNERS)):
         for j in range(1, i):
             x, y, z = offsets[0, i], offsets[1, i], offsets[2, i]
