@@ -31,7 +31,7 @@ HEIGHT = "height_above_ground"
 BUILDING, VEGETATION = "building", "vegetation"
 
 _WINDOW_PER_HEIGHT = 0.02
-_SIGMA, _LEAST_WINDOW, _MOST_WINDOW = 0.8, 1.5, 8
+_SIGMA, _LEAST_WINDOW, _MOST_WINDOW = 0.64, 1.5, 8
 """In cells."""
 
 

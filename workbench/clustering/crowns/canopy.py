@@ -54,7 +54,7 @@ def find_canopy(
     work: Work,
 ) -> Canopy:
     """`heights` are the points'. The top layer reaches `depth` below the canopy's height.
-    Heights are smoothed by a Gaussian of `sigma` cells, and the density by one twice as wide.
+    Heights are smoothed by a Gaussian of `sigma` cells, and the density by a wider one.
 
     Returns crowd at the middle of a crown (Rahman and Gorte, 2009). That shows where the trees are
     even in a closed broadleaf canopy, whose heights alone say little.
@@ -70,7 +70,7 @@ def find_canopy(
     work.spread(_drop_spikes, size, CELLS_PER_PASS, *arguments)
     arguments = raster.cells, heights, maxima, min_height, depth, canopy, counts
     work.spread(_measure_top_layer, size, CELLS_PER_PASS, *arguments)
-    weights = (np.exp(-_SQUARES / (2 * each**2)) for each in (sigma, 2 * sigma))
+    weights = (np.exp(-_SQUARES / (2 * each**2)) for each in (sigma, 2.5 * sigma))
     work.spread(_smooth, size, CELLS_PER_PASS, canopy, counts, *weights, _DENSITY_GAIN * depth)
     return canopy
 
