@@ -16,6 +16,8 @@ from workbench.spatial.union_find import find_root, join
 from workbench.spatial.voxels import Voxels, group_by_voxel
 
 NONE = -1
+LOOSE = 3.0
+"""A slack with which patches cross sudden changes of density."""
 
 _NEIGHBORS = 10
 _ALIGNED = math.cos(math.radians(22))
@@ -145,6 +147,17 @@ def grow_patches(surfels: Surfels, tolerance: float, work: Work) -> Labels:
     return state.patches
 
 
+def grow_coarser(
+    surfels: Surfels, rest: AnyArray, size: float, tolerance: float, work: Work
+) -> Labels:
+    """The patches of the surfels `rest` on larger voxels, which bridge scan lines and noise."""
+    patches = np.full(len(surfels.centers), NONE, np.int32)
+    if len(rest):
+        coarse = make_surfels(Points(surfels.centers[rest], work), size, LOOSE, work)
+        patches[rest] = grow_patches(coarse, tolerance, work)[coarse.of_point]
+    return patches
+
+
 class _Growth(NamedTuple):
     patches: Labels
     is_tried: Mask
@@ -251,6 +264,11 @@ class Planes(NamedTuple):
     """(P, 3, 3): the normal, the short axis and the long axis, as rows."""
     sides: Floats
     """(P, 3): the thickness, width and length of a box whose points have the same variances."""
+
+    @property
+    def fill(self) -> Floats:
+        """The share of its rectangle that each patch covers. It is low for strays that line up."""
+        return np.asarray(self.areas / np.maximum(self.sides[:, 1] * self.sides[:, 2], 1e-300))
 
 
 def fit_planes(positions: Floats, areas: Floats, patches: Labels) -> Planes:

@@ -7,14 +7,14 @@ import numpy as np
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.furniture.parts import Parts, find_parts
 from workbench.clustering.furniture.rules import HIGHEST_SEAT, RULES
-from workbench.core.arrays import Floats, Labels
+from workbench.core.arrays import Labels
 from workbench.core.parameters import Length, parameter
 from workbench.core.setup.model import as_vector, level_axes
 from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.ordering import taken
-from workbench.spatial.patches import Surfels, grow_patches, make_surfels
+from workbench.spatial.patches import make_surfels
 from workbench.spatial.points import Points
 
 _SLACK = 1.2
@@ -57,13 +57,10 @@ class Furniture(Algorithm):
     )
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
-        surfels = make_surfels(points, self.voxel, _SLACK, work)
-        patches = grow_patches(surfels, self.voxel / 3, work)
-        metre, of_point = self.seat / HIGHEST_SEAT, surfels.of_point
-        upright = surfels._replace(
-            centers=_upright(points, surfels) / metre, radii=surfels.radii / metre
-        )
-        parts = find_parts(upright, patches, work)
+        metre = self.seat / HIGHEST_SEAT
+        surfels = make_surfels(_upright(points, metre, work), self.voxel / metre, _SLACK, work)
+        surfels = surfels._replace(centers=surfels.centers + (0, 0, surfels.origin[2]))
+        parts, of_point = find_parts(surfels, self.voxel / metre, work), surfels.of_point
         ids = np.arange(len(parts.areas), dtype=np.int32)
         first_parts, first_areas = parts.of_surfel, parts.areas
 
@@ -94,19 +91,18 @@ class Furniture(Algorithm):
             yield step(f"{rule.caption} That leaves {counted(len(parts.areas), 'cluster')}.", parts)
 
 
-def _upright(points: Points, surfels: Surfels) -> Floats:
-    """The surfels' centres, with the height above the floor as z."""
+def _upright(points: Points, metre: float, work: Work) -> Points:
+    """In metres, with the height above the floor as z."""
     up, heights = np.array(points.setup.up), points.field("height_above_ground")
-    if heights is None or not np.isfinite(heights).all():
-        turned = surfels.centers @ level_axes(points.setup.up).T
-        return np.asarray(turned - (0, 0, turned[:, 2].min()))
-    # The floor knows the vertical better than the set-up does, if the points span a volume.
     stride = 1 + len(points) // 2000
-    sample = points.values[::stride] - surfels.origin
-    sample -= sample.mean(axis=0)
-    rise = up + np.linalg.lstsq(sample, heights[::stride] - sample @ up, rcond=0.02)[0]
-    turned = (
-        surfels.centers @ level_axes(as_vector(rise / np.linalg.norm(rise) if rise.any() else up)).T
-    )
-    turned[:, 2] = np.bincount(surfels.of_point, heights) / np.bincount(surfels.of_point)
-    return np.asarray(turned)
+    origin = np.quantile(points.values[::stride], 0.5, axis=0, method="lower")
+    if heights is not None and not (heights.ndim == 1 and np.isfinite(heights).all()):
+        heights = None
+    if heights is not None:
+        # The floor knows the vertical better than the set-up does, if the points span a volume.
+        sample = points.values[::stride] - points.values[::stride].mean(axis=0)
+        rise = up + np.linalg.lstsq(sample, heights[::stride] - sample @ up, rcond=0.02)[0]
+        up = rise / length if 0.9 < (length := np.linalg.norm(rise)) < 1.1 else up
+    turned = (points.values - origin) @ (level_axes(as_vector(up)).T / metre)
+    turned[:, 2] = turned[:, 2] - turned[:, 2].min() if heights is None else heights / metre
+    return Points(turned, work)

@@ -10,7 +10,14 @@ from workbench.core.arrays import AnyArray, Floats, Labels, Mask
 from workbench.core.jit import kernel
 from workbench.core.work import Work
 from workbench.spatial.neighbors import nearest_neighbors
-from workbench.spatial.patches import NONE, Surfels, connected_components, fit_planes
+from workbench.spatial.patches import (
+    NONE,
+    Surfels,
+    connected_components,
+    fit_planes,
+    grow_coarser,
+    grow_patches,
+)
 from workbench.spatial.points import Points
 
 _ANGLES = 16
@@ -104,23 +111,40 @@ class Parts:
         )
 
 
-def find_parts(surfels: Surfels, patches: Labels, work: Work) -> Parts:
+def _flat_faces(surfels: Surfels, voxel: float, work: Work) -> tuple[Labels, Floats]:
+    """Each surfel's flat face or NONE, and the height of each face that is level or else NaN."""
+
+    def flat(patches: Labels, least: float) -> tuple[Mask, Floats]:
+        planes = fit_planes(surfels.centers, surfels.areas, patches)
+        thickness, width, _ = planes.sides.T
+        is_level = abs(planes.axes[:, 0, 2]) > _LEVEL
+        is_flat = (planes.areas > least) & (width > _NARROWEST_FACE) & (planes.fill > 0.25)
+        is_flat &= is_level | (thickness < 0.1 * width)
+        return np.append(is_flat, False), np.where(is_level & is_flat, planes.centers[:, 2], np.nan)
+
+    patches = grow_patches(surfels, voxel / 3, work)
+    is_flat, levels = flat(patches, _SMALLEST_FACE)
+    faces = np.where(is_flat[patches], patches, NONE)
+    # A scanner sees a far table at a low angle, as separate lines.
+    more = grow_coarser(surfels, np.flatnonzero(faces == NONE), 2.5 * voxel, voxel / 2, work)
+    more_levels = np.append(flat(more, 2 * _SMALLEST_FACE)[1], np.nan)
+    is_on = abs(surfels.centers[:, 2] - more_levels[more]) < voxel
+    return np.where(is_on, more + len(levels), faces), np.append(levels, more_levels)
+
+
+def find_parts(surfels: Surfels, voxel: float, work: Work) -> Parts:
     """The flat faces, and the connected components of the rest. z must be the height."""
     centers, areas = surfels.centers, np.maximum(surfels.areas, 1e-12)
-    planes = fit_planes(centers, areas, patches)
-    thickness, width, _ = planes.sides.T
-    is_level = abs(planes.axes[:, 0, 2]) > _LEVEL
-    is_flat = (planes.areas > _SMALLEST_FACE) & (width > _NARROWEST_FACE)
-    is_flat &= is_level | (thickness < 0.1 * width)
-    faces = np.where(np.append(is_flat, False)[patches], patches, NONE)
-    levels = np.append(np.where(is_level & is_flat, planes.centers[:, 2], np.nan), np.nan)
+    faces, levels = _flat_faces(surfels, voxel, work)
     # The rim of a table would connect everything that touches the table.
     for _ in range(2):
         (rest,) = np.nonzero(faces == NONE)
         around = faces[surfels.neighbors[rest]]
         is_rim = abs(levels[around] - centers[rest, 2:] - 0.35 * _RIM) < 0.65 * _RIM
         faces[rest] = np.where(is_rim, around, NONE).max(axis=1, initial=NONE)
-    of_surfel = connected_components(surfels.neighbors, faces + 1)
+    curved = connected_components(surfels.neighbors, np.where(faces == NONE, 0, NONE))
+    numbers = np.where(faces == NONE, curved + len(levels), faces)
+    of_surfel = (np.cumsum(np.bincount(numbers) > 0, dtype=np.int32) - 1)[numbers]
     count = int(of_surfel.max()) + 1
     part_areas, surfaces = np.bincount(of_surfel, areas), np.empty(count)
     surfaces[of_surfel] = levels[faces]

@@ -9,18 +9,52 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.clustering.furniture.parts import Parts
-from workbench.core.arrays import Mask
+from workbench.core.arrays import Floats, Mask
 
 HIGHEST_SEAT = 0.6
 
 _LOWEST_SEAT, _HIGHEST_BACK, _THICKEST_BACK = 0.3, 1.35, 0.35
 _SAME_HEIGHT = 0.035
 _MARGIN = 0.08
-_CLEAR_OF_THE_FLOOR = 0.25
+_CLEARANCE = 0.25
+"""A part that ends this close above a surface may stand on it, with its foot unseen."""
 _WIDEST_SHADOW = 0.3
 _THICKEST_LEG = 0.15
-_SPECK, _FRAGMENT, _BODY = 0.015, 0.15, 0.5
+_SPECK, _FRAGMENT, _BODY = 0.01, 0.15, 0.5
 """Areas, in square metres."""
+
+
+def _is_speck(parts: Parts) -> Mask:
+    return (parts.areas < _SPECK) | (parts.areas < 6 * parts.spacings**2)
+
+
+def _is_table(parts: Parts) -> Mask:
+    """Whether it ends in a level face that things can stand on. A low cabinet does too."""
+    widths, lengths = parts.sides
+    is_covered = parts.surface_areas > np.maximum(0.1, 0.2 * widths * lengths)
+    is_large = (parts.surface_areas > 0.5) & (parts.surfaces > HIGHEST_SEAT)
+    return (
+        is_covered & (widths > 0.25) & (parts.tops < parts.surfaces + np.where(is_large, 0.4, 0.08))
+    )
+
+
+def _levels(parts: Parts) -> Floats:
+    """Each part's top. For a table it is that of its level face, whatever has joined it."""
+    return np.where(_is_table(parts), parts.surfaces, parts.tops)
+
+
+def _rises_above(parts: Parts) -> Mask:
+    guests, hosts = parts.pairs[:2]
+    return parts.tops[guests] > _levels(parts)[hosts] + _SAME_HEIGHT
+
+
+def _is_lesser(parts: Parts) -> Mask:
+    return parts.areas[parts.pairs.guests] <= parts.areas[parts.pairs.hosts]
+
+
+def _reach(parts: Parts, least: Floats | float) -> Mask:
+    """Whether the guest is within this distance, or within a few of its own point spacings."""
+    return parts.pairs.distances < np.maximum(least, 4 * parts.spacings[parts.pairs.guests])
 
 
 def _same_top(parts: Parts) -> Mask:
@@ -29,66 +63,64 @@ def _same_top(parts: Parts) -> Mask:
     is_even = abs(parts.tops[guests] - parts.tops[hosts]) < np.maximum(_SAME_HEIGHT, spacings)
     step = abs(parts.surfaces[guests] - parts.surfaces[hosts])
     # What stands on a table casts a shadow across it.
-    is_one_table = (
-        (step < 0.012) & (distances < _WIDEST_SHADOW / 2) & (parts.tops[hosts] > HIGHEST_SEAT)
-    )
-    is_lesser = parts.areas[guests] <= parts.areas[hosts]
-    return is_even & is_lesser & ((contacts > 0) | is_one_table) & ~(step > 0.02)
+    is_one_table = (step < 0.012) & (parts.tops[hosts] > HIGHEST_SEAT) & _reach(parts, 0.15)
+    return is_even & _is_lesser(parts) & ((contacts > 0) | is_one_table) & ~(step > 0.02)
 
 
 def _back_of_a_seat(parts: Parts) -> Mask:
     guests, hosts, _, distances = parts.pairs
     (widths, lengths), seats = parts.sides, parts.surfaces[hosts]
-    is_seat = (seats > _LOWEST_SEAT) & (seats < HIGHEST_SEAT) & (widths[hosts] > 0.15)
+    is_seat = (seats > _LOWEST_SEAT) & (seats < HIGHEST_SEAT) & (widths[hosts] > 0.12)
     is_back = (widths[guests] < _THICKEST_BACK) & (widths[guests] < 0.55 * lengths[guests])
     is_back &= (parts.tops[guests] > seats + 0.08) & (parts.tops[guests] < _HIGHEST_BACK)
+    is_back &= ~_is_table(parts)[guests] | (parts.tops[guests] > seats + 0.35)
     fits = (lengths[guests] > 0.6 * widths[hosts]) & (lengths[guests] < 1.3 * lengths[hosts] + 0.2)
-    at_the_edge = abs(parts.insets) < 0.12 + widths[guests] / 2
+    at_the_edge = abs(parts.insets) < widths[guests] / 2 + 0.05 + 0.1 * lengths[guests]
     # A back may have a gap under it, but the arm of a sofa has none beside it.
-    reach = np.where(parts.bottoms[guests] > seats, 1.3 * _WIDEST_SHADOW, parts.spacings[hosts] * 3)
+    reach = np.where(parts.bottoms[guests] > seats, 0.4, parts.spacings[hosts] * 3)
     return is_seat & is_back & fits & at_the_edge & (distances < reach)
 
 
 def _within_the_footprint(parts: Parts) -> Mask:
     guests, hosts, contacts, _ = parts.pairs
-    is_lower = parts.tops[guests] < parts.tops[hosts] + _SAME_HEIGHT
-    return (contacts > 0) & is_lower & (parts.overhangs < _MARGIN)
+    is_under = ~_rises_above(parts) & (parts.overhangs < _MARGIN)
+    # The seat and back of a sofa lie between its arms.
+    is_between = (parts.insets > 0.15) & (parts.overhangs < 0.25) & ~_is_table(parts)[hosts]
+    is_between &= (parts.surfaces[guests] < HIGHEST_SEAT) & (parts.tops[guests] < _HIGHEST_BACK)
+    return (contacts > 0) & (is_under | is_between)
 
 
-def _rests_on(parts: Parts) -> Mask:
-    """For each pair, whether the guest stands on the host's level face."""
+def _leg(parts: Parts) -> Mask:
+    guests, hosts, contacts, _ = parts.pairs
+    is_thin = (parts.sides[0][guests] < _THICKEST_LEG) & (parts.insets > -_MARGIN)
+    is_base = (parts.insets > 0.05) & (parts.tops[guests] < parts.bottoms[hosts] + _CLEARANCE)
+    is_base &= ~_is_table(parts)[guests]
+    is_base &= (contacts > 0) | (parts.tops[hosts] > parts.surfaces[hosts] + 0.2)
+    is_lower = ~_rises_above(parts) & ~_is_speck(parts)[hosts]
+    return (is_thin & _is_lesser(parts) | is_base) & is_lower & _reach(parts, _WIDEST_SHADOW)
+
+
+def _unsupported(parts: Parts) -> Mask:
     guests, hosts = parts.pairs[:2]
-    surfaces, (widths, _) = parts.surfaces[hosts], parts.sides
-    clearance = parts.bottoms[guests] - surfaces
-    is_on = (clearance > -0.06) & (clearance < _CLEAR_OF_THE_FLOOR) & (parts.insets > 0.03)
-    is_on &= (parts.tops[guests] > surfaces + 0.05) & (parts.tops[hosts] < surfaces + 0.15)
-    return is_on & (widths[hosts] > 0.25) & (parts.surface_areas[hosts] > 0.1)
-
-
-def _cannot_stand(parts: Parts) -> Mask:
-    guests, hosts, contacts, distances = parts.pairs
-    (widths, lengths), areas, spacings = parts.sides, parts.areas, parts.spacings
-    rests_on = _rests_on(parts)
+    areas, is_table, is_speck = parts.areas, _is_table(parts), _is_speck(parts)
+    is_over = is_table[hosts] & _rises_above(parts)
+    clearance = parts.bottoms[guests] - parts.surfaces[hosts]
+    rests_on = is_over & (clearance > -0.06) & (clearance < _CLEARANCE) & (parts.insets > 0)
     rests = np.bincount(guests, rests_on, len(areas)) > 0
-    floats = (parts.bottoms > _CLEAR_OF_THE_FLOOR + spacings) & ~rests
-    is_speck = (areas < _SPECK) | (areas < 8 * spacings**2)
     # The legs of a table or of a person may be hidden.
-    is_body = (areas > _BODY) & (widths > 0.2)
-    is_loose = is_speck | (floats & ~is_body)
-    is_under = (parts.tops[guests] < parts.tops[hosts] + _SAME_HEIGHT) & (parts.insets > -_MARGIN)
-    is_leg = is_under & (
-        (widths[guests] < _THICKEST_LEG)
-        | (contacts > 0) & (parts.insets > 0.1) & np.isnan(parts.surfaces[guests])
-    )
-    reach = np.maximum(
-        np.where((areas[guests] < _FRAGMENT) | is_leg, _WIDEST_SHADOW, 0.1), 4 * spacings[guests]
-    )
-    is_lesser = (areas[guests] <= areas[hosts]) | ~is_loose[hosts]
-    is_stacked = (
-        rests[guests] & rests[hosts] & (parts.insets > -_MARGIN) & (areas[guests] < areas[hosts])
-    )
-    joins = (is_loose[guests] & is_lesser) | (is_leg & (areas[guests] <= areas[hosts])) | is_stacked
-    return joins & (distances < reach)
+    is_body = (areas > _BODY) & (parts.sides[0] > 0.2) | is_table & (parts.tops > HIGHEST_SEAT)
+    is_loose = (parts.bottoms > _CLEARANCE + parts.spacings) & ~rests & ~is_body
+    is_stacked = rests[guests] & rests[hosts] & (parts.insets > -_MARGIN) & _is_lesser(parts)
+    is_stacked &= ~is_table[hosts]
+    joins = is_loose[guests] & (_is_lesser(parts) | ~is_loose[hosts]) & ~is_over | is_stacked
+    joins &= ~(is_table[guests] & rests[hosts]) & ~is_speck[guests] & ~is_speck[hosts]
+    return joins & _reach(parts, np.where(areas[guests] < _FRAGMENT, _WIDEST_SHADOW, 0.1))
+
+
+def _speck(parts: Parts) -> Mask:
+    guests, hosts = parts.pairs[:2]
+    is_over = _is_table(parts)[hosts] & (parts.tops[guests] > parts.surfaces[hosts] + _MARGIN)
+    return _is_speck(parts)[guests] & _is_lesser(parts) & ~is_over & _reach(parts, 0.15)
 
 
 class Rule(NamedTuple):
@@ -99,13 +131,12 @@ class Rule(NamedTuple):
 RULES = (
     Rule(_same_top, "Joined the parts that touch and end at one height, like a cabinet's faces."),
     Rule(_back_of_a_seat, "Joined backs, arms and headboards to their seats."),
+    Rule(_within_the_footprint, "Joined the parts that lie within the outline of one they touch."),
+    Rule(_leg, "Joined legs and bases to what they carry."),
     Rule(
-        _within_the_footprint,
-        "Joined each part to the one that it touches and lies under, like a leg or a shelf.",
+        _unsupported,
+        "Joined each part that would hang in the air to its neighbour. What stands on the floor "
+        "or on a table stays separate.",
     ),
-    Rule(
-        _cannot_stand,
-        "Joined each fragment that cannot stand by itself to its nearest neighbour. What stands "
-        "on the floor or on a table stays separate.",
-    ),
+    Rule(_speck, "Joined specks to the nearest object."),
 )

@@ -17,6 +17,7 @@ HEADROOM = 2.0
 """A ceiling is higher than this, and most furniture is lower."""
 CEILING = 0
 """The owner of the ceiling's faces. Walls count from 1, and the floor is GROUND."""
+THICKEST_WALL = 0.35
 SMALLEST_FACE = 0.12
 """In square metres."""
 
@@ -24,9 +25,9 @@ _LEVEL, _TILTED, _SLOPED = np.cos(np.radians([8, 40, 65]))
 _UPRIGHT = np.sin(np.radians(12))
 _CELL = 0.25
 _MOST_CELLS_ACROSS = 2000
-_THICKEST_WALL = 0.35
-_WIDEST_OPENING = 1.5
+_WIDEST_OPENING = 2.5
 _NARROWEST_WALL = 0.6
+_SHORTEST_BEAM = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,10 @@ class Face:
     @property
     def is_upright(self) -> bool:
         return bool(abs(self.axes[0, 2]) < _UPRIGHT)
+
+    @property
+    def hangs(self) -> bool:
+        return self.bottom > HEADROOM - 0.1
 
     @property
     def length(self) -> float:
@@ -97,6 +102,8 @@ class Scan(NamedTuple):
     centers: Floats
     areas: Floats
     patches: Labels
+    samples: Floats
+    radii: Floats
 
 
 def room_faces(scan: Scan, work: Work) -> list[Face]:
@@ -105,44 +112,40 @@ def room_faces(scan: Scan, work: Work) -> list[Face]:
     if not faces:
         return []
     plan = _Plan(scan.centers, faces)
-    lowest, highest = plan.extreme(faces, -1, 1), plan.extreme(faces, 1, 0)
+    lowest, highest, skyline = (plan.extreme(faces, *how) for how in [(-1, 1), (1, 0), (1, 2)])
     floors = [face for face in faces if _is_floor(face, lowest)]
-    ceilings = [face for face in faces if _is_ceiling(face, scan.centers, highest)]
-    under_ceiling, skyline = plan.extreme(ceilings, -1, 1), plan.extreme(faces, 1, 2)
-    is_loose = np.ones(len(scan.centers), np.bool_)
-    for face in floors + ceilings:
-        is_loose[face.members] = False
-    loose = np.flatnonzero(is_loose)[:: 1 + len(is_loose) // 20_000]
-    others = scan.centers[loose], scan.areas[loose] * (1 + len(is_loose) // 20_000)
+    ceilings = [face for face in faces if _is_ceiling(face, scan.centers, highest, skyline)]
+    under_ceiling = plan.extreme(ceilings, -1, 1)
+    upright = [face for face in faces if face.is_upright]
+    is_low_view = all(face.top < HEADROOM for face in faces)
     walls = []
-    for face in (each for each in faces if each.is_upright):
+    for face in upright:
         work.check()
-        heights = scan.centers[face.members, 2]
+        heights, areas = scan.centers[face.members, 2], scan.areas[face.members]
         # A wall reaches the ceiling along much of its length, and a cabinet does not.
-        meets_ceiling, is_highest = (
-            scan.areas[face.members] @ (heights > limit[face.members] - 0.2) > 0.04 * face.length
-            for limit in (under_ceiling, skyline)
-        )
-        if face.bottom > HEADROOM - 0.1 and meets_ceiling:
-            if face.length > _NARROWEST_WALL:
-                walls.append(face)
+        meets_ceiling = areas @ (heights > under_ceiling[face.members] - 0.2) > 0.04 * face.length
+        gap = np.quantile(skyline[face.members], 0.3) - face.top
+        is_highest = gap < 0.06 + 0.05 * min(face.length, 3)
+        if meets_ceiling:
+            is_wall = not face.hangs or face.length > _NARROWEST_WALL
         elif face.top > HEADROOM:
-            gap = np.median(skyline[face.members]) - face.top
-            if meets_ceiling or is_highest or (face.top > 2.5 and gap < 1):
-                walls.append(face)
-        elif face.length > 0.8 and face.top - face.bottom > 0.25:
+            is_wall = not face.hangs and (is_highest or (face.top > 2.5 and gap < 1))
+        else:
+            is_wide = face.length > (0.7 if is_low_view else 1.5) and face.top - face.bottom > 0.25
             is_large = face.length > 2.5 and face.top > 1.3
-            if meets_ceiling or (is_highest and (is_large or _is_outermost(face, *others))):
-                walls.append(face)
+            is_wall = is_wide and is_highest and (is_large or _is_outermost(face, faces, floors))
+        walls += [face] * bool(is_wall)
+    walls += [face for face in upright if face not in walls and _continues(face, walls)]
     owned = [replace(face, owner=GROUND) for face in floors]
     owned += [replace(face, owner=CEILING) for face in ceilings]
     return sorted(owned + _grouped(walls), key=lambda face: -face.area)
 
 
 def _faces(scan: Scan) -> list[Face]:
-    planes, faces = fit_planes(*scan), []
+    planes, faces = fit_planes(scan.centers, scan.areas, scan.patches), []
     members = members_of(scan.patches, len(planes.areas))
-    for patch in np.flatnonzero((planes.areas > SMALLEST_FACE) & (planes.sides[:, 1] > 0.07)):
+    is_face = (planes.areas > SMALLEST_FACE) & (planes.sides[:, 1] > 0.07)
+    for patch in np.flatnonzero(is_face & ((planes.fill > 0.25) | (planes.areas > 3))):
         axes, own = planes.axes[patch, [0, 2, 1]], scan.centers.take(members[patch], axis=0)
         if abs(axes[0, 2]) < _UPRIGHT:
             along = np.array([-axes[0, 1], axes[0, 0], 0]) / np.hypot(*axes[0, :2])
@@ -190,21 +193,45 @@ def _is_floor(face: Face, lowest: Floats) -> bool:
     return bool(is_lowest and face.top < HEADROOM and (face.area > 8 or face.top < 0))
 
 
-def _is_ceiling(face: Face, centers: Floats, highest: Floats) -> bool:
-    """It is overhead with nothing above it. The underside of a beam has the ceiling just above."""
+def _is_ceiling(face: Face, centers: Floats, highest: Floats, skyline: Floats) -> bool:
+    """It is overhead with nothing above it. A beam has the ceiling just above, but is long."""
     if abs(face.axes[0, 2]) < _SLOPED or face.top < HEADROOM + 0.1:
         return False
-    gap = np.median(highest[face.members] - centers[face.members, 2])
-    is_large = face.area > 1.5 or face.top > HEADROOM + 0.3
-    return bool((gap < 0.2 and is_large) or (gap < 0.6 and face.length > 2.5) or face.area > 8)
+    if abs(face.axes[0, 2]) < _LEVEL and len(face.members) < 100:  # A few strays fit some slope.
+        return False
+    gap, wider_gap = (
+        np.median(each[face.members] - centers[face.members, 2]) for each in (highest, skyline)
+    )
+    if face.area < 1.5 and face.length < _SHORTEST_BEAM:  # It may be a lamp, or a cabinet's top.
+        return bool(wider_gap < 0.08 and face.top > HEADROOM + 0.3)
+    return bool(gap < (0.6 if face.length > _SHORTEST_BEAM else 0.2) or face.area > 8)
 
 
-def _is_outermost(face: Face, centers: Floats, areas: Floats) -> bool:
-    """Whether one side of it is empty, where furniture would have its top or a wall behind it."""
-    depths, along, _ = face.local(centers)
-    is_near = (along > face.low[1] - 0.3) & (along < face.high[1] + 0.3) & (abs(depths) < 1)
-    behind = min(areas @ (is_near & (side * depths > 0.12)) for side in (-1, 1))
-    return bool(behind < 0.08 * face.area)
+def _is_outermost(face: Face, faces: list[Face], floors: list[Face]) -> bool:
+    """Whether nothing is behind it, where furniture would have its top or the wall."""
+    if not floors:
+        return True
+    outward = -np.sign((floors[0].center - face.center) @ face.axes[0])
+    for other in faces:
+        depths, along, _ = face.local(other.ends)
+        is_beside = along.max() > face.low[1] - 0.3 and along.min() < face.high[1] + 0.3
+        is_across = other.is_upright and abs(other.axes[0] @ face.axes[0]) < 0.7
+        if is_beside and not is_across and 0.1 < outward * depths.mean() < 1.2:
+            return False
+    return True
+
+
+def _continues(face: Face, walls: list[Face]) -> bool:
+    """Whether it lies in the plane of a wall, beyond a door or a shadow."""
+    if face.top - face.bottom < 0.25:
+        return False
+    for wall in walls:
+        if wall.length > _NARROWEST_WALL and abs(wall.axes[0] @ face.axes[0]) > _LEVEL:
+            depths, along, _ = wall.local(face.ends)
+            gap = max(along.min() - wall.high[1], wall.low[1] - along.max())
+            if -0.1 < gap < _WIDEST_OPENING and abs(depths).max() < 0.04 + 0.02 * gap:
+                return wall.bottom < face.top and (gap < 0.2 or face.top > wall.top / 2)
+    return False
 
 
 def _grouped(faces: list[Face]) -> list[Face]:
@@ -217,7 +244,7 @@ def _grouped(faces: list[Face]) -> list[Face]:
         return []
     ends, lengths = np.array([f.ends for f in faces]), np.array([f.length for f in faces])
     normals = np.array([face.axes[0] for face in faces])
-    hangs = np.array([face.bottom > HEADROOM - 0.1 for face in faces])
+    hangs = np.array([face.hangs for face in faces])
     gaps = np.empty((len(faces), len(faces)))
     for index, face in enumerate(faces):
         depths, along, _ = face.local(ends.reshape(-1, 3)).reshape(3, -1, 2)
@@ -228,7 +255,7 @@ def _grouped(faces: list[Face]) -> list[Face]:
         is_same &= np.where(
             depth < 0.1,
             beside < _WIDEST_OPENING,
-            (depth < _THICKEST_WALL) & (beside < 0.2) & ~hangs,
+            (depth < THICKEST_WALL) & (beside < 0.2) & ~hangs,
         )
         if face.length > _NARROWEST_WALL and not hangs[index]:
             owners[np.isin(owners, owners[is_same])] = owners[index]
@@ -241,4 +268,5 @@ def _grouped(faces: list[Face]) -> list[Face]:
             owners[np.isin(owners, owners[is_near & is_narrow])] = owners[index]
     stands = np.bincount(owners, ~hangs, len(faces)) > 0
     numbers = np.where(stands, stands.cumsum(), CEILING)[owners]
-    return [replace(face, owner=int(number)) for face, number in zip(faces, numbers, strict=True)]
+    owned = (replace(face, owner=int(number)) for face, number in zip(faces, numbers, strict=True))
+    return [face for face in owned if face.owner != CEILING or face.length > _SHORTEST_BEAM]
