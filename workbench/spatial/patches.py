@@ -45,12 +45,16 @@ class Surfels(NamedTuple):
     """The neighbours' mean distance from the tangent plane."""
     neighbors: Indices
     """(N, k). A neighbour that is too far away is replaced by the surfel itself."""
+    areas: Floats
+    """The surface that each stands for."""
 
-    @property
-    def areas(self) -> Floats:
-        """The surface that each stands for. A stray point counts for no more than its peers."""
-        radii = np.minimum(self.radii, 6 * np.median(self.radii[:: 1 + len(self.radii) // 999]))
-        return np.asarray(radii**2 * (np.pi / _NEIGHBORS))
+    def scaled(self, factor: float) -> "Surfels":
+        """In another unit, except for the origin."""
+        if factor == 1:
+            return self
+        lengths = "centers", "samples", "radii", "roughness"
+        changes = {name: getattr(self, name) * factor for name in lengths}
+        return self._replace(**changes, areas=self.areas * factor**2)
 
 
 def make_surfels(points: Points, size: float, slack: float, work: Work) -> Surfels:
@@ -67,15 +71,19 @@ def make_surfels(points: Points, size: float, slack: float, work: Work) -> Surfe
     tangents = estimate_normals(tree, _NEIGHBORS, True, work)
     ranks = np.empty_like(tree.rows)
     ranks[tree.rows] = np.arange(len(ranks))
+    radii = np.sqrt(tangents.squared_radii)
+    # A stray point has far neighbours, but stands for no large surface.
+    usual = max(np.median(radii[:: 1 + len(radii) // 999]), size)
     surfels = Surfels(
         origin,
         ranks.take(of_point),
         centers.take(tree.rows, axis=0),
         points.values.take(voxels.rows.take(voxels.first.take(tree.rows)), axis=0) - origin,
         tangents.normals,
-        np.sqrt(tangents.squared_radii),
+        radii,
         np.empty(len(ranks)),
         tangents.neighbors,
+        radii.clip(size / 2, 6 * usual) ** 2 * (np.pi / _NEIGHBORS),
     )
     work.spread(_check_links, len(ranks), POINTS_PER_PASS // 8, surfels, slack)
     return surfels

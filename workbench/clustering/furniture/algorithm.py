@@ -19,6 +19,7 @@ from workbench.spatial.points import Points
 
 _SLACK = 1.2
 _MOST_ROUNDS = 6
+_LOWEST_STOREY = 1.5
 
 
 class Furniture(Algorithm):
@@ -92,17 +93,26 @@ class Furniture(Algorithm):
 
 
 def _upright(points: Points, metre: float, work: Work) -> Points:
-    """In metres, with the height above the floor as z."""
-    up, heights = np.array(points.setup.up), points.field("height_above_ground")
+    """In metres, with the height above the floor as z, and with any storeys side by side."""
     stride = 1 + len(points) // 2000
-    origin = np.quantile(points.values[::stride], 0.5, axis=0, method="lower")
-    if heights is not None and not (heights.ndim == 1 and np.isfinite(heights).all()):
-        heights = None
-    if heights is not None:
-        # The floor knows the vertical better than the set-up does, if the points span a volume.
-        sample = points.values[::stride] - points.values[::stride].mean(axis=0)
-        rise = up + np.linalg.lstsq(sample, heights[::stride] - sample @ up, rcond=0.02)[0]
-        up = rise / length if 0.9 < (length := np.linalg.norm(rise)) < 1.1 else up
-    turned = (points.values - origin) @ (level_axes(as_vector(up)).T / metre)
-    turned[:, 2] = turned[:, 2] - turned[:, 2].min() if heights is None else heights / metre
+    offsets = (points.values - np.quantile(points.values[::stride], 0.5, 0, method="lower")) / metre
+    up, heights = np.array(points.setup.up), points.field("height_above_ground")
+    if heights is None or heights.ndim > 1 or not np.isfinite(heights).all():
+        turned = offsets @ level_axes(points.setup.up).T
+        return Points(turned - (0, 0, turned[:, 2].min()), work)
+    heights = heights / metre
+    floors = offsets @ up - heights
+    levels = np.sort(floors[::stride])
+    storeys = (levels[1:][np.diff(levels) > _LOWEST_STOREY] - _LOWEST_STOREY / 2).searchsorted(
+        floors
+    )
+    # The floor knows the vertical better than the set-up does, if the points span a volume.
+    lowest = np.flatnonzero(storeys == 0)[::stride]
+    sample = offsets[lowest] - offsets[lowest].mean(axis=0)
+    rise = up - np.linalg.lstsq(sample, floors[lowest], rcond=0.02)[0]
+    if 0.9 < (length := np.linalg.norm(rise)) < 1.1:
+        up = rise / length
+    turned = offsets @ level_axes(as_vector(up)).T
+    turned[:, 0] += storeys * (2 * np.ptp(turned[::stride, 0]) + 10)
+    turned[:, 2] = heights
     return Points(turned, work)

@@ -20,6 +20,8 @@ from workbench.spatial.patches import (
 )
 from workbench.spatial.points import Points
 
+LOWEST_SEAT = 0.3
+
 _ANGLES = 16
 _DIRECTIONS = np.array(
     [part(np.arange(2 * _ANGLES) * np.pi / _ANGLES) for part in (np.cos, np.sin)]
@@ -129,12 +131,13 @@ def _flat_faces(surfels: Surfels, voxel: float, work: Work) -> tuple[Labels, Flo
     more = grow_coarser(surfels, np.flatnonzero(faces == NONE), 2.5 * voxel, voxel / 2, work)
     more_levels = np.append(flat(more, 2 * _SMALLEST_FACE)[1], np.nan)
     is_on = abs(surfels.centers[:, 2] - more_levels[more]) < voxel
+    is_on &= surfels.centers[:, 2] > LOWEST_SEAT
     return np.where(is_on, more + len(levels), faces), np.append(levels, more_levels)
 
 
 def find_parts(surfels: Surfels, voxel: float, work: Work) -> Parts:
     """The flat faces, and the connected components of the rest. z must be the height."""
-    centers, areas = surfels.centers, np.maximum(surfels.areas, 1e-12)
+    centers, areas = surfels.centers, surfels.areas
     faces, levels = _flat_faces(surfels, voxel, work)
     # The rim of a table would connect everything that touches the table.
     for _ in range(2):

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.clustering.furniture.parts import Parts
+from workbench.clustering.furniture.parts import LOWEST_SEAT, Parts
 from workbench.core.arrays import Floats, Mask
 
 HIGHEST_SEAT = 0.6
 
-_LOWEST_SEAT, _HIGHEST_BACK, _THICKEST_BACK = 0.3, 1.35, 0.35
+_HIGHEST_BACK, _THICKEST_BACK = 1.35, 0.35
 _SAME_HEIGHT = 0.035
 _MARGIN = 0.08
 _CLEARANCE = 0.25
@@ -70,7 +70,7 @@ def _same_top(parts: Parts) -> Mask:
 def _back_of_a_seat(parts: Parts) -> Mask:
     guests, hosts, _, distances = parts.pairs
     (widths, lengths), seats = parts.sides, parts.surfaces[hosts]
-    is_seat = (seats > _LOWEST_SEAT) & (seats < HIGHEST_SEAT) & (widths[hosts] > 0.12)
+    is_seat = (seats > LOWEST_SEAT) & (seats < HIGHEST_SEAT) & (widths[hosts] > 0.12)
     is_back = (widths[guests] < _THICKEST_BACK) & (widths[guests] < 0.55 * lengths[guests])
     is_back &= (parts.tops[guests] > seats + 0.08) & (parts.tops[guests] < _HIGHEST_BACK)
     is_back &= ~_is_table(parts)[guests] | (parts.tops[guests] > seats + 0.35)

@@ -1,30 +1,23 @@
 """Tells which planar patches of a scan are floor, wall and ceiling. Lengths are in metres."""
 
+import math
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray, Floats, Labels
+from workbench.core.arrays import AnyArray, Floats, Mask
 from workbench.core.labels import GROUND
-from workbench.core.setup.model import Setup, as_vector, level_axes
-from workbench.core.setup.planes import Plane, supporting_plane
 from workbench.core.work import Work
 from workbench.spatial.patches import NONE, Planes, fit_planes, members_of
+from workbench.stages.indoor.frame import HEADROOM, LARGER_THAN_FURNITURE, PARALLEL, Scan
 
-HEADROOM = 2.0
-"""A ceiling is higher than this, and most furniture is lower."""
 CEILING = 0
 """The owner of the ceiling's faces. Walls count from 1, and the floor is GROUND."""
 THICKEST_WALL = 0.35
-SMALLEST_FACE = 0.12
-"""In square metres."""
 
-_LEVEL, _TILTED, _SLOPED = np.cos(np.radians([8, 40, 65]))
-_UPRIGHT = np.sin(np.radians(12))
+_SLOPED, _UPRIGHT = np.cos(np.radians([65, 78]))
 _CELL = 0.25
-_MOST_CELLS_ACROSS = 2000
+_MOST_CELLS_ACROSS = 1000
 _WIDEST_OPENING = 2.5
 _NARROWEST_WALL = 0.6
 _SHORTEST_BEAM = 2.0
@@ -32,9 +25,8 @@ _SHORTEST_BEAM = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Face:
-    """A planar patch, in a frame whose z is the height above the floor's plane."""
+    """A planar patch, in the frame of its `Scan`."""
 
-    patch: int
     members: AnyArray
     area: float
     center: Floats
@@ -43,8 +35,10 @@ class Face:
     low: Floats
     high: Floats
     """The bounds along the axes, from the centre."""
+    storey: int
     bottom: float
     top: float
+    """Heights within the storey."""
     owner: int = NONE
 
     @property
@@ -59,124 +53,91 @@ class Face:
     def length(self) -> float:
         return float(self.high[1] - self.low[1])
 
-    @cached_property
-    def ends(self) -> Floats:
-        return np.asarray(self.center + np.outer([self.low[1], self.high[1]], self.axes[1]))
-
     def local(self, positions: Floats) -> Floats:
         """(3, N) coordinates along the axes."""
         return np.asarray(self.axes @ positions.T - (self.axes @ self.center)[:, None])
 
 
-def floor_frame(
-    planes: Planes, centers: Floats, setup: Setup, sensor: Floats | None
-) -> tuple[Floats, Floats]:
-    """A point of the floor, and the rotation that makes it level.
-
-    The floor is the lowest large plane that is roughly level. If there is none, as in a view of a
-    wall, it is taken to pass through the lowest points.
-    """
-    sample, up = centers[:: 1 + len(centers) // 3000], np.array(setup.up)
-    large = np.argsort(-planes.areas, kind="stable")[:40]
-    large = large[(planes.areas[large] > 2 * SMALLEST_FACE) & (planes.sides[large, 1] > 0.3)]
-    normals = planes.axes[large, 0]
-    if len(large) and not setup.known_up:
-        found = [Plane(planes.centers[each], planes.axes[each, 0]) for each in large[:8]]
-        eye = None if sensor is None else as_vector(sensor)
-        support, bears = supporting_plane(found, sample, 0.04, None, eye, setup.up == (0, -1, 0))
-        up = support.normal if bears else up
-    # The largest planes give a better vertical than the set-up, which may be some degrees off.
-    if (is_level := abs(normals @ up) > _TILTED).any():
-        normals = normals * np.sign(normals @ up)[:, None]
-        heights = normals @ sample.T - np.vecdot(normals, planes.centers[large])[:, None]
-        beneath = np.mean(heights < -0.15, axis=1)
-        scores = is_level * (beneath < 0.4) * planes.areas[large] * np.exp(-15 * beneath)
-        if scores[best := scores.argmax()] > 0:
-            return planes.centers[large[best]], level_axes(as_vector(normals[best]))
-    return up * np.quantile(sample @ up, 0.001), level_axes(as_vector(up))
-
-
-class Scan(NamedTuple):
-    """The surfels of a scan, with z as the height above the floor's plane."""
-
-    centers: Floats
-    areas: Floats
-    patches: Labels
-    samples: Floats
-    radii: Floats
+def are_faces(planes: Planes) -> Mask:
+    """Whether each patch is large enough to count, and is not just strays that line up."""
+    is_large = (planes.areas > 0.12) & (planes.sides[:, 1] > 0.07)
+    return is_large & ((planes.fill > 0.25) | (planes.areas > 3))
 
 
 def room_faces(scan: Scan, work: Work) -> list[Face]:
     """The faces of the floor, the ceiling and the walls, each with its owner. Larger come first."""
-    faces = _faces(scan)
-    if not faces:
+    if not (faces := _faces(scan)):
         return []
-    plan = _Plan(scan.centers, faces)
+    plan = _Plan(scan, faces)
     lowest, highest, skyline = (plan.extreme(faces, *how) for how in [(-1, 1), (1, 0), (1, 2)])
     floors = [face for face in faces if _is_floor(face, lowest)]
-    ceilings = [face for face in faces if _is_ceiling(face, scan.centers, highest, skyline)]
-    under_ceiling = plan.extreme(ceilings, -1, 1)
-    upright = [face for face in faces if face.is_upright]
-    is_low_view = all(face.top < HEADROOM for face in faces)
-    walls = []
-    for face in upright:
+    ceilings = [face for face in faces if _is_ceiling(face, scan.heights, highest, skyline)]
+    under_ceiling, layout = plan.extreme(ceilings, -1, 1), _Layout(faces)
+    is_low_view = layout.tops.max() < HEADROOM
+
+    def is_wall(face: Face) -> bool:
         work.check()
-        heights, areas = scan.centers[face.members, 2], scan.areas[face.members]
         # A wall reaches the ceiling along much of its length, and a cabinet does not.
-        meets_ceiling = areas @ (heights > under_ceiling[face.members] - 0.2) > 0.04 * face.length
-        gap = np.quantile(skyline[face.members], 0.3) - face.top
+        is_at_ceiling = scan.heights[face.members] > under_ceiling[face.members] - 0.2
+        if scan.areas[face.members] @ is_at_ceiling > 0.04 * face.length:
+            return not face.hangs or face.length > _NARROWEST_WALL
+        gap = ranked(skyline[face.members], 0.3) - face.top
         is_highest = gap < 0.06 + 0.05 * min(face.length, 3)
-        if meets_ceiling:
-            is_wall = not face.hangs or face.length > _NARROWEST_WALL
-        elif face.top > HEADROOM:
-            is_wall = not face.hangs and (is_highest or (face.top > 2.5 and gap < 1))
-        else:
-            is_wide = face.length > (0.7 if is_low_view else 1.5) and face.top - face.bottom > 0.25
-            is_large = face.length > 2.5 and face.top > 1.3
-            is_wall = is_wide and is_highest and (is_large or _is_outermost(face, faces, floors))
-        walls += [face] * bool(is_wall)
-    walls += [face for face in upright if face not in walls and _continues(face, walls)]
+        if face.top > HEADROOM:
+            return not face.hangs and (is_highest or (face.top > 2.5 and gap < 1))
+        is_wide = face.length > (0.7 if is_low_view else 1.5) and face.top - face.bottom > 0.25
+        is_large = face.length > 2.5 and face.top > 1.3
+        return is_wide and is_highest and (is_large or layout.is_outermost(face, floors))
+
+    are_walls = np.array([face.is_upright and is_wall(face) for face in faces])
+    for index in np.flatnonzero(are_walls & (layout.lengths > _NARROWEST_WALL)):
+        are_walls |= layout.continuations(faces[index])
     owned = [replace(face, owner=GROUND) for face in floors]
     owned += [replace(face, owner=CEILING) for face in ceilings]
-    return sorted(owned + _grouped(walls), key=lambda face: -face.area)
+    owned += _grouped([faces[index] for index in np.flatnonzero(are_walls)])
+    return sorted(owned, key=lambda face: -face.area)
+
+
+def ranked(values: Floats, share: float) -> float:
+    """A quantile of a sample."""
+    ordered = np.sort(values[:: 1 + len(values) // 200])
+    return float(ordered[int(share * len(ordered))])
 
 
 def _faces(scan: Scan) -> list[Face]:
     planes, faces = fit_planes(scan.centers, scan.areas, scan.patches), []
     members = members_of(scan.patches, len(planes.areas))
-    is_face = (planes.areas > SMALLEST_FACE) & (planes.sides[:, 1] > 0.07)
-    for patch in np.flatnonzero(is_face & ((planes.fill > 0.25) | (planes.areas > 3))):
-        axes, own = planes.axes[patch, [0, 2, 1]], scan.centers.take(members[patch], axis=0)
-        if abs(axes[0, 2]) < _UPRIGHT:
-            along = np.array([-axes[0, 1], axes[0, 0], 0]) / np.hypot(*axes[0, :2])
-            axes = np.array([axes[0], along, np.cross(axes[0], along)])
-        local, center = axes @ own.T, planes.centers[patch]
+    for patch in np.flatnonzero(are_faces(planes)):
+        axes, center, own = planes.axes[patch, [0, 2, 1]], planes.centers[patch], members[patch]
+        x, y, z = axes[0].tolist()
+        if abs(z) < _UPRIGHT:
+            level = math.hypot(x, y)
+            axes[1:] = (-y / level, x / level, 0), (-z * x / level, -z * y / level, level)
+        local, heights = axes @ scan.centers.take(own, axis=0).T, scan.heights.take(own)
         bounds = local.min(axis=1) - axes @ center, local.max(axis=1) - axes @ center
-        heights = float(own[:, 2].min()), float(own[:, 2].max())
-        faces.append(
-            Face(patch, members[patch], planes.areas[patch], center, axes, *bounds, *heights)
-        )
+        place = int(scan.storeys[own[0]]), float(heights.min()), float(heights.max())
+        faces.append(Face(own, float(planes.areas[patch]), center, axes, *bounds, *place))
     return sorted(faces, key=lambda face: -face.area)
 
 
 class _Plan:
-    """A raster of the top view."""
+    """A raster of the top view of each storey."""
 
-    def __init__(self, centers: Floats, faces: list[Face]) -> None:
-        self._heights, plan = centers[:, 2].copy(), centers[:, :2].T.copy()
+    def __init__(self, scan: Scan, faces: list[Face]) -> None:
+        self._heights, plan = scan.heights, scan.centers[:, :2].T.copy()
         covered = plan.take(np.concatenate([face.members for face in faces]), axis=1)
         low, extent = covered.min(axis=1, keepdims=True), np.ptp(covered, axis=1, keepdims=True)
         cell = max(_CELL, extent.max() / _MOST_CELLS_ACROSS)
         x, y = ((plan - low).clip(0, extent) / cell).astype(np.intp)
-        self._shape = x.max() + 1, y.max() + 1
-        self._cells = x * self._shape[1] + y
+        self._shape = x.max() + 1, scan.storeys.max() + 1, y.max() + 1
+        self._cells = (x * self._shape[1] + scan.storeys) * self._shape[2] + y
 
     def extreme(self, faces: list[Face], sign: int, reach: int) -> Floats:
         """For each surfel, the highest (1) or lowest (-1) of these faces within `reach` cells."""
         raster = np.full(self._shape, -np.inf)
-        for face in faces:
-            cells, heights = self._cells[face.members], self._heights[face.members]
-            np.maximum.at(raster.ravel(), cells, sign * heights)
+        if faces:
+            members = np.concatenate([face.members for face in faces])
+            np.maximum.at(raster.ravel(), self._cells[members], sign * self._heights[members])
         for view in (raster, raster.T) * reach:
             view[1:] = np.maximum(view[1:], view[:-1])
             view[:-1] = np.maximum(view[1:], view[:-1])
@@ -185,87 +146,92 @@ class _Plan:
 
 def _is_floor(face: Face, lowest: Floats) -> bool:
     """It lies in the floor's plane, or is too large for furniture and has nothing beneath it."""
-    if abs(face.axes[0, 2]) < _LEVEL:
+    if abs(face.axes[0, 2]) < PARALLEL or face.top > HEADROOM:
         return False
-    if abs(face.center[2]) < 0.04 + 0.01 * np.hypot(*face.center[:2]):
+    if abs(face.bottom + face.top) / 2 < 0.04 + min(0.01 * math.hypot(*face.center[:2]), 0.15):
         return True
-    is_lowest = np.mean(lowest[face.members] > face.bottom - 0.1) > 0.6
-    return bool(is_lowest and face.top < HEADROOM and (face.area > 8 or face.top < 0))
+    is_lowest = ranked(lowest[face.members], 0.4) > face.bottom - 0.1
+    return is_lowest and (face.area > LARGER_THAN_FURNITURE or face.top < 0)
 
 
-def _is_ceiling(face: Face, centers: Floats, highest: Floats, skyline: Floats) -> bool:
+def _is_ceiling(face: Face, heights: Floats, highest: Floats, skyline: Floats) -> bool:
     """It is overhead with nothing above it. A beam has the ceiling just above, but is long."""
     if abs(face.axes[0, 2]) < _SLOPED or face.top < HEADROOM + 0.1:
         return False
-    if abs(face.axes[0, 2]) < _LEVEL and len(face.members) < 100:  # A few strays fit some slope.
+    if abs(face.axes[0, 2]) < PARALLEL and len(face.members) < 100:  # A few strays fit some slope.
         return False
-    gap, wider_gap = (
-        np.median(each[face.members] - centers[face.members, 2]) for each in (highest, skyline)
-    )
-    if face.area < 1.5 and face.length < _SHORTEST_BEAM:  # It may be a lamp, or a cabinet's top.
-        return bool(wider_gap < 0.08 and face.top > HEADROOM + 0.3)
-    return bool(gap < (0.6 if face.length > _SHORTEST_BEAM else 0.2) or face.area > 8)
+    is_long, own = face.length > _SHORTEST_BEAM, heights[face.members]
+    if face.area < 1.5 and not is_long:  # It may be a lamp, or the top of a cabinet.
+        return ranked(skyline[face.members] - own, 0.5) < 0.08 and face.top > HEADROOM + 0.3
+    gap = ranked(highest[face.members] - own, 0.5)
+    return gap < (0.6 if is_long else 0.2) or face.area > LARGER_THAN_FURNITURE
 
 
-def _is_outermost(face: Face, faces: list[Face], floors: list[Face]) -> bool:
-    """Whether nothing is behind it, where furniture would have its top or the wall."""
-    if not floors:
-        return True
-    outward = -np.sign((floors[0].center - face.center) @ face.axes[0])
-    for other in faces:
-        depths, along, _ = face.local(other.ends)
-        is_beside = along.max() > face.low[1] - 0.3 and along.min() < face.high[1] + 0.3
-        is_across = other.is_upright and abs(other.axes[0] @ face.axes[0]) < 0.7
-        if is_beside and not is_across and 0.1 < outward * depths.mean() < 1.2:
-            return False
-    return True
+class _Layout:
+    """How faces lie relative to an upright one. Each array has a row per face."""
 
+    def __init__(self, faces: list[Face]) -> None:
+        ends = [f.center + along * f.axes[1] for f in faces for along in (f.low[1], f.high[1])]
+        self._ends, self._normals = np.array(ends), np.array([face.axes[0] for face in faces])
+        self.lengths, self.bottoms, self.tops, self._storeys = np.array(
+            [(face.length, face.bottom, face.top, face.storey) for face in faces]
+        ).T
 
-def _continues(face: Face, walls: list[Face]) -> bool:
-    """Whether it lies in the plane of a wall, beyond a door or a shadow."""
-    if face.top - face.bottom < 0.25:
-        return False
-    for wall in walls:
-        if wall.length > _NARROWEST_WALL and abs(wall.axes[0] @ face.axes[0]) > _LEVEL:
-            depths, along, _ = wall.local(face.ends)
-            gap = max(along.min() - wall.high[1], wall.low[1] - along.max())
-            if -0.1 < gap < _WIDEST_OPENING and abs(depths).max() < 0.04 + 0.02 * gap:
-                return wall.bottom < face.top and (gap < 0.2 or face.top > wall.top / 2)
-    return False
+    def seen_from(self, face: Face) -> tuple[Floats, Floats, Floats]:
+        """The (F, 2) depths of their ends, their gaps along the face, and their cosines with it."""
+        depths, along, _ = face.local(self._ends).reshape(3, -1, 2)
+        first, second = along.T
+        gaps = np.maximum(
+            np.minimum(first, second) - face.high[1], face.low[1] - np.maximum(first, second)
+        )
+        gaps[self._storeys != face.storey] = np.inf
+        return depths, gaps, abs(self._normals @ face.axes[0])
+
+    def is_outermost(self, face: Face, floors: list[Face]) -> bool:
+        """Whether nothing is behind it, where furniture would have its top or the wall."""
+        if not floors:
+            return True
+        depths, gaps, cosines = self.seen_from(face)
+        behind = -np.sign((floors[0].center - face.center) @ face.axes[0]) * depths.mean(axis=1)
+        is_across = (abs(self._normals[:, 2]) < _UPRIGHT) & (cosines < 0.7)
+        return not ((gaps < 0.3) & ~is_across & (behind > 0.1) & (behind < 1.2)).any()
+
+    def continuations(self, wall: Face) -> Mask:
+        """The faces that lie in the plane of a wall, beyond a door or a shadow."""
+        depths, gaps, cosines = self.seen_from(wall)
+        is_in_line = (cosines > PARALLEL) & (abs(depths).max(axis=1) < 0.04 + 0.02 * gaps)
+        is_in_line &= (gaps > -0.1) & (gaps < _WIDEST_OPENING) & (self.tops > wall.bottom)
+        is_tall = (self.tops - self.bottoms > 0.25) & ((gaps < 0.2) | (self.tops > wall.top / 2))
+        return np.asarray(is_in_line & is_tall)
 
 
 def _grouped(faces: list[Face]) -> list[Face]:
     """Give one owner to the faces of each wall: its two sides, its stretches and its reveals.
 
-    What only hangs from the ceiling, such as the side of a beam, belongs to the ceiling.
+    What only hangs from the ceiling belongs to it if it is as long as a beam.
     """
-    owners = np.arange(len(faces))
     if not faces:
         return []
-    ends, lengths = np.array([f.ends for f in faces]), np.array([f.length for f in faces])
-    normals = np.array([face.axes[0] for face in faces])
+    layout, owners = _Layout(faces), np.arange(len(faces))
     hangs = np.array([face.hangs for face in faces])
-    gaps = np.empty((len(faces), len(faces)))
-    for index, face in enumerate(faces):
-        depths, along, _ = face.local(ends.reshape(-1, 3)).reshape(3, -1, 2)
-        beside = np.maximum(along.min(axis=1) - face.high[1], face.low[1] - along.max(axis=1))
-        gaps[index] = np.hypot(beside.clip(0), abs(depths).min(axis=1))
+    for index in np.flatnonzero((layout.lengths > _NARROWEST_WALL) & ~hangs):
+        depths, gaps, cosines = layout.seen_from(faces[index])
         depth = abs(depths.mean(axis=1))
-        is_same = (abs(normals @ face.axes[0]) > _LEVEL) & (np.arange(len(faces)) >= index)
-        is_same &= np.where(
-            depth < 0.1,
-            beside < _WIDEST_OPENING,
-            (depth < THICKEST_WALL) & (beside < 0.2) & ~hangs,
-        )
-        if face.length > _NARROWEST_WALL and not hangs[index]:
-            owners[np.isin(owners, owners[is_same])] = owners[index]
-    is_narrow = np.bincount(owners, lengths, len(faces))[owners] <= _NARROWEST_WALL
-    for index in np.flatnonzero(is_narrow):
-        is_near = gaps[:, index] < 0.2
-        if (is_host := is_near & ~is_narrow & ~hangs).any():
-            owners[index] = owners[np.where(is_host, gaps[:, index], np.inf).argmin()]
+        is_same = (depth < 0.1) & (gaps < _WIDEST_OPENING)
+        is_same |= (depth < THICKEST_WALL) & (gaps < 0.2) & ~hangs
+        # A smaller face's plane is too uncertain to measure a larger one by.
+        is_same[:index] = False
+        owners[np.isin(owners, owners[is_same & (cosines > PARALLEL)])] = owners[index]
+    is_narrow = np.bincount(owners, layout.lengths > _NARROWEST_WALL, len(faces))[owners] == 0
+    distances = np.empty((len(faces), np.count_nonzero(is_narrow)))
+    for index, face in enumerate(faces):
+        depths, gaps, _ = layout.seen_from(face)
+        distances[index] = np.hypot(gaps.clip(0), abs(depths).min(axis=1))[is_narrow]
+    for index, away in zip(np.flatnonzero(is_narrow), distances.T, strict=True):
+        if (is_host := (away < 0.2) & ~is_narrow & ~hangs).any():
+            owners[index] = owners[np.where(is_host, away, np.inf).argmin()]
         else:  # The faces of a column have only each other.
-            owners[np.isin(owners, owners[is_near & is_narrow])] = owners[index]
+            owners[np.isin(owners, owners[(away < 0.2) & is_narrow])] = owners[index]
     stands = np.bincount(owners, ~hangs, len(faces)) > 0
     numbers = np.where(stands, stands.cumsum(), CEILING)[owners]
     owned = (replace(face, owner=int(number)) for face, number in zip(faces, numbers, strict=True))

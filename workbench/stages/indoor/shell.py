@@ -3,9 +3,10 @@
 import numpy as np
 
 from workbench.core.arrays import Floats, Labels
-from workbench.core.labels import GROUND
+from workbench.core.labels import GROUND, NOISE
 from workbench.core.parameters import Length, parameter
 from workbench.core.work import Work
+from workbench.segmentation.ranking import sizes_and_first_rows
 from workbench.spatial.ordering import POINTS_PER_PASS
 from workbench.spatial.patches import (
     LOOSE,
@@ -17,17 +18,14 @@ from workbench.spatial.patches import (
     grow_patches,
     make_surfels,
 )
-from workbench.stages.indoor.faces import (
-    CEILING,
-    HEADROOM,
-    SMALLEST_FACE,
-    Scan,
-    floor_frame,
-    room_faces,
-)
+from workbench.stages.indoor.faces import CEILING, are_faces, room_faces
+from workbench.stages.indoor.frame import HEADROOM, Scan, floor_frame, floor_levels
 from workbench.stages.indoor.zones import Zones, find_zones, label_points
 from workbench.stages.selection import HEIGHT, Finished, Selection, StageResult
 from workbench.stages.stage import Preparation
+
+_UNEVENNESS = 0.08
+"""A storey begins this many metres under its floor's plane."""
 
 
 class RoomShell(Preparation):
@@ -64,16 +62,14 @@ class RoomShell(Preparation):
 
     def apply(self, selection: Selection, work: Work) -> StageResult:
         points, metre = selection.points, self.headroom / HEADROOM
-        surfels = make_surfels(points, self.voxel, LOOSE, work)
-        centers, areas = surfels.centers / metre, surfels.areas / metre**2
-        patches = self._patches(surfels, areas, work)
+        surfels = make_surfels(points, self.voxel, LOOSE, work).scaled(1 / metre)
+        distance, voxel = self.distance / metre, self.voxel / metre
         sensor = points.setup.sensor and (points.setup.sensor - surfels.origin) / metre
-        planes = fit_planes(centers, areas, patches)
-        base, rotation = floor_frame(planes, centers, points.setup, sensor)
-        samples = (surfels.samples / metre - base) @ rotation.T
-        scan = Scan((centers - base) @ rotation.T, areas, patches, samples, surfels.radii / metre)
-        faces = room_faces(scan, work)
-        zones = find_zones(faces, scan, self.distance / metre, self.voxel / metre, work)
+        patches = _patches(surfels, distance, voxel, work)
+        planes = fit_planes(surfels.centers, surfels.areas, patches)
+        base, rotation = floor_frame(planes, surfels.centers, points.setup, sensor)
+        scan = _levelled(surfels, patches, base, rotation)
+        zones = find_zones(room_faces(scan, work), scan, distance, voxel, work)
 
         owners, heights = np.empty(len(points), np.int32), np.empty(len(points))
         frame = np.vstack([rotation / metre, surfels.origin + base * metre])
@@ -81,24 +77,35 @@ class RoomShell(Preparation):
         work.spread(label_points, len(points), POINTS_PER_PASS, *arguments)
         _absorb_remnants(owners, surfels, zones)
 
-        sizes_found = np.bincount(owners - GROUND, minlength=CEILING + 1 - GROUND)[-GROUND:]
-        (found,) = np.nonzero(sizes_found)
-        ids = np.append(np.cumsum(sizes_found > 0) - 1, [NONE, NONE]).astype(np.int32).take(owners)
+        (found,) = np.nonzero(sizes_and_first_rows(owners)[0])
+        ids = np.full(owners.max(initial=0) + 1 - GROUND, NOISE, np.int32)
+        ids[found] = np.arange(len(found))
         classes = tuple("ceiling" if owner == CEILING else "wall" for owner in found)
         return StageResult(
             owners == NONE,
             are_ground=True,
             derived={HEIGHT: heights * metre},
-            finished=Finished(ids, classes),
+            finished=Finished(ids.take(owners), classes),
         )
 
-    def _patches(self, surfels: Surfels, areas: Floats, work: Work) -> Labels:
-        patches = grow_patches(surfels, self.distance, work)
-        planes = fit_planes(surfels.centers, areas, patches)
-        is_face = (planes.areas > SMALLEST_FACE) & (planes.sides[:, 1] > 1.4 * self.voxel)
-        (rest,) = np.nonzero(~np.append(is_face, False)[patches])
-        more = grow_coarser(surfels, rest, 3 * self.voxel, 2 * self.distance, work)
-        return np.where(more == NONE, patches, more + len(is_face))
+
+def _patches(surfels: Surfels, distance: float, voxel: float, work: Work) -> Labels:
+    patches = grow_patches(surfels, distance, work)
+    is_face = are_faces(fit_planes(surfels.centers, surfels.areas, patches))
+    (rest,) = np.nonzero(~np.append(is_face, False)[patches])
+    more = grow_coarser(surfels, rest, 3 * voxel, 2 * distance, work)
+    return np.where(more == NONE, patches, more + len(is_face))
+
+
+def _levelled(surfels: Surfels, patches: Labels, base: Floats, rotation: Floats) -> Scan:
+    centers, samples = (
+        each @ rotation.T - rotation @ base for each in (surfels.centers, surfels.samples)
+    )
+    levels = floor_levels(fit_planes(centers, surfels.areas, patches), centers, surfels.areas)
+    storeys = (levels[1:] - _UNEVENNESS).searchsorted(centers[:, 2])
+    patches = np.where(patches == NONE, NONE, patches * len(levels) + storeys).astype(np.int32)
+    heights = centers[:, 2] - levels[storeys]
+    return Scan(centers, samples, surfels.radii, surfels.areas, patches, storeys, heights)
 
 
 def _absorb_remnants(owners: Labels, surfels: Surfels, zones: Zones) -> None:

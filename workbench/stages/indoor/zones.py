@@ -10,7 +10,8 @@ from workbench.core.labels import GROUND
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.patches import NONE
-from workbench.stages.indoor.faces import CEILING, THICKEST_WALL, Face, Scan
+from workbench.stages.indoor.faces import CEILING, THICKEST_WALL, Face, ranked
+from workbench.stages.indoor.frame import LARGER_THAN_FURNITURE, Scan
 
 _FACES_PER_VOXEL = 3
 _CELLS = 4.0, 1.3, 0.45
@@ -47,26 +48,28 @@ def find_zones(faces: list[Face], scan: Scan, distance: float, voxel: float, wor
         np.empty((count, _FACES_PER_VOXEL, 3)),
         np.empty((len(faces), 3)),
         np.array([face.owner for face in faces], np.int32),
-        np.zeros(count),
+        centers[:, 2] - scan.heights,
         np.full(count, NONE, np.int32),
         np.full(count, NONE, np.int32),
     )
     filled, is_indoors = np.zeros(count, np.intp), np.zeros(count, np.bool_)
     for face in faces:
         is_indoors[face.members] = not face.is_upright
-    main_floor = next((face for face in faces if face.owner == GROUND), None)
+    main_floors = {face.storey: face for face in reversed(faces) if face.owner == GROUND}
     blocks = _Blocks(scan)
     for index, face in enumerate(faces):
         work.check()
-        # The main floor extends under everything, so that it gives every point a height.
-        near, local = (
-            blocks.near(face) if face is not main_floor else (np.arange(count), face.local(centers))
-        )
+        # The main floor extends under its whole storey, so that it gives every point a height.
+        if is_main := face is main_floors.get(face.storey):
+            (near,) = np.nonzero(scan.storeys == face.storey)
+            local = face.local(centers.take(near, axis=0))
+        else:
+            near, local = blocks.near(face)
         if face.is_upright:
             side, behind = _inner_side(face, faces, local.compress(is_indoors[near], axis=1))
         else:
             side = np.sign(face.axes[0, 2]) * (1 if face.owner == GROUND else -1)
-            is_slab = face is main_floor or (face.owner == CEILING and face.area > 8)
+            is_slab = is_main or (face.owner == CEILING and face.area > LARGER_THAN_FURNITURE)
             behind = THICKEST_WALL * is_slab
         own = face.local(scan.samples.take(face.members, axis=0))
         offsets, deviations = _warp_and_noise(own, local, face, distance / _MEAN_DEVIATIONS)
@@ -74,7 +77,7 @@ def find_zones(faces: list[Face], scan: Scan, distance: float, voxel: float, wor
         ahead = np.maximum(_MEAN_DEVIATIONS * deviations, 0.1 * scan.radii[near])
         ahead = np.minimum(ahead, max(_WIDEST_TOLERANCE, distance))
         if face.owner == GROUND:
-            is_over = (face is main_floor) | (depths > -voxel)
+            is_over = is_main | (depths > -voxel)
             zones.floor[near[is_over]] = (centers[near, 2] - depths)[is_over]
         else:
             zones.trim[near[(abs(depths) < _TRIM) & (zones.trim[near] == NONE)]] = face.owner
@@ -111,7 +114,7 @@ class _Blocks:
 
     def __init__(self, scan: Scan) -> None:
         # Where the scan is sparse, patches break up and a face reaches much further.
-        self._centers = scan.centers
+        self._centers, self._storeys = scan.centers, scan.storeys
         self._margins = np.clip(10 * scan.radii - 1.5, 2 * scan.radii, 3)
         starts = np.arange(0, len(scan.centers), _BLOCK)
         low, high = (each.reduceat(scan.centers, starts) for each in (np.minimum, np.maximum))
@@ -129,7 +132,7 @@ class _Blocks:
         rows = rows[rows < len(self._centers)]
         local = face.local(self._centers.take(rows, axis=0))
         beyond = np.maximum(low[:, None] - local, local - high[:, None]).max(axis=0)
-        is_near: Mask = beyond < self._margins[rows]
+        is_near: Mask = (beyond < self._margins[rows]) & (self._storeys[rows] == face.storey)
         return rows[is_near], local.compress(is_near, axis=1)
 
 
@@ -142,9 +145,8 @@ def _warp_and_noise(own: Floats, places: Floats, face: Face, least: float) -> tu
     count, low, high = own.shape[1], face.low[1:, None], face.high[1:, None]
     both = np.hstack([own[1:], places[1:]]).clip(low, high) - low
     longest = float((high - low).max())
-    sample = own[0, :: 1 + count // 500]
-    offsets = np.full(both.shape[1], middle := np.median(sample))
-    deviations = np.full(both.shape[1], max(np.median(abs(sample - middle)), least))
+    offsets = np.full(both.shape[1], middle := ranked(own[0], 0.5))
+    deviations = np.full(both.shape[1], max(ranked(abs(own[0] - middle), 0.5), least))
     for size in (max(each, longest / 2000) for each in _CELLS if each < longest):
         x, y = (both / size).astype(np.intp)
         cells = x * (y.max() + 1) + y
