@@ -51,8 +51,9 @@ def test_a_table_at_any_angle_in_a_known_unit_with_missing_rows():
 @pytest.mark.parametrize("offset", [0, UTM], ids=["local", "utm"])
 def test_rooms_and_scans_from_a_tripod(size, offset):
     xyz = scan_of_a_box(np.array(size), [size[0] / 3, size[1] / 2, 1.5]) + offset
-    assert preset_for(wb.PointCloud(xyz)) is None
-    assert preset_for(wb.PointCloud(xyz[xyz[:, 2] < xyz[:, 2].max() - 0.01])) is None
+    expected = "indoor" if size[2] < 12 else None
+    assert preset_for(wb.PointCloud(xyz)) == expected
+    assert preset_for(wb.PointCloud(xyz[xyz[:, 2] < xyz[:, 2].max() - 0.01])) == expected
 
 
 @pytest.mark.parametrize("scale", [0.1, 1, 10, 100])

@@ -1,12 +1,35 @@
-"""Tells from a sample whether a scan shows ground, land from above, or trees from below."""
+"""Recognises land seen from above and trees seen from below, and tells whether there is ground."""
+
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from workbench.core.arrays import Floats, Keys
-from workbench.core.setup.model import Vector, as_vector, levelled
-from workbench.core.setup.planes import large_planes
+from workbench.core.setup.guess import (
+    FEWEST_POINTS,
+    LARGE_SAMPLE,
+    SAMPLE,
+    Draw,
+    Guess,
+    ranked,
+    snapped,
+    unit_for,
+)
+from workbench.core.setup.model import ScanKind, Setup, Vector, as_vector, levelled
+from workbench.core.setup.planes import evened, large_planes
+from workbench.core.units import METRES_IN
 
+DENSE = 100
+"""Points per square metre. A scan from the ground is denser, and one from the air may be."""
+STEEPEST_LAND = np.cos(np.radians(45))
+MOST_UPRIGHT = 0.1
+"""Land from the air has a smaller `upright_share`."""
+
+_SPARSEST, _DENSEST = 0.02, 5000
+_PER_SQUARE_METRE = 45
+_SMALLEST_PLOT = 15
+_TREES = {"m": (4, 120), "cm": (4, 50), "mm": (5, 120)}
 _CELLS_ACROSS = 12
 _QUERIES = 200
 _PLOT_RADIUS = 15
@@ -16,7 +39,66 @@ _MOST_NEAR = 9
 """The columns within 2 m of a stem: its own four, and those of a neighbour or a bush."""
 
 
-def sheet_density(xyz: Floats, count: int, narrowest: float = 20) -> float:
+def as_sheet(
+    sample: Floats,
+    up: Vector,
+    stated: Setup,
+    count: int,
+    draw: Draw,
+    narrowest: float = 20,
+) -> tuple[Guess, float] | None:
+    """Recognise land of any relief from the air, and give its points per square metre."""
+    xyz = levelled(sample, up)
+    # Land looks much the same in feet as in metres, so such a unit stays unknown.
+    for unit in [stated.unit] if stated.unit else ["", "mm"]:
+        metres = METRES_IN[unit or "m"]
+        density = _sheet_density(xyz * metres, count, narrowest)
+        is_usual = unit == stated.unit and density < DENSE
+        if _SPARSEST < density < _DENSEST and (
+            is_usual or upright_share(draw(LARGE_SAMPLE), up) < MOST_UPRIGHT
+        ):
+            return Guess(ScanKind.AIRBORNE, "" if stated.unit else unit, up), density
+    return None
+
+
+def as_flat_land(sample: Floats, size: float, stated: Setup, draw: Draw) -> Guess | None:
+    """Recognise a small plot from the air, or land in any orientation, by its ground."""
+    if (ground := _ground_of_land(sample, size)) is None:
+        return None
+    normal, top = ground
+    up, unit = stated.known_up or snapped(np.array(normal), 25), unit_for(top, stated, **_TREES)
+    if not unit or size * METRES_IN[unit] < _SMALLEST_PLOT or np.dot(up, normal) < STEEPEST_LAND:
+        return None
+    if upright_share(draw(LARGE_SAMPLE), up) >= MOST_UPRIGHT:
+        return None
+    return Guess(ScanKind.AIRBORNE, "" if unit == "m" else unit, up)
+
+
+def as_stems(
+    sample: Floats,
+    size: float,
+    ups: Iterable[Vector],
+    stated: Setup,
+    count: int,
+    draw: Draw,
+) -> Guess | None:
+    """Recognise trees from below by their foliage, and by stems along one of these directions."""
+    if count < FEWEST_POINTS:
+        return None
+    # Near a scanner most points are on the ground and on bark, so each voxel counts once.
+    if not _fills_volume(evened(draw(LARGE_SAMPLE), size / 100)[:SAMPLE]):
+        return None
+    for up in ups:
+        xyz = levelled(sample, up)
+        if unit := unit_for(ranked(_plot_heights(xyz), 0.99)[0], stated, **_TREES):
+            area = np.ptp(xyz[:, :2], axis=0).prod() * METRES_IN[unit] ** 2
+            more = draw(int(np.clip(_PER_SQUARE_METRE * area, LARGE_SAMPLE, 10 * LARGE_SAMPLE)))
+            if _has_stems(levelled(more, up) * METRES_IN[unit], count / len(more)):
+                return Guess(ScanKind.STEMS, unit, up)
+    return None
+
+
+def _sheet_density(xyz: Floats, count: int, narrowest: float = 20) -> float:
     """Return the points per square metre if they evenly cover a wide, thin sheet, or else 0."""
     xyz = xyz - xyz.min(axis=0)
     extent = xyz.max(axis=0)
@@ -31,7 +113,7 @@ def sheet_density(xyz: Floats, count: int, narrowest: float = 20) -> float:
     return float(count / area) if is_thin and _is_even(counts) else 0
 
 
-def ground_of_land(sample: Floats, size: float) -> tuple[Vector, float] | None:
+def _ground_of_land(sample: Floats, size: float) -> tuple[Vector, float] | None:
     """Find fairly flat ground that lies under the whole scan, in any orientation.
 
     The result is its normal and the height of what stands on it. A canopy is never so thin a layer.
@@ -46,7 +128,7 @@ def ground_of_land(sample: Floats, size: float) -> tuple[Vector, float] | None:
             if is_thin and np.mean(heights < -3 * band) < 0.02:
                 plan = levelled(sample, up)
                 cells = _plan_cells(plan - plan.min(axis=0), _CELLS_ACROSS)
-                is_under_all = len({*cells[abs(heights) < band / 3]}) > len({*cells}) / 3
+                is_under_all = len({*cells[abs(heights) < band / 3]}) > len({*cells}) / 2
                 if is_under_all and _is_even(np.bincount(cells)):
                     return up, top
     return None
@@ -76,13 +158,13 @@ def upright_share(sample: Floats, up: Vector) -> float:
     return float(np.mean((spreads[:, 0] < spreads[:, 1] / 10) & (abs(axes[:, :, 0] @ up) < 0.5)))
 
 
-def fills_volume(sample: Floats) -> bool:
+def _fills_volume(sample: Floats) -> bool:
     """Whether most points are scattered in three dimensions, as foliage is and a cliff is not."""
     spreads = _local_shapes(sample, 20)[0]
     return bool(np.mean(spreads[:, 0] > spreads[:, 1] / 4) > 0.75)
 
 
-def plot_heights(xyz: Floats) -> Floats:
+def _plot_heights(xyz: Floats) -> Floats:
     """Return the heights above a plane through the lowest points, which need not be ground."""
     xyz = xyz - xyz.min(axis=0)
     order = xyz[:, 2].argsort()
@@ -95,22 +177,23 @@ def plot_heights(xyz: Floats) -> Floats:
     return np.asarray(xyz[:, 2] - xyz[:, :2] @ fit[:2] - fit[2])
 
 
-def has_stems(xyz: Floats, points_per_sample: float) -> bool:
+def _has_stems(xyz: Floats, points_per_sample: float) -> bool:
     """Whether a levelled sample in metres shows stems, densely enough to measure them.
 
-    A stem is a narrow column with points in each metre from 1 to 5 m. Unlike the columns of a
+    A stem is a narrow column about as dense in each metre from 1 to 5 m. Unlike the columns of a
     wall or a cliff, stems stand apart, and take up little of the area under the crowns.
     """
     xyz = xyz - np.median(xyz, axis=0)
     if len(xyz := xyz[abs(xyz[:, :2]).max(axis=1) < _PLOT_RADIUS]) < _QUERIES:
         return False
-    layers = np.floor(plot_heights(xyz) - _LOWEST_LAYER).astype(np.intp)
+    layers = np.floor(_plot_heights(xyz) - _LOWEST_LAYER).astype(np.intp)
     across = round(2 * _PLOT_RADIUS / _STEM_CELL) + 1
     cells = ((xyz[:, :2] + _PLOT_RADIUS) // _STEM_CELL @ (across, 1)).astype(np.intp)
     is_low = (layers >= 0) & (layers < _STEM_LAYERS)
     counts = np.bincount((cells * _STEM_LAYERS + layers)[is_low], None, across**2 * _STEM_LAYERS)
     columns = counts.reshape(-1, _STEM_LAYERS)
-    stems = columns[found := np.flatnonzero(columns.min(axis=1) >= 2)]
+    is_stem = columns.min(axis=1) >= np.maximum(2, columns.max(axis=1) / 5)
+    stems = columns[found := np.flatnonzero(is_stem)]
     places = np.column_stack(np.divmod(found, across)) * _STEM_CELL
     return bool(
         stems.sum() > counts.sum() / 8

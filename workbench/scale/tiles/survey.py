@@ -16,8 +16,9 @@ from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.frame import sample_step
 from workbench.core.labels import GROUND, NOISE, all_noise
+from workbench.core.setup.guess import SAMPLE
 from workbench.core.setup.model import ORIGIN, Basis, Setup, SetupOptions
-from workbench.core.setup.recognition import SAMPLE, is_on_a_map, recognise
+from workbench.core.setup.recognition import is_on_a_map, recognise
 from workbench.core.setup.validity import AtOrigin, finite_rows
 from workbench.core.work import Work
 from workbench.formats.common.fields import Fields, unused

@@ -1,0 +1,107 @@
+"""Recognises a table, a room and a depth camera's view, by their planes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from workbench.core.arrays import Floats
+from workbench.core.setup.guess import LARGE_SAMPLE, Draw, Guess, ranked, snapped, unit_for
+from workbench.core.setup.land import MOST_UPRIGHT, upright_share
+from workbench.core.setup.model import ORIGIN, UP_AXES, ScanKind, Setup, Z, as_vector
+from workbench.core.setup.planes import Plane, evened, large_planes, supporting_plane
+from workbench.core.setup.viewpoint import is_one_view, viewpoint
+from workbench.core.units import METRES_IN
+
+_WIDEST_TABLE = 2.5
+_LEAST_WALL = 0.08
+_LOWEST_CEILING, _HIGHEST_WALL = 2, 10
+_UPRIGHT, _LEVEL = np.sin(np.radians([10, 85]))
+
+
+def by_its_planes(
+    sample: Floats, size: float, stated: Setup, is_view: bool, draw: Draw
+) -> Guess | None:
+    """Recognise a table, a room or another depth-camera view by its planes."""
+    distance, sensor = size / 200, ORIGIN if is_view else stated.sensor
+    depth, sample = ranked(sample[:, 2], 0.5)[0], evened(sample, 2 * distance)
+    planes = list(large_planes(sample, distance, np.random.default_rng(0)))
+    view = None
+    if is_view and (unit := unit_for(depth, stated, m=(0.05, 25), mm=(0.2, 25), cm=(0.25, 2))):
+        view = Guess(ScanKind.DEPTH_VIEW, unit, None, ORIGIN)
+    if not planes:
+        return view
+    support, bears = supporting_plane(planes, sample, distance, stated.known_up, sensor, is_view)
+    heights, up = support.heights(sample), snapped(support.normal, 2)
+    # A plane that is just upright is a wall in a levelled scan, however much is in front of it.
+    if stated.known_up:
+        is_wall = support.normal @ stated.up < _UPRIGHT
+    else:
+        is_wall = not is_view and abs(up[2]) < _UPRIGHT / 2 and up[1] != 1
+    # Lamps hang from a ceiling, and legs from a desk. Only a camera overhead has z point down.
+    is_overhead = is_view or stated.known_up or sample[:, 2].min() > size / 4
+    is_underside = up[2] < -_LEVEL and not is_overhead
+    if is_wall or is_underside or not bears:
+        return view or _as_bare_room(planes, sample, distance, stated)
+    shares = np.array([np.mean(abs(each.heights(sample)) < distance) for each in planes])
+    slants = abs(np.array([each.normal @ support.normal for each in planes]))
+    walls, level = shares[slants < _UPRIGHT], np.mean(abs(heights) < distance)
+    top = ranked(heights, 0.98)[0]
+    roughness = np.median(abs(heights[abs(heights) < 2 * distance]))
+    if not is_view and roughness > distance / 2:  # It is a slice through something curved.
+        return None
+
+    # What reaches from a level floor to a level ceiling is a wall.
+    levels = [each.point[2] for each in planes if abs(each.normal[2]) > _LEVEL]
+    between_levels = np.ptp(levels) if levels and not (view or stated.known_up or up == Z) else 0
+    # No table is as wide as this floor, and has walls that stand on it.
+    floor_unit = view.unit if view else unit_for(size, stated, m=(2, 30), mm=(2, 30))
+    floor = sample[abs(heights) < distance]
+    width = 4 * np.sqrt(floor.var(axis=0).sum()) * METRES_IN.get(floor_unit, 0)
+    is_floor = width > _WIDEST_TABLE and walls.sum() > _LEAST_WALL and level > 0.1
+    is_floor &= between_levels * METRES_IN.get(floor_unit, 0) < _LOWEST_CEILING
+    is_open = walls.sum() > 0.3 or (top < size / 2 and np.mean(heights < -4 * distance) < 0.3)
+    is_table = is_open and not is_floor and level > 0.1 and level + walls.max(initial=0) > 0.25
+    unit = view.unit if view else unit_for(size, stated, m=(0.3, 4), mm=(0.3, 4))
+    is_table &= bool(unit) and 0.3 < size * METRES_IN.get(unit, 0) < 4
+    if is_table and between_levels * METRES_IN[unit] > _LOWEST_CEILING:
+        return None
+    could_be_land = not (view or unit == "m" or stated.unit)
+    if is_table and could_be_land:
+        # Land of this size in metres is not so flat, and shows few upright faces from the air.
+        is_table = roughness < size / 500 and top > size / 25
+        is_table = is_table and upright_share(draw(LARGE_SAMPLE), up) > MOST_UPRIGHT
+    if is_table:
+        sensor = sensor or as_vector(viewpoint(draw(LARGE_SAMPLE), support, size))
+        # A city model is as flat and has such faces, but on all sides of its buildings.
+        if could_be_land and not is_one_view(draw(LARGE_SAMPLE), np.array(sensor), size):
+            return None
+        return Guess(ScanKind.TABLE, unit, up, sensor)
+    if view:
+        return view._replace(up=up if up[1] < 0 else None)
+    unit = unit_for(top, stated, m=(2, 15), cm=(2, 6), mm=(2, 15))
+    if len(walls) >= 2 and walls.sum() > 0.15 and unit and np.mean(heights < -4 * distance) < 0.03:
+        could_be_feet = unit == "m" and top > 6
+        return Guess(ScanKind.ROOM, "" if could_be_feet else unit, up)
+    # A part of a room, or a view that was moved out of the camera's frame, may show no high wall.
+    is_low = 0.3 < top * METRES_IN.get(floor_unit, 0) < _HIGHEST_WALL
+    if is_floor and is_low and roughness < size / 500 and np.mean(heights < -4 * distance) < 0.03:
+        return Guess(ScanKind.ROOM, floor_unit, up)
+    return None
+
+
+def _as_bare_room(
+    planes: Sequence[Plane], sample: Floats, distance: float, stated: Setup
+) -> Guess | None:
+    """Recognise a room whose furniture does not show its floor, if it is the usual way up."""
+    shares = np.array([np.mean(abs(each.heights(sample)) < distance) for each in planes])
+    for up in [stated.up] if stated.known_up else [Z, UP_AXES["+y"]]:
+        slants = abs(np.array([each.normal @ up for each in planes]))
+        bottom, top = ranked(sample @ up, 0.03, 0.98)
+        levels = np.array([each.point @ up for each in planes])[slants > _LEVEL]
+        walls, unit = (
+            shares[slants < _UPRIGHT],
+            unit_for(top - bottom, stated, m=(2, 12), mm=(2, 6)),
+        )
+        if unit and (levels < bottom + distance).any() and len(walls) >= 2 and walls.sum() > 0.15:
+            return Guess(ScanKind.ROOM, unit, up)
+    return None
