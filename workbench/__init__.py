@@ -20,6 +20,7 @@ __all__ = [
     "STAGES",
     "Algorithm",
     "BisectingKMeans",
+    "BuildingsAndTrees",
     "ClassGround",
     "ColorSampling",
     "Count",

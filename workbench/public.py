@@ -3,7 +3,7 @@
 from workbench.api import cluster, read, run, run_batch, run_tiled, steps, write
 from workbench.clustering import ALGORITHMS
 from workbench.clustering.algorithm import Algorithm
-from workbench.clustering.crowns import TreeCrowns
+from workbench.clustering.crowns import BuildingsAndTrees, TreeCrowns
 from workbench.clustering.dbscan import DBSCAN
 from workbench.clustering.dbscan.euclidean import Euclidean
 from workbench.clustering.dbscan.range_dbscan import RangeDBSCAN

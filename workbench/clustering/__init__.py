@@ -6,7 +6,7 @@ A new one is a package here and a row in the table below.
 from collections.abc import Sequence
 
 from workbench.clustering.algorithm import Algorithm
-from workbench.clustering.crowns import TreeCrowns
+from workbench.clustering.crowns import BuildingsAndTrees, TreeCrowns
 from workbench.clustering.dbscan import DBSCAN
 from workbench.clustering.dbscan.euclidean import Euclidean
 from workbench.clustering.dbscan.range_dbscan import RangeDBSCAN
@@ -30,6 +30,7 @@ _BUILT_IN: tuple[type[Algorithm], ...] = (
     RangeDBSCAN,
     RegionGrowing,
     TreeCrowns,
+    BuildingsAndTrees,
     Furniture,
     KMeans,
     BisectingKMeans,
