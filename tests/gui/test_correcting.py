@@ -125,7 +125,7 @@ def test_deleting_a_cluster_renumbers_no_other_until_that_is_asked_for(user, fir
 
 
 def test_one_key_sets_a_class_which_colours_filters_and_is_saved(new_user, user, first, tmp_path):
-    user.window.docks[2].show()
+    user.window.docks.clusters.show()
     select(user, first, 0, 2)
     user.press(Qt.Key.Key_2)
     user.type("eps", "0.5")
@@ -166,7 +166,7 @@ def test_a_class_comes_back_when_its_export_is_dropped(new_user, user, first, tm
     later.click(later.view, later.place_of(first.centers[1]))
     later.space.selection_actions.select_none()
     later.space.picking.put_away()
-    later.window.docks[2].show()
+    later.window.docks.clusters.show()
     later.wait_for_report()
     panel = later.space.clusters
     panel.color_by.activated.emit(panel.color_by.findText("Class"))
@@ -214,8 +214,9 @@ def test_a_project_brings_everything_back_from_another_place(new_user, user, fir
     later.drop(moved / "work.pcw")
     assert np.array_equal(later.current.labels, merged)
     assert later.current.segmentation.title_of(later.current.ranking.ids[1].item()) == "Pair"
+    assert not later.space.timeline.isVisible()
+    later.view.setFixedSize(user.view.size())
     assert np.array_equal(later.look(), shown)
-    assert "saved without their steps" in later.space.timeline.caption.text()
     later.controller.move(-2)
     assert np.array_equal(later.current.labels, first.labels)
 
@@ -294,7 +295,7 @@ def test_recovered_corrections_from_before_a_run_are_still_unsaved(user, first, 
 
 
 def test_no_name_can_be_typed_for_clusters_that_are_about_to_be_replaced(user, first):
-    user.window.docks[2].show()
+    user.window.docks.clusters.show()
     table = user.space.clusters.table
 
     def opens_an_editor():
@@ -308,7 +309,7 @@ def test_no_name_can_be_typed_for_clusters_that_are_about_to_be_replaced(user, f
 
 
 def test_the_arrow_keys_go_on_through_the_table_after_each_correction(user, first):
-    user.window.docks[2].show()
+    user.window.docks.clusters.show()
     table, model = user.space.clusters.table, user.space.clusters.model
     user.window.activateWindow()
     user.wait(user.window.isActiveWindow)
@@ -395,7 +396,7 @@ def test_a_new_cluster_is_not_hidden_because_an_undone_one_was(user, first):
 
 
 def test_a_name_is_whole_and_plain_in_its_tooltip(user, first):
-    user.window.docks[2].show()
+    user.window.docks.clusters.show()
     user.space.correction_actions.rename(
         first_id := user.current.ranking.ids[0].item(), "<b>a</b> &lt;"
     )

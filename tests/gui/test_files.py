@@ -43,7 +43,8 @@ def test_recent_files_and_the_layout_are_remembered(new_user, tmp_path):
     first, copy = new_user(), shutil.copy(MOONS, tmp_path / "R&D.csv")
     first.drop(copy)
     first.window.resize(1200, 700)
-    first.window.docks[1].toggleViewAction().trigger()
+    first.window.docks.table.trigger()
+    first.space.recipe_actions.guides.heading.click()
     first.space.view_actions.point_size.setValue(3)
     first.window.close()
     second = new_user()
@@ -52,7 +53,9 @@ def test_recent_files_and_the_layout_are_remembered(new_user, tmp_path):
     entry.trigger()
     assert second.result.cluster_count == 2
     assert second.window.size().toTuple() == (1200, 700)
-    assert [dock.isVisible() for dock in second.window.docks] == [True, False, False]
+    docks = second.window.docks
+    assert (docks.recipe.isVisible(), docks.clusters.isVisible()) == (False, True)
+    assert not second.space.recipe_actions.guides.heading.isChecked()
     assert second.space.view_actions.point_size.value() == 3
 
 
@@ -62,6 +65,7 @@ def test_an_export_reopens_with_its_clusters_and_is_not_overwritten(user, tmp_pa
     shown, counts = user.look(), user.controller.run.output.result.summary()
     user.export(tmp_path / "out.ply")
     user.drop(tmp_path / "out.ply")
+    user.view.setFixedSize(*shown.shape[1::-1])  # The timeline has folded away.
     assert np.array_equal(user.look(), shown)
     assert user.space.status.summary.text().split("   ·   ") == [*counts, "as saved"]
     saved = (tmp_path / "out.ply").read_bytes()
@@ -121,10 +125,12 @@ def test_the_reading_options_repeat_the_question_and_settle_it(user, tmp_path):
 def test_the_floats_per_point_of_a_sweep_are_shown_and_can_be_changed(user, tmp_path):
     np.column_stack([blobs()[0], np.full(600, 0.5)]).astype("<f4").tofile(tmp_path / "sweep.bin")
     user.drop(tmp_path / "sweep.bin")
-    chooser = user.window.toolbar.source.floats
-    assert (chooser.currentText(), user.control("eps").box.suffix()) == ("4 floats per point", " m")
-    chooser.activated.emit(chooser.findData(5))
-    assert (len(user.result.labels), chooser.currentText()) == (480, "5 floats per point")
+    facts = user.window.toolbar.source.facts
+    assert "4 floats per point" in facts.text()
+    assert user.control("eps").box.suffix() == " m"
+    user.space.open_actions.reopen(user.controller.document.options.replace(floats_per_point=5))
+    assert len(user.result.labels) == 480
+    assert "5 floats per point" in facts.text()
 
 
 def test_a_picture_is_clustered_by_colour_and_exported_as_one(user, tmp_path):

@@ -38,7 +38,7 @@ def after_a_failure(user):
 
 def with_panels_and_a_text_cursor(user):
     user.drop(MOONS)
-    user.window.docks[2].show()
+    user.window.docks.clusters.show()
     user.press(Qt.Key.Key_P)
     user.control("eps").box.setFocus()
     user.wait_for_plots()

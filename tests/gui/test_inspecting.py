@@ -19,7 +19,7 @@ def xyz(user, tmp_path):
     xyz = blobs(2000)[0] * [1, 1, 0] + UTM
     wb.write(tmp_path / "scan.ply", wb.PointCloud(xyz, attributes={"depth": xyz[:, 0] - UTM[0]}))
     user.drop(tmp_path / "scan.ply")
-    user.window.docks[2].show()
+    user.window.docks.clusters.show()
     user.wait_for_report()
     return xyz
 

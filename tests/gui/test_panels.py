@@ -26,7 +26,7 @@ def test_every_algorithm_runs_fits_a_small_screen_and_can_be_scrubbed(user, kind
     user.wait_for_plots()
     assert (user.banner, user.space.recipe_actions.advisor.problem) == ("", "")
     assert user.window.size().toTuple() == (1280, 690)
-    assert user.panel.minimumSizeHint().width() <= user.window.docks[0].width()
+    assert user.panel.minimumSizeHint().width() <= user.window.docks.recipe.width()
 
 
 def test_the_slider_of_a_length_follows_the_cloud_s_scale(user, tmp_path):

@@ -44,7 +44,7 @@ def test_every_stage_has_a_panel_that_fits_and_gives_python_s_labels(user, kind)
     expected = wb.run(user.controller.document.cloud, user.controller.state.recipe)
     assert np.array_equal(user.result.labels, expected.labels)
     assert user.panel.stages[kind].effect.text()
-    assert user.panel.minimumSizeHint().width() <= user.window.docks[0].width()
+    assert user.panel.minimumSizeHint().width() <= user.window.docks.recipe.width()
 
 
 def test_a_saved_recipe_gives_the_same_labels_everywhere(user, tmp_path):
@@ -62,7 +62,7 @@ def test_a_saved_recipe_gives_the_same_labels_everywhere(user, tmp_path):
 
 def test_scores_and_the_view_of_the_disagreements(user):
     user.drop(BLOBS)
-    user.window.docks[2].show()
+    user.window.docks.clusters.show()
     result, panel = user.result, user.space.clusters
     user.wait_for_report()
     assert panel.quality.text() == f"{result.score('label')}."

@@ -12,7 +12,7 @@ def test_it_is_shown_and_the_up_axis_menu_changes_the_run_and_the_project(user, 
     xyz, truth = sweep()
     wb.write(scan := tmp_path / "sweep.ply", 1000 * xyz @ turn("x", -90))
     user.drop(scan)
-    assert user.window.toolbar.source.setup.text() == "mm, +y up"
+    assert user.space.status.setup.text() == "mm, +y up"
     assert "left out (missing returns)" in user.space.status.summary.text()
     assert finds(user.result.labels, truth, 5)
     low, high = user.view.camera.project(np.array([[0, 0, 0], [0, 2000, 0.0]]))
@@ -27,13 +27,13 @@ def test_it_is_shown_and_the_up_axis_menu_changes_the_run_and_the_project(user, 
     user.wait(project.exists)
     user.drop(scan)
     user.drop(project)
-    assert user.window.toolbar.source.setup.text().endswith(", +x up")
+    assert user.space.status.setup.text().endswith(", +x up")
 
 
 def test_the_dialog_refuses_nonsense_and_the_command_repeats_what_it_takes(user, tmp_path):
     wb.write(scan := tmp_path / "sweep.ply", sweep()[0])
     user.drop(scan)
-    user.click(user.window.toolbar.source.setup)
+    user.click(user.space.status.setup)
     dialog = QApplication.activeModalWidget()
     box = dialog.form.controls["sensor"].box
     for text, is_refused in ("here", True), ("-1 0 0.5", False):
@@ -52,7 +52,7 @@ def test_an_empty_road_is_shown_as_ground(user, tmp_path):
     wb.write(scan := tmp_path / "road.ply", xyz[truth == wb.GROUND] * [1, 1, 0.1] - [0, 0, 1.6])
     user.drop(scan)
     assert (user.result.labels == wb.GROUND).all()
-    user.window.docks[2].show()
+    user.window.docks.clusters.show()
     user.wait_for_plots()
     assert len(user.wait_for_report().table.boxes.centers) == 0
     assert "0 clusters" in user.space.status.summary.text()

@@ -16,7 +16,8 @@ from PySide6.QtWidgets import (
 )
 
 from workbench.gui.actions import action
-from workbench.gui.dialogs.help import show_controls
+from workbench.gui.dialogs.help import show_about, show_controls
+from workbench.gui.dialogs.manual import Manual
 from workbench.gui.panels.source import SourceBar
 from workbench.gui.theme import icon
 from workbench.gui.widgets.basics import button_for, column, styled
@@ -40,7 +41,7 @@ def fill_menus(window: QMainWindow, space: Workspace, panels: Sequence[QAction])
     _add_groups(
         edit,
         [corrections.undo, corrections.redo],
-        [selection.lasso, selection.box, selection.clear],
+        [selection.lasso, selection.box, selection.clear, space.escape],
         [
             corrections.merge,
             corrections.split,
@@ -68,7 +69,14 @@ def fill_menus(window: QMainWindow, space: Workspace, panels: Sequence[QAction])
         space.timeline.commands,
         [comparison.pin, comparison.original, comparison.differences, comparison.end],
     )
-    about.addAction(action(window, "&Mouse and Keys", lambda: show_controls(window), "F1"))
+    _add_groups(
+        about,
+        [
+            action(window, "&Manual", lambda: Manual(window).show(), "Shift+F1"),
+            action(window, "Mouse and &Keys", lambda: show_controls(window), "F1"),
+        ],
+        [action(window, "&About", lambda: show_about(window))],
+    )
 
 
 class Toolbar(QToolBar):
@@ -84,10 +92,7 @@ class Toolbar(QToolBar):
             space.selection_actions,
         )
         files = space.open_actions
-        self.source = SourceBar(
-            space.controller, files.previous, files.next, space.setup_actions.edit
-        )
-        self.source.options_wanted.connect(files.reopen)
+        self.source = SourceBar(space.controller, files.previous, files.next)
         self.addWidget(button_for(space.open_actions.open_files, with_text=True))
         self.addWidget(self.source)
         size_icon = QLabel(pixmap=icon("point-size").pixmap(18, 18))

@@ -38,6 +38,7 @@ def apply_theme(application: QApplication) -> None:
         palette.setColor(QPalette.ColorGroup.Disabled, each, QColor(COLORS["faint"]))
     palette.setColor(role.Base, QColor(COLORS["canvas"]))
     palette.setColor(role.Highlight, QColor(COLORS["accent_dark"]))
+    palette.setColor(role.Link, QColor(COLORS["accent"]))
     palette.setColor(role.PlaceholderText, QColor(COLORS["faint"]))
     application.setPalette(palette)
     sheet = Template((RESOURCES / "theme.qss").read_text("utf-8"))

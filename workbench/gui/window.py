@@ -15,30 +15,29 @@ from PySide6.QtCore import (
     QTimer,
     Signal,
 )
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDragLeaveEvent, QDropEvent, QShowEvent
-from PySide6.QtWidgets import (
-    QApplication,
-    QDockWidget,
-    QGridLayout,
-    QMainWindow,
-    QScrollArea,
-    QStackedWidget,
-    QWidget,
+from PySide6.QtGui import (
+    QCloseEvent,
+    QDragEnterEvent,
+    QDragLeaveEvent,
+    QDropEvent,
+    QResizeEvent,
+    QShowEvent,
 )
+from PySide6.QtWidgets import QApplication, QGridLayout, QMainWindow, QStackedWidget, QWidget
 
 from workbench.core import plugins
 from workbench.core.work import Work
 from workbench.document import warm_up
 from workbench.formats import FORMATS
 from workbench.gui.bars import Toolbar, fill_menus
+from workbench.gui.panels.docks import WIDE, Docks
 from workbench.gui.panels.welcome import Welcome
-from workbench.gui.theme import icon
-from workbench.gui.widgets.basics import column, label
+from workbench.gui.widgets.basics import column
 from workbench.gui.workspace import Workspace
 from workbench.pipeline.result import Result
 
-_USUAL_SIZE = QSize(1500, 880)
-_LEFT, _RIGHT = Qt.DockWidgetArea.LeftDockWidgetArea, Qt.DockWidgetArea.RightDockWidgetArea
+_USUAL_SIZE = QSize(WIDE, 880)
+_BELOW_BANNER = 52
 
 
 class MainWindow(QMainWindow):
@@ -53,14 +52,15 @@ class MainWindow(QMainWindow):
         self._compiler = QProcess(self)
         self._compiler.stateChanged.connect(self._note_compiler)
         self._lay_out()
-        fill_menus(self, space, [dock.toggleViewAction() for dock in self.docks])
+        fill_menus(self, space, self.docks.commands)
         space.controller.cloud_changed.connect(self._show_cloud)
         space.project_actions.changed.connect(
             lambda: self.setWindowModified(space.controller.history.unsaved is not None)
         )
         self.setAcceptDrops(True)
-        if not self.restoreGeometry(self._recall("geometry")):
-            self.resize((self.screen().availableSize() * 0.92).boundedTo(_USUAL_SIZE))
+        geometry = settings.value("geometry")
+        if not (isinstance(geometry, QByteArray) and self.restoreGeometry(geometry)):
+            self.resize(self.screen().availableSize().boundedTo(_USUAL_SIZE))
             if self.size() != _USUAL_SIZE:
                 self.setWindowState(Qt.WindowState.WindowMaximized)
         list(FORMATS)  # The panels have loaded the other plug-ins.
@@ -77,7 +77,7 @@ class MainWindow(QMainWindow):
     def warm_up(self) -> None:
         """Use the time in which the user looks for a file."""
         self.welcome.draw_samples()
-        for part in (*self.docks, self.space.timeline):
+        for part in self.docks.recipe, self.docks.clusters, self.space.timeline:
             part.grab()  # Styles, fonts and icons load at the first painting.
         self.space.controller.warm_up()
         if not warm_up.is_warm():
@@ -98,6 +98,9 @@ class MainWindow(QMainWindow):
 
     def showEvent(self, event: QShowEvent) -> None:
         self.windowHandle().installEventFilter(self.space.recipe_actions.gestures)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        QTimer.singleShot(0, self, self.docks.arrange)  # Docks cannot move during a layout.
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if _dropped_paths(event):
@@ -122,8 +125,7 @@ class MainWindow(QMainWindow):
             event.ignore()
         else:
             self._settings.setValue("geometry", self.saveGeometry())
-            if space.controller.loaded:
-                self._settings.setValue("docks", self.saveState())
+            self.docks.remember()
             self.hide()  # What follows may have to wait for the compiler.
             self._compiler.kill()
             self._compiler.waitForFinished()
@@ -143,47 +145,19 @@ class MainWindow(QMainWindow):
         # The banner lies over the view, which would jump if it had to make room.
         layers = QGridLayout(middle)
         layers.setContentsMargins(0, 0, 0, 0)
-        layers.addWidget(self._pages, 0, 0)
-        layers.addWidget(space.banner, 0, 0, Qt.AlignmentFlag.AlignTop)
+        layers.setSpacing(0)
+        layers.setRowMinimumHeight(0, _BELOW_BANNER)
+        layers.setRowStretch(1, 1)
+        top = Qt.AlignmentFlag.AlignTop
+        layers.addWidget(self._pages, 0, 0, 2, 1)
+        layers.addWidget(space.busy_sign, 1, 0, top | Qt.AlignmentFlag.AlignHCenter)
+        layers.addWidget(space.banner, 0, 0, 2, 1, top)
         self.setCentralWidget(middle)
         self.setStatusBar(space.status)
-        scroller = QScrollArea(widgetResizable=True)
-        scroller.setWidget(space.recipe_actions.panel)
-        scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        scroller.setMinimumWidth(self.fontMetrics().horizontalAdvance("0") * 41)
-        self.docks = (
-            self._dock("Recipe", scroller, _LEFT),
-            self._dock("Parameter plots", space.recipe_actions.guides, _LEFT),
-            self._dock("Clusters", space.clusters, _RIGHT),
-        )
-        clusters = self.docks[2].toggleViewAction()
-        clusters.setIcon(icon("table"))
-        clusters.setIconVisibleInMenu(False)
-        clusters.setShortcut("T")
-        clusters.setToolTip("The cluster table, colours and scores (T)")
-        self.toolbar = Toolbar(space, clusters)
+        tuning = space.recipe_actions
+        self.docks = Docks(self, tuning.panel, tuning.guides, space.clusters, self._settings)
+        self.toolbar = Toolbar(space, self.docks.table)
         self.addToolBar(self.toolbar)
-
-    def _dock(self, title: str, content: QWidget, area: Qt.DockWidgetArea) -> QDockWidget:
-        dock, heading, feature = (
-            QDockWidget(title, self),
-            label(title, "heading"),
-            QDockWidget.DockWidgetFeature,
-        )
-        heading.setContentsMargins(14, 8, 14, 4)
-        dock.setObjectName(title)
-        dock.setTitleBarWidget(heading)
-        dock.setWidget(content)
-        dock.setFeatures(feature.DockWidgetMovable | feature.DockWidgetClosable)
-        dock.setAllowedAreas(_LEFT | _RIGHT)
-        dock.hide()
-        dock.toggleViewAction().setEnabled(False)
-        self.addDockWidget(area, dock)
-        return dock
-
-    def _recall(self, key: str) -> QByteArray:
-        stored = self._settings.value(key)
-        return stored if isinstance(stored, QByteArray) else QByteArray()
 
     def _show_cloud(self) -> None:
         self.setWindowTitle(f"{self.space.controller.document.name.replace('[*]', '[*][*]')}[*]")
@@ -195,12 +169,7 @@ class MainWindow(QMainWindow):
             return
         self._pages.setCurrentIndex(1)
         self.toolbar.show_tools()
-        for dock in self.docks:
-            # On a small screen the table would leave the view too little room.
-            dock.setVisible(dock is not self.docks[2] or self.width() >= _USUAL_SIZE.width())
-            dock.toggleViewAction().setEnabled(True)
-        if not self.restoreState(self._recall("docks")):
-            self.resizeDocks(self.docks[:2], [5, 3], Qt.Orientation.Vertical)
+        self.docks.show()
         self.space.view.setFocus()
 
     def _note_compiler(self, state: QProcess.ProcessState) -> None:

@@ -86,6 +86,10 @@ class BackgroundTask(QObject):
     def is_busy(self) -> bool:
         return self._job is not None
 
+    @property
+    def activity(self) -> str:
+        return self._job.activity if self._job else ""
+
     def request(self, function: Callable[[Work], object], activity: str = "") -> None:
         self.cancel()
         self._job = Job(function, activity)

@@ -29,6 +29,7 @@ from workbench.gui.commands.view import ViewActions
 from workbench.gui.controller import Controller
 from workbench.gui.dialogs import files as ask
 from workbench.gui.panels.banner import Banner
+from workbench.gui.panels.busy import BusySign
 from workbench.gui.panels.clusters import ClustersPanel
 from workbench.gui.panels.status import StatusLine
 from workbench.gui.panels.timeline import Timeline
@@ -89,8 +90,11 @@ class Workspace(QObject):
                 controller.worker,
                 self.writer.worker,
                 self.batch_actions.batch.worker,
-            ]
+            ],
+            self.setup_actions.edit,
         )
+        self.busy_sign = BusySign(self._awaited)
+        self.escape = action(self, "Leave Tool, Deselect or Cancel", self._escape, "Esc")
         self._connect()
 
     @property
@@ -169,6 +173,30 @@ class Workspace(QObject):
             command.triggered.connect(self.picking.put_away)
         self.view_actions.add_view(self.views.other)
         self.views.add_card(self.picking.card)
+        for worker in self.findChildren(Worker):
+            worker.job_submitted.connect(self.busy_sign.watch)
+
+    def _awaited(self) -> str:
+        """What the view is waiting for, if anything."""
+        waits = (
+            (self.open_actions.reader.is_busy, self.open_actions.reader.activity),
+            (self.controller.is_running, "Clustering"),
+            (self.controller.is_busy, "Updating the clusters"),
+            (self.selection_actions.is_busy, "Selecting"),
+            (self.painter.is_drawing, "Colouring"),
+        )
+        return next((activity for is_waiting, activity in waits if is_waiting), "")
+
+    def _escape(self) -> None:
+        """Each press ends one thing, and what is easiest to get back comes first."""
+        selection = self.selection_actions
+        if self.view.tool != "orbit":
+            selection.leave_tool()
+        elif self.controller.has_selection or self.picking.card.isVisible():
+            selection.select_none()
+            self.picking.put_away()
+        elif self.status.can_cancel:
+            self.status.cancel.trigger()
 
     def _on_opened(self, opened: Opened) -> None:
         if opened.loaded.request.changes_setup_of is not None:

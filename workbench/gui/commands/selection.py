@@ -76,6 +76,10 @@ class SelectionActions(QObject):
         self._task.cancel()
         self._controller.change_display(selected=frozenset(), region=None)
 
+    def leave_tool(self) -> None:
+        self.lasso.setChecked(False)
+        self.box.setChecked(False)
+
     def _use(self, tool: Tool, is_on: bool) -> None:
         tools: dict[Tool, QAction] = {"lasso": self.lasso, "box": self.box}
         for name, other in tools.items():

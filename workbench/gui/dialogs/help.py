@@ -1,8 +1,11 @@
-"""The list of mouse and key controls."""
+"""The list of mouse and key controls, and the About box."""
+
+import platform
+from importlib.metadata import version
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeySequence
-from PySide6.QtWidgets import QDialog, QFormLayout, QHBoxLayout, QMenu, QWidget
+from PySide6.QtWidgets import QDialog, QFormLayout, QHBoxLayout, QMenu, QMessageBox, QWidget
 
 from workbench.gui.widgets.basics import label
 
@@ -26,6 +29,24 @@ _MOUSE = (
     ("Right-click a row", "Set its class, or correct it"),
     ("Double-click a name", "Rename its cluster"),
 )
+_LIBRARIES = "PySide6-Essentials", "pyqtgraph", "numpy", "scipy", "numba"
+
+
+def show_about(window: QWidget) -> None:
+    """It has the versions that a report of a fault needs."""
+    box = QMessageBox(window)
+    box.setWindowTitle("About")
+    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    box.setIconPixmap(window.windowIcon().pixmap(64, 64))
+    box.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    box.setText(f"<h3>Point Cloud Workbench {version('pointcloud-workbench')}</h3>")
+    libraries = ", ".join(f"{name}\N{NO-BREAK SPACE}{version(name)}" for name in _LIBRARIES)
+    box.setInformativeText(
+        "Cluster point clouds live, watch every step, and export the result.\n\n"
+        f"Python {platform.python_version()} on {platform.system()}, with {libraries}. "
+        "The manual lists the libraries and their licences."
+    )
+    box.open()
 
 
 def show_controls(window: QWidget) -> None:

@@ -3,26 +3,28 @@
 from collections.abc import Sequence
 from html import escape
 
-from PySide6.QtCore import QSignalBlocker, QSize, Qt, Signal
-from PySide6.QtWidgets import QLabel, QTabBar, QWidget
+from PySide6.QtCore import QSignalBlocker, Qt, Signal
+from PySide6.QtWidgets import QLabel, QSizePolicy, QTabBar
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.guide import Guide
 from workbench.core.parameters import Kind, ParameterSpec
 from workbench.core.wording import rounded
 from workbench.gui.theme import COLORS
-from workbench.gui.widgets.basics import column, label, styled
+from workbench.gui.widgets.basics import Collapsible, label, styled
 from workbench.gui.widgets.plot import CursorPlot
 
-_LINES_FOR_A_PLOT = 15
+_LINES_FOR_A_PLOT = 13
 
 
-class GuidesPanel(QWidget):
+class GuidesPanel(Collapsible):
+    """It folds away while it has nothing to show."""
+
     picked = Signal(str, object)
     """A parameter's name, and its new value."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__("Parameter plots")
         self._guides: Sequence[Guide] = ()
         self._algorithm: Algorithm | None = None
         self._plotted: Guide | None = None
@@ -31,29 +33,26 @@ class GuidesPanel(QWidget):
         self.tabs.currentChanged.connect(self._refresh)
         self._legend = styled(QLabel(wordWrap=True), "muted")
         self.plot = CursorPlot()
-        self.plot.setMinimumHeight(90)
+        self.plot.setMinimumHeight(80)
+        self.plot.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.plot.setToolTip("Click or drag to set the parameter")
         self.plot.picked.connect(self._pick)
         self._advice = label(role="muted", wrap=True)
         self._advice.setAlignment(Qt.AlignmentFlag.AlignTop)
-        rows = column(self)
-        rows.setContentsMargins(14, 2, 14, 10)
-        rows.setSpacing(4)
-        rows.addWidget(self.tabs)
-        rows.addWidget(self._legend)
-        rows.addWidget(self.plot, 1)
-        rows.addWidget(self._advice)
-
-    def sizeHint(self) -> QSize:
-        return QSize(300, 250)
+        self.setContentsMargins(14, 4, 14, 6)
+        self.rows.setSpacing(4)
+        self.rows.addWidget(self.tabs)
+        self.rows.addWidget(self._legend)
+        self.rows.addWidget(self.plot, 1)
+        self.rows.addWidget(self._advice)
+        self.body.setFixedHeight(_LINES_FOR_A_PLOT * self.fontMetrics().height())
+        self.hide()
 
     def show_guides(self, guides: Sequence[Guide], algorithm: Algorithm, otherwise: str) -> None:
         """`otherwise` is said in their place while there are none."""
         has_any = type(algorithm).guides is not Algorithm.guides
-        self.setMinimumHeight(_LINES_FOR_A_PLOT * self.fontMetrics().height() if has_any else 0)
-        self.setMaximumHeight(10_000 if has_any else 2 * self.fontMetrics().height())
-        self._guides, self._algorithm = guides, algorithm
-        self._otherwise = otherwise if has_any else "This algorithm has no plots to show."
+        self.setVisible(has_any and bool(guides or otherwise))
+        self._guides, self._algorithm, self._otherwise = guides, algorithm, otherwise
         titles = [guide.title for guide in guides]
         with QSignalBlocker(self.tabs):
             while titles[: self.tabs.count()] != [

@@ -20,9 +20,6 @@ from workbench.gui.widgets.plot import CursorPlot
 _PLAY_MS, _QUICKEST_MS, _SLOWEST_MS = 15_000, 60, 900
 _PLOT_DELAY_MS = 60
 _TITLES = {"squared error": "Inertia (SSE)", "pieces": "Connected components"}
-_NO_STEPS = (
-    "These clusters were saved without their steps. Cluster Again (Ctrl+R) starts a new run."
-)
 
 
 class Timeline(QWidget):
@@ -81,11 +78,11 @@ class Timeline(QWidget):
         controls.addSpacing(10)
         controls.addWidget(self.slider, 1)
         controls.addWidget(self.counter)
-        self.caption.setContentsMargins(8, 4, 0, 0)
-        self.hint.setContentsMargins(8, 0, 0, 4)
+        self.caption.setContentsMargins(8, 0, 0, 0)
+        self.hint.setContentsMargins(8, 0, 0, 2)
         self.hint.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         grid = QGridLayout(self)
-        grid.setContentsMargins(8, 8, 10, 4)
+        grid.setContentsMargins(8, 3, 10, 0)
         grid.setHorizontalSpacing(24)
         grid.setVerticalSpacing(0)
         grid.addLayout(controls, 0, 0, 2, 1)
@@ -97,7 +94,7 @@ class Timeline(QWidget):
         grid.setColumnStretch(0, 5)
         grid.setColumnStretch(1, 2)
         self.plot.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        self.setFixedHeight(8 * self.fontMetrics().height() + 4)
+        self.setFixedHeight(3 * self.fontMetrics().lineSpacing() + 40)
 
     def _toggle(self) -> None:
         controller = self._controller
@@ -145,6 +142,9 @@ class Timeline(QWidget):
             self.slider.setRange(0, max(len(entries) - 1, 0))
             self.slider.setValue(position)
         self._describe(entries, position)
+        # Saved clusters have no steps. Before a run's first step it stays, or the view would jump.
+        if self.parentWidget():
+            self.setVisible(bool(entries) or self._controller.state.needs_run)
         if not self._plot_timer.isActive():
             self._plot_timer.start()
 
@@ -163,8 +163,6 @@ class Timeline(QWidget):
         else:
             for each in (self.counter, self.caption, self.figure):
                 each.clear()
-            if not self._controller.state.needs_run:
-                self.caption.setText(_NO_STEPS)
         output = None if self._controller.intermediate_step else self._controller.run_output
         self.hint.setText(output.hint if output else "")
         self.hint.setVisible(bool(self.hint.text()))

@@ -20,7 +20,6 @@ class Views(QWidget):
         self._commands.addWidget(self.note, 1)
         self._grid = QGridLayout(self)
         self._grid.setContentsMargins(0, 0, 0, 0)
-        self._grid.setHorizontalSpacing(3)
         self._grid.setVerticalSpacing(0)
         self._grid.addWidget(self.other, 0, 0)
         self._grid.addWidget(self.main, 0, 1)
@@ -35,6 +34,7 @@ class Views(QWidget):
 
     def set_split(self, is_split: bool) -> None:
         self._grid.setColumnStretch(0, int(is_split))
+        self._grid.setHorizontalSpacing(3 * is_split)
         self.other.setVisible(is_split)
         self._bar.setVisible(is_split)
         self._grid.activate()

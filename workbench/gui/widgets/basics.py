@@ -121,19 +121,19 @@ class Collapsible(QWidget):
         self.heading.setIconSize(QSize(14, 14))
         self.heading.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self.heading.toggled.connect(self._set_open)
-        self._body = QWidget()
-        self.rows = column(self._body)
+        self.body = QWidget()
+        self.rows = column(self.body)
         self.top_row = QHBoxLayout()
         self.top_row.addWidget(self.heading)
         self.top_row.addStretch()
         outer = column(self, 4)
         outer.addLayout(self.top_row)
-        outer.addWidget(self._body)
+        outer.addWidget(self.body)
         self._set_open(False)
 
     def _set_open(self, is_open: bool) -> None:
         self.heading.setIcon(icon("down" if is_open else "next"))
-        self._body.setVisible(is_open)
+        self.body.setVisible(is_open)
 
 
 def add_buttons(dialog: QDialog, verb: str) -> QPushButton:
