@@ -3,9 +3,11 @@
 from workbench.api import cluster, read, run, run_batch, run_tiled, steps, write
 from workbench.clustering import ALGORITHMS
 from workbench.clustering.algorithm import Algorithm
+from workbench.clustering.crowns import TreeCrowns
 from workbench.clustering.dbscan import DBSCAN
 from workbench.clustering.dbscan.euclidean import Euclidean
 from workbench.clustering.dbscan.range_dbscan import RangeDBSCAN
+from workbench.clustering.furniture import Furniture
 from workbench.clustering.gmm import GaussianMixture
 from workbench.clustering.hdbscan import HDBSCAN
 from workbench.clustering.kmeans import KMeans
@@ -15,6 +17,7 @@ from workbench.clustering.kmedoids import KMedoids
 from workbench.clustering.meanshift import MeanShift
 from workbench.clustering.region_growing import RegionGrowing
 from workbench.clustering.spectral import Spectral
+from workbench.clustering.stems import Stems
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.guide import Guide
@@ -31,6 +34,7 @@ from workbench.pipeline.run_step import RunStep
 from workbench.segmentation.model import Segmentation
 from workbench.spatial.points import Points
 from workbench.stages import STAGES
+from workbench.stages.filters.color_sampling import ColorSampling
 from workbench.stages.filters.crop import Crop
 from workbench.stages.filters.downsampling import VoxelThin
 from workbench.stages.filters.normals import Normals
@@ -39,9 +43,11 @@ from workbench.stages.ground.classification import ClassGround
 from workbench.stages.ground.plane import PlaneGround
 from workbench.stages.ground.sweep import SweepGround
 from workbench.stages.ground.terrain import TerrainGround
+from workbench.stages.indoor.shell import RoomShell
 from workbench.stages.refine.fragments import JoinFragments
 from workbench.stages.refine.occlusion import Rejoin
 from workbench.stages.refine.pedestrians import PartPeople
+from workbench.stages.refine.sieve import Sieve
 from workbench.stages.refine.sizes import SizeLimits
 from workbench.stages.refine.watershed import SplitAtPeaks
 from workbench.stages.selection import Selection, StageResult

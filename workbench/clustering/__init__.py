@@ -6,9 +6,11 @@ A new one is a package here and a row in the table below.
 from collections.abc import Sequence
 
 from workbench.clustering.algorithm import Algorithm
+from workbench.clustering.crowns import TreeCrowns
 from workbench.clustering.dbscan import DBSCAN
 from workbench.clustering.dbscan.euclidean import Euclidean
 from workbench.clustering.dbscan.range_dbscan import RangeDBSCAN
+from workbench.clustering.furniture import Furniture
 from workbench.clustering.gmm import GaussianMixture
 from workbench.clustering.hdbscan import HDBSCAN
 from workbench.clustering.kmeans import KMeans
@@ -18,6 +20,7 @@ from workbench.clustering.kmedoids import KMedoids
 from workbench.clustering.meanshift import MeanShift
 from workbench.clustering.region_growing import RegionGrowing
 from workbench.clustering.spectral import Spectral
+from workbench.clustering.stems import Stems
 from workbench.core.plugins import Registry, check_unused, checked_class
 
 _BUILT_IN: tuple[type[Algorithm], ...] = (
@@ -26,6 +29,8 @@ _BUILT_IN: tuple[type[Algorithm], ...] = (
     Euclidean,
     RangeDBSCAN,
     RegionGrowing,
+    TreeCrowns,
+    Furniture,
     KMeans,
     BisectingKMeans,
     SplitMerge,
@@ -33,6 +38,7 @@ _BUILT_IN: tuple[type[Algorithm], ...] = (
     GaussianMixture,
     MeanShift,
     Spectral,
+    Stems,
 )
 
 
