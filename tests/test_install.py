@@ -16,7 +16,7 @@ from PIL import ImageGrab
 
 import workbench as wb
 from tests.clouds import same_partition
-from workbench.core.resources import RESOURCES, SAMPLE_CLOUDS
+from workbench.core.resources import DOCS, RESOURCES, SAMPLE_CLOUDS
 from workbench.segmentation.colors import CLUSTER_COLORS
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it looks at an X11 screen")
@@ -75,9 +75,10 @@ def test_the_install_is_what_gets_imported(prefix, package, new_user):
     assert Path(resources).is_relative_to(package)
 
 
-def test_it_holds_the_source_the_resources_and_the_samples_and_nothing_else(package):
+def test_it_holds_the_source_the_manual_the_resources_and_the_samples_and_nothing_else(package):
     sources = {path for path in files_in(ROOT / "workbench") if path.suffix == ".py"}
-    data = {each.name / path for each in (RESOURCES, SAMPLE_CLOUDS) for path in files_in(each)}
+    folders = DOCS, RESOURCES, SAMPLE_CLOUDS
+    data = {each.name / path for each in folders for path in files_in(each)}
     assert files_in(package) == {*sources, *data, Path("py.typed")}
 
 

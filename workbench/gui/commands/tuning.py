@@ -133,7 +133,7 @@ class RecipeActions(QObject):
 
     def _show_guides(self) -> None:
         advisor, controller = self.advisor, self._controller
-        waiting = "Computing the plots…" if advisor.is_busy else "The plots appear after a run."
+        waiting = "Computing the plots…" if advisor.is_busy else ""
         self.panel.form.show_guides(advisor.guides)
         self.guides.show_guides(advisor.guides, self.panel.form.model, advisor.problem or waiting)
         if controller.steps:
