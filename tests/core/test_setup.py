@@ -336,3 +336,21 @@ def test_stated_degrees_may_have_the_latitude_first_but_must_be_angles():
     assert positions[1] - positions[0] == pytest.approx([0, 111, 0], abs=0.1)
     with pytest.raises(wb.WorkbenchError, match="not longitude and latitude"):
         wb.PointCloud(ends + UTM).with_setup(unit="deg")
+
+
+def grove_from_the_air(side=25):
+    """Ground that is seen through the foliage of a few trees."""
+    random = np.random.default_rng(0)
+    plan = random.uniform(0, side, (12 * side**2, 2))
+    away = np.linalg.norm(plan[:, None] - random.uniform(0, side, (12, 2)), axis=2).min(axis=1)
+    crowns = 18 - 2 * away - random.exponential(2, len(plan))
+    is_crown = (away < 4) & (crowns > 3) & (random.random(len(plan)) < 0.7)
+    return np.c_[plan, np.where(is_crown, crowns, random.normal(0, 0.05, len(plan)))]
+
+
+@pytest.mark.parametrize("name", ["level", "inverted", "y up", "anyhow"])
+@pytest.mark.parametrize(("unit", "scale"), [("", 1), ("cm", 100), ("mm", 1000)])
+def test_a_small_plot_from_the_air_in_any_unit_and_orientation(name, unit, scale):
+    setup = wb.PointCloud(scale * grove_from_the_air() @ TURNS[name]).setup
+    assert (setup.kind, setup.unit) == ("an airborne scan", unit)
+    assert degrees_between(setup.up, TURNS[name][2]) < (25 if name == "anyhow" else 0.1)
