@@ -26,10 +26,13 @@ def plot(seed, side=20, trees=25, shrubs=40, scanners=3, spacing=0.03, noise=0.0
         return xy @ gradient + 0.25 * np.sin(xy[..., 0] / 2.3 + seed) * np.sin(xy[..., 1] / 1.7)
 
     places = _apart(random, trees + scanners, side)
+    places[1] = places[0] + 0.7 * _direction(seed)[:2]  # These two may touch.
     places = np.column_stack([places, level(places)])
     floor = random.uniform(0, side, (int((side / spacing / 2) ** 2), 2))
     parts = [(np.column_stack([floor, level(floor) + random.exponential(0.015, len(floor))]), -2)]
-    for x, y in random.uniform(0, side, (shrubs, 2)):
+    thickets = random.uniform(0, side, (shrubs, 2))
+    thickets[: trees // 4] = random.normal(places[: trees // 4, :2], 0.3)[:shrubs]
+    for x, y in thickets:
         size = random.uniform([0.3, 0.3, 0.3], [0.9, 0.9, 1.1])
         center = x, y, level(np.array([x, y])) + 0.8 * size[2]
         parts.append((center + size * _ball(random, 2.5 * size.prod() / spacing**2), -1))
@@ -81,7 +84,7 @@ def _tree(random, base, spacing):
     radii = dbh / 2 * girth(z) / girth(np.array(1.3))
     z, radii = np.compress(random.random(len(z)) < radii / dbh, [z, radii], axis=1)
     angles = random.uniform(0, 2 * np.pi, len(z))
-    radii *= 1 + random.uniform(0, 0.03) * np.cos(2 * angles + phase)
+    radii *= 1 + random.uniform(0, 0.05) * np.cos(2 * angles + phase)
     radii += 0.008 * dbh * np.sin(17 * angles + 3 * z)
     outward = _direction(angles)
     outward[:, 2] = -outward @ lean
@@ -99,7 +102,7 @@ def _tree(random, base, spacing):
 
 
 def _scan(random, xyz, scanner, spacing, noise):
-    """The rows that the scanner sees, and their positions with range noise."""
+    """The rows that the scanner sees, and their positions with errors of range and registration."""
     offsets = xyz - scanner
     ranges = np.linalg.norm(offsets, axis=1)
     azimuths, rises = np.arctan2(offsets[:, 1], offsets[:, 0]), np.arcsin(offsets[:, 2] / ranges)
@@ -115,7 +118,7 @@ def _scan(random, xyz, scanner, spacing, noise):
         is_seen &= ranges < nearest[rays] + 2 * spacing
     (rows,) = np.nonzero(is_seen)
     errors = random.normal(0, noise, len(rows)) / ranges[rows]
-    return rows, xyz[rows] + offsets[rows] * errors[:, None]
+    return rows, xyz[rows] + offsets[rows] * errors[:, None] + random.normal(0, 0.004, 3)
 
 
 def matched(stems, table):

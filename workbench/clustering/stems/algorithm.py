@@ -27,7 +27,7 @@ from workbench.spatial.points import Points
 
 _FIT_VOXEL = 0.7
 _PATCH_VOXEL = 1.7
-_MIN_TREE_VOXELS = 30
+_HALO_VOXELS = 100
 _GROWTH_STEPS = 8
 _RING_SEGMENTS = 24
 
@@ -98,6 +98,11 @@ class Stems(Algorithm):
         yield from self._grow_trees(points, stems, heights, work)
 
     @property
+    def halo(self) -> float:
+        """A path can be longer, but hardly a crown is."""
+        return _HALO_VOXELS * self.voxel
+
+    @property
     def _slice_top(self) -> float:
         return self.breast_height / 2 + self.thickness
 
@@ -125,7 +130,7 @@ class Stems(Algorithm):
             highlight=lambda _: ~in_slice,
         )
         breast_height, radius = self.breast_height / unit, self.max_diameter / 2 / unit
-        return StemFinder(fine, breast_height, self._reach / unit, radius, work).find(patches, work)
+        return StemFinder(fine, patches, breast_height, self._reach / unit, radius, work).find(work)
 
     @property
     def _reach(self) -> float:
@@ -200,10 +205,7 @@ class Stems(Algorithm):
         """Numbers the tall plants that no stem has reached, such as saplings hidden by foliage."""
         # They are told apart above the undergrowth, which would connect them all.
         is_high = is_free & (heights >= min(self.breast_height, self.min_height))
-        roots = growth.connected_components(graph, is_high)
-        is_tree = np.bincount(roots, minlength=len(roots)) >= _MIN_TREE_VOXELS
-        is_tree &= np.bincount(roots, heights >= self.min_height, len(roots)) > 0
-        ids = np.where(is_tree, is_tree.cumsum() - 1, NOISE).astype(np.int32)[roots]
+        ids = growth.watershed(graph, is_high, heights, self.min_height)
         of_source = all_noise(len(ids))
         of_source[sources[ids != NOISE]] = ids[ids != NOISE]
         return np.where(is_high, ids, of_source[sources])

@@ -40,30 +40,36 @@ def _offset(xyz: Floats, row: int, model: Floats) -> tuple[float, float, float]:
 def ransac(xyz: Floats, normals: Floats, draws: Floats, max_radius: float, model: Floats) -> float:
     """Writes the best of the cylinders through three points to `model`, and gives its score.
 
-    Each takes its lean from the normals of its three points or of all. Points near the surface
-    count for it. Points inside count against it, since wood is opaque.
+    They take their lean in turn from the normals of the three points, from all normals, and from
+    the line through all points. Points near the surface count for a cylinder, and more so if very
+    near. Points inside count against it, since wood is opaque.
     """
-    trial, sums, all_sums, best = np.zeros(UNKNOWNS), np.zeros(5), np.zeros(5), 0.0
-    stride = len(xyz) // _SCORED_POINTS + 1
+    trial, best, stride = np.zeros(UNKNOWNS), 0.0, len(xyz) // _SCORED_POINTS + 1
+    sums, all_sums, mean_z = np.zeros(5), np.zeros(5), 0.0
     for row in range(len(xyz)):
         _add_normal(normals, row, all_sums)
+        mean_z += xyz[row, 2] / len(xyz)
+    xz = yz = zz = 0.0
+    for row in range(len(xyz)):
+        x, y, z = xyz[row, 0] - xyz[0, 0], xyz[row, 1] - xyz[0, 1], xyz[row, 2] - mean_z
+        xz, yz, zz = xz + x * z, yz + y * z, zz + z * z
     for number, draw in enumerate(draws):
         a, b, c = int(draw[0] * len(xyz)), int(draw[1] * len(xyz)), int(draw[2] * len(xyz))
-        for i in range(len(sums)):
-            sums[i] = all_sums[i] * (number % 2)
-        for row in (a, b, c):
-            _add_normal(normals, row, sums)
-        # The axis is at right angles to every normal.
-        ridge = _LEAN_RIDGE * (sums[0] + sums[2])
-        xx, xy, yy = sums[0] + ridge, sums[1], sums[2] + ridge
-        trial[LEAN_X] = (xy * sums[4] - yy * sums[3]) / (xx * yy - xy * xy)
-        trial[LEAN_Y] = (xy * sums[3] - xx * sums[4]) / (xx * yy - xy * xy)
+        if number % 3 == 0:
+            sums.fill(0.0)
+            for row in (a, b, c):
+                _add_normal(normals, row, sums)
+            trial[LEAN_X], trial[LEAN_Y] = _lean_across(sums)
+        else:
+            lean = _lean_across(all_sums) if number % 3 == 1 else (xz / zz, yz / zz)
+            trial[LEAN_X], trial[LEAN_Y] = lean
         _circumscribe(xyz, a, b, c, trial)
         if trial[RADIUS] < max_radius:
             score = 0.0
             for row in range(0, len(xyz), stride):
                 residual = _offset(xyz, row, trial)[2]
-                score += max(1 - residual * residual, 0.0) - 0.5 * (residual < -1.5)
+                score += max(1 - residual**2, 0.0) + max(1 - 9 * residual**2, 0.0)
+                score -= 0.5 * (residual < -1.5)
             if score > best:
                 best = score
                 for i in range(UNKNOWNS):
@@ -80,6 +86,15 @@ def _add_normal(normals: Floats, row: int, sums: Floats) -> None:
     x, y, z = normals[row, 0], normals[row, 1], normals[row, 2]
     for i, product in enumerate((x * x, x * y, y * y, x * z, y * z)):
         sums[i] += product
+
+
+@inline
+def _lean_across(sums: Floats) -> tuple[float, float]:
+    """The axis that is at right angles to the summed normals, by least squares."""
+    ridge = _LEAN_RIDGE * (sums[0] + sums[2])
+    xx, xy, yy = sums[0] + ridge, sums[1], sums[2] + ridge
+    scale = 1 / (xx * yy - xy * xy)
+    return (xy * sums[4] - yy * sums[3]) * scale, (xy * sums[3] - xx * sums[4]) * scale
 
 
 @inline

@@ -3,6 +3,7 @@
 Lengths are in units of the largest noise that a stem may have. The comments give them for 3 cm.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -151,50 +152,72 @@ _LOOSE = 1 / np.array([30, 30, 0.2, 0.2, 30, 0.005]) ** 2
 _SAME_AXIS = 1 / np.array([30, 30, 0.01, 0.01, 30, 0.002]) ** 2
 _LAYER = 8.0  # 0.24 m
 _MIN_LAYERS = 5
-_MIN_CONTRAST = 2
+_MIN_CONTRAST = 3
+"""A stem has this many times more points on its surface than inside it or just outside."""
 _MIN_POINTS = 20
+_SHARP_NOISE = 0.6
+"""Foliage fits no surface this closely, so such a stem may stand in a thicket."""
 _WINDOWS = 8.0, 16.0, 32.0  # 0.24 m to 0.96 m
 _GOOD_ERROR = 0.1  # 6 mm of diameter
 _MAX_ERROR = 0.25  # 15 mm of diameter
 _MAX_RELATIVE_ERROR = 0.025
-_MIN_ARC = np.radians(80)
+_SECTOR, _MIN_ARC, _MIN_MEASURED_ARC = np.radians([10, 55, 80])
+_MIN_RADIUS_PER_NOISE = 2.5
 
 
 class StemFinder:
     """Fits a cylinder to each upright patch, and keeps those that are long, hollow and distinct."""
 
     def __init__(
-        self, sample: Sample, breast_height: float, reach: float, max_radius: float, work: Work
+        self,
+        sample: Sample,
+        patches: Patches,
+        breast_height: float,
+        reach: float,
+        max_radius: float,
+        work: Work,
     ) -> None:
-        """No point of the sample is further than `reach` from breast height."""
+        """The patches are of a coarser sample. No point is further than `reach` from breast height."""
+        self._patches = patches
         self._sample, self._surroundings = sample, Surroundings(sample.xyz, work)
         self._breast_height, self._reach, self._max_radius = breast_height, reach, max_radius
         self._is_taken = np.zeros(len(sample.xyz), np.bool_)
+        self._some_point = np.empty(len(patches.sample.xyz), np.int64)
+        self._some_point[patches.sample.voxel_of] = np.arange(len(sample.xyz))
 
-    def find(self, patches: Patches, work: Work) -> list[Stem]:
-        """The sample of the patches must be a coarser one of the finder's own."""
-        stems, coarse = [], patches.sample
-        some_point = np.empty(len(coarse.xyz), np.int64)
-        some_point[coarse.voxel_of] = np.arange(len(coarse.voxel_of))
-        for rows in patches.members:
-            # One patch can hold several stems, as in a coppice.
-            while len(rows := rows[~self._is_taken[some_point[rows]]]) >= _MIN_PATCH_POINTS:
-                work.check()
-                xyz = coarse.xyz[rows]
-                if np.ptp(xyz[:, 2]) < _MIN_PATCH_HEIGHT:
-                    break
-                elevation = float(np.mean(xyz[:, 2] - coarse.heights[rows])) + self._breast_height
-                xyz[:, 2] -= elevation
-                model, normals = np.zeros(cylinders.UNKNOWNS), patches.normals[rows]
-                if cylinders.ransac(xyz, normals, cylinders.DRAWS, self._max_radius, model) == 0:
-                    break
-                is_explained = abs(cylinders.residuals_of(xyz, model)) < 2
-                if stem := self._verified(model, elevation):
-                    stems.append(stem)
-                elif is_explained.mean() < 0.2:
-                    break
-                rows = rows[~is_explained]
+    def find(self, work: Work) -> list[Stem]:
+        stems: list[Stem] = []
+        for rows in self._patches.members:
+            stems += self._stems_in(rows, work)
         return stems
+
+    def _stems_in(self, rows: Keys, work: Work) -> Iterator[Stem]:
+        """One patch can hold several stems, as in a coppice."""
+        coarse, max_radius = self._patches.sample, self._max_radius
+        while len(rows := rows[~self._is_taken[self._some_point[rows]]]) >= _MIN_PATCH_POINTS:
+            work.check()
+            xyz, model = coarse.xyz[rows], np.zeros(cylinders.UNKNOWNS)
+            if np.ptp(xyz[:, 2]) < _MIN_PATCH_HEIGHT:
+                return
+            elevation = float(np.mean(xyz[:, 2] - coarse.heights[rows])) + self._breast_height
+            xyz[:, 2] -= elevation
+            normals = self._patches.normals[rows]
+            if cylinders.ransac(xyz, normals, cylinders.DRAWS, max_radius, model) == 0:
+                return
+            radius, is_explained = model[RADIUS], abs(cylinders.residuals_of(xyz, model)) < 2
+            if stem := self._verified(model, elevation):
+                yield stem
+            elif (
+                is_explained.mean() > 0.5
+                and radius > _MARGIN
+                and np.ptp(xyz[:, 2]) > _MIN_LAYERS * _LAYER
+            ):
+                # A wide cylinder can touch two thin stems, and score more than either.
+                max_radius = radius / 2
+                continue
+            elif is_explained.mean() < 0.2:
+                return
+            rows, max_radius = rows[~is_explained], self._max_radius
 
     def _verified(self, model: Floats, elevation: float) -> Stem | None:
         noise = 0.5
@@ -202,24 +225,52 @@ class StemFinder:
             rows = self._surroundings.of(model, elevation, self._reach, _MARGIN)
             xyz = self._sample.xyz[rows] - (0, 0, elevation)
             is_free = ~self._is_taken[rows]
-            noise, _ = cylinders.refine(xyz, is_free.astype(np.float64), model, _LOOSE, noise)
+            noise, error = cylinders.refine(xyz, is_free.astype(np.float64), model, _LOOSE, noise)
             lean = np.hypot(model[LEAN_X], model[LEAN_Y])
             if not (0 < model[RADIUS] < self._max_radius and lean < _MAX_LEAN):
                 return None
         residuals, band = cylinders.residuals_of(xyz, model), max(2 * noise, 0.7)
-        is_bark = (abs(residuals) < band) & is_free
-        layers = ((xyz[:, 2] - xyz[:, 2].min(initial=0)) / _LAYER).astype(np.intp)
-        bark = np.bincount(layers, is_bark)
-        clutter = np.bincount(layers, ~is_bark & (residuals < 2 * band))
-        is_clear = (bark >= 2) & (bark > _MIN_CONTRAST * clutter)
-        if is_clear.sum() < _MIN_LAYERS or bark[is_clear].sum() < _MIN_POINTS:
+        is_bark, is_near = (abs(residuals) < band) & is_free, residuals < 2 * band
+        normals = self._patches.normals[self._patches.sample.voxel_of[rows[is_near]]]
+        is_curved = error < _MAX_ERROR + 0.1 * model[RADIUS]
+        if not (is_curved and _is_stem(xyz[is_near], normals, is_bark[is_near], model, noise)):
             return None
-        self._is_taken[rows[residuals < 2 * band]] = True
+        self._is_taken[rows[is_near]] = True
         # Breast height is measured from the ground around the whole stem, not around the patch.
         shift = np.mean((xyz[:, 2] - self._sample.heights[rows])[is_bark]) + self._breast_height
         model[[X, Y, RADIUS]] += shift * model[[LEAN_X, LEAN_Y, TAPER]]
         xyz = xyz[is_free] - (0, 0, shift)
         return Stem(model, elevation + shift, *_at_breast_height(xyz, model, noise))
+
+
+def _is_stem(xyz: Floats, normals: Floats, is_bark: Mask, model: Floats, noise: float) -> bool:
+    """Whether the points in and near a cylinder are more than a chance fit to foliage."""
+    layers = ((xyz[:, 2] - xyz[:, 2].min(initial=0)) / _LAYER).astype(np.intp)
+    bark, clutter = np.bincount(layers, is_bark), np.bincount(layers, ~is_bark)
+    is_clear = (bark >= 2) & (bark >= _MIN_CONTRAST * clutter)
+    if is_clear.sum() < _MIN_LAYERS or bark[is_clear].sum() < _MIN_POINTS:
+        return False
+    is_used = is_bark & is_clear[layers]
+    angles, (x, y, z) = _azimuths(xyz[is_used], model), normals[is_used].T
+    # Random normals give a third for both of these.
+    outward = np.mean((x * np.cos(angles) + y * np.sin(angles)) ** 2)
+    along = np.mean((x * model[LEAN_X] + y * model[LEAN_Y] + z) ** 2)
+    contrast, arc = bark.sum() / (clutter.sum() + 1), _arc(angles)
+    if outward > 2 / 3:
+        return bool(arc > _MIN_ARC and (contrast >= _MIN_CONTRAST or noise < _SHARP_NOISE))
+    # The normals of a thin stem span all of it, so they point in any direction across it.
+    return bool(along < 0.15 and arc > 2 * _MIN_ARC and contrast >= 2 * _MIN_CONTRAST)
+
+
+def _arc(angles: Floats) -> float:
+    """The angle over which evenly spread points would share a sector as often as these do."""
+    counts = np.bincount(((angles + np.pi) / _SECTOR).astype(np.intp))
+    return float(_SECTOR * len(angles) * (len(angles) - 1) / (counts @ (counts - 1) + 1))
+
+
+def _azimuths(xyz: Floats, model: Floats) -> Floats:
+    x, y = (xyz[:, :2] - model[[X, Y]] - xyz[:, 2:] * model[[LEAN_X, LEAN_Y]]).T
+    return np.asarray(np.arctan2(y, x))
 
 
 def _at_breast_height(xyz: Floats, model: Floats, noise: float) -> tuple[Floats, bool]:
@@ -230,12 +281,9 @@ def _at_breast_height(xyz: Floats, model: Floats, noise: float) -> tuple[Floats,
         if error < _GOOD_ERROR:
             break
     is_bark = (abs(cylinders.residuals_of(xyz, section)) < 2 * spread) & (weights > 0.1)
-    x, y = (xyz[is_bark, :2] - section[[X, Y]] - xyz[is_bark, 2:] * section[[LEAN_X, LEAN_Y]]).T
-    angles = np.sort(np.arctan2(y, x))
-    arc = 2 * np.pi - np.diff(angles, append=angles[:1] + 2 * np.pi).max(
-        initial=2 * np.pi * (len(x) == 0)
-    )
+    is_wide = _arc(_azimuths(xyz[is_bark], section)) > _MIN_MEASURED_ARC
     is_precise = error < max(_MAX_ERROR, _MAX_RELATIVE_ERROR * section[RADIUS])
-    if is_precise and arc > _MIN_ARC and section[RADIUS] > 1.5 * spread:
+    is_seen = np.count_nonzero(abs(xyz[is_bark, 2]) < _WINDOWS[1]) >= _MIN_PATCH_POINTS
+    if is_seen and is_wide and is_precise and section[RADIUS] > _MIN_RADIUS_PER_NOISE * spread:
         return section, True
     return model, False

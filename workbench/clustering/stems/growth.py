@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.clustering.stems.detection import flattened
-from workbench.core.arrays import Floats, Indices, Keys, Mask
+from workbench.core.arrays import Floats, Indices, Keys, Labels, Mask
 from workbench.core.jit import inline, kernel
+from workbench.core.labels import NOISE, all_noise
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.points import Points
-from workbench.spatial.union_find import join
+from workbench.spatial.union_find import find_root, join
 
 UNREACHED = np.iinfo(np.int32).max
 
@@ -140,17 +141,38 @@ def _sift_up(heap: Keys, hole: int, key: int) -> None:
     heap[hole] = key
 
 
-def connected_components(graph: Graph, members: Mask) -> Indices:
-    """For each node, the lowest node that it is connected to by way of members."""
-    parent = np.arange(len(members), dtype=np.int32)
-    _join_members(graph, members, parent)
-    return flattened(parent)
+_MIN_TREE_NODES = 30
+
+
+def watershed(graph: Graph, members: Mask, heights: Floats, min_height: float) -> Labels:
+    """Numbers the trees among the members, from their tops downwards. The rest are NOISE.
+
+    Two trees stay apart if both tops are `min_height` above the place where they touch.
+    """
+    order = np.flatnonzero(members)
+    order = order[np.argsort(-heights[order], kind="stable")]
+    ranks = np.full(len(members), UNREACHED, np.int32)
+    ranks[order] = np.arange(len(order))
+    tops = flattened(_flood(graph, order, ranks, heights, min_height))
+    is_tree = np.bincount(tops, minlength=len(order)) >= _MIN_TREE_NODES
+    is_tree &= heights[order] >= min_height
+    ids = all_noise(len(members))
+    ids[order] = np.where(is_tree, is_tree.cumsum() - 1, NOISE)[tops]
+    return ids
 
 
 @kernel
-def _join_members(graph: Graph, members: Mask, parent: Indices) -> None:
-    for node in range(len(members)):
-        if members[node]:
-            for edge in span(graph.starts[node], graph.starts[node + 1]):
-                if members[graph.targets[edge]]:
-                    join(parent, node, graph.targets[edge])
+def _flood(
+    graph: Graph, order: Keys, ranks: Indices, heights: Floats, prominence: float
+) -> Indices:
+    """Union-find over the ranks, in which the root of each set is its top."""
+    parent = np.arange(len(order), dtype=np.int32)
+    for rank in range(len(order)):
+        node = order[rank]
+        for edge in span(graph.starts[node], graph.starts[node + 1]):
+            other = int(ranks[graph.targets[edge]])
+            if other < rank:
+                lower = max(find_root(parent, rank), find_root(parent, other))
+                if heights[order[lower]] - heights[node] < prominence:
+                    join(parent, rank, other)
+    return parent

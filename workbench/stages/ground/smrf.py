@@ -13,10 +13,10 @@ from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.points import Points
 from workbench.spatial.voxels import group_by_voxel
+from workbench.stages.ground.dtm import EMPTY, NEIGHBORS
 
 Raster = NDArray[np.float32]
 
-EMPTY = -1
 _CELLS_PER_SIDE = 512
 _MAX_ELEVATION = 1e30
 
@@ -30,7 +30,7 @@ class RasterBlock(NamedTuple):
     """This many minima, which come first, are in the square. The others are in the halo."""
     xyz: Floats
     grid: Indices
-    """The index into `xyz` for each cell, or EMPTY. The outermost cells are all EMPTY."""
+    """The index into `xyz` for each cell, or EMPTY. The two outermost rings are all EMPTY."""
     origin: tuple[int, int]
     """The position of `grid[0, 0]` on the map, in cells."""
 
@@ -86,10 +86,10 @@ class RasterBlocks:
                 parts.append(rows)
         rows = np.concatenate(parts)
         across, along = (self._cells[rows, axis] for axis in range(2))
-        i, j = ((indices - indices.min()).astype(np.intp) + 1 for indices in (across, along))
-        grid = np.full((i.max() + 2, j.max() + 2), EMPTY, np.int32)
+        i, j = ((indices - indices.min()).astype(np.intp) + 2 for indices in (across, along))
+        grid = np.full((i.max() + 3, j.max() + 3), EMPTY, np.int32)
         grid[i, j] = np.arange(len(rows))
-        origin = int(across.min() + self._corner[0]) - 1, int(along.min() + self._corner[1]) - 1
+        origin = int(across.min() + self._corner[0]) - 2, int(along.min() + self._corner[1]) - 2
         return RasterBlock(rows, len(parts[0]), self._minima.take(rows, axis=0), grid, origin)
 
 
@@ -289,9 +289,6 @@ def _can_step(xyz: Floats, limits: SlopeLimits, before: int, start: int, end: in
 def _horizontal_distance(xyz: Floats, start: int, end: int) -> float:
     return float(np.sqrt((xyz[end, 0] - xyz[start, 0]) ** 2 + (xyz[end, 1] - xyz[start, 1]) ** 2))
 
-
-NEIGHBORS = 9
-"""On open ground, these are a cell and the eight cells around it."""
 
 _LOOKUPS_PER_PASS = 1 << 25
 
