@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.plugins import RESERVED, Registry, check_name, check_unused, checked_class
+from workbench.stages.filters.color_sampling import ColorSampling
 from workbench.stages.filters.crop import Crop
 from workbench.stages.filters.downsampling import VoxelThin
 from workbench.stages.filters.normals import Normals
@@ -12,9 +13,11 @@ from workbench.stages.ground.classification import ClassGround
 from workbench.stages.ground.plane import PlaneGround
 from workbench.stages.ground.sweep import SweepGround
 from workbench.stages.ground.terrain import TerrainGround
+from workbench.stages.indoor.shell import RoomShell
 from workbench.stages.refine.fragments import JoinFragments
 from workbench.stages.refine.occlusion import Rejoin
 from workbench.stages.refine.pedestrians import PartPeople
+from workbench.stages.refine.sieve import Sieve
 from workbench.stages.refine.sizes import SizeLimits
 from workbench.stages.refine.watershed import SplitAtPeaks
 from workbench.stages.stage import Preparation, Refinement, Stage
@@ -27,12 +30,15 @@ _BUILT_IN: tuple[type[Stage], ...] = (
     SweepGround,
     TerrainGround,
     ClassGround,
+    RoomShell,
     VoxelThin,
+    ColorSampling,
     Normals,
     Rejoin,
     PartPeople,
     JoinFragments,
     SplitAtPeaks,
+    Sieve,
     SizeLimits,
 )
 """In the order in which they run. The first of a slot is its default."""

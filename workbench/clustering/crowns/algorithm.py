@@ -1,0 +1,176 @@
+"""Individual tree segmentation from above: its parameters and its steps."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from workbench.clustering.algorithm import Algorithm
+from workbench.clustering.crowns.canopy import (
+    CANOPY_RADIUS,
+    Front,
+    find_canopy,
+    find_tops,
+    grow_crowns,
+)
+from workbench.clustering.crowns.raster import MOST_RADIUS, Raster, rasterize, suitable_cell
+from workbench.core.arrays import AnyArray, Floats, Indices, Labels
+from workbench.core.labels import all_noise
+from workbench.core.parameters import Length, parameter
+from workbench.core.setup.validity import LARGEST_VALUE
+from workbench.core.step import Step
+from workbench.core.wording import counted
+from workbench.core.work import Work
+from workbench.segmentation.model import CLASS
+from workbench.spatial.points import Points
+
+HEIGHT = "height_above_ground"
+BUILDING, VEGETATION = "building", "vegetation"
+
+_WINDOW_PER_HEIGHT = 0.02
+_LEAST_WINDOW, _MOST_WINDOW = 1.5, 8
+"""In cells."""
+
+
+class Survey(NamedTuple):
+    """The points, with each one's cell and height."""
+
+    raster: Raster
+    cells: Indices
+    heights: Floats
+    """It is -inf for a point that belongs to no tree, such as one below the ground."""
+    min_height: float
+
+
+class TreeCrowns(Algorithm):
+    """Individual tree segmentation of a scan from above: each cluster is a tree.
+
+    Treetops are the local maxima of a canopy height model that is smoothed, and weighted by the
+    density of its top layer. The window grows with the height (Popescu and Wynne, 2004). Crowns
+    then grow down from the tops, and take all the points beneath them. Use it after a ground
+    stage; without one, every point counts as canopy. For (N, 3) positions the result has (N,)
+    labels, with -1 for low vegetation in the open. The cost is a sort of the points.
+
+    >>> cone = [[x / 4, y / 4, 9 - abs(x) - abs(y)] for x in range(-6, 7) for y in range(-6, 7)]
+    >>> wb.cluster(cone + [[x + 3.25, y, z] for x, y, z in cone], wb.TreeCrowns()).cluster_count
+    2
+    """
+
+    command = "crowns"
+    title = "Tree crowns"
+    advice = "Finds each tree of an airborne scan by its top. Remove the ground first."
+    metric = "clusters"
+    needs_positions = True
+
+    window: Length = parameter(
+        1.0,
+        "A treetop is the highest place within this radius, plus 2% of its height. Increase it if "
+        "trees are split, and reduce it if they are merged",
+        title="Window radius",
+    )
+    min_height: Length = parameter(
+        2.0, "Anything lower is noise, unless it lies under a crown", title="Min. height"
+    )
+    max_radius: Length = parameter(
+        10.0,
+        "A crown grows at most this far from its top",
+        title="Max. crown radius",
+        advanced=True,
+    )
+    top_layer: Length = parameter(
+        2.0,
+        "The density of the points within this depth of the canopy helps to find the tops",
+        advanced=True,
+    )
+    cell: Length | None = parameter(
+        None, "Cell size of the canopy height model", title="Cell size", advanced=True
+    )
+
+    def resolved(self, points: Points, work: Work) -> Self:
+        if self.cell is not None:
+            return self
+        choose = partial(suitable_cell, points.levelled(work), self.window / 2, work)
+        return self.replace(cell=points.remember("canopy cell", choose, self.window))
+
+    @property
+    def halo(self) -> float:
+        """How far from a point other points can change its cluster."""
+        if self.cell is None:
+            return math.inf
+        return self.cell * (math.sqrt(2) * (self._rounds + CANOPY_RADIUS + 1) + _MOST_WINDOW)
+
+    @property
+    def _rounds(self) -> int:
+        assert self.cell is not None
+        return max(round(min(self.max_radius / self.cell, MOST_RADIUS)), 1)
+
+    def steps(self, points: Points, work: Work) -> Iterator[Step]:
+        for step in self._growth_steps(self._survey(points, work), all_noise(len(points)), 0, work):
+            yield step
+        found = counted(int(step.metrics["clusters"]), "tree")
+        yield replace(step, caption=f"Found {found}. Low vegetation in the open is noise (grey).")
+
+    def _survey(self, points: Points, work: Work) -> Survey:
+        assert self.cell is not None
+        level, heights = points.levelled(work), points.field(HEIGHT)
+        raster = rasterize(level, self.cell, work, with_margin=True)
+        if heights is None or heights.ndim != 1 or heights.dtype.kind not in "iuf":
+            heights, min_height = level.values[:, 2].copy(), -LARGEST_VALUE
+        else:
+            heights, min_height = heights.astype(np.float64), self.min_height
+            heights[~((heights >= 0) & (heights < LARGEST_VALUE))] = -np.inf
+        return Survey(raster, raster.cell_of_points(), heights, min_height)
+
+    def _growth_steps(
+        self, survey: Survey, buildings: Labels, first: int, work: Work
+    ) -> Iterator[Step]:
+        """`buildings` has the ids below `first`, for the points that are in no tree."""
+        (raster, cells, heights, min_height), cell = survey, self.cell
+        assert cell is not None
+        canopy = find_canopy(raster, heights, min_height, self.top_layer, self.max_radius, work)
+
+        def top_layer(_: Work) -> Floats:
+            with np.errstate(invalid="ignore"):
+                depths = (canopy.heights.take(cells) - heights) / self.top_layer
+            return np.where(depths >= 0, 1 - depths, 0).clip(0)
+
+        yield Step(
+            f"The canopy height model has cells of {cell:g}. Pale points are its top layer, which "
+            "is highest and densest in the middle of a crown.",
+            lambda _: buildings,
+            {"clusters": first},
+            highlight=top_layer,
+            columns=class_columns(first, 0),
+            nbytes=heights.nbytes + cells.nbytes,
+        )
+        # Without a ground stage, elevations say nothing about the size of a tree.
+        growth = _WINDOW_PER_HEIGHT if min_height > 0 else 0
+        radii = (self.window + growth * canopy.heights.clip(0)) / cell
+        tops = find_tops(canopy, radii.clip(_LEAST_WINDOW, _MOST_WINDOW), work)
+        fronts: list[Front] = []
+
+        def labelling(rounds: int, _: Work) -> Labels:
+            crowns = all_noise(raster.size)
+            for front in fronts[: rounds + 1]:
+                crowns[front.cells] = first + front.crowns
+            return np.where(heights > -np.inf, crowns.take(cells), buildings)
+
+        for number, front in enumerate(grow_crowns(canopy, tops, cell, self._rounds)):
+            fronts.append(front)
+            work.report(number / self._rounds)
+            yield Step(
+                f"Round {number}: each crown grew by a cell. Climbing costs more than going down, "
+                "so crowns meet in the valleys."
+                if number
+                else f"Found {counted(len(tops), 'treetop')}, each the highest place in its window.",
+                partial(labelling, number),
+                {"clusters": first + len(tops)},
+                columns=class_columns(first, len(tops)),
+            )
+
+
+def class_columns(buildings: int, trees: int) -> Callable[[Work], dict[str, AnyArray]]:
+    return lambda _: {CLASS: np.array([BUILDING, VEGETATION], object).repeat([buildings, trees])}
