@@ -26,6 +26,7 @@ __all__ = [
     "Count",
     "Crop",
     "Euclidean",
+    "ForestFloor",
     "Format",
     "Furniture",
     "GaussianMixture",

@@ -10,6 +10,7 @@ from workbench.stages.filters.downsampling import VoxelThin
 from workbench.stages.filters.normals import Normals
 from workbench.stages.filters.outliers import RadiusOutliers, StatisticalOutliers
 from workbench.stages.ground.classification import ClassGround
+from workbench.stages.ground.forest_floor import ForestFloor
 from workbench.stages.ground.plane import PlaneGround
 from workbench.stages.ground.sweep import SweepGround
 from workbench.stages.ground.terrain import TerrainGround
@@ -29,6 +30,7 @@ _BUILT_IN: tuple[type[Stage], ...] = (
     PlaneGround,
     SweepGround,
     TerrainGround,
+    ForestFloor,
     ClassGround,
     RoomShell,
     VoxelThin,
