@@ -169,14 +169,6 @@ def test_a_scheduler_with_no_workers_and_one_that_goes_away(
     assert [*tmp_path.iterdir()] == [tmp_path / "in.ply"]
 
 
-@pytest.mark.parametrize("run", [wb.run_batch, wb.run_tiled])
-def test_without_dask_one_line_says_how_to_get_it(run, monkeypatch, tmp_path):
-    monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(wb.WorkbenchError, match=r"pip install 'dask\[distributed\]'$"):
-        run(RECIPE, "in.ply", "out")
-    assert not [*tmp_path.iterdir()]
-
-
 def _process_id(_):
     time.sleep(0.05)
     return os.getpid()

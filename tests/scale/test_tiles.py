@@ -225,13 +225,10 @@ def test_memory_stays_that_of_a_tile_where_points_crowd_within_the_radius(spread
 @pytest.mark.parametrize(
     ("recipe", "cause"),
     [
-        (wb.KMeans(), "tiled exactly: " + wb.KMeans.title),
-        (type("Changed", (wb.DBSCAN,), {"__module__": __name__})(), "tiled exactly: DBSCAN"),
-        (wb.Recipe(stages=[wb.RadiusOutliers(radius=1)]), "tiled exactly: the outliers stage"),
-        (wb.Recipe(stages=[wb.SplitAtPeaks()]), "tiled exactly: the peaks stage"),
-        (wb.Recipe(stages=[wb.VoxelThin()]), "tiled exactly: the thin stage"),
-        (wb.Recipe(stages=[wb.PlaneGround()]), "tiled exactly: the ground stage"),
-        (wb.Recipe(features="xyz,classification"), "the features xyz and classification"),
+        (wb.KMeans(), f"tiled: {wb.KMeans.title} needs the whole cloud"),
+        (type("Changed", (wb.DBSCAN,), {"__module__": __name__})(), "tiled: DBSCAN needs"),
+        (wb.Recipe(stages=[wb.PlaneGround()]), 'tiled: the ground stage "RANSAC plane" needs'),
+        (wb.Recipe(features="classification"), "clustering on classification without xyz"),
         (wb.Recipe(stages=[wb.ClassGround()]), "no point has classification 2"),
         (wb.Recipe(stages=[wb.Crop(where="heat>1")]), "no field 'heat'"),
     ],

@@ -1,5 +1,6 @@
 """What every algorithm provides. Its panel, flags and contract tests follow from this."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from typing import ClassVar, Self
@@ -46,13 +47,27 @@ class Algorithm(Parameters):
         """The radius of a point's neighbourhood, if there is one to draw around a picked point."""
         return None
 
+    @property
+    def halo(self) -> float:
+        """The distance within which other points can affect a point's cluster, once it is resolved.
+
+        It is infinite if the algorithm is not local. Tiles match their clusters in the inner third
+        of the halo, so a cluster itself may be larger.
+        """
+        # A border point depends on the neighbours of its neighbours, which are within 2 eps.
+        return 3 * (self.as_dbscan()[0] or math.inf) if self.is_dbscan() else math.inf
+
     @classmethod
     def is_tileable(cls) -> bool:
         """It is not inherited, because a subclass may change the steps."""
+        return cls.is_dbscan() or (cls is not Algorithm and "halo" in vars(cls))
+
+    @classmethod
+    def is_dbscan(cls) -> bool:
         return cls is not Algorithm and "as_dbscan" in vars(cls)
 
     def as_dbscan(self) -> tuple[float | None, int]:
-        """The eps and min_samples with which DBSCAN gives the same labels. Tiles need this."""
+        """The eps and min_samples with which DBSCAN gives the same labels, also in tiles."""
         raise NotImplementedError
 
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:

@@ -13,7 +13,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -199,17 +198,9 @@ _SECONDS_BEFORE_EXTRA_WORKERS = 1.0
 _THREADS_PER_PROCESS = 2
 
 
-def require_dask() -> None:
-    if find_spec("distributed") is None:
-        raise WorkbenchError(
-            "batches and tiles need Dask; install it with: pip install 'dask[distributed]'"
-        )
-
-
 @contextmanager
 def connected(scheduler: str | None, scratch: Path, threads: int) -> Iterator[Any]:
     """A client of the scheduler at this address, or of a new local cluster with these threads."""
-    require_dask()
     from distributed import Client
 
     with ExitStack() as stack:

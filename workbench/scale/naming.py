@@ -23,6 +23,15 @@ from workbench.formats.table import writable_suffixes
 _LONGEST_STEM = 200
 
 
+class OutputExistsError(WorkbenchError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} exists; add --force to replace it")
+        self.path = path
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.path,)
+
+
 def listed(inputs: Paths) -> list[Path]:
     """Expands folders into their readable files. A file that is named twice counts once."""
     files: dict[Path, Path] = {}
@@ -55,7 +64,7 @@ def check_free(output: Path, inputs: Sequence[Path], force: bool) -> None:
         if any(is_same_file(output, file) for file in inputs):
             raise WorkbenchError(f"{output} is the input; choose another name for the output")
         if not force:
-            raise WorkbenchError(f"{output} exists; add --force to replace it")
+            raise OutputExistsError(output)
 
 
 def checked_suffix(suffix: str) -> str:

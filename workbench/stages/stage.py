@@ -7,12 +7,16 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray, Mask
+from workbench.core.arrays import AnyArray, Floats, Mask
 from workbench.core.cloud import PointCloud
 from workbench.core.parameters import Parameters
 from workbench.core.work import Work
 from workbench.segmentation.model import Segmentation
+from workbench.spatial.neighbors import nearest_neighbors
+from workbench.spatial.points import Points, sample_of
 from workbench.stages.selection import Selection, StageResult
+
+_HALO_QUERIES = 20_000
 
 
 class Stage(Parameters):
@@ -31,9 +35,22 @@ class Stage(Parameters):
     """One sentence on when to use it."""
 
     @property
+    def halo(self) -> float:
+        """The distance within which other points can affect what the stage does to a point.
+
+        It is 0 if the stage decides on each point by itself, and infinite if it is not local.
+        Tiles read it from the resolved stage, and add up the halos of a recipe.
+        """
+        return math.inf
+
+    def halo_in(self, sample: Selection, work: Work) -> float:
+        """The halo in a survey like this sample, for a search that no distance limits."""
+        return self.halo
+
+    @property
     def is_tileable(self) -> bool:
-        """Whether it gives the same result on a survey that is never whole in memory."""
-        return False
+        """Whether it declares a halo. The value may be known only after it is resolved."""
+        return type(self).halo is not Stage.halo or type(self).halo_in is not Stage.halo_in
 
     @property
     def needs_setup(self) -> bool:
@@ -51,19 +68,6 @@ class Preparation(Stage):
     derives: ClassVar[tuple[str, ...]] = ()
     """The names of the per-point fields that it adds."""
 
-    @property
-    def halo(self) -> float:
-        """The distance within which other points can affect whether a point is kept.
-
-        It is 0 if the stage decides on each point by itself, and tiles can then run it. Leave it
-        infinite if the stage reads `selection.derived`, or takes a parameter from the points.
-        """
-        return math.inf
-
-    @property
-    def is_tileable(self) -> bool:
-        return self.halo == 0
-
     def resolved(self, selection: Selection, work: Work) -> Self:
         """A copy in which the automatic parameters have values that suit these points."""
         return self
@@ -71,6 +75,13 @@ class Preparation(Stage):
     @abstractmethod
     def apply(self, selection: Selection, work: Work) -> StageResult:
         """Runs the resolved stage on `selection.points`."""
+
+    def halo_points(self, selection: Selection, work: Work) -> Mask | None:
+        """The only points that can affect the others, or None for all. They make a wide halo cheap.
+
+        The selection is any part of a survey. The mask may include more points than are needed.
+        """
+        return None
 
     def check_counts(self, given: int, kept: int) -> None:
         """Raises if these totals show a mistake. Tiles call it, since one chunk cannot tell."""
@@ -89,8 +100,12 @@ class Refinement(Stage):
     """Whether the algorithm's centres still describe the clusters that remain."""
 
     @property
-    def is_tileable(self) -> bool:
+    def filters_sizes(self) -> bool:
         return self.keeps_sizes(np.ones(1, np.int64)) is not None
+
+    @property
+    def is_tileable(self) -> bool:
+        return self.filters_sizes or super().is_tileable
 
     def keeps_sizes(self, sizes: AnyArray) -> Mask | None:
         """For a stage that only drops clusters by size: which sizes it keeps. Otherwise None."""
@@ -99,3 +114,10 @@ class Refinement(Stage):
     @abstractmethod
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
         """`clusters` covers every row of the cloud. Answer with `with_ids` or `with_column`."""
+
+
+def neighbor_halo(points: Points, queries: Floats, neighbors: int, work: Work) -> float:
+    """A halo for a nearest-neighbour search: three times as far as 999 in 1,000 queries reach."""
+    queries = queries[sample_of(len(queries), _HALO_QUERIES)]
+    squares = nearest_neighbors(points.tree(work), queries, neighbors, work).squared_distances
+    return 3 * float(np.quantile(squares[:, -1], 0.999, method="lower")) ** 0.5

@@ -1,96 +1,106 @@
-"""Takes the recipe beyond this window: as a command, as Python, or to a whole folder."""
+"""Takes the recipe beyond this window: as a command, as Python, or to a folder or a survey."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QObject, QUrl
 from PySide6.QtGui import QDesktopServices, QGuiApplication
-from PySide6.QtWidgets import (
-    QCheckBox,
-    QDialog,
-    QFormLayout,
-    QHBoxLayout,
-    QLineEdit,
-    QPushButton,
-    QWidget,
-)
+from PySide6.QtWidgets import QWidget
 
-from workbench.formats import FORMATS
+from workbench.core.wording import counted
+from workbench.core.work import Work
 from workbench.gui.actions import action
 from workbench.gui.controller import Controller
-from workbench.gui.dialogs import files as ask
+from workbench.gui.dialogs.batch import BatchDialog, Order
 from workbench.gui.panels.banner import Banner
-from workbench.gui.widgets.basics import add_buttons, label
-from workbench.gui.widgets.inputs import Chooser
 from workbench.gui.worker import BackgroundTask
 from workbench.pipeline.features import default_feature
-from workbench.pipeline.recipe import describe
+from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.reproducing import as_command, as_python
 from workbench.scale.batch import BatchReport, run_batch
+from workbench.scale.naming import OutputExistsError
+
+if TYPE_CHECKING:
+    from workbench.scale.tiled import TiledReport
 
 
 class BatchActions(QObject):
     def __init__(self, controller: Controller, window: QWidget, banner: Banner) -> None:
         super().__init__(controller)
         self._controller, self._window, self._banner = controller, window, banner
-        self._results = Path()
+        self._order = Order(Path(), Path(), False, {})
         self.copy_command = action(
             self, "Copy as Co&mmand", partial(self._copy, as_command, "command")
         )
         self.copy_python = action(self, "Copy as P&ython", partial(self._copy, as_python, "Python"))
         self.apply = action(self, "&Apply to Folder…", self._ask_folders)
         self._show_results = action(self, "Show the folder", self._open_results)
+        self._run_whole = action(self, "Run in tiles…", self._ask_folders)
+        self._replace = action(self, "Replace the results", lambda: self.start(self._order, True))
         self.batch = BackgroundTask(self)
         self.batch.done.connect(self._report)
-        self.batch.failed.connect(banner.show_failure)
+        self.batch.failed.connect(self._fail)
+        controller.cloud_changed.connect(self._offer_whole)
         controller.result_changed.connect(self._enable)
         self._enable()
 
-    def apply_to(self, scans: Path, results: Path, suffix: str, table: Path | None = None) -> None:
+    def start(self, order: Order, force: bool = False) -> None:
         if self.batch.is_busy:
             self._banner.show_failure("Another folder is still being processed.")
             return
-        self._results, options = results, dict(self._controller.document.options)
-        job = partial(
-            run_batch,
-            self._controller.state.recipe,
-            scans,
-            results,
-            suffix=suffix,
-            table=table,
-            **options,
-        )
-        self.batch.request(job, f"Processing {scans.name}")
+        self._order, recipe = order, self._controller.state.recipe
+        reading = self._controller.document.options.replace(sample_points=None)
+        job: Callable[..., object] = partial(run_batch, **dict(reading))
+        if order.is_tiled:
+            job = partial(_run_tiled, force=force, **reading.setup_values())
+        job = partial(job, recipe, order.scans, order.results, **order.options)
+        self.batch.request(job, f"Processing {order.scans.name}")
 
     def _ask_folders(self) -> None:
-        controller = self._controller
-        dialog = BatchDialog(
-            self._window,
-            controller.document.files[0].path.parent,
-            describe(controller.state.recipe),
-        )
-
-        def apply() -> None:
-            scans, results = (
-                Path(box.text().strip()).expanduser() for box in (dialog.scans, dialog.results)
-            )
-            table = results / TABLE if dialog.table.isChecked() else None
-            self.apply_to(scans, results, dialog.kind.currentData(), table)
-
-        dialog.accepted.connect(apply)
+        document, loaded = self._controller.document, self._controller.loaded
+        assert loaded is not None
+        path, is_sample = document.files[0].path, bool(document.cloud.source.sampled_from)
+        scans = path if is_sample and not loaded.request.sequence else path.parent
+        dialog = BatchDialog(self._window, scans, self._controller.state.recipe, is_sample)
+        dialog.accepted.connect(lambda: self.start(dialog.order()))
         dialog.finished.connect(dialog.deleteLater)
         dialog.open()
 
-    def _report(self, report: BatchReport) -> None:
+    def _offer_whole(self) -> None:
+        cloud = self._controller.document.cloud
+        total = cloud.source.sampled_from
+        self.apply.setText("&Apply to the Whole File…" if total else "&Apply to Folder…")
+        if total:
+            self._banner.show_message(
+                f"This is a sample: {len(cloud):,} of {total:,} points, from the middle and at "
+                "full density. Tune the recipe here, and then run it on the whole file in tiles.",
+                self._run_whole,
+            )
+
+    def _report(self, report: "BatchReport | TiledReport") -> None:
+        if not isinstance(report, BatchReport):
+            text = " ".join(
+                [f"{report}, from {counted(report.tile_count, 'tile')}.", *report.notes]
+            )
+            self._banner.show_message(text, self._show_results)
+            return
         text = f"{report}. Each file has a row in {report.summary_path.name}."
         if report.failures:
             self._banner.show_failure(f"{text} {report.failures[0].error}", self._show_results)
         else:
             self._banner.show_message(text, self._show_results)
 
+    def _fail(self, error: Exception) -> None:
+        if isinstance(error, OutputExistsError):
+            self._banner.show_failure(f"{error.path} exists.", self._replace)
+        else:
+            self._banner.show_failure(error)
+
     def _open_results(self) -> None:
-        QDesktopServices.openUrl(QUrl.fromLocalFile(self._results))
+        QDesktopServices.openUrl(QUrl.fromLocalFile(self._order.results))
 
     def _copy(self, spell: Callable[..., str], what: str) -> None:
         """With the values that the run used, where they were automatic."""
@@ -115,45 +125,9 @@ class BatchActions(QObject):
             command.setEnabled(is_loaded and not self._controller.has_stored_clusters)
 
 
-TABLE = "clusters.csv"
+def _run_tiled(
+    recipe: Recipe, scans: Path, results: Path, work: Work, **options: Any
+) -> "TiledReport":
+    from workbench.scale.tiled import run_tiled  # It would slow the launch.
 
-
-class BatchDialog(QDialog):
-    def __init__(self, parent: QWidget, folder: Path, recipe_in_words: str) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Apply to folder")
-        self.scans, self.results = QLineEdit(str(folder)), QLineEdit(str(folder / "clusters"))
-        self.kind = Chooser()
-        for each in FORMATS:
-            if each.writer:
-                self.kind.addItem(f"{each.name} ({each.suffixes[0]})", each.suffixes[0])
-        form = QFormLayout(self)
-        form.setContentsMargins(16, 16, 16, 16)
-        form.setVerticalSpacing(10)
-        form.addRow("Recipe", label(recipe_in_words, "strong", wrap=True))
-        for title, box in ("Scans in", self.scans), ("Results to", self.results):
-            row = QHBoxLayout()
-            button = QPushButton("Choose…", autoDefault=False)
-            button.clicked.connect(partial(self._choose, box))
-            row.addWidget(box)
-            row.addWidget(button)
-            form.addRow(title, row)
-        form.addRow("Format", self.kind)
-        self.table = QCheckBox(f"List the clusters of all files, with their boxes, in {TABLE}")
-        self.table.setChecked(True)
-        form.addRow("", self.table)
-        form.addRow(
-            label("Files that an earlier run finished with this recipe are skipped.", "muted")
-        )
-        self.ahead = add_buttons(self, "Apply")
-        self.scans.textChanged.connect(self._enable)
-        self.results.textChanged.connect(self._enable)
-        self.setMinimumWidth(620)
-
-    def _enable(self) -> None:
-        """An empty path would stand for whichever folder the program was started in."""
-        self.ahead.setEnabled(all(box.text().strip() for box in (self.scans, self.results)))
-
-    def _choose(self, box: QLineEdit) -> None:
-        for folder in ask.folder(self, Path(box.text())):
-            box.setText(str(folder))
+    return run_tiled(recipe, scans, f"{results}{os.sep}", work, **options)

@@ -1,7 +1,11 @@
-"""Exact DBSCAN in tiles: clusters each tile, then merges local clusters across the boundaries."""
+"""Out-of-core DBSCAN: clusters each tile, then merges local clusters across the boundaries.
+
+The *boundary* of a tile is its points within eps of another tile. The halo is loaded in slices, so
+unlike a pipeline on a tile with its halo, this needs no more memory where points crowd within eps.
+"""
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -11,10 +15,23 @@ from workbench.clustering.dbscan.expansion import link_core_points
 from workbench.clustering.dbscan.linking import attach_border_points
 from workbench.core.arrays import AnyArray, Floats, Indices, Keys, Labels, Mask
 from workbench.core.jit import kernel
-from workbench.core.labels import NOISE, all_noise
+from workbench.core.labels import NOISE
 from workbench.core.simd import WIDTH, lane_count
-from workbench.core.work import Work
-from workbench.scale.tiles.partition import BOUNDARY_POINT, Density, Halo, Scratch, Tile
+from workbench.core.work import Share, Work
+from workbench.pipeline.recipe import Recipe
+from workbench.scale.engine import Engine
+from workbench.scale.tiles import partition
+from workbench.scale.tiles.labelling import (
+    ClusterCounts,
+    Labelling,
+    all_counts,
+    by_chunk,
+    count_clusters,
+    number_clusters,
+)
+from workbench.scale.tiles.partition import Density, Halo, Tile
+from workbench.scale.tiles.scratch import BOUNDARY_POINT, Scratch
+from workbench.scale.tiles.survey import Chunk, ScannedChunk
 from workbench.segmentation.ranking import labels_from, rank_clusters
 from workbench.spatial.core_points import find_core_points, index_cells
 from workbench.spatial.geometry import span, squared_distances
@@ -22,58 +39,50 @@ from workbench.spatial.neighbors import push_children
 from workbench.spatial.ordering import in_input_order
 from workbench.spatial.points import Points
 from workbench.spatial.tree import LEAF, BoxTree, build_tree
-from workbench.spatial.union_find import find_root, join
-
-_NO_ROW = np.iinfo(np.int64).max
 
 
-class ClusterCounts(NamedTuple):
-    """The size and the lowest row of each cluster."""
+def label_by_density(
+    chunks: Sequence[Chunk],
+    scanned: Sequence[ScannedChunk],
+    recipe: Recipe,
+    tile_points: int,
+    engine: Engine,
+    work: Work,
+) -> Labelling:
+    store, (radius, min_samples) = Scratch(engine.scratch), recipe.algorithm.as_dbscan()
+    assert radius is not None
+    density = Density(radius, min_samples)
+    shares = (Share(work, i, 4) for i in range(4))
 
-    sizes: Keys
-    first_rows: Keys
+    sample = np.concatenate([each.sample for each in scanned])
+    cuts, bounds = partition.plan_cuts(sample, tile_points)
+    sorting = [partial(partition.sort_chunk, store, cuts, c.number, c.first_row) for c in chunks]
+    runs = []
+    for number, each in enumerate(engine.in_order(sorting, next(shares))):
+        store.kept.discard(number)
+        runs.append(each)
+    tiles = partition.tiles_of(bounds, runs)
 
-    def add(self, groups: AnyArray, more: "ClusterCounts") -> None:
-        np.add.at(self.sizes, groups, more.sizes)
-        np.minimum.at(self.first_rows, groups, more.first_rows)
+    saving = [partial(partition.save_boundary, store, tile, density.reach) for tile in tiles]
+    halos = partition.halos_of(engine.results(saving, next(shares)), density.reach, tile_points)
+    clustering = [partial(cluster_tile, store, tile, halos[tile.number], density) for tile in tiles]
+    counts = engine.results(clustering, next(shares))
+    for chunk in chunks:
+        store.sorted.discard(chunk.number)
 
+    firsts, totals = all_counts(counts)
+    del counts
+    linking = [
+        partial(link_tile, store, n, halo, {t: firsts[t] for t in (n, *halo.neighbors)}, density)
+        for n, halo in enumerate(halos)
+    ]
+    links = []
+    for tile_links in engine.in_order(linking, next(shares)):
+        totals.add(tile_links.local_ids, tile_links.gains)
+        links.append(tile_links.links)
 
-def _empty_counts(count: int) -> ClusterCounts:
-    return ClusterCounts(np.zeros(count, np.int64), np.full(count, _NO_ROW))
-
-
-def count_clusters(groups: AnyArray, rows: Keys, count: int) -> ClusterCounts:
-    """Counts the points with each id from 0 to `count` - 1. Negative ids are ignored."""
-    total = _empty_counts(count + 1)
-    total.add(np.maximum(groups, -1), ClusterCounts(np.ones(len(rows), np.int64), rows))
-    return ClusterCounts(total.sizes[:-1], total.first_rows[:-1])
-
-
-def number_clusters(
-    counts: ClusterCounts, links: Keys, keeps: Callable[[Keys], Mask]
-) -> tuple[Labels, Keys]:
-    """Merges the linked local clusters. Gives the label of each, and the size of each label.
-
-    Labels go by size, with ties to the lowest row. `keeps` says which sizes do not become noise.
-    """
-    roots = _roots(links, len(counts.sizes))
-    clusters = _empty_counts(len(counts.sizes))
-    clusters.add(roots, counts)
-    kept = np.flatnonzero(keeps(clusters.sizes))
-    kept = kept[np.lexsort([clusters.first_rows[kept], -clusters.sizes[kept]])]
-    labels = all_noise(len(roots))
-    labels[kept] = np.arange(len(kept))
-    return labels[roots], clusters.sizes[kept]
-
-
-@kernel
-def _roots(links: Keys, count: int) -> Indices:
-    parent = np.arange(count).astype(np.int32)
-    for link in links:
-        join(parent, link >> 32, link & 0xFFFFFFFF)
-    for local_id in range(count):
-        parent[local_id] = find_root(parent, local_id)
-    return parent
+    _, sizes = number_clusters(store, totals, np.concatenate(links), recipe)
+    return Labelling(by_chunk([tile.spans for tile in tiles], len(chunks)), sizes, len(tiles))
 
 
 class Neighborhoods:

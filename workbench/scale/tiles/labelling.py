@@ -1,32 +1,94 @@
-"""Runs the passes from the scanned chunks to a label for every row, and finds an automatic eps."""
+"""Numbers the clusters of a survey, and finds the label of each row of a chunk."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
-from workbench.clustering.algorithm import Algorithm
-from workbench.clustering.dbscan.choosing_eps import CURVE_SAMPLE, curve_k
-from workbench.clustering.dbscan.euclidean import SURFACE_NEIGHBORS
-from workbench.core.arrays import Floats, Indices, Keys, Labels, Mask
+from workbench.core.arrays import AnyArray, Indices, Keys, Labels
 from workbench.core.errors import WorkbenchError
-from workbench.core.labels import NOISE
-from workbench.core.work import Share, Work
+from workbench.core.jit import kernel
+from workbench.core.labels import LEFT_OUT, all_noise
+from workbench.formats.common.builder import rows_of
+from workbench.formats.common.fields import Fields
+from workbench.formats.common.legends import CLASS_NUMBER, to_numbers
 from workbench.pipeline.recipe import Recipe
-from workbench.scale.engine import Engine
-from workbench.scale.tiles import partition
-from workbench.scale.tiles.dbscan import ClusterCounts, cluster_tile, link_tile, number_clusters
-from workbench.scale.tiles.partition import Density, Scratch, Tile
-from workbench.scale.tiles.survey import Chunk, ScannedChunk
-from workbench.spatial.neighbors import nearest_neighbors
-from workbench.spatial.points import Points, sample_of
+from workbench.scale.tiles.scratch import Scratch, blank
+from workbench.segmentation.colors import CLUSTER_COLORS
+from workbench.segmentation.model import CLASS, LABEL, Segmentation
+from workbench.spatial.union_find import find_root, join
 
 _MAX_LOCAL_CLUSTERS = 2**31 - 1
+_NO_ROW = np.iinfo(np.int64).max
+
+
+class ClusterCounts(NamedTuple):
+    """The size and the lowest row of each cluster."""
+
+    sizes: Keys
+    first_rows: Keys
+
+    def add(self, groups: AnyArray, more: "ClusterCounts") -> None:
+        np.add.at(self.sizes, groups, more.sizes)
+        np.minimum.at(self.first_rows, groups, more.first_rows)
+
+
+def _empty_counts(count: int) -> ClusterCounts:
+    return ClusterCounts(np.zeros(count, np.int64), np.full(count, _NO_ROW))
+
+
+def count_clusters(groups: AnyArray, rows: Keys, count: int) -> ClusterCounts:
+    """Counts the points with each id from 0 to `count` - 1. Negative ids are ignored."""
+    total = _empty_counts(count + 1)
+    total.add(np.maximum(groups, -1), ClusterCounts(np.ones(len(rows), np.int64), rows))
+    return ClusterCounts(total.sizes[:-1], total.first_rows[:-1])
+
+
+def all_counts(counts: Sequence[ClusterCounts]) -> tuple[list[int], ClusterCounts]:
+    """Joins the counts of the tiles. Also gives the id of the first local cluster of each."""
+    firsts = np.cumsum([0, *(len(each.sizes) for each in counts)]).tolist()
+    if firsts[-1] > _MAX_LOCAL_CLUSTERS:
+        raise WorkbenchError("there are more than 2 billion clusters; increase the radius")
+    return firsts, ClusterCounts(*map(np.concatenate, zip(*counts, strict=True)))
+
+
+def number_clusters(
+    store: Scratch, counts: ClusterCounts, links: Keys, recipe: Recipe
+) -> tuple[Labels, Keys]:
+    """Merges the linked local clusters. Gives the label of each, and the size of each label.
+
+    A link is `first << 32 | second`. Labels go by size, with ties to the lowest row. The size
+    filter applies here, since only now are the sizes known.
+    """
+    roots = _roots(links, len(counts.sizes))
+    clusters = _empty_counts(len(counts.sizes))
+    clusters.add(roots, counts)
+    is_kept = clusters.sizes > 0
+    for stage in recipe.refinements:
+        if (allowed := stage.keeps_sizes(clusters.sizes)) is not None:
+            is_kept &= allowed
+    kept = np.flatnonzero(is_kept)
+    kept = kept[np.lexsort([clusters.first_rows[kept], -clusters.sizes[kept]])]
+    labels = all_noise(len(roots))
+    labels[kept] = np.arange(len(kept))
+    labels = labels[roots]
+    store.labels.save(0, np.append(labels, np.arange(LEFT_OUT, 0, dtype=np.int32)))
+    return labels, clusters.sizes[kept]
+
+
+@kernel
+def _roots(links: Keys, count: int) -> Indices:
+    parent = np.arange(count).astype(np.int32)
+    for link in links:
+        join(parent, link >> 32, link & 0xFFFFFFFF)
+    for local_id in range(count):
+        parent[local_id] = find_root(parent, local_id)
+    return parent
 
 
 class ChunkLabels(NamedTuple):
-    """Where to find the labels of one chunk."""
+    """Where to find the results of one chunk."""
 
     chunk: int
     spans: list[tuple[int, int, int]]
@@ -39,131 +101,60 @@ class ChunkLabels(NamedTuple):
             labels[store.order.load(self.chunk)] = store.labels.mapped(0)[local_ids]
         return labels
 
+    def fields(self, store: Scratch, examples: Fields, count: int) -> Fields:
+        """The fields with these names, for all `count` rows. They are blank where there is none."""
+        fields, place = {name: blank(each, count) for name, each in examples.items()}, 0
+        for tile, start, stop in self.spans if examples else ():
+            rows = store.order.load(self.chunk, place, place := place + stop - start)
+            for name, values in rows_of(store.fields.mapped(tile), start, stop).items():
+                fields[name][rows] = values
+        return fields
+
+
+class Classes(NamedTuple):
+    """The classes that a survey's clusters have. Tasks look each label up in the scratch files."""
+
+    names: AnyArray = np.array([""], object)
+    """By number. The first is empty."""
+    examples: Labels = all_noise(0)
+    """A label of each class."""
+
+    @classmethod
+    def of(cls, column: AnyArray | None, store: Scratch) -> "Classes":
+        if column is None or not any(column):
+            return cls()
+        numbers, legend = to_numbers(column)
+        store.classes.save(0, numbers)
+        examples = np.unique(numbers, return_index=True)[1].astype(np.int32)
+        return cls(np.array(["", *legend.values()], object), examples)
+
+    def added_to(self, clusters: Segmentation, store: Scratch) -> Segmentation:
+        if len(self.examples) == 0:
+            return clusters
+        numbers = store.classes.mapped(0)[clusters.columns[LABEL]]
+        return clusters.with_column(CLASS, self.names[numbers]).with_column(CLASS_NUMBER, numbers)
+
 
 class Labelling(NamedTuple):
     chunks: list[ChunkLabels]
     sizes: Keys
     tile_count: int
+    fields: Mapping[str, AnyArray] = MappingProxyType({})
+    """The stored fields of the points. They have no rows here, and show only names and types."""
+    classes: Classes = Classes()
 
 
-def label(
-    chunks: Sequence[Chunk],
-    scanned: Sequence[ScannedChunk],
-    recipe: Recipe,
-    tile_points: int,
-    engine: Engine,
-    work: Work,
-) -> Labelling:
-    if not any(each.kept for each in scanned):
-        return Labelling(_by_chunk([], len(chunks)), np.empty(0, np.int64), 0)
-    store, (radius, min_samples) = Scratch(engine.scratch), recipe.algorithm.as_dbscan()
-    assert radius is not None
-    density = Density(radius, min_samples)
-    shares = (Share(work, i, 4) for i in range(4))
-
-    sample = np.concatenate([each.sample for each in scanned])
-    cuts, bounds = partition.plan_cuts(sample, tile_points)
-    sorting = [partial(partition.sort_chunk, store, cuts, c.number, c.first_row) for c in chunks]
-    runs = []
-    for number, each in enumerate(engine.in_order(sorting, next(shares))):
-        store.kept.discard(number)
-        runs.append(each)
-    tiles = partition.tiles_of(bounds, runs)
-
-    saving = [partial(partition.save_boundary, store, tile, density.reach) for tile in tiles]
-    halos = partition.halos_of(engine.results(saving, next(shares)), density.reach, tile_points)
-    clustering = [partial(cluster_tile, store, tile, halos[tile.number], density) for tile in tiles]
-    counts = engine.results(clustering, next(shares))
-    for chunk in chunks:
-        store.sorted.discard(chunk.number)
-
-    firsts = np.cumsum([0, *(len(each.sizes) for each in counts)]).tolist()
-    if firsts[-1] > _MAX_LOCAL_CLUSTERS:
-        raise WorkbenchError("there are more than 2 billion clusters; increase the radius")
-    totals = ClusterCounts(*map(np.concatenate, zip(*counts, strict=True)))
-    del counts
-    linking = [
-        partial(link_tile, store, n, halo, {t: firsts[t] for t in (n, *halo.neighbors)}, density)
-        for n, halo in enumerate(halos)
-    ]
-    links = []
-    for tile_links in engine.in_order(linking, next(shares)):
-        totals.add(tile_links.local_ids, tile_links.gains)
-        links.append(tile_links.links)
-
-    labels, sizes = number_clusters(totals, np.concatenate(links), partial(_keeps, recipe))
-    store.labels.save(0, np.append(labels, np.int32(NOISE)))
-    return Labelling(_by_chunk(tiles, len(chunks)), sizes, len(tiles))
-
-
-def _keeps(recipe: Recipe, sizes: Keys) -> Mask:
-    kept = sizes > 0
-    for stage in recipe.refinements:
-        allowed = stage.keeps_sizes(sizes)
-        assert allowed is not None
-        kept &= allowed
-    return kept
-
-
-def _by_chunk(tiles: Sequence[Tile], chunk_count: int) -> list[ChunkLabels]:
+def by_chunk(spans: Sequence[Keys], chunk_count: int) -> list[ChunkLabels]:
+    """`spans` has, for each tile, the chunk, start and stop of each run of its own points."""
     found = [ChunkLabels(chunk, []) for chunk in range(chunk_count)]
-    for tile in tiles:
+    for tile, runs in enumerate(spans):
         place = 0
-        for chunk, start, stop in tile.spans.tolist():
-            found[chunk].spans.append((tile.number, place, place + stop - start))
+        for chunk, start, stop in runs.tolist():
+            found[chunk].spans.append((tile, place, place + stop - start))
             place += stop - start
     return found
 
 
-class _SampleNeighborhoods(Points):
-    """The sample points and their nearest neighbours, which the k-distance curve needs."""
-
-    def __init__(self, values: Floats, sample: Indices) -> None:
-        super().__init__(values)
-        self._sample = sample
-
-    def sample_rows(self, count: int) -> Indices:
-        if count != CURVE_SAMPLE:  # The curve gave 0, so the caller wants the point spacing.
-            raise WorkbenchError("most points are duplicates, so give the radius yourself")
-        return self._sample
-
-
-def resolve_radius(
-    algorithm: Algorithm, counts: Sequence[int], engine: Engine, work: Work
-) -> Algorithm:
-    """Finds the same automatic eps as in memory. `counts` has the kept points of each chunk."""
-    _, min_samples = algorithm.as_dbscan()
-    store, starts = Scratch(engine.scratch), np.cumsum([0, *counts])
-    total, k = int(starts[-1]), max(curve_k(min_samples), SURFACE_NEIGHBORS)
-    sample = sample_of(total, CURVE_SAMPLE)
-
-    def positions(places: Keys) -> Floats:
-        chunks = starts.searchsorted(places, "right") - 1
-        return np.concatenate(
-            [store.kept.load(p)["xyz"][places[chunks == p] - starts[p]] for p in np.unique(chunks)]
-        )
-
-    queries = positions(sample)
-    tasks = [
-        partial(_nearest, store, chunk, int(starts[chunk]), queries, k)
-        for chunk in np.flatnonzero(counts).tolist()
-    ]
-    places: Keys = np.empty((len(queries), 0), np.int64)
-    squares: Floats = np.empty((len(queries), 0))
-    for more_places, more_squares in engine.in_order(tasks, work):
-        places, squares = np.hstack([places, more_places]), np.hstack([squares, more_squares])
-        nearest = np.argsort(squares, axis=1, kind="stable")[:, :k]
-        places = np.take_along_axis(places, nearest, axis=1)
-        squares = np.take_along_axis(squares, nearest, axis=1)
-    # Beyond the greatest k, the radius also depends on whether there are `min_samples` points.
-    places = np.unique(np.concatenate([places.ravel(), sample, np.arange(min(min_samples, total))]))
-    rows = places.searchsorted(sample).astype(np.int32)
-    return algorithm.resolved(_SampleNeighborhoods(positions(places), rows), Work(work.threads))
-
-
-def _nearest(
-    store: Scratch, chunk: int, start: int, queries: Floats, k: int, work: Work
-) -> tuple[Keys, Floats]:
-    tree = Points(store.kept.load(chunk)["xyz"], work).tree(work)
-    found = nearest_neighbors(tree, queries, k, work)
-    return found.rows.astype(np.int64) + start, found.squared_distances
+def swatches_of(labels: Labels) -> Labels:
+    """The labels take the palette's colours in turn."""
+    return np.where(labels < 0, labels, labels % len(CLUSTER_COLORS))

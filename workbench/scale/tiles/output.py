@@ -18,6 +18,7 @@ from workbench.core.arrays import AnyArray, Labels
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import LEFT_OUT, NOISE
+from workbench.core.setup.model import Setup
 from workbench.core.work import Work
 from workbench.formats.common.builder import rows_of
 from workbench.formats.common.fields import Fields
@@ -26,9 +27,10 @@ from workbench.formats.common.merging import has_standard_time
 from workbench.formats.common.results import stored_result, without_result
 from workbench.formats.options import WriteOptions
 from workbench.formats.streaming import ExportLayout, lay_out
+from workbench.pipeline.exporting import with_survey_fields
 from workbench.scale.engine import Engine, Task, new_folder
-from workbench.scale.tiles.labelling import ChunkLabels, Labelling
-from workbench.scale.tiles.partition import Scratch
+from workbench.scale.tiles.labelling import ChunkLabels, Classes, Labelling, swatches_of
+from workbench.scale.tiles.scratch import Scratch
 from workbench.scale.tiles.survey import (
     Chunk,
     File,
@@ -39,6 +41,7 @@ from workbench.scale.tiles.survey import (
 )
 from workbench.segmentation.colors import CLUSTER_COLORS, rgba
 from workbench.segmentation.model import Segmentation
+from workbench.stages.selection import HEIGHT
 
 _MAX_ATTEMPTS = 10
 
@@ -71,24 +74,49 @@ class Output:
     """The file whose header says how to interpret the rows."""
     source: Source
     sample_rows: StoredRows
+    store: Scratch
+    setup: Setup
+    classes: Classes
+    fields: Fields
+    """The fields that are written with the labels. They have no rows here."""
 
-    def layout(self, rows: StoredRows, labels: Labels, work: Work) -> ExportLayout:
-        """The layout of these rows, followed by the sample rows."""
-        rows = StoredRows.joined([rows, self.sample_rows])
+    def layout(self, rows: StoredRows, results: ChunkLabels | None, work: Work) -> ExportLayout:
+        """The layout of these rows, followed by the sample rows, which show every class."""
+        count, labels, fields = len(rows.files), self.classes.examples, self.fields
+        if results:
+            labels = np.append(results.load(self.store), labels)
+            fields = results.fields(self.store, fields, count)
+        samples = [self.sample_rows] * (
+            1 + len(self.classes.examples) // len(self.sample_rows.files)
+        )
+        rows = StoredRows.joined([rows, *samples])
         cloud = _plain(in_frame(self.primary.cloud(rows.columns, work), self.source))
         labels = np.pad(labels, (0, len(cloud) - len(labels)), constant_values=NOISE)
+        fields = {name: _with_sample_values(each, len(cloud)) for name, each in fields.items()}
+        heights = fields.pop(HEIGHT, None)
+        clusters = self.classes.added_to(replace(painted(labels), fields=fields), self.store)
+        if self.options.classify or self.options.height_above_ground:
+            cloud = cloud.as_chunk(self.setup, zeros_are_missing=False)
+            cloud = with_survey_fields(cloud, clusters, heights, self.options)
         return lay_out(
-            self.path, with_source_field(cloud, rows.files), painted(labels), self.options, work
+            self.path, with_source_field(cloud, rows.files), clusters, self.options, work
         )
 
     def own_layout(self, work: Work) -> ExportLayout:
-        return self.layout(self.sample_rows.between(0, 0), np.empty(0, np.int32), work)
+        return self.layout(self.sample_rows.between(0, 0), None, work)
+
+
+def _with_sample_values(field: AnyArray, count: int) -> AnyArray:
+    """Pads a field with a value that no narrower type can hold."""
+    value = np.iinfo(field.dtype).max if field.dtype.kind in "iu" else np.pi
+    return np.concatenate(
+        [field, np.full((count - len(field), *field.shape[1:]), value, field.dtype)]
+    )
 
 
 def painted(labels: Labels) -> Segmentation:
-    """The labels take the palette's colours in turn."""
-    swatches = np.where(labels < 0, labels, labels % len(CLUSTER_COLORS))
-    return Segmentation.of_labels(labels, rgba(np.arange(len(CLUSTER_COLORS)), swatches)[:, :3])
+    colors = rgba(np.arange(len(CLUSTER_COLORS)), swatches_of(labels))
+    return Segmentation.of_labels(labels, colors[:, :3])
 
 
 def check_alike(survey: Survey, work: Work) -> None:
@@ -114,6 +142,10 @@ def write_outputs(
 ) -> None:
     """`paths` has one path for each input file, or a single path for all of them."""
     due: list[tuple[Output, list[Chunk]]] = []
+    fields = dict(labelling.fields)
+    if not (options.classify or options.height_above_ground):
+        fields.pop(HEIGHT, None)
+    results = Scratch(engine.scratch), survey.setup, labelling.classes, fields
     for path, file in zip(paths, survey.files, strict=False):
         chunks, primary, source = survey.chunks, survey.primary, survey.source
         if len(paths) > 1:
@@ -122,7 +154,7 @@ def write_outputs(
         sample_rows = StoredRows.joined(
             [StoredRows.of(p.file, scanned[p.number].sample_rows) for p in chunks]
         )
-        due.append((Output(path, options, primary, source, sample_rows), chunks))
+        due.append((Output(path, options, primary, source, sample_rows, *results), chunks))
     for _ in range(_MAX_ATTEMPTS):
         if not (due := list(_attempt(due, labelling, engine, work))):
             return
@@ -139,9 +171,8 @@ def _attempt(
     due: Sequence[tuple[Output, list[Chunk]]], labelling: Labelling, engine: Engine, work: Work
 ) -> Iterator[tuple[Output, list[Chunk]]]:
     """Writes the outputs, and yields those that must start again."""
-    store = Scratch(engine.scratch)
     tasks: list[Task[Path | StoredRows]] = [
-        partial(_write_chunk, store, output, chunk, labelling.chunks[chunk.number])
+        partial(_write_chunk, output, chunk, labelling.chunks[chunk.number])
         for output, chunks in due
         for chunk in chunks
     ]
@@ -174,7 +205,7 @@ def _bodies(outcomes: Iterator[Path | StoredRows], mismatches: list[StoredRows])
 
 
 def _write_chunk(
-    store: Scratch, output: Output, chunk: Chunk, labels: ChunkLabels, work: Work
+    output: Output, chunk: Chunk, labels: ChunkLabels, work: Work
 ) -> Path | StoredRows:
     """Gives the file with the records of the chunk, or else a row that needs another layout."""
     rows = StoredRows.of(chunk.file, chunk.file.columns(chunk.rows))
@@ -182,15 +213,15 @@ def _write_chunk(
     _require_same_meaning(
         rows.columns, output.sample_rows.columns, chunk.file, output.primary, work
     )
-    layout = output.layout(rows, labels.load(store), work)
+    layout = output.layout(rows, labels, work)
     if layout.key == expected:
-        path = new_folder(store.folder) / "body"
+        path = new_folder(output.store.folder) / "body"
         with path.open("xb") as file:
             layout.write_body(file, len(chunk.rows), work)
         return path
     while (count := len(rows.files)) > 1:
         half = rows.between(0, count // 2)
-        fits = output.layout(half, np.empty(0, np.int32), work).key == expected
+        fits = output.layout(half, None, work).key == expected
         rows = rows.between(count // 2, count) if fits else half
     return StoredRows.joined([rows])  # This copy lets the rest of the chunk be freed.
 

@@ -1,8 +1,7 @@
-"""Partitions a survey into tiles with a kd-tree, and keeps the tiles and their halos on disk."""
+"""Partitions a survey for out-of-core DBSCAN, which keeps tiles and halos apart on disk."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,81 +9,7 @@ import numpy as np
 from workbench.core.arrays import AnyArray, Floats, Indices, Keys, Mask
 from workbench.core.jit import kernel
 from workbench.core.work import Work
-from workbench.formats.common.fields import DType
-from workbench.formats.common.files import failures_of, replacing
-from workbench.formats.common.records import load_records
-
-POINT = np.dtype([("xyz", "<f8", 3), ("row", "<i8")])
-"""A position, and its row in the whole survey."""
-INTEGER = np.dtype("<i4")
-
-
-class ArrayFiles(NamedTuple):
-    """Scratch files that hold one array for each chunk, or for each tile."""
-
-    folder: Path
-    name: str
-    dtype: DType
-
-    def save(self, number: int, values: AnyArray) -> None:
-        """The write is atomic, because a worker that Dask considers lost may still be running."""
-        with failures_of("write in", self.folder.parent), replacing(self._path(number)) as file:
-            file.write(np.ascontiguousarray(values, self.dtype).view(np.uint8).data)
-
-    def load(self, number: int, start: int = 0, stop: int | None = None) -> AnyArray:
-        path = self._path(number)
-        with failures_of("read", path):
-            stop = path.stat().st_size // self.dtype.itemsize if stop is None else stop
-            return load_records(path, 0, self.dtype, start, stop)
-
-    def mapped(self, number: int) -> AnyArray:
-        """Memory-maps a large array, of which only a few entries will be read."""
-        return np.asarray(np.memmap(self._path(number), self.dtype, "r"))
-
-    def discard(self, number: int) -> None:
-        self._path(number).unlink(missing_ok=True)
-
-    def _path(self, number: int) -> Path:
-        return self.folder / f"{self.name}-{number}"
-
-
-BOUNDARY_POINT = np.dtype(
-    [
-        *POINT.descr,
-        ("place", INTEGER),  # Its index in its tile.
-        ("local_id", INTEGER),
-        ("is_core", "?"),
-        ("core_row", "<i8"),  # The row of the nearest core point within eps.
-        ("core_square", "<f8"),  # The squared distance to it, or infinity if there is none.
-    ],
-    align=True,
-)
-
-
-class Scratch:
-    """The scratch files in which each pass leaves its arrays for the next one."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        # These have one array per chunk.
-        self.initial_labels = ArrayFiles(folder, "initial_labels", np.dtype(np.int8))
-        """For each row GROUND, LEFT_OUT, or NOISE if it is to be clustered."""
-        self.kept = ArrayFiles(folder, "kept", POINT)
-        self.sorted = ArrayFiles(folder, "sorted", POINT)
-        """The kept points, sorted by tile."""
-        self.order = ArrayFiles(folder, "order", INTEGER)
-        """The row within the chunk of each sorted point."""
-        # These have one array per tile.
-        self.boundaries = ArrayFiles(folder, "boundary", POINT)
-        self.clustered_boundaries = ArrayFiles(folder, "clustered-boundary", BOUNDARY_POINT)
-        self.ids_in_tile = ArrayFiles(folder, "ids-in-tile", INTEGER)
-        """The local cluster of each point, numbered within the tile."""
-        self.local_ids = ArrayFiles(folder, "local_ids", INTEGER)
-        """The local cluster of each point, numbered across all tiles."""
-        # This has only one array.
-        self.labels = ArrayFiles(folder, "labels", INTEGER)
-        """The label of each local cluster. The last entry is NOISE, so -1 maps to itself."""
-
+from workbench.scale.tiles.scratch import POINT, Scratch
 
 # With this many samples, only one tile in some thousands exceeds its limit at the planned fill.
 _SAMPLES_PER_TILE = 250

@@ -1,6 +1,6 @@
 """A survey is one or more files that are read in chunks, and treated as a single cloud.
 
-The first pass runs the stages of the recipe on each chunk through `Pipeline`, and takes samples.
+The first pass runs the recipe's leading stages on each chunk, stores the points, and takes samples.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,29 +11,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray, Floats, Keys
+from workbench.core.arrays import AnyArray, Floats, Keys, Mask
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.frame import sample_step
-from workbench.core.labels import GROUND, NOISE, all_noise
-from workbench.core.setup.model import ORIGIN, Basis, Setup, SetupOptions
+from workbench.core.labels import GROUND, LEFT_OUT, NOISE, all_noise
+from workbench.core.setup.model import Basis, Setup, SetupOptions
 from workbench.core.setup.recognition import SAMPLE, is_on_a_map, recognise
 from workbench.core.setup.validity import AtOrigin, finite_rows
 from workbench.core.work import Work
-from workbench.formats.common.fields import Fields, unused
+from workbench.formats.common.fields import AXES, Fields, is_number, unused
 from workbench.formats.common.files import failures_of, stamp
 from workbench.formats.common.merging import merge
 from workbench.formats.streaming import open_stream
-from workbench.pipeline.features import POSITIONS
 from workbench.pipeline.pipeline import Pipeline
-from workbench.pipeline.recipe import AutoRecipe, Recipe
+from workbench.pipeline.recipe import Recipe
 from workbench.scale.engine import Engine
-from workbench.scale.tiles.partition import POINT, Scratch
-from workbench.spatial.points import Points
-from workbench.stages.selection import Selection
+from workbench.scale.tiles.context import Context, box_around
+from workbench.scale.tiles.scratch import POINT, Scratch
 
 _HEAD_ROWS = 100
 _EVENLY_SPACED_ROWS = 4
+_PLAN_SAMPLE = 200_000
 
 
 class File(NamedTuple):
@@ -62,7 +61,7 @@ class Chunk(NamedTuple):
     first_row: int
     """The index of its first row in the whole survey."""
 
-    def strided(self, xyz: Floats, step: int) -> Floats:
+    def strided(self, xyz: AnyArray, step: int) -> AnyArray:
         """The points of this chunk that are among every `step`-th row of the whole survey."""
         return xyz[-self.first_row % step :: step].copy()
 
@@ -124,17 +123,22 @@ def open_survey(
     )
 
 
-def with_final_setup(survey: Survey, recipe: Recipe, engine: Engine, work: Work) -> Survey:
+def with_final_setup(
+    survey: Survey, recipe: Recipe, wanted: bool, engine: Engine, work: Work
+) -> Survey:
     """Infers the coordinate frame, and what the files do not state, from a sample of all rows.
 
-    That costs a pass over the files, so it is done only if the result can matter.
+    That costs a pass over the files, so it is done only if it is `wanted` or can matter.
     """
     source, first = survey.source, np.concatenate([each.cloud.xyz for each in survey.heads])
     first = first[finite_rows(first) & first.any(axis=1)]
     needs_unit = recipe.unit and not source.unit and not (len(first) and is_on_a_map(first))
     could_be_degrees = not source.unit and (len(first) == 0 or np.median(abs(first[:, :2])) <= 360)
     needs_frame = source.located(first).frame.origin or could_be_degrees
-    if not (needs_frame or needs_unit or any(stage.needs_setup for stage in recipe.stages)):
+    if survey.setup.basis("unit") is survey.setup.basis("up") is Basis.STATED:
+        wanted = False
+    wanted = wanted or any(stage.needs_setup for stage in recipe.stages if stage.halo == 0)
+    if not (needs_frame or needs_unit or wanted):
         return survey
     steps = sample_step(len(survey)), len(survey) // (2 * SAMPLE) + 1
     tasks = [partial(_samples, chunk, steps) for chunk in survey.chunks]
@@ -156,32 +160,20 @@ def _samples(chunk: Chunk, steps: Sequence[int], work: Work) -> list[Floats]:
     return [chunk.strided(xyz, step) for step in steps]
 
 
-def check_tileable(recipe: Recipe) -> None:
-    """Refuses a recipe for which tiles could not give the labels of a run in memory."""
-    if isinstance(recipe, AutoRecipe):
-        raise WorkbenchError("auto cannot be tiled; choose DBSCAN or Euclidean clustering")
-    unfit = [] if recipe.algorithm.is_tileable() else [recipe.algorithm.title]
-    unfit += [f'the {s.slot} stage "{s.title}"' for s in recipe.stages if not s.is_tileable]
-    names = [name.lower() for name, _ in recipe.features]
-    if len(names) > 1 or set(names) - set(POSITIONS):
-        unfit.append(f"the features {' and '.join(names)}")
-    if unfit:
-        raise WorkbenchError(
-            f"this cannot be tiled exactly: {', '.join(unfit)}; tiles support DBSCAN or Euclidean "
-            "clustering on xyz or xy, with cropping, ground removal by class and the size filter"
-        )
+def plan_step(points: int) -> int:
+    """Every so many rows of a survey decide where its tiles are."""
+    return points // _PLAN_SAMPLE + 1
 
 
-def resolve_stages(recipe: Recipe, survey: Survey, work: Work) -> Recipe:
-    """Converts the recipe to the unit of the survey, and gives every chunk the same parameters."""
-    setup, head = survey.setup, survey.heads[0].cloud
-    if setup.basis("sensor") is Basis.INFERRED and setup.sensor != ORIGIN:
-        for stage in recipe.stages:
-            if stage.needs_setup:
-                raise WorkbenchError(f"in tiles, this {stage.slot} stage needs --sensor X,Y,Z")
-    recipe, first_rows = recipe.in_unit(setup.unit), Selection(head, Points(head.xyz))
-    stages = [*(s.resolved(first_rows, work) for s in recipe.preparations), *recipe.refinements]
-    return Recipe(recipe.algorithm, stages, recipe.features, setup.unit)
+class Scanning(NamedTuple):
+    """What the first pass does with each chunk."""
+
+    recipe: Recipe
+    """It has only the leading stages."""
+    sample_fraction: float | None
+    """Of the kept points. If it is None, their positions are not stored."""
+    plan_step: int | None
+    """If it is None, the valid points and their fields are not stored."""
 
 
 class ScannedChunk(NamedTuple):
@@ -197,16 +189,32 @@ class ScannedChunk(NamedTuple):
     at_origin: AtOrigin
     strided: Floats
     """Its part of the rows that a run in memory searches for missing returns."""
+    valid: int = 0
+    """The number of stored points that are not left out. The rest describes those."""
+    plan: Floats = np.empty((0, 2))
+    """The horizontal positions of an evenly spaced sample."""
+    box: Floats = box_around(plan)
+    fields: frozenset[str] = frozenset()
 
 
-def scan_all(
-    survey: Survey, recipe: Recipe, sample_fraction: float, engine: Engine, work: Work
-) -> list[ScannedChunk]:
+def context_of(survey: Survey, scanned: Sequence[ScannedChunk], counts_copies: bool) -> Context:
+    boxes = np.full((len(survey.files), 2, 2), [[np.inf], [-np.inf]])
+    for chunk, each in zip(survey.chunks, scanned, strict=True):
+        low, high = boxes[chunk.file.number]
+        low[:], high[:] = np.minimum(low, each.box[0]), np.maximum(high, each.box[1])
+    starts = np.cumsum([0, *(file.points for file in survey.files[:-1])])
+    fields = frozenset.intersection(*(each.fields for each in scanned))
+    # The invalid points have been left out already.
+    source = replace(survey.source, keeps_invalid=True)
+    return Context(source, survey.setup, fields, starts, None if counts_copies else boxes)
+
+
+def scan_all(survey: Survey, scanning: Scanning, engine: Engine, work: Work) -> list[ScannedChunk]:
     """Only the whole survey shows which rows are missing returns, so a chunk may be read again."""
     source, step = survey.source, sample_step(len(survey))
 
     def scanned(chunks: Sequence[Chunk], zeros_are_missing: bool) -> list[ScannedChunk]:
-        settings = source, survey.setup, recipe, sample_fraction, step, zeros_are_missing
+        settings = source, survey.setup, scanning, step, zeros_are_missing
         tasks = [partial(_scan, Scratch(engine.scratch), chunk, *settings) for chunk in chunks]
         return engine.results(tasks, work)
 
@@ -219,7 +227,7 @@ def scan_all(
         for chunk, result in zip(again, scanned(again, False), strict=True):
             results[chunk.number] = result
     remaining = np.sum([each.remaining for each in results], axis=0).tolist()
-    for index, stage in enumerate(recipe.preparations):
+    for index, stage in enumerate(scanning.recipe.preparations):
         stage.check_counts(remaining[index], remaining[index + 1])
     return results
 
@@ -229,8 +237,7 @@ def _scan(
     chunk: Chunk,
     source: Source,
     setup: Setup,
-    recipe: Recipe,
-    sample_fraction: float,
+    scanning: Scanning,
     step: int,
     zeros_are_missing: bool,
     work: Work,
@@ -241,28 +248,62 @@ def _scan(
     cloud = cloud.with_attributes({n: v for n, v in columns.items() if n not in cloud.attributes})
     cloud = cloud.as_chunk(setup, zeros_are_missing)
     with failures_of("cluster", chunk.file.path):
-        prepared = Pipeline(cloud).prepared(recipe, work)
-    points = np.empty(len(prepared.points), POINT)
-    labels = prepared.selection.ids_per_row(all_noise(len(points)))
-    points["xyz"] = prepared.points.values
-    points["row"] = np.flatnonzero(labels == NOISE) + chunk.first_row
+        prepared = Pipeline(cloud).prepared(scanning.recipe, work)
+    kept = len(prepared.points)
+    labels = prepared.selection.ids_per_row(all_noise(kept))
     store.initial_labels.save(chunk.number, labels)
-    store.kept.save(chunk.number, points)
+    sample = np.empty(0, POINT)
+    if scanning.sample_fraction is not None:
+        points, random = np.empty(kept, POINT), np.random.default_rng(chunk.number)
+        points["xyz"] = prepared.points.values
+        points["row"] = np.flatnonzero(labels == NOISE) + chunk.first_row
+        store.kept.save(chunk.number, points)
+        sample = points[random.choice(kept, random.binomial(kept, scanning.sample_fraction), False)]
 
     remaining = [cloud.valid_count]
     remaining += [len(each.selection.points) for each in prepared.passed]
-    remaining += [0] * (len(recipe.preparations) - len(prepared.passed))
-    random, extremes = np.random.default_rng(chunk.number), _extreme_rows(cloud.xyz)
-    sample_size = random.binomial(len(points), sample_fraction)
-    return ScannedChunk(
-        len(points),
+    remaining += [0] * (len(scanning.recipe.preparations) - len(prepared.passed))
+    extremes = _extreme_rows(cloud.xyz)
+    scanned = ScannedChunk(
+        kept,
         int(np.count_nonzero(labels == GROUND)),
         remaining,
-        points[random.choice(len(points), sample_size, replace=False)],
+        sample,
         {name: values[extremes] for name, values in columns.items()},
         cloud.invalid.counts,
         AtOrigin.of(cloud.xyz),
         chunk.strided(cloud.xyz, step),
+    )
+    if scanning.plan_step is None:
+        return scanned
+    return _store_valid(store, chunk, cloud, labels != LEFT_OUT, scanning.plan_step, scanned)
+
+
+def _store_valid(
+    store: Scratch,
+    chunk: Chunk,
+    cloud: PointCloud,
+    is_valid: Mask,
+    step: int,
+    scanned: ScannedChunk,
+) -> ScannedChunk:
+    """The names of fields get a dot in front, which keeps them apart from the other columns."""
+    fields = {
+        f".{name}": values
+        for name, values in cloud.attributes.items()
+        if is_number(values.dtype) and name not in AXES
+    }
+    rows, plan = np.arange(len(cloud)) + chunk.first_row, cloud.levelled[:, :2]
+    points = {"row": rows, "xyz": cloud.xyz, "plan": plan, **fields}
+    points |= {} if cloud.colors is None else {"colors": cloud.colors}
+    if not is_valid.all():
+        points = {name: values.compress(is_valid, axis=0) for name, values in points.items()}
+    store.valid.save(chunk.number, points)
+    return scanned._replace(
+        valid=len(points["row"]),
+        plan=chunk.strided(plan, step)[chunk.strided(is_valid, step)],
+        box=box_around(points["plan"]),
+        fields=frozenset(fields),
     )
 
 

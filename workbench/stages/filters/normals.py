@@ -15,7 +15,7 @@ from workbench.spatial.normals import (
 )
 from workbench.spatial.ordering import in_input_order
 from workbench.stages.selection import Selection, StageResult
-from workbench.stages.stage import Preparation
+from workbench.stages.stage import Preparation, neighbor_halo
 
 NORMAL = "normal"
 
@@ -43,6 +43,9 @@ class Normals(Preparation):
     facing: Facing | None = parameter(
         None, "Orient normals towards the sensor (origin) or upwards (up)", title="Orientation"
     )
+
+    def halo_in(self, sample: Selection, work: Work) -> float:
+        return neighbor_halo(sample.points, sample.points.values, self.neighbors, work)
 
     def resolved(self, selection: Selection, work: Work) -> Self:
         return self if self.facing else self.replace(facing=likely_facing(selection.points))

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
+from workbench.core.arrays import Floats
 from workbench.core.parameters import Length, parameter
 from workbench.core.wording import rounded
 from workbench.core.work import Work
@@ -12,7 +13,7 @@ from workbench.spatial.core_points import find_core_points, index_cells
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.ordering import in_input_order
 from workbench.spatial.packet_search import MAX_NEIGHBORS, mean_distances
-from workbench.spatial.points import median_spacing
+from workbench.spatial.points import Points, median_spacing
 from workbench.stages.selection import Selection, StageResult
 from workbench.stages.stage import Preparation
 
@@ -48,18 +49,43 @@ class StatisticalOutliers(Preparation):
         title="Std. deviations",
         slider=(0, 6),
     )
+    threshold: Length | None = parameter(
+        None,
+        "The largest mean distance that is kept. If it is given, the deviations do not matter",
+        advanced=True,
+    )
 
-    def apply(self, selection: Selection, work: Work) -> StageResult:
-        points = selection.points
-        if len(points) == 1:
-            return StageResult(np.ones(1, np.bool_))
-        means = mean_distances(points.tree(work), min(self.neighbors, len(points) - 1), work)
+    @property
+    def halo(self) -> float:
+        """One neighbour farther away than this would by itself exceed the threshold."""
+        return self.neighbors * (self.threshold or np.inf)
+
+    def resolved(self, selection: Selection, work: Work) -> Self:
+        if self.threshold is not None:
+            return self
+        points, means = selection.points, self._mean_distances(selection.points, work)
         median = np.median(means[points.sample_rows(_SAMPLE)]) or np.inf
         usual = means[means <= _EXTREME * median]
         work.check()
         limit = usual.mean() + self.deviations * usual.std(ddof=int(len(usual) > 1))
         # If all distances are equal, rounding can put their mean just below them.
-        return StageResult(means <= limit * _ROUNDING)
+        limit = max(float(limit) * _ROUNDING, 1e-99)
+        above = means.min(where=means > limit, initial=np.inf)
+        below = means.max(where=means <= limit, initial=0)
+        shorter = (rounded(limit, digits) for digits in range(3, 17))
+        return self.replace(threshold=next((t for t in shorter if below <= t < above), limit))
+
+    def apply(self, selection: Selection, work: Work) -> StageResult:
+        threshold = self.resolved(selection, work).threshold
+        assert threshold is not None
+        return StageResult(self._mean_distances(selection.points, work) <= threshold)
+
+    def _mean_distances(self, points: Points, work: Work) -> Floats:
+        if (count := min(self.neighbors, len(points) - 1)) == 0:
+            return np.zeros(1)
+        return points.remember(
+            "mean distances", lambda: mean_distances(points.tree(work), count, work), count
+        )
 
 
 class RadiusOutliers(Preparation):

@@ -8,16 +8,19 @@ from pydantic import Field
 from workbench.core.arrays import Floats, Mask
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import parameter
+from workbench.core.units import conversion
 from workbench.core.work import Work
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.ordering import POINTS_PER_PASS, morton_order
 from workbench.spatial.points import Points
 from workbench.spatial.tree import bounds_of
 from workbench.stages.selection import HEIGHT, Selection, StageResult
-from workbench.stages.stage import Preparation
+from workbench.stages.stage import Preparation, neighbor_halo
 
 _USUAL_NAMES = ("classification", "class", "scalar_classification")
 _NEIGHBORS = 4
+_WIDEST_GAP = 100
+"""In metres: how far beyond its edge a tile looks for ground, at most."""
 
 
 class ClassGround(Preparation):
@@ -45,6 +48,17 @@ class ClassGround(Preparation):
     def halo(self) -> float:
         return 0
 
+    def halo_in(self, sample: Selection, work: Work) -> float:
+        """The heights need the nearest ground points, which are far away under a large roof."""
+        plan, ground = sample.points.levelled(work).values * (1, 1, 0), self._ground(sample)
+        widest = _WIDEST_GAP * conversion("m", sample.cloud.setup.unit)
+        if not ground.any():
+            return widest
+        return min(neighbor_halo(Points(plan[ground], work), plan, _NEIGHBORS, work), widest)
+
+    def halo_points(self, selection: Selection, work: Work) -> Mask:
+        return self._ground(selection)
+
     @property
     def needs_setup(self) -> bool:
         return False
@@ -68,13 +82,19 @@ class ClassGround(Preparation):
             )
 
     def apply(self, selection: Selection, work: Work) -> StageResult:
-        assert self.field is not None
-        ground = selection.of_points(selection.cloud.numbers(self.field) == self.value)
-        if selection.cloud.is_chunk:  # The heights need the ground of the other chunks too.
+        cloud, ground = selection.cloud, self._ground(selection)
+        if not cloud.is_chunk:
+            self.check_counts(len(ground), len(ground) - int(np.count_nonzero(ground)))
+        elif not cloud.is_tile:  # The heights need the ground of the other chunks too.
             return StageResult(~ground, are_ground=True)
-        self.check_counts(len(ground), len(ground) - int(np.count_nonzero(ground)))
+        elif not ground.any():
+            return StageResult(~ground, True, derived={HEIGHT: np.full(len(ground), np.nan)})
         heights = normalized_heights(selection.points.levelled(work).values, ground, work)
         return StageResult(~ground, are_ground=True, derived={HEIGHT: heights})
+
+    def _ground(self, selection: Selection) -> Mask:
+        assert self.field is not None
+        return selection.of_points(selection.cloud.numbers(self.field) == self.value)
 
 
 def normalized_heights(values: Floats, ground: Mask, work: Work) -> Floats:

@@ -1,0 +1,144 @@
+"""Asks what to apply the recipe to: each file of a folder, or a whole survey in tiles."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QDialog,
+    QFormLayout,
+    QHBoxLayout,
+    QLineEdit,
+    QPushButton,
+    QRadioButton,
+    QWidget,
+)
+
+from workbench.core.errors import WorkbenchError
+from workbench.formats import FORMATS
+from workbench.formats.streaming import STREAMED_SUFFIXES
+from workbench.gui.dialogs import files as ask
+from workbench.gui.widgets.basics import add_buttons, label
+from workbench.gui.widgets.inputs import Chooser
+from workbench.pipeline.recipe import Recipe, describe
+from workbench.scale.locality import check_tileable
+from workbench.stages.selection import HEIGHT
+
+_TABLE = "clusters"
+_RASTERS = {"terrain": "terrain.tif", "canopy": "canopy.tif"}
+_BATCH_NOTE = "Files that an earlier run finished with this recipe are skipped."
+_TILES_NOTE = (
+    "Objects on the edges between files stay whole, and are numbered once across the survey. The "
+    "files can be LAS, LAZ or binary PLY of any size."
+)
+
+
+class Order(NamedTuple):
+    scans: Path
+    results: Path
+    is_tiled: bool
+    options: dict[str, Any]
+    """The keywords for `run_batch` or `run_tiled`."""
+
+
+class BatchDialog(QDialog):
+    def __init__(self, parent: QWidget, scans: Path, recipe: Recipe, is_tiled: bool) -> None:
+        super().__init__(parent)
+        is_file = scans.is_file()
+        self.setWindowTitle("Apply to the whole file" if is_file else "Apply to folder")
+        self._recipe = recipe
+        results = scans.with_name(f"{scans.stem}_clusters") if is_file else scans / "clusters"
+        self.scans, self.results = QLineEdit(str(scans)), QLineEdit(str(results))
+        self.separately = QRadioButton("Each file by itself", checked=not is_tiled)
+        self.tiled = QRadioButton("All as one survey, in tiles", checked=is_tiled)
+        self.kind, self.table = Chooser(), Chooser()
+        for name, suffixes in ask.TABLES.items():
+            self.table.addItem(f"{name} ({_TABLE}{suffixes[0]})", _TABLE + suffixes[0])
+        self.table.addItem("None", "")
+        self.classify = QCheckBox("ASPRS classes")
+        self.heights = QCheckBox("Height above ground")
+        self.rasters = QCheckBox("Terrain and canopy height, as GeoTIFF")
+        for box in self.classify, self.heights, self.rasters:
+            if not any(HEIGHT in stage.derives for stage in recipe.preparations):
+                box.setEnabled(False)
+                box.setToolTip("This needs a recipe with a ground stage")
+        self.note = label(role="muted", wrap=True)
+
+        form = QFormLayout(self)
+        form.setContentsMargins(16, 16, 16, 16)
+        form.setVerticalSpacing(10)
+        form.addRow("Recipe", label(describe(recipe), "strong", wrap=True))
+        form.addRow("Scan" if is_file else "Scans in", self._with_chooser(self.scans))
+        form.addRow("Cluster", modes := _row(self.separately, self.tiled))
+        form.setRowVisible(modes, not is_file)
+        form.addRow("Results to", self._with_chooser(self.results))
+        form.addRow("Points", self.kind)
+        form.addRow("", _row(self.classify, self.heights))
+        form.addRow("Cluster table", self.table)
+        form.addRow("Rasters", self.rasters)
+        form.addRow(self.note)
+        self.note.setMinimumHeight(2 * self.note.fontMetrics().lineSpacing())
+        self.ahead = add_buttons(self, "Apply")
+        self.scans.textChanged.connect(self._enable)
+        self.results.textChanged.connect(self._enable)
+        self.tiled.toggled.connect(self._show_mode)
+        self.setMinimumWidth(620)
+        self._show_mode()
+
+    def order(self) -> Order:
+        scans, results = (
+            Path(box.text().strip()).expanduser() for box in (self.scans, self.results)
+        )
+        options = {"suffix": self.kind.currentData()}
+        if name := self.table.currentData():
+            options["table"] = results / name
+        for box, chosen in (
+            (self.classify, {"classify": True}),
+            (self.heights, {HEIGHT: True}),
+            (self.rasters, {surface: results / name for surface, name in _RASTERS.items()}),
+        ):
+            options |= chosen if box.isChecked() else {}
+        return Order(scans, results, self.tiled.isChecked(), options)
+
+    def _show_mode(self) -> None:
+        is_tiled = self.tiled.isChecked()
+        kinds = {each.suffixes[0]: each.name for each in FORMATS if each.writer}
+        if is_tiled:
+            kinds = {suffix: suffix[1:].upper() for suffix in STREAMED_SUFFIXES}
+        self.kind.clear()
+        for suffix, name in kinds.items():
+            self.kind.addItem(f"{name} ({suffix})", suffix)
+        self._enable()
+
+    def _enable(self) -> None:
+        """An empty path would stand for whichever folder the program was started in."""
+        self.ahead.setEnabled(all(box.text().strip() for box in (self.scans, self.results)))
+        self.note.setText(_TILES_NOTE if self.tiled.isChecked() else _BATCH_NOTE)
+        if self.tiled.isChecked():
+            try:
+                check_tileable(self._recipe)
+            except WorkbenchError as error:
+                self.note.setText(f"T{str(error)[1:]}.")
+                self.ahead.setEnabled(False)
+
+    def _with_chooser(self, box: QLineEdit) -> QHBoxLayout:
+        button, row = QPushButton("Choose…", autoDefault=False), QHBoxLayout()
+        button.clicked.connect(partial(self._choose, box))
+        row.addWidget(box)
+        row.addWidget(button)
+        return row
+
+    def _choose(self, box: QLineEdit) -> None:
+        path = Path(box.text())
+        for chosen in ask.files(self, path.parent) if path.is_file() else ask.folder(self, path):
+            box.setText(str(chosen))
+
+
+def _row(*widgets: QWidget) -> QHBoxLayout:
+    row = QHBoxLayout()
+    row.setSpacing(20)
+    for widget in widgets:
+        row.addWidget(widget)
+    row.addStretch()
+    return row
