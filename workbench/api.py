@@ -115,12 +115,13 @@ def run_tiled(
     force: bool = False,
     **options: Any,
 ) -> "TiledReport":
-    """Run DBSCAN or Euclidean clustering on LAS, LAZ or binary PLY files that memory cannot hold.
+    """Run a local recipe, such as "forest", on LAS, LAZ or binary PLY files of any size.
 
-    The inputs are one cloud, and get the labels that `run` would give it. `output` is a file for
+    The inputs are one cloud, whose clusters are numbered across all files. `output` is a file for
     them all, or a folder for one file each, whose format `suffix` names. `force` lets existing
-    files be replaced. `scheduler` is as for `run_batch`, and the options are those of `write`,
-    and `unit`, `up`, `sensor` and `keep_invalid` as for `read`.
+    files be replaced. `scheduler` is as for `run_batch`. The options are the paths `table`,
+    `terrain` and `canopy`, `raster_cell`, those of `write`, and `unit`, `up`, `sensor` and
+    `keep_invalid` as for `read`.
     """
     from workbench.scale import tiled
 

@@ -26,7 +26,7 @@ from workbench.pipeline.auto import Choice
 from workbench.pipeline.features import default_feature
 from workbench.pipeline.hints import hint
 from workbench.pipeline.pipeline import Pipeline
-from workbench.pipeline.recipe import Recipe
+from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.recipe_file import load_recipe, save_recipe
 from workbench.pipeline.reproducing import in_flags
 from workbench.pipeline.result import Result
@@ -155,32 +155,35 @@ def _apply_to_batch(recipe: Recipe, arguments: Namespace) -> int:
 def _apply_to_tiles(recipe: Recipe, arguments: Namespace) -> None:
     from workbench.scale.tiled import TileOptions, run_tiled
 
-    _refuse(
-        arguments,
-        "needs the whole cloud in memory, so it cannot be used with --tiled",
-        "score",
-        "table",
-        *TITLES,
-    )
+    _refuse(arguments, "cannot be used with --tiled", "score", "sample_points")
     if arguments.save_recipe:
-        commands.check_distinct(arguments.output, arguments.save_recipe)
+        commands.check_distinct(arguments.output, arguments.table, arguments.save_recipe)
         commands.check_free(arguments.save_recipe, arguments)
     options = {**dict(from_flags(TileOptions, arguments)), **_shared_options(arguments)}
-    options |= dict(from_flags(SetupOptions, arguments))
+    options |= dict(from_flags(SetupOptions, arguments)) | {"table": arguments.table}
+    options |= {**_rasters(arguments), **dict(from_flags(RasterOptions, arguments))}
     with progress_bar("Clustering") as work:
         report = run_tiled(
             recipe, arguments.files, arguments.output, work, suffix=arguments.format, **options
         )
     used, written = report.recipe, list[Path](report.outputs)
     if arguments.save_recipe:
-        save_recipe(arguments.save_recipe, recipe.in_unit(used.unit))
+        is_auto = isinstance(recipe, AutoRecipe)
+        save_recipe(arguments.save_recipe, used if is_auto else recipe.in_unit(used.unit))
         written.append(arguments.save_recipe)
     facts = recipe_facts(used) | named_counts(
         report.points, report.cluster_count, report.group_sizes
     )
     facts |= {"invalid": report.invalid, "tiles": report.tile_count, "seconds": report.seconds}
+    facts |= {
+        "oversized": report.oversized.tolist(),
+        "copies": report.copies,
+        "notes": report.notes,
+    }
     heading = f"{report} in {duration(report.seconds)}, from {counted(report.tile_count, 'tile')}"
-    print_summary(arguments, lambda: facts, [heading, in_flags(used, "xyz")], written)
+    print_summary(
+        arguments, lambda: facts, [heading, in_flags(used, "xyz"), *report.notes], written
+    )
 
 
 def _refuse(arguments: Namespace, reason: str, *names: str) -> None:

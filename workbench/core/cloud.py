@@ -56,6 +56,8 @@ class Source:
     """Whether the user wants missing returns and flagged points clustered too."""
     parts: tuple[Path, ...] = ()
     """The files of a cloud that was read from several; its `source` attribute indexes them."""
+    sampled_from: int = 0
+    """The number of points in the file, if the cloud is only a sample of them."""
     grid: tuple[int, int] | None = None
     """Rows and columns, if the points are the pixels of an image or an organised scan."""
     floats_per_point: int | None = None
@@ -135,6 +137,8 @@ class PointCloud:
     source: Source = Source()
     is_chunk = False
     """Whether these are only some of the rows of a survey that is clustered in tiles."""
+    is_tile = False
+    """Whether such rows are all the points of an area, so that each has its neighbours."""
 
     def __post_init__(self) -> None:
         xyz = _coordinates(self.xyz)
@@ -216,10 +220,13 @@ class PointCloud:
         """The unit, the up direction and the sensor, as stated or as inferred from the geometry."""
         return recognise(self.source.stated_setup(), self.valid_count, self.sample)
 
-    def as_chunk(self, setup: Setup, zeros_are_missing: bool) -> "PointCloud":
+    def as_chunk(
+        self, setup: Setup, zeros_are_missing: bool, is_tile: bool = False
+    ) -> "PointCloud":
         """Return a copy as a chunk of a survey. It takes these facts from the whole survey."""
         chunk, invalid = replace(self), self.invalid_given(zeros_are_missing)
         vars(chunk).update(is_chunk=True, setup=setup, invalid=invalid, positions=self.positions)
+        vars(chunk).update(is_tile=is_tile)
         return chunk
 
     def sample(self, count: int) -> Floats:

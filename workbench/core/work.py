@@ -81,18 +81,18 @@ class Work:
 
 
 class Share(Work):
-    """One of `count` equal parts of another job. Its own progress runs from 0 to 1."""
+    """`span` of `count` equal parts of another job. Its own progress runs from 0 to 1."""
 
-    def __init__(self, whole: Work, index: int, count: int) -> None:
+    def __init__(self, whole: Work, index: int, count: int, span: int = 1) -> None:
         super().__init__(whole.threads)
-        self._whole, self._index, self._count = whole, index, count
+        self._whole, self._index, self._count, self._span = whole, index, count, span
 
     def check(self) -> None:
         self._whole.check()
 
     def report(self, progress: float) -> None:
         self.progress = max(self.progress, progress)
-        self._whole.report((self._index + self.progress) / self._count)
+        self._whole.report((self._index + self._span * self.progress) / self._count)
 
 
 def spread_in_slices(

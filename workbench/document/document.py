@@ -93,13 +93,14 @@ class Document:
     @property
     def name(self) -> str:
         if len(self.files) == 1:
-            return self.files[0].path.name
+            return self.files[0].path.name + " (sample)" * bool(self.cloud.source.sampled_from)
         return counted(len(self.files), "file") if self.files else "From Python"
 
     @property
     def stem(self) -> str:
         """The stem from which the names of exports are made."""
-        return self.files[0].path.stem if self.files else "cloud"
+        stem = self.files[0].path.stem if self.files else "cloud"
+        return stem + "_sample" * bool(self.cloud.source.sampled_from)
 
     def corrected(self, edits: Edits, work: Work) -> Result:
         """Apply the corrections.

@@ -10,6 +10,7 @@ import numpy as np
 from workbench import formats
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
+from workbench.core.machine import free_memory
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.document.document import (
@@ -23,10 +24,14 @@ from workbench.document.document import (
 from workbench.document.project import Revision, is_project, load_project, project_for, revision_of
 from workbench.formats import ReadOptions
 from workbench.formats.common.files import failures_of
+from workbench.formats.streaming import SAMPLE_POINTS, streamed_count
 from workbench.pipeline.auto import suited_presets
 from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.recipe_file import load_recipe
 from workbench.pipeline.result import Result
+
+_BYTES_PER_POINT = 200
+"""What the window needs to show a cloud and cluster it."""
 
 
 class Request(NamedTuple):
@@ -97,10 +102,25 @@ def load(request: Request, work: Work) -> Loaded:
             return _load_project(request, path, work)
         except WorkbenchError as error:
             problem = str(error)
+    request = _within_memory(request)
     cloud = formats.read(request.paths, work, **dict(request.options))
     with failures_of("read", request.paths[0]):
         document = Document(cloud, [fingerprinted(path) for path in request.paths], request.options)
     return _loaded(request, document)._replace(problem=problem)
+
+
+def _within_memory(request: Request) -> Request:
+    """Of a survey that is too large to work on, a sample of its largest file is read."""
+    counts = [streamed_count(path) for path in request.paths]
+    if request.options.sample_points or not all(counts) or sum(counts) <= SAMPLE_POINTS:
+        return request
+    if sum(counts) * _BYTES_PER_POINT < free_memory():
+        return request
+    return request._replace(
+        paths=[request.paths[counts.index(max(counts))]],
+        options=request.options.replace(sample_points=SAMPLE_POINTS),
+        sequence=request.paths if len(counts) > 1 else request.sequence,
+    )
 
 
 def _loaded(request: Request, document: Document) -> Loaded:

@@ -86,6 +86,11 @@ class Result:
         """Further outputs, one value per row, such as a mixture's probability."""
         return self._clusters.fields
 
+    @property
+    def columns(self) -> dict[str, AnyArray]:
+        """What the algorithm and the stages say of each cluster, in the order of the labels."""
+        return {name: values[self.ranking.ids] for name, values in self._clusters.columns.items()}
+
     @cached_property
     def up(self) -> Vector:
         """The direction in which boxes stand."""

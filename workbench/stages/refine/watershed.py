@@ -21,6 +21,7 @@ from workbench.stages.stage import Refined, Refinement
 
 _NEIGHBORS = 9
 _LAYERS = 61
+_HALO_CELLS = 40
 _CELLS_BETWEEN_LAYERS = 8
 _MAXIMA_PER_PASS = 1 << 15
 
@@ -46,6 +47,11 @@ class SplitAtPeaks(Refinement):
     cell: Length = parameter(
         1.0, "Cell size of the canopy height model", title="Cell size", advanced=True
     )
+
+    @property
+    def halo(self) -> float:
+        """The saddle to a higher peak may be at any distance, but is seldom beyond a few crowns."""
+        return _HALO_CELLS * self.cell
 
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
         points, own = selection.points.levelled(work), np.array(selection.of_points(clusters.ids))
