@@ -16,6 +16,8 @@ from workbench.spatial.union_find import find_root, join
 from workbench.spatial.voxels import Voxels, group_by_voxel
 
 NONE = -1
+LOOSE = 3.0
+"""A slack with which patches cross sudden changes of density."""
 
 _NEIGHBORS = 10
 _ALIGNED = math.cos(math.radians(22))
@@ -43,12 +45,16 @@ class Surfels(NamedTuple):
     """The neighbours' mean distance from the tangent plane."""
     neighbors: Indices
     """(N, k). A neighbour that is too far away is replaced by the surfel itself."""
+    areas: Floats
+    """The surface that each stands for."""
 
-    @property
-    def areas(self) -> Floats:
-        """The surface that each stands for. A stray point counts for no more than its peers."""
-        radii = np.minimum(self.radii, 6 * np.median(self.radii[:: 1 + len(self.radii) // 999]))
-        return np.asarray(radii**2 * (np.pi / _NEIGHBORS))
+    def scaled(self, factor: float) -> "Surfels":
+        """In another unit, except for the origin."""
+        if factor == 1:
+            return self
+        lengths = "centers", "samples", "radii", "roughness"
+        changes = {name: getattr(self, name) * factor for name in lengths}
+        return self._replace(**changes, areas=self.areas * factor**2)
 
 
 def make_surfels(points: Points, size: float, slack: float, work: Work) -> Surfels:
@@ -65,15 +71,19 @@ def make_surfels(points: Points, size: float, slack: float, work: Work) -> Surfe
     tangents = estimate_normals(tree, _NEIGHBORS, True, work)
     ranks = np.empty_like(tree.rows)
     ranks[tree.rows] = np.arange(len(ranks))
+    radii = np.sqrt(tangents.squared_radii)
+    # A stray point has far neighbours, but stands for no large surface.
+    usual = max(np.median(radii[:: 1 + len(radii) // 999]), size)
     surfels = Surfels(
         origin,
         ranks.take(of_point),
         centers.take(tree.rows, axis=0),
         points.values.take(voxels.rows.take(voxels.first.take(tree.rows)), axis=0) - origin,
         tangents.normals,
-        np.sqrt(tangents.squared_radii),
+        radii,
         np.empty(len(ranks)),
         tangents.neighbors,
+        radii.clip(size / 2, 6 * usual) ** 2 * (np.pi / _NEIGHBORS),
     )
     work.spread(_check_links, len(ranks), POINTS_PER_PASS // 8, surfels, slack)
     return surfels
@@ -143,6 +153,17 @@ def grow_patches(surfels: Surfels, tolerance: float, work: Work) -> Labels:
             _take_borders, count, POINTS_PER_PASS, surfels, tolerance, state, state.patches.copy()
         )
     return state.patches
+
+
+def grow_coarser(
+    surfels: Surfels, rest: AnyArray, size: float, tolerance: float, work: Work
+) -> Labels:
+    """The patches of the surfels `rest` on larger voxels, which bridge scan lines and noise."""
+    patches = np.full(len(surfels.centers), NONE, np.int32)
+    if len(rest):
+        coarse = make_surfels(Points(surfels.centers[rest], work), size, LOOSE, work)
+        patches[rest] = grow_patches(coarse, tolerance, work)[coarse.of_point]
+    return patches
 
 
 class _Growth(NamedTuple):
@@ -251,6 +272,11 @@ class Planes(NamedTuple):
     """(P, 3, 3): the normal, the short axis and the long axis, as rows."""
     sides: Floats
     """(P, 3): the thickness, width and length of a box whose points have the same variances."""
+
+    @property
+    def fill(self) -> Floats:
+        """The share of its rectangle that each patch covers. It is low for strays that line up."""
+        return np.asarray(self.areas / np.maximum(self.sides[:, 1] * self.sides[:, 2], 1e-300))
 
 
 def fit_planes(positions: Floats, areas: Floats, patches: Labels) -> Planes:
