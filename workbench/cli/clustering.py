@@ -139,6 +139,8 @@ def _apply_to_batch(recipe: Recipe, arguments: Namespace) -> int:
     _refuse(arguments, "cannot be used in a batch", "score", "save_recipe")
     options = {**dict(from_flags(ReadOptions, arguments)), **_shared_options(arguments)}
     options |= {"suffix": arguments.format or SUFFIX, "table": arguments.table}
+    for surface, path in _rasters(arguments).items():
+        options |= {surface: path, **dict(from_flags(RasterOptions, arguments))}
     with progress_bar("Clustering") as work:
         report = run_batch(recipe, arguments.files, arguments.output, work, **options)
     for failure in report.failures:

@@ -108,6 +108,10 @@ def write_geotiff(
                 )
         packing = {"compress": "DEFLATE", "predictor": 3, "zlevel": 1, "num_threads": work.threads}
         rasterio.shutil.copy(plain, draft, **_TILED, **packing)
-    # QGIS would go on showing the statistics and overviews of the raster that was replaced.
+        remove_sidecars(path)
+
+
+def remove_sidecars(path: Path) -> None:
+    """QGIS would go on showing the statistics and overviews of a raster that was replaced."""
     for suffix in (".aux.xml", ".ovr"):
         path.with_name(path.name + suffix).unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """Writes the files that are not clouds: the cluster table, screenshots and animations."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,9 @@ def check_table_path(path: Path) -> None:
         raise WorkbenchError(f"Cannot write {path.name}: a table needs the suffix {known}")
     if not path.parent.is_dir():
         raise WorkbenchError(f"Cannot write {path.name}: there is no folder {path.parent}")
+    # SQLite would apply this log of changes to the new GeoPackage, and so damage it.
+    if os.path.exists(f"{path}-wal"):
+        raise WorkbenchError(f"Cannot write {path.name}: another program has it open; close it")
 
 
 def write_table(path: Path, columns: Mapping[str, AnyArray], work: Work) -> None:

@@ -13,7 +13,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.formats.common.fields import unused
 from workbench.formats.common.files import drafting, failures_of, library_errors, saving
-from workbench.formats.reports import json_rows
+from workbench.formats.reports import check_table_path, json_rows
 
 _LAYER_TYPES = {
     "tops": "Point",
@@ -34,20 +34,31 @@ class Shapes(NamedTuple):
     crs: str
     """The WKT of the geometries, or empty."""
 
+    def geometry_as_text(self) -> dict[str, Any]:
+        """The CRS, and each row's top and outline as hexadecimal WKB, ready for JSON."""
+        import shapely
+
+        rows = shapely.to_wkb(np.column_stack([self.tops, self.outlines]), hex=True)
+        return {"crs": self.crs, "rows": rows.tolist()}
+
+    @classmethod
+    def from_text(
+        cls, columns: Mapping[str, AnyArray], crs: str, rows: list[list[str]]
+    ) -> "Shapes":
+        import shapely
+
+        tops, outlines = shapely.from_wkb(np.array(rows, object).reshape(-1, 2)).T
+        return cls(columns, tops, outlines, crs)
+
 
 def write_shapes(path: Path, parts: Iterable[Shapes], work: Work) -> None:
     """The parts must have the same columns. A GeoPackage gets the CRS of the first."""
+    check_table_path(path)
     if path.suffix.lower() == ".geojson":
         with saving(path) as file:
             _write_geojson(file, parts, work)
-        return
-    with failures_of("write", path):
-        # SQLite would apply this log of changes to the new file, and so damage it.
-        if path.with_name(f"{path.name}-wal").exists():
-            raise WorkbenchError(
-                "another program has it open; close it there, or choose another name"
-            )
-        with drafting(path) as draft, library_errors("GDAL failed"):
+    else:
+        with failures_of("write", path), drafting(path) as draft, library_errors("GDAL failed"):
             _write_geopackage(draft, parts, work)
 
 

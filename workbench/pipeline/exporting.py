@@ -7,12 +7,13 @@ import numpy as np
 from workbench import formats
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud
-from workbench.core.parameters import ParameterError
+from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
-from workbench.formats.las.classes import class_code, with_asprs_classes
+from workbench.formats.common.files import failures_of
+from workbench.formats.las.classes import has_asprs_classes, with_asprs_classes
 from workbench.formats.options import WriteOptions
 from workbench.pipeline.result import NEEDS_GROUND, Result
-from workbench.segmentation.model import CLASS, Segmentation
+from workbench.segmentation.model import Segmentation
 from workbench.stages.selection import HEIGHT
 
 
@@ -20,33 +21,29 @@ def export(
     path: Path, cloud: PointCloud, result: Result | None, options: WriteOptions, work: Work
 ) -> None:
     """Without a result, the clusters are those that the cloud was read with, if any."""
+    clusters = result.segmentation if result else None
     formats.write(
-        path,
-        prepare_export(cloud, result, options),
-        result.segmentation if result else None,
-        work,
-        **dict(options),
+        path, prepare_export(path, cloud, result, options), clusters, work, **dict(options)
     )
 
 
-def prepare_export(cloud: PointCloud, result: Result | None, options: WriteOptions) -> PointCloud:
+def prepare_export(
+    path: Path, cloud: PointCloud, result: Result | None, options: WriteOptions
+) -> PointCloud:
     """Return the cloud with the fields that the options ask for, if the result can give them."""
     if not (options.classify or options.height_above_ground):
         return cloud
-    name = "classify" if options.classify else HEIGHT
-    if result is None:
-        if (stored := formats.stored_result(cloud)) is None:
-            raise ParameterError(name, "needs clusters, and the cloud has none; run a recipe")
+    if result is None and (stored := formats.stored_result(cloud)):
         result = Result(cloud, stored)
-    if len(result.ids) != len(cloud):
+    if result and len(result.ids) != len(cloud):
         return cloud  # The writer reports this.
-    clusters, heights = result.segmentation, result.heights
-    if heights is None:
-        if options.height_above_ground:
-            raise ParameterError(HEIGHT, NEEDS_GROUND)
-        if all(class_code(str(each)) == 1 for each in set(clusters.column(CLASS))):
-            raise ParameterError(name, NEEDS_GROUND)
-    return with_survey_fields(cloud, clusters, heights, options)
+    with failures_of("write", path):
+        if result is None or result.heights is None:
+            if options.height_above_ground:
+                raise WorkbenchError(f"height above ground {NEEDS_GROUND}")
+            if result is None or not has_asprs_classes(result.segmentation):
+                raise WorkbenchError(f"classifying {NEEDS_GROUND}")
+    return with_survey_fields(cloud, result.segmentation, result.heights, options)
 
 
 def with_survey_fields(

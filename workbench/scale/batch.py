@@ -6,15 +6,17 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from workbench import formats
+from workbench.analysis.rasters import Surface
 from workbench.core.arrays import AnyArray
 from workbench.core.errors import CancelledError, WorkbenchError
 from workbench.core.labels import named_counts
@@ -23,8 +25,10 @@ from workbench.core.wording import counted, duration
 from workbench.core.work import Work
 from workbench.formats import kitti
 from workbench.formats.common.files import AnyPath, Paths, failures_of, relative_path, stamp
-from workbench.formats.options import ReadOptions, WriteOptions
-from workbench.formats.reports import check_table_path, write_table
+from workbench.formats.geotiff import check_raster_path, remove_sidecars
+from workbench.formats.options import RasterOptions, ReadOptions, WriteOptions
+from workbench.formats.reports import SHAPE_SUFFIXES, check_table_path, write_table
+from workbench.formats.vector import Shapes, write_shapes
 from workbench.pipeline.exporting import export
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import AutoRecipe, Recipe
@@ -32,6 +36,8 @@ from workbench.pipeline.recipe_file import AUTO, table_of
 from workbench.scale import SUFFIX, engine, manifest
 from workbench.scale.manifest import Manifest
 from workbench.scale.naming import checked_suffix, listed, make_folder, output_stems
+
+T = TypeVar("T")
 
 _COUNTS = ("points", "clusters", "noise", "ground", "left_out")
 
@@ -105,7 +111,21 @@ class BatchSettings:
     suffix: str
     reading: ReadOptions
     writing: WriteOptions
-    keeps_table: bool
+    table_suffix: str
+    """Empty if there is no table."""
+    rasters: Mapping[Surface, str]
+    """The name of each raster's file, without the input's stem in front."""
+    raster_cell: float | None
+
+    @property
+    def kept_facts(self) -> set[str]:
+        """What the manifest must have about a file, for the table."""
+        if self.table_suffix in SHAPE_SUFFIXES:
+            return {"table", "shapes"}
+        return {"table"} if self.table_suffix else set()
+
+    def raster_names(self, stem: str) -> list[str]:
+        return [f"{stem}_{name}" for name in self.rasters.values()]
 
     def output_name(self, stem: str) -> str:
         name = stem + self.suffix
@@ -120,13 +140,14 @@ class BatchSettings:
         # A length left at its default is in metres, but one that is given may be in feet.
         recipes = [table_of(self.recipe.in_unit(unit)) for unit in ("m", "ft")]
         recipes += [{"preset": AUTO}] * isinstance(self.recipe, AutoRecipe)
-        text = json.dumps([recipes, self.suffix, dict(self.reading), dict(self.writing)])
+        options = dict(self.reading), dict(self.writing), self.rasters, self.raster_cell
+        text = json.dumps([recipes, self.suffix, *options])
         return hashlib.sha256(text.encode()).hexdigest()
 
 
 class Processed(NamedTuple):
-    draft: Path
-    """The output, still in the scratch folder."""
+    drafts: list[Path]
+    """The rasters and then the output, still in the scratch folder."""
     facts: dict[str, Any]
     """What the manifest keeps."""
 
@@ -162,12 +183,17 @@ def _process(settings: BatchSettings, file: Path, scratch: Path, work: Work) -> 
     drafts = engine.new_folder(scratch)
     path = drafts / (file.stem + settings.suffix)
     export(path, cloud, result, settings.writing, work)
+    rasters = [drafts / name for name in settings.raster_names(file.stem)]
+    for surface, path in zip(settings.rasters, rasters, strict=True):
+        result.raster(surface, settings.raster_cell).save(path, work)
     facts: dict[str, Any] = {}
-    if settings.keeps_table:
+    if "table" in settings.kept_facts:
         facts["table"] = {name: each.tolist() for name, each in result.table.columns().items()}
+    if "shapes" in settings.kept_facts:
+        facts["shapes"] = result.table.shapes(work).geometry_as_text()
     counts = named_counts(len(cloud), result.cluster_count, result.group_sizes)
     facts["counts"] = counts | {"seconds": round(time.perf_counter() - began, 3)}
-    return Processed(drafts / settings.output_name(file.stem), facts)
+    return Processed([*rasters, drafts / settings.output_name(file.stem)], facts)
 
 
 SUMMARY = "summary.csv"
@@ -181,8 +207,13 @@ class _FileJob(NamedTuple):
     file: Path
     name: str
     """The name of the output."""
+    rasters: tuple[str, ...]
     source: str
     fingerprint: str
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return *self.rasters, self.name
 
 
 def run_batch(
@@ -193,6 +224,9 @@ def run_batch(
     *,
     suffix: str = SUFFIX,
     table: AnyPath | None = None,
+    terrain: AnyPath | None = None,
+    canopy: AnyPath | None = None,
+    raster_cell: float | None = None,
     scheduler: str | None = None,
     force: bool = False,
     **options: Any,
@@ -201,10 +235,18 @@ def run_batch(
 
     A file that fails is reported, and the batch continues. A file that an earlier run finished with
     the same recipe is skipped. `force` processes every file again, and also replaces files that no
-    batch wrote. `table` gets the clusters of all files. The options are for reading and writing.
+    batch wrote. `table` gets the clusters of all files. `terrain="dtm.tif"` gives scan.laz the
+    raster scan_dtm.tif, and so does `canopy`. The options are for reading and writing.
     """
     began, folder = time.perf_counter(), Path(folder)
-    settings = BatchSettings(recipe, checked_suffix(suffix), *_split_options(options), bool(table))
+    settings = BatchSettings(
+        recipe,
+        checked_suffix(suffix),
+        *_split_options(options),
+        Path(table or "").suffix.lower(),
+        _raster_names({"terrain": terrain, "canopy": canopy}, folder),
+        RasterOptions(raster_cell=raster_cell).raster_cell,
+    )
     files = listed(inputs)
     make_folder(folder)
     tables = [folder / SUMMARY, *([Path(table)] if table else [])]
@@ -212,11 +254,24 @@ def run_batch(
         batch = _Batch(settings, folder, record, files, tables, force)
         batch.run(scheduler, work)
         rows = tuple(batch.report(job) for job in batch.jobs)
-        batch.write_table(tables[0], _summary_columns(rows), work)
-        if table:
-            batch.write_table(tables[1], batch.cluster_columns(), work)
+        batch.write(tables[0], write_table, _summary_columns(rows), work)
+        if settings.table_suffix in SHAPE_SUFFIXES:
+            batch.write(tables[1], write_shapes, batch.cluster_shapes(), work)
+        elif table:
+            batch.write(tables[1], write_table, batch.cluster_columns(), work)
     work.report(1.0)
     return BatchReport(rows, tables[0], time.perf_counter() - began)
+
+
+def _raster_names(given: Mapping[Surface, AnyPath | None], folder: Path) -> dict[Surface, str]:
+    paths = {surface: Path(path) for surface, path in given.items() if path}
+    for surface, path in paths.items():
+        check_raster_path(Path(path.name))
+        if path.parent.resolve() not in (Path.cwd(), folder.resolve()):
+            raise ParameterError(surface, "in a batch, give only a name; the files go into OUT")
+    if len({path.name.casefold() for path in paths.values()}) < len(paths):
+        raise WorkbenchError("two outputs have the same name")
+    return {surface: path.name for surface, path in paths.items()}
 
 
 def _split_options(options: dict[str, Any]) -> tuple[ReadOptions, WriteOptions]:
@@ -263,7 +318,7 @@ class _Batch:
 
     def run(self, scheduler: str | None, work: Work) -> None:
         for job in self.jobs:
-            self._attempt(job, partial(self._check_free, job.name))
+            self._attempt(job, partial(self._check_outputs, job))
         pending = [job for job in self.jobs if job not in self._resumed and job not in self._errors]
         if not pending:
             return
@@ -289,22 +344,43 @@ class _Batch:
         return FileReport(job.file, self._folder / job.name, **counts, resumed=resumed)
 
     def cluster_columns(self) -> dict[str, AnyArray]:
-        columns: dict[str, list[Any]] = {"file": []}
+        """A column that only some files have, as with `auto`, is blank for the others."""
+        tables = [
+            {"file": [str(file)] * len(facts["table"]["cluster"])} | facts["table"]
+            for file, facts in self._finished()
+        ]
+        columns = {"file": np.empty(0, object)}
+        for name in dict.fromkeys(name for table in tables for name in table):
+            is_text = any(isinstance(x, str) for table in tables for x in table.get(name, [])[:1])
+            blank = ["" if is_text else np.nan]
+            parts = (table.get(name) or blank * len(table["file"]) for table in tables)
+            columns[name] = np.array([*chain(*parts)], object if is_text else None)
+        return columns
+
+    def cluster_shapes(self) -> Iterator[Shapes]:
+        """Consecutive files with the same CRS make one part."""
+        columns, start = self.cluster_columns(), 0
+        texts = (facts["shapes"] for _, facts in self._finished())
+        for crs, group in groupby(texts, lambda text: text["crs"]):
+            rows = [row for text in group for row in text["rows"]]
+            own = {name: each[start : start + len(rows)] for name, each in columns.items()}
+            yield Shapes.from_text(own, crs, rows)
+            start += len(rows)
+
+    def _finished(self) -> Iterator[tuple[Path, dict[str, Any]]]:
         for job in self.jobs:
             if job not in self._errors:
-                table = self._manifest.unchanged[job.name].facts["table"]
-                columns["file"] += [str(job.file)] * len(table["cluster"])
-                for name, values in table.items():
-                    columns.setdefault(name, []).extend(values)
-        files = np.array(columns.pop("file"), object)
-        return {"file": files} | {name: np.array(values) for name, values in columns.items()}
+                yield job.file, self._manifest.unchanged[job.name].facts
 
-    def write_table(self, path: Path, columns: dict[str, AnyArray], work: Work) -> None:
+    def write(
+        self, path: Path, writer: Callable[[Path, T, Work], None], table: T, work: Work
+    ) -> None:
         with (
             failures_of("write", path),
             tempfile.TemporaryDirectory(prefix=engine.SCRATCH_PREFIX, dir=path.parent) as drafts,
         ):
-            write_table(draft := Path(drafts, path.name), columns, Work(work.threads))
+            check_table_path(path)
+            writer(draft := Path(drafts, path.name), table, Work(work.threads))
             self._manifest.publish(draft, self._name_of(path), "", "", {})
 
     def _plan(self, files: Sequence[Path], reserved: Sequence[str]) -> list[_FileJob]:
@@ -323,7 +399,8 @@ class _Batch:
         return [
             _FileJob(
                 file,
-                settings.output_name(stems.get(file) or earlier[source]),
+                settings.output_name(stem := stems.get(file) or earlier[source]),
+                tuple(settings.raster_names(stem)),
                 source,
                 " ".join([fingerprint, *self._stamps(file)]),
             )
@@ -339,10 +416,16 @@ class _Batch:
         return str(relative_path(path, self._home))
 
     def _is_finished(self, job: _FileJob) -> bool:
-        entry = self._manifest.unchanged.get(job.name)
-        if entry is None or entry.fingerprint != job.fingerprint:
+        known = self._manifest.unchanged
+        if not all(
+            name in known and known[name].fingerprint == job.fingerprint for name in job.names
+        ):
             return False
-        return "table" in entry.facts or not self._settings.keeps_table
+        return self._settings.kept_facts <= known[job.name].facts.keys()
+
+    def _check_outputs(self, job: _FileJob) -> None:
+        for name in job.names:
+            self._check_free(name)
 
     def _check_free(self, name: str) -> None:
         path, entry = self._folder / name, self._manifest.unchanged.get(name)
@@ -363,10 +446,13 @@ class _Batch:
     def _publish(self, job: _FileJob, outcome: Processed | str) -> None:
         if isinstance(outcome, str):
             raise WorkbenchError(outcome)
-        draft, facts = outcome
-        self._check_free(job.name)
-        with failures_of("write", self._folder / job.name):
-            self._manifest.publish(draft, job.name, job.source, job.fingerprint, facts)
+        self._check_outputs(job)
+        for draft, name in zip(outcome.drafts, job.names, strict=True):
+            facts = outcome.facts if name == job.name else {}
+            with failures_of("write", self._folder / name):
+                self._manifest.publish(draft, name, job.source, job.fingerprint, facts)
+                if name != job.name:
+                    remove_sidecars(self._folder / name)
         shutil.rmtree(draft.parent, ignore_errors=True)
 
     def _attempt(self, job: _FileJob, action: Callable[[], None]) -> None:

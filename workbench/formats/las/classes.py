@@ -44,12 +44,16 @@ _CODES = {
 }
 
 
-def class_code(name: str) -> int:
+def _code_of(name: str) -> int:
     """The code of a cluster's class, which is an ASPRS name or a number. All others are 1."""
     name = " ".join(name.lower().replace("_", " ").split())
     if name.isdecimal() and len(name) <= 3 and int(name) < 256:
         return int(name)
     return _CODES.get(name) or _CODES.get(name.removesuffix("s"), _UNCLASSIFIED)
+
+
+def has_asprs_classes(clusters: Segmentation) -> bool:
+    return any(_code_of(str(name)) != _UNCLASSIFIED for name in set(clusters.column(CLASS)))
 
 
 def with_asprs_classes(
@@ -60,7 +64,7 @@ def with_asprs_classes(
     `heights` are above the ground, in the cloud's unit.
     """
     names = clusters.column(CLASS).tolist()
-    known = {name: class_code(str(name)) for name in set(names)}
+    known = {name: _code_of(str(name)) for name in set(names)}
     of_id = np.array([*map(known.get, names), 0, 0, 0], np.int16)
     of_id[[LEFT_OUT, GROUND, NOISE]] = _AS_IT_IS, _GROUND, _UNCLASSIFIED
     codes = of_id[clusters.ids]

@@ -1,4 +1,4 @@
-"""Exports: the cloud or a selection with its clusters, the table, the recipe, and pictures."""
+"""Exports: the clustered cloud or a selection, the table, rasters, the recipe, and pictures."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,30 +7,35 @@ from pathlib import Path
 
 import numpy as np
 from PySide6.QtCore import QObject, Qt, QTimer
-from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu, QProgressDialog, QWidget
 
 from workbench import formats
+from workbench.analysis.rasters import Surface
 from workbench.core.arrays import Bytes
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.document.display import DisplayOptions, cluster_colors
 from workbench.document.run import RunOutput
-from workbench.formats import WriteOptions
+from workbench.formats.options import RasterOptions, WriteOptions
 from workbench.formats.reports import write_pictures
 from workbench.gui.actions import action
 from workbench.gui.background.writer import BackgroundWriter
 from workbench.gui.controller import Controller
 from workbench.gui.dialogs import files as ask
+from workbench.gui.dialogs.export_options import ExportOptionsDialog
 from workbench.gui.view import CloudView
+from workbench.pipeline.exporting import prepare_export
 from workbench.pipeline.recipe_file import save_recipe
 from workbench.pipeline.result import Result
-from workbench.segmentation.model import Segmentation
 
 _POLL_MS = 5
 _MOST_FRAMES = 100
 _WIDEST_FRAME = 1400
+_RASTER_COMMANDS: dict[Surface, str] = {
+    "terrain": "&Terrain (DTM)…",
+    "canopy": "&Canopy Height (CHM)…",
+}
 
 
 class Recorder(QObject):
@@ -115,6 +120,7 @@ class ExportActions(QObject):
         self._folder: Path | None = None
         self._suffixes: dict[str, str] = {}
         """The last that was chosen for each kind of export."""
+        self.write_options, self.raster_options = WriteOptions(), RasterOptions()
         tip = "Write every point with its cluster and that cluster's colour"
         self.cloud = action(
             self, "&Export…", self._asker(self.export, "clusters"), "Ctrl+E", "export", tip
@@ -143,30 +149,30 @@ class ExportActions(QObject):
             "Save Run as An&imation…",
             self._asker(self.export_animation, "run", ask.ANIMATIONS),
         )
-        self.options = {
-            spec.name: QAction(spec.title, self, checkable=True, toolTip=spec.help)
-            for spec in WriteOptions.specs()
-            if isinstance(spec.default, bool)
+        self.rasters = {
+            surface: action(
+                self, title, self._asker(partial(self.export_raster, surface), surface, ask.RASTERS)
+            )
+            for surface, title in _RASTER_COMMANDS.items()
         }
+        tip = "ASPRS classes, height above ground, the cell size of rasters, and more"
+        self.options = action(self, "Export Optio&ns…", self._ask_options, tip=tip)
         for signal in (controller.result_changed, controller.display_changed):
             signal.connect(self._enable)
         self._enable()
 
     def fill_menu(self, menu: QMenu) -> None:
         menu.addActions([self.cloud, self.selection, self.table])
-        options = menu.addMenu("Export Options")
-        options.setToolTipsVisible(True)
-        options.addActions(list(self.options.values()))
-        menu.addActions([self.picture, self.animation])
+        menu.addMenu("Export Raster").addActions([*self.rasters.values()])
+        menu.addActions([self.options, self.picture, self.animation])
 
     def export(self, path: Path, selection_only: bool = False) -> None:
-        controller, writer = self._controller, self._writer
-        options = WriteOptions(**{name: each.isChecked() for name, each in self.options.items()})
+        controller, writer, options = self._controller, self._writer, self.write_options
         target = formats.cluster_folder(path) if options.per_cluster else path
 
         def order(result: Result) -> None:
             cloud, display = controller.document.cloud, controller.display
-            shown = result.segmentation, display, controller.run_output
+            shown = result, display, controller.run_output
             write = partial(_write, path, cloud, *shown, selection_only, options)
             writer.write(target, write)
 
@@ -178,6 +184,14 @@ class ExportActions(QObject):
     def export_table(self, path: Path) -> None:
         def order(result: Result) -> None:
             self._writer.write(path, lambda work: result.make_table(work).save(path, work))
+
+        self._writer.when_ready(path, order)
+
+    def export_raster(self, surface: Surface, path: Path) -> None:
+        cell = self.raster_options.raster_cell
+
+        def order(result: Result) -> None:
+            self._writer.write(path, lambda work: result.raster(surface, cell).save(path, work))
 
         self._writer.when_ready(path, order)
 
@@ -193,6 +207,17 @@ class ExportActions(QObject):
 
     def _write_pictures(self, path: Path, pictures: list[Bytes]) -> None:
         self._writer.write(path, partial(write_pictures, path, pictures))
+
+    def _ask_options(self) -> None:
+        unit = self._controller.document.cloud.setup.unit
+        dialog = ExportOptionsDialog(self._window, self.write_options, self.raster_options, unit)
+
+        def keep() -> None:
+            self.write_options, self.raster_options = dialog.form.model, dialog.rasters.model
+
+        dialog.accepted.connect(keep)
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()
 
     def _asker(
         self, export: Callable[[Path], None], ending: str, kinds: ask.Kinds | None = None
@@ -211,7 +236,9 @@ class ExportActions(QObject):
 
     def _enable(self) -> None:
         controller = self._controller
-        for command in (self.cloud, self.table, self.recipe, self.picture):
+        for command in (self.cloud, self.table, self.options, self.recipe, self.picture):
+            command.setEnabled(controller.loaded is not None)
+        for command in self.rasters.values():
             command.setEnabled(controller.loaded is not None)
         self.selection.setEnabled(
             controller.current_result is not None and controller.has_selection
@@ -224,13 +251,14 @@ class ExportActions(QObject):
 def _write(
     path: Path,
     cloud: PointCloud,
-    clusters: Segmentation,
+    result: Result,
     display: DisplayOptions,
     run: RunOutput | None,
     selection_only: bool,
     options: WriteOptions,
     work: Work,
 ) -> None:
+    cloud, clusters = prepare_export(path, cloud, result, options), result.segmentation
     if display.highlight and run:
         clusters = replace(
             clusters, point_colors=cluster_colors(clusters, display, run, work)[:, :3]

@@ -10,13 +10,15 @@ from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 from workbench.core.cloud import PointCloud
 from workbench.document import project
 from workbench.formats import FORMATS
+from workbench.formats.geotiff import RASTER_SUFFIXES
 
 Kinds = Mapping[str, Sequence[str]]
 """Suffixes by the name of their format. The first of the first is the default."""
 
 PROJECTS = {"Project": [project.SUFFIX]}
 RECIPES = {"Recipe": [".toml"]}
-TABLES = {"CSV": [".csv"], "JSON": [".json"]}
+TABLES = {"CSV": [".csv"], "JSON": [".json"], "GeoPackage": [".gpkg"], "GeoJSON": [".geojson"]}
+RASTERS = {"GeoTIFF": RASTER_SUFFIXES}
 PICTURES = {"PNG": [".png"]}
 ANIMATIONS = {"GIF": [".gif"], "WebP": [".webp"]}
 
