@@ -1,16 +1,16 @@
 """Each cluster's top as a point, and its outline in the top view as a polygon."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
+import shapely
 
 from workbench.analysis.crowns import cluster_tops, hull_candidates
+from workbench.analysis.footprints import footprint
 from workbench.analysis.map_plane import MapPlane
-from workbench.core.arrays import AnyArray, Floats, Labels
-from workbench.core.cloud import PointCloud
-from workbench.core.setup.model import Vector
+from workbench.core.arrays import AnyArray, Floats, Keys, Labels, Mask
 from workbench.core.work import Work
-from workbench.formats.vector import Shapes
+from workbench.formats.vector import Shapes, mended
 from workbench.segmentation.model import CLASS
 
 _HULLS_PER_CHUNK = 2000
@@ -20,59 +20,40 @@ _THINNEST = 0.01
 
 def cluster_shapes(
     columns: Mapping[str, AnyArray],
-    cloud: PointCloud,
+    xyz: Floats,
     heights: Floats | None,
     ranks: Labels,
-    up: Vector,
+    plane: MapPlane,
     work: Work,
 ) -> Shapes:
-    """`ranks` give each point's row in the table's `columns`.
+    """A building gets its squared footprint, and every other cluster its convex hull.
 
-    A building gets its squared footprint, and every other cluster its convex hull.
+    `xyz` are map coordinates, and `ranks` give each point's row in the table's `columns`.
     """
-    import shapely
-
-    plane = MapPlane.of(cloud, up)
-    xyz, count, scale = plane.points(cloud), len(columns[CLASS]), plane.scale[:2]
-    tops = cluster_tops(xyz, heights, ranks, count) if heights is not None else None
-    if tops is None or np.isnan(tops).any():
-        highest = cluster_tops(xyz, np.ascontiguousarray(xyz[:, 2]), ranks, count)
-        tops = highest if tops is None else np.where(np.isnan(tops), highest, tops)
+    count, metre = len(columns[CLASS]), plane.scale[:2] * plane.metre
+    tops = cluster_tops(xyz, np.ascontiguousarray(xyz[:, 2]), ranks, count)
+    if heights is not None:
+        measured = cluster_tops(xyz, heights, ranks, count)
+        tops = np.where(np.isnan(measured), tops, measured)
     outlines = _convex_hulls(xyz, ranks, count, work)
-    for row in np.flatnonzero(
-        shapely.area(outlines) < 1e-6 * (_THINNEST * plane.metre) ** 2 * scale.prod()
-    ):
-        widened = shapely.transform(outlines[row], lambda plan: plan / scale).buffer(
-            _THINNEST * plane.metre / 2, cap_style="square", join_style="mitre"
-        )
-        outlines[row] = shapely.transform(widened, lambda plan: plan * scale)
-
-    is_building = np.append(columns[CLASS] == "building", [False] * 3)
-    rows = np.flatnonzero(is_building[ranks])
-    rows = rows[np.argsort(ranks[rows], kind="stable")]
-    for members in np.split(rows, np.flatnonzero(np.diff(ranks[rows])) + 1) if len(rows) else ():
-        from workbench.analysis.footprints import footprint  # It loads SciPy.
-
+    is_thin = shapely.area(outlines) < (_THINNEST * metre / 100).prod()
+    outlines[is_thin] = _widened(outlines[is_thin], metre)
+    for rank, rows in _members(ranks, columns[CLASS] == "building"):
         work.check()
-        rank, size = ranks[members[0]], scale * plane.metre
-        origin = tops[rank, :2]
-        if squared := footprint((xyz[members, :2] - origin) / size):
-            outlines[rank] = shapely.affinity.affine_transform(
-                squared, [size[0], 0, 0, size[1], *origin]
-            )
-    return Shapes(columns, shapely.points(tops[:, :2]), outlines, plane.crs)
+        top = tops[rank, :2]
+        local = (xyz[rows, :2] - top) / metre
+        # Too few points for walls get the smallest rectangle.
+        squared = footprint(local) or shapely.multipoints(local).oriented_envelope
+        if squared.area > _THINNEST**2:
+            outlines[rank] = shapely.transform(squared, lambda xy, top=top: xy * metre + top)
+    return Shapes(columns, shapely.points(tops[:, :2]), mended(outlines), plane.crs)
 
 
 def _convex_hulls(xyz: Floats, ranks: Labels, count: int, work: Work) -> AnyArray:
-    import shapely
-
     plan, first = hull_candidates(xyz, ranks, count, work)
     # A line is much quicker to make than its points would be, but it needs at least two.
-    plan, first = (
-        np.insert(plan, first[:-1], plan[first[:-1]], axis=0),
-        first + np.arange(count + 1),
-    )
-    lines = shapely.from_ragged_array(shapely.GeometryType.LINESTRING, plan, [first])
+    plan = np.insert(plan, first[:-1], plan[first[:-1]], axis=0)
+    lines = shapely.linestrings(plan, indices=np.repeat(np.arange(count), np.diff(first) + 1))
     hulls = np.empty(count, object)
 
     def enclose(start: int, stop: int) -> None:
@@ -80,3 +61,18 @@ def _convex_hulls(xyz: Floats, ranks: Labels, count: int, work: Work) -> AnyArra
 
     work.spread(enclose, count, _HULLS_PER_CHUNK)
     return hulls
+
+
+def _widened(hulls: AnyArray, metre: Floats) -> AnyArray:
+    local = shapely.transform(hulls, lambda xy: xy / metre)
+    wide = shapely.convex_hull(shapely.buffer(local, _THINNEST / 2, quad_segs=1))
+    return np.asarray(shapely.transform(wide, lambda xy: xy * metre))
+
+
+def _members(ranks: Labels, is_wanted: Mask) -> Iterator[tuple[int, Keys]]:
+    """The rank and the rows of each cluster that is wanted."""
+    if is_wanted.any():
+        rows = np.flatnonzero(np.append(is_wanted, [False] * 3)[ranks])
+        rows = rows[np.argsort(ranks[rows], kind="stable")]
+        for members in np.split(rows, np.flatnonzero(np.diff(ranks[rows])) + 1):
+            yield int(ranks[members[0]]), members

@@ -183,7 +183,7 @@ def _transformed(part: Shapes, crs: str) -> Shapes:
 
 
 def _cut_at_antimeridian(outlines: AnyArray) -> AnyArray:
-    """RFC 7946 asks for the cut. This also mends any ring that rounding has made invalid."""
+    """RFC 7946 asks for this, since maps would draw such a polygon around the whole earth."""
     import shapely
     from shapely.affinity import translate
 
@@ -192,6 +192,13 @@ def _cut_at_antimeridian(outlines: AnyArray) -> AnyArray:
         whole = shapely.transform(outlines[row], lambda plan: plan + (plan < 0) * (360, 0))
         halves = (shapely.clip_by_rect(translate(whole, x), -180, -90, 180, 90) for x in (0, -360))
         outlines[row] = shapely.union_all([*halves])
+    return outlines
+
+
+def mended(outlines: AnyArray) -> AnyArray:
+    """Repair in place the polygons that the rounding of their coordinates has made invalid."""
+    import shapely
+
     invalid = ~shapely.is_valid(outlines)
     outlines[invalid] = shapely.make_valid(outlines[invalid], method="structure")
     return outlines
