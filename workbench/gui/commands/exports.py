@@ -15,7 +15,7 @@ from workbench.core.arrays import Bytes
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
-from workbench.document.display import DisplayOptions, cluster_colors
+from workbench.document.display import By, DisplayOptions, cluster_colors
 from workbench.document.run import RunOutput
 from workbench.formats.options import RasterOptions, WriteOptions
 from workbench.formats.reports import write_pictures
@@ -259,7 +259,9 @@ def _write(
     work: Work,
 ) -> None:
     cloud, clusters = prepare_export(path, cloud, result, options), result.segmentation
-    if display.highlight and run:
+    if display.color_by.kind is By.MEAN and cloud.colors is not None:
+        options = options.replace(mean_colors=True)
+    elif display.highlight and run:
         clusters = replace(
             clusters, point_colors=cluster_colors(clusters, display, run, work)[:, :3]
         )

@@ -16,11 +16,11 @@ from workbench.core.work import Work
 from workbench.document.drawing import Drawing, in_colors
 from workbench.document.project import SourceError
 from workbench.document.reading import Loaded, Request, load
-from workbench.formats import AmbiguousColumnsError, ReadOptions
+from workbench.formats import AmbiguousColumnsError, MissingIntrinsicsError, ReadOptions
 from workbench.gui.actions import action
 from workbench.gui.controller import Controller
 from workbench.gui.dialogs import files as ask
-from workbench.gui.dialogs.reading import ReadDialog
+from workbench.gui.dialogs.reading import DepthDialog, ReadDialog
 from workbench.gui.panels.banner import Banner
 from workbench.gui.panels.welcome import SAMPLES
 from workbench.gui.view import Scene
@@ -148,12 +148,10 @@ class OpenActions(QObject):
         )
 
     def _has_own_recipe(self) -> bool:
-        """The user's settings are kept, but a preset that was chosen for this scan is not."""
+        """The user's settings are kept, but what `auto` chose for this scan is not."""
         loaded = self._controller.loaded
         assert loaded is not None
-        return (
-            loaded.request.keep_recipe or self._controller.state.recipe != loaded.automatic_recipe
-        )
+        return loaded.request.keep_recipe or self._controller.history.has_own_recipe
 
     def _asker(self, question: Callable[[QWidget, Path], list[Path]]) -> Callable[[], None]:
         return lambda: self.open(question(self._window, self.usual_folder))
@@ -178,6 +176,11 @@ class OpenActions(QObject):
         flags = map(flag, ReadOptions.model_fields)
         if isinstance(error, AmbiguousColumnsError) and not request.is_project:
             self._ask_options(request, error)
+        elif isinstance(error, MissingIntrinsicsError) and not request.is_project:
+            dialog = DepthDialog(self._window, request, error)
+            dialog.accepted.connect(lambda: self.read(dialog.request))
+            dialog.finished.connect(dialog.deleteLater)
+            dialog.open()
         elif isinstance(error, SourceError):
             self._banner.show_failure(
                 error, self._locate, *([self._accept] if error.exists else [])
