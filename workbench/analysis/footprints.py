@@ -67,7 +67,10 @@ def _outline(plan: Plan, spacing: float) -> list[Plan]:
     Holes run clockwise. Each ring begins at its most distant corner.
     """
     cell, gap = spacing / 2, max(_WIDEST_GAP, _GAP_SPACINGS * spacing)
-    size, corner = round(gap / cell), complex(plan.real.min(), plan.imag.min()) - (1.5 + 1.5j) * cell
+    size, corner = (
+        round(gap / cell),
+        complex(plan.real.min(), plan.imag.min()) - (1.5 + 1.5j) * cell,
+    )
     columns, rows = (_as_xy(plan - corner) / cell).astype(np.intp).T
     raster = np.zeros((rows.max() + 2 * size, columns.max() + 2 * size), np.bool_)
     raster[rows, columns] = True
@@ -178,10 +181,16 @@ def _corners(walls: list[_Wall], step: float) -> Plan:
         across = np.sort((wall.points / along).imag)[len(wall.points) // 2]
         lines.append((1j * across * along, along, wall.points[0]))
     # The ring may have begun in the middle of a wall.
-    if len(lines) > 1 and lines[0][1] == lines[-1][1] and abs(lines[0][0] - lines[-1][0]) < step / 2:
+    if (
+        len(lines) > 1
+        and lines[0][1] == lines[-1][1]
+        and abs(lines[0][0] - lines[-1][0]) < step / 2
+    ):
         lines[0] = lines.pop()
     corners = []
-    for (before, along, _), (after, onwards, joint) in zip([lines[-1], *lines], lines, strict=False):
+    for (before, along, _), (after, onwards, joint) in zip(
+        [lines[-1], *lines], lines, strict=False
+    ):
         sine, reach = (onwards / along).imag, (onwards * np.conj(after - before)).imag
         if abs(sine) > 1e-9 and abs(before + along * reach / sine - joint) < 4 * step:
             corners.append(before + along * reach / sine)

@@ -31,11 +31,8 @@ class MapPlane:
     @classmethod
     def of(cls, cloud: PointCloud, up: Vector) -> "MapPlane":
         is_upright = cloud.source.crs or cloud.frame.origin or up[2] >= max(map(abs, up))
-        return cls(
-            replace(cloud.source, header=None),
-            cloud.source.unit or cloud.setup.unit,
-            Z if is_upright else up,
-        )
+        unit = cloud.source.unit or cloud.setup.unit
+        return cls(replace(cloud.source, header=None), unit, Z if is_upright else up)
 
     def points(self, cloud: PointCloud) -> Floats:
         """The (N, 3) map coordinates of a cloud from this source."""
@@ -46,12 +43,10 @@ class MapPlane:
     @cached_property
     def scale(self) -> Floats:
         """The length of the cloud's unit along x, y and z, in the units of those axes."""
-        steps = self._from_positions(np.eye(4, 3, -1))
-        return (
-            np.ones(3)
-            if self.up != Z
-            else np.linalg.norm((steps[1:] - steps[0]) * [(1, 1, 0), (1, 1, 0), (0, 0, 1)], axis=1)
-        )
+        if self.up != Z:
+            return np.ones(3)
+        origin, east, north, up = self._from_positions(np.eye(4, 3, -1))
+        return np.array([*(np.hypot(*(to - origin)[:2]) for to in (east, north)), (up - origin)[2]])
 
     @property
     def metre(self) -> float:
@@ -59,7 +54,7 @@ class MapPlane:
         return conversion("m", self.unit)
 
     @property
-    def height_unit(self) -> str:
+    def z_unit(self) -> str:
         """The symbol of the unit of z, or empty if it is unknown."""
         return self.unit and symbol_of(METRES_IN[self.unit] / self.scale[2])
 
@@ -78,17 +73,15 @@ class MapPlane:
         return frame.to_source(positions) if self.up == Z else levelled(positions, self.up)
 
 
-def plan_spacing(plan: Floats, count: int) -> float:
+def plan_spacing(plan: Floats, count: int, scale: Floats | float = 1.0) -> float:
     """The side of the square that each of `count` points covers, from an (N, 2) sample of them.
 
-    Only the area that has points counts, so the shape of the outline does not matter.
+    Only the area that has points counts, so the shape of the outline does not matter. `scale` is
+    the length of one unit along x and y.
     """
-    plan = (
-        plan[np.random.default_rng(0).integers(len(plan), size=_SPACING_SAMPLE)]
-        if len(plan) > _SPACING_SAMPLE
-        else plan
-    )
-    plan = plan - plan.min(axis=0)
+    if len(plan) > _SPACING_SAMPLE:
+        plan = plan[np.random.default_rng(0).integers(len(plan), size=_SPACING_SAMPLE)]
+    plan = (plan - plan.min(axis=0)) / scale
     spacing = float(plan.max() / np.sqrt(len(plan)))
     while spacing > 1e-9:
         side = _SPACINGS_PER_SQUARE * spacing

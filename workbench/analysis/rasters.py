@@ -1,13 +1,14 @@
 """The digital terrain model (DTM) and the canopy height model (CHM) of a result.
 
 The edges of cells are at multiples of the cell size, and a cell depends only on the points within
-`Raster.halo`. So windows that are computed separately join without seams.
+`Grid.halo`. So windows that are computed separately join without seams.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -15,7 +16,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from workbench.analysis.map_plane import MapPlane, plan_spacing
-from workbench.core.arrays import AnyArray, Floats, Indices
+from workbench.core.arrays import AnyArray, Floats, Indices, read_only
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.jit import kernel
@@ -23,9 +24,9 @@ from workbench.core.labels import GROUND, LEFT_OUT
 from workbench.core.wording import rounded
 from workbench.core.work import Work
 from workbench.formats.geotiff import Layout, Window, write_geotiff
+from workbench.formats.las.classes import is_building
 from workbench.segmentation.model import CLASS, Segmentation
-from workbench.spatial.delaunay import interpolate_gaps
-from workbench.spatial.geometry import span
+from workbench.spatial.delaunay import STEPS, interpolate_gaps
 from workbench.spatial.ordering import POINTS_PER_PASS
 from workbench.spatial.points import Points
 from workbench.spatial.voxels import group_by_voxel
@@ -39,10 +40,13 @@ _TERRAIN_GAP, _CANOPY_GAP = 80.0, 6.0
 """The diameters of the largest gaps that are interpolated."""
 _PIT_DEPTH = 1.0
 
+_BUILDING = 1
 _SPACINGS_PER_CELL = 1.25
 _MIN_GAP_CELLS, _MAX_GAP_CELLS = 6, 800
 _PIT_ROUNDS = 3
 _BLOCK = 1024
+_SQUARE = 64
+"""In a large raster, the points are grouped by squares of this many cells a side."""
 _MAX_CELLS = 1 << 34
 
 
@@ -74,22 +78,21 @@ class Grid:
 
     def window_around(self, low: Floats, high: Floats) -> Window:
         """The cells that cover a box in map coordinates."""
-        (left, bottom), (right, top) = (
-            map(math.floor, each[:2] / self.sides) for each in (low, high)
-        )
-        if (right + 1 - left) * (top + 1 - bottom) > _MAX_CELLS:
+        left, bottom = map(math.floor, low[:2] / self.sides)
+        right, top = map(math.ceil, high[:2] / self.sides)
+        window = Window(left, bottom, max(right, left + 1), max(top, bottom + 1))
+        if math.prod(window.shape) > _MAX_CELLS:
             raise WorkbenchError(
-                f"it would have {right + 1 - left:,} by {top + 1 - bottom:,} cells; "
+                f"the raster would have {right - left:,} by {top - bottom:,} cells; "
                 "choose larger cells, or crop the points that are far away"
             )
-        return Window(left, bottom, right + 1, top + 1)
+        return window
 
     def layout(self, surface: Surface, window: Window) -> Layout:
         """All that `write_geotiff` needs to know besides the values."""
-        plane, is_elevation = self.plane, surface == "terrain"
-        return Layout(
-            window, self.sides, plane.crs, is_elevation, plane.height_unit, TITLES[surface]
-        )
+        is_elevation = surface == "terrain"
+        unit = self.plane.z_unit if is_elevation else self.plane.unit
+        return Layout(window, self.sides, self.plane.crs, is_elevation, unit, TITLES[surface])
 
     def compute(
         self, surface: Surface, points: "SurfacePoints", window: Window, work: Work
@@ -98,39 +101,38 @@ class Grid:
 
         `points` must include those in the halo, and may include any others.
         """
-        values = np.empty(window.shape)
+        values, rows = np.empty(window.shape), np.arange(len(points.ids), dtype=np.int32)
         for block in window.blocks(_BLOCK):
-            values[window.slices(block)] = self._block(surface, points, block, work)
+            padded = block.padded(self.halo(surface))
+            part = self.surface_in(surface, padded, points, rows, work)
+            values[window.slices(block)] = part[padded.slices(block)]
         return values
+
+    def surface_in(
+        self, surface: Surface, window: Window, points: "SurfacePoints", rows: Indices, work: Work
+    ) -> Floats:
+        """As `compute`, but from only these rows, and as if there were no points in the halo."""
+        sums = np.zeros((*window.shape, 4) if surface == "terrain" else (0, 0, 4))
+        raster = np.full(window.shape, np.nan)
+        scale = np.array([*self.sides, self.plane.scale[2]])
+        for start in range(0, len(rows), 16 * POINTS_PER_PASS):
+            work.check()
+            some = rows[start : start + 16 * POINTS_PER_PASS]
+            _add_points(points, some, scale, window[:2], raster, sums)
+        if surface == "terrain":
+            # No triangle reaches the edge of the scan, where the ground stage's model is used.
+            modelled, raster = raster, np.full(window.shape, np.nan)
+            sums = sums.reshape(-1, 4).compress(sums[..., 3].ravel() > 0, axis=0)
+            interpolate_gaps(raster, sums[:, :3] / sums[:, 3:], self._gap(_TERRAIN_GAP) / 2, work)
+            np.copyto(raster, modelled, where=np.isnan(raster))
+        _close_gaps(raster, self._gap(_CANOPY_GAP) / 2, work)
+        for _ in range(_PIT_ROUNDS if surface == "canopy" else 0):
+            raster = _without_pits(raster, _PIT_DEPTH * self.plane.metre)
+        return raster[::-1]
 
     def _gap(self, metres: float) -> int:
         cells = math.ceil(metres * self.plane.metre / self.cell)
         return min(max(cells, _MIN_GAP_CELLS), _MAX_GAP_CELLS)
-
-    def _block(
-        self, surface: Surface, points: "SurfacePoints", block: Window, work: Work
-    ) -> Floats:
-        halo, z_scale = self.halo(surface), self.plane.scale[2]
-        padded = block.padded(halo)
-        cells = np.zeros((*padded.shape, 6))
-        cells[..., _TOP] = -np.inf
-        arguments = points, np.array([*self.sides, z_scale]), padded[:2], cells
-        for start in range(0, len(points.ids), 16 * POINTS_PER_PASS):
-            work.check()
-            _summarize(*arguments, start, min(start + 16 * POINTS_PER_PASS, len(points.ids)))
-        has_points = cells[..., _TOP] > -np.inf
-        if surface == "terrain":
-            raster, ground = np.full(padded.shape, np.nan), cells[cells[..., _COUNT] > 0]
-            centroids = ground[:, :_COUNT] / ground[:, _COUNT, None]
-            interpolate_gaps(raster, centroids, self._gap(_TERRAIN_GAP) / 2, work)
-            # No triangle reaches the edge of the scan, where the ground stage's model is used.
-            np.copyto(raster, cells[..., _BELOW_TOP], where=np.isnan(raster) & has_points)
-        else:
-            raster = np.where(has_points, cells[..., _TOP], np.nan)
-        _close_gaps(raster, self._gap(_CANOPY_GAP) / 2, work)
-        for _ in range(_PIT_ROUNDS if surface == "canopy" else 0):
-            raster = _without_pits(raster, _PIT_DEPTH * self.plane.metre * z_scale)
-        return raster[halo:-halo, halo:-halo][::-1]
 
 
 class SurfacePoints(NamedTuple):
@@ -140,52 +142,52 @@ class SurfacePoints(NamedTuple):
     """Map coordinates."""
     heights: Floats
     """Above the ground, in the cloud's unit."""
-    ids: Indices
+    ids: AnyArray
     """GROUND, LEFT_OUT, `_BUILDING`, or 0 for all others."""
 
     @classmethod
     def of(
         cls, cloud: PointCloud, clusters: Segmentation, heights: Floats, plane: MapPlane
     ) -> "SurfacePoints":
-        kinds = np.append(
-            np.where(clusters.column(CLASS) == "building", _BUILDING, 0), (LEFT_OUT, GROUND, 0)
-        )
-        ids = kinds.astype(np.int32)[clusters.ids]
+        kinds = np.zeros(clusters.id_count - LEFT_OUT, np.int8)
+        kinds[np.flatnonzero(is_building(clusters.column(CLASS)))] = _BUILDING
+        kinds[[LEFT_OUT, GROUND]] = LEFT_OUT, GROUND
+        ids = kinds.take(clusters.ids)
         ids[~np.isfinite(heights)] = LEFT_OUT
-        return cls(plane.points(cloud), np.asarray(heights, np.float64), ids)
-
-    def take(self, rows: AnyArray) -> "SurfacePoints":
-        return SurfacePoints(self.xyz.take(rows, axis=0), self.heights[rows], self.ids[rows])
-
-
-_BUILDING = 1
-_COUNT, _TOP, _BELOW_TOP = 3, 4, 5
-"""A cell has the sums of its ground points' x, y and z, and then these three."""
+        xyz, heights = plane.points(cloud), np.ascontiguousarray(heights, np.float64)
+        return cls(read_only(xyz), read_only(heights), ids)
 
 
 @kernel
-def _summarize(
+def _add_points(
     points: SurfacePoints,
+    rows: Indices,
     scale: Floats,
     corner: tuple[int, int],
-    cells: Floats,
-    start: int,
-    stop: int,
+    raster: Floats,
+    sums: Floats,
 ) -> None:
+    """With no `sums`, the raster gets the largest height of the canopy in each cell.
+
+    Otherwise it gets the highest elevation of the ground that the points' heights imply, and `sums`
+    gets x, y, z and the number of the ground points.
+    """
     xyz, heights, ids = points
-    for row in span(start, stop):
+    for row in rows:
         x, y = xyz[row, 0] / scale[0] - corner[0], xyz[row, 1] / scale[1] - corner[1]
-        if ids[row] != LEFT_OUT and 0 <= x < cells.shape[1] and 0 <= y < cells.shape[0]:
-            cell, height = cells[int(y), int(x)], heights[row] * scale[2]
-            top = max(height, 0.0) if ids[row] == 0 else 0.0
-            if (top, xyz[row, 2] - height) > (cell[_TOP], cell[_BELOW_TOP]):
-                cell[_TOP], cell[_BELOW_TOP] = top, xyz[row, 2] - height
-            if ids[row] == GROUND:
-                # Sums of multiples of 1/1024 are exact, so a centroid never leaves its cell.
-                cell[0] += np.floor(x * 1024) / 1024
-                cell[1] += np.floor(y * 1024) / 1024
-                cell[2] += xyz[row, 2]
-                cell[_COUNT] += 1
+        if ids[row] == LEFT_OUT or not (0 <= x < raster.shape[1] and 0 <= y < raster.shape[0]):
+            continue
+        i, j = int(y), int(x)
+        value = xyz[row, 2] - heights[row] * scale[2]
+        if len(sums) == 0:
+            value = max(heights[row], 0.0) if ids[row] == 0 else 0.0
+        elif ids[row] == GROUND:
+            # Sums of multiples of a step are exact, so a centroid never leaves its cell.
+            sums[i, j, 0] += np.floor(x * STEPS) / STEPS
+            sums[i, j, 1] += np.floor(y * STEPS) / STEPS
+            sums[i, j, 2] += xyz[row, 2]
+            sums[i, j, 3] += 1
+        raster[i, j] = np.fmax(raster[i, j], value)
 
 
 def _close_gaps(raster: Floats, max_radius: float, work: Work) -> None:
@@ -224,13 +226,16 @@ class Raster:
     def __init__(
         self, surface: Surface, points: SurfacePoints, plane: MapPlane, cell: float | None
     ) -> None:
-        self._surface, self._points = surface, points.take(np.flatnonzero(points.ids != LEFT_OUT))
-        xyz = self._points.xyz
+        if not (is_used := points.ids != LEFT_OUT).all():
+            xyz, heights, ids = (each.compress(is_used, axis=0) for each in points)
+            points = SurfacePoints(read_only(xyz), read_only(heights), ids)
         if cell is None:
-            cell = automatic_cell(plan_spacing(xyz[:, :2] / plane.scale[:2], len(xyz)), plane)
+            spacing = plan_spacing(points.xyz[:, :2], len(points.xyz), plane.scale[:2])
+            cell = automatic_cell(spacing, plane)
         self.cell = cell
         """The cell size, in the cloud's unit."""
-        self._grid, self._index = Grid(plane, cell), Points(xyz)
+        self._surface, self._points, self._index = surface, points, Points(points.xyz)
+        self._grid = Grid(plane, cell)
         self._window = self._grid.window_around(self._index.low, self._index.high)
 
     @property
@@ -241,7 +246,7 @@ class Raster:
 
     @cached_property
     def values(self) -> Floats:
-        """Rows from north to south, in the unit of z, with NaN where there is no data."""
+        """Rows from north to south, with NaN where there is no data."""
         values = np.full(self._window.shape, np.nan)
         for block, part in self._blocks(Work()):
             values[self._window.slices(block)] = part
@@ -253,32 +258,40 @@ class Raster:
         write_geotiff(Path(path), layout, self._blocks(work), work)
 
     def _blocks(self, work: Work) -> Iterator[tuple[Window, Floats]]:
-        """Only blocks near points are computed, each from the points of the blocks around it."""
-        grid, window, xyz = self._grid, self._window, self._points.xyz
-        halo = grid.halo(self._surface)
-        side = max(_BLOCK // 2, halo)
-        sides = np.multiply(grid.sides, side)
-        squares = group_by_voxel(self._index, (sides[0], sides[1], np.inf), work)
-        places = np.floor(xyz[squares.rows[squares.first[:-1]], :2] / sides).astype(int).tolist()
-        members = dict(
-            zip(map(tuple, places), np.split(squares.rows, squares.first[1:-1]), strict=True)
-        )
-        near: dict[Window, list[Indices]] = {}
-        for (x, y), rows in members.items():
-            for i, j in np.ndindex(3, 3):
-                block = Window(x + i - 1, y + j - 1, x + i, y + j).scaled(side).within(window)
-                if min(block.shape) > 0:
-                    near.setdefault(block, []).append(rows)
-        blocks = list(near)
+        grid, halo = self._grid, self._grid.halo(self._surface)
+        rows_in = self._row_finder(work)
+        # Two blocks keep two cores busy, and more would only repeat more halos.
+        side = min(max(-(-max(self._window.shape) // 2), _BLOCK // 4), _BLOCK)
+        blocks = [*self._window.blocks(side)]
 
-        def compute(number: int, _: int) -> Floats:
-            points = self._points.take(np.concatenate(near[blocks[number]]))
-            return grid.compute(self._surface, points, blocks[number], work)
+        def compute(number: int, _: int) -> list[tuple[Window, Floats]]:
+            block = blocks[number]
+            padded = block.padded(halo).within(self._window.padded(1))
+            if len(rows := rows_in(padded)) == 0:
+                return []
+            values = grid.surface_in(self._surface, padded, self._points, rows, work)
+            return [(block, values[padded.slices(block)])]
 
         for start in range(0, len(blocks), 4 * work.threads):
             work.report(start / len(blocks))
             some = range(start, min(start + 4 * work.threads, len(blocks)))
-            yield from zip(blocks[start:], work.spread(compute, some, 1), strict=False)
+            yield from chain(*work.spread(compute, some, 1))
+
+    def _row_finder(self, work: Work) -> Callable[[Window], Indices]:
+        """A function that gives the rows in a window and few others, unless all are as quick."""
+        if max(self._window.shape) <= 2 * _BLOCK:
+            everything = np.arange(len(self._index), dtype=np.int32)
+            return lambda _: everything
+        width, height = np.multiply(self._grid.sides, _SQUARE)
+        rows, first = group_by_voxel(self._index, (width, height, np.inf), work)
+        x, y = (np.floor(self._index.values[rows[first[:-1]], :2] / (width, height)) * _SQUARE).T
+
+        def find(window: Window) -> Indices:
+            left, bottom, right, top = window.padded(_SQUARE)
+            (near,) = np.nonzero((left <= x) & (x < right) & (bottom <= y) & (y < top))
+            return np.concatenate([rows[:0], *(rows[first[n] : first[n + 1]] for n in near)])
+
+        return find
 
     def __repr__(self) -> str:
         rows, columns = self._window.shape

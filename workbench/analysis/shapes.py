@@ -10,6 +10,7 @@ from workbench.analysis.footprints import footprint
 from workbench.analysis.map_plane import MapPlane
 from workbench.core.arrays import AnyArray, Floats, Keys, Labels, Mask
 from workbench.core.work import Work
+from workbench.formats.las.classes import is_building
 from workbench.formats.vector import Shapes, mended
 from workbench.segmentation.model import CLASS
 
@@ -38,7 +39,7 @@ def cluster_shapes(
     outlines = _convex_hulls(xyz, ranks, count, work)
     is_thin = shapely.area(outlines) < (_THINNEST * metre / 100).prod()
     outlines[is_thin] = _widened(outlines[is_thin], metre)
-    for rank, rows in _members(ranks, columns[CLASS] == "building"):
+    for rank, rows in _members(ranks, is_building(columns[CLASS])):
         work.check()
         top = tops[rank, :2]
         local = (xyz[rows, :2] - top) / metre

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from workbench.core.arrays import AnyArray, Bytes
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
@@ -55,13 +57,17 @@ def write_table(path: Path, columns: Mapping[str, AnyArray], work: Work) -> None
 
 def json_rows(columns: Mapping[str, AnyArray]) -> list[str]:
     """Each row as a JSON object."""
-    rows = zip(*map(_as_json, columns.values()), strict=True)
-    return [json.dumps(dict(zip(columns, row, strict=True))) for row in rows]
+    keys = (json.dumps(name).replace("%", "%%") for name in columns)
+    template = "{" + ", ".join(f"{key}: %s" for key in keys) + "}"
+    return [template % row for row in zip(*map(_as_json, columns.values()), strict=True)]
 
 
-def _as_json(column: AnyArray) -> list[object]:
-    """JSON has no NaN."""
-    return [None if value != value else value for value in column.tolist()]
+def _as_json(column: AnyArray) -> list[str]:
+    """JSON has no NaN and no infinity. No value holds a line break, so one can separate them."""
+    values = column.astype(object)
+    if column.dtype.kind == "f":
+        values[~np.isfinite(column)] = None
+    return json.dumps(values.tolist(), separators=("\n", ":"))[1:-1].split("\n")
 
 
 def write_pictures(path: Path, pictures: Sequence[Bytes], work: Work) -> None:

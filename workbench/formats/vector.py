@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -13,7 +14,9 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.formats.common.fields import unused
 from workbench.formats.common.files import drafting, failures_of, library_errors, saving
+from workbench.formats.las.classes import is_building, is_vegetation
 from workbench.formats.reports import check_table_path, json_rows
+from workbench.segmentation.model import CLASS
 
 _LAYER_TYPES = {
     "tops": "Point",
@@ -23,6 +26,9 @@ _LAYER_TYPES = {
 }
 _ROWS_PER_CHUNK = 20_000
 _DEGREE_DECIMALS = 9
+_WGS84 = "OGC:CRS84"
+_UNKNOWN_CRS = 'LOCAL_CS["Undefined Cartesian SRS",UNIT["unknown",1]]'
+_FEATURE = '{{"type": "Feature", "geometry": {}, "properties": {{"{}": "{}", {}}}'
 
 
 class Shapes(NamedTuple):
@@ -62,22 +68,18 @@ def write_shapes(path: Path, parts: Iterable[Shapes], work: Work) -> None:
             _write_geopackage(draft, parts, work)
 
 
-def _layers(part: Shapes, work: Work) -> Iterator[tuple[str, AnyArray, dict[str, AnyArray]]]:
-    """The name, the geometries and the columns of each layer, in chunks."""
-    classes = part.columns["class"]
-    kinds = {"crowns": classes == "vegetation", "buildings": classes == "building"}
-    kinds |= {
-        "outlines": ~(kinds["crowns"] | kinds["buildings"]),
-        "tops": np.ones(len(classes), bool),
-    }
-    done = 0
+def _chunks(part: Shapes, work: Work) -> Iterator[tuple[str, Shapes]]:
+    """Some of the rows at a time, with the name of the layer that their outlines belong in."""
+    classes, done = part.columns[CLASS], 0
+    crowns, buildings = is_vegetation(classes), is_building(classes)
+    kinds = {"crowns": crowns, "buildings": buildings, "outlines": ~(crowns | buildings)}
     for layer, is_member in kinds.items():
         members = np.flatnonzero(is_member)
         for start in range(0, len(members), _ROWS_PER_CHUNK):
-            work.report(done / (2 * len(classes)))
+            work.report(done / len(classes))
             done += len(rows := members[start : start + _ROWS_PER_CHUNK])
-            geometries = part.tops if layer == "tops" else part.outlines
-            yield layer, geometries[rows], {name: each[rows] for name, each in part.columns.items()}
+            columns = {name: each[rows] for name, each in part.columns.items()}
+            yield layer, Shapes(columns, part.tops[rows], part.outlines[rows], part.crs)
 
 
 def _write_geopackage(path: Path, parts: Iterable[Shapes], work: Work) -> None:
@@ -88,7 +90,8 @@ def _write_geopackage(path: Path, parts: Iterable[Shapes], work: Work) -> None:
 
     def append(layer: str, geometries: AnyArray, columns: Mapping[str, AnyArray]) -> None:
         names = {name.lower() for name in columns}
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # For no CRS.
+        # pyogrio warns if there is no CRS.
+        with _without_syncing(), warnings.catch_warnings(action="ignore", category=UserWarning):
             pyogrio.raw.write(
                 str(path),
                 shapely.to_wkb(geometries),
@@ -109,10 +112,24 @@ def _write_geopackage(path: Path, parts: Iterable[Shapes], work: Work) -> None:
     columns: Mapping[str, AnyArray] = {}
     for part in parts:
         crs, columns = part.crs if crs is None else crs, part.columns
-        for layer in _layers(_transformed(part, crs), work):
-            append(*layer)
+        for layer, chunk in _chunks(_transformed(part, crs), work):
+            append(layer, chunk.outlines, chunk.columns)
+            append("tops", chunk.tops, chunk.columns)
     if not written:
         append("tops", np.empty(0, object), columns)
+
+
+@contextmanager
+def _without_syncing() -> Iterator[None]:
+    """SQLite would wait for the disk many times, which a draft does not need."""
+    import pyogrio
+
+    before = pyogrio.get_gdal_config_option(option := "OGR_SQLITE_SYNCHRONOUS")
+    pyogrio.set_gdal_config_options({option: False})
+    try:
+        yield
+    finally:
+        pyogrio.set_gdal_config_options({option: before})
 
 
 def _write_geojson(file: BinaryIO, parts: Iterable[Shapes], work: Work) -> None:
@@ -124,27 +141,24 @@ def _write_geojson(file: BinaryIO, parts: Iterable[Shapes], work: Work) -> None:
     for part in parts:
         if crs is None:
             crs = _WGS84 if _is_on_earth(part.crs) else part.crs
-            member = {"type": "name", "properties": {"name": crs or _UNKNOWN_CRS}}
-            file.write(
-                (f'"crs": {json.dumps(member)}, ' * (crs != _WGS84) + '"features": [').encode()
-            )
-        part = _transformed(part, crs)
+            if crs != _WGS84:
+                member = {"type": "name", "properties": {"name": crs or _UNKNOWN_CRS}}
+                file.write(f'"crs": {json.dumps(member)}, '.encode())
+            file.write(b'"features": [')
+        part, key = _transformed(part, crs), unused("layer", part.columns)
         if crs == _WGS84:
-            part = part._replace(outlines=_cut_at_antimeridian(part.outlines))
-        for layer, geometries, columns in _layers(part, work):
-            texts = shapely.to_geojson(shapely.orient_polygons(geometries))
-            rows = json_rows({unused("layer", columns): np.full(len(texts), layer)} | columns)
-            features = map(
-                '{"type": "Feature", "geometry": %s, "properties": %s}'.__mod__,
-                zip(texts, rows, strict=True),
-            )
-            file.write((separator + "\n" + ",\n".join(features)).encode())
-            separator = ","
+            part = part._replace(outlines=mended(_cut_at_antimeridian(part.outlines)))
+        for layer, chunk in _chunks(part, work):
+            rows = json_rows(chunk.columns)
+            for name, shapes in (
+                (layer, shapely.orient_polygons(chunk.outlines)),
+                ("tops", chunk.tops),
+            ):
+                pairs = zip(shapely.to_geojson(shapes), rows, strict=True)
+                features = (_FEATURE.format(shape, key, name, row[1:]) for shape, row in pairs)
+                file.write((separator + "\n" + ",\n".join(features)).encode())
+                separator = ","
     file.write(b'"features": [' * (crs is None) + b"\n]}\n")
-
-
-_WGS84 = "OGC:CRS84"
-_UNKNOWN_CRS = 'LOCAL_CS["Undefined Cartesian SRS",UNIT["unknown",1]]'
 
 
 def _is_on_earth(crs: str) -> bool:
@@ -174,12 +188,8 @@ def _transformed(part: Shapes, crs: str) -> Shapes:
             moved[:, 0] = (moved[:, 0] + 180) % 360 - 180
         return moved.round(_DEGREE_DECIMALS)
 
-    return Shapes(
-        part.columns,
-        shapely.transform(part.tops, move),
-        shapely.transform(part.outlines, move),
-        crs,
-    )
+    tops, outlines = (shapely.transform(each, move) for each in (part.tops, part.outlines))
+    return Shapes(part.columns, tops, outlines, crs)
 
 
 def _cut_at_antimeridian(outlines: AnyArray) -> AnyArray:

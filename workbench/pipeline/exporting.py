@@ -13,7 +13,7 @@ from workbench.formats.common.files import failures_of
 from workbench.formats.las.classes import has_asprs_classes, with_asprs_classes
 from workbench.formats.options import WriteOptions
 from workbench.pipeline.result import NEEDS_GROUND, Result
-from workbench.segmentation.model import Segmentation
+from workbench.segmentation.model import CLASS, Segmentation
 from workbench.stages.selection import HEIGHT
 
 
@@ -41,7 +41,7 @@ def prepare_export(
         if result is None or result.heights is None:
             if options.height_above_ground:
                 raise WorkbenchError(f"height above ground {NEEDS_GROUND}")
-            if result is None or not has_asprs_classes(result.segmentation):
+            if result is None or not has_asprs_classes(result.segmentation.column(CLASS)):
                 raise WorkbenchError(f"classifying {NEEDS_GROUND}")
     return with_survey_fields(cloud, result.segmentation, result.heights, options)
 
@@ -53,5 +53,5 @@ def with_survey_fields(
     if options.classify:
         cloud = with_asprs_classes(cloud, clusters, heights, options)
     if options.height_above_ground and heights is not None:
-        cloud = cloud.with_attributes({HEIGHT: (heights / cloud.frame.vertical).astype(np.float32)})
+        cloud = cloud.with_attributes({HEIGHT: heights.astype(np.float32)})
     return cloud

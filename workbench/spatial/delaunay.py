@@ -1,6 +1,6 @@
 """Linear interpolation on a Delaunay triangulation (a TIN), from scattered points to a raster.
 
-Qhull, which SciPy has, takes some twenty times as long for the triangulation alone.
+Qhull, which SciPy has, is many times slower, and its triangles depend on the order of the points.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.ordering import POINTS_PER_PASS, morton_order
 
-_STEPS = 1024
+STEPS = 1024
 """Positions are rounded to this fraction of a cell, which makes the orientation test exact."""
 _FAR = 1 << 14
 """The enclosing triangle's size in cells. Rasters must be several times smaller."""
@@ -20,6 +20,7 @@ _STRETCH, _SHEAR = 1 + np.e * 1e-4, np.pi * 1e-4
 
 The triangles of gridded points then do not depend on the order in which they are inserted.
 """
+_ROUND_RATIO = 4
 _NONE = -1
 
 
@@ -32,16 +33,22 @@ def interpolate_gaps(raster: Floats, points: Floats, max_radius: float, work: Wo
     """
     if len(points) < 3:
         return
-    plan = np.floor(points[:, :2] * _STEPS)
-    order, _ = morton_order(plan, plan.min(axis=0), plan.max(axis=0), work)
-    enclosing = np.array([(-1, -1, 0), (2, -1, 0), (-1, 2, 0)]) * _FAR * _STEPS
+    plan = np.floor(points[:, :2] * STEPS)
+    order, _ = morton_order(plan, np.zeros(2), np.multiply(raster.shape[::-1], STEPS), work)
+    # Coarse rounds come first, so that a later point replaces only a few small triangles.
+    rounds = []
+    while len(order) > _ROUND_RATIO:
+        rounds.append(np.delete(order, np.s_[::_ROUND_RATIO]))
+        order = order[::_ROUND_RATIO]
+    order = np.concatenate([order, *rounds[::-1]])
+    enclosing = np.array([(-1, -1, 0), (2, -1, 0), (-1, 2, 0)]) * _FAR * STEPS
     vertices = np.vstack([enclosing, np.column_stack([plan, points[:, 2]])[order]])
     corners, twins = np.empty((2, 3 * (2 * len(points) + 1)), np.int32)
     corners[:3], twins[:3] = (0, 1, 2), _NONE
     for start in range(3, len(vertices), POINTS_PER_PASS):
         work.check()
         _insert(vertices, corners, twins, start, min(start + POINTS_PER_PASS, len(vertices)))
-    _rasterize(vertices, corners, float(max_radius * _STEPS), raster)
+    _rasterize(vertices, corners, float(max_radius * STEPS), raster)
 
 
 @kernel
@@ -135,7 +142,7 @@ def _rasterize(vertices: Floats, corners: Indices, max_radius: float, raster: Fl
             continue
         for row in _centers_between(min(ay, by, cy), max(ay, by, cy)):
             for column in _centers_between(min(ax, bx, cx), max(ax, bx, cx)):
-                x, y = (column + 0.5) * _STEPS, (row + 0.5) * _STEPS
+                x, y = (column + 0.5) * STEPS, (row + 0.5) * STEPS
                 of_a, of_b = _turn(vertices, b, c, x, y), _turn(vertices, c, a, x, y)
                 of_c = area - of_a - of_b
                 if min(of_a, of_b, of_c) >= 0 and np.isnan(raster[row, column]):
@@ -145,4 +152,4 @@ def _rasterize(vertices: Floats, corners: Indices, max_radius: float, raster: Fl
 
 @inline
 def _centers_between(low: float, high: float) -> range:
-    return span(int(np.ceil(low / _STEPS - 0.5)), int(np.floor(high / _STEPS + 0.5)))
+    return span(int(np.ceil(low / STEPS - 0.5)), int(np.floor(high / STEPS + 0.5)))

@@ -1,4 +1,4 @@
-"""The ASPRS classes of the LAS specification, and the fields that the options add to an export.
+"""Turns the classes of clusters into the ASPRS classes of the LAS specification.
 
 Each point is decided by itself, so the chunks of a survey get what the whole would get.
 """
@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray, Bytes
+from workbench.core.arrays import AnyArray, Bytes, Mask
 from workbench.core.cloud import PointCloud
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
 from workbench.core.units import METRES_IN
@@ -52,8 +52,22 @@ def _code_of(name: str) -> int:
     return _CODES.get(name) or _CODES.get(name.removesuffix("s"), _UNCLASSIFIED)
 
 
-def has_asprs_classes(clusters: Segmentation) -> bool:
-    return any(_code_of(str(name)) != _UNCLASSIFIED for name in set(clusters.column(CLASS)))
+def _codes_of(classes: AnyArray) -> AnyArray:
+    names = classes.tolist()
+    known = {name: _code_of(str(name)) for name in set(names)}
+    return np.array([*map(known.get, names)], np.int16)
+
+
+def is_building(classes: AnyArray) -> Mask:
+    return np.asarray(_codes_of(classes) == _BUILDING)
+
+
+def is_vegetation(classes: AnyArray) -> Mask:
+    return np.isin(_codes_of(classes), [_BY_HEIGHT, *range(_LOW_VEGETATION, _BUILDING)])
+
+
+def has_asprs_classes(classes: AnyArray) -> bool:
+    return bool((_codes_of(classes) != _UNCLASSIFIED).any())
 
 
 def with_asprs_classes(
@@ -63,9 +77,7 @@ def with_asprs_classes(
 
     `heights` are above the ground, in the cloud's unit.
     """
-    names = clusters.column(CLASS).tolist()
-    known = {name: _code_of(str(name)) for name in set(names)}
-    of_id = np.array([*map(known.get, names), 0, 0, 0], np.int16)
+    of_id = np.pad(_codes_of(clusters.column(CLASS)), (0, -LEFT_OUT))
     of_id[[LEFT_OUT, GROUND, NOISE]] = _AS_IT_IS, _GROUND, _UNCLASSIFIED
     codes = of_id[clusters.ids]
     rows = np.flatnonzero(codes == _BY_HEIGHT)
