@@ -96,7 +96,8 @@ def run_batch(
     A file that fails is among the report's `failures`, and the rest go on. Files that an earlier
     call finished are skipped; `force` processes them again, and replaces files that no batch wrote.
     `table` gets the clusters of all files. `scheduler` is the address of a Dask scheduler, without
-    which this machine's cores are used. The options are those of `read` and `write`.
+    which this machine's cores are used. The options are those of `read` and `write`, and
+    `terrain`, `canopy` and `raster_cell`: `terrain="dtm.tif"` gives scan.laz a scan_dtm.tif.
     """
     from workbench.scale import batch
 

@@ -54,8 +54,7 @@ def _open(driver: Driver, file: Path) -> None:
 
 
 def _exporting(driver: Driver, job: Writing, given: Input) -> Callable[[], object]:
-    for name, choice in driver.space.export_actions.options.items():
-        choice.setChecked(name in job.options)
+    driver.space.export_actions.write_options = wb.WriteOptions(**job.options)
     return partial(driver.space.export_actions.export, given.vacant(job.file))
 
 

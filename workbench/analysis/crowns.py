@@ -72,6 +72,11 @@ def _mark_outer(
         is_outer[row] = False
         if labels[row] >= 0:
             corners, x, y = octagons[labels[row]], positions[row, 0], positions[row, 1]
+            # Most points lie in the rectangle within the four diagonal extremes.
+            if max(corners[3, 0], corners[5, 0]) < x < min(corners[1, 0], corners[7, 0]) and (
+                max(corners[5, 1], corners[7, 1]) < y < min(corners[1, 1], corners[3, 1])
+            ):
+                continue
             for i in range(len(_COMPASS)):
                 is_corner = x == corners[i, 0] and y == corners[i, 1]
                 is_outer[row] |= is_corner or _turn(corners, i - 1, i, x, y) < 0

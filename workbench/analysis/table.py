@@ -10,8 +10,8 @@ import numpy as np
 
 from workbench.analysis.boxes import Boxes, fit_boxes
 from workbench.analysis.crowns import cluster_tops, hull_areas
-from workbench.analysis.shapes import cluster_shapes
-from workbench.core.arrays import AnyArray
+from workbench.analysis.map_plane import MapPlane
+from workbench.core.arrays import AnyArray, Floats, Labels
 from workbench.core.cloud import PointCloud
 from workbench.core.setup.model import Vector, levelled
 from workbench.core.work import Work
@@ -67,7 +67,7 @@ class ClusterTable:
             columns["crown_area"] = np.where(columns[CLASS] == "building", np.nan, areas)
         added = [name for name in segmentation.columns if name not in (*columns, *BOOKKEEPING)]
         columns |= {name: segmentation.columns[name][ids] for name in added}
-        return cls(columns, boxes, partial(cluster_shapes, columns, cloud, heights, ranks, up))
+        return cls(columns, boxes, partial(_shapes, columns, cloud, heights, ranks, up))
 
     def __len__(self) -> int:
         return len(self["cluster"])
@@ -95,3 +95,17 @@ class ClusterTable:
 
     def __repr__(self) -> str:
         return f"<ClusterTable of {len(self):,} rows: {', '.join(self._columns)}>"
+
+
+def _shapes(
+    columns: Mapping[str, AnyArray],
+    cloud: PointCloud,
+    heights: Floats | None,
+    ranks: Labels,
+    up: Vector,
+    work: Work,
+) -> Shapes:
+    from workbench.analysis.shapes import cluster_shapes  # It loads shapely.
+
+    plane = MapPlane.of(cloud, up)
+    return cluster_shapes(columns, plane.points(cloud), heights, ranks, plane, work)

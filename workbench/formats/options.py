@@ -127,7 +127,7 @@ class WriteOptions(Parameters):
         only_if={"classify": (True,)},
     )
     height_above_ground: bool = parameter(
-        False, "Write each point's height above the ground as a field, in the unit of z"
+        False, "Write each point's height above the ground as a field"
     )
 
 

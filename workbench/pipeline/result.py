@@ -197,16 +197,22 @@ class Result:
         return self.make_table(Work())
 
     def make_table(self, work: Work) -> ClusterTable:
-        return ClusterTable.of(self.cloud, self.segmentation, self.up, work)
+        cloud = self.cloud
+        if HEIGHT not in cloud.attributes and self.heights is not None:
+            cloud = cloud.with_attributes({HEIGHT: self.heights})
+        return ClusterTable.of(cloud, self.segmentation, self.up, work)
 
     @cached_property
     def heights(self) -> Floats | None:
         """(N,) heights above the ground, or None if there is no ground. Some left out have NaN.
 
-        Clusters from a project, a file or a script get them from their ground points.
+        They are the ground stage's or the file's, or else interpolated from the ground points.
         """
-        if self.is_from_run and any(HEIGHT in each.derives for each in self.recipe.preparations):
-            return self.cloud.attributes.get(HEIGHT)
+        own = self.cloud.attributes.get(HEIGHT, self.fields.get(HEIGHT))
+        if own is not None and own.ndim == 1 and own.dtype.kind in "iuf":
+            return np.asarray(own, np.float64)
+        if not self.ground_count:
+            return None
         rows = np.flatnonzero((self.ids != LEFT_OUT) & finite_rows(self.cloud.positions))
         if not (is_ground := self.ids[rows] == GROUND).any():
             return None

@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -118,15 +119,15 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def drafting(path: Path) -> Iterator[Path]:
-    """As `replacing`, for a library that needs a path. Other files in its folder are deleted."""
-    with replacing(path) as file:
-        (folder := temporary_path(Path(file.name))).mkdir()
-        try:
-            yield (draft := folder / f"draft{path.suffix.lower()}")
-            with draft.open("rb") as written:
-                shutil.copyfileobj(written, file)
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+    """As `replacing`, for GDAL, which needs a path. Other files in its folder are deleted.
+
+    It is in the system's temporary folder, since pyogrio takes any "!" in a path for an archive,
+    and SQLite's locks can fail on a network drive.
+    """
+    with replacing(path) as file, tempfile.TemporaryDirectory(prefix="workbench-") as folder:
+        yield (draft := Path(folder, f"draft{path.suffix.lower()}"))
+        with draft.open("rb") as written:
+            shutil.copyfileobj(written, file)
 
 
 def temporary_path(path: Path) -> Path:
