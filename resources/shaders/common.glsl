@@ -21,6 +21,15 @@ float stored_depth(float depth, bool is_orthographic) {
     return clamp(is_orthographic ? 0.5 + sign(beyond) * octaves : octaves, 0.0, EDGE - 0.001);
 }
 
+// The clipping box: a rotation into its axes, and its least and greatest coordinates there.
+uniform mat4 to_box;
+uniform vec3 box_low, box_high;
+
+bool is_in_box(vec3 position) {
+    vec3 place = mat3(to_box) * position;
+    return all(greaterThanEqual(place, box_low)) && all(lessThanEqual(place, box_high));
+}
+
 ivec2 in_table(uint index) {
     return ivec2(index % TABLE_WIDTH, index / TABLE_WIDTH);
 }

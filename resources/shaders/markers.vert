@@ -8,7 +8,8 @@ flat out vec4 fill;
 
 void main() {
     vec4 clip = to_clip * vec4(position, 1.0);
-    gl_Position = clip.w > NEAR ? vec4(clip.xy / clip.w, 0.0, 1.0) : NOWHERE;
+    bool is_seen = clip.w > NEAR && is_in_box(position);
+    gl_Position = is_seen ? vec4(clip.xy / clip.w, 0.0, 1.0) : NOWHERE;
     gl_PointSize = diameter + 2.0;
     fill = color;
 }

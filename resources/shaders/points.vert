@@ -19,7 +19,7 @@ void main() {
     float level = float(row_and_level % SPACING_LEVELS) / float(SPACING_LEVELS - 1u);
     float spacing = DENSEST * pow(SPARSEST / DENSEST, level);
     uint word = texelFetch(hidden, in_table(has_hidden ? row / 32u : 0u), 0).r;
-    bool is_hidden = has_hidden && (word >> row % 32u & 1u) == 1u;
+    bool is_hidden = (has_hidden && (word >> row % 32u & 1u) == 1u) || !is_in_box(position);
 
     vec4 clip = to_clip * vec4(position, 1.0);
     gl_Position = clip.w > NEAR && !is_hidden ? vec4(clip.xy / clip.w, 0.0, 1.0) : NOWHERE;

@@ -122,7 +122,7 @@ def test_a_pinned_run_stays_beside_the_next_with_linked_cameras(user, xyz):
     assert 0.3 < differ.mean() < 0.7
     user.space.comparison_actions.end.trigger()
     assert not other.isVisible()
-    assert user.controller.display.is_plain
+    assert user.controller.display.is_plain_for(user.current.segmentation)
 
 
 @pytest.mark.parametrize("suffix", ["gif", "webp"])

@@ -1,9 +1,9 @@
 """How the clusters are shown: what colours the points, and which are hidden or selected."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,8 @@ USUAL_CLASSES = {
     "wall": "#33c9d0",
     "ceiling": "#f07ac4",
 }
+_HIDDEN_AT_FIRST = frozenset({"ceiling"})
+"""The classes that would keep the user from seeing into a room."""
 _NO_CLASS = "c8ccd4"
 _ROWS_PER_CHUNK = 1 << 18
 
@@ -63,6 +65,10 @@ class DisplayOptions:
     highlight: bool = False
     hidden: frozenset[int] = frozenset()
     """The hidden ids, which may include NOISE, GROUND and LEFT_OUT."""
+    hidden_classes: frozenset[str] = _HIDDEN_AT_FIRST
+    """The clusters of these classes are hidden, whichever run has found them."""
+    hidden_rows: Mask | None = None
+    """The points that were hidden with a lasso or a box."""
     selected: frozenset[int] = frozenset()
     region: Mask | None = None
     """The rows inside a lasso or a box."""
@@ -74,17 +80,43 @@ class DisplayOptions:
     only_class: str | None = None
     """The only class that is shown, if any. An empty name shows the clusters without a class."""
 
-    @property
-    def is_plain(self) -> bool:
-        changes = self.highlight, self.hidden, self.selected, self.region is not None
-        return self.color_by.kind is By.CLUSTER and self.only_class is None and not any(changes)
+    def is_plain_for(self, clusters: Segmentation) -> bool:
+        """Whether every point is shown, in the colour of its cluster."""
+        has_masks = self.region is not None or self.hidden_rows is not None
+        changes = self.highlight, self.selected, has_masks, len(self.hidden_in(clusters))
+        return self.color_by.kind is By.CLUSTER and not any(changes)
+
+    def classes_hidden_in(self, clusters: Segmentation) -> list[str]:
+        """The hidden classes that these clusters have. The class filter overrules them."""
+        if self.only_class is not None or CLASS not in clusters.columns:
+            return []
+        return sorted(self.hidden_classes & set(clusters.column(CLASS)[clusters.ranking.ids]))
 
     def hidden_in(self, clusters: Segmentation) -> Keys:
-        """The ids that are hidden by hand or by the class filter."""
+        """The ids that are hidden by hand, by their class or by the class filter."""
         hidden = np.fromiter(self.hidden, np.int64)
-        if self.only_class is None:
-            return hidden
-        return np.append(hidden, np.flatnonzero(clusters.column(CLASS) != self.only_class))
+        if self.only_class is not None:
+            return np.append(hidden, np.flatnonzero(clusters.column(CLASS) != self.only_class))
+        for name in self.classes_hidden_in(clusters):
+            hidden = np.append(hidden, np.flatnonzero(clusters.column(CLASS) == name))
+        return hidden
+
+    def hidden_points(self, clusters: Segmentation) -> Mask | None:
+        """Return a mask of all hidden points, or None if there are none."""
+        if len(ids := self.hidden_in(clusters)) == 0:
+            return self.hidden_rows
+        rows = clusters.rows_of(ids)
+        return rows if self.hidden_rows is None else rows | self.hidden_rows
+
+    def showing(self, ids: Set[int], clusters: Segmentation) -> dict[str, Any]:
+        """Return the changes that show these ids. Others of a hidden class stay hidden, by id."""
+        of_id = clusters.column(CLASS)
+        freed = self.hidden_classes & {of_id[each] for each in ids if each >= 0}
+        others = {each for each in clusters.ranking.ids.tolist() if of_id[each] in freed}
+        return {
+            "hidden": (self.hidden | others) - ids,
+            "hidden_classes": self.hidden_classes - freed,
+        }
 
     def selected_rows(self, clusters: Segmentation) -> Mask:
         """Return a mask of the region if there is one, or else of the selected clusters."""
@@ -124,7 +156,7 @@ def paint(result: Result, display: DisplayOptions, run: RunOutput | None, work: 
     colors, key = _colors(result, display, run, work)
     if display.selected or display.region is not None:
         colors = _emphasised(colors, clusters.rows_of(list(display.selected)), display, work)
-    hidden = clusters.rows_of(ids) if len(ids := display.hidden_in(clusters)) else None
+    hidden = display.hidden_points(clusters)
     return replace(run.drawing if run else Drawing(colors), colors=colors, key=key, hidden=hidden)
 
 

@@ -31,7 +31,7 @@ def action(
 def toggle(
     parent: QObject,
     text: str,
-    respond: Callable[[bool], object],
+    respond: Callable[[bool], object] | None,
     keys: str = "",
     icon: str = "",
     tip: str = "",
@@ -39,5 +39,6 @@ def toggle(
     made = action(parent, text, None, keys, icon, tip)
     made.setCheckable(True)
     made.setIconVisibleInMenu(False)
-    made.toggled.connect(respond)
+    if respond:
+        made.toggled.connect(respond)
     return made

@@ -41,7 +41,7 @@ def fill_menus(window: QMainWindow, space: Workspace, panels: Sequence[QAction])
     _add_groups(
         edit,
         [corrections.undo, corrections.redo],
-        [selection.lasso, selection.box, selection.clear, space.escape],
+        [selection.lasso, selection.box, space.clusters.find_rows, selection.clear, space.escape],
         [
             corrections.merge,
             corrections.split,
@@ -54,6 +54,7 @@ def fill_menus(window: QMainWindow, space: Workspace, panels: Sequence[QAction])
         [space.setup_actions.edit],
     )
     space.view_actions.fill_menu(view, space.setup_actions.up_axes)
+    space.clip_actions.fill_menu(view)
     _add_groups(
         view, [selection.hide, selection.isolate, selection.show_all, selection.zoom], panels
     )
@@ -108,7 +109,11 @@ class Toolbar(QToolBar):
         row.setSpacing(2)
         for group in (
             map(button_for, (corrections.undo, corrections.redo)),
-            map(button_for, (selection.lasso, selection.box, space.comparison_actions.pin)),
+            map(button_for, (selection.lasso, selection.box)),
+            map(
+                button_for,
+                (space.clip_actions.box, space.clip_actions.slice, space.comparison_actions.pin),
+            ),
             (*map(button_for, (display.fit, display.lighting, display.boxes)), size_icon, size),
             (button_for(clusters_panel, with_text=True),),
         ):

@@ -16,6 +16,7 @@ from workbench.gui.background.writer import BackgroundWriter
 from workbench.gui.canvas import Canvas
 from workbench.gui.commands.batches import BatchActions
 from workbench.gui.commands.classes import ClassActions
+from workbench.gui.commands.clipping import ClipActions
 from workbench.gui.commands.comparison import ComparisonActions
 from workbench.gui.commands.corrections import CorrectionActions
 from workbench.gui.commands.exports import ExportActions, Recorder
@@ -75,6 +76,7 @@ class Workspace(QObject):
             CorrectionActions(controller, window),
         )
         self.view_actions = ViewActions(controller, canvas, self.inspector, settings)
+        self.clip_actions = ClipActions(controller, self.views)
         self.comparison_actions = ComparisonActions(controller, self.inspector, self.views)
         self.batch_actions = BatchActions(controller, window, self.banner)
         self.class_actions = ClassActions(controller, window, settings)
@@ -173,6 +175,8 @@ class Workspace(QObject):
             command.triggered.connect(self.picking.put_away)
         self.view_actions.add_view(self.views.other)
         self.views.add_card(self.picking.card)
+        self.views.add_bar(selection.hidden_note)
+        self.views.add_bar(self.clip_actions.bar)
         for worker in self.findChildren(Worker):
             worker.job_submitted.connect(self.busy_sign.watch)
 
@@ -188,15 +192,20 @@ class Workspace(QObject):
         return next((activity for is_waiting, activity in waits if is_waiting), "")
 
     def _escape(self) -> None:
-        """Each press ends one thing, and what is easiest to get back comes first."""
+        """Each press ends one thing, so leaving a tool never cancels a run or an export."""
         selection = self.selection_actions
-        if self.view.tool != "orbit":
+        if self.clusters.filter.hasFocus():
+            self.clusters.filter.clear()
+            self.view.setFocus()
+        elif self.view.tool != "orbit":
             selection.leave_tool()
         elif self.controller.has_selection or self.picking.card.isVisible():
             selection.select_none()
             self.picking.put_away()
         elif self.status.can_cancel:
             self.status.cancel.trigger()
+        else:
+            self.clip_actions.end.trigger()
 
     def _on_opened(self, opened: Opened) -> None:
         if opened.loaded.request.changes_setup_of is not None:

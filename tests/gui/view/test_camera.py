@@ -53,7 +53,10 @@ def test_the_matrix_agrees_with_the_projection(camera, pixel, depth):
 @given(cameras, st.integers(0, 1000))
 def test_a_fit_shows_everything_and_wastes_no_room(camera, seed):
     positions = np.random.default_rng(seed).uniform(size=(50, 3)) * (9, 4, 2) + camera.pivot
-    seen = camera.fitted(positions, 0.9, 0.01).project(positions) / (camera.width, camera.height)
+    seen = camera.fitted(positions, (0.9, 0.9), 0.01).project(positions) / (
+        camera.width,
+        camera.height,
+    )
     assert np.abs(seen - 0.5).max() <= 0.45 + 1e-6
     assert np.ptp(seen, axis=0).max() == pytest.approx(0.9)
 

@@ -56,13 +56,15 @@ def test_one_raised_point_makes_a_cloud_solid_whatever_its_broken_rows_hold():
     assert not scene_of(positions).is_flat
 
 
-def test_a_sweep_opens_on_its_dense_part_but_a_tile_opens_whole():
+def test_a_sweep_and_a_tile_open_whole():
     random = np.random.default_rng(0)
     ranges, angles = 3 * (1 + random.pareto(1.3, 40_000)), random.uniform(0, 2 * np.pi, 40_000)
     sweep = np.column_stack([ranges * np.cos(angles), ranges * np.sin(angles), angles / 6])
-    for positions, least, most in ((sweep, 0.9, 0.99), (ground(40_000), 1, 1)):
+    mast = ground(40_000)
+    mast[:3] = (90, 90, 0) + np.outer([3, 6, 9], [0, 0, 1])
+    for positions, least in ((sweep, 0.997), (sweep[ranges < 60], 1), (mast, 1)):
         seen = scene_of(positions).opening_camera(800, 600).project(positions) / (800, 600)
-        assert least <= (np.abs(seen - 0.5) < 0.5).all(axis=1).mean() <= most
+        assert least <= (np.abs(seen - 0.5) < 0.5).all(axis=1).mean()
 
 
 def test_only_a_depth_image_is_taken_to_have_y_down(depth_image):

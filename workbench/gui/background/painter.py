@@ -67,7 +67,7 @@ class Painter(QObject):
             if step.step.preview and len(run.document.cloud) >= _PREVIEW_FROM:
                 rows, self._in_full = self._view.visible_rows(), partial(run.drawing, step, None)
             self._task.request(partial(run.drawing, step, rows))
-        elif result and display.is_plain:
+        elif result and display.is_plain_for(result.segmentation):
             self.drawn.emit(paint(result, display, controller.run_output, Work()))
         elif result:
             self._task.request(partial(paint, result, display, controller.run_output))

@@ -55,6 +55,10 @@ class ClassActions(QObject):
         """Of the selected clusters. Selected points first become a cluster."""
         controller, display = self._controller, self._controller.display
         assert controller.current_result is not None
+        hidden = display.classes_hidden_in(controller.current_result.segmentation)
+        if name in display.hidden_classes and name not in hidden:
+            # What the user labels must not vanish, unless the rest of its class is hidden too.
+            controller.change_display(hidden_classes=display.hidden_classes - {name})
         if display.region is None:
             chosen = np.array([each for each in display.selected if each >= 0], np.int32)
             controller.correct("Set Class", Annotation(chosen, CLASS, name))

@@ -1,5 +1,6 @@
 """A second view beside the first, with a pinned run or the original, and linked cameras."""
 
+from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import QObject
@@ -51,17 +52,16 @@ class ComparisonActions(QObject):
     def _pin(self) -> None:
         controller = self._controller
         assert controller.current_result is not None
-        self._begin(
-            f"Pinned: {self._description()}", DisplayOptions(hidden=controller.display.hidden)
-        )
+        self._begin(f"Pinned: {self._description()}", ColorBy())
         controller.change_display(pinned=controller.current_result.labels)
 
     def _show_original(self) -> None:
         has_colors = self._controller.document.cloud.colors is not None
-        self._begin("Original", DisplayOptions(ColorBy(By.SOURCE if has_colors else By.HEIGHT)))
+        self._begin("Original", ColorBy(By.SOURCE if has_colors else By.HEIGHT))
         self._unpin()
 
-    def _begin(self, caption: str, display: DisplayOptions) -> None:
+    def _begin(self, caption: str, color_by: ColorBy) -> None:
+        """The points that are hidden now are hidden there too."""
         views, result = self._views, self._controller.current_result
         assert result is not None
         if not views.is_split:
@@ -69,6 +69,9 @@ class ComparisonActions(QObject):
             views.other.set_scene(views.main.scene)
             views.other.set_camera(views.main.camera)
         views.other.set_caption(caption)
+        display = replace(
+            self._controller.display, color_by=color_by, selected=frozenset(), region=None
+        )
         self._task.request(partial(_points_alone, result, display))
 
     def _end(self) -> None:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 from PySide6.QtCore import QObject, Qt, Signal
-from PySide6.QtWidgets import QFrame, QGridLayout
+from PySide6.QtWidgets import QGridLayout
 
 from workbench.core.arrays import AnyArray, Floats
 from workbench.core.setup.model import levelled
 from workbench.gui.actions import action
 from workbench.gui.canvas import Canvas, Layer
 from workbench.gui.controller import Controller
-from workbench.gui.widgets.basics import button_for, label, styled
+from workbench.gui.widgets.basics import Card, button_for, label
 from workbench.segmentation.model import CLASS
 
 _TURN = np.linspace(0, 2 * np.pi, 65)
@@ -108,12 +108,11 @@ def _text(value: AnyArray, digits: int = 6) -> str:
 _MOST_LINES = 22
 
 
-class PointCard(QFrame):
+class PointCard(Card):
     closed = Signal()
 
     def __init__(self) -> None:
         super().__init__()
-        styled(self, "card")
         self.title, self.names, self.values = label(role="strong"), label(role="muted"), label()
         self.values.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self._hint = label(role="muted")
@@ -129,7 +128,6 @@ class PointCard(QFrame):
         grid.addWidget(self.values, 1, 1, 1, 2)
         grid.addWidget(self._hint, 2, 0, 1, 3)
         grid.setColumnStretch(1, 1)
-        self.hide()
 
     def show_facts(self, title: str, lines: Sequence[tuple[str, str]], hint: str) -> None:
         if len(lines) > _MOST_LINES:

@@ -13,6 +13,7 @@ from workbench.core.work import Work
 from workbench.document.display import DisplayOptions
 from workbench.gui.actions import action, toggle
 from workbench.gui.controller import Controller
+from workbench.gui.panels.hidden import HiddenNote
 from workbench.gui.view import CloudView, Region, Tool
 from workbench.gui.worker import BackgroundTask
 from workbench.pipeline.result import Result
@@ -44,17 +45,12 @@ class SelectionActions(QObject):
             "box",
             f"Drag a box over points to select them. {adding}",
         )
-        self.hide = action(self, "&Hide", self._hide, "H", "hide", "Hide the selected clusters")
+        self.hide = action(self, "&Hide", self._hide, "H", "hide", "Hide the selection")
         self.isolate = action(
-            self, "&Isolate", self._isolate, "I", "isolate", "Hide all other clusters"
+            self, "&Isolate", self._isolate, "I", "isolate", "Hide all but the selection"
         )
-        self.show_all = action(
-            self,
-            "Show &All",
-            lambda: controller.change_display(hidden=frozenset(), only_class=None),
-            "Shift+H",
-            "show",
-        )
+        self.show_all = action(self, "Show &All", self._show_all, "Shift+H", "show")
+        self.hidden_note = HiddenNote(self.show_all)
         self.zoom = action(self, "&Zoom to Selection", self._zoom, "Z", "zoom")
         self.clear = action(self, "Select &None", self.select_none, "Ctrl+Shift+A")
         view.point_clicked.connect(self._on_click)
@@ -113,15 +109,43 @@ class SelectionActions(QObject):
         self._controller.change_display(region=rows if rows.any() else None, selected=frozenset())
 
     def _hide(self) -> None:
+        """Selected points come before selected clusters, here as in `selected_rows`."""
         display = self._controller.display
-        self._controller.change_display(
-            hidden=display.hidden | display.selected, selected=frozenset()
-        )
+        if display.region is None:
+            hidden = display.hidden | display.selected
+            self._controller.change_display(hidden=hidden, selected=frozenset())
+        else:
+            self._hide_rows(display.region)
 
     def _isolate(self) -> None:
-        assert self._controller.result is not None
-        everything = frozenset([*self._controller.result.ranking.ids.tolist(), *GROUP_NAMES])
-        self._controller.change_display(hidden=everything - self._controller.display.selected)
+        controller, display = self._controller, self._controller.display
+        assert controller.result is not None
+        if display.region is None:
+            clusters = controller.result.segmentation
+            others = frozenset([*clusters.ranking.ids.tolist(), *GROUP_NAMES]) - display.selected
+            shown = display.showing(display.selected, clusters)
+            controller.change_display(**shown | {"hidden": others})
+        else:
+            self._hide_rows(~display.region)
+
+    def _hide_rows(self, rows: Mask) -> None:
+        before = self._controller.display.hidden_rows
+        rows = rows if before is None else rows | before
+        self._controller.change_display(
+            hidden_rows=rows if rows.any() else None, region=None, selected=frozenset()
+        )
+
+    def _show_all(self) -> None:
+        """A class that has not been found yet stays hidden, for when a later run finds it."""
+        controller, display = self._controller, self._controller.display
+        result = controller.result
+        found = display.classes_hidden_in(result.segmentation) if result else []
+        controller.change_display(
+            hidden=frozenset(),
+            hidden_classes=display.hidden_classes.difference(found),
+            hidden_rows=None,
+            only_class=None,
+        )
 
     def _zoom(self) -> None:
         assert self._controller.result is not None
@@ -134,14 +158,13 @@ class SelectionActions(QObject):
         self._view.zoom_to(positions)
 
     def _enable(self) -> None:
-        display, has_clusters = self._controller.display, self._controller.result is not None
-        self.lasso.setEnabled(has_clusters)
-        self.box.setEnabled(has_clusters)
-        self.hide.setEnabled(bool(display.selected))
-        self.isolate.setEnabled(bool(display.selected))
-        self.show_all.setEnabled(bool(display.hidden) or display.only_class is not None)
-        for command in (self.zoom, self.clear):
-            command.setEnabled(self._controller.has_selection)
+        controller, result = self._controller, self._controller.result
+        self.lasso.setEnabled(result is not None)
+        self.box.setEnabled(result is not None)
+        self.hidden_note.show_hidden(controller.display, result.segmentation if result else None)
+        self.show_all.setEnabled(bool(self.hidden_note.text.text()))
+        for command in (self.hide, self.isolate, self.zoom, self.clear):
+            command.setEnabled(controller.has_selection)
 
 
 def _rows_within(
@@ -151,8 +174,9 @@ def _rows_within(
     display: DisplayOptions,
     work: Work,
 ) -> Mask:
-    is_hidden = result.segmentation.rows_of(display.hidden_in(result.segmentation))
-    rows = region.contains(result.cloud.positions, work) & ~is_hidden
+    rows = region.contains(result.cloud.positions, work)
+    if (hidden := display.hidden_points(result.segmentation)) is not None:
+        rows &= ~hidden
     before = np.zeros_like(rows) if display.region is None else display.region
     if modifiers & Qt.KeyboardModifier.ControlModifier:
         return before & ~rows

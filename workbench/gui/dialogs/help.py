@@ -21,12 +21,15 @@ _MOUSE = (
     ("Shift+click", "Measure from the picked point"),
     ("Shift+lasso or box", "Add to the selected points"),
     ("Ctrl+lasso or box", "Remove from the selected points"),
+    ("Drag a handle", "Move the slice, or a face of the box"),
+    ("Shift+drag a handle", "Move the whole clipping box"),
     ("Drag a marker", "Move a centroid placed by hand"),
     ("Ctrl+click", "Add one, while placing centroids"),
     ("Right-click a marker", "Remove it"),
     ("Click or drag in a plot", "Set its parameter, or go to that step"),
     ("Click a row's eye", "Hide or show its cluster"),
     ("Right-click a row", "Set its class, or correct it"),
+    ("Right-click a heading", "Choose the table's columns"),
     ("Double-click a name", "Rename its cluster"),
 )
 _LIBRARIES = "PySide6-Essentials", "pyqtgraph", "numpy", "scipy", "numba"

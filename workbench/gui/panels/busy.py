@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from PySide6.QtCore import QRectF, Qt, QTimer
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
-from PySide6.QtWidgets import QFrame, QHBoxLayout
+from PySide6.QtWidgets import QHBoxLayout
 
 from workbench.core import jit
 from workbench.gui.theme import COLORS
-from workbench.gui.widgets.basics import label, styled
+from workbench.gui.widgets.basics import Card, label
 
 _TICK_MS = 100
 _QUIET_TICKS = 2
@@ -16,11 +16,10 @@ _QUIET_TICKS = 2
 _RING = 14
 
 
-class BusySign(QFrame):
+class BusySign(Card):
     def __init__(self, awaited: Callable[[], str]) -> None:
         """`awaited` says what the view is waiting for, and gives no text if it is not waiting."""
         super().__init__()
-        styled(self, "card")
         self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self._awaited, self._ticks = awaited, 0
         self.text = label()
@@ -29,7 +28,6 @@ class BusySign(QFrame):
         row.addWidget(self.text)
         self._timer = QTimer(self, interval=_TICK_MS)
         self._timer.timeout.connect(self._tick)
-        self.hide()
 
     def watch(self) -> None:
         """Call this when a wait may have begun. The timer stops when the wait is over."""

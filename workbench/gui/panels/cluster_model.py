@@ -7,9 +7,11 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelInd
 from PySide6.QtGui import QFont
 
 from workbench.analysis.table import ClusterTable
-from workbench.core.arrays import AnyArray, Keys
+from workbench.core.arrays import AnyArray, Keys, Mask
+from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUP_NAMES
 from workbench.document.display import DisplayOptions
+from workbench.document.table_filter import matching
 from workbench.gui.widgets.basics import color_icon, literal_tip
 from workbench.pipeline.result import Result
 from workbench.segmentation.colors import COLORS
@@ -25,6 +27,17 @@ _TIPS = {
     "points": "",
     **dict.fromkeys(("length", "width", "height"), "A dimension of the oriented bounding box"),
     **dict.fromkeys("xyz", "A coordinate of the centroid"),
+    "yaw": "The direction of the bounding box's long side, in degrees",
+}
+_MEASURED = list(_TIPS)[3:]
+"""These columns are computed in the background, and so come later than the others."""
+_TOP = "top_height", "top_x", "top_y"
+_OF_TREES = {"crown_area", "dbh"}
+_STAGE_TIPS = {
+    **dict.fromkeys(_TOP, "A coordinate of the highest point"),
+    "top_height": "The height of the highest point above the ground",
+    "crown_area": "The area of the crown, seen from above",
+    "dbh": "The stem's diameter at breast height",
 }
 
 
@@ -33,12 +46,20 @@ class ClusterModel(QAbstractTableModel):
 
     renamed = Signal(int, str)
     shown_changed = Signal(int, bool)
+    measured = Signal()
+    """Emitted when the measurements have been added to the rows."""
 
     def __init__(self) -> None:
         super().__init__()
         self._result: Result | None = None
         self._display = DisplayOptions()
-        self._headings = list(_TIPS)
+        self._hidden: frozenset[int] = frozenset()
+        self._filter = ""
+        self.problem = ""
+        """Why the filter cannot be applied, if so."""
+        self.compared: list[str] = []
+        """The columns that the filter compares."""
+        self.headings = list(_TIPS)
         self._columns: dict[str, AnyArray] = {}
         """In the order of the labels."""
         self._formats: dict[str, str] = {}
@@ -47,42 +68,44 @@ class ClusterModel(QAbstractTableModel):
         self.ids: Keys = self._ranks
         """Of each row."""
 
+    @property
+    def is_measured(self) -> bool:
+        return "length" in self._columns
+
     def show_result(
         self, result: Result | None, table: ClusterTable | None, display: DisplayOptions
     ) -> bool:
         """The table's measurements may come later. Returns whether the rows were made anew."""
         is_new = result is not self._result or display.only_class != self._display.only_class
-        gains_table = table is not None and (is_new or "length" not in self._columns)
-        looks_differ = (display.hidden, display.classes) != (
-            self._display.hidden,
-            self._display.classes,
-        )
-        self._result, self._display = result, display
+        gains_table = table is not None and (is_new or not self.is_measured)
+        hidden = frozenset(display.hidden_in(result.segmentation).tolist() if result else ())
+        looks_differ = (hidden, display.classes) != (self._hidden, self._display.classes)
+        self._result, self._display, self._hidden = result, display, hidden
         if is_new:
-            self._columns, self._headings = {}, list(_TIPS)
+            self._columns, self.headings = {}, list(_TIPS)
         if is_new and result:
             clusters, (ids, sizes) = result.segmentation, result.ranking
             own = [name for name in clusters.columns if name not in (*BOOKKEEPING, NAME, *_TIPS)]
-            self._headings += own
+            self.headings += sorted(own, key=lambda name: (name in _TOP[1:], name != _TOP[0]))
             self._columns = {n: clusters.column(n)[ids] for n in (NAME, CLASS, LOCK, SWATCH, *own)}
             self._columns |= {"cluster": clusters.column(LABEL)[ids], "points": sizes}
         if result and table is not None and gains_table:
             self._columns |= {name: table[name] for name in _TIPS}
-            size = float(np.median(table["length"][:100])) if len(table) else 0
-            decimals = (
-                int(np.clip(2 - np.floor(np.log10(size or 1)), 1, 9)) if np.isfinite(size) else 1
-            )
-            self._formats = dict.fromkeys(list(_TIPS)[3:], f".{decimals}f")
-            if result.cloud.frame.description == "degrees":
-                self._formats |= dict.fromkeys("xy", ".7f")
-        if is_new or (gains_table and self._sorting[0] > 2):
+            self._formats = _formats(self._columns, result.cloud.frame.description == "degrees")
+        if is_new or (gains_table and (self._sorting[0] > 2 or self.compared)):
             self.sort(*self._sorting)
             return True
+        if gains_table:
+            self.measured.emit()
         if (gains_table or looks_differ) and len(self.ids):
             self.dataChanged.emit(
                 self.index(0, 0), self.index(len(self.ids) - 1, self.columnCount() - 1)
             )
         return False
+
+    def set_filter(self, text: str) -> None:
+        self._filter = text.strip()
+        self.sort(*self._sorting)
 
     def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
         self._sorting = column, order
@@ -94,30 +117,57 @@ class ClusterModel(QAbstractTableModel):
             ranks = ranks[::-1] if order == Qt.SortOrder.DescendingOrder else ranks
             if self._display.only_class is not None:
                 ranks = ranks[self._columns[CLASS][ranks] == self._display.only_class]
+            if (matches := self._matches(result)) is not None:
+                groups, ranks = groups[:0], ranks[matches[ranks]]
             self._ranks = np.append(groups, ranks)
             self.ids = np.append(groups, result.ranking.ids[ranks])
         self.endResetModel()
 
-    def longest(self, name: str) -> int:
-        """The number of letters in the longest name or class."""
-        return max(map(len, set(self._columns.get(name, ()))), default=0)
+    def by_importance(self) -> list[str]:
+        """The columns that say something about these clusters, the most telling first."""
+        if self._result is None:
+            return []
+        filled = [name for name in self.headings if _is_filled(self._columns.get(name))]
+        own = [name for name in filled if name not in (*_TIPS, *_TOP)]
+        cloud = self._result.cloud
+        if cloud.source.grid and cloud.colors is not None and "height" not in filled:
+            names = ["points", *own]  # It is a picture, whose regions have no use for boxes.
+        elif _OF_TREES & {*own}:
+            names = [_TOP[0], *own, "points", *_TOP[1:]]
+        else:
+            names = ["points", *own, "height", "length", "width", _TOP[0]]
+        return [name for name in (CLASS, *names) if name in filled]
+
+    def longest(self, heading: str) -> str:
+        """The longest text in a column."""
+        values = self._columns.get(heading)
+        if values is None or self._result is None:
+            return ""
+        ranks = [each for each in GROUP_NAMES if self._result.group_sizes[each]]
+        if len(values) and values.dtype.kind in "fiu":
+            finite = np.where(np.isfinite(values), values, 0)
+            ranks += [int(finite.argmin()), int(finite.argmax())]
+        texts = self._columns[NAME] if heading == "cluster" else values
+        if len(values) and texts.dtype.kind not in "fiu":
+            ranks.append(int(np.argmax([len(str(each)) for each in texts])))
+        return max((self._text(heading, rank) for rank in ranks), key=len, default="")
 
     def rowCount(self, parent: Index = _ROOT) -> int:
         return 0 if parent.isValid() else len(self.ids)
 
     def columnCount(self, parent: Index = _ROOT) -> int:
-        return 0 if parent.isValid() else len(self._headings)
+        return 0 if parent.isValid() else len(self.headings)
 
     def headerData(
         self, section: int, orientation: Qt.Orientation, role: int = _Role.DisplayRole
     ) -> Any:
         if orientation == Qt.Orientation.Vertical:
             return None
-        name = self._headings[section]
+        name = self.headings[section]
         texts: dict[int, object] = {
             _Role.TextAlignmentRole: _alignment(section),
-            _Role.DisplayRole: name.capitalize() if len(name) > 1 else name,
-            _Role.ToolTipRole: _TIPS.get(name),
+            _Role.DisplayRole: title_of(name).replace(" ", "\n", 1),
+            _Role.ToolTipRole: (_TIPS | _STAGE_TIPS).get(name),
         }
         return texts.get(role)
 
@@ -130,7 +180,7 @@ class ClusterModel(QAbstractTableModel):
         return flags
 
     def data(self, index: Index, role: int = _Role.DisplayRole) -> Any:
-        heading, rank = self._headings[index.column()], int(self._ranks[index.row()])
+        heading, rank = self.headings[index.column()], int(self._ranks[index.row()])
         if role == _Role.TextAlignmentRole:
             return _alignment(index.column())
         if role == _Role.DisplayRole:
@@ -144,7 +194,7 @@ class ClusterModel(QAbstractTableModel):
             swatch = self._columns[SWATCH][rank] if rank >= 0 else rank
             return color_icon(f"#{COLORS[swatch].tobytes().hex()}")
         if role == _Role.CheckStateRole:
-            is_hidden = self.ids[index.row()] in self._display.hidden
+            is_hidden = self.ids[index.row()] in self._hidden
             return Qt.CheckState.Unchecked if is_hidden else Qt.CheckState.Checked
         if role == _Role.FontRole and rank >= 0 and self._columns[LOCK][rank] == LOCKED:
             (font := QFont()).setItalic(True)
@@ -155,14 +205,29 @@ class ClusterModel(QAbstractTableModel):
     def setData(self, index: Index, value: Any, role: int = _Role.EditRole) -> bool:
         cluster = int(self.ids[index.row()])
         if role == _Role.CheckStateRole:
-            self.shown_changed.emit(cluster, cluster in self._display.hidden)
+            self.shown_changed.emit(cluster, cluster in self._hidden)
         else:
             self.renamed.emit(cluster, value)
         return True
 
+    def _matches(self, result: Result) -> Mask | None:
+        """The ranks that pass the filter, or None if there is no filter that can be applied."""
+        self.problem, self.compared = "", []
+        if not self._filter:
+            return None
+        unknown = np.full(result.cluster_count, np.nan)
+        columns = {name: self._columns.get(name, unknown) for name in (*self.headings, NAME)}
+        try:
+            rows, compared = matching(self._filter, columns, result.cloud.setup.unit)
+        except WorkbenchError as error:
+            self.problem = str(error)
+            return None
+        self.compared = [name for name in compared if name != NAME]
+        return rows
+
     def _ascending(self, column: int) -> Keys:
         """Ranks by a column's values. By name or class, the clusters that have one come first."""
-        heading = self._headings[column] if 0 < column < len(self._headings) else NAME
+        heading = self.headings[column] if 0 < column < len(self.headings) else NAME
         values = self._columns.get(heading, self._columns["cluster"])
         if values.dtype != object:
             return values.argsort(kind="stable")
@@ -179,8 +244,35 @@ class ClusterModel(QAbstractTableModel):
         value = self._columns[heading][rank]
         if heading == "cluster":
             return f"{value}  {self._columns[NAME][rank]}"
+        if isinstance(value, np.floating) and np.isnan(value):
+            return "–"
         usual = {"f": ".4g", "i": ","}.get(self._columns[heading].dtype.kind, "")
         return format(value, self._formats.get(heading, usual))
+
+
+def title_of(heading: str) -> str:
+    words = heading.replace("_", " ").strip()
+    return "DBH" if heading == "dbh" else words.capitalize() if len(words) > 1 else words
+
+
+def _is_filled(values: AnyArray | None) -> bool:
+    if values is None:
+        return False
+    return bool((np.nan_to_num(values) if values.dtype.kind == "f" else values).any())
+
+
+def _formats(columns: dict[str, AnyArray], is_in_degrees: bool) -> dict[str, str]:
+    """A column has one number of decimals. All lengths and coordinates have that of `length`."""
+    formats = {n: _decimals(v) for n, v in columns.items() if v.dtype.kind == "f"}
+    formats |= dict.fromkeys((*_MEASURED, *_TOP), formats["length"]) | {"yaw": ".0f"}
+    return formats | dict.fromkeys(("x", "y", *_TOP[1:]) * is_in_degrees, ".7f")
+
+
+def _decimals(values: AnyArray) -> str:
+    """The format that gives the largest clusters' values about three digits."""
+    sizes = np.abs(values[np.isfinite(values)][:100])
+    typical = float(np.median(sizes)) if len(sizes) else 0
+    return f".{int(np.clip(2 - np.floor(np.log10(2 * typical or 1)), 1, 9))}f"
 
 
 def _alignment(column: int) -> Qt.AlignmentFlag:

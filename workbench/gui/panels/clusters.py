@@ -5,23 +5,28 @@ from collections.abc import Sequence
 import numpy as np
 from PySide6.QtCore import QItemSelection, QItemSelectionModel, QModelIndex, QSize, Qt, Signal
 from PySide6.QtGui import QAction, QHideEvent, QShowEvent
-from PySide6.QtWidgets import QFormLayout, QHBoxLayout, QTableView, QWidget
+from PySide6.QtWidgets import QFormLayout, QHBoxLayout, QLineEdit, QTableView, QWidget
 
 from workbench.analysis.scores import label_fields
 from workbench.core.cloud import PointCloud
+from workbench.core.wording import counted
 from workbench.document.display import By, ColorBy
 from workbench.document.drawing import can_color
 from workbench.formats.common.fields import find_first
 from workbench.gui.actions import action
 from workbench.gui.background.inspector import Inspector
 from workbench.gui.controller import Controller
+from workbench.gui.panels.cluster_columns import ColumnChooser
 from workbench.gui.panels.cluster_model import ClusterModel
-from workbench.gui.widgets.basics import button_for, column, digits_wide, label
+from workbench.gui.widgets.basics import button_for, column, digits_wide, label, literal_tip
 from workbench.gui.widgets.inputs import Chooser
-from workbench.segmentation.model import CLASS, NAME
+from workbench.segmentation.model import CLASS
 
 _LIKELY_TRUTH = ("instance", "label")
-_WIDEST_NAMES = 28
+_FILTER_TIP = (
+    "Words are looked for in names and classes. Compare any column with <, <=, >, >=, = or !=, "
+    "as in: class = vehicle length > 6. Enter selects the clusters that match (Ctrl+F)"
+)
 
 
 class ClustersPanel(QWidget):
@@ -35,7 +40,6 @@ class ClustersPanel(QWidget):
         self._in_table: frozenset[int] = frozenset()
         """The ids of its selected rows. Asking Qt takes long when they are many and scattered."""
         self._current_row = -1
-        self._longest: tuple[int, ...] = ()
         self._class_choices: list[str | None] = []
         self._color_choices: list[ColorBy] = []
         self._truth_choices: list[str] = []
@@ -53,27 +57,44 @@ class ClustersPanel(QWidget):
         self.truth.setToolTip("A field of the cloud that holds the true labels")
         self.truth.activated.connect(self._score_against)
         self.quality = label(role="muted", wrap=True)
-        self.quality.setMinimumHeight(3 * self.fontMetrics().height())
+        self.quality.setMinimumHeight(2 * self.fontMetrics().height())
         self.quality.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.model, self.table = ClusterModel(), QTableView()
         self.model.shown_changed.connect(self._set_shown)
         self._set_up_table()
         # The table has connected first, so it has dropped its selection by the time these run.
         self.model.modelReset.connect(self._select_again)
-        self.model.modelReset.connect(self._make_room_for_names)
+        self.model.modelReset.connect(self._count_matches)
+        self.columns = ColumnChooser(self.table, self.model)
+        self.filter = QLineEdit(placeholderText="Filter, such as height > 2")
+        self.filter.setClearButtonEnabled(True)
+        self.filter.setToolTip(literal_tip(_FILTER_TIP))
+        self.filter.textChanged.connect(self.model.set_filter)
+        self.filter.returnPressed.connect(self._select_matches)
+        self.matches = label(role="muted", wrap=True)
+        self.matches.hide()
+        self.find_rows = action(self, "&Filter Clusters", self._start_filtering, "Ctrl+F")
+        self.find_rows.setEnabled(False)
         self.rename = action(self, "Re&name", self._edit_name, "F2")
         self._buttons = QHBoxLayout()
         self._buttons.setSpacing(0)
 
-        top, bottom, rows = QFormLayout(), QFormLayout(), column(self, 6)
-        top.addRow("Colour by", self.color_by)
-        top.addRow("Show", self.only_class)
-        bottom.addRow("Score against", self.truth)
-        rows.setContentsMargins(12, 4, 12, 8)
-        rows.addLayout(top)
+        self._top, self._bottom, search = QFormLayout(), QFormLayout(), QHBoxLayout()
+        self._top.addRow("Colour by", self.color_by)
+        self._top.addRow("Show", self.only_class)
+        self._bottom.addRow("Score against", self.truth)
+        search.addWidget(self.filter)
+        search.addWidget(
+            button_for(action(self, "Choose the columns", self.columns.show_menu, icon="columns"))
+        )
+        rows = column(self, 6)
+        rows.setContentsMargins(8, 4, 8, 6)
+        rows.addLayout(self._top)
+        rows.addLayout(search)
+        rows.addWidget(self.matches)
         rows.addWidget(self.table, 1)
         rows.addLayout(self._buttons)
-        rows.addLayout(bottom)
+        rows.addLayout(self._bottom)
         rows.addWidget(self.quality)
         controller.cloud_changed.connect(self._show_cloud)
         for signal in (controller.result_changed, controller.display_changed, inspector.changed):
@@ -86,7 +107,7 @@ class ClustersPanel(QWidget):
         self.table.addActions([*commands, self.rename])
 
     def sizeHint(self) -> QSize:
-        return QSize(digits_wide(self, 44), 400)
+        return QSize(digits_wide(self, 50), 400)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._inspector.need("table", True)
@@ -112,17 +133,30 @@ class ClustersPanel(QWidget):
             each.setSelectionModel(QItemSelectionModel(self.model, table))
         header.setSortIndicator(0, Qt.SortOrder.AscendingOrder)
         table.setSortingEnabled(True)
-        for section, digits in enumerate((15, 7, 9, 8, 8, 8, 12, 12, 9)):
-            table.setColumnWidth(section, digits_wide(self, digits))
+        table.setIconSize(QSize(11, 11))
         table.selectionModel().selectionChanged.connect(self._report_selection)
         table.selectionModel().currentRowChanged.connect(self._note_current_row)
 
-    def _make_room_for_names(self) -> None:
-        longest = self.model.longest(NAME), self.model.longest(CLASS)
-        if longest != self._longest:
-            self._longest = longest
-            for section, digits in enumerate((max(longest[0], 3) + 12, max(longest[1] + 5, 7))):
-                self.table.setColumnWidth(section, digits_wide(self, min(digits, _WIDEST_NAMES)))
+    def _start_filtering(self) -> None:
+        self._reveal()
+        self.filter.setFocus()
+        self.filter.selectAll()
+
+    def _reveal(self) -> None:
+        self.parentWidget().show()  # type: ignore[union-attr]
+
+    def _count_matches(self) -> None:
+        result, text = self._controller.result, self.model.problem
+        if result and self.filter.text().strip() and not text:
+            total = counted(result.cluster_count, "cluster")
+            text = f"{len(self.model.ids):,} of {total}. Enter selects them."
+        self.matches.setText(text)
+        self.matches.setVisible(bool(text))
+
+    def _select_matches(self) -> None:
+        if self.filter.text().strip() and not self.model.problem:
+            self.table.setFocus()
+            self.selected.emit(frozenset(self.model.ids.tolist()))
 
     def _show_cloud(self) -> None:
         cloud, inspector = self._controller.document.cloud, self._inspector
@@ -130,6 +164,10 @@ class ClustersPanel(QWidget):
         keeps = self._controller.loaded and self._controller.loaded.request.is_step
         if not (keeps and inspector.truth in self._truth_choices):
             inspector.score_against(find_first(_LIKELY_TRUTH, self._truth_choices) or "")
+        if not keeps:
+            self.filter.clear()
+        self.find_rows.setEnabled(True)
+        self._bottom.setRowVisible(self.truth, len(self._truth_choices) > 1)
         self.truth.clear()
         self.truth.addItems([name or "Nothing" for name in self._truth_choices])
         self.truth.setCurrentIndex(self._truth_choices.index(inspector.truth))
@@ -174,6 +212,9 @@ class ClustersPanel(QWidget):
             self.only_class.clear()
             self.only_class.addItems(list(choices.values()))
         self.only_class.setCurrentIndex(self._class_choices.index(display.only_class))
+        result = self._controller.result
+        has_classes = result is not None and any(result.segmentation.columns.get(CLASS, ()))
+        self._top.setRowVisible(self.only_class, has_classes or display.only_class is not None)
 
     def _offer_colors(self, cloud: PointCloud) -> None:
         display, truth = self._controller.display, self._inspector.truth
@@ -199,13 +240,16 @@ class ClustersPanel(QWidget):
         )
 
     def _set_shown(self, cluster: int, is_shown: bool) -> None:
-        hidden = self._controller.display.hidden
-        self._controller.change_display(
-            hidden=hidden - {cluster} if is_shown else hidden | {cluster}
-        )
+        controller = self._controller
+        assert controller.result is not None
+        display, clusters = controller.display, controller.result.segmentation
+        showing = display.showing({cluster}, clusters)
+        controller.change_display(**showing if is_shown else {"hidden": display.hidden | {cluster}})
 
     def _edit_name(self) -> None:
-        self.parentWidget().show()  # type: ignore[union-attr]
+        self._reveal()
+        if min(self._controller.display.selected) not in self.model.ids:
+            self.filter.clear()
         for row in np.flatnonzero(self.model.ids == min(self._controller.display.selected)):
             self.table.edit(self.model.index(int(row), 0))
 

@@ -57,19 +57,17 @@ class StatusLine(QStatusBar):
         self.setup.setVisible(bool(parts))
 
     def show_selection(self, display: DisplayOptions) -> None:
-        parts = [f"{len(display.hidden):,} hidden"] if display.hidden else []
+        text = ""
         if display.region is not None:
             advice = (
                 "M adds them to the cluster"
                 if display.selected
-                else "N for a new cluster, Del for noise, or click a cluster"
+                else "N makes a cluster, H hides, I isolates"
             )
-            parts.append(
-                f"{counted(int(np.count_nonzero(display.region)), 'point')} selected: {advice}"
-            )
+            text = f"{counted(int(np.count_nonzero(display.region)), 'point')} selected: {advice}"
         elif len(display.selected) > 1:
-            parts.append(f"{len(display.selected):,} selected: M merges them")
-        self.selection.setText(dotted(parts))
+            text = f"{len(display.selected):,} selected: M merges them"
+        self.selection.setText(text)
 
     def _cancel_first(self) -> None:
         if worker := next((each for each in self._workers if each.is_busy), None):

@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QWidget
+from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QVBoxLayout, QWidget
 
 from workbench.gui.view import CloudView
 from workbench.gui.widgets.basics import ElidedLabel, button_for
@@ -26,6 +26,10 @@ class Views(QWidget):
         self._grid.addWidget(self._bar, 1, 0, 1, 2)
         self._grid.setRowStretch(0, 1)
         self._grid.setColumnStretch(1, 1)
+        self._floating = QVBoxLayout(self.main)
+        self._floating.setContentsMargins(10, 52, 10, 10)
+        self._floating.setSizeConstraint(QVBoxLayout.SizeConstraint.SetNoConstraint)
+        self._floating.addStretch()
         self.set_split(False)
 
     @property
@@ -45,7 +49,8 @@ class Views(QWidget):
 
     def add_card(self, card: QWidget) -> None:
         """It floats over the main view's left edge, clear of the banner."""
-        corner = QGridLayout(self.main)
-        corner.setContentsMargins(10, 52, 10, 10)
-        corner.setSizeConstraint(QGridLayout.SizeConstraint.SetNoConstraint)
-        corner.addWidget(card, 0, 0, Qt.AlignmentFlag.AlignTop | Qt.AlignmentFlag.AlignLeft)
+        self._floating.insertWidget(0, card, alignment=Qt.AlignmentFlag.AlignLeft)
+
+    def add_bar(self, bar: QWidget) -> None:
+        """It floats over the main view's lower edge, below those that were added before."""
+        self._floating.addWidget(bar, alignment=Qt.AlignmentFlag.AlignHCenter)

@@ -8,6 +8,7 @@ Slow drawing is cut into time slices, one for each iteration of Qt's event loop.
 """
 
 from workbench.gui.view.camera import Camera
+from workbench.gui.view.clipping import Clip
 from workbench.gui.view.gl import opengl_problem, request_opengl
 from workbench.gui.view.hud import Legend
 from workbench.gui.view.mouse import Region, Tool
@@ -16,6 +17,7 @@ from workbench.gui.view.widget import CloudView
 
 __all__ = [
     "Camera",
+    "Clip",
     "CloudView",
     "Legend",
     "Region",

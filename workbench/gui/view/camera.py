@@ -133,8 +133,8 @@ class Camera:
         shift = self.unproject(pixel, depth) - moved.unproject(pixel, new_depth)
         return self.looking_at(shift + self.pivot, new_depth)
 
-    def fitted(self, positions: Floats, fill: float, nearest: float) -> Self:
-        """Keep the direction, and let `positions` span the fraction `fill` of the view."""
+    def fitted(self, positions: Floats, fill: tuple[float, float], nearest: float) -> Self:
+        """Keep the direction, and let `positions` span at most `fill` of the width and height."""
         middle = positions.mean(axis=0)
         seen = (positions - middle) @ self.axes.T
         if self.orthographic:

@@ -1,13 +1,14 @@
 """The head-up display (HUD): the 2D images on top of the 3D view, which QPainter draws.
 
-They are the axes, the scale bar, the legend, the caption, the notes and the outline of a selection.
+They are the axes, the scale bar, the legend, the caption, the notes, the handles of the
+clipping box and the outline of a selection.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from math import ceil, floor, log10
+from math import atan2, ceil, degrees, floor, log10
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from PySide6.QtGui import (
 from workbench.core.arrays import Bytes
 from workbench.gui.theme import COLORS
 from workbench.gui.view.camera import Camera, Pixel
+from workbench.gui.view.clipping import Clip
 from workbench.gui.view.scene import MARKER_DIAMETER, Note, RenderState
 
 _LINE_HEIGHT = 17
@@ -44,6 +46,7 @@ _LONGEST_BAR = 140
 _MARGIN = 10
 _MOST_NOTES = 60
 _CAPTION_LINES = 4
+HANDLE_RADIUS = 11
 
 
 class HudImage(NamedTuple):
@@ -264,12 +267,16 @@ class Hud:
     """How many pixels at the top of the view another widget covers."""
     outline: Sequence[Pixel] = ()
     """The lasso or box that the user is drawing."""
+    has_handles: bool = True
 
     def images(self, state: RenderState, notes: Sequence[Note]) -> list[HudImage]:
         """The images in drawing order."""
         style = _HudStyle(state.pixel_ratio, state.is_light)
         outline = [_outline(self.outline, state.camera, style)] if self.outline else []
-        return [*_notes(notes, state.camera, style), *self._corners(state.camera, style), *outline]
+        camera, clip = state.camera, state.clip
+        notes = [note for note in notes if clip is None or clip.contains(np.asarray(note[0]))]
+        handles = _handles(clip, camera, style) if clip and self.has_handles else ()
+        return [*_notes(notes, camera, style), *self._corners(camera, style), *handles, *outline]
 
     def _corners(self, camera: Camera, style: _HudStyle) -> Iterator[HudImage]:
         room = camera.width - 2 * _MARGIN
@@ -310,6 +317,37 @@ def _notes(notes: Sequence[Note], camera: Camera, style: _HudStyle) -> Iterator[
         if not any(map(box.intersects, taken)):
             taken.append(box)
             yield HudImage(image, (box.left(), box.top()))
+
+
+def _handles(clip: Clip, camera: Camera, style: _HudStyle) -> Iterator[HudImage]:
+    """Each has the colour of the file's nearest axis, and arrows the way that it moves."""
+    for axis, side, position in clip.handles(camera):
+        direction = clip.axes[axis]
+        ends = np.array([position, position + direction * camera.distance / 1e4])
+        (x, y), (further_x, further_y) = camera.project(ends).tolist()
+        if 0 <= x <= camera.width and 0 <= y <= camera.height and np.isfinite(further_x):
+            angle = round(degrees(atan2(further_y - y, further_x - x)))
+            is_small = clip.slice_axis is not None and side is not None
+            color = _AXIS_COLORS["xyz"[np.abs(direction).argmax()]]
+            image = _handle_image(angle, color, 0.75 if is_small else 1, style)
+            yield HudImage(image, (x - HANDLE_RADIUS - 1, y - HANDLE_RADIUS - 1))
+
+
+@lru_cache(maxsize=16)
+def _handle_image(angle: int, color: str, scale: float, style: _HudStyle) -> QImage:
+    image = style.blank(2 * HANDLE_RADIUS + 2, 2 * HANDLE_RADIUS + 2)
+    with style.painting(image) as painter:
+        painter.translate(HANDLE_RADIUS + 1, HANDLE_RADIUS + 1)
+        painter.rotate(angle)
+        painter.scale(scale, scale)
+        painter.setPen(QPen(QColor("white"), 1.5))
+        painter.setBrush(QColor(color))
+        painter.drawEllipse(QPointF(), HANDLE_RADIUS - 0.5, HANDLE_RADIUS - 0.5)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(QColor("white"))
+        for way in -1, 1:
+            painter.drawPolygon([QPointF(7.5 * way, 0), QPointF(2 * way, 4), QPointF(2 * way, -4)])
+    return image
 
 
 def _outline(pixels: Sequence[Pixel], camera: Camera, style: _HudStyle) -> HudImage:

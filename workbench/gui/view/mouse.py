@@ -1,4 +1,4 @@
-"""Turns mouse events into camera moves, clicks, marker edits, and lasso or box selections.
+"""Turns mouse events into camera moves, clicks, drags of markers and handles, and selections.
 
 A lasso selects by a point in polygon test on the screen.
 """
@@ -17,6 +17,8 @@ from workbench.core.arrays import Floats, Keys, Mask, read_only
 from workbench.core.jit import inline, kernel
 from workbench.core.work import Work
 from workbench.gui.view.camera import Camera, Pixel
+from workbench.gui.view.clipping import Clip, Handle
+from workbench.gui.view.hud import HANDLE_RADIUS
 from workbench.gui.view.scene import MARKER_DIAMETER, Scene
 
 if TYPE_CHECKING:
@@ -77,6 +79,11 @@ class Mouse:
             depth = self._view.camera.depth_of(self._view.overlay.markers[marker])
             drag = partial(self._move_marker, marker, depth)
             cursor = _Cursor.ClosedHandCursor
+        elif is_left and (clip := self._view.clip) and (handle := self._handle_at(place)):
+            if event.modifiers() & _Modifier.ShiftModifier:
+                handle = handle._replace(side=None)
+            drag = partial(self._move_handle, clip, handle, _pixel(place))
+            cursor = _Cursor.ClosedHandCursor
         elif is_left and self._view.tool != "orbit":
             drag = partial(self._draw_outline, _pixel(place))
             cursor = _Cursor.CrossCursor
@@ -106,7 +113,7 @@ class Mouse:
         if not gesture.is_dragging:
             self._click(event)
         elif self.outline:
-            region = Region(self._view.camera, tuple(self.outline))
+            region = Region(self._view.camera, tuple(self.outline), self._view.clip)
             self.cancel()
             self._view.region_selected.emit(region, event.modifiers())
         self._hover(event)
@@ -154,6 +161,20 @@ class Mouse:
         if self._view.markers_editable and index < len(self._view.overlay.markers):
             self._view.marker_moved.emit(index, self._marker_position(end, depth))
 
+    def _move_handle(
+        self, clip: Clip, handle: Handle, first: Pixel, start: QPointF, end: QPointF
+    ) -> None:
+        """`clip` and `first` are those of the press, so a face that was stopped loses no ground."""
+        if self._view.clip is None:  # It was switched off in the middle of the drag.
+            return
+        camera, (axis, side, _) = self._view.camera, handle
+        shift = clip.under(handle, camera, _pixel(end)) - clip.under(handle, camera, first)
+        if side is None:
+            moved = clip.with_slab(axis, clip.middle(axis) + shift, clip.thickness(axis))
+        else:
+            moved = clip.with_face(axis, side, clip.spans[axis][side] + shift)
+        self._view.clip_dragged.emit(moved)
+
     def _click(self, event: QMouseEvent) -> None:
         view, place = self._view, event.position()
         if event.button() == _Button.RightButton:
@@ -170,7 +191,7 @@ class Mouse:
     def _hover(self, event: QMouseEvent) -> None:
         if self._would_add_marker(event):
             self._view.setCursor(_Cursor.CrossCursor)
-        elif self._marker_at(event.position()) is not None:
+        elif self._marker_at(event.position()) is not None or self._handle_at(event.position()):
             self._view.setCursor(_Cursor.OpenHandCursor)
         else:
             self._view.reset_cursor()
@@ -184,8 +205,17 @@ class Mouse:
             return None
         offsets = self._view.camera.project(self._view.overlay.markers) - _pixel(place)
         distances = np.hypot(*offsets.T)
+        if self._view.clip:
+            distances[~self._view.clip.contains(self._view.overlay.markers)] = np.nan
         is_near = (distances <= MARKER_DIAMETER / 2 + 2).any()
         return int(np.nanargmin(distances)) if is_near else None
+
+    def _handle_at(self, place: QPointF) -> Handle | None:
+        """While the lasso or the box is in use, there are no handles to get in its way."""
+        camera, clip = self._view.camera, self._view.clip
+        handles = clip.handles(camera) if clip and self._view.tool == "orbit" else []
+        gaps = [dist(camera.project(each.position), _pixel(place)) for each in handles]
+        return handles[int(np.argmin(gaps))] if gaps and min(gaps) <= HANDLE_RADIUS + 2 else None
 
     def _marker_position(self, place: QPointF, depth: float) -> Floats:
         """Snap to the point under `place`, or else stay at `depth`. Flat data has no snapping."""
@@ -220,9 +250,10 @@ class Region:
 
     camera: Camera
     outline: tuple[Pixel, ...]
+    clip: Clip | None = None
 
     def contains(self, positions: Floats, work: Work) -> Mask:
-        """Which of (N, 3) positions project inside it, whether they are visible or not."""
+        """Which of (N, 3) positions project inside it and are not clipped, seen or not."""
         inside = np.zeros(len(positions), bool)
         if len(self.outline) < 3:
             return inside
@@ -236,7 +267,14 @@ class Region:
         outline = *_edges_by_line(corners - low), high - low
         positions = read_only(np.ascontiguousarray(positions, float))
         work.spread(_mark_inside, len(inside), _CHUNK, positions, pivot, to_pixel, *outline, inside)
+        if self.clip:
+            work.spread(_drop_clipped, len(inside), _CHUNK, self.clip, positions, inside)
         return inside
+
+
+def _drop_clipped(clip: Clip, positions: Floats, inside: Mask, start: int, stop: int) -> None:
+    rows = start + np.flatnonzero(inside[start:stop])
+    inside[rows] = clip.contains(positions[rows])
 
 
 def _edges_by_line(corners: Floats) -> tuple[Floats, Keys]:

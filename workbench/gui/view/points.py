@@ -98,6 +98,7 @@ class PointRenderer:
             is_orthographic=state.camera.orthographic,
             hidden=self._hidden_words,
             has_hidden=bool(state.hidden),
+            **state.clip_uniforms(),
         )
         self._ids = gl.bind_resized(self._ids, GL.GL_R32UI, state.size, with_depth=True)
         if level.drawn == 0:

@@ -1,4 +1,4 @@
-"""Draws a frame: the points, then the overlay, then the HUD."""
+"""Draws a frame: the points, then the overlay and the clipping box, then the HUD."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,6 +9,7 @@ from PySide6.QtGui import QImage
 
 from workbench.core.arrays import Bytes
 from workbench.gui.view import gl
+from workbench.gui.view.clipping import Clip
 from workbench.gui.view.hud import HudImage
 from workbench.gui.view.points import GBuffer, PointRenderer
 from workbench.gui.view.scene import MARKER_DIAMETER, RenderState, Scene, ViewOverlay
@@ -21,6 +22,7 @@ _CORNERS = 6
 """A segment is two triangles."""
 _OUTLINE_WIDTH = 1.0
 _FEW_SEGMENTS = 2_000
+_BOX_COLOR = (255, 255, 255, 130)
 
 
 class Renderer:
@@ -32,6 +34,8 @@ class Renderer:
         self._segment_budget = gl.FrameBudget(seconds=0.008, first_batch=1_024)
         self._points: PointRenderer | None = None
         self._overlay: _OverlayRenderer | None = None
+        self._box: _OverlayRenderer | None = None
+        self._clip: Clip | None = None
         self._old_blocks: list[gl.VertexBuffer] = []
         self._hud = _HudRenderer(self._shaders)
         self.frame_is_complete = False
@@ -62,6 +66,9 @@ class Renderer:
         if self._overlay and (self._points is None or overlay is not self._overlay.overlay):
             self._overlay.release()
             self._overlay = None
+        if self._box and (self._points is None or state is None or state.clip != self._clip):
+            self._box.release()
+            self._box = None
         if state is None:
             self._free_blocks(len(self._old_blocks))
             return
@@ -71,6 +78,13 @@ class Renderer:
         if overlay is not None and self._overlay is None:
             self._overlay = _OverlayRenderer(
                 overlay, state.scene, self._shaders, self._segment_budget
+            )
+        if state.clip and self._box is None:
+            self._clip, edges = state.clip, state.clip.edges()
+            colors = np.full((len(edges), 4), _BOX_COLOR, np.uint8)
+            box = ViewOverlay(segments=edges, segment_colors=colors, line_width=1.2)
+            self._box = _OverlayRenderer(
+                box, state.scene, self._shaders, self._segment_budget, is_clipped=False
             )
 
     def paint(
@@ -90,8 +104,8 @@ class Renderer:
             if self._overlay:
                 self._overlay.catch_up(state)
             gl.bind_target(framebuffer, state.size)
-            if self._overlay:
-                self._overlay.paint(state)
+            for lines in filter(None, (self._overlay, self._box)):
+                lines.paint(state)
             self._hud.paint(hud, state.size[1])
         except gl.CompilerBusyError:
             self.frame_is_complete = False
@@ -132,9 +146,15 @@ class _OverlayRenderer:
     """
 
     def __init__(
-        self, overlay: ViewOverlay, scene: Scene, shaders: gl.Shaders, budget: gl.FrameBudget
+        self,
+        overlay: ViewOverlay,
+        scene: Scene,
+        shaders: gl.Shaders,
+        budget: gl.FrameBudget,
+        is_clipped: bool = True,
     ) -> None:
         self.overlay = overlay
+        self._is_clipped = is_clipped
         self._shaders = shaders
         self._budget = budget
         markers = np.empty(len(overlay.markers), _MARKER)
@@ -189,7 +209,9 @@ class _OverlayRenderer:
             self._draw_segments(state, 0, self._count)
         if self._markers.count:
             diameter = MARKER_DIAMETER * state.pixel_ratio
-            self._shaders.use("markers", to_clip=state.matrix, diameter=diameter)
+            self._shaders.use(
+                "markers", to_clip=state.matrix, diameter=diameter, **state.clip_uniforms()
+            )
             self._markers.draw(GL.GL_POINTS, 0, self._markers.count)
 
     def release(self) -> None:
@@ -207,6 +229,7 @@ class _OverlayRenderer:
                 width=(self.overlay.line_width + 2 * outline) * state.pixel_ratio,
                 is_outline=outline,
                 is_light=state.is_light,
+                **state.clip_uniforms(self._is_clipped),
             )
             gl.set_state(blend="under" if outline and self._is_layered else "over")
             self._segments.draw(GL.GL_TRIANGLES, start * _CORNERS, stop * _CORNERS)

@@ -15,6 +15,7 @@ from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.setup.model import ScanKind, Vector, up_text
 from workbench.gui.view.camera import Camera
+from workbench.gui.view.clipping import Clip
 
 VERTEX = np.dtype([("position", np.float32, 3), ("row_and_level", np.uint32)])
 """The position is in radii from the origin. The integer is row * SPACING_LEVELS + level."""
@@ -23,6 +24,9 @@ SPACING_LEVELS = 32
 _MOST_POINTS = 2**32 // SPACING_LEVELS
 _SAMPLE_SIZE = 12_000
 _CHUNK = 1 << 16
+_MOST_OUTLINED = 1 << 18
+_FARTHEST_OUTLINED = 2_000
+_WIDENING = 0.1
 _MOST_GROUPS = 1 << 18
 _FARTHEST = 1e12
 """Positions are clipped to this many radii, so that float32 arithmetic cannot overflow."""
@@ -93,15 +97,14 @@ class Scene:
     spacing: float
     """The typical distance between neighbouring points."""
     spacing_map: SpacingMap
-    main_sample: Floats
-    """A sample of the main part, to which the opening view is fitted."""
-    has_far_field: bool
-    """Whether sparse points reach far beyond the main part, as in a LiDAR sweep."""
+    outline: Floats
+    """A sample of the scan with its outermost points, strays apart. The opening view shows it."""
     is_flat: bool
     """Whether every point has the same z."""
     up: Vector
     viewpoint: Vector | None
     """The position of the depth camera, if the cloud is a single depth image."""
+    is_room: bool
 
     @classmethod
     def of(cls, cloud: PointCloud) -> Self:
@@ -113,29 +116,29 @@ class Scene:
         rows = _shuffled(int(np.count_nonzero(is_finite)))
         if len(rows) < len(positions):
             rows = np.arange(len(positions), dtype=np.int32)[is_finite][rows]
-        measured, count = rows[:_CHUNK], cloud.valid_count
+        measured, count = rows[:_MOST_OUTLINED], cloud.valid_count
         if invalid is not None and not invalid[measured].all():
             measured = measured[~invalid[measured]]
-        sample = positions[measured[:_SAMPLE_SIZE]] if len(rows) else np.zeros((1, 3))
+        places = positions.take(measured, axis=0) if len(rows) else np.zeros((1, 3))
+        sample = places[:_SAMPLE_SIZE]
         origin = np.quantile(sample, 0.5, axis=0, method="lower")
         is_solid = bool((sample[:, 2] != origin[2]).any())
         is_scan = len(rows) > _SAMPLE_SIZE and is_solid
-        in_main_part, has_far_field = _main_part(sample - origin, is_scan)
-        main_sample = sample[in_main_part]
+        main_sample = sample[_main_part(sample - origin, is_scan)]
         radius = float(np.abs(main_sample - origin).max()) or 1.0
-        local = _localize(positions[measured], origin, radius).astype(np.float32)
+        local = _localize(places, origin, radius).astype(np.float32)
         return cls(
             positions,
             rows,
             origin,
             radius,
             radius * _typical_spacing(local[:_SAMPLE_SIZE], count or len(rows)),
-            SpacingMap(local),
-            main_sample,
-            has_far_field,
+            SpacingMap(local[:_CHUNK]),
+            _outline(places, local),
             is_flat=not (is_solid or ((positions[:, 2] != origin[2]) & is_finite).any()),
             up=setup.up,
             viewpoint=setup.sensor if setup.kind in (ScanKind.TABLE, ScanKind.DEPTH_VIEW) else None,
+            is_room=setup.kind is ScanKind.ROOM,
         )
 
     @property
@@ -166,7 +169,8 @@ class Scene:
         """The opening view, with this camera's size, projection and up axis.
 
         Flat data is seen straight on, and a depth image from a little above the sensor. Any other
-        cloud is seen from above at an angle, with its long side across the view.
+        cloud is seen from above at an angle, with its long side across the view. For a room the
+        angle is steeper, to see over the walls.
         """
         if self.is_flat:
             azimuth = -90.0
@@ -176,21 +180,16 @@ class Scene:
             azimuth = degrees(atan2(north, east))
             elevation = min(degrees(atan2(up, hypot(east, north))) + 8, 90)
         else:
-            x, y, _ = camera.enu_axes @ self.localize(self.main_sample).T
+            x, y, _ = camera.enu_axes @ self.localize(self.outline).T
             x, y = x - x.mean(), y - y.mean()
             long_side = degrees(atan2(2 * x @ y, x @ x - y @ y)) / 2
-            azimuth, elevation = long_side - 118, 34.0
+            azimuth, elevation = long_side - 118, 52.0 if self.is_room else 34.0
         return self.fit_all(replace(camera, azimuth=azimuth, elevation=elevation))
 
     def fit_all(self, camera: Camera) -> Camera:
-        """Keep the camera's direction, and fill the view with the main part."""
-        fill, nearest = 0.88 if self.is_flat else 0.94, self.radius / 2
-        camera = camera.fitted(self.main_sample, fill, nearest)
-        if camera.orthographic or not self.has_far_field:
-            return camera
-        # In perspective, a few points in the foreground would take most of the view. Crop them.
-        lines = camera.project(self.main_sample)[:, 1]
-        return camera.fitted(self.main_sample[lines <= np.quantile(lines, 0.985)], fill, nearest)
+        """Keep the camera's direction, and fill the view with the whole scan."""
+        fill = 0.88 if self.is_flat else 0.94, 0.88  # The banner may cover the top.
+        return camera.fitted(self.outline, fill, self.radius / 2)
 
     def fit_to(self, camera: Camera, positions: Floats) -> Camera:
         """Keep the camera's direction, and fill most of the view with `positions`."""
@@ -201,7 +200,7 @@ class Scene:
         positions = positions[_finite_rows(positions)]
         if len(positions) == 0:
             return camera
-        return camera.fitted(positions, 0.7, nearest=min(40 * self.spacing, self.radius))
+        return camera.fitted(positions, (0.7, 0.7), nearest=min(40 * self.spacing, self.radius))
 
 
 def _shuffled(count: int) -> Indices:
@@ -241,16 +240,39 @@ def _localize(positions: Floats, origin: Floats, radius: float) -> Floats:
     return np.asarray((positions - origin).clip(-limit, limit) / radius)
 
 
-def _main_part(offsets: Floats, is_scan: bool) -> tuple[Mask, bool]:
-    """A mask that leaves out outliers and the far field, and whether there is a far field."""
+def _outline(places: Floats, local: AnyArray) -> Floats:
+    """A few of the shuffled `places` that reach as far as all do, apart from strays.
+
+    Strays lie beyond a gap that is as wide as all before it, or they are the last thousandth of
+    the points on one side and would widen the scan by over a tenth.
+    """
+    ranges = np.sqrt(np.einsum("ij,ij->i", local, local))
+    far = np.sort(np.append(ranges[ranges > 2], 2))
+    gaps = np.flatnonzero(far[1:] > 2 * far[:-1])
+    is_kept = ranges <= far[gaps[0] if len(gaps) else -1]
+    if len(places) > _SAMPLE_SIZE:
+        low, high = np.quantile(local[:_SAMPLE_SIZE], [0.001, 0.999], axis=0)
+        margin = _WIDENING * (high - low).max()
+        for axis in range(3):
+            values = local[:, axis]
+            is_kept &= (low[axis] - margin <= values) & (values <= high[axis] + margin)
+    places, ranges = places[is_kept], ranges[is_kept]
+    if len(places) <= _SAMPLE_SIZE:
+        return places
+    farthest = ranges.argpartition(-_FARTHEST_OUTLINED)[-_FARTHEST_OUTLINED:]
+    return np.vstack([places[:_SAMPLE_SIZE], places[farthest], *_extremes(places)])
+
+
+def _main_part(offsets: Floats, is_scan: bool) -> Mask:
+    """A mask that leaves out outliers, and sparse points far away, as in a LiDAR sweep."""
     ranges = np.hypot(np.hypot(offsets[:, 0], offsets[:, 1]), offsets[:, 2])
     apart = ranges[ranges > 0]
     if len(apart) == 0:
-        return np.ones(len(ranges), bool), False
+        return np.ones(len(ranges), bool)
     dense, nearly_all = np.quantile(apart, [0.95, 0.98], method="lower")
     main = ranges <= 5 * nearly_all
     has_far_field = is_scan and bool(ranges[main].max() > 1.6 * dense)
-    return (ranges <= dense if has_far_field else main), has_far_field
+    return np.asarray(ranges <= dense if has_far_field else main)
 
 
 @dataclass(frozen=True, eq=False)
@@ -280,6 +302,7 @@ class RenderState:
     """Whether the background is light."""
     hidden: bytes = field(repr=False)
     """A bit for each row, in 32-bit words. It is empty when no row is hidden."""
+    clip: Clip | None
 
     @property
     def size(self) -> tuple[int, int]:
@@ -290,6 +313,17 @@ class RenderState:
     @property
     def matrix(self) -> Floats:
         return self.camera.matrix(self.scene.origin, self.scene.radius)
+
+    def clip_uniforms(self, is_clipped: bool = True) -> dict[str, Floats]:
+        """The clipping box in the coordinates of the vertices, as common.glsl takes it."""
+        to_box, limits = np.eye(4), np.outer([-np.inf, np.inf], np.ones(3))
+        if self.clip and is_clipped:
+            to_box[:3, :3] = self.clip.axes
+            limits = (
+                self.clip.limits - self.clip.coordinates(self.scene.origin)
+            ) / self.scene.radius
+        low, high = limits.clip(-2 * _FARTHEST, 2 * _FARTHEST)
+        return {"to_box": to_box, "box_low": low, "box_high": high}
 
     def diameters(self, count: int) -> Floats:
         """A point's diameter at the pivot's depth, its minimum and its maximum, in device pixels.

@@ -11,6 +11,7 @@ from PySide6.QtGui import QColor, QImage, QKeyEvent, QMouseEvent, QWheelEvent
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Mask
 from workbench.gui.theme import COLORS
 from workbench.gui.view.camera import Camera
+from workbench.gui.view.clipping import Clip
 from workbench.gui.view.gl import run_in_temporary_context
 from workbench.gui.view.hud import Hud, Legend
 from workbench.gui.view.mouse import Mouse, Tool
@@ -70,6 +71,8 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
     """A `Region`, and the keyboard modifiers that were held at its end."""
     camera_changed = Signal()
     """`set_camera` and `set_scene` do not emit this, so that two views can follow each other."""
+    clip_dragged = Signal(object)
+    """The `Clip` that a drag of a handle asks for. It takes effect through `set_clip`."""
     marker_moved = Signal(int, object)
     marker_added = Signal(object)
     marker_removed = Signal(int)
@@ -78,6 +81,7 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         super().__init__()
         self.scene: Scene | None = None
         self.overlay = _NO_OVERLAY
+        self.clip: Clip | None = None
         self._controller = _CameraController()
         self._hud = Hud()
         self._hidden = b""
@@ -142,6 +146,11 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         self._hidden = bits.tobytes() + bytes(-len(bits) % 4) if bits.any() else b""
         self._request_frame()
 
+    def set_clip(self, clip: Clip | None) -> None:
+        """Whatever is outside it is neither drawn, nor picked, nor taken by a lasso or a box."""
+        self.clip = clip
+        self._request_frame()
+
     def set_overlay(self, overlay: ViewOverlay | None) -> None:
         self.overlay = overlay or _NO_OVERLAY
         self._request_frame()
@@ -196,6 +205,7 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
 
     def set_tool(self, tool: Tool) -> None:
         self.tool = tool
+        self._hud.has_handles = tool == "orbit"
         self.reset_cursor()
         if self._mouse:
             self._mouse.cancel()
@@ -306,7 +316,7 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
     def _state(self) -> RenderState | None:
         if self.scene is None:
             return None
-        options = self._point_size, self._lighting, self._is_light, self._hidden
+        options = self._point_size, self._lighting, self._is_light, self._hidden, self.clip
         return RenderState(self.scene, self.camera, self.devicePixelRatioF(), *options)
 
     def _row_count(self) -> int:

@@ -10,6 +10,7 @@ from PySide6.QtGui import QAction, QColor, QIcon, QPainter, QPaintEvent, QPixmap
 from PySide6.QtWidgets import (
     QDialog,
     QDialogButtonBox,
+    QFrame,
     QHBoxLayout,
     QLabel,
     QPushButton,
@@ -108,6 +109,17 @@ def digits_wide(widget: QWidget, count: int) -> int:
 def dotted(parts: Iterable[str]) -> str:
     """Join several facts into one line."""
     return "   ·   ".join(filter(None, parts))
+
+
+class Card(QFrame):
+    """A panel that floats over the view. It starts hidden, and keeps the mouse from the view."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        styled(self, "card")
+        self.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)
+        self.setCursor(Qt.CursorShape.ArrowCursor)
+        self.hide()
 
 
 class Collapsible(QWidget):

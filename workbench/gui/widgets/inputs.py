@@ -22,6 +22,8 @@ class NumberBox(QDoubleSpinBox):
     def __init__(self, least: float, most: float, is_whole: bool = False) -> None:
         super().__init__()
         self._is_whole = is_whole
+        self.steps_by = float(is_whole)
+        """What an arrow key adds. With 0, it is one in the value's second digit."""
         self.setDecimals(0 if is_whole else 300)
         self.setRange(least, most)
         self.setKeyboardTracking(False)
@@ -51,10 +53,9 @@ class NumberBox(QDoubleSpinBox):
         return state, text, position
 
     def stepBy(self, steps: int) -> None:
-        """Step an integer by one, and any other number by one in its second digit."""
         value = self.value()
-        if self._is_whole:
-            self.setValue(value + steps)
+        if self.steps_by:
+            self.setValue(value + steps * self.steps_by)
         else:
             # Down from a power of ten, the step is already that of the decade below.
             toward = abs(value) * (1 + 0.001 * steps)
