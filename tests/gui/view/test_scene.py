@@ -61,7 +61,7 @@ def test_a_sweep_and_a_tile_open_whole():
     ranges, angles = 3 * (1 + random.pareto(1.3, 40_000)), random.uniform(0, 2 * np.pi, 40_000)
     sweep = np.column_stack([ranges * np.cos(angles), ranges * np.sin(angles), angles / 6])
     mast = ground(40_000)
-    mast[:3] = (90, 90, 0) + np.outer([3, 6, 9], [0, 0, 1])
+    mast[:3] = [(90, 90, height) for height in (3, 6, 9)]
     for positions, least in ((sweep, 0.997), (sweep[ranges < 60], 1), (mast, 1)):
         seen = scene_of(positions).opening_camera(800, 600).project(positions) / (800, 600)
         assert least <= (np.abs(seen - 0.5) < 0.5).all(axis=1).mean()
