@@ -6,7 +6,6 @@ from PySide6.QtCore import QPoint, Qt
 
 import workbench as wb
 from tests.clouds import UTM
-from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.document.reading import Request
 from workbench.pipeline.result import Result
 from workbench.segmentation.model import CLASS, Segmentation
@@ -32,7 +31,7 @@ def drawn(user):
 
 def box_everything(user):
     user.press(Key.Key_W)
-    user.drag(user.view, QPoint(3, 60), user.view.rect().bottomRight() - QPoint(3, 3))
+    user.drag(user.view, user.view.rect().bottomRight() - QPoint(3, 3), QPoint(3, 3))
     user.wait()
     user.press(Key.Key_Escape)
 
@@ -93,7 +92,11 @@ def test_the_next_file_of_a_folder_keeps_the_slice_and_another_scan_does_not(use
 
 
 def test_the_ceiling_starts_hidden_stays_so_and_is_exported(user, tmp_path):
-    user.drop(SAMPLE_CLOUDS / "room.ply")
+    walls = np.random.default_rng(0).random((24_000, 3))
+    walls[np.arange(len(walls)), np.arange(len(walls)) % 3] = np.arange(len(walls)) % 2
+    np.save(tmp_path / "room.npy", walls * (5, 4, 2.6))
+    user.drop(tmp_path / "room.npy")
+    user.panel.choose_preset("indoor")
     result, note = user.result, user.space.selection_actions.hidden_note
 
     def ceiling_drawn():

@@ -13,19 +13,19 @@ from workbench.segmentation.model import Segmentation
 
 IDS = np.arange(4000, dtype=np.int32) % 40
 XYZ = np.random.default_rng(0).random((4000, 3)) * (1 + IDS[:, None]) / 4 + UTM
-TOP = {"top_x": XYZ[:40, 0], "top_y": XYZ[:40, 1], "top_height": np.linspace(3, 40, 40)}
-TREES = {"class": ["vegetation"] * 40, **TOP, "crown_area": np.linspace(2, 150, 40)}
+TREES = {"class": ["vegetation"] * 40}
+CLOUD = wb.PointCloud(XYZ, attributes={"height_above_ground": XYZ[:, 2] - UTM[2]})
 PICTURE = wb.PointCloud(
     XYZ * (1, 1, 0), np.zeros((4000, 3), np.uint8), source=Source(grid=(40, 100))
 )
 
 
-def open_table(user, columns, cloud=None):
+def open_table(user, columns, cloud=CLOUD):
     clusters = Segmentation(IDS)
     for name, values in columns.items():
         clusters = clusters.with_column(name, values)
     user.window.resize(1280, 720)
-    user.space.open_actions.read(Request([], given=Result(cloud or wb.PointCloud(XYZ), clusters)))
+    user.space.open_actions.read(Request([], given=Result(cloud, clusters)))
     user.wait()
     user.press(Qt.Key.Key_T)
     user.wait_for_report()
@@ -41,10 +41,18 @@ def shown_columns(panel):
 @pytest.mark.parametrize(
     ("columns", "cloud", "expected"),
     [
-        ({}, None, "cluster points length width height"),
-        ({"class": ["ceiling"] * 40}, None, "cluster class points length width height"),
-        (TREES | {"dbh": np.full(40, np.nan)}, None, "cluster class points top_height crown_area"),
-        (TREES | {"dbh": np.full(40, 0.3)}, None, "cluster class points top_height crown_area dbh"),
+        ({}, wb.PointCloud(XYZ), "cluster points length width height"),
+        (
+            {"class": ["ceiling"] * 40},
+            wb.PointCloud(XYZ),
+            "cluster class points length width height",
+        ),
+        (TREES | {"dbh": np.full(40, np.nan)}, CLOUD, "cluster class points top_height crown_area"),
+        (
+            TREES | {"dbh": np.full(40, 0.3)},
+            CLOUD,
+            "cluster class points top_height crown_area dbh",
+        ),
         ({}, PICTURE, "cluster points"),
     ],
 )
@@ -68,7 +76,7 @@ def test_the_other_columns_are_in_a_menu(user):
     choose("Top y")
     assert shown_columns(panel) == f"{before} top_y"
     text = panel.model.index(0, panel.model.headings.index("top_y")).data()
-    assert float(text) == pytest.approx(TOP["top_y"][panel.model.ids[0]], abs=0.06)
+    assert float(text) == pytest.approx(user.current.table["top_y"][0], abs=0.06)
     choose("All Columns")
     assert shown_columns(panel).split() == panel.model.headings
     choose("Automatic")
@@ -78,8 +86,8 @@ def test_the_other_columns_are_in_a_menu(user):
 def test_the_filter_narrows_the_rows_and_enter_selects_them(user):
     panel, result = open_table(user, TREES), user.current
     user.press(Qt.Key.Key_F, Qt.KeyboardModifier.ControlModifier)
-    user.qtbot.keyClicks(panel.filter, "height > 5 crown area < 120")
-    wanted = (result.table["height"] > 5) & (result.table["crown_area"] < 120)
+    user.qtbot.keyClicks(panel.filter, "height > 5 crown area < 60")
+    wanted = (result.table["height"] > 5) & (result.table["crown_area"] < 60)
     assert panel.model.ids.tolist() == result.ranking.ids[wanted].tolist() != []
     assert "height" in shown_columns(panel).split()
     assert panel.matches.text().startswith(f"{wanted.sum()} of 40 clusters")

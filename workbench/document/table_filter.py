@@ -36,7 +36,8 @@ def matching(text: str, columns: Mapping[str, AnyArray], unit: str = "") -> Matc
     known = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     own_unit = rf"(?: {re.escape(_plain(unit))}\b)?" if unit else ""
     term = rf'({known}|{_TOKEN}+) ?({_OPERATOR}) ?("[^"]*"|{_TOKEN}*){own_unit}|(\S+)'
-    rows, compared = np.ones(len(columns["cluster"]), np.bool_), []
+    rows = np.ones(len(columns["cluster"]), np.bool_)
+    compared: list[str] = []
     for found in re.finditer(term, _plain(text)):
         name, sign, value, word = found.groups()
         if word is not None:
@@ -50,7 +51,8 @@ def matching(text: str, columns: Mapping[str, AnyArray], unit: str = "") -> Matc
             raise WorkbenchError(f"There is no column called {name}")
         else:
             compared.append(names[name])
-            if value := value.strip(',;"'):  # Otherwise the user is still typing.
+            if value:  # Otherwise the user is still typing.
+                value = value.strip(',;"')
                 rows &= _comparing(name, columns[names[name]], sign, value, _plain(unit))
     return Matches(rows, compared)
 

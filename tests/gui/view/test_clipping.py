@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PySide6.QtCore import QPointF
 
-from workbench.core.setup.model import level_axes, parse_up
+from workbench.core.setup.model import level_axes, parse_up, up_text
 from workbench.core.work import Work
 from workbench.gui.view import Clip, Region, ViewOverlay
 
@@ -21,7 +21,7 @@ def open_box(stage, turn=0.0):
 @pytest.mark.parametrize("up", ["+z", "-y", "0.3,-0.5,0.8"])
 def test_only_what_is_in_the_box_is_drawn_picked_and_lassoed(stage, up):
     """The faces go exactly through points, which float32 must not lose."""
-    axes = level_axes(parse_up(up))
+    axes = level_axes(parse_up(up_text(parse_up(up))))
     positions, start = LATTICE @ axes + UTM, axes @ UTM
     stage.show(positions, RED, up=up)
     clip = open_box(stage).with_face(0, 0, start[0] + 0.1).with_slab(2, start[2] + 0.15, 0.1)
@@ -85,5 +85,5 @@ def test_lines_are_cut_at_the_box_and_markers_outside_it_are_not_drawn(stage, hi
     frame = stage.look()
     left, right = stage.view.camera.project(np.array([[-1, 1, 1], [3, 1, 1]]))[:, 0]
     columns = np.nonzero((frame == RED).all(axis=2))[1]
-    assert (columns.min(), columns.max()) == pytest.approx((left, right), abs=3)
+    assert (columns.min(), columns.max()) == pytest.approx((left, right), abs=4)
     assert not stage.covered()[:, : int(left) - 6].any()

@@ -16,7 +16,7 @@ from workbench.gui.view import Clip, Scene
 from workbench.gui.view.hud import round_length
 
 _UP = 2
-_FIRST_SLICES = 6
+_FIRST_SLICES = 4
 """A new slice is so thin that at least this many fill the scan."""
 
 

@@ -6,11 +6,11 @@ from math import floor, log10
 import numpy as np
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QButtonGroup, QHBoxLayout, QToolButton, QWidget
+from PySide6.QtWidgets import QButtonGroup, QHBoxLayout, QWidget
 
 from workbench.core.cloud import PointCloud
 from workbench.gui.view import Clip
-from workbench.gui.widgets.basics import Card, button_for, label, styled
+from workbench.gui.widgets.basics import Card, button_for, chip, label
 from workbench.gui.widgets.inputs import NumberBox
 
 _AXES = {
@@ -32,11 +32,8 @@ class ClipBar(Card):
         self._clip: Clip | None = None
         self.axes = QButtonGroup(self)
         for axis, (name, tip) in _AXES.items():
-            chip = styled(QToolButton(checkable=True), "chip")
-            chip.setText(name)
-            chip.setToolTip(tip)
-            chip.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-            self.axes.addButton(chip, axis)
+            self.axes.addButton(button := chip(name, tip), axis)
+            button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.axes.idClicked.connect(self.axis_chosen)
         self.middle = self._number(-_LARGEST, _LARGEST, "The coordinate of the slice's middle")
         self.thickness = self._number(0, _LARGEST, "The slice's thickness ({ and })")
@@ -89,7 +86,7 @@ class ClipBar(Card):
         box = NumberBox(least, most)
         box.setToolTip(tip)
         # A box that kept the focus would also keep the keys that step the slice.
-        box.lineEdit().returnPressed.connect(lambda: self.parentWidget().setFocus())  # type: ignore[union-attr]
+        box.lineEdit().returnPressed.connect(box.clearFocus)
         return box
 
     def _edit(self, middle: float | None, thickness: float | None) -> None:

@@ -11,8 +11,7 @@ from workbench.gui.widgets.basics import digits_wide, literal
 from workbench.segmentation.model import CLASS
 
 _PADDING = 11
-_ICON_ROOM = {"cluster": 42, CLASS: 15}
-"""The pixels that the eye and the swatches take."""
+_EYE_WIDTH, _SWATCH_WIDTH = 20, 17
 _MOST_DIGITS = 20
 
 
@@ -30,7 +29,7 @@ class ColumnChooser(QObject):
         header.customContextMenuRequested.connect(self.show_menu)
         table.installEventFilter(self)
         model.modelReset.connect(self._fit)
-        model.measured.connect(self._fit)
+        model.widths_changed.connect(self._fit)
 
     def show_menu(self) -> None:
         self.menu.popup(QCursor.pos())
@@ -88,4 +87,6 @@ class ColumnChooser(QObject):
         measure = self._table.fontMetrics().horizontalAdvance
         contents = min(measure(self._model.longest(name)), digits_wide(self._table, _MOST_DIGITS))
         heading = max(map(measure, title_of(name).split(" ", 1)))
-        return max(contents + _ICON_ROOM.get(name, 0), heading) + _PADDING
+        has_swatch = name == "cluster" or (name == CLASS and self._model.colors_classes)
+        icons = _EYE_WIDTH * (name == "cluster") + _SWATCH_WIDTH * has_swatch
+        return max(contents + icons, heading) + _PADDING

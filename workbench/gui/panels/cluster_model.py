@@ -10,12 +10,12 @@ from workbench.analysis.table import ClusterTable
 from workbench.core.arrays import AnyArray, Keys, Mask
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUP_NAMES
-from workbench.document.display import DisplayOptions
+from workbench.document.display import By, DisplayOptions
 from workbench.document.table_filter import matching
 from workbench.gui.widgets.basics import color_icon, literal_tip
 from workbench.pipeline.result import Result
 from workbench.segmentation.colors import COLORS
-from workbench.segmentation.model import BOOKKEEPING, CLASS, LABEL, LOCK, LOCKED, NAME, SWATCH
+from workbench.segmentation.model import CLASS, LABEL, LOCK, LOCKED, NAME, SWATCH
 
 Index = QModelIndex | QPersistentModelIndex
 
@@ -29,12 +29,11 @@ _TIPS = {
     **dict.fromkeys("xyz", "A coordinate of the centroid"),
     "yaw": "The direction of the bounding box's long side, in degrees",
 }
-_MEASURED = list(_TIPS)[3:]
-"""These columns are computed in the background, and so come later than the others."""
-_TOP = "top_height", "top_x", "top_y"
-_OF_TREES = {"crown_area", "dbh"}
+_UNLISTED = {NAME, "red", "green", "blue", "up_x", "up_y", "up_z"}
+_TOP, _CROWN = "top_height", "crown_area"
 _STAGE_TIPS = {
-    **dict.fromkeys(_TOP, "A coordinate of the highest point"),
+    **dict.fromkeys(("top_x", "top_y"), "A coordinate of the highest point"),
+    **dict.fromkeys(("box_x", "box_y", "box_z"), "A coordinate of the bounding box's centre"),
     "top_height": "The height of the highest point above the ground",
     "crown_area": "The area of the crown, seen from above",
     "dbh": "The stem's diameter at breast height",
@@ -46,8 +45,8 @@ class ClusterModel(QAbstractTableModel):
 
     renamed = Signal(int, str)
     shown_changed = Signal(int, bool)
-    measured = Signal()
-    """Emitted when the measurements have been added to the rows."""
+    widths_changed = Signal()
+    """Emitted when the same rows have gained measurements or swatches."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -72,6 +71,11 @@ class ClusterModel(QAbstractTableModel):
     def is_measured(self) -> bool:
         return "length" in self._columns
 
+    @property
+    def colors_classes(self) -> bool:
+        """A class shows its colour only while the view does."""
+        return self._display.color_by.kind is By.CLASS
+
     def show_result(
         self, result: Result | None, table: ClusterTable | None, display: DisplayOptions
     ) -> bool:
@@ -79,24 +83,27 @@ class ClusterModel(QAbstractTableModel):
         is_new = result is not self._result or display.only_class != self._display.only_class
         gains_table = table is not None and (is_new or not self.is_measured)
         hidden = frozenset(display.hidden_in(result.segmentation).tolist() if result else ())
-        looks_differ = (hidden, display.classes) != (self._hidden, self._display.classes)
+        before = self._hidden, self._display.classes, self._display.color_by
+        looks_differ = (hidden, display.classes, display.color_by) != before
         self._result, self._display, self._hidden = result, display, hidden
+        headings = self.headings  # They stay until the next table comes, or they would flicker.
         if is_new:
-            self._columns, self.headings = {}, list(_TIPS)
+            self._columns = {}
         if is_new and result:
             clusters, (ids, sizes) = result.segmentation, result.ranking
-            own = [name for name in clusters.columns if name not in (*BOOKKEEPING, NAME, *_TIPS)]
-            self.headings += sorted(own, key=lambda name: (name in _TOP[1:], name != _TOP[0]))
-            self._columns = {n: clusters.column(n)[ids] for n in (NAME, CLASS, LOCK, SWATCH, *own)}
+            self._columns = {n: clusters.column(n)[ids] for n in (NAME, CLASS, LOCK, SWATCH)}
             self._columns |= {"cluster": clusters.column(LABEL)[ids], "points": sizes}
         if result and table is not None and gains_table:
-            self._columns |= {name: table[name] for name in _TIPS}
+            self._columns |= table.columns()
             self._formats = _formats(self._columns, result.cloud.frame.description == "degrees")
-        if is_new or (gains_table and (self._sorting[0] > 2 or self.compared)):
+            further = [name for name in table if name not in (*_TIPS, *_UNLISTED)]
+            self.headings = [*_TIPS, *sorted(further, key=_is_coordinate)]
+        needs_table = self._sorting[0] > 2 or self._filter or headings != self.headings
+        if is_new or (gains_table and needs_table):
             self.sort(*self._sorting)
             return True
-        if gains_table:
-            self.measured.emit()
+        if gains_table or display.color_by != before[2]:
+            self.widths_changed.emit()
         if (gains_table or looks_differ) and len(self.ids):
             self.dataChanged.emit(
                 self.index(0, 0), self.index(len(self.ids) - 1, self.columnCount() - 1)
@@ -128,14 +135,15 @@ class ClusterModel(QAbstractTableModel):
         if self._result is None:
             return []
         filled = [name for name in self.headings if _is_filled(self._columns.get(name))]
-        own = [name for name in filled if name not in (*_TIPS, *_TOP)]
+        own = [n for n in filled if n not in (*_TIPS, _TOP, _CROWN) and not _is_coordinate(n)]
         cloud = self._result.cloud
+        trees = np.count_nonzero(self._columns[CLASS] == "vegetation")
         if cloud.source.grid and cloud.colors is not None and "height" not in filled:
             names = ["points", *own]  # It is a picture, whose regions have no use for boxes.
-        elif _OF_TREES & {*own}:
-            names = [_TOP[0], *own, "points", *_TOP[1:]]
+        elif _TOP in filled and 2 * trees > self._result.cluster_count:
+            names = [_TOP, *own, _CROWN, "points"]
         else:
-            names = ["points", *own, "height", "length", "width", _TOP[0]]
+            names = ["points", *own, "height", "length", "width", _TOP]
         return [name for name in (CLASS, *names) if name in filled]
 
     def longest(self, heading: str) -> str:
@@ -185,7 +193,7 @@ class ClusterModel(QAbstractTableModel):
             return _alignment(index.column())
         if role == _Role.DisplayRole:
             return self._text(heading, rank)
-        if role == _Role.DecorationRole and heading == CLASS and rank >= 0:
+        if role == _Role.DecorationRole and heading == CLASS and rank >= 0 and self.colors_classes:
             color = self._display.classes.get(self._columns[CLASS][rank])
             return color and color_icon(color)
         if index.column() > 0:
@@ -255,6 +263,10 @@ def title_of(heading: str) -> str:
     return "DBH" if heading == "dbh" else words.capitalize() if len(words) > 1 else words
 
 
+def _is_coordinate(heading: str) -> bool:
+    return heading.rpartition("_")[2] in ("x", "y", "z")
+
+
 def _is_filled(values: AnyArray | None) -> bool:
     if values is None:
         return False
@@ -264,8 +276,9 @@ def _is_filled(values: AnyArray | None) -> bool:
 def _formats(columns: dict[str, AnyArray], is_in_degrees: bool) -> dict[str, str]:
     """A column has one number of decimals. All lengths and coordinates have that of `length`."""
     formats = {n: _decimals(v) for n, v in columns.items() if v.dtype.kind == "f"}
-    formats |= dict.fromkeys((*_MEASURED, *_TOP), formats["length"]) | {"yaw": ".0f"}
-    return formats | dict.fromkeys(("x", "y", *_TOP[1:]) * is_in_degrees, ".7f")
+    places = list(filter(_is_coordinate, formats))
+    formats |= dict.fromkeys(("width", "height", _TOP, *places), formats["length"]) | {"yaw": ".0f"}
+    return formats | {name: ".7f" for name in places if is_in_degrees and name[-1] != "z"}
 
 
 def _decimals(values: AnyArray) -> str:

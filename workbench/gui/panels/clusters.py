@@ -80,9 +80,13 @@ class ClustersPanel(QWidget):
         self._buttons.setSpacing(0)
 
         self._top, self._bottom, search = QFormLayout(), QFormLayout(), QHBoxLayout()
-        self._top.addRow("Colour by", self.color_by)
-        self._top.addRow("Show", self.only_class)
-        self._bottom.addRow("Score against", self.truth)
+        for form, title, chooser in (
+            (self._top, "Colour by", self.color_by),
+            (self._top, "Show", self.only_class),
+            (self._bottom, "Score against", self.truth),
+        ):
+            form.addRow(caption := label(title), chooser)
+            caption.setContentsMargins(6, 5, 0, 5)
         search.addWidget(self.filter)
         search.addWidget(
             button_for(action(self, "Choose the columns", self.columns.show_menu, icon="columns"))

@@ -24,7 +24,7 @@ from workbench.core.setup.model import UnitName
 from workbench.core.units import conversion
 from workbench.core.wording import counted
 from workbench.gui.theme import COLORS, icon
-from workbench.gui.widgets.basics import Collapsible, column, digits_wide, label, styled
+from workbench.gui.widgets.basics import Collapsible, chip, column, digits_wide, label
 from workbench.gui.widgets.inputs import HANDLE_WIDTH, Chooser, NumberBox, ScaleSlider
 
 
@@ -102,14 +102,7 @@ class NumberControl(Control):
         least = -_NO_LIMIT if spec.minimum is None else spec.minimum
         self.box = NumberBox(least, spec.maximum or _NO_LIMIT, self._is_whole)
         self.box.valueChanged.connect(self._choose)
-        self.auto = styled(QToolButton(), "chip")
-        self.auto.setText(spec.unset)
-        self.auto.setCheckable(True)
-        self.auto.setToolTip(
-            "Choose a value automatically from the cloud"
-            if spec.unset == "Auto"
-            else "Set no limit"
-        )
+        self.auto = _auto_chip(spec)
         self.auto.clicked.connect(self._switch_auto)
         self.slider = ScaleSlider()
         self.slider.chosen.connect(self._choose)
@@ -172,10 +165,17 @@ class FlagControl(Control):
         super().__init__(spec)
         self.box = QCheckBox(spec.title)
         self.box.clicked.connect(lambda: self.edited.emit(self.box.isChecked()))
-        self.first_row.addWidget(self.box)
+        self.first_row.addWidget(self.box, 1)
+        self.auto = _auto_chip(spec)
+        self.auto.clicked.connect(
+            lambda is_on: self.edited.emit(None if is_on else self.box.isChecked())
+        )
+        if spec.optional:
+            self.first_row.addWidget(self.auto)
 
     def show_value(self, given: Any, used: Any) -> None:
-        self.box.setChecked(given)
+        self.auto.setChecked(given is None)
+        self.box.setChecked(bool(used if given is None else given))
 
 
 class TextControl(Control):
@@ -211,6 +211,12 @@ class PositionsControl(Control):
             if self.spec.name == "centers"
             else "Drag the marker in the view to move it."
         )
+
+
+def _auto_chip(spec: ParameterSpec) -> QToolButton:
+    is_auto = spec.unset == "Auto"
+    tip = "Choose a value automatically from the cloud" if is_auto else "Set no limit"
+    return chip(spec.unset, tip)
 
 
 def _worded(choice: object) -> str:

@@ -12,7 +12,7 @@ from workbench.gui.actions import action
 from workbench.gui.background.painter import Painter
 from workbench.gui.controller import Controller
 from workbench.gui.theme import icon
-from workbench.gui.widgets.basics import button_for, label
+from workbench.gui.widgets.basics import button_for, label, literal_tip
 from workbench.gui.widgets.inputs import Slider
 from workbench.gui.widgets.plot import CursorPlot
 
@@ -158,6 +158,7 @@ class Timeline(QWidget):
             if self._controller.shows_corrections and not self._controller.intermediate_step:
                 sentences.append("Your corrections have been applied.")
             self.caption.setText(" ".join(filter(None, sentences)))
+            self.caption.setToolTip(literal_tip(self.caption.text()))
             title = _TITLES.get(metric, metric.capitalize())
             self.figure.setText(title + ("" if value is None else _figure(value)))
         else:

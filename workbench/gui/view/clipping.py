@@ -21,6 +21,9 @@ _THINNEST = 1e-5
 """In sizes of the scan."""
 _MOST_HEAD_ON = 0.985
 """An axis that points at the eye gives the mouse no direction to drag in. This is the cosine."""
+_MARGINS = 0.02, 0.1, 0.19
+"""The fractions of the view at the sides, the top and the bottom where bars may cover a handle."""
+_FACE_GRID = np.mgrid[0:1:17j, 0:1:17j].reshape(2, -1).T
 _EDGES = np.array(
     [ends for ends in product(product((0, 1), repeat=3), repeat=2) if ends[0] < ends[1]]
 )
@@ -65,7 +68,7 @@ class Clip:
     def axes(self) -> Floats:
         """A row for each axis."""
         c, s = cos(radians(self.turn)), sin(radians(self.turn))
-        return np.asarray([[c, s, 0], [-s, c, 0], [0, 0, 1]] @ level_axes(self.up))
+        return np.array([[c, s, 0], [-s, c, 0], [0, 0, 1]]) @ level_axes(self.up)
 
     @property
     def size(self) -> float:
@@ -77,7 +80,7 @@ class Clip:
         spans, bounds = np.transpose(self.spans), np.transpose(self.bounds)
         outwards = np.array([[-1.0], [1.0]])
         is_open = (spans - bounds) * outwards >= 0
-        return np.where(is_open, outwards * np.inf, spans + outwards * _TOLERANCE * self.size)
+        return np.asarray(spans + outwards * np.where(is_open, np.inf, _TOLERANCE * self.size))
 
     def coordinates(self, positions: Floats) -> Floats:
         return np.asarray((positions - self.origin) @ self.axes.T + self._shift)
@@ -126,29 +129,27 @@ class Clip:
         clip = self.around(outline, np.array(self.origin), self.up, turn)
         for axis, side in np.argwhere(np.isfinite(self.limits.T)).tolist():
             clip = clip.with_face(axis, side, self.spans[axis][side])
-        if (axis := self.slice_axis) is not None:
-            clip = clip.with_slab(axis, self.middle(axis), self.thickness(axis))
+        if (thin := self.slice_axis) is not None:
+            clip = clip.with_slab(thin, self.middle(thin), self.thickness(thin))
         return replace(clip, slice_axis=self.slice_axis)
 
     def handles(self, camera: Camera) -> list[Handle]:
         """The handles that can be dragged from this camera, the nearest last."""
         spans, found = np.array(self.spans), []
-        center = spans.mean(axis=1)
+        facing, rightwards = np.abs(camera.axes[[2, 0]] @ self.axes.T)
         for axis in range(3) if self.slice_axis is None else [self.slice_axis]:
-            if self.bounds[axis][0] == self.bounds[axis][1]:
+            if self.bounds[axis][0] == self.bounds[axis][1] or facing[axis] > _MOST_HEAD_ON:
                 continue
-            # A slice's faces are close together, so their handles go to its left and right edges.
-            rightwards = np.abs(self.axes @ camera.axes[0])
             across = max({0, 1, 2} - {axis}, key=lambda each: rightwards[each])
             for side in (0, 1) if self.slice_axis is None else (0, 1, None):
-                place = center.copy()
+                place = spans.mean(axis=1)
                 if side is not None:
-                    place[axis] = spans[axis, side]
-                    if self.slice_axis is not None:
-                        place[across] = spans[across, side]
-                found.append(Handle(axis, side, self.positions(place)))
-        usable = [each for each in found if self._is_usable(each, camera)]
-        return sorted(usable, key=lambda each: -camera.depth_of(each.position))
+                    # A slice's faces are close together, so their handles go to opposite edges.
+                    moved = [axis] if self.slice_axis is None else [axis, across]
+                    place[moved] = spans[moved, side]
+                if (position := self._in_reach(place, axis, camera)) is not None:
+                    found.append(Handle(axis, side, position))
+        return sorted(found, key=lambda each: -camera.depth_of(each.position))
 
     def under(self, handle: Handle, camera: Camera, pixel: Pixel) -> float:
         """The coordinate at which the handle's axis comes nearest to the ray through `pixel`."""
@@ -165,6 +166,15 @@ class Clip:
     def _with_span(self, axis: int, span: Span) -> Self:
         return replace(self, spans=(*self.spans[:axis], span, *self.spans[axis + 1 :]))
 
-    def _is_usable(self, handle: Handle, camera: Camera) -> bool:
-        is_in_front = np.isfinite(camera.project(handle.position)).all()
-        return bool(is_in_front and abs(self.axes[handle.axis] @ camera.axes[2]) < _MOST_HEAD_ON)
+    def _in_reach(self, place: Floats, axis: int, camera: Camera) -> Floats | None:
+        """The position nearest to `place`, on the same face, that the mouse can reach."""
+        low, high = np.transpose(self.spans)
+        places = np.tile(place, (len(_FACE_GRID) + 2, 1))
+        others = np.arange(3) != axis
+        places[1, others] = self.coordinates(np.array(camera.pivot)).clip(low, high)[others]
+        places[2:, others] = low[others] + _FACE_GRID * (high - low)[others]
+        positions = self.positions(places[np.square(places - place).sum(axis=1).argsort()])
+        x, y = camera.project(positions).T
+        left, top, bottom = np.multiply(_MARGINS, (camera.width, camera.height, camera.height))
+        is_free = (left < x) & (x < camera.width - left) & (top < y) & (y < camera.height - bottom)
+        return positions[is_free.argmax()] if is_free.any() else None

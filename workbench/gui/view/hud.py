@@ -325,7 +325,7 @@ def _handles(clip: Clip, camera: Camera, style: _HudStyle) -> Iterator[HudImage]
         direction = clip.axes[axis]
         ends = np.array([position, position + direction * camera.distance / 1e4])
         (x, y), (further_x, further_y) = camera.project(ends).tolist()
-        if 0 <= x <= camera.width and 0 <= y <= camera.height and np.isfinite(further_x):
+        if np.isfinite(further_x):
             angle = round(degrees(atan2(further_y - y, further_x - x)))
             is_small = clip.slice_axis is not None and side is not None
             color = _AXIS_COLORS["xyz"[np.abs(direction).argmax()]]

@@ -258,7 +258,7 @@ def _outline(places: Floats, local: AnyArray) -> Floats:
             is_kept &= (low[axis] - margin <= values) & (values <= high[axis] + margin)
     places, ranges = places[is_kept], ranges[is_kept]
     if len(places) <= _SAMPLE_SIZE:
-        return places
+        return np.asarray(places)
     farthest = ranges.argpartition(-_FARTHEST_OUTLINED)[-_FARTHEST_OUTLINED:]
     return np.vstack([places[:_SAMPLE_SIZE], places[farthest], *_extremes(places)])
 

@@ -83,6 +83,15 @@ def button_for(action: QAction, role: str = "", with_text: bool = False) -> QToo
     return button
 
 
+def chip(text: str, tip: str) -> QToolButton:
+    """A small button that stays down."""
+    button = styled(QToolButton(), "chip")
+    button.setText(text)
+    button.setToolTip(tip)
+    button.setCheckable(True)
+    return button
+
+
 @cache
 def color_icon(color: str) -> QIcon:
     """A bare colour would be tinted in a selected row, and no longer match the view."""
