@@ -10,6 +10,7 @@ from PySide6.QtGui import QAction, QColor, QIcon, QPainter, QPaintEvent, QPixmap
 from PySide6.QtWidgets import (
     QDialog,
     QDialogButtonBox,
+    QFrame,
     QHBoxLayout,
     QLabel,
     QPushButton,
@@ -82,6 +83,15 @@ def button_for(action: QAction, role: str = "", with_text: bool = False) -> QToo
     return button
 
 
+def chip(text: str, tip: str) -> QToolButton:
+    """A small button that stays down."""
+    button = styled(QToolButton(), "chip")
+    button.setText(text)
+    button.setToolTip(tip)
+    button.setCheckable(True)
+    return button
+
+
 @cache
 def color_icon(color: str) -> QIcon:
     """A bare colour would be tinted in a selected row, and no longer match the view."""
@@ -108,6 +118,17 @@ def digits_wide(widget: QWidget, count: int) -> int:
 def dotted(parts: Iterable[str]) -> str:
     """Join several facts into one line."""
     return "   ·   ".join(filter(None, parts))
+
+
+class Card(QFrame):
+    """A panel that floats over the view. It starts hidden, and keeps the mouse from the view."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        styled(self, "card")
+        self.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)
+        self.setCursor(Qt.CursorShape.ArrowCursor)
+        self.hide()
 
 
 class Collapsible(QWidget):
