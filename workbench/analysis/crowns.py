@@ -69,17 +69,15 @@ def _mark_outer(
     positions: Floats, labels: Labels, octagons: Floats, is_outer: Mask, start: int, stop: int
 ) -> None:
     for row in span(start, stop):
-        is_outer[row] = False
-        if labels[row] >= 0:
-            corners, x, y = octagons[labels[row]], positions[row, 0], positions[row, 1]
-            # Most points lie in the rectangle within the four diagonal extremes.
-            if max(corners[3, 0], corners[5, 0]) < x < min(corners[1, 0], corners[7, 0]) and (
-                max(corners[5, 1], corners[7, 1]) < y < min(corners[1, 1], corners[3, 1])
-            ):
-                continue
+        label, x, y, is_beyond = labels[row], positions[row, 0], positions[row, 1], False
+        if label >= 0:
+            last = len(_COMPASS) - 1
+            before_x, before_y = octagons[label, last, 0] - x, octagons[label, last, 1] - y
             for i in range(len(_COMPASS)):
-                is_corner = x == corners[i, 0] and y == corners[i, 1]
-                is_outer[row] |= is_corner or _turn(corners, i - 1, i, x, y) < 0
+                to_x, to_y = octagons[label, i, 0] - x, octagons[label, i, 1] - y
+                is_beyond |= (before_x * to_y < before_y * to_x) | ((to_x == 0) & (to_y == 0))
+                before_x, before_y = to_x, to_y
+        is_outer[row] = is_beyond
 
 
 @kernel

@@ -16,7 +16,13 @@ from workbench.clustering.crowns.canopy import (
     find_tops,
     grow_crowns,
 )
-from workbench.clustering.crowns.raster import MOST_RADIUS, Raster, rasterize, suitable_cell
+from workbench.clustering.crowns.raster import (
+    MOST_RADIUS,
+    Raster,
+    rasterize,
+    suitable_cell,
+    with_margin,
+)
 from workbench.core.arrays import AnyArray, Floats, Indices, Labels
 from workbench.core.labels import all_noise
 from workbench.core.parameters import Length, parameter
@@ -116,13 +122,15 @@ class TreeCrowns(Algorithm):
     def _survey(self, points: Points, work: Work) -> Survey:
         assert self.cell is not None
         level, heights = points.levelled(work), points.field(HEIGHT)
-        raster = rasterize(level, self.cell, work, with_margin=True)
+        raster, cells = level.remember(
+            "canopy raster", partial(_raster, level, self.cell, work), self.cell
+        )
         if heights is None or heights.ndim != 1 or heights.dtype.kind not in "iuf":
             heights, min_height = level.values[:, 2].copy(), -LARGEST_VALUE
         else:
             heights, min_height = heights.astype(np.float64), self.min_height
             heights[~((heights >= 0) & (heights < LARGEST_VALUE))] = -np.inf
-        return Survey(raster, raster.cell_of_points(), heights, min_height)
+        return Survey(raster, cells, heights, min_height)
 
     def _growth_steps(
         self, survey: Survey, buildings: Labels, first: int, work: Work
@@ -131,7 +139,7 @@ class TreeCrowns(Algorithm):
         (raster, cells, heights, min_height), cell = survey, self.cell
         assert cell is not None
         # A sparse scan needs more smoothing, but its trees are no larger.
-        sigma = _SIGMA * (self.window / 2 / cell) ** 0.75
+        sigma = min(_SIGMA * (self.window / 2 / cell) ** 0.75, 2 * _SIGMA)
         sizes = min_height, self.top_layer, self.max_radius, sigma
         canopy = find_canopy(raster, heights, *sizes, work)
 
@@ -173,6 +181,11 @@ class TreeCrowns(Algorithm):
                 {"clusters": first + len(tops)},
                 columns=class_columns(first, len(tops)),
             )
+
+
+def _raster(points: Points, cell: float, work: Work) -> tuple[Raster, Indices]:
+    raster = with_margin(rasterize(points, cell, work))
+    return raster, raster.cell_of_points()
 
 
 def class_columns(buildings: int, trees: int) -> Callable[[Work], dict[str, AnyArray]]:

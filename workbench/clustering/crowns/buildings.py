@@ -6,11 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from workbench.clustering.crowns.algorithm import TreeCrowns, class_columns
+from workbench.clustering.crowns.algorithm import Survey, TreeCrowns, class_columns
 from workbench.clustering.crowns.raster import MOST_RADIUS
 from workbench.clustering.crowns.roofs import (
     PLANE_RADIUS,
     SURE_WIDTHS,
+    Roofs,
     find_minima,
     find_planes,
     gather_roofs,
@@ -101,11 +102,7 @@ class BuildingsAndTrees(TreeCrowns):
         cell, values = self.cell, points.levelled(work).values
         assert cell is not None
         survey = self._survey(points, work)
-        cells = survey.cells
-        is_high = survey.heights >= survey.min_height
-        minima = find_minima(survey.raster, values, is_high, self._are_last(points), cell, work)
-        planes = find_planes(minima, self.tolerance, bool(self.returns), work)
-        is_flat = planes >= 0
+        cells, (is_flat, roofs) = survey.cells, self._roofs(points, survey, work)
         yield Step(
             "Pale points lie in cells whose lowest point shares a plane with many nearby ones. "
             "That is usual on a roof, and rare in a tree.",
@@ -113,7 +110,6 @@ class BuildingsAndTrees(TreeCrowns):
             {"clusters": 0},
             highlight=lambda _: is_flat.take(cells),
         )
-        roofs = gather_roofs(minima, planes, self._margin_cells, self.min_width / cell, work)
         owners, count = roofs.buildings.take(cells), roofs.count
         is_built = values[:, 2] <= roofs.ceilings.take(cells) + (self.margin + cell)
         buildings = np.where(is_built & (survey.heights > -np.inf), owners, np.int32(NOISE))
@@ -138,6 +134,25 @@ class BuildingsAndTrees(TreeCrowns):
             columns=step.columns,
             nbytes=ids.nbytes,
         )
+
+    def finds_buildings(self, points: Points, work: Work) -> bool:
+        """It looks at all the points, since a sample would miss a lone house, but grows no trees."""
+        known = self.resolved(points, work)
+        return known._roofs(points, known._survey(points, work), work)[1].count > 0
+
+    def _roofs(self, points: Points, survey: Survey, work: Work) -> tuple[Mask, Roofs]:
+        """Also tells which cells lie in a plane."""
+
+        def find() -> tuple[Mask, Roofs]:
+            cell, values = self.cell, points.levelled(work).values
+            assert cell is not None
+            is_high = survey.heights >= survey.min_height
+            minima = find_minima(survey.raster, values, is_high, self._are_last(points), cell, work)
+            planes = find_planes(minima, self.tolerance, bool(self.returns), work)
+            sizes = self._margin_cells, self.min_width / cell
+            return planes >= 0, gather_roofs(minima, planes, *sizes, work)
+
+        return points.remember("roofs", find, self)
 
     def _are_last(self, points: Points) -> Mask:
         number, count = points.field("return_number"), points.field("number_of_returns")

@@ -25,7 +25,8 @@ from workbench.spatial.voxels import Voxels
 CANOPY_RADIUS = 6
 """A cell of the surface depends on the cells this near, along either axis."""
 _RADIUS = CANOPY_RADIUS - 2
-_SQUARES = ((np.indices((2 * _RADIUS + 1,) * 2) - _RADIUS) ** 2).sum(axis=0)
+_SQUARES = np.arange(-_RADIUS, _RADIUS + 1) ** 2
+_STRIP = 256
 _DENSITY_GAIN = 1.5
 """A cell with e times the density counts as higher by this many depths of the top layer."""
 _CLIMBING_COST = 4.0
@@ -132,7 +133,7 @@ def _measure_top_layer(
         for member in span(cells.first[cell], cells.first[cell + 1]):
             count += heights[cells.rows[member]] > highest - depth
         canopy.heights[cell] = highest if highest >= min_height else -np.inf
-        counts[cell] = count
+        counts[cell] = count * (highest >= min_height)
 
 
 @kernel
@@ -145,22 +146,35 @@ def _smooth(
     start: int,
     stop: int,
 ) -> None:
-    keys, heights, cursors = canopy.keys, canopy.heights, np.empty(len(_SQUARES), np.int64)
+    """The Gaussians are separable. Strips of a column are summed across it, and then along it."""
+    keys, heights = canopy.keys, canopy.heights
+    cursors, sums = np.empty(len(_SQUARES), np.int64), np.empty((_STRIP + 2 * _RADIUS, 3))
     start_window(keys, start, cursors)
-    for cell in span(start, stop):
-        canopy.surface[cell] = -np.inf
-        if heights[cell] == -np.inf:
-            continue
-        total = weights = density = 0.0
-        for dx in range(-_RADIUS, _RADIUS + 1):
-            first, last, level = window_column(keys, cell, cursors, dx)
-            for other in span(first, last):
-                if heights[other] > -np.inf:
-                    place = dx + _RADIUS, keys[other] - level + _RADIUS
-                    total += for_heights[place] * (heights[other] - heights[cell])
-                    weights += for_heights[place]
-                    density += for_density[place] * counts[other]
-        canopy.surface[cell] = heights[cell] + total / weights + gain * np.log(density + 0.01)
+    while start < stop:
+        end = start + 1
+        while end < stop and keys[end] - keys[start] < _STRIP:
+            end += 1
+        length = keys[end - 1] - keys[start] + len(_SQUARES)
+        sums[:length] = 0
+        for i in range(len(_SQUARES)):
+            other, _, level = window_column(keys, start, cursors, i - _RADIUS)
+            while keys[other] < level - _RADIUS + length:
+                place = keys[other] - level + _RADIUS
+                is_canopy = heights[other] > -np.inf
+                sums[place, 0] += for_heights[i] * (heights[other] if is_canopy else 0.0)
+                sums[place, 1] += for_heights[i] * is_canopy
+                sums[place, 2] += for_density[i] * counts[other]
+                other += 1
+        for cell in span(start, end):
+            total = weights = density = 0.0
+            for i in range(len(_SQUARES)):
+                place = keys[cell] - keys[start] + i
+                total += for_heights[i] * sums[place, 0]
+                weights += for_heights[i] * sums[place, 1]
+                density += for_density[i] * sums[place, 2]
+            smooth = total / weights + gain * np.log(density + 0.01)
+            canopy.surface[cell] = smooth if heights[cell] > -np.inf else -np.inf
+        start = end
 
 
 def find_tops(canopy: Canopy, radii: Floats, work: Work) -> Indices:

@@ -1,6 +1,5 @@
 """A sparse raster, whose cost follows the occupied area and not the bounding box."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +22,7 @@ STEPS = np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1), (1, -1), (
 
 _LEAST_OCCUPIED = 0.38, 0.3, 0.2
 """For each doubling. More of the larger cells are at the edge of a crown, with fewer neighbours."""
-_END = np.iinfo(np.int64).max
+_END = np.iinfo(np.int64).max - STRIDE
 
 
 class Raster(NamedTuple):
@@ -45,20 +44,40 @@ class Raster(NamedTuple):
         return cells
 
 
-def rasterize(points: Points, cell: float, work: Work, with_margin: bool = False) -> Raster:
-    """The occupied cells. The margin adds the empty cells that share a side with one of those."""
-    group = partial(group_by_voxel, points, (cell, cell, np.inf), work)
-    cells = points.remember("raster cells", group, cell)
-    places = np.floor(taken(points.values, cells.rows.take(cells.first[:-1]), work)[:, :2] / cell)
-    keys = _numbered(places[:, 0]) * STRIDE + _numbered(places[:, 1])
-    if with_margin:
-        wider = np.add.outer([0, *STEPS[:4] @ (STRIDE, 1)], keys).ravel()
-        wider.sort(kind="stable")
-        work.check()
-        wider = wider[np.append(True, wider[1:] != wider[:-1])]
-        first = np.append(cells.first.take(keys.searchsorted(wider)), cells.first[-1])
-        keys, cells = wider, Voxels(cells.rows, first)
-    return Raster(np.append(keys, _END), cells)
+def rasterize(points: Points, cell: float, work: Work) -> Raster:
+    """The occupied cells."""
+
+    def make() -> Raster:
+        cells = group_by_voxel(points, (cell, cell, np.inf), work)
+        x, y, _ = taken(points.values, cells.rows.take(cells.first[:-1]), work).T
+        keys = _numbered(np.floor(x / cell)) * STRIDE + _numbered(np.floor(y / cell))
+        return Raster(np.append(keys, _END), cells)
+
+    return points.remember("raster", make, cell)
+
+
+def with_margin(raster: Raster) -> Raster:
+    """Add the empty cells that share a side with an occupied one."""
+    keys, first = _merge_shifted(raster.keys, raster.cells.first)
+    return Raster(keys.copy(), Voxels(raster.cells.rows, first.copy()))
+
+
+@kernel
+def _merge_shifted(keys: Keys, first: Indices) -> tuple[Keys, Indices]:
+    """Merge five sorted lists: the keys, and the keys of the cells on each side of them."""
+    size = len(keys) - 1
+    merged, starts = np.empty(5 * size + 1, np.int64), np.empty(5 * size + 1, np.int32)
+    west = south = own = north = east = count = 0
+    while east < size:
+        key = min(
+            keys[west] - STRIDE, keys[south] - 1, keys[own], keys[north] + 1, keys[east] + STRIDE
+        )
+        merged[count], starts[count] = key, first[own]
+        west, south = west + (keys[west] - STRIDE == key), south + (keys[south] - 1 == key)
+        north, east = north + (keys[north] + 1 == key), east + (keys[east] + STRIDE == key)
+        own, count = own + (keys[own] == key), count + 1
+    merged[count], starts[count] = _END, first[size]
+    return merged[: count + 1], starts[: count + 1]
 
 
 def _numbered(places: Floats) -> Keys:
