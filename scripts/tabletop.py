@@ -3,13 +3,15 @@
 Lengths are in metres. The scene is built with z up from the table top and y away from the camera.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from scipy.ndimage import gaussian_filter
+from scipy.spatial.transform import Rotation
 from street.lidar import cast_rays
-from street.solids import Material, Model, box, place, sheet
+from street.solids import Material, Model, box, place, rod, sheet
 
 from workbench.core.arrays import Floats
 from workbench.core.cloud import PointCloud
@@ -40,6 +42,22 @@ class Camera(NamedTuple):
     distance: float = 0.85
     pitch: float = 42.0
     """Degrees below the horizon."""
+    heading: float = 0.0
+    """Degrees by which it is moved anticlockwise around the table."""
+    noise: float = DEPTH_NOISE
+    step: float = DEPTH_STEP
+    blur: float = 1.3
+    """In pixels: how far neighbouring pixels share their noise."""
+
+    @property
+    def axes(self) -> Floats:
+        """Rows: the directions of its x, y and z in the scene."""
+        return (
+            Rotation.from_euler("xz", [-90 - self.pitch, self.heading], degrees=True).as_matrix().T
+        )
+
+    def to_scene(self, xyz: Floats) -> Floats:
+        return (xyz - [0, 0, self.distance]) @ self.axes
 
 
 def carton(width: float, depth: float, height: float) -> Model:
@@ -61,6 +79,16 @@ def can(radius: float, height: float) -> Model:
 def cup(radius: float, height: float) -> Model:
     inner = radius - WALL
     return turned((radius, 0), (radius, height), (inner, height), (inner, 0.008), (0, 0.008))
+
+
+def mug(radius: float, height: float) -> Model:
+    """A cup with a handle on its +x side."""
+    angles = np.linspace(-np.pi / 2, np.pi / 2, 9)
+    bends = np.c_[
+        radius + 0.03 * np.cos(angles), 0 * angles, height * (0.53 + 0.3 * np.sin(angles))
+    ]
+    bends[[0, -1], 0] += WALL
+    return [*cup(radius, height), *(rod(*ends, 0.006, MATT) for ends in pairwise(bends))]
 
 
 def bowl(radius: float, height: float) -> Model:
@@ -92,8 +120,7 @@ def photograph(objects: list[Model], camera: Camera, rng: Generator) -> PointClo
     parts = [part for _, model in labelled for part in model]
     part_labels = np.array([label for label, model in labelled for _ in model], dtype=np.int32)
 
-    cos, sin = np.cos(np.radians(camera.pitch)), np.sin(np.radians(camera.pitch))
-    axes = np.array([[1, 0, 0], [0, -sin, -cos], [0, cos, -sin]])
+    axes = camera.axes
     lens = -camera.distance * axes[2]
     rows, columns = np.indices((camera.height, camera.width)).reshape(2, -1)
     pixels = np.column_stack([columns - camera.width / 2, rows - camera.height / 2])
@@ -111,13 +138,13 @@ def photograph(objects: list[Model], camera: Camera, rng: Generator) -> PointClo
     squareness = abs(np.vecdot(normals, seen @ axes)) / np.linalg.norm(seen, axis=1)
     kept = is_hit & (lit > 0.995) & (squareness > LEAST_SQUARENESS + 0.05 * _ripples(camera, rng))
 
-    disparities = 1 / depths + DEPTH_NOISE * _ripples(camera, rng)
-    depths = np.round(1 / (np.round(disparities / DEPTH_STEP) * DEPTH_STEP), 3)
+    disparities = 1 / depths + camera.noise * _ripples(camera, rng)
+    depths = np.round(1 / (np.round(disparities / camera.step) * camera.step), 3)
     xyz = rays * depths[:, None]
     return PointCloud(xyz[kept], attributes={"label": part_labels[struck][kept]})
 
 
 def _ripples(camera: Camera, rng: Generator) -> Floats:
     """Noise of unit variance for each pixel, which neighbouring pixels partly share."""
-    noise = gaussian_filter(rng.normal(size=(camera.height, camera.width)), 1.3).ravel()
+    noise = gaussian_filter(rng.normal(size=(camera.height, camera.width)), camera.blur).ravel()
     return np.asarray(noise / noise.std())

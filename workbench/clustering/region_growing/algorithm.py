@@ -22,15 +22,10 @@ from workbench.core.parameters import parameter
 from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.spatial.normals import (
-    MAX_NORMAL_NEIGHBORS,
-    Facing,
-    cached_normals,
-    likely_facing,
-    oriented_normals,
-)
+from workbench.spatial.normals import MAX_NORMAL_NEIGHBORS, cached_normals
 from workbench.spatial.ordering import in_input_order
 from workbench.spatial.points import Points
+from workbench.spatial.visibility import Side, likely_side, normals_towards
 
 _PALEST_CURVATURE = 40
 
@@ -76,9 +71,10 @@ class RegionGrowing(Algorithm):
         title="Neighbours",
         slider=(5, 100),
     )
-    facing: Facing | None = parameter(
+    facing: Side | None = parameter(
         None,
-        "Orient the normals towards the sensor (origin) or upwards (up)",
+        "Orient the normals towards the sensor (origin), upwards (up), or to the side that is "
+        "visible from around (outside), for a scan fused from several views",
         advanced=True,
         only_if={"convex": (True,)},
     )
@@ -92,7 +88,7 @@ class RegionGrowing(Algorithm):
 
     def resolved(self, points: Points, work: Work) -> Self:
         if self.convex and self.facing is None:
-            return self.replace(facing=likely_facing(points))
+            return self.replace(facing=likely_side(points))
         return self
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
@@ -103,7 +99,7 @@ class RegionGrowing(Algorithm):
             return all_noise(len(rows))
 
         def normal_colors(work: Work) -> Bytes:
-            normals = oriented_normals(points, surface, self.facing or likely_facing(points), work)
+            normals = normals_towards(self.facing or likely_side(points), points, surface, work)
             return in_input_order(rows, (127.5 * normals + 128).astype(np.uint8), work)
 
         yield Step(
@@ -118,7 +114,7 @@ class RegionGrowing(Algorithm):
             oriented = surface
             if self.convex and self.facing:
                 oriented = surface._replace(
-                    normals=oriented_normals(points, surface, self.facing, work)
+                    normals=normals_towards(self.facing, points, surface, work)
                 )
             curvatures = curvatures_of(oriented, self.convex, work)
             patches = find_patches(surface, curvatures, work)

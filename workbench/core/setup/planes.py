@@ -20,6 +20,7 @@ _LEVEL, _NEARLY_LEVEL = np.cos(np.radians([10, 35]))
 _CONVENTION = 8
 """Another up direction needs this many times the evidence of the usual one."""
 _FEWEST_STANDING = 0.001
+_USUALLY_TOUCHING = 0.02
 _MOST_BEHIND = 0.03
 
 
@@ -91,7 +92,7 @@ def refitted(plane: Plane, sample: Floats, distance: float) -> Plane:
         inliers = sample.compress(abs(plane.heights(sample)) <= distance, axis=0)
         if len(inliers) < 3:
             break
-        center, axes = _principal_axes(inliers)
+        center, axes = principal_axes(inliers)
         plane = Plane(center, axes[:, 0] * np.copysign(1, axes[:, 0] @ plane.normal))
     return plane
 
@@ -113,7 +114,7 @@ def supporting_plane(
     """
     offsets = abs(np.array([plane.heights(sample) for plane in planes]))
     # A plane that is much narrower than another is the face of a thing, such as a box.
-    widths = np.array([_width(sample[each <= distance]) for each in offsets])
+    widths = np.array([rms_width(sample[each <= distance]) for each in offsets])
     is_loose = offsets[widths >= widths.max() / 3].min(axis=0) > 2 * distance
     sides, scores = [], []
     for plane, inliers in zip(planes, offsets <= distance, strict=True):
@@ -124,6 +125,12 @@ def supporting_plane(
         scores += _standing(plane, sample, inliers, is_loose, distance)
     normals, standing = np.array([side.normal for side in sides]), np.array(scores)
     standing[standing < _FEWEST_STANDING] = 0
+    # The sides of boxes hang from their tops, which face a much larger plane close by.
+    shares = (offsets <= distance).mean(axis=1)
+    for plane, share, width in zip(planes, shares, widths, strict=True):
+        gaps = np.array([side.heights(plane.point) for side in sides])
+        is_close = (abs(normals @ plane.normal) > _LEVEL) & (gaps > 0) & (gaps < width)
+        standing[is_close & np.repeat((shares < share / 3) & (widths < 0.75 * width), 2)] = 0
     # A ceiling is seen more fully than a floor, but the furniture is nearer to the floor.
     heights = np.array([side.heights(sample) for side in sides])
     is_outer = (heights < -4 * distance).mean(axis=1) < _MOST_BEHIND
@@ -149,7 +156,7 @@ def _standing(
     """
     if np.count_nonzero(inliers) < 3:
         return [0.0, 0.0]
-    center, axes = _principal_axes(own := sample[inliers])
+    center, axes = principal_axes(own := sample[inliers])
     low, high = np.quantile((own - center) @ axes[:, 1:], [0.03, 0.97], axis=0)
     along = (sample[is_loose] - center) @ axes[:, 1:]
     heights = plane.heights(sample[is_loose][((low < along) & (along < high)).all(axis=1)])
@@ -157,14 +164,18 @@ def _standing(
     # What passes through a plane, as a chair's back does through a desk's, does not stand on it.
     # Flat things, such as pictures and lamps, count for little.
     balance = (heights / reach * np.exp(1 - abs(heights) / reach)).sum() / len(sample)
+    # Objects reach down to their table, but need not touch the wall behind it.
+    above = heights * np.sign(balance)
+    touching = np.count_nonzero((above > 0) & (above < 5 * distance)) / max(np.sum(above > 0), 1)
+    balance *= np.clip(touching / _USUALLY_TOUCHING, 1 / 4, 1)
     return [side * balance * np.sqrt(inliers.mean()) for side in (1, -1)]
 
 
-def _width(points: Floats) -> float:
+def rms_width(points: Floats) -> float:
     return float(np.sqrt(points.var(axis=0).sum())) if len(points) else 0.0
 
 
-def _principal_axes(points: Floats) -> tuple[Floats, Floats]:
+def principal_axes(points: Floats) -> tuple[Floats, Floats]:
     """Return the mean and the principal axes, as columns in order of increasing variance."""
     center = points[0] + np.einsum("ij->j", points - points[0]) / len(points)
     offsets = points - center

@@ -10,7 +10,8 @@ from workbench.core.setup.planes import Plane
 _WIDEST_SLOPE = 1.5
 """The largest slope of a ray to the optical axis. It gives a field of view of 113 degrees."""
 _STEPS, _FEWEST_PIXELS, _ON_PIXELS = 1 << 15, 30, 0.15
-_MOST_HIDDEN = 0.12
+_MOST_HIDDEN = 0.08
+_IN_LINE = np.cos(np.radians(20))
 _CELLS = 12
 _POINTS_PER_PIXEL = 5
 _FIRST_TRIALS, _ROUNDS, _TRIALS = 96, 6, 12
@@ -63,11 +64,12 @@ def _evenness(places: Floats) -> float:
     return float(1 / np.square(shares).sum() / shares.size)
 
 
-def viewpoint(sample: Floats, support: Plane, size: float) -> Floats:
-    """Find the position above `support` from which the points make the best depth image.
+def viewpoint(sample: Floats, support: Plane, size: float) -> Floats | None:
+    """Estimate the position above `support` from which the points make the best depth image.
 
     From any other position, some points occlude others, and the objects' shadows appear as holes.
-    The result is the origin unless another position is clearly better.
+    The direction is good to about 15 degrees, but the range is rough, so the origin is preferred if
+    it fits. The result is None for a scan that was fused from several views.
     """
     axes, middle = level_axes(as_vector(support.normal)), np.median(sample, axis=0)
     sample = sample[abs(sample - middle).max(axis=1) < size]
@@ -86,17 +88,16 @@ def viewpoint(sample: Floats, support: Plane, size: float) -> Floats:
         scores = np.array([_unevenness(points, eye) for eye in eyes.T])
         best, step = trials[scores.argmin()], 0.7 * step
         trials = np.vstack([best, best + random.normal(0, step, (_TRIALS, 3))])
-    origin = axes @ -middle / size
-    if origin[2] > 0.05 and _unevenness(points, origin) < 1.1 * scores.min():
-        return np.zeros(3)
-    return np.asarray(middle + size * eyes[:, scores.argmin()] @ axes)
+    origin, eye = axes @ -middle / size, eyes[:, scores.argmin()]
+    is_in_line = origin[2] > 0.05 and np.dot(_direction(origin), _direction(eye)) > _IN_LINE
+    is_origin = is_in_line and _unevenness(points, origin) < 1.1 * scores.min()
+    found = np.zeros(3) if is_origin else middle + size * eye @ axes
+    return found if _is_one_view(sample, support, found, size) else None
 
 
-def is_one_view(sample: Floats, eye: Floats, size: float) -> bool:
-    """Whether few points are occluded from `eye`. In a model with all its sides, many are."""
-    middle = np.median(sample, axis=0)
-    sample = sample[abs(sample - middle).max(axis=1) < size]
-    seen = (sample - eye) @ level_axes(_direction(eye - middle)).T
+def _is_one_view(sample: Floats, support: Plane, eye: Floats, size: float) -> bool:
+    """Whether `eye` sees nearly all points of the objects. In a fused model, many are occluded."""
+    seen = (sample - eye) @ level_axes(_direction(eye - np.median(sample, axis=0))).T
     depths = np.maximum(-seen[:, 2], size / 20)
     image = seen[:, :2] / depths[:, None]
     # Two points to a pixel, if they filled a rectangle.
@@ -104,7 +105,8 @@ def is_one_view(sample: Floats, eye: Floats, size: float) -> bool:
     pixels = np.unique(image // side @ [1 << 20, 1], return_inverse=True)[1]
     nearest = np.full(len(depths), np.inf)
     np.minimum.at(nearest, pixels, depths)
-    return bool(np.mean(depths > nearest[pixels] + size / 50) < _MOST_HIDDEN)
+    is_hidden = (depths > nearest[pixels] + size / 50)[support.heights(sample) > size / 100]
+    return bool(is_hidden.sum() <= _MOST_HIDDEN * len(is_hidden))
 
 
 def _direction(vector: Floats) -> Vector:

@@ -1,10 +1,12 @@
 """RANSAC plane fitting and plane segmentation, to remove a table or a floor."""
 
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
 
-from workbench.core.arrays import Floats
+from workbench.core.arrays import Floats, Mask
+from workbench.core.labels import NOISE
 from workbench.core.parameters import Count, Length, Seed, parameter
 from workbench.core.setup.model import ORIGIN, ScanKind
 from workbench.core.setup.planes import (
@@ -12,20 +14,28 @@ from workbench.core.setup.planes import (
     evened,
     large_planes,
     largest_plane,
+    principal_axes,
     refitted,
+    rms_width,
     supporting_plane,
 )
 from workbench.core.wording import rounded
 from workbench.core.work import Work
 from workbench.spatial.normals import likely_facing
 from workbench.spatial.ordering import POINTS_PER_PASS
-from workbench.spatial.points import Points, median_spacing
-from workbench.stages.selection import HEIGHT, Selection, StageResult
+from workbench.spatial.points import median_spacing
+from workbench.stages.selection import HEIGHT, Finished, Selection, StageResult
 from workbench.stages.stage import Preparation
 
 _SPACINGS_THICK = 4
 _SAMPLE = 8192
 _CUBES_ACROSS = 100
+_WIDEST_BAND = 2.5
+"""Noise may widen the inlier distance by this factor, and by twice as much on a wall."""
+_DEVIATIONS = 4
+_CELLS_PER_RADIUS, _FEWEST_IN_A_CELL = 4, 6
+_UPRIGHT = np.sin(np.radians(10))
+_LEAST_WALL, _MOST_BEHIND = 0.1, 0.01
 
 
 class PlaneGround(Preparation):
@@ -51,6 +61,16 @@ class PlaneGround(Preparation):
     beneath: bool = parameter(
         False, "Also count all the points below the plane as ground", title="Remove points below"
     )
+    adaptive: bool = parameter(
+        False,
+        "Allow up to 2.5 times the inlier distance where the plane is warped or noisy",
+        title="Widen where noisy",
+    )
+    walls: bool = parameter(
+        False,
+        "Make one cluster, with the class wall, of each wide upright plane with nothing behind it",
+        title="Set walls aside",
+    )
     trials: Count = parameter(
         5000, "Maximum number of RANSAC iterations", title="Iterations", advanced=True
     )
@@ -64,24 +84,78 @@ class PlaneGround(Preparation):
 
     def apply(self, selection: Selection, work: Work) -> StageResult:
         assert self.distance is not None
-        plane = self._plane(selection.points, self.distance, work)
-        heights = _heights_above(plane, selection.points.values, work)
-        kept = (heights if self.beneath else abs(heights)) > self.distance
-        return StageResult(kept, are_ground=True, derived={HEIGHT: heights})
-
-    def _plane(self, points: Points, distance: float, work: Work) -> Plane:
-        random, setup = np.random.default_rng(self.seed), points.setup
+        points, distance, random = selection.points, self.distance, np.random.default_rng(self.seed)
         sample = points.values.take(random.integers(len(points), size=_SAMPLE), axis=0)
         largest = largest_plane(sample, distance, self.trials, random, work.check)
         size = np.linalg.norm(np.diff(np.quantile(sample, [0.02, 0.98], axis=0), axis=0))
         # A band that is thinner than the unevenness of a floor would cut it into several planes.
-        band = max(distance, size / _CUBES_ACROSS / 2)
+        band, setup = max(distance, size / _CUBES_ACROSS / 2), points.setup
         even = evened(sample, 2 * band)
         planes = list(large_planes(even, band, random, largest))
         sensor = (setup.sensor or ORIGIN) if likely_facing(points) == "origin" else None
         is_view = setup.kind is ScanKind.DEPTH_VIEW
         plane, _ = supporting_plane(planes, even, band, setup.known_up, sensor, is_view)
-        return plane if plane.point is largest.point else refitted(plane, sample, distance)
+        plane = plane if plane.point is largest.point else refitted(plane, sample, distance)
+
+        heights = _heights_above(plane, points.values, work)
+        kept, finished = (heights if self.beneath else abs(heights)) > distance, None
+        if self.walls and (walls := list(_backdrops(planes, plane, even, distance))):
+            ids = np.full(len(points), NOISE, np.int32)
+            for wall in walls:
+                on_it = kept & (_heights_above(wall, points.values, work) < 0)
+                ids[on_it], kept[on_it] = ids.max() + 1, False
+                sample = sample[wall.heights(sample) > 0]
+            finished = Finished(ids, ("wall",) * (ids.max() + 1))
+        if self.adaptive:
+            rows = np.flatnonzero(kept & (abs(heights) < _WIDEST_BAND * distance))
+            kept[rows] = ~_within_noise(plane, sample, points.values[rows], distance)
+        return StageResult(kept, are_ground=True, derived={HEIGHT: heights}, finished=finished)
+
+
+def _within_noise(plane: Plane, sample: Floats, values: Floats, distance: float) -> Mask:
+    """Whether each point is within the noise of the surface around it, on a coarse grid.
+
+    The noise is measured below the median. A cell allows nothing if an object stands in it, or if
+    its median is off the plane, as that of a thin object is.
+    """
+    heights, band = plane.heights(sample), _WIDEST_BAND * distance
+    near, feet = sample[abs(heights) < band], sample[abs(heights - 2 * band) < band]
+    if len(near) < _FEWEST_IN_A_CELL:
+        return np.zeros(len(values), np.bool_)
+    center, axes = principal_axes(near)
+    scale = axes[:, 1:] * _CELLS_PER_RADIUS / (rms_width(near) or 1)
+    cells, taken, wanted = (np.round((p - center) @ scale) @ [1, 1j] for p in (near, feet, values))
+    heights = plane.heights(near)
+    order = np.lexsort((heights, cells))
+    known, firsts, counts = np.unique(cells[order], return_index=True, return_counts=True)
+    low, median = (heights[order[firsts + counts // part]] for part in (6, 2))
+    is_surface = (counts >= _FEWEST_IN_A_CELL) & (abs(median) < 1.25 * distance)
+    is_surface &= ~np.isin(known, taken)
+    noise = np.where(is_surface, _DEVIATIONS * (median - low), 0)
+    places = known.searchsorted(wanted).clip(max=len(known) - 1)
+    return (known[places] == wanted) & (abs(plane.heights(values) - median[places]) < noise[places])
+
+
+def _backdrops(
+    planes: Sequence[Plane], support: Plane, sample: Floats, distance: float
+) -> Iterator[Plane]:
+    """The wide, upright planes with nothing behind them, each moved to the front of its noise."""
+    heights = support.heights(sample)
+    least_width = rms_width(sample[abs(heights) < distance]) / 2
+    rest, band = sample[heights > distance], 2 * _WIDEST_BAND * distance
+    for plane in planes:
+        if abs(plane.normal @ support.normal) > _UPRIGHT:
+            continue
+        wall = refitted(plane, rest, band)
+        wall = wall.flipped() if wall.heights(sample).mean() < 0 else wall
+        offsets = wall.heights(rest)
+        is_on = abs(offsets) < band
+        is_clear = np.mean(wall.heights(sample[heights > -distance]) < -band) < _MOST_BEHIND
+        is_large = is_on.sum() > _LEAST_WALL * len(sample) and rms_width(rest[is_on]) > least_width
+        if is_clear and is_large:
+            front = np.clip(_DEVIATIONS * offsets[is_on].std(), distance, band)
+            yield Plane(wall.point + front * wall.normal, wall.normal)
+            rest = rest[offsets > band]
 
 
 def _heights_above(plane: Plane, values: Floats, work: Work) -> Floats:

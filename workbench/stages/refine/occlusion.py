@@ -1,6 +1,7 @@
 """Merges the parts of an object that occlusion or self-occlusion separates in a single view."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,15 +9,18 @@ import numpy as np
 from workbench.core.arrays import Floats, Labels
 from workbench.core.cloud import PointCloud
 from workbench.core.parameters import Length, parameter
-from workbench.core.setup.model import ORIGIN
+from workbench.core.setup.model import ORIGIN, as_vector, level_axes
+from workbench.core.setup.planes import principal_axes
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.segmentation.model import Segmentation
 from workbench.segmentation.ranking import renumbered
 from workbench.spatial.neighbors import nearest_neighbors
-from workbench.spatial.normals import cached_normals, oriented_normals
+from workbench.spatial.normals import cached_normals
 from workbench.spatial.points import Points
-from workbench.stages.selection import Selection
+from workbench.spatial.visibility import Side, likely_side, normals_towards
+from workbench.stages.refine.vessels import SurfacePatch, vessel_parts
+from workbench.stages.selection import HEIGHT, Selection
 from workbench.stages.stage import Refined, Refinement
 
 _MAX_RAYS = 100_000
@@ -55,13 +59,6 @@ _LINES, _STEPS = 48, 16
 _MAX_FREE_SPACE = 0.15
 _MAX_NORMAL_ERROR = 1.0
 """This distance between unit normals is 60 degrees. The wall of another object has twice that."""
-
-
-class SurfacePatch(NamedTuple):
-    """A sample of one cluster, with normals that are oriented towards the sensor."""
-
-    points: Floats
-    normals: Floats
 
 
 class PlanarFace(NamedTuple):
@@ -105,8 +102,11 @@ def _planar_faces(
     while (votes := agree.sum(axis=1)).max() > _MIN_FACE_FRACTION * len(agree):
         members = agree[votes.argmax()].copy()
         agree[members] = agree[:, members] = False
-        normal = patch.normals[members].sum(axis=0)
-        yield PlanarFace(number, patch.points[members], normal / np.linalg.norm(normal))
+        points, normal = patch.points[members], patch.normals[members].mean(axis=0)
+        # A plane through the points is more precise than their normals, unless they form a line.
+        fitted = principal_axes(points)[1][:, 0]
+        normal = fitted * (fitted @ normal) if abs(fitted @ normal) > _SAME_FACE else normal
+        yield PlanarFace(number, points, normal / np.linalg.norm(normal))
 
 
 def _hollow_objects(
@@ -152,14 +152,16 @@ class Rejoin(Refinement):
 
     Two clusters merge if they have coplanar faces and the space between them is occluded. They also
     merge if one is concave and the other continues its curve from the outside, as with a cup or a
-    bowl. Only the 64 largest clusters take part, so the cost is mostly that of normal estimation.
+    bowl. After a ground stage, an upright vessel also gets the other pieces of its wall, its bottom
+    and its handle. Only the 64 largest clusters take part, so the cost is mostly that of normal
+    estimation.
 
     >>> recipe = wb.Recipe(wb.RegionGrowing(), [wb.PlaneGround(), wb.Rejoin()])
     """
 
     slot = "rejoin"
     title = "Merge occluded parts"
-    advice = "For one camera view. Merges a partly hidden box, or the inside and outside of a cup."
+    advice = "For a table scene. Merges a partly hidden box, or the sides and the handle of a mug."
 
     tolerance: Length = parameter(
         0.004, "Maximum offset between two parts of the same face", title="Plane tolerance"
@@ -168,26 +170,32 @@ class Rejoin(Refinement):
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
         ids, cloud = clusters.ids, selection.cloud
         sensor = np.array(cloud.setup.sensor or ORIGIN)
-        patches = _sample_clusters(selection, ids, sensor, work)
-        numbers, samples = list(patches), list(patches.values())
-        faces = _occluded_faces(
-            samples, lambda: RangeImage(cloud, sensor, work), self.tolerance, work
+        is_fused = likely_side(selection.points) == "outside"
+        patches = _sample_clusters(
+            selection, ids, "outside" if is_fused else "origin", sensor, work
         )
+        numbers, samples = list(patches), list(patches.values())
+        large = [each for each in samples if each.size >= _SAMPLE]
+        pairs = list(_hollow_objects(large, self.tolerance, work))
+        if not is_fused:
+            image = partial(RangeImage, cloud, sensor, work)
+            pairs += _occluded_faces(large, image, self.tolerance, work)
+        pairs += vessel_parts(_levelled(samples, selection, sensor), self.tolerance)
         renamed = np.arange(ids.max() + 1, dtype=np.int32)
         merges = 0
-        for pair in (*faces, *_hollow_objects(samples, self.tolerance, work)):
+        for pair in pairs:
             kept, dropped = (renamed[numbers[each]] for each in sorted(pair))
             renamed[renamed == dropped] = kept
             merges += int(kept != dropped)
         return Refined(
             clusters.with_ids(renumbered(ids, renamed, work)),
             f"Merged {counted(merges, 'pair')} of clusters that are parts of one occluded face, or "
-            "the inside and outside of one hollow object.",
+            "of one hollow object.",
         )
 
 
 def _sample_clusters(
-    selection: Selection, ids: Labels, sensor: Floats, work: Work
+    selection: Selection, ids: Labels, side: Side, sensor: Floats, work: Work
 ) -> dict[int, SurfacePatch]:
     """The patches by cluster id, largest first, with the sensor as their origin."""
     tree = selection.points.tree(work)
@@ -195,11 +203,30 @@ def _sample_clusters(
     sizes = np.bincount(np.maximum(in_tree_order + 1, 0))[1:]
     largest = np.argsort(-sizes, kind="stable")[:_MAX_CLUSTERS]
     surface = cached_normals(selection.points, _NEIGHBORS, work)
-    normals, patches = oriented_normals(selection.points, surface, "origin", work), {}
-    for cluster in largest[sizes[largest] >= _SAMPLE].tolist():
+    normals, patches = normals_towards(side, selection.points, surface, work), {}
+    for cluster in largest[sizes[largest] >= _NEIGHBORS].tolist():
         work.check()
         members = np.flatnonzero(in_tree_order == cluster)
         members = members[np.linspace(0, len(members) - 1, _SAMPLE, dtype=int)]
         positions = surface.centers[members] + (tree.origin - sensor)
-        patches[cluster] = SurfacePatch(positions, normals[members])
+        patches[cluster] = SurfacePatch(positions, normals[members], int(sizes[cluster]))
     return patches
+
+
+def _levelled(
+    patches: list[SurfacePatch], selection: Selection, sensor: Floats
+) -> list[SurfacePatch]:
+    """The patches with z as the height above the ground stage's plane, or none without one."""
+    if HEIGHT not in selection.derived:
+        return []
+    rows = selection.points.sample_rows(_SAMPLE)
+    places = selection.points.values[rows] - sensor
+    heights, middle = selection.of_points(selection.derived[HEIGHT])[rows], places.mean(axis=0)
+    up = np.linalg.lstsq(places - middle, np.nan_to_num(heights - heights.mean()))[0]
+    if not 0.9 < np.linalg.norm(up) < 1.1:
+        return []
+    axes, lift = level_axes(as_vector(up / np.linalg.norm(up))), [0, 0, heights.mean()]
+    return [
+        SurfacePatch((points - middle) @ axes.T + lift, normals @ axes.T, size)
+        for points, normals, size in patches
+    ]
