@@ -12,6 +12,8 @@ from workbench.cli.main import run
 from workbench.core.arrays import read_only
 from workbench.core.color_spaces import lab
 from workbench.core.work import Work
+from workbench.document.drawing import draw_step
+from workbench.segmentation.colors import Coloring
 from workbench.stages.refine import sieve
 from workbench.stages.selection import select_valid
 
@@ -40,6 +42,13 @@ def test_an_export_is_painted_in_mean_colours(tmp_path):
         np.testing.assert_array_equal(image, PAINTS[TRUTH])
     with pytest.raises(wb.WorkbenchError, match="a cloud with colours"):
         wb.write(tmp_path / "c.ply", np.eye(3), [0, 0, 1], mean_colors=True)
+
+
+def test_a_step_can_be_drawn_before_the_view_shows_any_pixel(tmp_path):
+    cloud = wb.read(noisy_flag(tmp_path / "a.png", 3))
+    step = next(each for each in wb.steps(cloud, "picture") if each.step.preview)
+    drawing = draw_step(step, Coloring(cloud.positions), np.empty(0, np.int32), Work())
+    assert drawing.colors.shape == (0, 4)
 
 
 def test_each_point_follows_the_sample_nearest_to_its_rounded_colour():

@@ -3,6 +3,7 @@
 An image with one channel of more than 8 bits is a depth image, unless the user says otherwise.
 """
 
+import warnings
 from pathlib import Path
 from typing import BinaryIO
 
@@ -35,6 +36,9 @@ _DECODERS = {
     b"MM": TiffImageFile,
 }
 _GEO_KEY_DIRECTORY = 34735
+
+# Pillow warns of a damaged tag, and then either reads the pixels or raises an error.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:

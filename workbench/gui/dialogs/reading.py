@@ -153,7 +153,7 @@ class DepthDialog(QDialog):
         self.color.setToolTip("Optional. It must be aligned with the depth image, pixel for pixel")
         self.color.clicked.connect(self._ask_for_color)
         self.as_picture = QPushButton(
-            "It is no depth image: open it as a picture", autoDefault=False
+            "Not a depth image: open it as a picture", autoDefault=False
         )
         self.as_picture.clicked.connect(self._open_as_picture)
         self.problem = label(

@@ -32,7 +32,7 @@ class ColorSampling(Preparation):
     advice = "Clusters a sample of the colours. Each other point follows the most similar one."
 
     points: Count = parameter(
-        10_000, "Number of points in the sample", title="Sample size", slider=(1000, 200_000)
+        5000, "Number of points in the sample", title="Sample size", slider=(1000, 200_000)
     )
 
     @property

@@ -27,7 +27,7 @@ from workbench.stages.stage import Refined, Refinement
 
 _ITEMS_PER_CHUNK = 16 * POINTS_PER_PASS
 _GROWTH_PER_ROUND = 4
-_COLOR_SAMPLE = 20_000
+_COLOR_SAMPLE = 8000
 _MOST_COMPARED = 1000
 
 
