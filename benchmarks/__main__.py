@@ -25,6 +25,7 @@ SUITES = (
     "stages",
     "airborne",
     "tabletop",
+    "picture",
     "driving",
     "files",
     "batch",

@@ -9,7 +9,8 @@ from workbench.core.setup.guess import LARGE_SAMPLE, Draw, Guess, ranked, snappe
 from workbench.core.setup.land import MOST_UPRIGHT, upright_share
 from workbench.core.setup.model import ORIGIN, UP_AXES, ScanKind, Setup, Z, as_vector
 from workbench.core.setup.planes import Plane, evened, large_planes, supporting_plane
-from workbench.core.setup.viewpoint import is_one_view, viewpoint
+from workbench.core.setup.resection import camera_center
+from workbench.core.setup.viewpoint import viewpoint
 from workbench.core.units import METRES_IN
 
 _WIDEST_TABLE = 2.5
@@ -19,7 +20,7 @@ _UPRIGHT, _LEVEL = np.sin(np.radians([10, 85]))
 
 
 def by_its_planes(
-    sample: Floats, size: float, stated: Setup, is_view: bool, draw: Draw
+    sample: Floats, size: float, stated: Setup, is_view: bool, count: int, draw: Draw
 ) -> Guess | None:
     """Recognise a table, a room or another depth-camera view by its planes."""
     distance, sensor = size / 200, ORIGIN if is_view else stated.sensor
@@ -40,7 +41,8 @@ def by_its_planes(
     # Lamps hang from a ceiling, and legs from a desk. Only a camera overhead has z point down.
     is_overhead = is_view or stated.known_up or sample[:, 2].min() > size / 4
     is_underside = up[2] < -_LEVEL and not is_overhead
-    if is_wall or is_underside or not bears:
+    is_askew = is_wall or is_underside
+    if not bears or (is_askew and stated.known_up):
         return view or _as_bare_room(planes, sample, distance, stated)
     shares = np.array([np.mean(abs(each.heights(sample)) < distance) for each in planes])
     slants = abs(np.array([each.normal @ support.normal for each in planes]))
@@ -48,7 +50,7 @@ def by_its_planes(
     top = ranked(heights, 0.98)[0]
     roughness = np.median(abs(heights[abs(heights) < 2 * distance]))
     if not is_view and roughness > distance / 2:  # It is a slice through something curved.
-        return None
+        return _as_bare_room(planes, sample, distance, stated) if is_askew else None
 
     # What reaches from a level floor to a level ceiling is a wall.
     levels = [each.point[2] for each in planes if abs(each.normal[2]) > _LEVEL]
@@ -63,17 +65,24 @@ def by_its_planes(
     is_table = is_open and not is_floor and level > 0.1 and level + walls.max(initial=0) > 0.25
     unit = view.unit if view else unit_for(size, stated, m=(0.3, 4), mm=(0.3, 4))
     is_table &= bool(unit) and 0.3 < size * METRES_IN.get(unit, 0) < 4
+    eye = camera_center(draw, count, support, size) if is_table and not sensor else None
+    # One depth image may be in any frame, unless it shows a level floor at the foot of the wall.
+    has_floor = min(levels, default=np.inf) < sample[:, 2].min() + 4 * distance
+    if is_askew and (eye is None or (is_wall and has_floor)):
+        return _as_bare_room(planes, sample, distance, stated)
     if is_table and between_levels * METRES_IN[unit] > _LOWEST_CEILING:
         return None
-    could_be_land = not (view or unit == "m" or stated.unit)
+    could_be_land = eye is None and not (view or unit == "m" or stated.unit)
     if is_table and could_be_land:
         # Land of this size in metres is not so flat, and shows few upright faces from the air.
         is_table = roughness < size / 500 and top > size / 25
         is_table = is_table and upright_share(draw(LARGE_SAMPLE), up) > MOST_UPRIGHT
     if is_table:
-        sensor = sensor or as_vector(viewpoint(draw(LARGE_SAMPLE), support, size))
+        if not sensor:
+            eye = viewpoint(draw(LARGE_SAMPLE), support, size) if eye is None else eye
+            sensor = None if eye is None else as_vector(eye.round(4 if unit == "m" else 1))
         # A city model is as flat and has such faces, but on all sides of its buildings.
-        if could_be_land and not is_one_view(draw(LARGE_SAMPLE), np.array(sensor), size):
+        if could_be_land and not sensor:
             return None
         return Guess(ScanKind.TABLE, unit, up, sensor)
     if view:

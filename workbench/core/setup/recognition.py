@@ -69,13 +69,13 @@ def _as_surfaces(sample: Floats, stated: Setup, count: int, draw: Draw) -> Guess
     if stated.sensor in (None, ORIGIN) and (
         stated.kind is ScanKind.DEPTH_VIEW or (count >= FEWEST_POINTS and is_optical_frame(sample))
     ):
-        return by_its_planes(inner, size, stated, True, draw)
+        return by_its_planes(inner, size, stated, True, count, draw)
     sheet = as_sheet(inner, stated.known_up or Z, stated, count, draw)
     could_be_table = not stated.unit and 300 < size < 4000 and np.hypot.reduce(low) < 20 * size
     if sheet and stated.known_up and not could_be_table and sheet[1] < DENSE:
         return sheet[0]
     is_in_doubt = (could_be_table or not sheet) and count >= FEWEST_POINTS
-    if is_in_doubt and (guess := by_its_planes(inner, size, stated, False, draw)):
+    if is_in_doubt and (guess := by_its_planes(inner, size, stated, False, count, draw)):
         return guess
     # Meshing and game tools have y up, and a survey that has been through one comes back so.
     if not (sheet or stated.known_up):
