@@ -7,9 +7,11 @@ import pytest
 from PySide6.QtGui import QGuiApplication
 
 import workbench as wb
+from tests.scale.test_surveys import save_strips, woodland
 from workbench.cli.main import run
 from workbench.core.resources import SAMPLE_CLOUDS
-from workbench.gui.commands.batches import BatchDialog
+from workbench.document import reading
+from workbench.gui.dialogs.batch import BatchDialog
 
 
 def tune_the_preset(user):
@@ -61,3 +63,53 @@ def test_the_recipe_is_applied_to_a_folder_and_a_bad_file_is_reported(user, tmp_
     written = wb.read(folder / "clusters" / "moons.ply")
     assert np.array_equal(written.attributes["cluster"], user.result.labels)
     assert (folder / "clusters" / "circles.ply").exists()
+
+
+def ask_for_tiles(user):
+    user.space.batch_actions.apply.trigger()
+    dialog = [each for each in user.window.findChildren(BatchDialog) if each.isVisible()][0]
+    dialog.tiled.setChecked(True)
+    return dialog
+
+
+def test_a_folder_is_clustered_as_one_survey_and_no_result_is_replaced_unasked(user, tmp_path):
+    files = save_strips(tmp_path / "scans", *woodland(120, 60)[:2], [54])
+    user.drop(tmp_path / "scans")
+    user.choose(wb.KMeans)
+    dialog = ask_for_tiles(user)
+    assert not dialog.ahead.isEnabled()
+    assert "k-means needs the whole cloud" in dialog.note.text()
+    dialog.reject()
+
+    user.panel.choose_preset("forest")
+    dialog = ask_for_tiles(user)
+    dialog.classify.click()
+    dialog.rasters.click()
+    dialog.ahead.click()
+    user.wait(lambda: "from 1 tile" in user.banner)
+    results = tmp_path / "scans" / "clusters"
+    names = ["0.laz", "1.laz", "canopy.tif", "clusters.csv", "terrain.tif"]
+    assert sorted(path.name for path in results.iterdir()) == names
+    written = wb.read([results / "0.laz", results / "1.laz"])
+    labels = np.concatenate([wb.read(results / name).field("cluster") for name in names[:2]])
+    assert np.array_equal(labels, wb.run(wb.read(files), "forest").labels)
+    assert 5 in written.field("classification")
+
+    ask_for_tiles(user).ahead.click()
+    user.wait(lambda: "0.laz exists" in user.banner)
+    user.space.banner.buttons[0].click()
+    user.wait(lambda: "from 1 tile" in user.banner)
+    assert 5 not in wb.read(results / "0.laz").field("classification")
+
+
+def test_a_file_too_large_to_open_shows_a_sample_and_runs_whole(user, tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "SAMPLE_POINTS", 9000)
+    monkeypatch.setattr(reading, "free_memory", lambda: 1 << 20)
+    (file,) = save_strips(tmp_path / "scans", *woodland(180, 120)[:2], [])
+    user.drop(file)
+    assert "sample: 9,000 of 43,200 points" in user.banner
+    assert "(sample)" in user.window.windowTitle()
+    user.panel.choose_preset("forest")
+    ask_for_tiles(user).ahead.click()
+    user.wait(lambda: user.banner.startswith("43,200 points"))
+    assert len(wb.read(tmp_path / "scans" / "0_clusters" / "0.laz")) == 43_200

@@ -73,7 +73,7 @@ class BatchActions(QObject):
         cloud = self._controller.document.cloud
         total = cloud.source.sampled_from
         self.apply.setText("&Apply to the Whole File…" if total else "&Apply to Folder…")
-        if total:
+        if total and not self._banner.shows_failure:
             self._banner.show_message(
                 f"This is a sample: {len(cloud):,} of {total:,} points, from the middle and at "
                 "full density. Tune the recipe here, and then run it on the whole file in tiles.",
