@@ -32,7 +32,7 @@ def in_folder(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
-def woodland(width=300, depth=120, density=2.0):
+def woodland(width=600, depth=60, density=2.0):
     """Simulated cones on a slope, with the true class of the ground. Also gives the trees' tops."""
     random = np.random.default_rng(0)
     xy = random.uniform(0, (width, depth), (int(width * depth * density), 2))
@@ -75,11 +75,11 @@ def raster_in(path):
 @pytest.mark.parametrize("suffix", ["laz", "ply"])
 def test_adjacent_files_give_the_trees_classes_table_and_rasters_of_one_run(suffix):
     xyz, classes, tops = woodland()
-    files = save_strips("in", xyz, classes, [102, 198])
+    files = save_strips("in", xyz, classes, [198, 402])
     wanted = {"classify": True, "height_above_ground": True}
     rasters = {"terrain": "dtm.tif", "canopy": "chm.tif"}
     report = wb.run_tiled(
-        "forest", "in", "out", suffix=suffix, tile_points=30_000, table="t.csv", **rasters, **wanted
+        "forest", "in", "out", suffix=suffix, tile_points=20_000, table="t.csv", **rasters, **wanted
     )
     cloud = wb.read(files)
     result = wb.run(cloud, "forest")
@@ -105,9 +105,9 @@ def test_adjacent_files_give_the_trees_classes_table_and_rasters_of_one_run(suff
 
 def test_files_with_buffers_give_each_tree_and_each_point_once():
     xyz, classes, tops = woodland()
-    plain = wb.run_tiled("forest", save_strips("plain", xyz, classes, [102, 198]))
-    files = save_strips("in", xyz, classes, [102, 198], buffer=15)
-    report = wb.run_tiled("forest", "in", "out", suffix="las", tile_points=30_000, table="t.gpkg")
+    plain = wb.run_tiled("forest", save_strips("plain", xyz, classes, [198, 402]))
+    files = save_strips("in", xyz, classes, [198, 402], buffer=15)
+    report = wb.run_tiled("forest", "in", "out", suffix="las", tile_points=20_000, table="t.gpkg")
     assert report.copies == report.points - len(xyz) > 0
     assert np.array_equal(report.sizes, plain.sizes)
     assert report.group_sizes == plain.group_sizes
@@ -167,7 +167,7 @@ def test_every_local_stage_gives_the_labels_from_memory(stages, features, up, mo
 
 def test_automatic_values_come_from_patches_at_full_density(monkeypatch):
     monkeypatch.setattr(planning, "TILE_POINTS", 20_000)
-    wb.write("in.ply", woodland()[0])
+    wb.write("in.ply", woodland(300, 120)[0])
     recipe = wb.Recipe(wb.Euclidean(), [wb.VoxelThin()])
     report, whole = wb.run_tiled(recipe, "in.ply"), wb.run(wb.read("in.ply"), recipe).recipe
     assert report.recipe.stages[0].size == pytest.approx(whole.stages[0].size, rel=0.1)
@@ -226,7 +226,7 @@ def test_tiles_that_disagree_on_a_few_points_do_not_merge_neighbours():
 
 def test_auto_chooses_from_a_sample_and_says_so(monkeypatch, capsys):
     monkeypatch.setattr(planning, "SAMPLE_POINTS", 30_000)
-    files = save_strips("in", *woodland()[:2], [200])
+    files = save_strips("in", *woodland(600, 120)[:2], [400])
     words = "run auto in --tiled --tile-points 40000 -o out.laz --table t.geojson --json"
     assert (
         run([*words.split(), "--terrain", "t.tif", "--save-recipe", "r.toml"], "", pytest.fail) == 0
@@ -288,7 +288,7 @@ def test_bare_ground_gives_an_empty_table_and_its_terrain(table):
 @pytest.mark.parametrize("name", ["in.laz", "in.ply"])
 def test_a_sample_is_a_square_with_every_point_in_it(name, monkeypatch):
     monkeypatch.setattr("workbench.formats.streaming._CHUNK_ROWS", 7000)
-    xyz, classes, _ = woodland()
+    xyz, classes, _ = woodland(300, 120)
     xyz = xyz.round(2)
     wb.write(name, wb.PointCloud(xyz, attributes={"classification": classes}))
     sample = wb.read(name, sample_points=5000)
