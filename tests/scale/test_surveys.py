@@ -291,7 +291,7 @@ def test_a_sample_is_a_square_with_every_point_in_it(name, monkeypatch):
     xyz, classes, _ = woodland(300, 120)
     xyz = xyz.round(2)
     wb.write(name, wb.PointCloud(xyz, attributes={"classification": classes}))
-    sample = wb.read(name, sample_points=5000)
+    sample = wb.read(name, central_points=5000)
     low, high = sample.xyz[:, :2].min(axis=0), sample.xyz[:, :2].max(axis=0)
     assert (len(sample), sample.source.sampled_from) == (5000, len(xyz))
     assert high - low == pytest.approx([50, 50], abs=1)
@@ -301,4 +301,4 @@ def test_a_sample_is_a_square_with_every_point_in_it(name, monkeypatch):
     )
     assert np.array_equal(sample.xyz[kept], xyz[inside])
     assert np.array_equal(sample.field("classification")[kept], classes[inside])
-    assert not wb.read(name, sample_points=len(xyz)).source.sampled_from
+    assert not wb.read(name, central_points=len(xyz)).source.sampled_from

@@ -52,7 +52,7 @@ class BatchActions(QObject):
             self._banner.show_failure("Another folder is still being processed.")
             return
         self._order, recipe = order, self._controller.state.recipe
-        reading = self._controller.document.options.replace(sample_points=None)
+        reading = self._controller.document.options.replace(central_points=None)
         job: Callable[..., object] = partial(run_batch, **dict(reading))
         if order.is_tiled:
             job = partial(_run_tiled, force=force, **reading.setup_values())

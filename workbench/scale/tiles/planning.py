@@ -44,7 +44,7 @@ def chosen_by_auto(
     if len(survey) > SAMPLE_POINTS:
         files = [max(files, key=lambda file: file.points)]
     paths = [file.path for file in files]
-    cloud = formats.read(paths, work, sample_points=SAMPLE_POINTS, **stated.setup_values())
+    cloud = formats.read(paths, work, central_points=SAMPLE_POINTS, **stated.setup_values())
     pipeline = Pipeline(cloud)
     recipe, choice = pipeline.recipe_for(recipe, work), pipeline.choice
     assert choice is not None

@@ -114,7 +114,7 @@ def write_raster(
     plane, count = job.context.plane, sum(found.groups.values()) + found.labelling.sizes.sum()
     spacing = plan_spacing(found.map_sample / plane.scale[:2], count - found.groups[LEFT_OUT])
     grid = Grid(plane, cell or automatic_cell(spacing, plane))
-    side = int(math.sqrt(job.tile_points) * spacing / grid.cell)
+    side = int(math.sqrt(job.tile_points / 2) * spacing / grid.cell)
     side = min(max(side, _SMALLEST_BLOCK), _LARGEST_BLOCK)
     boxes = found.map_boxes
     with failures_of("write", path):
