@@ -157,7 +157,7 @@ def _apply_to_batch(recipe: Recipe, arguments: Namespace) -> int:
 def _apply_to_tiles(recipe: Recipe, arguments: Namespace) -> None:
     from workbench.scale.tiled import TileOptions, run_tiled
 
-    _refuse(arguments, "cannot be used with --tiled", "score", "sample_points")
+    _refuse(arguments, "cannot be used with --tiled", "score", "central_points")
     if arguments.save_recipe:
         commands.check_distinct(arguments.output, arguments.table, arguments.save_recipe)
         commands.check_free(arguments.save_recipe, arguments)

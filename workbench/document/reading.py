@@ -112,13 +112,13 @@ def load(request: Request, work: Work) -> Loaded:
 def _within_memory(request: Request) -> Request:
     """Of a survey that is too large to work on, a sample of its largest file is read."""
     counts = [streamed_count(path) for path in request.paths]
-    if request.options.sample_points or not all(counts) or sum(counts) <= SAMPLE_POINTS:
+    if request.options.central_points or not all(counts) or sum(counts) <= SAMPLE_POINTS:
         return request
     if sum(counts) * _BYTES_PER_POINT < free_memory():
         return request
     return request._replace(
         paths=[request.paths[counts.index(max(counts))]],
-        options=request.options.replace(sample_points=SAMPLE_POINTS),
+        options=request.options.replace(central_points=SAMPLE_POINTS),
         sequence=request.paths if len(counts) > 1 else request.sequence,
     )
 

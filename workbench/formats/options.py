@@ -37,7 +37,7 @@ def _checked_intrinsics(given: object) -> str | None:
 class ReadOptions(SetupOptions):
     """Options for reading. Each applies to some formats, and the other formats ignore it."""
 
-    sample_points: Annotated[int, Field(ge=1)] | None = parameter(
+    central_points: Annotated[int, Field(ge=1)] | None = parameter(
         None,
         "Read only this many points of a LAS, LAZ or binary PLY file: a square in its middle, at "
         "full density",

@@ -84,10 +84,10 @@ def checked_reader(path: Path) -> Reader:
 def _read_file(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     with failures_of("read", path):
         work.report(0.0)
-        if options.sample_points:
+        if options.central_points:
             from workbench.formats.streaming import read_sample
 
-            cloud = read_sample(path, options.sample_points, options, work)
+            cloud = read_sample(path, options.central_points, options, work)
         else:
             cloud = checked_reader(path)(path, options, work)
         if len(cloud) == 0:

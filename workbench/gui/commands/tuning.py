@@ -88,7 +88,8 @@ class RecipeActions(QObject):
 
     def _announce(self, choice: Choice) -> None:
         is_repeat, self._announced = str(choice) == self._announced, str(choice)
-        if is_repeat or self._banner.shows_failure:
+        is_sample = self._controller.document.cloud.source.sampled_from  # That notice must stay.
+        if is_repeat or is_sample or self._banner.shows_failure:
             return
         for each in self._alternatives:
             each.deleteLater()
