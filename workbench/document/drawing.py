@@ -48,6 +48,8 @@ def in_colors(colors: Bytes) -> Drawing:
 
 def draw_step(step: RunStep, coloring: Coloring, rows: Indices | None, work: Work) -> Drawing:
     """Draw a step. If `rows` is given, only those are coloured, from the step's `preview`."""
+    if rows is not None and len(rows) == 0:  # The view has not drawn its first frame yet.
+        return Drawing(np.empty((0, 4), np.uint8), rows=rows)
     if rows is not None:
         ids, highlight = step.preview(rows, work)
         return with_overlay(
