@@ -98,7 +98,6 @@ def test_windows_from_nearby_points_join_into_the_whole(surface, tmp_path, monke
     with rasterio.open(path) as file:
         np.testing.assert_allclose(file.read(1, masked=True).filled(np.nan), whole, atol=1e-4)
     monkeypatch.setattr(rasters, "_BLOCK", 32)
-    monkeypatch.setattr(rasters, "_SQUARE", 8)
     np.testing.assert_allclose(result.raster(surface, 0.5).values, whole, atol=1e-9)
 
 

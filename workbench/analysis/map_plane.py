@@ -11,7 +11,7 @@ from workbench.core.setup.model import Vector, Z, levelled
 from workbench.core.units import METRES_IN, conversion
 from workbench.formats.common.units import symbol_of
 
-_SPACING_SAMPLE = 20_000
+SPACING_SAMPLE = 20_000
 _SPACINGS_PER_SQUARE = 3
 
 
@@ -73,15 +73,14 @@ class MapPlane:
         return frame.to_source(positions) if self.up == Z else levelled(positions, self.up)
 
 
-def plan_spacing(plan: Floats, count: int, scale: Floats | float = 1.0) -> float:
+def plan_spacing(plan: Floats, count: int) -> float:
     """The side of the square that each of `count` points covers, from an (N, 2) sample of them.
 
-    Only the area that has points counts, so the shape of the outline does not matter. `scale` is
-    the length of one unit along x and y.
+    Only the area that has points counts, so the shape of the outline does not matter.
     """
-    if len(plan) > _SPACING_SAMPLE:
-        plan = plan[np.random.default_rng(0).integers(len(plan), size=_SPACING_SAMPLE)]
-    plan = (plan - plan.min(axis=0)) / scale
+    if len(plan) > SPACING_SAMPLE:
+        plan = plan[np.random.default_rng(0).integers(len(plan), size=SPACING_SAMPLE)]
+    plan = plan - plan.min(axis=0)
     spacing = float(plan.max() / np.sqrt(len(plan)))
     while spacing > 1e-9:
         side = _SPACINGS_PER_SQUARE * spacing

@@ -5,7 +5,7 @@ The edges of cells are at multiples of the cell size, and a cell depends only on
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -15,8 +15,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from workbench.analysis.map_plane import MapPlane, plan_spacing
-from workbench.core.arrays import AnyArray, Floats, Indices, read_only
+from workbench.analysis.map_plane import SPACING_SAMPLE, MapPlane, plan_spacing
+from workbench.core.arrays import AnyArray, Floats, Keys, Mask, read_only
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.jit import kernel
@@ -27,9 +27,8 @@ from workbench.formats.geotiff import Layout, Window, write_geotiff
 from workbench.formats.las.classes import is_building
 from workbench.segmentation.model import CLASS, Segmentation
 from workbench.spatial.delaunay import STEPS, interpolate_gaps
-from workbench.spatial.ordering import POINTS_PER_PASS
-from workbench.spatial.points import Points
-from workbench.spatial.voxels import group_by_voxel
+from workbench.spatial.geometry import span
+from workbench.spatial.points import sample_of
 
 Surface = Literal["terrain", "canopy"]
 TITLES: dict[Surface, str] = {"terrain": "Terrain elevation", "canopy": "Canopy height"}
@@ -42,11 +41,11 @@ _PIT_DEPTH = 1.0
 
 _BUILDING = 1
 _SPACINGS_PER_CELL = 1.25
-_MIN_GAP_CELLS, _MAX_GAP_CELLS = 6, 800
+_MIN_GAP_CELLS, _MAX_GAP_CELLS = 6, 400
 _PIT_ROUNDS = 3
 _BLOCK = 1024
-_SQUARE = 64
-"""In a large raster, the points are grouped by squares of this many cells a side."""
+_RUN, _RUNS_PER_PASS = 512, 1024
+"""A run is this many consecutive rows. They lie close together, so most runs miss a block."""
 _MAX_CELLS = 1 << 34
 
 
@@ -101,34 +100,52 @@ class Grid:
 
         `points` must include those in the halo, and may include any others.
         """
-        values, rows = np.empty(window.shape), np.arange(len(points.ids), dtype=np.int32)
+        values, bounds = np.full(window.shape, np.nan), _bounds_of_runs(points)
         for block in window.blocks(_BLOCK):
-            padded = block.padded(self.halo(surface))
-            part = self.surface_in(surface, padded, points, rows, work)
-            values[window.slices(block)] = part[padded.slices(block)]
+            if (part := self.block(surface, points, bounds, block, work)) is not None:
+                values[window.slices(block)] = part
         return values
 
-    def surface_in(
-        self, surface: Surface, window: Window, points: "SurfacePoints", rows: Indices, work: Work
-    ) -> Floats:
-        """As `compute`, but from only these rows, and as if there were no points in the halo."""
+    def block(
+        self, surface: Surface, points: "SurfacePoints", bounds: Floats, block: Window, work: Work
+    ) -> Floats | None:
+        """As `compute`, given the bounds of the runs, or None if there is no point near it."""
+        runs, window = _runs_within(block.padded(self.halo(surface)), bounds, self.sides)
+        if len(runs) == 0 or min((shared := block.within(window)).shape) <= 0:
+            return None
+        raster, is_set = np.zeros(window.shape), np.zeros(window.shape, np.bool_)
         sums = np.zeros((*window.shape, 4) if surface == "terrain" else (0, 0, 4))
-        raster = np.full(window.shape, np.nan)
         scale = np.array([*self.sides, self.plane.scale[2]])
-        for start in range(0, len(rows), 16 * POINTS_PER_PASS):
+        for start in range(0, len(runs), _RUNS_PER_PASS):
             work.check()
-            some = rows[start : start + 16 * POINTS_PER_PASS]
-            _add_points(points, some, scale, window[:2], raster, sums)
-        if surface == "terrain":
-            # No triangle reaches the edge of the scan, where the ground stage's model is used.
-            modelled, raster = raster, np.full(window.shape, np.nan)
-            sums = sums.reshape(-1, 4).compress(sums[..., 3].ravel() > 0, axis=0)
-            interpolate_gaps(raster, sums[:, :3] / sums[:, 3:], self._gap(_TERRAIN_GAP) / 2, work)
-            np.copyto(raster, modelled, where=np.isnan(raster))
+            some = runs[start : start + _RUNS_PER_PASS]
+            _add_points(points, some, scale, window[:2], raster, is_set, sums)
+        if not is_set.any():
+            return None
+        raster[~is_set] = np.nan
+        is_terrain = surface == "terrain"
+        raster = self._terrain(raster, sums, work) if is_terrain else self._canopy(raster, work)
+        values = np.full(block.shape, np.nan)
+        values[block.slices(shared)] = raster[::-1][window.slices(shared)]
+        return values
+
+    def _terrain(self, modelled: Floats, sums: Floats, work: Work) -> Floats:
+        """A TIN of the centroids of each cell's ground points."""
+        raster = np.full(modelled.shape, np.nan)
+        sums = sums.reshape(-1, 4).compress(sums[..., 3].ravel() > 0, axis=0)
+        interpolate_gaps(raster, sums[:, :3] / sums[:, 3:], self._gap(_TERRAIN_GAP) / 2, work)
+        # No triangle reaches the edge of the scan, where the ground stage's model is used.
+        np.copyto(raster, modelled, where=np.isnan(raster))
         _close_gaps(raster, self._gap(_CANOPY_GAP) / 2, work)
-        for _ in range(_PIT_ROUNDS if surface == "canopy" else 0):
-            raster = _without_pits(raster, _PIT_DEPTH * self.plane.metre)
-        return raster[::-1]
+        return raster
+
+    def _canopy(self, highest: Floats, work: Work) -> Floats:
+        # The first round also fills single empty cells, which spares most of the triangulation.
+        raster = _without_pits(highest, depth := _PIT_DEPTH * self.plane.metre)
+        _close_gaps(raster, self._gap(_CANOPY_GAP) / 2, work)
+        for _ in range(_PIT_ROUNDS - 1):
+            raster = _without_pits(raster, depth)
+        return raster
 
     def _gap(self, metres: float) -> int:
         cells = math.ceil(metres * self.plane.metre / self.cell)
@@ -161,10 +178,11 @@ class SurfacePoints(NamedTuple):
 @kernel
 def _add_points(
     points: SurfacePoints,
-    rows: Indices,
+    runs: Keys,
     scale: Floats,
     corner: tuple[int, int],
     raster: Floats,
+    is_set: Mask,
     sums: Floats,
 ) -> None:
     """With no `sums`, the raster gets the largest height of the canopy in each cell.
@@ -173,21 +191,22 @@ def _add_points(
     gets x, y, z and the number of the ground points.
     """
     xyz, heights, ids = points
-    for row in rows:
-        x, y = xyz[row, 0] / scale[0] - corner[0], xyz[row, 1] / scale[1] - corner[1]
-        if ids[row] == LEFT_OUT or not (0 <= x < raster.shape[1] and 0 <= y < raster.shape[0]):
-            continue
-        i, j = int(y), int(x)
-        value = xyz[row, 2] - heights[row] * scale[2]
-        if len(sums) == 0:
-            value = max(heights[row], 0.0) if ids[row] == 0 else 0.0
-        elif ids[row] == GROUND:
-            # Sums of multiples of a step are exact, so a centroid never leaves its cell.
-            sums[i, j, 0] += np.floor(x * STEPS) / STEPS
-            sums[i, j, 1] += np.floor(y * STEPS) / STEPS
-            sums[i, j, 2] += xyz[row, 2]
-            sums[i, j, 3] += 1
-        raster[i, j] = np.fmax(raster[i, j], value)
+    for run in runs:
+        for row in span(run * _RUN, min((run + 1) * _RUN, len(ids))):
+            x, y = xyz[row, 0] / scale[0] - corner[0], xyz[row, 1] / scale[1] - corner[1]
+            if ids[row] == LEFT_OUT or not (0 <= x < raster.shape[1] and 0 <= y < raster.shape[0]):
+                continue
+            i, j = int(y), int(x)
+            value = xyz[row, 2] - heights[row] * scale[2]
+            if len(sums) == 0:
+                value = max(heights[row], 0.0) * (ids[row] == 0)
+            elif ids[row] == GROUND:
+                # Sums of multiples of a step are exact, so a centroid never leaves its cell.
+                sums[i, j, 0] += np.floor(x * STEPS) / STEPS
+                sums[i, j, 1] += np.floor(y * STEPS) / STEPS
+                sums[i, j, 2] += xyz[row, 2]
+                sums[i, j, 3] += 1
+            raster[i, j], is_set[i, j] = max(raster[i, j] if is_set[i, j] else value, value), True
 
 
 def _close_gaps(raster: Floats, max_radius: float, work: Work) -> None:
@@ -205,19 +224,45 @@ def _close_gaps(raster: Floats, max_radius: float, work: Work) -> None:
 
 @kernel
 def _without_pits(raster: Floats, depth: float) -> Floats:
-    """A pit is a cell far below most of its eight neighbours. It gets the mean of those."""
+    """A pit is empty, or far below three quarters of its neighbours. It gets the mean of those."""
     filled = raster.copy()
-    for row in range(1, raster.shape[0] - 1):
-        for column in range(1, raster.shape[1] - 1):
-            total, count = 0.0, 0
-            for i in range(-1, 2):
-                for j in range(-1, 2):
-                    is_higher = raster[row + i, column + j] > raster[row, column] + depth
-                    total += raster[row + i, column + j] if is_higher else 0.0
-                    count += is_higher
-            if count >= 6:
-                filled[row, column] = total / count
+    for row in span(1, raster.shape[0] - 1):
+        for column in span(1, raster.shape[1] - 1):
+            is_empty = np.isnan(raster[row, column])
+            level = -np.inf if is_empty else raster[row, column] + depth
+            total, higher, known = 0.0, 0, -1
+            for i in span(row - 1, row + 2):
+                for j in span(column - 1, column + 2):
+                    total += raster[i, j] if raster[i, j] > level else 0.0
+                    higher += raster[i, j] > level
+                    known += is_empty or not np.isnan(raster[i, j])
+            if higher >= max(0.75 * known, 3):
+                filled[row, column] = total / higher
     return filled
+
+
+@kernel
+def _bounds_of_runs(points: SurfacePoints) -> Floats:
+    """West, south, east and north of each run of consecutive rows, without those left out."""
+    bounds = np.empty((-(-len(points.ids) // _RUN), 4))
+    for run in range(len(bounds)):
+        west, south, east, north = np.inf, np.inf, -np.inf, -np.inf
+        for row in span(run * _RUN, min((run + 1) * _RUN, len(points.ids))):
+            if points.ids[row] != LEFT_OUT:
+                x, y = points.xyz[row, 0], points.xyz[row, 1]
+                west, south, east, north = min(west, x), min(south, y), max(east, x), max(north, y)
+        bounds[run] = west, south, east, north
+    return bounds
+
+
+def _runs_within(window: Window, bounds: Floats, sides: tuple[float, float]) -> tuple[Keys, Window]:
+    """The runs that may have points in a window, and the part of it that they cover."""
+    cells = np.floor(bounds / (*sides, *sides))
+    (runs,) = np.nonzero(((cells[:, :2] < window[2:]) & (cells[:, 2:] >= window[:2])).all(axis=1))
+    if len(runs) == 0:
+        return runs, window
+    covered = Window(*map(int, (*cells[runs, :2].min(axis=0), *cells[runs, 2:].max(axis=0))))
+    return runs, window.within(covered.padded(2))
 
 
 class Raster:
@@ -226,17 +271,16 @@ class Raster:
     def __init__(
         self, surface: Surface, points: SurfacePoints, plane: MapPlane, cell: float | None
     ) -> None:
-        if not (is_used := points.ids != LEFT_OUT).all():
-            xyz, heights, ids = (each.compress(is_used, axis=0) for each in points)
-            points = SurfacePoints(read_only(xyz), read_only(heights), ids)
+        self._surface, self._points, self._runs = surface, points, _bounds_of_runs(points)
         if cell is None:
-            spacing = plan_spacing(points.xyz[:, :2], len(points.xyz), plane.scale[:2])
-            cell = automatic_cell(spacing, plane)
+            rows = np.flatnonzero(points.ids != LEFT_OUT)
+            sample = points.xyz[rows[sample_of(len(rows), SPACING_SAMPLE)], :2]
+            cell = automatic_cell(plan_spacing(sample / plane.scale[:2], len(rows)), plane)
         self.cell = cell
         """The cell size, in the cloud's unit."""
-        self._surface, self._points, self._index = surface, points, Points(points.xyz)
         self._grid = Grid(plane, cell)
-        self._window = self._grid.window_around(self._index.low, self._index.high)
+        low, high = self._runs[:, :2].min(axis=0), self._runs[:, 2:].max(axis=0)
+        self._window = self._grid.window_around(low, high)
 
     @property
     def bounds(self) -> tuple[float, float, float, float]:
@@ -258,40 +302,19 @@ class Raster:
         write_geotiff(Path(path), layout, self._blocks(work), work)
 
     def _blocks(self, work: Work) -> Iterator[tuple[Window, Floats]]:
-        grid, halo = self._grid, self._grid.halo(self._surface)
-        rows_in = self._row_finder(work)
-        # Two blocks keep two cores busy, and more would only repeat more halos.
-        side = min(max(-(-max(self._window.shape) // 2), _BLOCK // 4), _BLOCK)
+        # Halving keeps the cores busy, unless the halos would repeat most of the work.
+        side = max(self._window.shape)
+        side = min(side if side < 4 * self._grid.halo(self._surface) else -(-side // 2), _BLOCK)
         blocks = [*self._window.blocks(side)]
 
         def compute(number: int, _: int) -> list[tuple[Window, Floats]]:
-            block = blocks[number]
-            padded = block.padded(halo).within(self._window.padded(1))
-            if len(rows := rows_in(padded)) == 0:
-                return []
-            values = grid.surface_in(self._surface, padded, self._points, rows, work)
-            return [(block, values[padded.slices(block)])]
+            values = self._grid.block(self._surface, self._points, self._runs, blocks[number], work)
+            return [] if values is None else [(blocks[number], values)]
 
         for start in range(0, len(blocks), 4 * work.threads):
             work.report(start / len(blocks))
             some = range(start, min(start + 4 * work.threads, len(blocks)))
             yield from chain(*work.spread(compute, some, 1))
-
-    def _row_finder(self, work: Work) -> Callable[[Window], Indices]:
-        """A function that gives the rows in a window and few others, unless all are as quick."""
-        if max(self._window.shape) <= 2 * _BLOCK:
-            everything = np.arange(len(self._index), dtype=np.int32)
-            return lambda _: everything
-        width, height = np.multiply(self._grid.sides, _SQUARE)
-        rows, first = group_by_voxel(self._index, (width, height, np.inf), work)
-        x, y = (np.floor(self._index.values[rows[first[:-1]], :2] / (width, height)) * _SQUARE).T
-
-        def find(window: Window) -> Indices:
-            left, bottom, right, top = window.padded(_SQUARE)
-            (near,) = np.nonzero((left <= x) & (x < right) & (bottom <= y) & (y < top))
-            return np.concatenate([rows[:0], *(rows[first[n] : first[n + 1]] for n in near)])
-
-        return find
 
     def __repr__(self) -> str:
         rows, columns = self._window.shape

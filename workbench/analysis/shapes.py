@@ -32,14 +32,16 @@ def cluster_shapes(
     `xyz` are map coordinates, and `ranks` give each point's row in the table's `columns`.
     """
     count, metre = len(columns[CLASS]), plane.scale[:2] * plane.metre
-    tops = cluster_tops(xyz, np.ascontiguousarray(xyz[:, 2]), ranks, count)
-    if heights is not None:
-        measured = cluster_tops(xyz, heights, ranks, count)
-        tops = np.where(np.isnan(measured), tops, measured)
+    tops = (
+        np.full((count, 4), np.nan) if heights is None else cluster_tops(xyz, heights, ranks, count)
+    )
+    if np.isnan(tops).any():
+        highest = cluster_tops(xyz, np.ascontiguousarray(xyz[:, 2]), ranks, count)
+        tops = np.where(np.isnan(tops), highest, tops)
     outlines = _convex_hulls(xyz, ranks, count, work)
     is_thin = shapely.area(outlines) < (_THINNEST * metre / 100).prod()
     outlines[is_thin] = _widened(outlines[is_thin], metre)
-    for rank, rows in _members(ranks, is_building(columns[CLASS])):
+    for rank, rows in _members(ranks, buildings := is_building(columns[CLASS])):
         work.check()
         top = tops[rank, :2]
         local = (xyz[rows, :2] - top) / metre
@@ -47,7 +49,8 @@ def cluster_shapes(
         squared = footprint(local) or shapely.multipoints(local).oriented_envelope
         if squared.area > _THINNEST**2:
             outlines[rank] = shapely.transform(squared, lambda xy, top=top: xy * metre + top)
-    return Shapes(columns, shapely.points(tops[:, :2]), mended(outlines), plane.crs)
+    outlines[buildings] = mended(outlines[buildings])
+    return Shapes(columns, shapely.points(tops[:, :2]), outlines, plane.crs)
 
 
 def _convex_hulls(xyz: Floats, ranks: Labels, count: int, work: Work) -> AnyArray:

@@ -33,9 +33,6 @@ class Window(NamedTuple):
     def padded(self, cells: int) -> "Window":
         return Window(self.left - cells, self.bottom - cells, self.right + cells, self.top + cells)
 
-    def scaled(self, factor: int) -> "Window":
-        return Window(*(each * factor for each in self))
-
     def within(self, other: "Window") -> "Window":
         return Window(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
 

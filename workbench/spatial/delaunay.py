@@ -135,10 +135,8 @@ def _rasterize(vertices: Floats, corners: Indices, max_radius: float, raster: Fl
         cx, cy = vertices[c, 0], vertices[c, 1]
         area = _turn(vertices, a, b, cx, cy)
         sides = ((ax - bx) ** 2 + (ay - by) ** 2) * ((bx - cx) ** 2 + (by - cy) ** 2)
-        if (
-            sides * ((cx - ax) ** 2 + (cy - ay) ** 2) > (2 * area * max_radius) ** 2
-            or min(a, b, c) < 3
-        ):
+        sides *= (cx - ax) ** 2 + (cy - ay) ** 2
+        if sides > (2 * area * max_radius) ** 2 or min(a, b, c) < 3:
             continue
         for row in _centers_between(min(ay, by, cy), max(ay, by, cy)):
             for column in _centers_between(min(ax, bx, cx), max(ax, bx, cx)):
