@@ -28,6 +28,7 @@ SUITES = (
     "picture",
     "driving",
     "files",
+    "gis",
     "batch",
     "tiled",
     "startup",

@@ -1,9 +1,10 @@
-"""Each cluster's top and crown area. They are measured on its points, so they follow corrections."""
+"""Each cluster's top and crown area. They are measured on its points, and follow corrections."""
 
 import numpy as np
 
 from workbench.core.arrays import Floats, Indices, Labels, Mask, read_only
 from workbench.core.jit import inline, kernel
+from workbench.core.simd import WIDTH, load, maximum, select, store
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.ordering import POINTS_PER_PASS, stable_order
@@ -33,10 +34,15 @@ def hull_candidates(
     """x and y of the points that may be on a hull, sorted by label, and where each label starts."""
     positions, labels = read_only(positions), read_only(labels)
     # Only the few points outside the octagon of a cluster's extremes need sorting.
-    octagons, is_outer = _octagons(positions, labels, count), np.empty(len(labels), np.bool_)
+    corners = _octagons(positions, labels, count, _COMPASS.T.ravel()).reshape(2, count, WIDTH)
+    corners[np.isinf(corners)] = 0
+    octagons = np.concatenate([corners, np.roll(corners, -1, axis=2) - corners]).reshape(4, -1)
+    is_outer = np.empty(len(labels), np.bool_)
     work.spread(_mark_outer, len(labels), POINTS_PER_PASS, positions, labels, octagons, is_outer)
     rows = np.flatnonzero(is_outer)
-    rows = rows[stable_order([positions[rows, 1], positions[rows, 0], labels[rows] + 0.0], work)]
+    rows = rows[
+        stable_order([positions[rows, 1], positions[rows, 0], labels[rows].astype(float)], work)
+    ]
     first = labels[rows].searchsorted(np.arange(count + 1)).astype(np.int32)
     return positions[rows, :2], first
 
@@ -51,35 +57,37 @@ def _find_tops(positions: Floats, heights: Floats, labels: Labels, tops: Floats)
 
 
 @kernel
-def _octagons(positions: Floats, labels: Labels, count: int) -> Floats:
-    """For each label and direction: x and y of the farthest point, and how far it is."""
-    corners = np.full((count, len(_COMPASS), 3), -np.inf)
+def _octagons(positions: Floats, labels: Labels, count: int, compass: Floats) -> Floats:
+    """x and y of the farthest point, for each label's eight directions in turn."""
+    corners = np.full((3, count * WIDTH), -np.inf)
+    xs, ys, reaches, size = corners[0], corners[1], corners[2], corners.shape[1]
+    east, north = load(compass, 0, WIDTH, 0.0), load(compass, WIDTH, 2 * WIDTH, 0.0)
     for row, label in enumerate(labels):
         if label >= 0:
-            x, y = positions[row, 0], positions[row, 1]
-            for i in range(len(_COMPASS)):
-                along = x * _COMPASS[i, 0] + y * _COMPASS[i, 1]
-                if along > corners[label, i, 2]:
-                    corners[label, i, 0], corners[label, i, 1], corners[label, i, 2] = x, y, along
-    return corners
+            x, y, at = positions[row, 0], positions[row, 1], label * WIDTH
+            along, reach = east * x + north * y, load(reaches, at, size, 0.0)
+            is_farther = reach < along
+            if is_farther:
+                store(reaches, at, size, maximum(along, reach))
+                store(xs, at, size, select(is_farther, x, load(xs, at, size, 0.0)))
+                store(ys, at, size, select(is_farther, y, load(ys, at, size, 0.0)))
+    return corners[:2]
 
 
 @kernel
 def _mark_outer(
     positions: Floats, labels: Labels, octagons: Floats, is_outer: Mask, start: int, stop: int
 ) -> None:
+    """`octagons` has four rows: x and y of the corners, and of the sides that begin there."""
+    xs, ys, sides_x, sides_y = octagons[0], octagons[1], octagons[2], octagons[3]
     for row in span(start, stop):
         is_outer[row] = False
         if labels[row] >= 0:
-            corners, x, y = octagons[labels[row]], positions[row, 0], positions[row, 1]
-            # Most points lie in the rectangle within the four diagonal extremes.
-            if max(corners[3, 0], corners[5, 0]) < x < min(corners[1, 0], corners[7, 0]) and (
-                max(corners[5, 1], corners[7, 1]) < y < min(corners[1, 1], corners[3, 1])
-            ):
-                continue
-            for i in range(len(_COMPASS)):
-                is_corner = x == corners[i, 0] and y == corners[i, 1]
-                is_outer[row] |= is_corner or _turn(corners, i - 1, i, x, y) < 0
+            at, size = labels[row] * WIDTH, len(xs)
+            x = load(xs, at, size, 0.0) - positions[row, 0]
+            y = load(ys, at, size, 0.0) - positions[row, 1]
+            turns = load(sides_y, at, size, 0.0) * x - load(sides_x, at, size, 0.0) * y
+            is_outer[row] = (turns < 0.0) | ((x == 0.0) & (y == 0.0)) != 0
 
 
 @kernel
