@@ -6,11 +6,7 @@ from typing import Self
 import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
-from workbench.clustering.dbscan.choosing_eps import (
-    eps_sweep_guide,
-    k_distance_guide,
-    suggest_radius,
-)
+from workbench.clustering.dbscan.choosing_eps import radius_guides, suggest_radius
 from workbench.clustering.dbscan.expansion import link_core_points
 from workbench.clustering.dbscan.linking import attach_border_points
 from workbench.core.arrays import Mask
@@ -63,8 +59,7 @@ class DBSCAN(Algorithm):
         return self.eps, self.min_samples
 
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
-        yield from k_distance_guide(points, "eps", max(self.min_samples, 2), work)
-        yield from eps_sweep_guide(points, "eps", self.min_samples, work)
+        return radius_guides(points, "eps", self.min_samples, work)
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
         assert self.eps is not None

@@ -1,8 +1,8 @@
-"""Helps to choose eps: the k-distance graph with its knee, and a sweep over all values of eps.
+"""Chooses eps: the most stable radius or the knee of the k-distance graph, and their plots.
 
-The sweep is exact, and comes from HDBSCAN's minimum spanning tree. An edge of that tree is at most
-eps long exactly when it joins two core points within eps. So the number of clusters is the number
-of core points minus the number of such edges.
+The radius sweep is exact, and comes from HDBSCAN's minimum spanning tree. An edge of that tree is
+at most eps long exactly when it joins two core points within eps. So the number of clusters is the
+number of core points minus the number of such edges.
 """
 
 from collections.abc import Iterator
@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench.clustering.dbscan.stability import Stability, stability_by_radius
+from workbench.clustering.hdbscan.hierarchy import dendrogram
 from workbench.clustering.hdbscan.spanning_tree import (
     NONE,
     EdgeSearch,
     find_shortest_edges,
     spanning_tree,
 )
+from workbench.clustering.sample import SAMPLE_SIZE, is_scan, shared_sample
 from workbench.core.arrays import Floats
 from workbench.core.guide import Guide
 from workbench.core.wording import counted, rounded
@@ -25,7 +28,14 @@ from workbench.spatial.packet_search import MAX_NEIGHBORS
 from workbench.spatial.points import Points, median_spacing, outlier_count, useful_lengths
 from workbench.spatial.tree import BoxTree
 
-CURVE_SAMPLE = 2000
+CURVE_SAMPLE = SAMPLE_SIZE
+"""The automatic radius depends only on these points and their neighbours, as tiles require."""
+SURFACE_NEIGHBORS = 10
+"""A surface stays connected only if each point has about this many neighbours in the radius."""
+
+# Uniform noise and single blobs stay below this stability.
+_CHANCE = 0.06
+_NEARLY_ALL = 0.9
 # At the knee itself about 10% of the points are not core points, which breaks up thin shapes.
 _MARGIN = 1.25
 _MIN_K, _MAX_K = 5, 200
@@ -50,6 +60,46 @@ def curve_k(min_samples: int) -> int:
 
 
 def suggest_radius(points: Points, min_samples: int, work: Work) -> float:
+    """The most stable radius if there is one, and else the one at the knee."""
+    if found := stable_radii(points, min_samples, work):
+        return float(found.radii[found.scores.argmax()])
+    return knee_radius(points, _neighbors(min_samples), work)
+
+
+def _neighbors(min_samples: int) -> int:
+    """If every point is a core point, the radius still has to connect them."""
+    return SURFACE_NEIGHBORS if min_samples == 1 else min_samples
+
+
+def stable_radii(points: Points, min_samples: int, work: Work) -> Stability | None:
+    """The stability of the radii that may be chosen, or None if none beats chance."""
+
+    def measure() -> Stability | None:
+        sample, k = shared_sample(points, work), curve_k(_neighbors(min_samples))
+        # A sample of a scan shows neither its narrow gaps nor its small objects.
+        if min_samples > _MAX_K or (sample is not points and is_scan(points, work)):
+            return None
+        typical = float(np.median(k_distances(points, k, work)))
+        in_sample = float(np.median(k_distances(sample, k, work)))
+        if not 1e-90 < typical < 1e90:
+            return None
+        # With its border points, a cluster that counts has at least ten points.
+        least_size = max(2, SURFACE_NEIGHBORS + 1 - min_samples)
+        found = stability_by_radius(dendrogram(sample, min_samples, work), in_sample, least_size)
+        # The same density lies at a smaller radius in the whole cloud than in its sample.
+        radii = np.array([rounded(radius) for radius in found.radii * (typical / in_sample)])
+        # The sparse parts of a scan are objects too, and Euclidean clustering has no noise.
+        least = _NEARLY_ALL if min_samples == 1 or is_scan(points, work) else 0
+        allowed = found.clustered >= least
+        if found.scores[allowed].max(initial=0) < _CHANCE:
+            return None
+        # Rounding errors must not choose among the radii of one flat stretch.
+        return Stability(radii[allowed], found.scores[allowed].round(2), found.clustered[allowed])
+
+    return points.remember("stable radii", measure, min_samples)
+
+
+def knee_radius(points: Points, min_samples: int, work: Work) -> float:
     """Choose eps a little above the knee (elbow), where the curve is furthest below its chord."""
     k = curve_k(min_samples)
     curve = k_distances(points, k, work)
@@ -58,7 +108,7 @@ def suggest_radius(points: Points, min_samples: int, work: Work) -> float:
     knee = curve[np.argmax(np.linspace(curve[0], curve[-1], len(curve)) - curve)]
     # Above the largest k, assume a surface, where the count grows with the radius squared.
     radius = _MARGIN * knee * max(1.0, min(min_samples, len(points)) / k) ** 0.5
-    return rounded(max(radius or median_spacing(points, work), 1e-99), 2)
+    return rounded(max(radius or median_spacing(points, work), 1e-99))
 
 
 class EpsSweep(NamedTuple):
@@ -102,38 +152,42 @@ def _smallest_eps(tree: BoxTree, squared_core: Floats, work: Work) -> Floats:
     return state.bound
 
 
-def k_distance_guide(points: Points, parameter: str, k: int, work: Work) -> Iterator[Guide]:
-    """Yield nothing if `k` is too large, or if every point has `k` duplicates."""
-    if k > min(len(points), MAX_NEIGHBORS):
-        return
-    distances = k_distances(points, k, work)
-    percentiles = 100 * np.arange(1, len(distances) + 1) / len(distances)
-    usable = distances > 0
-    if usable.any():
-        sampled = "a sample of the points" if len(distances) < len(points) else "each point"
+def radius_guides(points: Points, parameter: str, min_samples: int, work: Work) -> Iterator[Guide]:
+    """The first plot is the one from which the automatic radius comes."""
+    sampled = "a sample of the points" if len(points) > CURVE_SAMPLE else "each point"
+    if stable := stable_radii(points, min_samples, work):
+        yield Guide(
+            "Stability",
+            f"How well the clusters survive a larger radius, for {sampled}. Choose the radius "
+            "where the curve is highest.",
+            parameter,
+            stable.radii,
+            {"stability": stable.scores},
+        )
+    # There is no k-distance graph if k is too large, or if every point has k duplicates.
+    k = max(_neighbors(min_samples), 2)
+    if k <= min(len(points), MAX_NEIGHBORS) and (distances := k_distances(points, k, work)).any():
+        percentiles = 100 * np.arange(1, len(distances) + 1) / len(distances)
         yield Guide(
             "k-distance",
-            f"The radius that holds {counted(k, 'point')}, for {sampled}. Choose a value just "
-            "above the knee.",
+            f"The radius that holds {counted(k, 'point')}, for {sampled}. "
+            + (
+                "Points above the mark lie in sparse areas."
+                if stable
+                else "Choose a value just above the knee."
+            ),
             parameter,
-            distances[usable],
-            {"points %": percentiles[usable]},
+            distances[distances > 0],
+            {"points %": percentiles[distances > 0]},
             upright=True,
         )
-
-
-def eps_sweep_guide(
-    points: Points, parameter: str, min_samples: int, work: Work
-) -> Iterator[Guide]:
-    """Yield nothing if the sweep would take too long, or if there can be no core point."""
-    if min_samples > min(len(points), MAX_NEIGHBORS) or not is_affordable(points, min_samples):
-        return
-    found = eps_sweep(points, min_samples, work)
-    yield Guide(
-        "Radius sweep",
-        "The exact result at every radius. Choose a radius where the number of clusters is stable.",
-        parameter,
-        found.radii,
-        {"clusters": found.clusters, "noise %": 100 * found.noise_fraction},
-        along_slider=True,
-    )
+    if min_samples <= min(len(points), MAX_NEIGHBORS) and is_affordable(points, min_samples):
+        found = eps_sweep(points, min_samples, work)
+        yield Guide(
+            "Radius sweep",
+            "The exact number of clusters and the noise at every radius.",
+            parameter,
+            found.radii,
+            {"clusters": found.clusters, "noise %": 100 * found.noise_fraction},
+            along_slider=True,
+        )

@@ -10,11 +10,8 @@ from typing import Self
 import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
-from workbench.clustering.dbscan.choosing_eps import (
-    eps_sweep_guide,
-    k_distance_guide,
-    suggest_radius,
-)
+from workbench.clustering.dbscan.choosing_eps import SURFACE_NEIGHBORS as SURFACE_NEIGHBORS
+from workbench.clustering.dbscan.choosing_eps import radius_guides, suggest_radius
 from workbench.clustering.dbscan.expansion import link_core_points
 from workbench.core.guide import Guide
 from workbench.core.labels import all_noise
@@ -24,9 +21,6 @@ from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.core_points import index_cells
 from workbench.spatial.points import Points
-
-# A surface stays connected only if each point has about this many neighbours in the radius.
-SURFACE_NEIGHBORS = 10
 
 
 class Euclidean(Algorithm):
@@ -52,7 +46,7 @@ class Euclidean(Algorithm):
     def resolved(self, points: Points, work: Work) -> Self:
         if self.distance is not None:
             return self
-        return self.replace(distance=suggest_radius(points, SURFACE_NEIGHBORS, work))
+        return self.replace(distance=suggest_radius(points, 1, work))
 
     @property
     def reach(self) -> float | None:
@@ -62,8 +56,7 @@ class Euclidean(Algorithm):
         return self.distance, 1
 
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
-        yield from k_distance_guide(points, "distance", SURFACE_NEIGHBORS, work)
-        yield from eps_sweep_guide(points, "distance", 1, work)
+        return radius_guides(points, "distance", 1, work)
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
         assert self.distance is not None

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.dbscan import DBSCAN
-from workbench.clustering.dbscan.choosing_eps import suggest_radius
+from workbench.clustering.dbscan.choosing_eps import knee_radius
 from workbench.core.arrays import Floats
 from workbench.core.jit import kernel
 from workbench.core.parameters import Count, Length, Positions, parameter
@@ -80,7 +80,7 @@ class RangeDBSCAN(Algorithm):
             return self
         sensor = self._sensor(points)
         rate = 0.0 if self.growth == 0 else suggest_rate(points, sensor, work)
-        eps = self.eps or suggest_radius(
+        eps = self.eps or knee_radius(
             warped(points, sensor, rate, self.stretch, work), 2 * self.min_samples, work
         )
         growth = rounded(min(eps * rate, 1), 2) if self.growth is None else self.growth

@@ -1,34 +1,28 @@
-"""The Gaussian mixture: its parameters, its steps, the choice of k by BIC, and its ellipsoids."""
+"""The Gaussian mixture: its parameters, its steps and its ellipsoids."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from workbench.clustering.algorithm import Algorithm
+from workbench.clustering.gmm.choosing_k import icl_guide, suggest_components
 from workbench.clustering.gmm.mixture import Covariance, EMFitter, EMIteration, Mixture
 from workbench.clustering.kmeans.algorithm import Tolerance, check_centers
-from workbench.clustering.kmeans.choosing_k import centroids_for_outliers
 from workbench.core.arrays import Floats, Labels
 from workbench.core.guide import Guide
 from workbench.core.parameters import Count, Positions, Seed, parameter
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.spatial.points import Points, sample_without_outliers
+from workbench.spatial.points import Points
 
 _MAX_COMPONENTS = 1000
-_AUTOMATIC_SIZES = range(1, 13)
-_PLOTTED_SIZES = (*_AUTOMATIC_SIZES, 14, 16, 20, 24, 32, 40, 50)
-_MIN_SAMPLE = 2000
-_SAMPLE_PER_COLUMN = 400
-_ITERATIONS = 20
-_TOLERANCE = 1e-3
 _DEVIATIONS = 2
 _SEGMENTS = 48
 
@@ -90,22 +84,12 @@ class GaussianMixture(Algorithm):
             return self
         if self.centers:
             return self.replace(k=len(self.centers))
-        scores = bic_at_each(_AUTOMATIC_SIZES, points, self.covariance, self.regularization, work)
-        k = _AUTOMATIC_SIZES[int(scores.argmin())]
-        return self.replace(k=k + centroids_for_outliers(points, k, 2, work))
+        return self.replace(
+            k=suggest_components(points, self.covariance, self.regularization, work)
+        )
 
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
-        sizes = [k for k in _PLOTTED_SIZES if k <= len(points)]
-        scores = bic_at_each(sizes, points, self.covariance, self.regularization, work)
-        used = sample_size(points)
-        source = f" It is computed on a sample of {used:,} points." if used < len(points) else ""
-        yield Guide(
-            "Bayesian information criterion",
-            f"Choose the k where the BIC is lowest, or where the curve becomes flat.{source}",
-            "k",
-            np.array(sizes, np.float64),
-            {"BIC": scores},
-        )
+        yield icl_guide(points, self.covariance, self.regularization, work)
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
         assert self.k is not None
@@ -190,33 +174,6 @@ def _fields(fitter: EMFitter, mixture: Mixture, work: Work) -> Mapping[str, Floa
 def _progress(change: float, tolerance: float) -> float:
     """Changes start at about 1, and shrink roughly geometrically."""
     return math.log(change) / math.log(tolerance) if 0 < tolerance < change < 1 else 0.0
-
-
-def sample_size(points: Points) -> int:
-    """More columns mean more parameters, which need more points to estimate."""
-    return min(len(points), max(_MIN_SAMPLE, _SAMPLE_PER_COLUMN * len(points.axes)))
-
-
-def bic_at_each(
-    sizes: Sequence[int], points: Points, covariance: Covariance, regularization: float, work: Work
-) -> Floats:
-    size = sample_size(points)
-    sample = points.remember("mixture sample", lambda: sample_without_outliers(points, size, work))
-    fitter = EMFitter(sample, covariance, regularization, work)
-
-    def bic(k: int) -> float:
-        start, previous = Mixture.of_nearest(fitter.setting, fitter.k_means(k, 0, work)), -np.inf
-        for latest in islice(fitter.iterations(start, work), _ITERATIONS):
-            if latest.log_likelihood - previous < _TOLERANCE:
-                break
-            previous = latest.log_likelihood
-        return latest.mixture.bic(latest.log_likelihood, len(sample))
-
-    known: dict[int, float] = points.remember("BIC", dict, (covariance, regularization))
-    for k in sizes:
-        if k not in known:
-            known[k] = bic(k)
-    return np.array([known[k] for k in sizes])
 
 
 def ellipses(mixture: Mixture) -> Lines:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from workbench.clustering.algorithm import Algorithm
-from workbench.clustering.hdbscan.hierarchy import Hierarchy, build_dendrogram
+from workbench.clustering.hdbscan.hierarchy import Hierarchy, dendrogram
 from workbench.clustering.hdbscan.spanning_tree import Forest, growing_forest
 from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.labels import all_noise
@@ -62,8 +62,7 @@ class HDBSCAN(Algorithm):
         for number, forest in enumerate(growing_forest(points, self.min_samples, work)):
             yield _round_step(points, rows, forest, number) if number else self._start(rows, forest)
 
-        build = partial(build_dendrogram, forest, rows, work)
-        groups = points.remember("dendrogram", build, self.min_samples)
+        groups = dendrogram(points, self.min_samples, work)
         work.report(0.95)
         hierarchy = Hierarchy(groups, self.min_cluster_size)
         enough = f"at least {counted(self.min_cluster_size, 'point')}"

@@ -12,13 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.clustering.hdbscan.spanning_tree import Forest
+from workbench.clustering.hdbscan.spanning_tree import Forest, spanning_tree
 from workbench.core.arrays import Floats, Indices, Labels, Mask
 from workbench.core.jit import kernel
 from workbench.core.labels import NOISE
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.ordering import POINTS_PER_PASS, stable_order, taken
+from workbench.spatial.points import Points
 from workbench.spatial.union_find import find_root
 
 _ALONE = -1
@@ -36,7 +37,14 @@ class Dendrogram(NamedTuple):
     """For each input row."""
 
 
-def build_dendrogram(tree: Forest, rows: Indices, work: Work) -> Dendrogram:
+def dendrogram(points: Points, min_samples: int, work: Work) -> Dendrogram:
+    def build() -> Dendrogram:
+        return _build(spanning_tree(points, min_samples, work), points.tree(work).rows, work)
+
+    return points.remember("dendrogram", build, min_samples)
+
+
+def _build(tree: Forest, rows: Indices, work: Work) -> Dendrogram:
     """`rows` gives the input row of each of the tree's points."""
     count, order = len(rows), stable_order([tree.squared_lengths], work)
     level = np.append(taken(tree.squared_lengths, order, work), np.inf)

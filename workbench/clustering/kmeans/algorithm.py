@@ -8,12 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from workbench.clustering.algorithm import Algorithm
-from workbench.clustering.kmeans.choosing_k import (
-    LARGEST_PLOTTED_K,
-    elbow_guides,
-    suggest_k,
-    try_each_k,
-)
+from workbench.clustering.kmeans.choosing_k import silhouette_guides, suggest_k
 from workbench.clustering.kmeans.initialization import INITIALIZERS, RANDOM_INITS, InitName
 from workbench.clustering.kmeans.iterations import (
     INERTIA,
@@ -110,9 +105,7 @@ class KMeans(Algorithm):
         return self.replace(k=len(self.centers) if self.centers else suggest_k(points, work))
 
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
-        trials = try_each_k(points, LARGEST_PLOTTED_K, work)
-        plot = partial(elbow_guides, points, trials, "inertia per point")
-        yield from points.remember("k-means guides", plot)
+        return silhouette_guides(points, work)
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
         runs = self.restarts if self.init in RANDOM_INITS and not self.centers else 1

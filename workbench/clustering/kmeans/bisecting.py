@@ -9,15 +9,7 @@ import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.kmeans.algorithm import ClusterCount
-from workbench.clustering.kmeans.choosing_k import (
-    LARGEST_PLOTTED_K,
-    KScore,
-    distance_matrix,
-    elbow_guides,
-    silhouette,
-    small_sample,
-    suggest_k,
-)
+from workbench.clustering.kmeans.choosing_k import silhouette_guides, suggest_k
 from workbench.clustering.kmeans.iterations import INERTIA
 from workbench.clustering.kmeans.two_means import Halves, draws_for_splits, separate, two_means
 from workbench.core.arrays import Floats, Indices, Labels, Mask, read_only
@@ -63,8 +55,7 @@ class BisectingKMeans(Algorithm):
         return self if self.k is not None else self.replace(k=suggest_k(points, work))
 
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
-        plot = partial(elbow_guides, points, self._try_each_k(points, work), "inertia per point")
-        yield from points.remember("bisecting guides", plot, self.seed)
+        return silhouette_guides(points, work)
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
         assert self.k is not None
@@ -99,14 +90,6 @@ class BisectingKMeans(Algorithm):
             )
             yield step
             work.report(np.log(clusters.count) / np.log(self.k))
-
-    def _try_each_k(self, points: Points, work: Work) -> Iterator[KScore]:
-        sample = small_sample(points, work)
-        distances, steps = distance_matrix(sample.values), self.replace(k=LARGEST_PLOTTED_K).steps
-        by_k = {len(step.centers): step for step in steps(sample, work) if step.centers is not None}
-        for k, step in list(by_k.items())[1:]:
-            score = silhouette(distances, step.labelling(work), k)
-            yield KScore(k, step.metrics[self.metric] / len(sample), score)
 
 
 class _Leaf(NamedTuple):

@@ -1,39 +1,42 @@
-"""Chooses the number of clusters on a sample, by the elbow method and the silhouette score."""
+"""Chooses the number of clusters on a sample, by the silhouette score."""
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from workbench.clustering.kmeans.assignment import nearest_centroids
-from workbench.clustering.kmeans.initialization import kmeans_plus_plus
-from workbench.clustering.kmeans.iterations import Iteration, lloyd
+from workbench.clustering.kmeans.assignment import COUNT, OFFSET, SSE
 from workbench.core.arrays import Floats, Labels
 from workbench.core.guide import Guide
 from workbench.core.jit import kernel
+from workbench.core.simd import WIDTH, broadcast, maximum, minimum, select
 from workbench.core.wording import counted
 from workbench.core.work import Work
+from workbench.spatial.geometry import Axes, squared_distances
 from workbench.spatial.points import Points, outlier_rows, sample_without_outliers
-from workbench.spatial.tree import BoxTree
 
-LARGEST_PLOTTED_K = 25
+LARGEST_K = 64
 
-_SAMPLE = 600
-_LARGEST_SUGGESTED_K = 12
-_ITERATIONS = 15
-_NEARLY = 0.85
+_SAMPLE = 2000
+_ALWAYS_TRIED = 12
+_POINTS_PER_CLUSTER = 8
+_SURPLUS = 2
 _MAX_FOR_OUTLIERS = 50
+_OUTLIER_SAMPLE = 600
+# A table of clusters has a column for each: its centroid, and then these two rows.
+_SIZE, _VARIANCE = -2, -1
 
 
-class KScore(NamedTuple):
-    k: int
-    mean_cost: float
+class Trial(NamedTuple):
+    """A k-means fit to the sample."""
+
+    centers: Floats
+    """In the coordinates of the points."""
+    mean_inertia: float
     silhouette: float
 
 
 def small_sample(points: Points, work: Work) -> Points:
-    """A sample that is small enough for a full distance matrix."""
     return points.remember("sample for k", lambda: sample_without_outliers(points, _SAMPLE, work))
 
 
@@ -44,46 +47,142 @@ def distance_matrix(values: Floats) -> Floats:
     return np.sqrt(squares)
 
 
-def try_each_k(points: Points, largest: int, work: Work) -> Iterator[KScore]:
-    """Score each k from 2 up to `largest`, or up to the number of distinct points."""
-    sample = small_sample(points, work)
-    tree, distances = sample.tree(work), distance_matrix(sample.values)
-    seeds = seeds_in(sample, largest, work)
-    for k in range(2, len(seeds) + 1):
-        fit = quick_fit(tree, seeds[:k], work)
-        score = silhouette(distances, nearest_centroids(tree, fit.centers, work), k)
-        yield KScore(k, fit.inertia / len(sample), score)
+def trials_by_k(points: Points, work: Work) -> dict[int, Trial]:
+    """Fit each k from 1 up to `LARGEST_K`, or as far as the sample has points for."""
+    return points.remember("k-means trials", lambda: _fit_each_k(small_sample(points, work), work))
 
 
-def seeds_in(sample: Points, k: int, work: Work) -> Floats:
-    return np.array(list(kmeans_plus_plus(sample, k, np.random.default_rng(0), work)))
+def _fit_each_k(sample: Points, work: Work) -> dict[int, Trial]:
+    """Start with too many centroids, and merge two at a time by Ward's criterion.
+
+    A fresh start for each k would cost more, and with dozens of clusters it would miss some.
+    """
+    tree = sample.tree(work)
+    largest = min(LARGEST_K, max(_ALWAYS_TRIED, len(sample) // _POINTS_PER_CLUSTER))
+    clusters, trials = _seeds(sample.values - tree.origin, _SURPLUS * largest), {}
+    _lloyd_step(tree.axes, tree.coords, clusters)
+    for k in range(clusters.shape[1], 0, -1):
+        work.check()
+        if k <= largest:
+            # A merge among few clusters moves the others furthest.
+            for _ in range(1 + 2 * _ALWAYS_TRIED // k):
+                score = _lloyd_step(tree.axes, tree.coords, clusters)
+            inertia = float(clusters[_SIZE] @ clusters[_VARIANCE]) / len(sample)
+            trials[k] = Trial(clusters[:_SIZE].T + tree.origin, inertia, score)
+        if k > 1:
+            clusters = _merge_cheapest(clusters)
+    return dict(reversed(trials.items()))
 
 
-def quick_fit(tree: BoxTree, seeds: Floats, work: Work) -> Iteration:
-    for iteration in islice(lloyd(tree, seeds, work), _ITERATIONS):
-        if iteration.is_converged:
+def _seeds(values: Floats, count: int) -> Floats:
+    """Plain k-means++. It needs no greedy draws, since merging discards bad seeds."""
+    columns, squares = values.T.copy(), np.full(len(values), np.inf)
+    rows = [0]
+    for draw in np.random.default_rng(0).random(count - 1):
+        np.minimum(squares, ((columns - columns[:, rows[-1], None]) ** 2).sum(axis=0), out=squares)
+        running = squares.cumsum()
+        if running[-1] == 0:
             break
-    return iteration
+        rows.append(int(running.searchsorted(draw * running[-1], "right")))
+    return np.pad(columns.take(rows, axis=1), ((0, 2), (0, 0)))
 
 
-def elbow_guides(points: Points, trials: Iterable[KScore], cost_name: str) -> list[Guide]:
-    """Plot the cost and the silhouette against k. There is no plot if all points are equal."""
-    table = np.array([(trial.k, trial.mean_cost, trial.silhouette) for trial in trials])
-    if len(table) == 0:
-        return []
-    advice = (
-        "Choose k at the elbow, where the curve stops falling steeply, or at the highest silhouette"
-    )
-    if len(points) > _SAMPLE:
-        advice += f" (from a sample of {counted(_SAMPLE, 'point')})"
-    curves = {cost_name: table[:, 1], "silhouette": table[:, 2]}
-    return [Guide("Elbow and silhouette", f"{advice}.", "k", table[:, 0], curves)]
+@kernel
+def _merge_cheapest(clusters: Floats) -> Floats:
+    """Merge the two clusters whose union raises the inertia least."""
+    sizes = clusters[_SIZE]
+    least, kept, absorbed = np.inf, 0, 1
+    for one in range(len(sizes)):
+        for other in range(one + 1, len(sizes)):
+            cost = 0.0
+            for axis in range(len(clusters) + _SIZE):
+                cost += (clusters[axis, one] - clusters[axis, other]) ** 2
+            cost *= sizes[one] * sizes[other] / max(sizes[one] + sizes[other], 1)
+            if cost < least:
+                least, kept, absorbed = cost, one, other
+    merged = np.empty((len(clusters), len(sizes) - 1))
+    size = sizes[kept] + sizes[absorbed]
+    for row in range(len(clusters)):
+        for column in range(len(sizes) - 1):
+            merged[row, column] = clusters[row, column + (column >= absorbed)]
+        offset = clusters[row, absorbed] - clusters[row, kept]
+        merged[row, kept] += offset * sizes[absorbed] / max(size, 1)
+    merged[_SIZE, kept] = size
+    merged[_VARIANCE, kept] += least / max(size, 1)
+    return merged
+
+
+@kernel
+def _lloyd_step(axes: Axes, coords: Floats, clusters: Floats) -> float:
+    """Assign the points and update the clusters. Returns the silhouette from before the update.
+
+    This silhouette takes the root mean square distance to a cluster, and not the mean. That follows
+    from the centroid and the variance, so it takes O(N k) time and not O(N²).
+    """
+    count, sizes, variances = coords.shape[1], clusters[_SIZE], clusters[_VARIANCE]
+    sums, total = np.zeros((len(sizes), OFFSET + len(axes))), 0.0
+    for start in range(0, count, WIDTH):
+        least = inside = outside = broadcast(np.inf)
+        owners = broadcast(0.0)
+        for center in range(len(sizes)):
+            squares = squared_distances(axes, coords, start, count, clusters, center)
+            least, owners = minimum(squares, least), select(squares < least, center, owners)
+            squares = squares + variances[center]
+            inside, outside = minimum(inside, squares), minimum(outside, maximum(inside, squares))
+        for lane in range(min(WIDTH, count - start)):
+            own = int(owners[lane])
+            sums[own, COUNT] += 1
+            sums[own, SSE] += least[lane]
+            for axis in range(len(axes)):
+                sums[own, OFFSET + axis] += coords[axis, start + lane] - clusters[axis, own]
+            if sizes[own] > 1 and 0 < outside[lane] < np.inf:
+                total += 1 - np.sqrt(inside[lane] * sizes[own] / (outside[lane] * (sizes[own] - 1)))
+    for center in range(len(sizes)):
+        sizes[center] = sums[center, COUNT]
+        variance = sums[center, SSE] / max(sizes[center], 1)
+        for axis in range(len(axes)):
+            move = sums[center, OFFSET + axis] / max(sizes[center], 1)
+            clusters[axis, center] += move
+            variance -= move**2
+        variances[center] = max(variance, 0.0)
+    return total / count
+
+
+def best_trial(points: Points, work: Work) -> Trial:
+    """The one with the highest silhouette. It has one cluster only if all points are equal."""
+    trials = list(trials_by_k(points, work).values())
+    return max(trials[1:] or trials, key=lambda trial: trial.silhouette)
 
 
 def suggest_k(points: Points, work: Work, power: int = 2) -> int:
     """A k for the clusters and any far outliers. The cost is the distance to this power."""
-    k = k_without_outliers(points, work)
+    k = len(best_trial(points, work).centers)
     return k + centroids_for_outliers(points, k, power, work)
+
+
+def silhouette_guides(points: Points, work: Work, power: int = 2) -> Iterator[Guide]:
+    """Plot the inertia and the silhouette against k. There is no plot if all points are equal."""
+    trials = list(trials_by_k(points, work).values())[1:]
+    if not trials:
+        return
+    extra = suggest_k(points, work, power) - len(best_trial(points, work).centers)
+    yield Guide(
+        "Elbow and silhouette",
+        "Choose the k with the highest silhouette. Clear clusters also give the inertia an elbow "
+        f"there.{source_of_curve(points, _SAMPLE, extra)}",
+        "k",
+        np.array([len(trial.centers) + extra for trial in trials], np.float64),
+        {
+            "inertia per point": np.array([trial.mean_inertia for trial in trials]),
+            "silhouette": np.array([trial.silhouette for trial in trials]),
+        },
+    )
+
+
+def source_of_curve(points: Points, sampled: int, extra: int) -> str:
+    """What a guide's advice must add about its sample, and about the clusters for outliers."""
+    text = f" It uses a sample of {counted(sampled, 'point')}." if sampled < len(points) else ""
+    return text + (f" Each k includes {extra} for far outliers." if extra else "")
 
 
 def centroids_for_outliers(points: Points, k: int, power: int, work: Work) -> int:
@@ -93,12 +192,11 @@ def centroids_for_outliers(points: Points, k: int, power: int, work: Work) -> in
     """
     if len(rows := outlier_rows(points, work)) == 0:
         return 0
-    sample = small_sample(points, work)
-    tree, seeds = sample.tree(work), seeds_in(sample, k + 1, work)
-    outliers = points.values[rows[:: 1 + len(rows) // _SAMPLE]]
+    sample, trials = small_sample(points, work), trials_by_k(points, work)
+    outliers = points.values[rows[:: 1 + len(rows) // _OUTLIER_SAMPLE]]
 
     def costs(values: Floats, count: int) -> Floats:
-        centers = quick_fit(tree, seeds[:count], work).centers + tree.origin
+        centers = trials[min(count, len(trials))].centers
         return np.asarray(np.linalg.norm(values[:, None] - centers, axis=2).min(axis=1) ** power)
 
     totals = [costs(sample.values, n).mean() * len(points) for n in range(max(k - 1, 1), k + 2)]
@@ -112,23 +210,6 @@ def centroids_for_outliers(points: Points, k: int, power: int, work: Work) -> in
             return count
         remaining = np.minimum(remaining, between[gains.argmax()])
     return _MAX_FOR_OUTLIERS
-
-
-def k_without_outliers(points: Points, work: Work) -> int:
-    """Find the first peak of the silhouette score that is nearly the highest.
-
-    On lines and surfaces the score keeps rising slowly with k, so its maximum says little there.
-    """
-
-    def search() -> int:
-        trials = try_each_k(points, _LARGEST_SUGGESTED_K, work)
-        scores = np.array([trial.silhouette for trial in trials])
-        if len(scores) == 0:
-            return 1
-        is_peak = np.diff(scores, append=-np.inf) <= 0
-        return 2 + int(np.argmax(is_peak & (scores >= _NEARLY * scores.max())))
-
-    return points.remember("suggested k", search)
 
 
 @kernel

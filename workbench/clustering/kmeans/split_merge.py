@@ -17,13 +17,7 @@ from workbench.clustering.kmeans.assignment import (
     nearest_centroids,
     predict_nearest,
 )
-from workbench.clustering.kmeans.choosing_k import (
-    k_without_outliers,
-    quick_fit,
-    seeds_in,
-    small_sample,
-    suggest_k,
-)
+from workbench.clustering.kmeans.choosing_k import best_trial, small_sample, suggest_k
 from workbench.clustering.kmeans.initialization import kmeans_plus_plus
 from workbench.clustering.kmeans.iterations import (
     INERTIA,
@@ -405,8 +399,8 @@ class SplitMerge(Algorithm):
 def _suggest_lengths(points: Points, work: Work) -> tuple[float, float]:
     """Find a spread and a distance at which k-means with the suggested k is stable, on a sample."""
     sample = small_sample(points, work)
-    tree, seeds = sample.tree(work), seeds_in(sample, k_without_outliers(points, work), work)
-    centers = quick_fit(tree, seeds, work).centers
+    tree = sample.tree(work)
+    centers = best_trial(points, work).centers - tree.origin
     ids = np.arange(len(centers), dtype=np.int32)
     clusters = ClusterMoments.of_totals(ids, centers, cluster_sums(tree, centers, work))
     # It must be below the spread of the whole cloud, or everything would merge into one cluster.

@@ -1,6 +1,5 @@
 """k-medoids clustering: its parameters and its steps."""
 
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -12,14 +11,7 @@ from pydantic import Field
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.kmeans.algorithm import Restarts
-from workbench.clustering.kmeans.choosing_k import (
-    LARGEST_PLOTTED_K,
-    KScore,
-    elbow_guides,
-    silhouette,
-    small_sample,
-    suggest_k,
-)
+from workbench.clustering.kmeans.choosing_k import silhouette_guides, suggest_k
 from workbench.clustering.kmeans.iterations import Trajectory, best_of_runs
 from workbench.clustering.kmeans.two_means import group_by_cluster
 from workbench.clustering.kmedoids.fasterpam import (
@@ -87,8 +79,7 @@ class KMedoids(Algorithm):
         return self if self.k is not None else self.replace(k=suggest_k(points, work, 1))
 
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
-        plot = partial(elbow_guides, points, self._try_each_k(points, work), "mean distance")
-        yield from points.remember("k-medoids guides", plot, self.p)
+        return silhouette_guides(points, work, 1)
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
         assert self.k is not None
@@ -180,11 +171,3 @@ class KMedoids(Algorithm):
             trajectory.so_far(),
             predict=partial(predict_medoids, trajectory.head, self.p),
         )
-
-    def _try_each_k(self, points: Points, work: Work) -> Iterator[KScore]:
-        few = small_sample(points, work)
-        sample = weighted_sample(few, len(few), self.p, work)
-        start = draw_medoids(sample, LARGEST_PLOTTED_K, np.random.default_rng(0), work)
-        for k in range(2, len(start) + 1):
-            (last,) = deque(swaps(sample, start[:k], work), maxlen=1)
-            yield KScore(k, last.loss / len(few), silhouette(sample.distances, last.nearest, k))

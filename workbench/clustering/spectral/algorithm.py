@@ -9,6 +9,8 @@ import numpy as np
 from pydantic import Field
 
 from workbench.clustering.algorithm import Algorithm
+from workbench.clustering.kmeans.choosing_k import best_trial
+from workbench.clustering.sample import is_scan
 from workbench.clustering.spectral import graph as graphs
 from workbench.clustering.spectral.embedding import (
     MAX_DENSE_NODES,
@@ -98,7 +100,10 @@ class Spectral(Algorithm):
         if self.graph == "gaussian" and self.sigma is None:
             filled = self.replace(sigma=neighborhood_radius(nodes, 0.5, work))
         if self.k is None:
-            filled = filled.replace(k=filled._spectrum(nodes, work).eigengap(work))
+            spectrum = filled._spectrum(nodes, work)
+            gaps = spectrum.gaps(_eigenvalues_needed(points, work), work)[:MAX_VECTORS]
+            k = 1 + int(gaps.argmax()) if gaps.any() else spectrum.component_count
+            filled = filled.replace(k=k)
         return filled
 
     @property
@@ -108,23 +113,21 @@ class Spectral(Algorithm):
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
         assert self.k is not None
         spectrum = self._spectrum(self._nodes(points, work).points, work)
-        values = spectrum.eigenvalues(self.k + 1, work)[: MAX_VECTORS + 1]
-        source = (
-            f" It uses {self._most_nodes:,} landmarks." if len(points) > self._most_nodes else ""
-        )
+        needed = max(self.k + 1, _eigenvalues_needed(points, work))
+        curves = {
+            "eigenvalue": spectrum.eigenvalues(needed, work)[:MAX_VECTORS],
+            "gap": spectrum.gaps(needed, work)[:MAX_VECTORS],
+        }
+        components = counted(spectrum.component_count, "connected component")
         advice = (
-            (
-                "Choose the last k before a jump (the eigengap). Each connected component gives a "
-                "zero."
-            )
-            if values[-1] > 0
-            else (
-                "All are zero, because the graph has "
-                f"{counted(spectrum.component_count, 'connected component')}."
-            )
+            "Choose the k with the highest gap: the last k before the eigenvalues jump, measured "
+            "as a ratio. Each connected component gives a zero."
+            if curves["gap"].any()
+            else f"There is no gap to choose. The graph has {components}."
         )
-        ranks = np.arange(1.0, len(values) + 1)
-        yield Guide("Eigenvalues", advice + source, "k", ranks, {"eigenvalue": values})
+        if len(points) > self._most_nodes:
+            advice += f" It uses {self._most_nodes:,} landmarks."
+        yield Guide("Eigenvalues", advice, "k", np.arange(1.0, len(curves["gap"]) + 1), curves)
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
         assert self.k is not None
@@ -247,6 +250,11 @@ class Spectral(Algorithm):
                 approximation="" if pairs.is_accurate else warning,
                 nbytes=centers.nbytes,
             )
+
+
+def _eigenvalues_needed(points: Points, work: Work) -> int:
+    """Each one is costly, so go beyond the first few only if k-means sees that many clusters."""
+    return 1 if is_scan(points, work) else len(best_trial(points, work).centers) + 2
 
 
 def _graph_step(caption: str, nodes: Nodes, spectrum: Spectrum, ids: Labels | None) -> Step:

@@ -31,7 +31,8 @@ MAX_DENSE_NODES = 2000
 
 _ALWAYS_DENSE = 500
 _DENSE_DEGREE = 30
-_GAP_FLOOR = 0.01
+_GAP_FLOOR = 0.002
+_RANK_POWER = 0.75
 RESTARTS = 8
 
 _DRAWS_PER_CENTER = 3
@@ -65,16 +66,19 @@ class Spectrum:
             return zeros
         return np.append(zeros, self.eigenpairs(min(k, MAX_VECTORS), work).values.clip(0))
 
-    def eigengap(self, work: Work) -> int:
-        """The eigengap heuristic: count the eigenvalues below the widest gap, preferring 2 or more.
+    def gaps(self, k: int, work: Work) -> Floats:
+        """The gap after each of `eigenvalues(k)`, for the eigengap heuristic. Both ends have none.
 
-        Gaps are measured as ratios, since on a line or a surface the differences keep growing. A
-        small offset keeps the step up from 0 from always being the widest.
+        Gaps are measured as ratios, since on a line the differences keep growing. Without clusters
+        the ratios shrink as the rank grows, so a later one counts for more. A small offset keeps
+        the step up from 0 from always being the widest.
         """
-        values = self.eigenvalues(1, work)[:MAX_VECTORS]
-        if len(values) < 3 or values[-1] == 0:
-            return self.component_count
-        return 2 + int(np.diff(np.log(values[1:] + _GAP_FLOOR * values[-1])).argmax())
+        values = self.eigenvalues(k, work)
+        gaps, scale = np.zeros(len(values)), values[: self.component_count + _BATCHES[0]][-1]
+        if scale > 0:
+            ratios = np.diff(np.log(values[1:] + _GAP_FLOOR * scale))
+            gaps[1:-1] = ratios * np.arange(2, len(values)) ** _RANK_POWER
+        return gaps
 
     def embedding(self, k: int, work: Work) -> Floats:
         """The (k, nodes) lowest eigenvectors, scaled as this kind of Laplacian requires."""
