@@ -3,6 +3,8 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,14 +17,14 @@ from workbench.core.labels import all_noise
 from workbench.core.parameters import Kind
 from workbench.core.step import Step
 from workbench.core.work import Work
+from workbench.pipeline.auto import Choice, choose
 from workbench.pipeline.plugins import checked_refine, checked_steps, errors_of
 from workbench.pipeline.prepared import FinishedStage, Prepared, pass_through, prepare
-from workbench.pipeline.recipe import Recipe
-from workbench.pipeline.recipe_file import recipe_for
+from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
 from workbench.segmentation.ranking import sizes_and_first_rows
-from workbench.stages import SLOTS
+from workbench.stages import passes
 from workbench.stages.selection import select_valid
 from workbench.stages.stage import Refinement
 
@@ -44,10 +46,24 @@ class Pipeline:
 
     def __init__(self, cloud: PointCloud) -> None:
         self.cloud = cloud
-        self._cache: dict[str, tuple[Hashable, Any] | None] = {}
+        self._cache: dict[Hashable, tuple[Hashable, Any] | None] = {}
+        """A stage's key is its place in the run."""
         self._lock = threading.Lock()
+        self.choice: Choice | None = None
+        """What `auto` has chosen for this cloud, once it has been asked."""
+
+    def recipe_for(self, plan: Recipe | Algorithm, work: Work) -> Recipe:
+        """As it runs on this cloud: in the cloud's unit, and with `auto`'s choice made."""
+        cloud, recipe = self.cloud, plan if isinstance(plan, Recipe) else Recipe(plan)
+        if isinstance(recipe, AutoRecipe):
+            self.choice = self.choice or choose(cloud, partial(self.prepared, work=work), work)
+            return self.choice.recipe
+        # An algorithm by itself has no length to convert, so it does not pay for inferring a unit.
+        needs_unit = not cloud.source.unit and (recipe.unit or recipe.stages)
+        return recipe.in_unit(cloud.setup.unit if needs_unit else cloud.source.unit)
 
     def prepared(self, recipe: Recipe, work: Work) -> Prepared:
+        recipe = self.recipe_for(recipe, work)
         while not self._lock.acquire(timeout=_CANCEL_CHECK_SECONDS):
             work.check()
         try:
@@ -56,24 +72,21 @@ class Pipeline:
             self._lock.release()
 
     def _prepare(self, recipe: Recipe, work: Work) -> Prepared:
-        recipe = recipe_for(self.cloud, recipe)
-        stages = tuple(recipe.preparations)
-        for unused in self._cache.keys() & SLOTS.keys() - {stage.slot for stage in stages}:
-            self._cache.pop(unused, None)
+        stages = passes(recipe.preparations)
+        for unused in [key for key in self._cache if isinstance(key, int) and key > len(stages)]:
+            del self._cache[unused]
         selection = self._cached("valid", (), select_valid, self.cloud, work)
         passed: tuple[FinishedStage, ...] = ()
         for count, stage in enumerate(stages, start=1):
             if len(selection.points) == 0:
                 break
-            passed += (
-                self._cached(stage.slot, stages[:count], pass_through, stage, selection, work),
-            )
+            passed += (self._cached(count, stages[:count], pass_through, stage, selection, work),)
             selection = passed[-1].selection
         settings = stages, recipe.features
         return self._cached("features", settings, prepare, selection, passed, recipe.features, work)
 
     def steps(self, plan: Recipe | Algorithm, work: Work) -> Iterator[RunStep]:
-        recipe = _as_recipe(plan)
+        recipe = self.recipe_for(plan, work)
         prepared = self.prepared(recipe, work)
         running, used = self._resolve(recipe, prepared, work)
         for each in prepared.passed:
@@ -91,30 +104,31 @@ class Pipeline:
 
     def result(self, plan: Recipe | Algorithm, work: Work) -> Result:
         (last,) = deque(self.steps(plan, work), maxlen=1)
-        return last.evaluate(work)
+        result = last.evaluate(work)
+        return replace(result, choice=self.choice) if isinstance(plan, AutoRecipe) else result
 
     def resolved(self, recipe: Recipe, work: Work) -> Recipe:
         """With the values that a run would use in place of automatic ones."""
         return self._resolve(recipe, self.prepared(recipe, work), work)[1]
 
     def guides(self, plan: Recipe | Algorithm, work: Work) -> Iterator[Guide]:
-        recipe = _as_recipe(plan)
+        recipe = self.recipe_for(plan, work)
         prepared = self.prepared(recipe, work)
         if len(prepared.points) == 0:
             return iter(())
         return self._resolve(recipe, prepared, work)[0].guides(prepared.points, work)
 
-    def _cached(self, name: str, settings: Hashable, make: Callable[..., T], *arguments: Any) -> T:
+    def _cached(self, name: Hashable, settings: Hashable, make: Callable[..., T], *given: Any) -> T:
         entry = self._cache.get(name)
         if entry is None or entry[0] != settings:
             entry = self._cache[name] = None  # Its memory is better spent on what replaces it.
-            entry = self._cache[name] = settings, make(*arguments)
+            entry = self._cache[name] = settings, make(*given)
         value: T = entry[1]
         return value
 
     def _resolve(self, recipe: Recipe, prepared: Prepared, work: Work) -> tuple[Algorithm, Recipe]:
         """The algorithm to run, whose positions are features, and the recipe to report."""
-        recipe = recipe_for(self.cloud, recipe)
+        recipe = self.recipe_for(recipe, work)
         algorithm = recipe.algorithm
         if len(prepared.points) == 0:
             return algorithm, recipe
@@ -128,13 +142,10 @@ class Pipeline:
         features = {name: prepared.features_at(places, name) for name, places in given.items()}
         with errors_of(algorithm):
             running = algorithm.replace(**features).resolved(prepared.points, work)
-        stages = [*(each.stage for each in prepared.passed), *recipe.refinements]
+        finished = {each.stage.slot: each.stage for each in prepared.passed}
+        stages = [*finished.values(), *recipe.refinements]
         used = Recipe(running.model_copy(update=given), stages, prepared.space.weights, recipe.unit)
         return running, used
-
-
-def _as_recipe(plan: Recipe | Algorithm) -> Recipe:
-    return plan if isinstance(plan, Recipe) else Recipe(plan)
 
 
 def _step_of(passed: FinishedStage) -> Step:
@@ -144,8 +155,8 @@ def _step_of(passed: FinishedStage) -> Step:
 
 def _refined(before: RunStep, stage: Refinement, work: Work) -> RunStep:
     selection = before.prepared.selection
-    clusters, caption = checked_refine(stage, selection, before.segmentation(work), work)
-    step, metrics, ids = before.step, dict(before.metrics), clusters.ids
+    clusters, caption = checked_refine(stage, selection, before.refinable(work), work)
+    step, metrics, ids = before.step, dict(before.step.metrics), clusters.ids
     metrics["clusters"] = int(np.count_nonzero(sizes_and_first_rows(ids)[0]))
     refined = Step(
         caption,
