@@ -26,6 +26,7 @@ class Separation(NamedTuple):
     clarity: float
     """The score as a fraction of what it would be with a gap around each cluster and no noise."""
     cluster_count: int
+    noise_share: float
 
 
 class Density:
@@ -33,8 +34,8 @@ class Density:
 
     def __init__(self, points: Points, work: Work) -> None:
         self._rows, squares = nearest_neighbors(points.tree(work), points.values, _NEIGHBORS, work)
-        log_radii = np.log(squares[:, -1].clip(1e-300)) / 2
-        self._logs = -dimension(points, work) * log_radii[self._rows].mean(axis=1)
+        logs = -dimension(points, work) / 2 * np.log(squares[:, -1].clip(1e-300))
+        self._logs = logs[self._rows].mean(axis=1)
 
     def separation(self, ids: Labels) -> Separation:
         groups = np.maximum(ids + 1, 0)  # Noise is group 0.
@@ -50,4 +51,6 @@ class Density:
         information = np.log(sizes.sum() / sizes) / len(ids)
         # Without this factor, it would pay to call every border noise.
         score = float(masses @ information * sizes.sum() / len(ids))
-        return Separation(score, score / (float(sizes @ information) or 1), len(sizes))
+        return Separation(
+            score, score / (float(sizes @ information) or 1), len(sizes), float(np.mean(ids < 0))
+        )
