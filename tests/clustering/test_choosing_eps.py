@@ -2,10 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.sparse.csgraph import connected_components
 
 import workbench as wb
-from tests.clouds import UTM, awkward_clouds, lattice_clouds, scan, squared_distances
+from tests.clouds import UTM, awkward_clouds, blobs, lattice_clouds, scan, squared_distances
 from workbench.clustering.dbscan import choosing_eps
+from workbench.clustering.dbscan.stability import stability_by_radius
+from workbench.clustering.hdbscan.hierarchy import dendrogram
 from workbench.core.work import Work
 from workbench.spatial.points import Points, useful_lengths
 
@@ -44,10 +47,10 @@ def test_covers_the_slider():
 
 def test_the_k_distance_curve_gives_the_share_of_core_points():
     values = scan(1500)
-    guide = guides(values, wb.DBSCAN(min_samples=3))["k-distance"]
+    guide = guides(values, wb.DBSCAN(min_samples=6))["k-distance"]
     assert guide.upright
     assert np.array_equal(
-        guide.values, np.sort(np.sort(squared_distances(values, values))[:, 2] ** 0.5)
+        guide.values, np.sort(np.sort(squared_distances(values, values))[:, 5] ** 0.5)
     )
     assert guide.curves["points %"][[749, -1]].tolist() == [50, 100]
 
@@ -64,4 +67,38 @@ def test_every_value_of_a_guide_can_be_chosen(name, algorithm):
 def test_what_would_take_too_long_is_left_out(monkeypatch):
     assert list(guides(scan(3000), wb.DBSCAN(min_samples=2000))) == []
     monkeypatch.setattr(choosing_eps, "_MAX_POINTS", 2999)
-    assert list(guides(scan(3000), wb.DBSCAN())) == ["k-distance"]
+    assert list(guides(scan(3000), wb.DBSCAN())) == ["Stability", "k-distance"]
+
+
+def test_stability_follows_its_definition():
+    values = blobs(200, spread=2.5)[0]
+    distances = squared_distances(values, values) ** 0.5
+    cores = np.sort(distances)[:, 4]
+    reach = np.maximum(distances, np.maximum.outer(cores, cores))
+    found = stability_by_radius(dendrogram(Points(values), 5, Work()), 2.0, 3)
+
+    def cluster_sizes(radius):
+        labels = connected_components(reach <= radius)[1]
+        return np.bincount(labels)[labels]
+
+    assert found.scores.max() > 0.2
+    for step in range(10, 50):
+        now, later = cluster_sizes(found.radii[step]), cluster_sizes(found.radii[step + 4])
+        now, later = now[now >= 3], later[now >= 3]
+        expected = ((now / later) ** 2 * np.log(len(now) / now)).sum() / 200
+        assert found.scores[step] == pytest.approx(expected, abs=1e-9)
+        assert found.clustered[step] == len(now) / 200
+
+
+@pytest.mark.parametrize("count", [3000, 15_000])
+def test_the_automatic_radius_parts_groups_that_the_knee_would_join(count):
+    values, _ = blobs(count, groups=6, dimensions=2, spread=2.5)
+    knee = choosing_eps.knee_radius(Points(values), 10, Work())
+    assert wb.cluster(values, wb.DBSCAN(eps=knee)).sizes[0] > count / 4
+    assert wb.cluster(values, wb.DBSCAN()).sizes[5] > count / 12
+
+
+def test_a_large_scan_keeps_the_knee_and_so_its_sparse_parts():
+    result = wb.cluster(scan(), wb.DBSCAN())
+    assert result.algorithm.eps == choosing_eps.knee_radius(Points(scan()), 10, Work())
+    assert result.noise_count < 2000

@@ -142,9 +142,9 @@ def test_predicts_its_own_labels_and_those_of_new_points():
 @pytest.mark.parametrize("groups", [1, 3, 7])
 @pytest.mark.parametrize("dimensions", [2, 3])
 def test_automatic_k_is_where_the_guide_is_lowest(groups, dimensions):
-    pipeline = Pipeline(wb.PointCloud(Points(blobs(2500, groups, dimensions)[0]).values))
+    pipeline = Pipeline(wb.PointCloud(Points(blobs(4500, groups, dimensions)[0]).values))
     (guide,) = pipeline.guides(wb.GaussianMixture(), Work())
-    assert guide.values[guide.curves["BIC"].argmin()] == groups
+    assert guide.values[guide.curves["ICL"].argmin()] == groups
     assert pipeline.result(wb.GaussianMixture(), Work()).algorithm.k == groups
     assert "sample" in guide.advice
 

@@ -4,7 +4,7 @@ from sklearn.metrics import silhouette_score
 
 import workbench as wb
 from tests.clouds import blobs, scan
-from workbench.clustering.kmeans.iterations import Trajectory
+from workbench.clustering.kmeans.iterations import INERTIA, Trajectory
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
 
@@ -21,16 +21,17 @@ def test_the_curves_show_the_number_of_groups(kind):
     (guide,) = guides(values, kind())
     inertias, silhouettes = guide.curves.values()
     assert guide.parameter == "k"
-    assert guide.values.tolist() == list(range(2, 26))
+    assert guide.values.tolist() == list(range(2, 63))
     assert guide.values[silhouettes.argmax()] == 5
-    assert silhouettes[3] == pytest.approx(silhouette_score(values, truth))
-    assert inertias[3] == pytest.approx(wb.cluster(values, kind(k=5)).metrics[kind.metric] / 500)
+    # The guide takes root mean square distances, which are a little longer than the means.
+    assert silhouettes[3] == pytest.approx(silhouette_score(values, truth), abs=0.01)
+    assert inertias[3] == pytest.approx(wb.cluster(values, wb.KMeans(k=5)).metrics[INERTIA] / 500)
     assert "sample" not in guide.advice
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_guide_admits_its_sample_and_ends_with_the_distinct_points(kind):
-    assert "sample of 600" in guides(scan(2000), kind())[0].advice
+    assert "sample of 2,000" in guides(scan(3000), kind())[0].advice
     assert guides(np.tile(np.eye(3), (9, 1)), kind())[0].values.tolist() == [2, 3]
     assert guides(np.ones((9, 3)), kind()) == []
 

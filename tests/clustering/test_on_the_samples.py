@@ -7,7 +7,7 @@ from scripts.make_grid import KINDS, RIGHT_FROM, SAMPLES, attempt
 WRONG = {
     "dbscan": set(),
     "hdbscan": set(),
-    "euclidean": {"varied"},
+    "euclidean": set(),
     "kmeans": {"circles", "moons", "aniso"},
     "bisecting": {"circles", "moons", "varied", "aniso"},
     "split-merge": {"circles", "moons", "aniso"},

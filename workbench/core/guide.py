@@ -12,7 +12,8 @@ class Guide:
 
     title: str
     advice: str
-    """One short sentence on how to read it, which also says if it comes from a sample."""
+    """How to read it, and whether it comes from a sample. If it says which value to choose, that
+    is the automatic one."""
     parameter: str
     values: Floats
     """Of the parameter, ascending."""

@@ -165,7 +165,7 @@ def radius_guides(points: Points, parameter: str, min_samples: int, work: Work) 
             {"stability": stable.scores},
         )
     # There is no k-distance graph if k is too large, or if every point has k duplicates.
-    k = max(_neighbors(min_samples), 2)
+    k = max(_neighbors(min_samples), 2 if stable else _MIN_K)
     if k <= min(len(points), MAX_NEIGHBORS) and (distances := k_distances(points, k, work)).any():
         percentiles = 100 * np.arange(1, len(distances) + 1) / len(distances)
         yield Guide(
