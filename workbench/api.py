@@ -96,7 +96,8 @@ def run_batch(
     A file that fails is among the report's `failures`, and the rest go on. Files that an earlier
     call finished are skipped; `force` processes them again, and replaces files that no batch wrote.
     `table` gets the clusters of all files. `scheduler` is the address of a Dask scheduler, without
-    which this machine's cores are used. The options are those of `read` and `write`.
+    which this machine's cores are used. The options are those of `read` and `write`, and
+    `terrain`, `canopy` and `raster_cell`: `terrain="dtm.tif"` gives scan.laz a scan_dtm.tif.
     """
     from workbench.scale import batch
 
@@ -115,12 +116,13 @@ def run_tiled(
     force: bool = False,
     **options: Any,
 ) -> "TiledReport":
-    """Run DBSCAN or Euclidean clustering on LAS, LAZ or binary PLY files that memory cannot hold.
+    """Run a local recipe, such as "forest", on LAS, LAZ or binary PLY files of any size.
 
-    The inputs are one cloud, and get the labels that `run` would give it. `output` is a file for
+    The inputs are one cloud, whose clusters are numbered across all files. `output` is a file for
     them all, or a folder for one file each, whose format `suffix` names. `force` lets existing
-    files be replaced. `scheduler` is as for `run_batch`, and the options are those of `write`,
-    and `unit`, `up`, `sensor` and `keep_invalid` as for `read`.
+    files be replaced. `scheduler` is as for `run_batch`. The options are the paths `table`,
+    `terrain` and `canopy`, `raster_cell`, those of `write`, and `unit`, `up`, `sensor` and
+    `keep_invalid` as for `read`.
     """
     from workbench.scale import tiled
 

@@ -3,7 +3,7 @@
 from workbench.api import cluster, read, run, run_batch, run_tiled, steps, write
 from workbench.clustering import ALGORITHMS
 from workbench.clustering.algorithm import Algorithm
-from workbench.clustering.crowns import TreeCrowns
+from workbench.clustering.crowns import BuildingsAndTrees, TreeCrowns
 from workbench.clustering.dbscan import DBSCAN
 from workbench.clustering.dbscan.euclidean import Euclidean
 from workbench.clustering.dbscan.range_dbscan import RangeDBSCAN
@@ -40,6 +40,7 @@ from workbench.stages.filters.downsampling import VoxelThin
 from workbench.stages.filters.normals import Normals
 from workbench.stages.filters.outliers import RadiusOutliers, StatisticalOutliers
 from workbench.stages.ground.classification import ClassGround
+from workbench.stages.ground.forest_floor import ForestFloor
 from workbench.stages.ground.plane import PlaneGround
 from workbench.stages.ground.sweep import SweepGround
 from workbench.stages.ground.terrain import TerrainGround

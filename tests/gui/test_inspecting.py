@@ -19,7 +19,7 @@ def xyz(user, tmp_path):
     xyz = blobs(2000)[0] * [1, 1, 0] + UTM
     wb.write(tmp_path / "scan.ply", wb.PointCloud(xyz, attributes={"depth": xyz[:, 0] - UTM[0]}))
     user.drop(tmp_path / "scan.ply")
-    user.window.docks[2].show()
+    user.window.docks.clusters.show()
     user.wait_for_report()
     return xyz
 
@@ -122,7 +122,7 @@ def test_a_pinned_run_stays_beside_the_next_with_linked_cameras(user, xyz):
     assert 0.3 < differ.mean() < 0.7
     user.space.comparison_actions.end.trigger()
     assert not other.isVisible()
-    assert user.controller.display.is_plain
+    assert user.controller.display.is_plain_for(user.current.segmentation)
 
 
 @pytest.mark.parametrize("suffix", ["gif", "webp"])

@@ -37,6 +37,13 @@ def _checked_intrinsics(given: object) -> str | None:
 class ReadOptions(SetupOptions):
     """Options for reading. Each applies to some formats, and the other formats ignore it."""
 
+    central_points: Annotated[int, Field(ge=1)] | None = parameter(
+        None,
+        "Read only this many points of a LAS, LAZ or binary PLY file: a square in its middle, at "
+        "full density",
+        advanced=True,
+        unset="Off",
+    )
     columns: str | None = parameter(
         None,
         "The names of the columns of a text file or a plain array, such as id,y,x,z. Use "
@@ -120,7 +127,7 @@ class WriteOptions(Parameters):
         only_if={"classify": (True,)},
     )
     height_above_ground: bool = parameter(
-        False, "Write each point's height above the ground as a field, in the unit of z"
+        False, "Write each point's height above the ground as a field"
     )
 
 

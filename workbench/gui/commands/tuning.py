@@ -88,7 +88,8 @@ class RecipeActions(QObject):
 
     def _announce(self, choice: Choice) -> None:
         is_repeat, self._announced = str(choice) == self._announced, str(choice)
-        if is_repeat or self._banner.shows_failure:
+        is_sample = self._controller.document.cloud.source.sampled_from  # That notice must stay.
+        if is_repeat or is_sample or self._banner.shows_failure:
             return
         for each in self._alternatives:
             each.deleteLater()
@@ -133,7 +134,7 @@ class RecipeActions(QObject):
 
     def _show_guides(self) -> None:
         advisor, controller = self.advisor, self._controller
-        waiting = "Computing the plots…" if advisor.is_busy else "The plots appear after a run."
+        waiting = "Computing the plots…" if advisor.is_busy else ""
         self.panel.form.show_guides(advisor.guides)
         self.guides.show_guides(advisor.guides, self.panel.form.model, advisor.problem or waiting)
         if controller.steps:

@@ -10,6 +10,7 @@ from PySide6.QtGui import QAction, QColor, QIcon, QPainter, QPaintEvent, QPixmap
 from PySide6.QtWidgets import (
     QDialog,
     QDialogButtonBox,
+    QFrame,
     QHBoxLayout,
     QLabel,
     QPushButton,
@@ -82,6 +83,15 @@ def button_for(action: QAction, role: str = "", with_text: bool = False) -> QToo
     return button
 
 
+def chip(text: str, tip: str) -> QToolButton:
+    """A small button that stays down."""
+    button = styled(QToolButton(), "chip")
+    button.setText(text)
+    button.setToolTip(tip)
+    button.setCheckable(True)
+    return button
+
+
 @cache
 def color_icon(color: str) -> QIcon:
     """A bare colour would be tinted in a selected row, and no longer match the view."""
@@ -110,6 +120,17 @@ def dotted(parts: Iterable[str]) -> str:
     return "   ·   ".join(filter(None, parts))
 
 
+class Card(QFrame):
+    """A panel that floats over the view. It starts hidden, and keeps the mouse from the view."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        styled(self, "card")
+        self.setAttribute(Qt.WidgetAttribute.WA_NoMousePropagation)
+        self.setCursor(Qt.CursorShape.ArrowCursor)
+        self.hide()
+
+
 class Collapsible(QWidget):
     """A heading that shows or hides what is under it."""
 
@@ -121,19 +142,19 @@ class Collapsible(QWidget):
         self.heading.setIconSize(QSize(14, 14))
         self.heading.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self.heading.toggled.connect(self._set_open)
-        self._body = QWidget()
-        self.rows = column(self._body)
+        self.body = QWidget()
+        self.rows = column(self.body)
         self.top_row = QHBoxLayout()
         self.top_row.addWidget(self.heading)
         self.top_row.addStretch()
         outer = column(self, 4)
         outer.addLayout(self.top_row)
-        outer.addWidget(self._body)
+        outer.addWidget(self.body)
         self._set_open(False)
 
     def _set_open(self, is_open: bool) -> None:
         self.heading.setIcon(icon("down" if is_open else "next"))
-        self._body.setVisible(is_open)
+        self.body.setVisible(is_open)
 
 
 def add_buttons(dialog: QDialog, verb: str) -> QPushButton:
