@@ -105,7 +105,10 @@ def test_adjacent_files_give_the_trees_classes_table_and_rasters_of_one_run(suff
 
 def test_files_with_buffers_give_each_tree_and_each_point_once():
     xyz, classes, tops = woodland()
-    plain = wb.run_tiled("forest", save_strips("plain", xyz, classes, [198, 402]))
+    save_strips("plain", xyz, classes, [198, 402])
+    Path("plain/readme.txt").write_text("Flown in May")
+    plain = wb.run_tiled("forest", "plain")
+    assert plain.notes == ("Skipped 1 file that tiles cannot read: readme.txt.",)
     files = save_strips("in", xyz, classes, [198, 402], buffer=15)
     report = wb.run_tiled("forest", "in", "out", suffix="las", tile_points=20_000, table="t.gpkg")
     assert report.copies == report.points - len(xyz) > 0

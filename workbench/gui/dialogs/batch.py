@@ -25,13 +25,10 @@ from workbench.pipeline.recipe import Recipe, describe
 from workbench.scale.locality import check_tileable
 from workbench.stages.selection import HEIGHT
 
-_TABLE = "clusters"
+_TABLE_FORMATS = {".csv": "CSV", ".json": "JSON", ".gpkg": "GeoPackage", ".geojson": "GeoJSON"}
 _RASTERS = {"terrain": "terrain.tif", "canopy": "canopy.tif"}
 _BATCH_NOTE = "Files that an earlier run finished with this recipe are skipped."
-_TILES_NOTE = (
-    "Objects on the edges between files stay whole, and are numbered once across the survey. The "
-    "files can be LAS, LAZ or binary PLY of any size."
-)
+_TILES_NOTE = "Each object is whole and has one number, also on the edge between tiles or files."
 
 
 class Order(NamedTuple):
@@ -53,8 +50,8 @@ class BatchDialog(QDialog):
         self.separately = QRadioButton("Each file by itself", checked=not is_tiled)
         self.tiled = QRadioButton("All as one survey, in tiles", checked=is_tiled)
         self.kind, self.table = Chooser(), Chooser()
-        for name, suffixes in ask.TABLES.items():
-            self.table.addItem(f"{name} ({_TABLE}{suffixes[0]})", _TABLE + suffixes[0])
+        for suffix, name in _TABLE_FORMATS.items():
+            self.table.addItem(f"{name} (clusters{suffix})", f"clusters{suffix}")
         self.table.addItem("None", "")
         self.classify = QCheckBox("ASPRS classes")
         self.heights = QCheckBox("Height above ground")
@@ -67,24 +64,24 @@ class BatchDialog(QDialog):
 
         form = QFormLayout(self)
         form.setContentsMargins(16, 16, 16, 16)
-        form.setVerticalSpacing(10)
+        form.setSpacing(10)
         form.addRow("Recipe", label(describe(recipe), "strong", wrap=True))
         form.addRow("Scan" if is_file else "Scans in", self._with_chooser(self.scans))
-        form.addRow("Cluster", modes := _row(self.separately, self.tiled))
-        form.setRowVisible(modes, not is_file)
+        if not is_file:
+            form.addRow("Cluster", _row(self.separately, self.tiled))
         form.addRow("Results to", self._with_chooser(self.results))
         form.addRow("Points", self.kind)
         form.addRow("", _row(self.classify, self.heights))
         form.addRow("Cluster table", self.table)
         form.addRow("Rasters", self.rasters)
         form.addRow(self.note)
-        self.note.setMinimumHeight(2 * self.note.fontMetrics().lineSpacing())
         self.ahead = add_buttons(self, "Apply")
         self.scans.textChanged.connect(self._enable)
         self.results.textChanged.connect(self._enable)
         self.tiled.toggled.connect(self._show_mode)
         self.setMinimumWidth(620)
         self._show_mode()
+        self.resize(self.minimumWidth(), form.totalHeightForWidth(self.minimumWidth()))
 
     def order(self) -> Order:
         scans, results = (

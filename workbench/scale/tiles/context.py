@@ -1,6 +1,5 @@
-"""Makes a cloud of any stored points of a survey, without the copies that overlapping files have."""
+"""Makes a cloud of any stored points of a survey, without the copies in overlapping files."""
 
-from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -49,9 +48,11 @@ class Context(NamedTuple):
         if self.file_boxes is None or len(files := np.flatnonzero(np.diff(bounds))) < 2:
             return None
         overlaps = np.zeros(len(rows), np.bool_)
-        for file, other in permutations(files, 2):
+        boxes, margin = self.file_boxes[files], 0.1**_COPY_DECIMALS
+        for place, file in enumerate(files):
             part = slice(bounds[file], bounds[file + 1])
-            overlaps[part] |= within(cloud.levelled[part], self.file_boxes[other], 1e-6)
+            for other in set(touching(boxes, boxes[place], margin)) - {place}:
+                overlaps[part] |= within(cloud.levelled[part], boxes[other], margin)
         places = np.flatnonzero(overlaps)
         exact = np.rint(cloud.positions[places] * 10**_COPY_DECIMALS)
         keys = (exact.clip(-9e18, 9e18).astype(np.int64).view(np.uint64) * _HASH_FACTORS).sum(
@@ -79,5 +80,6 @@ def box_around(plan: Floats) -> Floats:
 
 
 def touching(boxes: Floats, box: Floats, margin: float = 0) -> Keys:
+    """The indices of the (B, 2, 2) boxes that are within the margin of this one."""
     is_near = (boxes[:, 0] <= box[1] + margin) & (boxes[:, 1] >= box[0] - margin)
     return np.flatnonzero(is_near.all(axis=1))

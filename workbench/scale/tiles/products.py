@@ -12,7 +12,7 @@ from workbench.analysis.rasters import Grid, Surface, SurfacePoints, automatic_c
 from workbench.analysis.table import ClusterTable
 from workbench.core.arrays import Floats, Keys, Labels
 from workbench.core.cloud import PointCloud
-from workbench.core.errors import WorkbenchError
+from workbench.core.errors import Share, WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT
 from workbench.core.work import Work
 from workbench.formats.common.fields import Fields
@@ -50,11 +50,11 @@ def write_clusters(path: Path, job: Job, found: Joined, engine: Engine, work: Wo
         tasks.append(partial(_measure, job, tiles, own, sizes, classes, has_shapes))
     parts = engine.in_order(tasks, work)
     if has_shapes:
-        write_shapes(path, parts, Work())
+        write_shapes(path, parts, Work())  # The parts show the progress, and can be cancelled.
         return
     table = joined([dict(part.columns) for part in parts])
     order = table["cluster"].argsort()
-    write_table(path, {name: table.pop(name)[order] for name in [*table]}, Work())
+    write_table(path, {name: table.pop(name)[order] for name in [*table]}, Share(work, 1, 1, 0))
 
 
 def _measure(

@@ -62,7 +62,7 @@ class Chunk(NamedTuple):
     first_row: int
     """The index of its first row in the whole survey."""
 
-    def strided(self, xyz: AnyArray, step: int) -> AnyArray:
+    def strided(self, xyz: Floats, step: int) -> Floats:
         """The points of this chunk that are among every `step`-th row of the whole survey."""
         return xyz[-self.first_row % step :: step].copy()
 
@@ -302,7 +302,7 @@ def _store_valid(
     store.valid.save(chunk.number, points)
     return scanned._replace(
         valid=len(points["row"]),
-        plan=chunk.strided(plan, step)[chunk.strided(is_valid, step)],
+        plan=points["plan"][::step].copy(),
         box=box_around(points["plan"]),
         fields=frozenset(fields),
     )
