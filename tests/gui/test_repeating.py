@@ -67,7 +67,7 @@ def test_the_recipe_is_applied_to_a_folder_and_a_bad_file_is_reported(user, tmp_
 
 def ask_for_tiles(user):
     user.space.batch_actions.apply.trigger()
-    dialog = [each for each in user.window.findChildren(BatchDialog) if each.isVisible()][0]
+    dialog = next(each for each in user.window.findChildren(BatchDialog) if each.isVisible())
     dialog.tiled.setChecked(True)
     return dialog
 
@@ -86,7 +86,7 @@ def test_a_folder_is_clustered_as_one_survey_and_no_result_is_replaced_unasked(u
     dialog.classify.click()
     dialog.rasters.click()
     dialog.ahead.click()
-    user.wait(lambda: "from 1 tile" in user.banner)
+    user.wait(lambda: "Finished scans in 1 tile" in user.banner)
     results = tmp_path / "scans" / "clusters"
     names = ["0.laz", "1.laz", "canopy.tif", "clusters.csv", "terrain.tif"]
     assert sorted(path.name for path in results.iterdir()) == names
@@ -98,7 +98,7 @@ def test_a_folder_is_clustered_as_one_survey_and_no_result_is_replaced_unasked(u
     ask_for_tiles(user).ahead.click()
     user.wait(lambda: "0.laz exists" in user.banner)
     user.space.banner.buttons[0].click()
-    user.wait(lambda: "from 1 tile" in user.banner)
+    user.wait(lambda: "Finished scans in 1 tile" in user.banner)
     assert 5 not in wb.read(results / "0.laz").field("classification")
 
 
@@ -111,5 +111,5 @@ def test_a_file_too_large_to_open_shows_a_sample_and_runs_whole(user, tmp_path, 
     assert "(sample)" in user.window.windowTitle()
     user.panel.choose_preset("forest")
     ask_for_tiles(user).ahead.click()
-    user.wait(lambda: user.banner.startswith("43,200 points"))
+    user.wait(lambda: "tile: 43,200 points" in user.banner)
     assert len(wb.read(tmp_path / "scans" / "0_clusters" / "0.laz")) == 43_200

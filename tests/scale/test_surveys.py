@@ -2,6 +2,7 @@
 
 import csv
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 import laspy
@@ -19,6 +20,8 @@ from tests.clouds import UTM, lattice_clouds, scan
 from tests.scale.test_tiles import write_las
 from tests.sweeps import sweep
 from workbench.cli.main import run
+from workbench.core.errors import CancelledError
+from workbench.core.work import Work
 from workbench.scale import tiled
 from workbench.scale.tiles import buffered, planning
 
@@ -116,9 +119,8 @@ def test_files_with_buffers_give_each_tree_and_each_point_once():
     assert report.group_sizes == plain.group_sizes
     assert f"{report.copies:,} repeated points" in report.notes[0]
     places, labels = (wb.read(files).xyz * 100).round(), labels_in(report.outputs[:3])
-    assert len(np.unique(np.column_stack([places, labels]), axis=0)) == len(
-        np.unique(places, axis=0)
-    )
+    labelled = np.column_stack([places, labels])
+    assert len(np.unique(labelled, axis=0)) == len(np.unique(places, axis=0))
     meta, _, crowns, columns = pyogrio.raw.read("t.gpkg", layer="crowns")
     assert (meta["crs"], sorted(columns[0])) == (CRS, [*range(plain.cluster_count)])
     holds_top = shapely.contains_xy(shapely.from_wkb(crowns)[:, None], *tops.T)
@@ -267,6 +269,30 @@ def test_outputs_that_cannot_be_made_get_one_line(recipe, options, cause, tmp_pa
     with pytest.raises((wb.WorkbenchError, ValueError), match=cause):
         wb.run_tiled(recipe, "in.ply", "out.ply", **options)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.ply", "old.csv"]
+
+
+class Watched(Work):
+    """Cancels itself once the progress has passed a limit."""
+
+    def __init__(self, limit):
+        super().__init__()
+        self.limit, self.seen = limit, []
+
+    def report(self, progress):
+        self.seen.append(progress)
+        if progress > self.limit:
+            self.cancel()
+        super().report(progress)
+
+
+@pytest.mark.parametrize("limit", [0.1, 0.4, 0.65, 1])
+def test_progress_only_rises_and_cancelling_leaves_no_file_behind(limit, tmp_path):
+    wb.write("in.ply", woodland(300, 24)[0])
+    work, options = Watched(limit), {"tile_points": 5000, "table": "t.csv"}
+    with pytest.raises(CancelledError) if limit < 1 else nullcontext():
+        tiled.run_tiled(wb.load_recipe("forest"), "in.ply", "out.ply", work, **options)
+    assert np.diff(work.seen).min() > -1e-9
+    assert len([*tmp_path.iterdir()]) == (1 if limit < 1 else 3)
 
 
 def test_a_tile_whose_halo_does_not_fit_in_memory_is_refused(monkeypatch):

@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -22,31 +22,24 @@ from workbench.core.parameters import Count, ParameterError, Parameters, paramet
 from workbench.core.setup.model import SetupOptions
 from workbench.core.wording import counted
 from workbench.core.work import Share, Work
-from workbench.formats.common.files import AnyPath, Paths, located
+from workbench.formats.common.files import AnyPath, Paths, located, path_list
 from workbench.formats.geotiff import check_raster_path
 from workbench.formats.options import RasterOptions, WriteOptions
 from workbench.formats.reports import check_table_path
-from workbench.formats.streaming import check_writable_in_parts
+from workbench.formats.streaming import STREAMED_SUFFIXES, check_writable_in_parts
 from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.result import NEEDS_GROUND
 from workbench.scale import SUFFIX, TILE_POINTS, engine, naming
-from workbench.scale.engine import Engine
 from workbench.scale.locality import check_tileable
-from workbench.scale.tiles import buffered, planning, products
-from workbench.scale.tiles.buffered import Job, Joined
-from workbench.scale.tiles.dbscan import label_by_density
-from workbench.scale.tiles.labelling import Labelling, by_chunk
+from workbench.scale.tiles import planning
+from workbench.scale.tiles.buffered import Joined
+from workbench.scale.tiles.labelling import Labelling
 from workbench.scale.tiles.output import check_alike, write_outputs
-from workbench.scale.tiles.partition import sample_fraction
-from workbench.scale.tiles.scratch import Scratch
+from workbench.scale.tiles.passes import label, scan
+from workbench.scale.tiles.products import write_clusters, write_raster
 from workbench.scale.tiles.survey import (
     ScannedChunk,
-    Scanning,
-    Survey,
-    context_of,
     open_survey,
-    plan_step,
-    scan_all,
     with_final_setup,
 )
 from workbench.stages.selection import HEIGHT
@@ -123,13 +116,15 @@ def run_tiled(
     for name in ("per_cluster", "mean_colors"):
         if getattr(writing, name):
             raise ParameterError(name, "cannot be used with tiles")
-    files = naming.listed(inputs)
+    files, notes = _inputs(inputs)
     chunk_points = min(max(tile_points // 2 // _CHUNK_STEP, 1) * _CHUNK_STEP, _MAX_CHUNK)
-    survey, notes = open_survey(files, chunk_points, stated, work), []
+    survey = open_survey(files, chunk_points, stated, work)
     if tile_points < (least := len(survey) // _MAX_TILES):
         raise ParameterError("tile_points", f"should be at least {least} for so many points")
-    if is_auto := isinstance(recipe, AutoRecipe):
-        survey, recipe, choice = planning.chosen_by_auto(survey, recipe, stated, Share(work, 0, 50))
+    if isinstance(recipe, AutoRecipe):
+        survey, recipe, choice = planning.chosen_by_auto(
+            survey, recipe, stated, Share(work, 0, 1, 0)
+        )
         notes.append(choice)
     on_ground = [*rasters, *(name for name in ("classify", HEIGHT) if getattr(writing, name))]
     if on_ground and not any(HEIGHT in stage.derives for stage in recipe.preparations):
@@ -143,33 +138,25 @@ def run_tiled(
     folder = written[0].parent if written else Path(tempfile.gettempdir())
     name = hashlib.sha256(os.fsencode(written[0].name)).hexdigest() if written else uuid4().hex
     # These are the rough costs of the passes, for the progress.
-    shares = _shares(work, 1, 4, 12, len(tables), *[2] * len(rasters), 5 * bool(paths))
+    shares = _shares(work, 1, 4, 12, *[3] * (len(tables) + len(rasters)), 5 * bool(paths))
     with engine.started(folder, f"tiles-{name[:8]}", scheduler, work) as workers:
         # Out-of-core DBSCAN gives only labels, but needs no more memory where points crowd.
         is_buffered = bool(on_ground or tables) or not planning.is_plain_dbscan(recipe)
-        setup = survey.setup
         survey = with_final_setup(survey, recipe, is_buffered, workers, next(shares))
-        survey = replace(survey, setup=setup) if is_auto else survey
-        recipe, scanned = _scan(survey, recipe, tile_points, is_buffered, workers, next(shares))
-        recipe, labelling, tiles = _label(
-            survey, recipe, scanned, tile_points, workers, next(shares)
-        )
-        if (tables or rasters) and not tiles:
-            raise WorkbenchError(
-                "no point is left after the stages, so there is nothing to measure"
-            )
-        share = next(shares)
-        if tiles and tables:
-            products.write_clusters(tables[0], *tiles, workers, share)
-        for surface, path in rasters.items():
-            assert tiles is not None
-            products.write_raster(path, surface, cell, *tiles, workers, next(shares))
+        recipe, scanned = scan(survey, recipe, tile_points, is_buffered, workers, next(shares))
+        labelling, found = label(survey, recipe, scanned, tile_points, workers, next(shares))
+        if found:
+            for path in tables:
+                write_clusters(path, found, workers, next(shares))
+            for surface, path in rasters.items():
+                write_raster(path, surface, cell, found, workers, next(shares))
+        elif tables or rasters:
+            raise WorkbenchError("no point is left after the stages, so nothing can be measured")
         write_outputs(paths, writing, survey, scanned, labelling, workers, next(shares))
     work.report(1.0)
 
-    found = tiles[1] if tiles else None
     return TiledReport(
-        recipe,
+        found.job.recipe if found else recipe,
         len(survey),
         labelling.sizes,
         _group_sizes(len(survey), scanned, labelling, found),
@@ -179,61 +166,13 @@ def run_tiled(
         time.perf_counter() - began,
         np.flatnonzero(found.is_oversized if found else []),
         found.copies if found else 0,
-        (*notes, *(_notes(*tiles, bool(tables)) if tiles else ())),
+        (*notes, *(_notes(found, bool(tables)) if found else ())),
     )
 
 
 def _shares(work: Work, *costs: int) -> Iterator[Work]:
     for index, cost in enumerate(costs):
         yield Share(work, sum(costs[:index]), sum(costs), cost)
-
-
-def _scan(
-    survey: Survey, recipe: Recipe, tile_points: int, is_buffered: bool, workers: Engine, work: Work
-) -> tuple[Recipe, list[ScannedChunk]]:
-    """The first pass. Plain DBSCAN gets exactly the automatic eps that it would get in memory."""
-    recipe = planning.resolve_leading(recipe, survey, work)
-    leading = Recipe(None, planning.leading_stages(recipe), None, recipe.unit)
-    needs_radius = False
-    if planning.is_plain_dbscan(recipe):
-        leading, needs_radius = recipe, recipe.algorithm.as_dbscan()[0] is None
-    scanning = Scanning(
-        leading,
-        sample_fraction(tile_points) if needs_radius or not is_buffered else None,
-        plan_step(len(survey)) if is_buffered else None,
-    )
-    scanned = scan_all(survey, scanning, workers, work)
-    if needs_radius and any(counts := [each.kept for each in scanned]):
-        algorithm = planning.resolve_radius(recipe.algorithm, counts, workers, work)
-        recipe = Recipe(algorithm, recipe.stages, recipe.features, recipe.unit)
-    return recipe, scanned
-
-
-def _label(
-    survey: Survey,
-    recipe: Recipe,
-    scanned: Sequence[ScannedChunk],
-    tile_points: int,
-    workers: Engine,
-    work: Work,
-) -> tuple[Recipe, Labelling, tuple[Job, Joined] | None]:
-    """Gives the resolved recipe, the labels, and what the tiles know if they ran the pipeline."""
-    if any(each.valid for each in scanned):
-        store = Scratch(workers.scratch)
-        context = context_of(survey, scanned, counts_copies=planning.is_plain_dbscan(recipe))
-        recipe, halos = planning.resolve(
-            recipe, *planning.dense_sample(store, context, scanned, work), work
-        )
-        job = Job(store, context, recipe, halos, tile_points, plan_step(len(survey)))
-        found = buffered.label_by_pipeline(job, survey.chunks, scanned, workers, work)
-        return recipe, found.labelling, (job, found)
-    if any(each.kept for each in scanned):
-        return (
-            recipe,
-            label_by_density(survey.chunks, scanned, recipe, tile_points, workers, work),
-            None,
-        )
-    return recipe, Labelling(by_chunk([], len(scanned)), np.empty(0, np.int64), 0), None
 
 
 def _group_sizes(
@@ -246,22 +185,37 @@ def _group_sizes(
     return {NOISE: noise, GROUND: ground, LEFT_OUT: points - others}
 
 
-def _notes(job: Job, found: Joined, has_table: bool) -> Iterator[str]:
+def _notes(found: Joined, has_table: bool) -> Iterator[str]:
+    job = found.job
     yield from found.approximations
     if found.copies:
         yield f"Where the files overlap, {counted(found.copies, 'repeated point')} counted once."
-    if (count := int(found.is_oversized.sum())) and not job.is_exact:
-        first = ", ".join(map(str, np.flatnonzero(found.is_oversized)[:_LISTED]))
+    if (labels := np.flatnonzero(found.is_oversized).tolist()) and not job.is_exact:
         yield (
-            f"{counted(count, 'cluster')} reached beyond the halo of {job.halo_text}, and had "
-            "to be joined from several tiles: "
-            f"{first}{' and others' * (count > _LISTED)}."
+            f"{counted(len(labels), 'cluster')} reached beyond the halo of {job.halo_text}, and "
+            f"had to be joined from several tiles: {_first_of(labels)}."
         )
     if has_table and (count := int(np.sum(found.labelling.sizes > job.most_measured))):
         yield (
             f"The table measures {counted(count, 'cluster')} on a random "
             f"{job.most_measured:,} of the points."
         )
+
+
+def _inputs(inputs: Paths) -> tuple[list[Path], list[str]]:
+    """A folder of tiles often has an index or a read-me too. Also gives a note on those."""
+    given = path_list(inputs)
+    files = naming.listed(given)
+    others = [f for f in files if f.suffix.lower() not in STREAMED_SUFFIXES and f not in given]
+    if len(others) in (0, len(files)):
+        return files, []
+    names = _first_of([file.name for file in others])
+    note = f"Skipped {counted(len(others), 'file')} that tiles cannot read: {names}."
+    return [file for file in files if file not in others], [note]
+
+
+def _first_of(names: Sequence[object]) -> str:
+    return ", ".join(map(str, names[:_LISTED])) + " and others" * (len(names) > _LISTED)
 
 
 def _checked(

@@ -120,4 +120,4 @@ def neighbor_halo(points: Points, queries: Floats, neighbors: int, work: Work) -
     """A halo for a nearest-neighbour search: three times as far as 999 in 1,000 queries reach."""
     queries = queries[sample_of(len(queries), _HALO_QUERIES)]
     squares = nearest_neighbors(points.tree(work), queries, neighbors, work).squared_distances
-    return 3 * float(np.quantile(squares[:, -1], 0.999, method="lower")) ** 0.5
+    return 3 * math.sqrt(np.quantile(squares[:, -1], 0.999, method="lower"))

@@ -13,6 +13,7 @@ from PySide6.QtWidgets import QWidget
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.gui.actions import action
+from workbench.gui.commands.exports import ExportActions
 from workbench.gui.controller import Controller
 from workbench.gui.dialogs.batch import BatchDialog, Order
 from workbench.gui.panels.banner import Banner
@@ -26,12 +27,16 @@ from workbench.scale.naming import OutputExistsError
 if TYPE_CHECKING:
     from workbench.scale.tiled import TiledReport
 
+_VEGETATION_HEIGHTS = {"medium_vegetation", "high_vegetation"}
+
 
 class BatchActions(QObject):
-    def __init__(self, controller: Controller, window: QWidget, banner: Banner) -> None:
+    def __init__(
+        self, controller: Controller, window: QWidget, banner: Banner, exports: ExportActions
+    ) -> None:
         super().__init__(controller)
         self._controller, self._window, self._banner = controller, window, banner
-        self._order = Order(Path(), Path(), False, {})
+        self._exports, self._order = exports, Order(Path(), Path(), False, {})
         self.copy_command = action(
             self, "Copy as Co&mmand", partial(self._copy, as_command, "command")
         )
@@ -56,7 +61,10 @@ class BatchActions(QObject):
         job: Callable[..., object] = partial(run_batch, **dict(reading))
         if order.is_tiled:
             job = partial(_run_tiled, force=force, **reading.setup_values())
-        job = partial(job, recipe, order.scans, order.results, **order.options)
+        options = self._exports.write_options.model_dump(include=_VEGETATION_HEIGHTS)
+        if "terrain" in order.options:
+            options |= dict(self._exports.raster_options)
+        job = partial(job, recipe, order.scans, order.results, **options, **order.options)
         self.batch.request(job, f"Processing {order.scans.name}")
 
     def _ask_folders(self) -> None:
@@ -82,9 +90,8 @@ class BatchActions(QObject):
 
     def _report(self, report: "BatchReport | TiledReport") -> None:
         if not isinstance(report, BatchReport):
-            text = " ".join(
-                [f"{report}, from {counted(report.tile_count, 'tile')}.", *report.notes]
-            )
+            text = f"Finished {self._order.scans.name} in {counted(report.tile_count, 'tile')}"
+            text = " ".join([f"{text}: {report}.", *report.notes])
             self._banner.show_message(text, self._show_results)
             return
         text = f"{report}. Each file has a row in {report.summary_path.name}."

@@ -47,8 +47,9 @@ class BatchDialog(QDialog):
         self._recipe = recipe
         results = scans.with_name(f"{scans.stem}_clusters") if is_file else scans / "clusters"
         self.scans, self.results = QLineEdit(str(scans)), QLineEdit(str(results))
-        self.separately = QRadioButton("Each file by itself", checked=not is_tiled)
-        self.tiled = QRadioButton("All as one survey, in tiles", checked=is_tiled)
+        self.separately = QRadioButton("Each file by itself")
+        self.tiled = QRadioButton("All as one survey, in tiles")
+        (self.tiled if is_tiled else self.separately).setChecked(True)
         self.kind, self.table = Chooser(), Chooser()
         for suffix, name in _TABLE_FORMATS.items():
             self.table.addItem(f"{name} (clusters{suffix})", f"clusters{suffix}")

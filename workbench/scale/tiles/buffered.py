@@ -180,6 +180,7 @@ def _views(store: Scratch, tile: int, owner: int) -> Keys:
 class Joined(NamedTuple):
     """The clusters of all tiles."""
 
+    job: Job
     labelling: Labelling
     groups: dict[int, int]
     """The number of points that the tiles gave each negative label."""
@@ -222,7 +223,7 @@ def label_by_pipeline(
     links = links[(counts.sizes[links >> 32] > 0) & (counts.sizes[links & 0xFFFFFFFF] > 0)]
     labels, sizes = number_clusters(store, counts, links, job.recipe)
     labelling = Labelling(by_chunk([t.own_spans for t in tiles], len(chunks)), sizes, len(tiles))
-    return _joined(store, labelling, results, labels, counts.sizes)
+    return _joined(job, labelling, results, labels, counts.sizes)
 
 
 _SEEN_WHOLE = 0.95
@@ -230,7 +231,7 @@ _SEEN_WHOLE = 0.95
 
 
 def _joined(
-    store: Scratch,
+    job: Job,
     labelling: Labelling,
     results: Sequence[TileResult],
     labels: Labels,
@@ -247,7 +248,8 @@ def _joined(
     groups[NOISE] += sizes[labels == NOISE].sum()
     fields = {name: values for each in results for name, values in each.fields.items()}
     return Joined(
-        labelling._replace(fields=fields, classes=Classes.of(columns.get(CLASS), store)),
+        job,
+        labelling._replace(fields=fields, classes=Classes.of(columns.get(CLASS), job.store)),
         dict(zip(range(LEFT_OUT, 0), groups.tolist(), strict=True)),
         sum(each.copies for each in results),
         sorted({each.approximation for each in results} - {""}),

@@ -149,7 +149,7 @@ def resolve(recipe: Recipe, sample: PointCloud, is_whole: bool, work: Work) -> t
         raise WorkbenchError(
             "no point of the sample is left after the stages, so give the automatic values yourself"
             if len(inputs[-1].points) == 0
-            else "this cannot be tiled: with these settings the recipe needs the whole cloud at once"
+            else "this cannot be tiled: these settings need the whole cloud at once"
         )
     halos = Halos(clustering / 3, total, total, None)
     # Only the first stage that has a halo sees points that no other point has affected.

@@ -12,9 +12,9 @@ from workbench.analysis.rasters import Grid, Surface, SurfacePoints, automatic_c
 from workbench.analysis.table import ClusterTable
 from workbench.core.arrays import Floats, Keys, Labels
 from workbench.core.cloud import PointCloud
-from workbench.core.errors import Share, WorkbenchError
+from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT
-from workbench.core.work import Work
+from workbench.core.work import Share, Work
 from workbench.formats.common.fields import Fields
 from workbench.formats.common.files import failures_of
 from workbench.formats.geotiff import Window, write_geotiff
@@ -35,7 +35,7 @@ def _labels_of(store: Scratch, tile: int) -> Labels:
     return np.asarray(store.labels.mapped(0)[store.local_ids.load(tile)])
 
 
-def write_clusters(path: Path, job: Job, found: Joined, engine: Engine, work: Work) -> None:
+def write_clusters(path: Path, found: Joined, engine: Engine, work: Work) -> None:
     """Each cluster is measured once, by its home tile, on its points from all tiles."""
     columns = found.columns | {LABEL: np.arange(len(found.homes), dtype=np.int32)}
     for name, values in found.columns.items():
@@ -47,7 +47,7 @@ def write_clusters(path: Path, job: Job, found: Joined, engine: Engine, work: Wo
         labels, tiles = np.flatnonzero(found.homes == home), found.parts[part_homes == home, 1]
         own = {name: values[labels] for name, values in columns.items()}
         sizes, tiles = found.labelling.sizes[labels], np.union1d(tiles, [home]).tolist()
-        tasks.append(partial(_measure, job, tiles, own, sizes, classes, has_shapes))
+        tasks.append(partial(_measure, found.job, tiles, own, sizes, classes, has_shapes))
     parts = engine.in_order(tasks, work)
     if has_shapes:
         write_shapes(path, parts, Work())  # The parts show the progress, and can be cancelled.
@@ -105,12 +105,12 @@ def write_raster(
     path: Path,
     surface: Surface,
     cell: float | None,
-    job: Job,
     found: Joined,
     engine: Engine,
     work: Work,
 ) -> None:
     """The blocks of the raster are independent of the tiles, and have a halo of their own."""
+    job = found.job
     plane, count = job.context.plane, sum(found.groups.values()) + found.labelling.sizes.sum()
     spacing = plan_spacing(found.map_sample / plane.scale[:2], count - found.groups[LEFT_OUT])
     grid = Grid(plane, cell or automatic_cell(spacing, plane))
@@ -135,7 +135,7 @@ def write_raster(
 
 
 def _box_of(window: Window, grid: Grid) -> Floats:
-    return np.reshape(window, (2, 2)) * np.array(grid.sides)
+    return np.asarray(np.reshape(window, (2, 2)) * grid.sides)
 
 
 def _raster_block(

@@ -136,8 +136,8 @@ def with_final_setup(
     needs_unit = recipe.unit and not source.unit and not (len(first) and is_on_a_map(first))
     could_be_degrees = not source.unit and (len(first) == 0 or np.median(abs(first[:, :2])) <= 360)
     needs_frame = source.located(first).frame.origin or could_be_degrees
-    if survey.setup.basis("unit") is survey.setup.basis("up") is Basis.STATED:
-        wanted = False
+    is_stated = survey.setup.basis("unit") is survey.setup.basis("up") is Basis.STATED
+    wanted = wanted and not is_stated and not survey.setup.kind
     wanted = wanted or any(stage.needs_setup for stage in recipe.stages if stage.halo == 0)
     if not (needs_frame or needs_unit or wanted):
         return survey
@@ -145,6 +145,8 @@ def with_final_setup(
     tasks = [partial(_samples, chunk, steps) for chunk in survey.chunks]
     few, many = map(np.concatenate, zip(*engine.results(tasks, work), strict=True))
     source = source.located(few)
+    if survey.setup.kind:  # `auto` has recognised it already, on a sample at full density.
+        return replace(survey, source=source)
     sample = PointCloud(many, source=source)
     valid = len(survey) * sample.valid_count // len(many)
     setup = recognise(source.stated_setup(), valid, sample.sample)
