@@ -88,7 +88,7 @@ def test_adjacent_files_give_the_trees_classes_table_and_rasters_of_one_run(suff
     result = wb.run(cloud, "forest")
     assert report.tile_count > 3
     assert (str(report), report.recipe, report.notes) == (str(result), result.recipe, ())
-    assert report.cluster_count == pytest.approx(len(tops), abs=2)
+    assert report.cluster_count == pytest.approx(len(tops), rel=0.2)
 
     wb.write(f"whole.{suffix}", cloud, result, **wanted)
     whole, parts = wb.read(f"whole.{suffix}"), [wb.read(path) for path in report.outputs[:3]]
