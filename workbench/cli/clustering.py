@@ -163,7 +163,7 @@ def _apply_to_tiles(recipe: Recipe, arguments: Namespace) -> None:
         commands.check_free(arguments.save_recipe, arguments)
     options = {**dict(from_flags(TileOptions, arguments)), **_shared_options(arguments)}
     options |= dict(from_flags(SetupOptions, arguments)) | {"table": arguments.table}
-    options |= {**_rasters(arguments), **dict(from_flags(RasterOptions, arguments))}
+    options |= dict([*_rasters(arguments).items(), *from_flags(RasterOptions, arguments)])
     with progress_bar("Clustering") as work:
         report = run_tiled(
             recipe, arguments.files, arguments.output, work, suffix=arguments.format, **options

@@ -78,7 +78,7 @@ class Workspace(QObject):
         self.view_actions = ViewActions(controller, canvas, self.inspector, settings)
         self.clip_actions = ClipActions(controller, self.views)
         self.comparison_actions = ComparisonActions(controller, self.inspector, self.views)
-        self.batch_actions = BatchActions(controller, window, self.banner)
+        self.batch_actions = BatchActions(controller, window, self.banner, self.export_actions)
         self.class_actions = ClassActions(controller, window, settings)
         self.load_recipe = action(self, "&Load Recipe…", self._ask_recipe)
 
