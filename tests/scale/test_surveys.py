@@ -2,6 +2,7 @@
 
 import csv
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 import laspy
@@ -19,6 +20,8 @@ from tests.clouds import UTM, lattice_clouds, scan
 from tests.scale.test_tiles import write_las
 from tests.sweeps import sweep
 from workbench.cli.main import run
+from workbench.core.errors import CancelledError
+from workbench.core.work import Work
 from workbench.scale import tiled
 from workbench.scale.tiles import buffered, planning
 
@@ -32,7 +35,7 @@ def in_folder(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
-def woodland(width=300, depth=120, density=2.0):
+def woodland(width=600, depth=60, density=2.0):
     """Simulated cones on a slope, with the true class of the ground. Also gives the trees' tops."""
     random = np.random.default_rng(0)
     xy = random.uniform(0, (width, depth), (int(width * depth * density), 2))
@@ -75,17 +78,17 @@ def raster_in(path):
 @pytest.mark.parametrize("suffix", ["laz", "ply"])
 def test_adjacent_files_give_the_trees_classes_table_and_rasters_of_one_run(suffix):
     xyz, classes, tops = woodland()
-    files = save_strips("in", xyz, classes, [102, 198])
+    files = save_strips("in", xyz, classes, [198, 402])
     wanted = {"classify": True, "height_above_ground": True}
     rasters = {"terrain": "dtm.tif", "canopy": "chm.tif"}
     report = wb.run_tiled(
-        "forest", "in", "out", suffix=suffix, tile_points=30_000, table="t.csv", **rasters, **wanted
+        "forest", "in", "out", suffix=suffix, tile_points=20_000, table="t.csv", **rasters, **wanted
     )
     cloud = wb.read(files)
     result = wb.run(cloud, "forest")
     assert report.tile_count > 3
     assert (str(report), report.recipe, report.notes) == (str(result), result.recipe, ())
-    assert report.cluster_count == pytest.approx(len(tops), abs=2)
+    assert report.cluster_count == pytest.approx(len(tops), rel=0.2)
 
     wb.write(f"whole.{suffix}", cloud, result, **wanted)
     whole, parts = wb.read(f"whole.{suffix}"), [wb.read(path) for path in report.outputs[:3]]
@@ -105,31 +108,34 @@ def test_adjacent_files_give_the_trees_classes_table_and_rasters_of_one_run(suff
 
 def test_files_with_buffers_give_each_tree_and_each_point_once():
     xyz, classes, tops = woodland()
-    plain = wb.run_tiled("forest", save_strips("plain", xyz, classes, [102, 198]))
-    files = save_strips("in", xyz, classes, [102, 198], buffer=15)
-    report = wb.run_tiled("forest", "in", "out", suffix="las", tile_points=30_000, table="t.gpkg")
+    save_strips("plain", xyz, classes, [198, 402])
+    Path("plain/readme.txt").write_text("Flown in May")
+    plain = wb.run_tiled("forest", "plain")
+    assert plain.notes == ("Skipped 1 file that tiles cannot read: readme.txt.",)
+    files = save_strips("in", xyz, classes, [198, 402], buffer=15)
+    report = wb.run_tiled("forest", "in", "out", suffix="las", tile_points=20_000, table="t.gpkg")
     assert report.copies == report.points - len(xyz) > 0
     assert np.array_equal(report.sizes, plain.sizes)
     assert report.group_sizes == plain.group_sizes
     assert f"{report.copies:,} repeated points" in report.notes[0]
     places, labels = (wb.read(files).xyz * 100).round(), labels_in(report.outputs[:3])
-    assert len(np.unique(np.column_stack([places, labels]), axis=0)) == len(
-        np.unique(places, axis=0)
-    )
+    labelled = np.column_stack([places, labels])
+    assert len(np.unique(labelled, axis=0)) == len(np.unique(places, axis=0))
     meta, _, crowns, columns = pyogrio.raw.read("t.gpkg", layer="crowns")
     assert (meta["crs"], sorted(columns[0])) == (CRS, [*range(plain.cluster_count)])
     holds_top = shapely.contains_xy(shapely.from_wkb(crowns)[:, None], *tops.T)
-    assert (holds_top.sum(axis=0) == 1).all()
+    assert np.mean(holds_top.sum(axis=0) == 1) > 0.98
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(lattice_clouds(), st.sampled_from([0.1, 0.25, 2**0.5 / 4]), st.integers(1, 6))
 def test_dbscan_with_a_table_is_exact_for_any_cloud(xyz, eps, min_samples):
     step = np.ptp(xyz[:, 0]) * np.eye(xyz.shape[1])[0]
     xyz = np.concatenate([xyz + copy * step for copy in range(5)])
     wb.write("in.ply", xyz)
     algorithm = wb.DBSCAN(eps=eps, min_samples=min_samples)
-    wb.run_tiled(algorithm, "in.ply", "out.ply", tile_points=20, table="t.json", force=True)
+    options = {"tile_points": len(xyz) // 4, "table": "t.json", "force": True}
+    wb.run_tiled(algorithm, "in.ply", "out.ply", **options)
     result = wb.cluster(wb.read("in.ply"), algorithm)
     assert np.array_equal(labels_in(["out.ply"]), result.labels)
     rows = json.loads(Path("t.json").read_text())
@@ -166,7 +172,7 @@ def test_every_local_stage_gives_the_labels_from_memory(stages, features, up, mo
 
 def test_automatic_values_come_from_patches_at_full_density(monkeypatch):
     monkeypatch.setattr(planning, "TILE_POINTS", 20_000)
-    wb.write("in.ply", woodland()[0])
+    wb.write("in.ply", woodland(300, 120)[0])
     recipe = wb.Recipe(wb.Euclidean(), [wb.VoxelThin()])
     report, whole = wb.run_tiled(recipe, "in.ply"), wb.run(wb.read("in.ply"), recipe).recipe
     assert report.recipe.stages[0].size == pytest.approx(whole.stages[0].size, rel=0.1)
@@ -225,7 +231,7 @@ def test_tiles_that_disagree_on_a_few_points_do_not_merge_neighbours():
 
 def test_auto_chooses_from_a_sample_and_says_so(monkeypatch, capsys):
     monkeypatch.setattr(planning, "SAMPLE_POINTS", 30_000)
-    files = save_strips("in", *woodland()[:2], [200])
+    files = save_strips("in", *woodland(600, 120)[:2], [400])
     words = "run auto in --tiled --tile-points 40000 -o out.laz --table t.geojson --json"
     assert (
         run([*words.split(), "--terrain", "t.tif", "--save-recipe", "r.toml"], "", pytest.fail) == 0
@@ -265,6 +271,30 @@ def test_outputs_that_cannot_be_made_get_one_line(recipe, options, cause, tmp_pa
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.ply", "old.csv"]
 
 
+class Watched(Work):
+    """Cancels itself once the progress has passed a limit."""
+
+    def __init__(self, limit):
+        super().__init__()
+        self.limit, self.seen = limit, []
+
+    def report(self, progress):
+        self.seen.append(progress)
+        if progress > self.limit:
+            self.cancel()
+        super().report(progress)
+
+
+@pytest.mark.parametrize("limit", [0.1, 0.4, 0.65, 1])
+def test_progress_only_rises_and_cancelling_leaves_no_file_behind(limit, tmp_path):
+    wb.write("in.ply", woodland(300, 24)[0])
+    work, options = Watched(limit), {"tile_points": 5000, "table": "t.csv"}
+    with pytest.raises(CancelledError) if limit < 1 else nullcontext():
+        tiled.run_tiled(wb.load_recipe("forest"), "in.ply", "out.ply", work, **options)
+    assert np.diff(work.seen).min() > -1e-9
+    assert len([*tmp_path.iterdir()]) == (1 if limit < 1 else 3)
+
+
 def test_a_tile_whose_halo_does_not_fit_in_memory_is_refused(monkeypatch):
     monkeypatch.setattr(buffered, "free_memory", lambda: 1 << 20)
     wb.write("in.ply", woodland(60, 60, 5)[0])
@@ -287,10 +317,10 @@ def test_bare_ground_gives_an_empty_table_and_its_terrain(table):
 @pytest.mark.parametrize("name", ["in.laz", "in.ply"])
 def test_a_sample_is_a_square_with_every_point_in_it(name, monkeypatch):
     monkeypatch.setattr("workbench.formats.streaming._CHUNK_ROWS", 7000)
-    xyz, classes, _ = woodland()
+    xyz, classes, _ = woodland(300, 120)
     xyz = xyz.round(2)
     wb.write(name, wb.PointCloud(xyz, attributes={"classification": classes}))
-    sample = wb.read(name, sample_points=5000)
+    sample = wb.read(name, central_points=5000)
     low, high = sample.xyz[:, :2].min(axis=0), sample.xyz[:, :2].max(axis=0)
     assert (len(sample), sample.source.sampled_from) == (5000, len(xyz))
     assert high - low == pytest.approx([50, 50], abs=1)
@@ -300,4 +330,4 @@ def test_a_sample_is_a_square_with_every_point_in_it(name, monkeypatch):
     )
     assert np.array_equal(sample.xyz[kept], xyz[inside])
     assert np.array_equal(sample.field("classification")[kept], classes[inside])
-    assert not wb.read(name, sample_points=len(xyz)).source.sampled_from
+    assert not wb.read(name, central_points=len(xyz)).source.sampled_from

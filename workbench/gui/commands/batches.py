@@ -13,6 +13,7 @@ from PySide6.QtWidgets import QWidget
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.gui.actions import action
+from workbench.gui.commands.exports import ExportActions
 from workbench.gui.controller import Controller
 from workbench.gui.dialogs.batch import BatchDialog, Order
 from workbench.gui.panels.banner import Banner
@@ -26,12 +27,16 @@ from workbench.scale.naming import OutputExistsError
 if TYPE_CHECKING:
     from workbench.scale.tiled import TiledReport
 
+_VEGETATION_HEIGHTS = {"medium_vegetation", "high_vegetation"}
+
 
 class BatchActions(QObject):
-    def __init__(self, controller: Controller, window: QWidget, banner: Banner) -> None:
+    def __init__(
+        self, controller: Controller, window: QWidget, banner: Banner, exports: ExportActions
+    ) -> None:
         super().__init__(controller)
         self._controller, self._window, self._banner = controller, window, banner
-        self._order = Order(Path(), Path(), False, {})
+        self._exports, self._order = exports, Order(Path(), Path(), False, {})
         self.copy_command = action(
             self, "Copy as Co&mmand", partial(self._copy, as_command, "command")
         )
@@ -52,11 +57,14 @@ class BatchActions(QObject):
             self._banner.show_failure("Another folder is still being processed.")
             return
         self._order, recipe = order, self._controller.state.recipe
-        reading = self._controller.document.options.replace(sample_points=None)
+        reading = self._controller.document.options.replace(central_points=None)
         job: Callable[..., object] = partial(run_batch, **dict(reading))
         if order.is_tiled:
             job = partial(_run_tiled, force=force, **reading.setup_values())
-        job = partial(job, recipe, order.scans, order.results, **order.options)
+        options = self._exports.write_options.model_dump(include=_VEGETATION_HEIGHTS)
+        if "terrain" in order.options:
+            options |= dict(self._exports.raster_options)
+        job = partial(job, recipe, order.scans, order.results, **options, **order.options)
         self.batch.request(job, f"Processing {order.scans.name}")
 
     def _ask_folders(self) -> None:
@@ -73,7 +81,7 @@ class BatchActions(QObject):
         cloud = self._controller.document.cloud
         total = cloud.source.sampled_from
         self.apply.setText("&Apply to the Whole File…" if total else "&Apply to Folder…")
-        if total:
+        if total and not self._banner.shows_failure:
             self._banner.show_message(
                 f"This is a sample: {len(cloud):,} of {total:,} points, from the middle and at "
                 "full density. Tune the recipe here, and then run it on the whole file in tiles.",
@@ -82,9 +90,8 @@ class BatchActions(QObject):
 
     def _report(self, report: "BatchReport | TiledReport") -> None:
         if not isinstance(report, BatchReport):
-            text = " ".join(
-                [f"{report}, from {counted(report.tile_count, 'tile')}.", *report.notes]
-            )
+            text = f"Finished {self._order.scans.name} in {counted(report.tile_count, 'tile')}"
+            text = " ".join([f"{text}: {report}.", *report.notes])
             self._banner.show_message(text, self._show_results)
             return
         text = f"{report}. Each file has a row in {report.summary_path.name}."

@@ -44,7 +44,7 @@ def chosen_by_auto(
     if len(survey) > SAMPLE_POINTS:
         files = [max(files, key=lambda file: file.points)]
     paths = [file.path for file in files]
-    cloud = formats.read(paths, work, sample_points=SAMPLE_POINTS, **stated.setup_values())
+    cloud = formats.read(paths, work, central_points=SAMPLE_POINTS, **stated.setup_values())
     pipeline = Pipeline(cloud)
     recipe, choice = pipeline.recipe_for(recipe, work), pipeline.choice
     assert choice is not None
@@ -149,7 +149,7 @@ def resolve(recipe: Recipe, sample: PointCloud, is_whole: bool, work: Work) -> t
         raise WorkbenchError(
             "no point of the sample is left after the stages, so give the automatic values yourself"
             if len(inputs[-1].points) == 0
-            else "this cannot be tiled: with these settings the recipe needs the whole cloud at once"
+            else "this cannot be tiled: these settings need the whole cloud at once"
         )
     halos = Halos(clustering / 3, total, total, None)
     # Only the first stage that has a halo sees points that no other point has affected.
