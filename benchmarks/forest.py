@@ -1,12 +1,13 @@
 """From a LAZ file to each point's tree, against lidR and PDAL if they are on the PATH.
 
-We find the ground ourselves. The peers are given the file's ground class, which is their fastest way.
+We find the ground ourselves. The peers use the file's ground class, which is their fastest way.
 """
 
 import json
 import shutil
 import subprocess
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
@@ -40,7 +41,7 @@ for (ground in list(tin(), tin(), knnidw())) {{
 
 def outcomes(scans: Scans) -> Iterator[Outcome]:
     for file in sorted({scans.tile_file, *scans.folder.glob("scans/MixedConifer.laz")}):
-        ours = timed(_trees, lambda file=file: file)  # type: ignore[misc]
+        ours = timed(_trees, partial(Path, file))
         peers, notes = {}, [f"{ours.answer:,} trees"]
         is_right = ours.answer > 0
         if lidr := _lidr(file):

@@ -68,7 +68,7 @@ class TreeCrowns(Algorithm):
     command = "crowns"
     title = "Tree crowns"
     advice = "Finds each tree of an airborne scan by its top. Remove the ground first."
-    metric = "clusters"
+    metric = "cells reached"
     needs_positions = True
 
     window: Length = parameter(
@@ -143,17 +143,17 @@ class TreeCrowns(Algorithm):
         sizes = min_height, self.top_layer, self.max_radius, sigma
         canopy = find_canopy(raster, heights, *sizes, work)
 
-        def top_layer(_: Work) -> Floats:
-            with np.errstate(invalid="ignore"):
-                depths = (canopy.heights.take(cells) - heights) / self.top_layer
-            return np.where(depths >= 0, 1 - depths, 0).clip(0)
+        def brightness(_: Work) -> Floats:
+            surface = np.where(heights > -np.inf, canopy.surface.take(cells), -np.inf)
+            ascending = np.sort(surface[:: 1 + len(surface) // 1000])
+            return (ascending.searchsorted(surface) / len(ascending)) ** 2
 
         yield Step(
-            f"The canopy height model has cells of {cell:g}. Pale points are its top layer, which "
-            "is highest and densest in the middle of a crown.",
+            f"The canopy height model has cells of {cell:g}. It is pale where it is high and its "
+            "top layer is dense, as in the middle of a crown.",
             lambda _: buildings,
             {"clusters": first},
-            highlight=top_layer,
+            highlight=brightness,
             columns=class_columns(first, 0),
             nbytes=heights.nbytes + cells.nbytes,
         )
@@ -176,9 +176,9 @@ class TreeCrowns(Algorithm):
                 f"Round {number}: each crown grew by a cell. Climbing costs more than going down, "
                 "so crowns meet in the valleys."
                 if number
-                else f"Found {counted(len(tops), 'treetop')}, each the highest place in its window.",
+                else f"Found {counted(len(tops), 'treetop')}, each the highest in its window.",
                 partial(labelling, number),
-                {"clusters": first + len(tops)},
+                {"clusters": first + len(tops), self.metric: len(front.cells)},
                 columns=class_columns(first, len(tops)),
             )
 

@@ -74,10 +74,9 @@ class BuildingsAndTrees(TreeCrowns):
             return known
         # Many files have the fields, but call every return the only one.
         count = points.field("number_of_returns")
-        has_returns = count is not None and count.dtype.kind in "iuf"
-        return known.replace(
-            returns=has_returns and bool(np.mean(count > 1) > _LEAST_SHARE_PASSING)
-        )
+        if count is None or count.dtype.kind not in "iuf":
+            return known.replace(returns=False)
+        return known.replace(returns=bool(np.mean(count > 1) > _LEAST_SHARE_PASSING))
 
     @property
     def halo(self) -> float:
@@ -110,7 +109,7 @@ class BuildingsAndTrees(TreeCrowns):
             {"clusters": 0},
             highlight=lambda _: is_flat.take(cells),
         )
-        owners, count = roofs.buildings.take(cells), roofs.count
+        owners, count = roofs.buildings.take(cells), roofs.building_count
         is_built = values[:, 2] <= roofs.ceilings.take(cells) + (self.margin + cell)
         buildings = np.where(is_built & (survey.heights > -np.inf), owners, np.int32(NOISE))
         yield Step(
@@ -130,15 +129,15 @@ class BuildingsAndTrees(TreeCrowns):
             f"Found {counted(count, 'building')} and {counted(total - count - joined, 'tree')}. "
             "Chimneys and other things that stand on a roof have joined its building.",
             lambda _: ids,
-            {"clusters": total - joined},
+            {**step.metrics, "clusters": total - joined},
             columns=step.columns,
             nbytes=ids.nbytes,
         )
 
     def finds_buildings(self, points: Points, work: Work) -> bool:
-        """It looks at all the points, since a sample would miss a lone house, but grows no trees."""
+        """It grows no trees, but looks at all the points: a sample would miss a lone house."""
         known = self.resolved(points, work)
-        return known._roofs(points, known._survey(points, work), work)[1].count > 0
+        return known._roofs(points, known._survey(points, work), work)[1].building_count > 0
 
     def _roofs(self, points: Points, survey: Survey, work: Work) -> tuple[Mask, Roofs]:
         """Also tells which cells lie in a plane."""

@@ -59,14 +59,15 @@ class Roofs(NamedTuple):
     """The building with the nearest roof, or NOISE if there is none within the margin."""
     ceilings: Floats
     """The elevation of the highest roof within the margin."""
-    count: int
+    building_count: int
 
 
 def find_minima(
     raster: Raster, values: Floats, is_high: Mask, is_last: Mask, cell: float, work: Work
 ) -> Minima:
     size = raster.size
-    minima = Minima(raster.keys, np.empty((size, 3)), *np.zeros((2, size), np.bool_), cell)
+    is_solid, is_pierced = np.zeros((2, size), np.bool_)
+    minima = Minima(raster.keys, np.empty((size, 3)), is_solid, is_pierced, cell)
     work.spread(_choose_lowest, size, CELLS_PER_PASS, raster, values, is_high, is_last, minima)
     return minima
 
