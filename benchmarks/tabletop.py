@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import open3d as o3d
+from scipy.spatial.transform import Rotation
 
 import workbench as wb
 from benchmarks.race import Figure, Outcome, Race, timed
@@ -31,6 +32,8 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
         yield _race_plane(f"plane, {file.stem}", xyz)
         yield _race_normals(f"normals, {file.stem}", xyz)
         yield _race_preset(f"preset, {file.stem}", xyz)
+        moved = Rotation.from_rotvec([1, 2, 3]).apply(xyz) + 5
+        yield _race_preset(f"preset in another frame, {file.stem}", moved)
     yield _race_normals("normals, sweep", scans.sweep)
     yield _against_dbscan(scans.tile)
 

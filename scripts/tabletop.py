@@ -52,9 +52,8 @@ class Camera(NamedTuple):
     @property
     def axes(self) -> Floats:
         """Rows: the directions of its x, y and z in the scene."""
-        return (
-            Rotation.from_euler("xz", [-90 - self.pitch, self.heading], degrees=True).as_matrix().T
-        )
+        turn = Rotation.from_euler("xz", [-90 - self.pitch, self.heading], degrees=True)
+        return np.asarray(turn.as_matrix().T)
 
     def to_scene(self, xyz: Floats) -> Floats:
         return (xyz - [0, 0, self.distance]) @ self.axes

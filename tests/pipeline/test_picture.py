@@ -54,7 +54,8 @@ def test_a_step_can_be_drawn_before_the_view_shows_any_pixel(tmp_path):
 def test_each_point_follows_the_sample_nearest_to_its_rounded_colour():
     colors = np.random.default_rng(0).integers(0, 256, (5000, 3), np.uint8)
     selection = select_valid(wb.PointCloud(colors, colors), Work())
-    kept, _, leaders, _ = wb.ColorSampling(points=300).apply(selection, Work())
+    result = wb.ColorSampling(points=300).apply(selection, Work())
+    kept, leaders = result.kept, result.representatives
     assert kept.sum() == 300
     np.testing.assert_array_equal(leaders[kept], np.flatnonzero(kept))
     rounded = lab(colors // 4 * 4 + 2)

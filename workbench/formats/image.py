@@ -4,6 +4,7 @@ An image with one channel of more than 8 bits is a depth image, unless the user 
 """
 
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,7 +30,7 @@ from workbench.segmentation.model import Segmentation
 _MAX_PIXELS = 64_000_000
 _BYTES_PER_PIXEL = 40
 _PIXELS_PER_STRIP = 1 << 18
-_DECODERS = {
+_DECODERS: dict[bytes, Callable[[BinaryIO], Image.Image]] = {
     b"\x89P": PngImageFile,
     b"BM": BmpImageFile,
     b"II": TiffImageFile,

@@ -51,7 +51,7 @@ def camera_center(draw: Draw, count: int, support: Plane, size: float) -> Floats
         # Disparities are on a grid too, so other cameras fit them. Those see some points twice.
         seen = _pixels(camera, offsets[:_CHECKED]).round() @ [1, np.pi]
         is_one_to_one = len(np.unique(seen)) > 0.9995 * len(seen)
-        if is_near and is_one_to_one and on_objects > max(0.8 * overall, _LEAST_COHERENCE):
+        if is_near and is_one_to_one and on_objects > max(0.8 * float(overall), _LEAST_COHERENCE):
             return np.asarray(anchor + size * center[:3] / center[3])
     return None
 

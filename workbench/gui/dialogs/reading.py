@@ -152,9 +152,7 @@ class DepthDialog(QDialog):
         self.color = QPushButton("Choose…", autoDefault=False)
         self.color.setToolTip("Optional. It must be aligned with the depth image, pixel for pixel")
         self.color.clicked.connect(self._ask_for_color)
-        self.as_picture = QPushButton(
-            "Not a depth image: open it as a picture", autoDefault=False
-        )
+        self.as_picture = QPushButton("Not a depth image: open it as a picture", autoDefault=False)
         self.as_picture.clicked.connect(self._open_as_picture)
         self.problem = label(
             "These intrinsics are a guess: a Kinect's field of view, 63°. Paste your camera's "

@@ -133,7 +133,8 @@ def _within_noise(plane: Plane, sample: Floats, values: Floats, distance: float)
     is_surface &= ~np.isin(known, taken)
     noise = np.where(is_surface, _DEVIATIONS * (median - low), 0)
     places = known.searchsorted(wanted).clip(max=len(known) - 1)
-    return (known[places] == wanted) & (abs(plane.heights(values) - median[places]) < noise[places])
+    is_within = abs(plane.heights(values) - median[places]) < noise[places]
+    return np.asarray(is_within & (known[places] == wanted))
 
 
 def _backdrops(

@@ -29,6 +29,8 @@ _ITEMS_PER_CHUNK = 16 * POINTS_PER_PASS
 _GROWTH_PER_ROUND = 4
 _COLOR_SAMPLE = 8000
 _MOST_COMPARED = 1000
+_NOISE_RANGE = 2.3, 12.0
+"""In CIE L*a*b*. A smaller difference cannot be seen, and a larger one is texture."""
 
 
 class Patches(NamedTuple):
@@ -82,7 +84,7 @@ class Sieve(Refinement):
             f"Merged each patch of fewer than {counted(least, 'pixel')} into the neighbour that is "
             "nearest in colour."
         )
-        if self.merge_alike and len(palette) <= _MOST_COMPARED:
+        if self.merge_alike and cloud.colors is not None and len(palette) <= _MOST_COMPARED:
             new_ids = _alike(colors, rows, ids[rows], len(palette))
             if merged := int(np.count_nonzero(new_ids != np.arange(len(palette)))):
                 ids = renumbered(ids, new_ids, work)
@@ -97,11 +99,9 @@ def _alike(colors: Bytes, rows: Keys, ids: Labels, id_count: int) -> Labels:
     steps = np.linalg.norm(lab(colors[rows]) - lab(colors[np.maximum(rows - 2, 0)]), axis=1)
     noise, new_ids = np.zeros(id_count), np.arange(id_count, dtype=np.int32)
     for cluster in np.unique(ids[ids >= 0]):
-        noise[cluster] = np.median(steps[ids == cluster])
-        is_near = np.linalg.norm(palette - palette[cluster], axis=1) < noise.clip(
-            max=noise[cluster]
-        )
-        new_ids[cluster] = new_ids[is_near.argmax()] if is_near.any() else cluster
+        noise[cluster] = np.quantile(steps[ids == cluster], 0.75).clip(*_NOISE_RANGE)
+        differences = np.linalg.norm(palette - palette[cluster], axis=1)
+        new_ids[cluster] = new_ids[(differences < noise.clip(max=noise[cluster])).argmax()]
     return new_ids
 
 

@@ -83,7 +83,8 @@ def _fitted_wall(patch: SurfacePatch, tolerance: float) -> Wall | None:
     turns = (points[:, :2] - wall.axis) @ [1, 1j]
     askew = abs(np.sin(np.angle(turns) - np.angle(normals @ [1, 1j])))
     is_round = (
-        np.median(askew) < _MOST_ASKEW and np.ptp(np.angle(turns / turns.mean())) > _LEAST_ARC
+        np.median(askew) < _MOST_ASKEW
+        and np.ptp(np.angle(turns * turns.mean().conj())) > _LEAST_ARC
     )
     return wall if is_round else None
 
