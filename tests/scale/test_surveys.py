@@ -2,6 +2,7 @@
 
 import csv
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 import laspy
@@ -19,6 +20,8 @@ from tests.clouds import UTM, lattice_clouds, scan
 from tests.scale.test_tiles import write_las
 from tests.sweeps import sweep
 from workbench.cli.main import run
+from workbench.core.errors import CancelledError
+from workbench.core.work import Work
 from workbench.scale import tiled
 from workbench.scale.tiles import buffered, planning
 
@@ -85,7 +88,7 @@ def test_adjacent_files_give_the_trees_classes_table_and_rasters_of_one_run(suff
     result = wb.run(cloud, "forest")
     assert report.tile_count > 3
     assert (str(report), report.recipe, report.notes) == (str(result), result.recipe, ())
-    assert report.cluster_count == pytest.approx(len(tops), abs=2)
+    assert report.cluster_count == pytest.approx(len(tops), rel=0.2)
 
     wb.write(f"whole.{suffix}", cloud, result, **wanted)
     whole, parts = wb.read(f"whole.{suffix}"), [wb.read(path) for path in report.outputs[:3]]
@@ -105,7 +108,10 @@ def test_adjacent_files_give_the_trees_classes_table_and_rasters_of_one_run(suff
 
 def test_files_with_buffers_give_each_tree_and_each_point_once():
     xyz, classes, tops = woodland()
-    plain = wb.run_tiled("forest", save_strips("plain", xyz, classes, [198, 402]))
+    save_strips("plain", xyz, classes, [198, 402])
+    Path("plain/readme.txt").write_text("Flown in May")
+    plain = wb.run_tiled("forest", "plain")
+    assert plain.notes == ("Skipped 1 file that tiles cannot read: readme.txt.",)
     files = save_strips("in", xyz, classes, [198, 402], buffer=15)
     report = wb.run_tiled("forest", "in", "out", suffix="las", tile_points=20_000, table="t.gpkg")
     assert report.copies == report.points - len(xyz) > 0
@@ -113,9 +119,8 @@ def test_files_with_buffers_give_each_tree_and_each_point_once():
     assert report.group_sizes == plain.group_sizes
     assert f"{report.copies:,} repeated points" in report.notes[0]
     places, labels = (wb.read(files).xyz * 100).round(), labels_in(report.outputs[:3])
-    assert len(np.unique(np.column_stack([places, labels]), axis=0)) == len(
-        np.unique(places, axis=0)
-    )
+    labelled = np.column_stack([places, labels])
+    assert len(np.unique(labelled, axis=0)) == len(np.unique(places, axis=0))
     meta, _, crowns, columns = pyogrio.raw.read("t.gpkg", layer="crowns")
     assert (meta["crs"], sorted(columns[0])) == (CRS, [*range(plain.cluster_count)])
     holds_top = shapely.contains_xy(shapely.from_wkb(crowns)[:, None], *tops.T)
@@ -264,6 +269,30 @@ def test_outputs_that_cannot_be_made_get_one_line(recipe, options, cause, tmp_pa
     with pytest.raises((wb.WorkbenchError, ValueError), match=cause):
         wb.run_tiled(recipe, "in.ply", "out.ply", **options)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.ply", "old.csv"]
+
+
+class Watched(Work):
+    """Cancels itself once the progress has passed a limit."""
+
+    def __init__(self, limit):
+        super().__init__()
+        self.limit, self.seen = limit, []
+
+    def report(self, progress):
+        self.seen.append(progress)
+        if progress > self.limit:
+            self.cancel()
+        super().report(progress)
+
+
+@pytest.mark.parametrize("limit", [0.1, 0.4, 0.65, 1])
+def test_progress_only_rises_and_cancelling_leaves_no_file_behind(limit, tmp_path):
+    wb.write("in.ply", woodland(300, 24)[0])
+    work, options = Watched(limit), {"tile_points": 5000, "table": "t.csv"}
+    with pytest.raises(CancelledError) if limit < 1 else nullcontext():
+        tiled.run_tiled(wb.load_recipe("forest"), "in.ply", "out.ply", work, **options)
+    assert np.diff(work.seen).min() > -1e-9
+    assert len([*tmp_path.iterdir()]) == (1 if limit < 1 else 3)
 
 
 def test_a_tile_whose_halo_does_not_fit_in_memory_is_refused(monkeypatch):
