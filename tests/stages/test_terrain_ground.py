@@ -9,7 +9,10 @@ from tests import terrains
 from tests.clouds import awkward_clouds
 from workbench.core.cloud import Source
 from workbench.core.work import Work
+from workbench.spatial.points import Points
 from workbench.stages.ground import smrf
+from workbench.stages.ground.dtm import find_cell_minima
+from workbench.stages.ground.segments import EdgeLimits, Segments
 from workbench.stages.ground.smrf import progressive_opening
 from workbench.stages.selection import HEIGHT, select_valid
 
@@ -26,6 +29,29 @@ def test_difficult_ground(site, density):
     # Where a deck runs out onto its bank, no height tells it from the ground.
     least = 0.8 if site is terrains.bridge else 0.9
     assert terrains.kappa(ground, ~apply(xyz).kept) > least
+
+
+def segments_of(site):
+    xyz = np.column_stack([site.x, site.y, site.z])
+    minima = find_cell_minima(Points(xyz), 1.0, Work()).points
+    block = smrf.RasterBlocks(minima, 1.0, 60, Work())[0]
+    return Segments(block, EdgeLimits(1.0, 0.1, 0.9, 60.0)), *block.xyz.T
+
+
+def test_a_roof_that_is_partly_taken_for_ground_is_found_whole():
+    segments, x, _, z = segments_of(
+        terrains.Site(lambda x, _: 0 * x, 1, 60).build(30, 30, 30, 20, 4)
+    )
+    assert np.array_equal(segments.roofs((z < 2) | (x < 24)), z > 2)
+
+
+def test_the_edge_of_a_terrace_is_recovered_but_not_a_bridge_that_leaves_it():
+    site = terrains.Site(lambda x, _: 5.0 * (x < 30), 2, 60)
+    site.z[site.inside(40, 30, 24, 8)] += 5.0 * (site.x[site.inside(40, 30, 24, 8)] >= 30)
+    segments, x, y, z = segments_of(site)
+    found = segments.terraces((z < 2) | (x < 20))
+    assert found[(x > 20) & (x < 28) & (abs(y - 30) > 8)].mean() > 0.9
+    assert not found[x > 32].any()
 
 
 def test_the_opening_equals_scipys():

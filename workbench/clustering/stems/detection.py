@@ -19,7 +19,7 @@ from workbench.spatial.normals import estimate_normals
 from workbench.spatial.ordering import in_input_order
 from workbench.spatial.points import Points
 from workbench.spatial.tree import BoxTree
-from workbench.spatial.union_find import find_root, join
+from workbench.spatial.union_find import flattened, join
 from workbench.spatial.voxels import group_by_voxel
 
 
@@ -96,13 +96,6 @@ def _connect(
             x, y = xyz[row, 0] - xyz[other, 0], xyz[row, 1] - xyz[other, 1]
             if is_upright[row] and is_upright[other] and x * x + y * y < _MAX_LINK**2:
                 join(parent, row, other)
-
-
-@kernel
-def flattened(parent: Indices) -> Indices:
-    for item in range(len(parent)):
-        parent[item] = find_root(parent, item)
-    return parent
 
 
 class Stem(NamedTuple):

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.clustering.stems.detection import flattened
 from workbench.core.arrays import Floats, Indices, Keys, Labels, Mask
 from workbench.core.jit import inline, kernel
 from workbench.core.labels import NOISE, all_noise
@@ -12,7 +11,7 @@ from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.points import Points
-from workbench.spatial.union_find import find_root, join
+from workbench.spatial.union_find import find_root, flattened, join
 
 UNREACHED = np.iinfo(np.int32).max
 

@@ -60,7 +60,8 @@ def _choose_lowest(values: Floats, cells: Voxels, lowest: Floats, first: int, la
 _REGULARIZATION = 0.02
 """Keeps a fitted plane horizontal in a direction in which its points have little spread."""
 _SLOPE_CELLS = 0.75
-_RESIDUAL_FACTOR = 1.5
+_RESIDUAL_FACTOR = 1.25
+_SPIKE_ROUNDS = 2
 
 
 class TerrainModel(NamedTuple):
@@ -81,12 +82,13 @@ def heights_above(
     A spike is a minimum far above the plane of its neighbours, such as a shrub, and is not part of
     the model. The tolerance grows on slopes and where no plane fits well, as at a terrace edge.
     """
-    is_smooth = ground & np.less_equal(*misfits(model, ground, work))
+    for _ in range(_SPIKE_ROUNDS):
+        ground = ground & np.less_equal(*misfits(model, ground, work))
     heights, is_object = np.empty(len(points)), np.empty(len(points), np.bool_)
 
     def measure(start: int, stop: int) -> None:
         first, last = cells.holding(start, stop)
-        _measure(model, is_smooth, points.values, cells, heights, is_object, first, last)
+        _measure(model, ground, points.values, cells, heights, is_object, first, last)
 
     work.spread(measure, len(points), POINTS_PER_PASS // 4)
     return heights, is_object
@@ -106,8 +108,9 @@ def _leave_one_out(
     model: TerrainModel, ground: Mask, heights: Floats, allowances: Floats, start: int, stop: int
 ) -> None:
     for minimum in span(start, stop):
-        elevation, _, _, allowances[minimum] = _fit_plane(model, ground, minimum, minimum)
+        elevation, _, _, allowance, top = _fit_plane(model, ground, minimum, minimum)
         heights[minimum] = -elevation
+        allowances[minimum] = _allowance_at(model, allowance, top, 0.0)
 
 
 @kernel
@@ -122,25 +125,36 @@ def _measure(
     last: int,
 ) -> None:
     for minimum in span(first, last):
-        elevation, slope_x, slope_y, allowance = _fit_plane(model, ground, minimum, EMPTY)
+        elevation, slope_x, slope_y, allowance, top = _fit_plane(model, ground, minimum, EMPTY)
         for member in span(cells.first[minimum], cells.first[minimum + 1]):
             row = cells.rows[member]
             x, y, z = _offset(values, row, model.minima, minimum)
             heights[row] = z - (elevation + slope_x * x + slope_y * y)
-            is_object[row] = abs(heights[row]) > allowance
+            is_object[row] = abs(heights[row]) > _allowance_at(model, allowance, top, z)
+
+
+@inline
+def _allowance_at(model: TerrainModel, allowance: float, top: float, z: float) -> float:
+    """Slopes and edges explain a misfit only up to the highest ground nearby, unlike a shrub."""
+    return allowance if z < top + model.tolerance / 2 else model.tolerance
 
 
 @inline
 def _fit_plane(
     model: TerrainModel, ground: Mask, minimum: int, without: int
-) -> tuple[float, float, float, float]:
-    """Weighted least squares. Gives the height over the minimum, two slopes and the tolerance."""
+) -> tuple[float, float, float, float, float]:
+    """Weighted least squares, with the minimum as the origin.
+
+    Gives the plane's height and two slopes, the tolerance, and the height of the highest ground.
+    """
+    top = -np.inf
     total = x = y = z = xx = xy = yy = xz = yz = zz = 0.0
     for listed in model.nearby[minimum]:
         other = minimum if listed == EMPTY else listed
         dx, dy, dz = _offset(model.minima, other, model.minima, minimum)
         # The other points get a tiny weight, so that there is a plane even with no ground nearby.
         weight = 1.0 if listed != EMPTY and listed != without and ground[other] else 1e-12
+        top = max(top, dz) if weight == 1 else top
         weight /= dx * dx + dy * dy + (model.cell / 2) ** 2
         total, x, y, z = total + weight, x + weight * dx, y + weight * dy, z + weight * dz
         xx, xy, yy = xx + weight * dx * dx, xy + weight * dx * dy, yy + weight * dy * dy
@@ -154,7 +168,8 @@ def _fit_plane(
     steepness = slope_x**2 + slope_y**2
     residual = np.sqrt(max(zz - slope_x * xz - slope_y * yz - ridge * steepness, 0.0))
     allowance = model.tolerance + _SLOPE_CELLS * model.cell * np.sqrt(steepness)
-    return z - slope_x * x - slope_y * y, slope_x, slope_y, allowance + _RESIDUAL_FACTOR * residual
+    allowance += _RESIDUAL_FACTOR * residual
+    return z - slope_x * x - slope_y * y, slope_x, slope_y, allowance, top
 
 
 @inline

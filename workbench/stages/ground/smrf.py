@@ -199,8 +199,6 @@ def _max_of_three(first: float, second: float, third: float) -> float:
 
 _DIRECTIONS = [(i, j) for i in (-1, 0, 1) for j in (-1, 0, 1) if i or j]
 _MIN_DIRECTIONS = 3
-_ROUNDS = 2
-"""A second round passes corners. With more rounds, the ground would spread along bridges."""
 _MAX_STEP_CELLS = 6
 _MIN_STEP_CELLS = 0.25
 _MAX_SLOPE = 1.5
@@ -225,15 +223,13 @@ def grow_ground(block: RasterBlock, ground: Mask, limits: SlopeLimits, work: Wor
     directions, and stop where the slope increases sharply. They reach a terrace edge from three
     directions, a bridge from two at most, and a roof from none.
     """
-    for _ in range(_ROUNDS):
-        attempts, arrivals = np.zeros((2, len(ground)), np.uint8)
-        for direction in _DIRECTIONS:
-            work.check()
-            _follow_scan_lines(block, ground, limits, attempts, arrivals, *direction)
-        # At the edge of the scan, some directions have no ground to start from.
-        is_reached = (arrivals >= 2) & (len(_DIRECTIONS) * arrivals >= _MIN_DIRECTIONS * attempts)
-        ground = ground | is_reached | (limits.low_outliers & (arrivals > 0))
-    return ground
+    attempts, arrivals = np.zeros((2, len(ground)), np.uint8)
+    for direction in _DIRECTIONS:
+        work.check()
+        _follow_scan_lines(block, ground, limits, attempts, arrivals, *direction)
+    # At the edge of the scan, some directions have no ground to start from.
+    is_reached = (arrivals >= 2) & (len(_DIRECTIONS) * arrivals >= _MIN_DIRECTIONS * attempts)
+    return np.asarray(ground | is_reached | (limits.low_outliers & (arrivals > 0)))
 
 
 @kernel
@@ -274,9 +270,9 @@ def _follow_scan_lines(
 
 @inline
 def _can_step(xyz: Floats, limits: SlopeLimits, before: int, start: int, end: int) -> bool:
-    run, rise, slope = _horizontal_distance(xyz, start, end), xyz[end, 2] - xyz[start, 2], 0.0
+    run, rise, slope = horizontal_distance(xyz, start, end), xyz[end, 2] - xyz[start, 2], 0.0
     if before != EMPTY:
-        last_run = _horizontal_distance(xyz, before, start) + _MIN_STEP_CELLS * limits.cell
+        last_run = horizontal_distance(xyz, before, start) + _MIN_STEP_CELLS * limits.cell
         slope = (xyz[start, 2] - xyz[before, 2]) / last_run
     allowance = limits.step + limits.slope_changes[end] * run
     if limits.low_outliers[end] and rise < max(min(slope, 0.0), -_MAX_SLOPE) * run - allowance:
@@ -286,7 +282,7 @@ def _can_step(xyz: Floats, limits: SlopeLimits, before: int, start: int, end: in
 
 
 @inline
-def _horizontal_distance(xyz: Floats, start: int, end: int) -> float:
+def horizontal_distance(xyz: Floats, start: int, end: int) -> float:
     return float(np.sqrt((xyz[end, 0] - xyz[start, 0]) ** 2 + (xyz[end, 1] - xyz[start, 1]) ** 2))
 
 

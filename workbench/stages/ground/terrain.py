@@ -14,6 +14,7 @@ from workbench.spatial.points import Points
 from workbench.spatial.voxels import group_by_voxel
 from workbench.stages.ground import smrf
 from workbench.stages.ground.dtm import NEIGHBORS, TerrainModel, find_cell_minima, heights_above
+from workbench.stages.ground.segments import EdgeLimits, Segments
 from workbench.stages.selection import HEIGHT, Selection, StageResult
 from workbench.stages.stage import Preparation
 
@@ -21,6 +22,10 @@ _USUAL_CELLS_ACROSS = 60
 _MAX_CELLS_ACROSS = 256
 _SPACINGS_PER_CELL = 0.7
 _LOW_OUTLIER_TOLERANCES = 10
+_STEP_EDGE_TOLERANCES = 3
+_CLEARANCE_TOLERANCES = 10
+_FURTHER_ROUNDS = 3
+_BRIDGE_AXES = 2
 _UNITS_PER_CELL = 1024
 
 
@@ -29,8 +34,9 @@ class TerrainGround(Preparation):
 
     SMRF (Pingel, Clarke and McBride, 2013) is a progressive opening of the cell minima. Low
     outliers are removed before it, and the ridges, embankments and terrace edges that it cuts off
-    are recovered after it. Points near the resulting digital terrain model (DTM) are ground. Time
-    is about linear in the number of points, and grows with the square of `max_width / cell`.
+    are recovered after it. Smooth segments are then told apart by their step edges, as roofs or
+    terraces. Points near the resulting digital terrain model (DTM) are ground. Time is about
+    linear in the number of points, and grows with the square of `max_width / cell`.
 
     >>> recipe = wb.Recipe(stages=[wb.TerrainGround(max_width=100)], unit="m")
     """
@@ -118,7 +124,16 @@ class TerrainGround(Preparation):
         changes = np.where(block.per_minimum(small & ~too_low), self.slope, 2 * self.slope)
         step = self.tolerance / 3
         limits = smrf.SlopeLimits(cell, 2 * radius, step, changes, block.per_minimum(too_low))
-        return smrf.grow_ground(block, block.per_minimum(~objects & ~too_low), limits, work)
+        ground = smrf.grow_ground(block, block.per_minimum(~objects & ~too_low), limits, work)
+        edges = EdgeLimits(cell, step, _STEP_EDGE_TOLERANCES * self.tolerance, self.max_width)
+        segments = Segments(block, edges)
+        ground &= ~segments.roofs(ground)
+        # Further rounds pass corners and follow spurs, but must not run out along a bridge.
+        is_allowed = segments.raised(_CLEARANCE_TOLERANCES * self.tolerance) < _BRIDGE_AXES
+        for _ in range(_FURTHER_ROUNDS):
+            ground |= smrf.grow_ground(block, ground, limits, work) & is_allowed
+        ground |= segments.terraces(ground)
+        return ground & ~segments.roofs(ground)
 
 
 _MIN_CELLS_COUNTED = 8
