@@ -11,7 +11,7 @@ from workbench.core.setup.model import Vector, Z, levelled
 from workbench.core.units import METRES_IN, conversion
 from workbench.formats.common.units import symbol_of
 
-_SPACING_SAMPLE = 20_000
+SPACING_SAMPLE = 20_000
 _SPACINGS_PER_SQUARE = 3
 
 
@@ -31,11 +31,8 @@ class MapPlane:
     @classmethod
     def of(cls, cloud: PointCloud, up: Vector) -> "MapPlane":
         is_upright = cloud.source.crs or cloud.frame.origin or up[2] >= max(map(abs, up))
-        return cls(
-            replace(cloud.source, header=None),
-            cloud.source.unit or cloud.setup.unit,
-            Z if is_upright else up,
-        )
+        unit = cloud.source.unit or cloud.setup.unit
+        return cls(replace(cloud.source, header=None), unit, Z if is_upright else up)
 
     def points(self, cloud: PointCloud) -> Floats:
         """The (N, 3) map coordinates of a cloud from this source."""
@@ -46,12 +43,10 @@ class MapPlane:
     @cached_property
     def scale(self) -> Floats:
         """The length of the cloud's unit along x, y and z, in the units of those axes."""
-        steps = self._from_positions(np.eye(4, 3, -1))
-        return (
-            np.ones(3)
-            if self.up != Z
-            else np.linalg.norm((steps[1:] - steps[0]) * [(1, 1, 0), (1, 1, 0), (0, 0, 1)], axis=1)
-        )
+        if self.up != Z:
+            return np.ones(3)
+        origin, east, north, up = self._from_positions(np.eye(4, 3, -1))
+        return np.array([*(np.hypot(*(to - origin)[:2]) for to in (east, north)), (up - origin)[2]])
 
     @property
     def metre(self) -> float:
@@ -59,7 +54,7 @@ class MapPlane:
         return conversion("m", self.unit)
 
     @property
-    def height_unit(self) -> str:
+    def z_unit(self) -> str:
         """The symbol of the unit of z, or empty if it is unknown."""
         return self.unit and symbol_of(METRES_IN[self.unit] / self.scale[2])
 
@@ -83,11 +78,8 @@ def plan_spacing(plan: Floats, count: int) -> float:
 
     Only the area that has points counts, so the shape of the outline does not matter.
     """
-    plan = (
-        plan[np.random.default_rng(0).integers(len(plan), size=_SPACING_SAMPLE)]
-        if len(plan) > _SPACING_SAMPLE
-        else plan
-    )
+    if len(plan) > SPACING_SAMPLE:
+        plan = plan[np.random.default_rng(0).integers(len(plan), size=SPACING_SAMPLE)]
     plan = plan - plan.min(axis=0)
     spacing = float(plan.max() / np.sqrt(len(plan)))
     while spacing > 1e-9:

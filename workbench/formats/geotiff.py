@@ -33,9 +33,6 @@ class Window(NamedTuple):
     def padded(self, cells: int) -> "Window":
         return Window(self.left - cells, self.bottom - cells, self.right + cells, self.top + cells)
 
-    def scaled(self, factor: int) -> "Window":
-        return Window(*(each * factor for each in self))
-
     def within(self, other: "Window") -> "Window":
         return Window(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
 
@@ -108,6 +105,10 @@ def write_geotiff(
                 )
         packing = {"compress": "DEFLATE", "predictor": 3, "zlevel": 1, "num_threads": work.threads}
         rasterio.shutil.copy(plain, draft, **_TILED, **packing)
-    # QGIS would go on showing the statistics and overviews of the raster that was replaced.
+        remove_sidecars(path)
+
+
+def remove_sidecars(path: Path) -> None:
+    """QGIS would go on showing the statistics and overviews of a raster that was replaced."""
     for suffix in (".aux.xml", ".ovr"):
         path.with_name(path.name + suffix).unlink(missing_ok=True)
