@@ -43,7 +43,8 @@ def plot(seed, side=20, trees=25, shrubs=40, scanners=3, spacing=0.03, noise=0.0
         stems.append(stem)
     xyz = np.vstack([part for part, _ in parts])
     tree = np.concatenate([np.full(len(part), number) for part, number in parts])
-    scans = [_scan(random, xyz, place + (0, 0, 1.6), spacing, noise) for place in places[trees:]]
+    places[trees:, 2] += 1.6
+    scans = [_scan(random, xyz, place, spacing, noise) for place in places[trees:]]
     rows, first = np.unique(np.concatenate([rows for rows, _ in scans]), return_index=True)
     xyz = np.vstack([seen for _, seen in scans])[first]
     return Plot(xyz, tree[rows], np.array(stems), xyz[:, 2] - level(xyz[:, :2]))

@@ -170,7 +170,7 @@ class StemFinder:
         max_radius: float,
         work: Work,
     ) -> None:
-        """The patches are of a coarser sample. No point is further than `reach` from breast height."""
+        """The patches are of a coarser sample. All points are within `reach` of breast height."""
         self._patches = patches
         self._sample, self._surroundings = sample, Surroundings(sample.xyz, work)
         self._breast_height, self._reach, self._max_radius = breast_height, reach, max_radius

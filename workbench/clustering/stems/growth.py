@@ -24,7 +24,7 @@ _POPS_PER_PASS = 1 << 16
 
 
 class Graph(NamedTuple):
-    """Node i's edges lie from `starts[i]` up to `starts[i + 1]`. Each is listed at both its ends."""
+    """Node i's edges lie from `starts[i]` up to `starts[i + 1]`. Both ends list an edge."""
 
     xyz: Floats
     """In voxels, with z scaled."""

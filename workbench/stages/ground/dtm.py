@@ -95,7 +95,7 @@ def heights_above(
 
 
 def misfits(model: TerrainModel, ground: Mask, work: Work) -> tuple[Floats, Floats]:
-    """The height of each minimum above the plane of the others that are ground, and its tolerance."""
+    """Each minimum's height above the plane of the other ground minima, and its tolerance."""
     heights, allowances = np.empty((2, len(ground)))
     work.spread(
         _leave_one_out, len(ground), POINTS_PER_PASS // 4, model, ground, heights, allowances
