@@ -4,7 +4,7 @@ A set's root is its lowest member, so the result does not depend on the order of
 """
 
 from workbench.core.arrays import Indices
-from workbench.core.jit import inline
+from workbench.core.jit import inline, kernel
 from workbench.core.simd import compare_and_swap
 
 
@@ -27,3 +27,11 @@ def join(parent: Indices, first: int, second: int) -> None:
         lower, higher = min(first, second), max(first, second)
         if lower == higher or compare_and_swap(parent, higher, higher, lower):
             return
+
+
+@kernel
+def flattened(parent: Indices) -> Indices:
+    """Points each item at its root, in place."""
+    for item in range(len(parent)):
+        parent[item] = find_root(parent, item)
+    return parent
