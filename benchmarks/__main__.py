@@ -24,6 +24,7 @@ SUITES = (
     "spectral",
     "stages",
     "airborne",
+    "forest",
     "tabletop",
     "picture",
     "driving",

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.clustering.choosing import choose_algorithm
+from workbench.clustering.crowns import BuildingsAndTrees
 from workbench.core.cloud import PointCloud
 from workbench.core.setup.land import shows_bare_ground
 from workbench.core.setup.model import Basis, ScanKind, as_vector, levelled
@@ -70,13 +71,23 @@ def choose(cloud: PointCloud, prepare: Callable[[Recipe], Prepared], work: Work)
     if not (names := suited_presets(cloud)):
         return _for_unknown_kind(cloud, prepare, work)
     unit, kind = cloud.setup.unit, cloud.setup.kind
+    is_bare = kind is ScanKind.AIRBORNE and not _has_buildings(unit, prepare, work)
+    names = names[::-1] if is_bare else names
     best, *others = (
         Alternative(f"{n.capitalize()} preset", load_recipe(n).in_unit(unit)) for n in names
     )
     assumed = "" if kind is ScanKind.PICTURE else _assumptions(cloud)
-    sentence = f"Chose the {names[0]} preset, as this looks like {kind}{assumed}."
+    seen = f"{kind} with no buildings" if is_bare else kind
+    sentence = f"Chose the {names[0]} preset, as this looks like {seen}{assumed}."
     plain = Alternative(PLAIN, Recipe().in_unit(unit))
     return Choice(best.recipe, names[0], sentence, (*others, plain))
+
+
+def _has_buildings(unit: str, prepare: Callable[[Recipe], Prepared], work: Work) -> bool:
+    recipe = load_recipe("airborne").in_unit(unit)
+    assert isinstance(recipe.algorithm, BuildingsAndTrees)
+    points = prepare(recipe).points
+    return len(points) > 0 and recipe.algorithm.finds_buildings(points, work)
 
 
 def _for_unknown_kind(
