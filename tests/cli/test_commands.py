@@ -125,16 +125,20 @@ def test_an_existing_file_is_replaced_only_with_force_and_never_if_it_is_the_inp
         ("cluster dbscan scan.ply --ground-distance 1", 2, "needs --ground plane"),
         ("cluster dbscan scan.ply --ground class --ground-distance 1", 2, "does not apply"),
         ("cluster dbscan scan.ply --thin-size 0", 2, "--thin-size: should be greater than 0"),
-        ("cluster dbscan scan.ply --table t.xlsx", 1, ".csv or .json"),
+        ("cluster dbscan scan.ply --table t.xlsx", 1, ".csv, .json, .gpkg or .geojson"),
         (
             "run drivng scan.ply",
             1,
             "neither a file nor a preset (auto, airborne, driving",
         ),
-        ("cluster kmeans scan.ply --tiled", 1, "cannot be tiled exactly"),
+        ("cluster kmeans scan.ply --tiled", 1, "needs the whole cloud"),
         ("cluster dbscan scan.ply --tile-points 9", 2, "--tile-points: needs --tiled"),
         ("cluster dbscan scan.ply --tiled --tile-points 0", 2, "--tile-points: should be"),
-        ("cluster dbscan scan.ply --tiled --table t.csv", 2, "--table: needs the whole cloud"),
+        (
+            "cluster dbscan scan.ply --tiled --score label",
+            2,
+            "--score: cannot be used with --tiled",
+        ),
         ("run driving scan.ply --scheduler tcp://127.0.0.1:1", 2, "needs --tiled or a folder"),
         ("run driving scan.ply -o a.ply --format laz", 2, "--format: needs a folder"),
         ("run driving scan.ply -o out --format doc", 2, "--format: should be one of"),
@@ -162,7 +166,10 @@ def test_files_alone_open_the_window(workbench):
     [
         (["--help"], {"dask", "numba", "PySide6", "scipy"}),
         (["info", SAMPLE_CLOUDS / "moons.csv"], {"numba", "PySide6", "scipy"}),
-        (["cluster", "dbscan", SAMPLE_CLOUDS / "moons.csv"], {"dask", "PySide6", "open3d"}),
+        (
+            ["cluster", "dbscan", SAMPLE_CLOUDS / "moons.csv"],
+            {"dask", "PySide6", "open3d", "pyogrio", "rasterio", "shapely"},
+        ),
     ],
 )
 def test_a_command_loads_only_what_it_needs(words, unwanted):
@@ -236,6 +243,6 @@ def test_auto_says_what_it_chose_assumed_and_left_out(workbench):
     output = workbench("run auto sweep.ply --up -y --sensor -0,0,0")[1]
     assert f"{np.sum(truth == wb.LEFT_OUT):,} left out (missing returns)" in output
     assert "mm (inferred), -y up (stated), sensor at the origin (stated)" in output
-    assert "The driving preset was chosen" in output
+    assert "Chose the driving preset" in output
     facts = json.loads(workbench("run auto scan.ply --json")[1])
     assert (facts["preset"], facts["setup"]["up_basis"]) == (None, "assumed")

@@ -21,6 +21,8 @@ def test_vegetation_is_divided_by_heights_in_metres(crs, tmp_path):
     options = {"classify": True, "medium_vegetation": 1, "high_vegetation": 5}
     wb.write(tmp_path / "a.laz", result.cloud, result, **options)
     assert (laspy.read(tmp_path / "a.laz").classification == expected_classes(1, 5)).all()
+    with pytest.raises(ValueError, match="should not be above high_vegetation"):
+        wb.write(tmp_path / "a.laz", result.cloud, result, medium_vegetation=3)
 
 
 @pytest.mark.parametrize("point_format", [1, 6])

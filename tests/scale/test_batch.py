@@ -175,7 +175,7 @@ def test_what_a_killed_batch_left_is_removed_and_a_running_one_keeps_others_out(
         ({"colour": 1}, "no such option"),
         ({"folder": "in/scan1.pcd"}, "it is a file"),
         ({"table": "out/summary.csv"}, "another name"),
-        ({"table": "all.xlsx"}, ".csv or .json"),
+        ({"table": "all.xlsx"}, ".csv, .json, .gpkg or .geojson"),
         ({"inputs": []}, "no file to read"),
     ],
 )

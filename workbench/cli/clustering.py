@@ -140,8 +140,6 @@ def _apply_to_batch(recipe: Recipe, arguments: Namespace) -> int:
     _refuse(arguments, "cannot be used in a batch", "score", "save_recipe")
     options = {**dict(from_flags(ReadOptions, arguments)), **_shared_options(arguments)}
     options |= {"suffix": arguments.format or SUFFIX, "table": arguments.table}
-    for surface, path in _rasters(arguments).items():
-        options |= {surface: path, **dict(from_flags(RasterOptions, arguments))}
     with progress_bar("Clustering") as work:
         report = run_batch(recipe, arguments.files, arguments.output, work, **options)
     for failure in report.failures:
@@ -163,7 +161,6 @@ def _apply_to_tiles(recipe: Recipe, arguments: Namespace) -> None:
         commands.check_free(arguments.save_recipe, arguments)
     options = {**dict(from_flags(TileOptions, arguments)), **_shared_options(arguments)}
     options |= dict(from_flags(SetupOptions, arguments)) | {"table": arguments.table}
-    options |= {**_rasters(arguments), **dict(from_flags(RasterOptions, arguments))}
     with progress_bar("Clustering") as work:
         report = run_tiled(
             recipe, arguments.files, arguments.output, work, suffix=arguments.format, **options
@@ -196,5 +193,9 @@ def _refuse(arguments: Namespace, reason: str, *names: str) -> None:
 
 
 def _shared_options(arguments: Namespace) -> dict[str, Any]:
-    writing = dict(from_flags(WriteOptions, arguments))
+    writing = {
+        **dict(from_flags(WriteOptions, arguments)),
+        **dict(from_flags(RasterOptions, arguments)),
+    }
+    writing |= {surface: getattr(arguments, surface) for surface in TITLES}
     return writing | {"scheduler": arguments.scheduler, "force": arguments.force}

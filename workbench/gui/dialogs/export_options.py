@@ -28,5 +28,6 @@ class ExportOptionsDialog(FormDialog[WriteOptions]):
         for title, form in ("Points", self.form), ("Terrain and canopy height", self.rasters):
             rows.addWidget(label(title, "strong"))
             rows.addWidget(form)
+            rows.addSpacing(6)
         rows.addWidget(self.problem)
         add_buttons(self, "Apply")
