@@ -74,8 +74,12 @@ def test_geojson_follows_rfc_7946_also_across_the_antimeridian(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
-def test_without_a_crs_the_coordinates_stay_and_are_not_taken_for_degrees(suffix, tmp_path):
+@pytest.mark.parametrize("claimed", ["", pyproj.CRS(4978).to_wkt()], ids=["none", "false ECEF"])
+def test_without_a_crs_the_coordinates_stay_and_are_not_taken_for_degrees(
+    claimed, suffix, tmp_path
+):
     result = site(None)
+    result = result.on(wb.PointCloud(result.cloud.xyz, source=Source(crs=claimed)).with_setup())
     result.table.save(path := tmp_path / f"site{suffix}")
     crs, found = layers(path)
     assert crs is None or pyproj.CRS(crs).is_engineering

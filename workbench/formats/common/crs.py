@@ -4,6 +4,7 @@ This module loads pyproj, so it is imported only where a file has a CRS.
 """
 
 import math
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -85,13 +86,12 @@ def map_crs(source: Source) -> CRS | None:
     if source.frame.origin and not source.crs:
         return CRS("EPSG:4326")
     if source.frame.is_geocentric:
-        degrees = {
-            key: CRS("EPSG:4326").to_json_dict()[key] for key in ("type", "coordinate_system")
-        }
-        own = parts_of(CRS(source.crs))[0].to_json_dict()
-        return CRS.from_json_dict(
-            {k: v for k, v in own.items() if k not in ("id", "ids")} | degrees
-        )
+        own, degrees = parts_of(CRS(source.crs))[0].to_json_dict(), CRS("EPSG:4326").to_json_dict()
+        own |= {key: degrees[key] for key in ("type", "coordinate_system")}
+        return CRS.from_json_dict({k: v for k, v in own.items() if k not in ("id", "ids")})
+    # Some files claim ECEF for coordinates that are nowhere near the earth's surface.
+    if source.crs and CRS(source.crs).is_geocentric:
+        source = replace(source, crs="")
     return stated_crs(source) if source.crs or source.unit else None
 
 
