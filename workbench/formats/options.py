@@ -1,12 +1,12 @@
 """The options for reading and writing."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
-from workbench.core.parameters import Length, Parameters, parameter
+from workbench.core.parameters import Length, ParameterError, Parameters, parameter
 from workbench.core.setup.model import SetupOptions
 
 
@@ -129,6 +129,12 @@ class WriteOptions(Parameters):
     height_above_ground: bool = parameter(
         False, "Write each point's height above the ground as a field"
     )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.medium_vegetation > self.high_vegetation:
+            raise ParameterError("medium_vegetation", "should not be above high_vegetation")
+        return self
 
 
 class RasterOptions(Parameters):

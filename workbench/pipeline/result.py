@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from workbench.analysis.boxes import up_direction
+from workbench.analysis.heights import interpolated_heights
 from workbench.analysis.map_plane import MapPlane
 from workbench.analysis.rasters import Raster, Surface, SurfacePoints
 from workbench.analysis.scores import Score, mean_silhouette, sample_rows, score, true_labels
@@ -17,7 +18,7 @@ from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE, summary
-from workbench.core.setup.model import Vector, levelled
+from workbench.core.setup.model import Vector
 from workbench.core.setup.validity import finite_rows
 from workbench.core.work import Work
 from workbench.formats.options import RasterOptions
@@ -28,7 +29,6 @@ from workbench.pipeline.recipe import Recipe
 from workbench.segmentation.colors import Coloring, mean_colors
 from workbench.segmentation.model import SWATCH, Segmentation
 from workbench.segmentation.ranking import Ranking, cluster_means, labels_from
-from workbench.stages.ground.classification import normalized_heights
 from workbench.stages.selection import HEIGHT
 
 NEEDS_GROUND = "needs the ground; use a recipe with a ground stage, such as airborne"
@@ -211,14 +211,7 @@ class Result:
         own = self.cloud.attributes.get(HEIGHT, self.fields.get(HEIGHT))
         if own is not None and own.ndim == 1 and own.dtype.kind in "iuf":
             return np.asarray(own, np.float64)
-        if not self.ground_count:
-            return None
-        rows = np.flatnonzero((self.ids != LEFT_OUT) & finite_rows(self.cloud.positions))
-        if not (is_ground := self.ids[rows] == GROUND).any():
-            return None
-        heights, points = np.full(len(self.ids), np.nan), self.cloud.positions.take(rows, axis=0)
-        heights[rows] = normalized_heights(levelled(points, self.up), is_ground, Work())
-        return heights
+        return interpolated_heights(self.cloud, self.ids, self.up) if self.ground_count else None
 
     def terrain(self, cell: float | None = None) -> Raster:
         """The digital terrain model (DTM). The cell size is in the cloud's unit, or automatic.
