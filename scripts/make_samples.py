@@ -9,13 +9,14 @@ import numpy as np
 import tabletop
 import terrain
 from numpy.random import Generator
+from room.scene import furnished, laser_scan
 from scipy.spatial import KDTree
 from street import lidar, scene
 from street.solids import random_directions
 
 from workbench import formats
 from workbench.core.arrays import Floats
-from workbench.core.cloud import PointCloud
+from workbench.core.cloud import PointCloud, Source
 from workbench.core.labels import NOISE
 from workbench.core.resources import SAMPLE_CLOUDS
 
@@ -24,6 +25,11 @@ SEED = 1
 
 def street(rng: Generator) -> PointCloud:
     return lidar.sweep(scene.ground(rng), scene.objects(rng), scene.SENSOR, rng)
+
+
+def room(rng: Generator) -> PointCloud:
+    scan = laser_scan(furnished(rng), rng, step=1.1)
+    return replace(scan, xyz=scan.xyz.round(3), source=Source(unit="m"))
 
 
 def shapes(rng: Generator) -> PointCloud:
@@ -78,6 +84,7 @@ def aniso(rng: Generator) -> PointCloud:
 SAMPLES: dict[str, Callable[[Generator], PointCloud]] = {
     "street.ply": street,
     "tabletop.ply": lambda _: tabletop.make(),
+    "room.laz": room,
     "terrain.laz": lambda _: terrain.make(),
     "shapes.ply": shapes,
     "rings.ply": rings,

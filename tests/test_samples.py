@@ -18,7 +18,7 @@ from workbench.core.resources import SAMPLE_CLOUDS
 
 LISTING = tomllib.loads((SAMPLE_CLOUDS / "samples.toml").read_text(encoding="utf-8"))["sample"]
 FILES = [sample["file"] for sample in LISTING]
-RAY_CAST = ["street.ply", "tabletop.ply"]
+RAY_CAST = ["street.ply", "tabletop.ply", "room.laz"]
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +82,15 @@ def test_the_tabletop_preset_finds_the_table_and_each_object_though_they_touch()
     assert found.cluster_count == labels.max() + 1
     assert overlaps(labels, found.labels).min() > 0.85
     assert DBSCAN(eps=0.01).fit_predict(points[labels >= 0]).max() < labels.max()
+
+
+def test_the_room_opens_as_its_floor_walls_ceiling_and_furniture():
+    cloud = wb.read(SAMPLE_CLOUDS / "room.laz")
+    labels, found = cloud.field("label"), wb.run(cloud, "auto")
+    classes = list(found.table["class"])
+    assert np.mean(found.labels[labels == GROUND] == GROUND) > 0.98
+    assert (classes.count("ceiling"), classes.count("wall")) == (1, 5)
+    assert overlaps(labels, found.labels).mean() > 0.85
 
 
 def test_the_terrain_is_georeferenced_and_its_ground_is_class_2():

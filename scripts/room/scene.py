@@ -94,7 +94,8 @@ def _wall(start: Floats, end: Floats, opening: str, thickness: float, rng: Gener
         left = rng.uniform(0.4, length - size - 0.4)
         spans = [((0, left), (0, 5)), ((left + size, length), (0, 5))]
         spans += [((left, left + size), z) for z in ((-0.2, sill), (2.05, 5))]
-    parts = [box(along, across, z, MATT) for along, z in spans]
+    # At an inner corner, its end would otherwise lie exactly in the next wall's face.
+    parts = [box((max(a, 0.001), min(b, length - 0.001)), across, z, MATT) for (a, b), z in spans]
     return place(parts, *start, 0, np.degrees(np.arctan2(*(end - start)[::-1])))
 
 

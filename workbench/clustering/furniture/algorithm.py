@@ -60,7 +60,7 @@ class Furniture(Algorithm):
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
         metre = self.seat / HIGHEST_SEAT
         surfels = make_surfels(_upright(points, metre, work), self.voxel / metre, _SLACK, work)
-        surfels = surfels._replace(centers=surfels.centers + (0, 0, surfels.origin[2]))
+        surfels = surfels._replace(centers=surfels.centers + surfels.origin * (0, 0, 1))
         parts, of_point = find_parts(surfels, self.voxel / metre, work), surfels.of_point
         ids = np.arange(len(parts.areas), dtype=np.int32)
         first_parts, first_areas = parts.of_surfel, parts.areas
@@ -80,7 +80,8 @@ class Furniture(Algorithm):
             )
 
         yield step(
-            f"Cut the points into {counted(len(ids), 'part')}: flat faces, and the curved or thin pieces between them.",
+            f"Cut the points into {counted(len(ids), 'part')}: flat faces, and the curved or thin "
+            "pieces between them.",
             parts,
         )
         for rule in RULES:

@@ -58,9 +58,10 @@ def _reach(parts: Parts, least: Floats | float) -> Mask:
 
 
 def _same_top(parts: Parts) -> Mask:
-    guests, hosts, contacts, distances = parts.pairs
+    guests, hosts, contacts, _ = parts.pairs
     spacings = np.minimum(parts.spacings[guests], parts.spacings[hosts])
-    is_even = abs(parts.tops[guests] - parts.tops[hosts]) < np.maximum(_SAME_HEIGHT, spacings)
+    levels = _levels(parts)
+    is_even = abs(levels[guests] - levels[hosts]) < np.maximum(_SAME_HEIGHT, spacings)
     step = abs(parts.surfaces[guests] - parts.surfaces[hosts])
     # What stands on a table casts a shadow across it.
     is_one_table = (step < 0.012) & (parts.tops[hosts] > HIGHEST_SEAT) & _reach(parts, 0.15)
@@ -68,7 +69,7 @@ def _same_top(parts: Parts) -> Mask:
 
 
 def _back_of_a_seat(parts: Parts) -> Mask:
-    guests, hosts, _, distances = parts.pairs
+    guests, hosts, contacts, distances = parts.pairs
     (widths, lengths), seats = parts.sides, parts.surfaces[hosts]
     is_seat = (seats > LOWEST_SEAT) & (seats < HIGHEST_SEAT) & (widths[hosts] > 0.12)
     is_back = (widths[guests] < _THICKEST_BACK) & (widths[guests] < 0.55 * lengths[guests])
@@ -78,15 +79,21 @@ def _back_of_a_seat(parts: Parts) -> Mask:
     at_the_edge = abs(parts.insets) < widths[guests] / 2 + 0.05 + 0.1 * lengths[guests]
     # A back may have a gap under it, but the arm of a sofa has none beside it.
     reach = np.where(parts.bottoms[guests] > seats, 0.4, parts.spacings[hosts] * 3)
-    return is_seat & is_back & fits & at_the_edge & (distances < reach)
+    # The arms, front and back of a sofa may have any shape.
+    is_frame = (parts.surface_areas[hosts] > _BODY) & (contacts > 0) & (parts.insets > -0.15)
+    is_frame &= (parts.tops[guests] < seats + 0.55) & ~_is_table(parts)[guests]
+    return is_seat & fits & (is_frame | (is_back & at_the_edge & (distances < reach)))
 
 
 def _within_the_footprint(parts: Parts) -> Mask:
     guests, hosts, contacts, _ = parts.pairs
     is_under = ~_rises_above(parts) & (parts.overhangs < _MARGIN)
     # The seat and back of a sofa lie between its arms.
-    is_between = (parts.insets > 0.15) & (parts.overhangs < 0.25) & ~_is_table(parts)[hosts]
-    is_between &= (parts.surfaces[guests] < HIGHEST_SEAT) & (parts.tops[guests] < _HIGHEST_BACK)
+    is_between = (parts.insets > 0.1) & (parts.overhangs < 0.3) & ~_is_table(parts)[hosts]
+    is_seat = (parts.surfaces[guests] < HIGHEST_SEAT) & (parts.tops[guests] < _HIGHEST_BACK)
+    is_between &= (
+        is_seat | (parts.tops[guests] < parts.tops[hosts] + _MARGIN) & ~_is_table(parts)[guests]
+    )
     return (contacts > 0) & (is_under | is_between)
 
 
@@ -101,7 +108,7 @@ def _leg(parts: Parts) -> Mask:
 
 
 def _unsupported(parts: Parts) -> Mask:
-    guests, hosts = parts.pairs[:2]
+    guests, hosts, contacts, _ = parts.pairs
     areas, is_table, is_speck = parts.areas, _is_table(parts), _is_speck(parts)
     is_over = is_table[hosts] & _rises_above(parts)
     clearance = parts.bottoms[guests] - parts.surfaces[hosts]
@@ -114,6 +121,8 @@ def _unsupported(parts: Parts) -> Mask:
     is_stacked &= ~is_table[hosts]
     joins = is_loose[guests] & (_is_lesser(parts) | ~is_loose[hosts]) & ~is_over | is_stacked
     joins &= ~(is_table[guests] & rests[hosts]) & ~is_speck[guests] & ~is_speck[hosts]
+    # The backs of two chairs may be closer to each other than to their hidden seats.
+    joins &= (contacts > 0) | (parts.insets > -0.2) | (parts.sides[1][guests] < 0.3)
     return joins & _reach(parts, np.where(areas[guests] < _FRAGMENT, _WIDEST_SHADOW, 0.1))
 
 

@@ -37,6 +37,7 @@ class Face:
     """The bounds along the axes, from the centre."""
     storey: int
     bottom: float
+    middle: float
     top: float
     """Heights within the storey."""
     owner: int = NONE
@@ -73,7 +74,7 @@ def room_faces(scan: Scan, work: Work) -> list[Face]:
     floors = [face for face in faces if _is_floor(face, lowest)]
     ceilings = [face for face in faces if _is_ceiling(face, scan.heights, highest, skyline)]
     under_ceiling, layout = plan.extreme(ceilings, -1, 1), _Layout(faces)
-    is_low_view = layout.tops.max() < HEADROOM
+    lowest_wall = min(layout.tops.max(), HEADROOM) / 2
 
     def is_wall(face: Face) -> bool:
         work.check()
@@ -85,7 +86,7 @@ def room_faces(scan: Scan, work: Work) -> list[Face]:
         is_highest = gap < 0.06 + 0.05 * min(face.length, 3)
         if face.top > HEADROOM:
             return not face.hangs and (is_highest or (face.top > 2.5 and gap < 1))
-        is_wide = face.length > (0.7 if is_low_view else 1.5) and face.top - face.bottom > 0.25
+        is_wide = face.length > 0.7 and face.top > max(lowest_wall, face.bottom + 0.25)
         is_large = face.length > 2.5 and face.top > 1.3
         return is_wide and is_highest and (is_large or layout.is_outermost(face, floors))
 
@@ -115,7 +116,8 @@ def _faces(scan: Scan) -> list[Face]:
             axes[1:] = (-y / level, x / level, 0), (-z * x / level, -z * y / level, level)
         local, heights = axes @ scan.centers.take(own, axis=0).T, scan.heights.take(own)
         bounds = local.min(axis=1) - axes @ center, local.max(axis=1) - axes @ center
-        place = int(scan.storeys[own[0]]), float(heights.min()), float(heights.max())
+        levels = float(heights.min()), float(heights.mean()), float(heights.max())
+        place = int(scan.storeys[own[0]]), *levels
         faces.append(Face(own, float(planes.areas[patch]), center, axes, *bounds, *place))
     return sorted(faces, key=lambda face: -face.area)
 
@@ -148,7 +150,7 @@ def _is_floor(face: Face, lowest: Floats) -> bool:
     """It lies in the floor's plane, or is too large for furniture and has nothing beneath it."""
     if abs(face.axes[0, 2]) < PARALLEL or face.top > HEADROOM:
         return False
-    if abs(face.bottom + face.top) / 2 < 0.04 + min(0.01 * math.hypot(*face.center[:2]), 0.15):
+    if abs(face.middle) < 0.04 + min(0.01 * math.hypot(*face.center[:2]), 0.15):
         return True
     is_lowest = ranked(lowest[face.members], 0.4) > face.bottom - 0.1
     return is_lowest and (face.area > LARGER_THAN_FURNITURE or face.top < 0)

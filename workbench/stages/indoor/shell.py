@@ -91,7 +91,9 @@ class RoomShell(Preparation):
 
 def _patches(surfels: Surfels, distance: float, voxel: float, work: Work) -> Labels:
     patches = grow_patches(surfels, distance, work)
-    is_face = are_faces(fit_planes(surfels.centers, surfels.areas, patches))
+    planes = fit_planes(surfels.centers, surfels.areas, patches)
+    # Noise that is thicker than a voxel breaks a surface into small patches at random angles.
+    is_face = are_faces(planes) & ((planes.sides[:, 0] < voxel) | (planes.areas > 1.5))
     (rest,) = np.nonzero(~np.append(is_face, False)[patches])
     more = grow_coarser(surfels, rest, 3 * voxel, 2 * distance, work)
     return np.where(more == NONE, patches, more + len(is_face))

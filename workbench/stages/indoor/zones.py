@@ -125,7 +125,7 @@ class _Blocks:
         """The surfels in a slab around the face, and their coordinates along its axes."""
         # A wall goes on down to the floor behind the furniture.
         low = face.low - (THICKEST_WALL, 0, face.bottom if face.owner > CEILING else 0)
-        high = face.high + (THICKEST_WALL, 0, 0)
+        high = np.add(face.high, (THICKEST_WALL, 0, 0))
         local, reach = face.local(self._middles).T, self._halves @ abs(face.axes).T
         (blocks,) = np.nonzero(((local > low - reach) & (local < high + reach)).all(axis=1))
         rows = (blocks[:, None] * _BLOCK + np.arange(_BLOCK)).ravel()
