@@ -64,11 +64,12 @@ def furnished(rng: Generator) -> Room:
             front = covered[footprint[:, 1] < high[1] - 0.2]
             gaps = all_taken.query(covered if is_free else front)[0], others.query(covered)[0]
             if _inside(covered, outline).all() and min(each.min(initial=9) for each in gaps) > 0.15:
-                objects += [place(each, *at, 0, np.degrees(heading)) for each in pieces]
+                objects += [place(each, at[0], at[1], 0, np.degrees(heading)) for each in pieces]
                 taken = np.vstack([taken, covered])
                 break
     places = rng.uniform(0, (length, width), (500, 2))
-    places = places[_inside(places, outline) & (KDTree(taken).query(places)[0] > 0.45)]
+    clearances = _inside(places, outline) * KDTree(taken).query(places)[0]
+    places = places[clearances > min(0.45, np.sort(clearances)[-10])]
     stations = places[:1]
     for _ in range(3):
         stations = np.vstack([stations, places[KDTree(stations).query(places)[0].argmax()]])
@@ -96,7 +97,7 @@ def _wall(start: Floats, end: Floats, opening: str, thickness: float, rng: Gener
         spans += [((left, left + size), z) for z in ((-0.2, sill), (2.05, 5))]
     # At an inner corner, its end would otherwise lie exactly in the next wall's face.
     parts = [box((max(a, 0.001), min(b, length - 0.001)), across, z, MATT) for (a, b), z in spans]
-    return place(parts, *start, 0, np.degrees(np.arctan2(*(end - start)[::-1])))
+    return place(parts, start[0], start[1], 0, np.degrees(np.arctan2(*(end - start)[::-1])))
 
 
 def _ceiling(length: float, width: float, height: float, rng: Generator) -> Model:

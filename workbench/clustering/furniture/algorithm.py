@@ -6,8 +6,9 @@ import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.furniture.parts import Parts, find_parts
-from workbench.clustering.furniture.rules import HIGHEST_SEAT, RULES
-from workbench.core.arrays import Labels
+from workbench.clustering.furniture.rules import HIGHEST_SEAT, RULES, are_strays
+from workbench.core.arrays import Labels, Mask
+from workbench.core.labels import NOISE
 from workbench.core.parameters import Length, parameter
 from workbench.core.setup.model import as_vector, level_axes
 from workbench.core.step import Step
@@ -65,17 +66,17 @@ class Furniture(Algorithm):
         ids = np.arange(len(parts.areas), dtype=np.int32)
         first_parts, first_areas = parts.of_surfel, parts.areas
 
-        def step(caption: str, parts: Parts) -> Step:
+        def step(caption: str, parts: Parts, is_noise: Mask | bool = False) -> Step:
             # A cluster keeps the id, and so the colour, of its largest part.
             owners, largest = np.empty_like(ids), np.empty(len(parts.areas), np.int32)
             owners[first_parts] = parts.of_surfel
             order = first_areas.argsort(kind="stable")
             largest[owners[order]] = order
-            chosen: Labels = largest[owners]
+            chosen: Labels = np.where(is_noise, np.int32(NOISE), largest)[owners]
             return Step(
                 caption,
                 lambda work: taken(chosen[first_parts], of_point, work),
-                {"clusters": len(largest)},
+                {"clusters": len(largest) - int(np.count_nonzero(is_noise))},
                 nbytes=chosen.nbytes,
             )
 
@@ -91,6 +92,9 @@ class Furniture(Algorithm):
                     break
                 parts = parts.merged(allowed)
             yield step(f"{rule.caption} That leaves {counted(len(parts.areas), 'cluster')}.", parts)
+        strays = are_strays(parts, np.bincount(parts.of_surfel, np.bincount(of_point)))
+        groups = counted(int(strays.sum()), "group")
+        yield step(f"Turned {groups} of scattered points in the air into noise.", parts, strays)
 
 
 def _upright(points: Points, metre: float, work: Work) -> Points:

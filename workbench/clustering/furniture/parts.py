@@ -37,9 +37,9 @@ class Pairs(NamedTuple):
 
     guests: AnyArray
     hosts: AnyArray
-    contacts: Floats
+    contacts: AnyArray
     """The number of links between their surfels."""
-    distances: Floats
+    distances: AnyArray
     """About 0 if they touch."""
 
 
@@ -49,7 +49,7 @@ class Parts:
 
     of_surfel: Labels
     pairs: Pairs
-    areas: Floats
+    areas: AnyArray
     spacings: Floats
     """How far apart its surfels are."""
     bounds: Floats
@@ -179,7 +179,7 @@ def _pairs(surfels: Surfels, parts: Labels, work: Work) -> Pairs:
     """Links tell which parts touch. A sparse sample of each part tells which are merely near."""
     around = parts[surfels.neighbors]
     rows, ranks = np.nonzero(around != parts[:, None])
-    touching = parts[rows], around[rows, ranks], np.ones(len(rows)), np.zeros(len(rows))
+    touching = Pairs(parts[rows], around[rows, ranks], np.ones(len(rows)), np.zeros(len(rows)))
     cells = np.floor(surfels.centers / _CELL).clip(-1e6, 1e6).astype(np.int64) % 1024
     chosen = np.unique(cells @ [1 << 20, 1 << 10, 1] + (parts.astype(np.int64) << 30), True)[1]
     sample, owners = Points(surfels.centers[chosen], work), parts[chosen]
@@ -187,8 +187,9 @@ def _pairs(surfels: Surfels, parts: Labels, work: Work) -> Pairs:
     around = owners[found.rows]
     rows, ranks = np.nonzero(around != owners[:, None])
     distances = np.sqrt(found.squared_distances[rows, ranks])
-    near = owners[rows], around[rows, ranks], np.zeros(len(rows)), distances
-    guests, hosts, *measures = _combined(Pairs(*map(np.append, touching, near)))
+    near = Pairs(owners[rows], around[rows, ranks], np.zeros(len(rows)), distances)
+    found_pairs = Pairs(*map(np.concatenate, zip(touching, near, strict=True)))
+    guests, hosts, *measures = _combined(found_pairs)
     both_ways = np.append(guests, hosts), np.append(hosts, guests)
     return _combined(Pairs(*both_ways, *(np.tile(each, 2) for each in measures)))
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.clustering.furniture.parts import LOWEST_SEAT, Parts
-from workbench.core.arrays import Floats, Mask
+from workbench.core.arrays import AnyArray, Floats, Mask
 
 HIGHEST_SEAT = 0.6
 
@@ -20,6 +20,7 @@ _CLEARANCE = 0.25
 """A part that ends this close above a surface may stand on it, with its foot unseen."""
 _WIDEST_SHADOW = 0.3
 _THICKEST_LEG = 0.15
+_MOST_STRAYS, _STRAY_SPACING = 40, 0.12
 _SPECK, _FRAGMENT, _BODY = 0.01, 0.15, 0.5
 """Areas, in square metres."""
 
@@ -52,15 +53,18 @@ def _is_lesser(parts: Parts) -> Mask:
     return parts.areas[parts.pairs.guests] <= parts.areas[parts.pairs.hosts]
 
 
+def _finer_spacings(parts: Parts) -> Floats:
+    return np.minimum(parts.spacings[parts.pairs.guests], parts.spacings[parts.pairs.hosts])
+
+
 def _reach(parts: Parts, least: Floats | float) -> Mask:
-    """Whether the guest is within this distance, or within a few of its own point spacings."""
-    return parts.pairs.distances < np.maximum(least, 4 * parts.spacings[parts.pairs.guests])
+    """Whether the guest is within this distance, or a few point spacings if both are sparse."""
+    return parts.pairs.distances < np.maximum(least, 5 * _finer_spacings(parts))
 
 
 def _same_top(parts: Parts) -> Mask:
     guests, hosts, contacts, _ = parts.pairs
-    spacings = np.minimum(parts.spacings[guests], parts.spacings[hosts])
-    levels = _levels(parts)
+    levels, spacings = _levels(parts), _finer_spacings(parts)
     is_even = abs(levels[guests] - levels[hosts]) < np.maximum(_SAME_HEIGHT, spacings)
     step = abs(parts.surfaces[guests] - parts.surfaces[hosts])
     # What stands on a table casts a shadow across it.
@@ -91,9 +95,8 @@ def _within_the_footprint(parts: Parts) -> Mask:
     # The seat and back of a sofa lie between its arms.
     is_between = (parts.insets > 0.1) & (parts.overhangs < 0.3) & ~_is_table(parts)[hosts]
     is_seat = (parts.surfaces[guests] < HIGHEST_SEAT) & (parts.tops[guests] < _HIGHEST_BACK)
-    is_between &= (
-        is_seat | (parts.tops[guests] < parts.tops[hosts] + _MARGIN) & ~_is_table(parts)[guests]
-    )
+    is_as_low = parts.tops[guests] < parts.tops[hosts] + _MARGIN
+    is_between &= is_seat | (is_as_low & ~_is_table(parts)[guests])
     return (contacts > 0) & (is_under | is_between)
 
 
@@ -130,6 +133,12 @@ def _speck(parts: Parts) -> Mask:
     guests, hosts = parts.pairs[:2]
     is_over = _is_table(parts)[hosts] & (parts.tops[guests] > parts.surfaces[hosts] + _MARGIN)
     return _is_speck(parts)[guests] & _is_lesser(parts) & ~is_over & _reach(parts, 0.15)
+
+
+def are_strays(parts: Parts, sizes: AnyArray) -> Mask:
+    """A few scattered points in the air, such as the mixed pixels behind an edge."""
+    is_scattered = (sizes < _MOST_STRAYS) & (parts.spacings > _STRAY_SPACING)
+    return np.asarray(is_scattered & (parts.bottoms > _CLEARANCE))
 
 
 class Rule(NamedTuple):

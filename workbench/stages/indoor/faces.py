@@ -9,7 +9,13 @@ from workbench.core.arrays import AnyArray, Floats, Mask
 from workbench.core.labels import GROUND
 from workbench.core.work import Work
 from workbench.spatial.patches import NONE, Planes, fit_planes, members_of
-from workbench.stages.indoor.frame import HEADROOM, LARGER_THAN_FURNITURE, PARALLEL, Scan
+from workbench.stages.indoor.frame import (
+    HEADROOM,
+    LARGER_THAN_FURNITURE,
+    PARALLEL,
+    SMALLEST_FLOOR,
+    Scan,
+)
 
 CEILING = 0
 """The owner of the ceiling's faces. Walls count from 1, and the floor is GROUND."""
@@ -115,10 +121,10 @@ def _faces(scan: Scan) -> list[Face]:
             level = math.hypot(x, y)
             axes[1:] = (-y / level, x / level, 0), (-z * x / level, -z * y / level, level)
         local, heights = axes @ scan.centers.take(own, axis=0).T, scan.heights.take(own)
-        bounds = local.min(axis=1) - axes @ center, local.max(axis=1) - axes @ center
+        low, high = local.min(axis=1) - axes @ center, local.max(axis=1) - axes @ center
         levels = float(heights.min()), float(heights.mean()), float(heights.max())
         place = int(scan.storeys[own[0]]), *levels
-        faces.append(Face(own, float(planes.areas[patch]), center, axes, *bounds, *place))
+        faces.append(Face(own, float(planes.areas[patch]), center, axes, low, high, *place))
     return sorted(faces, key=lambda face: -face.area)
 
 
@@ -143,12 +149,14 @@ class _Plan:
         for view in (raster, raster.T) * reach:
             view[1:] = np.maximum(view[1:], view[:-1])
             view[:-1] = np.maximum(view[1:], view[:-1])
-        return sign * raster.take(self._cells)
+        return np.asarray(sign * raster.take(self._cells))
 
 
 def _is_floor(face: Face, lowest: Floats) -> bool:
     """It lies in the floor's plane, or is too large for furniture and has nothing beneath it."""
-    if abs(face.axes[0, 2]) < PARALLEL or face.top > HEADROOM:
+    if abs(face.axes[0, 2]) < PARALLEL or face.top > HEADROOM or face.area < SMALLEST_FLOOR:
+        return False
+    if face.area < 1.5 and face.high[0] - face.low[0] > 0.08:  # It is a low, rounded object.
         return False
     if abs(face.middle) < 0.04 + min(0.01 * math.hypot(*face.center[:2]), 0.15):
         return True
@@ -175,8 +183,8 @@ class _Layout:
     def __init__(self, faces: list[Face]) -> None:
         ends = [f.center + along * f.axes[1] for f in faces for along in (f.low[1], f.high[1])]
         self._ends, self._normals = np.array(ends), np.array([face.axes[0] for face in faces])
-        self.lengths, self.bottoms, self.tops, self._storeys = np.array(
-            [(face.length, face.bottom, face.top, face.storey) for face in faces]
+        self.lengths, self.bottoms, self.tops, self._storeys, self._areas = np.array(
+            [(face.length, face.bottom, face.top, face.storey, face.area) for face in faces]
         ).T
 
     def seen_from(self, face: Face) -> tuple[Floats, Floats, Floats]:
@@ -196,7 +204,8 @@ class _Layout:
         depths, gaps, cosines = self.seen_from(face)
         behind = -np.sign((floors[0].center - face.center) @ face.axes[0]) * depths.mean(axis=1)
         is_across = (abs(self._normals[:, 2]) < _UPRIGHT) & (cosines < 0.7)
-        return not ((gaps < 0.3) & ~is_across & (behind > 0.1) & (behind < 1.2)).any()
+        is_behind = (gaps < 0.3) & ~is_across & (behind > 0.1) & (behind < 1.2)
+        return bool(self._areas @ is_behind < face.area / 3)
 
     def continuations(self, wall: Face) -> Mask:
         """The faces that lie in the plane of a wall, beyond a door or a shadow."""
@@ -226,9 +235,9 @@ def _grouped(faces: list[Face]) -> list[Face]:
         owners[np.isin(owners, owners[is_same & (cosines > PARALLEL)])] = owners[index]
     is_narrow = np.bincount(owners, layout.lengths > _NARROWEST_WALL, len(faces))[owners] == 0
     distances = np.empty((len(faces), np.count_nonzero(is_narrow)))
-    for index, face in enumerate(faces):
+    for row, face in zip(distances, faces, strict=True):
         depths, gaps, _ = layout.seen_from(face)
-        distances[index] = np.hypot(gaps.clip(0), abs(depths).min(axis=1))[is_narrow]
+        row[:] = np.hypot(gaps.clip(0), abs(depths).min(axis=1))[is_narrow]
     for index, away in zip(np.flatnonzero(is_narrow), distances.T, strict=True):
         if (is_host := (away < 0.2) & ~is_narrow & ~hangs).any():
             owners[index] = owners[np.where(is_host, away, np.inf).argmin()]

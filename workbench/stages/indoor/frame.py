@@ -11,7 +11,7 @@ from workbench.spatial.patches import Planes
 
 HEADROOM = 2.0
 """A ceiling is higher than this, and most furniture is lower."""
-LARGER_THAN_FURNITURE = 8.0
+SMALLEST_FLOOR, LARGER_THAN_FURNITURE = 0.4, 8.0
 """In square metres."""
 PARALLEL = np.cos(np.radians(8))
 
@@ -43,13 +43,15 @@ def floor_frame(
     """
     sample, up = centers[:: 1 + len(centers) // 3000], np.array(setup.up)
     large = np.argsort(-planes.areas, kind="stable")[:_CANDIDATES]
-    large = large[(planes.areas[large] > 0.25) & (planes.sides[large, 1] > 0.3)]
+    large = large[(planes.areas[large] >= SMALLEST_FLOOR) & (planes.sides[large, 1] > 0.3)]
     normals = planes.axes[large, 0]
     if len(large) and not setup.known_up:
         found = [Plane(planes.centers[each], planes.axes[each, 0]) for each in large[:8]]
         eye, is_view = None if sensor is None else as_vector(sensor), setup.up == UP_AXES["-y"]
         support, bears = supporting_plane(found, sample, 0.04, None, eye, is_view)
-        up = support.normal if bears else up
+        # A camera that sees only a ceiling is not upside down.
+        if bears and not (is_view and support.normal @ up < 0):
+            up = support.normal
     # The floor gives a better vertical than the set-up, which may be some degrees off.
     if (is_level := abs(normals @ up) > _TILTED).any():
         normals = normals * np.sign(normals @ up)[:, None]

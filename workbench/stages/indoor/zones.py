@@ -72,15 +72,18 @@ def find_zones(faces: list[Face], scan: Scan, distance: float, voxel: float, wor
             is_slab = is_main or (face.owner == CEILING and face.area > LARGER_THAN_FURNITURE)
             behind = THICKEST_WALL * is_slab
         own = face.local(scan.samples.take(face.members, axis=0))
+        own[0] *= side
         offsets, deviations = _warp_and_noise(own, local, face, distance / _MEAN_DEVIATIONS)
-        offsets, depths = side * offsets, side * (local[0] - offsets)
+        depths = side * local[0] - offsets
         ahead = np.maximum(_MEAN_DEVIATIONS * deviations, 0.1 * scan.radii[near])
         ahead = np.minimum(ahead, max(_WIDEST_TOLERANCE, distance))
         if face.owner == GROUND:
             is_over = is_main | (depths > -voxel)
             zones.floor[near[is_over]] = (centers[near, 2] - depths)[is_over]
         else:
-            zones.trim[near[(abs(depths) < _TRIM) & (zones.trim[near] == NONE)]] = face.owner
+            # Beams and ducts that are too sparse for a patch hang further from the ceiling.
+            is_close = abs(depths) < (THICKEST_WALL if face.owner == CEILING and behind else _TRIM)
+            zones.trim[near[is_close & (zones.trim[near] == NONE)]] = face.owner
         zones.scatter[near[abs(depths) < 1.6 * ahead]] = face.owner
         back = np.maximum(ahead, behind)
         crosses = (depths < ahead + voxel) & (depths > -back - voxel)
@@ -140,7 +143,7 @@ def _warp_and_noise(own: Floats, places: Floats, face: Face, least: float) -> tu
     """The mean depth of the face's `own` points near each place, and their mean deviation.
 
     Each cell corrects the estimate of a larger cell, which so fills the gaps. Residuals are
-    clipped, so that a low object does not lift the surface.
+    clipped, so that a low object does not lift the surface. Only those behind it count as noise.
     """
     count, low, high = own.shape[1], face.low[1:, None], face.high[1:, None]
     both = np.hstack([own[1:], places[1:]]).clip(low, high) - low
@@ -154,7 +157,7 @@ def _warp_and_noise(own: Floats, places: Floats, face: Face, least: float) -> tu
         shares = 1 / (np.bincount(own_cells, None, total) + _PRIOR_WEIGHT)
         residuals = (own[0] - offsets[:count]).clip(-limit, limit)
         offsets += (np.bincount(own_cells, residuals, total) * shares)[cells]
-        excess = np.minimum(abs(own[0] - offsets[:count]), limit) - deviations[:count]
+        excess = 2 * (offsets[:count] - own[0]).clip(0, limit) - deviations[:count]
         deviations += (np.bincount(own_cells, excess, total) * shares)[cells]
     return offsets[count:], np.maximum(deviations[count:], least)
 
