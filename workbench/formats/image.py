@@ -3,6 +3,8 @@
 An image with one channel of more than 8 bits is a depth image, unless the user says otherwise.
 """
 
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -28,13 +30,16 @@ from workbench.segmentation.model import Segmentation
 _MAX_PIXELS = 64_000_000
 _BYTES_PER_PIXEL = 40
 _PIXELS_PER_STRIP = 1 << 18
-_DECODERS = {
+_DECODERS: dict[bytes, Callable[[BinaryIO], Image.Image]] = {
     b"\x89P": PngImageFile,
     b"BM": BmpImageFile,
     b"II": TiffImageFile,
     b"MM": TiffImageFile,
 }
 _GEO_KEY_DIRECTORY = 34735
+
+# Pillow warns of a damaged tag, and then either reads the pixels or raises an error.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:

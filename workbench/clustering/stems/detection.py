@@ -19,7 +19,7 @@ from workbench.spatial.normals import estimate_normals
 from workbench.spatial.ordering import in_input_order
 from workbench.spatial.points import Points
 from workbench.spatial.tree import BoxTree
-from workbench.spatial.union_find import find_root, join
+from workbench.spatial.union_find import flattened, join
 from workbench.spatial.voxels import group_by_voxel
 
 
@@ -98,13 +98,6 @@ def _connect(
                 join(parent, row, other)
 
 
-@kernel
-def flattened(parent: Indices) -> Indices:
-    for item in range(len(parent)):
-        parent[item] = find_root(parent, item)
-    return parent
-
-
 class Stem(NamedTuple):
     model: Floats
     """The cylinder of the whole slice, with z measured from `elevation`."""
@@ -177,7 +170,7 @@ class StemFinder:
         max_radius: float,
         work: Work,
     ) -> None:
-        """The patches are of a coarser sample. No point is further than `reach` from breast height."""
+        """The patches are of a coarser sample. All points are within `reach` of breast height."""
         self._patches = patches
         self._sample, self._surroundings = sample, Surroundings(sample.xyz, work)
         self._breast_height, self._reach, self._max_radius = breast_height, reach, max_radius

@@ -62,7 +62,7 @@ class Chunk(NamedTuple):
     first_row: int
     """The index of its first row in the whole survey."""
 
-    def strided(self, xyz: AnyArray, step: int) -> AnyArray:
+    def strided(self, xyz: Floats, step: int) -> Floats:
         """The points of this chunk that are among every `step`-th row of the whole survey."""
         return xyz[-self.first_row % step :: step].copy()
 
@@ -136,8 +136,8 @@ def with_final_setup(
     needs_unit = recipe.unit and not source.unit and not (len(first) and is_on_a_map(first))
     could_be_degrees = not source.unit and (len(first) == 0 or np.median(abs(first[:, :2])) <= 360)
     needs_frame = source.located(first).frame.origin or could_be_degrees
-    if survey.setup.basis("unit") is survey.setup.basis("up") is Basis.STATED:
-        wanted = False
+    is_stated = survey.setup.basis("unit") is survey.setup.basis("up") is Basis.STATED
+    wanted = wanted and not is_stated and not survey.setup.kind
     wanted = wanted or any(stage.needs_setup for stage in recipe.stages if stage.halo == 0)
     if not (needs_frame or needs_unit or wanted):
         return survey
@@ -145,6 +145,8 @@ def with_final_setup(
     tasks = [partial(_samples, chunk, steps) for chunk in survey.chunks]
     few, many = map(np.concatenate, zip(*engine.results(tasks, work), strict=True))
     source = source.located(few)
+    if survey.setup.kind:  # `auto` has recognised it already, on a sample at full density.
+        return replace(survey, source=source)
     sample = PointCloud(many, source=source)
     valid = len(survey) * sample.valid_count // len(many)
     setup = recognise(source.stated_setup(), valid, sample.sample)
@@ -302,7 +304,7 @@ def _store_valid(
     store.valid.save(chunk.number, points)
     return scanned._replace(
         valid=len(points["row"]),
-        plan=chunk.strided(plan, step)[chunk.strided(is_valid, step)],
+        plan=points["plan"][::step].copy(),
         box=box_around(points["plan"]),
         fields=frozenset(fields),
     )
