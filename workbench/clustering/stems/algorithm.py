@@ -27,7 +27,7 @@ from workbench.spatial.points import Points
 
 _FIT_VOXEL = 0.7
 _PATCH_VOXEL = 1.7
-_HALO_VOXELS = 100
+_HALO_VOXELS = 80
 _GROWTH_STEPS = 8
 _RING_SEGMENTS = 24
 
@@ -75,7 +75,7 @@ class Stems(Algorithm):
         advanced=True,
     )
     voxel: Length = parameter(
-        0.2, "Size of the voxels through which the crowns grow", title="Voxel size", advanced=True
+        0.25, "Size of the voxels through which the crowns grow", title="Voxel size", advanced=True
     )
     max_gap: Length = parameter(
         1.5, "Widest gap that a crown can grow across", title="Max. gap", advanced=True
@@ -86,11 +86,11 @@ class Stems(Algorithm):
         heights = _heights_of(points, level)
         in_slice = (heights >= self.breast_height / 2) & (heights <= self._slice_top)
         yield Step(
-            f"Cut a slice from {self.breast_height / 2:g} to {self._slice_top:g} above the ground, "
-            "with the other points pale. Stems are sought in it.",
+            f"Stems are sought in the pale slice, which is {self.breast_height / 2:g} to "
+            f"{self._slice_top:g} above the ground.",
             lambda _: all_noise(len(points)),
             {"clusters": 0},
-            highlight=lambda _: ~in_slice,
+            highlight=lambda _: in_slice,
         )
         stems: list[Stem] = []
         if in_slice.any():
@@ -127,7 +127,6 @@ class Stems(Algorithm):
             "surface. Each may be part of a stem.",
             patch_ids,
             {"clusters": len(patches.members)},
-            highlight=lambda _: ~in_slice,
         )
         breast_height, radius = self.breast_height / unit, self.max_diameter / 2 / unit
         return StemFinder(fine, patches, breast_height, self._reach / unit, radius, work).find(work)
