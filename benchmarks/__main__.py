@@ -26,6 +26,7 @@ SUITES = (
     "airborne",
     "forest",
     "tabletop",
+    "indoor",
     "picture",
     "driving",
     "files",

@@ -14,7 +14,12 @@ from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.pipeline.auto import suited_presets
 from workbench.pipeline.hints import hint
 
-PRESETS = {"street.ply": "driving", "tabletop.ply": "tabletop", "terrain.laz": "airborne"}
+PRESETS = {
+    "street.ply": "driving",
+    "tabletop.ply": "tabletop",
+    "room.laz": "indoor",
+    "terrain.laz": "airborne",
+}
 SAMPLES = [path for path in SAMPLE_CLOUDS.iterdir() if path.suffix in (".ply", ".laz", ".csv")]
 
 

@@ -16,7 +16,7 @@ from workbench.core.units import METRES_IN
 _WIDEST_TABLE = 2.5
 _LEAST_WALL = 0.08
 _LOWEST_CEILING, _HIGHEST_WALL = 2, 10
-_UPRIGHT, _LEVEL = np.sin(np.radians([10, 85]))
+_UPRIGHT, _NEARLY_LEVEL, _LEVEL = np.sin(np.radians([10, 80, 85]))
 
 
 def by_its_planes(
@@ -31,6 +31,8 @@ def by_its_planes(
         view = Guess(ScanKind.DEPTH_VIEW, unit, None, ORIGIN)
     if not planes:
         return view
+    if not is_view and (room := _as_enclosed_room(planes, sample, distance, stated)):
+        return room
     support, bears = supporting_plane(planes, sample, distance, stated.known_up, sensor, is_view)
     heights, up = support.heights(sample), snapped(support.normal, 2)
     # A plane that is just upright is a wall in a levelled scan, however much is in front of it.
@@ -95,6 +97,39 @@ def by_its_planes(
     is_low = 0.3 < top * METRES_IN.get(floor_unit, 0) < _HIGHEST_WALL
     if is_floor and is_low and roughness < size / 500 and np.mean(heights < -4 * distance) < 0.03:
         return Guess(ScanKind.ROOM, floor_unit, up)
+    return None
+
+
+def _as_enclosed_room(
+    planes: Sequence[Plane], sample: Floats, distance: float, stated: Setup
+) -> Guess | None:
+    """Recognise a room that planes enclose. Its floor is the one nearest to its contents."""
+    heights = np.array([each.heights(sample) for each in planes])
+    sides = np.sign(heights.mean(axis=1, keepdims=True))
+    heights, normals = sides * heights, sides * [each.normal for each in planes]
+    behind, is_on = (heights < -4 * distance).mean(axis=1), abs(heights) < 2 * distance
+    is_outer, is_loose = behind < 0.1, ~is_on.any(axis=0)
+    if is_outer.sum() < 4 or is_on[is_outer].any(axis=0).mean() < 0.45 or is_loose.mean() < 0.03:
+        return None
+    if np.linalg.matrix_rank(normals[is_outer], 0.5) < 3:  # The floor is out of sight.
+        return None
+    # Upstairs, things stand on a parallel plane that has much of the scan on each side.
+    facing, loose = (normals @ normals.T)[..., None], heights[:, is_loose]
+    over = np.where((abs(facing) > _LEVEL) & (behind[:, None] > 0.3), np.sign(facing) * loose, -1)
+    away = np.minimum(np.where(over > 0, 1.5 * over, np.inf).min(axis=1), abs(loose)).mean(axis=1)
+    # Most scans are levelled, and the lamps of an empty room are nearest to its ceiling.
+    _, y, z = normals.T
+    is_levelled = (z < -_LEVEL) & (is_loose.mean() < 0.1) | (abs(z) < 0.005)
+    away /= np.select([z > _NEARLY_LEVEL, y > _NEARLY_LEVEL, is_levelled], [2, 1.5, 0.1], 1)
+    if stated.known_up:
+        is_outer &= normals @ stated.up > _NEARLY_LEVEL
+    is_outer &= behind < 0.03
+    floor = np.where(is_outer, away, np.inf).argmin()
+    walls = np.count_nonzero(abs(normals @ normals[floor]) < _UPRIGHT)
+    unit = unit_for(ranked(heights[floor], 0.98)[0], stated, m=(1.8, 6), cm=(1.8, 6), mm=(1.8, 6))
+    is_flat = np.median(abs(heights[floor, is_on[floor]])) < distance / 2
+    if unit and walls >= 2 and is_flat and is_outer[floor]:
+        return Guess(ScanKind.ROOM, unit, snapped(normals[floor], 2))
     return None
 
 
