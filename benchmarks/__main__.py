@@ -24,6 +24,7 @@ SUITES = (
     "spectral",
     "stages",
     "airborne",
+    "stems",
     "forest",
     "tabletop",
     "indoor",

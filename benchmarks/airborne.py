@@ -1,15 +1,12 @@
 """The whole airborne preset against the cloth simulation filter, which finds only the ground."""
 
-import os
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 
 import CSF
 import numpy as np
 
 import workbench as wb
-from benchmarks.race import Outcome, Race, timed
+from benchmarks.race import Outcome, Race, silenced, timed
 from benchmarks.scans import Scans
 from workbench.core.arrays import Floats, Mask
 
@@ -28,7 +25,7 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
 def _race(case: str, xyz: Floats, ground: Mask, is_whole: bool) -> Race:
     """A tile's ground class is a thinned subset of its ground, so only misses count there."""
     ours = timed(lambda fresh: wb.run(fresh, "airborne").labels == wb.GROUND, xyz.copy)
-    with _silenced():
+    with silenced():
         theirs = timed(_cloth_ground, xyz.copy)
     counted = slice(None) if is_whole else ground
     wrong = [(each.answer != ground)[counted].mean() for each in (ours, theirs)]
@@ -47,17 +44,3 @@ def _cloth_ground(xyz: Floats) -> Mask:
     ground = np.zeros(len(xyz), np.bool_)
     ground[np.array(rows, np.intp)] = True
     return ground
-
-
-@contextmanager
-def _silenced() -> Iterator[None]:
-    """The filter prints from C++, past `sys.stdout`."""
-    sys.stdout.flush()
-    saved, nowhere = os.dup(1), os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nowhere, 1)
-    try:
-        yield
-    finally:
-        os.dup2(saved, 1)
-        os.close(saved)
-        os.close(nowhere)

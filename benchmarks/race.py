@@ -1,9 +1,12 @@
 """Times us and our peers in one run, and reports the ratio."""
 
+import os
 import statistics
+import sys
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -33,6 +36,20 @@ def timed(run: Callable[[Any], T], fresh_input: Callable[[], Any] = lambda: None
         answer = run(given)
         times.append(time.perf_counter() - started)
     return Timed(statistics.median(times[1:]), answer)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Some peers print from C++, past `sys.stdout`."""
+    sys.stdout.flush()
+    saved, nowhere = os.dup(1), os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
+        os.close(nowhere)
 
 
 def bytes_per_point(xyz: Floats, algorithm: wb.Algorithm) -> float:

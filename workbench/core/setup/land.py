@@ -86,9 +86,12 @@ def as_stems(
     if count < FEWEST_POINTS:
         return None
     # Near a scanner most points are on the ground and on bark, so each voxel counts once.
-    if not _fills_volume(evened(draw(LARGE_SAMPLE), size / 100)[:SAMPLE]):
-        return None
-    for up in ups:
+    even = evened(draw(LARGE_SAMPLE), size / 100)[:SAMPLE]
+    is_foliage = _volume_share(even) > 0.75
+    for rank, up in enumerate(ups):
+        # A plot on its side is covered too, so a canopy counts only for the likeliest direction.
+        if not (is_foliage or (rank == 0 and _has_canopy(levelled(even, up)))):
+            continue
         xyz = levelled(sample, up)
         if unit := unit_for(ranked(_plot_heights(xyz), 0.99)[0], stated, **_TREES):
             area = np.ptp(xyz[:, :2], axis=0).prod() * METRES_IN[unit] ** 2
@@ -158,10 +161,18 @@ def upright_share(sample: Floats, up: Vector) -> float:
     return float(np.mean((spreads[:, 0] < spreads[:, 1] / 10) & (abs(axes[:, :, 0] @ up) < 0.5)))
 
 
-def _fills_volume(sample: Floats) -> bool:
-    """Whether most points are scattered in three dimensions, as foliage is and a cliff is not."""
+def _volume_share(sample: Floats) -> float:
+    """The share of the points that scatter in three dimensions, as foliage does and a cliff not."""
     spreads = _local_shapes(sample, 20)[0]
-    return bool(np.mean(spreads[:, 0] > spreads[:, 1] / 4) > 0.75)
+    return float(np.mean(spreads[:, 0] > spreads[:, 1] / 4))
+
+
+def _has_canopy(xyz: Floats) -> bool:
+    """Whether foliage covers most of a levelled scan, however much ground it shows too."""
+    heights, cells = _plot_heights(xyz), _plan_cells(xyz - xyz.min(axis=0), _CELLS_ACROSS)
+    is_high = heights > ranked(heights, 0.99)[0] / 4
+    is_covered = len(np.unique(cells[is_high])) > 0.6 * len(np.unique(cells))
+    return is_covered and _volume_share(xyz[is_high]) > 0.6
 
 
 def _plot_heights(xyz: Floats) -> Floats:
