@@ -97,7 +97,7 @@ def test_the_ceiling_starts_hidden_stays_so_and_is_exported(user, tmp_path):
     np.save(tmp_path / "room.npy", walls * (5, 4, 2.6))
     user.drop(tmp_path / "room.npy")
     user.panel.choose_preset("indoor")
-    result, note = user.result, user.space.selection_actions.hidden_note
+    result, note = user.result, user.space.selection_actions.class_note
 
     def ceiling_drawn():
         labels = np.flatnonzero(user.result.table["class"] == "ceiling")

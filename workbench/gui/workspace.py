@@ -175,8 +175,8 @@ class Workspace(QObject):
             command.triggered.connect(self.picking.put_away)
         self.view_actions.add_view(self.views.other)
         self.views.add_card(self.picking.card)
-        self.views.add_bar(selection.hidden_note)
-        self.views.add_bar(self.clip_actions.bar)
+        self.views.add_bars(selection.class_note, selection.hidden_note)
+        self.views.add_bars(self.clip_actions.bar)
         for worker in self.findChildren(Worker):
             worker.job_submitted.connect(self.busy_sign.watch)
 

@@ -13,7 +13,7 @@ from workbench.core.work import Work
 from workbench.document.display import DisplayOptions
 from workbench.gui.actions import action, toggle
 from workbench.gui.controller import Controller
-from workbench.gui.panels.hidden import HiddenNote
+from workbench.gui.panels.hidden import HiddenNote, hidden_by_hand
 from workbench.gui.view import CloudView, Region, Tool
 from workbench.gui.worker import BackgroundTask
 from workbench.pipeline.result import Result
@@ -50,7 +50,7 @@ class SelectionActions(QObject):
             self, "&Isolate", self._isolate, "I", "isolate", "Hide all but the selection"
         )
         self.show_all = action(self, "Show &All", self._show_all, "Shift+H", "show")
-        self.hidden_note = HiddenNote(self.show_all)
+        self.class_note, self.hidden_note = HiddenNote(self._show_classes), HiddenNote(self._unhide)
         self.zoom = action(self, "&Zoom to Selection", self._zoom, "Z", "zoom")
         self.clear = action(self, "Select &None", self.select_none, "Ctrl+Shift+A")
         view.point_clicked.connect(self._on_click)
@@ -136,16 +136,20 @@ class SelectionActions(QObject):
         )
 
     def _show_all(self) -> None:
+        self._unhide()
+        self._show_classes()
+
+    def _unhide(self) -> None:
+        self._controller.change_display(hidden=frozenset(), hidden_rows=None, only_class=None)
+
+    def _show_classes(self) -> None:
         """A class that has not been found yet stays hidden, for when a later run finds it."""
-        controller, display = self._controller, self._controller.display
-        result = controller.result
-        found = display.classes_hidden_in(result.segmentation) if result else []
-        controller.change_display(
-            hidden=frozenset(),
-            hidden_classes=display.hidden_classes.difference(found),
-            hidden_rows=None,
-            only_class=None,
-        )
+        hidden = self._controller.display.hidden_classes.difference(self._hidden_classes())
+        self._controller.change_display(hidden_classes=hidden)
+
+    def _hidden_classes(self) -> list[str]:
+        result = self._controller.result
+        return self._controller.display.classes_hidden_in(result.segmentation) if result else []
 
     def _zoom(self) -> None:
         assert self._controller.result is not None
@@ -161,8 +165,10 @@ class SelectionActions(QObject):
         controller, result = self._controller, self._controller.result
         self.lasso.setEnabled(result is not None)
         self.box.setEnabled(result is not None)
-        self.hidden_note.show_hidden(controller.display, result.segmentation if result else None)
-        self.show_all.setEnabled(bool(self.hidden_note.text.text()))
+        classes, by_hand = self._hidden_classes(), hidden_by_hand(controller.display)
+        self.class_note.show_parts(classes)
+        self.hidden_note.show_parts(by_hand)
+        self.show_all.setEnabled(bool(classes or by_hand))
         for command in (self.hide, self.isolate, self.zoom, self.clear):
             command.setEnabled(controller.has_selection)
 

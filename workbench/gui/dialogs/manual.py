@@ -43,6 +43,7 @@ class Manual(QDialog):
         self.search.textChanged.connect(self._search)
         self.search.returnPressed.connect(self._find_next)
         self.contents = QListWidget()
+        self.contents.setWordWrap(True)
         self.contents.addItems([text.partition("\n")[0].lstrip("# ") for text in self._texts])
         self.contents.currentRowChanged.connect(self._turn_to)
         self.page = QTextBrowser(openLinks=False)
@@ -63,7 +64,9 @@ class Manual(QDialog):
 
     def _show(self, path: Path) -> None:
         self._path = path
-        self.page.setMarkdown(re.sub(r"<!--.*?-->", "", path.read_text("utf-8")))
+        text = re.sub(r"<!--.*?-->", "", path.read_text("utf-8"))
+        # Qt garbles the first cell of a table that follows a block of code directly.
+        self.page.setMarkdown(text.replace("```\n\n|", "```\n\n&nbsp;\n\n|"))
         _typeset(self.page.document(), self.width() - self.contents.width() - 90)
 
     def _follow(self, link: QUrl) -> None:

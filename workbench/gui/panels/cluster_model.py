@@ -157,7 +157,8 @@ class ClusterModel(QAbstractTableModel):
             ranks += [int(finite.argmin()), int(finite.argmax())]
         texts = self._columns[NAME] if heading == "cluster" else values
         if len(values) and texts.dtype.kind not in "fiu":
-            ranks.append(int(np.argmax([len(str(each)) for each in texts])))
+            longest = max(set(texts), key=lambda text: len(str(text)))
+            ranks.append(texts.tolist().index(longest))
         return max((self._text(heading, rank) for rank in ranks), key=len, default="")
 
     def rowCount(self, parent: Index = _ROOT) -> int:

@@ -62,7 +62,7 @@ class StatusLine(QStatusBar):
             advice = (
                 "M adds them to the cluster"
                 if display.selected
-                else "N makes a cluster, H hides, I isolates"
+                else "N makes a cluster, Del noise; H hides, I isolates"
             )
             text = f"{counted(int(np.count_nonzero(display.region)), 'point')} selected: {advice}"
         elif len(display.selected) > 1:

@@ -2,10 +2,21 @@
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QGridLayout,
+    QHBoxLayout,
+    QSizePolicy,
+    QSpacerItem,
+    QVBoxLayout,
+    QWidget,
+)
 
 from workbench.gui.view import CloudView
 from workbench.gui.widgets.basics import ElidedLabel, button_for
+
+_LEAST_WIDTH = 240
+_CORNERS = 86, 170
+"""The pixels at the left and at the right that the axes and the scale bar take."""
 
 
 class Views(QWidget):
@@ -18,7 +29,7 @@ class Views(QWidget):
         self._commands = QHBoxLayout(self._bar)
         self._commands.setContentsMargins(16, 4, 8, 0)
         self._commands.addWidget(self.note, 1)
-        self._grid = QGridLayout(self)
+        self._grid, self._floating = QGridLayout(), QVBoxLayout()
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._grid.setVerticalSpacing(0)
         self._grid.addWidget(self.other, 0, 0)
@@ -26,10 +37,13 @@ class Views(QWidget):
         self._grid.addWidget(self._bar, 1, 0, 1, 2)
         self._grid.setRowStretch(0, 1)
         self._grid.setColumnStretch(1, 1)
-        self._floating = QVBoxLayout(self.main)
-        self._floating.setContentsMargins(10, 52, 10, 10)
-        self._floating.setSizeConstraint(QVBoxLayout.SizeConstraint.SetNoConstraint)
-        self._floating.addStretch()
+        self._floating.setSpacing(6)
+        self._floating.addStretch(1)
+        self._layers = layers = QGridLayout(self)
+        layers.setContentsMargins(0, 0, 0, 0)
+        layers.addLayout(self._grid, 0, 0)
+        layers.addLayout(self._floating, 0, 0)
+        self.setMinimumWidth(_LEAST_WIDTH)  # Otherwise a wide bar would widen the window.
         self.set_split(False)
 
     @property
@@ -41,7 +55,8 @@ class Views(QWidget):
         self._grid.setHorizontalSpacing(3 * is_split)
         self.other.setVisible(is_split)
         self._bar.setVisible(is_split)
-        self._grid.activate()
+        self._floating.setContentsMargins(0, 0, 0, 10 + is_split * self._bar.sizeHint().height())
+        self._layers.activate()
 
     def add_commands(self, *commands: QAction) -> None:
         for command in commands:
@@ -49,8 +64,19 @@ class Views(QWidget):
 
     def add_card(self, card: QWidget) -> None:
         """It floats over the main view's left edge, clear of the banner."""
-        self._floating.insertWidget(0, card, alignment=Qt.AlignmentFlag.AlignLeft)
+        corner = QGridLayout(self.main)
+        corner.setContentsMargins(10, 52, 10, 10)
+        corner.setSizeConstraint(QGridLayout.SizeConstraint.SetNoConstraint)
+        corner.addWidget(card, 0, 0, Qt.AlignmentFlag.AlignTop | Qt.AlignmentFlag.AlignLeft)
 
-    def add_bar(self, bar: QWidget) -> None:
-        """It floats over the main view's lower edge, below those that were added before."""
-        self._floating.addWidget(bar, alignment=Qt.AlignmentFlag.AlignHCenter)
+    def add_bars(self, *bars: QWidget) -> None:
+        """They float in a row over the lower edge, below those that were added before."""
+        row, policy = QHBoxLayout(), QSizePolicy.Policy
+        self._floating.addLayout(row)
+        left, right = (QSpacerItem(each, 0, policy.Maximum, policy.Minimum) for each in _CORNERS)
+        row.addSpacerItem(left)
+        row.addStretch(1)
+        for bar in bars:
+            row.addWidget(bar)
+        row.addStretch(1)
+        row.addSpacerItem(right)
