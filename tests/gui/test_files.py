@@ -41,8 +41,8 @@ def test_a_broken_file_gives_one_line_and_changes_nothing(user, tmp_path):
 
 def test_recent_files_and_the_layout_are_remembered(new_user, tmp_path):
     first, copy = new_user(), shutil.copy(MOONS, tmp_path / "R&D.csv")
-    first.drop(copy)
     first.window.resize(1200, 700)
+    first.drop(copy)
     first.window.docks.table.trigger()
     first.space.recipe_actions.guides.heading.click()
     first.space.view_actions.point_size.setValue(3)

@@ -30,7 +30,7 @@ def cell(user, row, column):
 
 def click_row(user, row):
     table = user.space.clusters.table
-    user.click(table.viewport(), table.visualRect(table.model().index(row, 1)).center())
+    user.click(table.viewport(), table.visualRect(table.model().index(row, 2)).center())
 
 
 def test_the_table_shows_python_s_figures_and_sorts(user, xyz):

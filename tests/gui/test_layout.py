@@ -4,7 +4,7 @@ import threading
 
 import pytest
 from PySide6.QtCore import Qt, QUrl
-from PySide6.QtWidgets import QMessageBox
+from PySide6.QtWidgets import QApplication, QMessageBox
 
 import workbench as wb
 from workbench.core import jit
@@ -45,6 +45,7 @@ def test_both_panels_show_in_a_wide_window_or_on_request(user):
     assert open_panels(user) == (True, True)
     user.window.resize(1280, 720)
     user.wait(lambda: open_panels(user) == (True, False))
+    QApplication.processEvents()  # Qt lays the window out a moment later.
     assert view_share(user) >= 0.5
     user.window.docks.side_by_side.trigger()
     assert open_panels(user) == (True, True)

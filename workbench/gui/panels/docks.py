@@ -38,7 +38,9 @@ class Docks(QObject):
         rows.addWidget(scroller, 1)
         rows.addWidget(guides)
         guides.heading.setChecked(bool(settings.value("plots", True, bool)))
+        window.setAnimated(False)  # The view would be drawn again at every size on the way.
         self._tabs: list[QTabBar] = []
+        self._widths = [scroller.minimumWidth(), clusters.sizeHint().width()]
         self._docks = self._dock(0, tuning), self._dock(1, clusters)
         self.recipe, self.clusters = self._docks
 
@@ -105,13 +107,13 @@ class Docks(QObject):
         return self._window.width() < WIDE and not self.side_by_side.isChecked()
 
     def _set_tabs(self, are_tabs: bool) -> None:
-        self._are_tabs = are_tabs
         if are_tabs and not self.recipe.isHidden():
             self.clusters.hide()
+        self._are_tabs = are_tabs
         side = _Area.LeftDockWidgetArea if are_tabs else _Area.RightDockWidgetArea
         if self._window.dockWidgetArea(self.clusters) != side:
             self._window.addDockWidget(side, self.clusters)
-            self._fit(self.recipe)
+            self._restore_width(0)
         for place, tabs in enumerate(self._tabs):
             tabs.setTabVisible(1 - place, are_tabs)
 
@@ -123,12 +125,14 @@ class Docks(QObject):
     def _take_turns(self, place: int, is_shown: bool) -> None:
         if is_shown and self._are_tabs:
             self._docks[1 - place].hide()
-            self._fit(self._docks[place])
+            self._restore_width(place)
+        elif self._are_tabs:
+            self._widths[place] = self._docks[place].width()
 
     def _bring_back_recipe(self, is_table_shown: bool) -> None:
         if self._are_tabs and not is_table_shown:
             self.recipe.show()
 
-    def _fit(self, dock: QDockWidget) -> None:
-        width = dock.sizeHint().width() if dock is self.clusters else 0
-        self._window.resizeDocks([dock], [max(width, 1)], Qt.Orientation.Horizontal)
+    def _restore_width(self, place: int) -> None:
+        dock, width = self._docks[place], self._widths[place]
+        self._window.resizeDocks([dock], [width], Qt.Orientation.Horizontal)

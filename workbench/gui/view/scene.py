@@ -253,10 +253,9 @@ def _outline(places: Floats, local: AnyArray) -> Floats:
     if len(places) > _SAMPLE_SIZE:
         low, high = np.quantile(local[:_SAMPLE_SIZE], [0.001, 0.999], axis=0)
         margin = _WIDENING * (high - low).max()
-        for axis in range(3):
-            values = local[:, axis]
+        for axis, values in enumerate(np.ascontiguousarray(local.T)):
             is_kept &= (low[axis] - margin <= values) & (values <= high[axis] + margin)
-    places, ranges = places[is_kept], ranges[is_kept]
+    places, ranges = places.compress(is_kept, axis=0), ranges[is_kept]
     if len(places) <= _SAMPLE_SIZE:
         return np.asarray(places)
     farthest = ranges.argpartition(-_FARTHEST_OUTLINED)[-_FARTHEST_OUTLINED:]
