@@ -17,6 +17,10 @@ def main() -> None:
         driver.until_shown(partial(window.open, [ROOT / "sample_clouds" / "street.ply"]))
         driver.until_shown(space.banner.hide)
         driver.until_shown(space.recipe_actions.run_again.trigger)
+        camera, scene = space.view.camera, space.view.scene
+        assert scene is not None
+        closer = camera.looking_at(scene.origin, 0.6 * camera.distance)
+        driver.until_shown(partial(space.view.move_camera, closer))
         driver.rest(1)
         window.grab().save(str(ROOT / "docs" / "window.png"))
 

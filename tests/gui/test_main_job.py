@@ -29,7 +29,7 @@ def exported(path):
 
 def test_drop_drag_scrub_export(user, tmp_path):
     user.drop(STREET)
-    user.click(user.space.banner.buttons[0])
+    user.click(user.space.banner.buttons[1])
     cloud = wb.read(STREET)
     assert np.array_equal(user.result.labels, wb.cluster(cloud, wb.DBSCAN()).labels)
     assert user.control("eps").auto.isChecked()
@@ -72,7 +72,7 @@ def test_the_export_has_the_colours_on_the_screen_and_python_s(user, tmp_path):
 
 def test_the_last_of_many_quick_changes_wins(user):
     user.drop(STREET)
-    user.click(user.space.banner.buttons[0])
+    user.click(user.space.banner.buttons[1])
     slider = user.control("eps").slider
     for index in [*range(20, 60), 33]:
         slider.setValue(index)
@@ -87,7 +87,7 @@ def test_the_last_of_many_quick_changes_wins(user):
 )
 def test_a_nudge_keeps_the_colours(user, kind, name, values):
     user.drop(STREET)
-    user.click(user.space.banner.buttons[0])
+    user.click(user.space.banner.buttons[1])
     user.choose(kind)
     shown = []
     for value in values.split():

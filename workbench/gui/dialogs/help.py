@@ -70,7 +70,7 @@ def show_controls(window: QWidget) -> None:
     for heading, entries in ("Mouse", _MOUSE), ("Keys", keys[:half]), ("", keys[half:]):
         form = QFormLayout()
         form.setHorizontalSpacing(14)
-        form.setVerticalSpacing(5)
+        form.setVerticalSpacing(3)
         form.addRow(label(heading, "heading"))
         for control, effect in entries:
             form.addRow(label(control, "strong"), label(effect))

@@ -68,7 +68,8 @@ class Clip:
     def axes(self) -> Floats:
         """A row for each axis."""
         c, s = cos(radians(self.turn)), sin(radians(self.turn))
-        return np.array([[c, s, 0], [-s, c, 0], [0, 0, 1]]) @ level_axes(self.up)
+        rotation = np.array([[c, s, 0], [-s, c, 0], [0, 0, 1]])
+        return np.asarray(rotation @ level_axes(self.up))
 
     @property
     def size(self) -> float:

@@ -180,7 +180,7 @@ class Scene:
             azimuth = degrees(atan2(north, east))
             elevation = min(degrees(atan2(up, hypot(east, north))) + 8, 90)
         else:
-            x, y, _ = camera.enu_axes @ self.localize(self.outline).T
+            x, y, _ = camera.enu_axes @ self.localize(self.outline[:_SAMPLE_SIZE]).T
             x, y = x - x.mean(), y - y.mean()
             long_side = degrees(atan2(2 * x @ y, x @ x - y @ y)) / 2
             azimuth, elevation = long_side - 118, 52.0 if self.is_room else 34.0
