@@ -16,7 +16,13 @@ from workbench.clustering.crowns.canopy import (
     find_tops,
     grow_crowns,
 )
-from workbench.clustering.crowns.raster import MOST_RADIUS, Raster, rasterize, suitable_cell
+from workbench.clustering.crowns.raster import (
+    MOST_RADIUS,
+    Raster,
+    rasterize,
+    suitable_cell,
+    with_margin,
+)
 from workbench.core.arrays import AnyArray, Floats, Indices, Labels
 from workbench.core.labels import all_noise
 from workbench.core.parameters import Length, parameter
@@ -62,7 +68,7 @@ class TreeCrowns(Algorithm):
     command = "crowns"
     title = "Tree crowns"
     advice = "Finds each tree of an airborne scan by its top. Remove the ground first."
-    metric = "clusters"
+    metric = "cells reached"
     needs_positions = True
 
     window: Length = parameter(
@@ -116,13 +122,15 @@ class TreeCrowns(Algorithm):
     def _survey(self, points: Points, work: Work) -> Survey:
         assert self.cell is not None
         level, heights = points.levelled(work), points.field(HEIGHT)
-        raster = rasterize(level, self.cell, work, with_margin=True)
+        raster, cells = level.remember(
+            "canopy raster", partial(_raster, level, self.cell, work), self.cell
+        )
         if heights is None or heights.ndim != 1 or heights.dtype.kind not in "iuf":
             heights, min_height = level.values[:, 2].copy(), -LARGEST_VALUE
         else:
             heights, min_height = heights.astype(np.float64), self.min_height
             heights[~((heights >= 0) & (heights < LARGEST_VALUE))] = -np.inf
-        return Survey(raster, raster.cell_of_points(), heights, min_height)
+        return Survey(raster, cells, heights, min_height)
 
     def _growth_steps(
         self, survey: Survey, buildings: Labels, first: int, work: Work
@@ -131,21 +139,21 @@ class TreeCrowns(Algorithm):
         (raster, cells, heights, min_height), cell = survey, self.cell
         assert cell is not None
         # A sparse scan needs more smoothing, but its trees are no larger.
-        sigma = _SIGMA * (self.window / 2 / cell) ** 0.75
+        sigma = min(_SIGMA * (self.window / 2 / cell) ** 0.75, 2 * _SIGMA)
         sizes = min_height, self.top_layer, self.max_radius, sigma
         canopy = find_canopy(raster, heights, *sizes, work)
 
-        def top_layer(_: Work) -> Floats:
-            with np.errstate(invalid="ignore"):
-                depths = (canopy.heights.take(cells) - heights) / self.top_layer
-            return np.where(depths >= 0, 1 - depths, 0).clip(0)
+        def brightness(_: Work) -> Floats:
+            surface = np.where(heights > -np.inf, canopy.surface.take(cells), -np.inf)
+            ascending = np.sort(surface[:: 1 + len(surface) // 1000])
+            return (ascending.searchsorted(surface) / len(ascending)) ** 2
 
         yield Step(
-            f"The canopy height model has cells of {cell:g}. Pale points are its top layer, which "
-            "is highest and densest in the middle of a crown.",
+            f"The canopy height model has cells of {cell:g}. It is pale where it is high and its "
+            "top layer is dense, as in the middle of a crown.",
             lambda _: buildings,
             {"clusters": first},
-            highlight=top_layer,
+            highlight=brightness,
             columns=class_columns(first, 0),
             nbytes=heights.nbytes + cells.nbytes,
         )
@@ -168,11 +176,16 @@ class TreeCrowns(Algorithm):
                 f"Round {number}: each crown grew by a cell. Climbing costs more than going down, "
                 "so crowns meet in the valleys."
                 if number
-                else f"Found {counted(len(tops), 'treetop')}, each the highest place in its window.",
+                else f"Found {counted(len(tops), 'treetop')}, each the highest in its window.",
                 partial(labelling, number),
-                {"clusters": first + len(tops)},
+                {"clusters": first + len(tops), self.metric: len(front.cells)},
                 columns=class_columns(first, len(tops)),
             )
+
+
+def _raster(points: Points, cell: float, work: Work) -> tuple[Raster, Indices]:
+    raster = with_margin(rasterize(points, cell, work))
+    return raster, raster.cell_of_points()
 
 
 def class_columns(buildings: int, trees: int) -> Callable[[Work], dict[str, AnyArray]]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.clustering.furniture.parts import LOWEST_SEAT, Parts
-from workbench.core.arrays import Floats, Mask
+from workbench.core.arrays import AnyArray, Floats, Mask
 
 HIGHEST_SEAT = 0.6
 
@@ -20,6 +20,7 @@ _CLEARANCE = 0.25
 """A part that ends this close above a surface may stand on it, with its foot unseen."""
 _WIDEST_SHADOW = 0.3
 _THICKEST_LEG = 0.15
+_MOST_STRAYS, _STRAY_SPACING = 40, 0.12
 _SPECK, _FRAGMENT, _BODY = 0.01, 0.15, 0.5
 """Areas, in square metres."""
 
@@ -52,15 +53,19 @@ def _is_lesser(parts: Parts) -> Mask:
     return parts.areas[parts.pairs.guests] <= parts.areas[parts.pairs.hosts]
 
 
+def _finer_spacings(parts: Parts) -> Floats:
+    return np.minimum(parts.spacings[parts.pairs.guests], parts.spacings[parts.pairs.hosts])
+
+
 def _reach(parts: Parts, least: Floats | float) -> Mask:
-    """Whether the guest is within this distance, or within a few of its own point spacings."""
-    return parts.pairs.distances < np.maximum(least, 4 * parts.spacings[parts.pairs.guests])
+    """Whether the guest is within this distance, or a few point spacings if both are sparse."""
+    return parts.pairs.distances < np.maximum(least, 5 * _finer_spacings(parts))
 
 
 def _same_top(parts: Parts) -> Mask:
-    guests, hosts, contacts, distances = parts.pairs
-    spacings = np.minimum(parts.spacings[guests], parts.spacings[hosts])
-    is_even = abs(parts.tops[guests] - parts.tops[hosts]) < np.maximum(_SAME_HEIGHT, spacings)
+    guests, hosts, contacts, _ = parts.pairs
+    levels, spacings = _levels(parts), _finer_spacings(parts)
+    is_even = abs(levels[guests] - levels[hosts]) < np.maximum(_SAME_HEIGHT, spacings)
     step = abs(parts.surfaces[guests] - parts.surfaces[hosts])
     # What stands on a table casts a shadow across it.
     is_one_table = (step < 0.012) & (parts.tops[hosts] > HIGHEST_SEAT) & _reach(parts, 0.15)
@@ -68,7 +73,7 @@ def _same_top(parts: Parts) -> Mask:
 
 
 def _back_of_a_seat(parts: Parts) -> Mask:
-    guests, hosts, _, distances = parts.pairs
+    guests, hosts, contacts, distances = parts.pairs
     (widths, lengths), seats = parts.sides, parts.surfaces[hosts]
     is_seat = (seats > LOWEST_SEAT) & (seats < HIGHEST_SEAT) & (widths[hosts] > 0.12)
     is_back = (widths[guests] < _THICKEST_BACK) & (widths[guests] < 0.55 * lengths[guests])
@@ -78,15 +83,20 @@ def _back_of_a_seat(parts: Parts) -> Mask:
     at_the_edge = abs(parts.insets) < widths[guests] / 2 + 0.05 + 0.1 * lengths[guests]
     # A back may have a gap under it, but the arm of a sofa has none beside it.
     reach = np.where(parts.bottoms[guests] > seats, 0.4, parts.spacings[hosts] * 3)
-    return is_seat & is_back & fits & at_the_edge & (distances < reach)
+    # The arms, front and back of a sofa may have any shape.
+    is_frame = (parts.surface_areas[hosts] > _BODY) & (contacts > 0) & (parts.insets > -0.15)
+    is_frame &= (parts.tops[guests] < seats + 0.55) & ~_is_table(parts)[guests]
+    return is_seat & fits & (is_frame | (is_back & at_the_edge & (distances < reach)))
 
 
 def _within_the_footprint(parts: Parts) -> Mask:
     guests, hosts, contacts, _ = parts.pairs
     is_under = ~_rises_above(parts) & (parts.overhangs < _MARGIN)
     # The seat and back of a sofa lie between its arms.
-    is_between = (parts.insets > 0.15) & (parts.overhangs < 0.25) & ~_is_table(parts)[hosts]
-    is_between &= (parts.surfaces[guests] < HIGHEST_SEAT) & (parts.tops[guests] < _HIGHEST_BACK)
+    is_between = (parts.insets > 0.1) & (parts.overhangs < 0.3) & ~_is_table(parts)[hosts]
+    is_seat = (parts.surfaces[guests] < HIGHEST_SEAT) & (parts.tops[guests] < _HIGHEST_BACK)
+    is_as_low = parts.tops[guests] < parts.tops[hosts] + _MARGIN
+    is_between &= is_seat | (is_as_low & ~_is_table(parts)[guests])
     return (contacts > 0) & (is_under | is_between)
 
 
@@ -101,7 +111,7 @@ def _leg(parts: Parts) -> Mask:
 
 
 def _unsupported(parts: Parts) -> Mask:
-    guests, hosts = parts.pairs[:2]
+    guests, hosts, contacts, _ = parts.pairs
     areas, is_table, is_speck = parts.areas, _is_table(parts), _is_speck(parts)
     is_over = is_table[hosts] & _rises_above(parts)
     clearance = parts.bottoms[guests] - parts.surfaces[hosts]
@@ -114,6 +124,8 @@ def _unsupported(parts: Parts) -> Mask:
     is_stacked &= ~is_table[hosts]
     joins = is_loose[guests] & (_is_lesser(parts) | ~is_loose[hosts]) & ~is_over | is_stacked
     joins &= ~(is_table[guests] & rests[hosts]) & ~is_speck[guests] & ~is_speck[hosts]
+    # The backs of two chairs may be closer to each other than to their hidden seats.
+    joins &= (contacts > 0) | (parts.insets > -0.2) | (parts.sides[1][guests] < 0.3)
     return joins & _reach(parts, np.where(areas[guests] < _FRAGMENT, _WIDEST_SHADOW, 0.1))
 
 
@@ -121,6 +133,12 @@ def _speck(parts: Parts) -> Mask:
     guests, hosts = parts.pairs[:2]
     is_over = _is_table(parts)[hosts] & (parts.tops[guests] > parts.surfaces[hosts] + _MARGIN)
     return _is_speck(parts)[guests] & _is_lesser(parts) & ~is_over & _reach(parts, 0.15)
+
+
+def are_strays(parts: Parts, sizes: AnyArray) -> Mask:
+    """A few scattered points in the air, such as the mixed pixels behind an edge."""
+    is_scattered = (sizes < _MOST_STRAYS) & (parts.spacings > _STRAY_SPACING)
+    return np.asarray(is_scattered & (parts.bottoms > _CLEARANCE))
 
 
 class Rule(NamedTuple):
