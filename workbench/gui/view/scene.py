@@ -180,7 +180,7 @@ class Scene:
             azimuth = degrees(atan2(north, east))
             elevation = min(degrees(atan2(up, hypot(east, north))) + 8, 90)
         else:
-            x, y, _ = camera.enu_axes @ self.localize(self.outline).T
+            x, y, _ = camera.enu_axes @ self.localize(self.outline[:_SAMPLE_SIZE]).T
             x, y = x - x.mean(), y - y.mean()
             long_side = degrees(atan2(2 * x @ y, x @ x - y @ y)) / 2
             azimuth, elevation = long_side - 118, 52.0 if self.is_room else 34.0
@@ -253,10 +253,9 @@ def _outline(places: Floats, local: AnyArray) -> Floats:
     if len(places) > _SAMPLE_SIZE:
         low, high = np.quantile(local[:_SAMPLE_SIZE], [0.001, 0.999], axis=0)
         margin = _WIDENING * (high - low).max()
-        for axis in range(3):
-            values = local[:, axis]
+        for axis, values in enumerate(np.ascontiguousarray(local.T)):
             is_kept &= (low[axis] - margin <= values) & (values <= high[axis] + margin)
-    places, ranges = places[is_kept], ranges[is_kept]
+    places, ranges = places.compress(is_kept, axis=0), ranges[is_kept]
     if len(places) <= _SAMPLE_SIZE:
         return np.asarray(places)
     farthest = ranges.argpartition(-_FARTHEST_OUTLINED)[-_FARTHEST_OUTLINED:]
