@@ -23,8 +23,12 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
 
 def _stalls(driver: Driver, name: str, file: Path) -> Iterator[Outcome]:
     export, folder = driver.space.export_actions.export, driver.folder
+    clipping = driver.space.clip_actions
     acts: dict[str, Callable[[], object]] = {
         "open, with its preset": partial(driver.window.open, [file]),
+        "slice": clipping.slice.trigger,
+        "next slice": clipping.forward.trigger,
+        "end the slice": clipping.end.trigger,
         "plain clustering": driver.go_plain,
         "change eps": partial(driver.slide, "eps", 1),
         "scrub": partial(driver.space.controller.seek, 4),
