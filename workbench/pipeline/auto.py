@@ -17,7 +17,7 @@ from workbench.core.wording import rounded
 from workbench.core.work import Work
 from workbench.pipeline.prepared import Prepared
 from workbench.pipeline.recipe import Recipe
-from workbench.pipeline.recipe_file import PRESETS, load_recipe
+from workbench.pipeline.recipe_file import load_recipe
 from workbench.stages.ground.plane import PlaneGround
 from workbench.stages.ground.terrain import TerrainGround
 from workbench.stages.stage import Preparation
@@ -60,10 +60,9 @@ class Choice:
         return self.sentence
 
 
-def suited_presets(cloud: PointCloud) -> list[str]:
+def suited_presets(cloud: PointCloud) -> tuple[str, ...]:
     """The presets for this kind of scan, best first. There are none for an unknown kind."""
-    names = _SUITED[kind] if (kind := cloud.setup.kind) else ()
-    return [name for name in names if name in PRESETS]
+    return _SUITED[kind] if (kind := cloud.setup.kind) else ()
 
 
 def choose(cloud: PointCloud, prepare: Callable[[Recipe], Prepared], work: Work) -> Choice:
@@ -71,13 +70,13 @@ def choose(cloud: PointCloud, prepare: Callable[[Recipe], Prepared], work: Work)
     if not (names := suited_presets(cloud)):
         return _for_unknown_kind(cloud, prepare, work)
     unit, kind = cloud.setup.unit, cloud.setup.kind
-    is_bare = kind is ScanKind.AIRBORNE and not _has_buildings(unit, prepare, work)
-    names = names[::-1] if is_bare else names
+    is_forest = kind is ScanKind.AIRBORNE and not _has_buildings(unit, prepare, work)
+    names = names[::-1] if is_forest else names
     best, *others = (
         Alternative(f"{n.capitalize()} preset", load_recipe(n).in_unit(unit)) for n in names
     )
     assumed = "" if kind is ScanKind.PICTURE else _assumptions(cloud)
-    seen = f"{kind} with no buildings" if is_bare else kind
+    seen = f"{kind} with no buildings" if is_forest else kind
     sentence = f"Chose the {names[0]} preset, as this looks like {seen}{assumed}."
     plain = Alternative(PLAIN, Recipe().in_unit(unit))
     return Choice(best.recipe, names[0], sentence, (*others, plain))

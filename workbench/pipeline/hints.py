@@ -43,7 +43,9 @@ def _advice(result: Result) -> str:
         if any(stage.slot == "sizes" for stage in result.recipe.stages):
             remedies.append("widen the size limits")
         return _sentence(f"{noise / total:.0%} of the points are noise", remedies)
-    if sizes[0] > total * (_ONE_BLOB_AMONG_MANY if len(sizes) > _MANY else _ONE_BLOB):
+    is_large = sizes[0] > total * (_ONE_BLOB_AMONG_MANY if len(sizes) > _MANY else _ONE_BLOB)
+    # A cluster that was recognised, such as a ceiling, is no blob.
+    if is_large and not result.class_of(0):
         remedies = [f"lower {name}" for name in lengths or counts[-1:]]
         has_height = (
             result.space.position_axes == 3 and result.cloud.xyz[:: 1 + total // 999, 2].any()

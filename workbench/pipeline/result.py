@@ -27,7 +27,7 @@ from workbench.pipeline.features import XYZ_SPACE, FeatureSpace
 from workbench.pipeline.inputs import FURTHER_COLUMNS, CloudLike, as_cloud
 from workbench.pipeline.recipe import Recipe
 from workbench.segmentation.colors import Coloring, mean_colors
-from workbench.segmentation.model import SWATCH, Segmentation
+from workbench.segmentation.model import CLASS, SWATCH, Segmentation
 from workbench.segmentation.ranking import Ranking, cluster_means, labels_from
 from workbench.stages.selection import HEIGHT
 
@@ -136,6 +136,10 @@ class Result:
     def sizes(self) -> Indices:
         """The number of points in each cluster, in the order of the labels."""
         return self.ranking.sizes
+
+    def class_of(self, rank: int) -> str:
+        """One row of `table["class"]`, without the cost of the table."""
+        return self._clusters.text_of(CLASS, int(self.ranking.ids[rank]))
 
     @property
     def cluster_count(self) -> int:
