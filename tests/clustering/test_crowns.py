@@ -116,6 +116,7 @@ def test_the_crown_area_follows_a_split():
     parts = result.with_clusters(corrected(result.segmentation, [split], Work()))
     assert result.table["crown_area"].tolist() == [16]
     assert parts.table["crown_area"].tolist() == [8, 4]
+    assert parts.table["class"].tolist() == ["vegetation"] * 2
 
 
 @pytest.mark.parametrize("kind", [wb.TreeCrowns, wb.BuildingsAndTrees])

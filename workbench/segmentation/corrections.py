@@ -75,8 +75,9 @@ def corrected(base: Segmentation, corrections: Sequence[Correction], work: Work)
             case Reassignment(rows, targets):
                 gainers = np.unique(targets[targets >= 0])
                 _forget_measurements(columns, ids, rows, gainers)
-                ids[rows], locked_rows[rows] = targets, targets < 0
                 new = gainers[labels[gainers] < 0]
+                _inherit_class(columns, ids[rows], np.broadcast_to(targets, rows.shape), new)
+                ids[rows], locked_rows[rows] = targets, targets < 0
                 labels[new], locks[gainers] = _unused_labels(labels, len(new)), LOCKED
             case Annotation(clusters, column, text):
                 columns[column][clusters] = text
@@ -150,6 +151,17 @@ def _forget_measurements(
         values[losers[losers >= 0]] = np.nan
         if gainers is not None:
             values[gainers] = np.nan
+
+
+def _inherit_class(
+    columns: Mapping[str, AnyArray], sources: Labels, targets: Labels, new: Indices
+) -> None:
+    """A part that is split off keeps the class that a run has found, so half a tree is a tree."""
+    if len(new) and (is_automatic := columns.get(AUTOMATIC[CLASS])) is not None:
+        heirs, first = np.unique(targets, return_index=True)
+        for heir, source in zip(heirs, sources[first], strict=True):
+            if heir in new and source >= 0 and is_automatic[source]:
+                columns[CLASS][heir], is_automatic[heir] = columns[CLASS][source], True
 
 
 def _unused_labels(labels: Labels, count: int) -> AnyArray:
