@@ -179,7 +179,8 @@ def _same_cells(*paths: Path) -> float:
     """Each cell's highest neighbour is compared, since the two fill pits in different ways."""
     with rasterio.open(paths[0]) as ours, rasterio.open(paths[1]) as theirs:
         first, second = (ndimage.maximum_filter(each.read(1), 3) for each in (ours, theirs))
-    return float((abs(first - second) < 0.25).mean())
+        has_data = ours.read_masks(1) > 0
+    return float((abs(first - second) < 0.25)[has_data].mean())
 
 
 def _our_classes(cloud: wb.PointCloud, result: wb.Result, path: Path) -> None:

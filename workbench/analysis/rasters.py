@@ -21,6 +21,7 @@ from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.jit import kernel
 from workbench.core.labels import GROUND, LEFT_OUT
+from workbench.core.simd import WIDTH, broadcast, load, maximum, select, store
 from workbench.core.wording import rounded
 from workbench.core.work import Work
 from workbench.formats.geotiff import Layout, Window, write_geotiff
@@ -225,20 +226,22 @@ def _close_gaps(raster: Floats, max_radius: float, work: Work) -> None:
 @kernel
 def _without_pits(raster: Floats, depth: float) -> Floats:
     """A pit is empty, or far below three quarters of its neighbours. It gets the mean of those."""
-    filled = raster.copy()
-    for row in span(1, raster.shape[0] - 1):
-        for column in span(1, raster.shape[1] - 1):
-            is_empty = np.isnan(raster[row, column])
-            level = -np.inf if is_empty else raster[row, column] + depth
-            total, higher, known = 0.0, 0, -1
-            for i in span(row - 1, row + 2):
-                for j in span(column - 1, column + 2):
-                    total += raster[i, j] if raster[i, j] > level else 0.0
-                    higher += raster[i, j] > level
-                    known += is_empty or not np.isnan(raster[i, j])
-            if higher >= max(0.75 * known, 3):
-                filled[row, column] = total / higher
-    return filled
+    filled, values, width = raster.copy().ravel(), raster.ravel(), raster.shape[1]
+    for row in span(1, len(raster) - 1):
+        stop = (row + 1) * width - 1
+        for start in range(row * width + 1, stop, WIDTH):
+            own = load(values, start, stop, 0.0)
+            is_known = own == own  # Only NaN differs from itself.
+            level = select(is_known, own + depth, -np.inf)
+            total = higher = known = broadcast(0.0)
+            for step in -width - 1, -width, 1 - width, -1, 1, width - 1, width, width + 1:
+                other = load(values, start + step, stop + step, 0.0)
+                total += select(level < other, other, 0.0)
+                higher += select(level < other, 1.0, 0.0)
+                known += select((other == other) | ~is_known, 1.0, 0.0)
+            is_pit = maximum(known * 0.75, 3.0) <= higher
+            store(filled, start, stop, select(is_pit, total / higher, own))
+    return filled.reshape(raster.shape)
 
 
 @kernel
