@@ -21,7 +21,9 @@ _SCANNERS = (1.0, 0.008), (0.6, 0.004), (0.7, 0.012)
 _RACES = 2
 _SMALLEST_OBJECT = 30
 _LEAST_IOU = 0.8
-_DISTANCE, _ITERATIONS = 0.03, 1000
+_DISTANCE = 0.03
+_ITERATIONS = 100, 1000
+"""Open3D's default, and the number in its tutorial."""
 _EPS, _MIN_SAMPLES = 0.08, 5
 
 
@@ -36,28 +38,30 @@ def outcomes(_: Scans) -> Iterator[Outcome]:
         for kind, cloud in zip(ious, (scan, scene.depth_view(room, random)), strict=True):
             ious[kind] += _ious(cloud.field("label"), wb.run(cloud.xyz, "indoor").labels)
         if number < _RACES:
-            yield _race(scan, room.wall_count + 2)
+            yield from _races(scan, room.wall_count + 2)
     for kind, values in ious.items():
         mean = float(np.mean(values))
         text = f"{len(_SEEDS)} {kind}, {len(values)} objects: IoU {mean:.3f} (bar {_LEAST_IOU})"
         yield Figure(text, mean >= _LEAST_IOU)
 
 
-def _race(scan: wb.PointCloud, planes: int) -> Race:
+def _races(scan: wb.PointCloud, planes: int) -> Iterator[Race]:
     ours = timed(lambda fresh: wb.run(fresh, "indoor").labels, scan.xyz.copy)
-    theirs = timed(partial(_planes_and_dbscan, planes), scan.xyz.copy)
-    iou, their_iou = (np.mean(_ious(scan.field("label"), each.answer)) for each in (ours, theirs))
-    case, peer = f"room, {len(scan):,} points", f"Open3D's {planes} planes and DBSCAN"
-    check = f"IoU {iou:.2f} against {their_iou:.2f}"
-    return Race(case, ours.seconds, peer, theirs.seconds, 5, check, bool(iou > their_iou))
+    case, truth = f"room, {len(scan):,} points", scan.field("label")
+    for iterations in _ITERATIONS:
+        theirs = timed(partial(_planes_and_dbscan, planes, iterations), scan.xyz.copy)
+        iou, their_iou = (np.mean(_ious(truth, each.answer)) for each in (ours, theirs))
+        peer = f"Open3D's {planes} planes of {iterations:,} iterations and DBSCAN"
+        check = f"IoU {iou:.2f} against {their_iou:.2f}"
+        yield Race(case, ours.seconds, peer, theirs.seconds, 5, check, bool(iou > their_iou))
 
 
-def _planes_and_dbscan(planes: int, xyz: Floats) -> AnyArray:
-    """Open3D is told how many planes the room has. The iterations are those of its tutorial."""
+def _planes_and_dbscan(planes: int, iterations: int, xyz: Floats) -> AnyArray:
+    """Open3D is told how many planes the room has."""
     cloud = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(xyz))
     labels, rows = np.empty(len(xyz), np.int32), np.arange(len(xyz))
     for plane in range(planes):
-        inliers = cloud.segment_plane(_DISTANCE, 3, _ITERATIONS)[1]
+        inliers = cloud.segment_plane(_DISTANCE, 3, iterations)[1]
         labels[rows[inliers]] = plane
         cloud, rows = cloud.select_by_index(inliers, invert=True), np.delete(rows, inliers)
     clusters = np.asarray(cloud.cluster_dbscan(_EPS, _MIN_SAMPLES))

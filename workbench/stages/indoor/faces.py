@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from workbench.core.arrays import AnyArray, Floats, Mask
+from workbench.core.jit import kernel
 from workbench.core.labels import GROUND
 from workbench.core.work import Work
 from workbench.spatial.patches import NONE, Planes, fit_planes, members_of
@@ -112,20 +113,39 @@ def ranked(values: Floats, share: float) -> float:
 
 
 def _faces(scan: Scan) -> list[Face]:
-    planes, faces = fit_planes(scan.centers, scan.areas, scan.patches), []
-    members = members_of(scan.patches, len(planes.areas))
-    for patch in np.flatnonzero(are_faces(planes)):
-        axes, center, own = planes.axes[patch, [0, 2, 1]], planes.centers[patch], members[patch]
-        x, y, z = axes[0].tolist()
-        if abs(z) < _UPRIGHT:
-            level = math.hypot(x, y)
-            axes[1:] = (-y / level, x / level, 0), (-z * x / level, -z * y / level, level)
-        local, heights = axes @ scan.centers.take(own, axis=0).T, scan.heights.take(own)
-        low, high = local.min(axis=1) - axes @ center, local.max(axis=1) - axes @ center
-        levels = float(heights.min()), float(heights.mean()), float(heights.max())
-        place = int(scan.storeys[own[0]]), *levels
-        faces.append(Face(own, float(planes.areas[patch]), center, axes, low, high, *place))
+    planes = fit_planes(scan.centers, scan.areas, scan.patches)
+    axes = planes.axes[:, [0, 2, 1]].copy()
+    is_upright = abs(axes[:, 0, 2]) < _UPRIGHT
+    normals = axes[is_upright, 0]
+    along = np.cross((0, 0, 1), normals) / np.hypot(normals[:, :1], normals[:, 1:2])
+    axes[is_upright] = np.stack([normals, along, np.cross(normals, along)], axis=1)
+    low, high, sums = _extents(scan, planes.centers, axes)
+    members, faces = members_of(scan.patches, len(axes)), []
+    for patch in np.flatnonzero(are_faces(planes)).tolist():
+        own = members[patch]
+        shape = planes.areas[patch], planes.centers[patch], axes[patch]
+        levels = low[patch, 3], sums[patch] / len(own), high[patch, 3]
+        faces.append(
+            Face(own, *shape, low[patch, :3], high[patch, :3], scan.storeys[own[0]], *levels)
+        )
     return sorted(faces, key=lambda face: -face.area)
+
+
+@kernel
+def _extents(scan: Scan, centers: Floats, axes: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each patch's bounds along its three axes and in height, and the sum of its heights."""
+    low, high = np.full((len(axes), 4), np.inf), np.full((len(axes), 4), -np.inf)
+    sums = np.zeros(len(axes))
+    for surfel, patch in enumerate(scan.patches):
+        if patch == NONE:
+            continue
+        sums[patch] += scan.heights[surfel]
+        for i in range(4):
+            place = scan.heights[surfel] if i == 3 else 0.0
+            for j in range(3 * (i < 3)):
+                place += axes[patch, i, j] * (scan.centers[surfel, j] - centers[patch, j])
+            low[patch, i], high[patch, i] = min(low[patch, i], place), max(high[patch, i], place)
+    return low, high, sums
 
 
 class _Plan:

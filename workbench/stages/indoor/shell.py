@@ -52,7 +52,7 @@ class RoomShell(Preparation):
         title="Inlier distance",
     )
     voxel: Length = parameter(
-        0.05, "Edge length of the voxels in which planes are sought", title="Voxel size"
+        0.075, "Edge length of the voxels in which planes are sought", title="Voxel size"
     )
     headroom: Length = parameter(
         HEADROOM,
