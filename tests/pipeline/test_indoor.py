@@ -130,6 +130,28 @@ def test_what_is_fixed_to_the_shell_gets_the_right_class():
     assert result.cluster_count == 9
 
 
+@pytest.mark.parametrize("axes", [[0, 1, 2], [1, 2, 0]], ids=["z up", "y up"])
+def test_a_room_without_its_floor_takes_no_wall_or_table_for_it(axes):
+    objects = CEILING, *WALLS, TABLE, box((2, 3.5), (3.4, 3.98), (0, 1.8))
+    objects = [each[each[:, 2] > 0] for each in objects]
+    truth = np.repeat(range(len(objects)), [*map(len, objects)])
+    result = wb.run(np.random.default_rng(0).normal(np.vstack(objects), 0.002)[:, axes], "auto")
+    assert not np.any(result.labels == wb.GROUND)
+    assert classes_of(truth, result) == ["ceiling", *["wall"] * 4, "", ""]
+
+
+def test_a_cabinet_that_the_camera_sees_over_is_no_wall(tmp_path):
+    front, wall = box((1.5, 3), 1.5, (0, 1.2)), box((0, 5), 4, (0.9, 1.9), 0.04)
+    xyz, truth = np.vstack([FLOOR, front, wall]), np.repeat([0, 1], [len(front), len(wall)])
+    wb.write(tmp_path / "view.npy", xyz[np.r_[FLOOR[:, 1] < 1.5, truth >= 0]])
+    result = wb.run(wb.read(tmp_path / "view.npy", up="+z", sensor="2.2,-0.5,1.5"), "indoor")
+    labels = result.labels[-len(truth) :]
+    assert [result.table["class"][int(np.median(labels[truth == n]))] for n in (0, 1)] == [
+        "",
+        "wall",
+    ]
+
+
 def test_a_low_object_that_the_camera_blurs_into_the_floor_is_found():
     floor = box((0, 2.5), (0, 2), 0, 0.01)
     floor[:, 2] = 0.15 * np.exp(-((np.hypot(*(floor[:, :2] - 1).T) / 0.25) ** 2))

@@ -276,7 +276,7 @@ class Planes(NamedTuple):
     @property
     def fill(self) -> Floats:
         """The share of its rectangle that each patch covers. It is low for strays that line up."""
-        return np.asarray(self.areas / np.maximum(self.sides[:, 1] * self.sides[:, 2], 1e-300))
+        return np.asarray(self.areas / np.maximum(self.sides[:, 1] * self.sides[:, 2], 1e-30))
 
 
 def fit_planes(positions: Floats, areas: Floats, patches: Labels) -> Planes:

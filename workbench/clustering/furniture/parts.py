@@ -121,7 +121,7 @@ def _flat_faces(surfels: Surfels, voxel: float, work: Work) -> tuple[Labels, Flo
         thickness, width, _ = planes.sides.T
         is_level = abs(planes.axes[:, 0, 2]) > _LEVEL
         is_flat = (planes.areas > least) & (width > _NARROWEST_FACE) & (planes.fill > 0.25)
-        is_flat &= is_level | (thickness < 0.1 * width)
+        is_flat &= is_level | (thickness < 0.15 * width)
         return np.append(is_flat, False), np.where(is_level & is_flat, planes.centers[:, 2], np.nan)
 
     patches = grow_patches(surfels, voxel / 3, work)

@@ -68,7 +68,8 @@ def _same_top(parts: Parts) -> Mask:
     is_even = abs(levels[guests] - levels[hosts]) < np.maximum(_SAME_HEIGHT, spacings)
     step = abs(parts.surfaces[guests] - parts.surfaces[hosts])
     # What stands on a table casts a shadow across it.
-    is_one_table = (step < 0.012) & (parts.tops[hosts] > HIGHEST_SEAT) & _reach(parts, 0.15)
+    is_one_table = (step < 0.012) & (parts.tops[hosts] > HIGHEST_SEAT)
+    is_one_table &= _reach(parts, _WIDEST_SHADOW)
     return is_even & _is_lesser(parts) & ((contacts > 0) | is_one_table) & ~(step > 0.02)
 
 

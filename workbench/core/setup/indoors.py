@@ -7,7 +7,7 @@ import numpy as np
 from workbench.core.arrays import Floats
 from workbench.core.setup.guess import LARGE_SAMPLE, Draw, Guess, ranked, snapped, unit_for
 from workbench.core.setup.land import MOST_UPRIGHT, upright_share
-from workbench.core.setup.model import ORIGIN, UP_AXES, ScanKind, Setup, Z, as_vector
+from workbench.core.setup.model import ORIGIN, UP_AXES, ScanKind, Setup, Vector, Z, as_vector
 from workbench.core.setup.planes import Plane, evened, large_planes, supporting_plane
 from workbench.core.setup.resection import camera_center
 from workbench.core.setup.viewpoint import viewpoint
@@ -31,8 +31,9 @@ def by_its_planes(
         view = Guess(ScanKind.DEPTH_VIEW, unit, None, ORIGIN)
     if not planes:
         return view
-    if not is_view and (room := _as_enclosed_room(planes, sample, distance, stated)):
-        return room
+    for test in () if is_view else (_as_room_without_floor, _as_enclosed_room):
+        if room := test(planes, sample, distance, stated):
+            return room
     support, bears = supporting_plane(planes, sample, distance, stated.known_up, sensor, is_view)
     heights, up = support.heights(sample), snapped(support.normal, 2)
     # A plane that is just upright is a wall in a levelled scan, however much is in front of it.
@@ -100,6 +101,31 @@ def by_its_planes(
     return None
 
 
+def _as_room_without_floor(
+    planes: Sequence[Plane], sample: Floats, distance: float, stated: Setup
+) -> Guess | None:
+    """Recognise a levelled room whose floor was cut away, or else a wall would pass for it."""
+    heights = np.array([each.heights(sample) for each in planes])
+    is_outer = np.minimum(*(np.mean(side * heights > 4 * distance, 1) for side in (1, -1))) < 0.03
+    contents = sample[(abs(heights) > 2 * distance).all(axis=0)]
+    for up in _usual_ups(stated) if len(contents) else ():
+        slants, levels = np.array([(abs(each.normal @ up), each.point @ up) for each in planes]).T
+        bottom, top = ranked(sample @ up, 0.01, 0.99)
+        walls = heights[is_outer & (slants < _UPRIGHT / 5)]
+        if len(walls) < 3 or (levels[slants > _LEVEL] < bottom + 4 * distance).any():
+            continue
+        # A room is wider than it is high, and its contents are low.
+        is_wide = np.ptp(walls, axis=1).min() > top - bottom
+        unit = unit_for(top - bottom, stated, m=(_LOWEST_CEILING, 4), mm=(_LOWEST_CEILING, 4))
+        if unit and is_wide and np.median(contents @ up) < (bottom + top) / 2:
+            return Guess(ScanKind.ROOM, unit, up)
+    return None
+
+
+def _usual_ups(stated: Setup) -> list[Vector]:
+    return [stated.up] if stated.known_up else [Z, UP_AXES["+y"]]
+
+
 def _as_enclosed_room(
     planes: Sequence[Plane], sample: Floats, distance: float, stated: Setup
 ) -> Guess | None:
@@ -129,7 +155,7 @@ def _as_enclosed_room(
     unit = unit_for(ranked(heights[floor], 0.98)[0], stated, m=(1.8, 6), cm=(1.8, 6), mm=(1.8, 6))
     is_flat = np.median(abs(heights[floor, is_on[floor]])) < distance / 2
     if unit and walls >= 2 and is_flat and is_outer[floor]:
-        return Guess(ScanKind.ROOM, unit, snapped(normals[floor], 2))
+        return Guess(ScanKind.ROOM, unit, snapped(normals[floor], 2), is_enclosed=True)
     return None
 
 
@@ -138,7 +164,7 @@ def _as_bare_room(
 ) -> Guess | None:
     """Recognise a room whose furniture does not show its floor, if it is the usual way up."""
     shares = np.array([np.mean(abs(each.heights(sample)) < distance) for each in planes])
-    for up in [stated.up] if stated.known_up else [Z, UP_AXES["+y"]]:
+    for up in _usual_ups(stated):
         slants = abs(np.array([each.normal @ up for each in planes]))
         bottom, top = ranked(sample @ up, 0.03, 0.98)
         levels = np.array([each.point @ up for each in planes])[slants > _LEVEL]

@@ -72,7 +72,7 @@ def are_faces(planes: Planes) -> Mask:
     return is_large & ((planes.fill > 0.25) | (planes.areas > 3))
 
 
-def room_faces(scan: Scan, work: Work) -> list[Face]:
+def room_faces(scan: Scan, sensor: Floats | None, work: Work) -> list[Face]:
     """The faces of the floor, the ceiling and the walls, each with its owner. Larger come first."""
     if not (faces := _faces(scan)):
         return []
@@ -89,13 +89,18 @@ def room_faces(scan: Scan, work: Work) -> list[Face]:
         is_at_ceiling = scan.heights[face.members] > under_ceiling[face.members] - 0.2
         if scan.areas[face.members] @ is_at_ceiling > 0.04 * face.length:
             return not face.hangs or face.length > _NARROWEST_WALL
+        # The leaves of a plant, or the backs of some chairs, can fit a thick plane.
+        if face.high[0] - face.low[0] > 0.2 * face.length:
+            return False
         gap = ranked(skyline[face.members], 0.3) - face.top
         is_highest = gap < 0.06 + 0.05 * min(face.length, 3)
         if face.top > HEADROOM:
             return not face.hangs and (is_highest or (face.top > 2.5 and gap < 1))
         is_wide = face.length > 0.7 and face.top > max(lowest_wall, face.bottom + 0.25)
         is_large = face.length > 2.5 and face.top > 1.3
-        return is_wide and is_highest and (is_large or layout.is_outermost(face, floors))
+        if not (is_wide and is_highest and (is_large or layout.is_outermost(face, floors))):
+            return False
+        return sensor is None or not _is_seen_over(face, scan, sensor)
 
     are_walls = np.array([face.is_upright and is_wall(face) for face in faces])
     for index in np.flatnonzero(are_walls & (layout.lengths > _NARROWEST_WALL)):
@@ -182,6 +187,17 @@ def _is_floor(face: Face, lowest: Floats) -> bool:
         return True
     is_lowest = ranked(lowest[face.members], 0.4) > face.bottom - 0.1
     return is_lowest and (face.area > LARGER_THAN_FURNITURE or face.top < 0)
+
+
+def _is_seen_over(face: Face, scan: Scan, sensor: Floats) -> bool:
+    """Whether the sensor sees past the top of an upright face, as it cannot with a wall."""
+    stride = 1 + len(scan.centers) // 5000
+    eye, targets = face.local(sensor[None]), face.local(scan.centers[::stride])
+    is_behind = targets[0] * np.sign(eye[0]) < -0.2
+    rays = targets[:, is_behind] - eye
+    _, along, up = eye - rays * eye[0] / rays[0]
+    is_over = (up > face.high[2] - 0.2) & (along > face.low[1] + 0.1) & (along < face.high[1] - 0.1)
+    return bool(stride * scan.areas[::stride][is_behind] @ is_over > 0.1 * face.length)
 
 
 def _is_ceiling(face: Face, heights: Floats, highest: Floats, skyline: Floats) -> bool:

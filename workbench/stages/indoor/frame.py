@@ -57,7 +57,9 @@ def floor_frame(
         normals = normals * np.sign(normals @ up)[:, None]
         heights = normals @ sample.T - np.vecdot(normals, planes.centers[large])[:, None]
         beneath = np.mean(heights < -0.15, axis=1)
-        scores = is_level * (beneath < 0.4) * planes.areas[large] * np.exp(-15 * beneath)
+        # With the floor out of sight, a table top is the lowest plane, but much is beneath it.
+        is_level &= beneath < np.where(planes.areas[large] > LARGER_THAN_FURNITURE / 2, 0.4, 0.1)
+        scores = is_level * planes.areas[large] * np.exp(-15 * beneath)
         if scores[best := scores.argmax()] > 0:
             return planes.centers[large[best]], level_axes(as_vector(normals[best]))
     return up * np.quantile(sample @ up, 0.001), level_axes(as_vector(up))

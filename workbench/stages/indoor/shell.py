@@ -69,7 +69,8 @@ class RoomShell(Preparation):
         planes = fit_planes(surfels.centers, surfels.areas, patches)
         base, rotation = floor_frame(planes, surfels.centers, points.setup, sensor)
         scan = _levelled(surfels, patches, base, rotation)
-        zones = find_zones(room_faces(scan, work), scan, distance, voxel, work)
+        faces = room_faces(scan, None if sensor is None else rotation @ (sensor - base), work)
+        zones = find_zones(faces, scan, distance, voxel, work)
 
         owners, heights = np.empty(len(points), np.int32), np.empty(len(points))
         frame = np.vstack([rotation / metre, surfels.origin + base * metre])
@@ -90,12 +91,13 @@ class RoomShell(Preparation):
 
 
 def _patches(surfels: Surfels, distance: float, voxel: float, work: Work) -> Labels:
-    patches = grow_patches(surfels, distance, work)
+    # Centroids are less noisy than points, and a voxel on the edge of a picture halves its step.
+    patches = grow_patches(surfels, 0.6 * distance, work)
     planes = fit_planes(surfels.centers, surfels.areas, patches)
     # Noise that is thicker than a voxel breaks a surface into small patches at random angles.
     is_face = are_faces(planes) & ((planes.sides[:, 0] < voxel) | (planes.areas > 1.5))
     (rest,) = np.nonzero(~np.append(is_face, False)[patches])
-    more = grow_coarser(surfels, rest, 3 * voxel, 2 * distance, work)
+    more = grow_coarser(surfels, rest, 2.5 * voxel, 2 * distance, work)
     return np.where(more == NONE, patches, more + len(is_face))
 
 
@@ -123,7 +125,7 @@ def _absorb_remnants(owners: Labels, surfels: Surfels, zones: Zones) -> None:
     )
     # A picture or a radiator is as close, but it is wide and fills its outline.
     planes = fit_planes(surfels.centers, surfels.areas, parts)
-    is_trim &= (planes.sides[:, 1] < 2 * np.median(surfels.radii)) | (planes.fill < 0.4)
+    is_trim &= (planes.sides[:, 1] < 1.4 * np.median(surfels.radii)) | (planes.fill < 0.4)
     groups[left] = np.where(is_trim[parts[left]], zones.trim[left], NONE)
     left = left[is_scatter[parts[left]] & (zones.scatter[left] != NONE)]
     groups[left] = zones.scatter[left]
