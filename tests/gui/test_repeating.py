@@ -110,6 +110,13 @@ def test_a_file_too_large_to_open_shows_a_sample_and_runs_whole(user, tmp_path, 
     assert "sample: 9,000 of 43,200 points" in user.banner
     assert "(sample)" in user.window.windowTitle()
     user.panel.choose_preset("forest")
+    results = tmp_path / "scans" / "0_clusters"
+    user.wait()
+    ask_for_tiles(user).ahead.click()
+    user.wait(lambda: [*results.glob(".*")])
+    user.space.status.cancel.trigger()
+    user.wait(lambda: not user.space.batch_actions.batch.is_busy)
+    assert not [*results.iterdir()]
     ask_for_tiles(user).ahead.click()
     user.wait(lambda: "tile: 43,200 points" in user.banner)
-    assert len(wb.read(tmp_path / "scans" / "0_clusters" / "0.laz")) == 43_200
+    assert len(wb.read(results / "0.laz")) == 43_200

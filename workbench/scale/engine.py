@@ -3,6 +3,7 @@
 Dask is imported only when a job starts.
 """
 
+import ctypes
 import logging
 import os
 import shutil
@@ -66,6 +67,7 @@ class Engine:
         self, tasks: Sequence[Task[T]], work: Work
     ) -> Iterator[tuple[int, T | BaseException]]:
         """Yields the index of each task with its result or exception, as soon as it ends."""
+        _release_freed_memory()
         waiting = enumerate(tasks)
         while True:
             # This keeps the workers busy, and leaves few tasks to cancel.
@@ -142,6 +144,12 @@ class Engine:
             yield
         except OSError as error:
             raise WorkbenchError("the connection to the Dask scheduler was lost") from error
+
+
+def _release_freed_memory() -> None:
+    """glibc keeps what the threads have freed, so the peaks of the passes would add up."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 @contextmanager
