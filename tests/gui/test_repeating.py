@@ -68,7 +68,7 @@ def test_the_recipe_is_applied_to_a_folder_and_a_bad_file_is_reported(user, tmp_
 def ask_for_tiles(user):
     user.space.batch_actions.apply.trigger()
     dialog = next(each for each in user.window.findChildren(BatchDialog) if each.isVisible())
-    dialog.tiled.setChecked(True)
+    dialog.mode.setCurrentIndex(1)
     return dialog
 
 
@@ -113,7 +113,7 @@ def test_a_file_too_large_to_open_shows_a_sample_and_runs_whole(user, tmp_path, 
     results = tmp_path / "scans" / "0_clusters"
     user.wait()
     ask_for_tiles(user).ahead.click()
-    user.wait(lambda: [*results.glob(".*")])
+    user.wait(lambda: any(results.glob(".*")))
     user.space.status.cancel.trigger()
     user.wait(lambda: not user.space.batch_actions.batch.is_busy)
     assert not [*results.iterdir()]

@@ -13,7 +13,6 @@ def check_tileable(recipe: Recipe, context: str = "") -> None:
     if names and not POSITIONS.keys() & names:
         unfit.append(f"clustering on {' and '.join(names)} without xyz or xy")
     if unfit:
-        verb = "needs" if len(unfit) == 1 else "need"
-        raise WorkbenchError(
-            f"{context}this cannot be tiled: {' and '.join(unfit)} {verb} the whole cloud at once"
-        )
+        *others, last = unfit
+        parts = f"{', '.join(others)} and {last} need" if others else f"{last} needs"
+        raise WorkbenchError(f"{context}this cannot be tiled: {parts} the whole cloud at once")

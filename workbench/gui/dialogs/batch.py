@@ -11,7 +11,6 @@ from PySide6.QtWidgets import (
     QHBoxLayout,
     QLineEdit,
     QPushButton,
-    QRadioButton,
     QWidget,
 )
 
@@ -27,7 +26,10 @@ from workbench.stages.selection import HEIGHT
 
 _TABLE_FORMATS = {".csv": "CSV", ".json": "JSON", ".gpkg": "GeoPackage", ".geojson": "GeoJSON"}
 _RASTERS = {"terrain": "terrain.tif", "canopy": "canopy.tif"}
-_BATCH_NOTE = "Files that an earlier run finished with this recipe are skipped."
+_BATCH_NOTE = (
+    "Files that an earlier run finished with this recipe are skipped. For adjacent files, choose "
+    "one survey, or objects are cut at the edges."
+)
 _TILES_NOTE = "Each object is whole and has one number, also on the edge between tiles or files."
 
 
@@ -47,10 +49,10 @@ class BatchDialog(QDialog):
         self._recipe = recipe
         results = scans.with_name(f"{scans.stem}_clusters") if is_file else scans / "clusters"
         self.scans, self.results = QLineEdit(str(scans)), QLineEdit(str(results))
-        self.separately = QRadioButton("Each file by itself")
-        self.tiled = QRadioButton("All as one survey, in tiles")
-        (self.tiled if is_tiled else self.separately).setChecked(True)
-        self.kind, self.table = Chooser(), Chooser()
+        self.mode, self.kind, self.table = Chooser(), Chooser(), Chooser()
+        self.mode.addItem("Each file by itself", False)
+        self.mode.addItem("All files as one survey, in tiles", True)
+        self.mode.setCurrentIndex(is_tiled)
         for suffix, name in _TABLE_FORMATS.items():
             self.table.addItem(f"{name} (clusters{suffix})", f"clusters{suffix}")
         self.table.addItem("None", "")
@@ -69,7 +71,7 @@ class BatchDialog(QDialog):
         form.addRow("Recipe", label(describe(recipe), "strong", wrap=True))
         form.addRow("Scan" if is_file else "Scans in", self._with_chooser(self.scans))
         if not is_file:
-            form.addRow("Cluster", _row(self.separately, self.tiled))
+            form.addRow("Cluster", self.mode)
         form.addRow("Results to", self._with_chooser(self.results))
         form.addRow("Points", self.kind)
         form.addRow("", _row(self.classify, self.heights))
@@ -79,10 +81,9 @@ class BatchDialog(QDialog):
         self.ahead = add_buttons(self, "Apply")
         self.scans.textChanged.connect(self._enable)
         self.results.textChanged.connect(self._enable)
-        self.tiled.toggled.connect(self._show_mode)
+        self.mode.currentIndexChanged.connect(self._show_mode)
         self.setMinimumWidth(620)
         self._show_mode()
-        self.resize(self.minimumWidth(), form.totalHeightForWidth(self.minimumWidth()))
 
     def order(self) -> Order:
         scans, results = (
@@ -97,10 +98,10 @@ class BatchDialog(QDialog):
             (self.rasters, {surface: results / name for surface, name in _RASTERS.items()}),
         ):
             options |= chosen if box.isChecked() else {}
-        return Order(scans, results, self.tiled.isChecked(), options)
+        return Order(scans, results, self.mode.currentData(), options)
 
     def _show_mode(self) -> None:
-        is_tiled = self.tiled.isChecked()
+        is_tiled = self.mode.currentData()
         kinds = {each.suffixes[0]: each.name for each in FORMATS if each.writer}
         if is_tiled:
             kinds = {suffix: suffix[1:].upper() for suffix in STREAMED_SUFFIXES}
@@ -112,13 +113,15 @@ class BatchDialog(QDialog):
     def _enable(self) -> None:
         """An empty path would stand for whichever folder the program was started in."""
         self.ahead.setEnabled(all(box.text().strip() for box in (self.scans, self.results)))
-        self.note.setText(_TILES_NOTE if self.tiled.isChecked() else _BATCH_NOTE)
-        if self.tiled.isChecked():
+        self.note.setText(_TILES_NOTE if self.mode.currentData() else _BATCH_NOTE)
+        if self.mode.currentData():
             try:
                 check_tileable(self._recipe)
             except WorkbenchError as error:
                 self.note.setText(f"T{str(error)[1:]}.")
                 self.ahead.setEnabled(False)
+        width = max(self.width() * self.isVisible(), self.minimumWidth())
+        self.resize(width, self.heightForWidth(width))  # The note may have more lines now.
 
     def _with_chooser(self, box: QLineEdit) -> QHBoxLayout:
         button, row = QPushButton("Choose…", autoDefault=False), QHBoxLayout()
