@@ -22,9 +22,9 @@ from workbench.clustering.sample import SAMPLE_SIZE, is_scan, shared_sample
 from workbench.core.arrays import Floats
 from workbench.core.guide import Guide
 from workbench.core.wording import counted, rounded
-from workbench.core.work import Work
+from workbench.core.work import Share, Work
 from workbench.spatial.neighbors import nearest_neighbors
-from workbench.spatial.packet_search import MAX_NEIGHBORS
+from workbench.spatial.packet_search import MAX_NEIGHBORS, squared_core_distances
 from workbench.spatial.points import Points, median_spacing, outlier_count, useful_lengths
 from workbench.spatial.tree import BoxTree
 
@@ -48,6 +48,9 @@ def k_distances(points: Points, k: int, work: Work) -> Floats:
     """The sorted distances to the k-th nearest neighbour, for a sample of the points."""
 
     def measure() -> Floats:
+        if len(points) <= CURVE_SAMPLE:  # A search from all points at once is faster.
+            tree, rank = points.tree(work), min(k, len(points))
+            return np.sort(np.sqrt(squared_core_distances(tree, rank, work.progress, work)))
         sample = points.values[points.sample_rows(CURVE_SAMPLE)]
         found = nearest_neighbors(points.tree(work), sample, k, work)
         return np.sort(np.sqrt(found.squared_distances[:, -1]))
@@ -85,7 +88,8 @@ def stable_radii(points: Points, min_samples: int, work: Work) -> Stability | No
             return None
         # With its border points, a cluster that counts has at least ten points.
         least_size = max(2, SURFACE_NEIGHBORS + 1 - min_samples)
-        found = stability_by_radius(dendrogram(sample, min_samples, work), in_sample, least_size)
+        groups = dendrogram(sample, min_samples, Share(work, 0, 10))
+        found = stability_by_radius(groups, in_sample, least_size)
         # The same density lies at a smaller radius in the whole cloud than in its sample.
         radii = np.array([rounded(radius) for radius in found.radii * (typical / in_sample)])
         # The sparse parts of a scan are objects too, and Euclidean clustering has no noise.

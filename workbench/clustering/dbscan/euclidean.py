@@ -10,7 +10,6 @@ from typing import Self
 import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
-from workbench.clustering.dbscan.choosing_eps import SURFACE_NEIGHBORS as SURFACE_NEIGHBORS
 from workbench.clustering.dbscan.choosing_eps import radius_guides, suggest_radius
 from workbench.clustering.dbscan.expansion import link_core_points
 from workbench.core.guide import Guide
