@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.points import Points
@@ -20,6 +21,12 @@ def shared_sample(points: Points, work: Work) -> Points:
         return points
     rows = points.sample_rows
     return points.remember("shared sample", lambda: Points(points.values[rows(SAMPLE_SIZE)], work))
+
+
+def source_of_curve(points: Points, sampled: int, extra: int = 0) -> str:
+    """What a guide's advice must add about its sample, and about the clusters for outliers."""
+    text = f" It uses a sample of {counted(sampled, 'point')}." if sampled < len(points) else ""
+    return text + (f" Each k includes {extra} for far outliers." if extra else "")
 
 
 def dimension(points: Points, work: Work) -> float:

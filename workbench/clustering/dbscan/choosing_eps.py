@@ -18,7 +18,7 @@ from workbench.clustering.hdbscan.spanning_tree import (
     find_shortest_edges,
     spanning_tree,
 )
-from workbench.clustering.sample import SAMPLE_SIZE, is_scan, shared_sample
+from workbench.clustering.sample import SAMPLE_SIZE, is_scan, shared_sample, source_of_curve
 from workbench.core.arrays import Floats
 from workbench.core.guide import Guide
 from workbench.core.wording import counted, rounded
@@ -162,8 +162,8 @@ def radius_guides(points: Points, parameter: str, min_samples: int, work: Work) 
     if stable := stable_radii(points, min_samples, work):
         yield Guide(
             "Stability",
-            f"How well the clusters survive a larger radius, for {sampled}. Choose the radius "
-            "where the curve is highest.",
+            "Choose the radius where the curve is highest. There the clusters best survive a "
+            f"larger radius.{source_of_curve(points, CURVE_SAMPLE)}",
             parameter,
             stable.radii,
             {"stability": stable.scores},

@@ -45,7 +45,7 @@ class GaussianMixture(Algorithm):
     metric = "log-likelihood"
 
     k: Annotated[int, Field(ge=1, le=_MAX_COMPONENTS)] | None = parameter(
-        None, "Number of Gaussian components", title="Components (k)", slider=(1, 50)
+        None, "Number of Gaussian components", title="Components (k)", slider=(1, 64)
     )
     covariance: Covariance = parameter(
         "full",

@@ -14,9 +14,9 @@ from workbench.clustering.kmeans.choosing_k import (
     LARGEST_K,
     best_trial,
     centroids_for_outliers,
-    source_of_curve,
     trials_by_k,
 )
+from workbench.clustering.sample import source_of_curve
 from workbench.core.guide import Guide
 from workbench.core.work import Work
 from workbench.spatial.points import Points, sample_without_outliers

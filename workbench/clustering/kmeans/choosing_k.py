@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.clustering.kmeans.assignment import COUNT, OFFSET, SSE
+from workbench.clustering.sample import source_of_curve
 from workbench.core.arrays import Floats, Labels
 from workbench.core.guide import Guide
 from workbench.core.jit import kernel
 from workbench.core.simd import WIDTH, broadcast, maximum, minimum, select
-from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.geometry import Axes, squared_distances
 from workbench.spatial.points import Points, outlier_rows, sample_without_outliers
@@ -177,12 +177,6 @@ def silhouette_guides(points: Points, work: Work, power: int = 2) -> Iterator[Gu
             "silhouette": np.array([trial.silhouette for trial in trials]),
         },
     )
-
-
-def source_of_curve(points: Points, sampled: int, extra: int) -> str:
-    """What a guide's advice must add about its sample, and about the clusters for outliers."""
-    text = f" It uses a sample of {counted(sampled, 'point')}." if sampled < len(points) else ""
-    return text + (f" Each k includes {extra} for far outliers." if extra else "")
 
 
 def centroids_for_outliers(points: Points, k: int, power: int, work: Work) -> int:

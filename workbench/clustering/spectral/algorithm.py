@@ -57,7 +57,7 @@ class Spectral(Algorithm):
     )
     metric = "squared error"
 
-    k: Count | None = parameter(None, "Number of clusters", title="Clusters (k)", slider=(1, 50))
+    k: Count | None = parameter(None, "Number of clusters", title="Clusters (k)", slider=(1, 64))
     graph: Literal["nearest", "mutual", "radius", "gaussian"] = parameter(
         "nearest",
         "Similarity (affinity) graph: k nearest neighbours, mutual nearest neighbours, all points "
