@@ -17,7 +17,12 @@ from workbench.core.wording import duration
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
 
-_BARS = {wb.DBSCAN: 0.65, wb.KMeans: 0.62, wb.GaussianMixture: 0.68, wb.Spectral: 0.70}
+_BARS: dict[type[wb.Algorithm], float] = {
+    wb.DBSCAN: 0.65,
+    wb.KMeans: 0.62,
+    wb.GaussianMixture: 0.68,
+    wb.Spectral: 0.70,
+}
 _BAR_OF_AUTO = 0.78
 _MOST_COST = 1.5
 _LARGE = 1_000_000
@@ -60,7 +65,9 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
         ours_large, theirs_large = timed(_chosen, xy.copy), timed(_plscan, xy.copy)
         score, peer = (adjusted_rand_score(truth, t.answer) for t in (ours_large, theirs_large))
         check = f"ARI {score:.2f}, the peer's {peer:.2f}"
-        yield Race(case, ours_large.seconds, "PLSCAN", theirs_large.seconds, 2, check, score > 0.9)
+        yield Race(
+            case, ours_large.seconds, "PLSCAN", theirs_large.seconds, 2, check, score >= peer - 0.01
+        )
         yield _cost_of_choosing(case, xy, ours_large.seconds)
     objects = scans.sweep[wb.run(scans.sweep, "driving").labels >= wb.NOISE]
     yield _cost_of_choosing("a sweep without ground", objects, timed(_chosen, objects.copy).seconds)

@@ -1,4 +1,4 @@
-"""Measures how well a clustering follows the density of the points, whatever shape its clusters have.
+"""Measures how well a clustering follows the density of the points, for clusters of any shape.
 
 A cluster's *excess of mass* is the part of it that lies above the highest density on its border
 (Müller and Sawitzki, 1991). It is all of a cluster that a gap surrounds, and none of one whose

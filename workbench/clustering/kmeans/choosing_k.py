@@ -145,7 +145,7 @@ def _lloyd_step(axes: Axes, coords: Floats, clusters: Floats) -> float:
             clusters[axis, center] += move
             variance -= move**2
         variances[center] = max(variance, 0.0)
-    return total / count
+    return float(total / count)
 
 
 def best_trial(points: Points, work: Work) -> Trial:
