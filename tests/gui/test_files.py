@@ -41,8 +41,8 @@ def test_a_broken_file_gives_one_line_and_changes_nothing(user, tmp_path):
 
 def test_recent_files_and_the_layout_are_remembered(new_user, tmp_path):
     first, copy = new_user(), shutil.copy(MOONS, tmp_path / "R&D.csv")
-    first.drop(copy)
     first.window.resize(1200, 700)
+    first.drop(copy)
     first.window.docks.table.trigger()
     first.space.recipe_actions.guides.heading.click()
     first.space.view_actions.point_size.setValue(3)
@@ -138,8 +138,8 @@ def test_a_picture_is_clustered_by_colour_and_exported_as_one(user, tmp_path):
     pixels = np.where(is_red[..., None], [200, 30, 30], [30, 60, 200])
     noise = np.random.default_rng(0).integers(-9, 9, pixels.shape)
     Image.fromarray((pixels + noise).astype(np.uint8)).save(tmp_path / "stripes.png")
-    user.choose(wb.KMeans)
     user.drop(tmp_path / "stripes.png")
+    user.type("k", "2")
     user.export(tmp_path / "segments")
     segments = np.array(Image.open(tmp_path / "segments.png").convert("RGB"))
     assert np.array_equal((segments == segments[0, 0]).all(axis=2), is_red)

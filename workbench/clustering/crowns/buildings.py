@@ -6,11 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from workbench.clustering.crowns.algorithm import TreeCrowns, class_columns
+from workbench.clustering.crowns.algorithm import Survey, TreeCrowns, class_columns
 from workbench.clustering.crowns.raster import MOST_RADIUS
 from workbench.clustering.crowns.roofs import (
     PLANE_RADIUS,
     SURE_WIDTHS,
+    Roofs,
     find_minima,
     find_planes,
     gather_roofs,
@@ -73,10 +74,9 @@ class BuildingsAndTrees(TreeCrowns):
             return known
         # Many files have the fields, but call every return the only one.
         count = points.field("number_of_returns")
-        has_returns = count is not None and count.dtype.kind in "iuf"
-        return known.replace(
-            returns=has_returns and bool(np.mean(count > 1) > _LEAST_SHARE_PASSING)
-        )
+        if count is None or count.dtype.kind not in "iuf":
+            return known.replace(returns=False)
+        return known.replace(returns=bool(np.mean(count > 1) > _LEAST_SHARE_PASSING))
 
     @property
     def halo(self) -> float:
@@ -101,11 +101,7 @@ class BuildingsAndTrees(TreeCrowns):
         cell, values = self.cell, points.levelled(work).values
         assert cell is not None
         survey = self._survey(points, work)
-        cells = survey.cells
-        is_high = survey.heights >= survey.min_height
-        minima = find_minima(survey.raster, values, is_high, self._are_last(points), cell, work)
-        planes = find_planes(minima, self.tolerance, bool(self.returns), work)
-        is_flat = planes >= 0
+        cells, (is_flat, roofs) = survey.cells, self._roofs(points, survey, work)
         yield Step(
             "Pale points lie in cells whose lowest point shares a plane with many nearby ones. "
             "That is usual on a roof, and rare in a tree.",
@@ -113,8 +109,7 @@ class BuildingsAndTrees(TreeCrowns):
             {"clusters": 0},
             highlight=lambda _: is_flat.take(cells),
         )
-        roofs = gather_roofs(minima, planes, self._margin_cells, self.min_width / cell, work)
-        owners, count = roofs.buildings.take(cells), roofs.count
+        owners, count = roofs.buildings.take(cells), roofs.building_count
         is_built = values[:, 2] <= roofs.ceilings.take(cells) + (self.margin + cell)
         buildings = np.where(is_built & (survey.heights > -np.inf), owners, np.int32(NOISE))
         yield Step(
@@ -134,10 +129,29 @@ class BuildingsAndTrees(TreeCrowns):
             f"Found {counted(count, 'building')} and {counted(total - count - joined, 'tree')}. "
             "Chimneys and other things that stand on a roof have joined its building.",
             lambda _: ids,
-            {"clusters": total - joined},
+            {**step.metrics, "clusters": total - joined},
             columns=step.columns,
             nbytes=ids.nbytes,
         )
+
+    def finds_buildings(self, points: Points, work: Work) -> bool:
+        """It grows no trees, but looks at all the points: a sample would miss a lone house."""
+        known = self.resolved(points, work)
+        return known._roofs(points, known._survey(points, work), work)[1].building_count > 0
+
+    def _roofs(self, points: Points, survey: Survey, work: Work) -> tuple[Mask, Roofs]:
+        """Also tells which cells lie in a plane."""
+
+        def find() -> tuple[Mask, Roofs]:
+            cell, values = self.cell, points.levelled(work).values
+            assert cell is not None
+            is_high = survey.heights >= survey.min_height
+            minima = find_minima(survey.raster, values, is_high, self._are_last(points), cell, work)
+            planes = find_planes(minima, self.tolerance, bool(self.returns), work)
+            sizes = self._margin_cells, self.min_width / cell
+            return planes >= 0, gather_roofs(minima, planes, *sizes, work)
+
+        return points.remember("roofs", find, self)
 
     def _are_last(self, points: Points) -> Mask:
         number, count = points.field("return_number"), points.field("number_of_returns")
