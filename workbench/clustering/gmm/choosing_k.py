@@ -24,8 +24,8 @@ from workbench.spatial.points import Points, sample_without_outliers
 _FIRST_SIZES = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, LARGEST_K)
 _MIN_SAMPLE = 4000
 _SAMPLE_PER_COLUMN = 400
-_ITERATIONS = 12
-_TOLERANCE = 3e-3
+_ITERATIONS = 20
+_TOLERANCE = 1e-3
 
 
 def suggest_components(
