@@ -22,6 +22,7 @@ SUITES = (
     "kmedoids",
     "gmm",
     "spectral",
+    "automatic",
     "stages",
     "airborne",
     "stems",

@@ -11,8 +11,7 @@ import numpy as np
 
 from workbench import formats
 from workbench.clustering.algorithm import Algorithm
-from workbench.clustering.dbscan.choosing_eps import CURVE_SAMPLE, curve_k
-from workbench.clustering.dbscan.euclidean import SURFACE_NEIGHBORS
+from workbench.clustering.dbscan.choosing_eps import CURVE_SAMPLE, SURFACE_NEIGHBORS, curve_k
 from workbench.core.arrays import Floats, Indices, Keys
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
