@@ -1,7 +1,9 @@
 """What comes out with no settings, and how soon, against PLSCAN from `fast_hdbscan`."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import fast_hdbscan
 import numpy as np
@@ -71,13 +73,29 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
         yield _cost_of_choosing(case, xy, ours_large.seconds)
     objects = scans.sweep[wb.run(scans.sweep, "driving").labels >= wb.NOISE]
     yield _cost_of_choosing("a sweep without ground", objects, timed(_chosen, objects.copy).seconds)
+    for file in sorted(scans.folder.glob("scans/*")):
+        yield _cost_of_auto(file)
+
+
+def _cost_of_auto(file: Path) -> Figure:
+    """Each run gets a copy of the cloud that has not inferred its set-up yet."""
+    fresh = partial(replace, wb.read(file))
+    auto = timed(lambda cloud: wb.run(cloud, "auto"), fresh)
+    choice = auto.answer.choice
+    assert choice is not None
+    alone = timed(lambda cloud: wb.run(cloud, choice.recipe), fresh).seconds
+    return _cost(file.name, choice.preset or choice.recipe.algorithm.title, alone, auto.seconds)
 
 
 def _cost_of_choosing(case: str, values: Floats, seconds: float) -> Figure:
     algorithm = _choose(Pipeline(wb.PointCloud(values)))
     alone = timed(partial(_labels, algorithm), values.copy).seconds
+    return _cost(case, algorithm.title, alone, seconds)
+
+
+def _cost(case: str, chosen: str, alone: float, seconds: float) -> Figure:
     return Figure(
-        f"{case}: {algorithm.title} alone takes {duration(alone)}, and {seconds / alone:.2f} times "
+        f"{case}: {chosen} alone takes {duration(alone)}, and {seconds / alone:.2f} times "
         f"that with the choice (at most {_MOST_COST})",
         seconds <= _MOST_COST * alone,
     )
