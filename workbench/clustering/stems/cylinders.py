@@ -114,6 +114,7 @@ _LEAST_NOISE = 0.15
 _TUKEY = 4.0
 _NOISE_PER_WEIGHTED_RMS = 1.17
 """Tukey's weights make the root mean square of Gaussian noise smaller by this factor."""
+_FITTED_POINTS = 1000
 _INDEPENDENT_POINTS = 150
 """Neighbouring points share the bumps of the bark, so more than these add no certainty."""
 
@@ -132,7 +133,7 @@ def refine(
     for _ in range(_ITERATIONS):
         system.fill(0.0)
         total, squares = 1e-9, 0.0
-        for row in range(len(xyz)):
+        for row in range(0, len(xyz), len(xyz) // _FITTED_POINTS + 1):
             x, y, residual = _offset(xyz, row, model)
             if abs(residual) < _TUKEY * noise:
                 weight, z = weights[row] * (1 - (residual / _TUKEY / noise) ** 2) ** 2, xyz[row, 2]
@@ -140,12 +141,14 @@ def refine(
                 for i, value in enumerate((x, y, x * z, y * z, 1.0, z, residual)):
                     gradient[i] = value
                 for i in range(UNKNOWNS):
-                    for j in range(UNKNOWNS + 1):
+                    for j in range(i, UNKNOWNS + 1):
                         system[i, j] += weight * gradient[i] * gradient[j]
         noise = _NOISE_PER_WEIGHTED_RMS * np.sqrt(squares / max(total - 3, total / 2))
         noise = min(max(noise, _LEAST_NOISE), 1.0)
         variance = noise * noise * max(total / _INDEPENDENT_POINTS, 1.0)
         for i in range(UNKNOWNS):
+            for j in range(i):
+                system[i, j] = system[j, i]
             system[i, i] += variance * precisions[i]
             system[i, UNKNOWNS] += variance * precisions[i] * (first[i] - model[i])
         system[RADIUS, UNKNOWNS + 1] = variance

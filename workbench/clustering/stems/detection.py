@@ -121,8 +121,9 @@ class Surroundings:
         radius = model[RADIUS] + margin + reach * np.hypot(model[LEAN_X], model[LEAN_Y])
         center = np.array([[model[X]], [model[Y]], [0.0]]) - self._plan.origin[:, None]
         rows = _in_leaves_within(self._plan, center, radius * radius)
-        residuals = cylinders.residuals_of(self._xyz.take(rows, axis=0) - (0, 0, elevation), model)
-        return np.sort(rows[residuals < margin])
+        xyz = self._xyz.take(rows, axis=0)
+        xyz[:, 2] -= elevation
+        return np.sort(rows[cylinders.residuals_of(xyz, model) < margin])
 
 
 @kernel
@@ -216,7 +217,8 @@ class StemFinder:
         noise = 0.5
         for _ in range(2):
             rows = self._surroundings.of(model, elevation, self._reach, _MARGIN)
-            xyz = self._sample.xyz[rows] - (0, 0, elevation)
+            xyz = self._sample.xyz.take(rows, axis=0)
+            xyz[:, 2] -= elevation
             is_free = ~self._is_taken[rows]
             noise, error = cylinders.refine(xyz, is_free.astype(np.float64), model, _LOOSE, noise)
             lean = np.hypot(model[LEAN_X], model[LEAN_Y])
@@ -224,7 +226,7 @@ class StemFinder:
                 return None
         residuals, band = cylinders.residuals_of(xyz, model), max(2 * noise, 0.7)
         is_bark, is_near = (abs(residuals) < band) & is_free, residuals < 2 * band
-        normals = self._patches.normals[self._patches.sample.voxel_of[rows[is_near]]]
+        normals = self._patches.normals.take(self._patches.sample.voxel_of[rows[is_near]], axis=0)
         is_curved = error < _MAX_ERROR + 0.1 * model[RADIUS]
         if not (is_curved and _is_stem(xyz[is_near], normals, is_bark[is_near], model, noise)):
             return None
@@ -232,7 +234,8 @@ class StemFinder:
         # Breast height is measured from the ground around the whole stem, not around the patch.
         shift = np.mean((xyz[:, 2] - self._sample.heights[rows])[is_bark]) + self._breast_height
         model[[X, Y, RADIUS]] += shift * model[[LEAN_X, LEAN_Y, TAPER]]
-        xyz = xyz[is_free] - (0, 0, shift)
+        xyz[:, 2] -= shift
+        xyz = xyz.compress(is_free, axis=0)
         return Stem(model, elevation + shift, *_at_breast_height(xyz, model, noise))
 
 
@@ -266,14 +269,15 @@ def _azimuths(xyz: Floats, model: Floats) -> Floats:
     return np.asarray(np.arctan2(y, x))
 
 
-def _at_breast_height(xyz: Floats, model: Floats, noise: float) -> tuple[Floats, bool]:
+def _at_breast_height(whole: Floats, model: Floats, noise: float) -> tuple[Floats, bool]:
     """Fits the shortest piece of the stem that gives a precise radius."""
     for window in _WINDOWS:
+        xyz = whole.compress(abs(whole[:, 2]) < 2.2 * window, axis=0)
         section, weights = model.copy(), np.exp(-0.5 * (xyz[:, 2] / window) ** 2)
         spread, error = cylinders.refine(xyz, weights, section, _SAME_AXIS, noise)
         if error < _GOOD_ERROR:
             break
-    is_bark = (abs(cylinders.residuals_of(xyz, section)) < 2 * spread) & (weights > 0.1)
+    is_bark = abs(cylinders.residuals_of(xyz, section)) < 2 * spread
     is_wide = _arc(_azimuths(xyz[is_bark], section)) > _MIN_MEASURED_ARC
     is_precise = error < max(_MAX_ERROR, _MAX_RELATIVE_ERROR * section[RADIUS])
     is_seen = np.count_nonzero(abs(xyz[is_bark, 2]) < _WINDOWS[1]) >= _MIN_PATCH_POINTS
