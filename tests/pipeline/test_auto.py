@@ -39,6 +39,16 @@ def test_uneven_ground_is_set_aside_outdoors():
     assert finds(result.labels, truth, 4)
 
 
+@pytest.mark.parametrize("heading", [0, 40])
+def test_the_road_of_a_long_street_is_set_aside(heading):
+    random, (xyz, truth) = np.random.default_rng(0), boulders()
+    road = np.c_[random.uniform([-10, -8], [240, 8], (60_000, 2)), random.normal(0, 0.02, 60_000)]
+    street = np.vstack([road, *(xyz[truth >= 0] + [x, 0, 0] for x in range(0, 240, 30))])
+    result = wb.run(Rotation.from_euler("z", heading, degrees=True).apply(street), "auto")
+    assert np.mean(result.labels[: len(road)] == wb.GROUND) > 0.98
+    assert result.cluster_count == 32
+
+
 def test_the_flat_side_of_an_object_is_no_ground():
     random = np.random.default_rng(0)
     box = random.random((9000, 3))

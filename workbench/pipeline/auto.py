@@ -38,6 +38,7 @@ _SUITED = {
 _SAMPLE, _FEWEST_POINTS = 8000, 1000
 _OUTDOORS = 15, 1000
 """The size in metres of a scene whose ground may be uneven. Larger numbers may be millimetres."""
+_UNEVEN = 0.1
 _LEVEL = np.cos(np.radians(35))
 
 
@@ -123,11 +124,14 @@ def _ground_stages(cloud: PointCloud) -> list[Preparation]:
     setup, sample = cloud.setup, cloud.sample(_SAMPLE)
     low, high = np.quantile(sample, [0.005, 0.995], axis=0)
     sample = sample.compress(((low <= sample) & (sample <= high)).all(axis=1), axis=0)
-    if not (high > low).all():
+    if not (high > low).all() or len(sample) < _FEWEST_POINTS / 2:
         return []
     size = float(np.linalg.norm(high - low))
-    metres, band = size * METRES_IN[setup.unit or "m"], size / 100
-    is_outdoors = metres > _OUTDOORS[0] and (bool(setup.unit) or metres < _OUTDOORS[1])
+    # The objects of a long street are low beside its length.
+    height = np.ptp(sample @ np.linalg.eigh(np.cov(sample.T))[1][:, 0])
+    band = float(np.clip(height / 15, size / 2000, size / 100))
+    metres = METRES_IN[setup.unit or "m"]
+    is_outdoors = size * metres > _OUTDOORS[0] and (bool(setup.unit) or size < _OUTDOORS[1])
     even = evened(sample, band)
     if planes := list(large_planes(even, band, np.random.default_rng(0))):
         plane, bears = supporting_plane(planes, even, band, setup.known_up, setup.sensor, False)
@@ -139,7 +143,7 @@ def _ground_stages(cloud: PointCloud) -> list[Preparation]:
         ):
             # This is three standard deviations of normal noise.
             thickness = 4.5 * float(np.median(abs(heights[abs(heights) < band])))
-            if is_outdoors and thickness > band / 5 and plane.normal @ setup.up > _LEVEL:
+            if is_outdoors and thickness * metres > _UNEVEN and plane.normal @ setup.up > _LEVEL:
                 return [TerrainGround()]
             return [PlaneGround(distance=rounded(max(thickness, band / 10), 2))]
     has_terrain = is_outdoors and setup.known_up and shows_bare_ground(levelled(even, setup.up))

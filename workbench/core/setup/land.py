@@ -139,8 +139,11 @@ def _ground_of_land(sample: Floats, size: float) -> tuple[Vector, float] | None:
 
 def shows_bare_ground(xyz: Floats) -> bool:
     """Whether a fifth of a levelled scan's area is a low, thin surface with nothing above it."""
-    xyz, across = xyz - xyz.min(axis=0), 2 * _CELLS_ACROSS
-    cells, side = _plan_cells(xyz, across), xyz[:, :2].max() / across
+    xyz = xyz - xyz.min(axis=0)
+    extent = xyz[:, :2].max(axis=0)
+    # A long street gets as many cells as a square.
+    across = int(2 * _CELLS_ACROSS * np.sqrt(extent.max() / max(extent.min(), extent.max() / 30)))
+    cells, side = _plan_cells(xyz, across), extent.max() / across
     low, high = np.full(across**2, np.inf), np.zeros(across**2)
     np.minimum.at(low, cells, xyz[:, 2])
     np.maximum.at(high, cells, xyz[:, 2])
@@ -148,7 +151,7 @@ def shows_bare_ground(xyz: Floats) -> bool:
     around = sliding_window_view(grid, (5, 5)).min(axis=(2, 3)).ravel()
     counts = np.bincount(cells, minlength=across**2)
     is_bare = (counts > 2) & (high - low < side / 2) & (high - around < side)
-    return bool(is_bare.sum() > np.count_nonzero(counts) / 5 > across)
+    return bool(is_bare.sum() > np.count_nonzero(counts) / 5 > _CELLS_ACROSS)
 
 
 def upright_share(sample: Floats, up: Vector) -> float:
