@@ -83,6 +83,11 @@ def test_other_numbers_are_no_intrinsics(given):
         wb.ReadOptions(intrinsics=given)
 
 
+def test_a_negative_focal_length_is_named():
+    with pytest.raises(ValueError, match="positive focal lengths"):
+        wb.ReadOptions(intrinsics="481.2,-480,319.5,239.5")
+
+
 def test_what_is_missing_or_does_not_fit_is_named(depth, tmp_path):
     with pytest.raises(MissingIntrinsicsError, match=r"depth\.png: .* --intrinsics") as caught:
         wb.read(depth)

@@ -38,7 +38,12 @@ def test_16_bit_grey_keeps_its_depth(tmp_path):
     Image.fromarray(np.uint16([[0, 1000, 65535]])).save(tmp_path / "a.png")
     cloud = formats.read(tmp_path / "a.png", as_picture=True)
     assert cloud.attributes["intensity"].tolist() == [0, 1000, 65535]
-    assert cloud.colors[:, 0].tolist() == [0, 3, 255]
+    assert cloud.colors[:, 0].tolist() == [0, 4, 255]
+
+
+def test_a_thermal_image_that_uses_little_of_16_bits_keeps_its_contrast(tmp_path):
+    Image.fromarray(np.uint16([[29_300, 29_320, 29_400]])).save(tmp_path / "a.png")
+    assert formats.read(tmp_path / "a.png", as_picture=True).colors[:, 0].tolist() == [0, 51, 255]
 
 
 @pytest.mark.parametrize(

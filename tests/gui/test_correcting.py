@@ -273,7 +273,7 @@ def test_corrections_are_recovered_after_a_kill_but_not_from_a_live_window(
     copy.with_name("killed.lock").write_text("\n".join([str(2**22 + 1), *rest, ""]))
 
     later = new_user()
-    later.drop(SAMPLE_CLOUDS / "moons.csv")  # The offer outlasts a file given at launch.
+    later.drop(SAMPLE_CLOUDS / "street.ply")  # The offer outlasts a file, and `auto`'s line.
     assert later.banner.startswith("Some corrections were not saved")
     later.click(later.space.banner.buttons[0])
     assert np.array_equal(later.current.labels, merged)

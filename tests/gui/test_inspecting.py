@@ -15,10 +15,12 @@ BACKGROUND = (0x14, 0x17, 0x1C)
 
 @pytest.fixture
 def xyz(user, tmp_path):
-    """Four flat, georeferenced groups, open in the window with the table beside them."""
+    """Four flat, georeferenced groups and some noise, open with the table beside them."""
     xyz = blobs(2000)[0] * [1, 1, 0] + UTM
     wb.write(tmp_path / "scan.ply", wb.PointCloud(xyz, attributes={"depth": xyz[:, 0] - UTM[0]}))
     user.drop(tmp_path / "scan.ply")
+    user.type("eps", "0.4")
+    assert (user.result.cluster_count, user.result.noise_count > 0) == (4, True)
     user.window.docks.clusters.show()
     user.wait_for_report()
     return xyz

@@ -133,3 +133,36 @@ def test_a_cluster_that_the_user_calls_the_ceiling_does_not_vanish(user, storeys
     user.space.selection_actions.select([int(user.result.ids[2])])
     user.space.class_actions.set_class("ceiling")
     assert drawn(user).all()
+
+
+def test_the_next_file_of_a_folder_has_no_hidden_points(user, tmp_path):
+    np.save(tmp_path / "0.npy", STOREYS[1:])
+    np.save(tmp_path / "1.npy", STOREYS)
+    user.drop(tmp_path)
+    box_everything(user)
+    user.press(Key.Key_H)
+    user.press(Key.Key_PageDown)
+    assert drawn(user).all()
+    assert not user.space.selection_actions.hidden_note.isVisible()
+
+
+@pytest.mark.parametrize(
+    ("shift", "scale", "is_kept"), [(0.1, 1, True), (1.5, 1, False), (0, 30, False)]
+)
+def test_the_next_file_keeps_the_camera_only_for_the_same_place(
+    user, tmp_path, shift, scale, is_kept
+):
+    middle = np.median(STOREYS, axis=0)
+    np.save(tmp_path / "0.npy", STOREYS)
+    np.save(tmp_path / "1.npy", (STOREYS - middle) * scale + middle + (shift, 0, 0))
+    user.drop(tmp_path)
+    camera = user.view.camera
+    user.press(Key.Key_PageDown)
+    assert drawn(user).mean() > 0.9
+    assert (user.view.camera.pivot == camera.pivot) == is_kept
+
+
+def test_the_note_names_only_what_there_is_to_hide(user, storeys):
+    user.space.selection_actions.select([int(user.result.ids[0])])
+    user.press(Key.Key_I)
+    assert user.space.selection_actions.hidden_note.text.text() == "Hidden: 2 clusters"

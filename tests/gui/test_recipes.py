@@ -146,3 +146,37 @@ def test_in_a_folder_each_file_gets_its_own_preset_until_the_user_chooses(user, 
     user.type("eps", "0.4")
     user.space.open_actions.previous.trigger()
     assert (settings(user).stages, user.result.algorithm.eps) == ((), 0.4)
+
+
+@pytest.mark.parametrize("first", ["export", "project", "back to auto"])
+def test_a_preset_that_the_user_did_not_choose_stays_with_its_file(user, tmp_path, first):
+    (folder := tmp_path / "mixed").mkdir()
+    for name, scan in ("1.ply", STREET), ("2.csv", BLOBS):
+        shutil.copy(scan, folder / name)
+    if first == "export":
+        wb.write(folder / "0.ply", street := wb.read(STREET), street.field("label"))
+        (folder / "1.ply").unlink()
+    user.drop(folder)
+    if first == "project":
+        user.space.project_actions.save_to(folder / "1.pcw")
+        user.wait()
+        user.drop(folder)
+        assert user.controller.loaded.project
+    elif first == "back to auto":
+        user.panel.choose_preset("")
+        for step in user.space.open_actions.next, user.space.open_actions.previous:
+            step.trigger()
+            user.wait()
+        user.panel.choose_preset("auto")
+    assert settings(user).stages
+    user.space.open_actions.next.trigger()
+    assert settings(user) == wb.run(wb.read(BLOBS), "auto").choice.recipe
+
+
+def test_undoing_auto_takes_its_line_away(user):
+    user.drop(BLOBS)
+    user.panel.choose_preset("auto")
+    user.wait()
+    assert user.banner.startswith("Chose")
+    user.controller.move(-1)
+    assert user.banner == ""

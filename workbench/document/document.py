@@ -142,11 +142,14 @@ def ready_to_show(result: Result, work: Work) -> Result:
 class UndoHistory:
     """One history for corrections and changes of settings."""
 
-    def __init__(self, states: Sequence[State], is_saved: bool = True) -> None:
+    def __init__(
+        self, states: Sequence[State], is_saved: bool = True, chosen: Recipe | None = None
+    ) -> None:
+        """`chosen` is a recipe that was picked for this scan, and not by the user."""
         self._states, self._index = list(states), len(states) - 1
         self._saved = {each.edits for each in states} if is_saved else set()
         self._gesture: Hashable = None
-        self._chosen: Recipe | None = None
+        self._chosen = chosen
 
     @property
     def current(self) -> State:

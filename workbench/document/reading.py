@@ -24,6 +24,7 @@ from workbench.document.document import (
 from workbench.document.project import Revision, is_project, load_project, project_for, revision_of
 from workbench.formats import ReadOptions
 from workbench.formats.common.files import failures_of
+from workbench.formats.depth import NoDepthError
 from workbench.formats.streaming import SAMPLE_POINTS, streamed_count
 from workbench.pipeline.auto import suited_presets
 from workbench.pipeline.recipe import AutoRecipe, Recipe
@@ -103,10 +104,22 @@ def load(request: Request, work: Work) -> Loaded:
         except WorkbenchError as error:
             problem = str(error)
     request = _within_memory(request)
-    cloud = formats.read(request.paths, work, **dict(request.options))
+    cloud, options = _read(request, work)
     with failures_of("read", request.paths[0]):
-        document = Document(cloud, [fingerprinted(path) for path in request.paths], request.options)
+        document = Document(cloud, [fingerprinted(path) for path in request.paths], options)
     return _loaded(request, document)._replace(problem=problem)
+
+
+def _read(request: Request, work: Work) -> tuple[PointCloud, ReadOptions]:
+    """A folder of depth images often holds their colour images too, which open as pictures."""
+    options = request.options
+    try:
+        return formats.read(request.paths, work, **dict(options)), options
+    except NoDepthError:
+        if not request.is_step:
+            raise
+    options = options.replace(intrinsics=None, depth_scale=None)
+    return formats.read(request.paths, work, **dict(options)), options
 
 
 def _within_memory(request: Request) -> Request:
@@ -141,9 +154,12 @@ def _load_project(request: Request, path: Path, work: Work) -> Loaded:
 def opening_history(loaded: Loaded, before: UndoHistory) -> UndoHistory:
     """Start with `auto`, or on a scan of no known kind with the algorithm the user chose."""
     request, unit = loaded.request, loaded.document.cloud.setup.unit
+    presets = [load_recipe(name).in_unit(unit) for name in suited_presets(loaded.document.cloud)]
     if loaded.states:
-        return UndoHistory(loaded.states, is_saved=not request.is_recovery)
-    recipe, presets = before.current.recipe, suited_presets(loaded.document.cloud)
+        saved = loaded.states[-1].recipe
+        chosen = saved if saved in presets and not request.keep_recipe else None
+        return UndoHistory(loaded.states, not request.is_recovery, chosen)
+    recipe, chosen = before.current.recipe, None
     if request.keep_recipe:
         recipe = recipe.in_unit(unit)
     elif presets or not before.has_own_recipe or before.had_stages_with(type(recipe.algorithm)):
@@ -152,13 +168,14 @@ def opening_history(loaded: Loaded, before: UndoHistory) -> UndoHistory:
         recipe = Recipe(recipe.algorithm.for_another_cloud()).in_unit(unit)
     if loaded.stored and isinstance(recipe, AutoRecipe):
         # No run follows that would make the choice, and a project needs a recipe to store.
-        recipe = (load_recipe(presets[0]) if presets else Recipe()).in_unit(unit)
+        recipe = chosen = presets[0] if presets else Recipe().in_unit(unit)
     if request.changes_setup_of is not None and before.current.is_corrected:
         state = _with_another_setup(before.current, loaded, recipe)
-        return UndoHistory([state], is_saved=before.unsaved is None)
+        return UndoHistory([state], before.unsaved is None, chosen)
     if loaded.stored and loaded.stored.is_from_run:
         recipe = loaded.stored.recipe
-    return UndoHistory([State.of(Edits(loaded.stored, recipe)) if loaded.stored else State(recipe)])
+    state = State.of(Edits(loaded.stored, recipe)) if loaded.stored else State(recipe)
+    return UndoHistory([state], chosen=chosen)
 
 
 def _with_another_setup(state: State, loaded: Loaded, recipe: Recipe) -> State:

@@ -30,6 +30,10 @@ class MissingIntrinsicsError(WorkbenchError):
         return error
 
 
+class NoDepthError(WorkbenchError):
+    """A camera's intrinsics were given for a picture."""
+
+
 def back_projected(values: AnyArray, path: Path, format: str, options: ReadOptions) -> PointCloud:
     """The cloud of (rows, columns) depths, with x to the right, y down and z along the view.
 

@@ -21,7 +21,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.setup.model import ScanKind
 from workbench.core.work import Work
 from workbench.formats.common.builder import require_memory
-from workbench.formats.common.fields import Fields, to_8_bit, to_bytes
+from workbench.formats.common.fields import Fields, to_bytes
 from workbench.formats.common.files import library_errors
 from workbench.formats.depth import MissingIntrinsicsError, back_projected
 from workbench.formats.options import ReadOptions, WriteOptions
@@ -117,9 +117,7 @@ def _picture(pixels: AnyArray, path: Path, format: str, work: Work) -> PointClou
 
 
 def _greys(values: AnyArray) -> Bytes:
-    """Floats and 32-bit numbers have no usual range, so they are stretched from black to white."""
-    if values.dtype == np.uint16 and (colors := to_8_bit([values] * 3)) is not None:
-        return colors
+    """They are stretched from black to white, since a camera uses only a part of its 16 bits."""
     finite = values[np.isfinite(values)].astype(np.float64)
     low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
     return np.column_stack([to_bytes((values - low) * (255 / (high - low or 1)))] * 3)

@@ -22,6 +22,8 @@ def parse_intrinsics(given: object) -> tuple[float, float, float, float]:
         matrix = values.reshape(3, 3, order="F" if values[6:8].any() else "C")
         if matrix[2, 2] == 1 and not matrix[[0, 1, 2, 2], [1, 0, 0, 1]].any():
             values = matrix[[0, 1, 0, 1], [0, 1, 2, 2]]
+    if len(values) == 4 and (values[:2] < 0).any():
+        raise ValueError("should have positive focal lengths, since y points down the image")
     if len(values) != 4 or not (abs(values) < 1e9).all() or values[:2].min() < 1:
         raise ValueError("should be fx,fy,cx,cy in pixels, such as 525,525,319.5,239.5")
     fx, fy, cx, cy = values.tolist()

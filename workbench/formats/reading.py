@@ -16,7 +16,7 @@ from workbench.formats.common.files import (
     require_file_or_nothing,
 )
 from workbench.formats.common.merging import merge
-from workbench.formats.depth import with_color_image
+from workbench.formats.depth import NoDepthError, with_color_image
 from workbench.formats.options import ReadOptions
 from workbench.formats.table import Reader, readable_suffixes, reader_for
 
@@ -40,7 +40,7 @@ def read(path: Paths, work: Work | None = None, **options: Any) -> PointCloud:
             cloud = with_color_image(clouds) or merge(clouds, work)
             cloud = cloud.with_setup(**chosen.setup_values())
         if chosen.intrinsics and not chosen.as_picture and cloud.source.kind is ScanKind.PICTURE:
-            raise WorkbenchError(
+            raise NoDepthError(
                 "--intrinsics need a depth image, which has one channel of 16 or 32 bits, "
                 "but this is a picture"
             )

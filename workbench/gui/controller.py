@@ -160,7 +160,7 @@ class Controller(QObject):
         self.worker.submit(Job(warm_up.load_common_kernels, "Getting ready"))
 
     def load(self, loaded: Loaded, history: UndoHistory) -> None:
-        before = replace(self.display.for_other_clusters(), pinned=None)
+        before = replace(self.display.for_other_clusters(), pinned=None, hidden_rows=None)
         fresh = DisplayOptions(on_light=before.on_light)
         classes = {**before.classes, **(loaded.classes or {})}
         self.display = replace(before if loaded.request.is_step else fresh, classes=classes)

@@ -110,9 +110,11 @@ class OpenActions(QObject):
         self.reader.request(partial(_read, request), f"Reading {request.name}")
 
     def reopen(self, options: ReadOptions) -> None:
-        document = self._controller.document
+        """What `auto` chose is chosen again. A project's recipe may be the user's, so it stays."""
+        document, loaded = self._controller.document, self._controller.loaded
+        keep = self._controller.history.has_own_recipe or bool(loaded and loaded.project)
         is_setup = options == document.options.replace(**options.setup_values())
-        request = self._current()._replace(options=options, keep_recipe=self._has_own_recipe())
+        request = self._current()._replace(options=options, keep_recipe=keep)
         self.read(request._replace(changes_setup_of=document.files if is_setup else None))
 
     def note_project(self, path: Path) -> None:
@@ -146,12 +148,6 @@ class OpenActions(QObject):
         return loaded.request._replace(
             is_step=False, keep_recipe=False, project_folders=(), changes_setup_of=None
         )
-
-    def _has_own_recipe(self) -> bool:
-        """The user's settings are kept, but what `auto` chose for this scan is not."""
-        loaded = self._controller.loaded
-        assert loaded is not None
-        return loaded.request.keep_recipe or self._controller.history.has_own_recipe
 
     def _asker(self, question: Callable[[QWidget, Path], list[Path]]) -> Callable[[], None]:
         return lambda: self.open(question(self._window, self.usual_folder))
@@ -193,7 +189,7 @@ class OpenActions(QObject):
 
     def _step(self, steps: int) -> None:
         """From the file last asked for, so that a broken one can be stepped over."""
-        request, keep = self._current(), self._has_own_recipe()
+        request, keep = self._current(), self._controller.history.has_own_recipe
         if self._request.sequence is request.sequence:
             request = self._request._replace(changes_setup_of=None)
         place = request.sequence.index(request.paths[0]) + steps

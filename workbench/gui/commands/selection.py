@@ -165,7 +165,8 @@ class SelectionActions(QObject):
         controller, result = self._controller, self._controller.result
         self.lasso.setEnabled(result is not None)
         self.box.setEnabled(result is not None)
-        classes, by_hand = self._hidden_classes(), hidden_by_hand(controller.display)
+        classes = self._hidden_classes()
+        by_hand = hidden_by_hand(controller.display, result) if result else []
         self.class_note.show_parts(classes)
         self.hidden_note.show_parts(by_hand)
         self.show_all.setEnabled(bool(classes or by_hand))

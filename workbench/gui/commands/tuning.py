@@ -88,8 +88,8 @@ class RecipeActions(QObject):
 
     def _announce(self, choice: Choice) -> None:
         is_repeat, self._announced = str(choice) == self._announced, str(choice)
-        is_sample = self._controller.document.cloud.source.sampled_from  # That notice must stay.
-        if is_repeat or is_sample or self._banner.shows_failure:
+        # A failure or an offer, such as to recover corrections, matters more.
+        if is_repeat or self._banner.is_lasting:
             return
         for each in self._alternatives:
             each.deleteLater()
@@ -102,7 +102,8 @@ class RecipeActions(QObject):
     def _show_state(self) -> None:
         controller = self._controller
         self.panel.show_recipe(controller.state.recipe)
-        if controller.state.is_corrected and any(map(self._banner.offers, self._alternatives)):
+        is_outdated = controller.state.is_corrected or controller.history.has_own_recipe
+        if is_outdated and any(map(self._banner.offers, self._alternatives)):
             self._banner.outdate()
         self._reported = ()
         self._show_run()

@@ -51,11 +51,16 @@ class Banner(QFrame):
     def shows_failure(self) -> bool:
         return not self.isHidden() and bool(self.property("failure"))
 
+    @property
+    def is_lasting(self) -> bool:
+        """Whether it shows a failure or an offer, which do not go away by themselves."""
+        return not self.isHidden() and not self._timer.isActive()
+
     def offers(self, remedy: QAction) -> bool:
         return not self.isHidden() and remedy in self.remedies
 
     def outdate(self) -> None:
-        if not self._timer.isActive():
+        if self.is_lasting:
             self.hide()
 
     def event(self, event: QEvent) -> bool:

@@ -39,7 +39,8 @@ class ClustersPanel(QWidget):
         self._is_following = False
         self._in_table: frozenset[int] = frozenset()
         """The ids of its selected rows. Asking Qt takes long when they are many and scattered."""
-        self._current_row = -1
+        self._rows_below: int | None = None
+        """Counted from the current row. A correction may add the row for noise above it."""
         self._class_choices: list[str | None] = []
         self._color_choices: list[ColorBy] = []
         self._truth_choices: list[str] = []
@@ -265,14 +266,14 @@ class ClustersPanel(QWidget):
             self.selected.emit(self._in_table)
 
     def _note_current_row(self, index: QModelIndex) -> None:
-        self._current_row = index.row()
+        self._rows_below = len(self.model.ids) - 1 - index.row() if index.isValid() else None
 
     def _select_again(self) -> None:
         """The arrow keys go on from the selection, or from the row above one that was deleted."""
         self._in_table = frozenset()
         self._show_selection()
-        if self.table.hasFocus() and not self._in_table:
-            self._move_to(self._current_row - 1)
+        if self.table.hasFocus() and not self._in_table and self._rows_below is not None:
+            self._move_to(len(self.model.ids) - 1 - self._rows_below)
 
     def _move_to(self, row: int) -> None:
         index = self.model.index(row, 0)

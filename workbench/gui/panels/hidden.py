@@ -11,6 +11,7 @@ from workbench.document.display import DisplayOptions
 from workbench.gui.actions import action
 from workbench.gui.theme import icon
 from workbench.gui.widgets.basics import Card, button_for, label
+from workbench.pipeline.result import Result
 
 
 class HiddenNote(Card):
@@ -27,9 +28,10 @@ class HiddenNote(Card):
         self.setVisible(bool(parts))
 
 
-def hidden_by_hand(display: DisplayOptions) -> list[str]:
-    """What the user has hidden, each part in a few words."""
-    parts = [name.lower() for group, name in GROUP_NAMES.items() if group in display.hidden]
+def hidden_by_hand(display: DisplayOptions, result: Result) -> list[str]:
+    """What the user has hidden of this result, each part in a few words."""
+    groups = (group for group in GROUP_NAMES if result.group_sizes[group])
+    parts = [GROUP_NAMES[group].lower() for group in groups if group in display.hidden]
     if count := sum(each >= 0 for each in display.hidden):
         parts.append(counted(count, "cluster"))
     if display.only_class is not None:

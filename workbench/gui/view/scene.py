@@ -5,7 +5,7 @@ None of this needs Qt or OpenGL, so a worker thread can prepare it.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from math import atan2, degrees, hypot, log, pi, sqrt
+from math import atan2, degrees, dist, hypot, log, pi, sqrt
 from typing import Self
 
 import numpy as np
@@ -27,6 +27,7 @@ _CHUNK = 1 << 16
 _MOST_OUTLINED = 1 << 18
 _FARTHEST_OUTLINED = 2_000
 _WIDENING = 0.1
+_SIMILAR_SIZE = 4
 _MOST_GROUPS = 1 << 18
 _FARTHEST = 1e12
 """Positions are clipped to this many radii, so that float32 arithmetic cannot overflow."""
@@ -146,7 +147,10 @@ class Scene:
         return up_text(self.up)
 
     def can_share_camera(self, other: "Scene") -> bool:
-        return self.is_flat == other.is_flat and bool(np.dot(self.up, other.up) > 0.9)
+        """Whether both show about the same place, as the frames of a recording do."""
+        smaller, larger = sorted((self.radius, other.radius))
+        is_near = dist(self.origin, other.origin) < smaller and larger < _SIMILAR_SIZE * smaller
+        return is_near and self.is_flat == other.is_flat and bool(np.dot(self.up, other.up) > 0.9)
 
     def vertices(self, start: int, stop: int) -> AnyArray:
         """A `VERTEX` for each row in this slice of `order`. Only the graphics card keeps them."""
@@ -188,7 +192,7 @@ class Scene:
 
     def fit_all(self, camera: Camera) -> Camera:
         """Keep the camera's direction, and fill the view with the whole scan."""
-        fill = 0.88 if self.is_flat else 0.94, 0.88  # The banner may cover the top.
+        fill = 0.88 if self.is_flat else 0.94, 0.85  # The banner may cover the top.
         return camera.fitted(self.outline, fill, self.radius / 2)
 
     def fit_to(self, camera: Camera, positions: Floats) -> Camera:
