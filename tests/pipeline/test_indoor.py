@@ -140,6 +140,18 @@ def test_a_room_without_its_floor_takes_no_wall_or_table_for_it(axes):
     assert classes_of(truth, result) == ["ceiling", *["wall"] * 4, "", ""]
 
 
+def test_auto_recognises_a_storey_of_many_rooms():
+    shifts = [(5.15 * x, 4.15 * y, 0) for x, y in product(range(4), range(3))]
+    floors, ceilings, walls = (
+        np.vstack([each[::5] + shift for shift in shifts])
+        for each in (FLOOR, CEILING, np.vstack(WALLS))
+    )
+    tables = [TABLE[::2] + shift for shift in shifts]
+    truth, result = run_on(ceilings, *tables, walls, floor=floors, recipe="auto")
+    assert classes_of(truth, result) == ["ceiling", *[""] * 12, "wall"]
+    assert overlaps(truth, result.labels)[:-1].min() > 0.85
+
+
 def test_a_cabinet_that_the_camera_sees_over_is_no_wall(tmp_path):
     front, wall = box((1.5, 3), 1.5, (0, 1.2)), box((0, 5), 4, (0.9, 1.9), 0.04)
     xyz, truth = np.vstack([FLOOR, front, wall]), np.repeat([0, 1], [len(front), len(wall)])

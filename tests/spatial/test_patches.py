@@ -50,7 +50,7 @@ def test_planes_are_the_weighted_principal_axes():
     xyz, weights = random.normal(3, (1, 2, 0.1), (900, 3)), random.random(900)
     groups = random.integers(NONE, 3, 900, np.int32)
     planes = fit_planes(xyz, weights, groups)
-    for group, rows in enumerate(members_of(groups, 3)):
+    for group, rows in enumerate(members_of(groups, np.arange(3))):
         assert np.array_equal(rows, np.flatnonzero(groups == group))
         variances, axes = np.linalg.eigh(np.cov(xyz[rows].T, aweights=weights[rows], ddof=0))
         assert np.allclose(planes.centers[group], np.average(xyz[rows], 0, weights[rows]))

@@ -329,9 +329,9 @@ def _components(neighbors: Indices, groups: Labels) -> Labels:
     return numbers
 
 
-def members_of(groups: Labels, count: int) -> list[AnyArray]:
-    """The ascending indices of each group from 0 up."""
-    small = groups.astype(np.int16) if count < 2**15 else groups  # numpy sorts these by radix.
-    return np.split(
-        small.argsort(kind="stable"), np.bincount(groups + 1, None, count + 1).cumsum()
-    )[1:-1]
+def members_of(groups: Labels, wanted: AnyArray) -> list[AnyArray]:
+    """The ascending indices of each wanted group."""
+    ends = np.bincount(groups - NONE).cumsum()
+    # numpy sorts 16-bit integers by radix.
+    order = (groups.astype(np.int16) if len(ends) < 2**15 else groups).argsort(kind="stable")
+    return [order[ends[group] : ends[group + 1]] for group in wanted]

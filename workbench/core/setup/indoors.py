@@ -1,13 +1,14 @@
 """Recognises a table, a room and a depth camera's view, by their planes."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
 from workbench.core.arrays import Floats
 from workbench.core.setup.guess import LARGE_SAMPLE, Draw, Guess, ranked, snapped, unit_for
 from workbench.core.setup.land import MOST_UPRIGHT, upright_share
-from workbench.core.setup.model import ORIGIN, UP_AXES, ScanKind, Setup, Vector, Z, as_vector
+from workbench.core.setup.model import ORIGIN, UP_AXES, ScanKind, Setup, Vector, Z, as_vector, levelled
 from workbench.core.setup.planes import Plane, evened, large_planes, supporting_plane
 from workbench.core.setup.resection import camera_center
 from workbench.core.setup.viewpoint import viewpoint
@@ -16,6 +17,8 @@ from workbench.core.units import METRES_IN
 _WIDEST_TABLE = 2.5
 _LEAST_WALL = 0.08
 _LOWEST_CEILING, _HIGHEST_WALL = 2, 10
+_SLAB, _LEAST_SLAB = 0.1, 0.08
+"""A layer of this many metres at a floor or a ceiling holds this share of a storey."""
 _UPRIGHT, _NEARLY_LEVEL, _LEVEL = np.sin(np.radians([10, 80, 85]))
 
 
@@ -23,6 +26,13 @@ def by_its_planes(
     sample: Floats, size: float, stated: Setup, is_view: bool, count: int, draw: Draw
 ) -> Guess | None:
     """Recognise a table, a room or another depth-camera view by its planes."""
+    guess = _by_large_planes(sample, size, stated, is_view, count, draw)
+    return guess or (None if is_view else _as_storey(sample, size, stated))
+
+
+def _by_large_planes(
+    sample: Floats, size: float, stated: Setup, is_view: bool, count: int, draw: Draw
+) -> Guess | None:
     distance, sensor = size / 200, ORIGIN if is_view else stated.sensor
     depth, sample = ranked(sample[:, 2], 0.5)[0], evened(sample, 2 * distance)
     planes = list(large_planes(sample, distance, np.random.default_rng(0)))
@@ -174,4 +184,22 @@ def _as_bare_room(
         )
         if unit and (levels < bottom + distance).any() and len(walls) >= 2 and walls.sum() > 0.15:
             return Guess(ScanKind.ROOM, unit, up)
+    return None
+
+
+def _as_storey(sample: Floats, size: float, stated: Setup) -> Guess | None:
+    """Recognise many rooms, whose walls are too small to find, by a level ceiling over a floor."""
+    for up, unit in product(_usual_ups(stated), [stated.unit] if stated.unit else ["m", "mm"]):
+        xyz = levelled(sample, up)
+        xyz = xyz[xyz[:, 2].argsort()]
+        heights = (xyz[:, 2] - xyz[len(xyz) // 100, 2]) * METRES_IN[unit]
+        counts = heights.searchsorted(heights + _SLAB) - np.arange(len(xyz))
+        cells = []
+        for is_in_range in heights < _SLAB, (heights > _LOWEST_CEILING) & (heights < 6):
+            start = (counts * is_in_range).argmax()
+            if is_in_range[start] and counts[start] > _LEAST_SLAB * len(xyz):
+                cells.append({*map(tuple, xyz[start : start + counts[start], :2] // (size / 12))})
+        # A flat roof that is seen from the air has no ground under it.
+        if len(cells) == 2 and len(cells[0] & cells[1]) > max(0.6 * max(map(len, cells)), 8):
+            return Guess(ScanKind.ROOM, unit, up, is_enclosed=True)
     return None

@@ -125,9 +125,8 @@ def _faces(scan: Scan) -> list[Face]:
     along = np.cross((0, 0, 1), normals) / np.hypot(normals[:, :1], normals[:, 1:2])
     axes[is_upright] = np.stack([normals, along, np.cross(normals, along)], axis=1)
     low, high, sums = _extents(scan, planes.centers, axes)
-    members, faces = members_of(scan.patches, len(axes)), []
-    for patch in np.flatnonzero(are_faces(planes)).tolist():
-        own = members[patch]
+    large, faces = np.flatnonzero(are_faces(planes)), []
+    for patch, own in zip(large, members_of(scan.patches, large), strict=True):
         shape = planes.areas[patch], planes.centers[patch], axes[patch]
         levels = low[patch, 3], sums[patch] / len(own), high[patch, 3]
         faces.append(
