@@ -8,19 +8,18 @@ import numpy as np
 from workbench.core.arrays import Floats, Indices
 from workbench.core.jit import inline, kernel
 from workbench.core.setup.model import ORIGIN
-from workbench.core.simd import WIDTH, first_lane, load
+from workbench.core.simd import WIDTH, first_lane, load, store
 from workbench.core.work import EFFORT_PER_SLICE, Work, spread_in_slices
 from workbench.spatial.geometry import span
 from workbench.spatial.ordering import POINTS_PER_PASS
 from workbench.spatial.packet_search import (
     LEAVES_PER_CHUNK,
     fill_packet,
-    squared_core_distances,
-    squares_to_box,
+    search_packet,
     squares_to_point,
 )
 from workbench.spatial.points import Points
-from workbench.spatial.tree import LEAF, BoxTree, leaves_in_order
+from workbench.spatial.tree import BoxTree, leaves_in_order
 
 Vector = tuple[float, float, float]
 
@@ -53,7 +52,7 @@ def estimate_normals(tree: BoxTree, k: int, with_neighbors: bool, work: Work) ->
     surface = TangentPlanes(
         np.empty((count, 3)),
         np.empty((count, 3)),
-        squared_core_distances(tree, k, 0.4, work),
+        np.empty(count),
         np.empty((count if with_neighbors else 0, k), np.int32),
     )
     leaves = leaves_in_order(tree)
@@ -70,14 +69,17 @@ def cached_normals(points: Points, k: int, work: Work) -> TangentPlanes:
 def _fit(tree: BoxTree, leaves: Indices, surface: TangentPlanes, first: int, last: int) -> int:
     k = surface.neighbors.shape[1]
     packet, found = np.empty((3, WIDTH)), np.empty((WIDTH, k), np.int32)
-    ends, nodes = np.empty((2, WIDTH), np.int32), np.empty(tree.depth, np.int32)
-    effort = 0
+    ends, nearest = np.empty((2, WIDTH), np.int32), np.empty((k, WIDTH))
+    nodes, gaps = np.empty(tree.depth, np.int32), np.empty(tree.depth)
+    met, effort = np.empty(len(tree.rows), np.int32), 0
     while first < last and effort < EFFORT_PER_SLICE:
         stop = tree.stop[leaves[first]]
         for start in range(tree.start[leaves[first]], stop, WIDTH):
             fill_packet(tree, start, stop, packet)
-            radii = surface.squared_radii[start:stop]
-            effort += _collect(tree, packet, radii, found, ends, nodes) + 8 * WIDTH * k
+            spent, count = search_packet(tree, packet, nearest, met, nodes, gaps)
+            store(surface.squared_radii, start, stop, load(nearest[k - 1], 0, WIDTH, 0.0))
+            _collect(tree, packet, nearest[k - 1], met[:count], found, ends)
+            effort += spent + 8 * WIDTH * k
             for point in span(start, min(start + WIDTH, stop)):
                 _fit_plane(tree.coords, found[point - start], surface, point)
                 for rank in range(k if len(surface.neighbors) else 0):
@@ -88,9 +90,9 @@ def _fit(tree: BoxTree, leaves: Indices, surface: TangentPlanes, first: int, las
 
 @inline
 def _collect(
-    tree: BoxTree, packet: Floats, radii: Floats, found: Indices, ends: Indices, nodes: Indices
-) -> int:
-    """Fill each lane's row of `found` with points within its squared radius; return the effort.
+    tree: BoxTree, packet: Floats, radii: Floats, met: Indices, found: Indices, ends: Indices
+) -> None:
+    """Fill each lane's row of `found` with those of `met` that are within its squared radius.
 
     Points inside the radius fill the row from the front. Points exactly on it may be too many, so
     they fill it from the back while there is room, and may be overwritten.
@@ -99,36 +101,22 @@ def _collect(
     for lane in range(WIDTH):
         front[lane], back[lane] = 0, found.shape[1]
     limits, with_room = load(radii, 0, len(radii), -1.0), (1 << WIDTH) - 1
-    nodes[0], pending, effort = 0, 1, 0
-    while pending:
-        pending -= 1
-        node = nodes[pending]
-        effort += 12
-        gaps = squares_to_box(tree, packet, node)
-        if not (gaps < limits) | (gaps == limits) & with_room:
-            continue
-        if tree.child[node] != LEAF:
-            nodes[pending], nodes[pending + 1] = tree.child[node] + 1, tree.child[node]
-            pending += 2
-            continue
-        for point in span(tree.start[node], tree.stop[node]):
-            squares = squares_to_point(tree, packet, point)
-            inside, on_radius = squares < limits, (squares == limits) & with_room
-            effort += 3
-            while inside:
-                lane = first_lane(inside)
-                found[lane, front[lane]] = point
-                front[lane] += 1
-                inside &= inside - 1
-            while on_radius:
-                lane = first_lane(on_radius)
-                if back[lane] > front[lane]:
-                    back[lane] -= 1
-                    found[lane, back[lane]] = point
-                else:
-                    with_room &= ~(1 << lane)
-                on_radius &= on_radius - 1
-    return effort
+    for point in met:
+        squares = squares_to_point(tree, packet, point)
+        inside, on_radius = squares < limits, (squares == limits) & with_room
+        while inside:
+            lane = first_lane(inside)
+            found[lane, front[lane]] = point
+            front[lane] += 1
+            inside &= inside - 1
+        while on_radius:
+            lane = first_lane(on_radius)
+            if back[lane] > front[lane]:
+                back[lane] -= 1
+                found[lane, back[lane]] = point
+            else:
+                with_room &= ~(1 << lane)
+            on_radius &= on_radius - 1
 
 
 @inline

@@ -79,12 +79,12 @@ def _search_leaves(
 ) -> int:
     packet, nearest = np.empty((len(tree.axes), WIDTH)), np.empty((k, WIDTH))
     nodes, gaps = np.empty(tree.depth, np.int32), np.empty(tree.depth)
-    effort = 0
+    met, effort = np.empty(len(tree.rows), np.int32), 0
     while first < last and effort < EFFORT_PER_SLICE:
         stop = tree.stop[leaves[first]]
         for point in range(tree.start[leaves[first]], stop, WIDTH):
             fill_packet(tree, point, stop, packet)
-            effort += _search_packet(tree, packet, nearest, nodes, gaps)
+            effort += search_packet(tree, packet, nearest, met, nodes, gaps)[0]
             if not is_mean:
                 store(found, point, stop, load(nearest[k - 1], 0, WIDTH, 0.0))
                 continue
@@ -98,14 +98,18 @@ def _search_leaves(
 
 
 @inline
-def _search_packet(
-    tree: BoxTree, packet: Floats, nearest: Floats, nodes: Indices, gaps: Floats
-) -> int:
-    """Fill column i of `nearest` with lane i's smallest squared distances. Returns the effort."""
+def search_packet(
+    tree: BoxTree, packet: Floats, nearest: Floats, met: Indices, nodes: Indices, gaps: Floats
+) -> tuple[int, int]:
+    """Fill column i of `nearest` with lane i's smallest squared distances.
+
+    `met` gets each point that was among a lane's nearest for a while. Returns the effort, and the
+    number of those points.
+    """
     for place in range(len(nearest)):
         store(nearest[place], 0, WIDTH, np.inf)
     limits = load(nearest[0], 0, WIDTH, 0.0)
-    nodes[0], pending, effort = 0, 1, 0
+    nodes[0], pending, effort, count = 0, 1, 0, 0
     while pending:
         pending -= 1
         node = nodes[pending]
@@ -121,8 +125,8 @@ def _search_packet(
             effort += len(tree.axes)
             if squares < limits:
                 limits = _insert(nearest, squares)
-                effort += len(nearest)
-    return effort
+                met[count], count, effort = point, count + 1, effort + len(nearest)
+    return effort, count
 
 
 @inline

@@ -21,6 +21,8 @@ class Guess(NamedTuple):
     unit: str
     up: Vector | None
     sensor: Vector | None = None
+    is_enclosed: bool = False
+    """Whether planes bound it on all sides, which no scan of the outdoors has."""
 
 
 def unit_for(length: float, stated: Setup, **ranges: tuple[float, float]) -> str:

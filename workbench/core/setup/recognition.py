@@ -77,7 +77,9 @@ def _as_surfaces(sample: Floats, stated: Setup, count: int, draw: Draw) -> Guess
     is_in_doubt = (could_be_table or not sheet) and count >= FEWEST_POINTS
     if is_in_doubt and (guess := by_its_planes(inner, size, stated, False, count, draw)):
         # The level floor of a forest plot looks like that of a room.
-        ups = [guess.up] if guess.kind is ScanKind.ROOM and guess.up else []
+        ups = (
+            [guess.up] if guess.kind is ScanKind.ROOM and guess.up and not guess.is_enclosed else []
+        )
         return (as_stems(inner, size, ups, stated, count, draw) if ups else None) or guess
     # Meshing and game tools have y up, and a survey that has been through one comes back so.
     if not (sheet or stated.known_up):
