@@ -124,3 +124,12 @@ def test_a_failed_write_keeps_the_old_file_and_a_finished_one_drops_its_overview
         site().terrain().save(tmp_path / "dtm.png")
     with pytest.raises(wb.WorkbenchError, match="a canopy model needs the ground"):
         wb.cluster(local_site()[0], wb.KMeans(k=2)).canopy()
+
+
+def test_clusters_classed_as_noise_or_ground_count_as_they_do_in_a_classified_file():
+    result = site(classes=("building", "tree", "High noise", "ground"))
+    assert np.nanmax(result.canopy(1).values) == pytest.approx(12)
+    car = np.s_[8:10, 11:13]
+    assert result.canopy(1).values[car].tolist() == [[0, 0], [0, 0]]
+    rise = result.terrain(1).values[car] - site().terrain(1).values[car]
+    assert rise == pytest.approx(1.5, abs=0.3)

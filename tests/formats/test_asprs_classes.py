@@ -88,3 +88,19 @@ def test_without_ground_the_files_classes_are_not_wiped(option, labels, tmp_path
     with pytest.raises(wb.WorkbenchError, match=r"^Cannot write a\.las: .* needs the ground; use"):
         wb.write(tmp_path / "a.las", np.eye(3), labels, **{option: True})
     assert not [*tmp_path.iterdir()]
+
+
+def test_heights_from_an_earlier_export_do_not_stand_for_the_ground(tmp_path):
+    cloud = site(classification=expected_classes()).cloud
+    result = wb.cluster(cloud, wb.KMeans(k=2))
+    with pytest.raises(wb.WorkbenchError, match="classifying needs the ground; use"):
+        wb.write(tmp_path / "a.las", cloud, result, classify=True)
+    wb.write(tmp_path / "a.las", cloud, result, height_above_ground=True)
+    assert (laspy.read(tmp_path / "a.las").classification == expected_classes()).all()
+
+
+def test_a_ground_stage_that_found_nothing_is_not_asked_for_again(tmp_path):
+    recipe = wb.Recipe(stages=[wb.Crop(max_z=-1), wb.TerrainGround()])
+    result = wb.run(local_site()[0], recipe)
+    with pytest.raises(wb.WorkbenchError, match="the ground stage found none"):
+        wb.write(tmp_path / "a.las", result.cloud, result, classify=True)

@@ -25,7 +25,7 @@ from workbench.core.simd import WIDTH, broadcast, load, maximum, select, store
 from workbench.core.wording import rounded
 from workbench.core.work import Work
 from workbench.formats.geotiff import Layout, Window, write_geotiff
-from workbench.formats.las.classes import is_building
+from workbench.formats.las.classes import is_building, is_ground, is_noise
 from workbench.segmentation.model import CLASS, Segmentation
 from workbench.spatial.delaunay import STEPS, interpolate_gaps
 from workbench.spatial.geometry import span
@@ -168,7 +168,9 @@ class SurfacePoints(NamedTuple):
         cls, cloud: PointCloud, clusters: Segmentation, heights: Floats, plane: MapPlane
     ) -> "SurfacePoints":
         kinds = np.zeros(clusters.id_count - LEFT_OUT, np.int8)
-        kinds[np.flatnonzero(is_building(clusters.column(CLASS)))] = _BUILDING
+        classes = clusters.column(CLASS)
+        for kind, has_class in (_BUILDING, is_building), (GROUND, is_ground), (LEFT_OUT, is_noise):
+            kinds[np.flatnonzero(has_class(classes))] = kind
         kinds[[LEFT_OUT, GROUND]] = LEFT_OUT, GROUND
         ids = kinds.take(clusters.ids)
         ids[~np.isfinite(heights)] = LEFT_OUT

@@ -12,6 +12,7 @@ from workbench.core.work import Work
 from workbench.formats.common.files import failures_of
 from workbench.formats.las.classes import has_asprs_classes, with_asprs_classes
 from workbench.formats.options import WriteOptions
+from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import NEEDS_GROUND, Result
 from workbench.segmentation.model import CLASS, Segmentation
 from workbench.stages.selection import HEIGHT
@@ -38,12 +39,29 @@ def prepare_export(
     if result and len(result.ids) != len(cloud):
         return cloud  # The writer reports this.
     with failures_of("write", path):
-        if result is None or result.heights is None:
-            if options.height_above_ground:
-                raise WorkbenchError(f"height above ground {NEEDS_GROUND}")
-            if result is None or not has_asprs_classes(result.segmentation.column(CLASS)):
-                raise WorkbenchError(f"classifying {NEEDS_GROUND}")
+        if options.height_above_ground and (result is None or result.heights is None):
+            raise WorkbenchError(f"height above ground {_lack_of_ground(result)}")
+        if result is None or (options.classify and not _can_classify(result)):
+            raise WorkbenchError(f"classifying {_lack_of_ground(result)}")
     return with_survey_fields(cloud, result.segmentation, result.heights, options)
+
+
+def has_ground_stage(recipe: Recipe) -> bool:
+    return any(HEIGHT in stage.derives for stage in recipe.preparations)
+
+
+def _can_classify(result: Result) -> bool:
+    """Heights that came with the file are not enough, since every point would become class 1."""
+    return bool(
+        result.ground_count
+        or (has_ground_stage(result.recipe) and result.heights is not None)
+        or has_asprs_classes(result.segmentation.column(CLASS))
+    )
+
+
+def _lack_of_ground(result: Result | None) -> str:
+    is_sought = result and has_ground_stage(result.recipe)
+    return "needs the ground, but the ground stage found none" if is_sought else NEEDS_GROUND
 
 
 def with_survey_fields(

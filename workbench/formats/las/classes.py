@@ -66,6 +66,14 @@ def is_vegetation(classes: AnyArray) -> Mask:
     return np.isin(_codes_of(classes), [_BY_HEIGHT, *range(_LOW_VEGETATION, _BUILDING)])
 
 
+def is_ground(classes: AnyArray) -> Mask:
+    return np.asarray(_codes_of(classes) == _GROUND)
+
+
+def is_noise(classes: AnyArray) -> Mask:
+    return np.isin(_codes_of(classes), [_CODES["low noise"], _CODES["high noise"]])
+
+
 def has_asprs_classes(classes: AnyArray) -> bool:
     return bool((_codes_of(classes) != _UNCLASSIFIED).any())
 
