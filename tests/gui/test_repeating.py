@@ -72,6 +72,18 @@ def ask_for_tiles(user):
     return dialog
 
 
+def test_the_format_follows_a_las_scan_and_a_chosen_one_survives_a_change_of_mode(user, tmp_path):
+    user.drop(save_strips(tmp_path / "scans", *woodland(24, 24)[:2], [])[0])
+    dialog = ask_for_tiles(user)
+    dialog.mode.setCurrentIndex(0)
+    assert dialog.order().options["suffix"] == ".laz"
+    dialog.kind.setCurrentIndex(index := dialog.kind.findData(".ply"))
+    dialog.kind.activated.emit(index)
+    dialog.mode.setCurrentIndex(1)
+    assert dialog.order().options["suffix"] == ".ply"
+    dialog.reject()
+
+
 def test_a_folder_is_clustered_as_one_survey_and_no_result_is_replaced_unasked(user, tmp_path):
     files = save_strips(tmp_path / "scans", *woodland(120, 60)[:2], [54])
     user.drop(tmp_path / "scans")

@@ -72,7 +72,8 @@ class BatchActions(QObject):
         assert loaded is not None
         path, is_sample = document.files[0].path, bool(document.cloud.source.sampled_from)
         scans = path if is_sample and not loaded.request.sequence else path.parent
-        dialog = BatchDialog(self._window, scans, self._controller.state.recipe, is_sample)
+        recipe = self._controller.state.recipe
+        dialog = BatchDialog(self._window, scans, recipe, is_sample, path.suffix.lower())
         dialog.accepted.connect(lambda: self.start(dialog.order()))
         dialog.finished.connect(dialog.deleteLater)
         dialog.open()

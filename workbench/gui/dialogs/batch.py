@@ -20,11 +20,11 @@ from workbench.formats.streaming import STREAMED_SUFFIXES
 from workbench.gui.dialogs import files as ask
 from workbench.gui.widgets.basics import add_buttons, label
 from workbench.gui.widgets.inputs import Chooser
+from workbench.pipeline.exporting import has_ground_stage
 from workbench.pipeline.recipe import Recipe, describe
 from workbench.scale.locality import check_tileable
 from workbench.stages.selection import HEIGHT
 
-_TABLE_FORMATS = {".csv": "CSV", ".json": "JSON", ".gpkg": "GeoPackage", ".geojson": "GeoJSON"}
 _RASTERS = {"terrain": "terrain.tif", "canopy": "canopy.tif"}
 _BATCH_NOTE = (
     "Files that an earlier run finished with this recipe are skipped. For adjacent files, choose "
@@ -42,8 +42,12 @@ class Order(NamedTuple):
 
 
 class BatchDialog(QDialog):
-    def __init__(self, parent: QWidget, scans: Path, recipe: Recipe, is_tiled: bool) -> None:
+    def __init__(
+        self, parent: QWidget, scans: Path, recipe: Recipe, is_tiled: bool, suffix: str
+    ) -> None:
+        """`suffix` is that of the open scan. LAS stays LAS, with its classes and its CRS."""
         super().__init__(parent)
+        self._suffix = suffix if suffix in (".las", ".laz") else ""
         is_file = scans.is_file()
         self.setWindowTitle("Apply to the whole file" if is_file else "Apply to folder")
         self._recipe = recipe
@@ -53,14 +57,14 @@ class BatchDialog(QDialog):
         self.mode.addItem("Each file by itself", False)
         self.mode.addItem("All files as one survey, in tiles", True)
         self.mode.setCurrentIndex(is_tiled)
-        for suffix, name in _TABLE_FORMATS.items():
+        for name, (suffix, *_) in ask.TABLES.items():
             self.table.addItem(f"{name} (clusters{suffix})", f"clusters{suffix}")
         self.table.addItem("None", "")
         self.classify = QCheckBox("ASPRS classes")
         self.heights = QCheckBox("Height above ground")
         self.rasters = QCheckBox("Terrain and canopy height, as GeoTIFF")
         for box in self.classify, self.heights, self.rasters:
-            if not any(HEIGHT in stage.derives for stage in recipe.preparations):
+            if not has_ground_stage(recipe):
                 box.setEnabled(False)
                 box.setToolTip("This needs a recipe with a ground stage")
         self.note = label(role="muted", wrap=True)
@@ -82,6 +86,7 @@ class BatchDialog(QDialog):
         self.scans.textChanged.connect(self._enable)
         self.results.textChanged.connect(self._enable)
         self.mode.currentIndexChanged.connect(self._show_mode)
+        self.kind.activated.connect(self._keep_format)
         self.setMinimumWidth(620)
         self._show_mode()
 
@@ -108,7 +113,11 @@ class BatchDialog(QDialog):
         self.kind.clear()
         for suffix, name in kinds.items():
             self.kind.addItem(f"{name} ({suffix})", suffix)
+        self.kind.setCurrentIndex(max(self.kind.findData(self._suffix), 0))
         self._enable()
+
+    def _keep_format(self) -> None:
+        self._suffix = self.kind.currentData()
 
     def _enable(self) -> None:
         """An empty path would stand for whichever folder the program was started in."""
