@@ -111,7 +111,7 @@ def test_parts_in_other_systems_are_appended_and_no_clusters_give_an_empty_layer
     write_shapes(path := tmp_path / f"all{suffix}", parts, Work())
     crs, found = layers(path)
     assert iou(*in_local_metres(found["buildings"][0], crs)) > 0.95
-    with pytest.raises(wb.WorkbenchError, match="some of the scans have a CRS, and some have none"):
+    with pytest.raises(wb.WorkbenchError, match="only some of the scans have a CRS"):
         write_shapes(path, [*parts, site(None).table.shapes(Work())], Work())
     assert len(layers(path)[1]["tops"][0]) == 8
     wb.cluster(np.eye(3), wb.DBSCAN(eps=0.1)).table.save(path)

@@ -1,4 +1,5 @@
 import csv
+import shutil
 from pathlib import Path
 
 import laspy
@@ -7,6 +8,7 @@ import pytest
 import rasterio
 
 import workbench as wb
+from tests.document.test_project import VERSION_1
 from tests.sites import site
 from workbench.cli.main import run
 
@@ -70,6 +72,8 @@ def test_a_column_that_only_some_files_have_is_blank_for_the_others():
         ("--raster-cell 1", "--raster-cell: needs --terrain or --canopy"),
         ("--canopy a.tif --raster-cell 0", "--raster-cell: should be greater than 0"),
         ("-o a.laz --terrain a.tif", "a terrain model needs the ground"),
+        ("--classify", "--classify: needs -o"),
+        ("--height-above-ground --table a.csv --tiled", "--height-above-ground: needs -o"),
         ("-o out/ --terrain in/a.tif", "--terrain: in a batch, give only a name"),
     ],
 )
@@ -77,3 +81,38 @@ def test_a_mistake_gets_one_line_and_nothing_is_written(flags, problem, capsys):
     assert workbench(f"cluster kmeans in/a.laz --k 2 {flags}") > 0
     assert problem in capsys.readouterr().err
     assert [*Path().iterdir()] == [Path("in")]
+
+
+@pytest.mark.parametrize("mode", ["", "--tiled"])
+@pytest.mark.parametrize("flag", ["--table x.gpkg", "--canopy x.tif"])
+def test_an_output_that_is_a_folder_is_refused_before_any_other_is_written(mode, flag, capsys):
+    Path(name := flag.split()[1]).mkdir()
+    assert workbench(f"run forest in/a.laz -o a.laz --terrain t.tif {flag} {mode} --force") == 1
+    assert capsys.readouterr().err == f"workbench: Cannot write {name}: it is a folder\n"
+    assert sorted(Path().iterdir()) == [Path("in"), Path(name)]
+
+
+def test_shapes_of_files_with_and_without_a_crs_get_one_line_and_the_batch_can_resume():
+    wb.write("in/c.laz", site(None).cloud)
+    with pytest.raises(wb.WorkbenchError, match=r"^Cannot write all\.gpkg: only some of the scans"):
+        wb.run_batch(wb.KMeans(k=2), "in", "out", table="all.gpkg")
+    report = wb.run_batch(wb.KMeans(k=2), "in", "out", table="all.csv")
+    assert [row.resumed for row in report.rows] == [True] * 3
+    assert sorted(path.name for path in Path().iterdir()) == ["all.csv", "in", "out"]
+
+
+def test_a_table_beside_the_scans_is_not_read_as_points_by_the_next_run():
+    Path("in/b.laz").unlink()
+    assert workbench("cluster kmeans in --k 2 --table in/one.csv") == 0
+    assert workbench("cluster kmeans in --k 2 -o out/ --table in/all.csv") == 0
+    assert workbench("cluster kmeans in --k 2 -o again.laz") == 0
+    assert len(wb.read("again.laz")) == len(wb.read("in/a.laz"))
+    assert len(wb.read("in/one.csv")) == 2
+
+
+@pytest.mark.parametrize("flag", ["-o", "--table", "--save-recipe"])
+def test_no_output_replaces_the_scan_of_a_project(flag, capsys):
+    shutil.copytree(VERSION_1, "old")
+    assert workbench(f"cluster kmeans old/project.pcw --k 2 {flag} old/scan.csv --force") == 1
+    assert "old/scan.csv is the input" in capsys.readouterr().err
+    assert Path("old/scan.csv").read_bytes() == (VERSION_1 / "scan.csv").read_bytes()

@@ -77,18 +77,18 @@ def raster_in(path):
 
 @pytest.mark.parametrize("suffix", ["laz", "ply"])
 def test_adjacent_files_give_the_trees_classes_table_and_rasters_of_one_run(suffix):
-    xyz, classes, tops = woodland()
+    xyz, classes, tops = woodland(depth=36)
     files = save_strips("in", xyz, classes, [198, 402])
     wanted = {"classify": True, "height_above_ground": True}
     rasters = {"terrain": "dtm.tif", "canopy": "chm.tif"}
     report = wb.run_tiled(
-        "forest", "in", "out", suffix=suffix, tile_points=20_000, table="t.csv", **rasters, **wanted
+        "forest", "in", "out", suffix=suffix, tile_points=12_000, table="t.csv", **rasters, **wanted
     )
     cloud = wb.read(files)
     result = wb.run(cloud, "forest")
     assert report.tile_count > 3
     assert (str(report), report.recipe, report.notes) == (str(result), result.recipe, ())
-    assert report.cluster_count == pytest.approx(len(tops), rel=0.2)
+    assert report.cluster_count == pytest.approx(len(tops), rel=0.1)
 
     wb.write(f"whole.{suffix}", cloud, result, **wanted)
     whole, parts = wb.read(f"whole.{suffix}"), [wb.read(path) for path in report.outputs[:3]]
@@ -107,13 +107,20 @@ def test_adjacent_files_give_the_trees_classes_table_and_rasters_of_one_run(suff
 
 
 def test_files_with_buffers_give_each_tree_and_each_point_once():
-    xyz, classes, tops = woodland()
+    xyz, classes, tops = woodland(depth=36)
     save_strips("plain", xyz, classes, [198, 402])
     Path("plain/readme.txt").write_text("Flown in May")
+    laspy.create().write("plain/00.laz")
     plain = wb.run_tiled("forest", "plain")
-    assert plain.notes == ("Skipped 1 file that tiles cannot read: readme.txt.",)
+    assert plain.notes == (
+        "Skipped 1 file that tiles cannot read: readme.txt.",
+        "Skipped 1 file with no points: 00.laz.",
+    )
+    with pytest.raises(wb.WorkbenchError, match=r"^Cannot read 00\.laz: it holds no points"):
+        wb.run_tiled("forest", "plain/00.laz")
     files = save_strips("in", xyz, classes, [198, 402], buffer=15)
-    report = wb.run_tiled("forest", "in", "out", suffix="las", tile_points=20_000, table="t.gpkg")
+    report = wb.run_tiled("forest", "in", "out", suffix="las", tile_points=12_000, table="t.gpkg")
+    assert report.tile_count > 3
     assert report.copies == report.points - len(xyz) > 0
     assert np.array_equal(report.sizes, plain.sizes)
     assert report.group_sizes == plain.group_sizes
@@ -231,7 +238,7 @@ def test_tiles_that_disagree_on_a_few_points_do_not_merge_neighbours():
 
 def test_auto_chooses_from_a_sample_and_says_so(monkeypatch, capsys):
     monkeypatch.setattr(planning, "SAMPLE_POINTS", 30_000)
-    files = save_strips("in", *woodland(600, 120)[:2], [400])
+    files = save_strips("in", *woodland(360, 96)[:2], [240])
     words = "run auto in --tiled --tile-points 40000 -o out.laz --table t.geojson --json"
     assert (
         run([*words.split(), "--terrain", "t.tif", "--save-recipe", "r.toml"], "", pytest.fail) == 0
@@ -259,6 +266,7 @@ def test_auto_names_the_stage_of_its_preset_that_is_not_local():
         (wb.DBSCAN(), {"canopy": "c.tif"}, "canopy: needs the ground"),
         ("forest", {"table": "t.txt"}, "a table needs the suffix"),
         ("forest", {"terrain": "t.tif", "canopy": "t.tif"}, "two outputs"),
+        ("forest", {"table": "t.csv", "canopy": "c.tif", "raster_cell": 1e-5}, "larger cells"),
         ("forest", {"table": "old.csv"}, "old.csv exists"),
         (wb.Recipe(stages=[wb.Crop(max_z=-99)]), {"table": "t.csv"}, "no point is left"),
     ],

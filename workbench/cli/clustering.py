@@ -47,6 +47,10 @@ def _apply(recipe: Recipe, arguments: Namespace) -> int:
     """Returns the number of files that failed without ending the command."""
     if from_flags(RasterOptions, arguments).raster_cell and not _rasters(arguments):
         raise ParameterError("raster_cell", "needs --terrain or --canopy")
+    writing = from_flags(WriteOptions, arguments)
+    for name in () if arguments.output else ("classify", "height_above_ground"):
+        if getattr(writing, name):
+            raise ParameterError(name, "needs -o, a file or folder for the points")
     if arguments.tiled:
         _apply_to_tiles(recipe, arguments)
         return 0
@@ -65,6 +69,8 @@ def _apply(recipe: Recipe, arguments: Namespace) -> int:
 def _apply_in_memory(recipe: Recipe, arguments: Namespace) -> None:
     _check_outputs(arguments)
     cloud = commands.read(arguments.files, arguments)
+    for path in _other_outputs(arguments):
+        commands.protect_scans(path, cloud)
     if arguments.score:
         cloud.field(arguments.score)
     with progress_bar("Clustering") as work:
@@ -104,7 +110,7 @@ def _with_alternatives(choice: Choice) -> str:
 
 
 def _check_outputs(arguments: Namespace) -> None:
-    others = [arguments.table, arguments.save_recipe, *_rasters(arguments).values()]
+    others = _other_outputs(arguments)
     commands.check_distinct(arguments.output, *others)
     if arguments.output:
         commands.check_output(arguments.output, arguments)
@@ -112,8 +118,13 @@ def _check_outputs(arguments: Namespace) -> None:
         check_table_path(arguments.table)
     for path in _rasters(arguments).values():
         check_raster_path(path)
-    for path in filter(None, others):
+    for path in others:
         commands.check_free(path, arguments)
+
+
+def _other_outputs(arguments: Namespace) -> list[Path]:
+    """The files to write besides the points."""
+    return [*filter(None, [arguments.table, arguments.save_recipe]), *_rasters(arguments).values()]
 
 
 def _rasters(arguments: Namespace) -> dict[Surface, Path]:

@@ -103,11 +103,16 @@ def check_distinct(*outputs: Path | str | None) -> None:
         raise WorkbenchError("two outputs have the same name")
 
 
+def protect_scans(output: Path, cloud: PointCloud) -> None:
+    """A project's scan is an input too, but is known only once the project has been read."""
+    if scans := cloud.source.parts or list(filter(None, [cloud.source.path])):
+        naming.check_free(output, scans, force=True)
+
+
 def write(output: Path, cloud: PointCloud, result: Result | None, arguments: Namespace) -> Path:
     """Returns the file or folder that was written."""
     options = from_flags(formats.WriteOptions, arguments)
-    if scans := cloud.source.parts or list(filter(None, [cloud.source.path])):
-        naming.check_free(output, scans, force=True)  # A project's scan is an input too.
+    protect_scans(output, cloud)
     with progress_bar("Writing") as work:
         export(output, cloud, result, options, work)
     return formats.cluster_folder(output) if options.per_cluster else output

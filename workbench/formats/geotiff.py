@@ -10,6 +10,7 @@ from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.formats.common.files import drafting, failures_of, library_errors
+from workbench.formats.writing import require_replaceable
 
 RASTER_SUFFIXES = (".tif", ".tiff")
 NODATA = -9999.0
@@ -57,11 +58,15 @@ class Layout(NamedTuple):
     title: str
 
 
-def check_raster_path(path: Path) -> None:
+def check_raster_suffix(path: Path) -> None:
     if path.suffix.lower() not in RASTER_SUFFIXES:
         raise WorkbenchError(f"Cannot write {path.name}: a raster needs the suffix .tif")
-    if not path.parent.is_dir():
-        raise WorkbenchError(f"Cannot write {path.name}: there is no folder {path.parent}")
+
+
+def check_raster_path(path: Path) -> None:
+    check_raster_suffix(path)
+    with failures_of("write", path):
+        require_replaceable(path)
 
 
 def write_geotiff(

@@ -11,7 +11,8 @@ import numpy as np
 from workbench.core.arrays import AnyArray, Bytes
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
-from workbench.formats.common.files import saving
+from workbench.formats.common.files import failures_of, saving
+from workbench.formats.writing import require_replaceable
 
 SHAPE_SUFFIXES = (".gpkg", ".geojson")
 TABLE_SUFFIXES = (".csv", ".json", *SHAPE_SUFFIXES)
@@ -24,14 +25,21 @@ _RESULT_MS = 2500
 
 
 def check_table_path(path: Path) -> None:
-    if path.suffix.lower() not in TABLE_SUFFIXES:
-        known = ".csv, .json, .gpkg or .geojson"
-        raise WorkbenchError(f"Cannot write {path.name}: a table needs the suffix {known}")
-    if not path.parent.is_dir():
-        raise WorkbenchError(f"Cannot write {path.name}: there is no folder {path.parent}")
-    # SQLite would apply this log of changes to the new GeoPackage, and so damage it.
-    if os.path.exists(f"{path}-wal"):
-        raise WorkbenchError(f"Cannot write {path.name}: another program has it open; close it")
+    with failures_of("write", path):
+        if path.suffix.lower() not in TABLE_SUFFIXES:
+            raise WorkbenchError("a table needs the suffix .csv, .json, .gpkg or .geojson")
+        require_replaceable(path)
+        # SQLite would apply this log of changes to the new GeoPackage, and so damage it.
+        if os.path.exists(f"{path}-wal"):
+            raise WorkbenchError("another program has it open; close it")
+
+
+def is_cluster_table(path: Path) -> bool:
+    """Whether this is a cluster table as CSV, whose x, y and z could be taken for points."""
+    if path.suffix.lower() != ".csv" or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        return file.read(64).removeprefix(b"file,").startswith(b"cluster,name,points,x,y,z,")
 
 
 def write_table(path: Path, columns: Mapping[str, AnyArray], work: Work) -> None:

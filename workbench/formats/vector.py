@@ -176,7 +176,7 @@ def _transformed(part: Shapes, crs: str) -> Shapes:
     if part.crs == crs or not any(on_earth := [_is_on_earth(part.crs), _is_on_earth(crs)]):
         return part
     if not all(on_earth):
-        raise WorkbenchError("some of the scans have a CRS, and some have none; use .csv")
+        raise WorkbenchError("only some of the scans have a CRS; write the table as .csv instead")
     source, target = (parts_of(CRS(each))[0] for each in (part.crs, crs))
     transformer = Transformer.from_crs(source, target, always_xy=True)
 

@@ -73,18 +73,28 @@ def check_writable(path: AnyPath, **options: Any) -> None:
     path = Path(path)
     with failures_of("write", path):
         writer_for(path)
-        folder = Path(os.path.realpath(path)).parent
-        if not folder.is_dir():
-            raise WorkbenchError(f"there is no folder {path.parent}")
-        if WriteOptions(**options).per_cluster:
-            if (target := cluster_folder(path)).exists():
-                raise WorkbenchError(f"{target.name} exists; remove it or choose another name")
+        if not WriteOptions(**options).per_cluster:
+            require_replaceable(path)
+        elif (target := cluster_folder(path)).exists():
+            raise WorkbenchError(f"{target.name} exists; remove it or choose another name")
         else:
-            require_file_or_nothing(path)
-            if path.exists() and not os.access(path, os.W_OK):
-                raise WorkbenchError("the file is read-only")
-        if not os.access(folder, os.W_OK):
-            raise WorkbenchError(f"there is no permission to write in {path.parent}")
+            _require_writable_folder(path)
+
+
+def require_replaceable(path: Path) -> None:
+    """A file can be created at this path, or can replace the one that is there."""
+    _require_writable_folder(path)
+    require_file_or_nothing(path)
+    if path.exists() and not os.access(path, os.W_OK):
+        raise WorkbenchError("the file is read-only")
+
+
+def _require_writable_folder(path: Path) -> None:
+    folder = Path(os.path.realpath(path)).parent
+    if not folder.is_dir():
+        raise WorkbenchError(f"there is no folder {path.parent}")
+    if not os.access(folder, os.W_OK):
+        raise WorkbenchError(f"there is no permission to write in {path.parent}")
 
 
 def cluster_folder(path: AnyPath) -> Path:

@@ -25,7 +25,7 @@ from workbench.core.wording import counted, duration
 from workbench.core.work import Work
 from workbench.formats import kitti
 from workbench.formats.common.files import AnyPath, Paths, failures_of, relative_path, stamp
-from workbench.formats.geotiff import check_raster_path, remove_sidecars
+from workbench.formats.geotiff import check_raster_suffix, remove_sidecars
 from workbench.formats.options import RasterOptions, ReadOptions, WriteOptions
 from workbench.formats.reports import SHAPE_SUFFIXES, check_table_path, write_table
 from workbench.formats.vector import Shapes, write_shapes
@@ -266,7 +266,7 @@ def run_batch(
 def _raster_names(given: Mapping[Surface, AnyPath | None], folder: Path) -> dict[Surface, str]:
     paths = {surface: Path(path) for surface, path in given.items() if path}
     for surface, path in paths.items():
-        check_raster_path(Path(path.name))
+        check_raster_suffix(path)
         if path.parent.resolve() not in (Path.cwd(), folder.resolve()):
             raise ParameterError(surface, "in a batch, give only a name; the files go into OUT")
     if len({path.name.casefold() for path in paths.values()}) < len(paths):
@@ -375,13 +375,14 @@ class _Batch:
     def write(
         self, path: Path, writer: Callable[[Path, T, Work], None], table: T, work: Work
     ) -> None:
-        with (
-            failures_of("write", path),
-            tempfile.TemporaryDirectory(prefix=engine.SCRATCH_PREFIX, dir=path.parent) as drafts,
-        ):
-            check_table_path(path)
-            writer(draft := Path(drafts, path.name), table, Work(work.threads))
-            self._manifest.publish(draft, self._name_of(path), "", "", {})
+        """The draft has the name of the file, so the writer's errors name the right one."""
+        check_table_path(path)
+        with failures_of("write", path):
+            drafts = tempfile.TemporaryDirectory(prefix=engine.SCRATCH_PREFIX, dir=path.parent)
+        with drafts:
+            writer(draft := Path(drafts.name, path.name), table, Work(work.threads))
+            with failures_of("write", path):
+                self._manifest.publish(draft, self._name_of(path), "", "", {})
 
     def _plan(self, files: Sequence[Path], reserved: Sequence[str]) -> list[_FileJob]:
         """An input keeps the output name from an earlier run, and no other input gets that name."""

@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,11 +23,17 @@ from workbench.core.parameters import Count, ParameterError, Parameters, paramet
 from workbench.core.setup.model import SetupOptions
 from workbench.core.wording import counted
 from workbench.core.work import Share, Work
-from workbench.formats.common.files import AnyPath, Paths, located, path_list
+from workbench.formats.common.files import AnyPath, Paths, failures_of, located, path_list
 from workbench.formats.geotiff import check_raster_path
 from workbench.formats.options import RasterOptions, WriteOptions
 from workbench.formats.reports import check_table_path
-from workbench.formats.streaming import STREAMED_SUFFIXES, check_writable_in_parts
+from workbench.formats.streaming import (
+    STREAMED_SUFFIXES,
+    NoPointsError,
+    check_writable_in_parts,
+    open_stream,
+)
+from workbench.pipeline.exporting import has_ground_stage
 from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.result import NEEDS_GROUND
 from workbench.scale import SUFFIX, TILE_POINTS, engine, naming
@@ -127,7 +134,7 @@ def run_tiled(
         )
         notes.append(choice)
     on_ground = [*rasters, *(name for name in ("classify", HEIGHT) if getattr(writing, name))]
-    if on_ground and not any(HEIGHT in stage.derives for stage in recipe.preparations):
+    if on_ground and not has_ground_stage(recipe):
         raise ParameterError(on_ground[0], NEEDS_GROUND)
     paths = [] if output is None else _outputs(files, output, suffix, force)
     tables = [Path(table)] if table else []
@@ -146,10 +153,11 @@ def run_tiled(
         recipe, scanned = scan(survey, recipe, tile_points, is_buffered, workers, next(shares))
         labelling, found = label(survey, recipe, scanned, tile_points, workers, next(shares))
         if found:
-            for path in tables:
-                write_clusters(path, found, workers, next(shares))
+            # The rasters come first, since they can still be refused for their size.
             for surface, path in rasters.items():
                 write_raster(path, surface, cell, found, workers, next(shares))
+            for path in tables:
+                write_clusters(path, found, workers, next(shares))
         elif tables or rasters:
             raise WorkbenchError("no point is left after the stages, so nothing can be measured")
         write_outputs(paths, writing, survey, scanned, labelling, workers, next(shares))
@@ -203,15 +211,27 @@ def _notes(found: Joined, has_table: bool) -> Iterator[str]:
 
 
 def _inputs(inputs: Paths) -> tuple[list[Path], list[str]]:
-    """A folder of tiles often has an index or a read-me too. Also gives a note on those."""
-    given = path_list(inputs)
+    """A delivery often has an index, a read-me or empty tiles too. Also gives notes on those."""
+    given, notes = path_list(inputs), []
     files = naming.listed(given)
-    others = [f for f in files if f.suffix.lower() not in STREAMED_SUFFIXES and f not in given]
-    if len(others) in (0, len(files)):
-        return files, []
-    names = _first_of([file.name for file in others])
-    note = f"Skipped {counted(len(others), 'file')} that tiles cannot read: {names}."
-    return [file for file in files if file not in others], [note]
+
+    def is_other(file: Path) -> bool:
+        return file.suffix.lower() not in STREAMED_SUFFIXES and file not in given
+
+    for is_skipped, reason in (is_other, "that tiles cannot read"), (_is_empty, "with no points"):
+        skipped = dict.fromkeys(filter(is_skipped, files))
+        if 0 < len(skipped) < len(files):
+            files = [file for file in files if file not in skipped]
+            names = _first_of([file.name for file in skipped])
+            notes.append(f"Skipped {counted(len(skipped), 'file')} {reason}: {names}.")
+    return files, notes
+
+
+def _is_empty(file: Path) -> bool:
+    with failures_of("read", file), suppress(NoPointsError):
+        open_stream(file)
+        return False
+    return True
 
 
 def _first_of(names: Sequence[object]) -> str:
@@ -227,7 +247,7 @@ def _checked(
             check(path)
             naming.check_free(path, files, force)
     if len(set(map(located, rasters))) < len(rasters):
-        raise WorkbenchError(f"{rasters[0]} is named for two outputs")
+        raise WorkbenchError("two outputs have the same name")
     return paths + tables + rasters
 
 

@@ -18,6 +18,7 @@ from workbench.core.wording import rounded
 from workbench.core.work import Share, Work
 from workbench.formats.common.builder import rows_of
 from workbench.formats.common.fields import Fields
+from workbench.pipeline.exporting import has_ground_stage
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import Recipe
 from workbench.scale import TILE_POINTS
@@ -108,7 +109,7 @@ def _run_tile(job: Job, tile: Tile, work: Work) -> TileResult:
         on_map = kept["map"] = converted.take(sources, axis=0)
     store.results.save(tile.number, kept)
     fields = {name: values[sources] for name, values in result.fields.items()}
-    if any(HEIGHT in stage.derives for stage in job.recipe.preparations):
+    if has_ground_stage(job.recipe):
         heights = result.cloud.attributes.get(HEIGHT, np.full(len(cloud), np.nan))
         fields[HEIGHT] = heights[sources]
     store.fields.save(tile.number, fields)
