@@ -18,6 +18,7 @@ from workbench.formats.common.files import (
 from workbench.formats.common.merging import merge
 from workbench.formats.depth import NoDepthError, with_color_image
 from workbench.formats.options import ReadOptions
+from workbench.formats.reports import is_cluster_table
 from workbench.formats.table import Reader, readable_suffixes, reader_for
 
 _SIDE_FILES = (".npy", ".npz")
@@ -60,7 +61,7 @@ def list_folder(folder: AnyPath) -> list[Path]:
         readable = readable_suffixes()
         paths = [each for each in visible if each.suffix.lower() in readable and each.is_file()]
         stems = {each.stem for each in paths if each.suffix.lower() not in _SIDE_FILES}
-        paths = [each for each in paths if not _is_side_file(each, stems)]
+        paths = [p for p in paths if not (_is_side_file(p, stems) or is_cluster_table(p))]
         if not paths:
             raise WorkbenchError("the folder holds no point cloud files")
     return sorted(paths, key=natural)

@@ -26,6 +26,10 @@ STREAMED_SUFFIXES = (".laz", ".las", ".ply")
 _ONLY = "only LAS, LAZ and binary PLY can be tiled or sampled"
 
 
+class NoPointsError(WorkbenchError):
+    """The file is valid, but empty."""
+
+
 class Stream(NamedTuple):
     points: int
     columns: Callable[[range], Fields]
@@ -60,7 +64,7 @@ def open_stream(path: Path) -> Stream:
     else:
         from workbench.formats.las.reader import stream
     if (opened := stream(path)).points == 0:
-        raise WorkbenchError("it holds no points")
+        raise NoPointsError("it holds no points")
     return opened
 
 
