@@ -114,7 +114,7 @@ def test_a_stray_point_does_not_change_an_automatic_result(kind, count, distance
     labels = wb.cluster(np.vstack([xyz[0] + distance, xyz]), algorithm).labels[1:]
     both = (clean >= 0) & (labels >= 0)
     assert np.mean((clean >= 0) == (labels >= 0)) > 0.97
-    assert np.mean(np.isin(clean[both], range(4)) == np.isin(labels[both], range(4))) > 0.97
+    assert np.sum((clean[both] < 4) != (labels[both] < 4)) <= 0.03 * both.sum()
     main = both & (clean < 4) & (labels < 4)
     assert same_partition(clean[main], labels[main])
 
