@@ -14,8 +14,10 @@ from benchmarks.race import Figure, Outcome, Race, timed
 from benchmarks.scans import Scans
 from workbench.core.arrays import AnyArray, Floats
 
-_SEEDS = range(1000, 1012)
+_SEEDS = range(3000, 3048)
 """The preset was not tuned on these rooms."""
+_LASER_SCANS = 12
+"""Every room gives a depth view, since one view shows few objects and its score varies widely."""
 _SCANNERS = (1.0, 0.008), (0.6, 0.004), (0.7, 0.012)
 """The degrees between beams, and the range noise in metres."""
 _RACES = 2
@@ -30,18 +32,21 @@ _EPS, _MIN_SAMPLES = 0.08, 5
 def outcomes(_: Scans) -> Iterator[Outcome]:
     sys.path.append(str(Path(__file__).parents[1] / "scripts"))
     scene = import_module("room.scene")
-    ious: dict[str, list[float]] = {"laser scans": [], "depth views": []}
+    ious: dict[str, list[list[float]]] = {"laser scans": [], "depth views": []}
     for number, seed in enumerate(_SEEDS):
         random = np.random.default_rng(seed)
         room = scene.furnished(random)
-        scan = scene.laser_scan(room, random, *_SCANNERS[number % len(_SCANNERS)])
-        for kind, cloud in zip(ious, (scan, scene.depth_view(room, random)), strict=True):
-            ious[kind] += _ious(cloud.field("label"), wb.run(cloud.xyz, "indoor").labels)
+        clouds = {"depth views": scene.depth_view(room, random)}
+        if number < _LASER_SCANS:
+            scanner = _SCANNERS[number % len(_SCANNERS)]
+            clouds["laser scans"] = scene.laser_scan(room, random, *scanner)
+        for kind, cloud in clouds.items():
+            ious[kind].append(_ious(cloud.field("label"), wb.run(cloud.xyz, "indoor").labels))
         if number < _RACES:
-            yield from _races(scan, room.wall_count + 2)
-    for kind, values in ious.items():
-        mean = float(np.mean(values))
-        text = f"{len(_SEEDS)} {kind}, {len(values)} objects: IoU {mean:.3f} (bar {_LEAST_IOU})"
+            yield from _races(clouds["laser scans"], room.wall_count + 2)
+    for kind, rooms in ious.items():
+        mean = float(np.mean(values := np.concatenate(rooms)))
+        text = f"{len(rooms)} {kind}, {len(values)} objects: IoU {mean:.3f} (bar {_LEAST_IOU})"
         yield Figure(text, mean >= _LEAST_IOU)
 
 

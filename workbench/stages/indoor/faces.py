@@ -89,12 +89,12 @@ def room_faces(scan: Scan, sensor: Floats | None, work: Work) -> list[Face]:
         is_at_ceiling = scan.heights[face.members] > under_ceiling[face.members] - 0.2
         if scan.areas[face.members] @ is_at_ceiling > 0.04 * face.length:
             return not face.hangs or face.length > _NARROWEST_WALL
-        # The leaves of a plant, or the backs of some chairs, can fit a thick plane.
-        if face.high[0] - face.low[0] > 0.2 * face.length:
-            return False
         gap = ranked(skyline[face.members], 0.3) - face.top
         is_highest = gap < 0.06 + 0.05 * min(face.length, 3)
         if face.top > HEADROOM:
+            # A tall plant, or a lamp with its stand, can fit a small, thick plane.
+            if face.area < 1.5 and face.high[0] - face.low[0] > 0.2 * face.length:
+                return False
             return not face.hangs and (is_highest or (face.top > 2.5 and gap < 1))
         is_wide = face.length > 0.7 and face.top > max(lowest_wall, face.bottom + 0.25)
         is_large = face.length > 2.5 and face.top > 1.3
