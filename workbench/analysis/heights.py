@@ -10,7 +10,7 @@ from workbench.core.labels import GROUND
 from workbench.core.setup.model import Vector, levelled
 from workbench.core.setup.validity import finite_rows
 from workbench.core.work import Work
-from workbench.stages.ground.classification import normalized_heights
+from workbench.spatial.interpolation import normalized_heights
 
 _LATEST: WeakKeyDictionary[PointCloud, tuple[Vector, Mask, Floats]] = WeakKeyDictionary()
 """The table needs the heights after every correction, and few corrections change the ground."""
