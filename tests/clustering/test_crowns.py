@@ -10,8 +10,17 @@ from scipy.sparse.csgraph import dijkstra
 import workbench as wb
 from tests.clouds import same_partition
 from tests.surveys import suburb
-from workbench.clustering.crowns.canopy import find_canopy, find_tops, grow_crowns
-from workbench.clustering.crowns.raster import EMPTY, STEPS, STRIDE, rasterize, with_margin
+from workbench.clustering.crowns.canopy import find_canopy, grow_crowns
+from workbench.clustering.crowns.raster import (
+    EMPTY,
+    STEPS,
+    STRIDE,
+    cells_around,
+    neighbors_of,
+    rasterize,
+    with_margin,
+)
+from workbench.clustering.crowns.tops import find_tops, local_maxima
 from workbench.core.cloud import Source
 from workbench.core.work import Work
 from workbench.segmentation.corrections import Reassignment, corrected
@@ -109,6 +118,38 @@ def test_birds_points_below_the_ground_and_shrubs_in_the_open_are_noise():
     )
 
 
+@pytest.mark.parametrize("kind", [wb.TreeCrowns, wb.BuildingsAndTrees])
+@pytest.mark.parametrize(("count", "spread", "height"), [(2, 0, 30), (9, 0.7, 70), (300, 3, 900)])
+def test_a_duplicated_bird_a_flock_and_a_cloud_are_noise(kind, count, spread, height):
+    canopy = rough_canopy(4000, 20)
+    air = np.random.default_rng(0).normal([3, 3, height], spread, (count, 3))
+    result = wb.cluster(normalized(np.vstack([canopy, air])), kind(cell=0.5))
+    assert (result.labels[4000:] == wb.NOISE).all()
+    assert same_partition(result.labels[:4000], wb.cluster(normalized(canopy), kind()).labels)
+
+
+def test_giant_trees_and_a_tower_with_a_chimney_do_not_float():
+    canopy = rough_canopy(4000, 20)
+    giants = np.vstack([canopy + np.array([0, 0, 80]), canopy[::20] * [1, 1, 4]])
+    assert (wb.cluster(normalized(giants), wb.TreeCrowns()).labels >= 0).all()
+    random = np.random.default_rng(0)
+    roof = random.uniform([0, 0, 90], [12, 12, 90.05], (2000, 3))
+    chimney, bird = random.uniform([5, 5, 92], [6, 6, 94], (20, 3)), [[9, 9, 110]]
+    result = wb.cluster(normalized(np.vstack([roof, chimney, bird])), wb.BuildingsAndTrees())
+    assert result.labels.tolist() == [0] * 2020 + [wb.NOISE]
+
+
+@pytest.mark.parametrize(("slope", "twig", "is_apex"), [(3.5, 0, 1), (1, 0, 0), (1, 4, 0)])
+def test_a_spruce_is_a_top_whatever_the_surface_but_no_dome_or_twig_is(slope, twig, is_apex):
+    x, y = np.mgrid[-12:13, -12:13].reshape(2, -1) / 4
+    z, work = 20 - slope * np.hypot(x, y) + twig * (np.hypot(x, y) == 0), Work()
+    raster = rasterize(Points(np.column_stack([x, y, z]) + 0.1), 0.5, work)
+    canopy = find_canopy(raster, neighbors_of(raster, work), z, 2.0, 2.0, 10.0, 0.6, work)
+    ramp = canopy._replace(surface=np.arange(raster.size, dtype=float))
+    tops = find_tops(ramp, np.full(raster.size, 3.0), 0.5, work)
+    assert tops.tolist() == [canopy.maxima.argmax()] * is_apex + [raster.size - 1]
+
+
 def test_the_crown_area_follows_a_split():
     square = np.array([[x, y, 9 - np.hypot(x, y)] for x in range(-2, 3) for y in range(-2, 3)])
     result = wb.cluster(normalized(square), wb.TreeCrowns(cell=1))
@@ -124,8 +165,8 @@ def test_neither_the_order_nor_points_beyond_the_halo_matter(kind):
     xyz = rough_canopy(60_000, 110)
     xyz[(xyz[:, :2] % 25 < 8).all(axis=1), 2] = 7
     whole = wb.cluster(normalized(xyz), kind(max_radius=5))
-    rows = np.flatnonzero(xyz[:, 0] < whole.algorithm.halo - 20)[::-1]
-    part, is_inner = wb.cluster(normalized(xyz[rows]), whole.algorithm), xyz[rows, 0] < -20
+    rows = np.flatnonzero(xyz[:, 0] < whole.algorithm.halo - 30)[::-1]
+    part, is_inner = wb.cluster(normalized(xyz[rows]), whole.algorithm), xyz[rows, 0] < -30
     assert len(rows) < 0.9 * len(xyz)
     assert same_partition(part.labels[is_inner], whole.labels[rows][is_inner])
 
@@ -157,21 +198,23 @@ def test_the_steps_show_the_canopy_the_tops_and_growing_crowns():
 def test_neighbours_tops_and_crowns_are_those_of_brute_force(seed, count):
     xyz, work = rough_canopy(count, 8, seed), Work()
     raster = with_margin(rasterize(Points(xyz), 1.0, work))
-    canopy = find_canopy(raster, xyz[:, 2].copy(), 2.0, 2.0, 10.0, 0.6, work)
+    neighbors = neighbors_of(raster, work)
+    canopy = find_canopy(raster, neighbors, xyz[:, 2].copy(), 2.0, 2.0, 10.0, 0.6, work)
     places, surface = np.column_stack(np.divmod(raster.keys[:-1], STRIDE)), canopy.surface
     assert len(np.unique(places[raster.cell_of_points()] - np.floor(xyz[:, :2]), axis=0)) == 1
     index = {tuple(place): cell for cell, place in enumerate(places)}
     expected = [[index.get(tuple(place + step), EMPTY) for step in STEPS] for place in places]
-    assert canopy.neighbors.tolist() == expected
+    assert neighbors.tolist() == expected
+    assert cells_around(raster.keys, np.arange(raster.size), STEPS).tolist() == expected
 
     squares, is_canopy = ((places[:, None] - places) ** 2), np.isfinite(canopy.heights)
     weights = np.exp(-squares.sum(2) / 0.72) * (squares.max(2) <= 16) * is_canopy
-    without = find_canopy(raster, xyz[:, 2].copy(), 2.0, 1e-12, 10.0, 0.6, work).surface
+    without = find_canopy(raster, neighbors, xyz[:, 2].copy(), 2.0, 1e-12, 10.0, 0.6, work).surface
     assert np.allclose(without, weights @ canopy.heights.clip(0) / weights.sum(axis=1))
 
     radii = np.random.default_rng(seed).uniform(1.5, 4, len(places))
     is_near = np.linalg.norm(places[:, None] - places, axis=2) <= radii[:, None]
-    tops = find_tops(canopy, radii, work)
+    tops = local_maxima(canopy, surface, radii, work)
     highest = np.where(is_near, surface, -np.inf)[:, ::-1].argmax(axis=1)
     assert tops.tolist() == np.flatnonzero(highest == np.arange(len(places))[::-1]).tolist()
 

@@ -9,20 +9,17 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
-from workbench.clustering.crowns.canopy import (
-    CANOPY_RADIUS,
-    Front,
-    find_canopy,
-    find_tops,
-    grow_crowns,
-)
+from workbench.clustering.crowns.canopy import CANOPY_RADIUS, Front, find_canopy, grow_crowns
 from workbench.clustering.crowns.raster import (
     MOST_RADIUS,
     Raster,
+    neighbors_of,
     rasterize,
     suitable_cell,
     with_margin,
 )
+from workbench.clustering.crowns.strays import drop_floating
+from workbench.clustering.crowns.tops import MOST_WINDOW, find_tops
 from workbench.core.arrays import AnyArray, Floats, Indices, Labels
 from workbench.core.labels import all_noise
 from workbench.core.parameters import Length, parameter
@@ -37,7 +34,7 @@ HEIGHT = "height_above_ground"
 BUILDING, VEGETATION = "building", "vegetation"
 
 _WINDOW_PER_HEIGHT = 0.02
-_SIGMA, _LEAST_WINDOW, _MOST_WINDOW = 0.64, 1.5, 8
+_SIGMA = 0.64
 """In cells."""
 
 
@@ -45,20 +42,27 @@ class Survey(NamedTuple):
     """The points, with each one's cell and height."""
 
     raster: Raster
+    neighbors: Indices
     cells: Indices
     heights: Floats
     """It is -inf for a point that belongs to no tree, such as one below the ground."""
     min_height: float
+
+    @property
+    def has_ground(self) -> bool:
+        """Without a ground stage the heights are elevations, which say nothing of size."""
+        return self.min_height > 0
 
 
 class TreeCrowns(Algorithm):
     """Individual tree segmentation of a scan from above: each cluster is a tree.
 
     Treetops are the local maxima of a canopy height model that is smoothed, and weighted by the
-    density of its top layer. The window grows with the height (Popescu and Wynne, 2004). Crowns
-    then grow down from the tops, and take all the points beneath them. Use it after a ground
-    stage; without one, every point counts as canopy. For (N, 3) positions the result has (N,)
-    labels, with -1 for low vegetation in the open. The cost is a sort of the points.
+    density of its top layer, and the apexes of pointed crowns. The window grows with the height
+    (Popescu and Wynne, 2004). Crowns then grow down from the tops, and take all the points beneath
+    them. Use it after a ground stage; without one, every point counts as canopy. For (N, 3)
+    positions the result has (N,) labels, with -1 for low vegetation in the open and for birds. The
+    cost is a sort of the points.
 
     >>> cone = [[x / 4, y / 4, 9 - abs(x) - abs(y)] for x in range(-6, 7) for y in range(-6, 7)]
     >>> wb.cluster(cone + [[x + 3.25, y, z] for x, y, z in cone], wb.TreeCrowns()).cluster_count
@@ -86,6 +90,13 @@ class TreeCrowns(Algorithm):
         title="Max. crown radius",
         advanced=True,
     )
+    max_gap: Length = parameter(
+        10.0,
+        "A lone point this far above its surroundings is noise, such as a bird. So is a flock or a "
+        "cloud that is five times as far above them",
+        title="Max. gap",
+        advanced=True,
+    )
     top_layer: Length = parameter(
         2.0,
         "The density of the points within this depth of the canopy helps to find the tops",
@@ -106,7 +117,8 @@ class TreeCrowns(Algorithm):
         """How far from a point other points can change its cluster."""
         if self.cell is None:
             return math.inf
-        return self.cell * (math.sqrt(2) * (self._rounds + CANOPY_RADIUS + 1) + _MOST_WINDOW)
+        along_axis = self.cell * (self._rounds + CANOPY_RADIUS + 1) + self.max_gap
+        return math.sqrt(2) * along_axis + self.cell * MOST_WINDOW
 
     @property
     def _rounds(self) -> int:
@@ -114,7 +126,10 @@ class TreeCrowns(Algorithm):
         return max(round(min(self.max_radius / self.cell, MOST_RADIUS)), 1)
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
-        for step in self._growth_steps(self._survey(points, work), all_noise(len(points)), 0, work):
+        survey = self._survey(points, work)
+        if survey.has_ground:
+            drop_floating(points.levelled(work), survey.heights, False, self.max_gap, work)
+        for step in self._growth_steps(survey, all_noise(len(points)), 0, work):
             yield step
         found = counted(int(step.metrics["clusters"]), "tree")
         yield replace(step, caption=f"Found {found}. Low vegetation in the open is noise (grey).")
@@ -122,7 +137,7 @@ class TreeCrowns(Algorithm):
     def _survey(self, points: Points, work: Work) -> Survey:
         assert self.cell is not None
         level, heights = points.levelled(work), points.field(HEIGHT)
-        raster, cells = level.remember(
+        raster, neighbors, cells = level.remember(
             "canopy raster", partial(_raster, level, self.cell, work), self.cell
         )
         if heights is None or heights.ndim != 1 or heights.dtype.kind not in "iuf":
@@ -130,18 +145,18 @@ class TreeCrowns(Algorithm):
         else:
             heights, min_height = heights.astype(np.float64), self.min_height
             heights[~((heights >= 0) & (heights < LARGEST_VALUE))] = -np.inf
-        return Survey(raster, cells, heights, min_height)
+        return Survey(raster, neighbors, cells, heights, min_height)
 
     def _growth_steps(
         self, survey: Survey, buildings: Labels, first: int, work: Work
     ) -> Iterator[Step]:
         """`buildings` has the ids below `first`, for the points that are in no tree."""
-        (raster, cells, heights, min_height), cell = survey, self.cell
+        (raster, neighbors, cells, heights, min_height), cell = survey, self.cell
         assert cell is not None
         # A sparse scan needs more smoothing, but its trees are no larger.
         sigma = min(_SIGMA * (self.window / 2 / cell) ** 0.75, 2 * _SIGMA)
-        sizes = min_height, self.top_layer, self.max_radius, sigma
-        canopy = find_canopy(raster, heights, *sizes, work)
+        sizes = min_height, self.top_layer, self.max_gap, sigma
+        canopy = find_canopy(raster, neighbors, heights, *sizes, work)
 
         def brightness(_: Work) -> Floats:
             surface = np.where(heights > -np.inf, canopy.surface.take(cells), -np.inf)
@@ -157,10 +172,9 @@ class TreeCrowns(Algorithm):
             columns=class_columns(first, 0),
             nbytes=heights.nbytes + cells.nbytes,
         )
-        # Without a ground stage, elevations say nothing about the size of a tree.
-        growth = _WINDOW_PER_HEIGHT if min_height > 0 else 0
+        growth = _WINDOW_PER_HEIGHT if survey.has_ground else 0
         radii = (self.window + growth * canopy.heights.clip(0)) / cell
-        tops = find_tops(canopy, radii.clip(_LEAST_WINDOW, _MOST_WINDOW), work)
+        tops = find_tops(canopy, radii, cell, work)
         fronts: list[Front] = []
 
         def labelling(rounds: int, _: Work) -> Labels:
@@ -183,9 +197,9 @@ class TreeCrowns(Algorithm):
             )
 
 
-def _raster(points: Points, cell: float, work: Work) -> tuple[Raster, Indices]:
+def _raster(points: Points, cell: float, work: Work) -> tuple[Raster, Indices, Indices]:
     raster = with_margin(rasterize(points, cell, work))
-    return raster, raster.cell_of_points()
+    return raster, neighbors_of(raster, work), raster.cell_of_points()
 
 
 def class_columns(buildings: int, trees: int) -> Callable[[Work], dict[str, AnyArray]]:

@@ -16,6 +16,7 @@ from workbench.clustering.crowns.roofs import (
     find_planes,
     gather_roofs,
 )
+from workbench.clustering.crowns.strays import drop_floating, drop_spikes
 from workbench.core.arrays import Labels, Mask
 from workbench.core.labels import NOISE, all_noise
 from workbench.core.parameters import Length, parameter
@@ -111,6 +112,10 @@ class BuildingsAndTrees(TreeCrowns):
         )
         owners, count = roofs.buildings.take(cells), roofs.building_count
         is_built = values[:, 2] <= roofs.ceilings.take(cells) + (self.margin + cell)
+        if survey.has_ground:
+            drop_floating(points.levelled(work), survey.heights, is_built, self.max_gap, work)
+        # Once the roofs are taken out, a bird above one has nothing to be compared with.
+        drop_spikes(survey.raster.cells, survey.neighbors, survey.heights, self.max_gap, work)
         buildings = np.where(is_built & (survey.heights > -np.inf), owners, np.int32(NOISE))
         yield Step(
             f"Planes that touch are one roof. That gives {counted(count, 'building')}, each with "

@@ -1,4 +1,4 @@
-"""The canopy height model (CHM), its treetops, and the crowns that grow from them."""
+"""The canopy height model (CHM), and the crowns that grow on it from the treetops."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,14 +10,14 @@ from workbench.clustering.crowns.raster import (
     EMPTY,
     STEPS,
     Raster,
-    neighbors_of,
     offset_between,
     start_window,
     window_column,
 )
+from workbench.clustering.crowns.strays import drop_spikes
 from workbench.core.arrays import Floats, Indices, Keys, Labels, Mask
 from workbench.core.jit import kernel
-from workbench.core.labels import NOISE
+from workbench.core.labels import all_noise
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.voxels import Voxels
@@ -39,6 +39,8 @@ class Canopy(NamedTuple):
 
     keys: Keys
     neighbors: Indices
+    maxima: Floats
+    """The greatest height in the cell."""
     heights: Floats
     """The greatest height in the cell and the four beside it, which closes the pits."""
     surface: Floats
@@ -47,6 +49,7 @@ class Canopy(NamedTuple):
 
 def find_canopy(
     raster: Raster,
+    neighbors: Indices,
     heights: Floats,
     min_height: float,
     depth: float,
@@ -60,16 +63,12 @@ def find_canopy(
     Returns crowd at the middle of a crown (Rahman and Gorte, 2009). That shows where the trees are
     even in a closed broadleaf canopy, whose heights alone say little.
 
-    A lone point more than `gap` above all those around it, such as a bird, has its height set to
-    -inf.
+    A lone point more than `gap` above all those around it has its height set to -inf.
     """
     size = raster.size
-    canopy = Canopy(raster.keys, neighbors_of(raster, work), np.empty(size), np.empty(size))
-    highest, maxima, counts = np.empty(size), np.empty(size), np.empty(size)
-    work.spread(_find_maxima, size, CELLS_PER_PASS, raster.cells, heights, highest, maxima)
-    arguments: tuple[object, ...] = raster.cells, canopy.neighbors, highest, gap, maxima, heights
-    work.spread(_drop_spikes, size, CELLS_PER_PASS, *arguments)
-    arguments = raster.cells, heights, maxima, min_height, depth, canopy, counts
+    maxima, counts = drop_spikes(raster.cells, neighbors, heights, gap, work), np.empty(size)
+    canopy = Canopy(raster.keys, neighbors, maxima, np.empty(size), np.empty(size))
+    arguments = raster.cells, heights, min_height, depth, canopy, counts
     work.spread(_measure_top_layer, size, CELLS_PER_PASS, *arguments)
     weights = (np.exp(-_SQUARES / (2 * each**2)) for each in (sigma, 2.5 * sigma))
     work.spread(_smooth, size, CELLS_PER_PASS, canopy, counts, *weights, _DENSITY_GAIN * depth)
@@ -77,46 +76,9 @@ def find_canopy(
 
 
 @kernel
-def _find_maxima(
-    cells: Voxels, heights: Floats, highest: Floats, second: Floats, start: int, stop: int
-) -> None:
-    for cell in span(start, stop):
-        one = two = -np.inf
-        for member in span(cells.first[cell], cells.first[cell + 1]):
-            height = heights[cells.rows[member]]
-            one, two = max(one, height), max(two, min(one, height))
-        highest[cell], second[cell] = one, two
-
-
-@kernel
-def _drop_spikes(
-    cells: Voxels,
-    neighbors: Indices,
-    highest: Floats,
-    gap: float,
-    maxima: Floats,
-    heights: Floats,
-    start: int,
-    stop: int,
-) -> None:
-    """`maxima` comes with each cell's second height, which it keeps if the first is a spike."""
-    for cell in span(start, stop):
-        around = maxima[cell]
-        for other in neighbors[cell]:
-            around = max(around, highest[other] if other != EMPTY else -np.inf)
-        if -np.inf < around < highest[cell] - gap:
-            for member in span(cells.first[cell], cells.first[cell + 1]):
-                if heights[cells.rows[member]] == highest[cell]:
-                    heights[cells.rows[member]] = -np.inf
-        else:
-            maxima[cell] = highest[cell]
-
-
-@kernel
 def _measure_top_layer(
     cells: Voxels,
     heights: Floats,
-    maxima: Floats,
     min_height: float,
     depth: float,
     canopy: Canopy,
@@ -125,11 +87,11 @@ def _measure_top_layer(
     stop: int,
 ) -> None:
     for cell in span(start, stop):
-        highest, count = maxima[cell], 0
+        highest, count = canopy.maxima[cell], 0
         for side in range(4):
             other = canopy.neighbors[cell, side]
             if other != EMPTY:
-                highest = max(highest, maxima[other])
+                highest = max(highest, canopy.maxima[other])
         for member in span(cells.first[cell], cells.first[cell + 1]):
             count += heights[cells.rows[member]] > highest - depth
         canopy.heights[cell] = highest if highest >= min_height else -np.inf
@@ -177,31 +139,6 @@ def _smooth(
         start = end
 
 
-def find_tops(canopy: Canopy, radii: Floats, work: Work) -> Indices:
-    """The local maxima of the surface. Each cell has its own window radius, in cells."""
-    is_top = np.empty(len(radii), np.bool_)
-    work.spread(_mark_tops, len(radii), CELLS_PER_PASS, canopy, radii, int(radii.max()), is_top)
-    return np.flatnonzero(is_top).astype(np.int32)
-
-
-@kernel
-def _mark_tops(
-    canopy: Canopy, radii: Floats, widest: int, is_top: Mask, start: int, stop: int
-) -> None:
-    keys, surface, cursors = canopy.keys, canopy.surface, np.empty(2 * widest + 1, np.int64)
-    start_window(keys, start, cursors)
-    for cell in span(start, stop):
-        is_highest = surface[cell] > -np.inf
-        for other in canopy.neighbors[cell]:
-            is_highest &= other == EMPTY or surface[other] <= surface[cell]
-        for dx in range(-widest, widest + 1 if is_highest else -widest):
-            first, last, level = window_column(keys, cell, cursors, dx)
-            for other in span(first, last):
-                if dx * dx + (keys[other] - level) ** 2 <= radii[cell] ** 2:
-                    is_highest &= (surface[other], other) <= (surface[cell], cell)
-        is_top[cell] = is_highest
-
-
 class Front(NamedTuple):
     """The cells that a round of growth has given to a crown, or reached by a cheaper path."""
 
@@ -215,10 +152,7 @@ def grow_crowns(canopy: Canopy, tops: Indices, cell: float, radius: int) -> Iter
     Climbing is dear, so crowns meet in valleys, as in a watershed. Where there is no valley they
     meet halfway. This is the Bellman-Ford algorithm, whose rounds bound how far a top has effect.
     """
-    crowns, costs = (
-        np.full(len(canopy.surface), NOISE, np.int32),
-        np.full(len(canopy.surface), np.inf),
-    )
+    crowns, costs = all_noise(len(canopy.surface)), np.full(len(canopy.surface), np.inf)
     front = Front(tops, np.arange(len(tops), dtype=np.int32))
     crowns[tops], costs[tops] = front.crowns, 0
     is_reached = np.zeros(len(crowns), np.bool_)

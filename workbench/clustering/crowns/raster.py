@@ -9,7 +9,7 @@ from workbench.core.jit import inline, kernel
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.ordering import taken
-from workbench.spatial.points import Points
+from workbench.spatial.points import Points, sample_of
 from workbench.spatial.voxels import Voxels, group_by_voxel
 
 CELLS_PER_PASS = 1 << 14
@@ -22,6 +22,7 @@ STEPS = np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1), (1, -1), (
 
 _LEAST_OCCUPIED = 0.38, 0.3, 0.2
 """For each doubling. More of the larger cells are at the edge of a crown, with fewer neighbours."""
+_SAMPLED_CELLS = 4096
 _END = np.iinfo(np.int64).max - STRIDE
 
 
@@ -119,14 +120,20 @@ def window_column(keys: Keys, cell: int, cursors: Keys, dx: int) -> tuple[int, i
 
 @inline
 def offset_between(keys: Keys, first: int, second: int) -> tuple[int, int]:
-    return keys[second] // STRIDE - keys[first] // STRIDE, keys[second] % STRIDE - keys[
-        first
-    ] % STRIDE
+    start, end = keys[first], keys[second]
+    return end // STRIDE - start // STRIDE, end % STRIDE - start % STRIDE
+
+
+def cells_around(keys: Keys, cells: Indices | Keys, offsets: Keys) -> Keys:
+    """(cells, offsets): the cell at each offset in x and y, or EMPTY. It suits a few cells."""
+    wanted = keys[cells, None] + offsets @ (STRIDE, 1)
+    found = keys.searchsorted(wanted)
+    return np.where(keys[found] == wanted, found, EMPTY)
 
 
 def neighbors_of(raster: Raster, work: Work) -> Indices:
     """(cells, 8): the neighbours in the order of `STEPS`, or EMPTY."""
-    neighbors = np.full((raster.size, len(STEPS)), EMPTY, np.int32)
+    neighbors = np.empty((raster.size, len(STEPS)), np.int32)
     work.spread(_find_neighbors, raster.size, CELLS_PER_PASS, raster.keys, neighbors)
     return neighbors
 
@@ -140,6 +147,8 @@ def _find_neighbors(keys: Keys, neighbors: Indices, start: int, stop: int) -> No
     cursors = np.empty(3, np.int64)
     start_window(keys, start, cursors)
     for cell in span(start, stop):
+        for step in range(len(STEPS)):
+            neighbors[cell, step] = EMPTY
         for dx in range(-1, 2):
             first, last, level = window_column(keys, cell, cursors, dx)
             for other in span(first, last):
@@ -154,7 +163,8 @@ def suitable_cell(points: Points, finest: float, work: Work) -> float:
     few sizes to choose from, a part of a survey gets the same one as the whole.
     """
     for doublings, least in enumerate(_LEAST_OCCUPIED):
-        neighbors = neighbors_of(rasterize(points, finest * 2**doublings, work), work)
-        if np.count_nonzero(neighbors != EMPTY) >= least * neighbors.size:
+        keys = rasterize(points, finest * 2**doublings, work).keys
+        sample = sample_of(len(keys) - 1, _SAMPLED_CELLS)
+        if np.mean(cells_around(keys, sample, STEPS) != EMPTY) >= least:
             return float(finest * 2**doublings)
     return float(finest * 2 ** len(_LEAST_OCCUPIED))
