@@ -1,7 +1,9 @@
 """What comes out with no settings, and how soon, against PLSCAN from `fast_hdbscan`."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import fast_hdbscan
 import numpy as np
@@ -17,7 +19,12 @@ from workbench.core.wording import duration
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
 
-_BARS = {wb.DBSCAN: 0.65, wb.KMeans: 0.62, wb.GaussianMixture: 0.68, wb.Spectral: 0.70}
+_BARS: dict[type[wb.Algorithm], float] = {
+    wb.DBSCAN: 0.65,
+    wb.KMeans: 0.62,
+    wb.GaussianMixture: 0.68,
+    wb.Spectral: 0.70,
+}
 _BAR_OF_AUTO = 0.78
 _MOST_COST = 1.5
 _LARGE = 1_000_000
@@ -60,17 +67,35 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
         ours_large, theirs_large = timed(_chosen, xy.copy), timed(_plscan, xy.copy)
         score, peer = (adjusted_rand_score(truth, t.answer) for t in (ours_large, theirs_large))
         check = f"ARI {score:.2f}, the peer's {peer:.2f}"
-        yield Race(case, ours_large.seconds, "PLSCAN", theirs_large.seconds, 2, check, score > 0.9)
+        yield Race(
+            case, ours_large.seconds, "PLSCAN", theirs_large.seconds, 2, check, score >= peer - 0.01
+        )
         yield _cost_of_choosing(case, xy, ours_large.seconds)
     objects = scans.sweep[wb.run(scans.sweep, "driving").labels >= wb.NOISE]
     yield _cost_of_choosing("a sweep without ground", objects, timed(_chosen, objects.copy).seconds)
+    for file in sorted(scans.folder.glob("scans/*")):
+        yield _cost_of_auto(file)
+
+
+def _cost_of_auto(file: Path) -> Figure:
+    """Each run gets a copy of the cloud that has not inferred its set-up yet."""
+    fresh = partial(replace, wb.read(file))
+    auto = timed(lambda cloud: wb.run(cloud, "auto"), fresh)
+    choice = auto.answer.choice
+    assert choice is not None
+    alone = timed(lambda cloud: wb.run(cloud, choice.recipe), fresh).seconds
+    return _cost(file.name, choice.preset or choice.recipe.algorithm.title, alone, auto.seconds)
 
 
 def _cost_of_choosing(case: str, values: Floats, seconds: float) -> Figure:
     algorithm = _choose(Pipeline(wb.PointCloud(values)))
     alone = timed(partial(_labels, algorithm), values.copy).seconds
+    return _cost(case, algorithm.title, alone, seconds)
+
+
+def _cost(case: str, chosen: str, alone: float, seconds: float) -> Figure:
     return Figure(
-        f"{case}: {algorithm.title} alone takes {duration(alone)}, and {seconds / alone:.2f} times "
+        f"{case}: {chosen} alone takes {duration(alone)}, and {seconds / alone:.2f} times "
         f"that with the choice (at most {_MOST_COST})",
         seconds <= _MOST_COST * alone,
     )
