@@ -150,6 +150,17 @@ def test_a_spruce_is_a_top_whatever_the_surface_but_no_dome_or_twig_is(slope, tw
     assert tops.tolist() == [canopy.maxima.argmax()] * is_apex + [raster.size - 1]
 
 
+def test_two_dense_sides_of_one_cone_are_one_tree():
+    x, y = np.mgrid[-4:5, -4:5].reshape(2, -1) + 0.5
+    z, work = 20 - np.hypot(x - 0.5, y - 0.5), Work()
+    raster = rasterize(Points(np.column_stack([x, y, z])), 1.0, work)
+    canopy = find_canopy(raster, neighbors_of(raster, work), z, 2.0, 2.0, 10.0, 0.6, work)
+    lopsided = canopy._replace(surface=z + (y == 0.5) * (3 * (x == -0.5) + 2 * (x == 1.5)))
+    radii = np.full(raster.size, 1.5)
+    assert x[local_maxima(lopsided, lopsided.surface, radii, work)].tolist() == [-0.5, 1.5]
+    assert x[find_tops(lopsided, radii, 1.0, work)].tolist() == [-0.5]
+
+
 def test_the_crown_area_follows_a_split():
     square = np.array([[x, y, 9 - np.hypot(x, y)] for x in range(-2, 3) for y in range(-2, 3)])
     result = wb.cluster(normalized(square), wb.TreeCrowns(cell=1))

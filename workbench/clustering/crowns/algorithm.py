@@ -19,7 +19,7 @@ from workbench.clustering.crowns.raster import (
     with_margin,
 )
 from workbench.clustering.crowns.strays import drop_floating
-from workbench.clustering.crowns.tops import MOST_WINDOW, find_tops
+from workbench.clustering.crowns.tops import MOST_WINDOW, SUMMIT_STEPS, find_tops
 from workbench.core.arrays import AnyArray, Floats, Indices, Labels
 from workbench.core.labels import all_noise
 from workbench.core.parameters import Length, parameter
@@ -117,8 +117,9 @@ class TreeCrowns(Algorithm):
         """How far from a point other points can change its cluster."""
         if self.cell is None:
             return math.inf
-        along_axis = self.cell * (self._rounds + CANOPY_RADIUS + 1) + self.max_gap
-        return math.sqrt(2) * along_axis + self.cell * MOST_WINDOW
+        cells = self._rounds + CANOPY_RADIUS + 2 * SUMMIT_STEPS + 1
+        # A flock is judged within its own square. Only in theory does that add to the rest.
+        return max(self.cell * (math.sqrt(2) * cells + MOST_WINDOW), math.sqrt(2) * self.max_gap)
 
     @property
     def _rounds(self) -> int:

@@ -17,6 +17,8 @@ from workbench.spatial.geometry import span
 
 _LEAST_WINDOW, MOST_WINDOW = 1.5, 8
 """In cells."""
+SUMMIT_STEPS = 2
+"""Tops are one tree if so many steps uphill lead from each to the same cell."""
 _APEX_WINDOW = 0.8
 """As a share of the window. Pointed crowns stand closer together than round ones."""
 _APEX_DROP = 4
@@ -34,7 +36,17 @@ def find_tops(canopy: Canopy, radii: Floats, cell: float, work: Work) -> Indices
     peaks = local_maxima(canopy, canopy.maxima, _APEX_WINDOW * radii, work)
     apexes, surface = peaks[_are_apexes(canopy, peaks, _APEX_DROP * cell)], canopy.surface.copy()
     surface[apexes] = np.inf
-    return np.union1d(apexes, local_maxima(canopy, surface, radii, work))
+    return _one_per_summit(canopy, np.union1d(apexes, local_maxima(canopy, surface, radii, work)))
+
+
+def _one_per_summit(canopy: Canopy, tops: Indices) -> Indices:
+    """In a sparse scan, chance can make two sides of a crown denser than its middle."""
+    summits = tops = tops[np.argsort(-canopy.surface[tops], kind="stable")]
+    for _ in range(SUMMIT_STEPS):
+        near = np.column_stack([summits, canopy.neighbors[summits]])
+        highest = np.where(near == EMPTY, -np.inf, canopy.maxima[near]).argmax(axis=1)
+        summits = near[np.arange(len(near)), highest]
+    return np.sort(tops[np.unique(summits, return_index=True)[1]])
 
 
 def _are_apexes(canopy: Canopy, peaks: Indices, drop: float) -> Mask:
