@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from workbench.core.arrays import AnyArray, Floats, Mask
+from workbench.core.jit import kernel
 from workbench.core.labels import GROUND
 from workbench.core.work import Work
 from workbench.spatial.patches import NONE, Planes, fit_planes, members_of
@@ -71,7 +72,7 @@ def are_faces(planes: Planes) -> Mask:
     return is_large & ((planes.fill > 0.25) | (planes.areas > 3))
 
 
-def room_faces(scan: Scan, work: Work) -> list[Face]:
+def room_faces(scan: Scan, sensor: Floats | None, work: Work) -> list[Face]:
     """The faces of the floor, the ceiling and the walls, each with its owner. Larger come first."""
     if not (faces := _faces(scan)):
         return []
@@ -88,13 +89,18 @@ def room_faces(scan: Scan, work: Work) -> list[Face]:
         is_at_ceiling = scan.heights[face.members] > under_ceiling[face.members] - 0.2
         if scan.areas[face.members] @ is_at_ceiling > 0.04 * face.length:
             return not face.hangs or face.length > _NARROWEST_WALL
+        # The leaves of a plant, or the backs of some chairs, can fit a thick plane.
+        if face.high[0] - face.low[0] > 0.2 * face.length:
+            return False
         gap = ranked(skyline[face.members], 0.3) - face.top
         is_highest = gap < 0.06 + 0.05 * min(face.length, 3)
         if face.top > HEADROOM:
             return not face.hangs and (is_highest or (face.top > 2.5 and gap < 1))
         is_wide = face.length > 0.7 and face.top > max(lowest_wall, face.bottom + 0.25)
         is_large = face.length > 2.5 and face.top > 1.3
-        return is_wide and is_highest and (is_large or layout.is_outermost(face, floors))
+        if not (is_wide and is_highest and (is_large or layout.is_outermost(face, floors))):
+            return False
+        return sensor is None or not _is_seen_over(face, scan, sensor)
 
     are_walls = np.array([face.is_upright and is_wall(face) for face in faces])
     for index in np.flatnonzero(are_walls & (layout.lengths > _NARROWEST_WALL)):
@@ -112,20 +118,39 @@ def ranked(values: Floats, share: float) -> float:
 
 
 def _faces(scan: Scan) -> list[Face]:
-    planes, faces = fit_planes(scan.centers, scan.areas, scan.patches), []
-    members = members_of(scan.patches, len(planes.areas))
-    for patch in np.flatnonzero(are_faces(planes)):
-        axes, center, own = planes.axes[patch, [0, 2, 1]], planes.centers[patch], members[patch]
-        x, y, z = axes[0].tolist()
-        if abs(z) < _UPRIGHT:
-            level = math.hypot(x, y)
-            axes[1:] = (-y / level, x / level, 0), (-z * x / level, -z * y / level, level)
-        local, heights = axes @ scan.centers.take(own, axis=0).T, scan.heights.take(own)
-        low, high = local.min(axis=1) - axes @ center, local.max(axis=1) - axes @ center
-        levels = float(heights.min()), float(heights.mean()), float(heights.max())
-        place = int(scan.storeys[own[0]]), *levels
-        faces.append(Face(own, float(planes.areas[patch]), center, axes, low, high, *place))
+    planes = fit_planes(scan.centers, scan.areas, scan.patches)
+    axes = planes.axes[:, [0, 2, 1]].copy()
+    is_upright = abs(axes[:, 0, 2]) < _UPRIGHT
+    normals = axes[is_upright, 0]
+    along = np.cross((0, 0, 1), normals) / np.hypot(normals[:, :1], normals[:, 1:2])
+    axes[is_upright] = np.stack([normals, along, np.cross(normals, along)], axis=1)
+    low, high, sums = _extents(scan, planes.centers, axes)
+    members, faces = members_of(scan.patches, len(axes)), []
+    for patch in np.flatnonzero(are_faces(planes)).tolist():
+        own = members[patch]
+        shape = planes.areas[patch], planes.centers[patch], axes[patch]
+        levels = low[patch, 3], sums[patch] / len(own), high[patch, 3]
+        faces.append(
+            Face(own, *shape, low[patch, :3], high[patch, :3], scan.storeys[own[0]], *levels)
+        )
     return sorted(faces, key=lambda face: -face.area)
+
+
+@kernel
+def _extents(scan: Scan, centers: Floats, axes: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each patch's bounds along its three axes and in height, and the sum of its heights."""
+    low, high = np.full((len(axes), 4), np.inf), np.full((len(axes), 4), -np.inf)
+    sums = np.zeros(len(axes))
+    for surfel, patch in enumerate(scan.patches):
+        if patch == NONE:
+            continue
+        sums[patch] += scan.heights[surfel]
+        for i in range(4):
+            place = scan.heights[surfel] if i == 3 else 0.0
+            for j in range(3 * (i < 3)):
+                place += axes[patch, i, j] * (scan.centers[surfel, j] - centers[patch, j])
+            low[patch, i], high[patch, i] = min(low[patch, i], place), max(high[patch, i], place)
+    return low, high, sums
 
 
 class _Plan:
@@ -162,6 +187,17 @@ def _is_floor(face: Face, lowest: Floats) -> bool:
         return True
     is_lowest = ranked(lowest[face.members], 0.4) > face.bottom - 0.1
     return is_lowest and (face.area > LARGER_THAN_FURNITURE or face.top < 0)
+
+
+def _is_seen_over(face: Face, scan: Scan, sensor: Floats) -> bool:
+    """Whether the sensor sees past the top of an upright face, as it cannot with a wall."""
+    stride = 1 + len(scan.centers) // 5000
+    eye, targets = face.local(sensor[None]), face.local(scan.centers[::stride])
+    is_behind = targets[0] * np.sign(eye[0]) < -0.2
+    rays = targets[:, is_behind] - eye
+    _, along, up = eye - rays * eye[0] / rays[0]
+    is_over = (up > face.high[2] - 0.2) & (along > face.low[1] + 0.1) & (along < face.high[1] - 0.1)
+    return bool(stride * scan.areas[::stride][is_behind] @ is_over > 0.1 * face.length)
 
 
 def _is_ceiling(face: Face, heights: Floats, highest: Floats, skyline: Floats) -> bool:
