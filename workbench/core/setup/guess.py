@@ -22,7 +22,7 @@ class Guess(NamedTuple):
     up: Vector | None
     sensor: Vector | None = None
     is_enclosed: bool = False
-    """Whether planes bound it on all sides, which no scan of the outdoors has."""
+    """Whether walls or a ceiling enclose it, so that it cannot be a forest plot."""
 
 
 def unit_for(length: float, stated: Setup, **ranges: tuple[float, float]) -> str:
