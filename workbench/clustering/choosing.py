@@ -97,7 +97,7 @@ class _Comparison:
             fine = DBSCAN().resolved(self._points, self._work)
             return Choice(fine, "no wide gaps divide the scan", (hdbscan.algorithm,))
         other = hdbscan if best is dbscan else dbscan
-        return Choice(best.algorithm, best.reason, (other.algorithm, DBSCAN()))
+        return Choice(best.algorithm, best.reason, (other.algorithm,))
 
     def _dbscan(self) -> _Candidate:
         tried = DBSCAN(min_samples=_MIN_SAMPLES).resolved(self._sample, self._work)

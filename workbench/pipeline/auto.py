@@ -98,9 +98,10 @@ def _for_unknown_kind(
     if len(points := prepare(plain).points) == 0:
         return Choice(plain, None, "No points are left to choose an algorithm for.", ())
     algorithm, reason, runners_up = choose_algorithm(points, work)
+    rivals = [each for each in runners_up if each.title != algorithm.title]
     best, *others = (
         Alternative(each.title, Recipe(each, stages, unit=unit).in_unit(unit))
-        for each in (algorithm, *runners_up[:2])
+        for each in (algorithm, *rivals[:2])
     )
     if not stages:
         return Choice(best.recipe, None, f"Chose {best.title}, as {reason}.", tuple(others))

@@ -59,8 +59,7 @@ class SizeLimits(Refinement):
         rejected = (sizes > 0) & ~self.keeps_sizes(sizes)
         upper = f" or more than {self.max_points:,}" if self.max_points else ""
         new_ids = np.where(rejected, NOISE, np.arange(len(sizes))).astype(np.int32)
-        return Refined(
-            clusters.with_ids(renumbered(clusters.ids, new_ids, work)),
-            f"Turned {counted(int(rejected.sum()), 'cluster')} with fewer than {self.min_points:,}"
-            f"{upper} points into noise.",
-        )
+        limits, count = f"fewer than {self.min_points:,}{upper} points", int(rejected.sum())
+        caption = f"Turned {counted(count, 'cluster')} with {limits} into noise."
+        refined = clusters.with_ids(renumbered(clusters.ids, new_ids, work))
+        return Refined(refined, caption if count else f"No cluster has {limits}, so all remain.")
