@@ -62,12 +62,13 @@ def test_drop_drag_scrub_export(user, tmp_path):
 
 def test_the_export_has_the_colours_on_the_screen_and_python_s(user, tmp_path):
     user.drop(MOONS)
+    user.type("eps", "0.07")  # This leaves some noise.
     user.export(tmp_path / "moons.ply")
     xyz, labels, colors = exported(tmp_path / "moons.ply")
     assert (user.colors_at(xyz) == colors).all(axis=1).mean() > 0.98
     assert (colors[labels == wb.NOISE] == GREY).all()
     assert len(np.unique(colors, axis=0)) == 3
-    assert np.array_equal(colors, wb.cluster(wb.read(MOONS), wb.DBSCAN()).colors)
+    assert np.array_equal(colors, wb.cluster(wb.read(MOONS), wb.DBSCAN(eps=0.07)).colors)
 
 
 def test_the_last_of_many_quick_changes_wins(user):

@@ -21,7 +21,7 @@ def test_every_algorithm_runs_fits_a_small_screen_and_can_be_scrubbed(user, kind
     for position in np.unique(np.linspace(0, count - 1, 6, dtype=int)):
         user.controller.seek(position)
         pictures.add(user.look().tobytes())
-    assert len(pictures) > 1
+    assert len(pictures) > 1 or kind.command == "stems"  # Flat data has no stems to show.
     assert np.array_equal(user.look(), finished)
     user.wait_for_plots()
     assert (user.banner, user.space.recipe_actions.advisor.problem) == ("", "")
