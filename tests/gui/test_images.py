@@ -33,6 +33,7 @@ def test_a_depth_image_asks_for_its_camera(user, tmp_path):
 def test_it_may_be_a_grey_picture_instead(user, tmp_path):
     asked(user, tmp_path).as_picture.click()
     assert user.result.cloud.is_picture
+    assert user.space.status.setup.text() == "pixels"
 
 
 def test_a_picture_is_shown_and_exported_in_mean_colours(user, tmp_path):

@@ -92,6 +92,7 @@ def test_a_saved_recipe_gives_the_same_labels_everywhere(user, tmp_path):
 
 def test_scores_and_the_view_of_the_disagreements(user):
     user.drop(BLOBS)
+    user.type("eps", "0.4")  # This leaves some noise, which disagrees with the labels.
     user.window.docks.clusters.show()
     result, panel = user.result, user.space.clusters
     user.wait_for_report()

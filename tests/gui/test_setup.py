@@ -14,14 +14,15 @@ def test_it_is_shown_and_the_up_axis_menu_changes_the_run_and_the_project(user, 
     user.drop(scan)
     assert user.space.status.setup.text() == "mm, +y up"
     assert "left out (missing returns)" in user.space.status.summary.text()
-    assert finds(user.result.labels, truth, 5)
+    assert finds(before := user.result.labels, truth, 5)
     low, high = user.view.camera.project(np.array([[0, 0, 0], [0, 2000, 0.0]]))
     assert high[1] < low[1] - 10
 
     next(
         each for each in user.space.setup_actions.up_axes.actions() if each.text() == "+x"
     ).trigger()
-    assert not finds(user.result.labels, truth, 5)
+    assert not np.array_equal(user.result.labels, before)
+    assert np.array_equal(user.result.labels, wb.run(wb.read(scan, up="+x"), "auto").labels)
     assert user.view.camera.up_axis == "+x"
     user.space.project_actions.save_to(project := tmp_path / "work.pcw")
     user.wait(project.exists)

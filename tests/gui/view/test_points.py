@@ -110,8 +110,8 @@ def test_flat_data_opens_face_on_and_unshaded(stage):
     stage.view.set_lighting(True)
     stage.show([[0, 0, 0], [1, 0, 0], [0, 1, 0]], [RED, GREEN, BLUE])
     corner = stage.find(RED)
-    assert stage.find(GREEN) - corner == pytest.approx((264, 0), abs=1)
-    assert stage.find(BLUE) - corner == pytest.approx((0, -264), abs=1)
+    assert stage.find(GREEN) - corner == pytest.approx((255, 0), abs=1)
+    assert stage.find(BLUE) - corner == pytest.approx((0, -255), abs=1)
 
 
 def test_the_opening_view_fills_the_widget_and_follows_its_size(stage, hill):

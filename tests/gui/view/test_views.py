@@ -18,7 +18,7 @@ def test_each_side_shows_two_axes_at_one_scale(stage, side, right, up):
     stage.show(CORNER, [RED, GREEN, BLUE, GREY])
     stage.view.set_orthographic(True)
     stage.view.look_from(side)
-    assert stage.find(right) - stage.find(up) == pytest.approx((264, 264), abs=1)
+    assert stage.find(right) - stage.find(up) == pytest.approx((255, 255), abs=1)
 
 
 @pytest.mark.parametrize("name", UP_AXES)

@@ -37,7 +37,8 @@ class SetupActions(QObject):
             parts[part] + " (assumed)" * (setup.basis(part) is Basis.ASSUMED)
             for part in ("unit", "up")
         )
-        self.edit.setIconText(", ".join(brief))
+        is_picture = self._controller.document.cloud.is_picture and not setup.unit
+        self.edit.setIconText("pixels" if is_picture else ", ".join(brief))
         self.edit.setToolTip(f"Set-up: {setup}. Click to change it (Ctrl+U)")
         self.edit.setEnabled(True)
         self.up_axes.setEnabled(True)
