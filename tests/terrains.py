@@ -55,6 +55,17 @@ def quarry(density):
     return Site(level, density, 300).plant(100).scan()
 
 
+def cliffs(density):
+    """Narrow benches with rough, nearly vertical faces, and a few trees."""
+
+    def level(x, y):
+        inward = y + 14 * np.sin(x / 19) + 2 * np.sin(x / 3.1) + 0.8 * np.sin(x / 1.1 + y / 1.7)
+        faces = (40, 1.5, 6), (52, 3, 18), (61, 1, 3), (95, 6, 14), (108, 2, 9), (125, 4, 22)
+        return 0.05 * x + sum(rise * np.clip((inward - at) / run, 0, 1) for at, run, rise in faces)
+
+    return Site(level, density).plant(45).scan()
+
+
 def embankments(density):
     """A road and a narrow dyke on banks, and a ditch."""
 
@@ -101,7 +112,7 @@ def low_outliers(density):
     return site.scan(gap=site.inside(40, 32, 90, 26) | site.inside(80, 130, 20, 60))
 
 
-SITES = (quarry, embankments, mountain, forest, town, bridge, low_outliers)
+SITES = (quarry, cliffs, embankments, mountain, forest, town, bridge, low_outliers)
 
 
 def kappa(true, found):

@@ -27,8 +27,22 @@ def apply(xyz, threads=2, **parameters):
 def test_difficult_ground(site, density):
     xyz, ground = site(density)
     # Where a deck runs out onto its bank, no height tells it from the ground.
-    least = 0.8 if site is terrains.bridge else 0.9
+    # Nor does a height tell a cliff face from a tree that grows in front of it.
+    least = {terrains.bridge: 0.8, terrains.cliffs: 0.89}.get(site, 0.9)
     assert terrains.kappa(ground, ~apply(xyz).kept) > least
+
+
+@pytest.mark.parametrize(("site", "most"), [(terrains.cliffs, 0.005), (terrains.mountain, 0.015)])
+def test_little_sparse_ground_is_lost_at_break_lines(site, most):
+    xyz, ground = site(0.2)
+    assert apply(xyz).kept[ground].mean() < most
+
+
+def test_the_ground_does_not_climb_into_undergrowth():
+    site = terrains.Site(lambda x, y: 0.05 * x, 1, side=100)
+    shrubs = site.random.random(len(site.z)) < 0.5
+    site.z[shrubs] += site.random.uniform(0.3, 2, shrubs.sum())
+    assert apply(site.scan()[0]).kept[site.z > site.level + 0.8].mean() > 0.99
 
 
 def segments_of(site):
@@ -49,24 +63,44 @@ def test_the_edge_of_a_terrace_is_recovered_but_not_a_bridge_that_leaves_it():
     site = terrains.Site(lambda x, _: 5.0 * (x < 30), 2, 60)
     site.z[site.inside(40, 30, 24, 8)] += 5.0 * (site.x[site.inside(40, 30, 24, 8)] >= 30)
     segments, x, y, z = segments_of(site)
-    found = segments.terraces((z < 2) | (x < 20))
+    found = segments.terraces((z < 2) | (x < 20), segments.raised(0.9) == 0)
     assert found[(x > 20) & (x < 28) & (abs(y - 30) > 8)].mean() > 0.9
     assert not found[x > 32].any()
 
 
-def test_the_opening_equals_scipys():
+@pytest.mark.parametrize(("gap", "is_raised"), [(20, True), (70, False)])
+def test_land_beyond_the_halo_makes_no_step_edge(gap, is_raised):
+    site = terrains.Site(lambda x, _: 5.0 * (abs(x - 20) < 10), 1, 60)
+    site.x[site.x >= 30] += gap
+    segments, _, _, z = segments_of(site)
+    assert segments.raised(0.9)[z > 2].any() == is_raised
+
+
+@pytest.mark.parametrize(("radius", "rise"), [(1, 0.02), (5, 0.25), (19, 0.06)])
+def test_the_opening_equals_scipys(radius, rise):
     levels = np.full((32, 42), np.inf, np.float32)
     inner = levels[1:-1, 1:-1]
     inner[:] = np.random.default_rng(0).uniform(0, 3, (6, 8)).repeat(5, 0).repeat(5, 1)
     disc, before, wanted = np.ones((1, 1), bool), inner, np.zeros(inner.shape, bool)
-    for size in range(1, 6):
+    for size in range(1, radius + 1):
         step = ndimage.generate_binary_structure(2, 2 - size % 2)
         disc = ndimage.binary_dilation(np.pad(disc, 1), step)
         eroded = ndimage.grey_erosion(inner, footprint=disc, mode="constant", cval=np.inf)
         opened = ndimage.grey_dilation(eroded, footprint=disc, mode="constant", cval=-np.inf)
-        wanted, before = wanted | (before - opened > 0.25 * size), opened
-    assert 0.1 < wanted.mean() < 0.9
-    assert np.array_equal(progressive_opening(levels, 5, 0.25, Work()).objects[1:-1, 1:-1], wanted)
+        wanted, before = wanted | (before - opened > rise * size), opened
+    assert 0.02 < wanted.mean() < 0.98
+    found = progressive_opening(levels, radius, rise, Work()).objects
+    assert np.array_equal(found[1:-1, 1:-1], wanted)
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (5, 40), (37, 31)])
+def test_dilation_by_doubling_equals_single_steps(shape):
+    wanted = np.random.default_rng(0).random(shape, np.float32)
+    padded = np.pad(wanted, 1, constant_values=-np.inf)
+    for radius in range(1, 34):
+        step = ndimage.generate_binary_structure(2, 2 - radius % 2)
+        wanted = ndimage.grey_dilation(wanted, footprint=step, mode="nearest")
+        assert np.array_equal(smrf._dilated(np.stack([padded] * 2), radius)[1:-1, 1:-1], wanted)
 
 
 def test_heights_on_a_slope():
@@ -95,7 +129,9 @@ def test_raster_blocks_leave_no_seams(monkeypatch):
     assert (apply(xyz).kept != whole).mean() < 1e-3
 
 
-@pytest.mark.parametrize("site", [terrains.quarry, terrains.town, terrains.low_outliers])
+@pytest.mark.parametrize(
+    "site", [terrains.quarry, terrains.cliffs, terrains.town, terrains.low_outliers]
+)
 def test_a_tile_with_its_halo_matches_the_whole(site):
     xyz = site(1)[0].round(2)
     along = xyz[:, 0] - np.quantile(xyz[:, 0], 0.7)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Indices, Mask
+from workbench.core.arrays import Floats, Indices, Keys, Mask
 from workbench.core.jit import inline, kernel
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
@@ -69,7 +69,7 @@ class TerrainModel(NamedTuple):
 
     minima: Floats
     nearby: Indices
-    """For each minimum, the indices of the nearest ground minima and spikes, padded with EMPTY."""
+    """For each minimum, the nearest minima that may be ground, padded with EMPTY."""
     cell: float
     tolerance: float
 
@@ -79,11 +79,8 @@ def heights_above(
 ) -> tuple[Floats, Mask]:
     """The height of each point above the terrain model, and whether it is too far to be ground.
 
-    A spike is a minimum far above the plane of its neighbours, such as a shrub, and is not part of
-    the model. The tolerance grows on slopes and where no plane fits well, as at a terrace edge.
+    The tolerance grows on slopes and where no plane fits well, as at a terrace edge.
     """
-    for _ in range(_SPIKE_ROUNDS):
-        ground = ground & np.less_equal(*misfits(model, ground, work))
     heights, is_object = np.empty(len(points)), np.empty(len(points), np.bool_)
 
     def measure(start: int, stop: int) -> None:
@@ -94,23 +91,48 @@ def heights_above(
     return heights, is_object
 
 
-def misfits(model: TerrainModel, ground: Mask, work: Work) -> tuple[Floats, Floats]:
-    """Each minimum's height above the plane of the other ground minima, and its tolerance."""
-    heights, allowances = np.empty((2, len(ground)))
-    work.spread(
-        _leave_one_out, len(ground), POINTS_PER_PASS // 4, model, ground, heights, allowances
-    )
+def without_spikes(model: TerrainModel, ground: Mask, work: Work, leniency: float = 1.0) -> Mask:
+    """Drops the minima that are far above the plane of their neighbours, as shrubs are.
+
+    `leniency` scales what slopes and edges add to the tolerance.
+    """
+    ground = ground.copy()
+    for _ in range(_SPIKE_ROUNDS):
+        rows = np.flatnonzero(ground)
+        ground[rows] = np.less_equal(*_misfits_of(rows, model, ground, leniency, work))
+    return ground
+
+
+def misfits(model: TerrainModel, ground: Mask, work: Work) -> Floats:
+    """Each minimum's height above the plane of the other ground minima."""
+    return _misfits_of(np.arange(len(ground)), model, ground, 1.0, work)[0]
+
+
+def _misfits_of(
+    rows: Keys, model: TerrainModel, ground: Mask, leniency: float, work: Work
+) -> tuple[Floats, Floats]:
+    heights, allowances = np.empty((2, len(rows)))
+    arguments = model, ground, rows, leniency, heights, allowances
+    work.spread(_leave_one_out, len(rows), POINTS_PER_PASS // 4, *arguments)
     return heights, allowances
 
 
 @kernel
 def _leave_one_out(
-    model: TerrainModel, ground: Mask, heights: Floats, allowances: Floats, start: int, stop: int
+    model: TerrainModel,
+    ground: Mask,
+    rows: Keys,
+    leniency: float,
+    heights: Floats,
+    allowances: Floats,
+    start: int,
+    stop: int,
 ) -> None:
-    for minimum in span(start, stop):
-        elevation, _, _, allowance, top = _fit_plane(model, ground, minimum, minimum)
-        heights[minimum] = -elevation
-        allowances[minimum] = _allowance_at(model, allowance, top, 0.0)
+    for number in span(start, stop):
+        minimum = rows[number]
+        plane = fit_plane(model, ground, minimum, model.nearby[minimum], minimum)
+        heights[number] = -plane.elevation
+        allowances[number] = _allowance(model, plane, 0.0, leniency)
 
 
 @kernel
@@ -125,31 +147,42 @@ def _measure(
     last: int,
 ) -> None:
     for minimum in span(first, last):
-        elevation, slope_x, slope_y, allowance, top = _fit_plane(model, ground, minimum, EMPTY)
+        plane = fit_plane(model, ground, minimum, model.nearby[minimum], EMPTY)
         for member in span(cells.first[minimum], cells.first[minimum + 1]):
             row = cells.rows[member]
             x, y, z = _offset(values, row, model.minima, minimum)
-            heights[row] = z - (elevation + slope_x * x + slope_y * y)
-            is_object[row] = abs(heights[row]) > _allowance_at(model, allowance, top, z)
+            heights[row] = z - (plane.elevation + plane.slope_x * x + plane.slope_y * y)
+            is_object[row] = abs(heights[row]) > _allowance(model, plane, z, 1.0)
+
+
+class LocalPlane(NamedTuple):
+    """A plane through ground minima. Its origin is the minimum for which it was fitted."""
+
+    elevation: float
+    slope_x: float
+    slope_y: float
+    slope: float
+    residual: float
+    """The weighted root mean square of the ground minima's heights above it."""
+    top: float
+    """The elevation of the highest of them."""
 
 
 @inline
-def _allowance_at(model: TerrainModel, allowance: float, top: float, z: float) -> float:
+def _allowance(model: TerrainModel, plane: LocalPlane, z: float, leniency: float) -> float:
     """Slopes and edges explain a misfit only up to the highest ground nearby, unlike a shrub."""
-    return allowance if z < top + model.tolerance / 2 else model.tolerance
+    extra = _SLOPE_CELLS * model.cell * plane.slope + _RESIDUAL_FACTOR * plane.residual
+    return model.tolerance + (leniency * extra if z < plane.top + model.tolerance / 2 else 0.0)
 
 
 @inline
-def _fit_plane(
-    model: TerrainModel, ground: Mask, minimum: int, without: int
-) -> tuple[float, float, float, float, float]:
-    """Weighted least squares, with the minimum as the origin.
-
-    Gives the plane's height and two slopes, the tolerance, and the height of the highest ground.
-    """
+def fit_plane(
+    model: TerrainModel, ground: Mask, minimum: int, nearby: Indices, without: int
+) -> LocalPlane:
+    """Least squares on the ground among `nearby`, weighted by inverse squared distance."""
     top = -np.inf
     total = x = y = z = xx = xy = yy = xz = yz = zz = 0.0
-    for listed in model.nearby[minimum]:
+    for listed in nearby:
         other = minimum if listed == EMPTY else listed
         dx, dy, dz = _offset(model.minima, other, model.minima, minimum)
         # The other points get a tiny weight, so that there is a plane even with no ground nearby.
@@ -167,9 +200,9 @@ def _fit_plane(
     slope_x = (xz - xy * slope_y) / xx
     steepness = slope_x**2 + slope_y**2
     residual = np.sqrt(max(zz - slope_x * xz - slope_y * yz - ridge * steepness, 0.0))
-    allowance = model.tolerance + _SLOPE_CELLS * model.cell * np.sqrt(steepness)
-    allowance += _RESIDUAL_FACTOR * residual
-    return z - slope_x * x - slope_y * y, slope_x, slope_y, allowance, top
+    return LocalPlane(
+        z - slope_x * x - slope_y * y, slope_x, slope_y, np.sqrt(steepness), residual, top
+    )
 
 
 @inline

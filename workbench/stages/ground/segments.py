@@ -12,9 +12,8 @@ from workbench.core.arrays import Floats, Indices, Mask
 from workbench.core.jit import inline, kernel
 from workbench.spatial.union_find import flattened, join
 from workbench.stages.ground.dtm import EMPTY
-from workbench.stages.ground.smrf import RasterBlock, horizontal_distance
+from workbench.stages.ground.smrf import AXES, RasterBlock, horizontal_distance, lines_through
 
-_AXES = 4
 _MAX_LINK_CELLS = 3
 _ROOF_SLOPE = 0.2
 _TERRACE_SLOPE = 0.07
@@ -42,14 +41,17 @@ class ScanLines(NamedTuple):
 
 
 class Segments:
+    """The minima of a block, joined into surfaces where adjacent ones are nearly level."""
+
     def __init__(self, block: RasterBlock, limits: EdgeLimits) -> None:
-        self._lines = lines = ScanLines(block.xyz, _link(block.grid, len(block.xyz)), limits)
+        previous = _link(block.grid, len(block.xyz), int(limits.max_width / limits.cell))
+        self._lines = lines = ScanLines(block.xyz, previous, limits)
         self._ids = flattened(_join_smooth(lines, np.ones(len(block.xyz), np.bool_), _ROOF_SLOPE))
         self._sizes = np.bincount(self._ids, minlength=len(self._ids))
         self._raster_order = block.grid[block.grid != EMPTY]
 
     def raised(self, step: float) -> Indices:
-        """Along how many of the four axes each minimum lies between such steps up and down."""
+        """Along how many of the four axes each minimum has a drop of over `step` on both sides."""
         return _count_raised(self._lines, self._raster_order, step)
 
     def roofs(self, ground: Mask) -> Mask:
@@ -62,23 +64,27 @@ class Segments:
         is_roof |= (others == 0) & (drops > np.sqrt(sizes)) & (sizes < _MAX_ISLAND_CELLS)
         return np.asarray(is_roof & (sizes < (limits.max_width / limits.cell) ** 2))[ids]
 
-    def terraces(self, ground: Mask) -> Mask:
-        """The level surfaces that adjoin the ground smoothly, and are nowhere raised."""
-        is_open = ~ground & (self.raised(self._lines.limits.step) == 0)
-        ids = flattened(_join_smooth(self._lines, is_open, _TERRACE_SLOPE))
-        return np.asarray(is_open & (_count_contacts(self._lines, ids, ground) > 1)[ids])
+    def terraces(self, ground: Mask, is_allowed: Mask) -> Mask:
+        """The level surfaces of allowed minima that adjoin the ground smoothly."""
+        candidates = is_allowed & ~ground
+        ids = flattened(_join_smooth(self._lines, candidates, _TERRACE_SLOPE))
+        return np.asarray(candidates & (_count_contacts(self._lines, ids, ground) > 1)[ids])
 
 
 @kernel
-def _link(grid: Indices, count: int) -> Indices:
+def _link(grid: Indices, count: int, reach: int) -> Indices:
+    """No link crosses a gap of more than `reach` cells, which keeps the filter local."""
     height, width = grid.shape
-    previous = np.empty((count, _AXES), np.int32)
-    last = np.full((_AXES, height + width), EMPTY, np.int32)
+    previous = np.empty((count, AXES), np.int32)
+    shape = AXES, height + width
+    last, ends = np.full(shape, EMPTY, np.int32), np.full(shape, -1, np.int32)
     for row in range(height):
         for column in range(width):
-            minimum, lines = grid[row, column], (row, column, height + column - row, column + row)
-            for axis in range(0 if minimum == EMPTY else _AXES):
-                previous[minimum, axis], last[axis, lines[axis]] = last[axis, lines[axis]], minimum
+            minimum, lines = grid[row, column], lines_through(row, column, height)
+            for axis in range(0 if minimum == EMPTY else AXES):
+                line, along = (axis, lines[axis]), row if axis else column
+                previous[minimum, axis] = last[line] if along <= ends[line] else EMPTY
+                last[line], ends[line] = minimum, along + reach
     return previous
 
 
@@ -95,7 +101,7 @@ def _is_smooth(lines: ScanLines, first: int, second: int, slope: float) -> bool:
 def _join_smooth(lines: ScanLines, members: Mask, slope: float) -> Indices:
     parent = np.arange(len(members), dtype=np.int32)
     for minimum in range(len(members)):
-        for axis in range(_AXES if members[minimum] else 0):
+        for axis in range(AXES if members[minimum] else 0):
             other = lines.previous[minimum, axis]
             is_new = other != EMPTY and members[other] and parent[other] != parent[minimum]
             if is_new and _is_smooth(lines, minimum, other, slope):
@@ -105,10 +111,10 @@ def _join_smooth(lines: ScanLines, members: Mask, slope: float) -> Indices:
 
 @kernel
 def _count_edges(lines: ScanLines, ids: Indices, ground: Mask) -> Indices:
-    """For each segment: the links that leave it by a step down, and the others that meet ground."""
+    """For each segment: its links that step down, and its other links that lead to the ground."""
     counts = np.zeros((2, len(ids)), np.int32)
     for minimum in range(len(ids)):
-        for axis in range(_AXES):
+        for axis in range(AXES):
             other = lines.previous[minimum, axis]
             if other != EMPTY and ids[other] != ids[minimum]:
                 rise = lines.xyz[minimum, 2] - lines.xyz[other, 2]
@@ -123,7 +129,7 @@ def _count_contacts(lines: ScanLines, ids: Indices, ground: Mask) -> Indices:
     """For each segment, its level links to the ground."""
     counts = np.zeros(len(ids), np.int32)
     for minimum in range(len(ids)):
-        for axis in range(_AXES):
+        for axis in range(AXES):
             other = lines.previous[minimum, axis]
             if other != EMPTY and ground[other] != ground[minimum]:
                 segment = ids[minimum] if ground[other] else ids[other]
@@ -136,9 +142,9 @@ def _count_raised(lines: ScanLines, raster_order: Indices, step: float) -> Indic
     xyz, previous, limits = lines
     counts = np.zeros(len(xyz), np.int32)
     # If the last step edge on a line went up, this is the minimum at its top.
-    tops = np.full((len(xyz), _AXES), EMPTY, np.int32)
+    tops = np.full((len(xyz), AXES), EMPTY, np.int32)
     for minimum in raster_order:
-        for axis in range(_AXES):
+        for axis in range(AXES):
             other = previous[minimum, axis]
             if other == EMPTY:
                 continue

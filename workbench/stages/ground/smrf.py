@@ -43,6 +43,9 @@ class RasterBlock(NamedTuple):
         z = np.append((z - np.rint(np.median(z))).clip(-_MAX_ELEVATION, _MAX_ELEVATION), np.inf)
         return z.astype(np.float32).take(self.grid)
 
+    def per_cell(self, per_minimum: Mask) -> Mask:
+        return np.append(per_minimum, False).take(self.grid)
+
     def per_minimum(self, per_cell: Mask) -> Mask:
         values = np.empty(len(self.xyz) + 1, np.bool_)
         values[self.grid] = per_cell
@@ -144,45 +147,83 @@ def progressive_opening(
     grows, a building drops all at once, but a hill only gradually. Empty cells are infinite, and
     are skipped instead of being interpolated.
     """
-    scratch = np.full((2, *elevations.shape), -np.inf, np.float32)
-    # A disc with its centre in a data gap would fit under any roof next to that gap.
-    depths, before = -elevations, elevations
-    in_gaps = _dilated(depths, range(1, 2), scratch) == -np.inf
-    objects = small_objects = np.zeros(elevations.shape, np.bool_)
+    depths, before = np.full((2, *elevations.shape), -np.inf, np.float32), elevations
+    scratch = depths.copy()
+    depths[0, 1:-1, 1:-1] = -elevations[1:-1, 1:-1]
+    objects = np.zeros(elevations.shape, np.bool_)
     for size in range(1, radius + 1):
         work.check()
-        depths = _dilated(depths, range(size, size + 1), scratch)
-        eroded = -depths
-        np.copyto(eroded, -np.inf, where=in_gaps)
-        opened = _dilated(eroded, range(1, size + 1), scratch)
+        _dilate_by_one(depths[1 - size % 2], depths[size % 2], size)
+        if size == 1:
+            # A disc with its centre in a data gap would fit under any roof next to that gap.
+            in_gaps = depths[1] == -np.inf
+        np.negative(depths[size % 2], out=scratch[0])
+        np.copyto(scratch[0], -np.inf, where=in_gaps)
+        opened = _dilated(scratch, size)
         with np.errstate(invalid="ignore"):
-            objects = objects | (before - opened > size * rise_per_cell)
-        before, small_objects = opened, objects if size <= _SMALL_OBJECT_RADIUS else small_objects
+            objects |= before - opened > size * rise_per_cell
+        before = opened.copy()
+        if size <= _SMALL_OBJECT_RADIUS:
+            small_objects = objects.copy()
     return OpeningResult(objects, small_objects)
 
 
-def _dilated(raster: Raster, steps: range, scratch: Raster) -> Raster:
-    """Odd steps use 4 neighbours and even steps 8, so the structuring element is an octagon."""
-    scratch[steps.start % 2, 1:-1, 1:-1] = raster[1:-1, 1:-1]
-    _dilate(scratch, steps.start, steps.stop)
-    return np.array(scratch[steps.stop % 2])
+def _dilated(pair: Raster, radius: int) -> Raster:
+    """Dilates the first raster of the pair by an octagon, in a logarithmic number of passes."""
+    source, target = pair
+    reached = 0
+    while reached < radius:
+        if reached < 2 or (radius - reached) % 2:
+            step = 1
+            _dilate_by_one(source, target, reached + 1)
+        else:
+            step = min(reached - reached % 2, radius - reached)
+            _dilate_by_corners(source, target, step)
+        source, target, reached = target, source, reached + step
+    return np.asarray(source)
 
 
 @kernel
-def _dilate(pair: Raster, first: int, last: int) -> None:
-    """Each step reads one raster of the pair and writes the other, except for its border."""
-    for step in range(first, last):
-        source, target = pair[step % 2], pair[1 - step % 2]
-        for i in range(1, len(source) - 1):
-            above, row, below, result = source[i - 1], source[i], source[i + 1], target[i]
-            if step % 2:
-                for j in range(len(row) - 2):
-                    result[j + 1] = _max_of_three(_max_in_row(row, j), above[j + 1], below[j + 1])
-            else:
-                for j in range(len(row) - 2):
-                    result[j + 1] = _max_of_three(
-                        _max_in_row(above, j), _max_in_row(row, j), _max_in_row(below, j)
-                    )
+def _dilate_by_one(source: Raster, target: Raster, step: int) -> None:
+    """Odd steps use 4 neighbours and even steps 8, which makes an octagon. The border is kept."""
+    for i in range(1, len(source) - 1):
+        above, row, below, result = source[i - 1], source[i], source[i + 1], target[i]
+        if step % 2:
+            for j in range(len(row) - 2):
+                result[j + 1] = _max_of_three(_max_in_row(row, j), above[j + 1], below[j + 1])
+        else:
+            for j in range(len(row) - 2):
+                result[j + 1] = _max_of_three(
+                    _max_in_row(above, j), _max_in_row(row, j), _max_in_row(below, j)
+                )
+
+
+@kernel
+def _dilate_by_corners(source: Raster, target: Raster, radius: int) -> None:
+    """Dilates by the eight corners of an octagon of even radius. The border is kept.
+
+    That equals the whole octagon if the source is already dilated by one at least as large.
+    Corners that fall outside are moved to the nearest cell inside the border.
+    """
+    height, width = source.shape[0] - 2, source.shape[1] - 2
+    half = radius // 2
+    far, near = np.empty(width + radius, np.float32), np.empty(width + 2 * radius, np.float32)
+    for i in range(1, height + 1):
+        _merge_rows(source[max(i - radius, 1)], source[min(i + radius, height)], far, half)
+        _merge_rows(source[max(i - half, 1)], source[min(i + half, height)], near, radius)
+        result, far_right, near_right = target[i], far[radius:], near[2 * radius :]
+        for j in range(width):
+            result[j + 1] = _max_of_three(far[j], far_right[j], _larger(near[j], near_right[j]))
+
+
+@inline
+def _merge_rows(first: Raster, second: Raster, merged: Raster, margin: int) -> None:
+    """The larger of two rows without their borders, with each end repeated `margin` times."""
+    width, inner = len(first) - 2, merged[margin:]
+    for j in range(width):
+        inner[j] = _larger(first[j + 1], second[j + 1])
+    for j in range(margin):
+        merged[j], inner[width + j] = inner[0], inner[width - 1]
 
 
 @inline
@@ -192,12 +233,16 @@ def _max_in_row(row: Raster, start: int) -> float:
 
 @inline
 def _max_of_three(first: float, second: float, third: float) -> float:
-    """Each comparison is one instruction. `max` is slower, because it handles NaN."""
-    larger = first if first > second else second
-    return larger if larger > third else third
+    return _larger(_larger(first, second), third)
 
 
-_DIRECTIONS = [(i, j) for i in (-1, 0, 1) for j in (-1, 0, 1) if i or j]
+@inline
+def _larger(first: float, second: float) -> float:
+    """This is one instruction. `max` is slower, because it handles NaN."""
+    return first if first > second else second
+
+
+AXES = 4
 _MIN_DIRECTIONS = 3
 _MAX_STEP_CELLS = 6
 _MIN_STEP_CELLS = 0.25
@@ -224,48 +269,48 @@ def grow_ground(block: RasterBlock, ground: Mask, limits: SlopeLimits, work: Wor
     directions, a bridge from two at most, and a roof from none.
     """
     attempts, arrivals = np.zeros((2, len(ground)), np.uint8)
-    for direction in _DIRECTIONS:
+    for grid in (block.grid, block.grid[::-1, ::-1].copy()):
         work.check()
-        _follow_scan_lines(block, ground, limits, attempts, arrivals, *direction)
+        _follow_scan_lines(grid, block.xyz, ground, limits, attempts, arrivals)
     # At the edge of the scan, some directions have no ground to start from.
-    is_reached = (arrivals >= 2) & (len(_DIRECTIONS) * arrivals >= _MIN_DIRECTIONS * attempts)
+    is_reached = (arrivals >= 2) & (2 * AXES * arrivals >= _MIN_DIRECTIONS * attempts)
     return np.asarray(ground | is_reached | (limits.low_outliers & (arrivals > 0)))
 
 
 @kernel
 def _follow_scan_lines(
-    block: RasterBlock,
-    ground: Mask,
-    limits: SlopeLimits,
-    attempts: Bytes,
-    arrivals: Bytes,
-    down: int,
-    right: int,
+    grid: Indices, xyz: Floats, ground: Mask, limits: SlopeLimits, attempts: Bytes, arrivals: Bytes
 ) -> None:
-    """Counts the lines in one direction that have ground before a minimum, and that reach it."""
-    grid = block.grid[:: down or 1, :: right or 1]
+    """Counts the lines, in raster order, that have ground before a minimum, and that reach it."""
     height, width = grid.shape
     # Each scan line remembers its last two minima, and whether it is still on the ground.
-    lines = height + width
-    last, before = np.full(lines, EMPTY, np.int32), np.full(lines, EMPTY, np.int32)
-    ends, is_connected = np.full(lines, -1, np.int32), np.zeros(lines, np.bool_)
+    shape = AXES, height + width
+    last, before = np.full(shape, EMPTY, np.int32), np.full(shape, EMPTY, np.int32)
+    ends, is_connected = np.full(shape, -1, np.int32), np.zeros(shape, np.bool_)
     for row in range(height):
         for column in range(width):
             minimum = grid[row, column]
             if minimum == EMPTY:
                 continue
-            line = height + column * abs(down) - row * abs(right) - 1
-            along = row if down else column
-            if ground[minimum]:
-                ends[line], is_connected[line] = along + limits.reach, True
-            elif along <= ends[line]:
-                attempts[minimum] += 1
-                if is_connected[line]:
-                    is_connected[line] = _can_step(
-                        block.xyz, limits, before[line], last[line], minimum
-                    )
-                    arrivals[minimum] += is_connected[line]
-            before[line], last[line] = last[line], minimum
+            is_ground, lines = ground[minimum], lines_through(row, column, height)
+            for axis in range(AXES):
+                line, along = (axis, lines[axis]), row if axis else column
+                if is_ground:
+                    ends[line], is_connected[line] = along + limits.reach, True
+                elif along <= ends[line]:
+                    attempts[minimum] += 1
+                    if is_connected[line]:
+                        is_connected[line] = _can_step(
+                            xyz, limits, before[line], last[line], minimum
+                        )
+                        arrivals[minimum] += is_connected[line]
+                before[line], last[line] = last[line], minimum
+
+
+@inline
+def lines_through(row: int, column: int, height: int) -> tuple[int, int, int, int]:
+    """The numbers of the row, the column and the two diagonals through a cell."""
+    return row, column, height + column - row, column + row
 
 
 @inline
@@ -290,20 +335,22 @@ _LOOKUPS_PER_PASS = 1 << 25
 
 
 def find_nearby_ground(
-    block: RasterBlock, ground: Mask, radius: int, nearby: Indices, work: Work
-) -> None:
-    """Fills `nearby` with the nearest ground minima of the block's own minima, or with EMPTY."""
-    rows = np.append(np.where(ground, block.rows, EMPTY), EMPTY).astype(np.int32)
-    padded = np.pad(rows.take(block.grid), radius, constant_values=EMPTY)
-    i, j = np.nonzero((block.grid != EMPTY) & (block.grid < block.own_count))
-    indices = (i + radius) * padded.shape[1] + j + radius
-    steps = _spiral(radius) @ (padded.shape[1], 1)
-    arguments = padded.ravel(), indices, block.rows[block.grid[i, j]], steps, nearby
-    work.spread(_search_spiral, len(indices), _LOOKUPS_PER_PASS // len(steps), *arguments)
+    block: RasterBlock, ground: Mask, wanted: Mask, radius: int, work: Work
+) -> Indices:
+    """The nearest ground minima of the wanted ones, padded with EMPTY. Other rows are not set."""
+    rows = np.append(np.where(ground, np.arange(len(ground)), EMPTY), EMPTY).astype(np.int32)
+    grid = np.pad(rows.take(block.grid), radius, constant_values=EMPTY)
+    steps = spiral(radius) @ (grid.shape[1], 1)
+    is_wanted = block.per_cell(wanted)
+    cells = np.flatnonzero(np.pad(is_wanted, radius))
+    nearby = np.empty((len(ground), NEIGHBORS), np.int32)
+    arguments = grid.ravel(), cells, block.grid[is_wanted], steps, nearby
+    work.spread(_search_spiral, len(cells), _LOOKUPS_PER_PASS // len(steps), *arguments)
+    return nearby
 
 
 @cache
-def _spiral(radius: int) -> Keys:
+def spiral(radius: int) -> Keys:
     """The offsets of the cells within the radius, nearest first."""
     offsets = np.mgrid[-radius : radius + 1, -radius : radius + 1].reshape(2, -1).T
     squares = np.vecdot(offsets, offsets)

@@ -13,7 +13,15 @@ from workbench.core.work import Work
 from workbench.spatial.points import Points
 from workbench.spatial.voxels import group_by_voxel
 from workbench.stages.ground import smrf
-from workbench.stages.ground.dtm import NEIGHBORS, TerrainModel, find_cell_minima, heights_above
+from workbench.stages.ground.breaklines import extend_ground
+from workbench.stages.ground.dtm import (
+    EMPTY,
+    NEIGHBORS,
+    TerrainModel,
+    find_cell_minima,
+    heights_above,
+    without_spikes,
+)
 from workbench.stages.ground.segments import EdgeLimits, Segments
 from workbench.stages.selection import HEIGHT, Selection, StageResult
 from workbench.stages.stage import Preparation
@@ -26,6 +34,7 @@ _STEP_EDGE_TOLERANCES = 3
 _CLEARANCE_TOLERANCES = 10
 _FURTHER_ROUNDS = 3
 _BRIDGE_AXES = 2
+_SPIKE_LENIENCY = 0.4
 _UNITS_PER_CELL = 1024
 
 
@@ -35,8 +44,9 @@ class TerrainGround(Preparation):
     SMRF (Pingel, Clarke and McBride, 2013) is a progressive opening of the cell minima. Low
     outliers are removed before it, and the ridges, embankments and terrace edges that it cuts off
     are recovered after it. Smooth segments are then told apart by their step edges, as roofs or
-    terraces. Points near the resulting digital terrain model (DTM) are ground. Time is about
-    linear in the number of points, and grows with the square of `max_width / cell`.
+    terraces, and one-sided planes extend the ground up to break lines. Points near the resulting
+    digital terrain model (DTM) are ground. Time is about linear in the number of points, and
+    grows with `max_width / cell`.
 
     >>> recipe = wb.Recipe(stages=[wb.TerrainGround(max_width=100)], unit="m")
     """
@@ -95,15 +105,18 @@ class TerrainGround(Preparation):
         points = selection.points.levelled(work)
         minima = find_cell_minima(points, cell, work)
         radius = max(round(self.max_width / cell / 2), 1)
-        blocks = smrf.RasterBlocks(minima.points, cell, 2 * radius, work)
+        reach = 2 * radius
+        blocks = smrf.RasterBlocks(minima.points, cell, reach, work)
         ground = np.empty(len(minima.points), np.bool_)
         nearby = np.empty((len(ground), NEIGHBORS), np.int32)
 
         def filter_block(number: int, _: int) -> None:
             block = blocks[number]
             found = self._ground_of(block, cell, radius, work)
-            ground[block.rows[: block.own_count]] = found[: block.own_count]
-            smrf.find_nearby_ground(block, found, 2 * radius, nearby, work)
+            own = block.own_count
+            near = smrf.find_nearby_ground(block, found, np.arange(len(found)) < own, reach, work)
+            ground[block.rows[:own]] = found[:own]
+            nearby[block.rows[:own]] = np.append(block.rows, np.int32(EMPTY)).take(near[:own])
 
         work.spread(filter_block, len(blocks), 1)
         model = TerrainModel(minima.points.values, nearby, cell, self.tolerance)
@@ -131,9 +144,18 @@ class TerrainGround(Preparation):
         # Further rounds pass corners and follow spurs, but must not run out along a bridge.
         is_allowed = segments.raised(_CLEARANCE_TOLERANCES * self.tolerance) < _BRIDGE_AXES
         for _ in range(_FURTHER_ROUNDS):
-            ground |= smrf.grow_ground(block, ground, limits, work) & is_allowed
-        ground |= segments.terraces(ground)
-        return ground & ~segments.roofs(ground)
+            added = smrf.grow_ground(block, ground, limits, work) & is_allowed & ~ground
+            if not added.any():
+                break
+            ground |= added
+        raised_axes = segments.raised(edges.step)
+        ground |= segments.terraces(ground, raised_axes == 0)
+        ground &= ~segments.roofs(ground)
+        # The test for spikes can be strict, since what it takes from break lines is given back.
+        nearby = smrf.find_nearby_ground(block, ground, ground, 2 * radius, work)
+        model = TerrainModel(block.xyz, nearby, cell, self.tolerance)
+        ground = without_spikes(model, ground, work, _SPIKE_LENIENCY)
+        return extend_ground(block, model, ground, raised_axes < _BRIDGE_AXES, work)
 
 
 _MIN_CELLS_COUNTED = 8
