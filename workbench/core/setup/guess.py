@@ -21,6 +21,8 @@ class Guess(NamedTuple):
     unit: str
     up: Vector | None
     sensor: Vector | None = None
+    is_enclosed: bool = False
+    """Whether walls or a ceiling enclose it, so that it cannot be a forest plot."""
 
 
 def unit_for(length: float, stated: Setup, **ranges: tuple[float, float]) -> str:
