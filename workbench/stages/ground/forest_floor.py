@@ -17,6 +17,7 @@ from workbench.stages.ground.dtm import (
     find_cell_minima,
     heights_above,
     misfits,
+    without_spikes,
 )
 from workbench.stages.selection import HEIGHT, Selection, StageResult
 from workbench.stages.stage import Preparation
@@ -75,6 +76,7 @@ class ForestFloor(Preparation):
             heights = points.values[:, 2].copy()
             return StageResult(heights > self.tolerance, are_ground=True, derived={HEIGHT: heights})
         model, _ = self._model(xyz, ground, work)
+        ground = without_spikes(model, ground, work)
         heights, is_object = heights_above(points, minima.cells, model, ground, work)
         return StageResult(is_object, are_ground=True, derived={HEIGHT: heights})
 
@@ -94,7 +96,7 @@ class ForestFloor(Preparation):
         ground[seeds[self._not_overhanging(self._detrended(xyz[seeds]), _MAX_BEND, work)]] = True
         # That drops crowns far from any stem, but hillsides too. Unlike crowns, those are smooth.
         model = TerrainModel(xyz, rows, self.cell, self.tolerance)
-        is_smooth = abs(misfits(model, np.ones_like(ground), work)[0]) < self.tolerance
+        is_smooth = abs(misfits(model, np.ones_like(ground), work)) < self.tolerance
         ground[seeds] |= is_smooth[rows[seeds]].mean(axis=1) > 2 / 3
         return ground
 
@@ -127,7 +129,7 @@ class ForestFloor(Preparation):
     def _continuing(self, xyz: Floats, ground: Mask, side: float, work: Work) -> Keys:
         """In each square with no ground yet, the lowest minimum if it continues the surface."""
         model, distances = self._model(xyz, ground, work)
-        heights, _ = misfits(model, ground, work)
+        heights = misfits(model, ground, work)
         limits = self.tolerance + np.minimum(_MAX_BEND * distances, _MAX_RISE_CELLS * self.cell)
         rows = np.flatnonzero(ground | (abs(heights) <= limits))
         ranks = np.where(ground, -np.inf, heights)[rows]
