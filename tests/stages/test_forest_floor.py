@@ -3,8 +3,9 @@ import pytest
 
 import workbench as wb
 from tests import plots, terrains
+from workbench.core.cloud import HEIGHT
 from workbench.core.work import Work
-from workbench.stages.selection import HEIGHT, select_valid
+from workbench.stages.selection import select_valid
 
 
 def apply(xyz):

@@ -5,8 +5,9 @@ from scipy.spatial.transform import Rotation
 import workbench as wb
 from tests.clouds import UTM, awkward_clouds
 from tests.views import TABLE, box, view
+from workbench.core.cloud import HEIGHT
 from workbench.core.work import Work
-from workbench.stages.selection import HEIGHT, select_valid
+from workbench.stages.selection import select_valid
 
 XYZ, TRUTH = view(box((-0.1, 0.1), (0.6, 0.7), (0, 0.1)))
 HEIGHTS = XYZ[:, 2] - TABLE

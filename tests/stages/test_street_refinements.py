@@ -5,9 +5,10 @@ import pytest
 
 import workbench as wb
 from tests.clouds import UTM, awkward_clouds, same_partition
+from workbench.core.cloud import HEIGHT
 from workbench.core.work import Work
 from workbench.stages.refine.hulls import DIRECTIONS, SIZE, TOP, hulls_of
-from workbench.stages.selection import HEIGHT, select_valid
+from workbench.stages.selection import select_valid
 
 
 def block(x, y, z, count=200):

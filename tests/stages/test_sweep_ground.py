@@ -5,8 +5,9 @@ import pytest
 
 import workbench as wb
 from tests.clouds import UTM, awkward_clouds
+from workbench.core.cloud import HEIGHT
 from workbench.core.work import Work
-from workbench.stages.selection import HEIGHT, select_valid
+from workbench.stages.selection import select_valid
 
 
 def judged(values, threads=2, **parameters):

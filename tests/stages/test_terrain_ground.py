@@ -7,14 +7,14 @@ from scipy import ndimage
 import workbench as wb
 from tests import terrains
 from tests.clouds import awkward_clouds
-from workbench.core.cloud import Source
+from workbench.core.cloud import HEIGHT, Source
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 from workbench.stages.ground import smrf
 from workbench.stages.ground.dtm import find_cell_minima
 from workbench.stages.ground.segments import EdgeLimits, Segments
 from workbench.stages.ground.smrf import progressive_opening
-from workbench.stages.selection import HEIGHT, select_valid
+from workbench.stages.selection import select_valid
 
 
 def apply(xyz, threads=2, **parameters):

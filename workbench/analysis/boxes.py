@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.core.arrays import Floats, Indices, Keys, Labels, read_only
-from workbench.core.cloud import PointCloud
+from workbench.core.cloud import HEIGHT, PointCloud
 from workbench.core.jit import inline, kernel
 from workbench.core.setup.model import Vector, as_vector, level_axes
 from workbench.core.setup.validity import finite_rows
 from workbench.core.simd import WIDTH, broadcast, first_lane, lane_min, load, maximum, minimum
 from workbench.core.work import Work
 from workbench.spatial.ordering import row_bits, sort_packed
-from workbench.stages.selection import HEIGHT
 
 _POINTS_FOR_TURNING = 4096
 _POINTS_FOR_FACES, _FEWEST_FOR_FACES = 256, 24

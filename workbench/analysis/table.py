@@ -12,7 +12,7 @@ from workbench.analysis.boxes import Boxes, fit_boxes
 from workbench.analysis.crowns import cluster_tops, hull_areas
 from workbench.analysis.map_plane import MapPlane
 from workbench.core.arrays import AnyArray, Floats, Labels
-from workbench.core.cloud import PointCloud
+from workbench.core.cloud import HEIGHT, PointCloud
 from workbench.core.setup.model import Vector, levelled
 from workbench.core.work import Work
 from workbench.formats.reports import SHAPE_SUFFIXES, check_table_path, write_table
@@ -20,7 +20,6 @@ from workbench.formats.vector import Shapes, write_shapes
 from workbench.segmentation.colors import COLORS
 from workbench.segmentation.model import BOOKKEEPING, CLASS, LABEL, NAME, SWATCH, Segmentation
 from workbench.segmentation.ranking import cluster_means
-from workbench.stages.selection import HEIGHT
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -28,6 +28,8 @@ from workbench.core.setup.model import (
 from workbench.core.setup.recognition import recognise
 
 NORMAL_AXES = "nx", "ny", "nz"
+HEIGHT = "height_above_ground"
+"""Every ground stage derives this field: the height above ground, or normalised height."""
 
 
 @dataclass(frozen=True)

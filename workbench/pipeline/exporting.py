@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench import formats
 from workbench.core.arrays import AnyArray
-from workbench.core.cloud import PointCloud
+from workbench.core.cloud import HEIGHT, PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.formats.common.files import failures_of
@@ -15,7 +15,6 @@ from workbench.formats.options import WriteOptions
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import NEEDS_GROUND, Result
 from workbench.segmentation.model import CLASS, Segmentation
-from workbench.stages.selection import HEIGHT
 
 
 def export(

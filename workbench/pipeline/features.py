@@ -7,13 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.core.arrays import AnyArray, Floats, Mask
-from workbench.core.cloud import PointCloud
+from workbench.core.cloud import HEIGHT, PointCloud
 from workbench.core.color_spaces import COLOR_SPACES
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
 from workbench.core.wording import counted, rounded
 from workbench.stages import STAGES
-from workbench.stages.selection import HEIGHT
 from workbench.stages.stage import Preparation
 
 Features = str | Iterable[str | tuple[str, float | None]] | Mapping[str, float | None] | None

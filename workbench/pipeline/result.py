@@ -15,7 +15,7 @@ from workbench.analysis.scores import Score, mean_silhouette, sample_rows, score
 from workbench.analysis.table import ClusterTable
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels
-from workbench.core.cloud import PointCloud, Source
+from workbench.core.cloud import HEIGHT, PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE, summary
 from workbench.core.setup.model import Vector
@@ -29,7 +29,6 @@ from workbench.pipeline.recipe import Recipe
 from workbench.segmentation.colors import Coloring, mean_colors
 from workbench.segmentation.model import CLASS, SWATCH, Segmentation
 from workbench.segmentation.ranking import Ranking, cluster_means, labels_from
-from workbench.stages.selection import HEIGHT
 
 NEEDS_GROUND = "needs the ground; use a recipe with a ground stage, such as airborne"
 

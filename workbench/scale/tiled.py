@@ -17,6 +17,7 @@ import numpy as np
 from workbench import formats
 from workbench.analysis.rasters import Surface
 from workbench.core.arrays import Keys
+from workbench.core.cloud import HEIGHT
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE, summary
 from workbench.core.parameters import Count, ParameterError, Parameters, parameter
@@ -49,7 +50,6 @@ from workbench.scale.tiles.survey import (
     open_survey,
     with_final_setup,
 )
-from workbench.stages.selection import HEIGHT
 
 _MAX_TILES = 50_000
 _LISTED = 5

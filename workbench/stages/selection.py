@@ -17,9 +17,6 @@ from workbench.segmentation.model import CLASS, Segmentation, padded
 from workbench.segmentation.ranking import renumbered
 from workbench.spatial.points import Points
 
-HEIGHT = "height_above_ground"
-"""Every ground stage derives this field: the height above ground, or normalised height."""
-
 
 class Finished(NamedTuple):
     """Clusters that a stage has completed, such as walls. Later steps do not see their points."""

@@ -21,6 +21,7 @@ from workbench.clustering.crowns.raster import (
 from workbench.clustering.crowns.strays import drop_floating
 from workbench.clustering.crowns.tops import MOST_WINDOW, SUMMIT_STEPS, find_tops
 from workbench.core.arrays import AnyArray, Floats, Indices, Labels
+from workbench.core.cloud import HEIGHT
 from workbench.core.labels import all_noise
 from workbench.core.parameters import Length, parameter
 from workbench.core.setup.validity import LARGEST_VALUE
@@ -30,7 +31,6 @@ from workbench.core.work import Work
 from workbench.segmentation.model import CLASS
 from workbench.spatial.points import Points
 
-HEIGHT = "height_above_ground"
 BUILDING, VEGETATION = "building", "vegetation"
 
 _WINDOW_PER_HEIGHT = 0.02

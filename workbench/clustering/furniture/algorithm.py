@@ -8,6 +8,7 @@ from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.furniture.parts import Parts, find_parts
 from workbench.clustering.furniture.rules import HIGHEST_SEAT, RULES, are_strays
 from workbench.core.arrays import Labels, Mask
+from workbench.core.cloud import HEIGHT
 from workbench.core.labels import NOISE
 from workbench.core.parameters import Length, parameter
 from workbench.core.setup.model import as_vector, level_axes
@@ -101,7 +102,7 @@ def _upright(points: Points, metre: float, work: Work) -> Points:
     """In metres, with the height above the floor as z, and with any storeys side by side."""
     stride = 1 + len(points) // 2000
     offsets = (points.values - np.quantile(points.values[::stride], 0.5, 0, method="lower")) / metre
-    up, heights = np.array(points.setup.up), points.field("height_above_ground")
+    up, heights = np.array(points.setup.up), points.field(HEIGHT)
     if heights is None or heights.ndim > 1 or not np.isfinite(heights).all():
         turned = offsets @ level_axes(points.setup.up).T
         return Points(turned - (0, 0, turned[:, 2].min()), work)

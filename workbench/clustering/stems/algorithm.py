@@ -17,6 +17,7 @@ from workbench.clustering.stems.detection import (
     voxel_centroids,
 )
 from workbench.core.arrays import AnyArray, Floats, Labels, Mask
+from workbench.core.cloud import HEIGHT
 from workbench.core.labels import NOISE, all_noise
 from workbench.core.parameters import Length, parameter
 from workbench.core.setup.model import level_axes
@@ -234,7 +235,7 @@ class Stems(Algorithm):
 
 
 def _heights_of(points: Points, level: Points) -> Floats:
-    heights = points.field("height_above_ground")
+    heights = points.field(HEIGHT)
     if heights is None:
         return np.asarray(level.values[:, 2] - level.low[2])
     return np.nan_to_num(np.asarray(heights, np.float64), nan=0.0)

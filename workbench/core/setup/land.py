@@ -16,7 +16,7 @@ from workbench.core.setup.guess import (
     snapped,
     unit_for,
 )
-from workbench.core.setup.model import ScanKind, Setup, Vector, as_vector, levelled
+from workbench.core.setup.model import ScanKind, Setup, Vector, Z, as_vector, levelled
 from workbench.core.setup.planes import evened, large_planes
 from workbench.core.units import METRES_IN
 
@@ -66,7 +66,9 @@ def as_flat_land(sample: Floats, size: float, stated: Setup, draw: Draw) -> Gues
     if (ground := _ground_of_land(sample, size)) is None:
         return None
     normal, top = ground
-    up, unit = stated.known_up or snapped(np.array(normal), 25), unit_for(top, stated, **_TREES)
+    # A hillside is far more common than a scan that is tilted by as much.
+    likeliest = Z if np.dot(normal, Z) > STEEPEST_LAND else snapped(np.array(normal), 25)
+    up, unit = stated.known_up or likeliest, unit_for(top, stated, **_TREES)
     if not unit or size * METRES_IN[unit] < _SMALLEST_PLOT or np.dot(up, normal) < STEEPEST_LAND:
         return None
     if upright_share(draw(LARGE_SAMPLE), up) >= MOST_UPRIGHT:

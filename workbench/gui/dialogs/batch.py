@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from workbench.core.cloud import HEIGHT
 from workbench.core.errors import WorkbenchError
 from workbench.formats import FORMATS
 from workbench.formats.streaming import STREAMED_SUFFIXES
@@ -23,7 +24,6 @@ from workbench.gui.widgets.inputs import Chooser
 from workbench.pipeline.exporting import has_ground_stage
 from workbench.pipeline.recipe import Recipe, describe
 from workbench.scale.locality import check_tileable
-from workbench.stages.selection import HEIGHT
 
 _RASTERS = {"terrain": "terrain.tif", "canopy": "canopy.tif"}
 _BATCH_NOTE = (

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.core.arrays import AnyArray, Floats, Keys, Labels, Mask
+from workbench.core.cloud import HEIGHT
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import LEFT_OUT, NOISE
 from workbench.core.machine import free_memory
@@ -38,7 +39,6 @@ from workbench.scale.tiles.scratch import Scratch, joined
 from workbench.scale.tiles.survey import Chunk, ScannedChunk
 from workbench.scale.tiles.tiling import Tile, distribute, plan_tiles
 from workbench.segmentation.model import CLASS
-from workbench.stages.selection import HEIGHT
 
 _BYTES_PER_POINT = 150
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.core.arrays import AnyArray, Labels
-from workbench.core.cloud import PointCloud, Source
+from workbench.core.cloud import HEIGHT, PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import LEFT_OUT, NOISE
 from workbench.core.setup.model import Setup
@@ -41,7 +41,6 @@ from workbench.scale.tiles.survey import (
 )
 from workbench.segmentation.colors import CLUSTER_COLORS, rgba
 from workbench.segmentation.model import Segmentation
-from workbench.stages.selection import HEIGHT
 
 _MAX_ATTEMPTS = 10
 

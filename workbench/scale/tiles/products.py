@@ -11,7 +11,7 @@ from workbench.analysis.map_plane import plan_spacing
 from workbench.analysis.rasters import Grid, Surface, SurfacePoints, automatic_cell
 from workbench.analysis.table import ClusterTable
 from workbench.core.arrays import Floats, Keys, Labels
-from workbench.core.cloud import PointCloud
+from workbench.core.cloud import HEIGHT, PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT
 from workbench.core.work import Share, Work
@@ -26,7 +26,6 @@ from workbench.scale.tiles.context import touching, within
 from workbench.scale.tiles.labelling import Classes, swatches_of
 from workbench.scale.tiles.scratch import Scratch, joined
 from workbench.segmentation.model import CLASS, LABEL, SWATCH, Segmentation
-from workbench.stages.selection import HEIGHT
 
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 64, 1024
 

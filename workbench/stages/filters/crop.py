@@ -8,12 +8,12 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from workbench.core.arrays import AnyArray, Floats, Mask
-from workbench.core.cloud import PointCloud
+from workbench.core.cloud import HEIGHT, PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import Length, ParameterError, parameter
 from workbench.core.setup.model import ORIGIN
 from workbench.core.work import Work
-from workbench.stages.selection import HEIGHT, Selection, StageResult
+from workbench.stages.selection import Selection, StageResult
 from workbench.stages.stage import Preparation
 
 Coordinate = Annotated[float, Field(ge=-1e100, le=1e100)]

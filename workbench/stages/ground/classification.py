@@ -5,20 +5,18 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from workbench.core.arrays import Floats, Mask
+from workbench.core.arrays import Mask
+from workbench.core.cloud import HEIGHT
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import parameter
 from workbench.core.units import conversion
 from workbench.core.work import Work
-from workbench.spatial.neighbors import nearest_neighbors
-from workbench.spatial.ordering import POINTS_PER_PASS, morton_order
+from workbench.spatial.interpolation import NEIGHBORS, normalized_heights
 from workbench.spatial.points import Points
-from workbench.spatial.tree import bounds_of
-from workbench.stages.selection import HEIGHT, Selection, StageResult
+from workbench.stages.selection import Selection, StageResult
 from workbench.stages.stage import Preparation, neighbor_halo
 
 _USUAL_NAMES = ("classification", "class", "scalar_classification")
-_NEIGHBORS = 4
 _WIDEST_GAP = 100
 """In metres: how far beyond its edge a tile looks for ground, at most."""
 
@@ -54,7 +52,7 @@ class ClassGround(Preparation):
         widest = _WIDEST_GAP * conversion("m", sample.cloud.setup.unit)
         if not ground.any():
             return widest
-        return min(neighbor_halo(Points(plan[ground], work), plan, _NEIGHBORS, work), widest)
+        return min(neighbor_halo(Points(plan[ground], work), plan, NEIGHBORS, work), widest)
 
     def halo_points(self, selection: Selection, work: Work) -> Mask:
         return self._ground(selection)
@@ -95,23 +93,3 @@ class ClassGround(Preparation):
     def _ground(self, selection: Selection) -> Mask:
         assert self.field is not None
         return selection.of_points(selection.cloud.numbers(self.field) == self.value)
-
-
-def normalized_heights(values: Floats, ground: Mask, work: Work) -> Floats:
-    flattened = values.compress(ground, axis=0)
-    elevations, flattened[:, 2] = flattened[:, 2].copy(), 0
-    tree, heights = Points(flattened, work).tree(work), np.zeros(len(values))
-    # In Morton order, each search finds in the CPU cache what the previous one has read.
-    order, _ = morton_order(values, *bounds_of(values, work), work)
-
-    def measure(start: int, stop: int) -> None:
-        rows = order[start:stop][~ground[order[start:stop]]]
-        queries = values.take(rows, axis=0)
-        nearest, squares = nearest_neighbors(tree, queries * (1, 1, 0), _NEIGHBORS, Work(threads=1))
-        # Weights are relative to the nearest point, so that a distance of 0 gets all the weight.
-        weights = np.divide(squares[:, :1], squares, np.ones_like(squares), where=squares > 0)
-        above = queries[:, 2:] - elevations[nearest]
-        heights[rows] = np.vecdot(weights, above) / weights.sum(axis=1)
-
-    work.spread(measure, len(values), POINTS_PER_PASS // 4)
-    return heights

@@ -3,6 +3,7 @@
 import numpy as np
 
 from workbench.core.arrays import Floats, Indices, Keys, Mask
+from workbench.core.cloud import HEIGHT
 from workbench.core.jit import kernel
 from workbench.core.parameters import Length, parameter
 from workbench.core.work import Work
@@ -19,7 +20,7 @@ from workbench.stages.ground.dtm import (
     misfits,
     without_spikes,
 )
-from workbench.stages.selection import HEIGHT, Selection, StageResult
+from workbench.stages.selection import Selection, StageResult
 from workbench.stages.stage import Preparation
 
 _MAX_SLOPE = 1.0

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from workbench.core.arrays import Floats, Mask
+from workbench.core.cloud import HEIGHT
 from workbench.core.labels import NOISE
 from workbench.core.parameters import Count, Length, Seed, parameter
 from workbench.core.setup.model import ORIGIN, ScanKind
@@ -24,7 +25,7 @@ from workbench.core.work import Work
 from workbench.spatial.normals import likely_facing
 from workbench.spatial.ordering import POINTS_PER_PASS
 from workbench.spatial.points import median_spacing
-from workbench.stages.selection import HEIGHT, Finished, Selection, StageResult
+from workbench.stages.selection import Finished, Selection, StageResult
 from workbench.stages.stage import Preparation
 
 _SPACINGS_THICK = 4

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from workbench.core.arrays import Floats, Indices, Keys, Mask
+from workbench.core.cloud import HEIGHT
 from workbench.core.jit import inline, kernel
 from workbench.core.parameters import Length, parameter
 from workbench.core.work import Work
@@ -13,7 +14,7 @@ from workbench.spatial.geometry import span
 from workbench.spatial.ordering import POINTS_PER_PASS
 from workbench.spatial.points import Points
 from workbench.spatial.union_find import find_root, join
-from workbench.stages.selection import HEIGHT, Selection, StageResult
+from workbench.stages.selection import Selection, StageResult
 from workbench.stages.stage import Preparation
 
 _FLAT_LAYER, _CLEARANCE = 1.5, 10.0

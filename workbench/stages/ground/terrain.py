@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from workbench.core.arrays import Mask
+from workbench.core.cloud import HEIGHT
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import Length, parameter
 from workbench.core.wording import rounded
@@ -23,7 +24,7 @@ from workbench.stages.ground.dtm import (
     without_spikes,
 )
 from workbench.stages.ground.segments import EdgeLimits, Segments
-from workbench.stages.selection import HEIGHT, Selection, StageResult
+from workbench.stages.selection import Selection, StageResult
 from workbench.stages.stage import Preparation
 
 _USUAL_CELLS_ACROSS = 60

@@ -3,6 +3,7 @@
 import numpy as np
 
 from workbench.core.arrays import Floats, Labels
+from workbench.core.cloud import HEIGHT
 from workbench.core.labels import GROUND, NOISE
 from workbench.core.parameters import Length, parameter
 from workbench.core.work import Work
@@ -21,7 +22,7 @@ from workbench.spatial.patches import (
 from workbench.stages.indoor.faces import CEILING, are_faces, room_faces
 from workbench.stages.indoor.frame import HEADROOM, Scan, floor_frame, floor_levels
 from workbench.stages.indoor.zones import Zones, find_zones, label_points
-from workbench.stages.selection import HEIGHT, Finished, Selection, StageResult
+from workbench.stages.selection import Finished, Selection, StageResult
 from workbench.stages.stage import Preparation
 
 _UNEVENNESS = 0.08

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.core.arrays import Floats, Labels
-from workbench.core.cloud import PointCloud
+from workbench.core.cloud import HEIGHT, PointCloud
 from workbench.core.parameters import Length, parameter
 from workbench.core.setup.model import ORIGIN, as_vector, level_axes
 from workbench.core.setup.planes import principal_axes
@@ -20,7 +20,7 @@ from workbench.spatial.normals import cached_normals
 from workbench.spatial.points import Points
 from workbench.spatial.visibility import Side, likely_side, normals_towards
 from workbench.stages.refine.vessels import SurfacePatch, vessel_parts
-from workbench.stages.selection import HEIGHT, Selection
+from workbench.stages.selection import Selection
 from workbench.stages.stage import Refined, Refinement
 
 _MAX_RAYS = 100_000

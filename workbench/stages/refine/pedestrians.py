@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from workbench.core.arrays import Floats, Keys, Labels
+from workbench.core.cloud import HEIGHT
 from workbench.core.jit import kernel
 from workbench.core.labels import NOISE
 from workbench.core.parameters import Length, parameter
@@ -13,7 +14,7 @@ from workbench.core.work import Work
 from workbench.segmentation.model import Segmentation
 from workbench.segmentation.ranking import renumbered, sizes_and_first_rows
 from workbench.stages.refine.hulls import ANGLES, DIRECTIONS, SIZE, extents, hulls_of
-from workbench.stages.selection import HEIGHT, Selection
+from workbench.stages.selection import Selection
 from workbench.stages.stage import Refined, Refinement
 
 _MAX_GROUP_SIZE = 4
