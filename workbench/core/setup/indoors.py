@@ -8,7 +8,16 @@ import numpy as np
 from workbench.core.arrays import Floats
 from workbench.core.setup.guess import LARGE_SAMPLE, Draw, Guess, ranked, snapped, unit_for
 from workbench.core.setup.land import MOST_UPRIGHT, upright_share
-from workbench.core.setup.model import ORIGIN, UP_AXES, ScanKind, Setup, Vector, Z, as_vector, levelled
+from workbench.core.setup.model import (
+    ORIGIN,
+    UP_AXES,
+    ScanKind,
+    Setup,
+    Vector,
+    Z,
+    as_vector,
+    levelled,
+)
 from workbench.core.setup.planes import Plane, evened, large_planes, supporting_plane
 from workbench.core.setup.resection import camera_center
 from workbench.core.setup.viewpoint import viewpoint
