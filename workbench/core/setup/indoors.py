@@ -203,10 +203,12 @@ def _as_storey(sample: Floats, size: float, stated: Setup) -> Guess | None:
         xyz = xyz[xyz[:, 2].argsort()]
         heights = (xyz[:, 2] - xyz[len(xyz) // 100, 2]) * METRES_IN[unit]
         counts = heights.searchsorted(heights + _SLAB) - np.arange(len(xyz))
-        cells = []
+        # At eye level a room holds little, unlike a lattice or a stack of slices.
+        between = counts[(heights > 0.9) & (heights < _LOWEST_CEILING - _SLAB)].max(initial=0)
+        least, cells = max(_LEAST_SLAB * len(xyz), 1.5 * between), []
         for is_in_range in heights < _SLAB, (heights > _LOWEST_CEILING) & (heights < 6):
             start = (counts * is_in_range).argmax()
-            if is_in_range[start] and counts[start] > _LEAST_SLAB * len(xyz):
+            if is_in_range[start] and counts[start] > least:
                 cells.append({*map(tuple, xyz[start : start + counts[start], :2] // (size / 12))})
         # A flat roof that is seen from the air has no ground under it.
         if len(cells) == 2 and len(cells[0] & cells[1]) > max(0.6 * max(map(len, cells)), 8):
