@@ -3,6 +3,7 @@
 import numpy as np
 import pyproj
 import pytest
+from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import workbench as wb
@@ -359,3 +360,8 @@ def test_a_small_plot_from_the_air_in_any_unit_and_orientation(name, unit, scale
     setup = wb.PointCloud(scale * grove_from_the_air() @ TURNS[name]).setup
     assert (setup.kind, setup.unit) == ("an airborne scan", unit)
     assert degrees_between(setup.up, TURNS[name][2]) < (25 if name == "anyhow" else 0.1)
+
+
+def test_a_depth_image_of_one_depth_has_the_top_of_the_image_up(tmp_path):
+    Image.fromarray(np.full((90, 120), 1500, np.uint16)).save(path := tmp_path / "wall.png")
+    assert wb.read(path, intrinsics=(100, 100, 60, 45)).setup.up == (0, -1, 0)

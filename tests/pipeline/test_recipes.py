@@ -192,3 +192,8 @@ def test_a_crop_by_height_waits_for_the_ground_but_its_other_limits_do_not(order
     assert np.array_equal(wb.run(xyz, tmp_path / "recipe.toml").labels, expected)
     with pytest.raises(wb.WorkbenchError, match="needs a ground stage"):
         wb.run(xyz, wb.Recipe(stages=stages[:1]))
+
+
+def test_a_condition_that_nothing_can_meet_is_refused():
+    with pytest.raises(ValueError, match=r"^where"):
+        wb.Crop(where="z<nan")

@@ -129,7 +129,7 @@ def _conditions(text: str | None) -> list[tuple[str, str, list[float]]]:
             numbers = [float(each) for each in listed.split(",")]
         except ValueError:
             numbers = []
-        if not numbers or (len(numbers) > 1 and relation[0] in "<>"):
+        if not numbers or np.isnan(numbers).any() or (len(numbers) > 1 and relation[0] in "<>"):
             raise ParameterError(
                 "where", f"should be like class=5,6 or intensity>0.2, not {part!r}"
             )
