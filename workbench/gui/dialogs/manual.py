@@ -78,7 +78,7 @@ class Manual(QDialog):
         self._show(path)
         # Qt makes no anchors of Markdown headings.
         for block in _blocks(self.page.document()):
-            anchor = block.text().lower().replace(" ", "-")
+            anchor = re.sub(r"[^\w-]", "", block.text().lower().replace(" ", "-"))
             if block.blockFormat().headingLevel() and anchor == link.fragment():
                 self.page.moveCursor(QTextCursor.MoveOperation.End)
                 self.page.setTextCursor(QTextCursor(block))
