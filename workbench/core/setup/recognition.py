@@ -43,7 +43,9 @@ def recognise(stated: Setup, count: int, draw: Draw) -> Setup:
     could_be_sweep = FEWEST_POINTS <= count < _MOST_IN_A_SWEEP and not stated.kind
     guess = as_sweep(sample, given) if could_be_sweep else None
     guess = guess or _as_surfaces(sample, given, count, draw)
-    if (guess := guess or (stated.kind and Guess(stated.kind, "", None))) is None:
+    if stated.kind and not guess:
+        guess = Guess(stated.kind, "", None)
+    if guess is None:
         return stated
     if given is not stated:
         guess = guess._replace(up=Z)
