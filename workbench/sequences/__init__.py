@@ -1,0 +1,1 @@
+"""Recordings of many frames: their sources, poses, tracks and exports."""
