@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 from workbench.core.guide import Guide
 from workbench.core.parameters import Kind, Parameters
 from workbench.core.step import Step
+from workbench.core.textbook import Textbook
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 
@@ -20,6 +21,7 @@ class Algorithm(Parameters):
     title: ClassVar[str]
     advice: ClassVar[str] = ""
     """One sentence on when to use it."""
+    textbook: ClassVar[Textbook | None] = None
     metric: ClassVar[str] = ""
     """The key in `Step.metrics` that is plotted to show how the run converges."""
     needs_positions: ClassVar[bool] = False

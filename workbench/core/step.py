@@ -1,11 +1,11 @@
 """One real state of a running algorithm."""
 
 from abc import ABC
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from workbench.core.arrays import AnyArray, Bytes, Floats, Labels
+from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels
 from workbench.core.work import Work
 
 Preview = Callable[[Floats, Work], tuple[Labels, AnyArray | None]]
@@ -18,6 +18,46 @@ class Lines(NamedTuple):
     """(S, 2, D) end points."""
     ids: Labels
     """The cluster whose colour each segment takes; negative for a neutral one."""
+
+
+class Embedding(NamedTuple):
+    """Other coordinates of the points, in which a step happens."""
+
+    title: str
+    axes: tuple[str, ...]
+    """The names of the columns of `values`."""
+    values: Floats
+    """(N, 2) or (N, 3)."""
+    centers: Floats | None = None
+    """Row i belongs to id i."""
+
+
+class Matrix(NamedTuple):
+    """A square matrix over some of the points, such as their affinities, to draw as a picture."""
+
+    title: str
+    values: Floats
+    """(M, M), from 0 to 1."""
+    points: Indices
+    """(M,): the point of each row and column."""
+
+
+class CondensedTree(NamedTuple):
+    """A hierarchy of clusters over the density level. The arrays have an entry per node."""
+
+    title: str
+    parents: Indices
+    """Negative for a root. A parent comes before its children."""
+    levels: Sequence[Floats]
+    """For each node, ascending levels from its birth to its end."""
+    sizes: Sequence[Floats]
+    """For each node, the number of points that it has at each of its levels."""
+    ids: Labels
+    """The cluster whose colour each node takes; negative for one that is not selected."""
+    nodes: Callable[[Work], Indices]
+    """Gives the deepest node that each point belongs to."""
+    level: float | None = None
+    """The level at which this step cuts the tree."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,5 +93,16 @@ class Step(ABC):  # It is an ABC only so that `RunStep` can register with it.
     """Gives the ids of (M, D) new finite points. Results keep it, so it must hold nothing large."""
     approximation: str = ""
     """If the result is not exact: how it was approximated, as a sentence."""
+    detail: Callable[[Work], Sequence["Step"]] | None = None
+    """Gives the textbook's finer steps, which take this step's place when someone watches.
+
+    A mere report of progress gives none. The last step of a run has no detail.
+    """
+    line: str = ""
+    """The key of the line in the algorithm's pseudocode that this step has carried out."""
+    embedding: Callable[[Work], Embedding] | None = None
+    figure: Callable[[Work], Matrix | CondensedTree] | None = None
+    trace: Callable[[int, Work], Lines] | None = None
+    """Gives what to draw for a point that the user has picked, such as its own path."""
     nbytes: int = 0
     """The memory that this step alone keeps alive, besides its centres."""

@@ -1,6 +1,6 @@
 """The points that remain after some stages, and what happened to the other rows of the cloud."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
 from workbench.core.setup.validity import NOT_FINITE, finite_rows
+from workbench.core.step import Step
 from workbench.core.work import Work
 from workbench.segmentation.model import CLASS, Segmentation, padded
 from workbench.segmentation.ranking import renumbered
@@ -40,6 +41,8 @@ class StageResult(NamedTuple):
     """New floating-point fields, which can be used as features."""
     finished: Finished | None = None
     """The clusters that are made of points that are not kept."""
+    detail: Callable[[Work], Sequence[Step]] | None = None
+    """Gives steps over the input points that lead up to this result, when someone watches."""
 
 
 @dataclass(frozen=True, eq=False)

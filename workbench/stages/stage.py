@@ -10,6 +10,7 @@ import numpy as np
 from workbench.core.arrays import AnyArray, Floats, Mask
 from workbench.core.cloud import PointCloud
 from workbench.core.parameters import Parameters
+from workbench.core.textbook import Textbook
 from workbench.core.work import Work
 from workbench.segmentation.model import Segmentation
 from workbench.spatial.neighbors import nearest_neighbors
@@ -33,6 +34,7 @@ class Stage(Parameters):
     title: ClassVar[str]
     advice: ClassVar[str] = ""
     """One sentence on when to use it."""
+    textbook: ClassVar[Textbook | None] = None
 
     @property
     def halo(self) -> float:
