@@ -1,6 +1,7 @@
 """HDBSCAN: its parameters and its steps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
@@ -8,12 +9,14 @@ import numpy as np
 from pydantic import Field
 
 from workbench.clustering.algorithm import Algorithm
-from workbench.clustering.hdbscan.hierarchy import Hierarchy, dendrogram
+from workbench.clustering.hdbscan.figure import TreeFigure
+from workbench.clustering.hdbscan.hierarchy import FlatClustering, Hierarchy, dendrogram
 from workbench.clustering.hdbscan.spanning_tree import Forest, growing_forest
 from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.labels import all_noise
 from workbench.core.parameters import parameter
 from workbench.core.step import Lines, Step
+from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.ordering import in_input_order
@@ -46,6 +49,22 @@ class HDBSCAN(Algorithm):
         "Finds objects of any shape when the density varies too much for DBSCAN's single radius."
     )
     metric = "clusters"
+    textbook = Textbook(
+        "max Σ_{C} Σ_{x ∈ C} (λ_{x} − λ_{C})",
+        "The clusters C do not overlap. λ is 1 / distance: C is born at λ_{C}, and x leaves it at "
+        "λ_{x}. The inner sum is the stability of C, its area in the condensed tree.",
+        {
+            "core": "core(x) ← distance to the k-th nearest point",
+            "distance": "d(x, y) ← max(core(x), core(y), ‖x − y‖)",
+            "span": "build the minimum spanning tree under d",
+            "cut": "at each λ, keep the large components",
+            "leaves": "select the leaves of this condensed tree",
+            "climb": "for each parent, from the leaves up:",
+            "compare": "  select it instead if it is more stable",
+            "label": "all other points are noise",
+        },
+        "About O(N log N) time in few dimensions, and O(N) memory.",
+    )
 
     min_cluster_size: ClusterSize = parameter(
         50, "Minimum number of points in a cluster", title="Min cluster size", slider=(2, 2000)
@@ -65,18 +84,25 @@ class HDBSCAN(Algorithm):
         groups = dendrogram(points, self.min_samples, work)
         work.report(0.95)
         hierarchy = Hierarchy(groups, self.min_cluster_size)
+        figure = TreeFigure(hierarchy)
         enough = f"at least {counted(self.min_cluster_size, 'point')}"
         levels = np.unique(groups.level[(_EDGE_QUANTILES * (len(points) - 1)).astype(int)])
-        for level in levels[np.isfinite(levels)]:
+        levels = levels[np.isfinite(levels)]
+        for level in levels:
             present = hierarchy.at_level(level)
-            yield Step(
+            cut = Step(
                 f"Cutting the tree at distance {level:.3g} gives "
                 f"{counted(present.cluster_count, 'cluster')} of {enough}. Grey points are not in "
                 "a cluster yet.",
                 present.ids,
                 {"clusters": present.cluster_count, "link length": float(level)},
+                line="cut",
+                figure=partial(figure.draw, present, float(level)),
                 nbytes=present.id_of_cluster.nbytes,
             )
+            if level == levels[-1] and hierarchy.candidate_count:
+                cut = replace(cut, detail=partial(_selection_steps, cut, hierarchy, figure))
+            yield cut
 
         chosen = hierarchy.most_stable()
         yield Step(
@@ -88,6 +114,8 @@ class HDBSCAN(Algorithm):
             "Try a smaller min cluster size.",
             chosen.ids,
             {"clusters": chosen.cluster_count, "candidates": hierarchy.candidate_count},
+            line="label",
+            figure=partial(figure.draw, chosen, None),
             nbytes=hierarchy.nbytes,
         )
 
@@ -98,6 +126,7 @@ class HDBSCAN(Algorithm):
             "areas.",
             lambda _: all_noise(len(rows)),
             highlight=partial(_density_rank, rows, forest.squared_core),
+            line="core",
         )
 
 
@@ -114,8 +143,47 @@ def _round_step(points: Points, rows: Indices, forest: Forest, number: int) -> S
         partial(_component_ids, rows, forest),
         {"pieces": forest.component_count},
         lines=partial(_longest_edges, points, rows, forest),
+        line="span",
         nbytes=forest.ids.nbytes,
     )
+
+
+def _selection_steps(
+    last_cut: Step, hierarchy: Hierarchy, figure: TreeFigure, work: Work
+) -> Sequence[Step]:
+    """Selection by excess of mass, with a step for each split that the figure shows."""
+
+    def step(caption: str, flat: FlatClustering, line: str) -> Step:
+        metrics = {"clusters": flat.cluster_count}
+        return Step(caption, flat.ids, metrics, line=line, figure=partial(figure.draw, flat, None))
+
+    leaves = hierarchy.stable_from(hierarchy.candidate_count + 1)
+    caption = (
+        f"The selection starts with the {leaves.cluster_count:,} leaves of the condensed tree "
+        "(coloured): the clusters that never split."
+    )
+    steps, stability = [last_cut, step(caption, leaves, "leaves")], hierarchy.tree.stability
+    for parent in filter(None, figure.splits):  # The root is no candidate.
+        work.check()
+        before, after = hierarchy.stable_from(parent + 1), hierarchy.stable_from(parent)
+        candidate = hierarchy.only(parent)
+        below = before.is_selected & (candidate.id_of_cluster >= 0)
+        caption = (
+            f"Together, the pale points have a stability of {_amount(stability[parent])}. As "
+            f"{np.count_nonzero(below):,} clusters they have {_amount(stability[below].sum())}, so "
+            f"they {'become one cluster' if after.is_selected[parent] else 'stay apart'}."
+        )
+        steps.append(replace(step(caption, after, "compare"), highlight=partial(_tint, candidate)))
+    return steps
+
+
+def _amount(stability: float) -> str:
+    return f"{stability:,.0f}" if 100 <= stability < 1e9 else f"{stability:.3g}"
+
+
+def _tint(candidate: FlatClustering, work: Work) -> Floats:
+    """It is light enough to leave the colours of the candidate's children apart."""
+    return np.where(candidate.ids(work) >= 0, 0.6, 0.0)
 
 
 def _density_rank(rows: Indices, squared_core: Floats, work: Work) -> Floats:

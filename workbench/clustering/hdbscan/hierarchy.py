@@ -100,8 +100,8 @@ def _fuse_equal_levels(groups: Dendrogram) -> None:
             groups.first_group[row] = groups.parent[groups.first_group[row]]
 
 
-class CondensedTree(NamedTuple):
-    """Cluster 0 is the whole cloud. A cluster's parent comes before it."""
+class ClusterTree(NamedTuple):
+    """The condensed tree. Cluster 0 is the whole cloud. A cluster's parent comes before it."""
 
     cluster: Indices
     """For each group: the first cluster that its points are in."""
@@ -118,42 +118,57 @@ class CondensedTree(NamedTuple):
 
 class Hierarchy:
     def __init__(self, groups: Dendrogram, min_cluster_size: int) -> None:
-        self._groups = groups
+        self.groups = groups
         # Each cluster except the root has a sibling, and the leaves share no points.
         capacity = 1 + 2 * (len(groups.level) // min_cluster_size)
         cluster, joins_at, large_parts = np.zeros((3, len(groups.level)), np.int32)
         parent, bottom, top = np.zeros((3, capacity), np.int32)
         stability = np.zeros(capacity)
-        tree = CondensedTree(cluster, joins_at, parent, bottom, top, stability)
+        tree = ClusterTree(cluster, joins_at, parent, bottom, top, stability)
         count = _condense(groups, min_cluster_size, tree, large_parts)
-        self._tree = CondensedTree(
+        self.tree = ClusterTree(
             cluster, joins_at, parent[:count], bottom[:count], top[:count], stability[:count]
         )
-        self._ids, self._is_stable = _excess_of_mass(groups, self._tree)
+        self.ids, self._is_stable = _excess_of_mass(groups, self.tree)
         self.candidate_count = count - 1
         self.nbytes = large_parts.nbytes + sum(each.nbytes for each in tree)
 
     def at_level(self, level: float) -> "FlatClustering":
         """Cut the dendrogram at this edge length, and select the groups that are large enough."""
-        formed = int(self._groups.level.searchsorted(level, "right"))
-        return self._select(self._tree.bottom < formed, formed)
+        formed = int(self.groups.level.searchsorted(level, "right"))
+        return self._select(self.tree.bottom < formed, formed)
 
     def most_stable(self) -> "FlatClustering":
         """Select the disjoint clusters with the greatest total stability, but never the root."""
-        return self._select(self._is_stable, len(self._groups.level))
+        return self._select(self._is_stable, len(self.groups.level))
+
+    def stable_from(self, first: int) -> "FlatClustering":
+        """The selection once the clusters from `first` on are compared with their children."""
+        eligible = self._is_stable.copy()
+        eligible[self.tree.parent[self.tree.parent < first]] = False
+        return self._select(eligible, len(self.groups.level))
+
+    def only(self, cluster: int) -> "FlatClustering":
+        return self._select(np.arange(len(self.ids)) == cluster, len(self.groups.level))
 
     def _select(self, eligible: Mask, formed: int) -> "FlatClustering":
-        ids, count = _ids_of_highest(self._tree.parent, self._ids, eligible)
-        return FlatClustering(self._groups, self._tree, ids, formed, count)
+        ids, count = _ids_of_highest(self.tree.parent, self.ids, eligible)
+        return FlatClustering(self.groups, self.tree, ids, formed, count)
 
 
 class FlatClustering(NamedTuple):
     groups: Dendrogram
-    tree: CondensedTree
+    tree: ClusterTree
     id_of_cluster: Labels
     formed: int
     """The number of groups, from the lowest, that count as formed."""
     cluster_count: int
+
+    @property
+    def is_selected(self) -> Mask:
+        """For each cluster. Those below a selected one have its id, but are not selected."""
+        has_id = self.id_of_cluster != NOISE
+        return np.append(has_id[0], has_id[1:] & ~has_id[self.tree.parent[1:]])
 
     def ids(self, work: Work) -> Labels:
         """For each input row."""
@@ -163,9 +178,7 @@ class FlatClustering(NamedTuple):
 
 
 @kernel
-def _condense(
-    groups: Dendrogram, least_size: int, tree: CondensedTree, large_parts: Indices
-) -> int:
+def _condense(groups: Dendrogram, least_size: int, tree: ClusterTree, large_parts: Indices) -> int:
     whole = len(groups.level) - 1
     for group in range(whole):
         if groups.size[group] >= least_size:
@@ -187,7 +200,7 @@ def _condense(
 
 
 @kernel
-def _excess_of_mass(groups: Dendrogram, tree: CondensedTree) -> tuple[Labels, Mask]:
+def _excess_of_mass(groups: Dendrogram, tree: ClusterTree) -> tuple[Labels, Mask]:
     """Give each cluster its largest child's id, and test if it is more stable than those below."""
     count = len(tree.parent)
     ids, is_stable = np.zeros(count, np.int32), np.zeros(count, np.bool_)

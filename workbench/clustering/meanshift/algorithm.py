@@ -1,23 +1,28 @@
 """Mean shift: its parameters and its steps."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
 import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
+from workbench.clustering.circles import circles
 from workbench.clustering.kmeans.iterations import Trajectory
 from workbench.clustering.meanshift.modes import (
     ModeSeeker,
+    Seeds,
     binned_seeds,
     distinct_modes,
     estimate_bandwidth,
 )
+from workbench.clustering.meanshift.windows import Windows
 from workbench.core.arrays import Floats, Labels
 from workbench.core.labels import all_noise
 from workbench.core.parameters import Count, Length, parameter
 from workbench.core.step import Lines, Step
+from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.neighbors import nearest_neighbors
@@ -26,6 +31,8 @@ from workbench.spatial.tree import BoxTree
 
 _MAX_SEEDS_SHOWN = 2000
 _MAX_LINES = 50_000
+_MAX_WINDOWS = 200
+_CANDIDATES = 16
 
 
 class MeanShift(Algorithm):
@@ -45,6 +52,20 @@ class MeanShift(Algorithm):
     title = "Mean shift"
     advice = "Finds any number of density peaks of about the same size, such as tree crowns."
     metric = "moving seeds"
+    textbook = Textbook(
+        "max_{c} Σ_{i} max(0, h^{2} − ‖x_{i} − c‖^{2})",
+        "h is the bandwidth. The sum is the density at c, and its local maxima are the modes. A "
+        "move to the mean of the points within h never lowers it.",
+        {
+            "seed": "place a seed c in each occupied bin",
+            "each": "for each seed, repeat:",
+            "shift": "  c ← mean of the points within h of c",
+            "converge": "until c no longer moves",
+            "merge": "of seeds within h, keep the densest",
+            "label": "each point joins the nearest mode",
+        },
+        "O(S N) time per iteration at worst, for S seeds, and O(N) memory.",
+    )
 
     radius: Length | None = parameter(
         None,
@@ -67,25 +88,32 @@ class MeanShift(Algorithm):
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
         assert self.radius is not None
         tree = points.tree(work)
-        seeker = ModeSeeker(tree, binned_seeds(tree, self.radius, work), self.radius)
+        seeds = binned_seeds(tree, self.radius, work)
+        seeker = ModeSeeker(tree, seeds, self.radius)
+        windows = Windows(points, self.radius, self.max_iter)
         seed_count = len(seeker.moving)
+        candidates = Seeds(*(each[:, :: -(-seed_count // _CANDIDATES)].copy() for each in seeds))
         stride = -(-seed_count // _MAX_SEEDS_SHOWN)
         trajectory = Trajectory(seeker.positions.T[::stride] + tree.origin)
 
-        def unassigned(caption: str, centers: Floats) -> Step:
+        def unassigned(caption: str, moves: int) -> Step:
             return Step(
                 caption,
                 lambda _: all_noise(len(points)),
                 {self.metric: len(seeker.moving)},
-                centers,
+                trajectory.head,
                 partial(_paths, trajectory.so_far()),
+                line="seed" if moves == 0 else "shift" if len(seeker.moving) else "converge",
+                trace=partial(windows.trace, moves, None),
             )
 
-        yield unassigned(
-            f"Placed {counted(seed_count, 'seed')}, one in each bin of width {self.radius:g} that "
-            f"holds points.{f' Only one in {stride:,} is shown.' if stride > 1 else ''}",
-            trajectory.head,
+        placed = unassigned(
+            f"Placed {counted(seed_count, 'seed')} (dots), one in each bin of width "
+            f"{self.radius:g} that holds points."
+            + (f" Only one in {stride:,} is shown." if stride > 1 else ""),
+            0,
         )
+        yield replace(placed, detail=partial(windows.steps, candidates, placed))
         for number in range(1, self.max_iter + 1):
             # About a tenth of the work that is left goes into each iteration.
             seeker.advance(0.8 * (1 - 0.9**number), work)
@@ -93,7 +121,7 @@ class MeanShift(Algorithm):
             yield unassigned(
                 f"Iteration {number}: each seed moves to the mean of the points within "
                 f"{self.radius:g}. Seeds still moving: {len(seeker.moving):,} of {seed_count:,}.",
-                trajectory.head,
+                number,
             )
             if len(seeker.moving) == 0:
                 break
@@ -103,6 +131,18 @@ class MeanShift(Algorithm):
         )
         work.report(0.9)
         nearest_mode = partial(_nearest, Points(modes, work).tree(work))
+        paths = partial(_paths, trajectory.so_far(), nearest_mode(trajectory.head, work))
+        trace = partial(windows.trace, self.max_iter, nearest_mode)
+        yield Step(
+            f"Of the seeds within {self.radius:g} of each other, the one with the most points in "
+            f"its window (circle) stays. That leaves {counted(len(modes), 'mode')} (dots).",
+            lambda _: all_noise(len(points)),
+            {self.metric: len(seeker.moving)},
+            modes,
+            partial(_windows, points, modes, self.radius),
+            line="merge",
+            trace=trace,
+        )
         ids = nearest_mode(points.values, work)
         ending = "converged to" if len(seeker.moving) == 0 else "reached the iteration limit near"
         yield Step(
@@ -111,14 +151,23 @@ class MeanShift(Algorithm):
             lambda _: ids,
             {self.metric: len(seeker.moving), "clusters": len(modes), "iterations": number},
             modes,
-            partial(_paths, trajectory.so_far(), nearest_mode(trajectory.head, work)),
+            paths,
             predict=nearest_mode,
+            line="label",
+            trace=trace,
             nbytes=ids.nbytes,
         )
 
 
 def _nearest(modes: BoxTree, values: Floats, work: Work) -> Labels:
     return nearest_neighbors(modes, values, 1, work).rows.ravel()
+
+
+def _windows(points: Points, modes: Floats, radius: float) -> Lines:
+    """Draw the windows of the densest modes."""
+    ids = np.arange(min(len(modes), _MAX_WINDOWS), dtype=np.int32)
+    segments = circles(points, modes[ids], radius)
+    return Lines(segments, ids.repeat(len(segments) // len(ids)))
 
 
 def _paths(trajectory: Callable[[], Lines], id_of_seed: Labels | None = None) -> Lines:
