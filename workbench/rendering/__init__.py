@@ -1,0 +1,1 @@
+"""How a cloud is seen, without Qt: the camera and the scene, and pictures that need no display."""
