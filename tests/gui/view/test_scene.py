@@ -3,7 +3,7 @@ import pytest
 
 from workbench.core.cloud import PointCloud
 from workbench.gui.view import Scene
-from workbench.gui.view.scene import SPACING_LEVELS
+from workbench.rendering.scene import SPACING_LEVELS
 
 
 def scene_of(positions):

@@ -7,13 +7,13 @@ recolouring draws no point again, and picking a point only reads the G-buffer.
 Slow drawing is cut into time slices, one for each iteration of Qt's event loop.
 """
 
-from workbench.gui.view.camera import Camera
-from workbench.gui.view.clipping import Clip
 from workbench.gui.view.gl import opengl_problem, request_opengl
 from workbench.gui.view.hud import Legend
 from workbench.gui.view.mouse import Region, Tool
-from workbench.gui.view.scene import Scene, ViewOverlay
 from workbench.gui.view.widget import CloudView
+from workbench.rendering.camera import Camera
+from workbench.rendering.clipping import Clip
+from workbench.rendering.scene import Scene, ViewOverlay
 
 __all__ = [
     "Camera",

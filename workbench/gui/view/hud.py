@@ -27,9 +27,9 @@ from PySide6.QtGui import (
 
 from workbench.core.arrays import Bytes
 from workbench.gui.theme import COLORS
-from workbench.gui.view.camera import Camera, Pixel
-from workbench.gui.view.clipping import Clip
-from workbench.gui.view.scene import MARKER_DIAMETER, Note, RenderState
+from workbench.rendering.camera import Camera, Pixel
+from workbench.rendering.clipping import Clip
+from workbench.rendering.scene import MARKER_DIAMETER, Note, RenderState
 
 _LINE_HEIGHT = 17
 _PADDING = 8

@@ -16,10 +16,10 @@ from PySide6.QtGui import QGuiApplication, QMouseEvent, QWheelEvent
 from workbench.core.arrays import Floats, Keys, Mask, read_only
 from workbench.core.jit import inline, kernel
 from workbench.core.work import Work
-from workbench.gui.view.camera import Camera, Pixel
-from workbench.gui.view.clipping import Clip, Handle
 from workbench.gui.view.hud import HANDLE_RADIUS
-from workbench.gui.view.scene import MARKER_DIAMETER, Scene
+from workbench.rendering.camera import Camera, Pixel
+from workbench.rendering.clipping import Clip, Handle
+from workbench.rendering.scene import MARKER_DIAMETER, Scene
 
 if TYPE_CHECKING:
     from workbench.gui.view.widget import CloudView

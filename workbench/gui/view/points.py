@@ -14,8 +14,8 @@ from OpenGL import GL
 
 from workbench.core.arrays import AnyArray, Bytes, Indices, read_only
 from workbench.gui.view import gl
-from workbench.gui.view.camera import Pixel
-from workbench.gui.view.scene import RenderState, Scene
+from workbench.rendering.camera import Pixel
+from workbench.rendering.scene import RenderState, Scene
 
 _BLOCK = 1 << 16
 """The number of points in one upload."""

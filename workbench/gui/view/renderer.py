@@ -9,10 +9,10 @@ from PySide6.QtGui import QImage
 
 from workbench.core.arrays import Bytes
 from workbench.gui.view import gl
-from workbench.gui.view.clipping import Clip
 from workbench.gui.view.hud import HudImage
 from workbench.gui.view.points import GBuffer, PointRenderer
-from workbench.gui.view.scene import MARKER_DIAMETER, RenderState, Scene, ViewOverlay
+from workbench.rendering.clipping import Clip
+from workbench.rendering.scene import MARKER_DIAMETER, RenderState, Scene, ViewOverlay
 
 _FREED_AT_ONCE = 48
 """Freeing all the vertex buffers of a large scene at once would freeze the window."""

@@ -10,14 +10,14 @@ from PySide6.QtGui import QColor, QImage, QKeyEvent, QMouseEvent, QWheelEvent
 
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Mask
 from workbench.gui.theme import COLORS
-from workbench.gui.view.camera import Camera
-from workbench.gui.view.clipping import Clip
 from workbench.gui.view.gl import run_in_temporary_context
 from workbench.gui.view.hud import Hud, Legend
 from workbench.gui.view.mouse import Mouse, Tool
 from workbench.gui.view.points import GBuffer
 from workbench.gui.view.renderer import Renderer
-from workbench.gui.view.scene import RenderState, Scene, ViewOverlay
+from workbench.rendering.camera import Camera
+from workbench.rendering.clipping import Clip
+from workbench.rendering.scene import RenderState, Scene, ViewOverlay
 
 _SIDES = {"top": (-90.0, 90.0), "front": (-90.0, 0.0), "side": (0.0, 0.0)}
 """The azimuth and the elevation of each standard view."""

@@ -14,8 +14,8 @@ from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Mask
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.setup.model import ScanKind, Vector, up_text
-from workbench.gui.view.camera import Camera
-from workbench.gui.view.clipping import Clip
+from workbench.rendering.camera import Camera
+from workbench.rendering.clipping import Clip
 
 VERTEX = np.dtype([("position", np.float32, 3), ("row_and_level", np.uint32)])
 """The position is in radii from the origin. The integer is row * SPACING_LEVELS + level."""

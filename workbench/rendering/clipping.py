@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Mask
 from workbench.core.setup.model import Vector, level_axes
-from workbench.gui.view.camera import Camera, Pixel
+from workbench.rendering.camera import Camera, Pixel
 
 Span = tuple[float, float]
 """A low and a high coordinate along one of the box's axes."""
