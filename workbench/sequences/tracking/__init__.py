@@ -1,0 +1,1 @@
+"""Follows the clusters of a recording from frame to frame."""
