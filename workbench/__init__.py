@@ -81,6 +81,7 @@ __all__ = [
     "save_recipe",
     "show",
     "steps",
+    "track",
     "write",
 ]
 

@@ -29,6 +29,7 @@ from workbench.segmentation.model import Segmentation
 if TYPE_CHECKING:  # Batches and tiles load when they are first used.
     from workbench.scale.batch import BatchReport
     from workbench.scale.tiled import TiledReport
+    from workbench.sequences.sequence import CloudSequence
 
 AnyPath = str | PathLike[str]
 
@@ -129,6 +130,25 @@ def run_tiled(
     options |= {"suffix": suffix, "scheduler": scheduler, "force": force}
     recipe = _as_recipe(recipe)
     return tiled.run_tiled(recipe, inputs, output, Work(), tile_points=tile_points, **options)
+
+
+def track(
+    sequence: "CloudSequence", recipe: Recipe | Algorithm | AnyPath = "auto", **options: float
+) -> Iterator[Result]:
+    """Run a recipe on each frame of a recording, and follow its clusters. Frames come in order.
+
+    Each table gains `track`, a number that stays with the object, `speed`, and `velocity_x` to
+    `velocity_z` over the ground in the frame's own axes. The options are `max_speed` in metres per
+    second, and `max_gap` and `look_ahead` in seconds.
+
+        for result in wb.track(wb.read_sequence("drive.mcap"), "driving"):
+            print(result.table["track"], result.table["speed"])
+    """
+    from workbench.sequences.tracking.frames import track_frames
+    from workbench.sequences.tracking.model import Tracking
+
+    frames = track_frames(sequence, _as_recipe(recipe), Tracking(**options), Work())
+    return (frame.result for frame in frames)
 
 
 def steps(

@@ -1,6 +1,6 @@
 """Where the names in `workbench.__all__` come from."""
 
-from workbench.api import cluster, read, run, run_batch, run_tiled, steps, write
+from workbench.api import cluster, read, run, run_batch, run_tiled, steps, track, write
 from workbench.clustering import ALGORITHMS
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.crowns import BuildingsAndTrees, TreeCrowns
