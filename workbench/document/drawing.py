@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels, Mask
+from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Mask
 from workbench.core.labels import NOISE
+from workbench.core.step import Lines
 from workbench.core.work import Work
-from workbench.pipeline.prepared import Prepared
 from workbench.pipeline.run_step import RunStep
 from workbench.segmentation.colors import CLUSTER_COLORS, COLORS, Coloring, parse_colors, rgba
 
 _MOST_MARKERS = 1000
 _NEUTRAL_LINE = (200, 205, 215, 150)
+_NO_LINES = Lines(np.empty((0, 2, 3)), np.empty(0, np.int32))
 
 
 class ColorKey(NamedTuple):
@@ -68,30 +69,45 @@ def with_overlay(
     step: RunStep, coloring: Coloring, colors: Bytes, rows: Indices | None = None
 ) -> Drawing:
     """Add the step's centres and lines, unless its features have no position, as with colours."""
-    prepared, centers = step.prepared, step.step.centers
-    if prepared.space.position_axes == 0:
+    centers = step.step.centers
+    if step.space.position_axes == 0:
         return Drawing(colors, rows=rows)
     if centers is None or len(centers) > _MOST_MARKERS:
         centers = np.empty((0, 3))
-    no_ids: Labels = np.empty(0, np.int32)
-    segments, line_ids = step.step.lines() if step.step.lines else (np.empty((0, 2, 3)), no_ids)
-    first = step.selection.first_id
-    swatches = coloring.spare(first + max(len(centers), line_ids.max(initial=-1) + 1))[first:]
-    segment_colors = rgba(swatches, line_ids, np.full(len(line_ids), 0.55))
-    segment_colors[line_ids < 0] = _NEUTRAL_LINE
     in_use = np.flatnonzero(np.isfinite(centers[:, 0])).astype(np.int32)
-    marker_colors = rgba(swatches, in_use)
-    markers, segments = _places(prepared, centers[in_use]), _places(prepared, segments)
-    return Drawing(colors, markers, marker_colors, segments, segment_colors, rows)
+    marker_colors = rgba(_swatches(step, coloring, len(centers)), in_use)
+    lines = _drawn_lines(step, coloring, step.step.lines() if step.step.lines else _NO_LINES)
+    return Drawing(colors, _places(step, centers[in_use]), marker_colors, *lines, rows)
 
 
-def _places(prepared: Prepared, features: Floats) -> Floats:
+def draw_trace(step: RunStep, coloring: Coloring, row: int, work: Work) -> tuple[Floats, Bytes]:
+    """The segments that the step draws for a picked row, and their colours."""
+    point, trace = step.point_of(row), step.step.trace
+    if trace is None or point is None or step.space.position_axes == 0:
+        return _drawn_lines(step, coloring, _NO_LINES)
+    return _drawn_lines(step, coloring, trace(point, work))
+
+
+def _drawn_lines(step: RunStep, coloring: Coloring, lines: Lines) -> tuple[Floats, Bytes]:
+    segments, ids = lines
+    swatches = _swatches(step, coloring, ids.max(initial=-1) + 1)
+    colors = rgba(swatches, ids, np.full(len(ids), 0.55))
+    colors[ids < 0] = _NEUTRAL_LINE
+    return _places(step, segments), colors
+
+
+def _swatches(step: RunStep, coloring: Coloring, id_count: int) -> Indices:
+    first = step.selection.first_id
+    return coloring.spare(first + id_count)[first:]
+
+
+def _places(step: RunStep, features: Floats) -> Floats:
     """Convert features to positions. If they have only x and y, z is the cloud's median height."""
-    axes = prepared.space.position_axes
+    axes = step.space.position_axes
     places = np.empty((*features.shape[:-1], 3))
-    places[..., :axes] = features[..., :axes] / prepared.space.column_weights[:axes]
+    places[..., :axes] = features[..., :axes] / step.space.column_weights[:axes]
     if axes < 3 and len(places):
-        heights = prepared.selection.points.values[:, 2]
+        heights = step.selection.points.values[:, 2]
         places[..., 2] = np.median(heights[:: 1 + len(heights) // 1000])
     return places
 

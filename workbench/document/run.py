@@ -1,26 +1,27 @@
 """One run of a recipe on the open cloud, with the steps that are kept for scrubbing."""
 
 import time
+from bisect import bisect_left
 from collections.abc import Callable
 from typing import NamedTuple
 from weakref import WeakMethod
 
-from workbench.core.arrays import AnyArray, Indices
+from workbench.core.arrays import AnyArray, Bytes, Floats, Indices
 from workbench.core.work import Work
 from workbench.document.document import Document, Edits, ready_to_show
-from workbench.document.drawing import Drawing, draw_step, with_overlay
+from workbench.document.drawing import Drawing, draw_step, draw_trace, with_overlay
 from workbench.document.job import Job, Status
 from workbench.pipeline.hints import hint
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result
-from workbench.pipeline.run_step import RunStep
+from workbench.pipeline.run_step import RunStep, detailed
 from workbench.segmentation.colors import Coloring
 from workbench.segmentation.corrections import carried_over
 from workbench.segmentation.model import SWATCH
 from workbench.spatial.points import useful_lengths
 
 _BUDGET = 256 << 20
-_MOST_STEPS = 2000
+_MOST_STEPS, _MOST_FINER_STEPS = 2000, 10_000
 
 
 class NumberedStep(NamedTuple):
@@ -35,15 +36,15 @@ class StepHistory:
     One thread may append while another reads `entries`, which is replaced but never shortened.
     """
 
-    def __init__(self, budget: int = _BUDGET) -> None:
+    def __init__(self, budget: int = _BUDGET, most: int = _MOST_STEPS) -> None:
         self.entries: list[NumberedStep] = []
-        self._budget, self._used = budget, 0
+        self._budget, self._most, self._used = budget, most, 0
 
     def append(self, step: RunStep) -> None:
         self.entries.append(NumberedStep(self.entries[-1].number + 1 if self.entries else 1, step))
         self._used += _size(step)
         while len(self.entries) > 2 and (
-            self._used > self._budget or len(self.entries) > _MOST_STEPS
+            self._used > self._budget or len(self.entries) > self._most
         ):
             entries, ends = self.entries, max(1, len(self.entries) // 8)
             self.entries = entries[:ends] + entries[ends + 1 : -ends : 2] + entries[-ends:]
@@ -52,6 +53,14 @@ class StepHistory:
 
 def _size(step: RunStep) -> int:
     return step.step.nbytes + (0 if step.step.centers is None else step.step.centers.nbytes)
+
+
+class Detail(NamedTuple):
+    """A run's steps as the textbook tells them."""
+
+    entries: list[NumberedStep]
+    origins: list[int]
+    """For each entry, the number of the step in the run's history that it comes from."""
 
 
 class Scales(NamedTuple):
@@ -90,6 +99,8 @@ class Run:
         """What the user has done in `edits` is carried over to the result."""
         self.document, self.recipe, self.edits = document, recipe, edits
         self.history = StepHistory()
+        self._detail: Detail | None = None
+        self._has_detail = False
         self.scales: Scales | None = None
         """They are set before the first step."""
         self.job = Job(self._execute, "Clustering")
@@ -97,6 +108,36 @@ class Run:
     @property
     def output(self) -> RunOutput | None:
         return self.job.value if self.job.status is Status.DONE else None
+
+    @property
+    def steps(self) -> list[NumberedStep]:
+        """The steps to show: the history, until the finer ones are worked out."""
+        return self._detail.entries if self._detail else self.history.entries
+
+    @property
+    def lacks_detail(self) -> bool:
+        """Whether the run has finished, and has finer steps that are not worked out yet."""
+        return self._has_detail and self._detail is None and self.output is not None
+
+    def detail(self, work: Work) -> Detail:
+        """Work out the finer steps. This may take longer than the run did."""
+        numbers = {step: number for number, step in self.history.entries}
+        history, origins = StepHistory(most=_MOST_FINER_STEPS), []
+        for origin, step in detailed(numbers, work):
+            history.append(step)
+            origins.append(numbers[origin])
+        return Detail(history.entries, [origins[number - 1] for number, _ in history.entries])
+
+    def show_detail(self, detail: Detail, position: int) -> int:
+        """Make `detail` the steps to show, and give the new place of the step at `position`."""
+        self._detail, entries = detail, self.history.entries
+        if position == len(entries) - 1:
+            return len(detail.entries) - 1
+        return bisect_left(detail.origins, entries[position].number)
+
+    def trace(self, step: RunStep, row: int, work: Work) -> tuple[Floats, Bytes]:
+        """The segments that the step draws for a picked row, and their colours."""
+        return draw_trace(step, self._coloring, row, work)
 
     def differs_in_numbers_from(self, other: "Run | None") -> bool:
         """Whether only numbers differ: not the cloud, the stages, the features or the algorithm."""
@@ -116,6 +157,7 @@ class Run:
         self.scales = scales_of(document, self.recipe, work)
         for step in document.pipeline.steps(self.recipe, work):
             self.history.append(step)
+            self._has_detail |= step.step.detail is not None
         result = step.evaluate(work)
         seconds, advice = time.perf_counter() - started, hint(result)
 

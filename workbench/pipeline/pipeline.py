@@ -150,7 +150,7 @@ class Pipeline:
 
 def _step_of(passed: FinishedStage) -> Step:
     count = len(passed.selection.points)
-    return Step(passed.caption, lambda _: all_noise(count))
+    return Step(passed.caption, lambda _: all_noise(count), detail=passed.detail)
 
 
 def _refined(before: RunStep, stage: Refinement, work: Work) -> RunStep:
@@ -167,6 +167,7 @@ def _refined(before: RunStep, stage: Refinement, work: Work) -> RunStep:
         highlight=step.highlight,
         highlight_meaning=step.highlight_meaning,
         fields=step.fields,
+        trace=step.trace,
         approximation=step.approximation,
         nbytes=ids.nbytes,
     )

@@ -4,18 +4,19 @@ Kernels do not check their bounds, so an array of the wrong length could crash t
 built-in classes have contract tests instead, and pay nothing here.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import AnyArray, Labels, read_only
-from workbench.core.labels import LEFT_OUT, NOISE
+from workbench.core.labels import GROUND, LEFT_OUT, NOISE
 from workbench.core.plugins import ContractError, is_plugin, plugin_errors
-from workbench.core.step import Step
+from workbench.core.step import Lines, Step
 from workbench.core.work import Work
 from workbench.segmentation.model import Segmentation
 from workbench.spatial.points import Points
@@ -57,7 +58,8 @@ def checked_apply(stage: Preparation, selection: Selection, work: Work) -> Stage
             if kept is None or chosen.min() < 0 or chosen.max() >= count or not kept[chosen].all():
                 raise ContractError("each representative should be the index of a kept point")
         derived = _fields(result.derived, count, ndim=2)
-        return result._replace(kept=kept, representatives=chosen, derived=derived)
+        detail = _checked_detail(stage, result.detail, selection.points)
+        return result._replace(kept=kept, representatives=chosen, derived=derived, detail=detail)
 
 
 def checked_refine(
@@ -76,7 +78,26 @@ def checked_refine(
         return Refined(checked, str(refined.caption))
 
 
-def _checked_step(algorithm: Algorithm, step: Step, points: Points) -> Step:
+def _lazily(
+    model: Algorithm | Stage, function: Callable[..., Any] | None, check: Callable[[Any], Any]
+) -> Any:
+    """The function, which checks what it gives when it is called."""
+
+    def call(*arguments: Any) -> Any:
+        assert function is not None
+        with errors_of(model):
+            return check(function(*arguments))
+
+    return function and call
+
+
+def _checked_detail(
+    model: Algorithm | Stage, detail: Callable[[Work], Sequence[Step]] | None, points: Points
+) -> Any:
+    return _lazily(model, detail, lambda steps: [_checked_step(model, s, points) for s in steps])
+
+
+def _checked_step(model: Algorithm | Stage, step: Step, points: Points) -> Step:
     if Step not in type(step).__mro__:  # `isinstance` would let a RunStep pass.
         raise ContractError(f"it should yield a wb.Step, not {type(step).__name__}")
     count, width = points.values.shape
@@ -85,18 +106,12 @@ def _checked_step(algorithm: Algorithm, step: Step, points: Points) -> Step:
         raise ContractError(f"centers should have {width} columns, not the shape {centers.shape}")
 
     def ids_of(given: object) -> Labels:
-        ids = _ids(given, count, NOISE)
+        ids = _ids(given, count, NOISE if isinstance(model, Algorithm) else GROUND)
         if centers is not None and ids.max() >= len(centers):
             raise ContractError(f"centers has no row for the id {ids.max():,}")
         return ids
 
-    def lazily(function: Callable[[Work], Any], check: Callable[[Any], Any]) -> Any:
-        def call(work: Work) -> Any:
-            with errors_of(algorithm):
-                return check(function(work))
-
-        return call
-
+    lazily = partial(_lazily, model)
     if callable(step.labelling):
         step = replace(step, labelling=lazily(step.labelling, ids_of))
     else:
@@ -107,9 +122,12 @@ def _checked_step(algorithm: Algorithm, step: Step, points: Points) -> Step:
         centers=centers,
         # JSON cannot hold numpy's scalars.
         metrics={name: np.asarray(value).item() for name, value in step.metrics.items()},
-        fields=step.fields and lazily(step.fields, lambda each: _fields(each, count)),
-        highlight=step.highlight
-        and lazily(step.highlight, lambda each: _per_point(each, count, "highlight", "numbers")),
+        fields=lazily(step.fields, lambda each: _fields(each, count)),
+        highlight=lazily(
+            step.highlight, lambda each: _per_point(each, count, "highlight", "numbers")
+        ),
+        detail=_checked_detail(model, step.detail, points),
+        trace=lazily(step.trace, lambda each: Lines(*each)),
     )
 
 

@@ -1,6 +1,7 @@
 """The points that an algorithm sees, and the way between them and the source cloud."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,12 +12,13 @@ from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
 from workbench.core.setup.validity import LARGEST_VALUE, finite_rows
+from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.pipeline.features import Features, FeatureSpace, feature_space
 from workbench.pipeline.plugins import checked_apply, errors_of
 from workbench.spatial.points import Points
-from workbench.stages.selection import Selection
+from workbench.stages.selection import Selection, StageResult
 from workbench.stages.stage import Preparation
 
 
@@ -27,6 +29,9 @@ class FinishedStage(NamedTuple):
     """Resolved."""
     selection: Selection
     caption: str
+    before: Selection
+    detail: Callable[[Work], Sequence[Step]] | None
+    """Gives the steps over the points of `before` that lead up to `selection`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,12 +79,15 @@ class Prepared:
 def pass_through(stage: Preparation, selection: Selection, work: Work) -> FinishedStage:
     with errors_of(stage):
         stage = stage.resolved(selection, work)
-    result, before = checked_apply(stage, selection, work), len(selection.points)
+    result = checked_apply(stage, selection, work)
+    caption = f"{stage.title}: {_effect(result, len(selection.points))}."
+    return FinishedStage(stage, selection.after(result, work), caption, selection, result.detail)
+
+
+def _effect(result: StageResult, before: int) -> str:
     if result.kept is None:
         names = " and ".join(result.derived).replace("_", " ")
-        return FinishedStage(
-            stage, selection.after(result, work), f"{stage.title}: found each point's {names}."
-        )
+        return f"found each point's {names}"
     count = int(np.count_nonzero(result.kept))
     if result.finished and result.finished.classes:
         kinds = Counter(result.finished.classes).items()
@@ -94,7 +102,7 @@ def pass_through(stage: Preparation, selection: Selection, work: Work) -> Finish
         effect = f"kept {count:,} points (pale) of {before:,}. The others will get their labels"
     else:
         effect = f"left out {before - count:,} points (dark). {count:,} remain"
-    return FinishedStage(stage, selection.after(result, work), f"{stage.title}: {effect}.")
+    return effect
 
 
 def prepare(

@@ -1,6 +1,6 @@
 """A step of a recipe, seen from the rows and coordinates of the source cloud."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from workbench.core.arrays import AnyArray, Floats, Indices, Labels
 from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
+from workbench.pipeline.features import XYZ_SPACE, FeatureSpace
 from workbench.pipeline.prepared import Prepared
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result
@@ -39,6 +40,11 @@ class RunStep:
     @property
     def algorithm(self) -> Algorithm:
         return self.recipe.algorithm
+
+    @property
+    def space(self) -> FeatureSpace:
+        """The space of the step's centres and lines. A stage works on positions."""
+        return XYZ_SPACE if isinstance(self.stage, Preparation) else self.prepared.space
 
     @property
     def caption(self) -> str:
@@ -78,6 +84,26 @@ class RunStep:
         """For each label, a number that stays with that cluster as labels change between steps."""
         return self.result.ranking.ids
 
+    def in_detail(self, work: Work) -> Iterator["RunStep"]:
+        """The steps that take this one's place for someone who watches. There may be none."""
+        step, selection = self.step, self.selection
+        if isinstance(self.stage, Preparation) and step.detail:
+            passed = self.prepared.passed
+            selection = next(each.before for each in passed if each.selection is selection)
+        for finer in step.detail(work) if step.detail else ():
+            work.check()
+            yield RunStep(finer, selection, self.prepared, self.recipe, self.stage)
+        if self.stage or not step.detail:
+            yield self
+
+    def point_of(self, row: int) -> int | None:
+        """The index among the step's points of the one that stands for this row, if any."""
+        kept, representatives = self.selection.kept, self.selection.representatives
+        row = row if representatives is None else int(representatives[row])
+        if kept is None:
+            return row
+        return int(np.count_nonzero(kept[:row])) if kept[row] else None
+
     def segmentation(self, work: Work) -> Segmentation:
         """A new one each time, so that the step does not keep what is worked out from it."""
         return self.selection.with_finished(self.refinable(work))
@@ -101,9 +127,11 @@ class RunStep:
         return self.selection.ids_per_row(self.step.labelling(work))
 
     def highlight(self, work: Work) -> AnyArray | None:
+        if self.step.highlight:
+            return self.selection.per_row(self.step.highlight(work), 0)
         if isinstance(self.stage, Preparation) and self.selection.representatives is not None:
             return self.selection.kept
-        return self.selection.per_row(self.step.highlight(work), 0) if self.step.highlight else None
+        return None
 
     def preview(self, rows: Indices, work: Work) -> tuple[Labels, AnyArray | None]:
         """The ids and highlight of these rows alone."""
@@ -111,7 +139,7 @@ class RunStep:
         if self.selection.finished:
             highlight = self.highlight(work)
             return self.ids(work)[rows], None if highlight is None else highlight[rows]
-        selection, space, cloud = self.selection, self.prepared.space, self.prepared.cloud
+        selection, space, cloud = self.selection, self.space, self.prepared.cloud
         speakers = rows if selection.representatives is None else selection.representatives[rows]
         if selection.kept is None:
             return self.step.preview(space.values_at(cloud, speakers), work)
@@ -132,10 +160,20 @@ class RunStep:
         if step.fields:
             own = {n: self.selection.per_row(v, np.nan) for n, v in step.fields(work).items()}
             clusters = replace(clusters, fields={**own, **clusters.fields})
-        how = self.recipe, self.prepared.space, step.caption, self.metrics, step.approximation
+        how = self.recipe, self.space, step.caption, self.metrics, step.approximation
         if self.selection.finished:  # The algorithm's model does not describe those clusters.
             return Result(self.prepared.cloud, clusters, *how)
         return Result(self.prepared.cloud, clusters, *how, step.centers, step.predict)
 
     def __repr__(self) -> str:
         return f"<Step: {self.caption}>"
+
+
+def detailed(steps: Iterable[RunStep], work: Work) -> Iterator[tuple[RunStep, RunStep]]:
+    """Each step for someone who watches, after the step of the run that it comes from."""
+    step = finer = None
+    for step in steps:
+        for finer in step.in_detail(work):
+            yield step, finer
+    if step is not None and finer is not step:  # The result stays, whatever its detail is.
+        yield step, step

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtWidgets import QGridLayout
 
-from workbench.core.arrays import AnyArray, Floats
+from workbench.core.arrays import AnyArray, Bytes, Floats
 from workbench.core.setup.model import levelled
 from workbench.gui.actions import action
 from workbench.gui.canvas import Canvas, Layer
 from workbench.gui.controller import Controller
 from workbench.gui.widgets.basics import Card, button_for, label
+from workbench.gui.worker import BackgroundTask
 from workbench.segmentation.model import CLASS
 
 _TURN = np.linspace(0, 2 * np.pi, 65)
@@ -24,12 +26,20 @@ class Picking(QObject):
         super().__init__(controller)
         self._controller, self._canvas = controller, canvas
         self._rows: list[int] = []
+        self._tracer = BackgroundTask(self)
+        self._tracer.done.connect(self._show_trace)
+        self._tracer.failed.connect(controller.failed)
         self.card = PointCard()
         self.card.closed.connect(self.put_away)
         canvas.view.point_clicked.connect(self._pick)
         controller.cloud_changed.connect(self.put_away)
         controller.result_changed.connect(self._refresh)
+        controller.step_changed.connect(self._trace)
         canvas.view.region_selected.connect(self.put_away)
+
+    @property
+    def is_busy(self) -> bool:
+        return self._tracer.is_busy
 
     def put_away(self) -> None:
         self._pick(-1)
@@ -39,6 +49,19 @@ class Picking(QObject):
         first = self._rows[:1] if is_second else []
         self._rows = [*first, row] if row >= 0 else []
         self._refresh()
+        self._trace()
+
+    def _trace(self) -> None:
+        run, steps = self._controller.run, self._controller.steps
+        step = self._controller.intermediate_step or (steps[-1].step if steps else None)
+        if run and step and step.step.trace and len(self._rows) == 1:
+            self._tracer.request(partial(run.trace, step, self._rows[0]))
+        else:
+            self._tracer.cancel()
+            self._canvas.show_layer("trace", None)
+
+    def _show_trace(self, lines: tuple[Floats, Bytes]) -> None:
+        self._canvas.show_layer("trace", Layer(*lines))
 
     def _refresh(self) -> None:
         self.card.setVisible(bool(self._rows))

@@ -2,13 +2,18 @@
 
 import weakref
 from bisect import bisect_left
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QSignalBlocker, Qt, QTimer
+from PySide6.QtGui import QEnterEvent
 from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QSizePolicy, QWidget
 
+from workbench.document.pace import seconds_per_step
 from workbench.document.run import NumberedStep
 from workbench.gui.actions import action
+from workbench.gui.background.detailer import Detailer
 from workbench.gui.background.painter import Painter
 from workbench.gui.controller import Controller
 from workbench.gui.theme import icon
@@ -16,16 +21,18 @@ from workbench.gui.widgets.basics import button_for, label, literal_tip
 from workbench.gui.widgets.inputs import Slider
 from workbench.gui.widgets.plot import CursorPlot
 
-# A whole run should play in about this long, within the limits for one step.
-_PLAY_MS, _QUICKEST_MS, _SLOWEST_MS = 15_000, 60, 900
+_RETRY_MS = 10
 _PLOT_DELAY_MS = 60
 _TITLES = {"squared error": "Inertia (SSE)", "pieces": "Connected components"}
 
 
 class Timeline(QWidget):
-    def __init__(self, controller: Controller, painter: Painter) -> None:
+    def __init__(self, controller: Controller, painter: Painter, detailer: Detailer) -> None:
         super().__init__()
-        self._controller, self._painter = controller, painter
+        self._controller, self._painter, self._detailer = controller, painter, detailer
+        self._waiting: Callable[[], None] | None = None
+        """The latest command, which is carried out once the finer steps are there."""
+        self._seconds = np.empty(0)
         self._plotted: object = None
         self._player = QTimer(self)
         self._player.timeout.connect(self._play_on)
@@ -33,7 +40,7 @@ class Timeline(QWidget):
         self._plot_timer = QTimer(self, singleShot=True, interval=_PLOT_DELAY_MS)
         self._plot_timer.timeout.connect(self._refresh_plot)
 
-        self.first = action(self, "First Step", lambda: self._seek(0), "Home", "first")
+        self.first = action(self, "First Step", lambda: self._seek_fraction(0), "Home", "first")
         self.back = action(self, "Previous Step", lambda: self._move(-1), ",", "previous")
         self.play = action(self, "Play", self._toggle, "Space", "play", "Play or pause the steps")
         self.forward = action(self, "Next Step", lambda: self._move(1), ".", "next")
@@ -41,9 +48,9 @@ class Timeline(QWidget):
         self.commands = self.first, self.back, self.play, self.forward, self.last
         self.slider = Slider()
         self.slider.setToolTip("Drag through the steps of the run")
-        self.slider.valueChanged.connect(self._seek)
+        self.slider.valueChanged.connect(self._on_slid)
         self.counter = label(role="muted")
-        self.counter.setMinimumWidth(self.fontMetrics().horizontalAdvance("  Step 000 of 000"))
+        self.counter.setMinimumWidth(self.fontMetrics().horizontalAdvance("  Step 0,000 of 0,000"))
         self.counter.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.caption = label(wrap=True)
         self.caption.setAlignment(Qt.AlignmentFlag.AlignTop)
@@ -58,13 +65,18 @@ class Timeline(QWidget):
         controller.step_changed.connect(self._refresh)
         controller.result_changed.connect(self._refresh)
         controller.state_changed.connect(self.pause)
+        detailer.done.connect(self._on_detailed)
         self._refresh()
 
     @property
     def is_playing(self) -> bool:
         return self._player.isActive()
 
+    def enterEvent(self, event: QEnterEvent) -> None:
+        self._detailer.request()
+
     def pause(self) -> None:
+        self._waiting = None
         if self.is_playing:
             self._player.stop()
             self.play.setIcon(icon("play"))
@@ -101,20 +113,49 @@ class Timeline(QWidget):
         if self.is_playing:
             self.pause()
             return
+        if self._must_wait(self._toggle):
+            return
         if controller.position == len(controller.steps) - 1:
             controller.seek(0)
-        self._player.start(
-            int(np.clip(_PLAY_MS / len(controller.steps), _QUICKEST_MS, _SLOWEST_MS))
-        )
+        self._seconds = np.empty(0)
+        self._dwell()
         self.play.setIcon(icon("pause"))
         self.play.setText("Pause")
 
     def _play_on(self) -> None:
         controller = self._controller
-        if not self._painter.is_drawing:
-            controller.seek(controller.position + 1)
+        if self._painter.is_drawing:
+            self._player.start(_RETRY_MS)
+            return
+        controller.seek(controller.position + 1)
         if controller.position == len(controller.steps) - 1:
             self.pause()
+        else:
+            self._dwell()
+
+    def _dwell(self) -> None:
+        entries = self._controller.steps[:]
+        if len(self._seconds) != len(entries):
+            self._seconds = seconds_per_step(entries)
+        position = min(self._controller.position, len(entries) - 1)
+        self._player.start(round(1000 * self._seconds[position]))
+
+    def _must_wait(self, command: Callable[[], None]) -> bool:
+        """Whether the finer steps are still being worked out. If so, `command` follows them."""
+        self._detailer.request()
+        self._waiting = command if self._detailer.is_busy else None
+        return self._detailer.is_busy
+
+    def _on_detailed(self) -> None:
+        if self._waiting:
+            self._waiting()
+
+    def _on_slid(self, position: int) -> None:
+        self._seek_fraction(position / max(self.slider.maximum(), 1))
+
+    def _seek_fraction(self, fraction: float) -> None:
+        if not self._must_wait(partial(self._seek_fraction, fraction)):
+            self._seek(round(fraction * (len(self._controller.steps) - 1)))
 
     def _seek(self, position: int) -> None:
         self.pause()
@@ -124,7 +165,8 @@ class Timeline(QWidget):
         self._seek(len(self._controller.steps))
 
     def _move(self, steps: int) -> None:
-        self._seek(self._controller.position + steps)
+        if not self._must_wait(partial(self._move, steps)):
+            self._seek(self._controller.position + steps)
 
     def _seek_number(self, number: float) -> None:
         self._seek(bisect_left([entry.number for entry in self._controller.steps], round(number)))
@@ -153,7 +195,10 @@ class Timeline(QWidget):
             number, step = entries[position]
             metric = step.algorithm.metric
             value = step.metrics.get(metric)
-            self.counter.setText(f"Step {number:,} of {entries[-1].number:,}")
+            run = self._controller.run
+            is_uncounted = run and run.lacks_detail and position == len(entries) - 1
+            count = f"Step {number:,} of {entries[-1].number:,}"
+            self.counter.setText("Last step" if is_uncounted else count)
             sentences = [step.caption, step.step.approximation]
             if self._controller.shows_corrections and not self._controller.intermediate_step:
                 sentences.append("Your corrections have been applied.")
@@ -174,7 +219,7 @@ class Timeline(QWidget):
             self.plot.hide()
             self._plotted = None
             return
-        if self._plotted != (plotted := weakref.ref(entries[-1].step)):
+        if self._plotted != (plotted := (weakref.ref(entries[-1].step), entries[-1].number)):
             self._plotted, metric = plotted, entries[0].step.algorithm.metric
             figures = np.array([entry.step.metrics.get(metric, np.nan) for entry in entries], float)
             self.plot.setVisible(int(np.isfinite(figures).sum()) > 1)

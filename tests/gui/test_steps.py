@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from PIL import Image
+from PySide6.QtCore import Qt
+
+import workbench as wb
+from tests.lessons import sweep_steps
+from workbench.core.resources import SAMPLE_CLOUDS
+
+MOONS = SAMPLE_CLOUDS / "moons.csv"
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    asked = []
+    monkeypatch.setattr(wb.DBSCAN, "steps", lambda _, points, __: sweep_steps(points, asked))
+    return asked
+
+
+def is_grey(colors):
+    return np.ptp(colors.astype(int), axis=1) < 12
+
+
+def test_finer_steps_are_worked_out_once_and_only_when_someone_looks(user, asked):
+    user.drop(MOONS)
+    user.type("eps", "0.3")
+    user.wait()
+    timeline, positions = user.space.timeline, user.controller.document.cloud.positions
+    assert (timeline.counter.text(), asked) == ("Last step", [])
+    for _ in range(2):
+        user.press(Qt.Key.Key_Comma)
+        user.wait()
+    assert (timeline.counter.text(), timeline.caption.text()) == ("Step 9 of 11", "Tenth 8.")
+    assert is_grey(user.colors_at(positions)).mean() == pytest.approx(0.2, abs=0.02)
+    assert len(asked) == 1
+
+
+def test_a_step_on_show_gives_way_to_the_first_of_its_finer_steps(user, asked):
+    user.drop(MOONS)
+    user.controller.seek(2)
+    user.wait()
+    assert user.space.timeline.caption.text() == "Tenth 1."
+
+
+def test_a_recording_has_the_finer_steps(user, asked, tmp_path):
+    user.drop(MOONS)
+    user.export(tmp_path / "steps.gif", user.space.export_actions.animation)
+    with Image.open(tmp_path / "steps.gif") as animation:
+        assert animation.n_frames == 11
+
+
+def test_a_click_draws_the_points_trace(user, asked):
+    user.drop(MOONS)
+    positions = user.controller.document.cloud.positions
+    point = positions[positions[:, 1].argmax()]
+    between = ((point + positions.mean(axis=0)) / 2)[None]
+    before = user.colors_at(between).sum()
+    user.click(user.view, user.place_of(point))
+    x, y = user.view.camera.project(between)[0].astype(int)
+    assert user.look()[y - 3 : y + 4, x - 3 : x + 4].sum(axis=2).max() > before + 150
