@@ -29,10 +29,16 @@ class Boxes(NamedTuple):
 
     centers: Floats
     sizes: Floats
-    """Length, width and height; the length is never the shorter of the first two."""
+    """Length, width and height. A fitted box is never wider than it is long."""
     yaws: Floats
     """Of the length about the up direction, in degrees from the first of `level_axes`."""
     up: Vector
+
+    def replaced(self, given: Floats) -> "Boxes":
+        """With these (K, 7) centres, sizes and yaws, except in the rows that have a NaN."""
+        is_given = np.isfinite(given).all(axis=1, keepdims=True)
+        both = np.where(is_given, given, np.column_stack(self[:3]))
+        return Boxes(both[:, :3], both[:, 3:6], both[:, 6], self.up)
 
     def edges(self, labels: Keys) -> Floats:
         """(len(labels), 12, 2, 3) end points."""

@@ -18,7 +18,16 @@ from workbench.core.work import Work
 from workbench.formats.reports import SHAPE_SUFFIXES, check_table_path, write_table
 from workbench.formats.vector import Shapes, write_shapes
 from workbench.segmentation.colors import COLORS
-from workbench.segmentation.model import BOOKKEEPING, CLASS, LABEL, NAME, SWATCH, Segmentation
+from workbench.segmentation.model import (
+    BOOKKEEPING,
+    BOX,
+    CLASS,
+    LABEL,
+    NAME,
+    REASON,
+    SWATCH,
+    Segmentation,
+)
 from workbench.segmentation.ranking import cluster_means
 
 
@@ -38,6 +47,8 @@ class ClusterTable:
         (ids, sizes), ranks = segmentation.ranking, segmentation.ranks
         to_source = cloud.frame.to_source
         boxes = fit_boxes(cloud.positions, ranks, sizes, up, work)
+        if segmentation.columns.keys() >= set(BOX):
+            boxes = boxes.replaced(np.column_stack([segmentation.column(n)[ids] for n in BOX]))
 
         def split(names: str, values: AnyArray) -> dict[str, AnyArray]:
             return dict(zip(names.split(), values.T, strict=True))
@@ -61,7 +72,8 @@ class ClusterTable:
             columns |= split("top_x top_y", to_source(tops[:, :3])[:, :2])
             columns["top_height"] = tops[:, 3]
         # A part that is split off has no class, and a user may class a tree by its species.
-        if "vegetation" in segmentation.column(CLASS):
+        # A sweep, whose classes have reasons, sees too little of a crown.
+        if "vegetation" in segmentation.column(CLASS) and REASON not in segmentation.columns:
             areas = hull_areas(levelled(cloud.positions, up), ranks, len(ids), work)
             columns["crown_area"] = np.where(columns[CLASS] == "building", np.nan, areas)
         added = [name for name in segmentation.columns if name not in (*columns, *BOOKKEEPING)]

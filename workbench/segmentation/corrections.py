@@ -18,6 +18,7 @@ from workbench.segmentation.model import (
     LOCK,
     LOCKED,
     NAME,
+    REASON,
     RELEASED,
     SWATCH,
     Segmentation,
@@ -83,6 +84,8 @@ def corrected(base: Segmentation, corrections: Sequence[Correction], work: Work)
                 columns[column][clusters] = text
                 if AUTOMATIC[column] in columns:
                     columns[AUTOMATIC[column]][clusters] = False
+                if column == CLASS and REASON in columns:
+                    columns[REASON][clusters] = ""
             case Release(clusters):
                 chosen = clusters[clusters >= 0]
                 locks[chosen[locks[chosen] == LOCKED]] = RELEASED
@@ -134,6 +137,8 @@ def carried_over(earlier: Segmentation, new: Segmentation) -> Segmentation:
         columns[name][targets[given]] = earlier.column(name)[sources[given]]
         if AUTOMATIC.get(name) in columns:
             columns[AUTOMATIC[name]][targets] = ~given
+    if REASON in columns:
+        columns[REASON][targets[entered[CLASS][sources]]] = ""
     columns[LOCK] = np.where(np.arange(count) < new.id_count, FREE, LOCKED).astype(np.uint8)
     columns[LABEL] = _labels_around(ids, count, targets, earlier.column(LABEL)[sources])
     # What is left of a new cluster that overlaps a kept one must not share that one's colour.
@@ -145,12 +150,13 @@ def carried_over(earlier: Segmentation, new: Segmentation) -> Segmentation:
 def _forget_measurements(
     columns: Mapping[str, AnyArray], ids: Labels, rows: AnyArray, gainers: Indices | None = None
 ) -> None:
-    """Set a stage's measurements to NaN for each cluster that loses or gains points."""
-    for values in (each for each in columns.values() if each.dtype.kind == "f"):
-        losers = ids[rows]
-        values[losers[losers >= 0]] = np.nan
-        if gainers is not None:
-            values[gainers] = np.nan
+    """Clear a stage's measurements, box and reason for each cluster that loses or gains points."""
+    for name, values in columns.items():
+        if values.dtype.kind == "f" or (name == REASON and values.dtype.kind == "O"):
+            losers, blank = ids[rows], np.nan if values.dtype.kind == "f" else ""
+            values[losers[losers >= 0]] = blank
+            if gainers is not None:
+                values[gainers] = blank
 
 
 def _inherit_class(

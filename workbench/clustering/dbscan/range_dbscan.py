@@ -21,12 +21,11 @@ from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.points import Points, outlier_count
+from workbench.spatial.sensor import likely_sensor
 
 _SAMPLE = 1000
 _NEIGHBORS = 10
 _POINTS_PER_CHUNK = 1 << 14
-# A sensor is at most this many cloud radii away: it does not scan only one small, distant spot.
-_FARTHEST_SENSOR = 5
 _MIN_CORRELATION = 0.5
 
 
@@ -117,16 +116,6 @@ def warped(points: Points, sensor: Floats, rate: float, stretch: float, work: Wo
         return Points(moved, work)
 
     return points.remember("warped", warp, (*sensor, rate, stretch))
-
-
-def likely_sensor(points: Points) -> Floats:
-    """The set-up's sensor position. If unknown, the origin, or the centre of a far-away cloud."""
-    if points.setup.sensor:
-        return np.array(points.setup.sensor)
-    sample = _sample(points)
-    middle = np.sort(sample, axis=0)[len(sample) // 2]
-    spread = np.sort(np.linalg.norm(sample - middle, axis=1))[len(sample) * 9 // 10]
-    return middle if np.linalg.norm(middle) > _FARTHEST_SENSOR * spread else np.zeros(3)
 
 
 def suggest_rate(points: Points, sensor: Floats, work: Work) -> float:

@@ -1,0 +1,56 @@
+"""The stage that gives the clusters of a sweep their classes, and the vehicles their boxes."""
+
+import numpy as np
+
+from workbench.core.cloud import HEIGHT
+from workbench.core.parameters import parameter
+from workbench.core.work import Work
+from workbench.segmentation.model import CLASS, REASON, Segmentation
+from workbench.stages.refine.objects.completion import box_columns, completed_boxes, vehicle_shapes
+from workbench.stages.refine.objects.measuring import SensorFrame, measure
+from workbench.stages.refine.objects.rules import (
+    CLASSES,
+    VEHICLE,
+    best_classes,
+    class_names,
+    class_scores,
+    reasons,
+)
+from workbench.stages.selection import Selection
+from workbench.stages.stage import Refined, Refinement
+
+
+class ClassifyObjects(Refinement):
+    """Suggests a class for each cluster of a sweep, by rules on its size and shape.
+
+    The column `reason` gives the measurements behind each class. A vehicle's box has a heading,
+    stands on the ground and is completed behind what is seen. The recipe needs a ground stage. Time
+    is linear in the number of points.
+
+    >>> recipe = wb.Recipe(wb.RangeDBSCAN(), [wb.SweepGround(), wb.ClassifyObjects()])
+    """
+
+    slot = "classes"
+    title = "Classify street objects"
+    advice = "For a LiDAR sweep. Finds vehicles, people, cyclists, poles, buildings and vegetation."
+    keeps_centers = True
+
+    complete_boxes: bool = parameter(
+        True, "Extend a vehicle's box to the ground and behind what is seen", title="Complete boxes"
+    )
+
+    def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
+        if HEIGHT not in selection.derived:
+            return Refined(clusters, "No clusters were classed. Add a ground removal stage first.")
+        seen = measure(selection, clusters.ids, clusters.id_count, work)
+        classes = best_classes(class_scores(seen))
+        columns = {CLASS: class_names(classes), REASON: reasons(seen, classes)}
+        if self.complete_boxes:
+            boxes, vehicles = np.full((len(classes), 7), np.nan), seen.take(classes == VEHICLE)
+            boxes[classes == VEHICLE] = completed_boxes(vehicles, *vehicle_shapes(vehicles))
+            columns |= box_columns(boxes, SensorFrame.of(selection))
+        for name, values in columns.items():
+            clusters = clusters.with_column(name, values)
+        counts = np.bincount(classes[classes >= 0], minlength=len(CLASSES))
+        found = ", ".join(f"{name} {count:,}" for name, count in zip(CLASSES, counts, strict=True))
+        return Refined(clusters, f"Classed the clusters by their size and shape: {found}.")
