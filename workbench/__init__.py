@@ -22,6 +22,7 @@ __all__ = [
     "BisectingKMeans",
     "BuildingsAndTrees",
     "ClassGround",
+    "ClassifyObjects",
     "ColorSampling",
     "Count",
     "Crop",

@@ -14,6 +14,13 @@ from workbench.segmentation.colors import NO_SWATCH, Coloring, nearest_swatches,
 from workbench.segmentation.ranking import Ranking, labels_from, rank_clusters, renumbered
 
 NAME, CLASS = "name", "class"
+REASON = "reason"
+"""The column that says why a stage has suggested the class."""
+BOX = "box_x", "box_y", "box_z", "length", "width", "height", "yaw"
+"""The columns of a box that replaces the fitted one. They are NaN for a cluster without one.
+
+The centre is like the cloud's `positions`, and the yaw in degrees from the first of `level_axes`.
+"""
 LABEL = "label"
 """The column that fixes each cluster's number. Without it, clusters are numbered by size."""
 SWATCH = "swatch"

@@ -16,6 +16,7 @@ from workbench.stages.ground.sweep import SweepGround
 from workbench.stages.ground.terrain import TerrainGround
 from workbench.stages.indoor.shell import RoomShell
 from workbench.stages.refine.fragments import JoinFragments
+from workbench.stages.refine.objects.classify import ClassifyObjects
 from workbench.stages.refine.occlusion import Rejoin
 from workbench.stages.refine.pedestrians import PartPeople
 from workbench.stages.refine.sieve import Sieve
@@ -42,6 +43,7 @@ _BUILT_IN: tuple[type[Stage], ...] = (
     SplitAtPeaks,
     Sieve,
     SizeLimits,
+    ClassifyObjects,
 )
 """In the order in which they run. The first of a slot is its default."""
 

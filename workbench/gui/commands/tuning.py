@@ -6,7 +6,7 @@ import numpy as np
 from PySide6.QtCore import QEvent, QObject
 from PySide6.QtGui import QAction
 
-from workbench.clustering.dbscan.range_dbscan import RangeDBSCAN, likely_sensor
+from workbench.clustering.dbscan.range_dbscan import RangeDBSCAN
 from workbench.core.arrays import Floats
 from workbench.core.parameters import Kind
 from workbench.document.document import Document
@@ -21,6 +21,7 @@ from workbench.gui.panels.recipe import RecipePanel
 from workbench.gui.worker import BackgroundTask
 from workbench.pipeline.auto import Choice
 from workbench.pipeline.recipe import Recipe
+from workbench.spatial.sensor import likely_sensor
 
 _CORRECTIONS_STAY = (
     "The clusters that you corrected stay as they are, until you choose Edit > Release Corrections."
