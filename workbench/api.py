@@ -22,7 +22,7 @@ from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.recipe_file import load_recipe
 from workbench.pipeline.result import Result
-from workbench.pipeline.run_step import RunStep
+from workbench.pipeline.run_step import RunStep, detailed
 from workbench.scale import SUFFIX, TILE_POINTS
 from workbench.segmentation.model import Segmentation
 
@@ -159,8 +159,8 @@ def steps(
         plan = _plain_recipe(cloud, plan, features)
     elif features is not None:
         raise ParameterError("features", "a recipe names its own")
-    recipe = _as_recipe(plan)
-    return _pipeline(cloud, recipe).steps(recipe, Work())
+    recipe, work = _as_recipe(plan), Work()
+    return (step for _, step in detailed(_pipeline(cloud, recipe).steps(recipe, work), work))
 
 
 def write(

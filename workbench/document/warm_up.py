@@ -67,7 +67,7 @@ def _compile_the_rest() -> None:
     for recipe in (*map(load_recipe, PRESETS), *plain[1:], plain[0], *staged):
         run = _exercise(recipe, work)
         if output := run.output:
-            for _, step in run.history.entries[:20]:
+            for _, step in run.history.entries[:20] + run.detail(work).entries[:20]:
                 run.drawing(step, None, work)
             list(run.document.pipeline.guides(recipe, work))
             report(output.result, "", None, work)

@@ -124,7 +124,7 @@ class Controller(QObject):
 
     @property
     def steps(self) -> list[NumberedStep]:
-        return self.run.history.entries if self.run else []
+        return self.run.steps if self.run else []
 
     @property
     def position(self) -> int:

@@ -10,6 +10,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.document.drawing import Drawing
 from workbench.document.reading import opening_history
 from workbench.gui.actions import action
+from workbench.gui.background.detailer import Detailer
 from workbench.gui.background.inspector import Inspector
 from workbench.gui.background.painter import Painter
 from workbench.gui.background.writer import BackgroundWriter
@@ -53,7 +54,8 @@ class Workspace(QObject):
             Inspector(controller),
             BackgroundWriter(controller),
         )
-        self.recorder = Recorder(controller, view, window, lambda: self.is_drawn)
+        self.detailer = Detailer(controller)
+        self.recorder = Recorder(controller, self.detailer, view, window, lambda: self.is_drawn)
 
         self.open_actions = OpenActions(controller, window, self.banner, settings)
         self.setup_actions = SetupActions(controller, self.open_actions, window)
@@ -84,7 +86,7 @@ class Workspace(QObject):
 
         self.clusters, self.timeline = (
             ClustersPanel(controller, self.inspector),
-            Timeline(controller, self.painter),
+            Timeline(controller, self.painter, self.detailer),
         )
         self.status = StatusLine(
             [
@@ -101,7 +103,8 @@ class Workspace(QObject):
 
     @property
     def is_drawn(self) -> bool:
-        return not self.controller.is_busy and self.painter.is_settled and self.view.is_settled
+        is_busy = self.controller.is_busy or self.detailer.is_busy or self.picking.is_busy
+        return not is_busy and self.painter.is_settled and self.view.is_settled
 
     @property
     def is_settled(self) -> bool:
@@ -186,6 +189,7 @@ class Workspace(QObject):
             (self.open_actions.reader.is_busy, self.open_actions.reader.activity),
             (self.controller.is_running, "Clustering"),
             (self.controller.is_busy, "Updating the clusters"),
+            (self.detailer.is_busy, "Working out the steps"),
             (self.selection_actions.is_busy, "Selecting"),
             (self.painter.is_drawing, "Colouring"),
         )

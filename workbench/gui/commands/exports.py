@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from PySide6.QtCore import QObject, Qt, QTimer
 from PySide6.QtWidgets import QMenu, QProgressDialog, QWidget
 
@@ -16,10 +15,12 @@ from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 from workbench.document.display import By, DisplayOptions, cluster_colors
+from workbench.document.pace import positions_to_record
 from workbench.document.run import RunOutput
 from workbench.formats.options import RasterOptions, WriteOptions
 from workbench.formats.reports import write_pictures
 from workbench.gui.actions import action
+from workbench.gui.background.detailer import Detailer
 from workbench.gui.background.writer import BackgroundWriter
 from workbench.gui.controller import Controller
 from workbench.gui.dialogs import files as ask
@@ -42,10 +43,16 @@ class Recorder(QObject):
     """Takes pictures of the view, once every point of each is drawn."""
 
     def __init__(
-        self, controller: Controller, view: CloudView, window: QWidget, is_drawn: Callable[[], bool]
+        self,
+        controller: Controller,
+        detailer: Detailer,
+        view: CloudView,
+        window: QWidget,
+        is_drawn: Callable[[], bool],
     ) -> None:
         super().__init__(window)
         self._controller = controller
+        self._detailer = detailer
         self._view = view
         self._window = window
         self._is_drawn = is_drawn
@@ -57,21 +64,26 @@ class Recorder(QObject):
         return self._timer.isActive()
 
     def take(self, deliver: Callable[[list[Bytes]], None], all_steps: bool) -> None:
-        """Of a long run, steps at even intervals are taken."""
-        count, self._home = len(self._controller.steps), self._controller.position
-        steps = np.unique(np.linspace(0, count - 1, min(count, _MOST_FRAMES), dtype=int)).tolist()
-        self._positions = steps if all_steps else [self._home]
+        if all_steps:
+            self._detailer.request()
+        self._positions: list[int] = []
         self._deliver, self._is_animation = deliver, all_steps
         self._pictures: list[Bytes] = []
         self._caption = self._view.caption
-        self._dialog = QProgressDialog("Drawing…", "Cancel", 0, len(self._positions), self._window)
+        self._dialog = QProgressDialog("Drawing…", "Cancel", 0, 0, self._window)
         self._dialog.setWindowTitle("Pictures")
         self._dialog.setMinimumWidth(360)
         self._dialog.setWindowModality(Qt.WindowModality.WindowModal)
         self._dialog.canceled.connect(self._finish)
         self._dialog.show()
-        self._go_on()
         self._timer.start()
+
+    def _begin(self) -> None:
+        self._home = self._controller.position
+        steps = positions_to_record(self._controller.steps, _MOST_FRAMES).tolist()
+        self._positions = steps if self._is_animation else [self._home]
+        self._dialog.setMaximum(len(self._positions))
+        self._go_on()
 
     def _go_on(self) -> None:
         position = self._positions[len(self._pictures)]
@@ -81,6 +93,9 @@ class Recorder(QObject):
 
     def _advance(self) -> None:
         if not self._is_drawn():
+            return
+        if not self._positions:
+            self._begin()
             return
         picture = self._view.snapshot()
         stride = 1 + picture.shape[1] // _WIDEST_FRAME if self._is_animation else 1
@@ -97,7 +112,7 @@ class Recorder(QObject):
         self._pictures = []
         self._dialog.hide()
         self._dialog.deleteLater()
-        if self._is_animation:
+        if self._is_animation and self._positions:
             self._view.set_caption(self._caption)
             self._controller.seek(self._home)
 
