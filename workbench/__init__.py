@@ -22,6 +22,7 @@ __all__ = [
     "BisectingKMeans",
     "BuildingsAndTrees",
     "ClassGround",
+    "ClassifyObjects",
     "ColorSampling",
     "Count",
     "Crop",
@@ -81,6 +82,7 @@ __all__ = [
     "save_recipe",
     "show",
     "steps",
+    "track",
     "write",
 ]
 

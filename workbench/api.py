@@ -22,13 +22,14 @@ from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.recipe_file import load_recipe
 from workbench.pipeline.result import Result
-from workbench.pipeline.run_step import RunStep
+from workbench.pipeline.run_step import RunStep, detailed
 from workbench.scale import SUFFIX, TILE_POINTS
 from workbench.segmentation.model import Segmentation
 
 if TYPE_CHECKING:  # Batches and tiles load when they are first used.
     from workbench.scale.batch import BatchReport
     from workbench.scale.tiled import TiledReport
+    from workbench.sequences.sequence import CloudSequence
 
 AnyPath = str | PathLike[str]
 
@@ -131,6 +132,25 @@ def run_tiled(
     return tiled.run_tiled(recipe, inputs, output, Work(), tile_points=tile_points, **options)
 
 
+def track(
+    sequence: "CloudSequence", recipe: Recipe | Algorithm | AnyPath = "auto", **options: float
+) -> Iterator[Result]:
+    """Run a recipe on each frame of a recording, and follow its clusters. Frames come in order.
+
+    Each table gains `track`, a number that stays with the object, `speed`, and `velocity_x` to
+    `velocity_z` over the ground in the frame's own axes. The options are `max_speed` in metres per
+    second, and `max_gap` and `look_ahead` in seconds.
+
+        for result in wb.track(wb.read_sequence("drive.mcap"), "driving"):
+            print(result.table["track"], result.table["speed"])
+    """
+    from workbench.sequences.tracking.frames import track_frames
+    from workbench.sequences.tracking.model import Tracking
+
+    frames = track_frames(sequence, _as_recipe(recipe), Tracking(**options), Work())
+    return (frame.result for frame in frames)
+
+
 def steps(
     cloud: CloudLike, plan: Algorithm | Recipe | AnyPath, features: Features = None
 ) -> Iterator[RunStep]:
@@ -139,8 +159,8 @@ def steps(
         plan = _plain_recipe(cloud, plan, features)
     elif features is not None:
         raise ParameterError("features", "a recipe names its own")
-    recipe = _as_recipe(plan)
-    return _pipeline(cloud, recipe).steps(recipe, Work())
+    recipe, work = _as_recipe(plan), Work()
+    return (step for _, step in detailed(_pipeline(cloud, recipe).steps(recipe, work), work))
 
 
 def write(
