@@ -87,6 +87,21 @@ class ReadOptions(SetupOptions):
         title="Grey picture, not depths",
         advanced=True,
     )
+    topic: str | None = parameter(
+        None, "The PointCloud2 topic of a ROS bag that has several", advanced=True
+    )
+    frame: Annotated[int, Field(ge=0, le=10**9)] | None = parameter(
+        None,
+        "The frame of a ROS bag that is read as one cloud, counted from 0",
+        advanced=True,
+        unset="First",
+    )
+    rate: Annotated[float, Field(ge=1e-6, le=1e6)] | None = parameter(
+        None,
+        "The frames a second of a sequence, in place of the times that it states",
+        title="Frame rate",
+        advanced=True,
+    )
 
 
 class WriteOptions(Parameters):

@@ -1,0 +1,43 @@
+"""Opens a path as a sequence, and tells which paths are sequences."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from workbench.core.errors import WorkbenchError
+from workbench.core.work import Work
+from workbench.formats import ReadOptions
+from workbench.formats.common.files import AnyPath, failures_of
+from workbench.pipeline.inputs import CloudLike
+from workbench.sequences.folders import FolderSequence, frame_files
+from workbench.sequences.sequence import CloudSequence, CloudsInMemory
+
+
+def read_sequence(path: AnyPath, work: Work | None = None, **options: Any) -> CloudSequence:
+    """Open a recording or a folder of frames. The options are those of `ReadOptions`."""
+    path, chosen = Path(path), ReadOptions(**options)
+    with failures_of("read", path):
+        path.stat()
+        if not path.is_dir():
+            raise WorkbenchError("it is neither a ROS bag nor a folder of frames")
+    return FolderSequence(path, chosen)
+
+
+def as_sequence(given: CloudSequence | AnyPath | Iterable[CloudLike]) -> CloudSequence:
+    if isinstance(given, CloudSequence):
+        return given
+    return read_sequence(given) if isinstance(given, str | os.PathLike) else CloudsInMemory(given)
+
+
+def is_sequence(path: AnyPath) -> bool:
+    """Whether this is a recording, or a folder of several files that differ only in numbers.
+
+    No frame is read, so the numbered tiles of a survey count too.
+    """
+    try:
+        files = frame_files(Path(path))[0] if os.path.isdir(path) else []
+    except WorkbenchError:
+        return False
+    return len(files) > 1 and len({re.sub(r"[\d.]+", "0", each.stem) for each in files}) == 1
