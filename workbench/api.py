@@ -48,6 +48,20 @@ def read(path: AnyPath | Iterable[AnyPath], **options: Any) -> PointCloud:
     return read_cloud(path, Work(), **options)
 
 
+def read_sequence(path: AnyPath, **options: Any) -> "CloudSequence":
+    """Open a ROS bag, a folder of frames or a KITTI sequence. Frames are read when asked for.
+
+    `topic` chooses among a bag's clouds. `rate` gives the frames a second of files that state no
+    times. The other options are those of `read`. The sequence's `notice` says what was assumed.
+
+        sequence = wb.read_sequence("drive.mcap", topic="/points")
+        len(sequence), sequence[17], sequence.times[17], sequence.pose(17)
+    """
+    from workbench.sequences import opening
+
+    return opening.read_sequence(path, Work(), **options)
+
+
 def read_cloud(path: AnyPath | Iterable[AnyPath], work: Work, **options: Any) -> PointCloud:
     paths = path_list(path)
     if len(paths) > 1 or paths[0].suffix.lower() != ".pcw":

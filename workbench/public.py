@@ -1,6 +1,16 @@
 """Where the names in `workbench.__all__` come from."""
 
-from workbench.api import cluster, read, run, run_batch, run_tiled, steps, track, write
+from workbench.api import (
+    cluster,
+    read,
+    read_sequence,
+    run,
+    run_batch,
+    run_tiled,
+    steps,
+    track,
+    write,
+)
 from workbench.clustering import ALGORITHMS
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.crowns import BuildingsAndTrees, TreeCrowns
@@ -32,6 +42,7 @@ from workbench.pipeline.recipe_file import load_recipe, save_recipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
 from workbench.segmentation.model import Segmentation
+from workbench.sequences.sequence import CloudSequence, CloudsInMemory
 from workbench.spatial.points import Points
 from workbench.stages import STAGES
 from workbench.stages.filters.color_sampling import ColorSampling

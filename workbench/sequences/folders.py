@@ -145,9 +145,7 @@ class FolderSequence(CloudSequence):
         travel = np.abs((np.linalg.inv(poses[:-1]) @ poses[1:])[:, :3, 3]).sum(axis=0)
         if not calibration:
             if travel.argmax() == 2:
-                raise WorkbenchError(
-                    f"{file.name} has a camera's poses, but calib.txt is missing"
-                )
+                raise WorkbenchError(f"{file.name} has a camera's poses, but calib.txt is missing")
             return poses
         to_camera = calibration.sensor_to_camera
         if travel[0] > 2 * travel[2] + 1 and abs(to_camera[2, 0]) > 0.9:
