@@ -202,13 +202,13 @@ def test_steps_show_the_graph_then_eigenvectors_then_k_means():
         assert (colors.shape, colors.dtype) == ((12_000, 3), np.uint8)
     # The lowest vibration of a sheet is along its length.
     assert abs(np.corrcoef(rest[0].step.colors(Work())[30:, 2], values[30:, 0])[0, 1]) > 0.8
-    assert (np.diff([step.metrics["squared error"] for step in rest[3:]]) <= 0).all()
+    assert (np.diff([step.metrics["squared error"] for step in rest[5:]]) <= 0).all()
     assert (rest[-1].ids(Work())[:30] == 1).all()
 
 
 def test_k_means_ends_with_every_node_at_its_nearest_centre():
     embedding = np.random.default_rng(0).normal(size=(11, 1003))
-    centers, error = best_run(embedding, np.zeros(1003, np.int32), 0, Work())[-1]
+    centers, error, _ = best_run(embedding, np.zeros(1003, np.int32), 0, Work())[-1]
     squares = squared_distances(embedding.T, centers)
     ids = nearest_ids(embedding, centers, Work())
     assert np.array_equal(ids, squares.argmin(axis=1))

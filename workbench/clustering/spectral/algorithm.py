@@ -10,30 +10,24 @@ from pydantic import Field
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.kmeans.choosing_k import best_trial
+from workbench.clustering.kmeans.iterations import INERTIA
 from workbench.clustering.sample import is_scan
 from workbench.clustering.spectral import graph as graphs
 from workbench.clustering.spectral.embedding import (
     MAX_DENSE_NODES,
     MAX_VECTORS,
-    RESTARTS,
     LaplacianKind,
     Spectrum,
-    best_run,
-    nearest_ids,
 )
 from workbench.clustering.spectral.graph import Nodes, choose_nodes, neighborhood_radius
-from workbench.core.arrays import Bytes, Floats, Labels
+from workbench.clustering.spectral.steps import TEXTBOOK, SpectralSteps
 from workbench.core.errors import WorkbenchError
 from workbench.core.guide import Guide
-from workbench.core.labels import all_noise
 from workbench.core.parameters import Count, Length, Seed, parameter
 from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.points import Points
-
-_VECTORS_SHOWN = 6
-_BLUE_TO_RED = np.array([[40, 100, 220], [235, 235, 235], [220, 50, 40]])
 
 
 class Spectral(Algorithm):
@@ -55,7 +49,8 @@ class Spectral(Algorithm):
     advice = (
         "Cuts a neighbour graph where it is weakly connected. Best for a few intertwined shapes."
     )
-    metric = "squared error"
+    textbook = TEXTBOOK
+    metric = INERTIA
 
     k: Count | None = parameter(None, "Number of clusters", title="Clusters (k)", slider=(1, 64))
     graph: Literal["nearest", "mutual", "radius", "gaussian"] = parameter(
@@ -145,19 +140,15 @@ class Spectral(Algorithm):
             if len(points) > self._most_nodes
             else ""
         )
-        yield _graph_step(self._describe_graph(spectrum, bool(sampling)), nodes, spectrum, None)
-        if spectrum.component_count > 1:
-            caption = (
-                f"The graph has {spectrum.component_count:,} connected components. Each one "
-                "gives the Laplacian an eigenvalue of zero."
-            )
-            yield _graph_step(caption, nodes, spectrum, spectrum.components)
+        steps = SpectralSteps(nodes, spectrum, k)
+        yield from steps.graph(self._describe_graph(spectrum, bool(sampling)))
         if k <= spectrum.component_count:
-            rest = iter([self._keep_components(nodes, spectrum, k, work)])
+            rest = steps.keep_components(self._way_to_connect, work)
         else:
-            rest = self._cut(nodes, spectrum, k, work)
+            rest = steps.cut(self.seed, work)
         for step in rest:
-            yield replace(step, approximation=f"{sampling} {step.approximation}".strip())
+            approximation = f"{sampling} {step.approximation}".strip()
+            yield replace(step, approximation=approximation) if sampling else step
 
     @property
     def _most_nodes(self) -> int:
@@ -204,75 +195,11 @@ class Spectral(Algorithm):
             f"{counted(edges, 'edge')}{drawn}."
         )
 
-    def _keep_components(self, nodes: Nodes, spectrum: Spectrum, k: int, work: Work) -> Step:
-        ids, count = spectrum.components, spectrum.component_count
-        caption = (
-            f"The graph has {counted(count, 'connected component')} and k is {k:,}, so no edge is "
-            "cut."
-        )
-        if count > k:
-            ids = graphs.merge_surplus(nodes.points, ids, k, work)
-            caption = (
-                f"The graph has {count:,} connected components, but k is {k:,}. Each small one "
-                f"joined the closest large one. To avoid that, raise k or {self._way_to_connect}."
-            )
-        metrics = {self.metric: 0.0, "pieces": count}
-        return Step(caption, lambda _: ids[nodes.of_point], metrics, nbytes=ids.nbytes)
-
     @property
     def _way_to_connect(self) -> str:
         return {"radius": "the radius", "gaussian": "sigma"}.get(self.graph, "the neighbour count")
-
-    def _cut(self, nodes: Nodes, spectrum: Spectrum, k: int, work: Work) -> Iterator[Step]:
-        pairs, embedding = spectrum.eigenpairs(k, work), spectrum.embedding(k, work)
-        first = spectrum.component_count
-        for row in range(first, min(k, first + _VECTORS_SHOWN)):
-            yield Step(
-                f"Eigenvector {row + 1} of {k}, with eigenvalue {pairs.values[row - first]:.2g}. "
-                "Red (positive) meets blue (negative) where the graph is weakly connected.",
-                partial(_unlabelled, nodes),
-                colors=partial(_vector_colors, nodes, embedding[row]),
-                nbytes=embedding.nbytes if row == first else 0,
-            )
-
-        work.report(0.9)
-        run = best_run(embedding, spectrum.components, self.seed, work)
-        warning = "The eigensolver did not fully converge, because the eigenvalues are very close."
-        for number, (centers, inertia) in enumerate(run, start=1):
-            yield Step(
-                f"k-means, iteration {number}: the {k} eigenvectors give each point {k} new "
-                "coordinates (the embedding), in which it joins the nearest centroid."
-                if number < len(run)
-                else f"k-means on the {k} eigenvectors ended after "
-                f"{counted(number, 'iteration')}. This is the best of {RESTARTS} runs.",
-                partial(_nearest_in_embedding, nodes, embedding, centers),
-                {self.metric: inertia, "pieces": spectrum.component_count},
-                approximation="" if pairs.is_accurate else warning,
-                nbytes=centers.nbytes,
-            )
 
 
 def _eigenvalues_needed(points: Points, work: Work) -> int:
     """Each one is costly, so go beyond the first few only if k-means sees that many clusters."""
     return 1 if is_scan(points, work) else len(best_trial(points, work).centers) + 2
-
-
-def _graph_step(caption: str, nodes: Nodes, spectrum: Spectrum, ids: Labels | None) -> Step:
-    shown = all_noise(len(nodes.points)) if ids is None else ids
-    lines = partial(graphs.edge_lines, nodes.points, spectrum.graph, shown)
-    return Step(caption, lambda _: shown[nodes.of_point], lines=lines)
-
-
-def _unlabelled(nodes: Nodes, _: Work) -> Labels:
-    return all_noise(len(nodes.of_point))
-
-
-def _nearest_in_embedding(nodes: Nodes, embedding: Floats, centers: Floats, work: Work) -> Labels:
-    return nearest_ids(embedding, centers, work)[nodes.of_point]
-
-
-def _vector_colors(nodes: Nodes, vector: Floats, _: Work) -> Bytes:
-    """The square root keeps small values visible when a few large ones dominate the vector."""
-    strengths = np.sign(vector) * np.sqrt(abs(vector) / abs(vector).max())
-    channels = [np.interp(strengths, (-1, 0, 1), channel) for channel in _BLUE_TO_RED.T]
-    return np.column_stack(channels).astype(np.uint8).take(nodes.of_point, axis=0)

@@ -85,12 +85,17 @@ class Spectrum:
         rows = np.zeros((k, len(self.components)))
         rows[self.components, np.arange(len(self.components))] = self._matrix.null_vector
         rows[self.component_count :] = self.eigenpairs(k, work).vectors[: k - self.component_count]
-        if self._kind == "symmetric":  # Ng, Jordan and Weiss (2002) normalise each node to length
-            # 1.
+        if self._kind == "symmetric":
+            # Ng, Jordan and Weiss (2002) normalise each node to length 1.
             rows /= np.sqrt(np.einsum("ij,ij->j", rows, rows))
         else:
             rows /= self._matrix.root_masses
         return rows
+
+    def indicator_heights(self, groups: Labels) -> Floats:
+        """For groups of whole components: the value in `embedding` of each one's null vector."""
+        volumes = np.bincount(groups, self._matrix.root_masses**2)
+        return np.asarray(volumes ** (0.0 if self._kind == "symmetric" else -0.5), np.float64)
 
 
 def _solve(matrix: Laplacian, count: int, work: Work) -> Eigenpairs:
@@ -107,6 +112,8 @@ class KMeansIteration(NamedTuple):
     centers: Floats
     inertia: float
     """The inertia with each node assigned to the nearest centroid."""
+    moved_inertia: float
+    """The inertia with the same assignment, once each centroid has moved to its mean."""
 
 
 class _NearestCentroids(NamedTuple):
@@ -132,11 +139,13 @@ def _run(
     run: list[KMeansIteration] = []
     while len(run) < _MAX_ITERATIONS:
         ids, squares, sums = _assign(embedding, centers, True, work)
-        run.append(KMeansIteration(centers, float(squares.sum())))
+        counts, inertia = np.bincount(ids, minlength=len(centers)), float(squares.sum())
+        means = sums / counts.clip(1)[:, None]
+        gain = float(counts @ np.square(means - centers).sum(axis=1))
+        run.append(KMeansIteration(centers, inertia, max(inertia - gain, 0.0)))
         if len(run) > 1 and run[-1].inertia >= (1 - _MIN_GAIN) * run[-2].inertia:
             break
-        counts = np.bincount(ids, minlength=len(centers))
-        centers = sums / counts.clip(1)[:, None]
+        centers = means
         if counts.min() == 0:
             centers[counts.argmin()] = embedding[:, squares.argmax()]
     return run
