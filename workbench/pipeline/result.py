@@ -17,6 +17,7 @@ from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels
 from workbench.core.cloud import HEIGHT, PointCloud, Source
 from workbench.core.errors import WorkbenchError
+from workbench.core.fitted import Fitted
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE, summary
 from workbench.core.setup.model import Vector
 from workbench.core.setup.validity import finite_rows
@@ -24,6 +25,7 @@ from workbench.core.work import Work
 from workbench.formats.options import RasterOptions
 from workbench.pipeline.auto import Choice
 from workbench.pipeline.features import XYZ_SPACE, FeatureSpace
+from workbench.pipeline.fitted import FittedValues
 from workbench.pipeline.inputs import FURTHER_COLUMNS, CloudLike, as_cloud
 from workbench.pipeline.recipe import Recipe
 from workbench.segmentation.colors import Coloring, mean_colors
@@ -51,6 +53,7 @@ class Result:
     metrics: Mapping[str, float] = field(default_factory=dict)
     approximation: str = ""
     """Empty if the result is exact."""
+    _fitted: Fitted = field(default_factory=dict)
     _own_centers: Floats | None = None
     """By id."""
     _predict: Callable[[Floats, Work], Labels] | None = None
@@ -119,8 +122,8 @@ class Result:
         return Result(cloud, self._clusters)
 
     def with_clusters(self, clusters: Segmentation) -> "Result":
-        """After corrections, which the algorithm's own centres no longer describe."""
-        return replace(self, _clusters=clusters, _own_centers=None, _predict=None)
+        """After corrections, which the algorithm's own model no longer describes."""
+        return replace(self, _clusters=clusters, _fitted={}, _own_centers=None, _predict=None)
 
     @property
     def algorithm(self) -> Algorithm:
@@ -181,6 +184,15 @@ class Result:
             return self.space.unweighted(self._own_centers[self.ranking.ids])
         values, ranks = self.space.values(self.cloud), self._clusters.ranks
         return self.space.unweighted(cluster_means(values, ranks, self.cluster_count))
+
+    @property
+    def fitted(self) -> FittedValues:
+        """The model's own arrays and numbers by name, such as `covariances`, in label order.
+
+        Positions have the columns of `feature_centers`. It is empty if the algorithm has no model,
+        after corrections, and after any refinement other than the cluster size filter.
+        """
+        return FittedValues(self._fitted, self.ranking.ids, self.space)
 
     @property
     def colors(self) -> Bytes:

@@ -18,6 +18,7 @@ from workbench.core.arrays import Floats, Labels
 from workbench.core.guide import Guide
 from workbench.core.parameters import Count, Positions, Seed, parameter
 from workbench.core.step import Lines, Step
+from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.points import Points
@@ -42,6 +43,19 @@ class GaussianMixture(Algorithm):
     command = "gmm"
     title = "Gaussian mixture"
     advice = "Gives each point a probability (GMM). Best for long, flat or overlapping groups."
+    textbook = Textbook(
+        "maximise Σ_{i} log Σ_{j} π_{j} N(x_{i} | μ_{j}, Σ_{j})",
+        "Gaussian j has the weight π_{j}, the mean μ_{j} and the covariance Σ_{j}. Its "
+        "responsibility for the point x_{i} is r_{ij}.",
+        {
+            "start": "fit a Gaussian to each k-means cluster",
+            "repeat": "repeat until the likelihood stops rising:",
+            "expect": "  E step: r_{ij} ∝ π_{j} N(x_{i} | μ_{j}, Σ_{j})",
+            "maximise": "  M step: refit π_{j}, μ_{j}, Σ_{j} with weights r_{ij}",
+            "label": "give each point the j with the highest r_{ij}",
+        },
+        "O(N k D^{2}) for each iteration, with N points and D features.",
+    )
     metric = "log-likelihood"
 
     k: Annotated[int, Field(ge=1, le=_MAX_COMPONENTS)] | None = parameter(
@@ -102,6 +116,7 @@ class GaussianMixture(Algorithm):
             f"{counted(len(start), 'centre')}, and a Gaussian is fitted to each group.",
             partial(_most_probable, fitter, nearest),
             centers=nearest.centers,
+            line="start",
         )
 
         previous = -math.inf
@@ -120,6 +135,8 @@ class GaussianMixture(Algorithm):
                 {self.metric: m_step.log_likelihood},
                 m_step.mixture.centers,
                 partial(ellipses, m_step.mixture),
+                fitted=m_step.mixture.fitted,
+                line="maximise",
             )
 
             change, previous = abs(latest.log_likelihood - previous), latest.log_likelihood
@@ -139,6 +156,8 @@ class GaussianMixture(Algorithm):
             mixture.centers,
             partial(ellipses, mixture),
             highlight=partial(_uncertainty, fitter, mixture),
+            fitted=mixture.fitted,
+            line="expect",
             nbytes=mixture.nbytes,
         )
 
@@ -156,6 +175,7 @@ class GaussianMixture(Algorithm):
             highlight_meaning="uncertain points",
             fields=partial(_fields, fitter, mixture),
             predict=mixture.predict,
+            line="label",
         )
 
 

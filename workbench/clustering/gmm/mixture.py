@@ -18,6 +18,7 @@ from workbench.clustering.gmm.e_step import (
 )
 from workbench.clustering.kmeans import KMeans
 from workbench.core.arrays import Floats, Labels, Mask
+from workbench.core.fitted import ByCluster, Fitted
 from workbench.core.work import Share, Work
 from workbench.spatial.points import Points
 
@@ -82,6 +83,17 @@ class Mixture:
     @property
     def nbytes(self) -> int:
         return 2 * self.covariances.nbytes + self.means.nbytes
+
+    def fitted(self) -> Fitted:
+        """A constant column has no variance."""
+        varies = self.setting.varies
+        covariances = np.zeros((len(self.means), len(varies), len(varies)))
+        covariances[:, np.outer(varies, varies)] = self.covariances.reshape(len(self.means), -1)
+        return {
+            "weights": ByCluster(self.weights),
+            "means": ByCluster(self.centers, "position"),
+            "covariances": ByCluster(covariances, "covariance"),
+        }
 
     def m_step(self, moments: Moments) -> Self:
         """The M step. A component that is responsible for no point stays where it is."""

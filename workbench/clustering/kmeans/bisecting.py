@@ -10,7 +10,7 @@ import numpy as np
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.kmeans.algorithm import ClusterCount
 from workbench.clustering.kmeans.choosing_k import silhouette_guides, suggest_k
-from workbench.clustering.kmeans.iterations import INERTIA
+from workbench.clustering.kmeans.iterations import INERTIA, fitted_centroids
 from workbench.clustering.kmeans.two_means import Halves, draws_for_splits, separate, two_means
 from workbench.core.arrays import Floats, Indices, Labels, Mask, read_only
 from workbench.core.guide import Guide
@@ -148,14 +148,16 @@ class _Bisection:
         return ids
 
     def step(self, caption: str) -> Step:
-        splits = self._splits
+        splits, centers = self._splits, self._means[: self.count] + self._origin
+        inertia = float(self._scatters[: self.count].sum())
         return Step(
             caption,
             partial(splits.ids, splits.count, self._values),
-            {INERTIA: float(self._scatters[: self.count].sum())},
-            self._means[: self.count] + self._origin,
+            {INERTIA: inertia},
+            centers,
             partial(splits.branches, splits.count),
             predict=partial(splits.ids, splits.count),
+            fitted=partial(fitted_centroids, centers, inertia),
         )
 
 

@@ -19,6 +19,7 @@ from workbench.clustering.kmeans.assignment import (
 from workbench.clustering.kmeans.hartigan import transfer_passes
 from workbench.clustering.kmeans.initialization import CentroidDistances
 from workbench.core.arrays import Floats, Labels, Mask
+from workbench.core.fitted import ByCluster, Fitted
 from workbench.core.step import Lines, Preview, Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
@@ -60,6 +61,10 @@ def lloyd(tree: BoxTree, centers: Floats, work: Work) -> Iterator[Iteration]:
         relocated = empty and _relocate_empty(tree, moved, table[:, COUNT] == 0, work)
         yield Iteration(centers, inertia, moved, max(inertia - gain, 0.0), shift, relocated)
         centers = moved
+
+
+def fitted_centroids(centers: Floats, inertia: float) -> Fitted:
+    return {"centers": ByCluster(centers, "position"), "inertia": float(inertia)}
 
 
 def robust_variance(tree: BoxTree) -> float:
@@ -208,6 +213,7 @@ class KMeansRun:
             self._trajectory.so_far(),
             preview=preview if labelling else lambda values, work: (predict(values, work), None),
             predict=predict,
+            fitted=partial(fitted_centroids, self._trajectory.head, inertia),
             nbytes=nbytes + self._centers.nbytes,
         )
 

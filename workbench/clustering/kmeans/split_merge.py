@@ -22,6 +22,7 @@ from workbench.clustering.kmeans.initialization import kmeans_plus_plus
 from workbench.clustering.kmeans.iterations import (
     INERTIA,
     Trajectory,
+    fitted_centroids,
     lloyd,
     robust_variance,
 )
@@ -196,13 +197,15 @@ class SplitMergeState:
         tree, clusters = self._tree, self.clusters
         centers = np.full((self._site_ids.max() + 1, len(tree.axes)), np.nan)
         centers[clusters.ids] = clusters.means + tree.origin
+        inertia = float(clusters.scatters.sum())
         return Step(
             caption,
             partial(_ids, tree, self._sites, self._site_ids),
-            {"clusters": len(clusters.ids), INERTIA: float(clusters.scatters.sum())},
+            {"clusters": len(clusters.ids), INERTIA: inertia},
             centers,
             self._lines,
             predict=partial(_predict, tree.origin, self._sites, self._site_ids),
+            fitted=partial(fitted_centroids, centers, inertia),
             nbytes=self._sites.nbytes,
         )
 

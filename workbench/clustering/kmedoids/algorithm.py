@@ -22,7 +22,8 @@ from workbench.clustering.kmedoids.fasterpam import (
 )
 from workbench.clustering.kmedoids.minkowski import assign, nearest_medoids, predict_medoids
 from workbench.clustering.kmedoids.refinement import UNCHANGED, Medoid, best_member
-from workbench.core.arrays import Floats, Labels
+from workbench.core.arrays import Floats, Indices, Labels
+from workbench.core.fitted import ByCluster, Fitted
 from workbench.core.guide import Guide
 from workbench.core.parameters import Count, Seed, parameter
 from workbench.core.step import Step
@@ -89,8 +90,10 @@ class KMedoids(Algorithm):
         for step in best_of_runs(swap_steps, self.restarts, self.metric):
             yield step
         if len(points) > size:
-            assert step.centers is not None
-            yield from self._refining_steps(points, step.centers, len(sample.rows), work)
+            assert step.fitted is not None
+            start = step.fitted()["medoid_rows"]
+            assert isinstance(start, ByCluster)
+            yield from self._refining_steps(points, start.values, len(sample.rows), work)
 
     def _swap_steps(
         self, points: Points, sample: WeightedSample, work: Work, run: int
@@ -108,7 +111,9 @@ class KMedoids(Algorithm):
                     f"Swap {number}: another point{among} replaces a medoid, because that lowers "
                     "the total distance."
                 )
-            step = self._step(caption, points, trajectory, swapped.loss)
+            step = self._step(
+                caption, points, sample.rows[swapped.medoids], trajectory, swapped.loss
+            )
             yield step
         work.report(0.4 * (run + 1) / self.restarts)
         caption = (
@@ -117,24 +122,24 @@ class KMedoids(Algorithm):
         yield replace(step, caption=caption)
 
     def _refining_steps(
-        self, points: Points, medoids: Floats, sample_size: int, work: Work
+        self, points: Points, medoids: Indices, sample_size: int, work: Work
     ) -> Iterator[Step]:
-        trajectory, is_proven = Trajectory(medoids), True
+        trajectory, is_proven = Trajectory(points.values[medoids]), True
         caption = f"All {len(points):,} points join their nearest medoid."
         for number in count(1):
             ids, loss = assign(points.tree(work), trajectory.head, self.p, work)
-            step = self._step(caption, points, trajectory, loss)
+            step = self._step(caption, points, medoids, trajectory, loss)
             yield step
             if number > self.max_iter:
                 caption = f"Stopped at the limit of {counted(self.max_iter, 'refinement')}."
                 break
-            medoids, is_proven = self._best_members(points, trajectory.head, ids, work)
-            if not (moved := int((medoids != trajectory.head).any(axis=1).sum())):
+            medoids, is_proven = self._best_members(points, medoids, ids, work)
+            if not (moved := int((points.values[medoids] != trajectory.head).any(axis=1).sum())):
                 caption = (
                     "Converged: no medoid can be replaced by a better point of its own cluster."
                 )
                 break
-            trajectory.extend(medoids)
+            trajectory.extend(points.values[medoids])
             work.report(0.4 + 0.6 * number / (number + 8))
             caption = (
                 f"Refinement {number}: {counted(moved, 'medoid')} moved to the most central point "
@@ -148,21 +153,22 @@ class KMedoids(Algorithm):
         yield replace(step, caption=caption, approximation=approximation)
 
     def _best_members(
-        self, points: Points, medoids: Floats, ids: Labels, work: Work
-    ) -> tuple[Floats, bool]:
+        self, points: Points, medoids: Indices, ids: Labels, work: Work
+    ) -> tuple[Indices, bool]:
         """Return the best medoid of each cluster, and whether all are proven to be the best."""
         tree = points.tree(work)
         coords, rows, bounds = group_by_cluster(tree, ids, len(medoids), work)
 
         def search(cluster: int, after: int) -> Medoid:
-            current = medoids[cluster] - tree.origin
+            current = points.values[medoids[cluster]] - tree.origin
             return best_member(coords, bounds[cluster], bounds[after], current, self.p, work)
 
         members, are_proven = np.array(work.spread(search, len(medoids), 1)).T
-        stays = (members == UNCHANGED)[:, None]
-        return np.where(stays, medoids, points.values[rows[members]]), bool(are_proven.all())
+        return np.where(members == UNCHANGED, medoids, rows[members]), bool(are_proven.all())
 
-    def _step(self, caption: str, points: Points, trajectory: Trajectory, loss: float) -> Step:
+    def _step(
+        self, caption: str, points: Points, medoids: Indices, trajectory: Trajectory, loss: float
+    ) -> Step:
         return Step(
             caption,
             partial(nearest_medoids, points, trajectory.head, self.p),
@@ -170,4 +176,13 @@ class KMedoids(Algorithm):
             trajectory.head,
             trajectory.so_far(),
             predict=partial(predict_medoids, trajectory.head, self.p),
+            fitted=partial(_fitted, trajectory.head, medoids, loss),
         )
+
+
+def _fitted(positions: Floats, rows: Indices, loss: float) -> Fitted:
+    return {
+        "centers": ByCluster(positions, "position"),
+        "medoid_rows": ByCluster(rows, "point"),
+        "total_distance": loss,
+    }
