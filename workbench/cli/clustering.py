@@ -138,6 +138,7 @@ def _facts(result: Result, score: Score | None) -> Facts:
         **named_counts(len(result.labels), result.cluster_count, result.group_sizes),
         **setup_facts(result.cloud),
         "metrics": result.metrics,
+        "fitted": result.fitted.as_json(),
         "score": score.means() if score else {"silhouette": result.silhouette},
         "approximation": result.approximation or None,
         "hint": hint(result) or None,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels
+from workbench.core.fitted import Fitted
 from workbench.core.work import Work
 
 Preview = Callable[[Floats, Work], tuple[Labels, AnyArray | None]]
@@ -91,6 +92,8 @@ class Step(ABC):  # It is an ABC only so that `RunStep` can register with it.
     """Gives columns for the cluster table, such as `class` or a measurement, indexed by id."""
     predict: Callable[[Floats, Work], Labels] | None = None
     """Gives the ids of (M, D) new finite points. Results keep it, so it must hold nothing large."""
+    fitted: Callable[[], Fitted] | None = None
+    """Gives the model's own arrays, for `Result.fitted`. Without it, they are the `centers`."""
     approximation: str = ""
     """If the result is not exact: how it was approximated, as a sentence."""
     detail: Callable[[Work], Sequence["Step"]] | None = None

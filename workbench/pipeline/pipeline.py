@@ -164,6 +164,7 @@ def _refined(before: RunStep, stage: Refinement, work: Work) -> RunStep:
         metrics,
         centers=step.centers if stage.keeps_centers else None,
         predict=step.predict if stage.keeps_centers else None,
+        fitted=step.fitted if stage.keeps_centers else None,
         highlight=step.highlight,
         highlight_meaning=step.highlight_meaning,
         fields=step.fields,

@@ -12,6 +12,7 @@ from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.pipeline.features import XYZ_SPACE, FeatureSpace
+from workbench.pipeline.fitted import fitted_in_cloud
 from workbench.pipeline.prepared import Prepared
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result
@@ -161,9 +162,10 @@ class RunStep:
             own = {n: self.selection.per_row(v, np.nan) for n, v in step.fields(work).items()}
             clusters = replace(clusters, fields={**own, **clusters.fields})
         how = self.recipe, self.space, step.caption, self.metrics, step.approximation
+        fitted = fitted_in_cloud(step, self.selection)
         if self.selection.finished:  # The algorithm's model does not describe those clusters.
-            return Result(self.prepared.cloud, clusters, *how)
-        return Result(self.prepared.cloud, clusters, *how, step.centers, step.predict)
+            return Result(self.prepared.cloud, clusters, *how, fitted)
+        return Result(self.prepared.cloud, clusters, *how, fitted, step.centers, step.predict)
 
     def __repr__(self) -> str:
         return f"<Step: {self.caption}>"
