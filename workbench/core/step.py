@@ -34,13 +34,15 @@ class Embedding(NamedTuple):
 
 
 class Matrix(NamedTuple):
-    """A square matrix over some of the points, such as their affinities, to draw as a picture."""
+    """A square matrix over the points, such as their affinities, to draw as a picture."""
 
     title: str
     values: Floats
     """(M, M), from 0 to 1."""
     points: Indices
-    """(M,): the point of each row and column."""
+    """(M,): a point of each row and column."""
+    rows: AnyArray
+    """(N,): the row of each point, or -1. A row may stand for several points."""
 
 
 class CondensedTree(NamedTuple):

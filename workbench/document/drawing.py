@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Mask
+from workbench.core.color_spaces import hsv_channel, hue_colors
 from workbench.core.labels import NOISE
 from workbench.core.step import Lines
 from workbench.core.work import Work
 from workbench.pipeline.run_step import RunStep
 from workbench.segmentation.colors import CLUSTER_COLORS, COLORS, Coloring, parse_colors, rgba
 
-_MOST_MARKERS = 1000
+MOST_MARKERS = 1000
 _NEUTRAL_LINE = (200, 205, 215, 150)
-_NO_LINES = Lines(np.empty((0, 2, 3)), np.empty(0, np.int32))
 
 
 class ColorKey(NamedTuple):
@@ -72,28 +72,24 @@ def with_overlay(
     centers = step.step.centers
     if step.space.position_axes == 0:
         return Drawing(colors, rows=rows)
-    if centers is None or len(centers) > _MOST_MARKERS:
+    if centers is None or len(centers) > MOST_MARKERS:
         centers = np.empty((0, 3))
     in_use = np.flatnonzero(np.isfinite(centers[:, 0])).astype(np.int32)
     marker_colors = rgba(_swatches(step, coloring, len(centers)), in_use)
-    lines = _drawn_lines(step, coloring, step.step.lines() if step.step.lines else _NO_LINES)
-    return Drawing(colors, _places(step, centers[in_use]), marker_colors, *lines, rows)
+    segments, line_colors = colored_lines(step, coloring, step.step.lines and step.step.lines())
+    markers, segments = positions_of(step, centers[in_use]), positions_of(step, segments)
+    return Drawing(colors, markers, marker_colors, segments, line_colors, rows)
 
 
-def draw_trace(step: RunStep, coloring: Coloring, row: int, work: Work) -> tuple[Floats, Bytes]:
-    """The segments that the step draws for a picked row, and their colours."""
-    point, trace = step.point_of(row), step.step.trace
-    if trace is None or point is None or step.space.position_axes == 0:
-        return _drawn_lines(step, coloring, _NO_LINES)
-    return _drawn_lines(step, coloring, trace(point, work))
-
-
-def _drawn_lines(step: RunStep, coloring: Coloring, lines: Lines) -> tuple[Floats, Bytes]:
+def colored_lines(step: RunStep, coloring: Coloring, lines: Lines | None) -> tuple[Floats, Bytes]:
+    """The segments, still in the step's features, and their colours."""
+    if lines is None:
+        return np.empty((0, 2, max(3, len(step.space.column_weights)))), np.empty((0, 4), np.uint8)
     segments, ids = lines
     swatches = _swatches(step, coloring, ids.max(initial=-1) + 1)
     colors = rgba(swatches, ids, np.full(len(ids), 0.55))
     colors[ids < 0] = _NEUTRAL_LINE
-    return _places(step, segments), colors
+    return segments, colors
 
 
 def _swatches(step: RunStep, coloring: Coloring, id_count: int) -> Indices:
@@ -101,15 +97,15 @@ def _swatches(step: RunStep, coloring: Coloring, id_count: int) -> Indices:
     return coloring.spare(first + id_count)[first:]
 
 
-def _places(step: RunStep, features: Floats) -> Floats:
+def positions_of(step: RunStep, features: Floats) -> Floats:
     """Convert features to positions. If they have only x and y, z is the cloud's median height."""
     axes = step.space.position_axes
-    places = np.empty((*features.shape[:-1], 3))
-    places[..., :axes] = features[..., :axes] / step.space.column_weights[:axes]
-    if axes < 3 and len(places):
+    found = np.empty((*features.shape[:-1], 3))
+    found[..., :axes] = features[..., :axes] / step.space.column_weights[:axes]
+    if axes < 3 and len(found):
         heights = step.selection.points.values[:, 2]
-        places[..., 2] = np.median(heights[:: 1 + len(heights) // 1000])
-    return places
+        found[..., 2] = np.median(heights[:: 1 + len(heights) // 1000])
+    return found
 
 
 # The viridis colormap (van der Walt and Smith, CC0), without its darkest end, which would be
@@ -158,6 +154,16 @@ def colors_of_field(name: str, values: AnyArray) -> tuple[Bytes, ColorKey]:
     names = [f"{float(f'{each:.{digits}g}'):.15g}" for each in np.linspace(low, high, 3)]
     colors = looked_up(np.vstack([_RAMP, COLORS[NOISE]]), places.astype(np.uint8))
     return colors, ColorKey(name, _RAMP, names, True)
+
+
+def colors_of_channel(name: str, colors: Bytes) -> tuple[Bytes, ColorKey]:
+    """Show the hue as pure colours, and the saturation or the value from black to white."""
+    values, is_hue = hsv_channel(colors, name), name == "hue"
+    ramp = np.arange(256, dtype=np.uint8)[:, None].repeat(3, axis=1)
+    ramp = hue_colors(np.linspace(0, 360, 256)) if is_hue else ramp
+    levels = np.rint(values * (255 / (360 if is_hue else 100))).astype(np.uint8)
+    labels = ["0°", "120°", "240°", "360°"] if is_hue else ["0", "50", "100"]
+    return looked_up(ramp, levels), ColorKey(name.capitalize(), ramp, labels, True)
 
 
 def marked(mask: Mask, title: str, unmarked: str, marked: str) -> tuple[Bytes, ColorKey]:

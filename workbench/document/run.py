@@ -6,10 +6,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 from weakref import WeakMethod
 
+import numpy as np
+
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices
 from workbench.core.work import Work
 from workbench.document.document import Document, Edits, ready_to_show
-from workbench.document.drawing import Drawing, draw_step, draw_trace, with_overlay
+from workbench.document.drawing import Drawing, colored_lines, draw_step, positions_of, with_overlay
 from workbench.document.job import Job, Status
 from workbench.pipeline.hints import hint
 from workbench.pipeline.recipe import Recipe
@@ -119,6 +121,14 @@ class Run:
         """Whether the run has finished, and has finer steps that are not worked out yet."""
         return self._has_detail and self._detail is None and self.output is not None
 
+    @property
+    def has_centers(self) -> bool:
+        return any(s.step.centers is not None or s.step.embedding for _, s in self.history.entries)
+
+    @property
+    def is_illustrated(self) -> bool:
+        return any(step.is_illustrated for _, step in self.steps)
+
     def detail(self, work: Work) -> Detail:
         """Work out the finer steps. This may take longer than the run did."""
         numbers = {step: number for number, step in self.history.entries}
@@ -135,9 +145,24 @@ class Run:
             return len(detail.entries) - 1
         return bisect_left(detail.origins, entries[position].number)
 
+    def swatches(self, id_count: int) -> Indices:
+        return self._coloring.spare(id_count)
+
+    def lines(self, step: RunStep, row: int | None, work: Work) -> tuple[Floats, Bytes]:
+        """The step's segments in its features, with those for a picked row, and their colours."""
+        own = colored_lines(step, self._coloring, step.step.lines and step.step.lines())
+        trace = self._trace(step, row, work)
+        return np.vstack([own[0], trace[0]]), np.vstack([own[1], trace[1]])
+
     def trace(self, step: RunStep, row: int, work: Work) -> tuple[Floats, Bytes]:
-        """The segments that the step draws for a picked row, and their colours."""
-        return draw_trace(step, self._coloring, row, work)
+        """The segments that the step draws over the scan for a picked row, and their colours."""
+        segments, colors = self._trace(step, row if step.space.position_axes else None, work)
+        return positions_of(step, segments), colors
+
+    def _trace(self, step: RunStep, row: int | None, work: Work) -> tuple[Floats, Bytes]:
+        trace, point = step.step.trace, None if row is None else step.point_of(row)
+        lines = trace(point, work) if trace and point is not None else None
+        return colored_lines(step, self._coloring, lines)
 
     def differs_in_numbers_from(self, other: "Run | None") -> bool:
         """Whether only numbers differ: not the cloud, the stages, the features or the algorithm."""

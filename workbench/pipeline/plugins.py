@@ -16,7 +16,7 @@ from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import AnyArray, Labels, read_only
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
 from workbench.core.plugins import ContractError, is_plugin, plugin_errors
-from workbench.core.step import Lines, Step
+from workbench.core.step import Embedding, Lines, Step
 from workbench.core.work import Work
 from workbench.segmentation.model import Segmentation
 from workbench.spatial.points import Points
@@ -127,8 +127,17 @@ def _checked_step(model: Algorithm | Stage, step: Step, points: Points) -> Step:
             step.highlight, lambda each: _per_point(each, count, "highlight", "numbers")
         ),
         detail=_checked_detail(model, step.detail, points),
+        embedding=lazily(step.embedding, lambda each: _embedding(each, count)),
+        figure=lazily(step.figure, lambda each: each),
         trace=lazily(step.trace, lambda each: Lines(*each)),
     )
+
+
+def _embedding(given: Embedding, count: int) -> Embedding:
+    values = _per_point(given.values, count, "the embedding", "numbers", ndim=2)
+    if values.shape[1:] not in ((2,), (3,)) or len(given.axes) != values.shape[1]:
+        raise ContractError("the embedding should have 2 or 3 columns, and a name for each")
+    return given._replace(values=np.asarray(values, float))
 
 
 def _ids(given: object, count: int, least: int) -> Labels:

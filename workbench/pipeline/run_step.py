@@ -59,6 +59,11 @@ class RunStep:
         return metrics
 
     @property
+    def is_illustrated(self) -> bool:
+        """Whether the step has something to show beside the scan."""
+        return bool(self.step.figure or self.step.embedding)
+
+    @property
     def effect(self) -> str:
         """Of a stage, in a word or two."""
         if self.stage is None:

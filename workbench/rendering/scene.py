@@ -13,7 +13,7 @@ import numpy as np
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Mask
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
-from workbench.core.setup.model import ScanKind, Vector, up_text
+from workbench.core.setup.model import ScanKind, Setup, Vector, up_text
 from workbench.rendering.camera import Camera
 from workbench.rendering.clipping import Clip
 
@@ -84,6 +84,28 @@ def _cells(positions: AnyArray) -> AnyArray:
     return np.asarray((steps[:, 0] * _CELLS + steps[:, 1]) * _CELLS + steps[:, 2])
 
 
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """The points on their way into a scene, from where another camera has shown them."""
+
+    starts: Floats
+    """(N, 3), in the coordinates of `start_camera`."""
+    start_camera: Camera
+    camera: Camera
+    fraction: float = 0.0
+
+    def places(self, rows: Indices, ends: Floats) -> Floats:
+        old, new = self.start_camera, self.camera
+        # A narrower view than before would cut the points off.
+        scale = (
+            new.distance / old.distance * min(new.width / new.height * old.height / old.width, 1)
+        )
+        with np.errstate(invalid="ignore", over="ignore"):
+            offsets = (self.starts.take(rows, axis=0) - old.pivot) @ (old.axes.T @ new.axes * scale)
+            places = ends + (offsets + new.pivot - ends) * (1 - self.fraction)
+        return np.where(np.isfinite(places), places, ends)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Scene:
     """A cloud in the form that the view draws. Its measures are robust to outliers."""
@@ -110,14 +132,23 @@ class Scene:
     @classmethod
     def of(cls, cloud: PointCloud) -> Self:
         """The cloud's positions are kept, not copied."""
-        positions, setup, invalid = cloud.positions, cloud.setup, cloud.invalid.rows
+        return cls._of(cloud.positions, cloud.setup, cloud.invalid.rows, cloud.valid_count)
+
+    @classmethod
+    def of_positions(cls, positions: Floats, up: Vector) -> Self:
+        """For (N, 3) coordinates that are no scan."""
+        return cls._of(positions, Setup(up=up), None, 0)
+
+    @classmethod
+    def _of(cls, positions: Floats, setup: Setup, invalid: Mask | None, count: int) -> Self:
+        """`count` is the number of valid points, or 0 if all finite ones are."""
         if len(positions) > _MOST_POINTS:
             raise WorkbenchError(f"the window shows at most {_MOST_POINTS:,} points")
         is_finite = _finite_rows(positions)
         rows = _shuffled(int(np.count_nonzero(is_finite)))
         if len(rows) < len(positions):
             rows = np.arange(len(positions), dtype=np.int32)[is_finite][rows]
-        measured, count = rows[:_MOST_OUTLINED], cloud.valid_count
+        measured = rows[:_MOST_OUTLINED]
         if invalid is not None and not invalid[measured].all():
             measured = measured[~invalid[measured]]
         places = positions.take(measured, axis=0) if len(rows) else np.zeros((1, 3))
@@ -152,12 +183,13 @@ class Scene:
         is_near = dist(self.origin, other.origin) < smaller and larger < _SIMILAR_SIZE * smaller
         return is_near and self.is_flat == other.is_flat and bool(np.dot(self.up, other.up) > 0.9)
 
-    def vertices(self, start: int, stop: int) -> AnyArray:
+    def vertices(self, start: int, stop: int, motion: Motion | None = None) -> AnyArray:
         """A `VERTEX` for each row in this slice of `order`. Only the graphics card keeps them."""
         rows = self.order[start:stop]
-        places = self.localize(self.positions.take(rows, axis=0)).astype(np.float32)
+        ends = self.positions.take(rows, axis=0)
+        places = self.localize(ends).astype(np.float32)
         vertices = np.empty(len(rows), VERTEX)
-        vertices["position"] = places
+        vertices["position"] = self.localize(motion.places(rows, ends)) if motion else places
         vertices["row_and_level"] = rows.astype(np.uint32) * SPACING_LEVELS
         vertices["row_and_level"] += self.spacing_map.levels_at(places)
         return vertices
@@ -306,6 +338,7 @@ class RenderState:
     hidden: bytes = field(repr=False)
     """A bit for each row, in 32-bit words. It is empty when no row is hidden."""
     clip: Clip | None
+    motion: Motion | None = None
 
     @property
     def size(self) -> tuple[int, int]:

@@ -1,16 +1,20 @@
 """Works out the colours of what is on show: an intermediate step, or the result."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from workbench.core.work import Work
-from workbench.document.display import paint
+from workbench.document.display import DisplayOptions, emphasised, paint
 from workbench.document.drawing import Drawing
+from workbench.document.run import Run
 from workbench.gui.controller import Controller
 from workbench.gui.view import CloudView
 from workbench.gui.worker import BackgroundTask
+from workbench.pipeline.run_step import RunStep
 
 # From so many points on, a scrubbed step is first drawn for just the points that the view shows.
 _PREVIEW_FROM = 2_000_000
@@ -55,14 +59,17 @@ class Painter(QObject):
     def _refresh(self) -> None:
         controller, run = self._controller, self._controller.run
         step, result, display = controller.intermediate_step, controller.result, controller.display
-        wanted = (step,) if step else (result, display)
+        has_region = step and step.is_illustrated and display.region is not None
+        wanted = (step, display if has_region else None) if step else (result, display)
         if wanted == self._drawn_for:
             return
         if step and self.is_drawing and self._may_finish:
             return  # Let that step be drawn, or a quick scrub would show none.
         self._forget()
         self._drawn_for, self._may_finish = wanted, step is not None
-        if run and step:
+        if run and step and has_region:
+            self._task.request(partial(_with_region, run, step, display))
+        elif run and step:
             rows = None
             if step.step.preview and len(run.document.cloud) >= _PREVIEW_FROM:
                 rows, self._in_full = self._view.visible_rows(), partial(run.drawing, step, None)
@@ -81,3 +88,10 @@ class Painter(QObject):
         if self._in_full and not self.is_drawing:
             in_full, self._in_full, self._may_finish = self._in_full, None, False
             self._task.request(in_full)
+
+
+def _with_region(run: Run, step: RunStep, display: DisplayOptions, work: Work) -> Drawing:
+    """The selected points link the scan with the step's figure or embedding."""
+    drawing = run.drawing(step, None, work)
+    no_clusters = np.zeros(len(drawing.colors), bool)
+    return replace(drawing, colors=emphasised(drawing.colors, no_clusters, display, work))

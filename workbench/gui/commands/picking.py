@@ -22,6 +22,8 @@ _CIRCLE = np.column_stack([np.cos(_TURN), np.sin(_TURN), 0 * _TURN])
 
 
 class Picking(QObject):
+    changed = Signal()
+
     def __init__(self, controller: Controller, canvas: Canvas) -> None:
         super().__init__(controller)
         self._controller, self._canvas = controller, canvas
@@ -41,6 +43,11 @@ class Picking(QObject):
     def is_busy(self) -> bool:
         return self._tracer.is_busy
 
+    @property
+    def row(self) -> int | None:
+        """The point that was picked last."""
+        return self._rows[-1] if self._rows else None
+
     def put_away(self) -> None:
         self._pick(-1)
 
@@ -50,6 +57,7 @@ class Picking(QObject):
         self._rows = [*first, row] if row >= 0 else []
         self._refresh()
         self._trace()
+        self.changed.emit()
 
     def _trace(self) -> None:
         run, steps = self._controller.run, self._controller.steps

@@ -73,8 +73,10 @@ class ViewActions(QObject):
             signal.connect(self._draw_boxes)
         self._apply()
 
-    def add_view(self, view: CloudView) -> None:
-        self._views.append(view)
+    def add_views(self, other: CloudView, side: CloudView) -> None:
+        """The side view has axes of its own, and Fit reaches it too."""
+        self._views += [other, side]
+        self.fit.triggered.connect(side.fit)
         self._apply()
 
     def fill_menu(self, menu: QMenu, up_axes: QMenu) -> None:
@@ -108,8 +110,9 @@ class ViewActions(QObject):
         for view in self._views:
             view.set_point_size(2 ** (self.point_size.value() / _STEPS_PER_DOUBLING))
             view.set_lighting(self.lighting.isChecked())
-            view.set_decorations(self.gauges.isChecked(), unit)
             view.set_background(COLORS["paper" if is_light else "canvas"])
+        for view in self._views[:2]:
+            view.set_decorations(self.gauges.isChecked(), unit)
         self._inspector.need("boxes", self.boxes.isChecked())
         self._show_camera()
         self._draw_boxes()

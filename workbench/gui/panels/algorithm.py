@@ -38,6 +38,10 @@ class AlgorithmPanel(QWidget):
         self._show(ALGORITHMS[0])
         self.chooser.currentIndexChanged.connect(self._on_chosen)
 
+    def add_section(self, section: QWidget) -> None:
+        """It stands below the parameters."""
+        self._rows.addWidget(section)
+
     def show_model(self, algorithm: Algorithm) -> None:
         self._k = getattr(algorithm, "k", self._k)
         self._show(type(algorithm))
@@ -75,7 +79,7 @@ class AlgorithmPanel(QWidget):
             form.edited.connect(self.edited)
             form.refused.connect(self.refused)
             form.positions_wanted.connect(self.positions_wanted)
-            self._rows.addWidget(form)
+            self._rows.insertWidget(2, form)
         self.form: Form[Algorithm] = self._forms[kind]
         for form in self._forms.values():
             if form is not self.form:

@@ -1,7 +1,8 @@
-"""The view, and a second one beside it while two things are compared."""
+"""The view, a second one while two things are compared, and the pane beside them."""
 
+import numpy as np
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QAction
+from PySide6.QtGui import QAction, QImage
 from PySide6.QtWidgets import (
     QGridLayout,
     QHBoxLayout,
@@ -11,6 +12,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from workbench.core.arrays import Bytes
+from workbench.gui.panels.side import SidePane
 from workbench.gui.view import CloudView
 from workbench.gui.widgets.basics import ElidedLabel, button_for
 
@@ -24,6 +27,7 @@ class Views(QWidget):
         super().__init__()
         self.main = CloudView()
         self.other = CloudView()
+        self.side = SidePane()
         self.note = ElidedLabel()
         self._bar = QWidget()
         self._commands = QHBoxLayout(self._bar)
@@ -41,8 +45,11 @@ class Views(QWidget):
         self._floating.addStretch(1)
         self._layers = layers = QGridLayout(self)
         layers.setContentsMargins(0, 0, 0, 0)
+        layers.setSpacing(0)
         layers.addLayout(self._grid, 0, 0)
         layers.addLayout(self._floating, 0, 0)
+        layers.addWidget(self.side, 0, 1)
+        layers.setColumnStretch(0, 5)
         self.setMinimumWidth(_LEAST_WIDTH)  # Otherwise a wide bar would widen the window.
         self.set_split(False)
 
@@ -57,6 +64,22 @@ class Views(QWidget):
         self._bar.setVisible(is_split)
         self._floating.setContentsMargins(0, 0, 0, 10 + is_split * self._bar.sizeHint().height())
         self._layers.activate()
+
+    def show_side(self, is_shown: bool) -> None:
+        if is_shown == self.side.isHidden():
+            self._layers.setColumnStretch(1, 4 * is_shown)
+            self._layers.setHorizontalSpacing(3 * is_shown)
+            self.side.setVisible(is_shown)
+            self._layers.activate()
+
+    def snapshot(self) -> Bytes:
+        """The main view's pixels, and those of the pane if it is open."""
+        picture = self.main.snapshot()
+        if self.side.isHidden():
+            return picture
+        image = self.side.grab().toImage().convertToFormat(QImage.Format.Format_RGBX8888)
+        pixels = np.frombuffer(image.constBits(), np.uint8).reshape(image.height(), -1, 4)
+        return np.hstack([picture, pixels[: len(picture), :, :3]])
 
     def add_commands(self, *commands: QAction) -> None:
         for command in commands:

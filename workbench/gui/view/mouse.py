@@ -185,8 +185,7 @@ class Mouse:
                 view.marker_added.emit(self._marker_position(place, view.camera.distance))
             else:
                 row = view.row_at(place)
-                view.click_modifiers = event.modifiers()
-                view.point_clicked.emit(-1 if row is None else row)
+                view.click(-1 if row is None else row, event.modifiers())
 
     def _hover(self, event: QMouseEvent) -> None:
         if self._would_add_marker(event):

@@ -15,7 +15,7 @@ from OpenGL import GL
 from workbench.core.arrays import AnyArray, Bytes, Indices, read_only
 from workbench.gui.view import gl
 from workbench.rendering.camera import Pixel
-from workbench.rendering.scene import RenderState, Scene
+from workbench.rendering.scene import Motion, RenderState, Scene
 
 _BLOCK = 1 << 16
 """The number of points in one upload."""
@@ -47,6 +47,8 @@ class PointRenderer:
         self._shaders = shaders
         self._budget = budget
         self._blocks: list[gl.VertexBuffer] = []
+        self._motion: Motion | None = None
+        """The motion for which the blocks were made."""
         self._hidden = b""
         self._hidden_words = gl.lookup_table(GL.GL_R32UI, len(scene.positions) // 32)
         self._ids: gl.Framebuffer | None = None
@@ -74,7 +76,7 @@ class PointRenderer:
 
     def catch_up(self, state: RenderState) -> None:
         """If the G-buffer is out of date, replace it now with as many points as time allows."""
-        if self._shown is not None and self._shown.state != state:
+        if self._shown.state != state if self._shown else state.motion:
             level = _Level(state, min(self._budget.capacity, len(self.scene.order)))
             self._draw(level)
             self._show(level)
@@ -88,6 +90,10 @@ class PointRenderer:
 
     def _draw(self, level: _Level) -> None:
         state = level.state
+        if state.motion is not self._motion:
+            for block in self._blocks:
+                block.release()
+            self._blocks, self._motion = [], state.motion
         if state.hidden and state.hidden is not self._hidden:
             self._hidden = state.hidden
             self._hidden_words.write(np.frombuffer(state.hidden, "<u4"))
@@ -110,7 +116,8 @@ class PointRenderer:
         for index in range(start // _BLOCK, ceil(stop / _BLOCK)):
             first = index * _BLOCK
             if index == len(self._blocks):
-                self._blocks.append(gl.VertexBuffer(self.scene.vertices(first, first + _BLOCK)))
+                vertices = self.scene.vertices(first, first + _BLOCK, self._motion)
+                self._blocks.append(gl.VertexBuffer(vertices))
             self._blocks[index].draw(GL.GL_POINTS, max(start - first, 0), min(stop - first, _BLOCK))
 
     def _show(self, level: _Level) -> None:

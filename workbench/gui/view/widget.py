@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from pyqtgraph.opengl import GLViewWidget
-from PySide6.QtCore import QPointF, Qt, QTimer, Signal
+from PySide6.QtCore import QEasingCurve, QPointF, Qt, QTimer, QVariantAnimation, Signal
 from PySide6.QtGui import QColor, QImage, QKeyEvent, QMouseEvent, QWheelEvent
 
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Mask
@@ -17,7 +17,7 @@ from workbench.gui.view.points import GBuffer
 from workbench.gui.view.renderer import Renderer
 from workbench.rendering.camera import Camera
 from workbench.rendering.clipping import Clip
-from workbench.rendering.scene import RenderState, Scene, ViewOverlay
+from workbench.rendering.scene import Motion, RenderState, Scene, ViewOverlay
 
 _SIDES = {"top": (-90.0, 90.0), "front": (-90.0, 0.0), "side": (0.0, 0.0)}
 """The azimuth and the elevation of each standard view."""
@@ -25,6 +25,7 @@ _STILL_AFTER_MS = 60
 _MOST_PARTIAL_FRAMES = 16
 """This many frames may be incomplete while shaders compile."""
 _NO_OVERLAY = ViewOverlay()
+_MOTION_MS = 1000
 
 
 class _CameraController:
@@ -73,6 +74,8 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
     """`set_camera` and `set_scene` do not emit this, so that two views can follow each other."""
     clip_dragged = Signal(object)
     """The `Clip` that a drag of a handle asks for. It takes effect through `set_clip`."""
+    arrived = Signal()
+    """The points have reached their places after `move_to_scene`."""
     marker_moved = Signal(int, object)
     marker_added = Signal(object)
     marker_removed = Signal(int)
@@ -100,6 +103,10 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.PreventContextMenu)
         self._refinement = QTimer(self, singleShot=True)
         self._refinement.timeout.connect(self._refine)
+        self._motion: Motion | None = None
+        self._animation = QVariantAnimation(self, startValue=0.0, endValue=1.0, duration=_MOTION_MS)
+        self._animation.setEasingCurve(QEasingCurve.Type.InOutCubic)
+        self._animation.valueChanged.connect(self._move_points)
         self.frameSwapped.connect(self.frame_shown)
         self.set_background(COLORS["canvas"])
 
@@ -113,7 +120,28 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         self.scene = scene and replace(scene)
         self._mouse = Mouse(self, scene) if scene else None
         self._new_colors, self._hidden, self.overlay = None, b"", _NO_OVERLAY
+        self._motion = None
+        self._animation.stop()
         self._request_frame()
+
+    def move_to_scene(self, scene: Scene, start: "CloudView") -> None:
+        """Show the same rows at other places. They move there from where `start` shows them."""
+        before, camera = start.scene, start.camera
+        self.set_scene(scene)
+        if before and before.positions.shape == scene.positions.shape:
+            self._motion = Motion(before.positions, camera, self.camera)
+            self._animation.start()
+
+    @property
+    def is_moving(self) -> bool:
+        return self._motion is not None
+
+    def click(
+        self, row: int, modifiers: Qt.KeyboardModifier = Qt.KeyboardModifier.NoModifier
+    ) -> None:
+        """Report a click on this row's point, or on the background if the row is -1."""
+        self.click_modifiers = modifiers
+        self.point_clicked.emit(row)
 
     def set_colors(self, rgba: Bytes) -> None:
         """(N, 4) uint8, whose alpha is ignored. It is not copied. Set it again if it changes."""
@@ -244,7 +272,7 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
     def is_settled(self) -> bool:
         """Whether the last frame is up to date and has every point."""
         state = self._state()
-        if self._renderer is None or self._is_stale or state != self._painted_state:
+        if self._renderer is None or self._is_stale or self._motion or state != self._painted_state:
             return False
         return state is None or self._renderer.is_complete(state)
 
@@ -274,7 +302,7 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         assert self._renderer is not None
         state, before = self._state(), self._painted_state
         self._hud.outline = self._mouse.outline if self._mouse else ()
-        hud = self._hud.images(state, self.overlay.notes) if state else []
+        hud = self._hud.images(state, () if self._motion else self.overlay.notes) if state else []
         self._load(self._renderer, state)
         self._renderer.paint(state, hud, self.defaultFramebufferObject(), self.opts["bgcolor"])
         self._painted_state, self._is_stale = state, False
@@ -317,15 +345,23 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         if self.scene is None:
             return None
         options = self._point_size, self._lighting, self._is_light, self._hidden, self.clip
-        return RenderState(self.scene, self.camera, self.devicePixelRatioF(), *options)
+        return RenderState(
+            self.scene, self.camera, self.devicePixelRatioF(), *options, self._motion
+        )
+
+    def _move_points(self, fraction: float) -> None:
+        if self._motion:
+            self._motion = replace(self._motion, fraction=fraction) if fraction < 1 else None
+            self._request_frame()
+            if self._motion is None:
+                self.arrived.emit()
 
     def _row_count(self) -> int:
         return len(self.scene.positions) if self.scene else 0
 
     def _load(self, renderer: Renderer, state: RenderState | None) -> None:
-        renderer.load(
-            state, self._new_colors, None if self.overlay is _NO_OVERLAY else self.overlay
-        )
+        has_overlay = self.overlay is not _NO_OVERLAY and self._motion is None
+        renderer.load(state, self._new_colors, self.overlay if has_overlay else None)
         self._new_colors = None
 
     def _g_buffer(self) -> GBuffer | None:

@@ -1,0 +1,75 @@
+"""The space that is clustered as a scene of its own, with its axes."""
+
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from workbench.core.arrays import Bytes, Floats
+from workbench.core.color_spaces import hsv, hue_colors
+from workbench.pipeline.coordinates import EMBEDDING, Space
+from workbench.rendering.scene import Scene
+
+_Notes = list[tuple[Floats, str]]
+
+_AXIS_COLOR = (152, 161, 176, 170)
+_MARGIN = 0.1
+"""Of the longest side. The names of the axes need this room."""
+_RIM_SEGMENTS = 72
+
+
+class SpaceScene(NamedTuple):
+    space: Space
+    scene: Scene
+    segments: Floats
+    """The axes."""
+    colors: Bytes
+    notes: _Notes
+    """The names of the axes."""
+
+    @classmethod
+    def of(cls, space: Space) -> Self:
+        values = space.values()
+        scene = Scene.of_positions(values, (1.0, 0.0, 0.0) if space.kind == "lab" else (0, 0, 1.0))
+        inside = scene.outline
+        if space.kind and len(scene.order):  # A small cluster far away is no stray here.
+            inside = values if len(scene.order) == len(values) else values[scene.order]
+        low, high = np.array([(column.min(), column.max()) for column in inside.T]).T
+        segments, colors, notes = _cone() if space.kind == "hsv" else _axes(space, low, high)
+        is_flat = scene.is_flat and not np.ptp(segments[..., 2])
+        ends = np.vstack([segments.reshape(-1, 3), low, high, scene.outline[:2000]])
+        middle = (ends.min(axis=0) + ends.max(axis=0)) / 2
+        outline = middle + (ends - middle) * (1 + _MARGIN)
+        return cls(space, replace(scene, outline=outline, is_flat=is_flat), segments, colors, notes)
+
+    def has_values_of(self, space: Space) -> bool:
+        return space.source is self.space.source and space.axes == self.space.axes
+
+
+def _axes(space: Space, low: Floats, high: Floats) -> tuple[Floats, Bytes, _Notes]:
+    """They cross at zero where that means something, and at the lowest corner otherwise."""
+    crossing = low
+    if space.kind in (EMBEDDING, "lab"):
+        crossing, low, high = np.zeros(3), np.minimum(low, 0), np.maximum(high, 0)
+    longest = float((high - low).max()) or 1.0
+    # An axis along which nothing varies is left out, as z is for flat data.
+    shown = [a for a in range(len(space.axes)) if high[a] > low[a] or (a < 2 and space.kind)]
+    segments = np.tile(crossing, (max(len(shown), 1), 2, 1))
+    for ends, axis in zip(segments, shown, strict=False):
+        ends[:, axis] = low[axis], max(high[axis], low[axis] + longest / 3) + _MARGIN * longest
+    notes = [(ends[1], space.axes[a]) for ends, a in zip(segments, shown, strict=False)]
+    return segments, np.full((len(segments), 4), _AXIS_COLOR, np.uint8), notes
+
+
+def _cone() -> tuple[Floats, Bytes, _Notes]:
+    """Its rim has the colour of each hue."""
+    hues = hue_colors(np.linspace(0, 360, _RIM_SEGMENTS + 1))
+    rim, top, tip = hsv(hues), np.array([0, 0, 100.0]), np.zeros(3)
+    spokes = [(tip, each) for each in rim[: -1 : _RIM_SEGMENTS // 6]]
+    segments = np.array([*pairwise(rim), *spokes, (tip, top), (top, rim[0])])
+    colors = np.full((len(segments), 4), _AXIS_COLOR, np.uint8)
+    colors[:_RIM_SEGMENTS, :3], colors[_RIM_SEGMENTS:-2, 3] = hues[:-1], 70
+    notes = [(tip, "value 0"), (top, "value 100"), (rim[0], "chroma 100, hue 0°")]
+    thirds = [(rim[_RIM_SEGMENTS * n // 3], f"hue {120 * n}°") for n in (1, 2)]
+    return segments, colors, [*notes, *thirds]
