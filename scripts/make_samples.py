@@ -11,7 +11,7 @@ import terrain
 from numpy.random import Generator
 from room.scene import furnished, laser_scan
 from scipy.spatial import KDTree
-from street import lidar, scene
+from street import drive, lidar, scene
 from street.solids import random_directions
 
 from workbench import formats
@@ -147,10 +147,27 @@ def _save(path: Path, cloud: PointCloud) -> None:
         np.savetxt(file, table, fmt="%.4f,%.4f,%d", header="x,y,label", comments="")
 
 
+def _save_drive(folder: Path, frames: range) -> None:
+    """To the centimetre, which is within the sensor's noise and keeps the files small."""
+    folder.mkdir(exist_ok=True)
+    for frame, sweep in zip(frames, drive.sweeps(frames, np.random.default_rng(SEED)), strict=True):
+        cloud = replace(sweep, xyz=sweep.xyz.round(2), source=Source(unit="m"))
+        _save(folder / f"{frame:06d}.laz", cloud)
+    times = np.arange(drive.FRAMES) / drive.RATE
+    poses = [drive.pose(time)[:3].ravel() for time in times]
+    for name, table, digits in [("times.txt", times, "%.1f"), ("poses.txt", poses, "%.6f")]:
+        with formats.saving(folder / name) as file:
+            np.savetxt(file, table, fmt=digits)
+    print(f"{folder.name}: {len(frames)} frames")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=SAMPLE_CLOUDS)
-    folder = parser.parse_args().folder
+    parser.add_argument("--every", type=int, default=1, help="Make every Nth frame of the drive")
+    arguments = parser.parse_args()
+    folder = arguments.folder
+    _save_drive(folder / "drive", range(0, drive.FRAMES, arguments.every))
     for name, make in SAMPLES.items():
         cloud = make(np.random.default_rng(SEED))
         _save(folder / name, cloud)

@@ -25,7 +25,8 @@ RAY_CAST = ["street.ply", "tabletop.ply", "room.laz"]
 def remade(tmp_path_factory):
     folder = tmp_path_factory.mktemp("samples")
     script = SAMPLE_CLOUDS.parent / "scripts" / "make_samples.py"
-    subprocess.run([sys.executable, "-W", "error::RuntimeWarning", script, folder], check=True)
+    command = [sys.executable, "-W", "error::RuntimeWarning", script, folder, "--every", "25"]
+    subprocess.run(command, check=True)
     return folder
 
 
@@ -53,12 +54,12 @@ def test_the_listing_fits_the_window_and_opens_with_the_simulated_street():
     assert "simulated" in LISTING[0]["about"]
 
 
-@pytest.mark.parametrize("name", [name for name in FILES if name not in RAY_CAST])
+@pytest.mark.parametrize("name", [name for name in FILES if name not in (*RAY_CAST, "drive")])
 def test_a_drawn_sample_is_what_the_script_makes(name, remade):
     np.testing.assert_allclose(rows(SAMPLE_CLOUDS / name), rows(remade / name), atol=1.1e-4)
 
 
-@pytest.mark.parametrize("name", RAY_CAST)
+@pytest.mark.parametrize("name", [*RAY_CAST, "drive/000025.laz"])
 def test_a_scanned_sample_is_what_the_script_makes_but_for_grazing_rays(name, remade):
     committed, fresh = rows(SAMPLE_CLOUDS / name), rows(remade / name)
     for one, other in [(committed, fresh), (fresh, committed)]:
@@ -73,6 +74,20 @@ def test_the_street_has_ground_below_the_sensor_and_objects_above_it():
     assert ground.max() < -1.4
     assert np.unique(labels).tolist() == [GROUND, NOISE, *range(labels.max() + 1)]
     assert all(points[labels == label, 2].max() > -1.2 for label in range(labels.max() + 1))
+
+
+def test_the_drive_has_poses_under_which_only_the_traffic_moves(remade):
+    drive = wb.read_sequence(SAMPLE_CLOUDS / "drive")
+    assert (len(drive), drive.times[-1], drive.notice) == (40, 3.9, "")
+    np.testing.assert_allclose(wb.read_sequence(remade / "drive").pose(1), drive.pose(25))
+
+    def in_the_street(frame, label):
+        cloud, pose = drive[frame], drive.pose(frame)
+        return cloud.xyz[cloud.field("label") == label] @ pose[:3, :3].T + pose[:3, 3]
+
+    for label, moves in [(0, True), (1, True), (8, False), (11, False)]:
+        gaps, _ = KDTree(in_the_street(20, label)).query(in_the_street(10, label))
+        assert (np.median(gaps) > 1) if moves else (np.median(gaps) < 0.2)
 
 
 def test_the_tabletop_preset_finds_the_table_and_each_object_though_they_touch():

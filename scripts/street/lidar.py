@@ -29,22 +29,25 @@ def sweep(
     sensor: ArrayLike,
     rng: Generator,
     elevations: Floats = ELEVATIONS,
+    firings: int = FIRINGS_PER_TURN,
+    rotation: Floats | None = None,
 ) -> PointCloud:
-    """One turn, beam by beam, with the sensor at the origin. Objects are numbered as listed."""
+    """One turn, beam by beam, in the sensor's own frame. Objects are numbered as listed."""
     labelled = [(GROUND, ground), *enumerate(objects)]
     parts = [part for _, model in labelled for part in model]
     part_labels = np.array([label for label, model in labelled for _ in model], dtype=np.int32)
 
-    directions = _beam_directions(elevations, rng)
-    ranges, normals, struck = cast_rays(parts, sensor, directions)
+    directions = _beam_directions(elevations, firings, rng)
+    rays = directions if rotation is None else directions @ rotation.T
+    ranges, normals, struck = cast_rays(parts, sensor, rays)
     materials = np.array([astuple(part.material) for part in parts])
     reflectivity, loss, roughness = materials[struck].T
 
     # Every ray draws the same random numbers whatever it hits, so a ray that rounding sends
     # past an edge on another processor changes one point and no more.
     count = len(directions)
-    squareness = np.abs(np.sum(normals * directions, axis=1))
-    gain = np.repeat(rng.normal(1, 0.07, len(elevations)), FIRINGS_PER_TURN)
+    squareness = np.abs(np.sum(normals * rays, axis=1))
+    gain = np.repeat(rng.normal(1, 0.07, len(elevations)), firings)
     intensity = reflectivity * squareness**0.3 * gain * rng.normal(1, 0.08, count)
     echo = intensity / ranges**2 * np.sqrt(squareness)
     noticed = rng.random(count) < (1 - loss) * echo**2 / (echo**2 + FAINTEST_ECHO**2)
@@ -63,11 +66,11 @@ def sweep(
     return PointCloud(directions[kept] * ranges[kept, None], attributes=attributes)
 
 
-def _beam_directions(elevations: Floats, rng: Generator) -> Floats:
+def _beam_directions(elevations: Floats, firings: int, rng: Generator) -> Floats:
     """Each beam is slightly out of true, and fires out of step with its neighbours."""
     beams = len(elevations)
     elevation = np.radians(rng.normal(elevations, 0.04))[:, None]
-    azimuth = (np.arange(FIRINGS_PER_TURN) + rng.random((beams, 1))) * 2 * np.pi / FIRINGS_PER_TURN
+    azimuth = (np.arange(firings) + rng.random((beams, 1))) * 2 * np.pi / firings
     elevation = elevation + np.radians(rng.normal(0, 0.006, azimuth.shape))
     level = np.cos(elevation)
     axes = [level * np.cos(azimuth), level * np.sin(azimuth), np.sin(elevation)]

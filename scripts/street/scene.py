@@ -45,15 +45,15 @@ def ground(rng: Generator) -> Model:
     ]
 
 
+def on_road(model: Model, x: float, y: float, heading: float) -> Model:
+    return place(model, x, y, _camber(y), heading)
+
+
+def on_pavement(model: Model, x: float, y: float, heading: float = 0) -> Model:
+    return place(model, x, y, KERB, heading)
+
+
 def objects(rng: Generator) -> list[Model]:
-    def on_road(model: Model, x: float, y: float, heading: float) -> Model:
-        return place(model, x, y, _camber(y), heading)
-
-    def on_pavement(model: Model, x: float, y: float, heading: float = 0) -> Model:
-        return place(model, x, y, KERB, heading)
-
-    trees = [(-3, 7.0, 5), (-17, 7.0, 5.5), (24, -6.9, 5), (36, -6.9, 5.5), (31, 7.0, 5)]
-    park_trees = [(3, -14, 5), (-6, -19, 6), (-15, -13, 5.5), (6, -27, 7), (-24, -23, 7)]
     return [
         on_road(models.car(0.45), 12.5, -1.9, 0),
         on_road(models.car(0.30, estate=True), -1.5, 4.5, 181),
@@ -72,6 +72,15 @@ def objects(rng: Generator) -> list[Model]:
         on_pavement(models.pedestrian(1.25, 0.20), -0.6, -7.0),
         on_pavement(models.pedestrian(1.84, 0.05), 7.4, 7.0, -90),
         on_pavement(models.pedestrian(1.70, 0.26), 20.8, -8.0, 160),
+        *fixtures(rng),
+    ]
+
+
+def fixtures(rng: Generator) -> list[Model]:
+    """Street furniture, plants and houses."""
+    trees = [(-3, 7.0, 5), (-17, 7.0, 5.5), (24, -6.9, 5), (36, -6.9, 5.5), (31, 7.0, 5)]
+    park_trees = [(3, -14, 5), (-6, -19, 6), (-15, -13, 5.5), (6, -27, 7), (-24, -23, 7)]
+    return [
         on_pavement(models.sign(), 4.2, -6.1, 180),
         on_pavement(models.sign(), 8.8, 6.4),
         on_pavement(models.sign(), 20.2, 7.2, 180),

@@ -73,10 +73,15 @@ def sheet(grid: Floats, material: Material) -> Part:
     return Part(np.concatenate([near, far]).reshape(-1, 3, 3), material)
 
 
+def rotation(heading: float) -> Floats:
+    """The matrix of an anticlockwise turn about z, by `heading` degrees."""
+    cos, sin = np.cos(np.radians(heading)), np.sin(np.radians(heading))
+    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+
+
 def place(model: Model, x: float, y: float, z: float, heading: float = 0.0) -> Model:
     """The model turned anticlockwise by `heading` degrees, with its origin moved to (x, y, z)."""
-    cos, sin = np.cos(np.radians(heading)), np.sin(np.radians(heading))
-    turn = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+    turn = rotation(heading).T
     return [replace(part, triangles=part.triangles @ turn + (x, y, z)) for part in model]
 
 
