@@ -154,7 +154,7 @@ def _save_drive(folder: Path, frames: range) -> None:
         cloud = replace(sweep, xyz=sweep.xyz.round(2), source=Source(unit="m"))
         _save(folder / f"{frame:06d}.laz", cloud)
     times = np.arange(drive.FRAMES) / drive.RATE
-    poses = [drive.pose(time)[:3].ravel() for time in times]
+    poses = np.array([drive.pose(time)[:3].ravel() for time in times])
     for name, table, digits in [("times.txt", times, "%.1f"), ("poses.txt", poses, "%.6f")]:
         with formats.saving(folder / name) as file:
             np.savetxt(file, table, fmt=digits)

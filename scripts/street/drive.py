@@ -32,7 +32,7 @@ def pose(time: float) -> Floats:
 def sweeps(frames: Iterable[int], rng: Generator) -> Iterator[PointCloud]:
     """Each sweep is taken in an instant. An object has the same `label` in all of them."""
     ground, standing = scene.ground(rng), [*_parked(), *scene.fixtures(rng)]
-    seed = rng.integers(2**32)
+    seed = int(rng.integers(2**32))
     for frame in frames:
         time, noise = frame / RATE, np.random.default_rng([seed, frame])
         objects, matrix = [*_moving(time), *standing], pose(time)
