@@ -33,7 +33,7 @@ SAMPLES = [Sample(each["title"], each["about"], SAMPLE_CLOUDS / each["file"]) fo
 
 def thumbnail(path: Path, width: int, height: int, work: Work) -> Bytes:
     """The sample in the colours of its true labels, from where the view would first show it."""
-    cloud = formats.read(path, work)
+    cloud = formats.read(formats.list_folder(path)[0] if path.is_dir() else path, work)
     scene = Scene.of(cloud)
     labels = cloud.attributes["label"].astype(np.int32)
     camera = scene.opening_camera(width, height)
