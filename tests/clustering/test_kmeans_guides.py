@@ -4,7 +4,8 @@ from sklearn.metrics import silhouette_score
 
 import workbench as wb
 from tests.clouds import blobs, scan
-from workbench.clustering.kmeans.iterations import INERTIA, Trajectory
+from workbench.clustering.kmeans.assignment import INERTIA
+from workbench.clustering.kmeans.iterations import Trajectory
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
 

@@ -38,7 +38,7 @@ def plain_passes(values, start, method):
 def test_every_pass_equals_the_definition(method, count, k, dimensions):
     values = blobs(count, dimensions=dimensions, spread=3)[0]
     steps = wb.steps(values, wb.KMeans(centers=values[:k], method=method, tol=0))
-    passes = [step for step in steps if step.caption.startswith("Iteration")]
+    passes = [step for step in steps if step.step.line == "pass"]
     assert len(passes) > 1
     for step, ids in zip(passes, plain_passes(values, values[:k], method), strict=True):
         assert np.array_equal(step.ids(Work()), ids)

@@ -100,7 +100,7 @@ def test_the_sample_stands_for_the_cloud_and_keeps_a_small_far_group():
 def test_swaps_only_lower_the_loss_and_restarts_keep_the_least():
     values = scan(800)
     steps = wb.steps(values, wb.KMedoids(k=60, restarts=1))
-    losses = [step.metrics["total distance"] for step in steps]
+    losses = [step.metrics["total distance"] for step in steps if step.step.line != "try"]
     assert len(losses) > 5
     assert (np.diff(losses[:-1]) < 0).all()
     assert wb.cluster(values, wb.KMedoids(k=60, restarts=12)).metrics["total distance"] < losses[-1]

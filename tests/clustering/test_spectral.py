@@ -245,3 +245,61 @@ def test_fewer_places_than_neighbours_are_still_cut_by_distance(seed):
     places = random.normal(0, 1, (8, 3)) + 100 * sides[:, None]
     labels = wb.cluster(np.repeat(places, 30, axis=0), wb.Spectral(k=2)).labels
     assert adjusted_rand_score(np.repeat(sides, 30), labels) == 1
+
+
+def embedding_steps(values, algorithm):
+    steps = list(wb.steps(values, algorithm))
+    return [each for each in steps if each.step.embedding], steps[-1]
+
+
+def test_the_steps_in_the_embedding_are_lloyds_algorithm_there():
+    values = np.random.default_rng(3).random((400, 2)) * [1.4, 1]
+    (moved, started, *halves), last = embedding_steps(values, wb.Spectral(k=4))
+    embedding = last.result.fitted["embedding"][:, 1:]  # The first eigenvector is constant.
+    assert np.array_equal(moved.step.embedding(Work()).values, embedding)
+    centers = started.step.embedding(Work()).centers
+    assert len(halves) > 4
+    for number, step in enumerate(halves):
+        if number % 2 == 0:
+            ids = ((embedding[:, None] - centers) ** 2).sum(axis=2).argmin(axis=1)
+        else:
+            centers = np.array([embedding[ids == each].mean(axis=0) for each in range(4)])
+        shown = step.step.embedding(Work())
+        assert shown.values is moved.step.embedding(Work()).values
+        assert np.allclose(shown.centers, centers)
+        assert np.array_equal(step.ids(Work()), ids)
+        assert step.metrics["squared error"] == pytest.approx(
+            ((embedding - centers[ids]) ** 2).sum()
+        )
+    assert last.step.embedding is None
+    assert np.array_equal(last.ids(Work()), ids)
+
+
+@pytest.mark.parametrize("laplacian", ["random-walk", "symmetric", "unnormalized"])
+@pytest.mark.parametrize("k", [1, 2, 3])
+def test_each_component_lands_on_one_spot_which_is_its_centroid(k, laplacian):
+    values = np.random.default_rng(0).random((90, 2)) + np.repeat([0, 5, 11], [20, 30, 40])[:, None]
+    (*_, assigned), last = embedding_steps(values, wb.Spectral(k=k, laplacian=laplacian))
+    shown = assigned.step.embedding(Work())
+    assert len(np.unique(shown.centers, axis=0)) == k
+    assert np.array_equal(shown.values, shown.centers[last.ids(Work())])
+    assert np.array_equal(shown.values[:, :k], last.result.fitted["embedding"])
+
+
+def test_a_small_affinity_matrix_is_the_graph_ordered_by_cluster():
+    values = np.random.default_rng(0).random((120, 2))
+    *_, last = wb.steps(values, wb.Spectral(k=3, graph="radius", radius=0.2))
+    _, matrix, points = last.step.figure(Work())
+    distances = np.linalg.norm(values[points, None] - values[points], axis=2)
+    assert sorted(points) == list(range(120))
+    assert np.array_equal(matrix, (distances > 0) & (distances <= 0.2))
+    assert (np.diff(last.ids(Work())[points]) >= 0).all()
+
+
+def test_a_large_affinity_matrix_has_a_block_for_each_component_and_nothing_between():
+    *_, last = wb.steps(wb.read("sample_clouds/moons.csv"), wb.Spectral(k=2))
+    _, matrix, points = last.step.figure(Work())
+    within = last.labels[points, None] == last.labels[points]
+    assert np.allclose(matrix, matrix.T)
+    assert matrix[within].mean() > 0.3
+    assert matrix[~within].max() == 0

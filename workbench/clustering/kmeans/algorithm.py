@@ -8,18 +8,20 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from workbench.clustering.algorithm import Algorithm
+from workbench.clustering.kmeans.assignment import INERTIA
 from workbench.clustering.kmeans.choosing_k import silhouette_guides, suggest_k
 from workbench.clustering.kmeans.initialization import INITIALIZERS, RANDOM_INITS, InitName
 from workbench.clustering.kmeans.iterations import (
-    INERTIA,
     KMeansRun,
     Method,
     best_of_runs,
     robust_variance,
 )
+from workbench.clustering.kmeans.textbook import KMEANS
 from workbench.core.guide import Guide
 from workbench.core.parameters import Count, ParameterError, Positions, Seed, parameter
 from workbench.core.step import Step
+from workbench.core.textbook import Textbook
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 
@@ -42,7 +44,7 @@ class KMeans(Algorithm):
     """k-means: places k centroids so that the inertia is small.
 
     The inertia is the sum of squared distances to the nearest centroid (SSE). It is in
-    `metrics["squared inertia"]`. For (N, D) points the result has (N,) labels and (k, D) `centers`,
+    `metrics["squared error"]`. For (N, D) points the result has (N,) labels and (k, D) `centers`,
     and can `predict`. With fewer than k distinct points, each of them becomes a cluster.
 
     An iteration takes O(N k D) time at worst, but a tree skips the points that are not near a
@@ -99,6 +101,10 @@ class KMeans(Algorithm):
         check_centers(self.centers, self.k, MAX_CLUSTERS)
         return self
 
+    @property
+    def textbook(self) -> Textbook:  # type: ignore[override]
+        return KMEANS[self.method]
+
     def resolved(self, points: Points, work: Work) -> Self:
         if self.k is not None:
             return self
@@ -124,4 +130,5 @@ class KMeans(Algorithm):
             work.report(max(work.progress, (run + fraction) / runs))
 
         min_shift = self.tol and self.tol * robust_variance(tree)
-        yield from KMeansRun(tree, start, self.max_iter, min_shift, report).steps(self.method, work)
+        fit = KMeansRun(points, tree, start, self.max_iter, min_shift, report)
+        yield from fit.steps(self.method, work)

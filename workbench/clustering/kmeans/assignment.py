@@ -20,6 +20,9 @@ from workbench.spatial.geometry import Axes, span, squared_distances
 from workbench.spatial.points import Points
 from workbench.spatial.tree import LEAF_SIZE, BoxTree, prefetch_points
 
+INERTIA = "squared error"
+"""The key of the inertia (SSE) in `metrics`."""
+
 COUNT, SSE, OFFSET = 0, 1, 2
 
 # A smaller relative move is rounding error: one reassigned point moves a centroid much further.

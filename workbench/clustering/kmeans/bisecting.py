@@ -9,8 +9,10 @@ import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.kmeans.algorithm import ClusterCount
+from workbench.clustering.kmeans.assignment import INERTIA
 from workbench.clustering.kmeans.choosing_k import silhouette_guides, suggest_k
-from workbench.clustering.kmeans.iterations import INERTIA, fitted_centroids
+from workbench.clustering.kmeans.iterations import fitted_centroids
+from workbench.clustering.kmeans.textbook import BISECTING
 from workbench.clustering.kmeans.two_means import Halves, draws_for_splits, separate, two_means
 from workbench.core.arrays import Floats, Indices, Labels, Mask, read_only
 from workbench.core.guide import Guide
@@ -44,6 +46,7 @@ class BisectingKMeans(Algorithm):
     advice = (
         "Splits one cluster in two at a time. The other clusters stay the same when you raise k."
     )
+    textbook = BISECTING
     metric = INERTIA
 
     k: ClusterCount | None = parameter(
@@ -60,7 +63,9 @@ class BisectingKMeans(Algorithm):
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
         assert self.k is not None
         clusters = _Bisection(points, self.k, np.random.default_rng(self.seed), work)
-        step = clusters.step("All points start in one cluster. Its centroid is their mean.")
+        step = clusters.step(
+            "All points start in one cluster. Its centroid is their mean.", "start"
+        )
         yield step
         untried = [0]
         while clusters.count < self.k:
@@ -71,6 +76,7 @@ class BisectingKMeans(Algorithm):
                 yield replace(
                     step,
                     caption=f"Nothing is left to split, because the cloud has only {distinct}.",
+                    line="try",
                 )
                 return
             yield replace(
@@ -80,13 +86,15 @@ class BisectingKMeans(Algorithm):
                 f"{clusters.gains[best]:.3g}.",
                 lines=partial(_trial_lines, clusters.trials.copy(), points.tree(work).origin),
                 highlight=partial(_members, step, best),
+                line="try",
                 nbytes=8 * clusters.count,
             )
             untried = clusters.split(best)
             larger, smaller = (clusters.trials[each].size for each in sorted(untried))
             step = clusters.step(
                 f"Split the cluster into {larger:,} and {counted(smaller, 'point')}. There are "
-                f"now {clusters.count} of {self.k} clusters. Lines show the splits so far."
+                f"now {clusters.count} of {self.k} clusters. Lines show the splits so far.",
+                "split",
             )
             yield step
             work.report(np.log(clusters.count) / np.log(self.k))
@@ -147,7 +155,7 @@ class _Bisection:
         self._means[ids], self._scatters[ids] = halves.means, halves.scatters
         return ids
 
-    def step(self, caption: str) -> Step:
+    def step(self, caption: str, line: str) -> Step:
         splits, centers = self._splits, self._means[: self.count] + self._origin
         inertia = float(self._scatters[: self.count].sum())
         return Step(
@@ -158,6 +166,7 @@ class _Bisection:
             partial(splits.branches, splits.count),
             predict=partial(splits.ids, splits.count),
             fitted=partial(fitted_centroids, centers, inertia),
+            line=line,
         )
 
 

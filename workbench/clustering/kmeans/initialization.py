@@ -259,6 +259,7 @@ class _SequentialInit(NamedTuple):
                 centers=shown[:count],
                 highlight=partial(_remoteness, points, earlier, None) if len(earlier) else None,
                 preview=partial(_preview, points, earlier),
+                line="start",
             )
             work.check()
         return chosen[:count]
@@ -278,6 +279,7 @@ class _PartitionInit(NamedTuple):
             self.caption.format(groups=counted(k, "group"), bands=counted(k, "equal band")),
             partial(in_input_order, tree.rows, groups),
             centers=centers + tree.origin,
+            line="start",
             nbytes=groups.nbytes,
         )
         return centers

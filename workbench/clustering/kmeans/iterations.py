@@ -10,6 +10,7 @@ import numpy as np
 
 from workbench.clustering.kmeans.assignment import (
     COUNT,
+    INERTIA,
     cluster_sums,
     nearest_centroids,
     predict_nearest,
@@ -18,19 +19,21 @@ from workbench.clustering.kmeans.assignment import (
 )
 from workbench.clustering.kmeans.hartigan import transfer_passes
 from workbench.clustering.kmeans.initialization import CentroidDistances
+from workbench.clustering.kmeans.single_moves import Partition, PassMoves
+from workbench.clustering.kmeans.voronoi import has_borders, with_borders
 from workbench.core.arrays import Floats, Labels, Mask
 from workbench.core.fitted import ByCluster, Fitted
-from workbench.core.step import Lines, Preview, Step
+from workbench.core.step import Lines, Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
+from workbench.spatial.points import Points
 from workbench.spatial.tree import BoxTree
 
 _MAX_PLACES = 1 << 18
 Method = Literal["lloyd", "macqueen", "hartigan"]
 
-INERTIA = "squared error"
-"""The key of the inertia (SSE) in `metrics`."""
-
+_MOVES_SHOWN = (6, 2, 2)
+"""In the first passes. Each later one shows a single move."""
 _REASONS = {"macqueen": "to a nearer centroid", "hartigan": "because that lowered the inertia"}
 
 
@@ -124,12 +127,14 @@ class KMeansRun:
 
     def __init__(
         self,
+        points: Points,
         tree: BoxTree,
         start: Floats,
         max_iter: int,
         min_shift: float,
         report: Callable[[float], None],
     ) -> None:
+        self._points, self._has_borders = points, has_borders(points, len(start))
         self._tree, self._centers, self._trajectory = tree, start, Trajectory(start + tree.origin)
         self._max_iter, self._min_shift, self._report = max_iter, min_shift, report
         self._first_shift = 0.0
@@ -138,46 +143,58 @@ class KMeansRun:
         return self._lloyd_steps(work) if method == "lloyd" else self._transfer_steps(method, work)
 
     def _lloyd_steps(self, work: Work) -> Iterator[Step]:
-        ending = None
+        ending = earlier = None
         for number, iteration in enumerate(lloyd(self._tree, self._centers, work), start=1):
             if iteration.is_converged:
                 ending = f"Converged after {counted(number - 1, 'iteration')}: no centroid moves."
             if ending:
-                yield self._step(ending, iteration.inertia)
+                yield self._step(ending, "stop", iteration.inertia)
                 return
-            yield from self._half_steps(f"Iteration {number}", iteration)
+            yield from self._half_steps(f"Iteration {number}", iteration, earlier)
+            earlier = iteration.centers
             ending = self._ending(number, iteration.shift, may_converge=not iteration.relocated)
 
     def _transfer_steps(self, method: Method, work: Work) -> Iterator[Step]:
-        tree = self._tree
+        tree, is_hartigan = self._tree, method == "hartigan"
         # These methods need each centroid to be the mean of its points, and a relocated one is not.
         for opening in lloyd(tree, self._centers, work):
-            yield from self._half_steps("First pass", opening)
+            yield from self._half_steps("First pass", opening, None)
             if not opening.relocated:
                 break
-        passes = transfer_passes(tree, opening.centers, opening.moved, method == "hartigan", work)
+        ids = partial(nearest_centroids, tree, opening.centers)
+        before = Partition(ids, opening.moved, opening.moved_inertia)
+        passes = transfer_passes(tree, opening.centers, opening.moved, is_hartigan, work)
         for number, state in enumerate(passes, start=1):
-            step = partial(self._step, inertia=state.inertia, labelling=partial(state.ids, tree))
+            ids, nbytes = partial(state.ids, tree), state.runs.nbytes
             if not state.transfers:
                 converged = f"Converged after {counted(number - 1, 'iteration')}"
-                yield step(f"{converged}: no point changes cluster.", nbytes=state.runs.nbytes)
+                caption = f"{converged}: no point changes cluster."
+                yield self._step(caption, "stop", state.inertia, ids, nbytes)
                 return
             self._move_to(state.centers)
-            yield step(
-                f"Iteration {number}: {counted(state.transfers, 'point')} changed cluster, "
-                f"{_REASONS[method]}. The centroids were updated after each change.",
-                nbytes=state.runs.nbytes,
+            moves = PassMoves(self._points, is_hartigan, before, ids)
+            caption = (
+                f"Iteration {number}: {counted(state.transfers, 'point')} (pale) changed cluster, "
+                f"{_REASONS[method]}. The centroids were updated after each change."
             )
+            step = self._step(caption, "pass", state.inertia, ids, nbytes, highlight=moves.moved)
+            yield replace(step, detail=partial(_with_single_moves, moves, number, step))
+            before = Partition(ids, state.centers, state.inertia)
             if ending := self._ending(number, state.shift, may_converge=True):
-                yield self._step(ending, cluster_sums(tree, state.centers, work).inertias.sum())
+                inertia = cluster_sums(tree, state.centers, work).inertias.sum()
+                yield self._step(ending, "stop", inertia)
                 return
 
-    def _half_steps(self, heading: str, iteration: Iteration) -> Iterator[Step]:
-        assigned = self._step(
-            f"{heading}, assignment (E step): each point joins its nearest centroid.",
-            iteration.inertia,
-        )
-        yield assigned
+    def _half_steps(
+        self, heading: str, iteration: Iteration, earlier: Floats | None
+    ) -> Iterator[Step]:
+        """`earlier` are the centroids of the assignment before this one."""
+        caption = f"{heading}, assignment (E step): each point joins its nearest centroid."
+        if self._has_borders:
+            caption += " Grey lines are the Voronoi borders."
+        if earlier is not None:
+            caption += " Pale points have changed cluster."
+        yield self._step(caption, "assign", iteration.inertia, earlier=earlier)
         self._move_to(iteration.moved)
         usual = math.sqrt(iteration.shift / len(iteration.centers))
         caption = (
@@ -187,9 +204,7 @@ class KMeansRun:
         if iteration.relocated:
             empty = counted(iteration.relocated, "empty cluster")
             caption += f" Relocated {empty} to the farthest point."
-        yield self._step(
-            caption, iteration.moved_inertia, assigned.labelling, preview=assigned.preview
-        )
+        yield self._step(caption, "update", iteration.moved_inertia, dividers=iteration.centers)
 
     def _move_to(self, centers: Floats) -> None:
         self._centers = centers
@@ -198,22 +213,39 @@ class KMeansRun:
     def _step(
         self,
         caption: str,
+        line: str,
         inertia: float,
         labelling: Callable[[Work], Labels] | None = None,
         nbytes: int = 0,
-        preview: Preview | None = None,
+        *,
+        highlight: Callable[[Work], Mask] | None = None,
+        dividers: Floats | None = None,
+        earlier: Floats | None = None,
     ) -> Step:
-        """By default each point is labelled with its nearest centroid."""
-        predict = partial(predict_nearest, self._tree.origin, self._centers)
+        """By default a point belongs to the nearest of `dividers`, or else of the centroids.
+
+        It is pale if it had another nearest one among the `earlier` centroids.
+        """
+        tree, lines, preview = self._tree, self._trajectory.so_far(), None
+        if labelling is None:
+            dividers = self._centers if dividers is None else dividers
+            labelling = partial(nearest_centroids, tree, dividers)
+            preview = partial(_preview, tree.origin, dividers, earlier)
+            if earlier is not None:
+                highlight = partial(_reassigned, tree, dividers, earlier)
+            if self._has_borders:
+                lines = partial(with_borders, lines, self._points, dividers + tree.origin)
         return Step(
             caption,
-            labelling or partial(nearest_centroids, self._tree, self._centers),
+            labelling,
             {INERTIA: float(inertia)},
             self._trajectory.head,
-            self._trajectory.so_far(),
-            preview=preview if labelling else lambda values, work: (predict(values, work), None),
-            predict=predict,
+            lines,
+            highlight,
+            preview,
+            predict=partial(predict_nearest, tree.origin, self._centers),
             fitted=partial(fitted_centroids, self._trajectory.head, inertia),
+            line=line,
             nbytes=nbytes + self._centers.nbytes,
         )
 
@@ -233,6 +265,30 @@ class KMeansRun:
         return None
 
 
+def _preview(
+    origin: Floats, centers: Floats, earlier: Floats | None, values: Floats, work: Work
+) -> tuple[Labels, Mask | None]:
+    ids = predict_nearest(origin, centers, values, work)
+    return ids, None if earlier is None else ids != predict_nearest(origin, earlier, values, work)
+
+
+def _reassigned(tree: BoxTree, centers: Floats, earlier: Floats, work: Work) -> Mask:
+    return np.not_equal(*(nearest_centroids(tree, each, work) for each in (centers, earlier)))
+
+
+def _with_single_moves(moves: PassMoves, number: int, whole: Step, work: Work) -> list[Step]:
+    most = _MOVES_SHOWN[number - 1] if number <= len(_MOVES_SHOWN) else 1
+    return [*moves.steps(f"Iteration {number}", most, work), whole]
+
+
+def _headed(heading: str, step: Step) -> Step:
+    def detail(work: Work) -> list[Step]:
+        assert step.detail is not None
+        return [_headed(heading, each) for each in step.detail(work)]
+
+    return replace(step, caption=f"{heading} {step.caption}", detail=step.detail and detail)
+
+
 def best_of_runs(
     steps_of: Callable[[int], Iterator[Step]], runs: int, metric: str
 ) -> Iterator[Step]:
@@ -243,7 +299,7 @@ def best_of_runs(
     kept, kept_run, worst = None, 0, 0.0
     for run in range(runs):
         for step in steps_of(run):
-            yield replace(step, caption=f"Run {run + 1} of {runs}. {step.caption}")
+            yield _headed(f"Run {run + 1} of {runs}.", step)
         worst = max(worst, step.metrics[metric])
         if kept is None or step.metrics[metric] < kept.metrics[metric]:
             kept, kept_run = step, run

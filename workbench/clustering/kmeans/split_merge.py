@@ -11,6 +11,7 @@ import numpy as np
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.kmeans.algorithm import MAX_CLUSTERS, ClusterCount
 from workbench.clustering.kmeans.assignment import (
+    INERTIA,
     ClusterSums,
     by_axis,
     cluster_sums,
@@ -20,12 +21,12 @@ from workbench.clustering.kmeans.assignment import (
 from workbench.clustering.kmeans.choosing_k import best_trial, small_sample, suggest_k
 from workbench.clustering.kmeans.initialization import kmeans_plus_plus
 from workbench.clustering.kmeans.iterations import (
-    INERTIA,
     Trajectory,
     fitted_centroids,
     lloyd,
     robust_variance,
 )
+from workbench.clustering.kmeans.textbook import SPLIT_MERGE
 from workbench.clustering.kmeans.two_means import (
     Halves,
     draws_for_splits,
@@ -192,7 +193,7 @@ class SplitMergeState:
         self._place_sites(sites, np.append(ids, new_ids))
         self._join(pairs, new_ids)
 
-    def step(self, caption: str) -> Step:
+    def step(self, line: str, caption: str) -> Step:
         """An id that is not in use has NaN for its centroid."""
         tree, clusters = self._tree, self.clusters
         centers = np.full((self._site_ids.max() + 1, len(tree.axes)), np.nan)
@@ -206,6 +207,7 @@ class SplitMergeState:
             self._lines,
             predict=partial(_predict, tree.origin, self._sites, self._site_ids),
             fitted=partial(fitted_centroids, centers, inertia),
+            line=line,
             nbytes=self._sites.nbytes,
         )
 
@@ -242,6 +244,7 @@ class SplitMerge(Algorithm):
     command = "split-merge"
     title = "Split and merge"
     advice = "k-means that finds k itself (ISODATA). Use it when you know the size of the groups."
+    textbook = SPLIT_MERGE
     metric = "clusters"
 
     k: ClusterCount | None = parameter(
@@ -298,54 +301,52 @@ class SplitMerge(Algorithm):
         random = np.random.default_rng(self.seed)
         start = np.array(list(kmeans_plus_plus(points, self.k, random, work)))
         state, seen = SplitMergeState(points.tree(work), start, work), set[bytes]()
-        yield state.step(f"Start with {counted(len(start), 'centroid')}, chosen by k-means++.")
+        yield state.step(
+            "start", f"Start with {counted(len(start), 'centroid')}, chosen by k-means++."
+        )
         for number in count(1):
             iterations = counted(state.run_kmeans(), "iteration")
             clusters, heading = counted(len(state.clusters.ids), "cluster"), f"Round {number}"
-            yield state.step(f"{heading}: k-means ran for {iterations} on {clusters}.")
+            yield state.step("kmeans", f"{heading}: k-means ran for {iterations} on {clusters}.")
             work.report(number / (number + 3))
             if number > self.max_iter:
                 limit = counted(self.max_iter, "round")
-                yield state.step(f"Stopped at the limit of {limit}, with {clusters}.")
+                yield state.step("stop", f"Stopped at the limit of {limit}, with {clusters}.")
                 return
             if (outline := _size_signature(state.clusters)) in seen:
                 yield state.step(
-                    f"Stopped with {clusters}, because the rounds have begun to repeat."
+                    "stop", f"Stopped with {clusters}, because the rounds have begun to repeat."
                 )
                 return
             seen.add(outline)
 
             is_stable = True
-            for change in self._changes(state, random, work):
+            for line, change in self._changes(state, random, work):
                 is_stable = False
-                yield state.step(f"{heading}: {change}.")
+                yield state.step(line, f"{heading}: {change}.")
             if is_stable:
                 yield state.step(
-                    f"Converged with {clusters}: none is left to merge, absorb or split."
+                    "stop", f"Converged with {clusters}: none is left to merge, absorb or split."
                 )
                 return
 
     def _changes(
         self, state: SplitMergeState, random: np.random.Generator, work: Work
-    ) -> Iterator[str]:
-        """Make each change, and yield a description of it."""
+    ) -> Iterator[tuple[str, str]]:
+        """Make each change, and yield its line of the pseudocode and a description."""
         before = state.clusters
         while pairs := self._merge_pairs(state, work):
             reason = {
                 "distance": f"whose centroids were closer than {self.distance:g}",
                 "error": "whose union raises the inertia least and is within the max spread",
             }
-            yield f"merged {counted(pairs, 'pair')} of clusters {reason[self.merge]}"
+            yield "merge", f"merged {counted(pairs, 'pair')} of clusters {reason[self.merge]}"
         while absorbed := self._absorb_small(state, work):
-            yield (
-                f"absorbed {counted(absorbed, 'cluster')} of fewer than {self.min_size:,} points "
-                "into the nearest cluster"
-            )
+            small = f"{counted(absorbed, 'cluster')} of fewer than {self.min_size:,} points"
+            yield "absorb", f"absorbed {small} into the nearest cluster"
         if state.clusters is before and (split := self._split_wide(state, random)):
-            yield (
-                f"2-means split {counted(split, 'cluster')} with a spread above "
-                f"{self.max_spread:g}, and each point joined its nearest centroid"
-            )
+            wide = f"{counted(split, 'cluster')} with a spread above {self.max_spread:g}"
+            yield "split", f"2-means split {wide}, and each point joined its nearest centroid"
 
     def _merge_pairs(self, state: SplitMergeState, work: Work) -> int:
         """Merge the pairs of clusters that are each other's best partner."""

@@ -14,6 +14,7 @@ from workbench.clustering.kmeans.algorithm import Restarts
 from workbench.clustering.kmeans.choosing_k import silhouette_guides, suggest_k
 from workbench.clustering.kmeans.iterations import Trajectory, best_of_runs
 from workbench.clustering.kmeans.two_means import group_by_cluster
+from workbench.clustering.kmeans.voronoi import has_borders, with_borders
 from workbench.clustering.kmedoids.fasterpam import (
     WeightedSample,
     draw_medoids,
@@ -22,11 +23,13 @@ from workbench.clustering.kmedoids.fasterpam import (
 )
 from workbench.clustering.kmedoids.minkowski import assign, nearest_medoids, predict_medoids
 from workbench.clustering.kmedoids.refinement import UNCHANGED, Medoid, best_member
+from workbench.clustering.kmedoids.single_swaps import Swap
 from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.fitted import ByCluster, Fitted
 from workbench.core.guide import Guide
 from workbench.core.parameters import Count, Seed, parameter
 from workbench.core.step import Step
+from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.points import Points
@@ -36,6 +39,7 @@ Order = Annotated[float, Field(ge=1, le=100)]
 
 _MIN_SAMPLE = 2000
 _SAMPLE_PER_MEDOID = 4
+_SWAPS_IN_DETAIL = 12
 
 
 class KMedoids(Algorithm):
@@ -53,6 +57,19 @@ class KMedoids(Algorithm):
     command = "kmedoids"
     title = "k-medoids"
     advice = "Like k-means, but each centre (medoid) is one of the points, so outliers matter less."
+    textbook = Textbook(
+        "minimise Σ_{i} min_{j} ‖x_{i} − m_{j}‖_{p}",
+        "This is the total distance. Each medoid m_{j} is one of the points x_{i}.",
+        {
+            "start": "choose k points as medoids",
+            "repeat": "for each other point x, over and over:",
+            "try": "  try x in place of each medoid",
+            "swap": "  make the best swap, if it gains",
+            "stop": "until no swap gains",
+            "refine": "after a sample: refine on all points",
+        },
+        "O(M^{2}) for each round of swaps among M points. A large cloud is sampled.",
+    )
     metric = "total distance"
 
     k: MedoidCount | None = parameter(
@@ -103,23 +120,30 @@ class KMedoids(Algorithm):
         trajectory, among = Trajectory(points.values[sample.rows[start]]), ""
         if len(sample.rows) < len(points):
             among = f" in a sample of {len(sample.rows):,}"
+        states = swaps(sample, start, work)
         caption = f"The initialisation chose {counted(len(start), 'medoid')}{among}, far apart."
-        for number, swapped in enumerate(swaps(sample, start, work)):
-            if number:
-                trajectory.extend(points.values[sample.rows[swapped.medoids]])
-                caption = (
-                    f"Swap {number}: another point{among} replaces a medoid, because that lowers "
-                    "the total distance."
-                )
-            step = self._step(
-                caption, points, sample.rows[swapped.medoids], trajectory, swapped.loss
+        loss, number = next(states).loss, 0
+        step = self._step(caption, "start", points, sample.rows[start], trajectory, loss)
+        yield step
+        for number, swapped in enumerate(states, start=1):
+            heading, medoids = f"Swap {number}", sample.rows[swapped.medoids]
+            trajectory.extend(points.values[medoids])
+            caption = (
+                f"{heading}: another point{among} replaces a medoid. The total distance falls by "
+                f"{loss - swapped.loss:,.4g}."
             )
-            yield step
+            before, loss = step, swapped.loss
+            step = self._step(caption, "swap", points, medoids, trajectory, loss)
+            if number > _SWAPS_IN_DETAIL:
+                yield step
+            else:
+                swap = Swap(heading, before, step, points, self.p, sample.rows, sample.weights)
+                yield replace(step, detail=swap.steps)
         work.report(0.4 * (run + 1) / self.restarts)
         caption = (
             f"After {counted(number, 'swap')}, no other swap{among} lowers the total distance."
         )
-        yield replace(step, caption=caption)
+        yield replace(step, caption=caption, line="stop")
 
     def _refining_steps(
         self, points: Points, medoids: Indices, sample_size: int, work: Work
@@ -128,7 +152,7 @@ class KMedoids(Algorithm):
         caption = f"All {len(points):,} points join their nearest medoid."
         for number in count(1):
             ids, loss = assign(points.tree(work), trajectory.head, self.p, work)
-            step = self._step(caption, points, medoids, trajectory, loss)
+            step = self._step(caption, "refine", points, medoids, trajectory, loss)
             yield step
             if number > self.max_iter:
                 caption = f"Stopped at the limit of {counted(self.max_iter, 'refinement')}."
@@ -167,16 +191,26 @@ class KMedoids(Algorithm):
         return np.where(members == UNCHANGED, medoids, rows[members]), bool(are_proven.all())
 
     def _step(
-        self, caption: str, points: Points, medoids: Indices, trajectory: Trajectory, loss: float
+        self,
+        caption: str,
+        line: str,
+        points: Points,
+        medoids: Indices,
+        trajectory: Trajectory,
+        loss: float,
     ) -> Step:
+        lines = trajectory.so_far()
+        if self.p == 2 and has_borders(points, len(medoids)):
+            lines = partial(with_borders, lines, points, trajectory.head)
         return Step(
             caption,
             partial(nearest_medoids, points, trajectory.head, self.p),
             {self.metric: loss},
             trajectory.head,
-            trajectory.so_far(),
+            lines,
             predict=partial(predict_medoids, trajectory.head, self.p),
             fitted=partial(_fitted, trajectory.head, medoids, loss),
+            line=line,
         )
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import Field
 
 from workbench.clustering.algorithm import Algorithm
+from workbench.clustering.kmeans.assignment import INERTIA
 from workbench.clustering.kmeans.choosing_k import best_trial
-from workbench.clustering.kmeans.iterations import INERTIA
 from workbench.clustering.sample import is_scan
 from workbench.clustering.spectral import graph as graphs
 from workbench.clustering.spectral.embedding import (

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.clustering.kmeans.iterations import INERTIA
+from workbench.clustering.kmeans.assignment import INERTIA
 from workbench.clustering.spectral.embedding import RESTARTS, Spectrum, best_run, nearest_ids
 from workbench.clustering.spectral.figures import (
     EmbeddingView,

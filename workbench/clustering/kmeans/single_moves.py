@@ -1,0 +1,148 @@
+"""Single moves of a pass of Hartigan's or MacQueen's method, for someone who watches.
+
+A pass visits each point once, in tree order. So its moves are the differences between the clusters
+before and after it, and any state on the way follows from those two without running it again.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.clustering.circles import NEUTRAL, circles, lines_of
+from workbench.clustering.kmeans.assignment import INERTIA
+from workbench.core.arrays import Floats, Labels, Mask
+from workbench.core.step import Lines, Step
+from workbench.core.work import Work
+from workbench.spatial.points import Points
+
+_RING = 0.012
+"""The radius of the ring around a point, as a share of the cloud's size."""
+
+
+class Partition(NamedTuple):
+    ids: Callable[[Work], Labels]
+    means: Floats
+    """Relative to the tree's origin."""
+    inertia: float
+
+
+class _State(NamedTuple):
+    centers: Floats
+    sizes: Floats
+    inertia: float
+
+
+@dataclass(frozen=True)
+class PassMoves:
+    points: Points
+    is_hartigan: bool
+    before: Partition
+    after: Callable[[Work], Labels]
+
+    def steps(self, heading: str, most: int, work: Work) -> Iterator[Step]:
+        """Two steps for each of `most` moves, spread over the pass: its costs, and the move."""
+        tree, before, after = self.points.tree(work), self.before.ids(work), self.after(work)
+        places = np.flatnonzero((before != after).take(tree.rows))
+        rows, k = tree.rows[places], len(self.before.means)
+        values, sources, targets = tree.coords[:, places].T, before[rows], after[rows]
+        sizes = np.bincount(before, minlength=k).astype(np.float64)
+
+        def state_after(count: int) -> _State:
+            means, own_sizes, inertia = self.before.means, sizes.copy(), self.before.inertia
+            sums = np.zeros_like(means)
+            for sign, ids in (-1, sources[:count]), (1, targets[:count]):
+                offsets = values[:count] - means[ids]
+                own_sizes += sign * np.bincount(ids, minlength=k)
+                sums += sign * np.column_stack([np.bincount(ids, each, k) for each in offsets.T])
+                inertia += sign * float(np.square(offsets).sum())
+            shifts = sums / own_sizes.clip(1)[:, None]
+            return _State(means + shifts, own_sizes, max(inertia - (shifts * sums).sum(), 0.0))
+
+        for move in np.unique(np.linspace(0, len(rows) - 1, most).round().astype(int)).tolist():
+            work.check()
+            pair, title = (
+                [sources[move], targets[move]],
+                f"{heading}, move {move + 1:,} of {len(rows):,}",
+            )
+            old, new = state_after(move), state_after(move + 1)
+            squares = np.square(values[move] - old.centers[pair]).sum(axis=1)
+            caption = f"{title}: {self._costs(squares, old.sizes[pair])}"
+            yield self._step(caption, "compare", old, int(places[move]), rows[move], pair, work)
+            caption = (
+                f"{title}: the point changes cluster, and both centroids shift at once. The "
+                f"inertia falls by {self._gain(squares, old.sizes[pair]):.3g}."
+            )
+            yield self._step(caption, "move", new, int(places[move]) + 1, rows[move], pair, work)
+
+    def moved(self, work: Work) -> Mask:
+        changed: Mask = self.before.ids(work) != self.after(work)
+        return changed
+
+    def _costs(self, squares: Floats, sizes: Floats) -> str:
+        if not self.is_hartigan:
+            own, other = _told_apart(np.sqrt(squares))
+            return (
+                f"the ringed point is {own} from its own centroid, but only {other} from another."
+            )
+        own, other = _told_apart(_inertia_changes(squares, sizes))
+        though = ", although that centroid is farther" if squares[1] > squares[0] else ""
+        return (
+            f"the ringed point costs {own} in its own cluster, but only {other} in another{though}."
+        )
+
+    def _gain(self, squares: Floats, sizes: Floats) -> float:
+        return float(np.subtract(*_inertia_changes(squares, sizes)))
+
+    def _step(
+        self,
+        caption: str,
+        line: str,
+        state: _State,
+        visited: int,
+        row: int,
+        pair: list[int],
+        work: Work,
+    ) -> Step:
+        centers = state.centers + self.points.tree(work).origin
+        return Step(
+            caption,
+            partial(self._ids_after, visited),
+            {INERTIA: float(state.inertia)},
+            centers,
+            partial(_spokes, self.points, self.points.values[row], centers, pair),
+            line=line,
+        )
+
+    def _ids_after(self, visited: int, work: Work) -> Labels:
+        ids, rows = self.before.ids(work), self.points.tree(work).rows[:visited]
+        ids[rows] = self.after(work).take(rows)
+        return ids
+
+
+def ring_around(points: Points, place: Floats) -> Floats:
+    """Segments that mark one point. Outliers do not change their size."""
+    sample = points.values[:: 1 + len(points) // 500, :3]
+    size = np.linalg.norm(np.subtract(*np.quantile(sample, [0.98, 0.02], axis=0)))
+    return circles(points, place[None], _RING * float(size))
+
+
+def _spokes(points: Points, place: Floats, centers: Floats, pair: list[int]) -> Lines:
+    spokes = ((np.array([[place, centers[each]]]), each) for each in pair)
+    return lines_of((ring_around(points, place), NEUTRAL), *spokes)
+
+
+def _inertia_changes(squares: Floats, sizes: Floats) -> Floats:
+    """What leaving the first cluster saves, and what joining the second adds."""
+    return squares * sizes / np.add(sizes, (-1, 1), dtype=np.float64)
+
+
+def _told_apart(values: Floats) -> list[str]:
+    """With as many digits as it takes to see that they differ."""
+    for digits in range(3, 14):
+        texts = [f"{each:.{digits}g}" for each in values]
+        if texts[0] != texts[1]:
+            break
+    return texts

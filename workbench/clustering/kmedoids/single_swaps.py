@@ -1,0 +1,69 @@
+"""What one swap of k-medoids gains and loses, for someone who watches."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from workbench.clustering.circles import NEUTRAL, lines_of
+from workbench.clustering.kmeans.single_moves import ring_around
+from workbench.clustering.kmedoids.minkowski import TINY, nearest_medoids
+from workbench.core.arrays import Floats, Indices, Mask
+from workbench.core.step import Lines, Step
+from workbench.core.work import Work
+from workbench.spatial.points import Points
+
+
+@dataclass(frozen=True)
+class Swap:
+    """The steps on either side of a swap, and the weighted sample on which it was judged."""
+
+    heading: str
+    before: Step
+    after: Step
+    points: Points
+    p: float
+    rows: Indices
+    weights: Floats
+
+    def steps(self, work: Work) -> list[Step]:
+        changes = self.weights * self._changes(Points(self.points.values[self.rows], work), work)
+        gain, loss = -changes[changes < 0].sum(), changes[changes > 0].sum()
+        trial = replace(
+            self.before,
+            caption=f"{self.heading}: try the ringed point in place of a medoid. The pale points "
+            f"would come {gain:,.4g} nearer in total, and others go {loss:,.4g} farther.",
+            lines=self._lines,
+            highlight=self._gainers,
+            line="try",
+        )
+        return [trial, self.after]
+
+    @property
+    def _medoids(self) -> tuple[Floats, Floats]:
+        assert self.before.centers is not None
+        assert self.after.centers is not None
+        return self.before.centers, self.after.centers
+
+    def _changes(self, points: Points, work: Work) -> Floats:
+        """How much farther each point is from its nearest medoid after the swap."""
+        old, new = (
+            _lengths(points.values - each[nearest_medoids(points, each, self.p, work)], self.p)
+            for each in self._medoids
+        )
+        return new - old
+
+    def _gainers(self, work: Work) -> Mask:
+        return self._changes(self.points, work) < 0
+
+    def _lines(self) -> Lines:
+        old, new = self._medoids
+        medoid = int((old != new).any(axis=1).argmax())
+        link = np.array([[old[medoid], new[medoid]]])
+        return lines_of((ring_around(self.points, new[medoid]), NEUTRAL), (link, medoid))
+
+
+def _lengths(offsets: Floats, p: float) -> Floats:
+    """Dividing by the largest offset keeps the powers from overflowing."""
+    columns = np.abs(offsets.T, order="C")
+    largest = columns.max(axis=0).clip(TINY)
+    return np.asarray(largest * ((columns / largest) ** p).sum(axis=0) ** (1 / p))
