@@ -19,6 +19,7 @@ from tests.clouds import (
     squared_distances,
 )
 from workbench.core.work import Work
+from workbench.pipeline.pipeline import Pipeline
 
 
 def by_definition(values, eps, min_samples):
@@ -86,7 +87,7 @@ def test_a_clump_joins_the_shell_around_it_at_exactly_their_closest_pair(dimensi
 
 
 def test_linking_only_ever_merges_and_the_largest_piece_keeps_its_id():
-    steps = list(wb.steps(scan(), wb.DBSCAN(eps=0.5)))
+    steps = list(Pipeline(wb.PointCloud(scan())).steps(wb.DBSCAN(eps=0.5), Work()))
     assert len(steps) == 11
     assert (steps[0].labels == wb.NOISE).all()
     for before, after in pairwise(step.ids(Work()) for step in steps[1:-1]):

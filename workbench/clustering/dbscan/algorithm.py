@@ -1,19 +1,21 @@
 """DBSCAN: its parameters and its steps."""
 
-from collections.abc import Iterator
-from typing import Self
+from collections.abc import Callable, Iterator
+from typing import ClassVar, Self
 
 import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.dbscan.choosing_eps import radius_guides, suggest_radius
 from workbench.clustering.dbscan.expansion import link_core_points
+from workbench.clustering.dbscan.growth import Growth
 from workbench.clustering.dbscan.linking import attach_border_points
-from workbench.core.arrays import Mask
+from workbench.core.arrays import Floats, Mask
 from workbench.core.guide import Guide
 from workbench.core.labels import all_noise
 from workbench.core.parameters import Count, Length, parameter
 from workbench.core.step import Step
+from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.core_points import find_core_points, index_cells
@@ -38,6 +40,22 @@ class DBSCAN(Algorithm):
     title = "DBSCAN"
     advice = "Finds objects of any shape that are separated by gaps. Isolated points become noise."
     metric = "clusters"
+    textbook: ClassVar[Textbook] = Textbook(
+        "x is core ⇔ |{y : ‖x − y‖ ≤ ε}| ≥ m",
+        "ε is the radius (eps) and m is min samples. Two core points share a cluster if a chain "
+        "of core points joins them, with no link longer than ε.",
+        {
+            "core": "find the core points",
+            "seed": "for each core point in no cluster:",
+            "start": "  start a cluster; frontier ← that point",
+            "until": "  until the frontier is empty:",
+            "take": "    take a point x off the frontier",
+            "expand": "    add new core points within ε of x to both",
+            "border": "others join the nearest core point within ε",
+            "noise": "the rest is noise",
+        },
+        "Close to O(N) time and memory in 3D, with a grid. Without one, O(N^{2}) time.",
+    )
 
     eps: Length | None = parameter(None, "Radius of a point's neighbourhood", title="Radius (eps)")
     min_samples: Count = parameter(
@@ -62,6 +80,12 @@ class DBSCAN(Algorithm):
         return radius_guides(points, "eps", self.min_samples, work)
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
+        return self.warped_steps(points, None, work)
+
+    def warped_steps(
+        self, points: Points, to_cloud: Callable[[Floats], Floats] | None, work: Work
+    ) -> Iterator[Step]:
+        """The steps on a warped copy of a cloud. `to_cloud` maps what they draw back to it."""
         assert self.eps is not None
         index = index_cells(points, self.eps, work)
         rows, core = index.cells.rows, find_core_points(index, self.min_samples, work)
@@ -72,15 +96,18 @@ class DBSCAN(Algorithm):
             lambda _: all_noise(len(core)),
             {"clusters": 0, "core points": core_count},
             highlight=lambda work: in_input_order(rows, core, work),
+            line="core",
         )
 
+        growth = Growth(points, self.eps, "core point", to_cloud)
         for batch in link_core_points(index, core, work):
             clusters = counted(batch.cluster_count, "cluster")
             yield batch.step(
                 f"Connecting core points that are within eps of each other: {batch.fraction:.0%} "
                 f"done, {clusters} so far. Pale points are not processed yet."
                 if batch.fraction < 1
-                else f"All core points are connected. They form {clusters}."
+                else f"All core points are connected. They form {clusters}.",
+                growth,
             )
 
         ids = batch.linked.ids(work)
@@ -101,6 +128,7 @@ class DBSCAN(Algorithm):
             lambda _: ids,
             metrics,
             highlight=is_border,
+            line="border",
         )
         yield Step(
             f"Found {clusters}. That leaves {counted(noise_count, 'point')} as noise (grey), with "
@@ -109,5 +137,6 @@ class DBSCAN(Algorithm):
             metrics,
             highlight=is_border,
             highlight_meaning="border points",
+            line="noise",
             nbytes=ids.nbytes,
         )

@@ -11,11 +11,13 @@ import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.dbscan.choosing_eps import radius_guides, suggest_radius
-from workbench.clustering.dbscan.expansion import link_core_points
+from workbench.clustering.dbscan.expansion import link_core_points, no_detail
+from workbench.clustering.dbscan.growth import Growth
 from workbench.core.guide import Guide
 from workbench.core.labels import all_noise
 from workbench.core.parameters import Length, parameter
 from workbench.core.step import Step
+from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.core_points import index_cells
@@ -37,6 +39,19 @@ class Euclidean(Algorithm):
     title = "Euclidean"
     advice = "Splits the cloud at every gap wider than the distance. Remove the ground first."
     metric = "clusters"
+    textbook = Textbook(
+        "‖x − y‖ ≤ d ⇒ x and y share a cluster",
+        "d is the distance. The clusters are the smallest groups for which this holds.",
+        {
+            "seed": "for each point in no cluster:",
+            "start": "  start a cluster; frontier ← that point",
+            "until": "  until the frontier is empty:",
+            "take": "    take a point x off the frontier",
+            "expand": "    add new points within d of x to both",
+            "label": "return the clusters",
+        },
+        "Close to O(N) time and memory in 3D, with a grid. Without one, O(N^{2}) time.",
+    )
 
     distance: Length | None = parameter(
         None, "Cluster tolerance: points within this distance of each other are in the same cluster"
@@ -65,12 +80,21 @@ class Euclidean(Algorithm):
             f"points in one cell are within {self.distance:g} of each other.",
             lambda _: all_noise(len(points)),
             {"clusters": 0},
+            detail=no_detail,
         )
+        growth = Growth(points, self.distance, "point")
         for batch in link_core_points(index, np.ones(len(points), np.bool_), work):
             clusters = counted(batch.cluster_count, "cluster")
             yield batch.step(
                 f"Connecting points within {self.distance:g} of each other: {batch.fraction:.0%} "
                 f"done, {clusters} so far. Pale points are not processed yet."
                 if batch.fraction < 1
-                else f"Found {clusters}. Each is more than {self.distance:g} away from all others."
+                else f"All points are connected. They form {clusters}.",
+                growth,
             )
+        yield Step(
+            f"Found {clusters}. Each is more than {self.distance:g} away from all others.",
+            batch.linked.ids,
+            {"clusters": batch.cluster_count},
+            line="label",
+        )

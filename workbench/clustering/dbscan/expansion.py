@@ -5,10 +5,12 @@ largest keeps its id, so that most points keep their colour.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from workbench.clustering.dbscan.growth import Growth
 from workbench.clustering.dbscan.linking import NO_CORE, Links, link_blocks, start_links
 from workbench.core.arrays import Indices, Labels, Mask
 from workbench.core.jit import inline, kernel
@@ -130,13 +132,17 @@ class LinkedBatch(NamedTuple):
         """The fraction of the points that are processed."""
         return self._points_done / len(self.linked.core)
 
-    def step(self, caption: str) -> Step:
-        """Make a step in which the core points that are not yet processed are pale."""
+    def step(self, caption: str, growth: Growth) -> Step:
+        """Make a step in which the core points that are not yet processed are pale.
+
+        For someone who watches, the growth of the clusters takes the place of all the batches.
+        """
         return Step(
             caption,
             self.linked.ids,
             {"clusters": self.cluster_count},
             highlight=self._still_waiting if self.fraction < 1 else None,
+            detail=partial(growth.steps, self.linked.ids) if self.fraction == 1 else no_detail,
             nbytes=self.linked.current_id.nbytes,
         )
 
@@ -148,6 +154,10 @@ class LinkedBatch(NamedTuple):
         waiting = self.linked.core.copy()
         waiting[: self._points_done] = False
         return in_input_order(self.linked.rows, waiting, work)
+
+
+def no_detail(_: Work) -> list[Step]:
+    return []
 
 
 def link_core_points(index: CellIndex, core: Mask, work: Work) -> Iterator[LinkedBatch]:

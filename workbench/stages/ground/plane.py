@@ -1,6 +1,7 @@
 """RANSAC plane fitting and plane segmentation, to remove a table or a floor."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -16,15 +17,19 @@ from workbench.core.setup.planes import (
     large_planes,
     largest_plane,
     principal_axes,
+    ransac_trials,
     refitted,
     rms_width,
     supporting_plane,
 )
+from workbench.core.step import Step
+from workbench.core.textbook import Textbook
 from workbench.core.wording import rounded
 from workbench.core.work import Work
 from workbench.spatial.normals import likely_facing
 from workbench.spatial.ordering import POINTS_PER_PASS
-from workbench.spatial.points import median_spacing
+from workbench.spatial.points import Points, median_spacing
+from workbench.stages.ground.plane_steps import PlaneSteps
 from workbench.stages.selection import Finished, Selection, StageResult
 from workbench.stages.stage import Preparation
 
@@ -55,6 +60,20 @@ class PlaneGround(Preparation):
     title = "RANSAC plane"
     advice = "Removes the plane that objects stand on, such as a table or a floor, as ground."
     derives = (HEIGHT,)
+    textbook = Textbook(
+        "max_{n, p} |{x : |n · (x − p)| ≤ d}|",
+        "The plane goes through p and has the normal n. The points within the distance d of it are "
+        "its inliers.",
+        {
+            "repeat": "until a better plane is unlikely:",
+            "draw": "  take the plane through 3 random points",
+            "count": "  count its inliers",
+            "keep": "  keep it if it has the most so far",
+            "refit": "refit the best plane to its inliers",
+            "choose": "choose the plane that objects stand on",
+        },
+        "About 14 / w^{3} trials on a sample, for an inlier ratio w. Then O(N) time.",
+    )
 
     distance: Length | None = parameter(
         None, "Points within this distance of the plane are ground", title="Inlier distance"
@@ -85,9 +104,10 @@ class PlaneGround(Preparation):
 
     def apply(self, selection: Selection, work: Work) -> StageResult:
         assert self.distance is not None
-        points, distance, random = selection.points, self.distance, np.random.default_rng(self.seed)
-        sample = points.values.take(random.integers(len(points), size=_SAMPLE), axis=0)
-        largest = largest_plane(sample, distance, self.trials, random, work.check)
+        points, distance = selection.points, self.distance
+        sample, random = self._sample(points)
+        trials = ransac_trials(sample, distance, self.trials, random, work.check)
+        largest = largest_plane(trials, sample, distance)
         size = np.linalg.norm(np.diff(np.quantile(sample, [0.02, 0.98], axis=0), axis=0))
         # A band that is thinner than the unevenness of a floor would cut it into several planes.
         band, setup = max(distance, size / _CUBES_ACROSS / 2), points.setup
@@ -110,7 +130,21 @@ class PlaneGround(Preparation):
         if self.adaptive:
             rows = np.flatnonzero(kept & (abs(heights) < _WIDEST_BAND * distance))
             kept[rows] = ~_within_noise(plane, sample, points.values[rows], distance)
-        return StageResult(kept, are_ground=True, derived={HEIGHT: heights}, finished=finished)
+        detail = partial(self._steps, points, largest, plane)
+        return StageResult(
+            kept, are_ground=True, derived={HEIGHT: heights}, finished=finished, detail=detail
+        )
+
+    def _sample(self, points: Points) -> tuple[Floats, np.random.Generator]:
+        random = np.random.default_rng(self.seed)
+        return points.values.take(random.integers(len(points), size=_SAMPLE), axis=0), random
+
+    def _steps(self, points: Points, largest: Plane, support: Plane, work: Work) -> list[Step]:
+        """The seed gives the same trials again, so a run need not keep them."""
+        assert self.distance is not None
+        sample, random = self._sample(points)
+        trials = ransac_trials(sample, self.distance, self.trials, random, work.check)
+        return [*PlaneSteps(points, self.distance).of(trials, largest, support)]
 
 
 def _within_noise(plane: Plane, sample: Floats, values: Floats, distance: float) -> Mask:

@@ -1,5 +1,6 @@
 """The raster steps of the terrain filter: low outliers, the SMRF opening, and ground growing."""
 
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -141,6 +142,24 @@ class OpeningResult(NamedTuple):
 def progressive_opening(
     elevations: Raster, radius: int, rise_per_cell: float, work: Work
 ) -> OpeningResult:
+    for size, _, objects in openings(elevations, radius, rise_per_cell, work):
+        if size <= _SMALL_OBJECT_RADIUS:
+            small_objects = objects.copy()
+    return OpeningResult(objects, small_objects)
+
+
+class Opening(NamedTuple):
+    """The next opening overwrites both arrays."""
+
+    radius: int
+    surface: Raster
+    objects: Mask
+    """The cells that this opening or an earlier one has marked."""
+
+
+def openings(
+    elevations: Raster, radius: int, rise_per_cell: float, work: Work
+) -> Iterator[Opening]:
     """The progressive morphological filter of SMRF (Pingel, Clarke and McBride, 2013).
 
     An opening (erosion, then dilation) removes whatever is narrower than its disc. As the disc
@@ -163,9 +182,7 @@ def progressive_opening(
         with np.errstate(invalid="ignore"):
             objects |= before - opened > size * rise_per_cell
         before = opened.copy()
-        if size <= _SMALL_OBJECT_RADIUS:
-            small_objects = objects.copy()
-    return OpeningResult(objects, small_objects)
+        yield Opening(size, opened, objects)
 
 
 def _dilated(pair: Raster, radius: int) -> Raster:

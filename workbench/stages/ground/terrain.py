@@ -1,14 +1,17 @@
 """Ground filtering for airborne LiDAR."""
 
+from functools import partial
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
 
-from workbench.core.arrays import Mask
+from workbench.core.arrays import Bytes, Mask
 from workbench.core.cloud import HEIGHT
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import Length, parameter
+from workbench.core.step import Step
+from workbench.core.textbook import Textbook
 from workbench.core.wording import rounded
 from workbench.core.work import Work
 from workbench.spatial.points import Points
@@ -24,6 +27,7 @@ from workbench.stages.ground.dtm import (
     without_spikes,
 )
 from workbench.stages.ground.segments import EdgeLimits, Segments
+from workbench.stages.ground.terrain_steps import TerrainSteps
 from workbench.stages.selection import Selection, StageResult
 from workbench.stages.stage import Preparation
 
@@ -57,6 +61,20 @@ class TerrainGround(Preparation):
     title = "Ground removal (airborne)"
     advice = "Finds the terrain under buildings and trees in an airborne scan, with an SMRF filter."
     derives = (HEIGHT,)
+    textbook = Textbook(
+        "a cell is an object ⇔ Z_{r−1} − Z_{r} > s r for some r",
+        "Z_{0} is the surface of the lowest points, and Z_{r} its opening by a disc of radius r. "
+        "s is the slope threshold. A roof drops all at once, but a hill only gradually.",
+        {
+            "minima": "Z ← the lowest point of each cell",
+            "each": "for each radius r, from small to large:",
+            "open": "  open Z: disc minimum, then disc maximum",
+            "mark": "  mark the cells that drop by over s r",
+            "correct": "give back ridges; take out roofs and spikes",
+            "label": "points near the other cells are ground",
+        },
+        "O(N + C R log R) time, for C cells and R radii.",
+    )
 
     max_width: Length = parameter(
         60.0, "Width of the largest building (the maximum window size)", title="Max. building width"
@@ -105,7 +123,7 @@ class TerrainGround(Preparation):
             )
         points = selection.points.levelled(work)
         minima = find_cell_minima(points, cell, work)
-        radius = max(round(self.max_width / cell / 2), 1)
+        radius = self._radius(cell)
         reach = 2 * radius
         blocks = smrf.RasterBlocks(minima.points, cell, reach, work)
         ground = np.empty(len(minima.points), np.bool_)
@@ -122,14 +140,36 @@ class TerrainGround(Preparation):
         work.spread(filter_block, len(blocks), 1)
         model = TerrainModel(minima.points.values, nearby, cell, self.tolerance)
         heights, is_object = heights_above(points, minima.cells, model, ground, work)
-        return StageResult(is_object, are_ground=True, derived={HEIGHT: heights})
+        detail = partial(self._steps, selection.points, cell, np.packbits(ground))
+        return StageResult(is_object, are_ground=True, derived={HEIGHT: heights}, detail=detail)
 
-    def _ground_of(self, block: smrf.RasterBlock, cell: float, radius: int, work: Work) -> Mask:
+    def _radius(self, cell: float) -> int:
+        return max(round(self.max_width / cell / 2), 1)
+
+    def _steps(self, points: Points, cell: float, ground_bits: Bytes, work: Work) -> list[Step]:
+        """Repeat the openings, so that a run need not keep them."""
+        steps, radius = TerrainSteps(points, cell, self.tolerance, work), self._radius(cell)
+        minima = find_cell_minima(points.levelled(work), cell, work).points
+        blocks = smrf.RasterBlocks(minima, cell, 2 * radius, work)
+        for number in range(len(blocks)):
+            raster, too_low = self._first_surface(block := blocks[number], cell, radius)
+            openings = smrf.openings(raster, radius, self.slope * _UNITS_PER_CELL, work)
+            steps.record(block, too_low, openings, cell / _UNITS_PER_CELL)
+        return [*steps.steps(np.unpackbits(ground_bits, count=len(minima)).view(np.bool_))]
+
+    def _first_surface(
+        self, block: smrf.RasterBlock, cell: float, radius: int
+    ) -> tuple[smrf.Raster, Mask]:
+        """The cell minima without the low outliers, and where those are."""
         unit = cell / _UNITS_PER_CELL
         raster = block.elevations(unit)
         depth = _LOW_OUTLIER_TOLERANCES * self.tolerance / unit
         too_low = smrf.find_low_outliers(raster, block.origin, max(radius // 3, 4), depth)
         raster[too_low] = np.inf
+        return raster, too_low
+
+    def _ground_of(self, block: smrf.RasterBlock, cell: float, radius: int, work: Work) -> Mask:
+        raster, too_low = self._first_surface(block, cell, radius)
         objects, small = smrf.progressive_opening(
             raster, radius, self.slope * _UNITS_PER_CELL, work
         )

@@ -1,0 +1,195 @@
+"""The steps of DBSCAN as its textbook tells it: one cluster at a time grows from a seed.
+
+The textbook takes the seeds in any order. Here the largest clusters come first.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.clustering.circles import NEUTRAL, circles, lines_of
+from workbench.clustering.dbscan.breadth_first import BreadthFirstSearch, Expansion
+from workbench.core.arrays import Floats, Indices, Keys, Labels, Mask
+from workbench.core.labels import NOISE
+from workbench.core.step import Lines, Step
+from workbench.core.wording import counted
+from workbench.core.work import Work
+from workbench.spatial.points import Points
+
+MOST_GROWN = 10
+"""Only so many clusters grow step by step. The others appear in groups of doubling size."""
+MOST_POINT_STEPS = 800
+MOST_WAVE_STEPS = 200
+_SMALL_CLOUD = 5000
+_MOST_CIRCLES = 200
+_MOST_SPOKES = 200
+_CIRCLE_CANDIDATES = 5000
+
+
+class _Cluster(NamedTuple):
+    rank: int
+    """It counts from 0, by size."""
+    id: int
+    expansion: Expansion
+
+
+class Growth(NamedTuple):
+    points: Points
+    eps: float
+    noun: str
+    """What the points that can be expanded are called."""
+    to_cloud: Callable[[Floats], Floats] | None = None
+    """Maps positions back to the cloud, if `points` are a warped copy of it."""
+
+    def steps(self, labelling: Callable[[Work], Labels], work: Work) -> Sequence[Step]:
+        """The steps that lead to this labelling of the core points, in which others are noise."""
+        ids = labelling(work)
+        sizes = np.bincount(ids + 1)[1:]
+        by_size = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+        if len(by_size) == 0:
+            return []
+        search = BreadthFirstSearch(self.points.tree(work), ids != NOISE, self.eps)
+        clusters = [
+            _Cluster(rank, int(each), search.expand(int((ids == each).argmax()), work))
+            for rank, each in enumerate(by_size[:MOST_GROWN])
+        ]
+        ranks = np.full(len(sizes) + 1, -1, np.int32)
+        ranks[by_size] = np.arange(len(by_size))
+        return [*_Steps(self, ids, ranks).of(clusters, sizes[by_size])]
+
+
+class _Steps(NamedTuple):
+    growth: Growth
+    ids: Labels
+    ranks: Indices
+    """For each id, followed by -1 for noise."""
+
+    def of(self, clusters: list[_Cluster], sizes: Keys) -> Iterator[Step]:
+        expansions = [cluster.expansion for cluster in clusters]
+        points = _points_to_show(expansions) if len(self.ids) <= _SMALL_CLOUD else None
+        waves = [each.waves() for each in expansions]
+        most = MOST_WAVE_STEPS
+        while sum(min(len(each), most) for each in waves) > MOST_WAVE_STEPS:
+            most -= 1
+        for cluster, ends in zip(clusters, waves, strict=True):
+            yield self._seed(cluster)
+            if points:
+                yield from (self._point(cluster, int(done)) for done in points[cluster.rank])
+            else:
+                # The last wave reaches nothing, which is the state of the complete cluster.
+                shown = np.linspace(1, len(ends) - 1, min(len(ends) - 1, most), dtype=int)
+                yield from (self._wave(cluster, int(wave), ends[wave - 1]) for wave in shown)
+            yield self._complete(cluster)
+        done = len(clusters)
+        while done < len(sizes):
+            group = sizes[done : 2 * done]
+            done += len(group)
+            yield Step(
+                f"The same for {counted(len(group), 'more cluster')} (pale), with at most "
+                f"{counted(int(group[0]), self.growth.noun)} each. That makes {done:,}.",
+                partial(self._largest, done),
+                {"clusters": done},
+                highlight=partial(self._are_ranked, done - len(group), done),
+                line="seed",
+            )
+
+    def _seed(self, cluster: _Cluster) -> Step:
+        caption = (
+            f"Cluster {cluster.rank + 1} starts from a seed: any {self.growth.noun} that is in no "
+            "cluster yet (grey). The circle shows its neighbourhood."
+        )
+        return self._step(caption, cluster, 0, "start", partial(self._around_frontier, cluster, 0))
+
+    def _point(self, cluster: _Cluster, done: int) -> Step:
+        before, after = cluster.expansion.reached[done - 1 : done + 1].tolist()
+        caption = (
+            f"Cluster {cluster.rank + 1} expands point {done:,}: its circle holds "
+            f"{counted(after - before, f'new {self.growth.noun}')}. The frontier (pale) has "
+            f"{counted(after - done, 'point')} left to expand."
+        )
+        return self._step(caption, cluster, done, "expand", partial(self._spokes, cluster, done))
+
+    def _wave(self, cluster: _Cluster, wave: int, done: int) -> Step:
+        frontier = counted(int(cluster.expansion.reached[done]) - done, self.growth.noun)
+        caption = (
+            f"Cluster {cluster.rank + 1}, wave {wave:,}: {frontier} joined, as the new frontier "
+            "(pale). The next wave searches their neighbourhoods (circles)."
+        )
+        lines = partial(self._around_frontier, cluster, done)
+        return self._step(caption, cluster, done, "expand", lines)
+
+    def _complete(self, cluster: _Cluster) -> Step:
+        count = len(cluster.expansion.rows)
+        caption = (
+            f"Cluster {cluster.rank + 1} is complete, with {counted(count, self.growth.noun)}. Its "
+            f"frontier is empty: no other {self.growth.noun} is within {self.growth.eps:g} of it."
+        )
+        return self._step(caption, cluster, count, "until", None)
+
+    def _step(
+        self,
+        caption: str,
+        cluster: _Cluster,
+        done: int,
+        line: str,
+        lines: Callable[[], Lines] | None,
+    ) -> Step:
+        """The state after the first `done` points of the cluster's queue are expanded."""
+        reached = cluster.expansion.rows[: cluster.expansion.reached[done]]
+
+        def labelling(work: Work) -> Labels:
+            ids = self._largest(cluster.rank, work)
+            ids[reached] = cluster.id
+            return ids
+
+        def is_frontier(_: Work) -> Mask:
+            mask = np.zeros(len(self.ids), np.bool_)
+            mask[reached[done:]] = True
+            return mask
+
+        metrics = {"clusters": cluster.rank + 1, "frontier": len(reached) - done}
+        return Step(caption, labelling, metrics, lines=lines, highlight=is_frontier, line=line)
+
+    def _largest(self, count: int, work: Work) -> Labels:
+        return np.where(self._are_ranked(0, count, work), self.ids, np.int32(NOISE))
+
+    def _are_ranked(self, first: int, stop: int, _: Work) -> Mask:
+        return np.asarray(((first <= self.ranks) & (self.ranks < stop)).take(self.ids))
+
+    def _spokes(self, cluster: _Cluster, done: int) -> Lines:
+        """The circle of the point just expanded, and lines to the points that it has reached."""
+        (rows, reached), values = cluster.expansion, self.growth.points.values
+        center = values[rows[done - 1 : done]]
+        ends = values[rows[reached[done - 1] : reached[done]][:_MOST_SPOKES]]
+        return self._lines(center, np.stack(np.broadcast_arrays(center, ends), axis=1), cluster)
+
+    def _around_frontier(self, cluster: _Cluster, done: int) -> Lines:
+        """Circles around frontier points that are far enough apart to leave the points visible."""
+        frontier = cluster.expansion.rows[done : cluster.expansion.reached[done]]
+        # A wave reaches its outermost points last.
+        centers = self.growth.points.values[frontier[:: -1 - len(frontier) // _CIRCLE_CANDIDATES]]
+        chosen: list[Floats] = []
+        while len(centers) and len(chosen) < _MOST_CIRCLES:
+            chosen.append(centers[0])
+            offsets = centers - centers[0]
+            centers = centers[np.vecdot(offsets, offsets) > self.growth.eps**2]
+        return self._lines(np.array(chosen), np.empty((0, 2, centers.shape[1])), cluster)
+
+    def _lines(self, centers: Floats, spokes: Floats, cluster: _Cluster) -> Lines:
+        points, eps, _, to_cloud = self.growth
+        lines = lines_of((circles(points, centers, eps), NEUTRAL), (spokes, cluster.id))
+        return lines._replace(segments=to_cloud(lines.segments)) if to_cloud else lines
+
+
+def _points_to_show(expansions: list[Expansion]) -> list[Indices] | None:
+    """For each cluster, the numbers of expanded points that get a step. None if they are too many.
+
+    If not every point can have one, those that reach no new point go without.
+    """
+    for least in (0, 1):
+        shown = [np.flatnonzero(np.diff(each.reached) >= least) + 1 for each in expansions]
+        if sum(map(len, shown)) <= MOST_POINT_STEPS:
+            return [each.astype(np.int32) for each in shown]
+    return None

@@ -1,0 +1,115 @@
+"""The openings of the terrain filter, as steps."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import numpy as np
+
+from workbench.core.arrays import Floats, Labels, Mask
+from workbench.core.labels import GROUND, LEFT_OUT, NOISE
+from workbench.core.setup.model import level_axes
+from workbench.core.step import Lines, Step
+from workbench.core.wording import counted
+from workbench.core.work import Work
+from workbench.spatial.ordering import in_input_order
+from workbench.spatial.points import Points
+from workbench.stages.ground.dtm import EMPTY, find_cell_minima
+from workbench.stages.ground.smrf import Opening, RasterBlock
+
+_PROFILES = 12
+_MOST_SEGMENTS = 20_000
+_LOW_OUTLIER, _NEVER = 0, 255
+_OBJECT, _NEUTRAL = 0, -1
+
+
+class TerrainSteps:
+    """Records the openings of every block. The surface is kept only along a few profiles."""
+
+    def __init__(self, points: Points, cell: float, tolerance: float, work: Work) -> None:
+        self._points, self._cell, self._tolerance = points, cell, tolerance
+        self._level = points.levelled(work)
+        self._cells, self._minima = find_cell_minima(self._level, cell, work)
+        self._removed_at = np.full(len(self._minima), _NEVER, np.uint8)
+        """For each cell: the radius of the first opening that has marked it as an object."""
+        count = len(self._minima)
+        self._profile_gap = 1 + max(int(count**0.5) // _PROFILES, count // _MOST_SEGMENTS)
+        self._profiles: list[tuple[Floats, list[Floats]]] = []
+        """For each block: (S, 2, 3) segments, and how far each opening has lowered their ends."""
+
+    def record(
+        self, block: RasterBlock, too_low: Mask, openings: Iterable[Opening], unit: float
+    ) -> None:
+        """The openings are in multiples of `unit`."""
+        is_own = (block.grid != EMPTY) & (block.grid < block.own_count)
+        on_profile = (block.origin[0] + np.arange(len(is_own))) % self._profile_gap == 0
+        drawn = is_own & ~too_low & on_profile[:, None]
+        starts = np.flatnonzero(drawn & np.roll(drawn, -1, axis=1))
+        ends = np.column_stack([starts, starts + 1])
+        elevations, drops = block.elevations(unit).take(ends), [np.zeros(ends.shape)]
+        removed_at = np.where(too_low, _LOW_OUTLIER, _NEVER)
+        for radius, opened, objects in openings:
+            removed_at[objects & (removed_at == _NEVER)] = radius
+            drops.append((elevations - opened.take(ends)) * unit)
+        self._removed_at[block.rows[block.grid[is_own]]] = removed_at[is_own]
+        self._profiles.append((block.xyz[block.grid.take(ends)], drops))
+
+    def steps(self, ground: Mask) -> Iterator[Step]:
+        """`ground` tells which cells are ground in the end."""
+        counts = np.bincount(self._removed_at, minlength=_NEVER + 1).tolist()
+        outliers = counted(counts[_LOW_OUTLIER], "low outlier")
+        yield self._opening(
+            f"The lowest points of cells {self._cell:g} wide make a first surface (brown, with "
+            f"profiles). Grey points lie above it. It leaves out {outliers} (dark).",
+            0,
+        )
+        for radius in range(1, _NEVER):
+            if counts[radius]:
+                yield self._opening(
+                    f"An opening cuts off what is narrower than {(2 * radius + 1) * self._cell:g}. "
+                    f"That lowers {counted(counts[radius], 'more cell')} (pale) by enough to be "
+                    "objects (coloured).",
+                    radius,
+                )
+        is_changed = ground != (self._removed_at == _NEVER)
+        yield Step(
+            f"Corrections (pale): {counted(int((is_changed & ground).sum()), 'cell')} on ridges "
+            f"and edges became ground again (brown), and {(is_changed & ~ground).sum():,} on roofs "
+            "and spikes became objects.",
+            lambda work: self._labels(np.where(ground, GROUND, _OBJECT), work),
+            highlight=lambda work: self._tint(is_changed, work),
+            line="correct",
+        )
+
+    def _opening(self, caption: str, radius: int) -> Step:
+        def labelling(work: Work) -> Labels:
+            ids = np.where(self._removed_at <= radius, _OBJECT, GROUND)
+            return self._labels(np.where(self._removed_at == _LOW_OUTLIER, LEFT_OUT, ids), work)
+
+        def is_new(work: Work) -> Floats:
+            return self._tint(self._removed_at == radius, work)
+
+        return Step(
+            caption,
+            labelling,
+            lines=partial(self._surface, radius),
+            highlight=is_new if radius else None,
+            line="mark" if radius else "minima",
+        )
+
+    def _labels(self, of_cell: Labels, work: Work) -> Labels:
+        """In a cell of the ground, the points well above the lowest are not decided yet."""
+        rows, sizes = self._cells.rows, np.diff(self._cells.first)
+        ids = of_cell.astype(np.int32).repeat(sizes)
+        heights = self._level.values[rows, 2] - self._minima.values[:, 2].repeat(sizes)
+        ids[(ids == GROUND) & (heights > self._tolerance)] = NOISE
+        return in_input_order(rows, ids, work)
+
+    def _tint(self, is_marked: Mask, work: Work) -> Floats:
+        tints = np.where(is_marked, 0.7, 0.0).repeat(np.diff(self._cells.first))
+        return in_input_order(self._cells.rows, tints, work)
+
+    def _surface(self, radius: int) -> Lines:
+        segments = np.concatenate([segments for segments, _ in self._profiles])
+        segments[..., 2] -= np.concatenate([drops[radius] for _, drops in self._profiles])
+        axes = level_axes(self._points.setup.up)
+        return Lines(segments @ axes, np.full(len(segments), _NEUTRAL, np.int32))
