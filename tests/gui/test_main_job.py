@@ -49,7 +49,7 @@ def test_drop_drag_scrub_export(user, tmp_path):
     finished, timeline = user.look(), user.space.timeline
     user.drag(timeline.slider, *along(timeline.slider, 0.9, 0.4))
     assert not np.array_equal(user.look(), finished)
-    assert timeline.caption.text().startswith("Connecting")
+    assert timeline.caption.text().startswith("Cluster ")
 
     user.export(tmp_path / "objects")
     xyz, labels, colors = exported(tmp_path / "objects.ply")

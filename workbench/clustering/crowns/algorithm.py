@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from workbench.core.labels import all_noise
 from workbench.core.parameters import Length, parameter
 from workbench.core.setup.validity import LARGEST_VALUE
 from workbench.core.step import Step
+from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.segmentation.model import CLASS
@@ -74,6 +75,19 @@ class TreeCrowns(Algorithm):
     advice = "Finds each tree of an airborne scan by its top. Remove the ground first."
     metric = "cells reached"
     needs_positions = True
+    textbook: ClassVar[Textbook] = Textbook(
+        "c is a treetop ⇔ S(c) ≥ S(b) wherever ‖b − c‖ ≤ w + 0.02 h",
+        "S is the smoothed canopy height model, weighted by its density. w is the window radius, "
+        "and h the height of the cell c.",
+        {
+            "canopy": "make the canopy height model",
+            "tops": "find its local maxima and pointed apexes",
+            "repeat": "up to the maximum crown radius:",
+            "grow": "  grow each crown by one cell",
+            "label": "each point joins the crown above it",
+        },
+        "O(N log N) time, for sorting the points into cells.",
+    )
 
     window: Length = parameter(
         1.0,
@@ -133,7 +147,8 @@ class TreeCrowns(Algorithm):
         for step in self._growth_steps(survey, all_noise(len(points)), 0, work):
             yield step
         found = counted(int(step.metrics["clusters"]), "tree")
-        yield replace(step, caption=f"Found {found}. Low vegetation in the open is noise (grey).")
+        caption = f"Found {found}. Low vegetation in the open is noise (grey)."
+        yield replace(step, caption=caption, line="label")
 
     def _survey(self, points: Points, work: Work) -> Survey:
         assert self.cell is not None
@@ -171,6 +186,7 @@ class TreeCrowns(Algorithm):
             {"clusters": first},
             highlight=brightness,
             columns=class_columns(first, 0),
+            line="canopy",
             nbytes=heights.nbytes + cells.nbytes,
         )
         growth = _WINDOW_PER_HEIGHT if survey.has_ground else 0
@@ -195,6 +211,7 @@ class TreeCrowns(Algorithm):
                 partial(labelling, number),
                 {"clusters": first + len(tops), self.metric: len(front.cells)},
                 columns=class_columns(first, len(tops)),
+                line="grow" if number else "tops",
             )
 
 

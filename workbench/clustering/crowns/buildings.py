@@ -45,6 +45,16 @@ class BuildingsAndTrees(TreeCrowns):
     command = "buildings"
     title = "Buildings and trees"
     advice = "Finds buildings by their roofs, and trees by their tops. Remove the ground first."
+    textbook = TreeCrowns.textbook._replace(
+        objective="a cell is flat ⇔ many lowest points near it lie within t of one plane",
+        symbols="t is the roof tolerance. A pulse that passes a cell counts against it.",
+        pseudocode={
+            "planes": "fit planes to the lowest points of the cells",
+            "roofs": "planes that touch are one building",
+            **TreeCrowns.textbook.pseudocode,
+            "join": "crowns that stand on a roof join it",
+        },
+    )
 
     tolerance: Length = parameter(
         0.08,
@@ -109,6 +119,7 @@ class BuildingsAndTrees(TreeCrowns):
             lambda _: all_noise(len(cells)),
             {"clusters": 0},
             highlight=lambda _: is_flat.take(cells),
+            line="planes",
         )
         owners, count = roofs.buildings.take(cells), roofs.building_count
         is_built = values[:, 2] <= roofs.ceilings.take(cells) + (self.margin + cell)
@@ -123,6 +134,7 @@ class BuildingsAndTrees(TreeCrowns):
             lambda _: buildings,
             {"clusters": count},
             columns=class_columns(count, 0),
+            line="roofs",
             nbytes=buildings.nbytes,
         )
         others = survey._replace(heights=np.where(is_built, -np.inf, survey.heights))
@@ -136,6 +148,7 @@ class BuildingsAndTrees(TreeCrowns):
             lambda _: ids,
             {**step.metrics, "clusters": total - joined},
             columns=step.columns,
+            line="join",
             nbytes=ids.nbytes,
         )
 

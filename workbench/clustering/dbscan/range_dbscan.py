@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from workbench.clustering.dbscan.choosing_eps import knee_radius
 from workbench.core.arrays import Floats
 from workbench.core.jit import kernel
 from workbench.core.parameters import Count, Length, Positions, parameter
-from workbench.core.setup.model import levelled
+from workbench.core.setup.model import level_axes, levelled
 from workbench.core.step import Step
 from workbench.core.wording import rounded
 from workbench.core.work import Work
@@ -49,6 +50,11 @@ class RangeDBSCAN(Algorithm):
         "DBSCAN for spinning LiDAR. The radius grows with range, so distant objects stay whole."
     )
     metric = "clusters"
+    textbook = DBSCAN.textbook._replace(
+        objective="x is core ⇔ |{y : ‖w(x) − w(y)‖ ≤ ε}| ≥ m",
+        symbols="ε is eps and m is min samples. The warp w moves a point from range r to "
+        "asinh(k r) / k, with k = growth / ε, and divides its height by the stretch.",
+    )
     needs_positions = True
 
     eps: Length | None = parameter(
@@ -89,8 +95,9 @@ class RangeDBSCAN(Algorithm):
         assert self.eps is not None
         assert self.growth is not None
         sensor = self._sensor(points)
-        space = warped(points, sensor, self.growth / self.eps, self.stretch, work)
-        steps = DBSCAN(eps=self.eps, min_samples=self.min_samples).steps(space, work)
+        warp = points, sensor, self.growth / self.eps, self.stretch
+        dbscan = DBSCAN(eps=self.eps, min_samples=self.min_samples)
+        steps = dbscan.warped_steps(warped(*warp, work), partial(unwarped, *warp), work)
         cores = next(steps)
         place = "the centre of the cloud" if sensor.any() else "the origin"
         place = "the sensor" if self.sensor or points.setup.sensor else place
@@ -116,6 +123,13 @@ def warped(points: Points, sensor: Floats, rate: float, stretch: float, work: Wo
         return Points(moved, work)
 
     return points.remember("warped", warp, (*sensor, rate, stretch))
+
+
+def unwarped(points: Points, sensor: Floats, rate: float, stretch: float, moved: Floats) -> Floats:
+    """The inverse of `warped`, for (..., 3) positions."""
+    offsets = moved * (1, 1, stretch)
+    scaled = (rate * np.linalg.norm(offsets, axis=-1, keepdims=True)).clip(1e-9, 300)
+    return np.asarray(offsets * (np.sinh(scaled) / scaled) @ level_axes(points.setup.up) + sensor)
 
 
 def suggest_rate(points: Points, sensor: Floats, work: Work) -> float:

@@ -13,6 +13,7 @@ from workbench.core.labels import NOISE
 from workbench.core.parameters import Length, parameter
 from workbench.core.setup.model import as_vector, level_axes
 from workbench.core.step import Step
+from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.ordering import taken
@@ -45,6 +46,17 @@ class Furniture(Algorithm):
     advice = "Separates the furniture, people and things in a room, also where they touch."
     metric = "clusters"
     needs_positions = True
+    textbook = Textbook(
+        "two parts join ⇔ they touch, and a rule allows it",
+        "The rules compare heights, footprints and support, such as those of a top and its legs.",
+        {
+            "parts": "cut the points into faces and curved parts",
+            "each": "for each rule, in order:",
+            "join": "  join the parts that it allows",
+            "label": "scattered points in the air are noise",
+        },
+        "O(N log N) time, for sorting the points into voxels.",
+    )
 
     voxel: Length = parameter(
         0.03,
@@ -67,7 +79,7 @@ class Furniture(Algorithm):
         ids = np.arange(len(parts.areas), dtype=np.int32)
         first_parts, first_areas = parts.of_surfel, parts.areas
 
-        def step(caption: str, parts: Parts, is_noise: Mask | bool = False) -> Step:
+        def step(caption: str, parts: Parts, line: str, is_noise: Mask | bool = False) -> Step:
             # A cluster keeps the id, and so the colour, of its largest part.
             owners, largest = np.empty_like(ids), np.empty(len(parts.areas), np.int32)
             owners[first_parts] = parts.of_surfel
@@ -78,6 +90,7 @@ class Furniture(Algorithm):
                 caption,
                 lambda work: taken(chosen[first_parts], of_point, work),
                 {"clusters": len(largest) - int(np.count_nonzero(is_noise))},
+                line=line,
                 nbytes=chosen.nbytes,
             )
 
@@ -85,6 +98,7 @@ class Furniture(Algorithm):
             f"Cut the points into {counted(len(ids), 'part')}: flat faces, and the curved or thin "
             "pieces between them.",
             parts,
+            "parts",
         )
         for rule in RULES:
             for _ in range(_MOST_ROUNDS):
@@ -92,10 +106,12 @@ class Furniture(Algorithm):
                 if not (allowed := rule.allows(parts)).any():
                     break
                 parts = parts.merged(allowed)
-            yield step(f"{rule.caption} That leaves {counted(len(parts.areas), 'cluster')}.", parts)
+            left = counted(len(parts.areas), "cluster")
+            yield step(f"{rule.caption} That leaves {left}.", parts, "join")
         strays = are_strays(parts, np.bincount(parts.of_surfel, np.bincount(of_point)))
         groups = counted(int(strays.sum()), "group")
-        yield step(f"Turned {groups} of scattered points in the air into noise.", parts, strays)
+        caption = f"Turned {groups} of scattered points in the air into noise."
+        yield step(caption, parts, "label", strays)
 
 
 def _upright(points: Points, metre: float, work: Work) -> Points:

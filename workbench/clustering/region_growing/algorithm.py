@@ -20,6 +20,7 @@ from workbench.core.arrays import Bytes, Floats, Indices, Labels
 from workbench.core.labels import NOISE, all_noise
 from workbench.core.parameters import parameter
 from workbench.core.step import Step
+from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.normals import MAX_NORMAL_NEIGHBORS, cached_normals
@@ -50,6 +51,19 @@ class RegionGrowing(Algorithm):
     advice = "Grows smooth surfaces up to their sharp edges. It can separate objects that touch."
     metric = "clusters"
     needs_positions = True
+    textbook = Textbook(
+        "A and B merge ⇔ κ(border) − κ(A) < θ",
+        "κ is the mean curvature in degrees, A the smaller region, and θ the edge angle.",
+        {
+            "normals": "fit a normal to each point's neighbours",
+            "curvature": "curvature ← how much those normals turn",
+            "seeds": "grow a region around each flattest point",
+            "repeat": "until no region merges:",
+            "merge": "  merge each across its smoothest border",
+            "label": "regions that stay too small are noise",
+        },
+        "Close to O(N k) time and memory, for k neighbours.",
+    )
 
     angle: Annotated[float, Field(ge=0, le=90)] = parameter(
         12.0,
@@ -108,6 +122,7 @@ class RegionGrowing(Algorithm):
             unclustered,
             {"clusters": 0},
             colors=normal_colors,
+            line="normals",
         )
 
         def oversegment() -> tuple[Floats, Indices, Borders]:
@@ -136,9 +151,10 @@ class RegionGrowing(Algorithm):
             unclustered,
             {"clusters": 0},
             highlight=sharpness,
+            line="curvature",
         )
 
-        def step(caption: str, regions: Regions, least: int = 0) -> Step:
+        def step(caption: str, regions: Regions, line: str, least: int = 0) -> Step:
             is_large = regions.sizes >= least
             ids = np.where(is_large, regions.ids, np.int32(NOISE))[regions.of_patch]
             return Step(
@@ -147,6 +163,7 @@ class RegionGrowing(Algorithm):
                 {"clusters": int(is_large.sum())},
                 highlight=sharpness if least else None,
                 highlight_meaning="concave edges" if self.convex else "edges",
+                line=line,
                 nbytes=ids.nbytes,
             )
 
@@ -155,6 +172,7 @@ class RegionGrowing(Algorithm):
             "Each point followed its neighbour with the lowest curvature. That gives "
             f"{counted(len(seeds.ids), 'seed')}, each with a small region around it.",
             seeds,
+            "seeds",
         )
         rounds = merge_regions(seeds, borders, k, self.angle, self.neck, work)
         for number, regions in enumerate(rounds, start=1):
@@ -163,6 +181,7 @@ class RegionGrowing(Algorithm):
                 "border, unless it is a sharp edge. That leaves "
                 f"{counted(len(regions.ids), 'region')}.",
                 regions,
+                "merge",
             )
         is_small = regions.sizes < k
         yield step(
@@ -170,5 +189,6 @@ class RegionGrowing(Algorithm):
             f"of at least {self.angle:g}°. That leaves "
             f"{counted(int(regions.sizes[is_small].sum()), 'point')} as noise (grey).",
             regions,
+            "label",
             least=k,
         )

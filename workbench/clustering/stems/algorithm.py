@@ -22,6 +22,7 @@ from workbench.core.labels import NOISE, all_noise
 from workbench.core.parameters import Length, parameter
 from workbench.core.setup.model import level_axes
 from workbench.core.step import Lines, Step
+from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.points import Points
@@ -53,6 +54,18 @@ class Stems(Algorithm):
     advice = "Finds the trees of a terrestrial or handheld scan by their stems, and measures DBH."
     metric = "clusters"
     needs_positions = True
+    textbook = Textbook(
+        "tree(x) = argmin_{s} g(x, s)",
+        "g is the cost of the shortest path from the point x to the stem s, in a neighbour graph.",
+        {
+            "slice": "take a slice above the ground",
+            "pieces": "find its pieces of upright surface",
+            "fit": "fit a cylinder to each by RANSAC",
+            "grow": "grow the trees along the shortest paths",
+            "label": "other tall plants are trees too",
+        },
+        "Close to O(N) time and memory.",
+    )
 
     breast_height: Length = parameter(
         1.3, "Height above the ground at which the diameter (DBH) is measured"
@@ -92,6 +105,7 @@ class Stems(Algorithm):
             lambda _: all_noise(len(points)),
             {"clusters": 0},
             highlight=lambda _: in_slice,
+            line="slice",
         )
         stems: list[Stem] = []
         if in_slice.any():
@@ -128,6 +142,7 @@ class Stems(Algorithm):
             "surface. Each may be part of a stem.",
             patch_ids,
             {"clusters": len(patches.members)},
+            line="pieces",
         )
         breast_height, radius = self.breast_height / unit, self.max_diameter / 2 / unit
         return StemFinder(fine, patches, breast_height, self._reach / unit, radius, work).find(work)
@@ -146,13 +161,14 @@ class Stems(Algorithm):
         lines = partial(self._outlines, stems, axes)
         measured = sum(stem.is_measured for stem in stems)
 
-        def step(caption: str, ids: Labels, count: int = len(stems)) -> Step:
+        def step(caption: str, ids: Labels, line: str, count: int = len(stems)) -> Step:
             return Step(
                 caption,
                 lambda _: ids.take(voxels.voxel_of),
                 {"clusters": count},
                 lines=lines,
                 columns=lambda _: self._columns(stems, count, points),
+                line=line,
                 nbytes=ids.nbytes,
             )
 
@@ -160,6 +176,7 @@ class Stems(Algorithm):
             f"Fitted a cylinder to each piece, and kept the {counted(len(stems), 'stem')} that are "
             "long and hollow. The rings are at breast height.",
             seeds,
+            "fit",
         )
         gap = self.max_gap / self.voxel
         graph = growth.neighbor_graph(voxels.xyz / self.voxel, gap, work)
@@ -175,6 +192,7 @@ class Stems(Algorithm):
                     "The trees grow along the shortest paths from their stems, and have reached "
                     f"{number / _GROWTH_STEPS:.0%} of their voxels.",
                     np.where(costs <= limit, ids, np.int32(NOISE)),
+                    "grow",
                 )
         others = self._other_trees(graph, ids == NOISE, voxels.heights, sources)
         count = len(stems) + int(others.max()) + 1
@@ -183,6 +201,7 @@ class Stems(Algorithm):
             f"{count - measured:,} whose stem is too hidden or thin to measure. Undergrowth is "
             "noise (grey).",
             np.where(others == NOISE, ids, others + np.int32(len(stems))),
+            "label",
             count,
         )
 

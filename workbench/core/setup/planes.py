@@ -1,6 +1,6 @@
 """Finds large planes by RANSAC (Fischler and Bolles, 1981), and the supporting plane."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,24 +35,44 @@ class Plane(NamedTuple):
         return Plane(self.point, -self.normal)
 
 
-def largest_plane(
+class Trials(NamedTuple):
+    """Planes through three points each."""
+
+    corners: Floats
+    """(3, trials, 3)."""
+    normals: Floats
+    shares: Floats
+    """The inlier ratios."""
+
+    def plane(self, trial: int) -> Plane:
+        normal = self.normals[trial] if self.shares[trial] else np.array([0.0, 0.0, 1.0])
+        return Plane(self.corners[0, trial], normal)
+
+    @property
+    def best(self) -> Plane:
+        return self.plane(int(self.shares.argmax()))
+
+
+def ransac_trials(
     sample: Floats,
     distance: float,
     trials: int,
     random: np.random.Generator,
     check: Callable[[], None],
-) -> Plane:
-    """Fit a plane by RANSAC. Stop early once a better plane is very unlikely to be drawn."""
-    best, best_share, done = Plane(sample[0], np.array([0.0, 0.0, 1.0])), 0.0, 0
+) -> Iterator[Trials]:
+    """Try planes in batches. Stop early once a better plane is very unlikely to be drawn."""
+    best_share, done = 0.0, 0
     while done < trials and (1 - best_share**3) ** done > _MISS_CHANCE:
         check()
         count = min(_TRIALS_PER_BATCH, trials - done)
         corners = sample[random.integers(len(sample), size=(3, count))]
-        plane, share = _best_of(corners, sample[:_TEST_POINTS], distance)
-        if share > best_share:
-            best, best_share = plane, share
-        done += count
-    return refitted(best, sample, distance)
+        yield (batch := _scored(corners, sample[:_TEST_POINTS], distance))
+        best_share, done = max(best_share, float(batch.shares.max())), done + count
+
+
+def largest_plane(batches: Iterable[Trials], sample: Floats, distance: float) -> Plane:
+    """The first trial with the most inliers, refitted."""
+    return refitted(max(batches, key=lambda batch: batch.shares.max()).best, sample, distance)
 
 
 def evened(sample: Floats, cell: float) -> Floats:
@@ -83,7 +103,7 @@ def _local_plane(sample: Floats, distance: float, random: np.random.Generator) -
     offsets = drawn - drawn[:, :1]
     nearest = np.einsum("ijk,ijk->ij", offsets, offsets).argsort(axis=1)[:, :3]
     corners = drawn[np.arange(_LOCAL_TRIALS), nearest.T]
-    return refitted(_best_of(corners, sample[:_LOCAL_TEST_POINTS], distance)[0], sample, distance)
+    return refitted(_scored(corners, sample[:_LOCAL_TEST_POINTS], distance).best, sample, distance)
 
 
 def refitted(plane: Plane, sample: Floats, distance: float) -> Plane:
@@ -182,8 +202,7 @@ def principal_axes(points: Floats) -> tuple[Floats, Floats]:
     return center, np.linalg.eigh(offsets.T @ offsets / len(offsets))[1]
 
 
-def _best_of(corners: Floats, test_points: Floats, distance: float) -> tuple[Plane, float]:
-    """Return the best of the planes through (3, trials, 3) corners, and its inlier ratio."""
+def _scored(corners: Floats, test_points: Floats, distance: float) -> Trials:
     first, second, third = corners
     normals = np.cross(second - first, third - first)
     lengths = np.hypot.reduce(normals, axis=1)
@@ -191,6 +210,4 @@ def _best_of(corners: Floats, test_points: Floats, distance: float) -> tuple[Pla
     heights = normals @ test_points.T
     heights -= np.vecdot(normals, first)[:, None]
     shares = np.count_nonzero(abs(heights) <= distance, axis=1) / len(test_points)
-    winner = shares.argmax()
-    normal = normals[winner] if shares[winner] else np.array([0.0, 0.0, 1.0])
-    return Plane(first[winner], normal), float(shares[winner])
+    return Trials(corners, normals, shares)
