@@ -102,7 +102,8 @@ class Run:
         self.document, self.recipe, self.edits = document, recipe, edits
         self.history = StepHistory()
         self._detail: Detail | None = None
-        self._has_detail = False
+        self._has_detail = self.has_centers = self.is_illustrated = False
+        """Whether any step so far has finer steps, centres, and a figure or an embedding."""
         self.scales: Scales | None = None
         """They are set before the first step."""
         self.job = Job(self._execute, "Clustering")
@@ -121,14 +122,6 @@ class Run:
         """Whether the run has finished, and has finer steps that are not worked out yet."""
         return self._has_detail and self._detail is None and self.output is not None
 
-    @property
-    def has_centers(self) -> bool:
-        return any(s.step.centers is not None or s.step.embedding for _, s in self.history.entries)
-
-    @property
-    def is_illustrated(self) -> bool:
-        return any(step.is_illustrated for _, step in self.steps)
-
     def detail(self, work: Work) -> Detail:
         """Work out the finer steps. This may take longer than the run did."""
         numbers = {step: number for number, step in self.history.entries}
@@ -141,6 +134,8 @@ class Run:
     def show_detail(self, detail: Detail, position: int) -> int:
         """Make `detail` the steps to show, and give the new place of the step at `position`."""
         self._detail, entries = detail, self.history.entries
+        for _, step in detail.entries:
+            self._note(step)
         if position == len(entries) - 1:
             return len(detail.entries) - 1
         return bisect_left(detail.origins, entries[position].number)
@@ -171,6 +166,11 @@ class Run:
     def drawing(self, step: RunStep, rows: Indices | None, work: Work) -> Drawing:
         return draw_step(step, self._coloring, rows, work)
 
+    def _note(self, step: RunStep) -> None:
+        self._has_detail |= step.step.detail is not None
+        self.has_centers |= step.step.centers is not None or step.step.embedding is not None
+        self.is_illustrated |= step.is_illustrated
+
     def _outline(self) -> tuple[object, ...]:
         recipe = self.recipe
         kinds = map(type, (recipe.algorithm, *recipe.stages))
@@ -182,7 +182,7 @@ class Run:
         self.scales = scales_of(document, self.recipe, work)
         for step in document.pipeline.steps(self.recipe, work):
             self.history.append(step)
-            self._has_detail |= step.step.detail is not None
+            self._note(step)
         result = step.evaluate(work)
         seconds, advice = time.perf_counter() - started, hint(result)
 

@@ -155,9 +155,9 @@ def _of_features(cloud: PointCloud, space: FeatureSpace) -> Space:
         suffix = "" if weight == 1 else f" × {weight:g}"
         names += [each + suffix for each in _COLUMN_NAMES.get(name, own)]
     kind = name if name in COLOR_TITLES else ""
-    title = COLOR_TITLES.get(kind, "Feature space")
+    title = COLOR_TITLES.get(kind, "Feature space") + ": the radius is the chroma" * (kind == "hsv")
     if len(names) > 3:
-        title += f", 3 of {len(names)} dimensions"
+        title += f" (3 of {len(names)} dimensions)"
     kind = kind if weight == 1 else ""  # Only then does its usual outline fit.
     return Space(
         title, tuple(names[_SHOWN]), kind, cloud, lambda: _placed(space, space.values(cloud))

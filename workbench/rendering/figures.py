@@ -10,7 +10,7 @@ from workbench.core.work import Work
 from workbench.pipeline.run_step import RunStep
 from workbench.segmentation.colors import rgba
 
-_GAP = 0.025
+_GAP = 0.05
 """The room between two branches, as a fraction of the largest size."""
 _TAIL = 0.1
 """The axis need not go on once a node is down to this fraction of its points."""

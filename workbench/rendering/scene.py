@@ -128,6 +128,10 @@ class Scene:
     viewpoint: Vector | None
     """The position of the depth camera, if the cloud is a single depth image."""
     is_room: bool
+    angles: tuple[float, float] | None = None
+    """The azimuth and the elevation of the opening view, if they are not to be chosen."""
+    headroom: int = 0
+    """The pixels above and below the outline that the opening view keeps free for notes."""
 
     @classmethod
     def of(cls, cloud: PointCloud) -> Self:
@@ -211,6 +215,8 @@ class Scene:
         if self.is_flat:
             azimuth = -90.0
             elevation = 90.0 if camera.up_axis.endswith("z") else 0.0
+        elif self.angles:
+            azimuth, elevation = self.angles
         elif self.viewpoint:
             east, north, up = camera.enu_axes @ (self.viewpoint - self.origin)
             azimuth = degrees(atan2(north, east))
@@ -224,7 +230,8 @@ class Scene:
 
     def fit_all(self, camera: Camera) -> Camera:
         """Keep the camera's direction, and fill the view with the whole scan."""
-        fill = 0.88 if self.is_flat else 0.94, 0.85  # The banner may cover the top.
+        height = min(max(1 - 2 * self.headroom / camera.height, 0.55), 0.85)
+        fill = 0.88 if self.is_flat else 0.94, height  # The banner may cover the top.
         return camera.fitted(self.outline, fill, self.radius / 2)
 
     def fit_to(self, camera: Camera, positions: Floats) -> Camera:
@@ -232,7 +239,7 @@ class Scene:
         if len(positions) > _CHUNK:
             # A sample gives the shape, and the extreme points keep the ends in view.
             stride = len(positions) // _SAMPLE_SIZE
-            positions = np.vstack([positions[::stride], *_extremes(positions)])
+            positions = np.vstack([positions[::stride], *extremes(positions)])
         positions = positions[_finite_rows(positions)]
         if len(positions) == 0:
             return camera
@@ -255,7 +262,7 @@ def _shuffled(count: int) -> Indices:
     return order
 
 
-def _extremes(positions: Floats) -> Iterator[Floats]:
+def extremes(positions: Floats) -> Iterator[Floats]:
     for start in range(0, len(positions), _CHUNK):
         chunk = positions[start : start + _CHUNK]
         columns = np.ascontiguousarray(chunk.T)
@@ -295,7 +302,7 @@ def _outline(places: Floats, local: AnyArray) -> Floats:
     if len(places) <= _SAMPLE_SIZE:
         return np.asarray(places)
     farthest = ranges.argpartition(-_FARTHEST_OUTLINED)[-_FARTHEST_OUTLINED:]
-    return np.vstack([places[:_SAMPLE_SIZE], places[farthest], *_extremes(places)])
+    return np.vstack([places[:_SAMPLE_SIZE], places[farthest], *extremes(places)])
 
 
 def _main_part(offsets: Floats, is_scan: bool) -> Mask:

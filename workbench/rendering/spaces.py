@@ -9,13 +9,15 @@ import numpy as np
 from workbench.core.arrays import Bytes, Floats
 from workbench.core.color_spaces import hsv, hue_colors
 from workbench.pipeline.coordinates import EMBEDDING, Space
-from workbench.rendering.scene import Scene
+from workbench.rendering.scene import Scene, extremes
 
 _Notes = list[tuple[Floats, str]]
 
 _AXIS_COLOR = (152, 161, 176, 170)
 _MARGIN = 0.1
-"""Of the longest side. The names of the axes need this room."""
+"""Of the longest side. An axis reaches this far past the points."""
+_ANGLES = -62.0, 22.0
+_HEADROOM = 66
 _RIM_SEGMENTS = 72
 
 
@@ -34,14 +36,13 @@ class SpaceScene(NamedTuple):
         scene = Scene.of_positions(values, (1.0, 0.0, 0.0) if space.kind == "lab" else (0, 0, 1.0))
         inside = scene.outline
         if space.kind and len(scene.order):  # A small cluster far away is no stray here.
-            inside = values if len(scene.order) == len(values) else values[scene.order]
-        low, high = np.array([(column.min(), column.max()) for column in inside.T]).T
+            inside = np.vstack([inside, *extremes(values)])
+        low, high = inside.min(axis=0), inside.max(axis=0)
         segments, colors, notes = _cone() if space.kind == "hsv" else _axes(space, low, high)
         is_flat = scene.is_flat and not np.ptp(segments[..., 2])
-        ends = np.vstack([segments.reshape(-1, 3), low, high, scene.outline[:2000]])
-        middle = (ends.min(axis=0) + ends.max(axis=0)) / 2
-        outline = middle + (ends - middle) * (1 + _MARGIN)
-        return cls(space, replace(scene, outline=outline, is_flat=is_flat), segments, colors, notes)
+        ends = np.vstack([segments.reshape(-1, 3), inside])
+        scene = replace(scene, outline=ends, is_flat=is_flat, angles=_ANGLES, headroom=_HEADROOM)
+        return cls(space, scene, segments, colors, notes)
 
     def has_values_of(self, space: Space) -> bool:
         return space.source is self.space.source and space.axes == self.space.axes
@@ -67,9 +68,8 @@ def _cone() -> tuple[Floats, Bytes, _Notes]:
     hues = hue_colors(np.linspace(0, 360, _RIM_SEGMENTS + 1))
     rim, top, tip = hsv(hues), np.array([0, 0, 100.0]), np.zeros(3)
     spokes = [(tip, each) for each in rim[: -1 : _RIM_SEGMENTS // 6]]
-    segments = np.array([*pairwise(rim), *spokes, (tip, top), (top, rim[0])])
+    segments = np.array([*pairwise(rim), *spokes, (tip, 1.55 * top), (top, rim[0])])
     colors = np.full((len(segments), 4), _AXIS_COLOR, np.uint8)
     colors[:_RIM_SEGMENTS, :3], colors[_RIM_SEGMENTS:-2, 3] = hues[:-1], 70
-    notes = [(tip, "value 0"), (top, "value 100"), (rim[0], "chroma 100, hue 0°")]
-    thirds = [(rim[_RIM_SEGMENTS * n // 3], f"hue {120 * n}°") for n in (1, 2)]
-    return segments, colors, [*notes, *thirds]
+    notes = [(rim[_RIM_SEGMENTS * third // 3], f"hue {120 * third}°") for third in range(3)]
+    return segments, colors, [(1.55 * top, "value"), *notes]

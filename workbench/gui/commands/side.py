@@ -134,8 +134,13 @@ class SideActions(QObject):
         self.pane.view.point_clicked.connect(self._on_view_clicked)
         self.pane.view.arrived.connect(self.refresh)
         picking.changed.connect(self.refresh)
+        controller.display_changed.connect(self.refresh)
         controller.cloud_changed.connect(self._forget)
         self.space.setEnabled(False)
+
+    @property
+    def is_busy(self) -> bool:
+        return self._task.is_busy
 
     @property
     def is_settled(self) -> bool:
@@ -154,6 +159,8 @@ class SideActions(QObject):
             self._is_stale = True  # Let it finish, or a quick scrub would show nothing.
         elif (step or result) and len(drawing.colors) == len(controller.document.cloud):
             self.pane.offer(result.cloud if result else controller.document.cloud)
+            if self.pane.features and not self.space.isChecked():
+                self.pane.space.setCurrentIndex(0)
             last = controller.steps[-1].step if controller.steps else None
             shown = controller.run, step or last, None if step else result
             options = controller.display, self._picking.row, self.pane.features
@@ -218,8 +225,8 @@ class SideActions(QObject):
             else:
                 view.move_to_scene(scene.scene, view if before else self._main.view)
         self._scene = scene
-        view.set_caption(scene.space.title)
-        self.canvas.show_drawing(drawing)
+        view.set_caption(scene.space.title, is_low=True)
+        self.canvas.show_drawing(drawing, hides=self._controller.intermediate_step is None)
         picked = [] if row is None else [(scene.scene.positions[row], f"point {row:,}")]
         self.canvas.show_layer("axes", Layer(scene.segments, scene.colors, [*picked, *scene.notes]))
 

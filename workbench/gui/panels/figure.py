@@ -73,7 +73,7 @@ class FigureView(QWidget):
                 note = f"Down: λ = 1 / distance{scale}. Width: points. Click a branch to select it."
             else:
                 self._paint_matrix(painter, layout, self.figure.picked)
-                note = "Click a row to pick a point, or drag over rows to select their points."
+                note = "Click a row, or drag over rows, to select points."
             text = QRectF(self.rect()).adjusted(_MARGIN, self.covered_top, -_MARGIN, 0)
             text.adjust(0, _MARGIN, 0, -_MARGIN / 2)
             painter.setPen(self._ink(0.65))

@@ -22,6 +22,7 @@ class SidePane(QWidget):
         self.view, self.figure = CloudView(), FigureView()
         self.space = Chooser(narrow=True)
         self.space.setToolTip("The space in which the points are shown here")
+        self.space.setPlaceholderText("Show a feature space too")
         self.axes = [Chooser(narrow=True) for _ in range(3)]
         self._offered: list[str] = []
         self._axes_row, self._row = QWidget(), QHBoxLayout()
@@ -73,8 +74,8 @@ class SidePane(QWidget):
             chooser.setCurrentText(name if name in offered else default)
 
     def show_parts(self, has_space: bool, has_figure: bool) -> None:
+        self.space.setCurrentIndex(max(self.space.currentIndex(), 0) if has_space else -1)
         self.view.setVisible(has_space)
-        self.space.setEnabled(has_space)
         self.figure.setVisible(has_figure)
         self._axes_row.setVisible(has_space and self.space.currentData() == _THREE)
         self.set_covered_top(self._covered_top)

@@ -49,18 +49,18 @@ class TextbookPanel(Collapsible):
         controller = self._controller
         algorithm = controller.state.recipe.algorithm
         step = controller.intermediate_step
-        of_stage: Textbook | None = getattr(step and step.stage, "textbook", None)
-        textbook = of_stage or algorithm.textbook
+        stage = step.stage if step and step.stage and step.stage.textbook else None
+        textbook = (stage or algorithm).textbook
         self.setVisible(textbook is not None)
         if textbook is None or not self.heading.isChecked():
             self.heading.setText("How it works")
             self._fitted_of = None
             return
-        title = step.stage.title.partition(" (")[0] if step and step.stage and of_stage else ""
+        title = stage.title.partition(" (")[0] if stage else ""
         self.heading.setText(f"How it works: {title}" if title else "How it works")
         if step is None and controller.steps:
             step = controller.steps[-1].step
-        line = step.step.line if step and (of_stage or step.stage is None) else ""
+        line = step.step.line if step and step.stage is stage else ""
         symbols = f'<p style="color: {COLORS["muted"]}">{_rich(textbook.symbols)}</p>'
         formula = f'<p align="center" style="font-size: large">{_rich(textbook.objective)}</p>'
         self.objective.setText(formula + symbols)
@@ -69,7 +69,7 @@ class TextbookPanel(Collapsible):
         if controller.result is not self._fitted_of:
             self._fitted_of = result = controller.result
             self.fitted.setText(_fitted(result) if result else "")
-        self.fitted.setVisible(bool(self.fitted.text()) and not of_stage)
+        self.fitted.setVisible(bool(self.fitted.text()) and stage is None)
 
     def _scroll_into_view(self) -> None:
         scroller = self.parentWidget()
@@ -115,12 +115,13 @@ def _fitted(result: Result) -> str:
         more = f" (the first {count} of {len(values):,})" * (len(values) > _MOST_CLUSTERS)
         rows.append(f'<tr><td colspan="2" {muted}>{escape(name)}{more}</td>')
         for color, own in zip(colors, values, strict=False):
-            swatch = f'<td width="16" style="color: #{color.tobytes().hex()}">■</td>'
-            rows.append(f"<tr>{swatch}<td>{_numbers(own)}</td>")
+            swatch = f'<td style="color: #{color.tobytes().hex()}">■&nbsp;</td>'
+            rows.append(f'<tr>{swatch}<td width="100%">{_numbers(own)}</td>')
     for name, values in fitted.overall().items():
         text = f"<span {muted}>{escape(name)}</span> &nbsp;{_numbers(np.asarray(values))}"
         rows.append(f'<tr><td colspan="2">{text}</td>')
-    return f"<b>Fitted values of the result</b><table>{''.join(rows)}</table>" * bool(rows)
+    table = f'<table width="100%">{"".join(rows)}</table>'
+    return f"<b>Fitted values of the result</b>{table}" if rows else ""
 
 
 def _numbers(values: AnyArray) -> str:

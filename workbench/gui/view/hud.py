@@ -263,6 +263,7 @@ class Hud:
     unit: str = ""
     legend: Legend | None = None
     caption: str = ""
+    is_caption_low: bool = False
     covered_top: int = 0
     """How many pixels at the top of the view another widget covers."""
     outline: Sequence[Pixel] = ()
@@ -291,7 +292,7 @@ class Hud:
             yield _in_corner(image, camera, is_right=True, top=self.covered_top)
         if self.caption:
             image = _label_image(self.caption, style, room, _CAPTION_LINES)
-            yield _in_corner(image, camera, top=self.covered_top)
+            yield _in_corner(image, camera, self.is_caption_low, top=self.covered_top)
 
 
 def _in_corner(

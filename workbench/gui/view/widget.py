@@ -196,8 +196,8 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
     def caption(self) -> str:
         return self._hud.caption
 
-    def set_caption(self, text: str) -> None:
-        self._hud.caption = text
+    def set_caption(self, text: str, is_low: bool = False) -> None:
+        self._hud.caption, self._hud.is_caption_low = text, is_low
         self._request_frame()
 
     def set_covered_top(self, height: int) -> None:
