@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from PIL import Image
 from PySide6.QtCore import QPoint, Qt
-from PySide6.QtGui import QImage
 
 import workbench as wb
 from workbench.core.color_spaces import hsv_channel
@@ -20,8 +19,7 @@ def quick_motion(monkeypatch):
 
 
 def pixels(part):
-    image = part.grab().toImage().convertToFormat(QImage.Format.Format_RGBX8888)
-    return np.array(image.bits()).reshape(image.height(), -1, 4)[..., :3]
+    return widget.pixels_of(part.grab().toImage())
 
 
 def share_of(part, color):
@@ -48,9 +46,10 @@ def watch(user, algorithm, line):
 def test_the_points_move_into_the_embedding_and_back_to_make_way_for_the_matrix(user, tmp_path):
     user.drop(VARIED)
     assert user.space.views.side.isHidden()
-    side, frames = watch(user, wb.Spectral(k=3), "eigenvectors"), []
+    side, frames = watch(user, wb.Spectral(k=3), "graph"), []
+    assert (side.figure.isVisible(), side.view.isVisible()) == (True, False)
     side.view._animation.setDuration(10_000)
-    user.controller.seek(user.controller.position + 1)
+    user.controller.seek([step.step.line for _, step in user.controller.steps].index("embed"))
     user.wait(lambda: side.view.is_moving)
     for time in 0, 5000, 10_000:
         side.view._animation.setCurrentTime(time)

@@ -102,8 +102,8 @@ class Run:
         self.document, self.recipe, self.edits = document, recipe, edits
         self.history = StepHistory()
         self._detail: Detail | None = None
-        self._has_detail = self.has_centers = self.is_illustrated = False
-        """Whether any step so far has finer steps, centres, and a figure or an embedding."""
+        self._has_detail = self.has_centers = False
+        """Whether any step so far has finer steps, and whether any has centres."""
         self.scales: Scales | None = None
         """They are set before the first step."""
         self.job = Job(self._execute, "Clustering")
@@ -169,7 +169,6 @@ class Run:
     def _note(self, step: RunStep) -> None:
         self._has_detail |= step.step.detail is not None
         self.has_centers |= step.step.centers is not None or step.step.embedding is not None
-        self.is_illustrated |= step.is_illustrated
 
     def _outline(self) -> tuple[object, ...]:
         recipe = self.recipe

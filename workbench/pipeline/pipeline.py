@@ -169,7 +169,6 @@ def _refined(before: RunStep, stage: Refinement, work: Work) -> RunStep:
         highlight_meaning=step.highlight_meaning,
         fields=step.fields,
         trace=step.trace,
-        figure=step.figure if stage.keeps_centers else None,
         approximation=step.approximation,
         nbytes=ids.nbytes,
     )

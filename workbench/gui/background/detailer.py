@@ -1,6 +1,8 @@
 """Works out the finer steps of the displayed run, once someone looks at its steps."""
 
-from PySide6.QtCore import QObject, Signal
+from collections.abc import Callable
+
+from PySide6.QtCore import QObject
 
 from workbench.document.run import Detail, Run
 from workbench.gui.controller import Controller
@@ -8,14 +10,13 @@ from workbench.gui.worker import BackgroundTask
 
 
 class Detailer(QObject):
-    done = Signal()
-    """Emitted when the controller's steps have become the finer ones."""
-
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
         self._controller = controller
         self._run: Run | None = None
         """The run whose detail is being worked out."""
+        self.then: Callable[[], None] | None = None
+        """What to do once the steps that are being worked out are there."""
         self._task = BackgroundTask(self)
         self._task.done.connect(self._on_done)
         self._task.failed.connect(self._on_failed)
@@ -36,7 +37,7 @@ class Detailer(QObject):
     def _follow(self) -> None:
         controller = self._controller
         if self._run and (self._run is not controller.run or controller.is_running):
-            self._run = None
+            self._run = self.then = None
             self._task.cancel()
         if controller.intermediate_step:
             self.request()
@@ -45,7 +46,9 @@ class Detailer(QObject):
         run, self._run = self._run, None
         assert run is not None
         self._controller.seek(run.show_detail(detail, self._controller.position))
-        self.done.emit()
+        then, self.then = self.then, None
+        if then:
+            then()
 
     def _on_failed(self, error: Exception) -> None:
         assert self._run is not None

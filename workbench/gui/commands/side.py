@@ -40,6 +40,8 @@ class _Request:
     run: Run | None
     step: RunStep | None
     """The step on show, which may be the last."""
+    figure_step: RunStep | None
+    """The latest step so far that has a figure."""
     result: Result | None
     """It is None while an earlier step is on show."""
     drawing: Drawing
@@ -51,12 +53,13 @@ class _Request:
     earlier: SpaceScene | None
 
     def contents(self, work: Work) -> _Contents:
-        wants_space = self.is_asked_for or bool(self.step and self.step.step.embedding)
+        has_embedding = self.step is not None and self.step.step.embedding is not None
         # The points first move back from an embedding, before a figure takes its place.
         was_embedded = self.earlier is not None and self.earlier.space.kind == EMBEDDING
-        figure = None if was_embedded and not wants_space else self._figure(work)
-        if figure and not wants_space:
-            return _Contents(None, figure)
+        if not (self.is_asked_for or has_embedding or was_embedded):
+            return _Contents(None, self._figure(work))
+        has_room = self.is_asked_for or (has_embedding and self.figure_step is self.step)
+        figure = self._figure(work) if has_room else None
         shown = self.result if self.is_asked_for or self.step is None else None
         source = shown or self.step
         assert source is not None
@@ -85,7 +88,7 @@ class _Request:
         return drawing
 
     def _figure(self, work: Work) -> Figure | None:
-        run, step, row = self.run, self.step, self.picked
+        run, step, row = self.run, self.figure_step, self.picked
         if run is None or step is None or step.step.figure is None:
             return None
         figure = step.step.figure(work)
@@ -161,8 +164,9 @@ class SideActions(QObject):
             self.pane.offer(result.cloud if result else controller.document.cloud)
             if self.pane.features and not self.space.isChecked():
                 self.pane.space.setCurrentIndex(0)
-            last = controller.steps[-1].step if controller.steps else None
-            shown = controller.run, step or last, None if step else result
+            so_far = [entry.step for entry in controller.steps[: controller.position + 1]][::-1]
+            figure_step = next((each for each in so_far if each.step.figure), None)
+            shown = controller.run, next(iter(so_far), None), figure_step, None if step else result
             options = controller.display, self._picking.row, self.pane.features
             request = _Request(*shown, drawing, *options, self.space.isChecked(), self._scene)
             self._task.request(request.contents)
@@ -172,8 +176,8 @@ class SideActions(QObject):
         kind = type(controller.state.recipe.algorithm)
         if self._follows is not kind or not (run or controller.is_running):
             self._follows = None
-        is_watched = run and run.output and controller.intermediate_step
-        if run and is_watched and run.is_illustrated and kind is not self._declined:
+        step = controller.intermediate_step
+        if run and run.output and step and step.is_illustrated and kind is not self._declined:
             self._follows = kind
 
     def _close(self) -> None:
@@ -210,9 +214,13 @@ class SideActions(QObject):
         self.pane.figure.is_light = self._controller.display.on_light
         self.pane.figure.show_figure(contents.figure)
         self._views.show_side(True)
-        self.pane.show_parts(contents.space is not None, contents.figure is not None)
+        self.pane.show_parts(
+            contents.space is not None, bool(contents.figure or not contents.space)
+        )
         if contents.space:
             self._show_space(*contents.space)
+        else:
+            self._scene = None
         if self._is_stale:
             self._is_stale = False
             self.refresh()
@@ -227,7 +235,11 @@ class SideActions(QObject):
         self._scene = scene
         view.set_caption(scene.space.title, is_low=True)
         self.canvas.show_drawing(drawing, hides=self._controller.intermediate_step is None)
-        picked = [] if row is None else [(scene.scene.positions[row], f"point {row:,}")]
+        picked = (
+            []
+            if row is None or row >= len(drawing.colors)
+            else [(scene.scene.positions[row], f"point {row:,}")]
+        )
         self.canvas.show_layer("axes", Layer(scene.segments, scene.colors, [*picked, *scene.notes]))
 
     def _on_view_clicked(self, row: int) -> None:
@@ -239,6 +251,8 @@ class SideActions(QObject):
     def _select(self, region: Mask) -> None:
         """As a cluster if the rows are exactly one, and otherwise as points."""
         controller, result = self._controller, self._controller.result
+        if len(region) != len(controller.document.cloud):  # The figure is of an earlier cloud.
+            return
         self._picking.put_away()
         if result and not controller.intermediate_step:
             cluster = int(result.ids[region.argmax()])

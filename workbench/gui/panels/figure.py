@@ -65,6 +65,10 @@ class FigureView(QWidget):
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), QColor(COLORS["paper" if self.is_light else "canvas"]))
             if self.figure is None:
+                painter.setPen(self._ink(0.65))
+                painter.drawText(
+                    self.rect(), _Align.AlignCenter, "The figure comes in a later step."
+                )
                 return
             layout = self.figure.layout
             if isinstance(layout, TreeLayout):

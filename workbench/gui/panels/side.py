@@ -1,12 +1,15 @@
 """The pane beside the scan, with the space that is clustered and a step's figure."""
 
+import numpy as np
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QWidget
 
+from workbench.core.arrays import Bytes
 from workbench.core.cloud import PointCloud
 from workbench.gui.panels.figure import FigureView
 from workbench.gui.view import CloudView
+from workbench.gui.view.widget import pixels_of
 from workbench.gui.widgets.basics import button_for, column
 from workbench.gui.widgets.inputs import Chooser
 from workbench.pipeline.coordinates import COLOR_TITLES, offered_axes
@@ -80,6 +83,13 @@ class SidePane(QWidget):
         self._axes_row.setVisible(has_space and self.space.currentData() == _THREE)
         self.set_covered_top(self._covered_top)
         self._rows.activate()
+
+    def snapshot(self) -> Bytes:
+        """The pixels of the space and the figure, without the controls."""
+        parts = [self.view.snapshot()] if self.view.isVisible() else []
+        return np.vstack(
+            parts + [pixels_of(self.figure.grab().toImage())] * self.figure.isVisible()
+        )
 
     def set_covered_top(self, height: int) -> None:
         self._covered_top = height

@@ -30,8 +30,6 @@ class Timeline(QWidget):
     def __init__(self, controller: Controller, painter: Painter, detailer: Detailer) -> None:
         super().__init__()
         self._controller, self._painter, self._detailer = controller, painter, detailer
-        self._waiting: Callable[[], None] | None = None
-        """The latest command, which is carried out once the finer steps are there."""
         self._seconds = np.empty(0)
         self._plotted: object = None
         self._player = QTimer(self)
@@ -65,7 +63,6 @@ class Timeline(QWidget):
         controller.step_changed.connect(self._refresh)
         controller.result_changed.connect(self._refresh)
         controller.state_changed.connect(self.pause)
-        detailer.done.connect(self._on_detailed)
         self._refresh()
 
     @property
@@ -76,7 +73,7 @@ class Timeline(QWidget):
         self._detailer.request()
 
     def pause(self) -> None:
-        self._waiting = None
+        self._detailer.then = None
         if self.is_playing:
             self._player.stop()
             self.play.setIcon(icon("play"))
@@ -143,12 +140,8 @@ class Timeline(QWidget):
     def _must_wait(self, command: Callable[[], None]) -> bool:
         """Whether the finer steps are still being worked out. If so, `command` follows them."""
         self._detailer.request()
-        self._waiting = command if self._detailer.is_busy else None
+        self._detailer.then = command if self._detailer.is_busy else None
         return self._detailer.is_busy
-
-    def _on_detailed(self) -> None:
-        if self._waiting:
-            self._waiting()
 
     def _on_slid(self, position: int) -> None:
         self._seek_fraction(position / max(self.slider.maximum(), 1))

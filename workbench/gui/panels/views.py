@@ -2,7 +2,7 @@
 
 import numpy as np
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QAction, QImage
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import (
     QGridLayout,
     QHBoxLayout,
@@ -77,9 +77,10 @@ class Views(QWidget):
         picture = self.main.snapshot()
         if self.side.isHidden():
             return picture
-        image = self.side.grab().toImage().convertToFormat(QImage.Format.Format_RGBX8888)
-        pixels = np.frombuffer(image.constBits(), np.uint8).reshape(image.height(), -1, 4)
-        return np.hstack([picture, pixels[: len(picture), :, :3]])
+        side = self.side.snapshot()[: len(picture)]
+        return np.hstack(
+            [picture, np.pad(side, ((0, len(picture) - len(side)), (0, 0), (0, 0)), "edge")]
+        )
 
     def add_commands(self, *commands: QAction) -> None:
         for command in commands:

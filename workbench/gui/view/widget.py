@@ -287,9 +287,7 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
             image = self.grabFramebuffer()
             if not (self.scene and self._renderer) or self._renderer.frame_is_complete:
                 break
-        image = image.convertToFormat(QImage.Format.Format_RGBX8888)
-        pixels = np.frombuffer(image.constBits(), np.uint8)
-        return np.array(pixels.reshape(image.height(), image.width(), 4)[..., :3])
+        return pixels_of(image)
 
     def initializeGL(self) -> None:
         self._renderer = Renderer()
@@ -387,6 +385,13 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
             self._request_frame()
         else:
             self._refinement.start(0)
+
+
+def pixels_of(image: QImage) -> Bytes:
+    """As (height, width, 3)."""
+    image = image.convertToFormat(QImage.Format.Format_RGBX8888)
+    pixels = np.frombuffer(image.constBits(), np.uint8)
+    return np.array(pixels.reshape(image.height(), image.width(), 4)[..., :3])
 
 
 def _checked(array: AnyArray, name: str, kind: type, shape: tuple[int, ...]) -> AnyArray:
