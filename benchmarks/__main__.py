@@ -22,6 +22,7 @@ SUITES = (
     "kmedoids",
     "gmm",
     "spectral",
+    "estimators",
     "automatic",
     "stages",
     "airborne",

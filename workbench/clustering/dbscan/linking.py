@@ -221,11 +221,17 @@ def _list_core_points(cells: Cells, core: Mask, cell: int, members: Indices, cou
 
 
 def attach_border_points(
-    index: CellIndex, min_samples: int, core: Mask, ids: Labels, work: Work
+    index: CellIndex,
+    min_samples: int,
+    core: Mask,
+    ids: Labels,
+    work: Work,
+    to_lowest_id: bool = False,
 ) -> int:
     """Give each border point the id of its nearest core point, and return their number.
 
     `ids` is in input order. Ties go to the lowest row, so the result does not depend on any order.
+    With `to_lowest_id` it takes the lowest id among its core points instead.
     """
     cores_before = _running_count(core)
 
@@ -236,7 +242,7 @@ def attach_border_points(
         runs = index.runs_around(
             first, _have_non_core(index.cells, cores_before, first, last), False
         )
-        return _attach(index.cells, runs, core, cores_before, ids, start, stop)
+        return _attach(index.cells, runs, core, cores_before, ids, to_lowest_id, start, stop)
 
     return sum(work.spread(attach, len(core), points_per_chunk(min_samples))) if core.any() else 0
 
@@ -263,7 +269,14 @@ def _have_non_core(cells: Cells, cores_before: Indices, first: int, last: int) -
 
 @kernel
 def _attach(
-    cells: Cells, runs: Runs, core: Mask, cores_before: Indices, ids: Labels, start: int, stop: int
+    cells: Cells,
+    runs: Runs,
+    core: Mask,
+    cores_before: Indices,
+    ids: Labels,
+    to_lowest_id: bool,
+    start: int,
+    stop: int,
 ) -> int:
     attached = 0
     for block in blocks_of(runs):
@@ -275,7 +288,7 @@ def _attach(
             continue
         for point in span(max(first, start), min(last, stop)):
             if not core[point]:
-                row = _row_of_nearest_core_point(cells, runs, block, core, point)
+                row = _row_of_core_point(cells, runs, block, core, ids, to_lowest_id, point)
                 if row < len(ids):
                     ids[cells.rows[point]] = ids[row]
                     attached += 1
@@ -283,7 +296,9 @@ def _attach(
 
 
 @inline
-def _row_of_nearest_core_point(cells: Cells, runs: Runs, block: int, core: Mask, point: int) -> int:
+def _row_of_core_point(
+    cells: Cells, runs: Runs, block: int, core: Mask, ids: Labels, to_lowest_id: bool, point: int
+) -> int:
     """Return the number of points if no core point is within eps."""
     nearest, least = len(core), cells.squared_radius
     for run in runs_of(runs, block):
@@ -297,7 +312,12 @@ def _row_of_nearest_core_point(cells: Cells, runs: Runs, block: int, core: Mask,
                 lane = first_lane(near)
                 near &= near - 1
                 row = cells.rows[others + lane]
-                if core[others + lane] and (distances[lane] < least or row < nearest):
+                if not core[others + lane]:
+                    continue
+                if to_lowest_id:
+                    if nearest == len(core) or ids[row] < ids[nearest]:
+                        nearest = row
+                elif distances[lane] < least or row < nearest:
                     nearest, least = row, distances[lane]
                     near &= distances <= least
     return nearest

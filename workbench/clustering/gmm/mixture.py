@@ -153,7 +153,10 @@ class EMFitter:
 
     def iterations(self, nearest: Mixture, work: Work) -> Iterator[EMIteration]:
         """Alternate E and M steps, starting from the nearest-centre groups. The caller stops it."""
-        mixture = nearest.m_step(e_step(self._coords, nearest.densities, work))
+        first = nearest.m_step(e_step(self._coords, nearest.densities, work))
+        return self.iterations_from(first, work)
+
+    def iterations_from(self, mixture: Mixture, work: Work) -> Iterator[EMIteration]:
         while True:
             moments = e_step(self._coords, mixture.densities, work)
             yield EMIteration(mixture, moments.log_likelihood / len(self._rows))
