@@ -78,8 +78,7 @@ def test_a_small_cloud_skips_only_the_points_that_reach_nothing_new():
     assert 50 < follow_the_textbook(values, 0.3, 5).count("expand") <= growth.MOST_POINT_STEPS
     for (_, _, before, _), (step, line, after, _) in pairwise(growing(values, algorithm)):
         if line == "expand":
-            segments, ids = step.step.lines()
-            spokes, circle = segments[ids >= 0, :, :2], segments[ids < 0, :, :2]
+            circle, spokes = np.split(step.step.lines().segments[..., :2], [40])
             assert sorted(spokes[:, 1].tolist()) == sorted(values[before != after].tolist())
             assert np.allclose(np.linalg.norm(circle - spokes[0, 0], axis=2), 0.3)
 

@@ -39,7 +39,7 @@ def test_each_trial_is_a_plane_through_three_points_with_its_inliers():
     best, best_share = np.zeros(len(xyz), bool), 0
     for step in trials:
         segments, ids = step.lines()
-        corners, labels = segments[ids < 0, 0], step.labelling(Work())
+        corners, labels = segments[ids == 0, 0], step.labelling(Work())
         assert all((xyz == corner).all(axis=1).any() for corner in corners)
         assert inliers(segments.reshape(-1, 3), corners, 1e-5).all()
         own, share = inliers(xyz, corners, 0.02), float(re.search(r"([\d.]+)%", step.caption)[1])
@@ -95,7 +95,7 @@ def test_each_opening_equals_scipys(monkeypatch, side):
         before, objects = opened, objects | new
         if new.any():
             step = openings.pop(0)
-            assert f"narrower than {2 * radius + 1}." in step.caption
+            assert f"narrower than {2 * radius + 1} cells." in step.caption
             assert np.array_equal(step.labelling(Work()) == 0, objects.ravel())
             assert np.array_equal(step.highlight(Work()) > 0, new.ravel())
             ends = step.lines().segments.reshape(-1, 3)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.clustering.circles import NEUTRAL, circles, lines_of
+from workbench.clustering.circles import circles, lines_of
 from workbench.clustering.dbscan.breadth_first import BreadthFirstSearch, Expansion
 from workbench.core.arrays import Floats, Indices, Keys, Labels, Mask
 from workbench.core.labels import NOISE
@@ -69,18 +69,15 @@ class _Steps(NamedTuple):
     def of(self, clusters: list[_Cluster], sizes: Keys) -> Iterator[Step]:
         expansions = [cluster.expansion for cluster in clusters]
         points = _points_to_show(expansions) if len(self.ids) <= _SMALL_CLOUD else None
-        waves = [each.waves() for each in expansions]
-        most = MOST_WAVE_STEPS
-        while sum(min(len(each), most) for each in waves) > MOST_WAVE_STEPS:
-            most -= 1
-        for cluster, ends in zip(clusters, waves, strict=True):
+        # A large cluster takes more of the steps, since more of its growth can be seen.
+        weights = sizes[: len(clusters)] ** (2 / 3)
+        for cluster, share in zip(clusters, weights / weights.sum(), strict=True):
             yield self._seed(cluster)
             if points:
                 yield from (self._point(cluster, int(done)) for done in points[cluster.rank])
             else:
-                # The last wave reaches nothing, which is the state of the complete cluster.
-                shown = np.linspace(1, len(ends) - 1, min(len(ends) - 1, most), dtype=int)
-                yield from (self._wave(cluster, int(wave), ends[wave - 1]) for wave in shown)
+                waves = _waves_to_show(cluster.expansion, int(share * MOST_WAVE_STEPS))
+                yield from (self._wave(cluster, wave, done) for wave, done in waves)
             yield self._complete(cluster)
         done = len(clusters)
         while done < len(sizes):
@@ -97,8 +94,8 @@ class _Steps(NamedTuple):
 
     def _seed(self, cluster: _Cluster) -> Step:
         caption = (
-            f"Cluster {cluster.rank + 1} starts from a seed: any {self.growth.noun} that is in no "
-            "cluster yet (grey). The circle shows its neighbourhood."
+            f"Cluster {cluster.rank + 1} starts from a seed, in the middle of the circle: any "
+            f"{self.growth.noun} that is in no cluster yet (grey)."
         )
         return self._step(caption, cluster, 0, "start", partial(self._around_frontier, cluster, 0))
 
@@ -179,8 +176,21 @@ class _Steps(NamedTuple):
 
     def _lines(self, centers: Floats, spokes: Floats, cluster: _Cluster) -> Lines:
         points, eps, _, to_cloud = self.growth
-        lines = lines_of((circles(points, centers, eps), NEUTRAL), (spokes, cluster.id))
+        lines = lines_of((np.concatenate([circles(points, centers, eps), spokes]), cluster.id))
         return lines._replace(segments=to_cloud(lines.segments)) if to_cloud else lines
+
+
+def _waves_to_show(expansion: Expansion, most: int) -> list[tuple[int, int]]:
+    """The numbers of the waves that get a step, and of the points that are expanded by then.
+
+    If not every wave can have one, those with a small frontier are the first to go without.
+    """
+    ends = expansion.waves()
+    shown = np.arange(len(ends) - 1)  # The last wave reaches nothing.
+    if len(shown) > most:
+        progress = np.sqrt(np.diff(ends)).cumsum()
+        shown = np.unique(progress.searchsorted(np.linspace(0, progress[-1], most)))
+    return [(wave + 1, ends[wave]) for wave in shown.tolist()]
 
 
 def _points_to_show(expansions: list[Expansion]) -> list[Indices] | None:

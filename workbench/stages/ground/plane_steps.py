@@ -15,7 +15,7 @@ from workbench.spatial.points import Points
 
 FIRST_SHOWN = 12
 """After so many trials, only those that beat the best one get a step."""
-_GRID_LINES = 7
+_GRID_LINES = 5
 _OUTLINE_SAMPLE = 4096
 _INLIER, _NEUTRAL = 0, -1
 
@@ -45,7 +45,7 @@ class PlaneSteps(NamedTuple):
                     yield self._step(caption, "count", plane, corners, best)
         yield self._step(
             f"After {counted(number, 'trial')}, the best plane is refitted by least squares to its "
-            f"inliers (coloured): the points within {self.distance:g} of it.",
+            f"inliers (coloured), which are within {self.distance:g}.",
             "refit",
             largest,
         )
@@ -86,10 +86,10 @@ class PlaneSteps(NamedTuple):
         ticks = np.linspace(low, high, _GRID_LINES)
         nodes = center + np.stack(np.meshgrid(*ticks.T), axis=-1) @ axes[:, 1:].T
         segments = np.concatenate([nodes[:, [0, -1]], nodes[[0, -1]].swapaxes(0, 1)])
-        ids = np.full(len(segments), _INLIER, np.int32)
+        ids = np.full(len(segments), _NEUTRAL, np.int32)
         if corners is None:
             return Lines(segments, ids)
         triangle = np.stack([corners, np.roll(corners, 1, axis=0)], axis=1)
         return Lines(
-            np.concatenate([segments, triangle]), np.append(ids, np.full(3, _NEUTRAL, np.int32))
+            np.concatenate([segments, triangle]), np.append(ids, np.full(3, _INLIER, np.int32))
         )

@@ -26,7 +26,7 @@ class TerrainSteps:
     """Records the openings of every block. The surface is kept only along a few profiles."""
 
     def __init__(self, points: Points, cell: float, tolerance: float, work: Work) -> None:
-        self._points, self._cell, self._tolerance = points, cell, tolerance
+        self._points, self._tolerance = points, tolerance
         self._level = points.levelled(work)
         self._cells, self._minima = find_cell_minima(self._level, cell, work)
         self._removed_at = np.full(len(self._minima), _NEVER, np.uint8)
@@ -58,23 +58,23 @@ class TerrainSteps:
         counts = np.bincount(self._removed_at, minlength=_NEVER + 1).tolist()
         outliers = counted(counts[_LOW_OUTLIER], "low outlier")
         yield self._opening(
-            f"The lowest points of cells {self._cell:g} wide make a first surface (brown, with "
-            f"profiles). Grey points lie above it. It leaves out {outliers} (dark).",
+            "The lowest point of each cell of a grid gives a first surface (brown, with profile "
+            "lines). Grey points lie above it."
+            + (f" It leaves out {outliers} (dark)." if counts[_LOW_OUTLIER] else ""),
             0,
         )
         for radius in range(1, _NEVER):
             if counts[radius]:
                 yield self._opening(
-                    f"An opening cuts off what is narrower than {(2 * radius + 1) * self._cell:g}. "
-                    f"That lowers {counted(counts[radius], 'more cell')} (pale) by enough to be "
-                    "objects (coloured).",
+                    f"An opening levels whatever is narrower than {2 * radius + 1} cells. "
+                    "Cells that drop too far are objects (coloured), and it adds "
+                    f"{counts[radius]:,} (pale).",
                     radius,
                 )
         is_changed = ground != (self._removed_at == _NEVER)
         yield Step(
-            f"Corrections (pale): {counted(int((is_changed & ground).sum()), 'cell')} on ridges "
-            f"and edges became ground again (brown), and {(is_changed & ~ground).sum():,} on roofs "
-            "and spikes became objects.",
+            f"Corrected {counted(int(is_changed.sum()), 'cell')} (pale). Ridges and terrace edges "
+            "are ground again (brown), and roofs and spikes are objects (coloured).",
             lambda work: self._labels(np.where(ground, GROUND, _OBJECT), work),
             highlight=lambda work: self._tint(is_changed, work),
             line="correct",
