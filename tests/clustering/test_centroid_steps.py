@@ -52,7 +52,7 @@ def test_e_and_m_steps_are_lloyds_and_the_reassigned_points_are_pale():
     assert len(steps) > 6
     for e_step, m_step in zip(steps[::2], steps[1::2], strict=True):
         earlier, ids = ids, squared_distances(values, centers).argmin(axis=1)
-        assert earlier is None or np.array_equal(e_step.highlight(Work()), ids != earlier)
+        assert earlier is None or np.array_equal(e_step.highlight(Work()) > 0, ids != earlier)
         for step in e_step, m_step:
             segments, line_ids = step.step.lines()
             assert np.array_equal(step.ids(Work()), ids)
@@ -160,7 +160,7 @@ def test_a_swap_states_what_it_gains_and_is_the_best_for_its_point(p):
         assert figures_in(trial.caption) == pytest.approx(sums, rel=0.006)
         assert figures_in(swapped.caption) == pytest.approx([-changes.sum()], rel=0.006)
         clear = abs(changes) > 1e-9
-        assert np.array_equal(trial.highlight(Work())[clear], changes[clear] < 0)
+        assert np.array_equal(trial.highlight(Work())[clear] > 0, changes[clear] < 0)
         assert not trial.highlight(Work())[changes == 0].any()
         others = [np.delete(old, each, axis=1).min(axis=1) for each in range(6)]
         assert np.minimum(others, new[:, replaced]).sum(axis=1).argmin() == replaced

@@ -19,9 +19,9 @@ from workbench.clustering.kmeans.assignment import (
 )
 from workbench.clustering.kmeans.hartigan import transfer_passes
 from workbench.clustering.kmeans.initialization import CentroidDistances
-from workbench.clustering.kmeans.single_moves import Partition, PassMoves
+from workbench.clustering.kmeans.single_moves import Partition, PassMoves, pale_where
 from workbench.clustering.kmeans.voronoi import has_borders, with_borders
-from workbench.core.arrays import Floats, Labels, Mask
+from workbench.core.arrays import AnyArray, Floats, Labels, Mask
 from workbench.core.fitted import ByCluster, Fitted
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted
@@ -218,7 +218,7 @@ class KMeansRun:
         labelling: Callable[[Work], Labels] | None = None,
         nbytes: int = 0,
         *,
-        highlight: Callable[[Work], Mask] | None = None,
+        highlight: Callable[[Work], AnyArray] | None = None,
         dividers: Floats | None = None,
         earlier: Floats | None = None,
     ) -> Step:
@@ -267,13 +267,16 @@ class KMeansRun:
 
 def _preview(
     origin: Floats, centers: Floats, earlier: Floats | None, values: Floats, work: Work
-) -> tuple[Labels, Mask | None]:
+) -> tuple[Labels, AnyArray | None]:
     ids = predict_nearest(origin, centers, values, work)
-    return ids, None if earlier is None else ids != predict_nearest(origin, earlier, values, work)
+    if earlier is None:
+        return ids, None
+    return ids, pale_where(ids != predict_nearest(origin, earlier, values, work))
 
 
-def _reassigned(tree: BoxTree, centers: Floats, earlier: Floats, work: Work) -> Mask:
-    return np.not_equal(*(nearest_centroids(tree, each, work) for each in (centers, earlier)))
+def _reassigned(tree: BoxTree, centers: Floats, earlier: Floats, work: Work) -> AnyArray:
+    ids = nearest_centroids(tree, centers, work)
+    return pale_where(ids != nearest_centroids(tree, earlier, work))
 
 
 def _with_single_moves(moves: PassMoves, number: int, whole: Step, work: Work) -> list[Step]:

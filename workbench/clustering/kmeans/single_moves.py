@@ -13,12 +13,12 @@ import numpy as np
 
 from workbench.clustering.circles import NEUTRAL, circles, lines_of
 from workbench.clustering.kmeans.assignment import INERTIA
-from workbench.core.arrays import Floats, Labels, Mask
+from workbench.core.arrays import AnyArray, Floats, Labels, Mask
 from workbench.core.step import Lines, Step
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 
-_RING = 0.012
+_RING = 0.022
 """The radius of the ring around a point, as a share of the cloud's size."""
 
 
@@ -77,21 +77,18 @@ class PassMoves:
             )
             yield self._step(caption, "move", new, int(places[move]) + 1, rows[move], pair, work)
 
-    def moved(self, work: Work) -> Mask:
-        changed: Mask = self.before.ids(work) != self.after(work)
-        return changed
+    def moved(self, work: Work) -> AnyArray:
+        return pale_where(self.before.ids(work) != self.after(work))
 
     def _costs(self, squares: Floats, sizes: Floats) -> str:
         if not self.is_hartigan:
             own, other = _told_apart(np.sqrt(squares))
             return (
-                f"the ringed point is {own} from its own centroid, but only {other} from another."
+                f"the circled point is {own} from its own centroid, but only {other} from another."
             )
         own, other = _told_apart(_inertia_changes(squares, sizes))
         though = ", although that centroid is farther" if squares[1] > squares[0] else ""
-        return (
-            f"the ringed point costs {own} in its own cluster, but only {other} in another{though}."
-        )
+        return f"the circled point costs {own} in its own cluster, but only {other} in another{though}."
 
     def _gain(self, squares: Floats, sizes: Floats) -> float:
         return float(np.subtract(*_inertia_changes(squares, sizes)))
@@ -113,6 +110,7 @@ class PassMoves:
             {INERTIA: float(state.inertia)},
             centers,
             partial(_spokes, self.points, self.points.values[row], centers, pair),
+            lambda _: np.arange(len(self.points)) == row,
             line=line,
         )
 
@@ -120,6 +118,11 @@ class PassMoves:
         ids, rows = self.before.ids(work), self.points.tree(work).rows[:visited]
         ids[rows] = self.after(work).take(rows)
         return ids
+
+
+def pale_where(mask: Mask) -> AnyArray:
+    """A highlight through which the clusters' colours still show."""
+    return mask * np.float32(0.65)
 
 
 def ring_around(points: Points, place: Floats) -> Floats:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from workbench.clustering.circles import NEUTRAL, lines_of
-from workbench.clustering.kmeans.single_moves import ring_around
+from workbench.clustering.kmeans.single_moves import pale_where, ring_around
 from workbench.clustering.kmedoids.minkowski import TINY, nearest_medoids
-from workbench.core.arrays import Floats, Indices, Mask
+from workbench.core.arrays import AnyArray, Floats, Indices
 from workbench.core.step import Lines, Step
 from workbench.core.work import Work
 from workbench.spatial.points import Points
@@ -30,7 +30,7 @@ class Swap:
         gain, loss = -changes[changes < 0].sum(), changes[changes > 0].sum()
         trial = replace(
             self.before,
-            caption=f"{self.heading}: try the ringed point in place of a medoid. The pale points "
+            caption=f"{self.heading}: try the circled point in place of a medoid. The pale points "
             f"would come {gain:,.4g} nearer in total, and others go {loss:,.4g} farther.",
             lines=self._lines,
             highlight=self._gainers,
@@ -52,8 +52,8 @@ class Swap:
         )
         return new - old
 
-    def _gainers(self, work: Work) -> Mask:
-        return self._changes(self.points, work) < 0
+    def _gainers(self, work: Work) -> AnyArray:
+        return pale_where(self._changes(self.points, work) < 0)
 
     def _lines(self) -> Lines:
         old, new = self._medoids

@@ -64,7 +64,11 @@ class SpectralSteps:
 
     def graph(self, caption: str) -> Iterator[Step]:
         count = self.spectrum.component_count
-        step = self._graph_step(caption, all_noise(len(self.nodes.points)), "in random order")
+        step = self._graph_step(
+            f"{caption} They are the bright cells of the affinity matrix.",
+            all_noise(len(self.nodes.points)),
+            "in random order",
+        )
         yield replace(step, line="graph")
         if count > 1:
             yield self._graph_step(
@@ -78,8 +82,8 @@ class SpectralSteps:
         """With k components or more, the embedding is known without solving: k spots."""
         k, ids, count = self.k, self.spectrum.components, self.spectrum.component_count
         ending = (
-            f"The graph has {counted(count, 'connected component')} and k is {k:,}, so no edge is "
-            "cut."
+            "Back in the cloud, each point keeps its cluster from the embedding. The graph has "
+            f"{counted(count, 'connected component')} and k is {k:,}, so no edge is cut."
         )
         if count > k:
             ids = merge_surplus(self.nodes.points, ids, k, work)
