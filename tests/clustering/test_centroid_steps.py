@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.spatial import Voronoi, distance
 
 import workbench as wb
-from tests.clouds import UTM, blobs, scan, squared_distances
+from tests.clouds import UTM, awkward_clouds, blobs, scan, squared_distances
 from workbench.clustering.kmeans.voronoi import voronoi_borders
 from workbench.core.work import Work
 from workbench.spatial.points import Points
@@ -43,6 +43,20 @@ def test_each_step_marks_a_line_of_the_pseudocode_and_the_last_is_the_result(alg
     assert len(steps) < 200
     assert max(len(each.caption) for each in steps) <= 175
     assert np.array_equal(steps[-1].labels, wb.cluster(flat(), algorithm).labels)
+
+
+@pytest.mark.parametrize("name", awkward_clouds())
+def test_every_step_of_an_awkward_cloud_can_be_drawn(name):
+    values, work = awkward_clouds()[name], Work()
+    hartigan, medoids = wb.KMeans(k=4, method="hartigan", init="random"), wb.KMedoids(k=4, p=100)
+    for algorithm in hartigan, medoids.replace(restarts=1), wb.Spectral(k=4):
+        for each in wb.steps(values, algorithm):
+            step = each.step
+            drawn = [step.lines and step.lines().segments, each.highlight(work)]
+            drawn += [show and show(work).values for show in (step.embedding, step.figure)]
+            assert all(np.isfinite(array).all() for array in drawn if array is not None)
+            assert not re.search(r"\b(nan|inf)\b", each.caption)
+        assert all(np.isfinite(array).all() for array in each.result.fitted.values())
 
 
 def test_e_and_m_steps_are_lloyds_and_the_reassigned_points_are_pale():

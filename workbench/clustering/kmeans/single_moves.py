@@ -15,6 +15,7 @@ from workbench.clustering.circles import NEUTRAL, circles, lines_of
 from workbench.clustering.kmeans.assignment import INERTIA
 from workbench.core.arrays import AnyArray, Floats, Labels, Mask
 from workbench.core.step import Lines, Step
+from workbench.core.wording import in_digits
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 
@@ -61,19 +62,21 @@ class PassMoves:
             shifts = sums / own_sizes.clip(1)[:, None]
             return _State(means + shifts, own_sizes, max(inertia - (shifts * sums).sum(), 0.0))
 
-        for move in np.unique(np.linspace(0, len(rows) - 1, most).round().astype(int)).tolist():
+        # In each part of the pass, the point farthest from its centroid is the easiest to see.
+        remoteness = np.square(values - self.before.means[sources]).sum(axis=1)
+        for part in np.array_split(np.arange(len(rows)), min(most, len(rows))):
+            move = int(part[remoteness[part].argmax()])
             work.check()
-            pair, title = (
-                [sources[move], targets[move]],
-                f"{heading}, move {move + 1:,} of {len(rows):,}",
-            )
+            pair = [sources[move], targets[move]]
+            title = f"{heading}, move {move + 1:,} of {len(rows):,}"
             old, new = state_after(move), state_after(move + 1)
             squares = np.square(values[move] - old.centers[pair]).sum(axis=1)
             caption = f"{title}: {self._costs(squares, old.sizes[pair])}"
             yield self._step(caption, "compare", old, int(places[move]), rows[move], pair, work)
+            gain = np.subtract(*_inertia_changes(squares, old.sizes[pair]))
             caption = (
                 f"{title}: the point changes cluster, and both centroids shift at once. The "
-                f"inertia falls by {self._gain(squares, old.sizes[pair]):.3g}."
+                f"inertia falls by {in_digits(gain, 3)}."
             )
             yield self._step(caption, "move", new, int(places[move]) + 1, rows[move], pair, work)
 
@@ -88,10 +91,8 @@ class PassMoves:
             )
         own, other = _told_apart(_inertia_changes(squares, sizes))
         though = ", although that centroid is farther" if squares[1] > squares[0] else ""
-        return f"the circled point costs {own} in its own cluster, but only {other} in another{though}."
-
-    def _gain(self, squares: Floats, sizes: Floats) -> float:
-        return float(np.subtract(*_inertia_changes(squares, sizes)))
+        costs = f"{own} in its own cluster, but only {other} in another"
+        return f"the circled point costs {costs}{though}."
 
     def _step(
         self,
@@ -145,7 +146,7 @@ def _inertia_changes(squares: Floats, sizes: Floats) -> Floats:
 def _told_apart(values: Floats) -> list[str]:
     """With as many digits as it takes to see that they differ."""
     for digits in range(3, 14):
-        texts = [f"{each:.{digits}g}" for each in values]
+        texts = [in_digits(each, digits) for each in values]
         if texts[0] != texts[1]:
             break
     return texts

@@ -30,7 +30,7 @@ from workbench.core.guide import Guide
 from workbench.core.parameters import Count, Seed, parameter
 from workbench.core.step import Step
 from workbench.core.textbook import Textbook
-from workbench.core.wording import counted
+from workbench.core.wording import counted, in_digits
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 
@@ -130,7 +130,7 @@ class KMedoids(Algorithm):
             trajectory.extend(points.values[medoids])
             caption = (
                 f"{heading}: another point{among} replaces a medoid. The total distance falls by "
-                f"{loss - swapped.loss:,.4g}."
+                f"{in_digits(loss - swapped.loss, 4)}."
             )
             before, loss = step, swapped.loss
             step = self._step(caption, "swap", points, medoids, trajectory, loss)

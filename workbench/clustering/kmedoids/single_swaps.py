@@ -9,6 +9,7 @@ from workbench.clustering.kmeans.single_moves import pale_where, ring_around
 from workbench.clustering.kmedoids.minkowski import TINY, nearest_medoids
 from workbench.core.arrays import AnyArray, Floats, Indices
 from workbench.core.step import Lines, Step
+from workbench.core.wording import in_digits
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 
@@ -27,11 +28,11 @@ class Swap:
 
     def steps(self, work: Work) -> list[Step]:
         changes = self.weights * self._changes(Points(self.points.values[self.rows], work), work)
-        gain, loss = -changes[changes < 0].sum(), changes[changes > 0].sum()
+        gain, loss = (in_digits(each.clip(0).sum(), 4) for each in (-changes, changes))
         trial = replace(
             self.before,
             caption=f"{self.heading}: try the circled point in place of a medoid. The pale points "
-            f"would come {gain:,.4g} nearer in total, and others go {loss:,.4g} farther.",
+            f"would come {gain} nearer in total, and others go {loss} farther.",
             lines=self._lines,
             highlight=self._gainers,
             line="try",

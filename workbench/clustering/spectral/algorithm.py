@@ -147,8 +147,9 @@ class Spectral(Algorithm):
         else:
             rest = steps.cut(self.seed, work)
         for step in rest:
-            approximation = f"{sampling} {step.approximation}".strip()
-            yield replace(step, approximation=approximation) if sampling else step
+            if sampling and step.line == "label":
+                step = replace(step, approximation=f"{sampling} {step.approximation}".strip())
+            yield step
 
     @property
     def _most_nodes(self) -> int:

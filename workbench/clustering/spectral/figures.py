@@ -35,7 +35,7 @@ def affinity_matrix(order: str, nodes: Nodes, graph: Graph, ids: Labels, work: W
     usual_most = np.quantile(sums[sums > 0], 0.9) if sums.any() else 1.0
     point_of_node = np.empty(count, np.int32)
     point_of_node[nodes.of_point] = np.arange(len(nodes.of_point), dtype=np.int32)
-    title = f"Affinity matrix, {order}" + (f" ({per_row:,} points a row)" if per_row > 1 else "")
+    title = f"Affinity matrix, {order}" + (" (several points a row)" if per_row > 1 else "")
     values = np.sqrt(np.minimum(sums / usual_most, 1.0))
     return Matrix(title, values, point_of_node[ordered[firsts]])
 

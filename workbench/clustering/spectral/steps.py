@@ -64,11 +64,8 @@ class SpectralSteps:
 
     def graph(self, caption: str) -> Iterator[Step]:
         count = self.spectrum.component_count
-        step = self._graph_step(
-            f"{caption} They are the bright cells of the affinity matrix.",
-            all_noise(len(self.nodes.points)),
-            "in random order",
-        )
+        caption += " They are the bright cells of the affinity matrix."
+        step = self._graph_step(caption, all_noise(len(self.nodes.points)), "in random order")
         yield replace(step, line="graph")
         if count > 1:
             yield self._graph_step(
