@@ -11,5 +11,10 @@ def rounded(value: float, digits: int = 3) -> float:
     return float(f"{value:.{digits}g}")
 
 
+def in_digits(value: float, digits: int) -> str:
+    """To so many significant digits, as "14,250" and not as "1.425e+04"."""
+    return f"{rounded(value, digits):,.15g}"
+
+
 def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds >= 1 else f"{rounded(1000 * seconds, 2):g} ms"
