@@ -44,14 +44,14 @@ class GaussianMixture(Algorithm):
     title = "Gaussian mixture"
     advice = "Gives each point a probability (GMM). Best for long, flat or overlapping groups."
     textbook = Textbook(
-        "maximise Σ_{i} log Σ_{j} π_{j} N(x_{i} | μ_{j}, Σ_{j})",
-        "Gaussian j has the weight π_{j}, the mean μ_{j} and the covariance Σ_{j}. Its "
+        "maximise Σ_{i} log Σ_{j} π_{j} N(x_{i} | μ_{j}, S_{j})",
+        "Gaussian j has the weight π_{j}, the mean μ_{j} and the covariance S_{j}. Its "
         "responsibility for the point x_{i} is r_{ij}.",
         {
             "start": "fit a Gaussian to each k-means cluster",
             "repeat": "repeat until the likelihood stops rising:",
-            "expect": "  E step: r_{ij} ∝ π_{j} N(x_{i} | μ_{j}, Σ_{j})",
-            "maximise": "  M step: refit π_{j}, μ_{j}, Σ_{j} with weights r_{ij}",
+            "expect": "  E step: r_{ij} ∝ π_{j} N(x_{i} | μ_{j}, S_{j})",
+            "maximise": "  M step: refit π_{j}, μ_{j}, S_{j} with weights r_{ij}",
             "label": "give each point the j with the highest r_{ij}",
         },
         "O(N k D^{2}) for each iteration, with N points and D features.",

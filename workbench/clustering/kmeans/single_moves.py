@@ -75,8 +75,8 @@ class PassMoves:
             yield self._step(caption, "compare", old, int(places[move]), rows[move], pair, work)
             gain = np.subtract(*_inertia_changes(squares, old.sizes[pair]))
             caption = (
-                f"{title}: the point changes cluster, and both centroids shift at once. The "
-                f"inertia falls by {in_digits(gain, 3)}."
+                f"{title}: the circled point changes cluster, and both centroids shift at once. "
+                f"The inertia falls by {in_digits(gain, 3)}."
             )
             yield self._step(caption, "move", new, int(places[move]) + 1, rows[move], pair, work)
 
@@ -111,7 +111,7 @@ class PassMoves:
             {INERTIA: float(state.inertia)},
             centers,
             partial(_spokes, self.points, self.points.values[row], centers, pair),
-            lambda _: np.arange(len(self.points)) == row,
+            lambda _: pale_where(np.arange(len(self.points)) == row),
             line=line,
         )
 

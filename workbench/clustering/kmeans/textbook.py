@@ -63,7 +63,7 @@ BISECTING = Textbook(
 )
 
 SPLIT_MERGE = Textbook(
-    "spread_{j} = √(Σ ‖x − μ_{j}‖^{2} / n_{j}) ≤ max spread",
+    "√(Σ ‖x − μ_{j}‖^{2} / n_{j}) ≤ max spread",
     "The sum is over the n_{j} points of cluster j, whose centroid is μ_{j}. The method looks for "
     "few clusters that are all this compact.",
     {
