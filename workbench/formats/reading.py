@@ -19,6 +19,7 @@ from workbench.formats.common.merging import merge
 from workbench.formats.depth import NoDepthError, with_color_image
 from workbench.formats.options import ReadOptions
 from workbench.formats.reports import is_cluster_table
+from workbench.formats.ros import paths as bags
 from workbench.formats.table import Reader, readable_suffixes, reader_for
 
 _SIDE_FILES = (".npy", ".npz")
@@ -50,7 +51,10 @@ def read(path: Paths, work: Work | None = None, **options: Any) -> PointCloud:
 
 
 def list_folder(folder: AnyPath) -> list[Path]:
-    """The files in a folder that have a readable suffix, in natural order: 2 comes before 10."""
+    """The files in a folder that have a readable suffix, in natural order: 2 comes before 10.
+
+    Bags are left out, since each holds many clouds.
+    """
 
     def natural(path: Path) -> tuple[list[int | str], str]:
         parts = re.split(r"(\d+)", path.name.casefold())
@@ -58,10 +62,12 @@ def list_folder(folder: AnyPath) -> list[Path]:
 
     with failures_of("read", Path(folder)):
         visible = (each for each in Path(folder).iterdir() if not each.name.startswith("."))
-        readable = readable_suffixes()
+        readable = set(readable_suffixes()) - set(bags.SUFFIXES)
         paths = [each for each in visible if each.suffix.lower() in readable and each.is_file()]
         stems = {each.stem for each in paths if each.suffix.lower() not in _SIDE_FILES}
         paths = [p for p in paths if not (_is_side_file(p, stems) or is_cluster_table(p))]
+        if not paths and (inner := bags.files_of(Path(folder))):
+            raise WorkbenchError(f"it holds only bags; open one as a sequence, such as {inner[0]}")
         if not paths:
             raise WorkbenchError("the folder holds no point cloud files")
     return sorted(paths, key=natural)
@@ -85,7 +91,11 @@ def checked_reader(path: Path) -> Reader:
 def _read_file(path: Path, options: ReadOptions, work: Work) -> PointCloud:
     with failures_of("read", path):
         work.report(0.0)
-        if options.central_points:
+        if path.is_dir() and bags.is_recording(path):
+            from workbench.formats.ros import clouds
+
+            cloud = clouds.read(path, options, work)
+        elif options.central_points:
             from workbench.formats.streaming import read_sample
 
             cloud = read_sample(path, options.central_points, options, work)

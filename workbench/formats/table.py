@@ -51,6 +51,7 @@ _IMAGE_START = rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0-\xef]"
 _TIFF_START = rb"II[*+]\0|MM\0[*+]"
 _BMP_START = rb"(?s)BM.{12}[\x0c(8@l|]\0\0\0"
 _READ_LAS = _reader("las.reader")
+_READ_BAG = _reader("ros.clouds")
 _READ_TEXT = _reader("text.reader")
 
 _BUILT_IN = (
@@ -66,6 +67,8 @@ _BUILT_IN = (
     Format("PTX", (".ptx",), _reader("ptx")),
     Format("Raw sweep", (".bin",), _reader("kitti")),
     Format("SemanticKITTI labels", (".label",), None, _writer("kitti")),
+    Format("ROS 1 bag", (".bag",), _READ_BAG, None, rb"#ROSBAG V"),
+    Format("ROS 2 bag", (".mcap", ".db3", ".zstd"), _READ_BAG, None, rb"\x89MCAP"),
     Format("NumPy array", (".npy",), _reader("npy"), _writer("npy"), rb"\x93NUMPY"),
     Format("NumPy archive", (".npz",), _reader("npy", "read_archive")),
     Format("OBJ", (".obj",), _reader("meshes", "read_obj")),
@@ -126,6 +129,10 @@ def _format_of(path: Path) -> Format | None:
 _FOREIGN = {
     rb"PK\x03\x04": "a ZIP archive or a workbook; unpack it, or save it as CSV",
     rb"\x1f\x8b\x08": "compressed with gzip; unpack it first",
+    rb"(?s)(\xd4\xc3|M<)\xb2\xa1|\xa1\xb2(\xc3\xd4|<M)|\n\r\r\n.{4}(M<\+\x1a|\x1a\+<M)": (
+        "a pcap of raw network packets; convert it to PCD or LAS frames with the sensor maker's "
+        "tool, such as VeloView or ouster-cli, and open their folder"
+    ),
     rb"CCB\d": "a CloudCompare project; save the cloud from there as PLY, LAS or E57",
     rb"(?i)\s*ncols\s+\d": "an ESRI grid of heights; convert it to XYZ, for instance with GDAL",
     rb"version https://git-lfs": "a Git LFS pointer; fetch the real file with git lfs pull",

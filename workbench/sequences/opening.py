@@ -8,8 +8,9 @@ from typing import Any
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
-from workbench.formats import ReadOptions
+from workbench.formats import ReadOptions, is_recording
 from workbench.formats.common.files import AnyPath, failures_of
+from workbench.formats.reading import checked_reader
 from workbench.pipeline.inputs import CloudLike
 from workbench.sequences.folders import FolderSequence, frame_files
 from workbench.sequences.sequence import CloudSequence, CloudsInMemory
@@ -19,9 +20,14 @@ def read_sequence(path: AnyPath, work: Work | None = None, **options: Any) -> Cl
     """Open a recording or a folder of frames. The options are those of `ReadOptions`."""
     path, chosen = Path(path), ReadOptions(**options)
     with failures_of("read", path):
-        path.stat()
         if not path.is_dir():
-            raise WorkbenchError("it is neither a ROS bag nor a folder of frames")
+            checked_reader(path)
+            if not is_recording(path):
+                raise WorkbenchError("it is one cloud, not a ROS bag or a folder of frames")
+    if is_recording(path):
+        from workbench.sequences.bags import BagSequence
+
+        return BagSequence(path, chosen, work or Work())
     return FolderSequence(path, chosen)
 
 
@@ -36,6 +42,8 @@ def is_sequence(path: AnyPath) -> bool:
 
     No frame is read, so the numbered tiles of a survey count too.
     """
+    if is_recording(path):
+        return True
     try:
         files = frame_files(Path(path))[0] if os.path.isdir(path) else []
     except WorkbenchError:
