@@ -1,5 +1,6 @@
 """The functions that `import workbench as wb` offers."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
@@ -44,8 +45,12 @@ def read(path: AnyPath | Iterable[AnyPath], **options: Any) -> PointCloud:
     `encoding`, `commented_rows`, `totals` and `stray_text` are for text, and `floats_per_point` for
     raw sweeps. A depth image needs `intrinsics=(fx, fy, cx, cy)` and perhaps a `depth_scale`, or
     else `as_picture`. Read as `[depth, colour]`, it takes the colours of the second image.
+    A ROS bag gives one `frame` of a `topic`; `read_sequence` gives them all.
     """
-    return read_cloud(path, Work(), **options)
+    cloud = read_cloud(path, Work(), **options)
+    if cloud.source.notice:
+        warnings.warn(cloud.source.notice, stacklevel=2)
+    return cloud
 
 
 def read_sequence(path: AnyPath, **options: Any) -> "CloudSequence":

@@ -82,7 +82,10 @@ def convert(arguments: Namespace) -> None:
 
 def read(files: Sequence[Path], arguments: Namespace) -> PointCloud:
     with progress_bar("Reading") as work:
-        return api.read_cloud(files, work, **dict(from_flags(formats.ReadOptions, arguments)))
+        cloud = api.read_cloud(files, work, **dict(from_flags(formats.ReadOptions, arguments)))
+    if cloud.source.notice:
+        print(cloud.source.notice, file=sys.stderr)
+    return cloud
 
 
 def check_output(output: Path, arguments: Namespace) -> None:

@@ -64,6 +64,8 @@ class Source:
     """Rows and columns, if the points are the pixels of an image or an organised scan."""
     floats_per_point: int | None = None
     """The number of values for each point of a raw sweep. The option of this name overrides it."""
+    notice: str = ""
+    """What the user should know about the reading, such as that it is one frame of many."""
     header: object = field(default=None, repr=False, compare=False)
     """Data that only a writer of the same format can use, such as a LAS header."""
 
