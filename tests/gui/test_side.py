@@ -152,7 +152,11 @@ def test_the_textbook_marks_the_line_of_the_step_and_gives_the_fitted_values(use
     user.drop(VARIED)
     book, marked = user.space.textbook, []
     assert not book.body.isVisible()
+    user.window.resize(1280, 720)
+    user.choose(wb.DBSCAN)
+    user.wait_for_plots()
     book.heading.click()
+    user.wait(lambda: book.pseudocode.visibleRegion().boundingRect() == book.pseudocode.rect())
     for line in "graph", "assign":
         watch(user, wb.Spectral(k=3), line)
         is_marked = pixels(book.pseudocode) == list(bytes.fromhex(COLORS["accent_dark"][1:]))

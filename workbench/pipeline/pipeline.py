@@ -150,7 +150,8 @@ class Pipeline:
 
 def _step_of(passed: FinishedStage) -> Step:
     count = len(passed.selection.points)
-    return Step(passed.caption, lambda _: all_noise(count), detail=passed.detail)
+    line = list(passed.stage.textbook.pseudocode)[-1] if passed.stage.textbook else ""
+    return Step(passed.caption, lambda _: all_noise(count), detail=passed.detail, line=line)
 
 
 def _refined(before: RunStep, stage: Refinement, work: Work) -> RunStep:

@@ -132,6 +132,7 @@ class Scene:
     """The azimuth and the elevation of the opening view, if they are not to be chosen."""
     headroom: int = 0
     """The pixels above and below the outline that the opening view keeps free for notes."""
+    point_scale: float = 1.0
 
     @classmethod
     def of(cls, cloud: PointCloud) -> Self:
@@ -381,4 +382,5 @@ class RenderState:
         few_to_many = log(2_000), log(40_000)
         least = np.interp(log(total), few_to_many, (6.0, 1.9))
         most = np.interp(log(total), few_to_many, (7.5, 13.0))
-        return np.asarray(np.array([1.5 * gap, least, most]) * self.point_size * self.pixel_ratio)
+        scale = self.point_size * self.pixel_ratio * self.scene.point_scale
+        return np.asarray(np.array([1.5 * gap, least, most]) * scale)

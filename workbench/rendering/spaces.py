@@ -14,10 +14,11 @@ from workbench.rendering.scene import Scene, extremes
 _Notes = list[tuple[Floats, str]]
 
 _AXIS_COLOR = (152, 161, 176, 170)
-_MARGIN = 0.1
+_MARGIN, _EMBEDDING_MARGIN = 0.1, 0.35
 """Of the longest side. An axis reaches this far past the points."""
 _ANGLES = -62.0, 22.0
 _HEADROOM = 66
+_MOST_SPOTS, _SPOT_SCALE = 8, 2.2
 _RIM_SEGMENTS = 72
 
 
@@ -41,11 +42,23 @@ class SpaceScene(NamedTuple):
         segments, colors, notes = _cone() if space.kind == "hsv" else _axes(space, low, high)
         is_flat = scene.is_flat and not np.ptp(segments[..., 2])
         ends = np.vstack([segments.reshape(-1, 3), inside])
+        if space.kind == EMBEDDING and (spots := _spots(scene)):
+            scene, notes = replace(scene, point_scale=_SPOT_SCALE), notes + spots
         scene = replace(scene, outline=ends, is_flat=is_flat, angles=_ANGLES, headroom=_HEADROOM)
         return cls(space, scene, segments, colors, notes)
 
     def has_values_of(self, space: Space) -> bool:
         return space.source is self.space.source and space.axes == self.space.axes
+
+
+def _spots(scene: Scene) -> _Notes:
+    """If all points lie on a few spots, notes say how many each has, which a dot cannot show."""
+    if len(np.unique(scene.positions[scene.order[:500]], axis=0)) > _MOST_SPOTS:
+        return []
+    places = scene.positions[scene.order]
+    _, firsts, counts = np.unique(places @ np.sqrt([2, 3, 5]), True, return_counts=True)
+    notes = [(places[a], f"{n:,}×") for a, n in zip(firsts, counts, strict=True)]
+    return notes if len(notes) <= _MOST_SPOTS else []
 
 
 def _axes(space: Space, low: Floats, high: Floats) -> tuple[Floats, Bytes, _Notes]:
@@ -54,11 +67,12 @@ def _axes(space: Space, low: Floats, high: Floats) -> tuple[Floats, Bytes, _Note
     if space.kind in (EMBEDDING, "lab"):
         crossing, low, high = np.zeros(3), np.minimum(low, 0), np.maximum(high, 0)
     longest = float((high - low).max()) or 1.0
+    margin = _EMBEDDING_MARGIN if space.kind == EMBEDDING else _MARGIN
     # An axis along which nothing varies is left out, as z is for flat data.
     shown = [a for a in range(len(space.axes)) if high[a] > low[a] or (a < 2 and space.kind)]
     segments = np.tile(crossing, (max(len(shown), 1), 2, 1))
     for ends, axis in zip(segments, shown, strict=False):
-        ends[:, axis] = low[axis], max(high[axis], low[axis] + longest / 3) + _MARGIN * longest
+        ends[:, axis] = low[axis], max(high[axis], low[axis] + longest / 3) + margin * longest
     notes = [(ends[1], space.axes[a]) for ends, a in zip(segments, shown, strict=False)]
     return segments, np.full((len(segments), 4), _AXIS_COLOR, np.uint8), notes
 

@@ -17,6 +17,8 @@ from workbench.segmentation.colors import rgba
 from workbench.segmentation.model import SWATCH
 
 _MOST_CLUSTERS, _MOST_NUMBERS = 12, 12
+_LAYOUT_MS = 20
+"""Nested layouts take a few turns of the event loop to settle."""
 _INDENT = 7
 """The pixels for each leading space of a line."""
 
@@ -24,9 +26,10 @@ _INDENT = 7
 class TextbookPanel(Collapsible):
     """While it is folded away, it does no work."""
 
-    def __init__(self, controller: Controller) -> None:
+    def __init__(self, controller: Controller, plots: Collapsible) -> None:
+        """If there is no room for both, the `plots` fold away while this is open."""
         super().__init__("How it works")
-        self._controller = controller
+        self._controller, self._plots, self._has_folded_plots = controller, plots, False
         self._fitted_of: Result | None = None
         self.heading.setToolTip("The objective, the pseudocode, the cost and the fitted values")
         self.objective, self.pseudocode = self._label(""), self._label("code")
@@ -35,7 +38,7 @@ class TextbookPanel(Collapsible):
         for signal in controller.state_changed, controller.step_changed, controller.result_changed:
             signal.connect(self._refresh)
         self.heading.toggled.connect(self._refresh)
-        self.heading.clicked.connect(lambda: QTimer.singleShot(0, self, self._scroll_into_view))
+        self.heading.clicked.connect(lambda: QTimer.singleShot(_LAYOUT_MS, self, self._make_room))
 
     def _label(self, role: str) -> QLabel:
         made = styled(QLabel(wordWrap=True, textFormat=Qt.TextFormat.RichText), role)
@@ -71,15 +74,23 @@ class TextbookPanel(Collapsible):
             self.fitted.setText(_fitted(result) if result else "")
         self.fitted.setVisible(bool(self.fitted.text()) and stage is None)
 
-    def _scroll_into_view(self) -> None:
-        scroller = self.parentWidget()
+    def _make_room(self) -> None:
+        plots, scroller = self._plots, self.parentWidget()
         while scroller and not isinstance(scroller, QScrollArea):
             scroller = scroller.parentWidget()
-        if isinstance(scroller, QScrollArea) and self.heading.isChecked():
+        if not self.heading.isChecked():
+            plots.heading.setChecked(plots.heading.isChecked() or self._has_folded_plots)
+            self._has_folded_plots = False
+        elif isinstance(scroller, QScrollArea):
             top = self.mapTo(scroller.viewport(), QPoint()).y()
-            hidden = top + self.height() - scroller.viewport().height()
-            bar = scroller.verticalScrollBar()
-            bar.setValue(bar.value() + max(min(top, hidden), 0))
+            hidden = top + self.heightForWidth(self.width()) - scroller.viewport().height()
+            if hidden > 0 and plots.body.isVisible():
+                self._has_folded_plots = True
+                plots.heading.setChecked(False)
+                QTimer.singleShot(_LAYOUT_MS, self, self._make_room)
+            else:
+                bar = scroller.verticalScrollBar()
+                bar.setValue(bar.value() + max(min(top, hidden), 0))
 
 
 def _rich(text: str) -> str:
