@@ -13,11 +13,13 @@ from workbench import formats
 from workbench.core.arrays import Bytes
 from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.core.work import Work
+from workbench.document.drawing import in_colors
 from workbench.document.job import Job, Status
-from workbench.gui.theme import icon
+from workbench.gui.theme import COLORS, icon
 from workbench.gui.view import Scene
 from workbench.gui.widgets.basics import label, restyle, styled
 from workbench.gui.worker import Worker
+from workbench.rendering.projection import OVERSAMPLING, Projection
 from workbench.segmentation.colors import CLUSTER_COLORS, rgba
 
 
@@ -32,24 +34,20 @@ SAMPLES = [Sample(each["title"], each["about"], SAMPLE_CLOUDS / each["file"]) fo
 
 
 def thumbnail(path: Path, width: int, height: int, work: Work) -> Bytes:
-    """The sample in the colours of its true labels, from where the view would first show it."""
+    """The sample in the colours of its true labels, or else in its own."""
     cloud = formats.read(path, work)
     scene = Scene.of(cloud)
-    labels = cloud.attributes["label"].astype(np.int32)
-    camera = scene.opening_camera(width, height)
-    x, y = camera.project(cloud.positions).T
-    seen = np.flatnonzero((x >= 0) & (x < width - 3) & (y >= 0) & (y < height - 3))
-    # The nearest are drawn last.
-    seen = seen[np.argsort((cloud.positions[seen] * camera.axes[2]).sum(axis=1))]
-    colors = rgba(np.arange(labels.max() + 1) % len(CLUSTER_COLORS), labels[seen])
-    pixels = np.zeros((height, width, 4), np.uint8)
-    for down, right in np.ndindex((3, 3) if scene.is_flat else (2, 2)):
-        pixels[y[seen].astype(int) + down, x[seen].astype(int) + right] = colors
-    return pixels
+    if "label" in cloud.attributes:
+        labels = cloud.attributes["label"].astype(np.int32)
+        colors = rgba(np.arange(labels.max() + 1) % len(CLUSTER_COLORS), labels)
+    else:
+        assert cloud.colors is not None
+        colors = in_colors(cloud.colors).colors
+    projection = Projection.of(cloud, scene, scene.opening_camera(width, height), None, work)
+    return projection.pixels(colors, COLORS["panel"])
 
 
 _PICTURE_SIZE = (190, 92)
-_PICTURE_SCALE = 2
 _COLUMNS = 5
 _CENTERED = Qt.AlignmentFlag.AlignHCenter
 
@@ -105,7 +103,7 @@ class Welcome(QScrollArea):
         for place, pixels in zip(self._pictures, job.value, strict=True):
             height, width, _ = pixels.shape
             image = QImage(pixels.tobytes(), width, height, QImage.Format.Format_RGBA8888).copy()
-            image.setDevicePixelRatio(_PICTURE_SCALE)
+            image.setDevicePixelRatio(OVERSAMPLING)
             place.setScaledContents(True)
             place.setPixmap(QPixmap.fromImage(image))
 
@@ -125,5 +123,4 @@ def _drop_zone(open_action: QAction) -> QFrame:
 
 
 def _pictures(work: Work) -> list[Bytes]:
-    width, height = (_PICTURE_SCALE * side for side in _PICTURE_SIZE)
-    return [thumbnail(sample.path, width, height, work) for sample in SAMPLES]
+    return [thumbnail(sample.path, *_PICTURE_SIZE, work) for sample in SAMPLES]

@@ -1,0 +1,122 @@
+"""Pictures of results and steps, which need no display."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from workbench.core.arrays import Bytes, Floats
+from workbench.core.cloud import PointCloud
+from workbench.core.parameters import ParameterError
+from workbench.core.setup.model import ScanKind
+from workbench.core.work import Work
+from workbench.document.display import DisplayOptions, paint
+from workbench.document.drawing import Drawing, draw_step
+from workbench.pipeline.result import Result
+from workbench.pipeline.run_step import RunStep
+from workbench.rendering.camera import Camera
+from workbench.rendering.projection import OVERSAMPLING, Projection
+from workbench.rendering.scene import MARKER_DIAMETER, Scene
+from workbench.segmentation.colors import CLUSTER_COLORS, Coloring, rgba
+from workbench.segmentation.model import SWATCH
+
+Size = tuple[int, int]
+"""A width and a height in pixels."""
+
+_SIDES = range(16, 4097)
+_FILL = 0.92, 0.92
+_MOST_MARKERS = 100
+_MOST_SEGMENTS = 100_000
+_HAIRLINES_FROM = 2000
+_FARTHEST = 1e5
+"""Pillow walks along all of a line, however far outside the picture it ends."""
+_RINGS = (1.0, (16, 18, 22)), (0.83, (255, 255, 255)), (0.61, (16, 18, 22))
+
+
+class Theme(NamedTuple):
+    background: str
+    text: str
+    muted: str
+    warning: str
+
+
+DARK = Theme("#14171c", "#dfe3ea", "#98a1b0", "#ff6b78")
+LIGHT = Theme("#f4f5f7", "#1c2027", "#5c6575", "#c4283a")
+
+
+class Viewer:
+    """Makes pictures of one cloud. Those of the same size only colour the same projection anew."""
+
+    def __init__(self, cloud: PointCloud) -> None:
+        self.cloud, self._scene = cloud, Scene.of(cloud)
+        self._projection: Projection | None = None
+
+    def camera(self, size: Size) -> Camera:
+        """The window's opening view. Nobody can zoom in, so a sweep's far field is cut off."""
+        if not all(isinstance(side, int | np.integer) and side in _SIDES for side in size):
+            raise ParameterError("size", f"should be from {_SIDES[0]} to {_SIDES[-1]} each way")
+        scene, outline = self._scene, self._scene.outline
+        if self.cloud.setup.kind is ScanKind.SWEEP:
+            outline = outline[np.linalg.norm(outline - scene.origin, axis=1) <= scene.radius]
+        return scene.opening_camera(*size).fitted(outline, _FILL, scene.radius / 2)
+
+    def picture(self, drawing: Drawing, size: Size, theme: Theme, work: Work) -> Image.Image:
+        projection = self._projection
+        if not projection or projection.camera.size != size or drawing.hidden is not None:
+            camera = self.camera(size)
+            projection = Projection.of(self.cloud, self._scene, camera, drawing.hidden, work)
+            self._projection = projection if drawing.hidden is None else None
+        return picture_of(projection, drawing, theme)
+
+
+def picture_of(projection: Projection, drawing: Drawing, theme: Theme) -> Image.Image:
+    """The points in the drawing's colours, under its lines and markers."""
+    camera = projection.camera
+    image = Image.fromarray(projection.pixels(drawing.colors, theme.background)).convert("RGB")
+    pen = ImageDraw.Draw(image, "RGBA")
+    colors = drawing.segment_colors.copy()
+    if theme is LIGHT:  # Lines are pale, for a dark background.
+        colors[:, :3] = colors[:, :3] * 0.55
+    stride = 1 + len(colors) // _MOST_SEGMENTS
+    width = 1 if len(colors) > _HAIRLINES_FROM else OVERSAMPLING + (max(camera.size) > 500)
+    for ends, color in _on_screen(camera, drawing.segments[::stride], colors[::stride]):
+        pen.line(ends, color, width)
+    radius = MARKER_DIAMETER / 2 * OVERSAMPLING * min(max(camera.size) / 900, 1) ** 0.5
+    radius /= max(len(drawing.markers) / 20, 1) ** 0.25
+    for place, color in _on_screen(camera, drawing.markers[:, None], drawing.marker_colors):
+        for share, fill in (*_RINGS, (0.51, color)):
+            pen.circle(place, share * radius, fill)
+    return image.reduce(OVERSAMPLING)
+
+
+def _on_screen(
+    camera: Camera, shapes: Floats, colors: Bytes
+) -> list[tuple[list[float], tuple[int, ...]]]:
+    """The pixels of (M, corners, 3) shapes and their colours, as Pillow takes them."""
+    pixels = camera.project(shapes).reshape(-1, 2 * shapes.shape[1]) * OVERSAMPLING
+    is_near = (np.abs(pixels) < _FARTHEST).all(axis=1)
+    return list(zip(pixels[is_near].tolist(), map(tuple, colors[is_near].tolist()), strict=True))
+
+
+def draw_result(result: Result, work: Work) -> Drawing:
+    """As the window first shows it: with the algorithm's centres, and without a ceiling."""
+    drawing = paint(result, DisplayOptions(), None, work)
+    if not result.has_own_centers or result.cluster_count > _MOST_MARKERS:
+        return drawing
+    colors = rgba(result.segmentation.columns[SWATCH], result.ranking.ids)
+    centers = result.cloud.frame.to_local(result.centers[:, :3])
+    return replace(drawing, markers=centers, marker_colors=colors)
+
+
+def result_picture(result: Result, size: Size, light: bool) -> Image.Image:
+    drawing = draw_result(result, work := Work())
+    return Viewer(result.cloud).picture(drawing, size, LIGHT if light else DARK, work)
+
+
+def step_picture(step: RunStep, size: Size, light: bool) -> Image.Image:
+    cloud = step.prepared.cloud
+    # Colours that follow from the ids stay the same from the picture of one step to the next.
+    coloring = Coloring(cloud.positions, known=np.arange(len(CLUSTER_COLORS), dtype=np.int32))
+    drawing = draw_step(step, coloring, None, Work())
+    return Viewer(cloud).picture(drawing, size, LIGHT if light else DARK, Work())
