@@ -22,13 +22,14 @@ from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.recipe_file import load_recipe
 from workbench.pipeline.result import Result
-from workbench.pipeline.run_step import RunStep
+from workbench.pipeline.run_step import RunStep, detailed
 from workbench.scale import SUFFIX, TILE_POINTS
 from workbench.segmentation.model import Segmentation
 
 if TYPE_CHECKING:  # Batches and tiles load when they are first used.
     from workbench.scale.batch import BatchReport
     from workbench.scale.tiled import TiledReport
+    from workbench.sequences.sequence import CloudSequence
 
 AnyPath = str | PathLike[str]
 
@@ -45,6 +46,20 @@ def read(path: AnyPath | Iterable[AnyPath], **options: Any) -> PointCloud:
     else `as_picture`. Read as `[depth, colour]`, it takes the colours of the second image.
     """
     return read_cloud(path, Work(), **options)
+
+
+def read_sequence(path: AnyPath, **options: Any) -> "CloudSequence":
+    """Open a ROS bag, a folder of frames or a KITTI sequence. Frames are read when asked for.
+
+    `topic` chooses among a bag's clouds. `rate` gives the frames a second of files that state no
+    times. The other options are those of `read`. The sequence's `notice` says what was assumed.
+
+        sequence = wb.read_sequence("drive.mcap", topic="/points")
+        len(sequence), sequence[17], sequence.times[17], sequence.pose(17)
+    """
+    from workbench.sequences import opening
+
+    return opening.read_sequence(path, Work(), **options)
 
 
 def read_cloud(path: AnyPath | Iterable[AnyPath], work: Work, **options: Any) -> PointCloud:
@@ -131,6 +146,25 @@ def run_tiled(
     return tiled.run_tiled(recipe, inputs, output, Work(), tile_points=tile_points, **options)
 
 
+def track(
+    sequence: "CloudSequence", recipe: Recipe | Algorithm | AnyPath = "auto", **options: float
+) -> Iterator[Result]:
+    """Run a recipe on each frame of a recording, and follow its clusters. Frames come in order.
+
+    Each table gains `track`, a number that stays with the object, `speed`, and `velocity_x` to
+    `velocity_z` over the ground in the frame's own axes. The options are `max_speed` in metres per
+    second, and `max_gap` and `look_ahead` in seconds.
+
+        for result in wb.track(wb.read_sequence("drive.mcap"), "driving"):
+            print(result.table["track"], result.table["speed"])
+    """
+    from workbench.sequences.tracking.frames import track_frames
+    from workbench.sequences.tracking.model import Tracking
+
+    frames = track_frames(sequence, _as_recipe(recipe), Tracking(**options), Work())
+    return (frame.result for frame in frames)
+
+
 def steps(
     cloud: CloudLike, plan: Algorithm | Recipe | AnyPath, features: Features = None
 ) -> Iterator[RunStep]:
@@ -139,8 +173,8 @@ def steps(
         plan = _plain_recipe(cloud, plan, features)
     elif features is not None:
         raise ParameterError("features", "a recipe names its own")
-    recipe = _as_recipe(plan)
-    return _pipeline(cloud, recipe).steps(recipe, Work())
+    recipe, work = _as_recipe(plan), Work()
+    return (step for _, step in detailed(_pipeline(cloud, recipe).steps(recipe, work), work))
 
 
 def write(

@@ -150,7 +150,7 @@ class Pipeline:
 
 def _step_of(passed: FinishedStage) -> Step:
     count = len(passed.selection.points)
-    return Step(passed.caption, lambda _: all_noise(count))
+    return Step(passed.caption, lambda _: all_noise(count), detail=passed.detail)
 
 
 def _refined(before: RunStep, stage: Refinement, work: Work) -> RunStep:
@@ -164,9 +164,11 @@ def _refined(before: RunStep, stage: Refinement, work: Work) -> RunStep:
         metrics,
         centers=step.centers if stage.keeps_centers else None,
         predict=step.predict if stage.keeps_centers else None,
+        fitted=step.fitted if stage.keeps_centers else None,
         highlight=step.highlight,
         highlight_meaning=step.highlight_meaning,
         fields=step.fields,
+        trace=step.trace,
         approximation=step.approximation,
         nbytes=ids.nbytes,
     )
