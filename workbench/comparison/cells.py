@@ -180,25 +180,26 @@ def recipe_of(row: Row, column: Column, shared: Shared) -> Recipe:
 
 
 class CellCache:
-    """Runs cells, and keeps each until `sweep` finds that it has not been asked for again."""
+    """Runs cells, and remembers them."""
 
     def __init__(self) -> None:
-        self._kept: dict[tuple[Dataset, Recipe], Cell] = {}
-        self._asked: set[tuple[Dataset, Recipe]] = set()
+        self._cells: dict[tuple[Dataset, Recipe], Cell] = {}
 
-    def cell(self, row: Row, column: Column, shared: Shared, work: Work) -> Cell:
+    def known(self, row: Row, column: Column, shared: Shared) -> Cell | None:
         try:
-            key = row.dataset, recipe_of(row, column, shared)
+            return self._cells.get((row.dataset, recipe_of(row, column, shared)))
         except (WorkbenchError, ParameterError) as error:
             return Cell(column.recipe, problem=str(error))
-        self._asked.add(key)
-        if key not in self._kept:
-            self._kept[key] = _run(*key, work)
-        return self._kept[key]
 
-    def sweep(self) -> None:
-        self._kept = {key: cell for key, cell in self._kept.items() if key in self._asked}
-        self._asked = set()
+    def cell(self, row: Row, column: Column, shared: Shared, work: Work) -> Cell:
+        if (cell := self.known(row, column, shared)) is None:
+            recipe = recipe_of(row, column, shared)
+            cell = self._cells[row.dataset, recipe] = _run(row.dataset, recipe, work)
+        return cell
+
+    def keep_only(self, cells: Iterable[Cell]) -> None:
+        wanted = set(map(id, cells))
+        self._cells = {key: cell for key, cell in self._cells.items() if id(cell) in wanted}
 
 
 def _run(dataset: Dataset, recipe: Recipe, work: Work) -> Cell:

@@ -1,5 +1,6 @@
 """The grid that the window shows: one thread fills its cells while another reads them."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -27,21 +28,24 @@ class Source:
     """A file, which is read when its row is first computed, or a cloud that is open already."""
 
     name: str
-    path: Path | None = None
+    request: Request
     cloud: PointCloud | None = None
     truth: str | None = None
     dataset: Dataset | None = None
     lengths: tuple[float, float] | None = None
     """The range that suits a slider for eps."""
 
+    @classmethod
+    def of_file(cls, path: Path) -> "Source":
+        return cls(path.name, Request([path]))
+
     def read(self, work: Work) -> Dataset:
         if self.dataset is None:
             if (cloud := self.cloud) is None:
-                assert self.path is not None
-                cloud = load(Request([self.path]), work).document.cloud
+                cloud = load(self.request, work).document.cloud
+                self.name += " (sample)" * bool(cloud.source.sampled_from)
             self.lengths = useful_lengths(Points(cloud.sample(_LENGTHS_SAMPLE), work), work)
-            name = self.name + " (sample)" * bool(self.path and cloud.source.sampled_from)
-            self.dataset = Dataset(name, cloud, self.truth)
+            self.dataset = Dataset(self.name, cloud, self.truth)
         return self.dataset
 
 
@@ -65,7 +69,7 @@ class Plan:
 
     @property
     def row_titles(self) -> list[str]:
-        return [row_title((source.dataset or source).name, seed) for source, seed in self.rows]
+        return [row_title(source.name, seed) for source, seed in self.rows]
 
     @property
     def places(self) -> list[list[Place]]:
@@ -80,6 +84,7 @@ class Tile(NamedTuple):
     look: tuple[Size, Theme]
     plan: Plan
     """The latest one for which it is right."""
+    made_at: float
 
 
 class LiveGrid:
@@ -91,30 +96,41 @@ class LiveGrid:
         self._cache = CellCache()
 
     def fill(self, plan: Plan, size: Size, theme: Theme, work: Work) -> None:
-        viewer: Viewer | None = None
+        cache, earlier, look = self._cache, self.tiles, (size, theme)
         places = [place for row in plan.places for place in row]
-        self.tiles = {place: self.tiles[place] for place in places if place in self.tiles}
+        tiles = self.tiles = {place: earlier[place] for place in places if place in earlier}
+        for (source, seed, column), tile in [*tiles.items()]:
+            known = source.dataset and cache.known(Row(source.dataset, seed), column, plan.shared)
+            if known is tile.cell and tile.look == look:
+                tiles[Place(source, seed, column)] = tile._replace(plan=plan)
+        cache.keep_only(tile.cell for tile in tiles.values())
+        due = [
+            place
+            for place in places
+            if place not in tiles or tiles[place].plan is not plan or tiles[place].look != look
+        ]
+        # The oldest come first, or a dragged slider would never reach the last rows.
+        due.sort(key=lambda place: tiles[place].made_at if place in tiles else 0)
+        viewer: Viewer | None = None
         problems: dict[Source, str] = {}
-        for place in places:
+        for place in due:
             work.check()
             source, seed, column = place
             try:
                 dataset = None if source in problems else source.read(work)
             except (WorkbenchError, ParameterError) as error:
                 dataset, problems[source] = None, str(error)
-            if dataset is None:
-                cell = Cell(column.recipe, problem=problems[source])
-            else:
-                cell = self._cache.cell(Row(dataset, seed), column, plan.shared, work)
-            before, picture = self.tiles.get(place), None
-            if before and before.cell is cell and before.look == (size, theme):
-                picture = before.picture
-            elif cell.result:
+            cell, picture = Cell(column.recipe, problem=problems.get(source, "")), None
+            if dataset:
+                cell = cache.cell(Row(dataset, seed), column, plan.shared, work)
+            if cell.result:
                 if not (viewer and viewer.cloud is cell.result.cloud):
                     viewer = Viewer(cell.result.cloud)
                 picture = cell_picture(viewer, cell.result, size, theme, work)
-            self.tiles[place] = Tile(cell, picture, (size, theme), plan)
-        self._cache.sweep()
+            tiles[place] = Tile(cell, picture, look, plan, time.monotonic())
+
+    def forget(self) -> None:
+        self.tiles, self._cache = {}, CellCache()
 
     def comparison(self, plan: Plan) -> Comparison:
         """Once `fill` has ended."""

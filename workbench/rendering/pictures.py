@@ -31,7 +31,9 @@ _MOST_SEGMENTS = 100_000
 _HAIRLINES_FROM = 2000
 _FARTHEST = 1e5
 """Pillow walks along all of a line, however far outside the picture it ends."""
-_RINGS = (1.0, (16, 18, 22)), (0.83, (255, 255, 255)), (0.61, (16, 18, 22))
+_FINEST_RINGS = 11
+"""A marker of a smaller radius has no room for its inner ring."""
+_RINGS = (1.0, (16, 18, 22)), (0.8, (255, 255, 255)), (0.61, (16, 18, 22))
 
 
 class Theme(NamedTuple):
@@ -84,8 +86,9 @@ def picture_of(projection: Projection, drawing: Drawing, theme: Theme) -> Image.
         pen.line(ends, color, width)
     radius = MARKER_DIAMETER / 2 * OVERSAMPLING * min(max(camera.size) / 900, 1) ** 0.5
     radius /= max(len(drawing.markers) / 20, 1) ** 0.25
+    rings, middle = (_RINGS, 0.51) if radius > _FINEST_RINGS else (_RINGS[:2], 0.4)
     for place, color in _on_screen(camera, drawing.markers[:, None], drawing.marker_colors):
-        for share, fill in (*_RINGS, (0.51, color)):
+        for share, fill in (*rings, (middle, color)):
             pen.circle(place, share * radius, fill)
     return image.reduce(OVERSAMPLING)
 

@@ -7,7 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction, QImage, QPixmap
-from PySide6.QtWidgets import QFrame, QGridLayout, QLabel, QPushButton, QScrollArea, QVBoxLayout
+from PySide6.QtWidgets import (
+    QFrame,
+    QGridLayout,
+    QHBoxLayout,
+    QLabel,
+    QPushButton,
+    QScrollArea,
+    QVBoxLayout,
+)
 
 from workbench import formats
 from workbench.core.arrays import Bytes
@@ -17,7 +25,7 @@ from workbench.document.drawing import in_colors
 from workbench.document.job import Job, Status
 from workbench.gui.theme import COLORS, icon
 from workbench.gui.view import Scene
-from workbench.gui.widgets.basics import label, restyle, styled
+from workbench.gui.widgets.basics import button_for, label, restyle, styled
 from workbench.gui.worker import Worker
 from workbench.rendering.projection import OVERSAMPLING, Projection
 from workbench.segmentation.colors import CLUSTER_COLORS, rgba
@@ -43,19 +51,23 @@ def thumbnail(path: Path, width: int, height: int, work: Work) -> Bytes:
     else:
         assert cloud.colors is not None
         colors = in_colors(cloud.colors).colors
-    projection = Projection.of(cloud, scene, scene.opening_camera(width, height), None, work)
+    heights = cloud.levelled[:, 2]
+    ceiling = heights > np.quantile(heights, _BELOW_CEILING) if scene.is_room else None
+    projection = Projection.of(cloud, scene, scene.opening_camera(width, height), ceiling, work)
     return projection.pixels(colors, COLORS["panel"])
 
 
-_PICTURE_SIZE = (190, 92)
-_COLUMNS = 5
+_PICTURE_SIZE = (170, 92)
+_BELOW_CEILING = 0.6
+"""The share of a room's points that is drawn, from the floor up."""
+_COLUMNS = 6
 _CENTERED = Qt.AlignmentFlag.AlignHCenter
 
 
 class Welcome(QScrollArea):
     sample_chosen = Signal(object)
 
-    def __init__(self, open_action: QAction) -> None:
+    def __init__(self, open_action: QAction, *lessons: QAction) -> None:
         super().__init__(widgetResizable=True)
         self.cards: list[QPushButton] = []
         self._pictures: list[QLabel] = []
@@ -63,7 +75,10 @@ class Welcome(QScrollArea):
         grid = QGridLayout()
         grid.setSpacing(12)
         grid.addWidget(self._drop_zone, 0, 0, 1, _COLUMNS)
-        grid.addWidget(label("Or try a simulated sample", "heading"), 1, 0, 1, _COLUMNS)
+        grid.addLayout(heading := QHBoxLayout(), 1, 0, 1, _COLUMNS)
+        heading.addWidget(label("Or try a simulated sample", "heading"), 1)
+        for lesson in lessons:
+            heading.addWidget(button_for(lesson, "link"))
         for place, sample in enumerate(SAMPLES):
             grid.addWidget(self._card(sample), 2 + place // _COLUMNS, place % _COLUMNS)
         page = styled(QFrame(), "canvas")
