@@ -43,7 +43,7 @@ SAMPLES = [Sample(each["title"], each["about"], SAMPLE_CLOUDS / each["file"]) fo
 
 def thumbnail(path: Path, width: int, height: int, work: Work) -> Bytes:
     """The sample in the colours of its true labels, or else in its own."""
-    cloud = formats.read(path, work)
+    cloud = formats.read(formats.list_folder(path)[0] if path.is_dir() else path, work)
     scene = Scene.of(cloud)
     if "label" in cloud.attributes:
         labels = cloud.attributes["label"].astype(np.int32)
@@ -57,10 +57,10 @@ def thumbnail(path: Path, width: int, height: int, work: Work) -> Bytes:
     return projection.pixels(colors, COLORS["panel"])
 
 
-_PICTURE_SIZE = (170, 92)
+_PICTURE_SIZE = (146, 92)
 _BELOW_CEILING = 0.6
 """The share of a room's points that is drawn, from the floor up."""
-_COLUMNS = 6
+_COLUMNS = 7
 _CENTERED = Qt.AlignmentFlag.AlignHCenter
 
 
@@ -73,7 +73,7 @@ class Welcome(QScrollArea):
         self._pictures: list[QLabel] = []
         self._drop_zone = _drop_zone(open_action)
         grid = QGridLayout()
-        grid.setSpacing(12)
+        grid.setSpacing(10)
         grid.addWidget(self._drop_zone, 0, 0, 1, _COLUMNS)
         grid.addLayout(heading := QHBoxLayout(), 1, 0, 1, _COLUMNS)
         heading.addWidget(label("Or try a simulated sample", "heading"), 1)
@@ -106,7 +106,7 @@ class Welcome(QScrollArea):
         rows.addWidget(label(sample.title, "strong"))
         rows.addWidget(label(sample.about, "muted", wrap=True), 1, Qt.AlignmentFlag.AlignTop)
         card.setFixedSize(
-            _PICTURE_SIZE[0] + 20, _PICTURE_SIZE[1] + 3 * self.fontMetrics().height() + 28
+            _PICTURE_SIZE[0] + 20, _PICTURE_SIZE[1] + 4 * self.fontMetrics().height() + 24
         )
         self.cards.append(card)
         self._pictures.append(picture)
