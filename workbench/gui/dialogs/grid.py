@@ -63,7 +63,9 @@ class GridDialog(QDialog):
         self._controller, self._inspector = controller, inspector
         self._writer, self._usual_folder = writer, usual_folder
         self._grid = LiveGrid()
-        self._samples = {each.path: Source.of_file(each.path) for each in SAMPLES}
+        self._samples = {
+            each.path: Source.of_file(each.path) for each in SAMPLES if each.path.is_file()
+        }
         self._open_source: Source | None = None
         self.table, self.note = GridTable(self._grid), ElidedLabel("muted")
         self.controls = {spec.name: NumberControl(spec) for spec in Shared.specs()}
