@@ -75,6 +75,7 @@ __all__ = [
     "WorkbenchError",
     "WriteOptions",
     "cluster",
+    "compare",
     "load_recipe",
     "parameter",
     "read",

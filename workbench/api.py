@@ -27,7 +27,9 @@ from workbench.pipeline.run_step import RunStep, detailed
 from workbench.scale import SUFFIX, TILE_POINTS
 from workbench.segmentation.model import Segmentation
 
-if TYPE_CHECKING:  # Batches and tiles load when they are first used.
+if TYPE_CHECKING:  # Grids, batches and tiles load when they are first used.
+    from workbench.comparison.columns import Settings
+    from workbench.comparison.grid import Comparison
     from workbench.scale.batch import BatchReport
     from workbench.scale.tiled import TiledReport
     from workbench.sequences.sequence import CloudSequence
@@ -180,6 +182,39 @@ def steps(
         raise ParameterError("features", "a recipe names its own")
     recipe, work = _as_recipe(plan), Work()
     return (step for _, step in detailed(_pipeline(cloud, recipe).steps(recipe, work), work))
+
+
+def compare(
+    clouds: CloudLike | AnyPath | Iterable[CloudLike | AnyPath] = None,
+    across: "Settings" = "all",
+    *,
+    k: int | None = None,
+    eps: float | None = None,
+    seeds: int = 1,
+    score: str | None = None,
+) -> "Comparison":
+    """Run each of several settings on each of several clouds, and score and time every run.
+
+    `clouds` are files, clouds or arrays, by default the five 2D samples. `across` holds algorithms,
+    recipes, presets and recipe files; "starts" stands for the seven starts of k-means. Either may
+    be a dict, whose keys are the headings. `k` and `eps` go to the settings that leave them
+    automatic, and each cloud has a row for each of the `seeds`. `score` names the field with the
+    true labels, by default `instance` or `label`. With none, the score is the silhouette.
+
+        wb.compare("scan.ply", [wb.DBSCAN(), wb.HDBSCAN(), "driving"]).save("grid.png")
+    """
+    from workbench.comparison.cells import Dataset, Shared, named_clouds
+    from workbench.comparison.columns import columns_of
+    from workbench.comparison.grid import Comparison, check_size
+
+    shared = Shared(k=k, eps=eps, seeds=seeds)
+    columns, named = columns_of(across), named_clouds(clouds)
+    check_size(len(named) * shared.seeds, len(columns))
+    datasets = [
+        Dataset(name, read(each) if isinstance(each, str | PathLike) else as_cloud(each), score)
+        for name, each in named
+    ]
+    return Comparison.of(datasets, columns, shared, Work())
 
 
 def write(

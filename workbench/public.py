@@ -2,6 +2,7 @@
 
 from workbench.api import (
     cluster,
+    compare,
     read,
     read_sequence,
     run,

@@ -2,8 +2,9 @@
 
 import pytest
 
-from scripts.make_grid import KINDS, RIGHT_FROM, SAMPLES, attempt
+import workbench as wb
 
+KINDS = [kind for kind in wb.ALGORITHMS if not kind.needs_positions]
 WRONG = {
     "dbscan": set(),
     "hdbscan": set(),
@@ -20,6 +21,9 @@ WRONG = {
 
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.command)
 def test_it_fails_on_just_the_samples_that_break_its_assumptions(kind):
-    assert {sample for sample in SAMPLES if attempt(kind, sample)[1] < RIGHT_FROM} == WRONG[
-        kind.command
-    ]
+    grid = wb.compare(across=kind())
+    cells = {
+        name.removesuffix(".csv"): row[0] for name, row in zip(grid.rows, grid.cells, strict=True)
+    }
+    assert all(cell.result for cell in cells.values())
+    assert {name for name, cell in cells.items() if cell.is_wrong} == WRONG[kind.command]

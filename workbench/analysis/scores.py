@@ -11,6 +11,7 @@ from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import LEFT_OUT
 from workbench.core.wording import counted
+from workbench.formats.common.fields import find_first
 
 SILHOUETTE_SAMPLE = 1000
 
@@ -69,6 +70,11 @@ def label_fields(cloud: PointCloud) -> list[str]:
         for name, values in cloud.attributes.items()
         if _are_whole(values[:: 1 + len(cloud) // 999])
     ]
+
+
+def likely_truth(cloud: PointCloud) -> str:
+    """The field whose name says that it holds the true labels, if there is one."""
+    return find_first(("instance", "label"), label_fields(cloud)) or ""
 
 
 def true_labels(values: AnyArray, name: str = "") -> Keys:

@@ -22,7 +22,7 @@ from workbench.pipeline.recipe_file import PRESET_NAMES
 from workbench.pipeline.reproducing import flag
 from workbench.scale import SUFFIX, TILE_POINTS
 
-_COMMANDS = ("info", "cluster", "run", "convert")
+_COMMANDS = ("info", "cluster", "run", "compare", "convert")
 
 _SIGNED_VALUE = re.compile(r"-[xyzXYZ]|-[\d.]+,.*")
 
@@ -119,6 +119,12 @@ def _parse(words: Sequence[str], version: str) -> argparse.Namespace:
     run.add_argument("recipe", metavar="RECIPE", help=f"{', '.join(PRESET_NAMES)} or a TOML file")
     _add_clustering_options(run, can_tile=True)
     run.set_defaults(run=clustering.run)
+
+    compare = subparsers.add_parser("compare", help="score and draw several settings side by side")
+    if "compare" in words:  # Its pictures would slow the start of the others.
+        from workbench.cli import comparing
+
+        comparing.add_arguments(compare)
 
     convert = subparsers.add_parser("convert", help="write a file in another format")
     _add_input(convert)

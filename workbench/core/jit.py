@@ -53,8 +53,15 @@ def is_compiling() -> bool:
     return bool(_compilations)
 
 
+def loaded_count() -> int:
+    """How many kernels and helpers have been needed so far. The first call of each is slow."""
+    return _Deferred.created
+
+
 class _Deferred:
     """Stands in for a numba dispatcher until it is needed."""
+
+    created = 0
 
     def __init__(self, function: Callable[..., Any], options: Mapping[str, object]) -> None:
         update_wrapper(self, function)
@@ -83,6 +90,7 @@ class _Deferred:
                     name, code = self.function.__name__, _outline(self, {})
                     dispatcher._cache = KernelCache(cache_folder(), name, code)
                 self._dispatcher = dispatcher
+                _Deferred.created += 1
             return self._dispatcher
 
 

@@ -55,6 +55,8 @@ class Request(NamedTuple):
     """The cloud or result that a Python script shows, in place of files."""
     changes_setup_of: Sequence[SourceFile] | None = None
     """The open scan's files, if only its set-up is to change. Its corrections then last."""
+    recipe: Recipe | None = None
+    """The settings to start with, in place of `auto`'s or the file's."""
 
     @property
     def name(self) -> str:
@@ -154,11 +156,16 @@ def _load_project(request: Request, path: Path, work: Work) -> Loaded:
 def opening_history(loaded: Loaded, before: UndoHistory) -> UndoHistory:
     """Start with `auto`, or on a scan of no known kind with the algorithm the user chose."""
     request, unit = loaded.request, loaded.document.cloud.setup.unit
+    if request.recipe and not loaded.states:
+        return UndoHistory([State(request.recipe)])
     presets = [load_recipe(name).in_unit(unit) for name in suited_presets(loaded.document.cloud)]
     if loaded.states:
         saved = loaded.states[-1].recipe
         chosen = saved if saved in presets and not request.keep_recipe else None
-        return UndoHistory(loaded.states, not request.is_recovery, chosen)
+        states = [*loaded.states]
+        if request.recipe:
+            states.append(states[-1].rerun(request.recipe, "Change Settings"))
+        return UndoHistory(states, not request.is_recovery, chosen)
     recipe, chosen = before.current.recipe, None
     if request.keep_recipe:
         recipe = recipe.in_unit(unit)

@@ -34,7 +34,11 @@ def fill_menus(window: QMainWindow, space: Workspace, panels: Sequence[QAction])
         window.menuBar().addMenu, ("&File", "&Edit", "&View", "&Run", "&Help")
     )
     space.open_actions.fill_menu(file)
-    _add_groups(file, [space.project_actions.save, space.project_actions.save_as])
+    _add_groups(
+        file,
+        [space.sketch_actions.new, space.sketch_actions.save],
+        [space.project_actions.save, space.project_actions.save_as],
+    )
     file.addSeparator()
     space.export_actions.fill_menu(file)
     _add_groups(file, [action(window, "&Quit", window.close, "Ctrl+Q")])
@@ -69,6 +73,7 @@ def fill_menus(window: QMainWindow, space: Workspace, panels: Sequence[QAction])
         ],
         space.timeline.commands,
         [comparison.pin, comparison.original, comparison.differences, comparison.end],
+        [space.grid_actions.compare],
     )
     _add_groups(
         about,

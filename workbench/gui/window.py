@@ -47,16 +47,17 @@ class MainWindow(QMainWindow):
         super().__init__()
         self._settings = settings
         self.space = space = Workspace(self, settings)
-        self.welcome = Welcome(space.open_actions.open_files)
+        self.welcome = Welcome(
+            space.open_actions.open_files, space.grid_actions.samples, space.sketch_actions.new
+        )
         self.welcome.sample_chosen.connect(lambda path: self.open([path]))
         self._compiler = QProcess(self)
         self._compiler.stateChanged.connect(self._note_compiler)
         self._lay_out()
         fill_menus(self, space, self.docks.commands)
         space.controller.cloud_changed.connect(self._show_cloud)
-        space.project_actions.changed.connect(
-            lambda: self.setWindowModified(space.controller.history.unsaved is not None)
-        )
+        space.project_actions.changed.connect(self._show_unsaved)
+        space.sketch_actions.changed.connect(self._show_unsaved)
         self.setAcceptDrops(True)
         geometry = settings.value("geometry")
         if not (isinstance(geometry, QByteArray) and self.restoreGeometry(geometry)):
@@ -120,8 +121,10 @@ class MainWindow(QMainWindow):
         if space.writer.is_busy:
             space.writer.when_idle(self._close_soon)
             event.ignore()
-        elif space.project_actions.unsaved() and space.controller.document.files:
-            space.project_actions.before_leaving(self._close_soon)
+        elif space.sketch_actions.is_unsaved or (
+            space.project_actions.unsaved() and space.controller.document.files
+        ):
+            space.sketch_actions.before_leaving(self._close_soon)
             event.ignore()
         else:
             self._settings.setValue("geometry", self.saveGeometry())
@@ -163,6 +166,12 @@ class MainWindow(QMainWindow):
         self.setWindowTitle(f"{self.space.controller.document.name.replace('[*]', '[*][*]')}[*]")
         # Filling the panels and laying them out would together stall the window.
         QTimer.singleShot(1, self, self._leave_welcome)
+
+    def _show_unsaved(self) -> None:
+        space = self.space
+        self.setWindowModified(
+            bool(space.controller.history.unsaved) or space.sketch_actions.is_unsaved
+        )
 
     def _leave_welcome(self) -> None:
         if self._pages.currentWidget() is not self.welcome:

@@ -21,11 +21,13 @@ from workbench.gui.commands.clipping import ClipActions
 from workbench.gui.commands.comparison import ComparisonActions
 from workbench.gui.commands.corrections import CorrectionActions
 from workbench.gui.commands.exports import ExportActions, Recorder
+from workbench.gui.commands.grid import GridActions
 from workbench.gui.commands.opening import OpenActions, Opened
 from workbench.gui.commands.picking import Picking
 from workbench.gui.commands.projects import ProjectActions
 from workbench.gui.commands.selection import SelectionActions
 from workbench.gui.commands.setup import SetupActions
+from workbench.gui.commands.sketching import SketchActions
 from workbench.gui.commands.tuning import RecipeActions
 from workbench.gui.commands.view import ViewActions
 from workbench.gui.controller import Controller
@@ -82,6 +84,12 @@ class Workspace(QObject):
         self.comparison_actions = ComparisonActions(controller, self.inspector, self.views)
         self.batch_actions = BatchActions(controller, window, self.banner, self.export_actions)
         self.class_actions = ClassActions(controller, window, settings)
+        self.grid_actions = GridActions(
+            controller, window, self.inspector, self.writer, self.open_actions
+        )
+        self.sketch_actions = SketchActions(
+            controller, canvas, self.banner, self.writer, self.open_actions, self.project_actions
+        )
         self.load_recipe = action(self, "&Load Recipe…", self._ask_recipe)
 
         self.clusters, self.timeline = (
@@ -180,6 +188,7 @@ class Workspace(QObject):
         self.views.add_card(self.picking.card)
         self.views.add_bars(selection.class_note, selection.hidden_note)
         self.views.add_bars(self.clip_actions.bar)
+        self.views.add_bars(self.sketch_actions.brush)
         for worker in self.findChildren(Worker):
             worker.job_submitted.connect(self.busy_sign.watch)
 
@@ -215,7 +224,7 @@ class Workspace(QObject):
         if opened.loaded.request.changes_setup_of is not None:
             self._show(opened)
         else:
-            self.project_actions.before_leaving(lambda: self._show(opened))
+            self.sketch_actions.before_leaving(lambda: self._show(opened))
 
     def _show(self, opened: Opened) -> None:
         loaded, was_offering = opened.loaded, self.project_actions.is_offering_recovery

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,6 +32,9 @@ from workbench.pipeline.recipe import Recipe
 from workbench.segmentation.colors import Coloring, mean_colors
 from workbench.segmentation.model import CLASS, SWATCH, Segmentation
 from workbench.segmentation.ranking import Ranking, cluster_means, labels_from
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 NEEDS_GROUND = "needs the ground; use a recipe with a ground stage, such as airborne"
 
@@ -286,6 +290,25 @@ class Result:
         # A centre that won no points has no label.
         ids[(ids >= 0) & ~np.isin(ids, self.ranking.ids)] = NOISE
         return labels_from(ids, self.ranking, work)
+
+    @property
+    def has_own_centers(self) -> bool:
+        """Whether `centers` are places that the algorithm has fitted, and not mere centroids."""
+        return self._own_centers is not None and self.space.position_axes > 0
+
+    def picture(self, size: tuple[int, int] = (640, 440), light: bool = False) -> "Image":
+        """A Pillow image of the clusters, as the window first shows them. It needs no display.
+
+        result.picture().save("clusters.png")
+        """
+        from workbench.rendering.pictures import result_picture
+
+        return result_picture(self, size, light)
+
+    def _repr_html_(self) -> str:
+        from workbench.rendering.notebook import result_html
+
+        return result_html(self)
 
     def summary(self) -> list[str]:
         """The counts of points, clusters and the rest, each in words."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from workbench.pipeline.result import Result
 from workbench.segmentation.model import Segmentation
 from workbench.stages.selection import Selection
 from workbench.stages.stage import Preparation, Stage
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 
 @Step.register  # Scripts check the steps of `wb.steps` against `wb.Step`.
@@ -166,6 +170,17 @@ class RunStep:
         if self.selection.finished:  # The algorithm's model does not describe those clusters.
             return Result(self.prepared.cloud, clusters, *how, fitted)
         return Result(self.prepared.cloud, clusters, *how, fitted, step.centers, step.predict)
+
+    def picture(self, size: tuple[int, int] = (640, 440), light: bool = False) -> "Image":
+        """A Pillow image of the step, with its centres and lines. It needs no display."""
+        from workbench.rendering.pictures import step_picture
+
+        return step_picture(self, size, light)
+
+    def _repr_html_(self) -> str:
+        from workbench.rendering.notebook import step_html
+
+        return step_html(self)
 
     def __repr__(self) -> str:
         return f"<Step: {self.caption}>"

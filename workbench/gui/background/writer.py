@@ -45,7 +45,8 @@ class BackgroundWriter(QObject):
 
     def write(self, path: Path, write: Write, then: Callable[[], object] = lambda: None) -> None:
         """`then` is called once the file is complete."""
-        if any(is_same_file(path, each.path) for each in self._controller.document.files):
+        files = self._controller.document.files if self._controller.loaded else ()
+        if any(is_same_file(path, each.path) for each in files):
             self._fail(f"{path.name} is the open file; choose another name")
             return
         self._orders.append(_Order(path, Job(write, f"Writing {path.name}"), then))

@@ -146,7 +146,7 @@ class OpenActions(QObject):
         if loaded.request.is_project:
             return Request([each.path for each in document.files], document.options)
         return loaded.request._replace(
-            is_step=False, keep_recipe=False, project_folders=(), changes_setup_of=None
+            is_step=False, keep_recipe=False, project_folders=(), changes_setup_of=None, recipe=None
         )
 
     def _asker(self, question: Callable[[QWidget, Path], list[Path]]) -> Callable[[], None]:

@@ -7,12 +7,11 @@ from PySide6.QtCore import QItemSelection, QItemSelectionModel, QModelIndex, QSi
 from PySide6.QtGui import QAction, QHideEvent, QShowEvent
 from PySide6.QtWidgets import QFormLayout, QHBoxLayout, QLineEdit, QTableView, QWidget
 
-from workbench.analysis.scores import label_fields
+from workbench.analysis.scores import label_fields, likely_truth
 from workbench.core.cloud import PointCloud
 from workbench.core.wording import counted
 from workbench.document.display import By, ColorBy
 from workbench.document.drawing import can_color
-from workbench.formats.common.fields import find_first
 from workbench.gui.actions import action
 from workbench.gui.background.inspector import Inspector
 from workbench.gui.controller import Controller
@@ -22,7 +21,6 @@ from workbench.gui.widgets.basics import button_for, column, digits_wide, label,
 from workbench.gui.widgets.inputs import Chooser
 from workbench.segmentation.model import CLASS
 
-_LIKELY_TRUTH = ("instance", "label")
 _FILTER_TIP = (
     "Words are looked for in names and classes. Compare any column with <, <=, >, >=, = or !=, "
     "as in: class = vehicle length > 6. Enter selects the clusters that match (Ctrl+F)"
@@ -168,7 +166,7 @@ class ClustersPanel(QWidget):
         self._truth_choices = ["", *label_fields(cloud)]
         keeps = self._controller.loaded and self._controller.loaded.request.is_step
         if not (keeps and inspector.truth in self._truth_choices):
-            inspector.score_against(find_first(_LIKELY_TRUTH, self._truth_choices) or "")
+            inspector.score_against(likely_truth(cloud))
         if not keeps:
             self.filter.clear()
         self.find_rows.setEnabled(True)
