@@ -54,7 +54,7 @@ class HDBSCAN(Algorithm):
         "The clusters C do not overlap. λ is 1 / distance: C is born at λ_{C}, and x leaves it at "
         "λ_{x}. The inner sum is the stability of C, its area in the condensed tree.",
         {
-            "core": "core(x) ← distance to the k-th nearest point",
+            "core": "core(x) ← radius that holds min samples",
             "distance": "d(x, y) ← max(core(x), core(y), ‖x − y‖)",
             "span": "build the minimum spanning tree under d",
             "cut": "at each λ, keep the large components",
@@ -91,7 +91,8 @@ class HDBSCAN(Algorithm):
         for level in levels:
             present = hierarchy.at_level(level)
             cut = Step(
-                f"Cutting the tree at distance {level:.3g} gives "
+                f"Cutting the tree at distance {level:.3g}"
+                f"{f' (λ = {1 / level:.3g})' if level else ''} gives "
                 f"{counted(present.cluster_count, 'cluster')} of {enough}. Grey points are not in "
                 "a cluster yet.",
                 present.ids,
