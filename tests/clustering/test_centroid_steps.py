@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.spatial import Voronoi, distance
 
 import workbench as wb
-from tests.clouds import UTM, blobs, scan, squared_distances
+from tests.clouds import UTM, awkward_clouds, blobs, scan, squared_distances
 from workbench.clustering.kmeans.voronoi import voronoi_borders
 from workbench.core.work import Work
 from workbench.spatial.points import Points
@@ -45,6 +45,20 @@ def test_each_step_marks_a_line_of_the_pseudocode_and_the_last_is_the_result(alg
     assert np.array_equal(steps[-1].labels, wb.cluster(flat(), algorithm).labels)
 
 
+@pytest.mark.parametrize("name", awkward_clouds())
+def test_every_step_of_an_awkward_cloud_can_be_drawn(name):
+    values, work = awkward_clouds()[name], Work()
+    hartigan, medoids = wb.KMeans(k=4, method="hartigan", init="random"), wb.KMedoids(k=4, p=100)
+    for algorithm in hartigan, medoids.replace(restarts=1), wb.Spectral(k=4):
+        for each in wb.steps(values, algorithm):
+            step = each.step
+            drawn = [step.lines and step.lines().segments, each.highlight(work)]
+            drawn += [show and show(work).values for show in (step.embedding, step.figure)]
+            assert all(np.isfinite(array).all() for array in drawn if array is not None)
+            assert not re.search(r"\b(nan|inf)\b", each.caption)
+        assert all(np.isfinite(array).all() for array in each.result.fitted.values())
+
+
 def test_e_and_m_steps_are_lloyds_and_the_reassigned_points_are_pale():
     values, ids = flat(), None
     centers = values[:6]
@@ -52,7 +66,7 @@ def test_e_and_m_steps_are_lloyds_and_the_reassigned_points_are_pale():
     assert len(steps) > 6
     for e_step, m_step in zip(steps[::2], steps[1::2], strict=True):
         earlier, ids = ids, squared_distances(values, centers).argmin(axis=1)
-        assert earlier is None or np.array_equal(e_step.highlight(Work()), ids != earlier)
+        assert earlier is None or np.array_equal(e_step.highlight(Work()) > 0, ids != earlier)
         for step in e_step, m_step:
             segments, line_ids = step.step.lines()
             assert np.array_equal(step.ids(Work()), ids)
@@ -160,7 +174,7 @@ def test_a_swap_states_what_it_gains_and_is_the_best_for_its_point(p):
         assert figures_in(trial.caption) == pytest.approx(sums, rel=0.006)
         assert figures_in(swapped.caption) == pytest.approx([-changes.sum()], rel=0.006)
         clear = abs(changes) > 1e-9
-        assert np.array_equal(trial.highlight(Work())[clear], changes[clear] < 0)
+        assert np.array_equal(trial.highlight(Work())[clear] > 0, changes[clear] < 0)
         assert not trial.highlight(Work())[changes == 0].any()
         others = [np.delete(old, each, axis=1).min(axis=1) for each in range(6)]
         assert np.minimum(others, new[:, replaced]).sum(axis=1).argmin() == replaced
