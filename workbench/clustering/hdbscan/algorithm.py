@@ -26,7 +26,7 @@ from workbench.spatial.points import Points
 ClusterSize = Annotated[int, Field(ge=2, le=10**9)]
 NeighborCount = Annotated[int, Field(ge=1, le=MAX_NEIGHBORS)]
 
-_MAX_LINES = 50_000
+_MAX_LINES = 10_000
 _EDGE_QUANTILES = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999])
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.clustering.circles import NEUTRAL, circles, lines_of
+from workbench.clustering.circles import circles, lines_of
 from workbench.clustering.meanshift.modes import ModeSeeker, Seeds
 from workbench.core.arrays import Floats, Labels, Mask
 from workbench.core.labels import all_noise
@@ -40,9 +40,9 @@ class Windows(NamedTuple):
         """The first moves of a window that starts at this point, and the window after them."""
         start = (self.points.values[[point]] - self.points.tree(work).origin).T
         (path,) = self._follow(Seeds(start.copy(), start), moves, work)
-        color = NEUTRAL if mode_of is None else int(mode_of(path.centers[-1:], work)[0])
+        color = 0 if mode_of is None else int(mode_of(path.centers[-1:], work)[0])
         window = self._outline(path.centers[-1])
-        return lines_of((_segments(path.centers), NEUTRAL), (window, color))
+        return lines_of((_segments(path.centers), color), (window, color))
 
     def steps(self, candidates: Seeds, placed: Step, work: Work) -> Sequence[Step]:
         """After the step that has placed the seeds, follow the candidate that travels farthest."""
