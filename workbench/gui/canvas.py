@@ -1,6 +1,7 @@
 """Puts a drawing into the view, with whatever else is to be drawn over it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -62,6 +63,9 @@ class Canvas:
 
     def _compose(self) -> None:
         drawing, layers = self.drawing, self._layers.values()
+        if len(self._layers.get("trace", Layer()).segments):
+            # A picked point's path would be lost among the step's own lines.
+            drawing = replace(drawing, segments=Layer().segments, segment_colors=Layer().colors)
         markers, marker_colors = drawing.markers, drawing.marker_colors
         if self.starts is not None:
             markers = self.starts
