@@ -91,7 +91,8 @@ def test_predicts_new_points():
 
 
 def test_paths_lead_from_the_seeds_and_are_not_too_many():
-    first, second, *_, last = wb.steps(scan(100_000), wb.MeanShift(radius=1))
+    first, *steps, last = wb.steps(scan(100_000), wb.MeanShift(radius=1))
+    second = next(step for step in steps if step.caption.startswith("Iteration 1:"))
     segments, seeds = second.step.lines()
     assert np.array_equal(segments[:, 0], first.step.centers[seeds])
     assert np.array_equal(segments[:, 1], second.step.centers[seeds])
