@@ -1,0 +1,1 @@
+"""Compiles every kernel before it is needed."""

@@ -1,0 +1,155 @@
+"""Small jobs on the samples that together call every kernel, as real jobs call it.
+
+A kernel is compiled for the types of its arguments, and for the number of features. Running real
+code finds those, so no list of signatures has to be kept up to date.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from workbench import api, formats
+from workbench.clustering import ALGORITHMS
+from workbench.clustering.algorithm import Algorithm
+from workbench.core.cloud import PointCloud
+from workbench.core.errors import WorkbenchError
+from workbench.core.resources import SAMPLE_CLOUDS
+from workbench.core.work import Work
+from workbench.document.report import report
+from workbench.document.warm_up import finished_run, small_cloud
+from workbench.pipeline.recipe import AutoRecipe, Recipe
+from workbench.pipeline.recipe_file import load_recipe
+from workbench.pipeline.result import Result
+from workbench.stages import STAGES
+
+Exercise = Callable[[], object]
+
+FEATURES = "xyz", "xyz,rgb", "xyz,intensity"
+"""Three, six and four columns. Two are padded to three."""
+
+_SAMPLES_OF_PRESETS = {
+    "driving": "street.ply",
+    "tabletop": "tabletop.ply",
+    "indoor": "room.laz",
+    "airborne": "terrain.laz",
+    "forest": "terrain.laz",
+    "picture": "street.ply",
+}
+_STEPS_DRAWN = 25
+
+
+def exercises() -> list[Exercise]:
+    """The likeliest needs come first. Neighbours share few kernels, since they run side by side."""
+    presets = [partial(_preset, name) for name in _SAMPLES_OF_PRESETS]
+    general = [kind for kind in ALGORITHMS.built_in if not kind.needs_positions]
+    plain, *further = ([partial(_algorithm, k, each) for k in general] for each in FEATURES)
+    return [
+        *presets,
+        _stems,
+        _stages,
+        _drive,
+        _files,
+        *(each for group in zip(plain, *further, strict=True) for each in group),
+        _estimators,
+        _tiles,
+    ]
+
+
+def _as_in_the_window(cloud: PointCloud, recipe: Recipe) -> Result:
+    run = finished_run(cloud, recipe, work := Work(threads=1))
+    if run.output is None:
+        raise run.job.error or AssertionError
+    steps = run.detail(work).entries
+    for _, step in steps[:: 1 + len(steps) // _STEPS_DRAWN]:
+        run.drawing(step, None, work)
+    list(run.document.pipeline.guides(run.output.result.recipe, work))
+    report(run.output.result, "", None, work)
+    return run.output.result
+
+
+def _preset(name: str) -> None:
+    cloud = api.read(SAMPLE_CLOUDS / _SAMPLES_OF_PRESETS[name])
+    if name == "picture":
+        cloud = _picture()
+    result = _as_in_the_window(cloud, load_recipe(name))
+    if name == "airborne":
+        with TemporaryDirectory() as folder:
+            result.table.save(Path(folder, "objects.geojson"))
+            result.terrain().save(Path(folder, "terrain.tif"))
+            result.canopy().save(Path(folder, "canopy.tif"))
+            api.write(Path(folder, "classes.las"), cloud, result, classify=True)
+
+
+def _picture() -> PointCloud:
+    from PIL import Image
+
+    with TemporaryDirectory() as folder:
+        pixels = np.random.default_rng(0).integers(0, 256, (9, 12, 3), np.uint8)
+        Image.fromarray(pixels).resize((400, 300)).save(file := Path(folder, "picture.png"))
+        return api.read(file)
+
+
+def _stems() -> None:
+    random = np.random.default_rng(0)
+    angles, heights = random.uniform(0, 2 * np.pi, 20_000), random.uniform(0, 8, 20_000)
+    trunks = np.column_stack([0.2 * np.cos(angles), 0.2 * np.sin(angles), heights])
+    trunks[::2, 0] += 2
+    floor = random.uniform([-2, -2, 0], [4, 2, 0.02], (10_000, 3))
+    cloud = PointCloud(np.vstack([trunks, floor])).with_setup(unit="m", up="+z")
+    _as_in_the_window(cloud, load_recipe("stems"))
+
+
+def _variants(kind: type[Algorithm]) -> Iterator[Algorithm]:
+    yield kind()
+    for spec in kind.specs():
+        for choice in spec.choices:
+            if choice != getattr(kind(), spec.name):
+                yield kind(**{spec.name: choice})
+
+
+def _algorithm(kind: type[Algorithm], features: str) -> None:
+    cloud = small_cloud()
+    for algorithm in _variants(kind):
+        if "k" in kind.model_fields and algorithm != kind():
+            algorithm = algorithm.replace(k=4)
+        result = _as_in_the_window(cloud, Recipe(algorithm, features=features))
+    if features == "xyz":
+        api.cluster(cloud.xyz[:, :2], kind())
+    with suppress(WorkbenchError):  # Only some algorithms have a model.
+        result.predict(cloud)
+
+
+def _stages() -> None:
+    for kind in STAGES.built_in:
+        _as_in_the_window(small_cloud(), Recipe(stages=[kind()]))
+    _as_in_the_window(api.read(SAMPLE_CLOUDS / "moons.csv"), AutoRecipe())
+
+
+def _drive() -> None:
+    for result in islice(api.track(api.read_sequence(SAMPLE_CLOUDS / "drive"), "driving"), 2):
+        len(result.table)
+
+
+def _files() -> None:
+    formats.warm_up()
+
+
+def _estimators() -> None:
+    with suppress(ImportError):  # scikit-learn is optional.
+        from workbench.sklearn import DBSCAN, KMeans
+
+        for columns in 3, 4, 6:
+            table = np.random.default_rng(0).random((50, columns))
+            KMeans(2).fit(table)
+            DBSCAN().fit(table)
+
+
+def _tiles() -> None:
+    with TemporaryDirectory() as folder:
+        scan, output = SAMPLE_CLOUDS / "terrain.laz", Path(folder, "tiled.ply")
+        api.run_tiled(ALGORITHMS.built_in[0](), scan, output, tile_points=30_000)
