@@ -44,6 +44,17 @@ need_python() {
     fi
 }
 
+# need_kernels: the numerical code, compiled for this machine. Runs work without it, so a failure
+# is not fatal.
+need_kernels() {
+    local receipt=$receipts/kernels
+    if [[ ! -f $receipt || -n $(find "$root/workbench" -name '*.py' -newer "$receipt") ]]; then
+        say "compiling the numerical code for this machine"
+        "$venv/bin/workbench" prepare </dev/null >/dev/null || (($? != 130)) || exit 130
+        touch "$receipt" 2>/dev/null || true
+    fi
+}
+
 # Everything on which the contents of .venv depend.
 inputs() {
     echo "$root"
@@ -73,11 +84,12 @@ install_project() {
     wanted=$(inputs)
     target=.$(IFS=, && echo "${*:+[$*]}")
     say "installing the pinned Python packages into .venv${*:+ (extras: $*)}"
-    (cd "$root" && "$venv/bin/python" -m pip install --disable-pip-version-check \
+    (cd "$root" && "$venv/bin/python" -m pip install --disable-pip-version-check --no-compile \
         --constraint scripts/constraints.txt --editable "$target") ||
         fail "pip failed, for the reason above; run this command again to carry on"
-    # pip compiles every package but an editable one, and Python may be told not to keep bytecode.
-    "$venv/bin/python" -m compileall -q "$root/workbench"
+    # pip would make the bytecode on one core, of the packages' tests too, and not of this project.
+    "$venv/bin/python" -W ignore -m compileall -qq -j 0 -x 'site-packages/.*/tests/' \
+        "$venv"/lib/python*/site-packages "$root/workbench" || true # Some files are templates.
 
     mkdir -p "$receipts"
     (cd "$receipts" && touch inputs "$@" && echo "$wanted" >inputs)

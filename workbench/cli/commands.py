@@ -1,4 +1,4 @@
-"""The `info` and `convert` commands, and the input, output and progress bar of all commands."""
+"""`info`, `convert` and `prepare`, and the input, output and progress bar of all commands."""
 
 import json
 import sys
@@ -121,6 +121,14 @@ def write(output: Path, cloud: PointCloud, result: Result | None, arguments: Nam
     return formats.cluster_folder(output) if options.per_cluster else output
 
 
+def prepare(_: Namespace) -> None:
+    from workbench.compiling.processes import compile_all
+
+    with progress_bar("Compiling") as work:
+        compile_all(work)
+    print(f"The numerical code is compiled, and kept in {jit.cache_folder()}")
+
+
 @contextmanager
 def progress_bar(activity: str) -> Iterator[Work]:
     """Show progress on standard error if that is a terminal. A short job shows nothing."""
@@ -129,7 +137,7 @@ def progress_bar(activity: str) -> Iterator[Work]:
     def show() -> None:
         while not ended.wait(_INTERVAL):
             bar = ("#" * round(work.progress * _WIDTH)).ljust(_WIDTH, ".")
-            note = " (compiling; only the first run needs this)" if jit.is_compiling() else ""
+            note = " (compiling; see workbench prepare)" if jit.is_compiling() else ""
             sys.stderr.write(f"{CLEAR_LINE}{activity} [{bar}] {work.progress:4.0%}{note}")
             sys.stderr.flush()
         sys.stderr.write(CLEAR_LINE)

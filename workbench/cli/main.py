@@ -22,7 +22,7 @@ from workbench.pipeline.recipe_file import PRESET_NAMES
 from workbench.pipeline.reproducing import flag
 from workbench.scale import SUFFIX, TILE_POINTS
 
-_COMMANDS = ("info", "cluster", "run", "compare", "convert")
+_COMMANDS = ("info", "cluster", "run", "compare", "convert", "prepare")
 
 _SIGNED_VALUE = re.compile(r"-[xyzXYZ]|-[\d.]+,.*")
 
@@ -130,6 +130,9 @@ def _parse(words: Sequence[str], version: str) -> argparse.Namespace:
     _add_input(convert)
     _add_output(convert, "The output file, whose suffix chooses the format", "output")
     convert.set_defaults(run=commands.convert)
+
+    prepare = subparsers.add_parser("prepare", help="compile everything now, so that no run waits")
+    prepare.set_defaults(run=commands.prepare, files=[])
     return parser.parse_args(_with_values_attached(words))
 
 

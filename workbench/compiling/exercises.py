@@ -25,6 +25,8 @@ from workbench.document.warm_up import finished_run, small_cloud
 from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.recipe_file import load_recipe
 from workbench.pipeline.result import Result
+from workbench.rendering.camera import Camera
+from workbench.rendering.region import Region
 from workbench.stages import STAGES
 
 Exercise = Callable[[], object]
@@ -53,7 +55,8 @@ def exercises() -> list[Exercise]:
         _stems,
         _stages,
         _drive,
-        _files,
+        formats.warm_up,
+        _lasso,
         *(each for group in zip(plain, *further, strict=True) for each in group),
         _estimators,
         _tiles,
@@ -135,8 +138,8 @@ def _drive() -> None:
         len(result.table)
 
 
-def _files() -> None:
-    formats.warm_up()
+def _lasso() -> None:
+    Region(Camera(), ((0, 0), (1, 0), (0, 1))).contains(small_cloud().positions, Work())
 
 
 def _estimators() -> None:

@@ -82,7 +82,7 @@ class MainWindow(QMainWindow):
             part.grab()  # Styles, fonts and icons load at the first painting.
         self.space.controller.warm_up()
         if not warm_up.is_warm():
-            self._compiler.start(sys.executable, ["-P", "-m", warm_up.__name__])
+            self._compiler.start(sys.executable, ["-P", "-m", "workbench.compiling.processes"])
 
     def wait_until_closed(self) -> Result | None:
         """For a script. Gives the clusters that were on show at the end."""

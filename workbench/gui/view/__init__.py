@@ -9,10 +9,11 @@ Slow drawing is cut into time slices, one for each iteration of Qt's event loop.
 
 from workbench.gui.view.gl import opengl_problem, request_opengl
 from workbench.gui.view.hud import Legend
-from workbench.gui.view.mouse import Region, Tool
+from workbench.gui.view.mouse import Tool
 from workbench.gui.view.widget import CloudView
 from workbench.rendering.camera import Camera
 from workbench.rendering.clipping import Clip
+from workbench.rendering.region import Region
 from workbench.rendering.scene import Scene, ViewOverlay
 
 __all__ = [
