@@ -9,14 +9,15 @@ from workbench.compiling.exercises import exercises
 from workbench.core import jit
 for exercise in exercises():
     exercise()
-root = pathlib.Path(workbench.__file__).parent
+root, found = pathlib.Path(workbench.__file__).parent, set()
 for file in root.rglob("*.py"):
     if "\\n@kernel" in file.read_text():
-        name = ".".join(file.relative_to(root.parent).with_suffix("").parts)
-        for each in vars(importlib.import_module(name)).values():
-            if isinstance(each, jit._Deferred) and each.options is jit._KERNEL:
-                is_used = each._dispatcher and each._dispatcher.signatures
-                print("used" if is_used else f"{name}.{each.__name__}")
+        module = importlib.import_module(".".join(file.relative_to(root.parent).parts)[:-3])
+        found |= {each for each in vars(module).values() if isinstance(each, jit._Deferred)}
+called_by_kernels = {name for each in found for name in each.function.__code__.co_names}
+for each in found:
+    if each.options is jit._KERNEL and each.__name__ not in called_by_kernels:
+        print("used" if each._dispatcher else f"{each.__module__}.{each.__name__}")
 """
 
 
