@@ -7,6 +7,7 @@ from PySide6.QtCore import Qt
 
 import workbench as wb
 from tests.clouds import UTM, blobs, table_colors
+from workbench.document.pace import positions_to_record
 from workbench.gui.background import painter
 from workbench.segmentation.colors import COLORS
 
@@ -128,12 +129,15 @@ def test_a_pinned_run_stays_beside_the_next_with_linked_cameras(user, xyz):
 
 
 @pytest.mark.parametrize("suffix", ["gif", "webp"])
-def test_the_view_is_saved_as_a_picture_and_the_run_as_an_animation(user, xyz, tmp_path, suffix):
+def test_the_view_is_saved_as_a_picture_and_the_run_as_an_animation(
+    user, xyz, tmp_path, monkeypatch, suffix
+):
+    monkeypatch.setattr("workbench.gui.commands.exports._MOST_FRAMES", 10)
     user.export(tmp_path / "view", user.space.export_actions.picture)
     assert np.array_equal(np.array(Image.open(tmp_path / "view.png")), user.look())
     user.export(tmp_path / f"run.{suffix}", user.space.export_actions.animation)
     with Image.open(tmp_path / f"run.{suffix}") as animation:
-        assert animation.n_frames == len(user.controller.steps)
+        assert animation.n_frames == len(positions_to_record(user.controller.steps, 10)) > 5
         animation.seek(animation.n_frames - 1)
         x, y = user.view.camera.project(user.result.centers).astype(int).T
         assert np.allclose(

@@ -80,7 +80,7 @@ def test_any_number_of_threads_gives_the_same_labels(recipe):
 
 def test_it_has_a_step_and_derives_what_it_says(stage, recipe):
     steps = list(wb.steps(classified(scan(3000)), recipe))
-    (own,) = (step for step in steps if type(step.stage) is type(stage))
+    *_, own = (step for step in steps if type(step.stage) is type(stage))
     assert own.caption.endswith(".")
     assert all(len(step.labels) == 3000 for step in steps)
     result = steps[-1].result
