@@ -20,5 +20,5 @@ def test_a_thousand_steps_speed_up_and_a_rare_one_still_stands_out():
     assert 20 < seconds.sum() < 45
     assert min(seconds[0], seconds[1], seconds[600]) > 1
     recorded = positions_to_record(entries(captions), 100).tolist()
-    assert len(recorded) <= 100
+    assert 95 <= len(recorded) <= 100
     assert {0, 600, 999} <= set(recorded)

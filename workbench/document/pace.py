@@ -35,5 +35,8 @@ def positions_to_record(entries: Sequence[NumberedStep], most: int) -> Indices:
     """All positions if there are few, and otherwise those on show at even intervals of playing."""
     if len(entries) <= most:
         return np.arange(len(entries), dtype=np.int32)
-    ends = seconds_per_step(entries).cumsum()
+    seconds = seconds_per_step(entries)
+    for _ in range(20):  # A step that stays longer than the interval needs only one picture.
+        seconds = np.minimum(seconds, seconds.sum() / most)
+    ends = seconds.cumsum()
     return np.unique(ends.searchsorted(np.linspace(0, ends[-1], most))).astype(np.int32)

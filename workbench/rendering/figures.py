@@ -6,6 +6,7 @@ import numpy as np
 
 from workbench.core.arrays import Bytes, Floats, Indices, Mask
 from workbench.core.step import CondensedTree, Matrix
+from workbench.core.wording import round_length
 from workbench.core.work import Work
 from workbench.pipeline.run_step import RunStep
 from workbench.segmentation.colors import rgba
@@ -17,6 +18,7 @@ _TAIL = 0.1
 _LOGARITHMIC_FROM = 12
 """The axis is logarithmic if it is this many times as long as the median level of birth."""
 _BELOW_SELECTED = 0.35
+_TICKS = 6
 
 
 class MatrixLayout(NamedTuple):
@@ -81,6 +83,15 @@ class TreeLayout(NamedTuple):
             polygon = np.append(middle - x, middle + x[::-1]), np.append(y, y[::-1])
             layout.outlines.append(np.column_stack(polygon))
         return layout
+
+    @property
+    def ticks(self) -> Floats:
+        """Round levels at which to label the axis."""
+        top, bottom = self.levels
+        if not self.is_logarithmic:
+            return np.arange(0, bottom, round_length(bottom / (_TICKS - 2)))
+        ticks = np.unique([round_length(each) for each in np.geomspace(top, bottom, _TICKS)])
+        return np.asarray(ticks[ticks >= top])
 
     def depths(self, levels: Floats) -> Floats:
         top, bottom = self.levels

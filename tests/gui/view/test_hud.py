@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from workbench.core.wording import round_length
 from workbench.gui.view import Camera, Legend, ViewOverlay
-from workbench.gui.view.hud import round_length
 
 RED, GREEN, BLUE = (255, 0, 0), (0, 255, 0), (0, 0, 255)
 INKS = {"#14171c": (0xDF, 0xE3, 0xEA), "#f4f5f7": (0x23, 0x28, 0x31)}

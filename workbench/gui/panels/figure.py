@@ -9,7 +9,6 @@ from PySide6.QtWidgets import QWidget
 
 from workbench.core.arrays import Bytes, Floats, Mask
 from workbench.gui.theme import COLORS
-from workbench.gui.view.hud import round_length
 from workbench.rendering.figures import MatrixLayout, TreeLayout
 
 _MARGIN = 12
@@ -18,7 +17,6 @@ _BAND = 7
 _AXIS = 40
 _REACH = 8
 """A click this many pixels from a branch still means it."""
-_TICKS = 6
 _Align = Qt.AlignmentFlag
 
 
@@ -179,11 +177,7 @@ class FigureView(QWidget):
             painter.drawLine(QLineF(area.left() - 4, y, area.right(), y))
 
     def _paint_levels(self, painter: QPainter, tree: TreeLayout) -> None:
-        area, (top, bottom) = self.area, tree.levels
-        ticks = np.arange(0, bottom, round_length(bottom / (_TICKS - 2)))
-        if tree.is_logarithmic:
-            ticks = np.unique([round_length(each) for each in np.geomspace(top, bottom, _TICKS)])
-            ticks = ticks[ticks >= top]
+        area, ticks = self.area, tree.ticks
         for level, y in zip(ticks, area.y() + area.height() * tree.depths(ticks), strict=True):
             painter.setPen(self._ink(0.1))
             painter.drawLine(QLineF(area.left(), y, area.right(), y))

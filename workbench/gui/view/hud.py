@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from math import atan2, ceil, degrees, floor, log10
+from math import atan2, ceil, degrees
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ from PySide6.QtGui import (
 )
 
 from workbench.core.arrays import Bytes
+from workbench.core.wording import round_length
 from workbench.gui.theme import COLORS
 from workbench.rendering.camera import Camera, Pixel
 from workbench.rendering.clipping import Clip
@@ -204,12 +205,6 @@ def _scale_bar_image(camera: Camera, unit: str, style: _HudStyle) -> QImage:
     number = f"{length:,.0f}" if 1 <= length < 1e9 else f"{length:g}"
     text = f"{'' if camera.orthographic else '~'}{number} {unit}"
     return _bar_image(text, round(length * pixels_per_unit * style.pixel_ratio), style)
-
-
-def round_length(most: float) -> float:
-    """The longest of 1, 2 or 5 times a power of ten that is no more than `most`."""
-    power = 10.0 ** floor(log10(most))
-    return max((step * power for step in (1, 2, 5) if step * power <= most), default=power / 2)
 
 
 @lru_cache(maxsize=4)
