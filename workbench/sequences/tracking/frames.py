@@ -1,53 +1,199 @@
-"""From a recording to its tracked frames."""
+"""From a recording to its tracked frames.
 
-from collections.abc import Iterator
+Frames are read and segmented on all threads, linked in order, and finished after the look-ahead.
+"""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
-from workbench.core.units import conversion
+from workbench.core.arrays import Floats
+from workbench.core.cloud import HEIGHT, PointCloud
+from workbench.core.errors import WorkbenchError
+from workbench.core.labels import LEFT_OUT
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import Recipe
-from workbench.segmentation.model import SWATCH, Segmentation
-from workbench.segmentation.ranking import cluster_means
+from workbench.pipeline.result import Result
+from workbench.segmentation.model import Segmentation
 from workbench.sequences.sequence import CloudSequence
-from workbench.sequences.tracking.model import (
-    SPEED,
-    TRACK,
-    VELOCITY,
-    TrackedFrame,
-    Tracking,
-    track_swatches,
-)
+from workbench.sequences.tracking.model import TrackedFrame, Tracking
+from workbench.sequences.tracking.observation import Observation, Scene
+from workbench.sequences.tracking.odometry import Odometry, inverse
+from workbench.sequences.tracking.smoothing import WINDOW, LinkedFrame, Smoother, sensor_heading
+from workbench.sequences.tracking.street import EVIDENCE, Views
+from workbench.sequences.tracking.tracker import Links, Tracker
+from workbench.spatial.points import Points
+from workbench.stages.refine.objects.classify import ClassifyObjects
+from workbench.stages.selection import Selection
+
+T = TypeVar("T")
+
+MOST_AHEAD = 20
+"""The look-ahead ends after this many frames, since each of them stays in memory."""
+_MOST_THREADS = 8
+_FRAMES_TO_RECOGNISE = 3
+
+
+class _Segmented(NamedTuple):
+    result: Result
+    selection: Selection
+    seen: Observation
+    views: Views | None
 
 
 def track_frames(
     sequence: CloudSequence, recipe: Recipe, tracking: Tracking, work: Work
 ) -> Iterator[TrackedFrame]:
-    """Segment each frame and link its clusters to those before. Frames come in order."""
-    places, numbers, count, before = np.empty((0, 3)), np.empty(0, np.int64), 0, 0.0
-    for index, time in enumerate(sequence.times.tolist()):
-        pipeline = Pipeline(cloud := sequence.read(index, work))
-        recipe = pipeline.recipe_for(recipe, work)
-        result = pipeline.result(recipe, work)
-        pose = np.eye(4) if (known := sequence.pose(index)) is None else known
-        centers = cluster_means(cloud.positions, result.labels, result.cluster_count)
-        centers = centers @ pose[:3, :3].T + pose[:3, 3]
-        reach = tracking.max_speed * (time - before) * conversion("m", recipe.unit)
-        distances = np.linalg.norm(centers[:, None] - places, axis=2)
-        new, old = linear_sum_assignment(distances.clip(max=reach))
-        is_near = distances[new, old] < reach
-        new, old = new[is_near], old[is_near]
-        tracks, velocities = np.full(len(centers), -1), np.zeros((len(centers), 3))
-        tracks[new] = numbers[old]
-        velocities[new] = (centers[new] - places[old]) / (time - before) @ pose[:3, :3]
-        tracks[tracks < 0] = count + np.arange(len(centers) - len(new))
-        places, numbers, before = centers, tracks, time
-        count += len(centers) - len(new)
-        columns = result.columns | {TRACK: tracks, SWATCH: track_swatches(tracks)}
-        columns |= dict(zip(VELOCITY, velocities.T, strict=True))
-        columns[SPEED] = np.linalg.norm(velocities, axis=1)
-        clusters = Segmentation(result.labels, result.fields, columns)
-        work.report((index + 1) / len(sequence))
-        yield TrackedFrame(index, time, pose, result.with_clusters(clusters))
+    """Segment each frame and link its clusters into tracks. Frames come in order."""
+    segmenter = _Segmenter(sequence, recipe, work)
+    to_metric = segmenter.scene.to_metric
+    tracker, odometry = Tracker(tracking, segmenter.scene.cell), Odometry(tracking.max_speed)
+    smoother = Smoother(tracker, segmenter.scene, segmenter.classifier)
+    waiting: deque[LinkedFrame] = deque()
+    around: deque[tuple[float, Links]] = deque(maxlen=2 * MOST_AHEAD + 1)
+    before = sequence.pose(0)
+    to_world = (np.eye(4) if before is None else before) @ inverse(to_metric)
+    times = [*sequence.times.tolist(), np.inf]
+
+    with closing(_in_parallel(segmenter.segment, len(sequence), work)) as frames:
+        for index, frame in enumerate(frames):
+            time, now, step = times[index], sequence.pose(index), None
+            if tracking.fixed_sensor:
+                step = np.eye(4)
+            elif now is not None and before is not None:
+                step = to_metric @ inverse(before) @ now @ inverse(to_metric)
+            users = frame.views.road_users() if frame.views else ()
+            pose, before = odometry.follow(frame.seen.voxels, time, step, users), now
+            while around and around[0][0] < (waiting[0].time if waiting else time) - WINDOW:
+                around.popleft()
+            oldest = around[0][0] if around else time
+            waiting.append(_link(tracker, frame, index, time, pose, oldest, work))
+            around.append((time, waiting[-1].links))
+            while waiting and (
+                len(waiting) > MOST_AHEAD
+                or times[index + 1] - waiting[0].time > 1.02 * tracking.look_ahead
+            ):
+                done = waiting.popleft()
+                result = smoother.finish(done, around, work)
+                work.report((done.number + 1) / len(sequence))
+                yield TrackedFrame(done.number, done.time, to_world @ done.pose @ to_metric, result)
+
+
+def _link(
+    tracker: Tracker,
+    frame: _Segmented,
+    index: int,
+    time: float,
+    pose: Floats,
+    oldest: float,
+    work: Work,
+) -> LinkedFrame:
+    result, selection, seen, views = frame
+
+    def evidence_now() -> Floats:
+        blank = np.zeros((len(seen.sizes), EVIDENCE))
+        return views.evidence(sensor_heading(pose)) if views else blank
+
+    sources, evidence = np.arange(len(seen.sizes)), evidence_now()
+    matching = tracker.match(seen, pose, time, work)
+    if parted := tracker.parted(matching, seen, evidence, pose, time):
+        ids, sources = parted[0], np.append(sources, parted[1])
+        seen = Observation.of(seen.points, ids, seen.voxels.cell, seen.space)
+        views = views and views.renewed(selection, ids, np.isin(sources, parted[1]), work)
+        have_arrived, evidence = matching.have_arrived[sources], evidence_now()
+        hulls, is_open = seen.hulls(pose)
+        matching = matching._replace(hulls=hulls, is_open=is_open, have_arrived=have_arrived)
+    links = tracker.update(matching, seen, evidence, pose, time, oldest)
+    return LinkedFrame(index, time, pose, result, selection, seen.ids, sources, links, views)
+
+
+class _Segmenter:
+    """Runs a recipe on any frame. The set-up and `auto`'s choice are those of the first one."""
+
+    def __init__(self, sequence: CloudSequence, recipe: Recipe, work: Work) -> None:
+        self._sequence, self._read = sequence, dict[int, PointCloud]()
+        # A recording may start with empty frames, or with part of a sweep.
+        for index in range(len(sequence)):
+            if (cloud := sequence.read(index, work)).valid_count:
+                self._read[index] = cloud
+                if cloud.setup.kind or len(self._read) == _FRAMES_TO_RECOGNISE:
+                    break
+        if not self._read:
+            raise WorkbenchError("none of the frames has any points")
+        first = max(self._read.values(), key=lambda each: (bool(each.setup.kind), each.valid_count))
+        pipeline = Pipeline(first)
+        self._recipe = recipe = pipeline.recipe_for(recipe, work)
+        self._setup, self._choice = first.setup, pipeline.choice
+        self.scene = Scene.of(first, work)
+        self.classifier: ClassifyObjects | None = None
+        """This stage's work is done for whole tracks, so it does not run on each frame."""
+        if recipe.stages and isinstance(last := recipe.stages[-1], ClassifyObjects):
+            self.classifier = last
+            self._recipe = Recipe(
+                recipe.algorithm, recipe.stages[:-1], dict(recipe.features), recipe.unit
+            )
+
+    def segment(self, index: int, work: Work) -> _Segmented:
+        cloud = self._read.pop(index, None) or self._sequence.read(index, work)
+        cloud = cloud.with_known_setup(self._setup)
+        result, selection, views = *self._run(cloud, index, work), None
+        used = result.recipe
+        if self.classifier:
+            used = Recipe(
+                used.algorithm, [*used.stages, self.classifier], dict(used.features), used.unit
+            )
+            if HEIGHT in selection.derived and result.cluster_count:
+                views = Views.of(selection, result.labels, result.cluster_count, work)
+        seen = Observation.of(self.scene.points_of(cloud), result.labels, self.scene.cell)
+        return _Segmented(replace(result, recipe=used, choice=self._choice), selection, seen, views)
+
+    def _run(self, cloud: PointCloud, index: int, work: Work) -> tuple[Result, Selection]:
+        if cloud.valid_count == 0:
+            clusters = Segmentation(np.full(len(cloud), LEFT_OUT, np.int32))
+            nothing = Selection(
+                cloud, Points(np.empty((0, 3)), work), np.zeros(len(cloud), np.bool_)
+            )
+            return Result(cloud, clusters, self._recipe, caption="The frame is empty."), nothing
+        try:
+            (last,) = deque(Pipeline(cloud).steps(self._recipe, work), maxlen=1)
+        except WorkbenchError as error:
+            raise WorkbenchError(f"frame {self._sequence.name(index)}: {error}") from error
+        return last.evaluate(work), last.prepared.selection
+
+
+class _Task(Work):
+    """One frame's share of a job, on one thread. It stops when the job does."""
+
+    def __init__(self, whole: Work) -> None:
+        super().__init__(threads=1)
+        self._whole = whole
+
+    def check(self) -> None:
+        super().check()
+        self._whole.check()
+
+
+def _in_parallel(
+    make: Callable[[int, Work], T], count: int, work: Work
+) -> Generator[T, None, None]:
+    """Yield `make(index, ...)` in order, while other threads make the next few."""
+    threads = min(work.threads, _MOST_THREADS)
+    started: deque[tuple[Future[T], Work]] = deque()
+    with ThreadPoolExecutor(threads, thread_name_prefix="workbench-frames") as pool:
+        try:
+            for index in range(count):
+                while len(started) <= threads and index + len(started) < count:
+                    task = _Task(work)
+                    started.append((pool.submit(make, index + len(started), task), task))
+                yield started[0][0].result()
+                started.popleft()
+        finally:
+            for future, each in started:
+                future.cancel()
+                each.cancel()

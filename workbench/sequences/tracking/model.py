@@ -29,6 +29,9 @@ class Tracking(Parameters):
     look_ahead: Annotated[float, Field(ge=0, le=10)] = parameter(
         1.0, "How many seconds of later frames may improve a frame; its result waits for them"
     )
+    fixed_sensor: bool = parameter(
+        False, "The sensor stands still, so its motion is not estimated", advanced=True
+    )
 
 
 class TrackedFrame(NamedTuple):
