@@ -103,7 +103,7 @@ class Smoother:
         """For every track. It is zero unless the object is seen to move, and in one direction."""
         near = [(when, links) for when, links in around if abs(when - time) <= 2 * WINDOW]
         lags = np.repeat([when - time for when, _ in near], [len(e.tracks) for _, e in near])
-        links = Links._make(map(np.concatenate, zip(*(each for _, each in near), strict=True)))
+        links = Links(*street.stacked(each for _, each in near))
         tracks, count = self._tracker.roots(links.tracks), len(self._tracker.tracks)
         # A shift counts by how near the frame's time is to the interval that it spans.
         apart = np.maximum(-lags, lags - links.durations).clip(min=0)

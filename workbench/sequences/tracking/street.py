@@ -3,6 +3,7 @@
 A track's *evidence* is a row of weighted sums over its views, so it needs no history.
 """
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -58,9 +59,8 @@ class Views(NamedTuple):
         places[rows] = np.arange(len(rows))
         new = Views.of(selection, places.take(ids), len(rows), work)
         order = np.where(changed, len(self.yaws) + places[:-3], np.arange(len(changed)))
-        seen = Measurements._make(map(np.concatenate, zip(self.seen, new.seen, strict=True)))
-        rest = (np.concatenate([self[each], new[each]]) for each in (1, 2, 3))
-        return Views(seen, *rest).take(order)
+        seen = Measurements(*stacked([self.seen, new.seen]))
+        return Views(seen, *stacked([self[1:], new[1:]])).take(order)
 
     def road_users(self) -> Keys:
         return np.flatnonzero(self.scores[:, ROAD_USERS].max(axis=1) > 0.5)
@@ -80,6 +80,11 @@ class Views(NamedTuple):
             turns = weights * shown[:, 0] ** 2 * np.exp(1j * folds * (self.yaws + turn))
             evidence[:, columns] = np.column_stack([turns.real, turns.imag])
         return evidence
+
+
+def stacked(tables: Iterable[Sequence[AnyArray]]) -> list[AnyArray]:
+    """The columns of several tables, end to end."""
+    return [np.concatenate(each) for each in zip(*tables, strict=True)]
 
 
 def mean_scores(evidence: Floats) -> Floats:
