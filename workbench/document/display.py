@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.analysis.scores import disagreements, true_labels
-from workbench.core.arrays import Bytes, Keys, Labels, Mask
+from workbench.analysis.table import ClusterTable
+from workbench.core.arrays import Bytes, Floats, Keys, Labels, Mask
 from workbench.core.labels import GROUND, GROUP_NAMES
 from workbench.core.work import Work
 from workbench.document.drawing import (
@@ -23,6 +24,8 @@ from workbench.document.run import RunOutput
 from workbench.pipeline.result import Result
 from workbench.segmentation.colors import CLUSTER_COLORS, COLORS, in_mean_colors, parse_colors, rgba
 from workbench.segmentation.model import CLASS, SWATCH, Segmentation
+from workbench.sequences.corrections import YAW
+from workbench.sequences.tracking.model import TRACK
 
 USUAL_CLASSES = {
     "vehicle": "#4c9be8",
@@ -38,6 +41,8 @@ _HIDDEN_AT_FIRST = frozenset({"ceiling"})
 """The classes that would keep the user from seeing into a room."""
 _NO_CLASS = "c8ccd4"
 _ROWS_PER_CHUNK = 1 << 18
+_FRONT_OF_ROOF, _SIDES_OF_ROOF = 10, [4, 7]
+"""Places among a box's twelve edges."""
 
 
 class By(Enum):
@@ -79,6 +84,12 @@ class DisplayOptions:
     """The classes that the user can choose, with their colours as #rrggbb."""
     only_class: str | None = None
     """The only class that is shown, if any. An empty name shows the clusters without a class."""
+    is_isolated: bool = False
+    """Whether all but some clusters were hidden. Tracks that come into view are then hidden too."""
+    selected_elsewhere: frozenset[int] = frozenset()
+    """The selected tracks that are not in the frame on show."""
+    exceptions_elsewhere: frozenset[int] = frozenset()
+    """The hidden tracks that are not in the frame on show, or if `is_isolated`, the shown ones."""
 
     def is_plain_for(self, clusters: Segmentation) -> bool:
         """Whether every point is shown, in the colour of its cluster."""
@@ -125,7 +136,61 @@ class DisplayOptions:
     def for_other_clusters(self) -> "DisplayOptions":
         """Return a copy without the selection and the hidden clusters of an earlier run."""
         hidden = frozenset(cluster for cluster in self.hidden if cluster < 0)
-        return replace(self, hidden=hidden, selected=frozenset(), region=None)
+        none: frozenset[int] = frozenset()
+        return replace(
+            self,
+            hidden=hidden,
+            selected=none,
+            region=None,
+            is_isolated=False,
+            selected_elsewhere=none,
+            exceptions_elsewhere=none,
+        )
+
+    def selected_tracks(self, clusters: Segmentation) -> frozenset[int]:
+        """The selected tracks of a recording, whether or not this frame has them."""
+        tracks = _tracks_by_id(clusters)
+        return self.selected_elsewhere | {tracks[each] for each in self.selected & tracks.keys()}
+
+    def following(self, before: Segmentation, after: Segmentation) -> "DisplayOptions":
+        """Return a copy for another frame, in which the same tracks are selected and hidden."""
+        old, new, selected = (
+            _tracks_by_id(before),
+            _tracks_by_id(after),
+            self.selected_tracks(before),
+        )
+        exceptions = self.exceptions_elsewhere | {
+            track for each, track in old.items() if (each in self.hidden) != self.is_isolated
+        }
+        hidden = (each for each, track in new.items() if (track in exceptions) != self.is_isolated)
+        groups = GROUP_NAMES.keys()
+        return replace(
+            self,
+            hidden=(self.hidden & frozenset(groups)).union(hidden),
+            selected=frozenset(each for each, track in new.items() if track in selected),
+            selected_elsewhere=selected.difference(new.values()),
+            exceptions_elsewhere=exceptions.difference(new.values()),
+        )
+
+
+def _tracks_by_id(clusters: Segmentation) -> dict[int, int]:
+    if TRACK not in clusters.columns:
+        return {}
+    ids = clusters.ranking.ids
+    return dict(zip(ids.tolist(), clusters.columns[TRACK][ids].tolist(), strict=True))
+
+
+def heading_arrows(table: ClusterTable, clusters: Segmentation, ranks: Keys) -> tuple[Floats, Keys]:
+    """(K, 2, 2, 3) arrowheads on the roofs of the boxes that have a heading, and their ranks."""
+    yaws = clusters.columns.get(YAW, np.full(clusters.id_count, np.nan))
+    ranks = ranks[np.isfinite(yaws[clusters.ranking.ids[ranks]])]
+    edges = table.boxes.edges(ranks)
+    tips, (rear, front) = (
+        edges[:, _FRONT_OF_ROOF].mean(axis=1),
+        edges[:, _SIDES_OF_ROOF].transpose(2, 0, 1, 3),
+    )
+    tails = 0.35 * rear + 0.65 * front
+    return np.stack([tails, np.broadcast_to(tips[:, None], tails.shape)], axis=2), ranks
 
 
 def with_classes(classes: Mapping[str, str], clusters: Segmentation) -> Mapping[str, str]:

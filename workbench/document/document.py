@@ -14,6 +14,7 @@ from workbench.core.arrays import Indices, Labels
 from workbench.core.cloud import PointCloud
 from workbench.core.wording import counted
 from workbench.core.work import Work
+from workbench.document.tracks import TrackEdits
 from workbench.formats import ReadOptions
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import AutoRecipe, Recipe
@@ -63,16 +64,27 @@ class State:
     edits: Edits | None = None
     needs_run: bool = True
     """If true, the recipe runs and any edits are carried over. If false, the edits are shown."""
+    tracks: TrackEdits | None = None
+    """A recording has these in place of `edits`."""
 
     @classmethod
-    def of(cls, edits: Edits, title: str = "") -> "State":
+    def of(cls, edits: Edits | TrackEdits, title: str = "") -> "State":
+        if isinstance(edits, TrackEdits):
+            return cls(edits.run.recipe, title, needs_run=not edits.corrections, tracks=edits)
         return cls(edits.recipe, title, edits, needs_run=False)
 
     @property
+    def work(self) -> Edits | TrackEdits | None:
+        """What a project stores."""
+        return self.edits or self.tracks
+
+    @property
     def is_corrected(self) -> bool:
-        return self.edits is not None and self.edits.are_by_hand
+        return self.work is not None and self.work.are_by_hand
 
     def rerun(self, recipe: Recipe, title: str) -> "State":
+        if self.tracks:
+            return State.of(self.tracks.again(recipe), title)
         return State(recipe, title, self.edits if self.is_corrected else None)
 
 
@@ -147,7 +159,7 @@ class UndoHistory:
     ) -> None:
         """`chosen` is a recipe that was picked for this scan, and not by the user."""
         self._states, self._index = list(states), len(states) - 1
-        self._saved = {each.edits for each in states} if is_saved else set()
+        self._saved = {each.work for each in states} if is_saved else set()
         self._gesture: Hashable = None
         self._chosen = chosen
 
@@ -164,9 +176,9 @@ class UndoHistory:
         return self._states[self._index + 1] if self._index + 1 < len(self._states) else None
 
     @property
-    def unsaved(self) -> Edits | None:
+    def unsaved(self) -> Edits | TrackEdits | None:
         """The current corrections, if no project has them."""
-        edits = self.current.edits
+        edits = self.current.work
         return edits if edits and edits.are_by_hand and edits not in self._saved else None
 
     @property
@@ -176,7 +188,9 @@ class UndoHistory:
 
     def adopt(self, chosen: Recipe) -> None:
         """Put `auto`'s choice in its place, so that the user sees it and can change it."""
-        self._states[self._index], self._chosen = replace(self.current, recipe=chosen), chosen
+        tracks = self.current.tracks and self.current.tracks.again(chosen)
+        self._states[self._index] = replace(self.current, recipe=chosen, tracks=tracks)
+        self._chosen = chosen
 
     def had_stages_with(self, kind: type[Algorithm]) -> bool:
         """Whether this algorithm was used with stages, so its settings may come from a preset."""
@@ -199,7 +213,7 @@ class UndoHistory:
     def move(self, steps: int) -> None:
         self._index, self._gesture = self._index + steps, None
 
-    def mark_saved(self, edits: Edits | None) -> None:
+    def mark_saved(self, edits: Edits | TrackEdits | None) -> None:
         self._saved.add(edits)
 
     def forget_saves(self) -> None:

@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
@@ -46,18 +46,22 @@ from workbench.segmentation.model import (
 
 SUFFIX = ".pcw"
 VERSION = 2
+RECORDING = "recording"
+"""The key that only a recording's project has."""
+DAMAGED = "it is damaged, or it is not a project"
+
+Classes = dict[str, Annotated[str, Field(pattern="^#[0-9a-f]{6}$")]]
 
 _INDEX = "project.json"
-_DAMAGED = "it is damaged, or it is not a project"
 _LARGEST_INDEX = 1 << 26
 
 
 class SourceError(WorkbenchError):
     """A project's scan has moved or changed."""
 
-    def __init__(self, text: str, exists: bool) -> None:
+    def __init__(self, text: str, exists: bool, is_folder: bool = False) -> None:
         super().__init__(text)
-        self.exists = exists
+        self.exists, self.is_folder = exists, is_folder
 
 
 class _Source(BaseModel):
@@ -86,7 +90,7 @@ class _Index(BaseModel):
     """The text columns. Each maps cluster ids to texts."""
     columns: list[str]
     """The names of the other columns, which are stored as arrays."""
-    classes: dict[str, Annotated[str, Field(pattern="^#[0-9a-f]{6}$")]]
+    classes: Classes
     fields: list[str]
     up: tuple[float, float, float]
     camera: dict[str, Any]
@@ -139,11 +143,14 @@ def project_for(scan: Path, folders: Iterable[Path]) -> Path | None:
 @lru_cache(maxsize=10_000)
 def _scans_of(path: Path, revision: Revision | None) -> tuple[str, ...]:
     """Return a project's scans, or none for any other file. `revision` keeps the cache valid."""
-    with suppress(WorkbenchError, OSError), library_errors(_DAMAGED):
+    with suppress(WorkbenchError, OSError), library_errors(DAMAGED):
         if path.is_file():
             with zipfile.ZipFile(path) as archive:
-                sources, folder = _read_index(archive).sources, path.resolve().parent
-            return tuple(os.path.realpath(folder / each.path) for each in sources)
+                if recording := read_table(archive).get(RECORDING):
+                    sources = [recording["path"]]
+                else:
+                    sources = [each.path for each in _read_index(archive).sources]
+            return tuple(os.path.realpath(path.resolve().parent / each) for each in sources)
     return ()
 
 
@@ -188,22 +195,32 @@ def save_project(
         up=edits.base.up,
         camera=dict(camera),
     )
+    with writing_project(path, index) as archive:
+        for number, (name, values) in enumerate(arrays.items()):
+            work.report(number / len(arrays))
+            write_array(archive, name, values)
+
+
+@contextmanager
+def writing_project(path: Path, index: BaseModel) -> Iterator[zipfile.ZipFile]:
     with (
         formats.saving(path) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
         archive.writestr(_INDEX, json.dumps(index.model_dump(exclude_defaults=True), indent=1))
-        for number, (name, values) in enumerate(arrays.items()):
-            work.report(number / len(arrays))
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, values, allow_pickle=False)
+        yield archive
+
+
+def write_array(archive: zipfile.ZipFile, name: str, values: AnyArray) -> None:
+    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+        np.lib.format.write_array(member, values, allow_pickle=False)
 
 
 def load_project(
     path: Path, relocated: Sequence[Path], accept_changed: bool, work: Work
 ) -> Project:
     """`relocated` gives the scan's files where they are now, if they have moved."""
-    with failures_of("open", path), library_errors(_DAMAGED), zipfile.ZipFile(path) as archive:
+    with failures_of("open", path), library_errors(DAMAGED), zipfile.ZipFile(path) as archive:
         index = _read_index(archive)
         files = list(_sources(index, path.resolve().parent, relocated, accept_changed))
         cloud, options = _read_as_saved([each.path for each in files], index, work)
@@ -248,13 +265,19 @@ def _read_as_saved(
         return read(given | {"columns": error.by_titles})
 
 
-def _read_index(archive: zipfile.ZipFile) -> _Index:
+def read_table(archive: zipfile.ZipFile) -> dict[str, Any]:
     with archive.open(_INDEX) as member:
-        table = json.loads(member.read(_LARGEST_INDEX))
+        table: dict[str, Any] = json.loads(member.read(_LARGEST_INDEX))
     if table["version"] > VERSION:
         raise WorkbenchError(
             f"it has format version {table['version']}, which needs a newer release of this program"
         )
+    return table
+
+
+def _read_index(archive: zipfile.ZipFile) -> _Index:
+    if RECORDING in (table := read_table(archive)):
+        raise WorkbenchError("it holds a recording, which wb.track and workbench track read")
     return _Index.model_validate(_from_version_1(table) if table["version"] == 1 else table)
 
 
@@ -288,22 +311,22 @@ def _sources(
 def _states(archive: zipfile.ZipFile, index: _Index, cloud: PointCloud) -> list[State]:
     def array(name: str, *lengths: int) -> AnyArray:
         size = archive.getinfo(f"{name}.npy").file_size
-        _require(size <= 32 * len(cloud) + _LARGEST_INDEX, f"{name} is too large")
+        require(size <= 32 * len(cloud) + _LARGEST_INDEX, f"{name} is too large")
         with archive.open(f"{name}.npy") as member:
             values = np.lib.format.read_array(member, allow_pickle=False)
         fits = values.ndim == 1 and (not lengths or len(values) in lengths)
-        _require(fits, f"{name} has the wrong shape")
+        require(fits, f"{name} has the wrong shape")
         return values
 
     def numbers(name: str, least: int, beyond: int, *lengths: int) -> Indices:
-        return _within(name, array(name, *lengths), least, beyond)
+        return within(name, array(name, *lengths), least, beyond)
 
     columns: dict[str, AnyArray] = {SWATCH: numbers("swatches", -1, len(CLUSTER_COLORS))}
     count = len(columns[SWATCH])
     for number, name in enumerate(index.columns):
         columns[name] = _checked_column(name, padded(array(f"column_{number}"), count), count)
     for name, texts in index.texts.items():
-        _require(name not in BOOKKEEPING, f"{name} holds text")
+        require(name not in BOOKKEEPING, f"{name} holds text")
         columns[name] = np.array([texts.get(n, "") for n in range(count)], object)
     clusters = Segmentation(
         numbers("ids", LEFT_OUT, count, len(cloud)),
@@ -313,8 +336,8 @@ def _states(archive: zipfile.ZipFile, index: _Index, cloud: PointCloud) -> list[
     )
     if LABEL in columns:
         labels = columns[LABEL][clusters.ranking.ids]
-        _require((np.diff(labels, prepend=-1) > 0).all(), "a label is missing or used twice")
-    _require(abs(np.linalg.norm(index.up) - 1) < 1e-3, "up is not a unit vector")
+        require((np.diff(labels, prepend=-1) > 0).all(), "a label is missing or used twice")
+    require(abs(np.linalg.norm(index.up) - 1) < 1e-3, "up is not a unit vector")
 
     corrections: list[Correction] = []
     beyond = min(count + len(index.corrections) * len(cloud), 2**31)
@@ -326,10 +349,10 @@ def _states(archive: zipfile.ZipFile, index: _Index, cloud: PointCloud) -> list[
             corrections.append(Reassignment(rows, ids))
             count = max(count, int(ids.max()) + 1)
         elif change.kind == "Annotation":
-            annotated = _within("a cluster", chosen, 0, count)
+            annotated = within("a cluster", chosen, 0, count)
             corrections.append(Annotation(annotated, change.column, change.text))
         elif change.kind == "Release":
-            corrections.append(Release(_within("a cluster", chosen, LEFT_OUT, count)))
+            corrections.append(Release(within("a cluster", chosen, LEFT_OUT, count)))
         else:
             corrections.append(Renumbering())
     recipe = recipe_from(index.recipe)
@@ -341,20 +364,20 @@ def _states(archive: zipfile.ZipFile, index: _Index, cloud: PointCloud) -> list[
 
 
 def _checked_column(name: str, values: AnyArray, count: int) -> AnyArray:
-    _require(name not in (SWATCH, NAME, CLASS) and len(values) == count, f"{name} does not fit")
+    require(name not in (SWATCH, NAME, CLASS) and len(values) == count, f"{name} does not fit")
     if name in AUTOMATIC.values():
         return values.astype(np.bool_)
     if name == LOCK:
-        return _within(name, values, FREE, RELEASED + 1).astype(np.uint8)
-    return _within(name, values, -1, 2**31) if name == LABEL else values
+        return within(name, values, FREE, RELEASED + 1).astype(np.uint8)
+    return within(name, values, -1, 2**31) if name == LABEL else values
 
 
-def _within(name: str, values: AnyArray, least: int, beyond: int) -> Indices:
+def within(name: str, values: AnyArray, least: int, beyond: int) -> Indices:
     fits = values.dtype.kind in "iu" and ((least <= values) & (values < beyond)).all()
-    _require(fits, f"{name} is out of range")
+    require(fits, f"{name} is out of range")
     return values.astype(np.int32, copy=False)
 
 
-def _require(holds: object, otherwise: str) -> None:
+def require(holds: object, otherwise: str) -> None:
     if not holds:
-        raise WorkbenchError(f"{_DAMAGED} ({otherwise})")
+        raise WorkbenchError(f"{DAMAGED} ({otherwise})")

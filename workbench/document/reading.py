@@ -1,5 +1,6 @@
 """Turns the files, the folder or the project that the user opens into a document."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from workbench import formats
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.machine import free_memory
+from workbench.core.setup.model import ScanKind
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.document.document import (
@@ -21,7 +23,10 @@ from workbench.document.document import (
     UndoHistory,
     fingerprinted,
 )
+from workbench.document.frames import FrameDocument
 from workbench.document.project import Revision, is_project, load_project, project_for, revision_of
+from workbench.document.track_project import holds_recording, load_tracks
+from workbench.document.tracks import TrackEdits
 from workbench.formats import ReadOptions
 from workbench.formats.common.files import failures_of
 from workbench.formats.depth import NoDepthError
@@ -30,14 +35,18 @@ from workbench.pipeline.auto import suited_presets
 from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.recipe_file import load_recipe
 from workbench.pipeline.result import Result
+from workbench.sequences.folders import FolderSequence
+from workbench.sequences.opening import is_sequence, read_sequence
+from workbench.sequences.sequence import CloudSequence
 
 _BYTES_PER_POINT = 200
 """What the window needs to show a cloud and cluster it."""
+_MOST_IN_A_SWEEP = 3_000_000
 
 
 class Request(NamedTuple):
     paths: Sequence[Path]
-    """Files that make one cloud, or one project."""
+    """Files that make one cloud, or one project, recording or folder."""
     options: ReadOptions = ReadOptions()
     sequence: Sequence[Path] = ()
     """The files of the folder that is being stepped through."""
@@ -51,8 +60,10 @@ class Request(NamedTuple):
     accept_changed: bool = False
     is_recovery: bool = False
     """Whether the project is a copy of unsaved corrections."""
-    given: PointCloud | Result | None = None
-    """The cloud or result that a Python script shows, in place of files."""
+    given: PointCloud | Result | CloudSequence | None = None
+    """What a Python script shows, in place of files."""
+    as_recording: bool | None = None
+    """Whether a folder's files are frames or separate scans. With None, they decide it."""
     changes_setup_of: Sequence[SourceFile] | None = None
     """The open scan's files, if only its set-up is to change. Its corrections then last."""
 
@@ -89,7 +100,9 @@ def load(request: Request, work: Work) -> Loaded:
         loaded = load(request._replace(changes_setup_of=None), work)
         is_same_scan = list(loaded.document.files) == list(request.changes_setup_of)
         return loaded._replace(request=request) if is_same_scan else loaded
-    if (given := request.given) is not None:
+    if isinstance(given := request.given, CloudSequence):
+        return _load_recording(request, given, work)
+    if given is not None:
         cloud = given.cloud if isinstance(given, Result) else given
         document = Document(cloud.with_setup(**request.options.setup_values()), (), request.options)
         if not isinstance(given, Result):
@@ -97,6 +110,15 @@ def load(request: Request, work: Work) -> Loaded:
         return Loaded(request, document, stored=replace(given, cloud=document.cloud).stripped())
     if request.is_project:
         return _load_project(request, request.paths[0], work)
+    if len(request.paths) == 1:
+        if recording := _recording_at(request, work):
+            return recording
+        if os.path.isdir(folder := request.paths[0]):
+            files = formats.list_folder(folder)
+            folders = [*{folder, *request.project_folders}]
+            request = request._replace(paths=files[:1], sequence=files, project_folders=folders)
+        elif not request.sequence:
+            request = request._replace(project_folders=())
     problem = ""
     if path := project_for(request.paths[0], request.project_folders):
         try:
@@ -108,6 +130,30 @@ def load(request: Request, work: Work) -> Loaded:
     with failures_of("read", request.paths[0]):
         document = Document(cloud, [fingerprinted(path) for path in request.paths], options)
     return _loaded(request, document)._replace(problem=problem)
+
+
+def _recording_at(request: Request, work: Work) -> Loaded | None:
+    """A folder's numbered files are a recording if they are sweeps, or if they have poses."""
+    path, wanted = request.paths[0], request.as_recording
+    if wanted is False or request.sequence or not (wanted or is_sequence(path)):
+        return None
+    sequence = read_sequence(path, work, **dict(request.options))
+    if wanted or not isinstance(sequence, FolderSequence) or sequence.pose(0) is not None:
+        return _load_recording(request, sequence, work)
+    if streamed_count(sequence.files[0]) > _MOST_IN_A_SWEEP:
+        return None
+    try:
+        loaded = _load_recording(request, sequence, work)
+    except WorkbenchError:
+        if sequence.files[0].parent != path:
+            raise
+        return None  # Stepping through the folder asks what is missing, or passes over the file.
+    is_nested = sequence.files[0].parent != path
+    return loaded if is_nested or loaded.document.cloud.setup.kind is ScanKind.SWEEP else None
+
+
+def _load_recording(request: Request, sequence: CloudSequence, work: Work) -> Loaded:
+    return Loaded(request, FrameDocument(sequence, 0, sequence.read(0, work)))
 
 
 def _read(request: Request, work: Work) -> tuple[PointCloud, ReadOptions]:
@@ -144,6 +190,16 @@ def _loaded(request: Request, document: Document) -> Loaded:
 
 def _load_project(request: Request, path: Path, work: Work) -> Loaded:
     revision = revision_of(path)
+    if holds_recording(path):
+        moved = next(iter(request.relocated), None)
+        tracks, number, camera, classes = load_tracks(path, work, moved, request.accept_changed)
+        sequence, changes = tracks.run.sequence, tracks.corrections
+        frame = FrameDocument(sequence, number, sequence.read(number, work))
+        states = [
+            State.of(TrackEdits(tracks.run, changes[:done]), "Correction")
+            for done in range(len(changes) + 1)
+        ]
+        return Loaded(request, frame, states, camera, None, classes, path, revision)
     document, states, camera, classes = load_project(
         path, request.relocated, request.accept_changed, work
     )
@@ -166,6 +222,11 @@ def opening_history(loaded: Loaded, before: UndoHistory) -> UndoHistory:
         recipe = AutoRecipe()
     else:
         recipe = Recipe(recipe.algorithm.for_another_cloud()).in_unit(unit)
+    if isinstance(document := loaded.document, FrameDocument):
+        tracks = TrackEdits.of(document.sequence, recipe)
+        if request.changes_setup_of is not None and before.current.tracks:
+            tracks = before.current.tracks.again(recipe, sequence=document.sequence)
+        return UndoHistory([State.of(tracks)], not tracks.are_by_hand)
     if loaded.stored and isinstance(recipe, AutoRecipe):
         # No run follows that would make the choice, and a project needs a recipe to store.
         recipe = chosen = presets[0] if presets else Recipe().in_unit(unit)

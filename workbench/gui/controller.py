@@ -6,22 +6,28 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import QObject, QTimer, Signal
+import numpy as np
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
+from PySide6.QtGui import QGuiApplication
 
 from workbench.core.labels import GROUP_NAMES
 from workbench.core.wording import counted, duration
 from workbench.document import warm_up
 from workbench.document.display import DisplayOptions, with_classes
 from workbench.document.document import Document, Edits, State, UndoHistory
+from workbench.document.frames import FrameDocument, ShownFrame, frame_to_show
 from workbench.document.job import Job, Status
 from workbench.document.reading import Loaded
 from workbench.document.run import NumberedStep, Run, RunOutput
+from workbench.document.tracks import TrackEdits
 from workbench.gui.worker import BackgroundTask, Worker
 from workbench.pipeline.recipe import AutoRecipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
-from workbench.segmentation.corrections import Correction
+from workbench.segmentation.corrections import Correction, Release
 from workbench.segmentation.model import SWATCH
+from workbench.sequences.corrections import TrackCorrection, TrackRelease
+from workbench.sequences.tracking.model import TRACK
 
 _POLL_MS = 60
 # A superseded run may take this many seconds to finish, or a dragged slider would show nothing.
@@ -34,6 +40,8 @@ class Controller(QObject):
     """Commands change the state, its result follows in the background, and panels watch both."""
 
     cloud_changed = Signal()
+    frame_changed = Signal()
+    """Emitted when another frame of the same recording has become the `document`."""
     state_changed = Signal()
     chose = Signal(object)
     """Emitted with the `Choice` that `auto` has made, once that is the state's recipe."""
@@ -50,6 +58,9 @@ class Controller(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.loaded: Loaded | None = None
+        self.frame: FrameDocument | None = None
+        """The frame on show, if a recording is open."""
+        self.shown_frame: ShownFrame | None = None
         self.history = UndoHistory([State(AutoRecipe())])
         self.display = DisplayOptions()
         self.result: Result | None = None
@@ -73,7 +84,7 @@ class Controller(QObject):
     @property
     def document(self) -> Document:
         assert self.loaded is not None
-        return self.loaded.document
+        return self.frame or self.loaded.document
 
     @property
     def state(self) -> State:
@@ -85,15 +96,26 @@ class Controller(QObject):
         return self.result if self._is_current else None
 
     @property
+    def has_tracks(self) -> bool:
+        """Whether the result on show is a frame that tracking had reached."""
+        return bool(self.shown_frame and TRACK in self.shown_frame.result.segmentation.columns)
+
+    @property
+    def can_correct(self) -> bool:
+        return self.current_result is not None and (self.frame is None or self.has_tracks)
+
+    @property
     def run_output(self) -> RunOutput | None:
         """The displayed run's output, if the displayed result is exactly that run's result."""
         output = self.run and self.run.output
         return output if output and output.result is self.result else None
 
     @property
-    def edits(self) -> Edits:
+    def edits(self) -> Edits | TrackEdits:
         """The current result, in the form in which it is corrected and saved."""
         state = self.state
+        if state.tracks:
+            return state.tracks
         assert self._base is not None
         return (
             Edits(self._base, state.recipe) if state.needs_run or not state.edits else state.edits
@@ -135,7 +157,9 @@ class Controller(QObject):
     def intermediate_step(self) -> RunStep | None:
         """The step at the position, unless that is a finished run's result."""
         run, steps = self.run, self.steps
-        if run is None or (self._step_number is None and run.output and run not in self._pending):
+        if run is None:
+            return None
+        if self._step_number is None and (self.frame or (run.output and run not in self._pending)):
             return None
         return steps[self._position_in(steps)].step
 
@@ -154,7 +178,7 @@ class Controller(QObject):
                 *["approximate"] * bool(output.result.approximation),
                 *notes,
             ]
-        return [*self.result.summary(), *(notes or ["as saved"])]
+        return [*self.result.summary(), *(notes or ["as saved"] * (self.frame is None))]
 
     def warm_up(self) -> None:
         self.worker.submit(Job(warm_up.load_common_kernels, "Getting ready"))
@@ -165,13 +189,36 @@ class Controller(QObject):
         classes = {**before.classes, **(loaded.classes or {})}
         self.display = replace(before if loaded.request.is_step else fresh, classes=classes)
         self.loaded, self.history, self.result, self._base = loaded, history, None, None
-        self._is_current = False
+        self.frame = loaded.document if isinstance(loaded.document, FrameDocument) else None
+        self._is_current, self.shown_frame = False, None
         if edits := self.state.edits:
             clusters = edits.base.segmentation
             self.document.last_colors = clusters.ids, clusters.columns[SWATCH]
         self.drop_runs()
         self.cloud_changed.emit()
         self._update()
+
+    def show_frame(self, frame: ShownFrame) -> None:
+        """Go to another frame of the recording. It must have been made for the current state."""
+        self._corrector.cancel()
+        self.frame = frame.document
+        self.display = replace(self.display, region=None, hidden_rows=None)
+        self._take_frame(frame)
+        self.frame_changed.emit()
+        self.result_changed.emit()
+
+    def catch_up(self) -> None:
+        """Show the frame's tracks, if they have come since it was shown."""
+        if self._is_tracked and not self._corrector.is_busy:
+            shown = self.shown_frame
+            if not (self.has_tracks and shown and shown.tracks is self.state.tracks):
+                self._update_frame()
+
+    def explain_frame(self) -> None:
+        """Run the recipe on a frame at rest, for its steps and for what the recipe panel shows."""
+        if self.frame and self._latest_run is None:
+            self._start(Run(self.frame, self.state.recipe))
+            self.run_requested.emit(self._latest_run)
 
     def push(self, state: State, gesture: Hashable = None) -> None:
         self.history.push(state, gesture)
@@ -181,14 +228,36 @@ class Controller(QObject):
         self,
         title: str,
         *corrections: Correction,
-        edits: Edits | None = None,
+        edits: Edits | TrackEdits | None = None,
         gesture: Hashable = None,
     ) -> None:
         """Add corrections as one undo step: to `edits` if given, or else to the current ones."""
         edits = edits or self.edits
-        self.push(
-            State.of(replace(edits, corrections=edits.corrections + corrections), title), gesture
-        )
+        if isinstance(edits, TrackEdits):
+            assert self.frame is not None
+            edits = edits.adding_in_frame(self.frame.number, corrections)
+        else:
+            edits = replace(edits, corrections=edits.corrections + corrections)
+        self.push(State.of(edits, title), gesture)
+
+    def correct_tracks(self, title: str, *corrections: TrackCorrection) -> None:
+        assert self.state.tracks is not None
+        self.push(State.of(self.state.tracks.adding(*corrections), title))
+
+    def release(self) -> None:
+        """Unlock the selected clusters or else all, and run the recipe again."""
+        assert self.result is not None
+        title, edits, clusters = "Release Corrections", self.edits, self.result.segmentation
+        if isinstance(edits, TrackEdits):
+            groups = self.display.selected & GROUP_NAMES.keys()
+            tracks = (*self.display.selected_tracks(clusters), *groups)
+            self.push(
+                State.of(edits.adding(TrackRelease(tracks or None)).again(self.state.recipe), title)
+            )
+            return
+        chosen = list(self.display.selected) or [*clusters.ranking.ids, *GROUP_NAMES]
+        corrections = *edits.corrections, Release(np.array(chosen, np.int32))
+        self.push(State(edits.recipe, title, replace(edits, corrections=corrections)))
 
     def retract(self, gesture: Hashable) -> None:
         self.history.retract(gesture)
@@ -201,7 +270,7 @@ class Controller(QObject):
 
     def run_again(self) -> None:
         self.drop_runs()  # Otherwise a finished run of this recipe would be reused.
-        if self.state.needs_run:
+        if self.state.needs_run and not self.state.tracks:
             self._update()
         else:
             self.push(self.state.rerun(self.state.recipe, "Cluster Again"))
@@ -214,6 +283,11 @@ class Controller(QObject):
         self.step_changed.emit()
 
     def change_display(self, **changes: Any) -> None:
+        if "is_isolated" in changes:
+            changes["exceptions_elsewhere"] = frozenset()
+        is_adding = QGuiApplication.keyboardModifiers() & Qt.KeyboardModifier.ControlModifier
+        if "selected" in changes and not (is_adding and changes["selected"]):
+            changes["selected_elsewhere"] = frozenset()
         self.display = replace(self.display, **changes)
         self.display_changed.emit()
 
@@ -239,7 +313,9 @@ class Controller(QObject):
         output = run and not self.is_running and run.output
         self._is_current = False
         self._corrector.cancel()
-        if state.edits and not state.needs_run:
+        if state.tracks:
+            self._update_frame()
+        elif state.edits and not state.needs_run:
             if not (output and output.base is state.edits.base):
                 self.drop_runs()
             self._corrector.request(partial(self.document.corrected, state.edits))
@@ -251,6 +327,23 @@ class Controller(QObject):
         self.state_changed.emit()
         self.run_requested.emit(self._latest_run)
         self.result_changed.emit()
+
+    @property
+    def _is_tracked(self) -> bool:
+        tracks = self.state.tracks
+        return bool(self.frame and tracks and self.frame.number < tracks.run.done)
+
+    def _update_frame(self) -> None:
+        """A frame that tracking has not reached is clustered by itself."""
+        frame, state = self.frame, self.state
+        assert frame is not None
+        assert state.tracks is not None
+        if not self._is_tracked:
+            self._start(Run(frame, state.recipe, frame.kept_work(state.tracks)))
+            return
+        if self._latest_run and self._latest_run.recipe != state.recipe:
+            self.drop_runs()
+        self._corrector.request(partial(frame_to_show, frame, state.tracks, True))
 
     def _start(self, run: Run) -> None:
         if isinstance(run.recipe, AutoRecipe) or not run.differs_in_numbers_from(self._latest_run):
@@ -291,8 +384,13 @@ class Controller(QObject):
         if run.output or (is_latest and run.history.entries):
             if run is not self.run:
                 self.run, self._step_number = run, None
-            if run.output:
+            if run.output and not self.frame:
                 self._show(run.output.result, run.output.base, is_latest)
+            elif run.output and self.frame and not (self._is_current or self._corrector.is_busy):
+                assert self.state.tracks is not None
+                frame = ShownFrame(self.frame, self.state.tracks, run.output.result, None)
+                self._take_frame(frame, is_latest)
+                self.result_changed.emit()
             self.step_changed.emit()
         if is_latest and job.status is Status.FAILED:
             self._fail(job.error)
@@ -305,19 +403,38 @@ class Controller(QObject):
             self.run, self._step_number = run, None
         self.step_changed.emit()
 
-    def _on_corrected(self, result: Result) -> None:
-        assert self.state.edits is not None
-        self._show(result, self.state.edits.base, is_current=True)
+    def _on_corrected(self, made: Result | ShownFrame) -> None:
+        if isinstance(made, ShownFrame):
+            self._take_frame(made)
+            self.result_changed.emit()
+        else:
+            assert self.state.edits is not None
+            self._show(made, self.state.edits.base, is_current=True)
 
     def _fail(self, error: Exception) -> None:
         self.failed.emit(error)
         self.result_changed.emit()
 
     def _show(self, result: Result, base: Result, is_current: bool) -> None:
-        display = self.display
         if self._base and self._base is not base:
-            display = display.for_other_clusters()
-        elif display.selected or display.hidden:
+            self.display = self.display.for_other_clusters()
+        self._base = base
+        self._take(result, is_current)
+        self.result_changed.emit()
+
+    def _take_frame(self, frame: ShownFrame, is_current: bool = True) -> None:
+        """Within one run, the selection and the hidden clusters follow their tracks."""
+        before, had_tracks, self.shown_frame = self.shown_frame, self.has_tracks, frame
+        if before and before.tracks.run is not frame.tracks.run:
+            self.display = self.display.for_other_clusters()
+        elif before and not (before.document is frame.document and had_tracks):
+            clusters = before.result.segmentation, frame.result.segmentation
+            self.display = self.display.following(*clusters)
+        self._take(frame.result, is_current)
+
+    def _take(self, result: Result, is_current: bool) -> None:
+        display = self.display
+        if display.selected or display.hidden:
             groups = (group for group, size in result.group_sizes.items() if size)
             present = {*result.ranking.ids.tolist(), *groups}
             # The id of a cluster that was undone goes to the next new one, which must not hide.
@@ -325,5 +442,4 @@ class Controller(QObject):
             display = replace(display, selected=display.selected & present, hidden=hidden)
         classes = with_classes(display.classes, result.segmentation)
         self.display = display if classes is display.classes else replace(display, classes=classes)
-        self.result, self._base, self._is_current = result, base, is_current
-        self.result_changed.emit()
+        self.result, self._is_current = result, is_current

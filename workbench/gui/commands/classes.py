@@ -25,6 +25,7 @@ from workbench.gui.controller import Controller
 from workbench.gui.widgets.basics import add_buttons, color_icon, column, label, literal
 from workbench.segmentation.corrections import Annotation, Reassignment
 from workbench.segmentation.model import CLASS
+from workbench.sequences.corrections import ClassRenaming
 
 _KEYS = "123456789"
 _OLD_NAME, _COLOR = Qt.ItemDataRole.UserRole, Qt.ItemDataRole.UserRole + 1
@@ -83,7 +84,7 @@ class ClassActions(QObject):
                 choice.setIcon(color_icon(color))
                 self._choices.append(choice)
             self.menu.insertActions(self.none, self._choices)
-        is_ready = self._controller.current_result is not None
+        is_ready = self._controller.can_correct
         has_clusters = display.region is not None or max(display.selected, default=-1) >= 0
         for choice in (*self._choices, self.none):
             choice.setEnabled(is_ready and has_clusters)
@@ -107,9 +108,13 @@ class ClassActions(QObject):
             for name in sorted(set(of_id) - {""})
             if new_names.get(name) != name
         ]
+        before = controller.display.classes
         self._settings.setValue("classes", json.dumps(list(classes.items())))
         controller.change_display(classes=classes, only_class=None)
-        if changes:
+        if controller.frame:
+            if renamed := {n: new_names.get(n, "") for n in before if new_names.get(n) != n}:
+                controller.correct_tracks("Edit Classes", ClassRenaming(renamed))
+        elif changes:
             controller.correct("Edit Classes", *changes)
 
 

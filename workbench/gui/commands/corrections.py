@@ -1,6 +1,5 @@
 """Corrections by hand, and undoing them."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,14 +7,16 @@ from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QDialog, QWidget
 
 from workbench.core.arrays import Indices, Labels, Mask
-from workbench.core.labels import GROUP_NAMES, NOISE
-from workbench.document.document import Edits, State
+from workbench.core.labels import NOISE
+from workbench.document.document import Edits
+from workbench.document.tracks import TrackEdits
 from workbench.gui.actions import action
 from workbench.gui.controller import Controller
 from workbench.gui.dialogs.split import SplitDialog
 from workbench.gui.widgets.basics import literal
-from workbench.segmentation.corrections import Annotation, Reassignment, Release, Renumbering
+from workbench.segmentation.corrections import Annotation, Reassignment, Renumbering
 from workbench.segmentation.model import CLASS, LOCK, LOCKED, NAME, Segmentation
+from workbench.sequences.tracking.model import TRACK
 
 
 class CorrectionActions(QObject):
@@ -54,7 +55,7 @@ class CorrectionActions(QObject):
         self.release = action(
             self,
             "Re&lease Corrections",
-            self._release,
+            controller.release,
             "R",
             tip="Let runs change the selected clusters again, or all if none is selected",
         )
@@ -75,7 +76,7 @@ class CorrectionActions(QObject):
 
     def rename(self, cluster: int, name: str) -> None:
         name = " ".join(name.split())
-        if self._controller.current_result and name != self._clusters.text_of(NAME, cluster):
+        if self._controller.can_correct and name != self._clusters.text_of(NAME, cluster):
             self._controller.correct(
                 "Rename", Annotation(np.array([cluster], np.int32), NAME, name)
             )
@@ -86,6 +87,9 @@ class CorrectionActions(QObject):
         ids, sizes = clusters.ranking
         by_size = ids[np.argsort(-sizes, kind="stable")]
         by_size = by_size[np.isin(by_size, list(display.selected))]
+        if tracks := self._controller.state.tracks:  # A track that the user has worked on lasts.
+            is_plain = ~np.isin(clusters.columns[TRACK][by_size], list(tracks.entries))
+            by_size = by_size[is_plain.argsort(kind="stable")]
         target = int(by_size[0]) if len(by_size) else max(display.selected)
         rows = clusters.rows_of(list(display.selected - {target}))
         texts = {c: next(filter(None, clusters.column(c)[by_size]), "") for c in (NAME, CLASS)}
@@ -106,20 +110,13 @@ class CorrectionActions(QObject):
         self._controller.correct(title, move, *texts)
         self._controller.change_display(region=None, selected=frozenset({target} - {NOISE}))
 
-    def _release(self) -> None:
-        controller, edits = self._controller, self._controller.edits
-        chosen = list(controller.display.selected) or [*self._clusters.ranking.ids, *GROUP_NAMES]
-        edits = replace(
-            edits, corrections=(*edits.corrections, Release(np.array(chosen, np.int32)))
-        )
-        controller.push(State(edits.recipe, "Release Corrections", edits))
-
     def _split(self) -> None:
         """The view shows each try; all of them together are one step, which Cancel takes back."""
         controller, clusters, gesture = self._controller, self._clusters, object()
         (cluster,) = controller.display.selected
         rows = np.flatnonzero(clusters.ids == cluster).astype(np.int32)
-        cloud = controller.edits.base.cloud
+        assert controller.result is not None
+        cloud = controller.result.cloud
         dialog = SplitDialog(self._window, clusters.title_of(cluster), cloud, rows)
 
         def close(answer: int) -> None:
@@ -134,7 +131,7 @@ class CorrectionActions(QObject):
 
     def _show_split(
         self,
-        edits: Edits,
+        edits: Edits | TrackEdits,
         next_id: int,
         class_name: str,
         cluster: int,
@@ -155,14 +152,14 @@ class CorrectionActions(QObject):
 
     def _enable(self) -> None:
         controller, display = self._controller, self._controller.display
-        is_ready = controller.current_result is not None
+        is_ready = controller.can_correct
         has_region = display.region is not None
         count = len(display.selected)
         self.merge.setEnabled(is_ready and count + has_region > 1)
         self.split.setEnabled(is_ready and count == 1 and not has_region)
         self.new.setEnabled(is_ready and has_region)
         self.to_noise.setEnabled(is_ready and (has_region or bool(display.selected - {NOISE})))
-        self.renumber.setEnabled(is_ready)
+        self.renumber.setEnabled(is_ready and not controller.frame)
         self.release.setEnabled(is_ready and _has_locks(self._clusters))
         for command, verb, state in (
             (self.undo, "&Undo", controller.history.to_undo),

@@ -9,24 +9,29 @@ from typing import NamedTuple
 from PySide6.QtCore import QObject, QSettings, QTimer, Signal
 from PySide6.QtWidgets import QApplication, QDialog, QMenu, QWidget
 
-from workbench import formats
-from workbench.core.errors import WorkbenchError
 from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.core.work import Work
 from workbench.document.drawing import Drawing, in_colors
 from workbench.document.project import SourceError
 from workbench.document.reading import Loaded, Request, load
-from workbench.formats import AmbiguousColumnsError, MissingIntrinsicsError, ReadOptions
-from workbench.gui.actions import action
+from workbench.formats import (
+    AmbiguousColumnsError,
+    AmbiguousTopicError,
+    MissingIntrinsicsError,
+    ReadOptions,
+)
+from workbench.gui.actions import action, toggle
 from workbench.gui.controller import Controller
 from workbench.gui.dialogs import files as ask
 from workbench.gui.dialogs.reading import DepthDialog, ReadDialog
+from workbench.gui.dialogs.tracking import TopicDialog
 from workbench.gui.panels.banner import Banner
 from workbench.gui.panels.welcome import SAMPLES
 from workbench.gui.view import Scene
 from workbench.gui.widgets.basics import literal
 from workbench.gui.worker import BackgroundTask
 from workbench.pipeline.reproducing import flag
+from workbench.sequences.folders import FolderSequence
 
 _DIALOG_POLL_MS = 100
 
@@ -63,10 +68,15 @@ class OpenActions(QObject):
         self._reopen = action(
             self, "Reopen with Options…", lambda: self._ask_options(self._current())
         )
+        self.as_recording = toggle(self, "Play Folder as a Recording", None)
+        self.as_recording.setToolTip("Its files are then frames, and not separate scans")
+        self.as_recording.triggered.connect(self._switch_folder)
+        self.as_recording.setVisible(False)
         self._failure: Exception | None = None
         self._retry = action(
             self, "Reading options…", lambda: self._ask_options(self._request, self._failure)
         )
+        self._has_lost_folder = False
         self._locate = action(self, "Locate the scan…", self._ask_where)
         self._accept = action(
             self,
@@ -92,16 +102,11 @@ class OpenActions(QObject):
         samples = menu.addMenu("Open Sa&mple")
         for sample in SAMPLES:
             samples.addAction(action(self, sample.title, partial(self.open, [sample.path])))
-        menu.addActions([self._reopen, self.previous, self.next])
+        menu.addActions([self._reopen, self.as_recording, self.previous, self.next])
 
     def open(self, paths: Sequence[Path]) -> None:
         if len(paths) == 1 and os.path.isdir(paths[0]):
-            try:
-                sequence = formats.list_folder(paths[0])
-            except WorkbenchError as error:
-                self._banner.show_failure(error)
-            else:
-                self._read_in_sequence(Request(sequence[:1], sequence=sequence))
+            self.read(Request(paths, project_folders=[*self._project_folders]))
         elif paths:
             self.read(Request(paths))
 
@@ -143,10 +148,24 @@ class OpenActions(QObject):
         """For the scan itself, even if it came by way of a project."""
         document, loaded = self._controller.document, self._controller.loaded
         assert loaded is not None
+        if frame := self._controller.frame:
+            given = None if document.files else frame.sequence
+            return Request([frame.sequence.path], document.options, given=given, as_recording=True)
         if loaded.request.is_project:
             return Request([each.path for each in document.files], document.options)
         return loaded.request._replace(
             is_step=False, keep_recipe=False, project_folders=(), changes_setup_of=None
+        )
+
+    def _switch_folder(self, is_recording: bool) -> None:
+        self.as_recording.setChecked(not is_recording)  # Until the folder has been read that way.
+        request = self._current()
+        folder = request.paths[0].parent if request.sequence else request.paths[0]
+        if (frame := self._controller.frame) and isinstance(frame.sequence, FolderSequence):
+            folder = frame.sequence.files[0].parent
+        folders = [*self._project_folders]
+        self.read(
+            Request([folder], request.options, project_folders=folders, as_recording=is_recording)
         )
 
     def _asker(self, question: Callable[[QWidget, Path], list[Path]]) -> Callable[[], None]:
@@ -158,6 +177,10 @@ class OpenActions(QObject):
         self._reopen.setEnabled(True)
         self.previous.setEnabled(len(request.sequence) > 1)
         self.next.setEnabled(len(request.sequence) > 1)
+        frame = self._controller.frame
+        is_folder = frame is not None and isinstance(frame.sequence, FolderSequence)
+        self.as_recording.setVisible(is_folder or len(request.sequence) > 1)
+        self.as_recording.setChecked(is_folder)
         if request.sequence:
             self.recent.remember(request.paths[0].parent)
         elif (
@@ -177,7 +200,10 @@ class OpenActions(QObject):
             dialog.accepted.connect(lambda: self.read(dialog.request))
             dialog.finished.connect(dialog.deleteLater)
             dialog.open()
+        elif isinstance(error, AmbiguousTopicError) and not request.is_project:
+            self._ask_topic(request, error)
         elif isinstance(error, SourceError):
+            self._has_lost_folder = error.is_folder
             self._banner.show_failure(
                 error, self._locate, *([self._accept] if error.exists else [])
             )
@@ -197,9 +223,19 @@ class OpenActions(QObject):
             paths = [request.sequence[place]]
             self._read_in_sequence(request._replace(paths=paths, is_step=True, keep_recipe=keep))
 
+    def _ask_topic(self, request: Request, error: AmbiguousTopicError) -> None:
+        def answer() -> None:
+            self.read(request._replace(options=request.options.replace(topic=dialog.topic)))
+
+        dialog = TopicDialog(self._window, request.name, error.topics)
+        dialog.accepted.connect(answer)
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()
+
     def _ask_where(self) -> None:
         request = self._request
-        if paths := ask.files(self._window, request.paths[0].parent):
+        question = ask.folder if self._has_lost_folder else ask.files
+        if paths := question(self._window, request.paths[0].parent):
             self.read(request._replace(relocated=paths, accept_changed=False))
 
     def _ask_options(self, request: Request, failure: Exception | None = None) -> None:

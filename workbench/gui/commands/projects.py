@@ -15,6 +15,8 @@ from workbench.core.work import Work
 from workbench.document.document import Edits
 from workbench.document.project import SUFFIX, Revision, revision_of, save_project
 from workbench.document.reading import Request
+from workbench.document.track_project import TrackProject, save_tracks
+from workbench.document.tracks import TrackEdits
 from workbench.formats.common.files import failures_of
 from workbench.gui.actions import action
 from workbench.gui.background.writer import BackgroundWriter, Write
@@ -54,7 +56,7 @@ class ProjectActions(QObject):
         self._revisions: dict[Path, Revision | None] = {}
         """Of projects, as this window last read or wrote them."""
         self._has_saved = False
-        self._copied: Edits | None = None
+        self._copied: Edits | TrackEdits | None = None
         self._copy = folder / f"{secrets.token_hex(8)}{SUFFIX}"
         self._lock = _lock_of(self._copy)
         self.copier = BackgroundTask(self)
@@ -77,7 +79,7 @@ class ProjectActions(QObject):
             text = "Some corrections were not saved when the program last stopped."
             self._banner.show_message(text, self._recover, self._discard)
 
-    def unsaved(self) -> Edits | None:
+    def unsaved(self) -> Edits | TrackEdits | None:
         """Corrections that were saved count again once another window has written over them."""
         if self._has_saved and self._is_conflict():
             self._has_saved = False
@@ -155,7 +157,7 @@ class ProjectActions(QObject):
     def _write(self, path: Path, then: Callable[[], object]) -> None:
         """The clusters on show. In the middle of a run, it is those that were corrected."""
         controller, history = self._controller, self._controller.history
-        edits = controller.state.edits
+        edits = controller.state.work
         save = self._saver(
             path, edits if edits and not controller.current_result else controller.edits
         )
@@ -180,13 +182,19 @@ class ProjectActions(QObject):
 
         self._writer.write(path, write, saved)
 
-    def _saver(self, path: Path, edits: Edits) -> Write:
+    def _saver(self, path: Path, edits: Edits | TrackEdits) -> Write:
         controller, camera = self._controller, self._view.camera.to_dict()
+        if isinstance(edits, TrackEdits):
+            assert controller.frame is not None
+            project = TrackProject(
+                edits, controller.frame.number, camera, controller.display.classes
+            )
+            return partial(save_tracks, path, project)
         return partial(
             save_project, path, controller.document, edits, camera, controller.display.classes
         )
 
-    def _mark_saved(self, edits: Edits | None) -> None:
+    def _mark_saved(self, edits: Edits | TrackEdits | None) -> None:
         self._controller.history.mark_saved(edits)
         self._update_copy()
 

@@ -15,7 +15,8 @@ from workbench.document.table_filter import matching
 from workbench.gui.widgets.basics import color_icon, literal_tip
 from workbench.pipeline.result import Result
 from workbench.segmentation.colors import COLORS
-from workbench.segmentation.model import CLASS, LABEL, LOCK, LOCKED, NAME, SWATCH
+from workbench.segmentation.model import CLASS, LABEL, LOCK, LOCKED, NAME, REASON, SWATCH
+from workbench.sequences.tracking.model import SPEED, TRACK, VELOCITY
 
 Index = QModelIndex | QPersistentModelIndex
 
@@ -27,15 +28,18 @@ _TIPS = {
     "points": "",
     **dict.fromkeys(("length", "width", "height"), "A dimension of the oriented bounding box"),
     **dict.fromkeys("xyz", "A coordinate of the centroid"),
-    "yaw": "The direction of the bounding box's long side, in degrees",
+    "yaw": "The heading, or else the direction of the bounding box's long side, in degrees",
 }
-_UNLISTED = {NAME, "red", "green", "blue", "up_x", "up_y", "up_z"}
+_UNLISTED = {NAME, TRACK, "red", "green", "blue", "up_x", "up_y", "up_z"}
 _TOP, _CROWN = "top_height", "crown_area"
 _STAGE_TIPS = {
     **dict.fromkeys(("top_x", "top_y"), "A coordinate of the highest point"),
     **dict.fromkeys(("box_x", "box_y", "box_z"), "A coordinate of the bounding box's centre"),
     "top_height": "The height of the highest point above the ground",
     "crown_area": "The area of the crown, seen from above",
+    SPEED: "Over the ground, in the scan's unit per second",
+    **dict.fromkeys(VELOCITY, "The velocity over the ground, along an axis of this frame"),
+    REASON: "Why this class was suggested",
     "dbh": "The stem's diameter at breast height",
 }
 
@@ -70,6 +74,11 @@ class ClusterModel(QAbstractTableModel):
     @property
     def is_measured(self) -> bool:
         return "length" in self._columns
+
+    @property
+    def has_tracks(self) -> bool:
+        """If so, the first column has the track numbers."""
+        return self._result is not None and TRACK in self._result.segmentation.columns
 
     @property
     def colors_classes(self) -> bool:
@@ -136,11 +145,23 @@ class ClusterModel(QAbstractTableModel):
             return []
         filled = [name for name in self.headings if _is_filled(self._columns.get(name))]
         own = [n for n in filled if n not in (*_TIPS, _TOP, _CROWN) and not _is_coordinate(n)]
+        own = [name for name in own if name not in (REASON, SPEED)]
         cloud = self._result.cloud
         trees = np.count_nonzero(self._columns[CLASS] == "vegetation")
+        if self.has_tracks:  # Class and speed stay in place while frames without any go by.
+            rest = [name for name in ("points", "length", "width", "height") if name in filled]
+            return (
+                [CLASS] * (REASON in self._columns or CLASS in filled)
+                + [SPEED] * (SPEED in self.headings)
+                + rest
+            )
         if cloud.source.grid and cloud.colors is not None and "height" not in filled:
             names = ["points", *own]  # It is a picture, whose regions have no use for boxes.
-        elif _TOP in filled and 2 * trees > self._result.cluster_count:
+        elif (
+            _TOP in filled
+            and REASON not in self._columns
+            and 2 * trees > self._result.cluster_count
+        ):
             names = [_TOP, *own, _CROWN, "points"]
         else:
             names = ["points", *own, "height", "length", "width", _TOP]
@@ -173,9 +194,10 @@ class ClusterModel(QAbstractTableModel):
         if orientation == Qt.Orientation.Vertical:
             return None
         name = self.headings[section]
+        title = title_of(TRACK if section == 0 and self.has_tracks else name)
         texts: dict[int, object] = {
             _Role.TextAlignmentRole: _alignment(section),
-            _Role.DisplayRole: title_of(name).replace(" ", "\n", 1),
+            _Role.DisplayRole: title.replace(" ", "\n", 1),
             _Role.ToolTipRole: (_TIPS | _STAGE_TIPS).get(name),
         }
         return texts.get(role)
@@ -197,6 +219,8 @@ class ClusterModel(QAbstractTableModel):
         if role == _Role.DecorationRole and heading == CLASS and rank >= 0 and self.colors_classes:
             color = self._display.classes.get(self._columns[CLASS][rank])
             return color and color_icon(color)
+        if role == _Role.ToolTipRole and heading in (CLASS, REASON) and REASON in self._columns:
+            return literal_tip(self._columns[REASON][rank]) if rank >= 0 else None
         if index.column() > 0:
             return None
         if role == _Role.DecorationRole:
@@ -226,12 +250,13 @@ class ClusterModel(QAbstractTableModel):
             return None
         unknown = np.full(result.cluster_count, np.nan)
         columns = {name: self._columns.get(name, unknown) for name in (*self.headings, NAME)}
+        columns |= {TRACK: columns["cluster"]} if self.has_tracks else {}
         try:
             rows, compared = matching(self._filter, columns, result.cloud.setup.unit)
         except WorkbenchError as error:
             self.problem = str(error)
             return None
-        self.compared = [name for name in compared if name != NAME]
+        self.compared = [name for name in compared if name not in (NAME, TRACK)]
         return rows
 
     def _ascending(self, column: int) -> Keys:
@@ -279,6 +304,7 @@ def _formats(columns: dict[str, AnyArray], is_in_degrees: bool) -> dict[str, str
     formats = {n: _decimals(v) for n, v in columns.items() if v.dtype.kind == "f"}
     places = list(filter(_is_coordinate, formats))
     formats |= dict.fromkeys(("width", "height", _TOP, *places), formats["length"]) | {"yaw": ".0f"}
+    formats |= dict.fromkeys((SPEED, *VELOCITY), formats["length"])
     return formats | {name: ".7f" for name in places if is_in_degrees and name[-1] != "z"}
 
 

@@ -191,10 +191,10 @@ class ClustersPanel(QWidget):
         # A name that was typed for the clusters of an earlier run would have nowhere to go.
         trigger = QTableView.EditTrigger
         self.table.setEditTriggers(
-            trigger.DoubleClicked if controller.current_result else trigger.NoEditTriggers
+            trigger.DoubleClicked if controller.can_correct else trigger.NoEditTriggers
         )
         self.rename.setEnabled(
-            controller.current_result is not None
+            controller.can_correct
             and len(controller.display.selected) == 1
             and min(controller.display.selected) >= 0
         )

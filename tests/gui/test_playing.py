@@ -1,0 +1,195 @@
+import shutil
+import threading
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QPoint, Qt, QTimer
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
+
+import workbench as wb
+from tests.bags import Bag
+from tests.drives import drive, save_drive
+from workbench.document.tracks import TrackRun
+from workbench.segmentation.colors import CLUSTER_COLORS
+
+Key, CTRL = Qt.Key, Qt.KeyboardModifier.ControlModifier
+FRAMES = 6
+AHEAD, VAN, PARKED = range(3)
+
+
+@pytest.fixture(scope="module")
+def frames():
+    return drive(FRAMES)
+
+
+@pytest.fixture
+def folder(frames, tmp_path):
+    return save_drive(tmp_path / "drive", *frames)
+
+
+@pytest.fixture
+def driver(user, folder):
+    user.window.resize(1280, 720)
+    user.drop(folder)
+    return user
+
+
+def go(user, number):
+    user.space.player.seek(number)
+    user.wait(lambda: user.controller.frame.number == number and user.controller.can_correct)
+
+
+def id_of(user, mover):
+    user.wait(lambda: user.controller.current_result is not None)
+    result = user.controller.current_result
+    ids = result.ids[result.cloud.attributes["label"] == mover]
+    return int(np.bincount(ids[ids >= 0]).argmax())
+
+
+def value(user, mover, column="track"):
+    cluster = id_of(user, mover)
+    return user.controller.result.segmentation.column(column)[cluster]
+
+
+def select(user, mover):
+    user.space.selection_actions.select([id_of(user, mover)])
+
+
+def roof_of(user, mover):
+    cloud = user.controller.document.cloud
+    points = cloud.xyz[cloud.attributes["label"] == mover]
+    return points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()]
+
+
+def test_a_dropped_drive_plays_with_lasting_colours_and_a_still_camera(driver):
+    space, seen = driver.space, []
+    assert space.frames.progress.text() == "All frames are tracked"
+    assert "10 frames a second are assumed" in space.frames.notice.text()
+    assert not space.timeline.isVisible()
+    assert driver.view.width() * driver.view.height() >= 1280 * 720 / 2
+    driver.press(Key.Key_T)
+    camera, track = driver.view.camera, value(driver, PARKED)
+    driver.controller.frame_changed.connect(lambda: seen.append(driver.controller.frame.number))
+    driver.press(Key.Key_Space)
+    driver.wait()
+    assert seen == list(range(1, FRAMES))
+    assert (space.frames.counter.text(), space.frames.time.text()) == ("Frame 6 of 6", "0.50 s")
+    assert driver.view.camera == camera
+    shade = driver.colors_at(roof_of(driver, PARKED)[None])[0].astype(float)
+    expected = CLUSTER_COLORS[track % len(CLUSTER_COLORS)]
+    np.testing.assert_allclose(shade / shade.max(), expected / expected.max(), atol=0.1)
+
+    table, model = space.clusters.table, space.clusters.model
+    shown = [n for n in range(model.columnCount()) if not table.isColumnHidden(n)]
+    assert {"Track", "Class", "Speed"} <= {
+        model.headerData(n, Qt.Orientation.Horizontal) for n in shown
+    }
+    assert table.horizontalScrollBar().maximum() == 0
+
+    with_trails = driver.look()
+    space.track_actions.trails.trigger()
+    assert (driver.look() != with_trails).any(axis=2).sum() > 20
+    driver.click(space.frames.strip, QPoint(space.frames.strip.width() * 5 // 12, 20))
+    driver.wait()
+    assert driver.controller.frame.number == 2
+    timers = driver.window.findChildren(QTimer)
+    driver.qtbot.waitUntil(lambda: not any(each.isActive() for each in timers), timeout=20_000)
+
+    space.frames.steps.trigger()
+    driver.press(Key.Key_Home)
+    driver.wait()
+    assert space.timeline.isVisible()
+    assert (driver.controller.position, driver.controller.frame.number) == (0, 2)
+    driver.press(Key.Key_PageDown)
+    driver.wait()
+    assert (driver.controller.intermediate_step, driver.controller.frame.number) == (None, 3)
+
+
+def test_work_on_tracks_undoes_and_lasts_through_a_slider_and_a_project(driver, new_user, folder):
+    track = value(driver, AHEAD)
+    select(driver, AHEAD)
+    driver.press(Key.Key_3)
+    driver.wait(lambda: driver.controller.can_correct)
+    yaw = value(driver, AHEAD, "yaw")
+    arrow = driver.view.overlay.segments.copy()
+    driver.press(Key.Key_U)
+    assert (value(driver, AHEAD, "yaw") - yaw) % 360 == pytest.approx(180)
+    assert not np.array_equal(arrow, driver.view.overlay.segments)
+    go(driver, 3)
+    assert driver.controller.display.selected == {id_of(driver, AHEAD)}
+    assert value(driver, AHEAD, "class") == "cyclist"
+    driver.press(Key.Key_K)
+    later = value(driver, AHEAD)
+    assert later != track
+
+    go(driver, 1)
+    assert driver.space.frames.progress.text() == f"Selected in other frames: track {later}"
+    driver.wait()
+    place = driver.view.mapTo(driver.window, driver.place_of(roof_of(driver, AHEAD)))
+    QTest.mouseClick(driver.window.windowHandle(), Qt.MouseButton.LeftButton, CTRL, place)
+    driver.press(Key.Key_J)
+    driver.wait(lambda: driver.controller.can_correct)
+    go(driver, 4)
+    assert value(driver, AHEAD) == track
+    driver.press(Key.Key_Z, CTRL)
+    assert value(driver, AHEAD) == later
+
+    driver.type("eps", "0.3")
+    assert value(driver, AHEAD, "class") == "cyclist"
+    driver.wait()
+    assert (value(driver, AHEAD), value(driver, AHEAD, "class")) == (later, "cyclist")
+    driver.wait(lambda: not driver.space.project_actions.copier.is_busy)
+    (copy,) = (folder.parent / "recovery").glob("*.pcw")
+    assert all("cyclist" in each.table["class"] for each in wb.track(copy))
+
+    driver.export(project := folder.with_suffix(".pcw"), driver.space.project_actions.save)
+    other = new_user()
+    other.drop(project)
+    assert other.controller.frame.number == 4
+    np.testing.assert_equal(other.current.table.columns(), driver.current.table.columns())
+
+
+def test_a_frame_that_tracking_has_not_reached_shows_and_says_so(user, folder, monkeypatch):
+    may_start, track = threading.Event(), TrackRun._track
+    monkeypatch.setattr(TrackRun, "_track", lambda *given: may_start.wait(60) and track(*given))
+    user.drop(folder, wait=False)
+    user.wait(lambda: user.controller.current_result is not None)
+    user.press(Key.Key_End)
+    user.wait(lambda: user.controller.frame.number == FRAMES - 1)
+    select(user, VAN)
+    text, can_correct = (
+        user.space.frames.progress.text(),
+        user.space.correction_actions.to_noise.isEnabled(),
+    )
+    may_start.set()
+    assert (text, can_correct) == ("This frame has no tracks yet: 0 of 6 tracked", False)
+    assert "track" in user.current.table
+
+
+def test_a_bag_with_two_topics_asks_which(user, frames, tmp_path):
+    bag = Bag("mcap")
+    for number, cloud in enumerate(frames[0][:2]):
+        bag.cloud(number / 10, cloud.xyz[:3000], "/front")
+        bag.cloud(number / 10, cloud.xyz[:2000], "/rear")
+    user.drop(bag.write(tmp_path / "two"))
+    dialog = QApplication.activeModalWidget()
+    assert dialog.list.item(1).text() == "/rear   (2 frames)"
+    dialog.list.setCurrentRow(1)
+    dialog.accept()
+    assert len(user.current.cloud) == 2000
+    assert user.controller.document.options.topic == "/rear"
+
+
+def test_numbered_scans_that_are_no_sweeps_stay_separate_unless_asked(user, tmp_path):
+    (folder := tmp_path / "tiles").mkdir()
+    wb.write(folder / "tile_1.ply", np.random.default_rng(0).random((300, 3)))
+    shutil.copy(folder / "tile_1.ply", folder / "tile_2.ply")
+    user.drop(folder)
+    assert user.controller.frame is None
+    assert not user.space.frames.isVisible()
+    for is_recording in True, False:
+        user.space.open_actions.as_recording.trigger()
+        user.wait()
+        assert user.space.frames.isVisible() == is_recording
+        assert user.space.open_actions.next.isEnabled() != is_recording

@@ -1,0 +1,135 @@
+"""The commands for a recording's tracks: join, cut, flip, trails and the tracker's options."""
+
+import numpy as np
+from PySide6.QtCore import QObject
+from PySide6.QtWidgets import QWidget
+
+from workbench.document.document import State
+from workbench.document.frames import trails
+from workbench.gui.actions import action, toggle
+from workbench.gui.background.player import Player
+from workbench.gui.canvas import Canvas, Layer
+from workbench.gui.controller import Controller
+from workbench.gui.dialogs.tracking import TrackingDialog
+from workbench.gui.panels.banner import Banner
+from workbench.sequences.corrections import YAW, Cut, Flip, Join
+from workbench.sequences.tracking.model import SPEED, TRACK
+
+_MOST_TRAILS = 200
+
+
+class TrackActions(QObject):
+    def __init__(
+        self,
+        controller: Controller,
+        player: Player,
+        canvas: Canvas,
+        banner: Banner,
+        window: QWidget,
+    ) -> None:
+        super().__init__(controller)
+        self._controller, self._canvas, self._banner = controller, canvas, banner
+        self._window = window
+        tip = "Make the selected tracks one. Ctrl+click selects another, in any frame"
+        self.join = action(self, "&Join Tracks", self._join, "J", tip=tip)
+        tip = "Give the selected track a new number from this frame on"
+        self.cut = action(self, "Cu&t Track Here", self._cut, "K", tip=tip)
+        tip = "Turn the selected boxes round, in all their frames"
+        self.flip = action(self, "Flip &Heading", self._flip, "U", tip=tip)
+        tip = "Draw where moving and selected tracks have been in the last seconds"
+        self.trails = toggle(self, "T&rails", None, "Shift+T", tip=tip)
+        self.trails.setChecked(True)
+        self.options = action(self, "&Tracking Options…", self._ask_options)
+        self.corrections = self.join, self.cut, self.flip
+        for command, brief in zip(self.corrections, ("Join", "Cut", "Flip"), strict=True):
+            command.setIconText(brief)
+        self._resume = action(self, "Go on tracking", player.track)
+        player.stopped_tracking.connect(self._on_stopped)
+        for signal in controller.result_changed, controller.display_changed, self.trails.toggled:
+            signal.connect(self._refresh)
+        controller.step_changed.connect(self._draw_trails)
+        self._refresh()
+
+    @property
+    def _selected(self) -> list[int]:
+        controller = self._controller
+        if not (controller.frame and controller.can_correct and controller.result):
+            return []
+        return sorted(controller.display.selected_tracks(controller.result.segmentation))
+
+    def _join(self) -> None:
+        """The lowest number is that of the track that began first."""
+        controller, (track, *others) = self._controller, self._selected
+        assert controller.result is not None
+        ids, sizes = controller.result.ranking
+        here = np.flatnonzero(np.isin(ids, list(controller.display.selected)))
+        controller.correct_tracks("Join Tracks", Join(track, tuple(others)))
+        if len(here):  # The largest of them takes the others' points.
+            here = here[np.argsort(ids[here])]
+            controller.change_display(selected=frozenset({int(ids[here[sizes[here].argmax()]])}))
+        else:
+            controller.change_display(selected_elsewhere=frozenset({track}))
+        self._banner.show_message(f"Joined {len(others) + 1} tracks as track {track}.")
+
+    def _cut(self) -> None:
+        controller, (track,) = self._controller, self._selected
+        assert controller.frame is not None
+        assert controller.state.tracks is not None
+        cut = Cut(track, controller.frame.number, controller.state.tracks.run.numbers.new())
+        controller.correct_tracks("Cut Track", cut)
+        self._banner.show_message(f"From this frame on, track {track} is track {cut.new}.")
+
+    def _flip(self) -> None:
+        self._controller.correct_tracks("Flip Heading", Flip(tuple(self._with_headings())))
+
+    def _with_headings(self) -> list[int]:
+        controller = self._controller
+        if not (self._selected and controller.result):
+            return []
+        columns = controller.result.segmentation.columns
+        ids = [each for each in controller.display.selected if each >= 0 and YAW in columns]
+        return [int(columns[TRACK][each]) for each in ids if np.isfinite(columns[YAW][each])]
+
+    def _ask_options(self) -> None:
+        controller, tracks = self._controller, self._controller.state.tracks
+        assert tracks is not None
+        dialog = TrackingDialog(self._window, tracks.run.tracking)
+
+        def apply() -> None:
+            state = controller.state
+            if state.tracks and dialog.form.model != state.tracks.run.tracking:
+                again = state.tracks.again(state.recipe, dialog.form.model)
+                controller.push(State.of(again, "Change Settings"))
+
+        dialog.accepted.connect(apply)
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()
+
+    def _on_stopped(self, error: Exception | None) -> None:
+        if error:
+            self._banner.show_failure(f"Tracking has stopped. {error}", self._resume)
+        else:
+            self._banner.show_message("Tracking has stopped.", self._resume)
+
+    def _refresh(self) -> None:
+        frame, count = self._controller.frame, len(self._selected)
+        for command in *self.corrections, self.trails, self.options:
+            command.setVisible(frame is not None)
+        self.join.setEnabled(count > 1)
+        self.cut.setEnabled(count == 1 and frame is not None and frame.number > 0)
+        self.flip.setEnabled(bool(self._with_headings()))
+        self._draw_trails()
+
+    def _draw_trails(self) -> None:
+        controller, shown = self._controller, self._controller.shown_frame
+        is_wanted = self.trails.isChecked() and not controller.intermediate_step
+        if not (shown and controller.has_tracks and is_wanted):
+            self._canvas.show_layer("trails", None)
+            return
+        clusters, display = shown.result.segmentation, controller.display
+        ids = clusters.ranking.ids
+        ids = ids[(clusters.columns[SPEED][ids] > 0) | np.isin(ids, list(display.selected))]
+        ids = ids[~np.isin(ids, display.hidden_in(clusters))]
+        wanted = [*display.selected_elsewhere, *clusters.columns[TRACK][ids].tolist()]
+        lines = trails(shown.tracks, shown.document.number, wanted[:_MOST_TRAILS])
+        self._canvas.show_layer("trails", Layer(*lines))
