@@ -154,7 +154,7 @@ class OpenActions(QObject):
         if loaded.request.is_project:
             return Request([each.path for each in document.files], document.options)
         return loaded.request._replace(
-            is_step=False, keep_recipe=False, project_folders=(), changes_setup_of=None
+            is_step=False, keep_recipe=False, project_folders=(), changes_setup_of=None, recipe=None
         )
 
     def _switch_folder(self, is_recording: bool) -> None:
