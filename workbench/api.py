@@ -154,21 +154,29 @@ def run_tiled(
 
 
 def track(
-    sequence: "CloudSequence", recipe: Recipe | Algorithm | AnyPath = "auto", **options: float
+    sequence: "CloudSequence | AnyPath",
+    recipe: Recipe | Algorithm | AnyPath = "auto",
+    **options: float,
 ) -> Iterator[Result]:
     """Run a recipe on each frame of a recording, and follow its clusters. Frames come in order.
 
     Each table gains `track`, a number that stays with the object, `speed`, and `velocity_x` to
     `velocity_z` over the ground in the frame's own axes. The options are `max_speed` in metres per
-    second, and `max_gap` and `look_ahead` in seconds.
+    second, and `max_gap` and `look_ahead` in seconds. A `.pcw` project gives its corrected frames.
 
         for result in wb.track(wb.read_sequence("drive.mcap"), "driving"):
             print(result.table["track"], result.table["speed"])
     """
+    from workbench.document.track_project import saved_tracks
+    from workbench.sequences.opening import as_sequence
     from workbench.sequences.tracking.frames import track_frames
     from workbench.sequences.tracking.model import Tracking
 
-    frames = track_frames(sequence, _as_recipe(recipe), Tracking(**options), Work())
+    recipe, work = _as_recipe(recipe), Work()
+    if isinstance(sequence, str | PathLike) and Path(sequence).suffix.lower() == ".pcw":
+        frames = saved_tracks(Path(sequence), recipe, options, work).frames(work)
+    else:
+        frames = track_frames(as_sequence(sequence), recipe, Tracking(**options), work)
     return (frame.result for frame in frames)
 
 

@@ -54,10 +54,12 @@ def fill_menus(window: QMainWindow, space: Workspace, panels: Sequence[QAction])
             space.clusters.rename,
             space.class_actions.menu.menuAction(),
         ],
+        space.track_actions.corrections,
         [corrections.release, corrections.renumber],
         [space.setup_actions.edit],
     )
     space.view_actions.fill_menu(view, space.setup_actions.up_axes)
+    view.addAction(space.track_actions.trails)
     space.clip_actions.fill_menu(view)
     _add_groups(
         view, [selection.hide, selection.isolate, selection.show_all, selection.zoom], panels
@@ -71,6 +73,7 @@ def fill_menus(window: QMainWindow, space: Workspace, panels: Sequence[QAction])
             space.batch_actions.copy_python,
             space.batch_actions.apply,
         ],
+        [*space.frames.commands, space.frames.steps, space.track_actions.options],
         space.timeline.commands,
         [comparison.pin, comparison.original, comparison.differences, comparison.end],
         [space.grid_actions.compare],

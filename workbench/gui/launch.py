@@ -34,20 +34,30 @@ def show(cloud: Any, result: "Result | ArrayLike | None" = None) -> "Result | No
     """Open the window on a cloud, with a result or any (N,) labels, and wait until it is closed.
 
     With neither, the cloud is clustered as a dropped file is. Returns the clusters that were on
-    show at the end, with your corrections, names and classes.
+    show at the end, with your corrections, names and classes. In place of a cloud, a path or what
+    `read_sequence` returns is opened as if it were dropped.
     """
     from workbench.api import as_result
     from workbench.document.reading import Request
     from workbench.pipeline.inputs import as_cloud
+    from workbench.sequences.sequence import CloudSequence
 
-    cloud = as_cloud(cloud)
-    given = None if result is None else as_result(cloud, result)
-    if given and len(given.ids) != len(cloud):
-        raise WorkbenchError("the result belongs to another cloud")
+    if isinstance(cloud, CloudSequence | str | os.PathLike):
+        if result is not None:
+            raise WorkbenchError("a result can be shown only on one cloud")
+        request = (
+            Request([], given=cloud) if isinstance(cloud, CloudSequence) else Request([Path(cloud)])
+        )
+    else:
+        cloud = as_cloud(cloud)
+        given = None if result is None else as_result(cloud, result)
+        if given and len(given.ids) != len(cloud):
+            raise WorkbenchError("the result belongs to another cloud")
+        request = Request([], given=given.on(cloud) if given else cloud)
     collects, interval = gc.isenabled(), sys.getswitchinterval()
     try:
         _, window = _open_window()
-        window.space.open_actions.read(Request([], given=given.on(cloud) if given else cloud))
+        window.space.open_actions.read(request)
         return window.wait_until_closed()
     finally:
         sys.setswitchinterval(interval)

@@ -142,7 +142,8 @@ class MainWindow(QMainWindow):
         space, stage, middle, self._pages = self.space, QWidget(), QWidget(), QStackedWidget()
         rows = column(stage, 0)
         rows.addWidget(space.views, 1)
-        rows.addWidget(space.timeline)
+        rows.addWidget(space.steps)
+        rows.addWidget(space.frames)
         self._pages.addWidget(self.welcome)
         self._pages.addWidget(stage)
         # The banner lies over the view, which would jump if it had to make room.

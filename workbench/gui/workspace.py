@@ -13,6 +13,7 @@ from workbench.gui.actions import action
 from workbench.gui.background.detailer import Detailer
 from workbench.gui.background.inspector import Inspector
 from workbench.gui.background.painter import Painter
+from workbench.gui.background.player import Player
 from workbench.gui.background.writer import BackgroundWriter
 from workbench.gui.canvas import Canvas
 from workbench.gui.commands.batches import BatchActions
@@ -28,6 +29,7 @@ from workbench.gui.commands.projects import ProjectActions
 from workbench.gui.commands.selection import SelectionActions
 from workbench.gui.commands.setup import SetupActions
 from workbench.gui.commands.sketching import SketchActions
+from workbench.gui.commands.tracks import TrackActions
 from workbench.gui.commands.tuning import RecipeActions
 from workbench.gui.commands.view import ViewActions
 from workbench.gui.controller import Controller
@@ -35,10 +37,12 @@ from workbench.gui.dialogs import files as ask
 from workbench.gui.panels.banner import Banner
 from workbench.gui.panels.busy import BusySign
 from workbench.gui.panels.clusters import ClustersPanel
+from workbench.gui.panels.frames import FrameTimeline
 from workbench.gui.panels.status import StatusLine
 from workbench.gui.panels.timeline import Timeline
 from workbench.gui.panels.views import Views
 from workbench.gui.view import Camera
+from workbench.gui.widgets.basics import column
 from workbench.gui.worker import Worker
 from workbench.pipeline.recipe_file import load_recipe
 
@@ -96,12 +100,21 @@ class Workspace(QObject):
             ClustersPanel(controller, self.inspector),
             Timeline(controller, self.painter, self.detailer),
         )
+        self.player = Player(controller, canvas, self.inspector)
+        self.track_actions = tracks = TrackActions(
+            controller, self.player, canvas, self.banner, window
+        )
+        self.frames = FrameTimeline(controller, self.player, [*tracks.corrections, tracks.trails])
+        self.steps = QWidget()
+        """It holds the step timeline, which a recording shows only when asked to."""
+        column(self.steps).addWidget(self.timeline)
         self.status = StatusLine(
             [
                 self.open_actions.reader.worker,
                 controller.worker,
                 self.writer.worker,
                 self.batch_actions.batch.worker,
+                self.player.tracker,
             ],
             self.setup_actions.edit,
         )
@@ -119,7 +132,13 @@ class Workspace(QObject):
         """Whether all that was asked for is done and on the screen, plots and scores apart."""
         if any(
             each.is_busy
-            for each in (self.open_actions, self.writer, self.recorder, self.selection_actions)
+            for each in (
+                self.open_actions,
+                self.writer,
+                self.recorder,
+                self.selection_actions,
+                self.player,
+            )
         ):
             return False
         return self.controller.loaded is None or (
@@ -139,6 +158,7 @@ class Workspace(QObject):
     def stop(self) -> None:
         """Cancel and join every thread."""
         self.timeline.pause()
+        self.player.stop()
         self.controller.drop_runs()
         workers = self._window.findChildren(Worker)
         for worker in workers:
@@ -164,6 +184,8 @@ class Workspace(QObject):
         self.writer.written.connect(lambda path: banner.show_message(f"Wrote {path}"))
         self.writer.failed.connect(banner.show_failure)
         controller.failed.connect(banner.show_failure)
+        controller.cloud_changed.connect(self._show_steps)
+        self.frames.steps.toggled.connect(self._show_steps)
         controller.result_changed.connect(self._show_summary)
         controller.display_changed.connect(self._show_summary)
         self.clusters.selected.connect(selection.select)
@@ -196,6 +218,7 @@ class Workspace(QObject):
         """What the view is waiting for, if anything."""
         waits = (
             (self.open_actions.reader.is_busy, self.open_actions.reader.activity),
+            (self.player.is_loading, "Reading the frame"),
             (self.controller.is_running, "Clustering"),
             (self.controller.is_busy, "Updating the clusters"),
             (self.detailer.is_busy, "Working out the steps"),
@@ -242,6 +265,15 @@ class Workspace(QObject):
 
     def _draw(self, drawing: Drawing) -> None:
         self.canvas.show_drawing(drawing, hides=self.controller.intermediate_step is None)
+
+    def _show_steps(self) -> None:
+        is_shown = self.controller.frame is None or self.frames.steps.isChecked()
+        self.steps.setVisible(is_shown)
+        for command in self.timeline.commands:
+            command.setVisible(is_shown)
+        if not is_shown:
+            self.timeline.pause()
+            self.controller.seek_end()
 
     def _show_summary(self) -> None:
         self.status.show_summary(self.controller.summary())

@@ -42,6 +42,12 @@ class Inspector(QObject):
     def is_busy(self) -> bool:
         return self._pause.isActive() or self._task.is_busy
 
+    @property
+    def is_needed(self) -> bool:
+        display = self._controller.display
+        has_selection = display.selected or display.selected_elsewhere
+        return bool(self._needs or has_selection or display.pinned is not None)
+
     def need(self, purpose: str, is_needed: bool) -> None:
         """Nothing is worked out while nothing needs it."""
         self._needs = self._needs | {purpose} if is_needed else self._needs - {purpose}
@@ -52,13 +58,19 @@ class Inspector(QObject):
         self._refresh()
 
     def _refresh(self) -> None:
-        controller = self._controller
-        is_needed = bool(
-            self._needs or controller.display.selected or controller.display.pinned is not None
+        controller, is_needed, frame = (
+            self._controller,
+            self.is_needed,
+            self._controller.shown_frame,
         )
         asked = controller.current_result, self.truth, id(controller.display.pinned)
         if self.report is None:
-            self._report = None
+            # A frame brings its table, or boxes and columns would blink while a recording plays.
+            self._report = (
+                ClusterReport(frame.result, frame.table, "", "")
+                if frame and frame.table is not None
+                else None
+            )
         if asked != self._asked:
             self._task.cancel()
             self._asked = asked if is_needed else ()

@@ -41,6 +41,7 @@ class ComparisonActions(QObject):
         views.main.camera_changed.connect(lambda: views.other.set_camera(views.main.camera))
         views.other.camera_changed.connect(lambda: views.main.move_camera(views.other.camera))
         controller.cloud_changed.connect(self._end)
+        controller.frame_changed.connect(self._end)
         for signal in (controller.result_changed, controller.display_changed, inspector.changed):
             signal.connect(self._refresh)
         self._refresh()

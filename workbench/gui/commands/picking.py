@@ -33,6 +33,7 @@ class Picking(QObject):
         self.card.closed.connect(self.put_away)
         canvas.view.point_clicked.connect(self._pick)
         controller.cloud_changed.connect(self.put_away)
+        controller.frame_changed.connect(self.put_away)
         controller.result_changed.connect(self._refresh)
         controller.step_changed.connect(self._trace)
         canvas.view.region_selected.connect(self.put_away)

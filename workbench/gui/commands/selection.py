@@ -58,6 +58,7 @@ class SelectionActions(QObject):
         for signal in (controller.display_changed, controller.result_changed):
             signal.connect(self._enable)
         controller.state_changed.connect(self._task.cancel)
+        controller.frame_changed.connect(self._task.cancel)
         self._enable()
 
     @property
@@ -124,7 +125,7 @@ class SelectionActions(QObject):
             clusters = controller.result.segmentation
             others = frozenset([*clusters.ranking.ids.tolist(), *GROUP_NAMES]) - display.selected
             shown = display.showing(display.selected, clusters)
-            controller.change_display(**shown | {"hidden": others})
+            controller.change_display(**shown | {"hidden": others, "is_isolated": True})
         else:
             self._hide_rows(~display.region)
 
@@ -140,7 +141,9 @@ class SelectionActions(QObject):
         self._show_classes()
 
     def _unhide(self) -> None:
-        self._controller.change_display(hidden=frozenset(), hidden_rows=None, only_class=None)
+        self._controller.change_display(
+            hidden=frozenset(), hidden_rows=None, only_class=None, is_isolated=False
+        )
 
     def _show_classes(self) -> None:
         """A class that has not been found yet stays hidden, for when a later run finds it."""

@@ -18,6 +18,7 @@ from workbench.document.document import Edits, State, UndoHistory
 from workbench.document.drawing import Drawing
 from workbench.document.reading import Loaded, Request
 from workbench.document.sketch import MOST_POINTS, Sketch, SketchDocument
+from workbench.document.tracks import TrackEdits
 from workbench.gui.actions import action
 from workbench.gui.background.writer import BackgroundWriter
 from workbench.gui.canvas import Canvas
@@ -114,7 +115,7 @@ class SketchActions(QObject):
 
         self._writer.write(path, write, saved)
 
-    def _mark_saved(self, sketch: Sketch, edits: Edits | None) -> None:
+    def _mark_saved(self, sketch: Sketch, edits: Edits | TrackEdits | None) -> None:
         self._saved = sketch
         self._controller.history.mark_saved(edits)
         self.changed.emit()

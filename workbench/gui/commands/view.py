@@ -8,6 +8,7 @@ from PySide6.QtCore import QObject, QSettings, QSignalBlocker
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu
 
+from workbench.document.display import heading_arrows
 from workbench.gui.actions import action, toggle
 from workbench.gui.background.inspector import Inspector
 from workbench.gui.canvas import Canvas, Layer
@@ -21,7 +22,7 @@ from workbench.segmentation.model import CLASS, NAME, SWATCH
 _STEPS_PER_DOUBLING = 4
 _MOST_BOXES = 2000
 _MOST_NAMES = 40
-_BOX_PALENESS = 0.3
+_BOX_PALENESS, _ARROW_PALENESS = 0.3, 0.9
 
 
 class ViewActions(QObject):
@@ -143,7 +144,13 @@ class ViewActions(QObject):
         edges = table.boxes.edges(labels)
         colors = rgba(clusters.columns[SWATCH], ids[labels], np.full(len(labels), _BOX_PALENESS))
         colors = colors.repeat(edges.shape[1], axis=0)
+        arrows, headed = heading_arrows(table, clusters, labels)
+        edges = np.vstack([edges.reshape(-1, 2, 3), arrows.reshape(-1, 2, 3)])
+        paleness = np.full(2 * len(headed), _ARROW_PALENESS)
+        colors = np.vstack(
+            [colors, rgba(clusters.columns[SWATCH], ids[headed].repeat(2), paleness)]
+        )
         titles = np.where(table[NAME][labels] == "", table[CLASS][labels], table[NAME][labels])
         named = np.flatnonzero(titles != "")[:_MOST_NAMES].tolist()
         notes = [(table.boxes.centers[labels[place]], str(titles[place])) for place in named]
-        self._canvas.show_layer("boxes", Layer(edges.reshape(-1, 2, 3), colors, notes))
+        self._canvas.show_layer("boxes", Layer(edges, colors, notes))

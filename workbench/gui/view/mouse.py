@@ -52,7 +52,7 @@ class Mouse:
 
     def __init__(self, view: "CloudView", scene: Scene) -> None:
         self._view = view
-        self._scene = scene
+        self.scene = scene
         self._gesture: _Gesture | None = None
         self.outline: list[Pixel] = []
         """The lasso or box that the user is drawing."""
@@ -82,7 +82,7 @@ class Mouse:
         elif is_left and self._view.tool != "orbit":
             drag = partial(self._draw_outline, _pixel(place))
             cursor = _Cursor.CrossCursor
-        elif is_left and not (self._scene.is_flat or event.modifiers() & _Modifier.ShiftModifier):
+        elif is_left and not (self.scene.is_flat or event.modifiers() & _Modifier.ShiftModifier):
             drag, cursor = self._orbit, _Cursor.ArrowCursor
         else:
             drag = partial(self._pan, self._depth_at(place))
@@ -128,7 +128,7 @@ class Mouse:
         notches = (event.angleDelta().y() or event.pixelDelta().y()) / _NOTCH
         if notches:
             depth = self._depth_at(event.position())
-            radius = self._scene.radius
+            radius = self.scene.radius
             camera = self._view.camera
             apparent = camera.apparent_depth(depth)
             limits = min(_NEAREST * radius, apparent), max(_FARTHEST * radius, apparent)
@@ -215,8 +215,8 @@ class Mouse:
     def _marker_position(self, place: QPointF, depth: float) -> Floats:
         """Snap to the point under `place`, or else stay at `depth`. Flat data has no snapping."""
         position = self._view.camera.unproject(_pixel(place), depth)
-        if self._scene.is_flat:
-            position[2] = self._scene.origin[2]
+        if self.scene.is_flat:
+            position[2] = self.scene.origin[2]
             return position
         point = self._point_at(place)
         return position if point is None else point
@@ -225,7 +225,7 @@ class Mouse:
         row = self._view.row_at(place)
         if row is None:
             return None
-        position: Floats = self._scene.positions[row].copy()
+        position: Floats = self.scene.positions[row].copy()
         # The G-buffer may be a frame older than the camera.
         camera = self._view.camera
         return position if camera.apparent_depth(camera.depth_of(position)) > 0 else None

@@ -1,6 +1,7 @@
 """Draws a frame: the points, then the overlay and the clipping box, then the HUD."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -111,6 +112,15 @@ class Renderer:
             self.frame_is_complete = False
         else:
             self.frame_is_complete = True
+
+    def draw_first_level(self, state: RenderState) -> None:
+        """Draw a new scene's points now, however many time slices that takes."""
+        self._shaders.begin_time_slice()
+        with suppress(gl.CompilerBusyError):
+            while self._points and not (
+                self._points.is_complete(state) or self._points.refine(state)
+            ):
+                pass
 
     def refine(self, state: RenderState) -> bool:
         """Work off screen for one time slice. Returns True if a new frame should be painted."""

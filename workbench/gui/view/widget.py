@@ -92,6 +92,7 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         self._renderer: Renderer | None = None
         self._painted_state: RenderState | None = None
         self._is_stale = False
+        self._is_new_frame = False
         self.markers_editable = False
         self.tool: Tool = "orbit"
         self.click_modifiers = Qt.KeyboardModifier.NoModifier
@@ -114,6 +115,14 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         self._mouse = Mouse(self, scene) if scene else None
         self._new_colors, self._hidden, self.overlay = None, b"", _NO_OVERLAY
         self._request_frame()
+
+    def set_frame(self, scene: Scene) -> None:
+        """Show another frame of a recording. The camera, the overlay and any drag go on."""
+        self.set_camera(self.camera)
+        self.scene, self._new_colors, self._hidden = replace(scene), None, b""
+        self._is_new_frame = True
+        if self._mouse:
+            self._mouse.scene = scene
 
     def set_colors(self, rgba: Bytes) -> None:
         """(N, 4) uint8, whose alpha is ignored. It is not copied. Set it again if it changes."""
@@ -276,6 +285,10 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         self._hud.outline = self._mouse.outline if self._mouse else ()
         hud = self._hud.images(state, self.overlay.notes) if state else []
         self._load(self._renderer, state)
+        if state and self._is_new_frame:  # The view would otherwise blink between frames.
+            self._renderer.draw_first_level(state)
+            self._is_new_frame = False
+            self.makeCurrent()
         self._renderer.paint(state, hud, self.defaultFramebufferObject(), self.opts["bgcolor"])
         self._painted_state, self._is_stale = state, False
         if state and self._renderer.has_work(state):
