@@ -154,15 +154,16 @@ def run_tiled(
 
 
 def track(
-    sequence: "CloudSequence | AnyPath",
+    sequence: "CloudSequence | AnyPath | Iterable[CloudLike]",
     recipe: Recipe | Algorithm | AnyPath = "auto",
-    **options: float,
+    **options: Any,
 ) -> Iterator[Result]:
     """Run a recipe on each frame of a recording, and follow its clusters. Frames come in order.
 
     Each table gains `track`, a number that stays with the object, `speed`, and `velocity_x` to
     `velocity_z` over the ground in the frame's own axes. The options are `max_speed` in metres per
-    second, and `max_gap` and `look_ahead` in seconds. A `.pcw` project gives its corrected frames.
+    second, `max_gap` and `look_ahead` in seconds, and `fixed_sensor`.
+    A `.pcw` project gives its corrected frames.
 
         for result in wb.track(wb.read_sequence("drive.mcap"), "driving"):
             print(result.table["track"], result.table["speed"])

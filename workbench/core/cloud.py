@@ -251,6 +251,12 @@ class PointCloud:
         source = source.located(self.xyz[:: sample_step(len(self))])
         return self if source == self.source else replace(self, source=source)
 
+    def with_known_setup(self, setup: Setup) -> "PointCloud":
+        """Return the same points with a set-up that is not inferred again, as in a sequence."""
+        cloud = replace(self)
+        vars(cloud).update(setup=setup)
+        return cloud
+
     def with_no_return_positions(self) -> "PointCloud":
         """Return the same points, after a search for missing returns away from the origin."""
         source = self.source.with_no_return_positions(self.xyz[:: sample_step(len(self))])

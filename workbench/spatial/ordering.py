@@ -29,6 +29,8 @@ def row_bits(count: int) -> int:
 
 def sort_packed(keys: Keys, work: Work) -> Indices:
     """Sort `key << row_bits | row` in place, leave the bare keys there, and return the rows."""
+    if len(keys) == 0:
+        return np.empty(0, np.int32)
     # Partitioning first gives every core a piece to sort, and allows cancelling between pieces.
     halvings = max(((len(keys) - 1) // _KEYS_PER_SORT).bit_length(), len(keys) > POINTS_PER_PASS)
     piece = -(-len(keys) >> halvings)
