@@ -14,7 +14,7 @@ from workbench.rendering.scene import Scene, extremes
 _Notes = list[tuple[Floats, str]]
 
 _AXIS_COLOR = (152, 161, 176, 170)
-_MARGIN, _EMBEDDING_MARGIN = 0.1, 0.35
+_MARGIN, _EMBEDDING_MARGIN = 0.1, 0.45
 """Of the longest side. An axis reaches this far past the points."""
 _ANGLES = -62.0, 22.0
 _HEADROOM = 66

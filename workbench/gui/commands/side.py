@@ -108,6 +108,11 @@ def _entry(entries: Indices, row: int | None) -> int | None:
     return None if row is None or entries[row] < 0 else int(entries[row])
 
 
+def _is_same_space(old: Space, new: Space) -> bool:
+    """Whether only the points differ, as between frames. Their automatic weights may differ too."""
+    return old.source is not new.source and old.title == new.title and new.kind != EMBEDDING
+
+
 class SideActions(QObject):
     """The pane opens on request, or by itself once someone looks at steps that need it."""
 
@@ -151,6 +156,12 @@ class SideActions(QObject):
             not self.pane.view.isVisible() or self.pane.view.is_settled
         )
 
+    @property
+    def _run(self) -> Run | None:
+        """While a recording plays, the controller's run may be of an earlier frame."""
+        run = self._controller.run
+        return run if run and run.document is self._controller.document else None
+
     def refresh(self) -> None:
         """Call this when the scan has a new drawing."""
         controller, drawing = self._controller, self._main.drawing
@@ -164,15 +175,18 @@ class SideActions(QObject):
             self.pane.offer(result.cloud if result else controller.document.cloud)
             if self.pane.features and not self.space.isChecked():
                 self.pane.space.setCurrentIndex(0)
-            so_far = [entry.step for entry in controller.steps[: controller.position + 1]][::-1]
+            run = self._run
+            so_far = (
+                [each.step for each in run.steps[: controller.position + 1]][::-1] if run else []
+            )
             figure_step = next((each for each in so_far if each.step.figure), None)
-            shown = controller.run, next(iter(so_far), None), figure_step, None if step else result
+            shown = run, next(iter(so_far), None), figure_step, None if step else result
             options = controller.display, self._picking.row, self.pane.features
             request = _Request(*shown, drawing, *options, self.space.isChecked(), self._scene)
             self._task.request(request.contents)
 
     def _follow_steps(self) -> None:
-        controller, run = self._controller, self._controller.run
+        controller, run = self._controller, self._run
         kind = type(controller.state.recipe.algorithm)
         if self._follows is not kind or not (run or controller.is_running):
             self._follows = None
@@ -194,7 +208,7 @@ class SideActions(QObject):
         self._controller.failed.emit(error)
 
     def _forget(self) -> None:
-        self._follows = self._declined = None
+        self._follows = self._declined = self._scene = None
         self.space.setEnabled(True)
         self._task.cancel()
         self._is_stale, loaded = False, self._controller.loaded
@@ -228,8 +242,8 @@ class SideActions(QObject):
     def _show_space(self, scene: SpaceScene, drawing: Drawing) -> None:
         view, before, row = self.pane.view, self._scene, self._picking.row
         if before is None or scene.scene is not before.scene:
-            if before and before.space.axes == scene.space.axes and scene.space.kind != EMBEDDING:
-                view.set_scene(scene.scene, keep_camera=True)
+            if before and _is_same_space(before.space, scene.space):
+                view.set_frame(scene.scene)
             else:
                 view.move_to_scene(scene.scene, view if before else self._main.view)
         self._scene = scene
@@ -243,7 +257,8 @@ class SideActions(QObject):
         self.canvas.show_layer("axes", Layer(scene.segments, scene.colors, [*picked, *scene.notes]))
 
     def _on_view_clicked(self, row: int) -> None:
-        self._main.view.click(row, self.pane.view.click_modifiers)
+        if row < len(self._controller.document.cloud):  # The pane may be a frame behind.
+            self._main.view.click(row, self.pane.view.click_modifiers)
 
     def _click(self, row: int) -> None:
         self._main.view.click(row)
