@@ -12,8 +12,10 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.labels import LEFT_OUT
 from workbench.core.wording import counted
 from workbench.formats.common.fields import find_first
+from workbench.segmentation.model import CLASS, REASON, Segmentation
 
 SILHOUETTE_SAMPLE = 1000
+_BACKGROUND = "", "building", "vegetation", "pole"
 
 _NO_OBJECT = -4
 """Stands for a true label that says only that the point is in no object."""
@@ -83,6 +85,17 @@ def true_labels(values: AnyArray, name: str = "") -> Keys:
         raise WorkbenchError(f"{name or 'the truth'} does not hold one whole number per point")
     labels = np.nan_to_num(values, nan=LEFT_OUT).astype(np.int64)
     return np.where(labels == 0, _NO_OBJECT, labels) if name.lower() == "instance" else labels
+
+
+def object_clusters(clusters: Segmentation) -> Mask:
+    """In the order of the labels, the clusters that claim to be objects.
+
+    Where a stage has told a street's objects from its background, only those do. Otherwise all do.
+    """
+    ids = clusters.ranking.ids
+    if REASON not in clusters.columns:
+        return np.ones(len(ids), np.bool_)
+    return np.array([each not in _BACKGROUND for each in clusters.column(CLASS)[ids]], np.bool_)
 
 
 def score(truth: AnyArray, labels: Labels) -> Score:

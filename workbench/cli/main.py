@@ -22,7 +22,7 @@ from workbench.pipeline.recipe_file import PRESET_NAMES
 from workbench.pipeline.reproducing import flag
 from workbench.scale import SUFFIX, TILE_POINTS
 
-_COMMANDS = ("info", "cluster", "run", "compare", "convert", "prepare")
+_COMMANDS = ("info", "cluster", "run", "track", "compare", "convert", "prepare")
 
 _SIGNED_VALUE = re.compile(r"-[xyzXYZ]|-[\d.]+,.*")
 
@@ -119,6 +119,16 @@ def _parse(words: Sequence[str], version: str) -> argparse.Namespace:
     run.add_argument("recipe", metavar="RECIPE", help=f"{', '.join(PRESET_NAMES)} or a TOML file")
     _add_clustering_options(run, can_tile=True)
     run.set_defaults(run=clustering.run)
+
+    track = subparsers.add_parser(
+        "track",
+        help="follow the objects of a recording, and write labels and boxes",
+        usage="%(prog)s RECIPE SEQUENCE [OPTIONS] -o OUT\n       %(prog)s PROJECT [OPTIONS] -o OUT",
+    )
+    if "track" in words:  # The tracker would slow the start of the others.
+        from workbench.cli import tracking
+
+        tracking.add_arguments(track)
 
     compare = subparsers.add_parser("compare", help="score and draw several settings side by side")
     if "compare" in words:  # Its pictures would slow the start of the others.

@@ -13,6 +13,7 @@ from workbench.core.arrays import AnyArray, Floats
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
+from workbench.core.units import conversion
 from workbench.core.work import Work
 from workbench.formats import colmap
 from workbench.formats.common.fields import (
@@ -20,6 +21,7 @@ from workbench.formats.common.fields import (
     CHANNELS,
     Fields,
     can_hold,
+    find_first,
     is_number,
     named,
     to_8_bit,
@@ -28,14 +30,30 @@ from workbench.formats.common.files import is_same_file
 from workbench.formats.common.legends import CLUSTER
 from workbench.formats.common.records import read_records
 from workbench.formats.options import ReadOptions, WriteOptions
-from workbench.segmentation.model import Segmentation
+from workbench.segmentation.model import CLASS, LABEL, SPEED, TRACK, Segmentation
 
 _KNOWN = {4: ("KITTI", ["intensity"]), 5: ("nuScenes", ["intensity", "ring"])}
 _SAMPLE = 12_000
 _STANDARD_ERRORS = 4
 
 _LABEL = np.dtype([("semantic", "<u2"), ("instance", "<u2")])
+LAST_INSTANCE = 65_535
 _OUTLIER, _OTHER_GROUND, _OTHER_OBJECT = 1, 49, 99  # SemanticKITTI's classes.
+_CLASSES = {
+    **{"car": 10, "bicycle": 11, "bus": 13, "motorcycle": 15, "on-rails": 16, "truck": 18},
+    **{"other-vehicle": 20, "person": 30, "bicyclist": 31, "motorcyclist": 32, "road": 40},
+    **{"parking": 44, "sidewalk": 48, "building": 50, "fence": 51, "other-structure": 52},
+    **{"lane-marking": 60, "vegetation": 70, "trunk": 71, "terrain": 72, "pole": 80},
+    **{"traffic-sign": 81, "vehicle": 10, "van": 20, "tram": 16, "pedestrian": 30, "cyclist": 31},
+}
+"""SemanticKITTI's own names, and then ours and KITTI's."""
+_FIRST_STUFF = 40
+"""From here on, the classes have no instances in the ground truth."""
+MOVING = {10: 252, 31: 253, 30: 254, 32: 255, 16: 256, 13: 257, 18: 258, 20: 259}
+_SLOWEST = 0.5
+"""In metres per second. A slower object does not count as moving."""
+_FARTHEST = 32_768
+"""In metres. Up to here, float32 rounds by at most a millimetre."""
 
 
 def read(path: Path, options: ReadOptions, work: Work) -> PointCloud:
@@ -128,7 +146,7 @@ def read_labels(sweep: Path, count: int, strict: bool) -> Fields:
             )
         return {}
     for classes, instances in (labels.T for labels in found.values() if len(labels) == count):
-        kinds = [classes == _OTHER_OBJECT, classes == _OTHER_GROUND, classes == _OUTLIER]
+        kinds = [instances > 0, classes == _OTHER_GROUND, classes == _OUTLIER]
         return {
             CLUSTER: np.select(kinds, [instances.astype(np.int32) - 1, GROUND, NOISE], LEFT_OUT)
         }
@@ -181,11 +199,49 @@ def _existing_labels(sweep: Path) -> dict[Path, AnyArray]:
 
 
 def _is_export(labels: AnyArray) -> bool:
-    """The file has no header, but only our exports use just classes 0, 1, 49 and 99 in this way."""
+    """The file has no header, but only our exports give an instance to every class but 0, 1 and 49.
+
+    Ground truth of cars and people alone does so too, and a file that could be either is truth.
+    """
     classes, instances = labels.T
-    is_cluster = classes == _OTHER_OBJECT
-    is_ours = is_cluster | (classes == _OTHER_GROUND) | (classes <= _OUTLIER)
-    return bool(is_ours.all() and classes.any() and np.array_equal(is_cluster, instances > 0))
+    is_cluster = (classes > _OUTLIER) & (classes != _OTHER_GROUND)
+    if not classes.any() or not np.array_equal(is_cluster, instances > 0):
+        return False
+    used = set(np.flatnonzero(np.bincount(classes)).tolist())
+    has_stuff = any(_FIRST_STUFF <= each <= _OTHER_OBJECT for each in used)
+    known = {0, _OUTLIER, _OTHER_GROUND, _OTHER_OBJECT, *_CLASSES.values(), *MOVING.values()}
+    return used <= known and (has_stuff or not is_cluster.any())
+
+
+def sweep_values(cloud: PointCloud) -> AnyArray:
+    """(N, 4) float32: x, y and z in metres, and the intensity from 0 to 1, as KITTI has them."""
+    values = np.zeros((len(cloud), 4), "<f4")
+    scale = conversion(cloud.setup.unit, "m")
+    with np.errstate(over="ignore"):
+        values[:, :3] = cloud.positions if scale == 1 else cloud.positions * scale
+    if not max(values.max(initial=0), -values.min(initial=0)) < _FARTHEST:
+        if (abs(values[np.isfinite(cloud.positions).all(axis=1)]) >= _FARTHEST).any():
+            raise WorkbenchError(
+                "a raw sweep's float32 would round coordinates this large; use .ply or .laz"
+            )
+        values[~np.isfinite(values).all(axis=1)] = 0  # Its readers expect no NaN.
+    name = find_first(("intensity", "reflectance", "remission", "reflectivity"), cloud.attributes)
+    if name and (own := cloud.attributes[name]).ndim == 1 and is_number(own.dtype):
+        values[:, 3] = np.nan_to_num(own, posinf=0, neginf=0)
+        highest = values[:, 3].max(initial=0)
+        values[:, 3] /= next((full for full in (1, 255) if highest <= full), 65_535)
+    return values
+
+
+def write_sweep(
+    file: BinaryIO,
+    cloud: PointCloud,
+    clusters: Segmentation | None,
+    options: WriteOptions,
+    work: Work,
+) -> None:
+    """It has no room for the clusters, which go into a .label file with the same rows."""
+    file.write(sweep_values(cloud).data)
 
 
 def write(
@@ -195,7 +251,10 @@ def write(
     options: WriteOptions,
     work: Work,
 ) -> None:
-    """Each cluster becomes an instance, counted from 1. Classes are the source's, if it has any."""
+    """Each track or cluster becomes an instance, counted from 1.
+
+    The classes are the clusters', or the source's if no cluster has one.
+    """
     known = {
         name: values
         for name, values in cloud.attributes.items()
@@ -203,16 +262,36 @@ def write(
         and values.shape == (len(cloud),)
         and is_number(values.dtype)
     }
-    if clusters:
-        labels = clusters.labels
-        kinds = [labels >= 0, labels == GROUND, labels == NOISE]
-        classes = np.select(kinds, [_OTHER_OBJECT, _OTHER_GROUND, _OUTLIER])
-        known = {"semantic": classes} | known | {"instance": np.maximum(labels + 1, 0)}
-    if not known:
+    if not (known or clusters):
         raise WorkbenchError("a .label file holds only labels, and this cloud has none")
     records = np.zeros(len(cloud), _LABEL)
+    if clusters:
+        numbers = clusters.column(TRACK if TRACK in clusters.columns else LABEL).astype(np.int64)
+        records = label_records(cloud, clusters, numbers + 1)
+        known.pop("instance", None)
+        if any(clusters.column(CLASS)):
+            known.clear()
     for name, values in known.items():
-        if not can_hold(np.uint16, values):
-            raise WorkbenchError(f"a .label file holds {name} numbers up to 65,535 only; use .ply")
-        records[name] = values
+        records[name] = _in_16_bits(name, values)
     file.write(records.view(np.uint8).data)
+
+
+def label_records(cloud: PointCloud, clusters: Segmentation, instances: AnyArray) -> AnyArray:
+    """The class and the instance of each point. `instances` are indexed by id."""
+    ids = clusters.ranking.ids
+    names = (re.sub(r"[\s_]+", "-", str(each).lower()) for each in clusters.column(CLASS)[ids])
+    classes = np.array([_CLASSES.get(each, _OTHER_OBJECT) for each in names], np.int64)
+    if SPEED in clusters.columns:
+        is_moving = clusters.column(SPEED)[ids] * conversion(cloud.setup.unit, "m") > _SLOWEST
+        classes[is_moving] = [MOVING.get(each, each) for each in classes[is_moving].tolist()]
+    by_id = np.zeros(clusters.id_count - LEFT_OUT, _LABEL)
+    by_id["semantic"][[GROUND, NOISE]] = _OTHER_GROUND, _OUTLIER
+    by_id["semantic"][ids] = classes
+    by_id["instance"][ids] = _in_16_bits("instance", instances[ids])
+    return np.asarray(by_id.view("<u4")[clusters.ids].view(_LABEL))
+
+
+def _in_16_bits(name: str, values: AnyArray) -> AnyArray:
+    if not can_hold(np.uint16, values):
+        raise WorkbenchError(f"a .label file holds {name} numbers up to 65,535 only; use .ply")
+    return values
