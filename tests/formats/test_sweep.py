@@ -3,6 +3,7 @@ import pytest
 
 from workbench import formats
 from workbench.core.errors import WorkbenchError
+from workbench.segmentation.model import Segmentation
 
 
 def sweep(width, shuffled=False):
@@ -65,7 +66,7 @@ def test_clusters_are_written_as_instances(tmp_path, cloud, clusters):
     words = np.fromfile(tmp_path / "a.label", "<u4")[:7]
     assert (words >> 16).tolist() == [0, 0, 0, 1, 2, 3, 4]
     assert (words & 0xFFFF).tolist() == [0, 49, 1, 99, 99, 99, 99]
-    clusters.labels[0] = 65_535
+    clusters = Segmentation.of_labels(np.append(np.int32(65_535), clusters.labels[1:]))
     with pytest.raises(WorkbenchError, match="up to 65,535"):
         formats.write(tmp_path / "a.label", cloud, clusters)
 

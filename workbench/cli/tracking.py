@@ -9,6 +9,7 @@ from pathlib import Path
 from workbench.cli import commands
 from workbench.cli.flags import add_flags, from_flags
 from workbench.core.errors import WorkbenchError
+from workbench.core.parameters import ParameterError
 from workbench.core.wording import duration
 from workbench.core.work import Work
 from workbench.formats import ReadOptions, WriteOptions
@@ -24,8 +25,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "recipe",
         metavar="RECIPE",
-        help=f"{', '.join(PRESET_NAMES)} or a TOML file. Or a saved project with no SEQUENCE, "
-        "whose corrected tracks are written",
+        help=f"{', '.join(PRESET_NAMES)} or a TOML file. Or a saved project, whose corrected "
+        "tracks are written; it needs a SEQUENCE only if its recording has moved",
     )
     parser.add_argument(
         "files", metavar="SEQUENCE", type=Path, nargs="*", help="A ROS bag or a folder of frames"
@@ -79,8 +80,22 @@ def track(arguments: Namespace) -> None:
 
 
 def _frames(arguments: Namespace, work: Work) -> tuple[CloudSequence, Iterator[TrackedFrame]]:
+    if Path(arguments.recipe).suffix.lower() == ".pcw" and len(arguments.files) <= 1:
+        return _corrected_frames(arguments, work)
     if len(arguments.files) != 1:
         raise WorkbenchError("give a recipe and then one ROS bag or folder of frames")
     recipe, tracking = load_recipe(arguments.recipe), from_flags(Tracking, arguments)
     sequence = read_sequence(arguments.files[0], work, **dict(from_flags(ReadOptions, arguments)))
     return sequence, track_frames(sequence, recipe, tracking, work)
+
+
+def _corrected_frames(
+    arguments: Namespace, work: Work
+) -> tuple[CloudSequence, Iterator[TrackedFrame]]:
+    from workbench.document.track_project import load_tracks
+
+    for name in (*Tracking.model_fields, *ReadOptions.model_fields):
+        if name in arguments:
+            raise ParameterError(name, "cannot be used with a project, which has its own settings")
+    tracks = load_tracks(Path(arguments.recipe), Work(), *arguments.files).tracks
+    return tracks.run.sequence, tracks.frames(work)

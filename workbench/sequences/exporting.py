@@ -117,8 +117,7 @@ def export_tracks(
         if table:
             with failures_of("write", table):
                 require_replaceable(table)
-                spool = tempfile.TemporaryFile(dir=table.parent)
-                rows = FrameTable(stack.enter_context(spool))
+                rows = FrameTable(stack.enter_context(tempfile.TemporaryFile(dir=table.parent)))
         for frame in frames:
             work.check()
             count, name = count + 1, names[frame.number]

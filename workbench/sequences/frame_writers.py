@@ -135,7 +135,7 @@ class Sweeps(FrameWriter):
 
 
 class OpenPCDetBoxes(FrameWriter):
-    """A folder that OpenPCDet reads as custom data. Points and boxes are rotated so that z is up."""
+    """OpenPCDet's folder of custom data. Points and boxes are rotated so that z is up."""
 
     files = "openpcdet/ImageSets/train.txt", "openpcdet/ImageSets/val.txt"
 
