@@ -88,6 +88,8 @@ __all__ = [
     "steps",
     "track",
     "write",
+    "write_boxes",
+    "write_tracks",
 ]
 
 # Nothing is imported until a name is used, so that the command can catch Ctrl+C from the start.

@@ -32,6 +32,7 @@ if TYPE_CHECKING:  # Grids, batches and tiles load when they are first used.
     from workbench.comparison.grid import Comparison
     from workbench.scale.batch import BatchReport
     from workbench.scale.tiled import TiledReport
+    from workbench.sequences.exporting import TrackReport
     from workbench.sequences.sequence import CloudSequence
 
 AnyPath = str | PathLike[str]
@@ -179,6 +180,64 @@ def track(
     else:
         frames = track_frames(as_sequence(sequence), recipe, Tracking(**options), work)
     return (frame.result for frame in frames)
+
+
+def write_tracks(
+    folder: AnyPath | None,
+    sequence: "CloudSequence | AnyPath",
+    recipe: Recipe | Algorithm | AnyPath = "auto",
+    *,
+    table: AnyPath | None = None,
+    calibration: AnyPath | None = None,
+    force: bool = False,
+    **options: Any,
+) -> "TrackReport":
+    """Track a recording as `track` does, and write all its frames into a folder.
+
+    By default that is a SemanticKITTI sequence, with the table of all frames as tracks.csv.
+    `format="ply"` writes clouds instead. `boxes` is "openpcdet", or "kitti", which needs the
+    sequence's calibration or a `calibration` file. `force` replaces an earlier export. The other
+    options are `sweeps`, `all_boxes`, `image_size`, and those of `track` and `write`.
+
+        wb.write_tracks("out", wb.read_sequence("drive.mcap"), "driving", boxes="openpcdet")
+    """
+    from workbench.sequences.exporting import TrackExport, export_tracks
+    from workbench.sequences.opening import as_sequence
+    from workbench.sequences.tracking.frames import track_frames
+    from workbench.sequences.tracking.model import Tracking
+
+    tracking, writing = (
+        {name: options.pop(name) for name in model.model_fields if name in options}
+        for model in (Tracking, formats.WriteOptions)
+    )
+    sequence, work = as_sequence(sequence), Work()
+    return export_tracks(
+        sequence,
+        track_frames(sequence, _as_recipe(recipe), Tracking(**tracking), work),
+        Path(folder) if folder else None,
+        TrackExport(**options),
+        work,
+        table=Path(table) if table else None,
+        calibration=Path(calibration) if calibration else None,
+        writing=formats.WriteOptions(**writing),
+        force=force,
+    )
+
+
+def write_boxes(
+    path: AnyPath, result: Result, calibration: AnyPath | None = None, **options: Any
+) -> None:
+    """Write the boxes of a result's objects as OpenPCDet's text for custom data.
+
+    With a KITTI `calibration` file, they are KITTI's object labels. The options are `all_boxes`,
+    for clusters of any class or none, and `image_size`.
+    """
+    from workbench.formats.boxes import BoxOptions
+    from workbench.pipeline.box_files import export_boxes
+
+    export_boxes(
+        Path(path), result, Path(calibration) if calibration else None, BoxOptions(**options)
+    )
 
 
 def steps(

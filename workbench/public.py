@@ -11,6 +11,8 @@ from workbench.api import (
     steps,
     track,
     write,
+    write_boxes,
+    write_tracks,
 )
 from workbench.clustering import ALGORITHMS
 from workbench.clustering.algorithm import Algorithm

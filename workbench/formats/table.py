@@ -36,9 +36,9 @@ def _reader(module: str, function: str = "read") -> Reader:
     return lambda *arguments: getattr(_imported(module), function)(*arguments)
 
 
-def _writer(module: str, **settings: object) -> Writer:
-    """The module's `write`, which also gets these settings."""
-    return lambda *arguments: _imported(module).write(*arguments, **settings)
+def _writer(module: str, function: str = "write", **settings: object) -> Writer:
+    """The module's function, which also gets these settings."""
+    return lambda *arguments: getattr(_imported(module), function)(*arguments, **settings)
 
 
 def _imported(module: str) -> ModuleType:
@@ -65,7 +65,7 @@ _BUILT_IN = (
     Format("Text", (".txt", ".xyz", ".asc"), _READ_TEXT, _writer("text.export", delimiter=" ")),
     Format("Other text", (".pts", ".xyzn", ".xyzrgb", ".xyzi", ".dat"), _READ_TEXT),
     Format("PTX", (".ptx",), _reader("ptx")),
-    Format("Raw sweep", (".bin",), _reader("kitti")),
+    Format("Raw sweep", (".bin",), _reader("kitti"), _writer("kitti", "write_sweep")),
     Format("SemanticKITTI labels", (".label",), None, _writer("kitti")),
     Format("ROS 1 bag", (".bag",), _READ_BAG, None, rb"#ROSBAG V"),
     Format("ROS 2 bag", (".mcap", ".db3", ".zstd"), _READ_BAG, None, rb"\x89MCAP"),

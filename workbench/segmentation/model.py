@@ -16,6 +16,8 @@ from workbench.segmentation.ranking import Ranking, labels_from, rank_clusters, 
 NAME, CLASS = "name", "class"
 REASON = "reason"
 """The column that says why a stage has suggested the class."""
+TRACK, SPEED = "track", "speed"
+"""The columns that a tracker adds, and that writers use."""
 BOX = "box_x", "box_y", "box_z", "length", "width", "height", "yaw"
 """The columns of a box that replaces the fitted one. They are NaN for a cluster without one.
 
