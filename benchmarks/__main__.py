@@ -12,6 +12,7 @@ from workbench import WorkbenchError
 
 SUITES = (
     "window",
+    "steps",
     "large",
     "million",
     "dbscan",

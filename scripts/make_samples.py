@@ -5,10 +5,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import fruit
 import numpy as np
 import tabletop
 import terrain
 from numpy.random import Generator
+from PIL import Image
 from room.scene import furnished, laser_scan
 from scipy.spatial import KDTree
 from street import drive, lidar, scene
@@ -172,6 +174,7 @@ def main() -> None:
         cloud = make(np.random.default_rng(SEED))
         _save(folder / name, cloud)
         print(f"{name}: {len(cloud):,} points")
+    Image.fromarray(fruit.picture(np.random.default_rng(SEED))).save(folder / "fruit.png")
 
 
 if __name__ == "__main__":

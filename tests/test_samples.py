@@ -32,7 +32,8 @@ def remade(tmp_path_factory):
 
 def rows(path):
     cloud = formats.read(path)
-    return np.column_stack([cloud.xyz, *cloud.attributes.values()])
+    colors = [cloud.colors] if cloud.is_picture else []
+    return np.column_stack([cloud.xyz, *colors, *cloud.attributes.values()])
 
 
 def points_and_labels(name):

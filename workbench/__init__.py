@@ -76,6 +76,7 @@ __all__ = [
     "WriteOptions",
     "cluster",
     "compare",
+    "coordinates",
     "load_recipe",
     "parameter",
     "read",

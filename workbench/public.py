@@ -40,6 +40,7 @@ from workbench.core.step import Step
 from workbench.core.work import Work
 from workbench.formats import FORMATS, Format, ReadOptions, WriteOptions
 from workbench.gui.launch import show
+from workbench.pipeline.coordinates import coordinates
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.recipe_file import load_recipe, save_recipe
 from workbench.pipeline.result import Result

@@ -118,17 +118,22 @@ def test_stepping_through_k_means(user):
         assert timeline.caption.text() == step.caption
         centers = step.step.centers
         assert np.array_equal(user.colors_at(centers), final_colors[: len(centers), :3])
-        assert len(view.overlay.segments) == 5 * max(0, (number - 5) // 2)
+        trails = step.step.lines().ids >= 0 if step.step.lines else []
+        assert (len(view.overlay.segments), sum(trails)) == (
+            len(trails),
+            5 * max(0, (number - 5) // 2),
+        )
         user.press(Qt.Key.Key_Period)
 
 
 def test_play_runs_to_the_end_and_pause_holds(user):
     user.drop(MOONS)
-    timeline, last = user.space.timeline, user.controller.position
+    timeline = user.space.timeline
     user.press(Qt.Key.Key_Space)
     user.wait(lambda: user.controller.position == 1)
+    last = len(user.controller.steps) - 1
     user.press(Qt.Key.Key_Space)
-    user.qtbot.wait(1100)
+    user.qtbot.wait(2000)
     assert (user.controller.position, timeline.is_playing) == (1, False)
     timeline.slider.setValue(last - 1)
     user.press(Qt.Key.Key_Space)
@@ -138,7 +143,9 @@ def test_play_runs_to_the_end_and_pause_holds(user):
 
 def test_a_click_on_the_convergence_plot_goes_to_that_step(user):
     user.drop(MOONS)
+    user.space.detailer.request()
+    user.wait()
     plot, last = user.space.timeline.plot, user.controller.position
     user.wait(lambda: plot.cursor_line.value() == last + 1)
-    user.click(plot.viewport(), plot.mapFromScene(plot.getViewBox().mapViewToScene(QPoint(4, 1))))
-    assert user.controller.position == 3
+    user.click(plot.viewport(), plot.mapFromScene(plot.getViewBox().mapViewToScene(QPoint(200, 1))))
+    assert abs(user.controller.position - 199) <= 2

@@ -16,12 +16,14 @@ def test_every_algorithm_runs_fits_a_small_screen_and_can_be_scrubbed(user, kind
     user.choose(kind)
     assert np.array_equal(user.result.labels, wb.cluster(wb.read(BLOBS), kind()).labels)
     assert list(user.panel.form.controls) == list(kind.model_fields)
+    user.space.detailer.request()
     finished, count = user.look(), len(user.controller.steps)
     pictures = set()
     for position in np.unique(np.linspace(0, count - 1, 6, dtype=int)):
         user.controller.seek(position)
         pictures.add(user.look().tobytes())
     assert len(pictures) > 1 or kind.command == "stems"  # Flat data has no stems to show.
+    user.space.side_actions.close.trigger()
     assert np.array_equal(user.look(), finished)
     user.wait_for_plots()
     assert (user.banner, user.space.recipe_actions.advisor.problem) == ("", "")

@@ -17,13 +17,32 @@ def rgb(colors: Bytes) -> Floats:
 
 def hsv(colors: Bytes) -> Floats:
     """The HSV cone, 100 high and 100 in radius: hue is the angle, so 359 degrees lies next to 1."""
+    hue, chroma, value = _hue_chroma_value(colors)
+    return np.column_stack([chroma * np.cos(hue), chroma * np.sin(hue), value])
+
+
+def hsv_channel(colors: Bytes, name: str) -> Floats:
+    """The hue in degrees, or the saturation or the value from 0 to 100."""
+    hue, chroma, value = _hue_chroma_value(colors)
+    if name == "saturation":
+        return 100 * chroma / np.where(value > 0, value, 1)
+    return np.degrees(hue) % 360 if name == "hue" else value
+
+
+def hue_colors(degrees: Floats) -> Bytes:
+    """The pure colour of each hue."""
+    sixths = (degrees[:, None] / 60 + (5, 3, 1)) % 6
+    return np.asarray(np.round(255 - 255 * np.minimum(sixths, 4 - sixths).clip(0, 1)), np.uint8)
+
+
+def _hue_chroma_value(colors: Bytes) -> tuple[Floats, Floats, Floats]:
     red, green, blue = colors.T / 2.55
     value = np.maximum(np.maximum(red, green), blue)
     chroma = value - np.minimum(np.minimum(red, green), blue)
     largest = [value == red, value == green]
     rise = np.select(largest, [green - blue, blue - red], red - green)
     hue = (np.select(largest, [0, 2], 4) + rise / np.where(chroma > 0, chroma, 1)) * np.pi / 3
-    return np.column_stack([chroma * np.cos(hue), chroma * np.sin(hue), value])
+    return hue, chroma, value
 
 
 def lab(colors: Bytes) -> Floats:
@@ -34,3 +53,4 @@ def lab(colors: Bytes) -> Floats:
 
 
 COLOR_SPACES = {"rgb": rgb, "hsv": hsv, "lab": lab}
+HSV_CHANNELS = "hue", "saturation", "value"

@@ -1,5 +1,7 @@
 """Numbers as people read them."""
 
+from math import floor, log10
+
 
 def counted(count: int, noun: str) -> str:
     """For instance "1 point" or "12,345 points"."""
@@ -18,3 +20,9 @@ def in_digits(value: float, digits: int) -> str:
 
 def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds >= 1 else f"{rounded(1000 * seconds, 2):g} ms"
+
+
+def round_length(most: float) -> float:
+    """The longest of 1, 2 or 5 times a power of ten that is no more than `most`."""
+    power = 10.0 ** floor(log10(most))
+    return max((step * power for step in (1, 2, 5) if step * power <= most), default=power / 2)

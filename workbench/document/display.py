@@ -15,6 +15,7 @@ from workbench.core.work import Work
 from workbench.document.drawing import (
     ColorKey,
     Drawing,
+    colors_of_channel,
     colors_of_field,
     in_colors,
     looked_up,
@@ -51,6 +52,8 @@ class By(Enum):
     SOURCE = auto()
     MEAN = auto()
     """Paints each cluster in the mean of its points' own colours."""
+    CHANNEL = auto()
+    """Shows the hue, the saturation or the value of the points' own colours."""
     HEIGHT = auto()
     FIELD = auto()
     DISAGREEMENT = auto()
@@ -220,7 +223,7 @@ def paint(result: Result, display: DisplayOptions, run: RunOutput | None, work: 
     clusters = result.segmentation
     colors, key = _colors(result, display, run, work)
     if display.selected or display.region is not None:
-        colors = _emphasised(colors, clusters.rows_of(list(display.selected)), display, work)
+        colors = emphasised(colors, clusters.rows_of(list(display.selected)), display, work)
     hidden = display.hidden_points(clusters)
     return replace(run.drawing if run else Drawing(colors), colors=colors, key=key, hidden=hidden)
 
@@ -237,6 +240,8 @@ def _colors(
         return in_colors(cloud.colors).colors, None
     if kind is By.MEAN and cloud.colors is not None:
         return in_mean_colors(cloud.colors, result.ids, result.segmentation.id_count), None
+    if kind is By.CHANNEL and cloud.colors is not None:
+        return colors_of_channel(name, cloud.colors)
     if kind is By.HEIGHT:
         is_z = result.up[2] == 1 and not cloud.frame.is_geocentric
         heights = cloud.xyz[:, 2] if is_z else np.vecdot(cloud.positions, result.up)
@@ -269,7 +274,7 @@ def _colors_of_classes(
     return colors, ColorKey("Class", np.vstack([palette, groups.colors]), titles, False)
 
 
-def _emphasised(colors: Bytes, selected: Mask, display: DisplayOptions, work: Work) -> Bytes:
+def emphasised(colors: Bytes, selected: Mask, display: DisplayOptions, work: Work) -> Bytes:
     """The selected clusters keep their colours, the region stands out, and the rest fades."""
     faded, bold = (0xA8A8A8A8, 0x20202020) if display.on_light else (0x38383838, 0xC0C0C0C0)
     packed = colors.view(np.uint32)[:, 0]

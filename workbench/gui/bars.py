@@ -61,6 +61,7 @@ def fill_menus(window: QMainWindow, space: Workspace, panels: Sequence[QAction])
     space.view_actions.fill_menu(view, space.setup_actions.up_axes)
     view.addAction(space.track_actions.trails)
     space.clip_actions.fill_menu(view)
+    view.addAction(space.side_actions.space)
     _add_groups(
         view, [selection.hide, selection.isolate, selection.show_all, selection.zoom], panels
     )
@@ -122,6 +123,7 @@ class Toolbar(QToolBar):
                 button_for,
                 (space.clip_actions.box, space.clip_actions.slice, space.comparison_actions.pin),
             ),
+            (button_for(space.side_actions.space),),
             (*map(button_for, (display.fit, display.lighting, display.boxes)), size_icon, size),
             (button_for(clusters_panel, with_text=True),),
         ):

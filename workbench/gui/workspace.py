@@ -28,6 +28,7 @@ from workbench.gui.commands.picking import Picking
 from workbench.gui.commands.projects import ProjectActions
 from workbench.gui.commands.selection import SelectionActions
 from workbench.gui.commands.setup import SetupActions
+from workbench.gui.commands.side import SideActions
 from workbench.gui.commands.sketching import SketchActions
 from workbench.gui.commands.tracks import TrackActions
 from workbench.gui.commands.tuning import RecipeActions
@@ -39,6 +40,7 @@ from workbench.gui.panels.busy import BusySign
 from workbench.gui.panels.clusters import ClustersPanel
 from workbench.gui.panels.frames import FrameTimeline
 from workbench.gui.panels.status import StatusLine
+from workbench.gui.panels.textbook import TextbookPanel
 from workbench.gui.panels.timeline import Timeline
 from workbench.gui.panels.views import Views
 from workbench.gui.view import Camera
@@ -61,7 +63,9 @@ class Workspace(QObject):
             BackgroundWriter(controller),
         )
         self.detailer = Detailer(controller)
-        self.recorder = Recorder(controller, self.detailer, view, window, lambda: self.is_drawn)
+        self.recorder = Recorder(
+            controller, self.detailer, self.views, window, lambda: self.is_drawn
+        )
 
         self.open_actions = OpenActions(controller, window, self.banner, settings)
         self.setup_actions = SetupActions(controller, self.open_actions, window)
@@ -80,10 +84,13 @@ class Workspace(QObject):
             Picking(controller, canvas),
         )
         self.selection_actions, self.correction_actions = (
-            SelectionActions(controller, view),
+            SelectionActions(controller, view, self.views.side.view),
             CorrectionActions(controller, window),
         )
         self.view_actions = ViewActions(controller, canvas, self.inspector, settings)
+        self.side_actions = SideActions(controller, canvas, self.picking, self.views)
+        self.textbook = TextbookPanel(controller, self.recipe_actions.guides)
+        self.recipe_actions.panel.algorithm.add_section(self.textbook)
         self.clip_actions = ClipActions(controller, self.views)
         self.comparison_actions = ComparisonActions(controller, self.inspector, self.views)
         self.batch_actions = BatchActions(controller, window, self.banner, self.export_actions)
@@ -125,7 +132,9 @@ class Workspace(QObject):
     @property
     def is_drawn(self) -> bool:
         is_busy = self.controller.is_busy or self.detailer.is_busy or self.picking.is_busy
-        return not is_busy and self.painter.is_settled and self.view.is_settled
+        return not is_busy and all(
+            each.is_settled for each in (self.painter, self.view, self.side_actions)
+        )
 
     @property
     def is_settled(self) -> bool:
@@ -180,7 +189,9 @@ class Workspace(QObject):
         self.project_actions.recovery_wanted.connect(self.open_actions.read)
         banner.covers.connect(self.views.main.set_covered_top)
         banner.covers.connect(self.views.other.set_covered_top)
+        banner.covers.connect(self.views.side.set_covered_top)
         self.painter.drawn.connect(self._draw)
+        self.painter.drawn.connect(self.side_actions.refresh)
         self.writer.written.connect(lambda path: banner.show_message(f"Wrote {path}"))
         self.writer.failed.connect(banner.show_failure)
         controller.failed.connect(banner.show_failure)
@@ -206,7 +217,7 @@ class Workspace(QObject):
             self.comparison_actions.original,
         ):
             command.triggered.connect(self.picking.put_away)
-        self.view_actions.add_view(self.views.other)
+        self.view_actions.add_views(self.views.other, self.views.side.view)
         self.views.add_card(self.picking.card)
         self.views.add_bars(selection.class_note, selection.hidden_note)
         self.views.add_bars(self.clip_actions.bar)

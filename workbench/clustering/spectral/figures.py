@@ -37,7 +37,7 @@ def affinity_matrix(order: str, nodes: Nodes, graph: Graph, ids: Labels, work: W
     point_of_node[nodes.of_point] = np.arange(len(nodes.of_point), dtype=np.int32)
     title = f"Affinity matrix, {order}" + (" (several points a row)" if per_row > 1 else "")
     values = np.sqrt(np.minimum(sums / usual_most, 1.0))
-    return Matrix(title, values, point_of_node[ordered[firsts]])
+    return Matrix(title, values, point_of_node[ordered[firsts]], row_of_node.take(nodes.of_point))
 
 
 def vector_colors(nodes: Nodes, vector: Floats, _: Work) -> Bytes:

@@ -8,12 +8,12 @@ import numpy as np
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QMenu
 
+from workbench.core.wording import round_length
 from workbench.gui.actions import action, toggle
 from workbench.gui.controller import Controller
 from workbench.gui.panels.clip_bar import ClipBar
 from workbench.gui.panels.views import Views
 from workbench.gui.view import Clip, Scene
-from workbench.gui.view.hud import round_length
 
 _UP = 2
 _FIRST_SLICES = 4

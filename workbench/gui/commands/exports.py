@@ -25,7 +25,7 @@ from workbench.gui.background.writer import BackgroundWriter
 from workbench.gui.controller import Controller
 from workbench.gui.dialogs import files as ask
 from workbench.gui.dialogs.export_options import ExportOptionsDialog
-from workbench.gui.view import CloudView
+from workbench.gui.panels.views import Views
 from workbench.pipeline.exporting import prepare_export
 from workbench.pipeline.recipe_file import save_recipe
 from workbench.pipeline.result import Result
@@ -46,14 +46,14 @@ class Recorder(QObject):
         self,
         controller: Controller,
         detailer: Detailer,
-        view: CloudView,
+        views: Views,
         window: QWidget,
         is_drawn: Callable[[], bool],
     ) -> None:
         super().__init__(window)
         self._controller = controller
         self._detailer = detailer
-        self._view = view
+        self._views, self._view = views, views.main
         self._window = window
         self._is_drawn = is_drawn
         self._timer = QTimer(self, interval=_POLL_MS)
@@ -97,7 +97,7 @@ class Recorder(QObject):
         if not self._positions:
             self._begin()
             return
-        picture = self._view.snapshot()
+        picture = self._views.snapshot()
         stride = 1 + picture.shape[1] // _WIDEST_FRAME if self._is_animation else 1
         self._pictures.append(picture[::stride, ::stride].copy())
         if len(self._pictures) == len(self._positions):

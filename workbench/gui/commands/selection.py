@@ -7,7 +7,7 @@ import numpy as np
 from PySide6.QtCore import QObject, Qt
 from PySide6.QtGui import QAction
 
-from workbench.core.arrays import Mask
+from workbench.core.arrays import Floats, Mask
 from workbench.core.labels import GROUP_NAMES
 from workbench.core.work import Work
 from workbench.document.display import DisplayOptions
@@ -22,9 +22,9 @@ _ROWS_TO_FRAME = 20_000
 
 
 class SelectionActions(QObject):
-    def __init__(self, controller: Controller, view: CloudView) -> None:
+    def __init__(self, controller: Controller, view: CloudView, side_view: CloudView) -> None:
         super().__init__(controller)
-        self._controller, self._view = controller, view
+        self._controller, self._view, self._views = controller, view, (view, side_view)
         self._task = BackgroundTask(self)
         self._task.done.connect(self._set_region)
         self._task.failed.connect(controller.failed)
@@ -54,7 +54,8 @@ class SelectionActions(QObject):
         self.zoom = action(self, "&Zoom to Selection", self._zoom, "Z", "zoom")
         self.clear = action(self, "Select &None", self.select_none, "Ctrl+Shift+A")
         view.point_clicked.connect(self._on_click)
-        view.region_selected.connect(self._on_region)
+        for each in self._views:
+            each.region_selected.connect(partial(self._on_region, each))
         for signal in (controller.display_changed, controller.result_changed):
             signal.connect(self._enable)
         controller.state_changed.connect(self._task.cancel)
@@ -81,7 +82,8 @@ class SelectionActions(QObject):
         tools: dict[Tool, QAction] = {"lasso": self.lasso, "box": self.box}
         for name, other in tools.items():
             other.setChecked(is_on if name == tool else other.isChecked() and not is_on)
-        self._view.set_tool(next((name for name in tools if tools[name].isChecked()), "orbit"))
+        for view in self._views:
+            view.set_tool(next((name for name in tools if tools[name].isChecked()), "orbit"))
 
     def _on_click(self, row: int) -> None:
         controller, modifiers = self._controller, self._view.click_modifiers
@@ -99,14 +101,18 @@ class SelectionActions(QObject):
         else:
             self.select_none()
 
-    def _on_region(self, region: Region, modifiers: Qt.KeyboardModifier) -> None:
-        if result := self._controller.result:
-            self._task.request(
-                partial(_rows_within, region, modifiers, result, self._controller.display)
-            )
+    def _on_region(self, view: CloudView, region: Region, modifiers: Qt.KeyboardModifier) -> None:
+        if (
+            (result := self._controller.result)
+            and view.scene
+            and len(view.scene.positions) == len(result.ids)
+        ):
+            given = view.scene.positions, region, modifiers, result, self._controller.display
+            self._task.request(partial(_rows_within, *given))
 
     def _set_region(self, rows: Mask) -> None:
-        self._controller.seek_end()
+        if not ((step := self._controller.intermediate_step) and step.is_illustrated):
+            self._controller.seek_end()
         self._controller.change_display(region=rows if rows.any() else None, selected=frozenset())
 
     def _hide(self) -> None:
@@ -178,13 +184,14 @@ class SelectionActions(QObject):
 
 
 def _rows_within(
+    positions: Floats,
     region: Region,
     modifiers: Qt.KeyboardModifier,
     result: Result,
     display: DisplayOptions,
     work: Work,
 ) -> Mask:
-    rows = region.contains(result.cloud.positions, work)
+    rows = region.contains(positions, work)
     if (hidden := display.hidden_points(result.segmentation)) is not None:
         rows &= ~hidden
     before = np.zeros_like(rows) if display.region is None else display.region

@@ -27,6 +27,7 @@ _MOUSE = (
     ("Ctrl+click", "Add one, while placing centroids"),
     ("Right-click a marker", "Remove it"),
     ("Click or drag in a plot", "Set its parameter, or go to that step"),
+    ("Click or drag in a figure", "Select those points in the scan"),
     ("Click a row's eye", "Hide or show its cluster"),
     ("Right-click a row", "Set its class, or correct it"),
     ("Right-click a heading", "Choose the table's columns"),

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QFormLayout, QHBoxLayout, QLineEdit, QTableView, Q
 
 from workbench.analysis.scores import label_fields, likely_truth
 from workbench.core.cloud import PointCloud
+from workbench.core.color_spaces import HSV_CHANNELS
 from workbench.core.wording import counted
 from workbench.document.display import By, ColorBy
 from workbench.document.drawing import can_color
@@ -225,6 +226,7 @@ class ClustersPanel(QWidget):
         if cloud.colors is not None:
             choices[ColorBy(By.SOURCE)] = "The file's colours"
             choices[ColorBy(By.MEAN)] = "Each cluster's mean colour"
+            choices |= {ColorBy(By.CHANNEL, n): f"{n.capitalize()} (HSV)" for n in HSV_CHANNELS}
         if truth:
             choices[ColorBy(By.DISAGREEMENT, truth)] = f"Disagreement with {truth}"
         if display.pinned is not None:
