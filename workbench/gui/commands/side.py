@@ -227,10 +227,10 @@ class SideActions(QObject):
     def _show(self, contents: _Contents) -> None:
         self.pane.figure.is_light = self._controller.display.on_light
         self.pane.figure.show_figure(contents.figure)
-        self._views.show_side(True)
         self.pane.show_parts(
             contents.space is not None, bool(contents.figure or not contents.space)
         )
+        self._views.show_side(True)
         if contents.space:
             self._show_space(*contents.space)
         else:

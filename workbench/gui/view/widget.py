@@ -318,7 +318,9 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         self._renderer.paint(state, hud, self.defaultFramebufferObject(), self.opts["bgcolor"])
         self._painted_state, self._is_stale = state, False
         if state and self._renderer.has_work(state):
-            is_moving = before and state.scene is before.scene and state != before
+            # A new size, as when a pane opens, is seldom followed by another.
+            is_alike = before and state.scene is before.scene and state.size == before.size
+            is_moving = is_alike and state != before
             if is_moving or not self._refinement.isActive():
                 self._refinement.start(_STILL_AFTER_MS if is_moving else 0)
 
