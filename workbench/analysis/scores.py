@@ -1,5 +1,7 @@
 """How well labels agree with other labels, and how well they fit the points."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,12 +14,12 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.labels import LEFT_OUT
 from workbench.core.wording import counted
 from workbench.formats.common.fields import find_first
-from workbench.segmentation.model import CLASS, REASON, Segmentation
+from workbench.segmentation.model import CLASS, LABEL, REASON, Segmentation
 
 SILHOUETTE_SAMPLE = 1000
 _BACKGROUND = "", "building", "vegetation", "pole"
 
-_NO_OBJECT = -4
+NO_OBJECT = -4
 """Stands for a true label that says only that the point is in no object."""
 
 
@@ -27,6 +29,39 @@ class Overlaps(NamedTuple):
     true: Keys
     found: Keys
     shared: Keys
+
+
+class Detection(NamedTuple):
+    """Counts of objects. A cluster finds an object if their IoU is above a half."""
+
+    true: int = 0
+    claimed: int = 0
+    """The clusters that stand for an object, whether there is one or not."""
+    found: int = 0
+
+    @property
+    def precision(self) -> float:
+        return self.found / max(self.claimed, 1)
+
+    @property
+    def recall(self) -> float:
+        return self.found / max(self.true, 1)
+
+    @property
+    def f1(self) -> float:
+        return 2 * self.found / max(self.true + self.claimed, 1)
+
+    def as_json(self) -> dict[str, float]:
+        counts = {"objects": self.true, "found": self.found, "false": self.claimed - self.found}
+        shares = {"object_precision": self.precision, "object_recall": self.recall, "f1": self.f1}
+        return {**counts, **shares}
+
+    def __str__(self) -> str:
+        return (
+            f"{self.found:,} of {counted(self.true, 'object')} found, "
+            f"{self.claimed - self.found:,} false: precision {self.precision:.3f}, "
+            f"recall {self.recall:.3f}, F1 {self.f1:.3f}"
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,11 +79,18 @@ class Score:
     """The intersection over union (IoU), which is also called the Jaccard index."""
     precision: Floats
     recall: Floats
+    detection: Detection
+    """Precision, recall and F1 of whole objects, which false ones lower."""
+    overlaps: Overlaps
 
     def means(self) -> dict[str, float]:
         arrays = {"iou": self.iou, "precision": self.precision, "recall": self.recall}
         means = {name: float(each.mean()) for name, each in arrays.items() if len(each)}
-        return {"adjusted_rand_index": self.adjusted_rand_index, **means}
+        return {
+            "adjusted_rand_index": self.adjusted_rand_index,
+            **means,
+            **self.detection.as_json(),
+        }
 
     def __str__(self) -> str:
         if np.isnan(self.adjusted_rand_index):
@@ -59,7 +101,9 @@ class Score:
         means = "IoU {iou:.3f}, precision {precision:.3f}, recall {recall:.3f}".format(
             **self.means()
         )
-        return f"{text}; over {counted(len(self.objects), 'object')}, mean {means}"
+        return (
+            f"{text}; over {counted(len(self.objects), 'object')}, mean {means}. {self.detection}"
+        )
 
     def __repr__(self) -> str:
         return f"<{self}>"
@@ -84,7 +128,7 @@ def true_labels(values: AnyArray, name: str = "") -> Keys:
     if not _are_whole(values):
         raise WorkbenchError(f"{name or 'the truth'} does not hold one whole number per point")
     labels = np.nan_to_num(values, nan=LEFT_OUT).astype(np.int64)
-    return np.where(labels == 0, _NO_OBJECT, labels) if name.lower() == "instance" else labels
+    return np.where(labels == 0, NO_OBJECT, labels) if name.lower() == "instance" else labels
 
 
 def object_clusters(clusters: Segmentation) -> Mask:
@@ -98,8 +142,18 @@ def object_clusters(clusters: Segmentation) -> Mask:
     return np.array([each not in _BACKGROUND for each in clusters.column(CLASS)[ids]], np.bool_)
 
 
-def score(truth: AnyArray, labels: Labels) -> Score:
-    """Rows that are left out on either side are not counted."""
+def claimed_labels(clusters: Segmentation) -> AnyArray:
+    return clusters.column(LABEL)[clusters.ranking.ids[object_clusters(clusters)]]
+
+
+def score(
+    truth: AnyArray, labels: Labels, claims: AnyArray | None = None, smallest: int = 1
+) -> Score:
+    """Rows that are left out on either side are not counted.
+
+    Only the labels in `claims` can find an object or be false. To be false, a cluster needs a known
+    truth for `smallest` of its points, and for half of them.
+    """
     pairs = _overlaps(truth, labels)
     true_sizes, found_sizes = (_group_sizes(side, pairs.shared) for side in pairs[:2])
     iou = np.where(pairs.found >= 0, pairs.shared / (true_sizes + found_sizes - pairs.shared), 0)
@@ -108,7 +162,30 @@ def score(truth: AnyArray, labels: Labels) -> Score:
     objects, best = objects[objects >= 0], order[best[objects >= 0]]
     hits = np.where(pairs.found >= 0, pairs.shared, 0)[best]
     rand = _adjusted_rand_index(pairs.shared, true_sizes, found_sizes)
-    return Score(rand, objects, iou[best], hits / found_sizes[best], hits / true_sizes[best])
+    is_claim = pairs.found >= 0 if claims is None else np.isin(pairs.found, claims)
+    is_match = is_claim & (pairs.true >= 0) & (iou > 0.5)
+    unknown = np.sort(labels[truth == LEFT_OUT])
+    unknown_sizes = unknown.searchsorted(pairs.found, "right") - unknown.searchsorted(pairs.found)
+    counts = is_match | is_claim & (found_sizes >= np.maximum(smallest, unknown_sizes))
+    detection = Detection(len(objects), len(np.unique(pairs.found[counts])), int(is_match.sum()))
+    shares = iou[best], hits / found_sizes[best], hits / true_sizes[best]
+    return Score(rand, objects, *shares, detection, pairs)
+
+
+def association(shared: Mapping[tuple[int, int], int]) -> float | None:
+    """LSTQ's S_assoc (Aygun and others, 2021), from the points of each true and found track."""
+    true, found = Counter[int](), Counter[int]()
+    for (one, other), count in shared.items():
+        true[one] += count
+        found[other] += count
+    if not (tracks := sum(each >= 0 for each in true)):
+        return None
+    terms = (
+        count / true[one] * count / (true[one] + found[other] - count)
+        for (one, other), count in shared.items()
+        if one >= 0 and other >= 0
+    )
+    return sum(terms) / tracks
 
 
 def disagreements(truth: AnyArray, labels: Labels) -> Mask:
@@ -121,13 +198,13 @@ def disagreements(truth: AnyArray, labels: Labels) -> Mask:
     firsts = [np.unique(side, return_index=True)[1] for side in pairs[:2]]
     mutual = np.intersect1d(firsts[0], firsts[1])
     mutual = mutual[(pairs.true[mutual] < 0) == (pairs.found[mutual] < 0)]
-    partners = np.full(labels.max(initial=0) + 1 - LEFT_OUT, _NO_OBJECT, np.int64)
+    partners = np.full(labels.max(initial=0) + 1 - LEFT_OUT, NO_OBJECT, np.int64)
     partners[pairs.found[mutual]] = pairs.true[mutual]
     expected = partners[labels]
     agree = (
         (expected == truth)
         | (labels == truth) & (labels < 0)
-        | (truth == _NO_OBJECT) & (expected < 0)
+        | (truth == NO_OBJECT) & (expected < 0)
     )
     return np.asarray(~agree & (labels != LEFT_OUT) & (truth != LEFT_OUT))
 

@@ -19,10 +19,12 @@ from workbench.core.parameters import ParameterError
 from workbench.core.setup.model import SetupOptions
 from workbench.core.wording import counted, duration
 from workbench.formats import ReadOptions, WriteOptions
+from workbench.formats.boxes import BoxOptions, Camera
 from workbench.formats.geotiff import check_raster_path
 from workbench.formats.options import RasterOptions
 from workbench.formats.reports import check_table_path
 from workbench.pipeline.auto import Choice
+from workbench.pipeline.box_files import export_boxes
 from workbench.pipeline.features import default_feature
 from workbench.pipeline.hints import hint
 from workbench.pipeline.pipeline import Pipeline
@@ -30,8 +32,9 @@ from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.recipe_file import load_recipe, save_recipe
 from workbench.pipeline.reproducing import in_flags
 from workbench.pipeline.result import Result
+from workbench.pipeline.truth import BoxTruth, ObjectScore, names_boxes, score_sweep
 from workbench.scale import SUFFIX
-from workbench.scale.naming import is_folder, listed
+from workbench.scale.naming import check_free, is_folder, listed
 
 
 def cluster(arguments: Namespace) -> int:
@@ -47,6 +50,8 @@ def _apply(recipe: Recipe, arguments: Namespace) -> int:
     """Returns the number of files that failed without ending the command."""
     if from_flags(RasterOptions, arguments).raster_cell and not _rasters(arguments):
         raise ParameterError("raster_cell", "needs --terrain or --canopy")
+    if not (arguments.boxes or arguments.score):
+        _refuse(arguments, "needs --boxes or --score", "calibration", *BoxOptions.model_fields)
     writing = from_flags(WriteOptions, arguments)
     for name in () if arguments.output else ("classify", "height_above_ground"):
         if getattr(writing, name):
@@ -71,13 +76,23 @@ def _apply_in_memory(recipe: Recipe, arguments: Namespace) -> None:
     cloud = commands.read(arguments.files, arguments)
     for path in _other_outputs(arguments):
         commands.protect_scans(path, cloud)
-    if arguments.score:
+    box_options, truth = from_flags(BoxOptions, arguments), None
+    if arguments.score and names_boxes(arguments.score):
+        truth = BoxTruth(Path(arguments.score), arguments.calibration, box_options)
+    elif arguments.score:
         cloud.field(arguments.score)
+    if arguments.calibration:
+        Camera.of(arguments.calibration, box_options)
+    labels = [truth.path, truth.path / f"{arguments.files[0].stem}.txt"] if truth else []
+    for path in filter(None, [arguments.output, *_other_outputs(arguments)]):
+        check_free(path, [*labels, *filter(None, [arguments.calibration])], force=True)
     with progress_bar("Clustering") as work:
         started = time.perf_counter()
         result = (pipeline := Pipeline(cloud)).result(recipe, work)
         seconds = time.perf_counter() - started
-    score = result.score(arguments.score) if arguments.score else None
+    score = (
+        score_sweep(result, truth) if truth else arguments.score and result.score(arguments.score)
+    )
     cell = from_flags(RasterOptions, arguments).raster_cell
     rasters = {path: result.raster(surface, cell) for surface, path in _rasters(arguments).items()}
     written = []
@@ -87,6 +102,9 @@ def _apply_in_memory(recipe: Recipe, arguments: Namespace) -> None:
         with progress_bar("Writing") as work:
             result.table.save(arguments.table, work)
         written.append(arguments.table)
+    if arguments.boxes:
+        export_boxes(arguments.boxes, result, arguments.calibration, box_options)
+        written.append(arguments.boxes)
     for path, raster in rasters.items():
         with progress_bar("Writing") as work:
             raster.save(path, work)
@@ -124,14 +142,15 @@ def _check_outputs(arguments: Namespace) -> None:
 
 def _other_outputs(arguments: Namespace) -> list[Path]:
     """The files to write besides the points."""
-    return [*filter(None, [arguments.table, arguments.save_recipe]), *_rasters(arguments).values()]
+    named = arguments.table, arguments.boxes, arguments.save_recipe
+    return [*filter(None, named), *_rasters(arguments).values()]
 
 
 def _rasters(arguments: Namespace) -> dict[Surface, Path]:
     return {surface: path for surface in TITLES if (path := getattr(arguments, surface))}
 
 
-def _facts(result: Result, score: Score | None) -> Facts:
+def _facts(result: Result, score: Score | ObjectScore | None) -> Facts:
     return {
         **recipe_facts(result.recipe),
         "features": result.features,
@@ -149,7 +168,7 @@ def _apply_to_batch(recipe: Recipe, arguments: Namespace) -> int:
     """Returns the number of files that failed."""
     from workbench.scale.batch import run_batch
 
-    _refuse(arguments, "cannot be used in a batch", "score", "save_recipe")
+    _refuse(arguments, "cannot be used in a batch", "score", "boxes", "save_recipe")
     options = {**dict(from_flags(ReadOptions, arguments)), **_shared_options(arguments)}
     options |= {"suffix": arguments.format or SUFFIX, "table": arguments.table}
     with progress_bar("Clustering") as work:
@@ -167,7 +186,7 @@ def _apply_to_batch(recipe: Recipe, arguments: Namespace) -> int:
 def _apply_to_tiles(recipe: Recipe, arguments: Namespace) -> None:
     from workbench.scale.tiled import TileOptions, run_tiled
 
-    _refuse(arguments, "cannot be used with --tiled", "score", "central_points")
+    _refuse(arguments, "cannot be used with --tiled", "score", "boxes", "central_points")
     if arguments.save_recipe:
         commands.check_distinct(arguments.output, arguments.table, arguments.save_recipe)
         commands.check_free(arguments.save_recipe, arguments)

@@ -16,6 +16,7 @@ from workbench.clustering.algorithm import Algorithm
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
 from workbench.formats import ReadOptions, WriteOptions
+from workbench.formats.boxes import BoxOptions
 from workbench.formats.common.files import cause_of
 from workbench.formats.options import RasterOptions
 from workbench.pipeline.recipe_file import PRESET_NAMES
@@ -194,7 +195,19 @@ def _add_clustering_options(parser: argparse.ArgumentParser, can_tile: bool) -> 
         "--save-recipe", metavar="FILE", type=Path, help="Write the recipe, as TOML"
     )
     parser.add_argument(
-        "--score", metavar="FIELD", help="Score against the ground-truth labels in this field"
+        "--score",
+        metavar="TRUTH",
+        help="Score against the true labels in a field, or OpenPCDet's or KITTI's boxes in a file",
+    )
+    boxes = add_flags(parser, "boxes", BoxOptions)
+    boxes.add_argument(
+        "--boxes", metavar="FILE", type=Path, help="Write the objects' boxes, as OpenPCDet's text"
+    )
+    boxes.add_argument(
+        "--calibration",
+        metavar="FILE",
+        type=Path,
+        help="A KITTI calibration, with which the boxes are KITTI's object labels",
     )
     _add_json(parser)
     rasters = add_flags(parser, "rasters", RasterOptions)

@@ -16,6 +16,7 @@ from workbench.formats import ReadOptions, WriteOptions
 from workbench.pipeline.recipe_file import PRESET_NAMES, load_recipe
 from workbench.sequences.exporting import TABLE, TrackExport, export_tracks
 from workbench.sequences.opening import read_sequence
+from workbench.sequences.scoring import SequenceScorer
 from workbench.sequences.sequence import CloudSequence
 from workbench.sequences.tracking.frames import track_frames
 from workbench.sequences.tracking.model import TrackedFrame, Tracking
@@ -38,6 +39,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=Path,
         help=f"The clusters of all frames, as .csv or .json (default: OUT/{TABLE})",
     )
+    parser.add_argument(
+        "--score",
+        metavar="TRUTH",
+        help="Score against a field, KITTI's tracking labels, or a folder of each frame's boxes",
+    )
     parser.add_argument("--force", action="store_true", help="Replace an earlier export")
     parser.add_argument("--json", action="store_true", help="Print the summary as JSON")
     add_flags(parser, "what is written", TrackExport).add_argument(
@@ -59,9 +65,12 @@ def track(arguments: Namespace) -> None:
         sequence, frames = _frames(arguments, work)
         if sequence.notice:
             print(sequence.notice, file=sys.stderr)
+        scorer = arguments.score and SequenceScorer(
+            sequence, arguments.score, arguments.calibration, options
+        )
         report = export_tracks(
             sequence,
-            frames,
+            _scored(frames, scorer) if scorer else frames,
             arguments.output,
             options,
             work,
@@ -69,14 +78,21 @@ def track(arguments: Namespace) -> None:
             calibration=arguments.calibration,
             writing=writing,
             force=arguments.force,
-            inputs=[Path(arguments.recipe)],
+            inputs=[Path(arguments.recipe), *(scorer.files if scorer else ())],
         )
         seconds = time.perf_counter() - started
-    facts = {"frames": report.frames, "tracks": report.tracks, "seconds": seconds}
-    notes = [*filter(None, [sequence.notice, report.notice])]
+    facts: commands.Facts = {"frames": report.frames, "tracks": report.tracks, "seconds": seconds}
+    facts["notes"] = [*filter(None, [sequence.notice, report.notice])]
+    facts["score"] = scorer.score.means() if scorer else None
     heading = f"{report} in {duration(seconds)} ({report.frames / seconds:.3g} frames a second)"
-    lines = heading, report.notice
-    commands.print_summary(arguments, lambda: facts | {"notes": notes}, lines, report.written)
+    lines = heading, report.notice, scorer and scorer.score
+    commands.print_summary(arguments, lambda: facts, lines, report.written)
+
+
+def _scored(frames: Iterator[TrackedFrame], scorer: SequenceScorer) -> Iterator[TrackedFrame]:
+    for frame in frames:
+        scorer.add(frame.number, frame.result)
+        yield frame
 
 
 def _frames(arguments: Namespace, work: Work) -> tuple[CloudSequence, Iterator[TrackedFrame]]:

@@ -35,6 +35,10 @@ def _checked_size(text: str) -> str:
     return f"{match[1]}x{match[2]}"
 
 
+class MissingCalibrationError(WorkbenchError):
+    """KITTI's labels are in a camera's coordinates."""
+
+
 class BoxOptions(Parameters):
     all_boxes: bool = parameter(
         False,
@@ -86,7 +90,9 @@ class Camera(NamedTuple):
         calibration = read_calibration(given) if isinstance(given, Path) else given
         # A sequence without a camera has a calib.txt of identity matrices.
         if calibration is None or calibration.projection[0, 0] <= 1:
-            raise WorkbenchError("KITTI's labels need a camera's calibration; give --calibration")
+            raise MissingCalibrationError(
+                "KITTI's labels need a camera's calibration; give --calibration"
+            )
         return cls(calibration, np.array(options.image_size.split("x"), np.float64))
 
     def projected(self, points: Floats) -> Floats:

@@ -49,7 +49,7 @@ _CLASSES = {
 """SemanticKITTI's own names, and then ours and KITTI's."""
 _FIRST_STUFF = 40
 """From here on, the classes have no instances in the ground truth."""
-MOVING = {10: 252, 31: 253, 30: 254, 32: 255, 16: 256, 13: 257, 18: 258, 20: 259}
+_MOVING = {10: 252, 31: 253, 30: 254, 32: 255, 16: 256, 13: 257, 18: 258, 20: 259}
 _SLOWEST = 0.5
 """In metres per second. A slower object does not count as moving."""
 _FARTHEST = 32_768
@@ -209,7 +209,7 @@ def _is_export(labels: AnyArray) -> bool:
         return False
     used = set(np.flatnonzero(np.bincount(classes)).tolist())
     has_stuff = any(_FIRST_STUFF <= each <= _OTHER_OBJECT for each in used)
-    known = {0, _OUTLIER, _OTHER_GROUND, _OTHER_OBJECT, *_CLASSES.values(), *MOVING.values()}
+    known = {0, _OUTLIER, _OTHER_GROUND, _OTHER_OBJECT, *_CLASSES.values(), *_MOVING.values()}
     return used <= known and (has_stuff or not is_cluster.any())
 
 
@@ -283,12 +283,17 @@ def label_records(cloud: PointCloud, clusters: Segmentation, instances: AnyArray
     classes = np.array([_CLASSES.get(each, _OTHER_OBJECT) for each in names], np.int64)
     if SPEED in clusters.columns:
         is_moving = clusters.column(SPEED)[ids] * conversion(cloud.setup.unit, "m") > _SLOWEST
-        classes[is_moving] = [MOVING.get(each, each) for each in classes[is_moving].tolist()]
+        classes[is_moving] = [_MOVING.get(each, each) for each in classes[is_moving].tolist()]
     by_id = np.zeros(clusters.id_count - LEFT_OUT, _LABEL)
     by_id["semantic"][[GROUND, NOISE]] = _OTHER_GROUND, _OUTLIER
     by_id["semantic"][ids] = classes
     by_id["instance"][ids] = _in_16_bits("instance", instances[ids])
     return np.asarray(by_id.view("<u4")[clusters.ids].view(_LABEL))
+
+
+def static_classes(classes: AnyArray) -> AnyArray:
+    """SemanticKITTI's classes, with car for moving-car and so on."""
+    return np.select([classes == each for each in _MOVING.values()], list(_MOVING), classes)
 
 
 def _in_16_bits(name: str, values: AnyArray) -> AnyArray:
