@@ -45,7 +45,7 @@ def test_no_pixel_shows_a_point_that_is_behind_one_of_its_own(seed):
     random = np.random.default_rng(seed)
     cloud, hidden = wb.PointCloud(random.normal(size=(70_000, 3))), random.random(70_000) < 0.3
     camera = Camera(distance=3.0, azimuth=40.0 * seed, elevation=30.0, width=60, height=40)
-    rows = Projection.of(cloud, Scene.of(cloud), camera, hidden, wb.Work()).rows
+    rows = Projection.of(Scene.of(cloud), camera, hidden, wb.Work()).rows
     depths = camera.distance - cloud.xyz @ camera.axes[2]
     pixels = camera.project(cloud.xyz) * OVERSAMPLING
     seen = np.flatnonzero(~hidden & ((pixels >= 0) & (pixels < rows.shape[::-1])).all(axis=1))
@@ -60,7 +60,7 @@ def test_a_surface_is_darker_where_another_stands_before_it():
     lid = floor[(abs(floor[:, :2] - 100) < 30).all(axis=1)] + [0, 0, 60]
     cloud = wb.PointCloud(np.vstack([floor, lid]))
     camera = Camera((100.0, 100.0, 0.0), 500.0, width=200, height=200)
-    light = Projection.of(cloud, Scene.of(cloud), camera, None, wb.Work()).light
+    light = Projection.of(Scene.of(cloud), camera, None, wb.Work()).light
     beside, far = (camera.project(np.array([x, 100.0, 0])) * OVERSAMPLING for x in (136, 170))
     assert light[int(beside[1]), int(beside[0])] < 0.95 < light[int(far[1]), int(far[0])]
 

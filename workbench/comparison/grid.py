@@ -1,13 +1,12 @@
 """A whole grid: its figures, and its picture."""
 
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
 from workbench.comparison.cells import MEASURES, Cell, CellCache, Dataset, Row, Shared, seeds_of
 from workbench.comparison.columns import Column
@@ -15,13 +14,13 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
 from workbench.core.work import Share, Work
 from workbench.formats.common.files import AnyPath, failures_of, saving
-from workbench.pipeline.result import Result
+from workbench.rendering.lettering import Lettering
 from workbench.rendering.notebook import image_html
-from workbench.rendering.pictures import DARK, LIGHT, Size, Theme, Viewer, draw_result
+from workbench.rendering.pictures import DARK, LIGHT, Theme, Viewer
 
 MOST_CELLS = 1000
 _CELL = 200
-_CELL_SIDES = range(80, 1001)
+_CELL_SIDES = range(120, 1001)
 _MOST_PIXELS = 100_000_000
 
 
@@ -36,12 +35,6 @@ def check_picture_path(path: Path) -> None:
     with failures_of("write", path):
         if path.suffix.lower() != ".png":
             raise WorkbenchError("a grid is saved as .png")
-
-
-def cell_picture(
-    viewer: Viewer, result: Result, size: Size, theme: Theme, work: Work
-) -> Image.Image:
-    return viewer.picture(draw_result(result, work), size, theme, work)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,7 +80,7 @@ class Comparison:
     def picture(self, cell: int = _CELL, light: bool = False) -> Image.Image:
         """A Pillow image, in which each result is `cell` pixels wide."""
         if cell not in _CELL_SIDES or cell**2 * len(self.rows) * len(self.columns) > _MOST_PIXELS:
-            raise ParameterError("cell", "should be from 80 to 1,000, for at most 100 megapixels")
+            raise ParameterError("cell", "should be from 120 to 1,000, for at most 100 megapixels")
         return _Sheet(self, cell, LIGHT if light else DARK).image
 
     def save(self, path: AnyPath, cell: int = _CELL, light: bool = False) -> None:
@@ -132,51 +125,40 @@ class _Sheet:
     """The grid drawn with its headings, the cells' figures, and a legend."""
 
     def __init__(self, grid: Comparison, side: int, theme: Theme) -> None:
-        self._side, self._theme, self._line = side, theme, max(side // 9, 14)
-        line, self._font = self._line, ImageFont.load_default(0.7 * self._line)
+        self._side, self._theme = side, theme
+        self._text = text = Lettering(line := max(side // 9, 14))
         left = side * 3 // 5
         width = left + side * len(grid.columns) + line // 2
-        headings = [self._wrapped(title, side, 3) for title in grid.columns]
+        headings = [text.wrapped(title, side, 3) for title in grid.columns]
         top = line * (1 + max(map(len, headings)))
         bottom = top + side * len(grid.rows)
-        legend = self._wrapped(grid.legend, width, 4)
-        self.image = Image.new("RGB", (width, bottom + line * (1 + len(legend))), theme.background)
-        self._pen = ImageDraw.Draw(self.image)
+        legend = text.wrapped(grid.legend, width, 8)
+        size = width, bottom + line * (1 + len(legend))
+        self.image = image = Image.new("RGB", size, theme.background)
         for place, heading in enumerate(headings):
-            self._write(heading, left + (place + 0.5) * side, top / 2, theme.text)
+            text.write(image, heading, (left + (place + 0.5) * side, top / 2), theme.text)
         viewer = None
         for number, (title, cells) in enumerate(zip(grid.rows, grid.cells, strict=True)):
             y = top + number * side
-            self._write(self._wrapped(title, left, 5), left / 2, y + (side - line) / 2, theme.text)
+            middle = left / 2, y + (side - line) / 2
+            text.write(image, text.wrapped(title, left, 5), middle, theme.text)
             for place, cell in enumerate(cells):
                 if cell.result and not (viewer and viewer.cloud is cell.result.cloud):
                     viewer = Viewer(cell.result.cloud)
                 self._draw(cell, viewer, left + place * side, y)
-        self._write(legend, width / 2, (bottom + self.image.height) / 2, theme.muted)
+        text.write(image, legend, (width / 2, (bottom + image.height) / 2), theme.muted)
 
     def _draw(self, cell: Cell, viewer: Viewer | None, x: int, y: int) -> None:
-        side, line, theme = self._side, self._line, self._theme
+        image, side, theme, text = self.image, self._side, self._theme, self._text
         if cell.result is None or viewer is None:
-            self._write(
-                self._wrapped(cell.problem, side, 7), x + side / 2, y + side / 2, theme.warning
-            )
+            problem = text.wrapped(cell.problem, side, 7)
+            text.write(image, problem, (x + side / 2, y + side / 2), theme.warning)
             return
-        size = side - line // 2, side - 3 * line // 2
-        self.image.paste(cell_picture(viewer, cell.result, size, theme, Work()), (x + line // 4, y))
-        texts = cell.score_text, f"   {cell.time_text}"
-        start = x + (side - self._font.getlength("".join(texts))) / 2
-        for text, color in zip(
-            texts, (theme.warning if cell.is_wrong else theme.text, theme.muted), strict=True
-        ):
-            self._pen.text((start, y + side - line), text, color, self._font, anchor="lm")
-            start += self._font.getlength(text)
-
-    def _wrapped(self, text: str, width: int, most_lines: int) -> list[str]:
-        letters = int((width - self._line / 2) / self._font.getlength("n"))
-        return textwrap.wrap(text, letters, max_lines=most_lines, placeholder="...")
-
-    def _write(self, lines: Sequence[str], x: float, y: float, color: str) -> None:
-        """Centred on the place."""
-        for number, text in enumerate(lines):
-            place = x, y + (number - (len(lines) - 1) / 2) * self._line
-            self._pen.text(place, text, color, self._font, anchor="mm")
+        size = side - text.line // 2, side - 3 * text.line // 2
+        picture = viewer.result_picture(cell.result, size, theme, Work())
+        image.paste(picture, (x + text.line // 4, y))
+        score, time = cell.score_text, f"   {cell.time_text}"
+        between = x + (side + text.font.getlength(score) - text.font.getlength(time)) / 2
+        place = between, y + side - text.line
+        text.write(image, [score], place, theme.warning if cell.is_wrong else theme.text, "rm")
+        text.write(image, [time], place, theme.muted, "lm")

@@ -11,7 +11,7 @@ from PIL import Image
 
 from workbench.comparison.cells import Cell, CellCache, Dataset, Row, Shared, row_title, seeds_of
 from workbench.comparison.columns import Column
-from workbench.comparison.grid import Comparison, cell_picture
+from workbench.comparison.grid import Comparison
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
@@ -126,7 +126,7 @@ class LiveGrid:
             if cell.result:
                 if not (viewer and viewer.cloud is cell.result.cloud):
                     viewer = Viewer(cell.result.cloud)
-                picture = cell_picture(viewer, cell.result, size, theme, work)
+                picture = viewer.result_picture(cell.result, size, theme, work)
             tiles[place] = Tile(cell, picture, look, plan, time.monotonic())
 
     def forget(self) -> None:

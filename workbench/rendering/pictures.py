@@ -12,13 +12,12 @@ from workbench.core.parameters import ParameterError
 from workbench.core.setup.model import ScanKind
 from workbench.core.work import Work
 from workbench.document.display import DisplayOptions, paint
-from workbench.document.drawing import Drawing, draw_step
+from workbench.document.drawing import Drawing
 from workbench.pipeline.result import Result
-from workbench.pipeline.run_step import RunStep
 from workbench.rendering.camera import Camera
 from workbench.rendering.projection import OVERSAMPLING, Projection
 from workbench.rendering.scene import MARKER_DIAMETER, Scene
-from workbench.segmentation.colors import CLUSTER_COLORS, Coloring, rgba
+from workbench.segmentation.colors import rgba
 from workbench.segmentation.model import SWATCH
 
 Size = tuple[int, int]
@@ -47,6 +46,11 @@ DARK = Theme("#14171c", "#dfe3ea", "#98a1b0", "#ff6b78")
 LIGHT = Theme("#f4f5f7", "#1c2027", "#5c6575", "#c4283a")
 
 
+def check_size(size: Size) -> None:
+    if not all(isinstance(side, int | np.integer) and side in _SIDES for side in size):
+        raise ParameterError("size", f"should be from {_SIDES[0]} to {_SIDES[-1]} each way")
+
+
 class Viewer:
     """Makes pictures of one cloud. Those of the same size only colour the same projection anew."""
 
@@ -56,8 +60,7 @@ class Viewer:
 
     def camera(self, size: Size) -> Camera:
         """The window's opening view. Nobody can zoom in, so a sweep's far field is cut off."""
-        if not all(isinstance(side, int | np.integer) and side in _SIDES for side in size):
-            raise ParameterError("size", f"should be from {_SIDES[0]} to {_SIDES[-1]} each way")
+        check_size(size)
         scene, outline = self._scene, self._scene.outline
         if self.cloud.setup.kind is ScanKind.SWEEP:
             outline = outline[np.linalg.norm(outline - scene.origin, axis=1) <= scene.radius]
@@ -67,9 +70,15 @@ class Viewer:
         projection = self._projection
         if not projection or projection.camera.size != size or drawing.hidden is not None:
             camera = self.camera(size)
-            projection = Projection.of(self.cloud, self._scene, camera, drawing.hidden, work)
+            if self.cloud.is_picture:
+                projection = Projection.of_picture(self.cloud, camera)
+            else:
+                projection = Projection.of(self._scene, camera, drawing.hidden, work)
             self._projection = projection if drawing.hidden is None else None
         return picture_of(projection, drawing, theme)
+
+    def result_picture(self, result: Result, size: Size, theme: Theme, work: Work) -> Image.Image:
+        return self.picture(_draw_result(result, work), size, theme, work)
 
 
 def picture_of(projection: Projection, drawing: Drawing, theme: Theme) -> Image.Image:
@@ -102,7 +111,7 @@ def _on_screen(
     return list(zip(pixels[is_near].tolist(), map(tuple, colors[is_near].tolist()), strict=True))
 
 
-def draw_result(result: Result, work: Work) -> Drawing:
+def _draw_result(result: Result, work: Work) -> Drawing:
     """As the window first shows it: with the algorithm's centres, and without a ceiling."""
     drawing = paint(result, DisplayOptions(), None, work)
     if not result.has_own_centers or result.cluster_count > _MOST_MARKERS:
@@ -113,13 +122,4 @@ def draw_result(result: Result, work: Work) -> Drawing:
 
 
 def result_picture(result: Result, size: Size, light: bool) -> Image.Image:
-    drawing = draw_result(result, work := Work())
-    return Viewer(result.cloud).picture(drawing, size, LIGHT if light else DARK, work)
-
-
-def step_picture(step: RunStep, size: Size, light: bool) -> Image.Image:
-    cloud = step.prepared.cloud
-    # Colours that follow from the ids stay the same from the picture of one step to the next.
-    coloring = Coloring(cloud.positions, known=np.arange(len(CLUSTER_COLORS), dtype=np.int32))
-    drawing = draw_step(step, coloring, None, Work())
-    return Viewer(cloud).picture(drawing, size, LIGHT if light else DARK, Work())
+    return Viewer(result.cloud).result_picture(result, size, LIGHT if light else DARK, Work())

@@ -39,11 +39,11 @@ class Projection:
     """From 0 to 1 for each pixel. Flat data has none."""
 
     @classmethod
-    def of(
-        cls, cloud: PointCloud, scene: Scene, camera: Camera, hidden: Mask | None, work: Work
-    ) -> Self:
-        if cloud.is_picture:
-            return cls(camera, _pixels_of_picture(cloud, camera))
+    def of_picture(cls, cloud: PointCloud, camera: Camera) -> Self:
+        return cls(camera, _pixels_of_picture(cloud, camera))
+
+    @classmethod
+    def of(cls, scene: Scene, camera: Camera, hidden: Mask | None, work: Work) -> Self:
         nearest = _nearest_points(scene, camera, hidden, work)
         keys = _as_dots(nearest, scene, camera)
         rows = np.where(keys == _NOTHING, -1, keys.astype(np.int32))

@@ -53,7 +53,7 @@ def thumbnail(path: Path, width: int, height: int, work: Work) -> Bytes:
         colors = in_colors(cloud.colors).colors
     heights = cloud.levelled[:, 2]
     ceiling = heights > np.quantile(heights, _BELOW_CEILING) if scene.is_room else None
-    projection = Projection.of(cloud, scene, scene.opening_camera(width, height), ceiling, work)
+    projection = Projection.of(scene, scene.opening_camera(width, height), ceiling, work)
     return projection.pixels(colors, COLORS["panel"])
 
 
