@@ -1,18 +1,27 @@
-"""Text on a picture, in Pillow's own font, so that it looks the same on every machine."""
+"""Text on a picture."""
 
 import textwrap
 from collections.abc import Sequence
+from contextlib import suppress
 
 from PIL import Image, ImageDraw, ImageFont
+
+
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Pillow's own comes last, since it has not even the accented letters of a file's name."""
+    for name in "DejaVuSans.ttf", "Arial.ttf":
+        with suppress(OSError):
+            return ImageFont.truetype(name, size)
+    return ImageFont.load_default(size)
 
 
 class Lettering:
     def __init__(self, line: int) -> None:
         """`line` is the height of a line, in pixels."""
-        self.line, self.font = line, ImageFont.load_default(0.7 * line)
+        self.line, self.font = line, _font(round(0.66 * line))
 
     def wrapped(self, text: str, width: int, most_lines: int) -> list[str]:
-        letters = max(int((width - self.line / 2) / self.font.getlength("n")), 4)
+        letters = max(int((width - self.line / 2) / self.font.getlength("e")), 4)
         return textwrap.wrap(text, letters, max_lines=most_lines, placeholder="...")
 
     def write(

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -32,7 +33,7 @@ from workbench.pipeline.recipe import Recipe
 from workbench.segmentation.colors import rgba
 
 _Button = QMessageBox.StandardButton
-_CAMERA = Camera(distance=16.0, orthographic=True)
+_CAMERA = Camera(distance=16.0)
 """It shows about ten units from top to bottom."""
 _FIRST_EPS = 0.35
 _PATIENCE = 0.15
@@ -130,7 +131,8 @@ class SketchActions(QObject):
         self._opener.reader.cancel()
         self._banner.outdate()
         self._document, self.sketch = None, Sketch()
-        self._canvas.view.set_camera(_CAMERA)
+        view = self._canvas.view
+        view.set_camera(replace(_CAMERA, orthographic=view.camera.orthographic))
         self.brush.spray.setChecked(True)
         self._show(UndoHistory([State(Recipe(DBSCAN(eps=_FIRST_EPS, min_samples=5)))]))
         self._banner.show_message("Hold the left mouse button to paint points.")

@@ -17,6 +17,8 @@ _RADII = 6, 26, 62
 """The least, the first and the largest, in pixels. Some systems have no larger cursors."""
 _POINTS_PER_TICK = 3
 _POINTS_PER_RADIUS = 9
+_FACING = 0.999
+"""From the front or the side, the pointer is over no one place of the canvas."""
 _Type = QEvent.Type
 
 
@@ -82,6 +84,8 @@ class Brush(Card):
                 self._dab()  # Or a quick curve would be cut short.
             return True
         if self.pick.isChecked() or self._view.tool != "orbit" or event.modifiers():
+            return False
+        if abs(self._view.camera.axes[2, 2]) < _FACING:
             return False
         if event.type() in (_Type.MouseButtonPress, _Type.MouseButtonDblClick):
             if event.buttons() != left:

@@ -72,6 +72,7 @@ class GridModel(QAbstractTableModel):
         if is_column:
             return title.replace("k-", "k\N{NON-BREAKING HYPHEN}")
         # A file's name has no spaces at which it could wrap.
+        title = title.replace(" seed ", " seed\N{NO-BREAK SPACE}")
         return "\n".join(textwrap.wrap(title, _ROW_LETTERS, max_lines=4, placeholder="…"))
 
     def data(self, index: Index, role: int = 0) -> str | None:
