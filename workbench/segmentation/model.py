@@ -16,6 +16,8 @@ from workbench.segmentation.ranking import Ranking, labels_from, rank_clusters, 
 NAME, CLASS = "name", "class"
 REASON = "reason"
 """The column that says why a stage has suggested the class."""
+TRACK, SPEED = "track", "speed"
+"""The columns that a tracker adds, and that writers use."""
 BOX = "box_x", "box_y", "box_z", "length", "width", "height", "yaw"
 """The columns of a box that replaces the fitted one. They are NaN for a cluster without one.
 
@@ -199,6 +201,8 @@ class Segmentation:
 
     def title_of(self, cluster: int) -> str:
         name = GROUP_NAMES.get(cluster) or self.text_of(NAME, cluster)
+        if not name and "track" in self.columns:
+            return f"Track {self.columns['track'][cluster]}"
         return name or f"Cluster {self.column(LABEL)[cluster]}"
 
     def __repr__(self) -> str:
