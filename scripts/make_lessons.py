@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
 
 import workbench as wb
@@ -27,8 +28,11 @@ class Panel(NamedTuple):
 
 
 class Run:
-    def __init__(self, sample: str, plan: wb.Algorithm | wb.Recipe) -> None:
-        self.steps = list(wb.steps(wb.read(SAMPLE_CLOUDS / sample), plan))
+    def __init__(self, sample: str, plan: wb.Algorithm | wb.Recipe, every: int = 1) -> None:
+        """Among fewer points, a single one can be seen."""
+        cloud = wb.read(SAMPLE_CLOUDS / sample)
+        cloud = cloud.take(np.arange(0, len(cloud), every)) if every > 1 else cloud
+        self.steps = list(wb.steps(cloud, plan))
 
     def __call__(self, line: str, index: int = 0) -> wb.RunStep:
         """One of the steps that carry out this line of the pseudocode."""
@@ -47,7 +51,7 @@ def lessons() -> Iterator[tuple[str, list[Panel]]]:
             Panel("Repeat until nothing moves", run("stop")),
         ],
     )
-    run = Run("moons.csv", wb.KMeans(k=4, method="hartigan"))
+    run = Run("varied.csv", wb.KMeans(k=3, method="hartigan", init="random", seed=3), every=40)
     yield (
         "hartigan",
         [
@@ -55,12 +59,12 @@ def lessons() -> Iterator[tuple[str, list[Panel]]]:
             Panel("Move one point", run("move")),
         ],
     )
-    run = Run("moons.csv", wb.KMedoids(k=2))
+    run = Run("moons.csv", wb.KMedoids(k=2), every=12)
     yield (
         "kmedoids",
         [
-            Panel("Try a point as a medoid", run("try", 1)),
-            Panel("Swap if the total falls", run("swap", 1)),
+            Panel("Try a point as a medoid", run("try")),
+            Panel("Swap if the total falls", run("swap")),
         ],
     )
     run = Run("aniso.csv", wb.GaussianMixture(k=3))
@@ -83,13 +87,13 @@ def lessons() -> Iterator[tuple[str, list[Panel]]]:
             Panel("Each mode is a cluster", run("label")),
         ],
     )
-    run = Run("moons.csv", wb.DBSCAN(eps=0.18, min_samples=40))
+    run = Run("moons.csv", wb.DBSCAN(eps=0.25, min_samples=11), every=6)
     yield (
         "dbscan",
         [
             Panel("Find the core points", run("core")),
             Panel("Expand a seed", run("expand")),
-            Panel("Grow through the frontier", run("expand", 70)),
+            Panel("Grow through the frontier", run("expand", 42)),
             Panel("Add the border points", run("border")),
         ],
     )
@@ -144,8 +148,8 @@ def lessons() -> Iterator[tuple[str, list[Panel]]]:
     yield (
         "terrain",
         [
-            Panel("A small window levels trees", run("mark", 1)),
-            Panel("A large one levels halls", run("mark", -1)),
+            Panel("A small window levels narrow objects", run("mark", 1)),
+            Panel("A large one levels whole halls", run("mark", -1)),
         ],
     )
 

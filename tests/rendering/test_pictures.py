@@ -12,7 +12,9 @@ import pytest
 from PIL import Image
 
 import workbench as wb
-from workbench.core.resources import SAMPLE_CLOUDS
+from scripts import make_lessons
+from workbench.core.resources import DOCS, SAMPLE_CLOUDS
+from workbench.core.step import Lines
 from workbench.rendering.camera import Camera
 from workbench.rendering.pictures import Viewer
 from workbench.rendering.projection import OVERSAMPLING, Projection
@@ -76,7 +78,7 @@ def test_a_picture_is_drawn_upright_and_without_gaps(tmp_path):
     assert not (np.asarray(picture)[30:-30, 40:-40] == BACKGROUND).all(axis=2).any()
 
 
-def test_centres_and_lines_are_drawn_and_colours_last_from_step_to_step():
+def test_centres_and_lines_are_drawn():
     cloud = wb.read(SAMPLE_CLOUDS / "circles.csv")
     (step,) = [*wb.steps(cloud, wb.KMeans(k=1))][-1:]
     for shown in step, step.result:
@@ -84,13 +86,42 @@ def test_centres_and_lines_are_drawn_and_colours_last_from_step_to_step():
     assert colors_at(wb.cluster(cloud, wb.DBSCAN()).picture(), cloud, step.centers).tolist() == [
         BACKGROUND
     ]
-    lines = wb.Step("", step.step.labelling, lines=lambda: (ACROSS, np.array([-1], np.int32)))
-    step.step = lines
-    middle = np.asarray(step.picture())[200:240, 320]
-    assert middle.max() > 100
+    across = Lines(np.array([[[-0.2, 0, 0], [0.2, 0, 0]]]), np.array([-1], np.int32))
+    step.step = wb.Step("", step.step.labelling, lines=lambda: across)
+    assert np.asarray(step.picture())[200:240, 320].max() > 100
 
 
-ACROSS = np.array([[[-0.2, 0, 0], [0.2, 0, 0]]])
+def test_a_cluster_keeps_its_colour_from_the_picture_of_one_step_to_the_next():
+    cloud = wb.PointCloud(np.mgrid[:20, :3].reshape(2, -1).T)
+    steps = [*wb.steps(cloud, wb.KMeans(centers=[(0, 1, 0), (3, 1, 0)]))]
+    ends = [
+        colors_at(s.picture(), cloud, cloud.xyz[[0, -1]]) for s in steps if s.step.line == "update"
+    ]
+    assert len(ends) > 2
+    assert all(np.array_equal(each, ends[0]) for each in ends)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "line"),
+    [(wb.Spectral(k=3), "update"), (wb.Spectral(k=3), "label"), (wb.HDBSCAN(), "label")],
+    ids=["embedding", "matrix", "tree"],
+)
+def test_what_stands_beside_the_scan_has_the_colours_of_its_clusters(algorithm, line):
+    steps = wb.steps(cloud := wb.read(SAMPLE_CLOUDS / "blobs.csv"), algorithm)
+    step = [each for each in steps if each.step.line == line][-1]
+    scan, side = np.hsplit(np.asarray(step.picture((900, 400))), 2)
+    assert not np.array_equal(scan, side)
+    central = [abs(cloud.xyz - center - 0.4).sum(axis=1).argmin() for center in step.centers]
+    colors = colors_at(Image.fromarray(scan), cloud, cloud.xyz[central])
+    assert len(np.unique(colors, axis=0)) == 3
+    assert all((abs(side.astype(int) - color).max(axis=2) < 30).any() for color in colors)
+
+
+def test_the_lessons_script_draws_the_pictures_of_its_page():
+    named = re.findall(r"learn/(\w+)\.png", (DOCS / "learn.md").read_text("utf-8"))
+    drawn = dict(make_lessons.lessons())
+    assert named == list(drawn)
+    assert len(make_lessons.draw(drawn["hdbscan"]).getcolors(100_000)) > 100
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,8 @@ from contextlib import suppress
 
 from PIL import Image, ImageDraw, ImageFont
 
+_FEWEST_LETTERS = 4
+
 
 def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     """Pillow's own comes last, since it has not even the accented letters of a file's name."""
@@ -21,8 +23,13 @@ class Lettering:
         self.line, self.font = line, _font(round(0.66 * line))
 
     def wrapped(self, text: str, width: int, most_lines: int) -> list[str]:
-        letters = max(int((width - self.line / 2) / self.font.getlength("e")), 4)
-        return textwrap.wrap(text, letters, max_lines=most_lines, placeholder="...")
+        letters = len(text) + _FEWEST_LETTERS
+        while True:
+            lines = textwrap.wrap(text, letters, max_lines=most_lines, placeholder="...")
+            widest = max(map(self.font.getlength, lines), default=0)
+            if widest <= width - self.line / 2 or letters <= _FEWEST_LETTERS:
+                return lines
+            letters = max(min(letters - 1, int(1.2 * letters * width / widest)), _FEWEST_LETTERS)
 
     def write(
         self,

@@ -27,7 +27,9 @@ _SIDES = range(16, 4097)
 _FILL = 0.92, 0.92
 _MOST_MARKERS = 100
 _MOST_SEGMENTS = 100_000
-_HAIRLINES_FROM = 2000
+_OUTLINED_BELOW, _HAIRLINES_FROM = 400, 2000
+_LINE_WIDTH = 3
+"""In the pixels of a projection."""
 _FARTHEST = 1e5
 """Pillow walks along all of a line, however far outside the picture it ends."""
 _FINEST_RINGS = 11
@@ -90,9 +92,13 @@ def picture_of(projection: Projection, drawing: Drawing, theme: Theme) -> Image.
     if theme is LIGHT:  # Lines are pale, for a dark background.
         colors[:, :3] = colors[:, :3] * 0.55
     stride = 1 + len(colors) // _MOST_SEGMENTS
-    width = 1 if len(colors) > _HAIRLINES_FROM else OVERSAMPLING + (max(camera.size) > 500)
-    for ends, color in _on_screen(camera, drawing.segments[::stride], colors[::stride]):
-        pen.line(ends, color, width)
+    segments = _on_screen(camera, drawing.segments[::stride], colors[::stride])
+    # A cluster's lines would be lost among its points. The neutral ones are translucent.
+    for ends, color in segments if len(segments) < _OUTLINED_BELOW else ():
+        if color[3] == 255:
+            pen.line(ends, f"{theme.background}80", _LINE_WIDTH + 2 * OVERSAMPLING)
+    for ends, color in segments:
+        pen.line(ends, color, _LINE_WIDTH if len(segments) < _HAIRLINES_FROM else 1)
     radius = MARKER_DIAMETER / 2 * OVERSAMPLING * min(max(camera.size) / 900, 1) ** 0.5
     radius /= max(len(drawing.markers) / 20, 1) ** 0.25
     rings, middle = (_RINGS, 0.51) if radius > _FINEST_RINGS else (_RINGS[:2], 0.4)
