@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from math import atan2, ceil, degrees, floor, log10
+from math import atan2, ceil, degrees
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ from PySide6.QtGui import (
 )
 
 from workbench.core.arrays import Bytes
+from workbench.core.wording import round_length
 from workbench.gui.theme import COLORS
 from workbench.rendering.camera import Camera, Pixel
 from workbench.rendering.clipping import Clip
@@ -206,12 +207,6 @@ def _scale_bar_image(camera: Camera, unit: str, style: _HudStyle) -> QImage:
     return _bar_image(text, round(length * pixels_per_unit * style.pixel_ratio), style)
 
 
-def round_length(most: float) -> float:
-    """The longest of 1, 2 or 5 times a power of ten that is no more than `most`."""
-    power = 10.0 ** floor(log10(most))
-    return max((step * power for step in (1, 2, 5) if step * power <= most), default=power / 2)
-
-
 @lru_cache(maxsize=4)
 def _axes_image(azimuth: float, elevation: float, up_axis: str, style: _HudStyle) -> QImage:
     directions = Camera(azimuth=azimuth, elevation=elevation, up_axis=up_axis).axes.T.tolist()
@@ -263,6 +258,7 @@ class Hud:
     unit: str = ""
     legend: Legend | None = None
     caption: str = ""
+    is_caption_low: bool = False
     covered_top: int = 0
     """How many pixels at the top of the view another widget covers."""
     outline: Sequence[Pixel] = ()
@@ -291,7 +287,7 @@ class Hud:
             yield _in_corner(image, camera, is_right=True, top=self.covered_top)
         if self.caption:
             image = _label_image(self.caption, style, room, _CAPTION_LINES)
-            yield _in_corner(image, camera, top=self.covered_top)
+            yield _in_corner(image, camera, self.is_caption_low, top=self.covered_top)
 
 
 def _in_corner(
