@@ -87,13 +87,13 @@ def lessons() -> Iterator[tuple[str, list[Panel]]]:
             Panel("Each mode is a cluster", run("label")),
         ],
     )
-    run = Run("moons.csv", wb.DBSCAN(eps=0.25, min_samples=11), every=6)
+    run = Run("moons.csv", wb.DBSCAN(eps=0.2, min_samples=11), every=5)
     yield (
         "dbscan",
         [
             Panel("Find the core points", run("core")),
             Panel("Expand a seed", run("expand")),
-            Panel("Grow through the frontier", run("expand", 42)),
+            Panel("Grow through the frontier", run("expand", 64)),
             Panel("Add the border points", run("border")),
         ],
     )
@@ -107,13 +107,15 @@ def lessons() -> Iterator[tuple[str, list[Panel]]]:
                 "That is one cut through a tree",
                 cut,
                 figure,
-                "The dashed line is that cut. A branch is a cluster, and its width is its number of points. Density rises downwards.",
+                "The dashed line is that cut. A branch is a cluster, and its width is its "
+                "number of points. Density rises downwards.",
             ),
             Panel(
                 "Select the stable branches",
                 last,
                 figure,
-                "A branch is stable if it keeps many points over a long range. It is selected if it is more stable than its descendants together.",
+                "A branch is stable if it keeps many points over a long range. It is selected "
+                "if it is more stable than its descendants together.",
             ),
             Panel("Each has a density of its own", last),
         ],
@@ -132,7 +134,8 @@ def lessons() -> Iterator[tuple[str, list[Panel]]]:
                 "Few edges are cut",
                 last,
                 figure,
-                "A bright cell is an edge between the points of its row and column. Nearly all lie in the blocks of the three clusters.",
+                "A bright cell is an edge between the points of its row and column. Nearly all "
+                "lie in the blocks of the three clusters.",
             ),
         ],
     )

@@ -107,7 +107,7 @@ def test_a_cluster_keeps_its_colour_from_the_picture_of_one_step_to_the_next():
     ids=["embedding", "matrix", "tree"],
 )
 def test_what_stands_beside_the_scan_has_the_colours_of_its_clusters(algorithm, line):
-    steps = wb.steps(cloud := wb.read(SAMPLE_CLOUDS / "blobs.csv"), algorithm)
+    steps = wb.steps(cloud := wb.read(SAMPLE_CLOUDS / "varied.csv"), algorithm)
     step = [each for each in steps if each.step.line == line][-1]
     scan, side = np.hsplit(np.asarray(step.picture((900, 400))), 2)
     assert not np.array_equal(scan, side)

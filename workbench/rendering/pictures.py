@@ -25,7 +25,8 @@ Size = tuple[int, int]
 
 _SIDES = range(16, 4097)
 _FILL = 0.92, 0.92
-_MOST_MARKERS = 100
+_MOST_COVERED = 0.05
+"""Markers are left out if they would hide more than this share of the picture."""
 _MOST_SEGMENTS = 100_000
 _OUTLINED_BELOW, _HAIRLINES_FROM = 400, 2000
 _LINE_WIDTH = 3
@@ -101,6 +102,8 @@ def picture_of(projection: Projection, drawing: Drawing, theme: Theme) -> Image.
         pen.line(ends, color, _LINE_WIDTH if len(segments) < _HAIRLINES_FROM else 1)
     radius = MARKER_DIAMETER / 2 * OVERSAMPLING * min(max(camera.size) / 900, 1) ** 0.5
     radius /= max(len(drawing.markers) / 20, 1) ** 0.25
+    if len(drawing.markers) * (2 * radius) ** 2 > _MOST_COVERED * projection.rows.size:
+        return image.reduce(OVERSAMPLING)
     rings, middle = (_RINGS, 0.51) if radius > _FINEST_RINGS else (_RINGS[:2], 0.4)
     for place, color in _on_screen(camera, drawing.markers[:, None], drawing.marker_colors):
         for share, fill in (*rings, (middle, color)):
@@ -120,7 +123,7 @@ def _on_screen(
 def _draw_result(result: Result, work: Work) -> Drawing:
     """As the window first shows it: with the algorithm's centres, and without a ceiling."""
     drawing = paint(result, DisplayOptions(), None, work)
-    if not result.has_own_centers or result.cluster_count > _MOST_MARKERS:
+    if not result.has_own_centers:
         return drawing
     colors = rgba(result.segmentation.columns[SWATCH], result.ranking.ids)
     centers = result.cloud.frame.to_local(result.centers[:, :3])
