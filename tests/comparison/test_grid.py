@@ -67,6 +67,11 @@ def test_one_cloud_may_come_in_any_form():
         assert cell.result.labels.tolist() == [0, 0, 1, 1]
 
 
+def test_every_column_of_a_wide_array_counts():
+    points = [[0, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 9], [0, 0, 1, 9]]
+    assert wb.compare(points, wb.KMeans(k=2)).cells[0][0].result.labels.tolist() == [0, 0, 1, 1]
+
+
 def test_bad_requests_are_refused_before_any_run():
     with pytest.raises(ValueError, match=r"across: should be a recipe file or one of .*dbscan"):
         wb.compare(MOONS, "dbscam")

@@ -22,7 +22,7 @@ from workbench.core.parameters import Length, ParameterError, Parameters, parame
 from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.core.wording import duration
 from workbench.core.work import Work
-from workbench.pipeline.inputs import CloudLike
+from workbench.pipeline.inputs import FURTHER_COLUMNS, CloudLike
 from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.result import Result
@@ -164,7 +164,10 @@ def recipe_of(row: Row, column: Column, shared: Shared) -> Recipe:
     if isinstance(recipe, AutoRecipe):
         return recipe
     recipe = Pipeline(dataset.cloud).recipe_for(recipe, Work())
-    algorithm = recipe.algorithm
+    algorithm, cloud = recipe.algorithm, dataset.cloud
+    is_wide_array = FURTHER_COLUMNS in cloud.attributes and cloud.source.path is None
+    if is_wide_array and not (recipe.stages or recipe.features):  # As in `wb.cluster`.
+        recipe = Recipe(algorithm, features={"xyz": 1, FURTHER_COLUMNS: 1}, unit=recipe.unit)
     if column.starts_from_truth:
         return with_values(recipe, k=None, centers=dataset.true_centroids)
     k = shared.k or (dataset.true_count if 0 < dataset.true_count <= MAX_CLUSTERS else None)
