@@ -178,7 +178,7 @@ class RunStep:
 
     def picture(self, size: tuple[int, int] = (640, 440), light: bool = False) -> "Image":
         """A Pillow image of the step, with its centres and lines. It needs no display."""
-        from workbench.rendering.pictures import step_picture
+        from workbench.rendering.steps import step_picture
 
         return step_picture(self, size, light)
 

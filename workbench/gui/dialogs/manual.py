@@ -8,6 +8,8 @@ from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import (
     QColor,
     QDesktopServices,
+    QGuiApplication,
+    QImage,
     QTextBlock,
     QTextCursor,
     QTextDocument,
@@ -27,7 +29,7 @@ from workbench.core.resources import DOCS
 from workbench.gui.theme import COLORS
 from workbench.gui.widgets.basics import digits_wide
 
-_FIRST_PAGES = "walkthrough", "window", "recipes", "algorithms", "parameters", "formats"
+_FIRST_PAGES = "walkthrough", "window", "recipes", "learn", "algorithms", "parameters", "formats"
 
 
 class Manual(QDialog):
@@ -117,6 +119,11 @@ def _typeset(document: QTextDocument, width: int) -> None:
         if block.text() == "\N{OBJECT REPLACEMENT CHARACTER}":
             cursor.movePosition(cursor.MoveOperation.EndOfBlock, cursor.MoveMode.KeepAnchor)
             picture = cursor.charFormat().toImageFormat()
+            # Qt would scale it by dropping pixels, which garbles any text in it.
+            pixels = round(width * QGuiApplication.primaryScreen().devicePixelRatio())
+            smooth = Qt.TransformationMode.SmoothTransformation
+            image = QImage(DOCS / picture.name()).scaledToWidth(pixels, smooth)
+            document.addResource(document.ResourceType.ImageResource, QUrl(picture.name()), image)
             picture.setWidth(width)
             cursor.setCharFormat(picture)
     for table in document.rootFrame().childFrames():
