@@ -301,6 +301,13 @@ def test_bad_boxes_name_their_cause(tmp_path, results, text, cause):
         wb.score_boxes(results[0], tmp_path / "a.txt")
 
 
+def test_the_labels_of_other_frames_are_refused(tmp_path, results, calibration):
+    (tmp_path / "a.txt").write_text("84 1 Car 0 0 0 0 0 9 9 1 1 1 0 0 9 0")
+    sequence = wb.CloudsInMemory([each.cloud for each in results])
+    with pytest.raises(wb.WorkbenchError, match="frames 84 to 84, and the recording has 0 to 2"):
+        wb.score_tracks(sequence, results, tmp_path / "a.txt", calibration)
+
+
 def test_semantic_kitti_counts_instances_for_each_class(results):
     def labelled(result, car):
         fields = {

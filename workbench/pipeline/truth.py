@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -53,6 +54,15 @@ class BoxTruth:
     @property
     def is_of_one_frame(self) -> bool:
         return self._file is not None and not self.has_tracks
+
+    def check_covers(self, numbers: Sequence[int]) -> None:
+        """With the labels of other frames, every object would count as false."""
+        if self._file and self.has_tracks and self._file.frames.keys().isdisjoint(numbers):
+            known = f"frames {min(self._file.frames)} to {max(self._file.frames)}"
+            raise WorkbenchError(
+                f"{self.path.name} labels {known}, and the recording has {min(numbers)} to "
+                f"{max(numbers)}"
+            )
 
     def labels(self, result: Result, name: str, number: int | None) -> Keys | None:
         """Each point's true object, or None if the frame with this name has no file of boxes."""

@@ -3,7 +3,8 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -111,24 +112,24 @@ def export_tracks(
     outputs = _output_files(folder or Path(), writers, names) + ([table] if table else [])
     _check_free(outputs, sequence, [*inputs, *filter(None, [calibration])], force)
     labels = next((each for each in writers if isinstance(each, Labels)), None)
-    count, tracks, quiet = 0, set[int](), Work(work.threads)
+    tracks: set[int] = set()
     with ExitStack() as stack:
         draft = stack.enter_context(_drafting(folder, writers)) if folder else Path()
         if table:
             with failures_of("write", table):
                 require_replaceable(table)
                 rows = FrameTable(stack.enter_context(tempfile.TemporaryFile(dir=table.parent)))
-        for frame in frames:
-            work.check()
-            count, name = count + 1, names[frame.number]
-            tracks.update(
-                frame.result.segmentation.column(TRACK)[frame.result.ranking.ids].tolist()
-            )
+
+        def add(frame: TrackedFrame) -> None:
+            name, clusters = names[frame.number], frame.result.segmentation
+            tracks.update(clusters.column(TRACK)[clusters.ranking.ids].tolist())
             with failures_of("write frame", Path(name)):
                 for writer in writers:
-                    writer.add(draft, name, frame, quiet)
+                    writer.add(draft, name, frame, Work(work.threads))
                 if table:
                     rows.add(name, frame, {"instance": labels.instances} if labels else {})
+
+        count = _in_background(add, frames, work)
         with failures_of("write in", folder or Path()):
             for writer in writers:
                 writer.finish(draft)
@@ -137,6 +138,22 @@ def export_tracks(
                 rows.save(file, table.suffix.lower() == ".json", work)
     notice = _RENUMBERED if labels and labels.has_renumbered else ""
     return TrackReport(count, len(tracks), written + ([table] if table else []), notice)
+
+
+def _in_background(
+    write: Callable[[TrackedFrame], None], frames: Iterable[TrackedFrame], work: Work
+) -> int:
+    """Write each frame while the next is tracked. Returns the number of frames."""
+    count, pending = 0, None
+    with ThreadPoolExecutor(1, thread_name_prefix="workbench-export") as pool:
+        for frame in frames:
+            work.check()
+            if pending:
+                pending.result()
+            count, pending = count + 1, pool.submit(write, frame)
+    if pending:
+        pending.result()
+    return count
 
 
 def _writers(

@@ -31,8 +31,9 @@ class SequenceScorer:
         self._truth = boxes = BoxTruth(Path(truth), calibration or sequence.calibration, options)
         if boxes.is_of_one_frame and len(sequence) > 1:
             raise WorkbenchError(
-                f"{boxes.path.name} has the boxes of one frame; give the folder of all frames"
+                f"{boxes.path.name} holds no tracking labels; give the folder of all frames"
             )
+        boxes.check_covers(self._numbers)
         per_frame = (boxes.path / f"{sequence.name(each)}.txt" for each in range(len(sequence)))
         self.files = list(filter(os.path.isfile, [boxes.path, *per_frame]))
         if not self.files:
