@@ -22,11 +22,16 @@ from workbench.spatial.geometry import span
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.points import Points, outlier_count
 from workbench.spatial.sensor import likely_sensor
+from workbench.spatial.sweep_image import beam_spacing, sweep_image
 
 _SAMPLE = 1000
 _NEIGHBORS = 10
 _POINTS_PER_CHUNK = 1 << 14
 _MIN_CORRELATION = 0.5
+# A stretch of this times the beam spacing over `growth` joins two beams on a wall up to the range
+# sinh(2.5) `eps` / `growth`, which is 50 m in the driving preset.
+_BRIDGED = 2.5
+_WIDEST_SPACING = math.radians(3)
 
 
 class RangeDBSCAN(Algorithm):
@@ -68,6 +73,12 @@ class RangeDBSCAN(Algorithm):
         slider=(1, 10),
         advanced=True,
     )
+    bridge_beams: bool = parameter(
+        False,
+        "Measure the angle between the laser beams, and raise the stretch if they are too far apart",
+        title="Adapt to beams",
+        advanced=True,
+    )
     sensor: Annotated[Positions, Field(max_length=1)] | None = parameter(
         None,
         "Position of the sensor, as x,y,z. By default it comes from the scan's set-up",
@@ -89,7 +100,12 @@ class RangeDBSCAN(Algorithm):
         assert self.eps is not None
         assert self.growth is not None
         sensor = self._sensor(points)
-        space = warped(points, sensor, self.growth / self.eps, self.stretch, work)
+        stretch, beams = self.stretch, ""
+        if self.bridge_beams and self.growth:
+            spacing = beam_spacing(sweep_image(points, sensor, work))
+            stretch = max(stretch, rounded(_BRIDGED * min(spacing, _WIDEST_SPACING) / self.growth, 2))
+            beams = f" The beams are {math.degrees(spacing):.1f}° apart; the stretch is {stretch:g}."
+        space = warped(points, sensor, self.growth / self.eps, stretch, work)
         steps = DBSCAN(eps=self.eps, min_samples=self.min_samples).steps(space, work)
         cores = next(steps)
         place = "the centre of the cloud" if sensor.any() else "the origin"
@@ -99,7 +115,7 @@ class RangeDBSCAN(Algorithm):
             if self.growth
             else "That radius is the same at every range."
         )
-        yield replace(cores, caption=f"{cores.caption} {growing}")
+        yield replace(cores, caption=f"{cores.caption} {growing}{beams}")
         yield from steps
 
     def _sensor(self, points: Points) -> Floats:

@@ -206,6 +206,8 @@ def _ground_surface(
     # The base of an object shows only that the ground is not higher than it.
     fits = elevations <= expected + is_flat * allowance
     fits &= elevations >= lower_bound - tolerance / 2
+    # Where no road is seen, the rings on a distant car are flat cells, but they rise steeply.
+    fits &= elevations <= envelope(elevations, seeds | fits, rise) + tolerance
     return _interpolate(grid, cells[seeds | fits], elevations[seeds | fits], work)
 
 

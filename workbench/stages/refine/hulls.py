@@ -14,20 +14,20 @@ from workbench.spatial.ordering import POINTS_PER_PASS
 
 ANGLES = 32
 """Entry i < ANGLES is the largest projection on direction i, and i + ANGLES on its opposite."""
-TOP, BOTTOM, SIZE = 2 * ANGLES, 2 * ANGLES + 1, 2 * ANGLES + 2
-"""The entries for the maximum of z, the maximum of -z, and the number of points."""
+TOP, BOTTOM, TOP_Z, SIZE = range(2 * ANGLES, 2 * ANGLES + 4)
+"""The entries for the greatest height, the negated least height, the greatest z, and the size."""
 
 DIRECTIONS = np.array([part(np.arange(TOP) * np.pi / ANGLES) for part in (np.cos, np.sin)])
 
 
-def hulls_of(values: Floats, groups: Labels, count: int, max_length: float, work: Work) -> Floats:
-    """One hull for each group from 0 up. A hull stops growing once it exceeds `max_length`."""
+def hulls_of(values: Floats, heights: Floats, groups: Labels, count: int, work: Work) -> Floats:
+    """One hull for each group from 0 up, of the points with these heights."""
     hulls = np.full((count, SIZE + 1), -np.inf)
     hulls[:, SIZE] = 0
     for start in range(0, len(values), 4 * POINTS_PER_PASS):
         work.check()
         part = slice(start, start + 4 * POINTS_PER_PASS)
-        _enclose(read_only(values[part]), read_only(groups[part]), max_length, DIRECTIONS, hulls)
+        _enclose(*(read_only(each[part]) for each in (values, heights, groups)), hulls)
     return hulls
 
 
@@ -37,28 +37,21 @@ def extents(hulls: Floats) -> tuple[Floats, Floats]:
 
 
 @kernel
-def _enclose(
-    values: Floats, groups: Labels, max_length: float, directions: Floats, hulls: Floats
-) -> None:
+def _enclose(values: Floats, heights: Floats, groups: Labels, hulls: Floats) -> None:
     for point in range(len(values)):
-        group = groups[point]
-        if group >= 0:
-            _add_point(hulls, group, values, point, max_length, directions)
+        if groups[point] >= 0:
+            _add_point(hulls, groups[point], values, point, heights[point])
 
 
 @inline
-def _add_point(
-    hulls: Floats, group: int, values: Floats, point: int, max_length: float, directions: Floats
-) -> None:
-    hull, across = hulls[group], ANGLES // 2
-    if max(hull[0] + hull[ANGLES], hull[across] + hull[ANGLES + across]) > max_length:
-        return
-    x, y, z = values[point, 0], values[point, 1], values[point, 2]
-    for i in range(0, TOP, WIDTH):
-        along = load(directions[0], i, TOP, 0.0) * x + load(directions[1], i, TOP, 0.0) * y
+def _add_point(hulls: Floats, group: int, values: Floats, point: int, height: float) -> None:
+    hull, x, y = hulls[group], values[point, 0], values[point, 1]
+    for i in range(0, ANGLES, WIDTH):
+        along = load(DIRECTIONS[0], i, ANGLES, 0.0) * x + load(DIRECTIONS[1], i, ANGLES, 0.0) * y
         store(hull, i, TOP, maximum(along, load(hull, i, TOP, 0.0)))
-    hull[TOP], hull[BOTTOM] = max(hull[TOP], z), max(hull[BOTTOM], -z)
-    hull[SIZE] += 1
+        store(hull, i + ANGLES, TOP, maximum(along * -1.0, load(hull, i + ANGLES, TOP, 0.0)))
+    hull[TOP], hull[BOTTOM] = max(hull[TOP], height), max(hull[BOTTOM], -height)
+    hull[TOP_Z], hull[SIZE] = max(hull[TOP_Z], values[point, 2]), hull[SIZE] + 1
 
 
 @inline
@@ -91,3 +84,20 @@ def fit_together(first: Floats, second: Floats, length: float, width: float) -> 
         short |= (front + back <= length) << i
         narrow |= (front + back <= width) << i
     return short & (narrow >> ANGLES // 2 | narrow << ANGLES // 2) != 0
+
+
+@inline
+def middle_of(hull: Floats) -> tuple[float, float]:
+    across = ANGLES // 2
+    return (hull[0] - hull[ANGLES]) / 2, (hull[across] - hull[ANGLES + across]) / 2
+
+
+@inline
+def reach_of(hull: Floats, angle: float, x: float, y: float) -> float:
+    """How far a hull extends beyond the point (x, y) in the direction of this positive angle."""
+    place = angle * (ANGLES / np.pi)
+    reach, part = 0.0, place - int(place)
+    for step, weight in enumerate((1 - part, part)):
+        i = (int(place) + step) % TOP
+        reach += weight * (hull[i] - x * DIRECTIONS[0, i] - y * DIRECTIONS[1, i])
+    return reach

@@ -1,35 +1,35 @@
-"""Splits clusters of pedestrians who stand or walk side by side (under-segmentation)."""
-
-from collections.abc import Iterator
+"""Splits clusters of pedestrians who stand or walk close together (under-segmentation)."""
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Keys, Labels
+from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.cloud import HEIGHT
-from workbench.core.jit import kernel
-from workbench.core.labels import NOISE
+from workbench.core.jit import inline, kernel
 from workbench.core.parameters import Length, parameter
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.segmentation.model import Segmentation
-from workbench.segmentation.ranking import renumbered, sizes_and_first_rows
-from workbench.stages.refine.hulls import ANGLES, DIRECTIONS, SIZE, extents, hulls_of
+from workbench.stages.refine.objects.measuring import grouped
+from workbench.stages.refine.objects.sweep import SensorFrame
 from workbench.stages.selection import Selection
 from workbench.stages.stage import Refined, Refinement
 
-_MAX_GROUP_SIZE = 4
+_MAX_GROUP_SIZE = 8
 _MIN_POINTS = 10
-_BINS_PER_PERSON = 12
-_MIN_DIP = 0.1
-"""The minimum dip between two heads, as a fraction of the height of the lower head."""
+_CLUSTERS_PER_CHUNK = 4096
+_CHEST, _CHIN = 0.62, 0.9
+"""As fractions of a pedestrian's height."""
+_MOST_STRAY = 0.1
+"""The share of the points above the chests that may belong to no pedestrian."""
 
 
 class PartPeople(Refinement):
-    """Splits a narrow cluster midway between the peaks of its height profile, which are heads.
+    """Splits a cluster among its heads, which are narrow peaks between the two heights.
 
-    Every part must look like a pedestrian: it is no wider than `width`, and its peak is near its
-    middle and between the two heights. The recipe needs a ground stage, which gives the heights
-    above ground. Time is about linear in the number of points.
+    Each head must be over a body, and the bodies must account for nearly all that is above chest
+    height. A point goes to the nearest body. What is beyond `width` of them all, such as a pram,
+    becomes a cluster of its own. The recipe needs a ground stage, which gives the heights above
+    ground. Time is linear in the number of points.
 
     >>> recipe = wb.Recipe(wb.RangeDBSCAN(), [wb.SweepGround(), wb.PartPeople()])
     """
@@ -47,86 +47,106 @@ class PartPeople(Refinement):
     )
 
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
-        ids = clusters.ids
         if HEIGHT not in selection.derived:
             return Refined(clusters, "No clusters were split. Add a ground removal stage first.")
-        split, next_id, groups, people = ids.copy(), int(ids.max()) + 1, 0, 0
-        for rows, along in self._narrow_clusters(selection.cloud.levelled, ids, work):
-            work.check()
-            heights = selection.derived[HEIGHT].take(rows).astype(np.float64, copy=False)
-            heads = _find_heads(along, heights, self.width / _BINS_PER_PERSON)
-            if len(heads) < 2:
-                continue
-            parts = ((along[heads[:-1]] + along[heads[1:]]) / 2).searchsorted(along)
-            if all(
-                self._is_person(along[parts == part] - along[head], heights[head])
-                for part, head in enumerate(heads)
-            ):
-                split[rows[parts > 0]] = next_id - 1 + parts[parts > 0]
-                next_id, groups, people = next_id + len(heads) - 1, groups + 1, people + len(heads)
-        return Refined(
-            clusters.with_ids(split),
-            f"Split {counted(groups, 'cluster')} into {people:,} pedestrians."
-            if groups
-            else "Found no cluster that looks like a group of pedestrians.",
-        )
-
-    def _narrow_clusters(
-        self, positions: Floats, ids: Labels, work: Work
-    ) -> Iterator[tuple[Keys, Floats]]:
-        """Each cluster the size of a few people: its rows, and their positions along it."""
-        longest = _MAX_GROUP_SIZE * self.width
-        # A hull takes much memory, and a dense cloud can have very many tiny clusters.
-        is_enough = sizes_and_first_rows(ids)[0] >= 2 * _MIN_POINTS
-        new_ids = np.where(is_enough, is_enough.cumsum(dtype=np.int32) - 1, NOISE)
-        ids = renumbered(ids, new_ids, work)
-        hulls = hulls_of(positions, ids, int(is_enough.sum()), longest, work)
-        spans, cluster_heights = extents(hulls)
-        lengths, angles = spans.max(axis=1), (spans.argmin(axis=1) + ANGLES // 2) % ANGLES
-        fits = cluster_heights <= self.max_height
-        fits &= (spans.min(axis=1) <= self.width) & (self.width < lengths) & (lengths < longest)
-
-        # The negative ids (noise, ground and removed points) index the last three entries.
-        rows = np.flatnonzero(np.append(fits, [False] * 3).take(ids))
-        rows = rows[np.argsort(ids[rows], kind="stable")]
-        along = np.einsum("ij,ji->i", positions[rows, :2], DIRECTIONS[:, angles[ids[rows]]])
-        stop = 0
-        for size in hulls[fits, SIZE].astype(int).tolist():
-            start, stop = stop, stop + size
-            yield rows[start:stop], along[start:stop]
-
-    def _is_person(self, offsets: Floats, height: float) -> bool:
-        if len(offsets) < _MIN_POINTS or not self.min_height <= height <= self.max_height:
-            return False
-        left, right = -offsets.min(), offsets.max()
-        return bool(left + right <= self.width and abs(left - right) <= self.width / 3)
+        frame, count = SensorFrame.of(selection), clusters.id_count
+        points, first, rows = grouped(selection, frame, clusters.ids, count)
+        sizes = (each * frame.metres for each in (self.width, self.min_height, self.max_height))
+        parts, heads = np.empty(len(rows), np.int32), np.zeros(count, np.int32)
+        work.spread(_split, count, _CLUSTERS_PER_CHUNK, points, first, *sizes, parts, heads)
+        if not heads.any():
+            return Refined(clusters, "Found no cluster that looks like a group of pedestrians.")
+        split = clusters.ids.copy()
+        for group in np.flatnonzero(heads):
+            own = slice(first[group], first[group + 1])
+            split[rows[own]] = np.where(parts[own] > 0, count - 1 + parts[own], group)
+            count += int(parts[own].max())
+        groups = counted(int(np.count_nonzero(heads)), "cluster")
+        return Refined(clusters.with_ids(split), f"Split {groups} into {heads.sum():,} pedestrians.")
 
 
 @kernel
-def _find_heads(along: Floats, heights: Floats, bin_width: float) -> Keys:
-    """The highest point of each peak in the height profile, from left to right."""
-    start = along[0]
-    for position in along:
-        start = min(start, position)
-    profile = np.empty(_MAX_GROUP_SIZE * _BINS_PER_PERSON, np.int64)
-    for index in range(len(profile)):
-        profile[index] = -1
-    for point in range(len(along)):
-        index = min(int((along[point] - start) / bin_width), len(profile) - 1)
-        if profile[index] < 0 or heights[point] > heights[profile[index]]:
-            profile[index] = point
+def _split(
+    points: Floats,
+    first: Indices,
+    width: float,
+    shortest: float,
+    tallest: float,
+    parts: Labels,
+    heads: Indices,
+    start: int,
+    stop: int,
+) -> None:
+    """For each group, write the number of its pedestrians, and each point's part from 0."""
+    bodies = np.empty((_MAX_GROUP_SIZE, 3))
+    for cluster in range(start, stop):
+        own = slice(first[cluster], first[cluster + 1])
+        count = _find_bodies(points[own], width, shortest, tallest, bodies)
+        if count > 1 and _assign(points[own], bodies[:count], width / 2, parts[own]):
+            heads[cluster] = count
 
-    # The heads overwrite the part of the profile that has already been read.
-    last, dip = 0, np.inf
-    for index in range(len(profile)):
-        point = profile[index]
-        if point < 0:
-            continue
-        if dip < (1 - _MIN_DIP) * min(heights[profile[last]], heights[point]):
-            last += 1
-            profile[last], dip = point, np.inf
-        elif heights[point] > heights[profile[last]]:
-            profile[last], dip = point, np.inf
-        else:
-            dip = min(dip, heights[point])
-    return profile[: last + 1]
+
+@inline
+def _find_bodies(points: Floats, width: float, shortest: float, tallest: float, bodies: Floats) -> int:
+    """Write the x, y and height of each pedestrian, tallest first, and return how many."""
+    for count in range(_MAX_GROUP_SIZE if len(points) >= 2 * _MIN_POINTS else 0):
+        head, height = -1, shortest
+        for i in range(len(points)):
+            if points[i, 3] > tallest:
+                return 0
+            if points[i, 3] >= height and _nearest(points, i, bodies[:count])[1] > (width / 2) ** 2:
+                head, height = i, points[i, 3]
+        if head < 0:
+            return count
+        if not _is_pedestrian(points, head, width, bodies[count]):
+            return count
+    return 0
+
+
+@inline
+def _is_pedestrian(points: Floats, head: int, width: float, body: Floats) -> bool:
+    """Whether this point tops a narrow head over a wider body, whose place is then written."""
+    height, x, y, in_head, beside_head, in_body = points[head, 3], 0.0, 0.0, 0, 0, 0
+    for i in range(len(points)):
+        dx, dy = points[i, 0] - points[head, 0], points[i, 1] - points[head, 1]
+        square = dx * dx + dy * dy
+        if points[i, 3] > _CHIN * height:
+            in_head += square < (0.28 * width) ** 2
+            beside_head += (0.28 * width) ** 2 <= square < (0.42 * width) ** 2
+        elif points[i, 3] > _CHEST * height and square < (0.36 * width) ** 2:
+            x, y, in_body = x + dx, y + dy, in_body + 1
+    body[0] = points[head, 0] + x / max(in_body, 1)
+    body[1], body[2] = points[head, 1] + y / max(in_body, 1), height
+    return in_body > in_head > 2 and 4 * beside_head <= in_head
+
+
+@inline
+def _nearest(points: Floats, point: int, bodies: Floats) -> tuple[int, float]:
+    """The nearest body in plan, and its squared distance."""
+    nearest, least = 0, np.inf
+    for body in range(len(bodies)):
+        dx, dy = points[point, 0] - bodies[body, 0], points[point, 1] - bodies[body, 1]
+        if dx * dx + dy * dy < least:
+            nearest, least = body, dx * dx + dy * dy
+    return nearest, least
+
+
+@inline
+def _assign(points: Floats, bodies: Floats, radius: float, parts: Labels) -> bool:
+    """Write each point's part, and tell whether the bodies explain the cluster."""
+    chest, upper, stray, others = (_CHEST + 0.1) * bodies[0, 2], 0, 0, 0
+    for i in range(len(points)):
+        parts[i], square = _nearest(points, i, bodies)
+        upper += points[i, 3] > chest
+        stray += points[i, 3] > chest and square > radius**2
+        others += square > (1.2 * radius) ** 2
+    for i in range(len(points) if others >= _MIN_POINTS else 0):
+        if _nearest(points, i, bodies)[1] > (1.2 * radius) ** 2:
+            parts[i] = len(bodies)
+    for body in range(len(bodies)):
+        size = 0
+        for i in range(len(points)):
+            size += parts[i] == body
+        if size < _MIN_POINTS:
+            return False
+    return stray <= _MOST_STRAY * upper

@@ -1,5 +1,7 @@
 """The stage that gives the clusters of a sweep their classes, and the vehicles their boxes."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from workbench.core.cloud import HEIGHT
@@ -7,7 +9,8 @@ from workbench.core.parameters import parameter
 from workbench.core.work import Work
 from workbench.segmentation.model import CLASS, REASON, Segmentation
 from workbench.stages.refine.objects.completion import box_columns, completed_boxes, vehicle_shapes
-from workbench.stages.refine.objects.measuring import SensorFrame, measure
+from workbench.stages.refine.objects.measuring import measure
+from workbench.stages.refine.objects.sweep import Sweep
 from workbench.stages.refine.objects.rules import (
     CLASSES,
     VEHICLE,
@@ -43,14 +46,16 @@ class ClassifyObjects(Refinement):
         if HEIGHT not in selection.derived:
             return Refined(clusters, "No clusters were classed. Add a ground removal stage first.")
         seen = measure(selection, clusters.ids, clusters.id_count, work)
-        classes = best_classes(class_scores(seen))
-        columns = {CLASS: class_names(classes), REASON: reasons(seen, classes)}
+        ids = np.flatnonzero(seen.points)
+        classes = best_classes(class_scores(seen := seen.take(ids)))
+        texts = np.full((2, clusters.id_count), "", object)
+        texts[:, ids] = class_names(classes), reasons(seen, classes)
+        clusters = clusters.with_column(CLASS, texts[0]).with_column(REASON, texts[1])
         if self.complete_boxes:
-            boxes, vehicles = np.full((len(classes), 7), np.nan), seen.take(classes == VEHICLE)
-            boxes[classes == VEHICLE] = completed_boxes(vehicles, *vehicle_shapes(vehicles))
-            columns |= box_columns(boxes, SensorFrame.of(selection))
-        for name, values in columns.items():
-            clusters = clusters.with_column(name, values)
+            boxes, vehicles = np.full((texts.shape[1], 7), np.nan), seen.take(classes == VEHICLE)
+            boxes[ids[classes == VEHICLE]] = completed_boxes(vehicles, *vehicle_shapes(vehicles))
+            columns = box_columns(boxes, Sweep.of(selection, work).frame)
+            clusters = replace(clusters, columns={**clusters.columns, **columns})
         counts = np.bincount(classes[classes >= 0], minlength=len(CLASSES))
         found = ", ".join(f"{name} {count:,}" for name, count in zip(CLASSES, counts, strict=True))
         return Refined(clusters, f"Classed the clusters by their size and shape: {found}.")

@@ -1,0 +1,204 @@
+"""A sweep as its sensor saw it: a range image with columns of azimuth, but without rows.
+
+It needs no ring numbers and no order of the points, and holds any pattern of beams.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.core.arrays import Floats, Indices
+from workbench.core.jit import inline, kernel
+from workbench.core.setup.model import levelled
+from workbench.core.simd import WIDTH, broadcast, first_lane, lane_min, load, minimum, select
+from workbench.core.work import Work
+from workbench.spatial.geometry import span
+from workbench.spatial.points import Points
+
+COLUMNS = 1024
+COLUMN_ANGLE = 2 * math.pi / COLUMNS
+_POINTS_PER_CHUNK = 1 << 20
+_COLUMNS_PER_CHUNK = 256
+_SAME_RAY = math.radians(0.03)
+_SAME_BEAM = math.radians(0.15)
+_WIDEST_STEP = math.radians(0.8)
+"""Between two firings of one beam."""
+_BEAM_SAMPLE = 200
+_LONGEST_SEARCH = 128
+"""The mean number of comparisons per point, which keeps the time linear in a dense cloud."""
+
+
+class SweepImage(NamedTuple):
+    """The points in the order of their columns. Lengths are in the points' unit."""
+
+    first: Indices
+    """Where each column starts, and where the last one ends."""
+    rows: Indices
+    """The index of each among the given points."""
+    azimuths: Floats
+    slopes: Floats
+    """The tangent of the elevation."""
+    ranges: Floats
+    """In plan."""
+
+
+def sweep_image(points: Points, sensor: Floats, work: Work) -> SweepImage:
+    def make() -> SweepImage:
+        values, polar = points.levelled(work).values, np.empty((3, len(points)))
+        origin = levelled(sensor, points.setup.up)
+        work.spread(_to_polar, len(points), _POINTS_PER_CHUNK, values, origin, polar)
+        first, rows = _by_column(polar[0])
+        return SweepImage(first, rows, *polar.take(rows, axis=1))
+
+    return points.remember("sweep image", make, tuple(sensor))
+
+
+@inline
+def azimuth_of(x: float, y: float) -> float:
+    """From 0 to 2 pi. A polynomial is several times faster than atan2, and within 0.04 degrees."""
+    ratio = min(abs(x), abs(y)) / max(abs(x), abs(y), 1e-300)
+    angle = ratio * (0.995354 + ratio**2 * (0.079331 * ratio**2 - 0.288679))
+    angle = math.pi / 2 - angle if abs(y) > abs(x) else angle
+    angle = math.pi - angle if x < 0 else angle
+    return 2 * math.pi - angle if y < 0 else angle
+
+
+@inline
+def column_of(azimuth: float) -> int:
+    return min(int(azimuth * (1 / COLUMN_ANGLE)), COLUMNS - 1)
+
+
+@kernel
+def _to_polar(values: Floats, origin: Floats, polar: Floats, start: int, stop: int) -> None:
+    east, north, up = origin[0], origin[1], origin[2]
+    for row in span(start, stop):
+        x, y = values[row, 0] - east, values[row, 1] - north
+        distance = max(math.sqrt(x * x + y * y), 1e-100)
+        polar[0, row], polar[2, row] = azimuth_of(x, y), distance
+        polar[1, row] = (values[row, 2] - up) / distance
+
+
+@kernel
+def _by_column(azimuths: Floats) -> tuple[Indices, Indices]:
+    first, rows = np.zeros(COLUMNS + 2, np.int32), np.empty(len(azimuths), np.int32)
+    for azimuth in azimuths:
+        first[column_of(azimuth) + 2] += 1
+    for column in range(COLUMNS):
+        first[column + 2] += first[column + 1]
+    for row in range(len(azimuths)):
+        column = column_of(azimuths[row]) + 1
+        rows[first[column]] = row
+        first[column] += 1
+    return first[:-1], rows
+
+
+def beam_spacing(image: SweepImage) -> float:
+    """The usual angle in radians from a return to the next one above it, or 0 if there is none."""
+    gaps = np.sort(_gaps_above(image))
+    gaps = gaps[: gaps.searchsorted(np.inf)]
+    return float(gaps[len(gaps) // 2]) if len(gaps) else 0.0
+
+
+@kernel
+def _gaps_above(image: SweepImage) -> Floats:
+    """Of points that are drawn by their range, since the sensor's own vehicle has no say."""
+    gaps, total = np.full(_BEAM_SAMPLE, np.inf), 0.0
+    for place in range(0, len(image.rows), 7):
+        total += image.ranges[place]
+    reached, count = 0.0, 0
+    for place in range(0, len(image.rows), 7):
+        reached += image.ranges[place]
+        if count < _BEAM_SAMPLE and reached * _BEAM_SAMPLE > (count + 0.5) * total:
+            column = column_of(image.azimuths[place])
+            for other in range(image.first[max(column - 1, 0)], image.first[column + 1]):
+                rise = image.slopes[other] - image.slopes[place]
+                gaps[count] = min(gaps[count], rise if rise > _SAME_BEAM else np.inf)
+            count += 1
+    return gaps
+
+
+def roughness(image: SweepImage, full_range: float, work: Work) -> Floats:
+    """How far each return is from the line between the previous and the next return of its beam.
+
+    Leaves scatter the returns in depth, and panels do not. The values are in the image's order.
+    Nearer than `full_range` the points are dense, so only a sample has a value, and the rest NaN.
+    """
+    values = np.full(len(image.rows), np.nan)
+    work.spread(_roughness, COLUMNS, _COLUMNS_PER_CHUNK, image, full_range, values)
+    return values
+
+
+@kernel
+def _roughness(image: SweepImage, full_range: float, values: Floats, start: int, stop: int) -> None:
+    first, azimuths, ranges, due = image.first, image.azimuths, image.ranges, 0.0
+    for column in range(start, stop):
+        low, high = first[max(column - 2, 0)], first[min(column + 3, COLUMNS)]
+        share = min(_LONGEST_SEARCH / max(high - low, 1), 1.0)
+        for place in range(first[column], first[column + 1]):
+            due += min(max((ranges[place] / full_range) ** 2, 0.02), share)
+            if due < 1:
+                continue
+            due -= 1
+            before = _next_return(image, place, low, first[column + 1], -1.0)
+            after = _next_return(image, place, first[column], high, 1.0)
+            if before >= 0 and after >= 0:
+                part = (azimuths[place] - azimuths[before]) / (azimuths[after] - azimuths[before])
+                step = ranges[after] - ranges[before]
+                # A surface at a grazing angle magnifies every error.
+                error = abs(ranges[before] + part * step - ranges[place])
+                values[place] = error - 0.1 * abs(step)
+
+
+@inline
+def _next_return(image: SweepImage, place: int, start: int, stop: int, way: float) -> int:
+    """The nearest ray on one side, preferably of the same beam, or -1."""
+    azimuth, slope = image.azimuths[place], image.slopes[place]
+    least, blocks = broadcast(np.inf), broadcast(0.0)
+    for other in range(start, stop, WIDTH):
+        turn = (load(image.azimuths, other, stop, azimuth) - azimuth) * way
+        rise = (load(image.slopes, other, stop, slope) - slope) * 4.0
+        squares = select(turn < _SAME_RAY, np.inf, turn * turn + rise * rise)
+        blocks = select(squares < least, float(other), blocks)
+        least = minimum(squares, least)
+    if lane_min(least) > _WIDEST_STEP**2:
+        return -1
+    lane = first_lane(least == lane_min(least))
+    return int(blocks[lane]) + lane
+
+
+@inline
+def hidden_angle(
+    image: SweepImage, edge: float, way: int, low: float, high: float, depth: float, most: float
+) -> float:
+    """How far from the azimuth `edge` the view stays blocked, in one direction, up to `most`.
+
+    It is blocked by returns that are nearer than `depth`, with slopes between `low` and `high`.
+    """
+    start, blocked, step = column_of(edge), 0, 1
+    while step <= blocked + 2 and blocked * COLUMN_ANGLE < most:
+        column = (start + way * step) % COLUMNS
+        places = range(image.first[column], image.first[column + 1])
+        for place in range(places.start, places.stop, 1 + len(places) // _LONGEST_SEARCH):
+            if image.ranges[place] < depth and low <= image.slopes[place] <= high:
+                blocked = step
+                break
+        step += 1
+    return blocked * COLUMN_ANGLE
+
+
+@inline
+def count_within(
+    image: SweepImage, right: float, left: float, low: float, high: float, near: float, far: float
+) -> int:
+    """About how many returns are between these azimuths, these heights and these ranges."""
+    count, start = 0, column_of(right)
+    for step in range((column_of(left) - start) % COLUMNS + 1):
+        column = (start + step) % COLUMNS
+        first, stop = image.first[column], image.first[column + 1]
+        stride = 1 + (stop - first) // _LONGEST_SEARCH
+        for place in range(first, stop, stride):
+            distance = image.ranges[place]
+            z = image.slopes[place] * distance
+            count += stride * ((near <= distance) & (distance <= far) & (low <= z) & (z <= high))
+    return count
