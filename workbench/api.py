@@ -1,5 +1,6 @@
 """The functions that `import workbench as wb` offers."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
@@ -22,11 +23,13 @@ from workbench.pipeline.pipeline import Pipeline
 from workbench.pipeline.recipe import AutoRecipe, Recipe
 from workbench.pipeline.recipe_file import load_recipe
 from workbench.pipeline.result import Result
-from workbench.pipeline.run_step import RunStep
+from workbench.pipeline.run_step import RunStep, detailed
 from workbench.scale import SUFFIX, TILE_POINTS
 from workbench.segmentation.model import Segmentation
 
-if TYPE_CHECKING:  # Batches and tiles load when they are first used.
+if TYPE_CHECKING:  # Grids, batches and tiles load when they are first used.
+    from workbench.comparison.columns import Settings
+    from workbench.comparison.grid import Comparison
     from workbench.scale.batch import BatchReport
     from workbench.scale.tiled import TiledReport
     from workbench.sequences.sequence import CloudSequence
@@ -44,8 +47,26 @@ def read(path: AnyPath | Iterable[AnyPath], **options: Any) -> PointCloud:
     `encoding`, `commented_rows`, `totals` and `stray_text` are for text, and `floats_per_point` for
     raw sweeps. A depth image needs `intrinsics=(fx, fy, cx, cy)` and perhaps a `depth_scale`, or
     else `as_picture`. Read as `[depth, colour]`, it takes the colours of the second image.
+    A ROS bag gives one `frame` of a `topic`; `read_sequence` gives them all.
     """
-    return read_cloud(path, Work(), **options)
+    cloud = read_cloud(path, Work(), **options)
+    if cloud.source.notice:
+        warnings.warn(cloud.source.notice, stacklevel=2)
+    return cloud
+
+
+def read_sequence(path: AnyPath, **options: Any) -> "CloudSequence":
+    """Open a ROS bag, a folder of frames or a KITTI sequence. Frames are read when asked for.
+
+    `topic` chooses among a bag's clouds. `rate` gives the frames a second of files that state no
+    times. The other options are those of `read`. The sequence's `notice` says what was assumed.
+
+        sequence = wb.read_sequence("drive.mcap", topic="/points")
+        len(sequence), sequence[17], sequence.times[17], sequence.pose(17)
+    """
+    from workbench.sequences import opening
+
+    return opening.read_sequence(path, Work(), **options)
 
 
 def read_cloud(path: AnyPath | Iterable[AnyPath], work: Work, **options: Any) -> PointCloud:
@@ -133,21 +154,30 @@ def run_tiled(
 
 
 def track(
-    sequence: "CloudSequence", recipe: Recipe | Algorithm | AnyPath = "auto", **options: float
+    sequence: "CloudSequence | AnyPath | Iterable[CloudLike]",
+    recipe: Recipe | Algorithm | AnyPath = "auto",
+    **options: Any,
 ) -> Iterator[Result]:
     """Run a recipe on each frame of a recording, and follow its clusters. Frames come in order.
 
     Each table gains `track`, a number that stays with the object, `speed`, and `velocity_x` to
     `velocity_z` over the ground in the frame's own axes. The options are `max_speed` in metres per
-    second, and `max_gap` and `look_ahead` in seconds.
+    second, `max_gap` and `look_ahead` in seconds, and `fixed_sensor`.
+    A `.pcw` project gives its corrected frames.
 
         for result in wb.track(wb.read_sequence("drive.mcap"), "driving"):
             print(result.table["track"], result.table["speed"])
     """
+    from workbench.document.track_project import saved_tracks
+    from workbench.sequences.opening import as_sequence
     from workbench.sequences.tracking.frames import track_frames
     from workbench.sequences.tracking.model import Tracking
 
-    frames = track_frames(sequence, _as_recipe(recipe), Tracking(**options), Work())
+    recipe, work = _as_recipe(recipe), Work()
+    if isinstance(sequence, str | PathLike) and Path(sequence).suffix.lower() == ".pcw":
+        frames = saved_tracks(Path(sequence), recipe, options, work).frames(work)
+    else:
+        frames = track_frames(as_sequence(sequence), recipe, Tracking(**options), work)
     return (frame.result for frame in frames)
 
 
@@ -159,8 +189,41 @@ def steps(
         plan = _plain_recipe(cloud, plan, features)
     elif features is not None:
         raise ParameterError("features", "a recipe names its own")
-    recipe = _as_recipe(plan)
-    return _pipeline(cloud, recipe).steps(recipe, Work())
+    recipe, work = _as_recipe(plan), Work()
+    return (step for _, step in detailed(_pipeline(cloud, recipe).steps(recipe, work), work))
+
+
+def compare(
+    clouds: CloudLike | AnyPath | Iterable[CloudLike | AnyPath] = None,
+    across: "Settings" = "all",
+    *,
+    k: int | None = None,
+    eps: float | None = None,
+    seeds: int = 1,
+    score: str | None = None,
+) -> "Comparison":
+    """Run each of several settings on each of several clouds, and score and time every run.
+
+    `clouds` are files, clouds or arrays, by default the five 2D samples. `across` holds algorithms,
+    recipes, presets and recipe files; "starts" stands for the seven starts of k-means. Either may
+    be a dict, whose keys are the headings. `k` and `eps` go to the settings that leave them
+    automatic, and each cloud has a row for each of the `seeds`. `score` names the field with the
+    true labels, by default `instance` or `label`. With none, the score is the silhouette.
+
+        wb.compare("scan.ply", [wb.DBSCAN(), wb.HDBSCAN(), "driving"]).save("grid.png")
+    """
+    from workbench.comparison.cells import Dataset, Shared, named_clouds
+    from workbench.comparison.columns import columns_of
+    from workbench.comparison.grid import Comparison, check_size
+
+    shared = Shared(k=k, eps=eps, seeds=seeds)
+    columns, named = columns_of(across), named_clouds(clouds)
+    check_size(len(named) * shared.seeds, len(columns))
+    datasets = [
+        Dataset(name, read(each) if isinstance(each, str | PathLike) else as_cloud(each), score)
+        for name, each in named
+    ]
+    return Comparison.of(datasets, columns, shared, Work())
 
 
 def write(

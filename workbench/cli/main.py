@@ -22,7 +22,7 @@ from workbench.pipeline.recipe_file import PRESET_NAMES
 from workbench.pipeline.reproducing import flag
 from workbench.scale import SUFFIX, TILE_POINTS
 
-_COMMANDS = ("info", "cluster", "run", "convert")
+_COMMANDS = ("info", "cluster", "run", "compare", "convert", "prepare")
 
 _SIGNED_VALUE = re.compile(r"-[xyzXYZ]|-[\d.]+,.*")
 
@@ -120,10 +120,19 @@ def _parse(words: Sequence[str], version: str) -> argparse.Namespace:
     _add_clustering_options(run, can_tile=True)
     run.set_defaults(run=clustering.run)
 
+    compare = subparsers.add_parser("compare", help="score and draw several settings side by side")
+    if "compare" in words:  # Its pictures would slow the start of the others.
+        from workbench.cli import comparing
+
+        comparing.add_arguments(compare)
+
     convert = subparsers.add_parser("convert", help="write a file in another format")
     _add_input(convert)
     _add_output(convert, "The output file, whose suffix chooses the format", "output")
     convert.set_defaults(run=commands.convert)
+
+    prepare = subparsers.add_parser("prepare", help="compile everything now, so that no run waits")
+    prepare.set_defaults(run=commands.prepare, files=[])
     return parser.parse_args(_with_values_attached(words))
 
 

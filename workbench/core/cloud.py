@@ -64,6 +64,8 @@ class Source:
     """Rows and columns, if the points are the pixels of an image or an organised scan."""
     floats_per_point: int | None = None
     """The number of values for each point of a raw sweep. The option of this name overrides it."""
+    notice: str = ""
+    """What the user should know about the reading, such as that it is one frame of many."""
     header: object = field(default=None, repr=False, compare=False)
     """Data that only a writer of the same format can use, such as a LAS header."""
 
@@ -248,6 +250,12 @@ class PointCloud:
         source = self.source.with_options(SetupOptions(**options))
         source = source.located(self.xyz[:: sample_step(len(self))])
         return self if source == self.source else replace(self, source=source)
+
+    def with_known_setup(self, setup: Setup) -> "PointCloud":
+        """Return the same points with a set-up that is not inferred again, as in a sequence."""
+        cloud = replace(self)
+        vars(cloud).update(setup=setup)
+        return cloud
 
     def with_no_return_positions(self) -> "PointCloud":
         """Return the same points, after a search for missing returns away from the origin."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +18,7 @@ from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels
 from workbench.core.cloud import HEIGHT, PointCloud, Source
 from workbench.core.errors import WorkbenchError
+from workbench.core.fitted import Fitted
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE, summary
 from workbench.core.setup.model import Vector
 from workbench.core.setup.validity import finite_rows
@@ -24,11 +26,15 @@ from workbench.core.work import Work
 from workbench.formats.options import RasterOptions
 from workbench.pipeline.auto import Choice
 from workbench.pipeline.features import XYZ_SPACE, FeatureSpace
+from workbench.pipeline.fitted import FittedValues
 from workbench.pipeline.inputs import FURTHER_COLUMNS, CloudLike, as_cloud
 from workbench.pipeline.recipe import Recipe
 from workbench.segmentation.colors import Coloring, mean_colors
 from workbench.segmentation.model import CLASS, SWATCH, Segmentation
 from workbench.segmentation.ranking import Ranking, cluster_means, labels_from
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 NEEDS_GROUND = "needs the ground; use a recipe with a ground stage, such as airborne"
 
@@ -51,6 +57,7 @@ class Result:
     metrics: Mapping[str, float] = field(default_factory=dict)
     approximation: str = ""
     """Empty if the result is exact."""
+    _fitted: Fitted = field(default_factory=dict)
     _own_centers: Floats | None = None
     """By id."""
     _predict: Callable[[Floats, Work], Labels] | None = None
@@ -119,8 +126,8 @@ class Result:
         return Result(cloud, self._clusters)
 
     def with_clusters(self, clusters: Segmentation) -> "Result":
-        """After corrections, which the algorithm's own centres no longer describe."""
-        return replace(self, _clusters=clusters, _own_centers=None, _predict=None)
+        """After corrections, which the algorithm's own model no longer describes."""
+        return replace(self, _clusters=clusters, _fitted={}, _own_centers=None, _predict=None)
 
     @property
     def algorithm(self) -> Algorithm:
@@ -181,6 +188,15 @@ class Result:
             return self.space.unweighted(self._own_centers[self.ranking.ids])
         values, ranks = self.space.values(self.cloud), self._clusters.ranks
         return self.space.unweighted(cluster_means(values, ranks, self.cluster_count))
+
+    @property
+    def fitted(self) -> FittedValues:
+        """The model's own arrays and numbers by name, such as `covariances`, in label order.
+
+        Positions have the columns of `feature_centers`. It is empty if the algorithm has no model,
+        after corrections, and after any refinement other than the cluster size filter.
+        """
+        return FittedValues(self._fitted, self.ranking.ids, self.space)
 
     @property
     def colors(self) -> Bytes:
@@ -274,6 +290,25 @@ class Result:
         # A centre that won no points has no label.
         ids[(ids >= 0) & ~np.isin(ids, self.ranking.ids)] = NOISE
         return labels_from(ids, self.ranking, work)
+
+    @property
+    def has_own_centers(self) -> bool:
+        """Whether `centers` are places that the algorithm has fitted, and not mere centroids."""
+        return self._own_centers is not None and self.space.position_axes > 0
+
+    def picture(self, size: tuple[int, int] = (640, 440), light: bool = False) -> "Image":
+        """A Pillow image of the clusters, as the window first shows them. It needs no display.
+
+        result.picture().save("clusters.png")
+        """
+        from workbench.rendering.pictures import result_picture
+
+        return result_picture(self, size, light)
+
+    def _repr_html_(self) -> str:
+        from workbench.rendering.notebook import result_html
+
+        return result_html(self)
 
     def summary(self) -> list[str]:
         """The counts of points, clusters and the rest, each in words."""

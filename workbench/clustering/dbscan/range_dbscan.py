@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from workbench.clustering.dbscan.choosing_eps import knee_radius
 from workbench.core.arrays import Floats
 from workbench.core.jit import kernel
 from workbench.core.parameters import Count, Length, Positions, parameter
-from workbench.core.setup.model import levelled
+from workbench.core.setup.model import level_axes, levelled
 from workbench.core.step import Step
 from workbench.core.wording import rounded
 from workbench.core.work import Work
@@ -31,7 +32,7 @@ _MIN_CORRELATION = 0.5
 # A stretch of this times the beam spacing over `growth` joins two beams on a wall up to the range
 # sinh(2.5) `eps` / `growth`, which is 50 m in the driving preset.
 _BRIDGED = 2.5
-_WIDEST_SPACING = math.radians(3)
+_WIDEST_SPACING, _MOST_STRETCH = math.radians(3), 10
 
 
 class RangeDBSCAN(Algorithm):
@@ -54,6 +55,11 @@ class RangeDBSCAN(Algorithm):
         "DBSCAN for spinning LiDAR. The radius grows with range, so distant objects stay whole."
     )
     metric = "clusters"
+    textbook = DBSCAN.textbook._replace(
+        objective="x is core ⇔ |{y : ‖w(x) − w(y)‖ ≤ ε}| ≥ m",
+        symbols="ε is eps and m is min samples. The warp w moves a point from range r to "
+        "asinh(k r) / k, with k = growth / ε, and divides its height by the stretch.",
+    )
     needs_positions = True
 
     eps: Length | None = parameter(
@@ -75,7 +81,7 @@ class RangeDBSCAN(Algorithm):
     )
     bridge_beams: bool = parameter(
         False,
-        "Measure the angle between the laser beams, and raise the stretch if they are too far apart",
+        "Measure the angle between the laser beams, and raise the stretch to bridge it",
         title="Adapt to beams",
         advanced=True,
     )
@@ -103,10 +109,12 @@ class RangeDBSCAN(Algorithm):
         stretch, beams = self.stretch, ""
         if self.bridge_beams and self.growth:
             spacing = beam_spacing(sweep_image(points, sensor, work))
-            stretch = max(stretch, rounded(_BRIDGED * min(spacing, _WIDEST_SPACING) / self.growth, 2))
-            beams = f" The beams are {math.degrees(spacing):.1f}° apart; the stretch is {stretch:g}."
-        space = warped(points, sensor, self.growth / self.eps, stretch, work)
-        steps = DBSCAN(eps=self.eps, min_samples=self.min_samples).steps(space, work)
+            needed = _BRIDGED * min(spacing, _WIDEST_SPACING) / self.growth
+            stretch = max(stretch, round(min(needed, _MOST_STRETCH), 1))
+            beams = f" The beams are {math.degrees(spacing):.1f}° apart; stretch is {stretch:g}."
+        warp = points, sensor, self.growth / self.eps, stretch
+        dbscan = DBSCAN(eps=self.eps, min_samples=self.min_samples)
+        steps = dbscan.warped_steps(warped(*warp, work), partial(unwarped, *warp), work)
         cores = next(steps)
         place = "the centre of the cloud" if sensor.any() else "the origin"
         place = "the sensor" if self.sensor or points.setup.sensor else place
@@ -132,6 +140,13 @@ def warped(points: Points, sensor: Floats, rate: float, stretch: float, work: Wo
         return Points(moved, work)
 
     return points.remember("warped", warp, (*sensor, rate, stretch))
+
+
+def unwarped(points: Points, sensor: Floats, rate: float, stretch: float, moved: Floats) -> Floats:
+    """The inverse of `warped`, for (..., 3) positions."""
+    offsets = moved * (1, 1, stretch)
+    scaled = (rate * np.linalg.norm(offsets, axis=-1, keepdims=True)).clip(1e-9, 300)
+    return np.asarray(offsets * (np.sinh(scaled) / scaled) @ level_axes(points.setup.up) + sensor)
 
 
 def suggest_rate(points: Points, sensor: Floats, work: Work) -> float:

@@ -18,6 +18,7 @@ from workbench.clustering.gmm.e_step import (
 )
 from workbench.clustering.kmeans import KMeans
 from workbench.core.arrays import Floats, Labels, Mask
+from workbench.core.fitted import ByCluster, Fitted
 from workbench.core.work import Share, Work
 from workbench.spatial.points import Points
 
@@ -83,6 +84,17 @@ class Mixture:
     def nbytes(self) -> int:
         return 2 * self.covariances.nbytes + self.means.nbytes
 
+    def fitted(self) -> Fitted:
+        """A constant column has no variance."""
+        varies = self.setting.varies
+        covariances = np.zeros((len(self.means), len(varies), len(varies)))
+        covariances[:, np.outer(varies, varies)] = self.covariances.reshape(len(self.means), -1)
+        return {
+            "weights": ByCluster(self.weights),
+            "means": ByCluster(self.centers, "position"),
+            "covariances": ByCluster(covariances, "covariance"),
+        }
+
     def m_step(self, moments: Moments) -> Self:
         """The M step. A component that is responsible for no point stays where it is."""
         counts = np.maximum(moments.counts, _MIN_COUNT)
@@ -141,7 +153,10 @@ class EMFitter:
 
     def iterations(self, nearest: Mixture, work: Work) -> Iterator[EMIteration]:
         """Alternate E and M steps, starting from the nearest-centre groups. The caller stops it."""
-        mixture = nearest.m_step(e_step(self._coords, nearest.densities, work))
+        first = nearest.m_step(e_step(self._coords, nearest.densities, work))
+        return self.iterations_from(first, work)
+
+    def iterations_from(self, mixture: Mixture, work: Work) -> Iterator[EMIteration]:
         while True:
             moments = e_step(self._coords, mixture.densities, work)
             yield EMIteration(mixture, moments.log_likelihood / len(self._rows))

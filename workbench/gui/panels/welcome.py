@@ -7,17 +7,27 @@ from typing import NamedTuple
 import numpy as np
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction, QImage, QPixmap
-from PySide6.QtWidgets import QFrame, QGridLayout, QLabel, QPushButton, QScrollArea, QVBoxLayout
+from PySide6.QtWidgets import (
+    QFrame,
+    QGridLayout,
+    QHBoxLayout,
+    QLabel,
+    QPushButton,
+    QScrollArea,
+    QVBoxLayout,
+)
 
 from workbench import formats
 from workbench.core.arrays import Bytes
 from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.core.work import Work
+from workbench.document.drawing import in_colors
 from workbench.document.job import Job, Status
-from workbench.gui.theme import icon
+from workbench.gui.theme import COLORS, icon
 from workbench.gui.view import Scene
-from workbench.gui.widgets.basics import label, restyle, styled
+from workbench.gui.widgets.basics import button_for, label, restyle, styled
 from workbench.gui.worker import Worker
+from workbench.rendering.projection import OVERSAMPLING, Projection
 from workbench.segmentation.colors import CLUSTER_COLORS, rgba
 
 
@@ -32,40 +42,43 @@ SAMPLES = [Sample(each["title"], each["about"], SAMPLE_CLOUDS / each["file"]) fo
 
 
 def thumbnail(path: Path, width: int, height: int, work: Work) -> Bytes:
-    """The sample in the colours of its true labels, from where the view would first show it."""
-    cloud = formats.read(path, work)
+    """The sample in the colours of its true labels, or else in its own."""
+    cloud = formats.read(formats.list_folder(path)[0] if path.is_dir() else path, work)
     scene = Scene.of(cloud)
-    labels = cloud.attributes["label"].astype(np.int32)
-    camera = scene.opening_camera(width, height)
-    x, y = camera.project(cloud.positions).T
-    seen = np.flatnonzero((x >= 0) & (x < width - 3) & (y >= 0) & (y < height - 3))
-    # The nearest are drawn last.
-    seen = seen[np.argsort((cloud.positions[seen] * camera.axes[2]).sum(axis=1))]
-    colors = rgba(np.arange(labels.max() + 1) % len(CLUSTER_COLORS), labels[seen])
-    pixels = np.zeros((height, width, 4), np.uint8)
-    for down, right in np.ndindex((3, 3) if scene.is_flat else (2, 2)):
-        pixels[y[seen].astype(int) + down, x[seen].astype(int) + right] = colors
-    return pixels
+    if "label" in cloud.attributes:
+        labels = cloud.attributes["label"].astype(np.int32)
+        colors = rgba(np.arange(labels.max() + 1) % len(CLUSTER_COLORS), labels)
+    else:
+        assert cloud.colors is not None
+        colors = in_colors(cloud.colors).colors
+    heights = cloud.levelled[:, 2]
+    ceiling = heights > np.quantile(heights, _BELOW_CEILING) if scene.is_room else None
+    projection = Projection.of(cloud, scene, scene.opening_camera(width, height), ceiling, work)
+    return projection.pixels(colors, COLORS["panel"])
 
 
-_PICTURE_SIZE = (190, 92)
-_PICTURE_SCALE = 2
-_COLUMNS = 5
+_PICTURE_SIZE = (146, 92)
+_BELOW_CEILING = 0.6
+"""The share of a room's points that is drawn, from the floor up."""
+_COLUMNS = 7
 _CENTERED = Qt.AlignmentFlag.AlignHCenter
 
 
 class Welcome(QScrollArea):
     sample_chosen = Signal(object)
 
-    def __init__(self, open_action: QAction) -> None:
+    def __init__(self, open_action: QAction, *lessons: QAction) -> None:
         super().__init__(widgetResizable=True)
         self.cards: list[QPushButton] = []
         self._pictures: list[QLabel] = []
         self._drop_zone = _drop_zone(open_action)
         grid = QGridLayout()
-        grid.setSpacing(12)
+        grid.setSpacing(10)
         grid.addWidget(self._drop_zone, 0, 0, 1, _COLUMNS)
-        grid.addWidget(label("Or try a simulated sample", "heading"), 1, 0, 1, _COLUMNS)
+        grid.addLayout(heading := QHBoxLayout(), 1, 0, 1, _COLUMNS)
+        heading.addWidget(label("Or try a simulated sample", "heading"), 1)
+        for lesson in lessons:
+            heading.addWidget(button_for(lesson, "link"))
         for place, sample in enumerate(SAMPLES):
             grid.addWidget(self._card(sample), 2 + place // _COLUMNS, place % _COLUMNS)
         page = styled(QFrame(), "canvas")
@@ -93,7 +106,7 @@ class Welcome(QScrollArea):
         rows.addWidget(label(sample.title, "strong"))
         rows.addWidget(label(sample.about, "muted", wrap=True), 1, Qt.AlignmentFlag.AlignTop)
         card.setFixedSize(
-            _PICTURE_SIZE[0] + 20, _PICTURE_SIZE[1] + 3 * self.fontMetrics().height() + 28
+            _PICTURE_SIZE[0] + 20, _PICTURE_SIZE[1] + 4 * self.fontMetrics().height() + 24
         )
         self.cards.append(card)
         self._pictures.append(picture)
@@ -105,7 +118,7 @@ class Welcome(QScrollArea):
         for place, pixels in zip(self._pictures, job.value, strict=True):
             height, width, _ = pixels.shape
             image = QImage(pixels.tobytes(), width, height, QImage.Format.Format_RGBA8888).copy()
-            image.setDevicePixelRatio(_PICTURE_SCALE)
+            image.setDevicePixelRatio(OVERSAMPLING)
             place.setScaledContents(True)
             place.setPixmap(QPixmap.fromImage(image))
 
@@ -125,5 +138,4 @@ def _drop_zone(open_action: QAction) -> QFrame:
 
 
 def _pictures(work: Work) -> list[Bytes]:
-    width, height = (_PICTURE_SCALE * side for side in _PICTURE_SIZE)
-    return [thumbnail(sample.path, width, height, work) for sample in SAMPLES]
+    return [thumbnail(sample.path, *_PICTURE_SIZE, work) for sample in SAMPLES]

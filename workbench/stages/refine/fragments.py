@@ -148,7 +148,14 @@ class _TargetIndex(NamedTuple):
     """The maxima of those bounds under each node."""
 
 
-def _merge_fragments(hulls: Floats, surfaces: Keys, image: SweepImage, targets: int, limits: VehicleLimits, work: Work) -> Indices:
+def _merge_fragments(
+    hulls: Floats,
+    surfaces: Keys,
+    image: SweepImage,
+    targets: int,
+    limits: VehicleLimits,
+    work: Work,
+) -> Indices:
     """For each part, the part into which it is merged. This overwrites `hulls`.
 
     Only the first `targets` parts absorb others. In each round, every part chooses the nearest
@@ -231,9 +238,9 @@ def _merge_gap(parts: _Fragments, limits: VehicleLimits, target: int, source: in
     # The mirrors come with the upper part.
     is_upper = limits.has_ground and -min(hull[BOTTOM], other[BOTTOM]) > limits.height / 3
     width = limits.width * (_WITH_MIRRORS if is_upper else 1)
-    if not (is_low and fit_together(hull, other, limits.length, width)):
-        if not (limits.has_ground and _is_part_of_bus(parts, limits, target, source)):
-            return np.inf
+    is_car = is_low and fit_together(hull, other, limits.length, width)
+    if not (is_car or (limits.has_ground and _is_part_of_bus(parts, limits, target, source))):
+        return np.inf
     if gap <= limits.gap or not limits.has_ground:
         return gap if gap <= limits.gap or not are_solid else np.inf
     aside, is_hidden = _gap_in_view(parts, limits, target, source)
@@ -246,7 +253,7 @@ def _merge_gap(parts: _Fragments, limits: VehicleLimits, target: int, source: in
 def _gap_in_view(
     parts: _Fragments, limits: VehicleLimits, target: int, source: int
 ) -> tuple[float, bool]:
-    """How far the source is beside the target as the sensor sees them, and if that gap is hidden."""
+    """How far the source is beside the target in the sensor's view, and if that gap is hidden."""
     hull, other = parts.hulls[target], parts.hulls[source]
     x, y = middle_of(other)
     distance = math.hypot(x - limits.sensor_x, y - limits.sensor_y) + limits.gap

@@ -62,7 +62,9 @@ class PartPeople(Refinement):
             split[rows[own]] = np.where(parts[own] > 0, count - 1 + parts[own], group)
             count += int(parts[own].max())
         groups = counted(int(np.count_nonzero(heads)), "cluster")
-        return Refined(clusters.with_ids(split), f"Split {groups} into {heads.sum():,} pedestrians.")
+        return Refined(
+            clusters.with_ids(split), f"Split {groups} into {heads.sum():,} pedestrians."
+        )
 
 
 @kernel
@@ -87,7 +89,9 @@ def _split(
 
 
 @inline
-def _find_bodies(points: Floats, width: float, shortest: float, tallest: float, bodies: Floats) -> int:
+def _find_bodies(
+    points: Floats, width: float, shortest: float, tallest: float, bodies: Floats
+) -> int:
     """Write the x, y and height of each pedestrian, tallest first, and return how many."""
     for count in range(_MAX_GROUP_SIZE if len(points) >= 2 * _MIN_POINTS else 0):
         head, height = -1, shortest

@@ -10,7 +10,6 @@ from workbench.core.work import Work
 from workbench.segmentation.model import CLASS, REASON, Segmentation
 from workbench.stages.refine.objects.completion import box_columns, completed_boxes, vehicle_shapes
 from workbench.stages.refine.objects.measuring import measure
-from workbench.stages.refine.objects.sweep import Sweep
 from workbench.stages.refine.objects.rules import (
     CLASSES,
     VEHICLE,
@@ -19,6 +18,7 @@ from workbench.stages.refine.objects.rules import (
     class_scores,
     reasons,
 )
+from workbench.stages.refine.objects.sweep import Sweep
 from workbench.stages.selection import Selection
 from workbench.stages.stage import Refined, Refinement
 

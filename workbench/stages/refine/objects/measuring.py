@@ -173,7 +173,9 @@ def _measure(
         for i in range(count):
             a = math.cos(yaw) * sample[0, i] + math.sin(yaw) * sample[1, i]
             b = math.cos(yaw) * sample[1, i] - math.sin(yaw) * sample[0, i]
-            setback += min(_behind(a, -reach[4], reach[0]), _behind(b, -reach[6], reach[2]), 2.0) / count
+            setback += (
+                min(_behind(a, -reach[4], reach[0]), _behind(b, -reach[6], reach[2]), 2.0) / count
+            )
         low, high = ground + bottom + 0.25 * (top - bottom), ground + min(top, bottom + 1.5)
         edges, cover = (_edge(outline, -1), _edge(outline, 1)), 0.0
         if bottom < _HIGHEST_BOTTOM and top < _TALLEST and min(along, across) < _TALLEST:

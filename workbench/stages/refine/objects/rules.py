@@ -1,6 +1,6 @@
 """The rules that suggest a class. Each is a list of limits on a cluster's measurements."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,107 +15,163 @@ VEHICLE, PERSON, CYCLIST, POLE, BUILDING, VEGETATION = range(len(CLASSES))
 NO_CLASS = -1
 _NAMES = np.array([*CLASSES, ""], object)
 _MOST_OVERREACH, _OVERREACH_MARGIN = 0.8, 0.4
+_ANY = np.inf
 
-
-def _features(seen: Measurements) -> dict[str, tuple[AnyArray, float]]:
-    """What the rules limit, each with the margin over which a score goes from a half to 0 or 1."""
-    return {
-        "points": (seen.points, 10),
-        "length": (seen.lengths, 0.3),
-        "width": (seen.widths, 0.2),
-        "top": (seen.tops, 0.2),
-        # An object may extend to the next beam above it, and to the next below.
-        "reach": (seen.tops + seen.beam_gaps, 0.2),
-        "bottom": (seen.bottoms - seen.beam_gaps, 0.3),
-        "base": (seen.base_lengths, 0.2),
-        "peak": (seen.top_lengths, 0.2),
-        "taper": (seen.top_lengths / np.maximum(seen.lengths, 0.01), 0.1),
-        "setback": (seen.setbacks, 0.12),
-        "smoothness": (seen.smoothness, 0.15),
-        "flatness": (seen.flatness, 0.15),
-        "panels": ((seen.flatness + seen.smoothness) / 2, 0.12),
-        "headroom": (seen.headroom, 0.1),
-        "cover": (seen.cover, 0.2),
-    }
+_FEATURES: Mapping[str, tuple[Callable[[Measurements], AnyArray], float]] = {
+    "points": (lambda seen: seen.points, 10),
+    "length": (lambda seen: seen.lengths, 0.3),
+    "width": (lambda seen: seen.widths, 0.2),
+    "top": (lambda seen: seen.tops, 0.2),
+    # An object may extend to the next beam above it, and to the next one below.
+    "reach": (lambda seen: seen.tops + seen.beam_gaps, 0.2),
+    "bottom": (lambda seen: seen.bottoms - seen.beam_gaps, 0.3),
+    "base": (lambda seen: seen.base_lengths, 0.2),
+    "peak": (lambda seen: seen.top_lengths, 0.2),
+    "taper": (lambda seen: seen.top_lengths / np.maximum(seen.lengths, 0.01), 0.1),
+    "setback": (lambda seen: seen.setbacks, 0.12),
+    "smoothness": (lambda seen: seen.smoothness, 0.15),
+    "flatness": (lambda seen: seen.flatness, 0.15),
+    "panels": (lambda seen: (seen.flatness + seen.smoothness) / 2, 0.12),
+    "headroom": (lambda seen: seen.headroom, 0.1),
+    "cover": (lambda seen: seen.cover, 0.2),
+}
+"""What rules can limit, each with the margin in which a score goes from a half to 0 or to 1."""
 
 
 class Rule(NamedTuple):
     kind: int
     reason: str
-    least: Mapping[str, float]
-    most: Mapping[str, float]
-    """Lengths are in metres, and heights are above the ground."""
+    limits: list[tuple[float, float]]
+    """For each feature. Lengths are in metres, and heights are above the ground."""
+
+
+def _rule(kind: int, reason: str, **limits: tuple[float, float]) -> Rule:
+    assert limits.keys() <= _FEATURES.keys()
+    return Rule(kind, reason, [limits.get(name, (-_ANY, _ANY)) for name in _FEATURES])
 
 
 RULES = (
-    Rule(
+    _rule(
         VEHICLE,
         "smooth, flat sides under a narrower roof",
-        dict(length=1.2, width=0.3, top=0.6, reach=1.15, peak=0.6, setback=0.15, panels=0.53),
-        dict(length=5.9, width=2.6, top=2.0, bottom=0.8, taper=0.95, cover=0.4),
+        length=(1.2, 5.9),
+        width=(0.3, 2.6),
+        top=(0.6, 2.0),
+        reach=(1.15, _ANY),
+        bottom=(-_ANY, 0.8),
+        peak=(0.6, _ANY),
+        taper=(-_ANY, 0.95),
+        setback=(0.15, _ANY),
+        panels=(0.53, _ANY),
+        cover=(-_ANY, 0.4),
     ),
-    Rule(
+    _rule(
         VEHICLE,
         "smooth, flat sides of the size of a van",
-        dict(length=1.5, width=0.9, top=1.7, peak=1.0, panels=0.58, headroom=0.15),
-        dict(length=7.5, width=2.8, top=2.9, bottom=0.6, cover=0.4),
+        length=(1.5, 7.5),
+        width=(0.9, 2.8),
+        top=(1.7, 2.9),
+        bottom=(-_ANY, 0.6),
+        peak=(1.0, _ANY),
+        panels=(0.58, _ANY),
+        headroom=(0.15, _ANY),
+        cover=(-_ANY, 0.4),
     ),
-    Rule(  # Its roof may be above the highest beam.
+    _rule(
         VEHICLE,
         "smooth, flat sides of the size of a van, with a bonnet",
-        dict(length=3.5, width=1.4, top=1.5, peak=1.0, setback=0.2, panels=0.63),
-        dict(length=7.0, width=2.8, top=2.4, bottom=0.9, taper=0.8),
+        length=(3.5, 7.0),
+        width=(1.4, 2.8),
+        top=(1.5, 2.4),
+        bottom=(-_ANY, 0.9),
+        peak=(1.0, _ANY),
+        taper=(-_ANY, 0.8),
+        setback=(0.2, _ANY),
+        panels=(0.63, _ANY),
     ),
-    Rule(
+    _rule(
         VEHICLE,
         "a smooth side and an end of the size of a bus, lorry or tram",
-        dict(length=6.0, width=2.1, top=2.4, peak=3.0, panels=0.55, headroom=0.15),
-        dict(length=33.0, width=3.1, top=4.2, bottom=1.0, cover=0.4),
+        length=(6.0, 33.0),
+        width=(2.1, 3.1),
+        top=(2.4, 4.2),
+        bottom=(-_ANY, 1.0),
+        peak=(3.0, _ANY),
+        panels=(0.55, _ANY),
+        headroom=(0.15, _ANY),
+        cover=(-_ANY, 0.4),
     ),
-    Rule(
+    _rule(
         PERSON,
         "upright and slim, with a narrow top and nothing above it",
-        dict(points=12, length=0.32, width=0.12, top=1.1, reach=1.4, headroom=0.05),
-        dict(length=1.05, width=0.8, top=2.05, bottom=0.5, peak=0.75, cover=0.2),
+        points=(12, _ANY),
+        length=(0.32, 1.05),
+        width=(0.12, 0.8),
+        top=(1.1, 2.05),
+        reach=(1.4, _ANY),
+        bottom=(-_ANY, 0.5),
+        peak=(-_ANY, 0.75),
+        headroom=(0.05, _ANY),
+        cover=(-_ANY, 0.2),
     ),
-    Rule(
+    _rule(
         CYCLIST,
         "a rider's height over a longer, narrow base",
-        dict(points=25, length=1.05, width=0.3, top=1.2, reach=1.5, peak=0.2, headroom=0.05),
-        dict(length=2.3, width=1.1, top=2.05, bottom=0.4, peak=1, taper=0.65, flatness=0.8, cover=0.2),
+        points=(25, _ANY),
+        length=(1.05, 2.3),
+        width=(0.3, 1.1),
+        top=(1.2, 2.05),
+        reach=(1.5, _ANY),
+        bottom=(-_ANY, 0.4),
+        peak=(0.2, 1),
+        taper=(-_ANY, 0.65),
+        flatness=(-_ANY, 0.8),
+        headroom=(0.05, _ANY),
+        cover=(-_ANY, 0.2),
     ),
-    Rule(POLE, "tall, on a thin base", dict(top=2.1), dict(length=2.5, bottom=1.5, base=0.55)),
-    Rule(POLE, "thin and upright", dict(top=0.8), dict(length=0.3, bottom=0.5)),
-    Rule(
+    _rule(
+        POLE,
+        "tall, on a thin base",
+        length=(-_ANY, 2.5),
+        top=(2.1, _ANY),
+        bottom=(-_ANY, 1.5),
+        base=(-_ANY, 0.55),
+    ),
+    _rule(POLE, "thin and upright", length=(-_ANY, 0.3), top=(0.8, _ANY), bottom=(-_ANY, 0.5)),
+    _rule(
         BUILDING,
         "long, tall and smooth",
-        dict(length=3.0, top=2.6, smoothness=0.6),
-        dict(bottom=3.0),
+        length=(3.0, _ANY),
+        top=(2.6, _ANY),
+        bottom=(-_ANY, 3.0),
+        smoothness=(0.6, _ANY),
     ),
-    Rule(
+    _rule(
         BUILDING,
         "long and smooth, up to the highest beam",
-        dict(length=6.0, top=1.8, smoothness=0.6),
-        dict(headroom=0.2),
+        length=(6.0, _ANY),
+        top=(1.8, _ANY),
+        smoothness=(0.6, _ANY),
+        headroom=(-_ANY, 0.2),
     ),
-    Rule(
+    _rule(
         VEGETATION,
         "its returns scatter in depth, as from leaves",
-        dict(length=0.8, width=0.4, top=0.4),
-        dict(smoothness=0.42),
+        length=(0.8, _ANY),
+        width=(0.4, _ANY),
+        top=(0.4, _ANY),
+        smoothness=(-_ANY, 0.42),
     ),
 )
+"""In the order of the classes."""
 _KINDS = np.array([rule.kind for rule in RULES])
+_LIMITS = np.array([rule.limits for rule in RULES]) / [[margin] for _, margin in _FEATURES.values()]
 
 
 def _rule_scores(seen: Measurements) -> Floats:
     """(len(RULES), K): a rule is as good as the limit that the cluster meets worst."""
-    features = _features(seen)
-    values, margins = (np.array(each) for each in zip(*features.values(), strict=True))
-    least = np.array([[rule.least.get(name, -np.inf) for name in features] for rule in RULES])
-    most = np.array([[rule.most.get(name, np.inf) for name in features] for rule in RULES])
-    values /= margins[:, None]
-    inside = np.minimum(values - (least / margins)[..., None], (most / margins)[..., None] - values)
+    values = np.array([feature(seen) / margin for feature, margin in _FEATURES.values()])
+    inside = np.minimum(values - _LIMITS[..., :1], _LIMITS[..., 1:] - values)
     return np.asarray((0.5 + inside.min(axis=1) / 2).clip(0, 1))
 
 
