@@ -24,7 +24,7 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
         cloud = wb.read(file)
         sweep = np.column_stack([cloud.xyz, cloud.field("intensity")])
         ours = timed(partial(wb.run, recipe="driving"), cloud.xyz.copy)
-        theirs = timed(partial(_peer_labels, patchwork), sweep.copy)
+        theirs = timed(partial(peer_labels, patchwork), sweep.copy)
         agreement = np.mean((ours.answer.labels == wb.GROUND) == (theirs.answer == wb.GROUND))
         yield Race(
             file.stem,
@@ -37,7 +37,7 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
         )
 
 
-def _peer_labels(patchwork: pypatchworkpp.patchworkpp, sweep: Floats) -> Labels:
+def peer_labels(patchwork: pypatchworkpp.patchworkpp, sweep: Floats) -> Labels:
     patchwork.estimateGround(sweep)
     rows, labels = patchwork.getNongroundIndices(), np.full(len(sweep), wb.GROUND, np.int32)
     labels[rows] = dbscan.DBSCAN(sweep[rows, :3], _EPS, _MIN_SAMPLES)[0]

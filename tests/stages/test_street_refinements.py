@@ -82,8 +82,8 @@ def test_close_neighbours_stay_apart():
 
 
 def test_a_fragment_between_two_cars_joins_the_nearer():
-    bit = block((4.85, 4.9), (0.5, 0.6), (0.5, 0.6), 5)
-    assert joined([CAR, bit, CAR + np.array([5.1, 0, 0])]) == [0, 2, 2]
+    bit = block((4.7, 4.75), (0.5, 0.6), (0.5, 0.6), 5)
+    assert joined([CAR, bit, CAR + np.array([4.9, 0, 0])]) == [0, 2, 2]
 
 
 @pytest.mark.parametrize("heading", [0, 0.7, 2.0])

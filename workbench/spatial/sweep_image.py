@@ -22,10 +22,10 @@ _POINTS_PER_CHUNK = 1 << 20
 _COLUMNS_PER_CHUNK = 256
 _SAME_RAY = math.radians(0.03)
 _SAME_BEAM = math.radians(0.15)
-_WIDEST_STEP = math.radians(0.8)
-"""Between two firings of one beam."""
+_WIDEST_STEP = 3
+"""In columns, between two firings of one beam."""
 _BEAM_SAMPLE = 200
-_LONGEST_SEARCH = 128
+_LONGEST_SEARCH = 256
 """The mean number of comparisons per point, which keeps the time linear in a dense cloud."""
 
 
@@ -133,16 +133,16 @@ def roughness(image: SweepImage, full_range: float, work: Work) -> Floats:
 def _roughness(image: SweepImage, full_range: float, values: Floats, start: int, stop: int) -> None:
     first, azimuths, ranges, due = image.first, image.azimuths, image.ranges, 0.0
     for column in range(start, stop):
-        low, high = first[max(column - 2, 0)], first[min(column + 3, COLUMNS)]
-        share = min(_LONGEST_SEARCH / max(high - low, 1), 1.0)
+        low, high = max(column - _WIDEST_STEP, 0), min(column + _WIDEST_STEP + 1, COLUMNS)
+        share = min(_LONGEST_SEARCH / max(first[high] - first[low], 1), 1.0)
         for place in range(first[column], first[column + 1]):
             due += min(max((ranges[place] / full_range) ** 2, 0.02), share)
             if due < 1:
                 continue
             due -= 1
-            before = _next_return(image, place, low, first[column + 1], -1.0)
-            after = _next_return(image, place, first[column], high, 1.0)
-            if before >= 0 and after >= 0:
+            before = _next_return(image, place, column, -1)
+            after = _next_return(image, place, column, 1) if before >= 0 else -1
+            if after >= 0:
                 part = (azimuths[place] - azimuths[before]) / (azimuths[after] - azimuths[before])
                 step = ranges[after] - ranges[before]
                 # A surface at a grazing angle magnifies every error.
@@ -151,20 +151,23 @@ def _roughness(image: SweepImage, full_range: float, values: Floats, start: int,
 
 
 @inline
-def _next_return(image: SweepImage, place: int, start: int, stop: int, way: float) -> int:
+def _next_return(image: SweepImage, place: int, column: int, way: int) -> int:
     """The nearest ray on one side, preferably of the same beam, or -1."""
     azimuth, slope = image.azimuths[place], image.slopes[place]
-    least, blocks = broadcast(np.inf), broadcast(0.0)
-    for other in range(start, stop, WIDTH):
-        turn = (load(image.azimuths, other, stop, azimuth) - azimuth) * way
-        rise = (load(image.slopes, other, stop, slope) - slope) * 4.0
-        squares = select(turn < _SAME_RAY, np.inf, turn * turn + rise * rise)
-        blocks = select(squares < least, float(other), blocks)
-        least = minimum(squares, least)
-    if lane_min(least) > _WIDEST_STEP**2:
-        return -1
-    lane = first_lane(least == lane_min(least))
-    return int(blocks[lane]) + lane
+    for reach in (1, _WIDEST_STEP):
+        start = image.first[max(min(column, column + way * reach), 0)]
+        stop = image.first[min(max(column, column + way * reach) + 1, COLUMNS)]
+        least, blocks = broadcast(np.inf), broadcast(0.0)
+        for other in range(start, stop, WIDTH):
+            turn = (load(image.azimuths, other, stop, azimuth) - azimuth) * float(way)
+            rise = (load(image.slopes, other, stop, slope) - slope) * 4.0
+            squares = select(turn < _SAME_RAY, np.inf, turn * turn + rise * rise)
+            blocks = select(squares < least, float(other), blocks)
+            least = minimum(squares, least)
+        if lane_min(least) < (reach * COLUMN_ANGLE) ** 2:
+            lane = first_lane(least == lane_min(least))
+            return int(blocks[lane]) + lane
+    return -1
 
 
 @inline

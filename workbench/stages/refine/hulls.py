@@ -27,7 +27,7 @@ def hulls_of(values: Floats, heights: Floats, groups: Labels, count: int, work: 
     for start in range(0, len(values), 4 * POINTS_PER_PASS):
         work.check()
         part = slice(start, start + 4 * POINTS_PER_PASS)
-        _enclose(*(read_only(each[part]) for each in (values, heights, groups)), hulls)
+        _enclose(read_only(values[part]), read_only(heights[part]), read_only(groups[part]), hulls)
     return hulls
 
 

@@ -19,6 +19,8 @@ _MIN_POINTS = 10
 _CLUSTERS_PER_CHUNK = 4096
 _CHEST, _CHIN = 0.62, 0.9
 """As fractions of a pedestrian's height."""
+_HEAD, _TORSO, _BESIDE_HEAD, _SLIMMEST = 0.28, 0.36, 0.42, 0.08
+"""Radii in plan as fractions of `width`: three about a head's top, and a torso's least RMS."""
 _MOST_STRAY = 0.1
 """The share of the points above the chests that may belong to no pedestrian."""
 
@@ -27,7 +29,7 @@ class PartPeople(Refinement):
     """Splits a cluster among its heads, which are narrow peaks between the two heights.
 
     Each head must be over a body, and the bodies must account for nearly all that is above chest
-    height. A point goes to the nearest body. What is beyond `width` of them all, such as a pram,
+    height. A point goes to the nearest body. What is out of reach of them all, such as a pram,
     becomes a cluster of its own. The recipe needs a ground stage, which gives the heights above
     ground. Time is linear in the number of points.
 
@@ -102,26 +104,28 @@ def _find_bodies(
                 head, height = i, points[i, 3]
         if head < 0:
             return count
-        if not _is_pedestrian(points, head, width, bodies[count]):
+        if not _is_pedestrian(points, head, width, bodies[: count + 1]):
             return count
     return 0
 
 
 @inline
-def _is_pedestrian(points: Floats, head: int, width: float, body: Floats) -> bool:
-    """Whether this point tops a narrow head over a wider body, whose place is then written."""
-    height, x, y, in_head, beside_head, in_body = points[head, 3], 0.0, 0.0, 0, 0, 0
+def _is_pedestrian(points: Floats, head: int, width: float, bodies: Floats) -> bool:
+    """Whether this point tops a narrow head over a wider body. It fills `bodies[-1]`."""
+    height, x, y, squares, in_head, beside, in_body = points[head, 3], 0.0, 0.0, 0.0, 0, 0, 0
     for i in range(len(points)):
         dx, dy = points[i, 0] - points[head, 0], points[i, 1] - points[head, 1]
-        square = dx * dx + dy * dy
+        square = (dx * dx + dy * dy) / width**2
         if points[i, 3] > _CHIN * height:
-            in_head += square < (0.28 * width) ** 2
-            beside_head += (0.28 * width) ** 2 <= square < (0.42 * width) ** 2
-        elif points[i, 3] > _CHEST * height and square < (0.36 * width) ** 2:
-            x, y, in_body = x + dx, y + dy, in_body + 1
-    body[0] = points[head, 0] + x / max(in_body, 1)
-    body[1], body[2] = points[head, 1] + y / max(in_body, 1), height
-    return in_body > in_head > 2 and 4 * beside_head <= in_head
+            in_head += square < _HEAD**2
+            if _HEAD**2 <= square < _BESIDE_HEAD**2:
+                beside += _nearest(points, i, bodies[:-1])[1] > (_TORSO * width) ** 2
+        elif points[i, 3] > _CHEST * height and square < _TORSO**2:
+            x, y, squares, in_body = x + dx, y + dy, squares + square, in_body + 1
+    x, y = x / max(in_body, 1), y / max(in_body, 1)
+    bodies[-1, 0], bodies[-1, 1], bodies[-1, 2] = points[head, 0] + x, points[head, 1] + y, height
+    is_wide = squares / max(in_body, 1) - (x * x + y * y) / width**2 > _SLIMMEST**2
+    return is_wide and in_body > in_head > 2 and 4 * beside <= in_head
 
 
 @inline

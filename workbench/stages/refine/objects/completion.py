@@ -62,10 +62,8 @@ def _orient(seen: Measurements) -> tuple[Mask, Floats]:
         for sizes in (usual, usual[:, ::-1])
     )
     excess = _COST_OF_WIDTH * (extents - 1.2 * usual[:, 1:]).clip(0)
-    prior = (
-        np.interp(seen.lengths, _END_TO_SIDE, _COST_AS_SIDE)
+    prior = np.interp(seen.lengths, _END_TO_SIDE, _COST_AS_SIDE)
     prior -= _COST_ACROSS_STREET * seen.streets
-    )
     is_end = as_end + excess[:, 0] < as_side + excess[:, 1] + prior
     return is_end, np.where(is_end, as_end, as_side)
 

@@ -8,40 +8,34 @@ import numpy as np
 from workbench.core.arrays import AnyArray, Floats, Indices, Labels, read_only
 from workbench.core.cloud import HEIGHT
 from workbench.core.jit import inline, kernel
-from workbench.core.simd import (
-    WIDTH,
-    broadcast,
-    lane_count,
-    lane_max,
-    lane_min,
-    lane_sum,
-    load,
-    maximum,
-    minimum,
-    select,
-    store,
-)
 from workbench.core.work import Work
 from workbench.spatial.sweep_image import SweepImage, azimuth_of, count_within, hidden_angle
+from workbench.stages.refine.objects.lshape import bounds, fit_corner, trace_outline
 from workbench.stages.refine.objects.sweep import SensorFrame, Sweep
 from workbench.stages.selection import Selection
 
-__all__ = ["Measurements", "SensorFrame", "measure"]
-
 _CLUSTERS_PER_CHUNK = 256
 _SAMPLE = 80
-_ANGLES = 18
-_COMPASS = np.array([part(np.arange(8) * np.pi / 4) for part in (np.cos, np.sin)])
+_ROUGH_OUTLINE = 256
+_POINTS_PER_STRAY = 25
+_WAIST = 0.6
 
 # These are in metres.
-_PANEL = 0.1
-"""How far the panels of a vehicle curve away from its box."""
-_SIDE = 0.4
 _HEAD = 0.3
-_HIGHEST_BOTTOM, _TALLEST = 2.0, 4.5
-"""Of a road user."""
+_NEARBY = 0.4
+_VAN, _TALLEST = 2.5, 4.5
+"""The heights of a van, and of any road user."""
 _LONGEST_END = 2.6
 _LONGEST_HIDDEN = 5.0
+
+
+class _View(NamedTuple):
+    """The parts of a `Sweep` that kernels can take."""
+
+    image: SweepImage
+    metres: float
+    top_slope: float
+    spacing: float
 
 
 class Measurements(NamedTuple):
@@ -66,7 +60,7 @@ class Measurements(NamedTuple):
     grounds: Floats
     """The z of the ground under the cluster."""
     bottoms: Floats
-    """`bottoms` and `tops` are heights above the ground."""
+    """`bottoms` and `tops` are heights above the ground. A stray point or two make no top."""
     tops: Floats
     flatness: Floats
     """How closely the lower points follow the two sides that face the sensor, from 0 to 1."""
@@ -94,8 +88,8 @@ def measure(selection: Selection, ids: Labels, count: int, work: Work) -> Measur
     sweep = Sweep.of(selection, work)
     points, first, _ = grouped(selection, sweep.frame, ids, count)
     outlines, values = np.zeros((count, 2, 8)), np.zeros((count, _BY_KERNEL))
-    view = sweep.image, sweep.frame.metres, sweep.top_slope, sweep.spacing
-    work.spread(_measure, count, _CLUSTERS_PER_CHUNK, points, first, *view, outlines, values)
+    view = _View(sweep.image, sweep.frame.metres, sweep.top_slope, sweep.spacing)
+    work.spread(_measure, count, _CLUSTERS_PER_CHUNK, points, first, view, outlines, values)
     smooth, rough = sweep.smooth_counts(ids, count)
     smoothness = (smooth + 2) / (smooth + rough + 4)
     zeros = np.zeros((2, count))
@@ -140,10 +134,7 @@ def _grouped(
 def _measure(
     points: Floats,
     first: Indices,
-    image: SweepImage,
-    metres: float,
-    top_slope: float,
-    spacing: float,
+    view: _View,
     outlines: Floats,
     values: Floats,
     start: int,
@@ -154,56 +145,79 @@ def _measure(
         own, outline = points[first[cluster] : first[cluster + 1]], outlines[cluster]
         if len(own) == 0:
             continue
-        bottom, top, ground = np.inf, -np.inf, 0.0
-        for i in range(len(own)):
-            bottom, top = min(bottom, own[i, 3]), max(top, own[i, 3])
-            ground += own[i, 2] - own[i, 3]
-        ground /= len(own)
-        # Windows, mirrors and the crowns of trees are above this.
-        waist = bottom + 0.6 * min(top - bottom, 2.5)
-        count = _sample_between(own, bottom, waist, sample)
-        yaw, flatness = _fit_corner(sample, count)
-        back, front, right, left = _bounds(sample, count, math.cos(yaw), math.sin(yaw))
-        _outline(own, yaw, reach, outline)
+        ground, bottom, top = _heights(own)
+        # Windows, mirrors and the crowns of trees are above the waist.
+        count = _sample_between(own, bottom, bottom + _WAIST * min(top - bottom, _VAN), sample)
+        trace_outline(own, 0.0, 1 + len(own) // _ROUGH_OUTLINE, reach, outline)
+        yaw, flatness = fit_corner(sample, count, outline)
+        base = _longest(sample, count, yaw)
+        trace_outline(own, yaw, 1, reach, outline)
         along, across = reach[0] + reach[4], reach[2] + reach[6]
         distance = math.hypot(reach[0] - reach[4], reach[2] - reach[6]) / 2
-        count = _sample_between(own, top - max(_HEAD, 1.2 * spacing * distance), top, sample)
-        upper = _bounds(sample, count, math.cos(yaw), math.sin(yaw))
-        setback = 0.0
-        for i in range(count):
-            a = math.cos(yaw) * sample[0, i] + math.sin(yaw) * sample[1, i]
-            b = math.cos(yaw) * sample[1, i] - math.sin(yaw) * sample[0, i]
-            setback += (
-                min(_behind(a, -reach[4], reach[0]), _behind(b, -reach[6], reach[2]), 2.0) / count
-            )
-        low, high = ground + bottom + 0.25 * (top - bottom), ground + min(top, bottom + 1.5)
-        edges, cover = (_edge(outline, -1), _edge(outline, 1)), 0.0
-        if bottom < _HIGHEST_BOTTOM and top < _TALLEST and min(along, across) < _TALLEST:
-            near, far = _ranges_of(sample, count)
-            z, depth = (ground + top + _PANEL) / metres, _SIDE + spacing * distance
-            span = z, z + depth / metres, (near - _SIDE) / metres, (far + _SIDE) / metres
-            above = count_within(image, edges[0][0], edges[1][0], *span)
-            cover = above / depth * max(top - bottom, depth) / len(own)
-        for place, value in enumerate(
-            (
-                top_slope * distance - ground - top,
-                yaw if along >= across else yaw - np.pi / 2,
-                max(along, across),
-                min(along, across),
-                distance,
-                ground,
-                bottom,
-                top,
-                flatness,
-                max(front - back, left - right),
-                max(upper[1] - upper[0], upper[3] - upper[2]),
-                setback,
-                cover,
-                _limit(edges[0], -1, image, metres, low, high),
-                _limit(edges[1], 1, image, metres, low, high),
-            )
-        ):
+        depth = max(_HEAD, 1.2 * view.spacing * distance)
+        count = _sample_between(own, top - depth, top, sample)
+        if count * _POINTS_PER_STRAY < len(own) and count < 3:
+            top = _highest_below(own, top - depth)
+            count = _sample_between(own, top - depth, top, sample)
+        right, left = _edge(outline, -1), _edge(outline, 1)
+        cover = 0.0
+        if bottom < _VAN and top < _TALLEST and min(along, across) < _TALLEST:
+            above = _density_above(view, sample, count, right[0], left[0], ground + top, distance)
+            cover = above * max(top - bottom, depth) / len(own)
+        body = ground + bottom + (top - bottom) / 4, ground + min(top, bottom + _WAIST * _VAN)
+        row = (
+            view.top_slope * distance - ground - top,
+            yaw if along >= across else yaw - np.pi / 2,
+            max(along, across),
+            min(along, across),
+            distance,
+            ground,
+            bottom,
+            top,
+            flatness,
+            base,
+            _longest(sample, count, yaw),
+            _setback(sample, count, yaw, reach),
+            cover,
+            _limit(view, right, -1, body),
+            _limit(view, left, 1, body),
+        )
+        for place, value in enumerate(row):
             values[cluster, place] = value
+
+
+@inline
+def _heights(points: Floats) -> tuple[float, float, float]:
+    """The mean z of the ground, and the least and the greatest height above it."""
+    ground, bottom, top = 0.0, np.inf, -np.inf
+    for i in range(len(points)):
+        bottom, top = min(bottom, points[i, 3]), max(top, points[i, 3])
+        ground += points[i, 2] - points[i, 3]
+    return ground / len(points), bottom, top
+
+
+@inline
+def _highest_below(points: Floats, limit: float) -> float:
+    top = -np.inf
+    for i in range(len(points)):
+        top = max(top, points[i, 3] if points[i, 3] < limit else top)
+    return top
+
+
+@inline
+def _longest(plan: Floats, count: int, yaw: float) -> float:
+    back, front, right, left = bounds(plan, count, math.cos(yaw), math.sin(yaw))
+    return max(front - back, left - right)
+
+
+@inline
+def _setback(plan: Floats, count: int, yaw: float, reach: Floats) -> float:
+    cos, sin, total = math.cos(yaw), math.sin(yaw), 0.0
+    for i in range(count):
+        along = _behind(cos * plan[0, i] + sin * plan[1, i], -reach[4], reach[0])
+        across = _behind(cos * plan[1, i] - sin * plan[0, i], -reach[6], reach[2])
+        total += min(along, across, _VAN)
+    return total / max(count, 1)
 
 
 @inline
@@ -228,81 +242,17 @@ def _sample_between(points: Floats, low: float, high: float, sample: Floats) -> 
 
 
 @inline
-def _fit_corner(plan: Floats, count: int) -> tuple[float, float]:
-    """L-shape fitting by the closeness criterion (Zhang et al., 2017), from coarse to fine."""
-    yaw, step, best = np.pi / 4, np.pi / 2 / _ANGLES, 0.0
-    for turns in (_ANGLES, 7):
-        middle = yaw
-        for turn in range(turns):
-            angle = middle + (turn - turns // 2) * step
-            closeness = _closeness(plan, count, math.cos(angle), math.sin(angle))
-            if closeness > best:
-                yaw, best = angle, closeness
-        step /= 4
-    return yaw, best
-
-
-@inline
-def _bounds(plan: Floats, count: int, cos: float, sin: float) -> tuple[float, float, float, float]:
-    back = right = broadcast(np.inf)
-    front = left = broadcast(-np.inf)
-    for i in range(0, count, WIDTH):
-        x, y = load(plan[0], i, count, plan[0, 0]), load(plan[1], i, count, plan[1, 0])
-        along, across = x * cos + y * sin, y * cos - x * sin
-        back, front = minimum(back, along), maximum(front, along)
-        right, left = minimum(right, across), maximum(left, across)
-    return lane_min(back), lane_max(front), lane_min(right), lane_max(left)
-
-
-@inline
-def _closeness(plan: Floats, count: int, cos: float, sin: float) -> float:
-    back, front, right, left = _bounds(plan, count, cos, sin)
-    end = back if back + front > 0 else front
-    side = right if right + left > 0 else left
-    # A stray point would hold a side away from the others, so each moves to its points' mean.
-    ends, sides, at_end, at_side = broadcast(0.0), broadcast(0.0), 0, 0
-    for i in range(0, count, WIDTH):
-        x, y = load(plan[0], i, count, np.nan), load(plan[1], i, count, np.nan)
-        along, across = x * cos + y * sin - end, y * cos - x * sin - side
-        is_end = (along * along < _SIDE**2) & (along * along < across * across)
-        is_side = (across * across < _SIDE**2) & ~is_end
-        ends, at_end = ends + select(is_end, along, 0.0), at_end + lane_count(is_end)
-        sides, at_side = sides + select(is_side, across, 0.0), at_side + lane_count(is_side)
-    end, side = end + lane_sum(ends) / max(at_end, 1), side + lane_sum(sides) / max(at_side, 1)
-    total = broadcast(0.0)
-    for i in range(0, count, WIDTH):
-        x, y = load(plan[0], i, count, 1e9), load(plan[1], i, count, 2e9)
-        along, across = x * cos + y * sin - end, y * cos - x * sin - side
-        squares = minimum(along * along, across * across)
-        total = total + broadcast(_PANEL**2) / (squares + _PANEL**2)
-    return lane_sum(total) / max(count, 1)
-
-
-@inline
-def _outline(points: Floats, yaw: float, reach: Floats, outline: Floats) -> None:
-    """The outermost points in eight directions from the yaw on, and how far they reach."""
-    east, north = load(_COMPASS[0], 0, 8, 0.0), load(_COMPASS[1], 0, 8, 0.0)
-    cos = east * math.cos(yaw) - north * math.sin(yaw)
-    sin = north * math.cos(yaw) + east * math.sin(yaw)
-    farthest, x, y = broadcast(-np.inf), broadcast(0.0), broadcast(0.0)
-    for i in range(len(points)):
-        along = cos * points[i, 0] + sin * points[i, 1]
-        is_farther = farthest < along
-        if is_farther:
-            x, y = select(is_farther, points[i, 0], x), select(is_farther, points[i, 1], y)
-            farthest = maximum(farthest, along)
-    store(reach, 0, 8, farthest)
-    store(outline[0], 0, 8, x)
-    store(outline[1], 0, 8, y)
-
-
-@inline
-def _ranges_of(plan: Floats, count: int) -> tuple[float, float]:
+def _density_above(
+    view: _View, plan: Floats, count: int, right: float, left: float, z: float, distance: float
+) -> float:
+    """The returns per metre of height that are just above a top with these points."""
     near, far = np.inf, 0.0
     for i in range(count):
         square = plan[0, i] ** 2 + plan[1, i] ** 2
         near, far = min(near, square), max(far, square)
-    return math.sqrt(near), math.sqrt(far)
+    depth, low = _NEARBY + view.spacing * distance, (z + _NEARBY / 4) / view.metres
+    near, far = (math.sqrt(near) - _NEARBY) / view.metres, (math.sqrt(far) + _NEARBY) / view.metres
+    return count_within(view.image, right, left, low, low + depth / view.metres, near, far) / depth
 
 
 @inline
@@ -312,15 +262,13 @@ def _edge(outline: Floats, way: int) -> tuple[float, float]:
     for i in range(1, 8):
         if way * (x * outline[1, i] - y * outline[0, i]) > 0:
             x, y = outline[0, i], outline[1, i]
-    return azimuth_of(x, y), max(math.hypot(x, y), _PANEL)
+    return azimuth_of(x, y), max(math.hypot(x, y), _NEARBY)
 
 
 @inline
-def _limit(
-    edge: tuple[float, float], way: int, image: SweepImage, metres: float, low: float, high: float
-) -> float:
-    """The azimuth of an edge, moved on over whatever may hide more of the object."""
-    azimuth, distance = edge
-    depth, most = (distance + _SIDE) / metres, math.atan(_LONGEST_HIDDEN / distance)
-    hidden = hidden_angle(image, azimuth, way, low / distance, high / distance, depth, most)
+def _limit(view: _View, edge: tuple[float, float], way: int, body: tuple[float, float]) -> float:
+    """The azimuth of an edge, moved on over whatever may hide more of a body between two z."""
+    (azimuth, distance), (low, high) = edge, body
+    depth, most = (distance + _NEARBY) / view.metres, math.atan(_LONGEST_HIDDEN / distance)
+    hidden = hidden_angle(view.image, azimuth, way, low / distance, high / distance, depth, most)
     return azimuth + way * hidden

@@ -1,0 +1,68 @@
+"""Leaves out the ego vehicle: the returns from whatever carries the sensor."""
+
+import numpy as np
+
+from workbench.core.cloud import HEIGHT
+from workbench.core.labels import LEFT_OUT, NOISE
+from workbench.core.parameters import Length, parameter
+from workbench.core.wording import counted
+from workbench.core.work import Work
+from workbench.segmentation.model import Segmentation
+from workbench.stages.refine.objects.sweep import Sweep
+from workbench.stages.selection import Selection
+from workbench.stages.stage import Refined, Refinement
+
+# These two are fractions of the radius.
+_MOUNT = 1 / 8
+_CLEARANCE = 1 / 6
+_TAPER = 0.6
+"""A part may be this much deeper for each unit of length that it starts inside the radius."""
+
+
+class RemoveEgo(Refinement):
+    """Leaves out the clusters and noise points that are parts of the sensor's own vehicle.
+
+    A part lies wholly within `radius` of the sensor in plan. Either it reaches to the sensor's
+    mount, or it is a shallow piece below the sensor and clear of the ground, such as the bonnet or
+    a mirror. So a pedestrian or a car right beside the vehicle stays, which a crop would cut. The
+    recipe needs a ground stage. Time is linear in the number of points.
+
+    >>> recipe = wb.Recipe(wb.RangeDBSCAN(), [wb.SweepGround(), wb.RemoveEgo(radius=3)])
+    """
+
+    slot = "ego"
+    title = "Remove ego vehicle"
+    advice = "For LiDAR on a vehicle or robot. Leaves out the returns from its own roof and bonnet."
+    keeps_centers = True
+
+    radius: Length = parameter(
+        2.5, "How far the vehicle extends from the sensor, in plan", title="Vehicle radius"
+    )
+
+    def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
+        if HEIGHT not in selection.derived:
+            return Refined(clusters, "No points were left out. Add a ground removal stage first.")
+        sweep = Sweep.of(selection, work)
+        places = np.flatnonzero(sweep.image.ranges < self.radius)
+        points, ranges = sweep.image.rows[places], sweep.image.ranges[places]
+        rows, zs = sweep.rows[points], sweep.image.slopes[places] * ranges
+        ids, count = clusters.ids[rows], clusters.id_count
+        own, parts = np.unique(np.where(ids < 0, count + rows, ids), return_inverse=True)
+        least = np.full((4, len(own)), np.inf)
+        for each, values in enumerate((ranges, selection.derived[HEIGHT][rows], zs, -zs)):
+            np.minimum.at(least[each], parts, values)
+        nearest, bottoms, lows, depths = least
+        is_shallow = -depths - lows < _TAPER * (self.radius - nearest)
+        is_ego = is_shallow & (depths > 0) & (bottoms > _CLEARANCE * self.radius)
+        is_ego |= nearest < _MOUNT * self.radius
+        if is_ego.any():
+            sizes = np.bincount(clusters.ids.take(sweep.rows) - LEFT_OUT)[-LEFT_OUT:]
+            is_ego &= np.bincount(parts) == np.append(sizes, 1)[own.clip(max=len(sizes))]
+        if not is_ego.any():
+            return Refined(clusters, "Found no returns from the sensor's own vehicle.")
+        gone = np.zeros(len(sweep.rows), np.bool_)
+        gone[points[is_ego[parts] & (ids >= NOISE)]] = True
+        left_out, ids = selection.per_row(gone, False), clusters.ids.copy()
+        ids[left_out] = LEFT_OUT
+        total = counted(int(np.count_nonzero(left_out)), "point")
+        return Refined(clusters.with_ids(ids), f"Left out {total} of the sensor's own vehicle.")
