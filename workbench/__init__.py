@@ -53,6 +53,7 @@ __all__ = [
     "Refinement",
     "RegionGrowing",
     "Rejoin",
+    "RemoveEgo",
     "Result",
     "RoomShell",
     "RunStep",

@@ -171,7 +171,8 @@ def test_hints_name_the_control():
 def test_a_heap_at_the_sensor_gets_the_hint_to_crop_it():
     street = wb.read(SAMPLE_CLOUDS / "street.ply").xyz
     roof = np.random.default_rng(0).normal(size=(40_000, 3)) * [0.3, 0.3, 0.02]
-    assert "Crop stage with min_range" in hint(wb.run(np.vstack([street, roof]), "driving"))
+    recipe = wb.Recipe(wb.RangeDBSCAN(eps=0.15, growth=0.018), [wb.SweepGround()])
+    assert "Crop stage with min_range" in hint(wb.run(np.vstack([street, roof]), recipe))
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -15,6 +15,7 @@ from workbench.stages.ground.plane import PlaneGround
 from workbench.stages.ground.sweep import SweepGround
 from workbench.stages.ground.terrain import TerrainGround
 from workbench.stages.indoor.shell import RoomShell
+from workbench.stages.refine.ego import RemoveEgo
 from workbench.stages.refine.fragments import JoinFragments
 from workbench.stages.refine.objects.classify import ClassifyObjects
 from workbench.stages.refine.occlusion import Rejoin
@@ -37,9 +38,10 @@ _BUILT_IN: tuple[type[Stage], ...] = (
     VoxelThin,
     ColorSampling,
     Normals,
+    RemoveEgo,
     Rejoin,
-    PartPeople,
     JoinFragments,
+    PartPeople,
     SplitAtPeaks,
     Sieve,
     SizeLimits,

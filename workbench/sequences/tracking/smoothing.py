@@ -22,7 +22,6 @@ from workbench.sequences.tracking.street import Views
 from workbench.sequences.tracking.tracker import CONFIRMED, NO_NUMBER, Links, Tracker
 from workbench.stages.refine.objects.classify import ClassifyObjects
 from workbench.stages.refine.objects.completion import box_columns, completed_boxes, seen_extents
-from workbench.stages.refine.objects.measuring import SensorFrame
 from workbench.stages.refine.objects.rules import (
     CYCLIST,
     PERSON,
@@ -30,6 +29,7 @@ from workbench.stages.refine.objects.rules import (
     class_names,
     reasons,
 )
+from workbench.stages.refine.objects.sweep import SensorFrame
 from workbench.stages.selection import Selection
 
 WINDOW = 1.0
