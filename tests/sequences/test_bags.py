@@ -150,6 +150,12 @@ def test_one_cloud_of_a_bag_is_the_first_unless_another_is_chosen(tmp_path, caps
     np.testing.assert_array_equal(wb.read(tmp_path / "3.ply").xyz, points(3))
 
 
+def test_a_batch_does_not_take_the_first_frame_for_the_whole_bag(tmp_path):
+    path, algorithm = recorded("bag", tmp_path / "a"), wb.DBSCAN(eps=1)
+    assert "is a recording" in str(wb.run_batch(algorithm, path, tmp_path / "out").failures)
+    assert not wb.run_batch(algorithm, path, tmp_path / "out", frame=2).failures
+
+
 def test_what_holds_no_clouds_says_what_it_holds(tmp_path):
     bag = Bag("db3")
     bag.add(0, "/velodyne_packets", bag.new("std_msgs/String", ""))
@@ -291,6 +297,13 @@ def test_poses_are_interpolated_in_a_world_that_does_not_jump(kind, add_pose, tm
     for frame, time in enumerate((0.01, 0.4, 0.99, 1.9)):
         np.testing.assert_allclose(sequence.pose(frame), robot(time) @ MOUNT, atol=1e-3)
     assert sequence.pose(4) is None
+
+
+def test_a_map_serves_where_the_robot_is_fixed_to_odom(tmp_path):
+    bag = driven("mcap", lambda bag, time: bag.transform(time, "map", "odom", robot(time)))
+    bag.transform(0, "odom", "base_link", np.eye(4), "/tf_static")
+    pose = wb.read_sequence(bag.write(tmp_path / "a")).pose(1)
+    np.testing.assert_allclose(pose, robot(0.4) @ MOUNT, atol=1e-4)
 
 
 def test_a_sensor_with_a_clock_of_its_own_is_placed_by_the_time_of_recording(tmp_path):

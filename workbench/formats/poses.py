@@ -9,9 +9,10 @@ import numpy as np
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
 from workbench.formats.common.files import failures_of
-from workbench.formats.common.lines import LineReader
+from workbench.formats.common.lines import Dialect, LineReader, is_comment
 
 _EARTH_RADIUS = 6378137.0
+_DATE = re.compile(r'(?m)^[ \t"]*(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d(?:[.,]\d+)?)')
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,7 @@ def interpolated(times: Floats, poses: Floats, wanted: Floats) -> Floats:
 def read_times(path: Path) -> Floats:
     """Seconds after the first line. Each line has a number, or a date and a time of day."""
     with failures_of("read", path):
-        if dates := re.findall(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d(?:[.,]\d+)?)", _text(path)):
+        if dates := _DATE.findall(_text(path)):
             try:
                 stamps = np.array(["T".join(d).replace(",", ".") for d in dates], "datetime64[ns]")
             except ValueError as error:
@@ -127,7 +128,7 @@ def read_calibration(path: Path) -> Calibration:
         def matrix(columns: int, *names: str) -> Floats | None:
             if (name := next((each for each in names if each in entries), None)) is None:
                 return None
-            if len(entries[name]) != 3 * columns:
+            if len(entries[name]) != 3 * columns or not np.isfinite(entries[name]).all():
                 raise WorkbenchError(f"its {name.capitalize()} should have {3 * columns} numbers")
             return homogeneous(entries[name].reshape(3, columns))
 
@@ -151,35 +152,33 @@ def _rigid(path: Path) -> Floats:
 def _entries(path: Path) -> dict[str, Floats]:
     """The numbers of each line that begins with a name, by that name in lower case."""
     lines = re.findall(r"(?m)^\W*([A-Za-z]\w*)[\s:=\"]*?[ \t:=,;](.*)", _text(path))
-    return {name.lower(): np.array(_numbers(rest.lstrip(" \t:=")) or []) for name, rest in lines}
+    return {name.lower(): np.array(_numbers(rest.lstrip(" \t:=")), float) for name, rest in lines}
 
 
 def _table(path: Path, widths: tuple[int, ...]) -> Floats:
     """Rows of equally many numbers. Comments, empty rows and titles above them are skipped."""
-    rows: list[list[float]] = []
+    rows: list[Floats] = []
     for number, line in enumerate(_text(path).splitlines(), 1):
-        values = _numbers(line.partition("#")[0], widths)
-        if values == [] or (values is None and not rows):
+        values = [] if is_comment(line) else _numbers(line, widths)
+        is_title = not rows and 2 * sum(isinstance(each, float) for each in values) < len(values)
+        if not values or (is_title and None in values):
             continue
         allowed = (len(rows[0]),) if rows else widths
-        if values is None or len(values) not in allowed or not np.isfinite(values).all():
+        if len(values) not in allowed or not np.isfinite(row := np.array(values, float)).all():
             wanted = " or ".join(map(str, allowed)) + (" number" if allowed == (1,) else " numbers")
             raise WorkbenchError(f"line {number:,} should have {wanted}")
-        rows.append(values)
+        rows.append(row)
     if not rows:
         raise WorkbenchError("it holds no rows of numbers")
     return np.array(rows)
 
 
-def _numbers(line: str, widths: tuple[int, ...] = (3, 9, 12)) -> list[float] | None:
-    """None if a cell is no number. Commas are decimal marks where that gives one of the widths."""
+def _numbers(line: str, widths: tuple[int, ...] = (3, 9, 12)) -> list[float | None]:
+    """None for a cell of text. Commas are decimal marks where that gives one of the widths."""
     cells = re.findall(r"[^\s;\"]+", line.strip().strip(","))
     if "." in line or len(cells) not in widths or any(each.endswith(",") for each in cells):
         cells = re.findall(r"[^\s;\",]+", line)
-    try:
-        return [float(each.replace(",", ".")) for each in cells]
-    except ValueError:
-        return None
+    return [Dialect().number(each.replace(",", ".")) for each in cells]
 
 
 def _text(path: Path) -> str:

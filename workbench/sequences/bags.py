@@ -66,7 +66,7 @@ class BagSequence(CloudSequence):
         if len(topic) <= len(self._probes) or not topic.is_compressed:
             return False
         gaps = np.diff(topic.times)
-        delays = [int(topic.times[index]) - topic.stamp(index) for index in self._probes]
+        delays = [int(topic.times[index]) - topic.stamp(index) for index in self._probes[::-1]]
         return bool(min(gaps.min(), np.median(gaps) / 2 - max(delays) + min(delays)) > 0)
 
     def _find_poses(self) -> SensorPoses | None:

@@ -26,7 +26,6 @@ from workbench.formats.poses import (
 )
 from workbench.sequences.sequence import USUAL_RATE, CloudSequence
 
-_FRAME_FOLDERS = ("velodyne", "velodyne_points/data", "data")
 _TIMES = ("times.txt", "timestamps.txt")
 _SIDE_FILE = re.compile(r"(?i)(times|timestamps\w*|poses|calib\w*)\.txt")
 _PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
@@ -54,6 +53,8 @@ class FolderSequence(CloudSequence):
         self._frames = Path(os.path.abspath(self.files[0].parent))  # noqa: PTH100 - Links stay.
         is_nested = self._frames.name in ("velodyne", "data")
         self._homes = [self._frames, *([self._frames.parent] if is_nested else [])]
+        texts = (each for home in self._homes[::-1] for each in home.glob("*.[tT][xX][tT]"))
+        self._texts = {each.name.lower(): each for each in texts if _SIDE_FILE.fullmatch(each.name)}
         clock = self._clock(stamps)
         self.times = clock - clock[0]
         self._poses = None
@@ -74,7 +75,7 @@ class FolderSequence(CloudSequence):
         return None if self._poses is None else self._poses[index].copy()
 
     def _beside(self, *names: str) -> Path | None:
-        return _existing(home / name for home in self._homes for name in names)
+        return next((self._texts[name] for name in names if name in self._texts), None)
 
     def _of_tracking(self, folder: str) -> list[Path]:
         """KITTI's tracking data has calib/0007.txt and oxts/0007.txt for velodyne/0007/."""
@@ -169,7 +170,9 @@ class FolderSequence(CloudSequence):
 
 def frame_files(folder: Path) -> tuple[list[Path], list[Path]]:
     """The files of the commonest format in natural order, and the other readable files."""
-    nested = (folder / name for name in _FRAME_FOLDERS)
+    nested = [folder / "velodyne", folder / "velodyne_points" / "data"]
+    if os.path.isfile(folder / "timestamps.txt"):
+        nested.append(folder / "data")
     frames = next((each for each in nested if os.path.isdir(each)), folder)
     with failures_of("read", folder):
         if frames.name == "velodyne" and (inner := sorted(frames.glob("[0-9]*/"))):

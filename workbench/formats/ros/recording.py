@@ -16,7 +16,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.work import Share, Work
 from workbench.formats.common.files import library_errors
 from workbench.formats.ros.paths import METADATA, files_of
-from workbench.formats.ros.storage import BagFile, Channel, open_bag_file
+from workbench.formats.ros.storage import BagFile, Channel, Data, open_bag_file
 
 TRANSFORMS = "tf2_msgs/msg/TFMessage"
 DAMAGED = "it is damaged"
@@ -131,12 +131,12 @@ class Topic:
             seconds, nanoseconds = struct.unpack_from(f"{order}II", head, 4)
         return int(seconds * 10**9 + nanoseconds)
 
-    def _serialised(self, index: int, limit: int | None = None) -> bytes:
+    def _serialised(self, index: int, limit: int | None = None) -> Data:
         file, chunk, offset = self._places[index].tolist()
         return self._recording.files[int(file)].message(chunk, offset, limit)
 
-    def _is_packed(self, data: bytes) -> bool:
-        return self.channel.encoding == "cdr" and data.startswith(_ZSTD)
+    def _is_packed(self, data: Data) -> bool:
+        return self.channel.encoding == "cdr" and data[:4] == _ZSTD
 
 
 def _keys_of(channel: Channel, file: BagFile) -> list[int]:

@@ -2,17 +2,19 @@
 
 `rosbags` decodes and decompresses. The index is made here, because its readers only stream: they
 cannot go to the nth message, list an MCAP's times without unpacking it, or open a cut-off file.
-No file stays open, so any thread may read.
+Any thread may read a message.
 """
 
 import io
 import os
 import sqlite3
 import struct
+import threading
+import weakref
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -23,6 +25,7 @@ from workbench.core.arrays import AnyArray
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Work
 
+Data = bytes | memoryview
 ENTRY = np.dtype([(name, np.int64) for name in ("channel", "time", "chunk", "offset")])
 """A message's channel, the nanosecond at which it was recorded, and its place in the file."""
 
@@ -46,7 +49,7 @@ class BagFile(ABC):
         self.is_cut_off = self.is_compressed = False
 
     @abstractmethod
-    def message(self, chunk: int, offset: int, limit: int | None = None) -> bytes:
+    def message(self, chunk: int, offset: int, limit: int | None = None) -> Data:
         """A serialised message, or only its first `limit` bytes."""
 
 
@@ -89,7 +92,7 @@ class ChunkedFile(BagFile):
         self._indexes, self._index_rows = array("q"), bytearray()
         self._seen = array("q")
         self._is_finished = False
-        self._unpacked = lru_cache(maxsize=3)(partial(_unpack, self.path))
+        self._unpacked = lru_cache(maxsize=1)(partial(_unpack, self.path))
         with path.open("rb") as file:
             file.seek(len(self.magic))
             self.is_cut_off = not (self._walk(file, 0, self._size, 0) and self._is_finished)
@@ -121,13 +124,16 @@ class ChunkedFile(BagFile):
     def _enter_message(self, file: BinaryIO) -> int:
         """Go from a message's record to its data, and return the data's size."""
 
-    def message(self, chunk: int, offset: int, limit: int | None = None) -> bytes:
+    def message(self, chunk: int, offset: int, limit: int | None = None) -> Data:
         with self._opened(chunk) as (file, start, end):
             file.seek(start + offset)
             size = self._enter_message(file)
             if not 0 <= size <= end - file.tell():
                 raise WorkbenchError("its index is damaged")
-            return file.read(size if limit is None else min(size, limit))
+            size = size if limit is None else min(size, limit)
+            if isinstance(file, io.BytesIO):  # Neither call copies the chunk.
+                return memoryview(file.getvalue())[file.tell() : file.tell() + size]
+            return file.read(size)
 
     def _walk(self, file: BinaryIO, start: int, end: int, chunk: int) -> bool:
         """Visit the records up to `end`. False if the last one is broken."""
@@ -318,38 +324,33 @@ class SqliteFile(BagFile):
         page_size = 1 << 16 if page_size == 1 else page_size
         # A recorder that was killed leaves its last messages in a write-ahead log.
         has_log = os.path.exists(log := f"{path}-wal") and Path(log).stat().st_size > 0
-        self._uri = f"{self.path.as_uri()}?{'mode=ro' if has_log else 'immutable=1'}"
+        uri = f"{self.path.as_uri()}?{'mode=ro' if has_log else 'immutable=1'}"
+        self._database = database = sqlite3.connect(uri, uri=True, check_same_thread=False)
+        self._lock = threading.Lock()
+        weakref.finalize(self, database.close)
         self.is_cut_off = not has_log and path.stat().st_size < pages * page_size
+        if self.is_cut_off:  # Otherwise SQLite refuses a file that is shorter than it declares.
+            database.execute("PRAGMA writable_schema = ON")
         found = array("q")
-        with closing(self._connect()) as database:
-            tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
-            if not tables >= {"topics", "messages"}:
-                raise WorkbenchError("it is an SQLite database, but no ROS bag")
-            query = "SELECT id, name, type, serialization_format FROM topics"
-            self.channels = {key: Channel(*rest) for key, *rest in database.execute(query)}
-            rows = database.execute("SELECT topic_id, timestamp, 0, id FROM messages ORDER BY id")
-            try:
-                for row in rows:
-                    work.check()
-                    found.extend(array("q", row))
-            except (sqlite3.DatabaseError, TypeError):
-                self.is_cut_off = True
+        tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+        if not tables >= {"topics", "messages"}:
+            raise WorkbenchError("it is an SQLite database, but no ROS bag")
+        query = "SELECT id, name, type, serialization_format FROM topics"
+        self.channels = {key: Channel(*rest) for key, *rest in database.execute(query)}
+        rows = database.execute("SELECT topic_id, timestamp, 0, id FROM messages ORDER BY id")
+        try:
+            for row in rows:
+                work.check()
+                found.extend(array("q", row))
+        except (sqlite3.DatabaseError, TypeError):
+            self.is_cut_off = True
         self.entries = np.frombuffer(found, ENTRY)
         if self.is_cut_off:
             self._drop_broken_messages()
 
-    def message(self, chunk: int, offset: int, limit: int | None = None) -> bytes:
-        with (
-            closing(self._connect()) as database,
-            database.blobopen("messages", "data", offset, readonly=True) as blob,
-        ):
+    def message(self, chunk: int, offset: int, limit: int | None = None) -> Data:
+        with self._lock, self._database.blobopen("messages", "data", offset, readonly=True) as blob:
             return blob.read(-1 if limit is None else limit)
-
-    def _connect(self) -> sqlite3.Connection:
-        database = sqlite3.connect(self._uri, uri=True)
-        if self.is_cut_off:  # Otherwise SQLite refuses a file that is shorter than it declares.
-            database.execute("PRAGMA writable_schema = ON")
-        return database
 
     def _drop_broken_messages(self) -> None:
         """SQLite fills a cut-off page with zeros, so the last message that it gives goes too."""

@@ -17,9 +17,11 @@ _SECOND = 10**9
 _REACH = 3
 """The seconds that are searched on either side of a frame."""
 _LONGEST_EXTRAPOLATION = 0.25
-_SMOOTH_WORLD = re.compile(r"(?i)odom")
-"""By REP 105, poses in odom never jump. Those in a map do, when the robot finds itself again."""
-_WORLD = re.compile(r"(?i)odom|map|world|earth|global|camera_init|(^|[/_])(utm|enu|ned)$")
+_MOST_STATIC = 200
+"""Converters repeat the static transforms for every frame, so only this many are read."""
+_WORLD = re.compile(
+    r"(?i)(^|[/_])(odom|odometry|map|world|earth|global|utm|camera_init)(_frame|_combined)?$"
+)
 
 _Link = tuple[str, str]
 """A child frame and its parent."""
@@ -35,7 +37,7 @@ class Links:
         self.second = lru_cache(maxsize=4 * _REACH)(self._second)
 
     def names(self, recorded: int) -> list[_Link]:
-        return [link for second in _seconds(recorded, _REACH) for link in self.second(second)]
+        return [link for second in _seconds(recorded, 1) for link in self.second(second)]
 
     def at(self, link: _Link, stamp: int, recorded: int, may_rest: bool) -> Floats | None:
         """The transform at a frame's stamp. A link that `may_rest` can be published rarely."""
@@ -77,7 +79,7 @@ class SensorPoses:
         self._static = {
             link: pose_matrices(np.array(sample[1:]))
             for topic in static
-            for link, sample in _samples(topic, range(len(topic)))
+            for link, sample in _samples(topic, range(min(len(topic), _MOST_STATIC)))
         }
         self._tf = Links(each for each in topics.values() if each not in static)
         self._parents = dict([*self._static, *(n for t in probes for n in self._tf.names(t))])
@@ -85,23 +87,24 @@ class SensorPoses:
         self._down: list[_Link] = []
 
         sensor = sensor.lstrip("/")
-        frames = self._ancestry(sensor)
-        worlds = [*filter(_SMOOTH_WORLD.search, frames), *filter(_WORLD.search, frames)]
-        self.world = worlds[0] if worlds else ""
+        # The nearest world is taken. By REP 105 that is odom, in which poses never jump.
+        paths = {f: self._path(sensor, f) for f in self._ancestry(sensor) if _WORLD.search(f)}
+        moving = [f for f, path in paths.items() if not path or set(path) - self._static.keys()]
+        self.world = moving[0] if moving else ""
         """The fixed frame, or empty if there is none."""
-        self._up = self._path(sensor, self.world) if worlds else []
-        self.is_in_world = self.world == sensor != ""
+        self._up = paths.get(self.world, [])
+        self.is_in_world = sensor in paths
         """Whether the clouds are in the fixed frame already."""
         self.unlinked = ""
         """The frame of an odometry that tf does not link to the sensor."""
-        if not self.is_in_world and all(link in self._static for link in self._up):
-            self.world = ""
+        if not self.world:
             self._use_odometry(recording, sensor)
 
     def at(self, stamp: int, recorded: int) -> Floats | None:
         if not self.world:
             return None
-        last = self._up[-1] if self._up and not self._odometry else None
+        moving = [link for link in self._up if link not in self._static]
+        last = moving[-1] if moving and not self._odometry else None
         up, down = (
             [
                 self._static[link]
