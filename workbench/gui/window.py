@@ -47,16 +47,17 @@ class MainWindow(QMainWindow):
         super().__init__()
         self._settings = settings
         self.space = space = Workspace(self, settings)
-        self.welcome = Welcome(space.open_actions.open_files)
+        self.welcome = Welcome(
+            space.open_actions.open_files, space.grid_actions.samples, space.sketch_actions.new
+        )
         self.welcome.sample_chosen.connect(lambda path: self.open([path]))
         self._compiler = QProcess(self)
         self._compiler.stateChanged.connect(self._note_compiler)
         self._lay_out()
         fill_menus(self, space, self.docks.commands)
         space.controller.cloud_changed.connect(self._show_cloud)
-        space.project_actions.changed.connect(
-            lambda: self.setWindowModified(space.controller.history.unsaved is not None)
-        )
+        space.project_actions.changed.connect(self._show_unsaved)
+        space.sketch_actions.changed.connect(self._show_unsaved)
         self.setAcceptDrops(True)
         geometry = settings.value("geometry")
         if not (isinstance(geometry, QByteArray) and self.restoreGeometry(geometry)):
@@ -81,7 +82,7 @@ class MainWindow(QMainWindow):
             part.grab()  # Styles, fonts and icons load at the first painting.
         self.space.controller.warm_up()
         if not warm_up.is_warm():
-            self._compiler.start(sys.executable, ["-P", "-m", warm_up.__name__])
+            self._compiler.start(sys.executable, ["-P", "-m", "workbench.compiling.processes"])
 
     def wait_until_closed(self) -> Result | None:
         """For a script. Gives the clusters that were on show at the end."""
@@ -120,8 +121,10 @@ class MainWindow(QMainWindow):
         if space.writer.is_busy:
             space.writer.when_idle(self._close_soon)
             event.ignore()
-        elif space.project_actions.unsaved() and space.controller.document.files:
-            space.project_actions.before_leaving(self._close_soon)
+        elif space.sketch_actions.is_unsaved or (
+            space.project_actions.unsaved() and space.controller.document.files
+        ):
+            space.sketch_actions.before_leaving(self._close_soon)
             event.ignore()
         else:
             self._settings.setValue("geometry", self.saveGeometry())
@@ -139,7 +142,8 @@ class MainWindow(QMainWindow):
         space, stage, middle, self._pages = self.space, QWidget(), QWidget(), QStackedWidget()
         rows = column(stage, 0)
         rows.addWidget(space.views, 1)
-        rows.addWidget(space.timeline)
+        rows.addWidget(space.steps)
+        rows.addWidget(space.frames)
         self._pages.addWidget(self.welcome)
         self._pages.addWidget(stage)
         # The banner lies over the view, which would jump if it had to make room.
@@ -163,6 +167,12 @@ class MainWindow(QMainWindow):
         self.setWindowTitle(f"{self.space.controller.document.name.replace('[*]', '[*][*]')}[*]")
         # Filling the panels and laying them out would together stall the window.
         QTimer.singleShot(1, self, self._leave_welcome)
+
+    def _show_unsaved(self) -> None:
+        space = self.space
+        self.setWindowModified(
+            bool(space.controller.history.unsaved) or space.sketch_actions.is_unsaved
+        )
 
     def _leave_welcome(self) -> None:
         if self._pages.currentWidget() is not self.welcome:
