@@ -6,10 +6,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 from weakref import WeakMethod
 
+import numpy as np
+
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices
 from workbench.core.work import Work
 from workbench.document.document import Document, Edits, ready_to_show
-from workbench.document.drawing import Drawing, draw_step, draw_trace, with_overlay
+from workbench.document.drawing import Drawing, colored_lines, draw_step, positions_of, with_overlay
 from workbench.document.job import Job, Status
 from workbench.pipeline.hints import hint
 from workbench.pipeline.recipe import Recipe
@@ -100,7 +102,8 @@ class Run:
         self.document, self.recipe, self.edits = document, recipe, edits
         self.history = StepHistory()
         self._detail: Detail | None = None
-        self._has_detail = False
+        self._has_detail = self.has_centers = False
+        """Whether any step so far has finer steps, and whether any has centres."""
         self.scales: Scales | None = None
         """They are set before the first step."""
         self.job = Job(self._execute, "Clustering")
@@ -131,13 +134,30 @@ class Run:
     def show_detail(self, detail: Detail, position: int) -> int:
         """Make `detail` the steps to show, and give the new place of the step at `position`."""
         self._detail, entries = detail, self.history.entries
+        for _, step in detail.entries:
+            self._note(step)
         if position == len(entries) - 1:
             return len(detail.entries) - 1
         return bisect_left(detail.origins, entries[position].number)
 
+    def swatches(self, id_count: int) -> Indices:
+        return self._coloring.spare(id_count)
+
+    def lines(self, step: RunStep, row: int | None, work: Work) -> tuple[Floats, Bytes]:
+        """The step's segments in its features, with those for a picked row, and their colours."""
+        own = colored_lines(step, self._coloring, step.step.lines and step.step.lines())
+        trace = self._trace(step, row, work)
+        return np.vstack([own[0], trace[0]]), np.vstack([own[1], trace[1]])
+
     def trace(self, step: RunStep, row: int, work: Work) -> tuple[Floats, Bytes]:
-        """The segments that the step draws for a picked row, and their colours."""
-        return draw_trace(step, self._coloring, row, work)
+        """The segments that the step draws over the scan for a picked row, and their colours."""
+        segments, colors = self._trace(step, row if step.space.position_axes else None, work)
+        return positions_of(step, segments), colors
+
+    def _trace(self, step: RunStep, row: int | None, work: Work) -> tuple[Floats, Bytes]:
+        trace, point = step.step.trace, None if row is None else step.point_of(row)
+        lines = trace(point, work) if trace and point is not None else None
+        return colored_lines(step, self._coloring, lines)
 
     def differs_in_numbers_from(self, other: "Run | None") -> bool:
         """Whether only numbers differ: not the cloud, the stages, the features or the algorithm."""
@@ -145,6 +165,10 @@ class Run:
 
     def drawing(self, step: RunStep, rows: Indices | None, work: Work) -> Drawing:
         return draw_step(step, self._coloring, rows, work)
+
+    def _note(self, step: RunStep) -> None:
+        self._has_detail |= step.step.detail is not None
+        self.has_centers |= step.step.centers is not None or step.step.embedding is not None
 
     def _outline(self) -> tuple[object, ...]:
         recipe = self.recipe
@@ -157,7 +181,7 @@ class Run:
         self.scales = scales_of(document, self.recipe, work)
         for step in document.pipeline.steps(self.recipe, work):
             self.history.append(step)
-            self._has_detail |= step.step.detail is not None
+            self._note(step)
         result = step.evaluate(work)
         seconds, advice = time.perf_counter() - started, hint(result)
 
