@@ -146,6 +146,8 @@ def test_one_cloud_of_a_bag_is_the_first_unless_another_is_chosen(tmp_path, caps
     said = capsys.readouterr()
     assert "/points, frame 0 (8 in all)" in said.out
     assert "--frame chooses another" in said.err
+    assert run(["cluster", "dbscan", str(path), "--eps", "1"], "", pytest.fail) == 0
+    assert "first of 8 frames" in capsys.readouterr().err
     assert run(["convert", str(path), f"{tmp_path}/3.ply", "--frame", "3"], "", pytest.fail) == 0
     np.testing.assert_array_equal(wb.read(tmp_path / "3.ply").xyz, points(3))
 

@@ -23,6 +23,7 @@ from workbench.formats.ros import paths as bags
 from workbench.formats.table import Reader, readable_suffixes, reader_for
 
 _SIDE_FILES = (".npy", ".npz")
+_SEQUENCE_TEXT = re.compile(r"(?i)(times|timestamps\w*|poses|calib(_\w+)?)\.txt")
 
 
 def read(path: Paths, work: Work | None = None, **options: Any) -> PointCloud:
@@ -53,7 +54,8 @@ def read(path: Paths, work: Work | None = None, **options: Any) -> PointCloud:
 def list_folder(folder: AnyPath) -> list[Path]:
     """The files in a folder that have a readable suffix, in natural order: 2 comes before 10.
 
-    Bags are left out, since each holds many clouds.
+    Bags are left out, since each holds many clouds. So are a sequence's times, poses and
+    calibration.
     """
 
     def natural(path: Path) -> tuple[list[int | str], str]:
@@ -64,6 +66,7 @@ def list_folder(folder: AnyPath) -> list[Path]:
         visible = (each for each in Path(folder).iterdir() if not each.name.startswith("."))
         readable = set(readable_suffixes()) - set(bags.SUFFIXES)
         paths = [each for each in visible if each.suffix.lower() in readable and each.is_file()]
+        paths = [each for each in paths if not _SEQUENCE_TEXT.fullmatch(each.name)]
         stems = {each.stem for each in paths if each.suffix.lower() not in _SIDE_FILES}
         paths = [p for p in paths if not (_is_side_file(p, stems) or is_cluster_table(p))]
         if not paths and (inner := bags.files_of(Path(folder))):

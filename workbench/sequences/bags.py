@@ -7,6 +7,7 @@ import numpy as np
 from workbench.core.arrays import Floats, Keys
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
+from workbench.core.setup.model import ScanKind
 from workbench.core.work import Work
 from workbench.formats import ReadOptions
 from workbench.formats.common.files import failures_of
@@ -18,7 +19,7 @@ from workbench.sequences.sequence import USUAL_RATE, CloudSequence
 
 class BagSequence(CloudSequence):
     def __init__(self, path: Path, options: ReadOptions, work: Work) -> None:
-        self.path = path
+        self.path, self._stated = path, options.setup_values()
         with failures_of("read", path):
             self._recording = Recording(path, work)
             self._topic = cloud_topic(self._recording, options.topic)
@@ -33,7 +34,10 @@ class BagSequence(CloudSequence):
     def read(self, index: int, work: Work) -> PointCloud:
         with failures_of("read", self.path):
             cloud = read_frame(self._recording, self._topic, index, work)
-            return cloud.with_setup(**self.options.setup_values())
+            # A camera's own frame needs no search for a place on the earth or for moved zeros.
+            if cloud.source.kind is ScanKind.DEPTH_VIEW and not any(self._stated.values()):
+                return cloud
+            return cloud.with_setup(**self._stated)
 
     def pose(self, index: int) -> Floats | None:
         with failures_of("read", self.path):

@@ -27,7 +27,6 @@ from workbench.formats.poses import (
 from workbench.sequences.sequence import USUAL_RATE, CloudSequence
 
 _TIMES = ("times.txt", "timestamps.txt")
-_SIDE_FILE = re.compile(r"(?i)(times|timestamps\w*|poses|calib\w*)\.txt")
 _PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 _DATE = re.compile(
     r"(?<!\d)(20\d\d)-?(\d\d)-?(\d\d)[-_T ]?(\d\d)[-_:.]?(\d\d)[-_:.]?(\d\d)[-_.]?(\d*)"
@@ -54,7 +53,7 @@ class FolderSequence(CloudSequence):
         is_nested = self._frames.name in ("velodyne", "data")
         self._homes = [self._frames, *([self._frames.parent] if is_nested else [])]
         texts = (each for home in self._homes[::-1] for each in home.glob("*.[tT][xX][tT]"))
-        self._texts = {each.name.lower(): each for each in texts if _SIDE_FILE.fullmatch(each.name)}
+        self._texts = {each.name.lower(): each for each in texts}
         clock = self._clock(stamps)
         self.times = clock - clock[0]
         self._poses = None
@@ -177,11 +176,8 @@ def frame_files(folder: Path) -> tuple[list[Path], list[Path]]:
     with failures_of("read", folder):
         if frames.name == "velodyne" and (inner := sorted(frames.glob("[0-9]*/"))):
             raise WorkbenchError(f"it holds several sequences; open one, such as {inner[0]}")
-    files = [each for each in formats.list_folder(frames) if not _SIDE_FILE.fullmatch(each.name)]
+    files = formats.list_folder(frames)
     counts = Counter(each.suffix.lower() for each in files)
-    with failures_of("read", folder):
-        if not counts:
-            raise WorkbenchError("the folder holds no point cloud files")
 
     # Pictures and texts beside as many clouds are their camera images and labels.
     def rank(suffix: str) -> tuple[bool, bool, int]:
