@@ -44,10 +44,11 @@ CAR = block((0, 4.4), (0, 1.8), (0.2, 1.5), 1000)
 
 def test_outlines_are_the_extremes_along_each_direction():
     values, groups = CAR, np.arange(1000, dtype=np.int32) % 5 - 1
-    for group, outline in enumerate(hulls_of(values, groups, 4, np.inf, Work())):
+    for group, outline in enumerate(hulls_of(values, values[:, 2] + 1, groups, 4, Work())):
         inside = values[groups == group]
         assert np.allclose(outline[:TOP], (inside[:, :2] @ DIRECTIONS).max(axis=0))
-        assert outline[TOP:].tolist() == [inside[:, 2].max(), -inside[:, 2].min(), 200]
+        low, high = inside[:, 2].min(), inside[:, 2].max()
+        assert outline[TOP:].tolist() == [high + 1, -(low + 1), high, 200]
         assert outline[SIZE] == len(inside)
 
 
@@ -81,8 +82,8 @@ def test_close_neighbours_stay_apart():
 
 
 def test_a_fragment_between_two_cars_joins_the_nearer():
-    bit = block((4.85, 4.9), (0.5, 0.6), (0.5, 0.6), 5)
-    assert joined([CAR, bit, CAR + np.array([5.1, 0, 0])]) == [0, 2, 2]
+    bit = block((4.7, 4.75), (0.5, 0.6), (0.5, 0.6), 5)
+    assert joined([CAR, bit, CAR + np.array([4.9, 0, 0])]) == [0, 2, 2]
 
 
 @pytest.mark.parametrize("heading", [0, 0.7, 2.0])
