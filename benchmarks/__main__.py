@@ -34,6 +34,7 @@ SUITES = (
     "picture",
     "driving",
     "files",
+    "bags",
     "gis",
     "batch",
     "tiled",

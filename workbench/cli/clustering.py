@@ -18,7 +18,7 @@ from workbench.core.labels import named_counts
 from workbench.core.parameters import ParameterError
 from workbench.core.setup.model import SetupOptions
 from workbench.core.wording import counted, duration
-from workbench.formats import ReadOptions, WriteOptions
+from workbench.formats import ReadOptions, WriteOptions, is_recording
 from workbench.formats.geotiff import check_raster_path
 from workbench.formats.options import RasterOptions
 from workbench.formats.reports import check_table_path
@@ -59,7 +59,7 @@ def _apply(recipe: Recipe, arguments: Namespace) -> int:
         return _apply_to_batch(recipe, arguments)
     _refuse(arguments, "needs --tiled or a folder as the output", "scheduler")
     _refuse(arguments, "needs a folder as the output", "format")
-    if any(path.is_dir() for path in arguments.files):
+    if any(path.is_dir() and not is_recording(path) for path in arguments.files):
         arguments.files = listed(arguments.files)
     arguments.output = arguments.output and Path(arguments.output)
     _apply_in_memory(recipe, arguments)

@@ -132,7 +132,8 @@ def frame_on_the_earth(frame: Frame, unit: str, crs: str, sample: Floats) -> Fra
         frame = replace(frame, latitude_first=True)
     if frame.origin is not None:
         return frame.centered(sample)
-    if len(points := _real(sample)) == 0:
+    is_local = unit == "m" and not crs and not (np.abs(sample) > 1e6).any()
+    if is_local or len(points := _real(sample)) == 0:
         return frame
     size = METRES_IN.get(unit, 1.0)
     metric = frame if frame != Frame() else Frame(size, size)

@@ -179,6 +179,8 @@ def _error_line(file: Path, failure: BaseException) -> str:
 def _process(settings: BatchSettings, file: Path, scratch: Path, work: Work) -> Processed:
     began = time.perf_counter()
     cloud = formats.read(file, work, **dict(settings.reading))
+    if cloud.source.notice and settings.reading.frame is None:
+        raise WorkbenchError(f"{file.name} is a recording; use workbench track, or give --frame")
     result = Pipeline(cloud).result(settings.recipe, work)
     drafts = engine.new_folder(scratch)
     path = drafts / (file.stem + settings.suffix)

@@ -151,7 +151,11 @@ def find_no_return_positions(sample: Floats) -> tuple[Vector, ...]:
     if len(sample) < _MIN_SAMPLE:
         return ()
     sample = sample.compress(finite_rows(sample), axis=0)
-    _, firsts, copies = np.unique(sample @ [1, np.e, np.pi], return_index=True, return_counts=True)
+    keys = sample @ [1, np.e, np.pi]
+    ordered = np.sort(keys[keys != 0])
+    if not (ordered[2:] == ordered[:-2]).any():  # The usual case, which this makes quick.
+        return ()
+    _, firsts, copies = np.unique(keys, return_index=True, return_counts=True)
     shared, others = sample[firsts[copies > 2]], sample[firsts[copies <= 2]]
     is_crowd = copies[copies > 2].sum() >= len(sample) / _CROWD
     # Where values are coarse, as on a grid, pairs are more common than larger groups.

@@ -101,7 +101,7 @@ class CloudBuilder:
         sizes = (dtype.itemsize for name, dtype in others.items() if name not in ready)
         require_memory(count, count * (_POSITION_AND_COLOR_BYTES + sum(sizes)))
 
-        self._xyz = np.zeros((count, 3))
+        self._xyz = np.empty((count, 3)) if len(axes) == 3 else np.zeros((count, 3))
         self._targets = named(axes, self._xyz[:, : len(axes)])
         self._colors: Bytes | None = None
         if self._packed or {types[name] for name in self._channels} == {np.dtype(np.uint8)}:

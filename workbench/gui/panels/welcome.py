@@ -128,7 +128,7 @@ def _drop_zone(open_action: QAction) -> QFrame:
     logo.setPixmap(icon("app").pixmap(48, 48))
     button = styled(QPushButton("Open a file…"), "primary")
     button.clicked.connect(open_action.trigger)
-    kinds = "PLY, PCD, LAS, LAZ, E57, KITTI sweeps, text, meshes, pictures, or a folder of them"
+    kinds = "PLY, PCD, LAS, LAZ, E57, KITTI sweeps, ROS bags, text, meshes, pictures, or a folder"
     rows = QVBoxLayout(zone)
     rows.setContentsMargins(20, 18, 20, 20)
     rows.setSpacing(8)
