@@ -86,6 +86,8 @@ __all__ = [
     "run_batch",
     "run_tiled",
     "save_recipe",
+    "score_boxes",
+    "score_tracks",
     "show",
     "steps",
     "track",

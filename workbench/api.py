@@ -30,6 +30,7 @@ from workbench.segmentation.model import Segmentation
 if TYPE_CHECKING:  # Grids, batches and tiles load when they are first used.
     from workbench.comparison.columns import Settings
     from workbench.comparison.grid import Comparison
+    from workbench.pipeline.truth import ObjectScore
     from workbench.scale.batch import BatchReport
     from workbench.scale.tiled import TiledReport
     from workbench.sequences.exporting import TrackReport
@@ -214,11 +215,11 @@ def write_tracks(
     return export_tracks(
         sequence,
         track_frames(sequence, _as_recipe(recipe), Tracking(**tracking), work),
-        Path(folder) if folder else None,
+        _path(folder),
         TrackExport(**options),
         work,
-        table=Path(table) if table else None,
-        calibration=Path(calibration) if calibration else None,
+        table=_path(table),
+        calibration=_path(calibration),
         writing=formats.WriteOptions(**writing),
         force=force,
     )
@@ -235,9 +236,48 @@ def write_boxes(
     from workbench.formats.boxes import BoxOptions
     from workbench.pipeline.box_files import export_boxes
 
-    export_boxes(
-        Path(path), result, Path(calibration) if calibration else None, BoxOptions(**options)
+    export_boxes(Path(path), result, _path(calibration), BoxOptions(**options))
+
+
+def score_boxes(
+    result: Result, truth: AnyPath, calibration: AnyPath | None = None, **options: Any
+) -> "ObjectScore":
+    """Score a sweep against labelled boxes in OpenPCDet's form or KITTI's.
+
+    KITTI's need a `calibration` file, unless it lies where KITTI has it, and perhaps `image_size`.
+
+        wb.score_boxes(result, "label_2/000008.txt").detection.f1
+    """
+    from workbench.formats.boxes import BoxOptions
+    from workbench.pipeline.truth import BoxTruth, score_sweep
+
+    return score_sweep(result, BoxTruth(Path(truth), _path(calibration), BoxOptions(**options)))
+
+
+def score_tracks(
+    sequence: "CloudSequence",
+    results: Iterable[Result],
+    truth: AnyPath,
+    calibration: AnyPath | None = None,
+    **options: Any,
+) -> "ObjectScore":
+    """Score a result for each frame against a field, tracking labels, or a folder of boxes.
+
+    Where the truth has tracks, the score has their `association` too.
+
+        wb.score_tracks(sequence, wb.track(sequence, "driving"), "label_02/0000.txt")
+    """
+    from workbench.formats.boxes import BoxOptions
+    from workbench.sequences.scoring import SequenceScorer
+
+    given = truth if isinstance(truth, str) else Path(truth)
+    return SequenceScorer(sequence, given, _path(calibration), BoxOptions(**options)).of_all(
+        results
     )
+
+
+def _path(given: AnyPath | None) -> Path | None:
+    return Path(given) if given else None
 
 
 def steps(

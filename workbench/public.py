@@ -8,6 +8,8 @@ from workbench.api import (
     run,
     run_batch,
     run_tiled,
+    score_boxes,
+    score_tracks,
     steps,
     track,
     write,

@@ -8,7 +8,6 @@ from workbench.analysis.scores import (
     SILHOUETTE_SAMPLE,
     disagreements,
     score,
-    true_labels,
 )
 from workbench.analysis.table import ClusterTable
 from workbench.core.arrays import Labels
@@ -39,10 +38,9 @@ def report(result: Result, truth: str, pinned: Labels | None, work: Work) -> Clu
 
 
 def _quality(result: Result, truth: str) -> str:
-    cloud, labels = result.cloud, result.labels
     if truth:
         try:
-            return f"{score(true_labels(cloud.field(truth), truth), labels)}."
+            return f"{result.score(truth)}."
         except WorkbenchError as error:
             return f"There is no score: {error}."
     value, clustered = result.silhouette, result.sizes.sum()

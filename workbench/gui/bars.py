@@ -41,6 +41,7 @@ def fill_menus(window: QMainWindow, space: Workspace, panels: Sequence[QAction])
     )
     file.addSeparator()
     space.export_actions.fill_menu(file)
+    file.insertAction(space.export_actions.options, space.box_actions.export)
     _add_groups(file, [action(window, "&Quit", window.close, "Ctrl+Q")])
     _add_groups(
         edit,
@@ -77,7 +78,7 @@ def fill_menus(window: QMainWindow, space: Workspace, panels: Sequence[QAction])
         [*space.frames.commands, space.frames.steps, space.track_actions.options],
         space.timeline.commands,
         [comparison.pin, comparison.original, comparison.differences, comparison.end],
-        [space.grid_actions.compare],
+        [space.grid_actions.compare, space.box_actions.score],
     )
     _add_groups(
         about,

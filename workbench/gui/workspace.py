@@ -17,6 +17,7 @@ from workbench.gui.background.player import Player
 from workbench.gui.background.writer import BackgroundWriter
 from workbench.gui.canvas import Canvas
 from workbench.gui.commands.batches import BatchActions
+from workbench.gui.commands.box_files import BoxActions
 from workbench.gui.commands.classes import ClassActions
 from workbench.gui.commands.clipping import ClipActions
 from workbench.gui.commands.comparison import ComparisonActions
@@ -79,6 +80,9 @@ class Workspace(QObject):
         self.export_actions = ExportActions(
             controller, window, self.writer, self.recorder, lambda: self.open_actions.usual_folder
         )
+        self.box_actions = BoxActions(
+            controller, window, self.writer, self.banner, lambda: self.open_actions.usual_folder
+        )
         self.recipe_actions, self.picking = (
             RecipeActions(controller, canvas, self.banner),
             Picking(controller, canvas),
@@ -121,6 +125,7 @@ class Workspace(QObject):
                 controller.worker,
                 self.writer.worker,
                 self.batch_actions.batch.worker,
+                self.box_actions.scoring.worker,
                 self.player.tracker,
             ],
             self.setup_actions.edit,

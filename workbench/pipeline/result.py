@@ -12,7 +12,14 @@ from workbench.analysis.boxes import up_direction
 from workbench.analysis.heights import interpolated_heights
 from workbench.analysis.map_plane import MapPlane
 from workbench.analysis.rasters import Raster, Surface, SurfacePoints
-from workbench.analysis.scores import Score, mean_silhouette, sample_rows, score, true_labels
+from workbench.analysis.scores import (
+    Score,
+    claimed_labels,
+    mean_silhouette,
+    sample_rows,
+    score,
+    true_labels,
+)
 from workbench.analysis.table import ClusterTable
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels
@@ -260,7 +267,9 @@ class Result:
     def score(self, truth: str | ArrayLike) -> Score:
         """Against the true labels in a field of the cloud, or in an array."""
         name, values = (truth, self.cloud.field(truth)) if isinstance(truth, str) else ("", truth)
-        found = score(true_labels(np.asarray(values), name), self.labels)
+        found = score(
+            true_labels(np.asarray(values), name), self.labels, claimed_labels(self._clusters)
+        )
         if np.isnan(found.adjusted_rand_index):
             raise WorkbenchError("none of the points that were clustered has a true label")
         return found
