@@ -9,7 +9,10 @@ from PySide6.QtWidgets import QApplication
 
 import workbench as wb
 from tests.bags import Bag
-from tests.drives import drive, save_drive
+from tests.drives import Mover, drive, save_drive
+from workbench.core.work import Work
+from workbench.document.frames import FrameDocument
+from workbench.document.reading import Request, load
 from workbench.document.tracks import TrackRun
 from workbench.segmentation.colors import CLUSTER_COLORS
 
@@ -179,6 +182,37 @@ def test_a_bag_with_two_topics_asks_which(user, frames, tmp_path):
     dialog.accept()
     assert len(user.current.cloud) == 2000
     assert user.controller.document.options.topic == "/rear"
+
+
+def test_sweeps_without_poses_are_a_drive_only_if_they_show_one_place(frames, tmp_path):
+    def opens_as_recording(name, clouds):
+        folder = save_drive(tmp_path / name, clouds)
+        return isinstance(load(Request([folder]), Work()).document, FrameDocument)
+
+    elsewhere = drive(1, [Mover(x, 3 * x % 17 - 25, (1, 1, 0, 2)) for x in range(-20, 20, 4)])[0]
+    assert opens_as_recording("drive", frames[0][:2])
+    assert not opens_as_recording("places", [frames[0][0], *elsewhere])
+
+
+def test_empty_frames_are_played_and_the_first_with_points_opens(user, frames, tmp_path):
+    bag = Bag("mcap")
+    for number, cloud in enumerate(frames[0][:4]):
+        bag.cloud(number / 10, cloud.xyz[: len(cloud) * (number % 2)], "/points")
+    user.drop(bag.write(tmp_path / "gaps"))
+    assert user.controller.frame.number == 1
+    user.press(Key.Key_B)
+    for key, is_empty in (Key.Key_Period, True), (Key.Key_Home, True), (Key.Key_Space, False):
+        user.press(key)
+        assert (user.current.cluster_count == 0) == is_empty
+        assert not user.space.banner.shows_failure
+
+
+def test_the_copied_python_tracks_the_recording(driver, capsys):
+    driver.space.batch_actions.copy_python.trigger()
+    exec(QApplication.clipboard().text(), {})
+    assert capsys.readouterr().out.splitlines()[0] == str(driver.current)
+    driver.space.batch_actions.copy_command.trigger()
+    assert QApplication.clipboard().text().startswith("workbench track driving ")
 
 
 def test_numbered_scans_that_are_no_sweeps_stay_separate_unless_asked(user, tmp_path):

@@ -4,20 +4,32 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench import formats
 from workbench.analysis.table import ClusterTable
 from workbench.core.arrays import Bytes, Floats
 from workbench.core.cloud import PointCloud
+from workbench.core.errors import WorkbenchError
+from workbench.core.labels import LEFT_OUT
+from workbench.core.setup.model import ScanKind
+from workbench.core.units import conversion
 from workbench.core.work import Work
 from workbench.document.document import Document, Edits, SourceFile, ready_to_show
 from workbench.document.tracks import TrackEdits
+from workbench.formats.streaming import streamed_count
 from workbench.pipeline.result import Result
 from workbench.segmentation.colors import rgba
 from workbench.segmentation.corrections import carried_over
-from workbench.segmentation.model import LABEL, SWATCH
+from workbench.segmentation.model import LABEL, SWATCH, Segmentation
 from workbench.sequences.corrections import NO_TRACK, renumbered, with_entries
+from workbench.sequences.folders import FolderSequence
 from workbench.sequences.sequence import CloudSequence
 from workbench.sequences.tracking.model import TRACK, track_swatches
 
+_MOST_IN_A_SWEEP = 3_000_000
+_REACH, _UPRIGHT = 48, 0.5
+"""In metres: how far sweeps are compared, in cells of one, and the least height of a thing."""
+_LEAST_OVERLAP = 0.3
+"""Successive sweeps share over a half, and those of different streets a fifth."""
 _TRAIL_SECONDS = 3.0
 _MOST_TRAIL_FRAMES = 60
 _SENSOR_TRAIL = (200, 205, 215, 255)
@@ -48,6 +60,39 @@ class FrameDocument(Document):
         return Edits(Result(self.cloud, clusters), tracks.run.recipe)
 
 
+def frame_of_a_drive(folder: FolderSequence, work: Work) -> FrameDocument | None:
+    """The frame to open, unless the files are tiles, exports, or sweeps of different places."""
+    has_poses = folder.pose(0) is not None
+    if not has_poses and streamed_count(folder.files[0]) > _MOST_IN_A_SWEEP:
+        return None
+    try:
+        number, cloud = folder.typical_frame(work)
+        if not has_poses:
+            if cloud.setup.kind is not ScanKind.SWEEP or formats.stored_result(cloud):
+                return None
+            following = folder.read(min(number + 1, len(folder) - 1), work)
+            if _overlap(cloud, following.with_known_setup(cloud.setup)) < _LEAST_OVERLAP:
+                return None
+    except WorkbenchError:
+        return None  # As separate scans, the files ask what is missing, or can be passed over.
+    return FrameDocument(folder, number, cloud)
+
+
+def _overlap(*sweeps: PointCloud) -> float:
+    """The share of upright things in plan that two sweeps have in common, after the best shift."""
+    plans, side = [], 3 * _REACH
+    for sweep in sweeps:
+        places = sweep.levelled * conversion(sweep.setup.unit, "m")
+        places = places[(np.abs(places - np.nanmedian(places[::50], axis=0)) < _REACH).all(axis=1)]
+        x, y = np.floor(places[:, :2]).astype(np.int64).T % side
+        low, high = np.full(side**2, np.inf), np.full(side**2, -np.inf)
+        np.minimum.at(low, x * side + y, places[:, 2])
+        np.maximum.at(high, x * side + y, places[:, 2])
+        plans.append((high - low > _UPRIGHT).reshape(side, side))
+    first, second = np.fft.rfft2(plans)
+    return float(np.fft.irfft2(first * second.conj()).max() / max(*map(np.sum, plans), 1))
+
+
 class ShownFrame(NamedTuple):
     document: FrameDocument
     tracks: TrackEdits
@@ -61,6 +106,10 @@ def frame_to_show(
 ) -> ShownFrame:
     if document.number < tracks.run.done:
         result = tracks.result(document.number, document.cloud)
+    elif not document.cloud.valid_count:
+        result = Result(
+            document.cloud, Segmentation(np.full(len(document.cloud), LEFT_OUT, np.int32))
+        )
     else:
         result = document.pipeline.result(tracks.run.recipe, work)
         if kept := document.kept_work(tracks):

@@ -128,14 +128,14 @@ def is_project(path: Path) -> bool:
     return not is_scan and bool(_scans_of(path, revision_of(path)))
 
 
-def project_for(scan: Path, folders: Iterable[Path]) -> Path | None:
-    """Find the most recently saved project in these folders whose only source is this scan."""
+def project_for(scans: Iterable[Path], folders: Iterable[Path]) -> Path | None:
+    """Find the most recently saved project in these folders whose only source is such a scan."""
     paths = (path for folder in folders for path in folder.glob(f"*{SUFFIX}"))
-    wanted = (os.path.realpath(scan),)
+    wanted = {(os.path.realpath(scan),) for scan in scans}
     found = [
         (revision, path)
         for path in paths
-        if (revision := revision_of(path)) and _scans_of(path, revision) == wanted
+        if (revision := revision_of(path)) and _scans_of(path, revision) in wanted
     ]
     return max(found)[1] if found else None
 

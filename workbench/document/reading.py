@@ -12,7 +12,6 @@ from workbench import formats
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.machine import free_memory
-from workbench.core.setup.model import ScanKind
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.document.document import (
@@ -23,7 +22,7 @@ from workbench.document.document import (
     UndoHistory,
     fingerprinted,
 )
-from workbench.document.frames import FrameDocument
+from workbench.document.frames import FrameDocument, frame_of_a_drive
 from workbench.document.project import Revision, is_project, load_project, project_for, revision_of
 from workbench.document.track_project import holds_recording, load_tracks
 from workbench.document.tracks import TrackEdits
@@ -41,7 +40,6 @@ from workbench.sequences.sequence import CloudSequence
 
 _BYTES_PER_POINT = 200
 """What the window needs to show a cloud and cluster it."""
-_MOST_IN_A_SWEEP = 3_000_000
 
 
 class Request(NamedTuple):
@@ -112,19 +110,13 @@ def load(request: Request, work: Work) -> Loaded:
         return Loaded(request, document, stored=replace(given, cloud=document.cloud).stripped())
     if request.is_project:
         return _load_project(request, request.paths[0], work)
-    if len(request.paths) == 1:
-        if recording := _recording_at(request, work):
-            return recording
-        if os.path.isdir(folder := request.paths[0]):
-            files = formats.list_folder(folder)
-            folders = [*{folder, *request.project_folders}]
-            request = request._replace(paths=files[:1], sequence=files, project_folders=folders)
-        elif not request.sequence:
-            request = request._replace(project_folders=())
+    path = request.paths[0]
+    if len(request.paths) == 1 and (os.path.isdir(path) or formats.is_recording(path)):
+        return _load_many(request, work)
     problem = ""
-    if path := project_for(request.paths[0], request.project_folders):
+    if project := project_for([path], request.project_folders):
         try:
-            return _load_project(request, path, work)
+            return _load_project(request, project, work)
         except WorkbenchError as error:
             problem = str(error)
     request = _within_memory(request)
@@ -134,28 +126,24 @@ def load(request: Request, work: Work) -> Loaded:
     return _loaded(request, document)._replace(problem=problem)
 
 
-def _recording_at(request: Request, work: Work) -> Loaded | None:
-    """A folder's numbered files are a recording if they are sweeps, or if they have poses."""
-    path, wanted = request.paths[0], request.as_recording
-    if wanted is False or request.sequence or not (wanted or is_sequence(path)):
-        return None
-    sequence = read_sequence(path, work, **dict(request.options))
-    if wanted or not isinstance(sequence, FolderSequence) or sequence.pose(0) is not None:
-        return _load_recording(request, sequence, work)
-    if streamed_count(sequence.files[0]) > _MOST_IN_A_SWEEP:
-        return None
-    try:
-        loaded = _load_recording(request, sequence, work)
-    except WorkbenchError:
-        if sequence.files[0].parent != path:
-            raise
-        return None  # Stepping through the folder asks what is missing, or passes over the file.
-    is_nested = sequence.files[0].parent != path
-    return loaded if is_nested or loaded.document.cloud.setup.kind is ScanKind.SWEEP else None
+def _load_many(request: Request, work: Work) -> Loaded:
+    """Open a bag or a drive's folder as a recording, and any other folder at its first file."""
+    folder, wanted = request.paths[0], request.as_recording
+    if wanted or formats.is_recording(folder):
+        return _load_recording(request, read_sequence(folder, work, **dict(request.options)), work)
+    if wanted is None and is_sequence(folder):
+        sequence = read_sequence(folder, work, **dict(request.options))
+        assert isinstance(sequence, FolderSequence)
+        folder = sequence.files[0].parent
+        has_projects = project_for(sequence.files, {folder, *request.project_folders})
+        if not has_projects and (frame := frame_of_a_drive(sequence, work)):
+            return Loaded(request, frame)
+    files, folders = formats.list_folder(folder), [*{folder, *request.project_folders}]
+    return load(request._replace(paths=files[:1], sequence=files, project_folders=folders), work)
 
 
 def _load_recording(request: Request, sequence: CloudSequence, work: Work) -> Loaded:
-    return Loaded(request, FrameDocument(sequence, 0, sequence.read(0, work)))
+    return Loaded(request, FrameDocument(sequence, *sequence.typical_frame(work)))
 
 
 def _read(request: Request, work: Work) -> tuple[PointCloud, ReadOptions]:
@@ -196,7 +184,8 @@ def _load_project(request: Request, path: Path, work: Work) -> Loaded:
         moved = next(iter(request.relocated), None)
         tracks, number, camera, classes = load_tracks(path, work, moved, request.accept_changed)
         sequence, changes = tracks.run.sequence, tracks.corrections
-        frame = FrameDocument(sequence, number, sequence.read(number, work))
+        cloud = sequence.read(number, work).with_known_setup(sequence.typical_frame(work)[1].setup)
+        frame = FrameDocument(sequence, number, cloud)
         states = [
             State.of(TrackEdits(tracks.run, changes[:done]), "Correction")
             for done in range(len(changes) + 1)
@@ -213,6 +202,8 @@ def opening_history(loaded: Loaded, before: UndoHistory) -> UndoHistory:
     """Start with `auto`, or on a scan of no known kind with the algorithm the user chose."""
     request, unit = loaded.request, loaded.document.cloud.setup.unit
     if request.recipe and not loaded.states:
+        if isinstance(loaded.document, FrameDocument):
+            return UndoHistory([State.of(TrackEdits.of(loaded.document.sequence, request.recipe))])
         return UndoHistory([State(request.recipe)])
     presets = [load_recipe(name).in_unit(unit) for name in suited_presets(loaded.document.cloud)]
     if loaded.states:

@@ -211,10 +211,10 @@ class TrackEdits:
         """All the corrected frames, in order. Any that have not been tracked are tracked first."""
         sequence, steps = self.run.sequence, 1 if self.run.is_complete else 2
         self.run.finish(Share(work, 0, steps))
-        reading = Share(work, steps - 1, steps)
+        reading, setup = Share(work, steps - 1, steps), sequence.typical_frame(Work())[1].setup
         for number in range(len(sequence)):
             part = Share(reading, number, len(sequence))
-            yield self.tracked(number, sequence.read(number, part))
+            yield self.tracked(number, sequence.read(number, part).with_known_setup(setup))
             part.report(1)
 
 

@@ -201,7 +201,7 @@ class Controller(QObject):
     def show_frame(self, frame: ShownFrame) -> None:
         """Go to another frame of the recording. It must have been made for the current state."""
         self._corrector.cancel()
-        self.frame = frame.document
+        self.frame, self._latest_run = frame.document, None
         self.display = replace(self.display, region=None, hidden_rows=None)
         self._take_frame(frame)
         self.frame_changed.emit()
@@ -216,7 +216,7 @@ class Controller(QObject):
 
     def explain_frame(self) -> None:
         """Run the recipe on a frame at rest, for its steps and for what the recipe panel shows."""
-        if self.frame and self._latest_run is None:
+        if self.frame and self.frame.cloud.valid_count and self._latest_run is None:
             self._start(Run(self.frame, self.state.recipe))
             self.run_requested.emit(self._latest_run)
 
@@ -338,7 +338,7 @@ class Controller(QObject):
         frame, state = self.frame, self.state
         assert frame is not None
         assert state.tracks is not None
-        if not self._is_tracked:
+        if not self._is_tracked and frame.cloud.valid_count:
             self._start(Run(frame, state.recipe, frame.kept_work(state.tracks)))
             return
         if self._latest_run and self._latest_run.recipe != state.recipe:

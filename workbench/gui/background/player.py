@@ -9,6 +9,7 @@ from PySide6.QtCore import QObject, Qt, QTimer, Signal
 from PySide6.QtWidgets import QApplication
 
 from workbench.core.cloud import PointCloud
+from workbench.core.setup.model import Setup
 from workbench.core.work import Work
 from workbench.document.display import paint
 from workbench.document.frames import FrameDocument, ShownFrame, frame_to_show
@@ -28,7 +29,7 @@ _LONGEST_WAIT = 1.0
 """A longer gap in a recording is played in this many seconds."""
 _CACHED_FRAMES = 6
 
-_Reader = Callable[[int], tuple[PointCloud, Scene]]
+_Reader = Callable[[int], PointCloud]
 
 
 class _Ready(NamedTuple):
@@ -139,7 +140,11 @@ class Player(QObject):
         self.stop()
         frame = self._controller.frame
         self.target = frame.number if frame else 0
-        self._read = lru_cache(_CACHED_FRAMES)(partial(_read, frame.sequence)) if frame else None
+        self._read = (
+            lru_cache(_CACHED_FRAMES)(partial(_read, frame.sequence, frame.cloud.setup))
+            if frame
+            else None
+        )
         self.changed.emit()
 
     def _on_state_changed(self) -> None:
@@ -177,7 +182,8 @@ class Player(QObject):
         is_next = self.is_playing and self.is_tracking and 0 <= self.target - tracks.run.done <= 1
         if self.target != frame.number and not (is_choosing or is_next):
             needs_table = self._inspector.is_needed
-            wanted = self._read, frame.sequence, self.target, tracks, needs_table
+            before = self._canvas.view.scene if self.is_playing else None
+            wanted = self._read, self.target, tracks, before, needs_table
             self._loader.request(partial(_prepare, *wanted))
 
     def _on_loaded(self, ready: _Ready) -> None:
@@ -216,7 +222,8 @@ class Player(QObject):
 
     def _show(self, ready: _Ready) -> None:
         controller, result = self._controller, ready.frame.result
-        controller.drop_runs()
+        if controller.run or controller.is_running:
+            controller.drop_runs()
         self._canvas.view.set_frame(ready.scene)
         controller.show_frame(ready.frame)
         # The painter works in the background, and the view must not flash grey meanwhile.
@@ -226,19 +233,18 @@ class Player(QObject):
         self._frame_rest.start()
 
 
-def _read(sequence: CloudSequence, number: int) -> tuple[PointCloud, Scene]:
-    cloud = sequence[number]
-    return cloud, Scene.of(cloud)
+def _read(sequence: CloudSequence, setup: Setup, number: int) -> PointCloud:
+    return sequence[number].with_known_setup(setup)
 
 
 def _prepare(
     read: _Reader,
-    sequence: CloudSequence,
     number: int,
     tracks: TrackEdits,
+    before: Scene | None,
     needs_table: bool,
     work: Work,
 ) -> _Ready:
-    cloud, scene = read(number)
-    document = FrameDocument(sequence, number, cloud)
+    document = FrameDocument(tracks.run.sequence, number, cloud := read(number))
+    scene = before.followed_by(cloud) if before else Scene.of(cloud)
     return _Ready(frame_to_show(document, tracks, needs_table, work), scene)

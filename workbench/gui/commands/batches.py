@@ -20,7 +20,8 @@ from workbench.gui.panels.banner import Banner
 from workbench.gui.worker import BackgroundTask
 from workbench.pipeline.features import default_feature
 from workbench.pipeline.recipe import Recipe
-from workbench.pipeline.reproducing import as_command, as_python
+from workbench.pipeline.recipe_file import PRESET_NAMES, load_recipe
+from workbench.pipeline.reproducing import as_command, as_python, as_track_command, as_track_python
 from workbench.scale.batch import BatchReport, run_batch
 from workbench.scale.naming import OutputExistsError
 
@@ -120,15 +121,25 @@ class BatchActions(QObject):
         recipe = result.recipe if result and result.is_from_run else state.recipe
         recipe = recipe.in_unit(document.cloud.setup.unit)
         files = [each.path for each in document.files]
-        QGuiApplication.clipboard().setText(
-            spell(recipe, default_feature(document.cloud), files, document.options)
-        )
+        feature, options = default_feature(document.cloud), document.options
         caveat = " It repeats the run, not your corrections." * self._controller.shows_corrections
+        if state.tracks is None:
+            text = spell(recipe, feature, files, options)
+        elif spell is as_python:
+            text = as_track_python(
+                state.recipe, feature, files[0], options, state.tracks.run.tracking
+            )
+        else:
+            presets = {load_recipe(name).in_unit(recipe.unit): name for name in PRESET_NAMES}
+            name = presets.get(state.recipe, f"{files[0].stem}_recipe.toml")
+            text = as_track_command(name, files[0], options, state.tracks.run.tracking)
+            caveat += f" Save the recipe as {name} for it." * (state.recipe not in presets)
+        QGuiApplication.clipboard().setText(text)
         self._banner.show_message(f"Copied the {what}.{caveat}")
 
     def _enable(self) -> None:
         is_loaded = bool(self._controller.loaded and self._controller.document.files)
-        self.apply.setEnabled(is_loaded)
+        self.apply.setEnabled(is_loaded and not self._controller.frame)
         for command in (self.copy_command, self.copy_python):
             command.setEnabled(is_loaded and not self._controller.has_stored_clusters)
 
