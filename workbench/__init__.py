@@ -76,6 +76,7 @@ __all__ = [
     "WriteOptions",
     "cluster",
     "compare",
+    "coordinates",
     "load_recipe",
     "parameter",
     "read",
@@ -88,6 +89,8 @@ __all__ = [
     "steps",
     "track",
     "write",
+    "write_boxes",
+    "write_tracks",
 ]
 
 # Nothing is imported until a name is used, so that the command can catch Ctrl+C from the start.
