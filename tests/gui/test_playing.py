@@ -18,6 +18,9 @@ from workbench.segmentation.colors import CLUSTER_COLORS
 
 Key, CTRL = Qt.Key, Qt.KeyboardModifier.ControlModifier
 FRAMES = 6
+import os
+
+SEED, ACTS = int(os.environ.get("SEED", 0)), int(os.environ.get("ACTS", 60))
 AHEAD, VAN, PARKED = range(3)
 
 
@@ -151,6 +154,75 @@ def test_work_on_tracks_undoes_and_lasts_through_a_slider_and_a_project(driver, 
     other.drop(project)
     assert other.controller.frame.number == 4
     np.testing.assert_equal(other.current.table.columns(), driver.current.table.columns())
+
+
+def test_export_writes_the_corrected_boxes_of_all_frames_and_asks_before_replacing(driver, folder):
+    def export():
+        driver.space.export_actions.cloud.trigger()
+        dialog = QApplication.activeModalWidget()
+        assert dialog.folder.path == folder.with_name("drive_tracks")
+        dialog.ahead.click()
+        driver.wait()
+        files = sorted(folder.parent.glob("drive_tracks/labels/*.txt"))
+        return [each.read_text().count("Cyclist") for each in files]
+
+    assert export() == [0] * FRAMES
+    assert driver.banner.startswith("Wrote 6 frames, ")
+    select(driver, AHEAD)
+    driver.space.class_actions.set_class("cyclist")
+    assert export() == [0] * FRAMES
+    assert driver.banner.endswith("has an earlier export.")
+    driver.space.banner.buttons[0].click()
+    driver.wait()
+    files = folder.parent.glob("drive_tracks/labels/*.txt")
+    assert [each.read_text().count("Cyclist") for each in files] == [1] * FRAMES
+
+
+def test_random_use_keeps_names_and_unique_tracks(driver, caplog):
+    space, controller, random = driver.space, driver.controller, np.random.default_rng(SEED)
+    driver.press(Key.Key_T)
+    space.correction_actions.rename(id_of(driver, AHEAD), "Lead")
+    named = controller.state
+
+    def select_others():
+        if (result := controller.result) and controller.can_correct:
+            ids = result.ranking.ids[result.segmentation.column("name")[result.ranking.ids] == ""]
+            space.selection_actions.select(
+                random.permutation(ids)[: random.integers(1, 3)].tolist()
+            )
+
+    def undo():
+        if controller.state is not named:
+            space.correction_actions.undo.trigger()
+
+    def correct():
+        fixes, tracks = space.correction_actions, space.track_actions
+        select_others()
+        random.choice([*tracks.corrections, fixes.merge, fixes.to_noise, fixes.release]).trigger()
+
+    acts = [
+        lambda: space.player.seek(int(random.integers(FRAMES))),
+        lambda: driver.panel.form.change(eps=float(random.choice([0.1, 0.2, 0.4]))),
+        lambda: controller.seek(0),
+        *[correct] * 4,
+        undo,
+        space.frames.play.trigger,
+        space.status.cancel.trigger,
+        space.selection_actions.isolate.trigger,
+        space.correction_actions.redo.trigger,
+    ]
+    for act in random.choice(acts, ACTS):
+        act()
+        driver.qtbot.wait(int(random.choice([0, 5, 20, 60])))
+        assert not space.banner.shows_failure, driver.banner
+    for frame in controller.state.tracks.frames(Work()):
+        table = frame.result.table
+        assert len(set(table["track"])) == len(table)
+        assert min(table["track"]) >= 0
+        (rank,) = np.flatnonzero(table["name"] == "Lead")
+        truth = frame.result.cloud.attributes["label"][frame.result.labels == rank]
+        assert np.mean(truth == AHEAD) > 0.9
+    assert not caplog.records
 
 
 def test_a_frame_that_tracking_has_not_reached_shows_and_says_so(user, folder, monkeypatch):

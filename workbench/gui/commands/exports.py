@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QObject, Qt, QTimer
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
 from PySide6.QtWidgets import QMenu, QProgressDialog, QWidget
 
 from workbench import formats
@@ -118,6 +118,9 @@ class Recorder(QObject):
 
 
 class ExportActions(QObject):
+    recording_wanted = Signal()
+    """Emitted when the user asks for the main export while a recording is open."""
+
     def __init__(
         self,
         controller: Controller,
@@ -131,15 +134,14 @@ class ExportActions(QObject):
         self._window = window
         self._writer = writer
         self._recorder = recorder
-        self._usual_folder = usual_folder
+        self.usual_folder = usual_folder
         self._folder: Path | None = None
         self._suffixes: dict[str, str] = {}
         """The last that was chosen for each kind of export."""
         self.write_options, self.raster_options = WriteOptions(), RasterOptions()
         tip = "Write every point with its cluster and that cluster's colour"
-        self.cloud = action(
-            self, "&Export…", self._asker(self.export, "clusters"), "Ctrl+E", "export", tip
-        )
+        self.cloud = action(self, "&Export…", self._ask_export, "Ctrl+E", "export", tip)
+        self.frame = action(self, "Export This &Frame…", self._asker(self.export, "clusters"))
         self.selection = action(
             self,
             "Export Se&lection…",
@@ -177,7 +179,7 @@ class ExportActions(QObject):
         self._enable()
 
     def fill_menu(self, menu: QMenu) -> None:
-        menu.addActions([self.cloud, self.selection, self.table])
+        menu.addActions([self.cloud, self.frame, self.selection, self.table])
         menu.addMenu("Export Raster").addActions([*self.rasters.values()])
         menu.addActions([self.options, self.picture, self.animation])
 
@@ -223,6 +225,12 @@ class ExportActions(QObject):
     def _write_pictures(self, path: Path, pictures: list[Bytes]) -> None:
         self._writer.write(path, partial(write_pictures, path, pictures))
 
+    def _ask_export(self) -> None:
+        if self._controller.frame:
+            self.recording_wanted.emit()
+        else:
+            self._asker(self.export, "clusters")()
+
     def _ask_options(self) -> None:
         unit = self._controller.document.cloud.setup.unit
         dialog = ExportOptionsDialog(self._window, self.write_options, self.raster_options, unit)
@@ -239,7 +247,7 @@ class ExportActions(QObject):
     ) -> Callable[[], None]:
         def ask_and_export() -> None:
             document = self._controller.document
-            folder = self._folder or self._usual_folder()
+            folder = self._folder or self.usual_folder()
             name = folder / f"{document.stem}_{ending}"
             offered = kinds or ask.cloud_kinds(document.cloud)
             if path := ask.target(self._window, name, offered, self._suffixes.get(ending, "")):
@@ -255,6 +263,7 @@ class ExportActions(QObject):
             command.setEnabled(controller.loaded is not None)
         for command in self.rasters.values():
             command.setEnabled(controller.loaded is not None)
+        self.frame.setVisible(controller.frame is not None)
         self.selection.setEnabled(
             controller.current_result is not None and controller.has_selection
         )

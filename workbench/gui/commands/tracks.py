@@ -1,18 +1,28 @@
-"""The commands for a recording's tracks: join, cut, flip, trails and the tracker's options."""
+"""The commands for a recording's tracks: join, cut, flip, trails, options and export."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
+from workbench.core.work import Work
 from workbench.document.document import State
 from workbench.document.frames import trails
 from workbench.gui.actions import action, toggle
 from workbench.gui.background.player import Player
+from workbench.gui.background.writer import BackgroundWriter
 from workbench.gui.canvas import Canvas, Layer
+from workbench.gui.commands.exports import ExportActions
 from workbench.gui.controller import Controller
-from workbench.gui.dialogs.tracking import TrackingDialog
+from workbench.gui.dialogs.tracking import TrackExportDialog, TrackingDialog
 from workbench.gui.panels.banner import Banner
+from workbench.pipeline.result import Result
 from workbench.sequences.corrections import YAW, Cut, Flip, Join
+from workbench.sequences.exporting import ExportExistsError, TrackExport, TrackReport, export_tracks
 from workbench.sequences.tracking.model import SPEED, TRACK
 
 _MOST_TRAILS = 200
@@ -133,3 +143,68 @@ class TrackActions(QObject):
         wanted = [*display.selected_elsewhere, *clusters.columns[TRACK][ids].tolist()]
         lines = trails(shown.tracks, shown.document.number, wanted[:_MOST_TRAILS])
         self._canvas.show_layer("trails", Layer(*lines))
+
+
+class TrackExportActions(QObject):
+    """An export waits for tracking, and has the settings and corrections of when it began."""
+
+    def __init__(
+        self,
+        controller: Controller,
+        window: QWidget,
+        writer: BackgroundWriter,
+        banner: Banner,
+        exports: ExportActions,
+    ) -> None:
+        super().__init__(controller)
+        self._controller, self._window, self._writer = controller, window, writer
+        self._banner, self._exports = banner, exports
+        self._options = TrackExport(boxes="openpcdet")
+        self._parent_folder: Path | None = None
+        self._replacing: Callable[[], None] = lambda: None
+        self._replace = action(self, "Replace the files", lambda: self._replacing())
+        exports.recording_wanted.connect(self._ask)
+
+    def export(
+        self, folder: Path, options: TrackExport, calibration: Path | None, force: bool = False
+    ) -> None:
+        def order(_: Result) -> None:
+            tracks, writing = self._controller.state.tracks, self._exports.write_options
+            assert tracks is not None
+            outcome: list[TrackReport] = []
+
+            def write(work: Work) -> None:
+                given = tracks.run.sequence, tracks.frames(work), folder, options, work
+                with suppress(ExportExistsError):
+                    outcome.append(
+                        export_tracks(*given, calibration=calibration, writing=writing, force=force)
+                    )
+
+            self._replacing = partial(self.export, folder, options, calibration, True)
+            self._writer.write(folder, write, lambda: self._report(folder, *outcome))
+
+        self._writer.when_ready(folder, order)
+
+    def _report(self, folder: Path, report: TrackReport | None = None) -> None:
+        if report is None:
+            text = f"Nothing was written: {folder} has an earlier export."
+            self._banner.show_failure(text, self._replace)
+        else:
+            self._banner.show_message(f"Wrote {report} to {folder}. {report.notice}".strip())
+
+    def _ask(self) -> None:
+        frame = self._controller.frame
+        assert frame is not None
+        path = frame.sequence.path.absolute()
+        parent = self._parent_folder or self._exports.usual_folder()
+        folder = parent.absolute() / f"{path.stem if frame.files else 'drive'}_tracks"
+        dialog = TrackExportDialog(self._window, frame.sequence, folder, self._options)
+
+        def start() -> None:
+            if chosen := dialog.folder.path:
+                self._options, self._parent_folder = dialog.form.model, chosen.parent
+                self.export(chosen, self._options, dialog.calibration.path)
+
+        dialog.accepted.connect(start)
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()
