@@ -251,11 +251,11 @@ def test_a_tracked_frame_leaves_next_to_nothing_in_memory(plain):
 def test_trails_are_paths_over_the_ground(plain):
     segments, colors = trails(plain, 7, [track_of(plain, AHEAD), track_of(plain, BEHIND)])
     moves = segments[:, 1] - segments[:, 0]
-    ahead, sensor = moves[:7].sum(axis=0), moves[-7:].sum(axis=0)
-    travelled = np.linalg.norm([ahead, moves[7:-7].sum(axis=0), sensor], axis=1)
+    ahead, sensor = moves[:3].sum(axis=0), moves[-3:].sum(axis=0)
+    travelled = np.linalg.norm([ahead, moves[3:-3].sum(axis=0), sensor], axis=1)
     np.testing.assert_allclose(travelled, [6 * 0.7, 0, 5 * 0.7], atol=0.5)
     np.testing.assert_allclose(segments[-1, 1], 0, atol=1e-9)
-    assert (np.diff(colors[:7, 3].astype(int)) > 0).all()
+    assert (np.diff(colors[:3, 3].astype(int)) > 0).all()
 
 
 def test_selection_and_hiding_follow_tracks_through_frames_without_them():

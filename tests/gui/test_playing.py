@@ -18,9 +18,6 @@ from workbench.segmentation.colors import CLUSTER_COLORS
 
 Key, CTRL = Qt.Key, Qt.KeyboardModifier.ControlModifier
 FRAMES = 6
-import os
-
-SEED, ACTS = int(os.environ.get("SEED", 0)), int(os.environ.get("ACTS", 60))
 AHEAD, VAN, PARKED = range(3)
 
 
@@ -163,7 +160,7 @@ def test_export_writes_the_corrected_boxes_of_all_frames_and_asks_before_replaci
         assert dialog.folder.path == folder.with_name("drive_tracks")
         dialog.ahead.click()
         driver.wait()
-        files = sorted(folder.parent.glob("drive_tracks/labels/*.txt"))
+        files = sorted(folder.parent.glob("drive_tracks/openpcdet/labels/*.txt"))
         return [each.read_text().count("Cyclist") for each in files]
 
     assert export() == [0] * FRAMES
@@ -174,12 +171,12 @@ def test_export_writes_the_corrected_boxes_of_all_frames_and_asks_before_replaci
     assert driver.banner.endswith("has an earlier export.")
     driver.space.banner.buttons[0].click()
     driver.wait()
-    files = folder.parent.glob("drive_tracks/labels/*.txt")
+    files = folder.parent.glob("drive_tracks/openpcdet/labels/*.txt")
     assert [each.read_text().count("Cyclist") for each in files] == [1] * FRAMES
 
 
 def test_random_use_keeps_names_and_unique_tracks(driver, caplog):
-    space, controller, random = driver.space, driver.controller, np.random.default_rng(SEED)
+    space, controller, random = driver.space, driver.controller, np.random.default_rng(0)
     driver.press(Key.Key_T)
     space.correction_actions.rename(id_of(driver, AHEAD), "Lead")
     named = controller.state
@@ -211,7 +208,7 @@ def test_random_use_keeps_names_and_unique_tracks(driver, caplog):
         space.selection_actions.isolate.trigger,
         space.correction_actions.redo.trigger,
     ]
-    for act in random.choice(acts, ACTS):
+    for act in random.choice(acts, 60):
         act()
         driver.qtbot.wait(int(random.choice([0, 5, 20, 60])))
         assert not space.banner.shows_failure, driver.banner

@@ -30,8 +30,7 @@ _REACH, _UPRIGHT = 48, 0.5
 """In metres: how far sweeps are compared, in cells of one, and the least height of a thing."""
 _LEAST_OVERLAP = 0.3
 """Successive sweeps share over a half, and those of different streets a fifth."""
-_TRAIL_SECONDS = 3.0
-_MOST_TRAIL_FRAMES = 60
+_TRAIL_SECONDS, _TRAIL_CORNERS = 3.0, 10
 _SENSOR_TRAIL = (200, 205, 215, 255)
 
 
@@ -126,7 +125,9 @@ def trails(tracks: TrackEdits, number: int, wanted: list[int]) -> tuple[Floats, 
     run = tracks.run
     times = run.sequence.times
     first = int(times.searchsorted(times[number] - _TRAIL_SECONDS))
-    frames = range(max(first, number - _MOST_TRAIL_FRAMES), number + 1)
+    # The corners stay on the same frames, or a trail would shake while the recording plays.
+    stride = max(1, round(_TRAIL_SECONDS / _TRAIL_CORNERS * len(times) / (times[-1] or 1)))
+    frames = [*range(first + -first % stride, number, stride)[-2 * _TRAIL_CORNERS :], number]
     from_world, column = np.linalg.inv(run.places(number).pose), np.array(wanted, np.int64)[:, None]
     paths = np.full((len(wanted) + 1, len(frames), 3), np.nan)
     for step, frame in enumerate(frames):
@@ -140,7 +141,9 @@ def trails(tracks: TrackEdits, number: int, wanted: list[int]) -> tuple[Floats, 
     places, is_joined = paths[rows, steps], rows[1:] == rows[:-1]
     is_joined &= (places[1:] != places[:-1]).any(axis=1)
     ids = np.arange(len(wanted), dtype=np.int32)
-    palette = np.vstack([rgba(track_swatches(column[:, 0]), ids), _SENSOR_TRAIL]).astype(np.uint8)
+    palette = np.vstack(
+        [rgba(track_swatches(column[:, 0]), ids, np.full(len(ids), 0.3)), _SENSOR_TRAIL]
+    ).astype(np.uint8)
     colors = palette[rows[1:]]
-    colors[:, 3] = 70 + 185 * steps[1:] // len(frames)
+    colors[:, 3] = 110 + 145 * steps[1:] // len(frames)
     return np.stack([places[:-1], places[1:]], axis=1)[is_joined], colors[is_joined]

@@ -1,7 +1,8 @@
 """The tracks of the recording that is open: a run over all its frames, and the corrections."""
 
 import threading
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -96,17 +97,20 @@ class TrackRun:
             corrected_frame(base, number, earlier.corrections), self.entries
         )
 
-    def finish(self, work: Work) -> None:
-        """Track the remaining frames, or wait for the thread that is doing so."""
+    def finish(self, work: Work, gives_way: Callable[[], bool] = lambda: False) -> None:
+        """Track the remaining frames, or wait for the thread that is doing so.
+
+        Between frames it rests for as long as `gives_way` says so.
+        """
         while not self._lock.acquire(timeout=_CANCEL_CHECK_SECONDS):
             work.report(self.done / len(self.sequence))
         try:
             if not self.is_complete:
-                self._track(work)
+                self._track(work, gives_way)
         finally:
             self._lock.release()
 
-    def _track(self, work: Work) -> None:
+    def _track(self, work: Work, gives_way: Callable[[], bool]) -> None:
         from workbench.sequences.tracking.frames import track_frames  # It would slow the launch.
 
         first, to_world = max(self.done - _OVERLAP, 0), np.eye(4)
@@ -127,6 +131,9 @@ class TrackRun:
                     earlier = earlier and _fitting(earlier, result.cloud, number)
                     clusters = self.numbers.numbered(clusters, earlier).as_automatic()
                     self.stored.append(self.file.add(packed(clusters, result, to_world @ pose)))
+                while gives_way():
+                    work.check()
+                    time.sleep(_CANCEL_CHECK_SECONDS)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,23 +11,22 @@ from PySide6.QtWidgets import QApplication
 from workbench.core.cloud import PointCloud
 from workbench.core.setup.model import Setup
 from workbench.core.work import Work
-from workbench.document.display import paint
 from workbench.document.frames import FrameDocument, ShownFrame, frame_to_show
 from workbench.document.job import Job, Status
 from workbench.document.tracks import TrackEdits, TrackRun
 from workbench.gui.background.inspector import Inspector
-from workbench.gui.canvas import Canvas
 from workbench.gui.controller import Controller
-from workbench.gui.view import Scene
+from workbench.gui.view import CloudView, Scene
 from workbench.gui.worker import BackgroundTask, Worker
 from workbench.pipeline.recipe import AutoRecipe
 from workbench.sequences.sequence import CloudSequence
 
-_POLL_MS = 50
+_POLL_MS = 100
 _REST_MS = 250
 _LONGEST_WAIT = 1.0
 """A longer gap in a recording is played in this many seconds."""
 _CACHED_FRAMES = 6
+_LEAD = 10
 
 _Reader = Callable[[int], PointCloud]
 
@@ -45,15 +44,15 @@ class Player(QObject):
     stopped_tracking = Signal(object)
     """Emitted with the error, or with None if the user has cancelled."""
 
-    def __init__(self, controller: Controller, canvas: Canvas, inspector: Inspector) -> None:
+    def __init__(self, controller: Controller, view: CloudView, inspector: Inspector) -> None:
         super().__init__(controller)
-        self._controller, self._canvas, self._inspector = controller, canvas, inspector
+        self._controller, self._view, self._inspector = controller, view, inspector
         self.target = 0
         """The frame that is on show, or that is to be shown next."""
         self.is_playing = False
         self._read: _Reader | None = None
         self._next: _Ready | None = None
-        self._due = 0.0
+        self._due, self._is_late = 0.0, False
         self._tracking: tuple[TrackRun, Job[None]] | None = None
         self.tracker, self._loader = Worker(self), BackgroundTask(self)
         self.tracker.job_ended.connect(self._on_tracked)
@@ -70,6 +69,7 @@ class Player(QObject):
         self._frame_rest.timeout.connect(self._rest)
         controller.cloud_changed.connect(self._on_cloud_changed)
         controller.state_changed.connect(self._on_state_changed)
+        self.changed.connect(lambda: inspector.hold(self.is_playing))
 
     @property
     def is_loading(self) -> bool:
@@ -114,7 +114,8 @@ class Player(QObject):
         if tracks is None or tracks.run.is_complete or isinstance(tracks.run.recipe, AutoRecipe):
             return
         if self._tracking is None or self._tracking[1].has_ended:
-            self._tracking = tracks.run, Job(tracks.run.finish, "Tracking")
+            finish = partial(tracks.run.finish, gives_way=partial(self._is_starved_by, tracks.run))
+            self._tracking = tracks.run, Job(finish, "Tracking")
             self.tracker.submit(self._tracking[1])
             self._poll.start()
         self._load()
@@ -124,6 +125,10 @@ class Player(QObject):
         self._stay()
         self._stop_tracking()
         self._frame_rest.stop()
+
+    def _is_starved_by(self, run: TrackRun) -> bool:
+        """While playing is late, tracking keeps only a little ahead. Its thread calls this."""
+        return self.is_playing and self._is_late and run.done > self.target + _LEAD
 
     def _stay(self) -> None:
         self.is_playing, self._next = False, None
@@ -160,7 +165,8 @@ class Player(QObject):
         self._controller.catch_up()
         if self.is_playing:
             self._load()
-        self.changed.emit()
+        if not (self.is_playing and self._loader.is_busy):  # The next frame repaints the window.
+            self.changed.emit()
 
     def _on_tracked(self, job: Job[None]) -> None:
         if self._tracking and job is self._tracking[1]:
@@ -182,7 +188,7 @@ class Player(QObject):
         is_next = self.is_playing and self.is_tracking and 0 <= self.target - tracks.run.done <= 1
         if self.target != frame.number and not (is_choosing or is_next):
             needs_table = self._inspector.is_needed
-            before = self._canvas.view.scene if self.is_playing else None
+            before = self._view.scene if self.is_playing else None
             wanted = self._read, self.target, tracks, before, needs_table
             self._loader.request(partial(_prepare, *wanted))
 
@@ -217,18 +223,16 @@ class Player(QObject):
         self.is_playing = self.target + 1 < len(sequence)
         if self.is_playing:
             wait = min(sequence.times[self.target + 1] - sequence.times[self.target], _LONGEST_WAIT)
-            self._due = max(self._due + wait, time.perf_counter())
+            now = time.perf_counter()
+            self._is_late, self._due = now > self._due + wait / 2, max(self._due + wait, now)
             self.target += 1
 
     def _show(self, ready: _Ready) -> None:
-        controller, result = self._controller, ready.frame.result
+        controller = self._controller
         if controller.run or controller.is_running:
             controller.drop_runs()
-        self._canvas.view.set_frame(ready.scene)
+        self._view.set_frame(ready.scene)
         controller.show_frame(ready.frame)
-        # The painter works in the background, and the view must not flash grey meanwhile.
-        if not controller.display.is_plain_for(result.segmentation):
-            self._canvas.show_drawing(paint(result, controller.display, None, Work()))
         controller.catch_up()
         self._frame_rest.start()
 

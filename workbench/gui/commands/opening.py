@@ -118,7 +118,7 @@ class OpenActions(QObject):
         """What `auto` chose is chosen again. A project's recipe may be the user's, so it stays."""
         document, loaded = self._controller.document, self._controller.loaded
         keep = self._controller.history.has_own_recipe or bool(loaded and loaded.project)
-        is_setup = options == document.options.replace(**options.setup_values())
+        is_setup = options == document.options.replace(**options.setup_values(), rate=options.rate)
         request = self._current()._replace(options=options, keep_recipe=keep)
         self.read(request._replace(changes_setup_of=document.files if is_setup else None))
 
