@@ -12,13 +12,12 @@ from workbench.core.parameters import ParameterError
 from workbench.core.setup.model import ScanKind
 from workbench.core.work import Work
 from workbench.document.display import DisplayOptions, paint
-from workbench.document.drawing import Drawing, draw_step
+from workbench.document.drawing import Drawing
 from workbench.pipeline.result import Result
-from workbench.pipeline.run_step import RunStep
 from workbench.rendering.camera import Camera
 from workbench.rendering.projection import OVERSAMPLING, Projection
 from workbench.rendering.scene import MARKER_DIAMETER, Scene
-from workbench.segmentation.colors import CLUSTER_COLORS, Coloring, rgba
+from workbench.segmentation.colors import rgba
 from workbench.segmentation.model import SWATCH
 
 Size = tuple[int, int]
@@ -26,9 +25,12 @@ Size = tuple[int, int]
 
 _SIDES = range(16, 4097)
 _FILL = 0.92, 0.92
-_MOST_MARKERS = 100
+_MOST_COVERED = 0.05
+"""Markers are left out if they would hide more than this share of the picture."""
 _MOST_SEGMENTS = 100_000
-_HAIRLINES_FROM = 2000
+_OUTLINED_BELOW, _HAIRLINES_FROM = 400, 2000
+_LINE_WIDTH = 3
+"""In the pixels of a projection."""
 _FARTHEST = 1e5
 """Pillow walks along all of a line, however far outside the picture it ends."""
 _FINEST_RINGS = 11
@@ -47,6 +49,11 @@ DARK = Theme("#14171c", "#dfe3ea", "#98a1b0", "#ff6b78")
 LIGHT = Theme("#f4f5f7", "#1c2027", "#5c6575", "#c4283a")
 
 
+def check_size(size: Size) -> None:
+    if not all(isinstance(side, int | np.integer) and side in _SIDES for side in size):
+        raise ParameterError("size", f"should be from {_SIDES[0]} to {_SIDES[-1]} each way")
+
+
 class Viewer:
     """Makes pictures of one cloud. Those of the same size only colour the same projection anew."""
 
@@ -56,8 +63,7 @@ class Viewer:
 
     def camera(self, size: Size) -> Camera:
         """The window's opening view. Nobody can zoom in, so a sweep's far field is cut off."""
-        if not all(isinstance(side, int | np.integer) and side in _SIDES for side in size):
-            raise ParameterError("size", f"should be from {_SIDES[0]} to {_SIDES[-1]} each way")
+        check_size(size)
         scene, outline = self._scene, self._scene.outline
         if self.cloud.setup.kind is ScanKind.SWEEP:
             outline = outline[np.linalg.norm(outline - scene.origin, axis=1) <= scene.radius]
@@ -67,9 +73,15 @@ class Viewer:
         projection = self._projection
         if not projection or projection.camera.size != size or drawing.hidden is not None:
             camera = self.camera(size)
-            projection = Projection.of(self.cloud, self._scene, camera, drawing.hidden, work)
+            if self.cloud.is_picture:
+                projection = Projection.of_picture(self.cloud, camera)
+            else:
+                projection = Projection.of(self._scene, camera, drawing.hidden, work)
             self._projection = projection if drawing.hidden is None else None
         return picture_of(projection, drawing, theme)
+
+    def result_picture(self, result: Result, size: Size, theme: Theme, work: Work) -> Image.Image:
+        return self.picture(_draw_result(result, work), size, theme, work)
 
 
 def picture_of(projection: Projection, drawing: Drawing, theme: Theme) -> Image.Image:
@@ -81,11 +93,17 @@ def picture_of(projection: Projection, drawing: Drawing, theme: Theme) -> Image.
     if theme is LIGHT:  # Lines are pale, for a dark background.
         colors[:, :3] = colors[:, :3] * 0.55
     stride = 1 + len(colors) // _MOST_SEGMENTS
-    width = 1 if len(colors) > _HAIRLINES_FROM else OVERSAMPLING + (max(camera.size) > 500)
-    for ends, color in _on_screen(camera, drawing.segments[::stride], colors[::stride]):
-        pen.line(ends, color, width)
+    segments = _on_screen(camera, drawing.segments[::stride], colors[::stride])
+    # A cluster's lines would be lost among its points. The neutral ones are translucent.
+    for ends, color in segments if len(segments) < _OUTLINED_BELOW else ():
+        if color[3] == 255:
+            pen.line(ends, f"{theme.background}80", _LINE_WIDTH + 2 * OVERSAMPLING)
+    for ends, color in segments:
+        pen.line(ends, color, _LINE_WIDTH if len(segments) < _HAIRLINES_FROM else 1)
     radius = MARKER_DIAMETER / 2 * OVERSAMPLING * min(max(camera.size) / 900, 1) ** 0.5
     radius /= max(len(drawing.markers) / 20, 1) ** 0.25
+    if len(drawing.markers) * (2 * radius) ** 2 > _MOST_COVERED * projection.rows.size:
+        return image.reduce(OVERSAMPLING)
     rings, middle = (_RINGS, 0.51) if radius > _FINEST_RINGS else (_RINGS[:2], 0.4)
     for place, color in _on_screen(camera, drawing.markers[:, None], drawing.marker_colors):
         for share, fill in (*rings, (middle, color)):
@@ -102,10 +120,10 @@ def _on_screen(
     return list(zip(pixels[is_near].tolist(), map(tuple, colors[is_near].tolist()), strict=True))
 
 
-def draw_result(result: Result, work: Work) -> Drawing:
+def _draw_result(result: Result, work: Work) -> Drawing:
     """As the window first shows it: with the algorithm's centres, and without a ceiling."""
     drawing = paint(result, DisplayOptions(), None, work)
-    if not result.has_own_centers or result.cluster_count > _MOST_MARKERS:
+    if not result.has_own_centers:
         return drawing
     colors = rgba(result.segmentation.columns[SWATCH], result.ranking.ids)
     centers = result.cloud.frame.to_local(result.centers[:, :3])
@@ -113,13 +131,4 @@ def draw_result(result: Result, work: Work) -> Drawing:
 
 
 def result_picture(result: Result, size: Size, light: bool) -> Image.Image:
-    drawing = draw_result(result, work := Work())
-    return Viewer(result.cloud).picture(drawing, size, LIGHT if light else DARK, work)
-
-
-def step_picture(step: RunStep, size: Size, light: bool) -> Image.Image:
-    cloud = step.prepared.cloud
-    # Colours that follow from the ids stay the same from the picture of one step to the next.
-    coloring = Coloring(cloud.positions, known=np.arange(len(CLUSTER_COLORS), dtype=np.int32))
-    drawing = draw_step(step, coloring, None, Work())
-    return Viewer(cloud).picture(drawing, size, LIGHT if light else DARK, Work())
+    return Viewer(result.cloud).result_picture(result, size, LIGHT if light else DARK, Work())
