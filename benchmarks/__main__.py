@@ -12,6 +12,7 @@ from workbench import WorkbenchError
 
 SUITES = (
     "window",
+    "playing",
     "steps",
     "large",
     "million",

@@ -31,7 +31,7 @@ from workbench.gui.commands.selection import SelectionActions
 from workbench.gui.commands.setup import SetupActions
 from workbench.gui.commands.side import SideActions
 from workbench.gui.commands.sketching import SketchActions
-from workbench.gui.commands.tracks import TrackActions
+from workbench.gui.commands.tracks import TrackActions, TrackExportActions
 from workbench.gui.commands.tuning import RecipeActions
 from workbench.gui.commands.view import ViewActions
 from workbench.gui.controller import Controller
@@ -111,9 +111,12 @@ class Workspace(QObject):
             ClustersPanel(controller, self.inspector),
             Timeline(controller, self.painter, self.detailer),
         )
-        self.player = Player(controller, canvas, self.inspector)
+        self.player = Player(controller, view, self.inspector)
         self.track_actions = tracks = TrackActions(
             controller, self.player, canvas, self.banner, window
+        )
+        self.track_exports = TrackExportActions(
+            controller, window, self.writer, self.banner, self.export_actions
         )
         self.frames = FrameTimeline(controller, self.player, [*tracks.corrections, tracks.trails])
         self.steps = QWidget()

@@ -36,7 +36,7 @@ def as_command(
     """The recipe's lengths must be in the unit of the files."""
     words = ["workbench", "cluster", recipe.algorithm.command, *map(str, files), *_flags(options)]
     words += [*_recipe_flags(recipe, default_feature), "-o", _output(files)]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    return _joined(words)
 
 
 def as_python(
@@ -44,6 +44,30 @@ def as_python(
 ) -> str:
     """The recipe's lengths must be in the unit of the files."""
     paths = str(files[0]) if len(files) == 1 else [str(each) for each in files]
+    reading = f"cloud = wb.read({', '.join([repr(paths), *_arguments(options)])})"
+    writing = f"result = wb.run(cloud, recipe)\nwb.write({_output(files)!r}, cloud, result)"
+    return _script(recipe, default_feature, reading, writing)
+
+
+def as_track_command(recipe: str, path: Path, options: Parameters, tracking: Parameters) -> str:
+    """`recipe` names a preset or a file."""
+    words = ["workbench", "track", recipe, str(path), *_flags(options), *_flags(tracking)]
+    return _joined([*words, "-o", f"{path.stem}_tracks"])
+
+
+def as_track_python(
+    recipe: Recipe, default_feature: str, path: Path, options: Parameters, tracking: Parameters
+) -> str:
+    reading = f"sequence = wb.read_sequence({', '.join([repr(str(path)), *_arguments(options)])})"
+    call = f"wb.track({', '.join(['sequence', 'recipe', *_arguments(tracking)])})"
+    return _script(recipe, default_feature, reading, f"for result in {call}:\n    print(result)")
+
+
+def _joined(words: list[str]) -> str:
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def _script(recipe: Recipe, default_feature: str, reading: str, running: str) -> str:
     parts = [_call(recipe.algorithm)]
     if recipe.stages:
         parts.append(
@@ -56,11 +80,8 @@ def as_python(
     }
     imports = "".join(f"import {module}\n" for module in sorted(plugins))
     return (
-        f"{imports}import workbench as wb\n\n"
-        f"cloud = wb.read({', '.join([repr(paths), *_arguments(options)])})\n"
-        "recipe = wb.Recipe(\n" + "".join(f"    {part},\n" for part in parts) + ")\n"
-        "result = wb.run(cloud, recipe)\n"
-        f"wb.write({_output(files)!r}, cloud, result)\n"
+        f"{imports}import workbench as wb\n\n{reading}\n"
+        "recipe = wb.Recipe(\n" + "".join(f"    {part},\n" for part in parts) + f")\n{running}\n"
     )
 
 

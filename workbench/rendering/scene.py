@@ -149,10 +149,7 @@ class Scene:
         """`count` is the number of valid points, or 0 if all finite ones are."""
         if len(positions) > _MOST_POINTS:
             raise WorkbenchError(f"the window shows at most {_MOST_POINTS:,} points")
-        is_finite = _finite_rows(positions)
-        rows = _shuffled(int(np.count_nonzero(is_finite)))
-        if len(rows) < len(positions):
-            rows = np.arange(len(positions), dtype=np.int32)[is_finite][rows]
+        rows = _shuffled_rows(is_finite := _finite_rows(positions))
         measured = rows[:_MOST_OUTLINED]
         if invalid is not None and not invalid[measured].all():
             measured = measured[~invalid[measured]]
@@ -177,6 +174,13 @@ class Scene:
             viewpoint=setup.sensor if setup.kind in (ScanKind.TABLE, ScanKind.DEPTH_VIEW) else None,
             is_room=setup.kind is ScanKind.ROOM,
         )
+
+    def followed_by(self, cloud: PointCloud) -> "Scene":
+        """The next frame of a recording. With this one's measures, the points keep their size."""
+        order = _shuffled_rows(_finite_rows(cloud.positions))
+        if not len(order) / 2 < len(self.order) < 2 * len(order):
+            return Scene.of(cloud)
+        return replace(self, positions=cloud.positions, order=order)
 
     @property
     def up_axis(self) -> str:
@@ -245,6 +249,13 @@ class Scene:
         if len(positions) == 0:
             return camera
         return camera.fitted(positions, (0.7, 0.7), nearest=min(40 * self.spacing, self.radius))
+
+
+def _shuffled_rows(is_kept: Mask) -> Indices:
+    rows = _shuffled(int(np.count_nonzero(is_kept)))
+    if len(rows) < len(is_kept):
+        rows = np.arange(len(is_kept), dtype=np.int32)[is_kept][rows]
+    return rows
 
 
 def _shuffled(count: int) -> Indices:

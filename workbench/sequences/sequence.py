@@ -9,14 +9,16 @@ from numpy.typing import ArrayLike
 
 from workbench.core.arrays import Floats
 from workbench.core.cloud import PointCloud
+from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
-from workbench.core.work import Work
+from workbench.core.work import Share, Work
 from workbench.formats import ReadOptions
 from workbench.formats.poses import Calibration
 from workbench.pipeline.inputs import CloudLike, as_cloud
 
 USUAL_RATE = 10.0
 """The frames a second of most spinning sensors."""
+_FRAMES_TO_RECOGNISE = 3
 
 
 class CloudSequence(ABC):
@@ -43,6 +45,18 @@ class CloudSequence(ABC):
     def pose(self, index: int) -> Floats | None:
         """The (4, 4) transform from a frame's coordinates to a fixed world, if it is recorded."""
         return None
+
+    def typical_frame(self, work: Work) -> tuple[int, PointCloud]:
+        """The early frame whose set-up holds for all. The first may be empty or part of a sweep."""
+        clouds = {}
+        for index in range(len(self)):
+            if (cloud := self.read(index, Share(work, 0, 1, span=0))).valid_count:
+                clouds[index] = cloud
+                if cloud.setup.kind or len(clouds) == _FRAMES_TO_RECOGNISE:
+                    break
+        if not clouds:
+            raise WorkbenchError("none of the frames has any points")
+        return max(clouds.items(), key=lambda each: (bool(each[1].setup.kind), each[1].valid_count))
 
     def __len__(self) -> int:
         return len(self.times)

@@ -20,6 +20,7 @@ class Inspector(QObject):
         self._report: ClusterReport | None = None
         self._asked: tuple[object, ...] = ()
         self._needs: set[str] = set()
+        self._is_held = False
         self.truth = ""
         self._task = BackgroundTask(self)
         self._task.done.connect(self._on_done)
@@ -53,24 +54,24 @@ class Inspector(QObject):
         self._needs = self._needs | {purpose} if is_needed else self._needs - {purpose}
         self._refresh()
 
+    def hold(self, is_held: bool) -> None:
+        """No score is worked out while a recording plays."""
+        if is_held != self._is_held:
+            self._is_held = is_held
+            self._refresh()
+
     def score_against(self, field: str) -> None:
         self.truth = field
         self._refresh()
 
     def _refresh(self) -> None:
-        controller, is_needed, frame = (
-            self._controller,
-            self.is_needed,
-            self._controller.shown_frame,
-        )
+        controller, is_needed = self._controller, self.is_needed and not self._is_held
         asked = controller.current_result, self.truth, id(controller.display.pinned)
         if self.report is None:
             # A frame brings its table, or boxes and columns would blink while a recording plays.
-            self._report = (
-                ClusterReport(frame.result, frame.table, "", "")
-                if frame and frame.table is not None
-                else None
-            )
+            frame, self._report = controller.shown_frame, None
+            if frame and frame.table is not None:
+                self._report = ClusterReport(frame.result, frame.table, "", "")
         if asked != self._asked:
             self._task.cancel()
             self._asked = asked if is_needed else ()

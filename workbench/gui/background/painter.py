@@ -42,6 +42,7 @@ class Painter(QObject):
         ):
             signal.connect(self._refresh)
         controller.cloud_changed.connect(self._forget)
+        controller.frame_changed.connect(self._draw_frame)
         view.camera_changed.connect(self._complete)
 
     @property
@@ -55,6 +56,14 @@ class Painter(QObject):
     def _forget(self) -> None:
         self._task.cancel()
         self._drawn_for, self._in_full = (), None
+
+    def _draw_frame(self) -> None:
+        """A recording's next frame is coloured at once, or the view would flash grey."""
+        result, display = self._controller.result, self._controller.display
+        assert result is not None
+        self._forget()
+        self._drawn_for = result, display
+        self.drawn.emit(paint(result, display, None, Work()))
 
     def _refresh(self) -> None:
         controller, run = self._controller, self._controller.run

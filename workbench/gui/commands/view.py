@@ -17,7 +17,7 @@ from workbench.gui.theme import COLORS
 from workbench.gui.view import CloudView
 from workbench.gui.widgets.inputs import Slider
 from workbench.segmentation.colors import rgba
-from workbench.segmentation.model import CLASS, NAME, SWATCH
+from workbench.segmentation.model import CLASS, NAME, SWATCH, TRACK
 
 _STEPS_PER_DOUBLING = 4
 _MOST_BOXES = 2000
@@ -154,6 +154,10 @@ class ViewActions(QObject):
             [colors, rgba(clusters.columns[SWATCH], ids[headed].repeat(2), paleness)]
         )
         titles = np.where(table[NAME][labels] == "", table[CLASS][labels], table[NAME][labels])
-        named = np.flatnonzero(titles != "")[:_MOST_NAMES].tolist()
+        if TRACK in table:
+            titles = np.where(titles == "", "", titles + " " + table[TRACK][labels].astype(str))
+        # Where there is no room for all, names come first, and then objects with a heading.
+        order = np.lexsort((~np.isin(labels, headed), table[NAME][labels] == ""))
+        named = order[titles[order] != ""][:_MOST_NAMES].tolist()
         notes = [(table.boxes.centers[labels[place]], str(titles[place])) for place in named]
         self._canvas.show_layer("boxes", Layer(edges, colors, notes))

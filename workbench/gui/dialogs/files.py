@@ -41,8 +41,8 @@ def files(parent: QWidget, start: Path, kinds: Kinds | None = None) -> list[Path
     return _answer(dialog)
 
 
-def folder(parent: QWidget, start: Path) -> list[Path]:
-    dialog = _dialog(parent, "Open a folder of scans", start, [])
+def folder(parent: QWidget, start: Path, title: str = "Open a folder") -> list[Path]:
+    dialog = _dialog(parent, title, start, [])
     dialog.setFileMode(QFileDialog.FileMode.Directory)
     return _answer(dialog)
 

@@ -37,7 +37,6 @@ T = TypeVar("T")
 MOST_AHEAD = 20
 """The look-ahead ends after this many frames, since each of them stays in memory."""
 _MOST_THREADS = 8
-_FRAMES_TO_RECOGNISE = 3
 
 
 class _Segmented(NamedTuple):
@@ -117,16 +116,8 @@ class _Segmenter:
     """Runs a recipe on any frame. The set-up and `auto`'s choice are those of the first one."""
 
     def __init__(self, sequence: CloudSequence, recipe: Recipe, work: Work) -> None:
-        self._sequence, self._read = sequence, dict[int, PointCloud]()
-        # A recording may start with empty frames, or with part of a sweep.
-        for index in range(len(sequence)):
-            if (cloud := sequence.read(index, work)).valid_count:
-                self._read[index] = cloud
-                if cloud.setup.kind or len(self._read) == _FRAMES_TO_RECOGNISE:
-                    break
-        if not self._read:
-            raise WorkbenchError("none of the frames has any points")
-        first = max(self._read.values(), key=lambda each: (bool(each.setup.kind), each.valid_count))
+        index, first = sequence.typical_frame(work)
+        self._sequence, self._read = sequence, {index: first}
         pipeline = Pipeline(first)
         self._recipe = recipe = pipeline.recipe_for(recipe, work)
         self._setup, self._choice = first.setup, pipeline.choice
