@@ -12,6 +12,14 @@ pairs = st.lists(st.tuples(st.integers(-2, 4), st.integers(-2, 5)), min_size=1).
 
 
 @given(pairs)
+def test_objects_are_found_by_an_iou_above_a_half(table):
+    truth, labels = table[:, 0], table[:, 1].astype(np.int32)
+    objects, clusters = ([side == n for n in set(side[side >= 0])] for side in (truth, labels))
+    hits = sum(2 * (a & b).sum() > (a | b).sum() for a in objects for b in clusters)
+    assert score(truth, labels).detection == (len(objects), len(clusters), hits)
+
+
+@given(pairs)
 def test_scores_equal_scikit_learn_and_the_definition(table):
     truth, labels = table[:, 0] * 1000, table[:, 1].astype(np.int32)
     found = score(truth, labels)

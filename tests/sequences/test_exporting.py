@@ -11,10 +11,14 @@ from scipy.spatial import Delaunay
 import workbench as wb
 from workbench.cli.main import run
 from workbench.core.work import Work
+from workbench.document.track_project import TrackProject, save_tracks
+from workbench.document.tracks import TrackEdits, TrackRun
 from workbench.formats.poses import Calibration
 from workbench.segmentation.model import BOX
+from workbench.sequences.corrections import TrackAnnotation
 from workbench.sequences.exporting import TrackExport, export_tracks
-from workbench.sequences.tracking.model import TrackedFrame
+from workbench.sequences.storage import FrameFile
+from workbench.sequences.tracking.model import TrackedFrame, Tracking
 
 P2 = np.array([[720.0, 0, 610, 45], [0, 720, 173, 0.2], [0, 0, 1, 0.003]])
 TR = np.array([[0.0, -1, 0, 0.02], [0, 0, -1, -0.08], [1, 0, 0, -0.27], [0, 0, 0, 1]])
@@ -92,6 +96,13 @@ def test_labels_have_classes_and_tracks_for_the_rows_of_their_sweeps(tmp_path, r
     again = wb.read_sequence(tmp_path)
     np.testing.assert_allclose([again.times[2], *again.pose(2)[:3, 3]], [0.2, 2, 0, 0], atol=1e-9)
     assert again[2].attributes["cluster"][rows].tolist() == [7, 0, 3, 4, 5, 9, -2, -1, -3]
+
+
+def test_all_sweeps_have_one_scale_of_intensity(tmp_path, results):
+    bright = results[0].cloud.with_attributes({"intensity": np.full(603, 13_107)})
+    export(tmp_path, [replace(results[0], cloud=bright), results[1]])
+    values = [np.fromfile(each, "<f4")[3] for each in sorted(tmp_path.glob("velodyne/*"))]
+    np.testing.assert_allclose(values, [0.2, 51 / 65_535])
 
 
 def test_tracks_beyond_16_bits_keep_one_number_that_no_other_has(tmp_path):
@@ -343,3 +354,16 @@ def test_the_commands_write_and_score(tmp_path, results, calibration, monkeypatc
     report = wb.write_tracks("clouds", "drive", "near.toml", format="ply", ascii=True, max_gap=1)
     assert report.frames == 3
     assert b"format ascii" in (tmp_path / "clouds/000002.ply").read_bytes()
+
+
+def test_the_command_writes_a_projects_corrections(tmp_path, results):
+    export(tmp_path / "drive", results)
+    sequence, recipe = wb.read_sequence(tmp_path / "drive"), wb.Recipe(wb.DBSCAN(eps=2))
+    tracks = TrackEdits(TrackRun(sequence, FrameFile(), recipe, Tracking()))
+    track = int(next(tracks.frames(Work())).result.table["track"][0])
+    tracks = tracks.adding(TrackAnnotation((track,), "class", "Truck"))
+    save_tracks(tmp_path / "a.pcw", TrackProject(tracks, 0, {}, {}), Work())
+    assert run(["track", str(tmp_path / "a.pcw"), "-o", str(tmp_path / "out")], "", None) == 0
+    words = np.fromfile(tmp_path / "out/labels/000000.label", "<u4")
+    assert set(words[words >> 16 == track + 1] & 0xFFFF) <= {18, 258}
+    assert (words >> 16 == track + 1).sum() == 100

@@ -213,7 +213,7 @@ def _is_export(labels: AnyArray) -> bool:
     return used <= known and (has_stuff or not is_cluster.any())
 
 
-def sweep_values(cloud: PointCloud) -> AnyArray:
+def sweep_values(cloud: PointCloud, full: int | None = None) -> AnyArray:
     """(N, 4) float32: x, y and z in metres, and the intensity from 0 to 1, as KITTI has them."""
     values = np.zeros((len(cloud), 4), "<f4")
     scale = conversion(cloud.setup.unit, "m")
@@ -225,12 +225,21 @@ def sweep_values(cloud: PointCloud) -> AnyArray:
                 "a raw sweep's float32 would round coordinates this large; use .ply or .laz"
             )
         values[~np.isfinite(values).all(axis=1)] = 0  # Its readers expect no NaN.
+    values[:, 3] = _intensity(cloud) / (full or full_intensity(cloud) or 1)
+    return values
+
+
+def full_intensity(cloud: PointCloud) -> int | None:
+    """The end of the scale that the intensities seem to be on. None if they are all 0."""
+    highest = _intensity(cloud).max(initial=0)
+    return next((each for each in (1, 255) if highest <= each), 65_535) if highest else None
+
+
+def _intensity(cloud: PointCloud) -> AnyArray:
     name = find_first(("intensity", "reflectance", "remission", "reflectivity"), cloud.attributes)
     if name and (own := cloud.attributes[name]).ndim == 1 and is_number(own.dtype):
-        values[:, 3] = np.nan_to_num(own, posinf=0, neginf=0)
-        highest = values[:, 3].max(initial=0)
-        values[:, 3] /= next((full for full in (1, 255) if highest <= full), 65_535)
-    return values
+        return np.nan_to_num(own, posinf=0, neginf=0).astype(np.float32)
+    return np.zeros(len(cloud), np.float32)
 
 
 def write_sweep(

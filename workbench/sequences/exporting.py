@@ -109,7 +109,7 @@ def export_tracks(
         raise ParameterError("table", "should be a .csv or .json file")
     names = [sequence.name(index) for index in range(len(sequence))]
     written = [(folder or Path()) / n for each in writers for n in (*each.patterns, *each.files)]
-    outputs = _output_files(folder or Path(), writers, names) + ([table] if table else [])
+    outputs = _output_files(folder or Path(), writers, names, table)
     _check_free(outputs, sequence, [*inputs, *filter(None, [calibration])], force)
     labels = next((each for each in writers if isinstance(each, Labels)), None)
     tracks: set[int] = set()
@@ -190,17 +190,19 @@ def _scans(sequence: CloudSequence) -> list[Path]:
     return sequence.files if isinstance(sequence, FolderSequence) else [sequence.path]
 
 
-def _output_files(folder: Path, writers: list[FrameWriter], names: list[str]) -> list[Path]:
+def _output_files(
+    folder: Path, writers: list[FrameWriter], names: list[str], table: Path | None
+) -> list[Path]:
     """Files of other frames are refused, since readers would take them for part of this export."""
     outputs = [folder / name for each in writers for name in each.files]
     for pattern in (pattern for each in writers for pattern in each.patterns):
         own = [folder / pattern.replace("*", name) for name in names]
         with failures_of("write in", folder):
-            if others := {*folder.glob(pattern)} - {*own, folder / TABLE}:
+            if others := {*folder.glob(pattern)} - {*own, table}:
                 other = min(others).relative_to(folder)
                 raise WorkbenchError(f"{other} is no frame of this recording; choose a new folder")
         outputs = own + outputs
-    return outputs
+    return outputs + ([table] if table else [])
 
 
 def _check_free(

@@ -10,6 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from workbench.core.arrays import AnyArray, Floats, Keys
+from workbench.core.cloud import PointCloud
 from workbench.core.labels import LEFT_OUT
 from workbench.core.units import conversion
 from workbench.core.work import Work
@@ -36,11 +37,18 @@ class FrameWriter(ABC):
     files: tuple[str, ...] = ()
     """The files of the whole sequence."""
 
+    _full_intensity: int | None = None
+
     @abstractmethod
     def add(self, folder: Path, name: str, frame: TrackedFrame, work: Work) -> None: ...
 
     def finish(self, folder: Path) -> None:  # noqa: B027 - Most have nothing left to write.
         """Write what needs all the frames."""
+
+    def _sweep(self, cloud: PointCloud) -> AnyArray:
+        """All frames have the first one's scale of intensity, so that they can be compared."""
+        self._full_intensity = self._full_intensity or kitti.full_intensity(cloud)
+        return kitti.sweep_values(cloud, self._full_intensity)
 
 
 class Clouds(FrameWriter):
@@ -120,7 +128,7 @@ class Sweeps(FrameWriter):
 
     def add(self, folder: Path, name: str, frame: TrackedFrame, work: Work) -> None:
         cloud, to_camera = frame.result.cloud, self._calibration.sensor_to_camera
-        (folder / f"velodyne/{name}.bin").write_bytes(kitti.sweep_values(cloud).data)
+        (folder / f"velodyne/{name}.bin").write_bytes(self._sweep(cloud).data)
         self._first = frame.pose if self._first is None else self._first
         pose = np.linalg.solve(self._first, frame.pose)
         pose[:3, 3] *= conversion(cloud.setup.unit, "m")
@@ -150,7 +158,7 @@ class OpenPCDetBoxes(FrameWriter):
         if len(boxes.centers):  # OpenPCDet fails on a listed frame that has no box.
             self._names.append(f"{name}\n")
         if self._with_points:
-            points = kitti.sweep_values(frame.result.cloud)
+            points = self._sweep(frame.result.cloud)
             if rotation is not None:
                 points[:, :3] = points[:, :3] @ rotation.T
             np.save(folder / f"openpcdet/points/{name}.npy", points)

@@ -89,6 +89,7 @@ class BoxActions(QObject):
             self._controller.failed.emit(error)
 
     def _enable(self) -> None:
+        self.export.setText(f"Export &Boxes{' of This Frame' * bool(self._controller.frame)}…")
         self.export.setEnabled(self._controller.loaded is not None)
         self.score.setEnabled(self._controller.current_result is not None)
 
