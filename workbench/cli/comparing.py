@@ -62,4 +62,4 @@ def compare(arguments: Namespace) -> int:
         comparison.save(output, light=arguments.light)
     records, lines = comparison.records(), [comparison, comparison.legend]
     commands.print_summary(arguments, lambda: {"cells": records}, lines, [output] * bool(output))
-    return sum(bool(each["problem"]) for each in records)
+    return comparison.failure_count

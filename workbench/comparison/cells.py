@@ -34,6 +34,7 @@ FLAT_SAMPLES: Sequence[Path] = [
     SAMPLE_CLOUDS / f"{name}.csv" for name in ("circles", "moons", "blobs", "varied", "aniso")
 ]
 ARI, SILHOUETTE = "ARI", "Silhouette"
+NO_TRUTH = "there are no true labels to take centroids from"
 RIGHT_FROM = 0.85
 """An adjusted Rand index (ARI) below this is marked."""
 MEASURES = {
@@ -78,7 +79,7 @@ class Dataset:
     @cached_property
     def true_centroids(self) -> Floats:
         if self.true_ids is None or self.true_count == 0:
-            raise WorkbenchError("there are no true labels to take centroids from")
+            raise WorkbenchError(NO_TRUTH)
         invalid = self.cloud.invalid.rows
         ids = self.true_ids if invalid is None else np.where(invalid, NOISE, self.true_ids)
         means = cluster_means(self.cloud.positions, ids, self.true_count)

@@ -8,7 +8,16 @@ from typing import Any
 
 from PIL import Image
 
-from workbench.comparison.cells import MEASURES, Cell, CellCache, Dataset, Row, Shared, seeds_of
+from workbench.comparison.cells import (
+    MEASURES,
+    NO_TRUTH,
+    Cell,
+    CellCache,
+    Dataset,
+    Row,
+    Shared,
+    seeds_of,
+)
 from workbench.comparison.columns import Column
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
@@ -49,6 +58,8 @@ class Comparison:
     def of(
         cls, datasets: Sequence[Dataset], columns: Sequence[Column], shared: Shared, work: Work
     ) -> "Comparison":
+        if not any(dataset.true_count for dataset in datasets):
+            columns = [column for column in columns if not column.starts_from_truth]
         rows, cache = [Row(*each) for each in product(datasets, seeds_of(shared))], CellCache()
         check_size(len(rows), len(columns))
         cells = [
@@ -109,6 +120,11 @@ class Comparison:
         return [cell for row in self.cells for cell in row]
 
     @property
+    def failure_count(self) -> int:
+        """It is no failure if a cloud has no true centroids to start from."""
+        return sum(cell.problem not in ("", NO_TRUTH) for cell in self._flat())
+
+    @property
     def legend(self) -> str:
         """What the scores mean."""
         used = {cell.measure for cell in self._flat()}
@@ -117,7 +133,7 @@ class Comparison:
 
 def _in_words(cell: Cell) -> list[str]:
     if cell.result is None:
-        return [f"failed: {cell.problem}"]
+        return [f"{'skipped' if cell.problem == NO_TRUTH else 'failed'}: {cell.problem}"]
     return [cell.result.summary()[1], cell.score_text, cell.time_text]
 
 

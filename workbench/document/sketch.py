@@ -1,6 +1,7 @@
 """Points that the user paints on a blank canvas."""
 
 from dataclasses import dataclass, field
+from math import ceil, log10
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from workbench.core.cloud import PointCloud
 from workbench.document.document import Document
 
 MOST_POINTS = 20_000
-_DECIMALS = 4
+_DIGITS = 4
+"""A painted point is rounded to the last of so many significant digits of the brush's radius."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +21,10 @@ class Sketch:
     """An ascending number for each point, which stays with it when others are erased."""
     painted: int = 0
     """The next serial."""
+
+    @classmethod
+    def of(cls, cloud: PointCloud) -> "Sketch":
+        return cls(cloud.xyz[:, :2], np.arange(len(cloud)), len(cloud))
 
     def __len__(self) -> int:
         return len(self.points)
@@ -30,7 +36,8 @@ class Sketch:
         if (count := min(count, MOST_POINTS - len(self))) == 0:
             return self
         along = path[0] + random.random((count, 1)) * (path[1] - path[0])
-        added = (along + random.normal(0, radius / 2.5, (count, 2))).round(_DECIMALS)
+        added = along + random.normal(0, radius / 2.5, (count, 2))
+        added = added.round(_DIGITS - ceil(log10(radius)))
         serials = np.append(self.serials, self.painted + np.arange(count))
         return Sketch(np.vstack([self.points, added]), serials, self.painted + count)
 
@@ -48,6 +55,13 @@ class Sketch:
         """The row that each point has in another state of this sketch, or -1."""
         rows = other.serials.searchsorted(self.serials)
         return np.where(np.append(other.serials, -1)[rows] == self.serials, rows, -1)
+
+
+def can_paint_on(cloud: PointCloud) -> bool:
+    """Whether it is few enough plain 2D points."""
+    if len(cloud) > MOST_POINTS or cloud.is_picture:
+        return False
+    return not cloud.xyz[:, 2].any() and np.array_equal(cloud.xyz, cloud.positions)
 
 
 class SketchDocument(Document):

@@ -36,7 +36,7 @@ def fill_menus(window: QMainWindow, space: Workspace, panels: Sequence[QAction])
     space.open_actions.fill_menu(file)
     _add_groups(
         file,
-        [space.sketch_actions.new, space.sketch_actions.save],
+        [space.sketch_actions.new, space.sketch_actions.resume, space.sketch_actions.save],
         [space.project_actions.save, space.project_actions.save_as],
     )
     file.addSeparator()

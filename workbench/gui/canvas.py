@@ -22,6 +22,7 @@ class Layer(NamedTuple):
     segments: Floats = _NOTHING.segments
     colors: Bytes = _NOTHING.segment_colors
     notes: Sequence[tuple[Floats, str]] = ()
+    ticks: Sequence[tuple[Floats, str]] = ()
 
 
 class Canvas:
@@ -74,8 +75,9 @@ class Canvas:
         segments = np.vstack([drawing.segments, *(each.segments for each in layers)])
         colors = np.vstack([drawing.segment_colors, *(each.colors for each in layers)])
         notes = [note for each in layers for note in each.notes]
+        ticks = [tick for each in layers for tick in each.ticks]
         added = len(segments) - len(drawing.segments)
         is_crowded = len(segments) > _HAIRLINES_FROM or added > _ADDED_HAIRLINES_FROM
         width = 1.0 if is_crowded else 1.6
-        overlay = ViewOverlay(markers, marker_colors, segments, colors, width, notes)
+        overlay = ViewOverlay(markers, marker_colors, segments, colors, width, notes, ticks)
         self.view.set_overlay(overlay if len(markers) or len(segments) or notes else None)

@@ -67,6 +67,7 @@ class MainWindow(QMainWindow):
         list(FORMATS)  # The panels have loaded the other plug-ins.
         if plugins.problems:
             space.banner.show_failure("\n".join(plugins.problems))
+        space.sketch_actions.offer_recovery()
         space.project_actions.offer_recovery()
 
     def open(self, paths: Sequence[Path]) -> None:

@@ -70,13 +70,8 @@ class Workspace(QObject):
 
         self.open_actions = OpenActions(controller, window, self.banner, settings)
         self.setup_actions = SetupActions(controller, self.open_actions, window)
-        self.project_actions = ProjectActions(
-            controller,
-            view,
-            self.writer,
-            self.banner,
-            Path(settings.fileName()).parent / "recovery",
-        )
+        recovery = Path(settings.fileName()).parent / "recovery"
+        self.project_actions = ProjectActions(controller, view, self.writer, self.banner, recovery)
         self.export_actions = ExportActions(
             controller, window, self.writer, self.recorder, lambda: self.open_actions.usual_folder
         )
@@ -103,7 +98,13 @@ class Workspace(QObject):
             controller, window, self.inspector, self.writer, self.open_actions
         )
         self.sketch_actions = SketchActions(
-            controller, canvas, self.banner, self.writer, self.open_actions, self.project_actions
+            controller,
+            canvas,
+            self.banner,
+            self.writer,
+            self.open_actions,
+            self.project_actions,
+            recovery,
         )
         self.load_recipe = action(self, "&Load Recipe…", self._ask_recipe)
 
@@ -184,6 +185,7 @@ class Workspace(QObject):
         for worker in workers:
             worker.stop()
         self.project_actions.close()
+        self.sketch_actions.copier.close(self.sketch_actions.is_unsaved)
 
     def _connect(self) -> None:
         controller, banner, selection, corrections = (

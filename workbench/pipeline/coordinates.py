@@ -52,6 +52,8 @@ class Space(NamedTuple):
     """The algorithm's own, by id."""
     place: Callable[[Floats], Floats] | None = None
     """Converts a step's features, such as the ends of its lines, if they lie in this space."""
+    weights: tuple[float, ...] = ()
+    """The factor by which each axis is stretched, if it shows a feature."""
 
 
 def coordinates(shown: Result | RunStep, features: Features = None) -> Embedding:
@@ -159,8 +161,9 @@ def _of_features(cloud: PointCloud, space: FeatureSpace) -> Space:
     if len(names) > 3:
         title += f" (3 of {len(names)} dimensions)"
     kind = kind if weight == 1 else ""  # Only then does its usual outline fit.
+    axes, weights = tuple(names[_SHOWN]), tuple(space.column_weights[_SHOWN])
     return Space(
-        title, tuple(names[_SHOWN]), kind, cloud, lambda: _placed(space, space.values(cloud))
+        title, axes, kind, cloud, lambda: _placed(space, space.values(cloud)), weights=weights
     )
 
 

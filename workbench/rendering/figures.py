@@ -9,16 +9,17 @@ from workbench.core.step import CondensedTree, Matrix
 from workbench.core.wording import round_length
 from workbench.core.work import Work
 from workbench.pipeline.run_step import RunStep
-from workbench.segmentation.colors import rgba
+from workbench.segmentation.colors import mean_colors, rgba
 
 _GAP = 0.05
 """The room between two branches, as a fraction of the largest size."""
 _TAIL = 0.1
 """The axis need not go on once a node is down to this fraction of its points."""
-_LOGARITHMIC_FROM = 12
+_LOGARITHMIC_FROM = 25
 """The axis is logarithmic if it is this many times as long as the median level of birth."""
 _BELOW_SELECTED = 0.35
 _TICKS = 6
+_MOST_MIXED = 20_000
 
 
 class MatrixLayout(NamedTuple):
@@ -30,24 +31,20 @@ class MatrixLayout(NamedTuple):
     rows: Indices
     """The matrix's row for each of the cloud's, or -1."""
     colors: Bytes
-    """(M, 4): the colour of each of those points."""
+    """(M, 4): the mean colour of the points of each row."""
 
     @classmethod
     def of(cls, matrix: Matrix, step: RunStep, colors: Bytes) -> Self:
         """`colors` has a row for each of the cloud's."""
         kept = step.selection.kept
         rows = matrix.points if kept is None else np.flatnonzero(kept)[matrix.points]
-        own = colors[rows]
-        own[:, 3] = 255
+        per_row, stride = step.selection.per_row(matrix.rows, -1), 1 + len(colors) // _MOST_MIXED
+        sample = np.union1d(stride * np.flatnonzero(per_row[::stride] >= 0), rows)
+        own = np.full((len(rows), 4), 255, np.uint8)
+        own[:, :3] = mean_colors(colors[sample, :3], per_row[sample].astype(np.int32), len(rows))
         pixels = np.repeat(own[:, None], len(rows), axis=1)
         pixels[..., 3] = matrix.values.clip(0, 1) * 255
-        return cls(
-            matrix.title,
-            pixels,
-            rows.astype(np.int32),
-            step.selection.per_row(matrix.rows, -1),
-            own,
-        )
+        return cls(matrix.title, pixels, rows.astype(np.int32), per_row, own)
 
 
 class TreeLayout(NamedTuple):

@@ -341,6 +341,8 @@ class ViewOverlay:
     """In device-independent pixels. Lines of width 1 or less have no outline."""
     notes: Sequence[Note] = ()
     """Plain text at 3D positions. If two notes would overlap, only the earlier one is shown."""
+    ticks: Sequence[Note] = ()
+    """The numbers along axes."""
 
 
 @dataclass(frozen=True)

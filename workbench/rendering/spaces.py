@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.core.arrays import Bytes, Floats
 from workbench.core.color_spaces import hsv, hue_colors
+from workbench.core.wording import in_digits, round_length
 from workbench.pipeline.coordinates import EMBEDDING, Space
 from workbench.rendering.scene import Scene, extremes
 
@@ -20,6 +21,8 @@ _ANGLES = -62.0, 22.0
 _HEADROOM = 66
 _MOST_SPOTS, _SPOT_SCALE = 8, 2.2
 _RIM_SEGMENTS = 72
+_TICKS, _TICK_LENGTH = 2, 0.012
+"""The least number of ticks on the longest axis, and their length as a share of it."""
 
 
 class SpaceScene(NamedTuple):
@@ -30,6 +33,7 @@ class SpaceScene(NamedTuple):
     colors: Bytes
     notes: _Notes
     """The names of the axes."""
+    ticks: _Notes
 
     @classmethod
     def of(cls, space: Space) -> Self:
@@ -40,12 +44,14 @@ class SpaceScene(NamedTuple):
             inside = np.vstack([inside, *extremes(values)])
         low, high = inside.min(axis=0), inside.max(axis=0)
         segments, colors, notes = _cone() if space.kind == "hsv" else _axes(space, low, high)
+        marks, ticks = _ticks(space, segments)
         is_flat = scene.is_flat and not np.ptp(segments[..., 2])
         ends = np.vstack([segments.reshape(-1, 3), inside])
         if space.kind == EMBEDDING and (spots := _spots(scene)):
             scene, notes = replace(scene, point_scale=_SPOT_SCALE), notes + spots
         scene = replace(scene, outline=ends, is_flat=is_flat, angles=_ANGLES, headroom=_HEADROOM)
-        return cls(space, scene, segments, colors, notes)
+        colors = np.vstack([colors, np.full((len(marks), 4), _AXIS_COLOR, np.uint8)])
+        return cls(space, scene, np.vstack([segments, marks]), colors, notes, ticks)
 
     def has_values_of(self, space: Space) -> bool:
         return space.source is self.space.source and space.axes == self.space.axes
@@ -73,8 +79,27 @@ def _axes(space: Space, low: Floats, high: Floats) -> tuple[Floats, Bytes, _Note
     segments = np.tile(crossing, (max(len(shown), 1), 2, 1))
     for ends, axis in zip(segments, shown, strict=False):
         ends[:, axis] = low[axis], max(high[axis], low[axis] + longest / 3) + margin * longest
-    notes = [(ends[1], space.axes[a]) for ends, a in zip(segments, shown, strict=False)]
+    # The ticks give a feature's own values, not those times its weight.
+    names = [name.replace(" × ", ", stretched × ") for name in space.axes]
+    notes = [(ends[1], names[a]) for ends, a in zip(segments, shown, strict=False)]
     return segments, np.full((len(segments), 4), _AXIS_COLOR, np.uint8), notes
+
+
+def _ticks(space: Space, axes: Floats) -> tuple[Floats, _Notes]:
+    """Short marks across the axes at round values of their features, and those values."""
+    spans = axes[:, 1] - axes[:, 0]
+    longest, marks, ticks = float(spans.max()), [], []
+    for (start, end), span in zip(axes, spans, strict=True) if space.kind != "hsv" else ():
+        if span[axis := int(span.argmax())] <= 0:
+            continue
+        weight = space.weights[axis] if space.weights else 1.0
+        gap = round_length(longest / _TICKS / weight)
+        across = np.eye(3)[int(axis == 0)] * _TICK_LENGTH * longest
+        for value in gap * np.arange(np.ceil(start[axis] / weight / gap), end[axis] / weight / gap):
+            (place := start.copy())[axis] = value * weight
+            marks.append([place - across, place + across])
+            ticks.append((place, in_digits(value + 0.0, 12)))
+    return np.reshape(marks, (-1, 2, 3)), ticks
 
 
 def _cone() -> tuple[Floats, Bytes, _Notes]:

@@ -49,7 +49,7 @@ class StepPictures:
         return viewer.picture(self._drawing, size, self._theme, self._work)
 
     def embedding(self, size: Size) -> Image.Image:
-        space, scene, axes, axis_colors, notes = SpaceScene.of(
+        space, scene, axes, axis_colors, notes, ticks = SpaceScene.of(
             space_of(self._step, None, self._work)
         )
         drawing = Drawing(self._drawing.colors, segments=axes, segment_colors=axis_colors)
@@ -59,6 +59,9 @@ class StepPictures:
             drawing = replace(drawing, markers=space.centers[ids], marker_colors=colors)
         camera = scene.opening_camera(*size).fitted(scene.outline, _SPACE_FILL, scene.radius / 2)
         image = picture_of(Projection.of(scene, camera, None, self._work), drawing, self._theme)
+        for position, number in ticks:
+            x, y = camera.project(position)
+            self._lettering.write(image, [number], (x - 4, y + _LINE / 2), self._theme.muted, "rm")
         for end, name in notes:
             (x, y), half = camera.project(end), self._lettering.font.getlength(name) / 2 + 2
             y += _LINE * (0.6 if y > size[1] / 2 else -0.6)

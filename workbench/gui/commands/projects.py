@@ -1,13 +1,10 @@
 """Keeps corrections safe: project files, a question before they would be lost, and recovery."""
 
-import os
-import secrets
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QLockFile, QObject, Signal
+from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QMessageBox, QWidget
 
 from workbench.core.errors import WorkbenchError
@@ -17,21 +14,18 @@ from workbench.document.project import SUFFIX, Revision, revision_of, save_proje
 from workbench.document.reading import Request
 from workbench.document.track_project import TrackProject, save_tracks
 from workbench.document.tracks import TrackEdits
-from workbench.formats.common.files import failures_of
 from workbench.gui.actions import action
+from workbench.gui.background.recovery import RecoveryCopy
 from workbench.gui.background.writer import BackgroundWriter, Write
 from workbench.gui.controller import Controller
 from workbench.gui.dialogs import files as ask
 from workbench.gui.panels.banner import Banner
 from workbench.gui.view import CloudView
-from workbench.gui.worker import BackgroundTask
 
 _Button = QMessageBox.StandardButton
 
 
 class ProjectActions(QObject):
-    """Unsaved corrections are copied to a locked project; a stale lock tells of a crash."""
-
     changed = Signal()
     saved = Signal(object)
     """The project's path."""
@@ -51,20 +45,18 @@ class ProjectActions(QObject):
         self._view = view
         self._writer = writer
         self._banner = banner
-        self._folder = folder
         self._path: Path | None = None
         self._revisions: dict[Path, Revision | None] = {}
         """Of projects, as this window last read or wrote them."""
         self._has_saved = False
         self._copied: Edits | TrackEdits | None = None
-        self._copy = folder / f"{secrets.token_hex(8)}{SUFFIX}"
-        self._lock = _lock_of(self._copy)
-        self.copier = BackgroundTask(self)
+        self.copier = RecoveryCopy(self, folder, SUFFIX, "corrections")
+        self.copier.removed.connect(self.offer_recovery)
         self.copier.failed.connect(banner.show_failure)
         self.save = action(self, "&Save Project", self._save, "Ctrl+S", "save")
         self.save_as = action(self, "Save Project &As…", self._save_as, "Ctrl+Shift+S")
         self._recover = action(self, "Recover them", self._recover_orphan)
-        self._discard = action(self, "Discard them", self._discard_orphan)
+        self._discard = action(self, "Discard them", self.copier.discard_orphan)
         self.save.setEnabled(False)
         self.save_as.setEnabled(False)
         controller.cloud_changed.connect(self._on_cloud_changed)
@@ -75,7 +67,7 @@ class ProjectActions(QObject):
         return self._banner.offers(self._recover)
 
     def offer_recovery(self) -> None:
-        if self._orphan():
+        if self.copier.orphan():
             text = "Some corrections were not saved when the program last stopped."
             self._banner.show_message(text, self._recover, self._discard)
 
@@ -121,9 +113,7 @@ class ProjectActions(QObject):
 
     def close(self) -> None:
         """Call this once the copier's thread has stopped."""
-        if self._controller.history.unsaved is None:
-            self._remove_copy()
-        self._lock.unlock()
+        self.copier.close(self._controller.history.unsaved is not None)
 
     def _window(self) -> QWidget:
         window: QWidget = self._view.window()
@@ -210,53 +200,16 @@ class ProjectActions(QObject):
         for command in self.save, self.save_as:  # A project points at its scan's files.
             command.setEnabled(bool(loaded.document.files))
         if request.is_recovery:
-            self._lock.tryLock(0)
-            with suppress(FileNotFoundError):  # Another window has taken it meanwhile.
-                request.paths[0].replace(self._copy)
+            self.copier.adopt(request.paths[0])
 
     def _update_copy(self) -> None:
         edits = self._controller.history.unsaved
         if edits is not self._copied:
             self._copied, can_copy = edits, self._controller.document.files
-            write = self._saver(self._copy, edits) if edits and can_copy else None
-            self.copier.request(partial(self._store, write))
+            write = self._saver(self.copier.path, edits) if edits and can_copy else None
+            self.copier.keep(write)
             self.changed.emit()
 
-    def _store(self, write: Write | None, work: Work) -> None:
-        """Removing goes through the same thread, or a write that is under way could undo it."""
-        if write is None:
-            self._remove_copy()
-            return
-        with failures_of("keep a spare copy of the corrections in the folder", self._folder):
-            self._folder.mkdir(parents=True, exist_ok=True)
-        if not self._lock.isLocked():
-            self._lock.tryLock(0)
-        write(work)
-
-    def _remove_copy(self) -> None:
-        with suppress(OSError):  # There is none, or its folder is closed to this user.
-            self._copy.unlink()
-
-    def _orphan(self) -> Path | None:
-        if not os.access(self._folder, os.R_OK):
-            return None
-        found = ((revision_of(path), path) for path in self._folder.glob(f"*{SUFFIX}"))
-        copies = [path for _, path in sorted((each for each in found if each[0]), reverse=True)]
-        return next(
-            (path for path in copies if path != self._copy and _lock_of(path).tryLock(0)), None
-        )
-
     def _recover_orphan(self) -> None:
-        if path := self._orphan():
+        if path := self.copier.orphan():
             self.recovery_wanted.emit(Request([path], is_recovery=True))
-
-    def _discard_orphan(self) -> None:
-        if path := self._orphan():
-            path.unlink(missing_ok=True)
-        self.offer_recovery()
-
-
-def _lock_of(copy: Path) -> QLockFile:
-    lock = QLockFile(str(copy.with_suffix(".lock")))
-    lock.setStaleLockTime(0)  # Stale only once its process is gone, however old it is.
-    return lock

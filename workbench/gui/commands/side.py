@@ -12,6 +12,7 @@ from workbench.core.work import Work
 from workbench.document.display import DisplayOptions
 from workbench.document.drawing import MOST_MARKERS, Drawing
 from workbench.document.run import Run
+from workbench.document.sketch import SketchDocument
 from workbench.gui.actions import action, toggle
 from workbench.gui.canvas import Canvas, Layer
 from workbench.gui.commands.picking import Picking
@@ -184,6 +185,11 @@ class SideActions(QObject):
             options = controller.display, self._picking.row, self.pane.features
             request = _Request(*shown, drawing, *options, self.space.isChecked(), self._scene)
             self._task.request(request.contents)
+        elif len(controller.document.cloud) == 0:  # Opening later would move the canvas mid-stroke.
+            self._scene = None
+            self.canvas.clear()
+            self.pane.view.set_scene(None)
+            self._show(_Contents(None, None))
 
     def _follow_steps(self) -> None:
         controller, run = self._controller, self._run
@@ -214,6 +220,8 @@ class SideActions(QObject):
         self._is_stale, loaded = False, self._controller.loaded
         if not (loaded and loaded.request.is_step):
             self._put_away()
+        if len(self._controller.document.cloud) == 0:
+            self.refresh()
 
     def _put_away(self) -> None:
         self._task.cancel()
@@ -227,9 +235,8 @@ class SideActions(QObject):
     def _show(self, contents: _Contents) -> None:
         self.pane.figure.is_light = self._controller.display.on_light
         self.pane.figure.show_figure(contents.figure)
-        self.pane.show_parts(
-            contents.space is not None, bool(contents.figure or not contents.space)
-        )
+        has_space = contents.space is not None or self.space.isChecked()
+        self.pane.show_parts(has_space, bool(contents.figure or not has_space))
         self._views.show_side(True)
         if contents.space:
             self._show_space(*contents.space)
@@ -244,6 +251,8 @@ class SideActions(QObject):
         if before is None or scene.scene is not before.scene:
             if before and _is_same_space(before.space, scene.space):
                 view.set_frame(scene.scene)
+                if isinstance(self._controller.document, SketchDocument):
+                    view.fit()
             else:
                 view.move_to_scene(scene.scene, view if before else self._main.view)
         self._scene = scene
@@ -254,7 +263,8 @@ class SideActions(QObject):
             if row is None or row >= len(drawing.colors)
             else [(scene.scene.positions[row], f"point {row:,}")]
         )
-        self.canvas.show_layer("axes", Layer(scene.segments, scene.colors, [*picked, *scene.notes]))
+        notes = [*picked, *scene.notes]
+        self.canvas.show_layer("axes", Layer(scene.segments, scene.colors, notes, scene.ticks))
 
     def _on_view_clicked(self, row: int) -> None:
         if row < len(self._controller.document.cloud):  # The pane may be a frame behind.

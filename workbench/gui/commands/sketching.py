@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -13,14 +14,16 @@ from PySide6.QtWidgets import QMessageBox, QWidget
 from workbench import formats
 from workbench.clustering.dbscan import DBSCAN
 from workbench.core.arrays import Floats
+from workbench.core.errors import WorkbenchError
 from workbench.core.labels import NOISE
 from workbench.core.work import Work
 from workbench.document.document import Edits, State, UndoHistory
 from workbench.document.drawing import Drawing
 from workbench.document.reading import Loaded, Request
-from workbench.document.sketch import MOST_POINTS, Sketch, SketchDocument
+from workbench.document.sketch import MOST_POINTS, Sketch, SketchDocument, can_paint_on
 from workbench.document.tracks import TrackEdits
 from workbench.gui.actions import action
+from workbench.gui.background.recovery import RecoveryCopy
 from workbench.gui.background.writer import BackgroundWriter
 from workbench.gui.canvas import Canvas
 from workbench.gui.commands.opening import OpenActions
@@ -36,7 +39,7 @@ from workbench.segmentation.colors import rgba
 _Button = QMessageBox.StandardButton
 _CAMERA = Camera(distance=16.0)
 """It shows about ten units from top to bottom."""
-_FIRST_EPS = 0.35
+_FIRST_RECIPE = Recipe(DBSCAN(eps=0.35, min_samples=5))
 _PATIENCE = 0.15
 """During a stroke, a run may take this many seconds before newer points replace it."""
 _KINDS = {"CSV": [".csv"], "PLY": [".ply"], "NumPy": [".npy"]}
@@ -54,6 +57,7 @@ class SketchActions(QObject):
         writer: BackgroundWriter,
         opener: OpenActions,
         projects: ProjectActions,
+        recovery_folder: Path,
     ) -> None:
         super().__init__(controller)
         self._controller, self._canvas, self._banner = controller, canvas, banner
@@ -65,9 +69,25 @@ class SketchActions(QObject):
         self._random = np.random.default_rng()
         tip = "Paint 2D points with the mouse, and watch the clusters follow"
         self.new = action(
-            self, "Blank Ca&nvas", lambda: self.before_leaving(self._begin), "Ctrl+N", tip=tip
+            self, "Blank Ca&nvas", lambda: self.before_leaving(self._begin_blank), "Ctrl+N", tip=tip
         )
         self.new.setIconText("Paint on a blank canvas")
+        self.resume = action(
+            self,
+            "Paint on These Points",
+            lambda: self.before_leaving(self._resume),
+            tip=f"Copy up to {MOST_POINTS:,} 2D points to the canvas",
+        )
+        self.resume.setEnabled(False)
+        self.copier = RecoveryCopy(self, recovery_folder, ".csv", "painted points")
+        self.copier.failed.connect(banner.show_failure)
+        self.copier.removed.connect(self.offer_recovery)
+        self._copied: Sketch | None = None
+        self.changed.connect(self._update_copy)
+        self._recover = action(
+            self, "Recover them", lambda: self.before_leaving(self._recover_orphan)
+        )
+        self._discard = action(self, "Discard them", self.copier.discard_orphan)
         self.clear = action(self, "Clear", self._clear, tip="Remove all points. Undo restores them")
         self.save = action(self, "Save Painted Points…", self._ask_where, "Ctrl+S")
         self.save.setIconText("Save…")
@@ -83,6 +103,11 @@ class SketchActions(QObject):
     def is_unsaved(self) -> bool:
         has_changed = self.sketch is not self._saved or self._controller.history.unsaved
         return len(self.sketch) > 0 and bool(has_changed)
+
+    def offer_recovery(self) -> None:
+        if self.copier.orphan():
+            text = "Some painted points were not saved when the program last stopped."
+            self._banner.show_message(text, self._recover, self._discard)
 
     def before_leaving(self, leave: Callable[[], object]) -> None:
         """Call `leave` once painted points and corrections are saved or given up, if they are."""
@@ -128,14 +153,41 @@ class SketchActions(QObject):
         if path := ask.target(self._window(), self._opener.usual_folder / "canvas", _KINDS):
             self.save_to(path, then)
 
-    def _begin(self) -> None:
+    def _update_copy(self) -> None:
+        unsaved = self._shown if self.is_unsaved else None
+        if unsaved is not self._copied and not self.brush.is_down:
+            self._copied, document = unsaved, unsaved and self._document
+            self.copier.keep(
+                partial(formats.write, self.copier.path, document.cloud, None) if document else None
+            )
+
+    def _begin_blank(self) -> None:
+        self._begin(Sketch(), _FIRST_RECIPE, _CAMERA)
+        self.offer_recovery()
+
+    def _resume(self) -> None:
+        self._saved = Sketch.of(self._controller.document.cloud)
+        camera = replace(self._canvas.view.camera, azimuth=-90.0, elevation=90.0, up_axis="+z")
+        self._begin(self._saved, Recipe(self._controller.state.recipe.algorithm), camera)
+
+    def _recover_orphan(self) -> None:
+        if path := self.copier.orphan():
+            try:
+                cloud = formats.read(path)
+            except WorkbenchError as error:
+                self._banner.show_failure(error, self._discard)
+                return
+            self._begin(Sketch.of(cloud), _FIRST_RECIPE, _CAMERA)
+            self.copier.adopt(path)
+
+    def _begin(self, sketch: Sketch, recipe: Recipe, camera: Camera) -> None:
         self._opener.reader.cancel()
         self._banner.outdate()
-        self._document, self.sketch = None, Sketch()
+        self._document, self.sketch = None, sketch
         view = self._canvas.view
-        view.set_camera(replace(_CAMERA, orthographic=view.camera.orthographic))
+        view.set_camera(replace(camera, orthographic=view.camera.orthographic))
         self.brush.spray.setChecked(True)
-        self._show(UndoHistory([State(Recipe(DBSCAN(eps=_FIRST_EPS, min_samples=5)))]))
+        self._show(UndoHistory([State(recipe)]))
         self._banner.show_message("Hold the left mouse button to paint points.")
 
     def _spray(self, path: Floats, radius: float, count: int) -> None:
@@ -158,6 +210,7 @@ class SketchActions(QObject):
     def _end_stroke(self) -> None:
         self._push()
         self._stroke = object()
+        self._update_copy()
 
     def _push(self) -> None:
         """Corrections are about rows that may have gone, so they stay with the state before."""
@@ -207,6 +260,8 @@ class SketchActions(QObject):
         if is_active != self.save.isVisible():
             self.save.setVisible(is_active)
             self.brush.set_active(is_active)
+        is_other = not is_active and self._controller.frame is None
+        self.resume.setEnabled(is_other and can_paint_on(loaded.document.cloud))
         for command in self.clear, self.save:
             command.setEnabled(len(self.sketch) > 0)
         self.changed.emit()

@@ -24,6 +24,7 @@ from workbench.comparison.columns import (
 from workbench.comparison.grid import check_size
 from workbench.comparison.live import LiveGrid, Plan, Source
 from workbench.core.errors import WorkbenchError
+from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.core.work import Work
 from workbench.gui.background.inspector import Inspector
 from workbench.gui.background.writer import BackgroundWriter
@@ -44,6 +45,7 @@ T = TypeVar("T")
 
 _POLL_MS = 80
 _USUAL = "dbscan", "hdbscan", "kmeans"
+_SAMPLE_FOR_STARTS = SAMPLE_CLOUDS / "shapes.ply"
 _SEEDS_OF_STARTS, _MOST_STARTS = 5, 50
 
 
@@ -113,7 +115,7 @@ class GridDialog(QDialog):
         """On the open cloud, or else on a sample on which the start matters."""
         controller, shared = self._controller, self.plan.shared.replace(seeds=_SEEDS_OF_STARTS)
         if controller.loaded is None:
-            self.set_plan(Plan([self._samples[FLAT_SAMPLES[-1]]], start_columns(), shared))
+            self.set_plan(Plan([self._samples[_SAMPLE_FOR_STARTS]], start_columns(), shared))
             return
         source, columns = self._of_open_cloud(), start_columns(controller.state.recipe)
         if not source.truth:  # An automatic k could differ from seed to seed.

@@ -221,6 +221,8 @@ def _auto_chip(spec: ParameterSpec) -> QToolButton:
 
 def _worded(choice: object) -> str:
     text = "auto" if choice is None else str(choice)
+    if text == "macqueen":
+        return "MacQueen"
     return text if text.startswith("k-") or text in get_args(UnitName) else text.capitalize()
 
 

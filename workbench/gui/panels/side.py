@@ -28,12 +28,15 @@ class SidePane(QWidget):
         self.space.setPlaceholderText("Show a feature space too")
         self.axes = [Chooser(narrow=True) for _ in range(3)]
         self._offered: list[str] = []
+        self._has_chosen_axes = False
         self._axes_row, self._row = QWidget(), QHBoxLayout()
         row = QHBoxLayout(self._axes_row)
         row.setContentsMargins(8, 4, 8, 0)
         for chooser in self.space, *self.axes:
             chooser.activated.connect(self.chosen)
             (self._row if chooser is self.space else row).addWidget(chooser, 1)
+        for chooser in self.axes:
+            chooser.activated.connect(self._keep_axes)
         self._row.setContentsMargins(8, 4, 8, 2)
         self._row.addStretch()
         self._rows = rows = column(self, 0)
@@ -74,7 +77,10 @@ class SidePane(QWidget):
             name = chooser.currentText()
             chooser.clear()
             chooser.addItems(offered)
-            chooser.setCurrentText(name if name in offered else default)
+            chooser.setCurrentText(name if self._has_chosen_axes and name in offered else default)
+
+    def _keep_axes(self) -> None:
+        self._has_chosen_axes = True
 
     def show_parts(self, has_space: bool, has_figure: bool) -> None:
         self.space.setCurrentIndex(max(self.space.currentIndex(), 0) if has_space else -1)

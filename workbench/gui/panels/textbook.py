@@ -31,12 +31,15 @@ class TextbookPanel(Collapsible):
         super().__init__("How it works")
         self._controller, self._plots, self._has_folded_plots = controller, plots, False
         self._fitted_of: Result | None = None
+        self._scrolled_for: object = None
         self.heading.setToolTip("The objective, the pseudocode, the cost and the fitted values")
         self.objective, self.pseudocode = self._label(""), self._label("code")
         self.cost, self.fitted = self._label("muted"), self._label("")
         self.fitted.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         for signal in controller.state_changed, controller.step_changed, controller.result_changed:
             signal.connect(self._refresh)
+        self._scroll_timer = QTimer(self, singleShot=True, interval=_LAYOUT_MS)
+        self._scroll_timer.timeout.connect(self._show_pseudocode)
         self.heading.toggled.connect(self._refresh)
         self.heading.clicked.connect(lambda: QTimer.singleShot(_LAYOUT_MS, self, self._make_room))
 
@@ -73,15 +76,30 @@ class TextbookPanel(Collapsible):
             self._fitted_of = result = controller.result
             self.fitted.setText(_fitted(result) if result else "")
         self.fitted.setVisible(bool(self.fitted.text()) and stage is None)
+        # During a run the user may be dragging a slider, which must not scroll away.
+        if controller.intermediate_step and line and not controller.is_running:
+            self._scroll_timer.start()
+
+    @property
+    def _scroller(self) -> QScrollArea | None:
+        parent = self.parentWidget()
+        while parent and not isinstance(parent, QScrollArea):
+            parent = parent.parentWidget()
+        return parent if isinstance(parent, QScrollArea) else None
+
+    def _show_pseudocode(self) -> None:
+        """Only once for each method and run, so that the user can still scroll to the parameters."""
+        shown = self.objective.text(), id(self._controller.run)
+        if (scroller := self._scroller) and shown != self._scrolled_for:
+            self._scrolled_for = shown
+            scroller.ensureWidgetVisible(self.pseudocode, 0, 4)
 
     def _make_room(self) -> None:
-        plots, scroller = self._plots, self.parentWidget()
-        while scroller and not isinstance(scroller, QScrollArea):
-            scroller = scroller.parentWidget()
+        plots, scroller = self._plots, self._scroller
         if not self.heading.isChecked():
             plots.heading.setChecked(plots.heading.isChecked() or self._has_folded_plots)
             self._has_folded_plots = False
-        elif isinstance(scroller, QScrollArea):
+        elif scroller:
             top = self.mapTo(scroller.viewport(), QPoint()).y()
             hidden = top + self.heightForWidth(self.width()) - scroller.viewport().height()
             if hidden > 0 and plots.body.isVisible():

@@ -265,14 +265,22 @@ class Hud:
     """The lasso or box that the user is drawing."""
     has_handles: bool = True
 
-    def images(self, state: RenderState, notes: Sequence[Note]) -> list[HudImage]:
+    def images(
+        self, state: RenderState, notes: Sequence[Note], ticks: Sequence[Note] = ()
+    ) -> list[HudImage]:
         """The images in drawing order."""
         style = _HudStyle(state.pixel_ratio, state.is_light)
         outline = [_outline(self.outline, state.camera, style)] if self.outline else []
         camera, clip = state.camera, state.clip
         notes = [note for note in notes if clip is None or clip.contains(np.asarray(note[0]))]
         handles = _handles(clip, camera, style) if clip and self.has_handles else ()
-        return [*_notes(notes, camera, style), *self._corners(camera, style), *handles, *outline]
+        return [
+            *_ticks(ticks, camera, style),
+            *_notes(notes, camera, style),
+            *self._corners(camera, style),
+            *handles,
+            *outline,
+        ]
 
     def _corners(self, camera: Camera, style: _HudStyle) -> Iterator[HudImage]:
         room = camera.width - 2 * _MARGIN
@@ -313,6 +321,27 @@ def _notes(notes: Sequence[Note], camera: Camera, style: _HudStyle) -> Iterator[
         if not any(map(box.intersects, taken)):
             taken.append(box)
             yield HudImage(image, (box.left(), box.top()))
+
+
+def _ticks(ticks: Sequence[Note], camera: Camera, style: _HudStyle) -> Iterator[HudImage]:
+    """Each number goes to the lower left of its place, unless it would overlap an earlier one."""
+    taken: list[QRectF] = []
+    for place, text in ticks:
+        image, (x, y) = _tick_image(text, style), camera.project(np.asarray(place)).tolist()
+        box = QRectF(QPointF(), image.deviceIndependentSize())
+        box.moveTopRight(QPointF(x - 2, y))
+        if QRectF(0, 0, *camera.size).contains(box) and not any(map(box.intersects, taken)):
+            taken.append(box)
+            yield HudImage(image, (box.left(), box.top()))
+
+
+@lru_cache(maxsize=64)
+def _tick_image(text: str, style: _HudStyle) -> QImage:
+    image = style.blank(_text_width(text) + 2, _LINE_HEIGHT)
+    with style.painting(image) as painter:
+        painter.setOpacity(0.7)
+        _draw_text(painter, text, 1, _LINE_HEIGHT / 2)
+    return image
 
 
 def _handles(clip: Clip, camera: Camera, style: _HudStyle) -> Iterator[HudImage]:

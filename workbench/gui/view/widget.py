@@ -309,7 +309,8 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         assert self._renderer is not None
         state, before = self._state(), self._painted_state
         self._hud.outline = self._mouse.outline if self._mouse else ()
-        hud = self._hud.images(state, () if self._motion else self.overlay.notes) if state else []
+        overlay = _NO_OVERLAY if self._motion else self.overlay
+        hud = self._hud.images(state, overlay.notes, overlay.ticks) if state else []
         self._load(self._renderer, state)
         if state and self._is_new_frame:  # The view would otherwise blink between frames.
             self._renderer.draw_first_level(state)
