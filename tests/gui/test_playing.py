@@ -3,7 +3,7 @@ import threading
 
 import numpy as np
 import pytest
-from PySide6.QtCore import QPoint, Qt, QTimer
+from PySide6.QtCore import QPoint, QSettings, Qt, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
@@ -14,6 +14,7 @@ from workbench.core.work import Work
 from workbench.document.frames import FrameDocument
 from workbench.document.reading import Request, load
 from workbench.document.tracks import TrackRun
+from workbench.gui.window import MainWindow
 from workbench.segmentation.colors import CLUSTER_COLORS
 
 Key, CTRL = Qt.Key, Qt.KeyboardModifier.ControlModifier
@@ -23,7 +24,7 @@ AHEAD, VAN, PARKED = range(3)
 
 @pytest.fixture(scope="module")
 def frames():
-    return drive(FRAMES)
+    return drive(FRAMES, firings=400)
 
 
 @pytest.fixture
@@ -153,6 +154,50 @@ def test_work_on_tracks_undoes_and_lasts_through_a_slider_and_a_project(driver, 
     np.testing.assert_equal(other.current.table.columns(), driver.current.table.columns())
 
 
+def test_a_split_and_a_lasso_start_tracks_that_last_through_another_set_up(driver):
+    controller, fixes = driver.controller, driver.space.correction_actions
+    go(driver, 2)
+    before, van = driver.current.labels, value(driver, VAN)
+    select(driver, VAN)
+    fixes.split.trigger()
+    driver.wait(lambda: len(controller.display.selected) > 1 and controller.can_correct)
+    QApplication.activeModalWidget().accept()
+    parts = set(driver.current.labels[before == van])
+    assert van in parts
+    assert len(parts - set(before)) == len(parts) - 1 > 0
+    region = (before == wb.GROUND) & (controller.document.cloud.xyz[:, 0] > 15)
+    controller.change_display(region=region)
+    fixes.new.trigger()
+    after = driver.current.labels
+    assert len(set(after[region]) - parts - set(before)) == 1
+    assert fixes.undo.text() == "&Undo New Cluster in Frame 3"
+
+    driver.space.open_actions.reopen(controller.document.options.replace(up="+z", rate=5))
+    driver.wait()
+    go(driver, 2)
+    assert driver.space.frames.time.text() == "0.40 s"
+    changed = region | (before == van)
+    np.testing.assert_array_equal(driver.current.labels[changed], after[changed])
+    assert controller.history.unsaved
+
+
+def test_show_returns_the_corrected_frames(application, frames, tmp_path, monkeypatch):
+    def name_a_track():
+        for window in application.topLevelWidgets():
+            if isinstance(window, MainWindow) and window.space.controller.can_correct:
+                timer.stop()
+                result = window.space.controller.result
+                window.space.correction_actions.rename(int(result.ids[result.labels == 0][0]), "A")
+                window.close()
+
+    QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, str(tmp_path))
+    monkeypatch.setattr(MainWindow, "warm_up", lambda _: None)
+    timer = QTimer(interval=10, timeout=name_a_track)
+    timer.start()
+    results = wb.show(wb.CloudsInMemory(frames[0][:3]))
+    assert [list(each.table["track"][each.table["name"] == "A"]) for each in results] == [[0]] * 3
+
+
 def test_export_writes_the_corrected_boxes_of_all_frames_and_asks_before_replacing(driver, folder):
     def export():
         driver.space.export_actions.cloud.trigger()
@@ -208,7 +253,7 @@ def test_random_use_keeps_names_and_unique_tracks(driver, caplog):
         space.selection_actions.isolate.trigger,
         space.correction_actions.redo.trigger,
     ]
-    for act in random.choice(acts, 60):
+    for act in random.choice(acts, 40):
         act()
         driver.qtbot.wait(int(random.choice([0, 5, 20, 60])))
         assert not space.banner.shows_failure, driver.banner

@@ -101,6 +101,8 @@ def load(request: Request, work: Work) -> Loaded:
         is_same_scan = list(loaded.document.files) == list(request.changes_setup_of)
         return loaded._replace(request=request) if is_same_scan else loaded
     if isinstance(given := request.given, CloudSequence):
+        if request.options != given.options:
+            raise WorkbenchError("These frames come from a script, so give their options there")
         return _load_recording(request, given, work)
     if given is not None:
         cloud = given.cloud if isinstance(given, Result) else given

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -46,6 +46,7 @@ from workbench.sequences.tracking.model import TRACK, TrackedFrame, Tracking, tr
 _OVERLAP = 5
 """A run that was stopped repeats this many frames, from which the new tracker learns the motion."""
 _CANCEL_CHECK_SECONDS = 0.02
+_CACHED_PLACES = 32
 
 
 class TrackRun:
@@ -68,6 +69,7 @@ class TrackRun:
         self.numbers = TrackNumbers(self.entries)
         self.stored: list[range] = []
         """Each frame's place in the file."""
+        self._places = lru_cache(_CACHED_PLACES)(partial(_places, file))
         self._lock = threading.Lock()
 
     @property
@@ -83,7 +85,7 @@ class TrackRun:
         return unpacked(self.file.read(self.stored[number]))
 
     def places(self, number: int) -> Places:
-        return _places(self.file, self.stored[number])
+        return self._places(self.stored[number])
 
     def inherited(self, number: int) -> Segmentation | None:
         """What the user has done to a frame in earlier runs, if anything."""
@@ -237,7 +239,6 @@ class _LaterFrames(CloudSequence):
         return self._whole.pose(self._first + index)
 
 
-@lru_cache(maxsize=128)
 def _places(file: FrameFile, place: range) -> Places:
     return places_in(file.read(place))
 

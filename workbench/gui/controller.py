@@ -24,7 +24,7 @@ from workbench.gui.worker import BackgroundTask, Worker
 from workbench.pipeline.recipe import AutoRecipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
-from workbench.segmentation.corrections import Correction, Release
+from workbench.segmentation.corrections import Correction, Reassignment, Release
 from workbench.segmentation.model import SWATCH
 from workbench.sequences.corrections import TrackCorrection, TrackRelease
 from workbench.sequences.tracking.model import TRACK
@@ -236,6 +236,8 @@ class Controller(QObject):
         if isinstance(edits, TrackEdits):
             assert self.frame is not None
             edits = edits.adding_in_frame(self.frame.number, corrections)
+            if any(isinstance(each, Reassignment) for each in corrections):
+                title += f" in Frame {self.frame.number + 1:,}"  # It may be undone from another.
         else:
             edits = replace(edits, corrections=edits.corrections + corrections)
         self.push(State.of(edits, title), gesture)

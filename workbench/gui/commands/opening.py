@@ -149,8 +149,9 @@ class OpenActions(QObject):
         document, loaded = self._controller.document, self._controller.loaded
         assert loaded is not None
         if frame := self._controller.frame:
-            given = None if document.files else frame.sequence
-            return Request([frame.sequence.path], document.options, given=given, as_recording=True)
+            if document.files:
+                return Request([frame.sequence.path], document.options, as_recording=True)
+            return Request([], document.options, given=frame.sequence)
         if loaded.request.is_project:
             return Request([each.path for each in document.files], document.options)
         return loaded.request._replace(

@@ -18,9 +18,12 @@ from workbench.core.wording import counted
 from workbench.gui.dialogs import files as ask
 from workbench.gui.dialogs.reading import FormDialog
 from workbench.gui.widgets.basics import add_buttons, column, digits_wide, label
+from workbench.gui.widgets.inputs import Chooser
 from workbench.sequences.exporting import TABLE, TrackExport
 from workbench.sequences.sequence import CloudSequence
 from workbench.sequences.tracking.model import Tracking
+
+_FORMAT_NAMES = {"label": "SemanticKITTI", "openpcdet": "OpenPCDet", "none": "None"}
 
 
 class TopicDialog(QDialog):
@@ -69,6 +72,10 @@ class TrackExportDialog(FormDialog[TrackExport]):
         kinds = {"KITTI calibration": [".txt"]}
         self.calibration = _PathBox("Calibration", lambda _: ask.files(self, sequence.path, kinds))
         self.form.setMinimumWidth(digits_wide(self, 70))
+        for chooser in self.form.findChildren(Chooser):
+            for row in range(chooser.count()):
+                word = chooser.itemText(row).lower()
+                chooser.setItemText(row, _FORMAT_NAMES.get(word, word.upper()))
         rows = column(self, 12)
         rows.setContentsMargins(16, 16, 16, 16)
         rows.setSizeConstraint(QLayout.SizeConstraint.SetFixedSize)

@@ -114,7 +114,7 @@ class FrameTimeline(QWidget):
         self.counter = label(role="strong")
         self.time = label(role="muted")
         self.time.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-        self.progress, self.notice = ElidedLabel("muted"), label(role="hint", wrap=True)
+        self.progress, self.notice = ElidedLabel("muted"), ElidedLabel("hint")
         self._lay_out([*tools, self.steps])
         self._share_keys(False)
         self._show_recording()
@@ -137,12 +137,14 @@ class FrameTimeline(QWidget):
         below.addWidget(self.progress, 1)
         for tool in tools:
             below.addWidget(button_for(tool, "chip"))
-        self.notice.setContentsMargins(8, 0, 0, 0)
+        last = QHBoxLayout()
+        last.addSpacing(8)
+        last.addWidget(self.notice, 1)
         rows = column(self, 2)
         rows.setContentsMargins(8, 4, 6, 4)
         rows.addLayout(controls)
         rows.addLayout(below)
-        rows.addWidget(self.notice)
+        rows.addLayout(last)
 
     def _share_keys(self, shows_steps: bool) -> None:
         """Page Up and Page Down always move by a frame."""
