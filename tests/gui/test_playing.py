@@ -80,6 +80,7 @@ def test_a_dropped_drive_plays_with_lasting_colours_and_a_still_camera(driver):
     assert seen == list(range(1, FRAMES))
     assert (space.frames.counter.text(), space.frames.time.text()) == ("Frame 6 of 6", "0.50 s")
     assert driver.view.camera == camera
+    assert not driver.view._renderer._old_blocks  # The graphics card keeps no earlier frame.
     shade = driver.colors_at(roof_of(driver, PARKED)[None])[0].astype(float)
     expected = CLUSTER_COLORS[track % len(CLUSTER_COLORS)]
     np.testing.assert_allclose(shade / shade.max(), expected / expected.max(), atol=0.1)
