@@ -9,8 +9,6 @@ from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels
 from workbench.core.fitted import Fitted
 from workbench.core.work import Work
 
-Preview = Callable[[Floats, Work], tuple[Labels, AnyArray | None]]
-
 
 class Lines(NamedTuple):
     """Line segments to draw over the cloud."""
@@ -69,6 +67,9 @@ class Step(ABC):  # It is an ABC only so that `RunStep` can register with it.
 
     A cluster keeps its id from step to step, which is what keeps its colour. Ids are small
     non-negative numbers and may have gaps; the pipeline turns them into labels.
+
+    A large cloud scrubs quickly if `labelling`, `highlight` and `colors` each return an array that
+    exists already, or are `Pointwise`.
     """
 
     caption: str
@@ -82,8 +83,6 @@ class Step(ABC):  # It is an ABC only so that `RunStep` can register with it.
     lines: Callable[[], Lines] | None = None
     highlight: Callable[[Work], AnyArray] | None = None
     """Gives, from 0 to 1, how much paler to draw each point. The caption says what that means."""
-    preview: Preview | None = None
-    """Gives the ids and highlight of just some of the points, (M, D), which is quicker to scrub."""
     highlight_meaning: str = ""
     """For the last step, whose highlight is shown on request: what is pale, as a plural noun."""
     colors: Callable[[Work], Bytes] | None = None

@@ -11,7 +11,7 @@ from workbench.core.color_spaces import hsv_channel, hue_colors
 from workbench.core.labels import NOISE
 from workbench.core.step import Lines
 from workbench.core.work import Work
-from workbench.pipeline.run_step import RunStep
+from workbench.pipeline.run_step import UNSELECTED_GREY, RunStep
 from workbench.segmentation.colors import CLUSTER_COLORS, COLORS, Coloring, parse_colors, rgba
 
 MOST_MARKERS = 1000
@@ -52,17 +52,17 @@ def draw_step(step: RunStep, coloring: Coloring, rows: Indices | None, work: Wor
     if rows is not None and len(rows) == 0:  # The view has not drawn its first frame yet.
         return Drawing(np.empty((0, 4), np.uint8), rows=rows)
     if rows is not None:
-        ids, highlight = step.preview(rows, work)
-        return with_overlay(
-            step, coloring, rgba(coloring.spare(ids.max() + 1), ids, highlight), rows
-        )
+        ids, highlight, own = step.preview(rows, work)
+        if own is not None:
+            return with_overlay(step, coloring, in_colors(own).colors, rows)
+        colors = rgba(coloring.spare(ids.max() + 1), ids, highlight)
+        return with_overlay(step, coloring, colors, rows)
     ids = step.ids(work)
     swatches = coloring.of_step(ids, work)
     if step.step.colors:
-        return with_overlay(
-            step, coloring, in_colors(step.selection.per_row(step.step.colors(work), 60)).colors
-        )
-    return with_overlay(step, coloring, rgba(swatches, ids, step.highlight(work)))
+        own = step.selection.per_row(step.step.colors(work), UNSELECTED_GREY)
+        return with_overlay(step, coloring, in_colors(own).colors)
+    return with_overlay(step, coloring, rgba(swatches, ids, step.highlight(work), work))
 
 
 def with_overlay(

@@ -15,6 +15,9 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.guide import Guide
 from workbench.core.labels import all_noise
 from workbench.core.parameters import Kind
+from workbench.core.pointwise import (
+    unclustered,
+)
 from workbench.core.step import Step
 from workbench.core.work import Work
 from workbench.pipeline.auto import Choice, choose
@@ -151,7 +154,7 @@ class Pipeline:
 def _step_of(passed: FinishedStage) -> Step:
     count = len(passed.selection.points)
     line = list(passed.stage.textbook.pseudocode)[-1] if passed.stage.textbook else ""
-    return Step(passed.caption, lambda _: all_noise(count), detail=passed.detail, line=line)
+    return Step(passed.caption, unclustered(count), detail=passed.detail, line=line)
 
 
 def _refined(before: RunStep, stage: Refinement, work: Work) -> RunStep:

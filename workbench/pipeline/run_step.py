@@ -3,12 +3,17 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
-from workbench.core.arrays import AnyArray, Floats, Indices, Labels
+from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels
+from workbench.core.labels import all_noise
+from workbench.core.pointwise import (
+    PerPoint,
+    values_at,
+)
 from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
@@ -23,6 +28,15 @@ from workbench.stages.stage import Preparation, Stage
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+UNSELECTED_GREY = 60
+"""The brightness of the rows that a stage has removed, in a step with colours of its own."""
+
+
+class Preview(NamedTuple):
+    ids: Labels
+    highlight: AnyArray | None
+    colors: Bytes | None
 
 
 @Step.register  # Scripts check the steps of `wb.steps` against `wb.Step`.
@@ -143,26 +157,26 @@ class RunStep:
             return self.selection.kept
         return None
 
-    def preview(self, rows: Indices, work: Work) -> tuple[Labels, AnyArray | None]:
-        """The ids and highlight of these rows alone."""
-        assert self.step.preview is not None
-        if self.selection.finished:
-            highlight = self.highlight(work)
-            return self.ids(work)[rows], None if highlight is None else highlight[rows]
-        selection, space, cloud = self.selection, self.space, self.prepared.cloud
-        speakers = rows if selection.representatives is None else selection.representatives[rows]
-        if selection.kept is None:
-            return self.step.preview(space.values_at(cloud, speakers), work)
-        some = Selection(
-            cloud,
-            selection.points,
-            selection.kept[speakers],
-            None if selection.ground is None else selection.ground[rows],
-        )
-        if len(speakers := some.of_points(speakers)) == 0:
-            return some.ids_per_row(speakers), None
-        ids, highlight = self.step.preview(space.values_at(cloud, speakers), work)
-        return some.ids_per_row(ids), None if highlight is None else some.per_row(highlight, 0)
+    def preview(self, rows: Indices, work: Work) -> Preview:
+        """What the step shows of these rows alone."""
+        step, (selection, points) = self.step, self.selection.at(rows)
+
+        def of_rows(function: PerPoint | None, otherwise: float) -> AnyArray | None:
+            if function is None or len(points) == 0:
+                return None
+            return selection.per_row(values_at(function, points, work), otherwise)
+
+        if self._refined is not None:
+            ids = self._refined.ids.take(rows)
+        else:
+            own = values_at(step.labelling, points, work) if len(points) else all_noise(0)
+            ids = selection.ids_per_row(own)
+        if step.highlight is None and (kept := self.highlight(work)) is not None:
+            highlight: AnyArray | None = kept.take(rows)
+        else:
+            highlight = of_rows(step.highlight, 0)
+        ids = selection.with_finished(Segmentation(ids)).ids
+        return Preview(ids, highlight, of_rows(step.colors, UNSELECTED_GREY))
 
     def evaluate(self, work: Work) -> Result:
         """Unlike the properties this keeps nothing, so a long history stays small."""

@@ -11,6 +11,9 @@ import numpy as np
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Keys, Labels, Mask, read_only
 from workbench.core.jit import kernel
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
+from workbench.core.pointwise import (
+    in_slices,
+)
 from workbench.core.work import Work
 from workbench.segmentation.ranking import Ranking, rank_clusters
 from workbench.spatial.neighbors import nearest_neighbors
@@ -45,14 +48,21 @@ def nearest_swatches(colors: Bytes) -> Indices:
     return np.asarray(np.argmin(squares, axis=0), np.int32)
 
 
-def rgba(swatches: AnyArray, ids: Labels, highlight: AnyArray | None = None) -> Bytes:
+def rgba(
+    swatches: AnyArray, ids: Labels, highlight: AnyArray | None = None, work: Work | None = None
+) -> Bytes:
     """Return (N, 4) colours for the ids, given each id's swatch. Highlighted points are paler."""
-    shades = _SHADES.view(np.uint32)[np.append(swatches, sorted(_OTHERS)), :, 0]
-    if highlight is None:
-        packed = shades[:, 0][ids]
-    else:
-        packed = shades[ids, (highlight * np.float32(_PALE_LEVELS - 1) + 0.5).astype(np.uint8)]
-    return packed.view(np.uint8).reshape(-1, 4)
+    shades = _SHADES.view(np.uint32).ravel()
+    darkest = np.append(swatches, sorted(_OTHERS)).astype(np.int32) * _PALE_LEVELS
+    plain = shades.take(darkest)
+
+    def packed(some: slice) -> AnyArray:
+        if highlight is None:
+            return plain.take(ids[some])
+        levels = (highlight[some] * np.float32(_PALE_LEVELS - 1) + 0.5).astype(np.uint8)
+        return shades.take(darkest.take(ids[some]) + levels)
+
+    return in_slices(len(ids), packed, work or Work()).view(np.uint8).reshape(-1, 4)
 
 
 def mean_colors(colors: Bytes, ids: Labels, id_count: int) -> Bytes:
@@ -129,8 +139,9 @@ class Coloring:
     def spare(self, id_count: int) -> Indices:
         """Return swatches for `id_count` ids, including ids that have a centre but no points."""
         with self._lock:
-            swatches = self._known(id_count)
-            waiting = np.flatnonzero(swatches[:id_count] == NO_SWATCH)
+            waiting = np.flatnonzero((swatches := self._known(id_count))[:id_count] == NO_SWATCH)
+            if len(waiting) == 0:
+                return swatches
             uses = np.bincount(swatches[swatches != NO_SWATCH], minlength=len(CLUSTER_COLORS))
             swatches[waiting] = np.resize(uses.argsort(kind="stable"), len(waiting))
             self._swatches = swatches

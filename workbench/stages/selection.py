@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -84,6 +85,33 @@ class Selection:
         if self.ground is not None:
             np.putmask(spread, self.ground, GROUND)
         return spread
+
+    def at(self, rows: Indices) -> tuple["Selection", AnyArray]:
+        """The selection of just these rows, and the index of the point behind each kept one.
+
+        It only serves to spread those points' values over the rows.
+        """
+        speakers = rows if self.representatives is None else self.representatives.take(rows)
+        if self.kept is None:
+            return self, speakers
+        finished = self.finished and self.finished._replace(ids=self.finished.ids.take(rows))
+        ground = None if self.ground is None else self.ground.take(rows)
+        some = Selection(
+            self.cloud, self.points, self.kept.take(speakers), ground, finished=finished
+        )
+        word, bit = np.divmod(some.of_points(speakers), 64)
+        words, before = self._kept_bits
+        lower = words.take(word) & (np.uint64(1) << bit.astype(np.uint64)) - np.uint64(1)
+        return some, before.take(word) + np.bitwise_count(lower)
+
+    @cached_property
+    def _kept_bits(self) -> tuple[AnyArray, AnyArray]:
+        """`kept` in words of 64 bits, and the number of kept rows before each word."""
+        assert self.kept is not None
+        octets = np.packbits(self.kept, bitorder="little")
+        words = np.pad(octets, (0, -len(octets) % 8)).view("<u8")
+        counts = np.bitwise_count(words)
+        return words, counts.cumsum(dtype=np.int64) - counts
 
     def with_finished(self, clusters: Segmentation) -> Segmentation:
         """Adds the finished clusters, whose rows count as left out until now."""

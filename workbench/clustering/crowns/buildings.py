@@ -20,6 +20,9 @@ from workbench.clustering.crowns.strays import drop_floating, drop_spikes
 from workbench.core.arrays import Labels, Mask
 from workbench.core.labels import NOISE, all_noise
 from workbench.core.parameters import Length, parameter
+from workbench.core.pointwise import (
+    unclustered,
+)
 from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
@@ -116,7 +119,7 @@ class BuildingsAndTrees(TreeCrowns):
         yield Step(
             "Pale points lie in cells whose lowest point shares a plane with many nearby ones. "
             "That is usual on a roof, and rare in a tree.",
-            lambda _: all_noise(len(cells)),
+            unclustered(len(cells)),
             {"clusters": 0},
             highlight=lambda _: is_flat.take(cells),
             line="planes",

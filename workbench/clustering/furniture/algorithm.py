@@ -11,12 +11,14 @@ from workbench.core.arrays import Labels, Mask
 from workbench.core.cloud import HEIGHT
 from workbench.core.labels import NOISE
 from workbench.core.parameters import Length, parameter
+from workbench.core.pointwise import (
+    Pointwise,
+)
 from workbench.core.setup.model import as_vector, level_axes
 from workbench.core.step import Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.spatial.ordering import taken
 from workbench.spatial.patches import make_surfels
 from workbench.spatial.points import Points
 
@@ -88,7 +90,7 @@ class Furniture(Algorithm):
             chosen: Labels = np.where(is_noise, np.int32(NOISE), largest)[owners]
             return Step(
                 caption,
-                lambda work: taken(chosen[first_parts], of_point, work),
+                Pointwise.of(len(of_point), lambda some, _: chosen[first_parts[of_point[some]]]),
                 {"clusters": len(largest) - int(np.count_nonzero(is_noise))},
                 line=line,
                 nbytes=chosen.nbytes,

@@ -28,6 +28,9 @@ from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.fitted import ByCluster, Fitted
 from workbench.core.guide import Guide
 from workbench.core.parameters import Count, Seed, parameter
+from workbench.core.pointwise import (
+    predicted,
+)
 from workbench.core.step import Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted, in_digits
@@ -199,16 +202,18 @@ class KMedoids(Algorithm):
         trajectory: Trajectory,
         loss: float,
     ) -> Step:
-        lines = trajectory.so_far()
+        lines, predict = trajectory.so_far(), partial(predict_medoids, trajectory.head, self.p)
         if self.p == 2 and has_borders(points, len(medoids)):
             lines = partial(with_borders, lines, points, trajectory.head)
         return Step(
             caption,
-            partial(nearest_medoids, points, trajectory.head, self.p),
+            predicted(
+                points.values, predict, partial(nearest_medoids, points, trajectory.head, self.p)
+            ),
             {self.metric: loss},
             trajectory.head,
             lines,
-            predict=partial(predict_medoids, trajectory.head, self.p),
+            predict=predict,
             fitted=partial(_fitted, trajectory.head, medoids, loss),
             line=line,
         )

@@ -8,6 +8,11 @@ from workbench.clustering.circles import NEUTRAL, lines_of
 from workbench.clustering.kmeans.single_moves import pale_where, ring_around
 from workbench.clustering.kmedoids.minkowski import TINY, nearest_medoids
 from workbench.core.arrays import AnyArray, Floats, Indices
+from workbench.core.pointwise import (
+    Pointwise,
+    Some,
+    features_at,
+)
 from workbench.core.step import Lines, Step
 from workbench.core.wording import in_digits
 from workbench.core.work import Work
@@ -34,7 +39,7 @@ class Swap:
             caption=f"{self.heading}: try the circled point in place of a medoid. The pale points "
             f"would come {gain} nearer in total, and others go {loss} farther.",
             lines=self._lines,
-            highlight=self._gainers,
+            highlight=Pointwise.of(len(self.points), self._gainers),
             line="try",
         )
         return [trial, self.after]
@@ -53,8 +58,9 @@ class Swap:
         )
         return new - old
 
-    def _gainers(self, work: Work) -> AnyArray:
-        return pale_where(self._changes(self.points, work) < 0)
+    def _gainers(self, some: Some, work: Work) -> AnyArray:
+        points = Points(features_at(self.points.values, some), work)
+        return pale_where(self._changes(points, work) < 0)
 
     def _lines(self) -> Lines:
         old, new = self._medoids

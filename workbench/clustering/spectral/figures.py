@@ -40,11 +40,11 @@ def affinity_matrix(order: str, nodes: Nodes, graph: Graph, ids: Labels, work: W
     return Matrix(title, values, point_of_node[ordered[firsts]], row_of_node.take(nodes.of_point))
 
 
-def vector_colors(nodes: Nodes, vector: Floats, _: Work) -> Bytes:
+def vector_colors(vector: Floats) -> Bytes:
     """The square root keeps small values visible when a few large ones dominate the vector."""
     strengths = np.sign(vector) * np.sqrt(abs(vector) / abs(vector).max())
     channels = [np.interp(strengths, (-1, 0, 1), channel) for channel in _BLUE_TO_RED.T]
-    return np.column_stack(channels).astype(np.uint8).take(nodes.of_point, axis=0)
+    return np.column_stack(channels).astype(np.uint8)
 
 
 def drawn_vectors(k: int, component_count: int) -> range:

@@ -19,6 +19,11 @@ from workbench.clustering.spectral.graph import Nodes, edge_lines, merge_surplus
 from workbench.core.arrays import Bytes, Floats, Labels
 from workbench.core.fitted import ByPoint, Fitted
 from workbench.core.labels import all_noise
+from workbench.core.pointwise import (
+    Pointwise,
+    unclustered,
+    via,
+)
 from workbench.core.step import Matrix, Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
@@ -94,7 +99,7 @@ class SpectralSteps:
             yield self._vector_step(
                 f"Eigenvector {row + 1} of {k:,}, with eigenvalue 0. It is constant on one "
                 "component (red), and zero elsewhere (white).",
-                partial(self._indicator_colors, ids, row),
+                self._colors(partial(_indicator, ids, row)),
             )
         heights, vectors = self.spectrum.indicator_heights(ids), drawn_vectors(k, count)
         spots = heights[:, None] * np.eye(k, len(vectors))
@@ -102,7 +107,7 @@ class SpectralSteps:
         yield self._embedding_step(
             "All points of a component land on the same spot.",
             view,
-            partial(self._per_point, lambda _: ids),
+            via(self.nodes.of_point, ids),
         )
         yield from self._kmeans_steps(view, [_Iteration(spots, lambda _: ids, 0.0, 0.0)])
         fitted = partial(_fitted_spots, self.nodes, heights, ids)
@@ -115,7 +120,7 @@ class SpectralSteps:
             step = self._vector_step(
                 f"Eigenvector {row + 1} of {k}, with eigenvalue {pairs.values[row - first]:.2g}. "
                 "Red (positive) meets blue (negative) where the graph is weakly connected.",
-                partial(vector_colors, self.nodes, embedding[row]),
+                self._colors(embedding[row].view),
             )
             yield step
         vectors = drawn_vectors(k, first)
@@ -124,7 +129,7 @@ class SpectralSteps:
         meaning = f"Strongly connected points come close. Colours show eigenvector {first + 1}."
         yield replace(
             self._embedding_step(meaning, view, step.labelling),
-            colors=partial(vector_colors, self.nodes, embedding[first]),
+            colors=self._colors(embedding[first].view),
             nbytes=embedding.nbytes,
         )
 
@@ -150,14 +155,16 @@ class SpectralSteps:
     def _graph_step(self, caption: str, ids: Labels, order: str) -> Step:
         return Step(
             caption,
-            partial(self._per_point, lambda _: ids),
+            via(self.nodes.of_point, ids),
             lines=partial(edge_lines, self.nodes.points, self.spectrum.graph, ids),
             figure=partial(self._matrix, order, lambda _: ids),
             line="laplacian",
         )
 
     def _vector_step(self, caption: str, colors: Callable[[Work], Bytes]) -> Step:
-        return Step(caption, self._unlabelled, colors=colors, line="eigenvectors")
+        return Step(
+            caption, unclustered(len(self.nodes.of_point)), colors=colors, line="eigenvectors"
+        )
 
     def _embedding_step(
         self, meaning: str, view: EmbeddingView, labelling: Callable[[Work], Labels]
@@ -173,7 +180,7 @@ class SpectralSteps:
     def _kmeans_steps(self, view: EmbeddingView, run: Sequence[_Iteration]) -> Iterator[Step]:
         yield Step(
             f"k-means starts in the embedding, with {counted(self.k, 'centroid')} far apart.",
-            self._unlabelled,
+            unclustered(len(self.nodes.of_point)),
             embedding=partial(view.with_centers, run[0].centers),
             line="start",
         )
@@ -181,7 +188,7 @@ class SpectralSteps:
             yield Step(
                 f"Iteration {number}, assignment (E step): each point joins its nearest centroid "
                 "in the embedding, and takes its colour.",
-                partial(self._per_point, ids),
+                via(self.nodes.of_point, ids),
                 self._metrics(inertia),
                 embedding=partial(view.with_centers, centers),
                 line="assign",
@@ -191,7 +198,7 @@ class SpectralSteps:
                 yield Step(
                     f"Iteration {number}, update (M step): each centroid moves to the mean of its "
                     "points in the embedding.",
-                    partial(self._per_point, ids),
+                    via(self.nodes.of_point, ids),
                     self._metrics(moved_inertia),
                     embedding=partial(view.with_centers, run[number].centers),
                     line="update",
@@ -200,7 +207,7 @@ class SpectralSteps:
     def _result(self, caption: str, ids: Callable[[Work], Labels], inertia: float) -> Step:
         return Step(
             caption,
-            partial(self._per_point, ids),
+            via(self.nodes.of_point, ids),
             self._metrics(inertia),
             figure=partial(self._matrix, "ordered by cluster", ids),
             line="label",
@@ -212,14 +219,12 @@ class SpectralSteps:
     def _matrix(self, order: str, ids: Callable[[Work], Labels], work: Work) -> Matrix:
         return affinity_matrix(order, self.nodes, self.spectrum.graph, ids(work), work)
 
-    def _indicator_colors(self, ids: Labels, row: int, work: Work) -> Bytes:
-        return vector_colors(self.nodes, (ids == row).astype(np.float64), work)
+    def _colors(self, vector: Callable[[], Floats]) -> Pointwise:
+        return via(self.nodes.of_point, lambda _: vector_colors(vector()))
 
-    def _per_point(self, ids: Callable[[Work], Labels], work: Work) -> Labels:
-        return ids(work).take(self.nodes.of_point)
 
-    def _unlabelled(self, _: Work) -> Labels:
-        return all_noise(len(self.nodes.of_point))
+def _indicator(ids: Labels, row: int) -> Floats:
+    return np.asarray(ids == row, np.float64)
 
 
 def _fitted(eigenvalues: Floats, embedding: ByPoint) -> Fitted:

@@ -1,7 +1,7 @@
 """Trees from below: the parameters and steps of stem detection and crown growing."""
 
 from collections.abc import Generator, Iterator
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -20,6 +20,10 @@ from workbench.core.arrays import AnyArray, Floats, Labels, Mask
 from workbench.core.cloud import HEIGHT
 from workbench.core.labels import NOISE, all_noise
 from workbench.core.parameters import Length, parameter
+from workbench.core.pointwise import (
+    unclustered,
+    via,
+)
 from workbench.core.setup.model import level_axes
 from workbench.core.step import Lines, Step
 from workbench.core.textbook import Textbook
@@ -102,7 +106,7 @@ class Stems(Algorithm):
         yield Step(
             f"Stems are sought in the pale slice, which is {self.breast_height / 2:g} to "
             f"{self._slice_top:g} above the ground.",
-            lambda _: all_noise(len(points)),
+            unclustered(len(points)),
             {"clusters": 0},
             highlight=lambda _: in_slice,
             line="slice",
@@ -130,7 +134,8 @@ class Stems(Algorithm):
         coarse = voxel_centroids(Points(fine.xyz, work), fine.heights, _PATCH_VOXEL, work)
         patches = upright_patches(coarse, work)
 
-        def patch_ids(_: Work) -> Labels:
+        @cache
+        def patch_ids() -> Labels:
             ids, of_voxel = all_noise(len(level)), all_noise(len(coarse.xyz))
             for number, rows in enumerate(patches.members):
                 of_voxel[rows] = number
@@ -140,7 +145,7 @@ class Stems(Algorithm):
         yield Step(
             f"The normals in the slice show {counted(len(patches.members), 'piece')} of upright "
             "surface. Each may be part of a stem.",
-            patch_ids,
+            lambda _: patch_ids(),
             {"clusters": len(patches.members)},
             line="pieces",
         )
@@ -164,7 +169,7 @@ class Stems(Algorithm):
         def step(caption: str, ids: Labels, line: str, count: int = len(stems)) -> Step:
             return Step(
                 caption,
-                lambda _: ids.take(voxels.voxel_of),
+                via(voxels.voxel_of, ids),
                 {"clusters": count},
                 lines=lines,
                 columns=lambda _: self._columns(stems, count, points),

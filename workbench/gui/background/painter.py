@@ -30,11 +30,13 @@ class Painter(QObject):
         self._drawn_for: tuple[object, ...] = ()
         self._may_finish = False
         self._in_full: Callable[[Work], Drawing] | None = None
-        self._task = BackgroundTask(self)
-        self._task.done.connect(self._on_done)
-        self._task.failed.connect(controller.failed)
+        # A preview does not wait for the full drawing of an earlier step to stop.
+        self._task, self._completion = BackgroundTask(self), BackgroundTask(self)
+        for task in (self._task, self._completion):
+            task.done.connect(self._on_done)
+            task.failed.connect(controller.failed)
         self._rest = QTimer(self, singleShot=True, interval=_REST_MS)
-        self._rest.timeout.connect(self._complete)
+        self._rest.timeout.connect(self._on_rest)
         for signal in (
             controller.step_changed,
             controller.result_changed,
@@ -47,7 +49,7 @@ class Painter(QObject):
 
     @property
     def is_drawing(self) -> bool:
-        return self._task.is_busy
+        return self._task.is_busy or self._completion.is_busy
 
     @property
     def is_settled(self) -> bool:
@@ -55,6 +57,7 @@ class Painter(QObject):
 
     def _forget(self) -> None:
         self._task.cancel()
+        self._completion.cancel()
         self._drawn_for, self._in_full = (), None
 
     def _draw_frame(self) -> None:
@@ -72,7 +75,7 @@ class Painter(QObject):
         wanted = (step, display if has_region else None) if step else (result, display)
         if wanted == self._drawn_for:
             return
-        if step and self.is_drawing and self._may_finish:
+        if step and self._task.is_busy and self._may_finish:
             return  # Let that step be drawn, or a quick scrub would show none.
         self._forget()
         self._drawn_for, self._may_finish = wanted, step is not None
@@ -80,7 +83,7 @@ class Painter(QObject):
             self._task.request(partial(_with_region, run, step, display))
         elif run and step:
             rows = None
-            if step.step.preview and len(run.document.cloud) >= _PREVIEW_FROM:
+            if len(run.document.cloud) >= _PREVIEW_FROM:
                 rows, self._in_full = self._view.visible_rows(), partial(run.drawing, step, None)
             self._task.request(partial(run.drawing, step, rows))
         elif result and display.is_plain_for(result.segmentation):
@@ -93,10 +96,18 @@ class Painter(QObject):
         self._rest.start()
         self._refresh()
 
+    def _on_rest(self) -> None:
+        """The passing steps of a live run are not worth the time and memory of a full drawing."""
+        controller = self._controller
+        if controller.is_running and controller.position == len(controller.steps) - 1:
+            self._rest.start()
+        else:
+            self._complete()
+
     def _complete(self) -> None:
         if self._in_full and not self.is_drawing:
-            in_full, self._in_full, self._may_finish = self._in_full, None, False
-            self._task.request(in_full)
+            in_full, self._in_full = self._in_full, None
+            self._completion.request(in_full)
 
 
 def _with_region(run: Run, step: RunStep, display: DisplayOptions, work: Work) -> Drawing:

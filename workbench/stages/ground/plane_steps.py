@@ -7,6 +7,11 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Labels, Mask
 from workbench.core.labels import GROUND, NOISE
+from workbench.core.pointwise import (
+    Pointwise,
+    Some,
+    features_at,
+)
 from workbench.core.setup.planes import Plane, Trials, principal_axes
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted
@@ -65,13 +70,15 @@ class PlaneSteps(NamedTuple):
         corners: Floats | None = None,
         best: Plane | None = None,
     ) -> Step:
-        def labelling(_: Work) -> Labels:
-            ids = np.full(len(self.points), NOISE, np.int32)
+        def ids_at(some: Some, _: Work) -> Labels:
+            values = features_at(self.points.values, some)
+            ids = np.full(len(values), NOISE, np.int32)
             if best:
-                ids[self._inliers(best, self.points.values)] = GROUND
-            ids[self._inliers(plane, self.points.values)] = _INLIER
+                ids[self._inliers(best, values)] = GROUND
+            ids[self._inliers(plane, values)] = _INLIER
             return ids
 
+        labelling = Pointwise.of(len(self.points), ids_at)
         return Step(caption, labelling, lines=lambda: self._outline(plane, corners), line=line)
 
     def _inliers(self, plane: Plane, values: Floats) -> Mask:

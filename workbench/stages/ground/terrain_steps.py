@@ -1,17 +1,20 @@
 """The openings of the terrain filter, as steps."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Labels, Mask
+from workbench.core.arrays import AnyArray, Floats, Indices, Labels, Mask
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
+from workbench.core.pointwise import (
+    Pointwise,
+    Some,
+)
 from workbench.core.setup.model import level_axes
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.spatial.ordering import in_input_order
 from workbench.spatial.points import Points
 from workbench.stages.ground.dtm import EMPTY, find_cell_minima
 from workbench.stages.ground.smrf import Opening, RasterBlock
@@ -28,7 +31,8 @@ class TerrainSteps:
     def __init__(self, points: Points, cell: float, tolerance: float, work: Work) -> None:
         self._points, self._tolerance = points, tolerance
         self._level = points.levelled(work)
-        self._cells, self._minima = find_cell_minima(self._level, cell, work)
+        cells, self._minima = find_cell_minima(self._level, cell, work)
+        self._cell_of = cells.of_points(work)
         self._removed_at = np.full(len(self._minima), _NEVER, np.uint8)
         """For each cell: the radius of the first opening that has marked it as an object."""
         count = len(self._minima)
@@ -75,38 +79,37 @@ class TerrainSteps:
         yield Step(
             f"Corrected {counted(int(is_changed.sum()), 'cell')} (pale). Ridges and terrace edges "
             "are ground again (brown), and roofs and spikes are objects (coloured).",
-            lambda work: self._labels(np.where(ground, GROUND, _OBJECT), work),
-            highlight=lambda work: self._tint(is_changed, work),
+            self._labelling(lambda cells: np.where(ground.take(cells), GROUND, _OBJECT)),
+            highlight=self._tint(is_changed, True),
             line="correct",
         )
 
     def _opening(self, caption: str, radius: int) -> Step:
-        def labelling(work: Work) -> Labels:
-            ids = np.where(self._removed_at <= radius, _OBJECT, GROUND)
-            return self._labels(np.where(self._removed_at == _LOW_OUTLIER, LEFT_OUT, ids), work)
-
-        def is_new(work: Work) -> Floats:
-            return self._tint(self._removed_at == radius, work)
-
+        id_of_radius = np.where(np.arange(_NEVER + 1) <= radius, _OBJECT, GROUND)
+        id_of_radius[_LOW_OUTLIER] = LEFT_OUT
         return Step(
             caption,
-            labelling,
+            self._labelling(lambda cells: id_of_radius.take(self._removed_at.take(cells))),
             lines=partial(self._surface, radius),
-            highlight=is_new if radius else None,
+            highlight=self._tint(self._removed_at, radius) if radius else None,
             line="mark" if radius else "minima",
         )
 
-    def _labels(self, of_cell: Labels, work: Work) -> Labels:
+    def _labelling(self, ids_of_cells: Callable[[Indices], AnyArray]) -> Pointwise:
         """In a cell of the ground, the points well above the lowest are not decided yet."""
-        rows, sizes = self._cells.rows, np.diff(self._cells.first)
-        ids = of_cell.astype(np.int32).repeat(sizes)
-        heights = self._level.values[rows, 2] - self._minima.values[:, 2].repeat(sizes)
-        ids[(ids == GROUND) & (heights > self._tolerance)] = NOISE
-        return in_input_order(rows, ids, work)
 
-    def _tint(self, is_marked: Mask, work: Work) -> Floats:
-        tints = np.where(is_marked, 0.7, 0.0).repeat(np.diff(self._cells.first))
-        return in_input_order(self._cells.rows, tints, work)
+        def ids_at(some: Some, _: Work) -> Labels:
+            cells = self._cell_of[some]
+            ids = ids_of_cells(cells).astype(np.int32)
+            heights = self._level.values[:, 2][some] - self._minima.values[:, 2][cells]
+            ids[(ids == GROUND) & (heights > self._tolerance)] = NOISE
+            return ids
+
+        return Pointwise.of(len(self._cell_of), ids_at)
+
+    def _tint(self, of_cell: AnyArray, marked: int) -> Pointwise:
+        cells = self._cell_of
+        return Pointwise.of(len(cells), lambda some, _: 0.7 * (of_cell.take(cells[some]) == marked))
 
     def _surface(self, radius: int) -> Lines:
         segments = np.concatenate([segments for segments, _ in self._profiles])
