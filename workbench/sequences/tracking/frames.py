@@ -22,11 +22,14 @@ from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result
 from workbench.segmentation.model import Segmentation
 from workbench.sequences.sequence import CloudSequence
+from workbench.sequences.tracking.association import match, part
 from workbench.sequences.tracking.model import TrackedFrame, Tracking
+from workbench.sequences.tracking.objects import LinkedFrame
 from workbench.sequences.tracking.observation import Observation, Scene
 from workbench.sequences.tracking.odometry import Odometry, inverse
-from workbench.sequences.tracking.smoothing import WINDOW, LinkedFrame, Smoother, sensor_heading
-from workbench.sequences.tracking.street import EVIDENCE, Views
+from workbench.sequences.tracking.smoothing import WINDOW, Smoother
+from workbench.sequences.tracking.street import EVIDENCE, Views, sensor_heading
+from workbench.sequences.tracking.tables import only, patched, taken
 from workbench.sequences.tracking.tracker import Links, Tracker
 from workbench.spatial.points import Points
 from workbench.stages.refine.objects.classify import ClassifyObjects
@@ -54,7 +57,8 @@ def track_frames(
     segmenter = _Segmenter(sequence, recipe, work)
     to_metric = segmenter.scene.to_metric
     tracker, odometry = Tracker(tracking, segmenter.scene.cell), Odometry(tracking.max_speed)
-    smoother = Smoother(tracker, segmenter.scene, segmenter.classifier)
+    stage = segmenter.classifier
+    smoother = Smoother(tracker, to_metric, bool(stage and stage.complete_boxes))
     waiting: deque[LinkedFrame] = deque()
     around: deque[tuple[float, Links]] = deque(maxlen=2 * MOST_AHEAD + 1)
     before = sequence.pose(0)
@@ -95,22 +99,21 @@ def _link(
     work: Work,
 ) -> LinkedFrame:
     result, selection, seen, views = frame
-
-    def evidence_now() -> Floats:
-        blank = np.zeros((len(seen.sizes), EVIDENCE))
-        return views.evidence(sensor_heading(pose)) if views else blank
-
-    sources, evidence = np.arange(len(seen.sizes)), evidence_now()
-    matching = tracker.match(seen, pose, time, work)
-    if parted := tracker.parted(matching, seen, evidence, pose, time):
-        ids, sources = parted[0], np.append(sources, parted[1])
-        seen = Observation.of(seen.points, ids, seen.voxels.cell, seen.space)
-        views = views and views.renewed(selection, ids, np.isin(sources, parted[1]), work)
-        have_arrived, evidence = matching.have_arrived[sources], evidence_now()
-        hulls, is_open = seen.hulls(pose)
-        matching = matching._replace(hulls=hulls, is_open=is_open, have_arrived=have_arrived)
-    links = tracker.update(matching, seen, evidence, pose, time, oldest)
-    return LinkedFrame(index, time, pose, result, selection, seen.ids, sources, links, views)
+    earlier = tracker.earlier(time, seen.space, pose)
+    shapes, sources = seen.shapes(pose, earlier), np.arange(len(seen.sizes))
+    blank = np.zeros((len(sources), EVIDENCE))
+    evidence = views.evidence(sensor_heading(pose)) if views else blank
+    matching = match(tracker, seen, shapes, pose, time, work)
+    ids, parted = part(tracker, matching, seen, evidence, pose)
+    if len(parted):
+        sources = np.append(sources, parted)
+        is_changed = np.bincount(sources)[sources] > 1
+        new = seen.part(only(ids, is_changed)).shapes(pose, earlier)
+        shapes = patched(taken(shapes, sources), is_changed, new)
+        # A piece that the tracks have cut out says nothing new about them.
+        evidence = evidence[sources] * ~is_changed[:, None]
+    links = tracker.update(matching, shapes, evidence, time, oldest)
+    return LinkedFrame(index, time, pose, result, selection, views, ids, sources, shapes, links)
 
 
 class _Segmenter:

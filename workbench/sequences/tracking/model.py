@@ -9,12 +9,11 @@ from workbench.core.arrays import AnyArray, Floats, Indices
 from workbench.core.parameters import Parameters, parameter
 from workbench.pipeline.result import Result
 from workbench.segmentation.colors import CLUSTER_COLORS
+from workbench.segmentation.model import SPEED as SPEED
+from workbench.segmentation.model import TRACK as TRACK
 
-TRACK = "track"
-"""The column with each cluster's lasting number, from 0. No two clusters of a frame share one."""
 VELOCITY = "velocity_x", "velocity_y", "velocity_z"
 """Over the ground, along the frame's own axes, in the cloud's unit per second."""
-SPEED = "speed"
 
 
 class Tracking(Parameters):

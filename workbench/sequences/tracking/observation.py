@@ -7,26 +7,25 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Keys, Labels, Mask, read_only
 from workbench.core.cloud import PointCloud
-from workbench.core.jit import kernel
 from workbench.core.setup.model import level_axes
 from workbench.core.units import conversion
 from workbench.core.work import Work
 from workbench.sequences.tracking.free_space import FreeSpace, are_free, free_space
-from workbench.sequences.tracking.odometry import transformed
+from workbench.sequences.tracking.hulls import AXES, enclose, shifted
+from workbench.sequences.tracking.odometry import inverse, transformed
 from workbench.sequences.tracking.voxel_map import VoxelMap, voxel_map
 from workbench.spatial.points import Points
 from workbench.spatial.sensor import likely_sensor
 
 SAMPLES = 24
+PROBES = np.s_[1::3]
+"""The samples that are tested against free space."""
 STREET_CELL = 0.6
 """In metres. A smaller scene gets smaller cells, and the tracker's tolerances are in cells."""
 _CELLS_IN_RADIUS = 25
 _PIXELS_BEYOND = np.radians(1.5)
-_DIAGONAL = 0.5**0.5
-AXES = np.array(
-    [[1, 0, 0], [0, 1, 0], [0, 0, 1], [_DIAGONAL, _DIAGONAL, 0], [_DIAGONAL, -_DIAGONAL, 0]]
-)
-"""A *hull* is a (2, 5) array of the least and greatest coordinates along these: a 10-DOP."""
+_MOST_AVERTED = np.sin(np.radians(20))
+_FREE_SHARE = 0.3
 
 
 class Scene(NamedTuple):
@@ -56,6 +55,19 @@ class Scene(NamedTuple):
             return transformed(cloud.positions, self.to_metric)
 
 
+class Shapes(NamedTuple):
+    """A row for each cluster, in the world."""
+
+    sizes: Keys
+    samples: Floats
+    hulls: Floats
+    is_open: Mask
+    """Whether the space beyond each side of a hull is seen to be free. Then the side is a true
+    edge of the object, and not that of a shadow or of a fragment."""
+    have_arrived: Mask
+    """Whether an earlier frame saw the cluster's place empty."""
+
+
 @dataclass(frozen=True, eq=False)
 class Observation:
     """The clusters have the ids from 0 without gaps. Places are in the `Scene`'s coordinates."""
@@ -75,58 +87,40 @@ class Observation:
         voxels = voxel_map(points, ids, cell)
         rows = np.flatnonzero(voxels.ids >= 0)
         owners = voxels.ids[rows]
-        counts, sizes = (
-            np.bincount(owners),
-            np.bincount(owners, voxels.counts[rows]).astype(np.int64),
-        )
+        counts, sizes = np.bincount(owners), np.bincount(owners, voxels.counts[rows])
         rows = rows[np.argsort(owners.astype(np.min_scalar_type(len(sizes))), kind="stable")]
         steps = (2 * np.arange(SAMPLES) + 1) * counts[:, None] // (2 * SAMPLES)
         samples = voxels.means.take(rows[(counts.cumsum() - counts)[:, None] + steps], axis=0)
-        return cls(points, ids, voxels, space or free_space(points, ids), sizes, samples)
+        space = space or free_space(points, ids)
+        return cls(points, ids, voxels, space, sizes.astype(np.int64), samples)
 
-    def hulls(self, pose: Floats) -> tuple[Floats, Mask]:
-        """The clusters' (K, 2, 5) hulls in the world, and which of their sides are *open*.
+    def part(self, ids: Labels) -> "Observation":
+        """Of the few points that these other ids put in clusters."""
+        rows = np.flatnonzero(ids >= 0)
+        return self.of(self.points.take(rows, axis=0), ids[rows], self.voxels.cell, self.space)
 
-        A side is open if the space beyond it is seen to be free. Then it is a true edge of the
-        object, and not that of a shadow or of a fragment.
-        """
+    def shapes(self, pose: Floats, earlier: tuple[FreeSpace, Floats]) -> Shapes:
+        """`earlier` is the free space and the pose of an earlier frame."""
         axes, cell = AXES @ pose[:3, :3], self.voxels.cell
-        hulls, rows = _hulls(read_only(self.points), read_only(self.ids), axes, len(self.sizes))
+        hulls, rows = enclose(read_only(self.points), read_only(self.ids), axes, len(self.sizes))
         ends = self.points.take(rows, axis=0)
-        steps = np.maximum(0.75 * cell, _PIXELS_BEYOND * np.sqrt(np.vecdot(ends, ends)))
+        ranges = np.sqrt(np.vecdot(ends, ends))
+        steps = np.maximum(0.75 * cell, _PIXELS_BEYOND * ranges)
         outwards = steps[..., None] * np.array([-axes, axes])
         # A side that faces the sensor obliquely may also continue behind something next to it.
         aside = ends[..., [1, 0, 2]] * [-1, 1, 0]
         aside *= (np.vecdot(aside, outwards) / (np.vecdot(aside, aside) + 1e-30))[..., None]
         is_open = are_free(self.space, (ends + outwards).reshape(-1, 3), cell / 4)
         is_open &= are_free(self.space, (ends + aside).reshape(-1, 3), -2 * cell)
-        return hulls + AXES @ pose[:3, 3], is_open.reshape(rows.shape)
+        # An object hides its own far sides.
+        is_open &= (np.vecdot(ends, outwards) < _MOST_AVERTED * steps * ranges).ravel()
+        probes = transformed(self.samples[:, PROBES], inverse(earlier[1]) @ pose)
+        have_arrived = are_vacant(earlier[0], probes, cell)
+        placed = transformed(self.samples, pose), shifted(hulls, pose[:3, 3])
+        return Shapes(self.sizes, *placed, is_open.reshape(rows.shape), have_arrived)
 
 
-@kernel
-def _hulls(points: Floats, ids: Labels, axes: Floats, count: int) -> tuple[Floats, Keys]:
-    """The hulls, and the row of the point on each side."""
-    hulls, rows = np.empty((count, 2, 5)), np.empty((count, 2, 5), np.int64)
-    for each in range(count):
-        for axis in range(5):
-            hulls[each, 0, axis], hulls[each, 1, axis] = np.inf, -np.inf
-    for row, each in enumerate(ids):
-        if each >= 0:
-            x, y, z = points[row, 0], points[row, 1], points[row, 2]
-            for axis in range(5):
-                along = x * axes[axis, 0] + y * axes[axis, 1] + z * axes[axis, 2]
-                if along < hulls[each, 0, axis]:
-                    hulls[each, 0, axis], rows[each, 0, axis] = along, row
-                if along > hulls[each, 1, axis]:
-                    hulls[each, 1, axis], rows[each, 1, axis] = along, row
-    return hulls, rows
-
-
-def hull_centers(hulls: Floats) -> Floats:
-    return (hulls[..., 0, :3] + hulls[..., 1, :3]) / 2
-
-
-def hull_gaps(first: Floats, second: Floats) -> Floats:
-    """The distance between hulls, which is negative if they overlap."""
-    gaps = np.maximum(first[..., 0, :] - second[..., 1, :], second[..., 0, :] - first[..., 1, :])
-    return np.asarray(gaps.max(axis=-1))
+def are_vacant(space: FreeSpace, probes: Floats, cell: float) -> Mask:
+    """Whether a good part of each object's (K, P, 3) probes lie in free space."""
+    free = are_free(space, probes.reshape(-1, 3), cell / 2).reshape(probes.shape[:2])
+    return np.asarray(free.sum(axis=1) > _FREE_SHARE * probes.shape[1])

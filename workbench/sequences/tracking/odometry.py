@@ -87,7 +87,9 @@ class Odometry:
 
 
 def transformed(points: Floats, pose: Floats) -> Floats:
-    return np.asarray(points @ pose[:3, :3].T.copy() + pose[:3, 3])
+    """For (..., 3) points. The product is faster with three columns than with three axes."""
+    turned = points.reshape(-1, 3) @ pose[:3, :3].T.copy()
+    return np.asarray(turned + pose[:3, 3]).reshape(points.shape)
 
 
 def inverse(pose: Floats) -> Floats:

@@ -3,7 +3,6 @@
 A track's *evidence* is a row of weighted sums over its views, so it needs no history.
 """
 
-from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +28,12 @@ EVIDENCE = 11 + len(CLASSES)
 ROAD_USERS = VEHICLE, PERSON, CYCLIST
 
 _ENOUGH_POINTS = 400
+_SHORTEST_PART, _SMALL_CAR = 1.0, (4.0, 1.7, 1.5)
+"""A shorter cluster says nothing of the size of a vehicle. These are in metres."""
 _AGREEMENT = np.radians(12)
-_STEADY_SPEED = 1.5
+_STEADY_SPEED, _RUNNING_SPEED = 1.5, 3.0
+_NARROWEST_CAR, _TALLEST_LORRY = 1.4, 4.5
+_POSSIBLE = 0.1
 
 
 class Views(NamedTuple):
@@ -45,22 +48,11 @@ class Views(NamedTuple):
     @classmethod
     def of(cls, selection: Selection, ids: Labels, count: int, work: Work) -> "Views":
         seen = measure(selection, ids, count, work)
-        return cls(seen, class_scores(seen), *vehicle_shapes(seen))
-
-    def take(self, rows: AnyArray) -> "Views":
-        return Views(self.seen.take(rows), *(each[rows] for each in self[1:]))
-
-    def renewed(self, selection: Selection, ids: Labels, changed: Mask, work: Work) -> "Views":
-        """For clusters that have gained or lost points. `changed` also counts the added ones."""
-        rows = np.flatnonzero(changed)
-        if len(rows) == 0:
-            return self
-        places = np.full(len(changed) + 3, -1, np.int32)
-        places[rows] = np.arange(len(rows))
-        new = Views.of(selection, places.take(ids), len(rows), work)
-        order = np.where(changed, len(self.yaws) + places[:-3], np.arange(len(changed)))
-        seen = Measurements(*stacked([self.seen, new.seen]))
-        return Views(seen, *stacked([self[1:], new[1:]])).take(order)
+        scores = class_scores(seen)
+        yaws, sizes = seen.yaws.copy(), np.zeros((count, 3))
+        rows = np.flatnonzero(seen.lengths > _SHORTEST_PART)
+        yaws[rows], sizes[rows] = vehicle_shapes(seen.take(rows))
+        return cls(seen, scores, yaws, np.where(sizes > 0, sizes, _SMALL_CAR))
 
     def road_users(self) -> Keys:
         return np.flatnonzero(self.scores[:, ROAD_USERS].max(axis=1) > 0.5)
@@ -73,7 +65,7 @@ class Views(NamedTuple):
         weights = weights * (0.02 + self.scores[:, VEHICLE])
         low, high = seen_extents(self.seen, self.yaws)
         shown = (np.column_stack([high - low, self.seen.tops]) / self.sizes).clip(0.3, 1)
-        evidence[:, _SIZE_WEIGHTS] = weights[:, None] * shown**8
+        evidence[:, _SIZE_WEIGHTS] = (weights * np.sqrt(self.seen.points))[:, None] * shown**8
         evidence[:, _SIZES] = evidence[:, _SIZE_WEIGHTS] * self.sizes
         # Which side is the long one is less certain than the sides' directions, so each has a sum.
         for columns, folds in (_AXES, 4), (_SIDES, 2):
@@ -82,9 +74,8 @@ class Views(NamedTuple):
         return evidence
 
 
-def stacked(tables: Iterable[Sequence[AnyArray]]) -> list[AnyArray]:
-    """The columns of several tables, end to end."""
-    return [np.concatenate(each) for each in zip(*tables, strict=True)]
+def sensor_heading(pose: Floats) -> float:
+    return float(np.arctan2(pose[1, 0], pose[0, 0]))
 
 
 def mean_scores(evidence: Floats) -> Floats:
@@ -97,8 +88,18 @@ def classes_of(evidence: Floats, speeds: Floats | None = None) -> Keys:
         # What moves is a road user, so the one that it is most like will do.
         is_user = np.isin(np.arange(len(CLASSES)), ROAD_USERS)
         users = scores[speeds > 0] * is_user
-        scores[speeds > 0] = (users == users.max(axis=1, keepdims=True)) & (users > 0.1)
+        scores[speeds > 0] = (users == users.max(axis=1, keepdims=True)) & (users > _POSSIBLE)
     return best_classes(scores)
+
+
+def with_driving(evidence: Floats, seen: Measurements, speeds: Floats) -> Floats:
+    """Count as a vehicle what moves like one and is no rider, whatever its shape."""
+    riders = mean_scores(evidence)[:, [PERSON, CYCLIST]].max(axis=1)
+    is_large = (seen.lengths > _NARROWEST_CAR) & (seen.tops > 1) & (seen.tops < _TALLEST_LORRY)
+    drives = (speeds > _RUNNING_SPEED) & is_large & (riders < _POSSIBLE)
+    changed, column = evidence.copy(), _SCORES.start + VEHICLE
+    changed[drives, column] = evidence[drives, _WEIGHT]
+    return changed
 
 
 def sizes_of(evidence: Floats) -> Floats:
@@ -133,11 +134,3 @@ def headings_of(
 
 def _nearest(angles: Floats, guides: Floats, period: float) -> Floats:
     return np.asarray(angles + np.round((guides - angles) / period) * period)
-
-
-def in_boxes(places: Floats, boxes: Floats, margin: float) -> Mask:
-    """For each of the (V, 7) boxes, whether each of the (..., 2) places is in its plan."""
-    offsets = (places @ [1, 1j])[..., None] - boxes[:, :2] @ [1, 1j]
-    offsets *= np.exp(-1j * boxes[:, 6])
-    halves = boxes[:, 3:5] / 2 + margin
-    return np.asarray((abs(offsets.real) < halves[:, 0]) & (abs(offsets.imag) < halves[:, 1]))
