@@ -19,7 +19,7 @@ from workbench.spatial.points import Points
 _SAMPLE_REACH = 0.8
 """In cells."""
 _LEAST_OVERLAP, _COVERED, _LEAST_LIKENESS = 0.08, 0.5, 0.5
-_RIVALS = 6
+_RIVALS, _CLEAR = 6, 50
 _TO_SHIFT = np.linalg.pinv(hulls.AXES).T
 
 
@@ -63,8 +63,14 @@ def _match_by_distance(
     new = np.flatnonzero(matching.owners(len(shapes.sizes)) < 0)
     if len(old) == 0 or len(new) == 0:
         return
-    tree = Points(hulls.centers(shapes.hulls[new]), work).tree(work)
-    near = nearest_neighbors(tree, hulls.centers(matching.predicted[old]), _RIVALS, work).rows
+
+    def places(outlines: Floats, sizes: AnyArray) -> Floats:
+        """Size is the third axis, so that a crowd of fragments cannot hide the true cluster."""
+        return np.column_stack([hulls.centers(outlines), 4 * tracker.cell * np.log(sizes)])
+
+    tree = Points(places(shapes.hulls[new], shapes.sizes[new]), work).tree(work)
+    wanted = places(matching.predicted[old], tracker.tracks["size"][matching.tracks[old]])
+    near = nearest_neighbors(tree, wanted, _RIVALS, work).rows
     old, new = old.repeat(near.shape[1]), new[near.ravel()]
     rows, elapsed, cell = matching.tracks[old], elapsed[old], tracker.cell
     predicted, found = matching.predicted[old], shapes.hulls[new]
@@ -80,6 +86,9 @@ def _match_by_distance(
     likeness = hulls.overlaps(predicted + offsets, found, cell / 2)
     # An object that comes out of a shadow where it is expected may look quite different.
     is_expected = is_moving & (tracker.tracks["moves"][rows] >= CONFIRMED) & (distances < 2 * cell)
+    # So may one that has clearly jumped, if it has about as many points.
+    sizes = np.array([tracker.tracks["size"][rows], shapes.sizes[new]])
+    is_expected |= has_jumped & (sizes.min(axis=0) > np.maximum(sizes.max(axis=0) / 2, _CLEAR))
     is_alike = likeness > _LEAST_LIKENESS / (1 + is_expected)
     scores = likeness * np.exp(-((distances / spreads) ** 2) / 2) / np.sqrt(spreads)
     assign_greedily(old, new, scores * (is_near & is_alike), matching.clusters)

@@ -39,7 +39,8 @@ def shifted(hulls: Floats, shifts: Floats) -> Floats:
 
 
 def centers(hulls: Floats) -> Floats:
-    return (hulls[:, 0, :3] + hulls[:, 1, :3]) / 2
+    """In plan."""
+    return (hulls[:, 0, :2] + hulls[:, 1, :2]) / 2
 
 
 def gaps(first: Floats, second: Floats) -> Floats:

@@ -15,7 +15,7 @@ from workbench.stages.selection import Selection
 
 _FRAGMENT = 1 / 3
 """The most points that a fragment has, as a share of the main part's."""
-_SPEED_TOLERANCE = 0.2
+_SPEED_TOLERANCE = 0.35
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +67,9 @@ class Objects:
         self.leaders = flattened(self.leaders.astype(np.int32)).astype(np.int64)
 
     def move_alike(self, first: Keys, second: Keys) -> Mask:
+        fastest = np.maximum(self.speeds[first], self.speeds[second])
         differences = np.linalg.norm(self.velocities[first] - self.velocities[second], axis=1)
-        return np.asarray(differences < self._cell + _SPEED_TOLERANCE * self.speeds[second])
+        return np.asarray(differences < self._cell + _SPEED_TOLERANCE * fastest)
 
     def join_moving(self, may_stand_alone: Mask | None = None) -> None:
         """Join the small pieces that move along with a larger one and touch it.

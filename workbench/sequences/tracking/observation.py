@@ -22,7 +22,7 @@ PROBES = np.s_[1::3]
 """The samples that are tested against free space."""
 STREET_CELL = 0.6
 """In metres. A smaller scene gets smaller cells, and the tracker's tolerances are in cells."""
-_CELLS_IN_RADIUS = 25
+_CELLS_IN_RADIUS, _WIDEST_IN_METRES = 25, 200
 _PIXELS_BEYOND = np.radians(1.5)
 _MOST_AVERTED = np.sin(np.radians(20))
 _FREE_SHARE = 0.3
@@ -46,7 +46,8 @@ class Scene(NamedTuple):
         sample = transformed(sample, to_metric)
         radius = np.quantile(np.linalg.norm(sample - np.median(sample, axis=0), axis=1), 0.9)
         cell = float(radius) / _CELLS_IN_RADIUS or STREET_CELL
-        return cls(to_metric, min(cell, STREET_CELL) if unit else cell)
+        could_be_metres = unit or radius < _WIDEST_IN_METRES
+        return cls(to_metric, min(cell, STREET_CELL) if could_be_metres else cell)
 
     def points_of(self, cloud: PointCloud) -> Floats:
         if np.array_equal(self.to_metric, np.eye(4)):

@@ -4,6 +4,8 @@ The method is the normal distributions transform (NDT) with a robust kernel. It 
 last velocity or, where that is unknown or does not fit, from the best of a grid of motions.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,7 +14,7 @@ from workbench.core.jit import inline, kernel
 from workbench.core.labels import GROUND, NOISE
 from workbench.sequences.tracking.voxel_map import VoxelMap, nearest_ids, nearest_voxel
 
-_SOURCES, _PROBES, _FEWEST = 1500, 128, 50
+_SOURCES, _PROBES, _FEWEST = 1200, 128, 50
 _MOST_STEPS, _STARTS = 16, 4
 _FASTEST_TURN, _TURN_STEP, _MOST_TURNS = np.radians(45), np.radians(4), 5
 _LONGEST_GUESS = 0.35
@@ -21,8 +23,13 @@ _HARDEST_BRAKING = 8.0
 _KEYFRAME_SPACING, _LOST = 5, 0.7
 _NOISE = 0.05
 """The scatter of a surface about its plane. This and the other lengths are in cells."""
-_KERNEL_WIDTHS = 1.0, 0.5, 0.25, 0.15, *[0.1] * 12
+_WIDEST, _NARROWEST, _STALE = 0.8, 0.1, 0.15
+"""The widths of the robust kernel, and the shift after which voxels are matched again."""
+_SETTLED = 0.04
+"""The step that counts as converged, as a share of the kernel's width."""
 _STILL = 0.02
+_LEAST_SPREAD = 0.25
+"""Of the upright voxels about their centre, as a share of their range."""
 
 
 class Odometry:
@@ -48,7 +55,7 @@ class Odometry:
         elapsed = max(time - self._time, 1e-6)
         step = np.eye(4) if self._twist is None else _motion(self._twist * elapsed)
         pose = self.pose @ (step if recorded is None else recorded)
-        is_enough = len(voxels.ids) >= _FEWEST
+        is_enough = _has_surroundings(voxels)
         is_measured = recorded is not None or (is_enough and self._keyframe is not None)
         if is_enough:
             is_key = True
@@ -94,6 +101,15 @@ def transformed(points: Floats, pose: Floats) -> Floats:
 
 def inverse(pose: Floats) -> Floats:
     return np.asarray(np.linalg.inv(pose), np.float64)
+
+
+def _has_surroundings(voxels: VoxelMap) -> bool:
+    """If all that stands on the ground is in one spot, it is more likely to move than the sensor."""
+    places = voxels.means.take(_spread(voxels.ids != GROUND, _PROBES), axis=0)[:, :2]
+    if len(places) < _FEWEST:
+        return False
+    offsets = places - places.sum(axis=0) / len(places)
+    return bool(np.vdot(offsets, offsets) > _LEAST_SPREAD**2 * np.vdot(places, places))
 
 
 def _landmarks(voxels: VoxelMap, movable: ArrayLike) -> Mask:
@@ -144,19 +160,23 @@ def _likely_motions(
 def _align(target: VoxelMap, points: Floats, ids: Labels, pose: Floats) -> tuple[Floats, float]:
     """Gauss-Newton with a narrowing kernel. The fitness is the share of upright inliers."""
     matches, fitness = np.empty(len(points), np.int32), 0.0
-    moved = np.inf
-    for width in _KERNEL_WIDTHS:
+    moved, width = np.inf, _WIDEST
+    for _ in range(_MOST_STEPS):
         system = np.zeros((6, 7))
-        search = moved > 0.1 * target.cell
+        search = moved > _STALE
         fitness, radius = _linearise(target, points, ids, pose, width, search, matches, system)
         # Damping keeps the guess in directions that the scene leaves free, as along a tunnel.
-        damping = np.diag(np.repeat([1, radius**2], 3) / target.cell**2)
-        step = -np.linalg.solve(system[:, :6] + damping, system[:, 6])
+        scales = np.array([1, 1, 1, radius, radius, radius]) / target.cell
+        system.flat[::8] += scales**2
+        step = -np.linalg.solve(system[:, :6], system[:, 6])
         pose = _motion(step) @ pose
-        size = np.abs(step[:3]).max() + radius * np.abs(step[3:]).max()
+        size = math.hypot(*(step * scales).tolist())
         moved = size if search else moved + size
-        if width == _KERNEL_WIDTHS[-1] and size < 0.004 * target.cell:
-            break
+        if size < _SETTLED * width:
+            if width == _NARROWEST:
+                break
+            width = _NARROWEST
+        width = max(width / 2, _NARROWEST)
     return pose, fitness
 
 

@@ -26,7 +26,7 @@ _ACCELERATION = 4.0
 """The filter's process noise, in metres per second squared."""
 _EDGE_NOISE = 0.15
 """In cells."""
-_UNSEEN_WEIGHT = 0.15
+_UNSEEN_WEIGHT = 0.3
 _SQUARES = (AXES[:, :, None] * AXES[:, None]).reshape(-1, 9)
 # These are in seconds.
 _BASELINE = 0.45
@@ -130,10 +130,10 @@ class Tracker:
 
     def move_apart(self, pairs: Keys) -> Mask:
         """Whether the tracks in each column of `pairs` have clearly different velocities."""
-        is_believed = self.tracks["moves"][pairs] >= CONFIRMED
+        is_believed = self.tracks["moves"][pairs] >= CONFIRMED - 1
         first, second = velocities = self.tracks["velocity"][pairs] * is_believed[..., None]
         fastest = np.linalg.norm(velocities, axis=2).max(axis=0)
-        return np.asarray(np.linalg.norm(first - second, axis=1) > self.cell + fastest / 2)
+        return np.asarray(np.linalg.norm(first - second, axis=1) > (self.cell + fastest) / 2)
 
     def update(
         self, matching: Matching, shapes: Shapes, evidence: Floats, time: float, oldest: float
@@ -193,7 +193,8 @@ class Tracker:
         is_true = is_open & tracks["is_open"][rows]
         is_true[..., 2] = False
         shown = common_shifts(np.where(is_true[:, ::-1] & ~is_true, offsets[:, ::-1], offsets))
-        weights = np.where(is_true[:, 0] | is_true[:, 1], 1, _UNSEEN_WEIGHT)
+        doubts = (offsets[:, 1] - offsets[:, 0]) ** 2 / (4 * noise)
+        weights = np.where(is_true[:, 0] | is_true[:, 1], 1, _UNSEEN_WEIGHT / (1 + doubts))
         weights /= 1 + shown**2 / (4 * (variances + noise))[:, None]
         prior = (noise / (variances + noise) / 4)[:, None, None] * np.eye(3)
         normal, right = (weights @ _SQUARES).reshape(-1, 3, 3) + prior, (weights * shown) @ AXES
