@@ -49,7 +49,7 @@ _CLASSES = {
 """SemanticKITTI's own names, and then ours and KITTI's."""
 _FIRST_STUFF = 40
 """From here on, the classes have no instances in the ground truth."""
-MOVING = {10: 252, 31: 253, 30: 254, 32: 255, 16: 256, 13: 257, 18: 258, 20: 259}
+_MOVING = {10: 252, 31: 253, 30: 254, 32: 255, 16: 256, 13: 257, 18: 258, 20: 259}
 _SLOWEST = 0.5
 """In metres per second. A slower object does not count as moving."""
 _FARTHEST = 32_768
@@ -209,11 +209,11 @@ def _is_export(labels: AnyArray) -> bool:
         return False
     used = set(np.flatnonzero(np.bincount(classes)).tolist())
     has_stuff = any(_FIRST_STUFF <= each <= _OTHER_OBJECT for each in used)
-    known = {0, _OUTLIER, _OTHER_GROUND, _OTHER_OBJECT, *_CLASSES.values(), *MOVING.values()}
+    known = {0, _OUTLIER, _OTHER_GROUND, _OTHER_OBJECT, *_CLASSES.values(), *_MOVING.values()}
     return used <= known and (has_stuff or not is_cluster.any())
 
 
-def sweep_values(cloud: PointCloud) -> AnyArray:
+def sweep_values(cloud: PointCloud, full: int | None = None) -> AnyArray:
     """(N, 4) float32: x, y and z in metres, and the intensity from 0 to 1, as KITTI has them."""
     values = np.zeros((len(cloud), 4), "<f4")
     scale = conversion(cloud.setup.unit, "m")
@@ -225,12 +225,21 @@ def sweep_values(cloud: PointCloud) -> AnyArray:
                 "a raw sweep's float32 would round coordinates this large; use .ply or .laz"
             )
         values[~np.isfinite(values).all(axis=1)] = 0  # Its readers expect no NaN.
+    values[:, 3] = _intensity(cloud) / (full or full_intensity(cloud) or 1)
+    return values
+
+
+def full_intensity(cloud: PointCloud) -> int | None:
+    """The end of the scale that the intensities seem to be on. None if they are all 0."""
+    highest = _intensity(cloud).max(initial=0)
+    return next((each for each in (1, 255) if highest <= each), 65_535) if highest else None
+
+
+def _intensity(cloud: PointCloud) -> AnyArray:
     name = find_first(("intensity", "reflectance", "remission", "reflectivity"), cloud.attributes)
     if name and (own := cloud.attributes[name]).ndim == 1 and is_number(own.dtype):
-        values[:, 3] = np.nan_to_num(own, posinf=0, neginf=0)
-        highest = values[:, 3].max(initial=0)
-        values[:, 3] /= next((full for full in (1, 255) if highest <= full), 65_535)
-    return values
+        return np.nan_to_num(own, posinf=0, neginf=0).astype(np.float32)
+    return np.zeros(len(cloud), np.float32)
 
 
 def write_sweep(
@@ -283,12 +292,17 @@ def label_records(cloud: PointCloud, clusters: Segmentation, instances: AnyArray
     classes = np.array([_CLASSES.get(each, _OTHER_OBJECT) for each in names], np.int64)
     if SPEED in clusters.columns:
         is_moving = clusters.column(SPEED)[ids] * conversion(cloud.setup.unit, "m") > _SLOWEST
-        classes[is_moving] = [MOVING.get(each, each) for each in classes[is_moving].tolist()]
+        classes[is_moving] = [_MOVING.get(each, each) for each in classes[is_moving].tolist()]
     by_id = np.zeros(clusters.id_count - LEFT_OUT, _LABEL)
     by_id["semantic"][[GROUND, NOISE]] = _OTHER_GROUND, _OUTLIER
     by_id["semantic"][ids] = classes
     by_id["instance"][ids] = _in_16_bits("instance", instances[ids])
     return np.asarray(by_id.view("<u4")[clusters.ids].view(_LABEL))
+
+
+def static_classes(classes: AnyArray) -> AnyArray:
+    """SemanticKITTI's classes, with car for moving-car and so on."""
+    return np.select([classes == each for each in _MOVING.values()], list(_MOVING), classes)
 
 
 def _in_16_bits(name: str, values: AnyArray) -> AnyArray:
