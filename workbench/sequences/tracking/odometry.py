@@ -104,7 +104,7 @@ def inverse(pose: Floats) -> Floats:
 
 
 def _has_surroundings(voxels: VoxelMap) -> bool:
-    """If all that stands on the ground is in one spot, it is more likely to move than the sensor."""
+    """If all that stands on the ground is in one spot, it is that which moves, not the sensor."""
     places = voxels.means.take(_spread(voxels.ids != GROUND, _PROBES), axis=0)[:, :2]
     if len(places) < _FEWEST:
         return False
@@ -169,7 +169,7 @@ def _align(target: VoxelMap, points: Floats, ids: Labels, pose: Floats) -> tuple
         scales = np.array([1, 1, 1, radius, radius, radius]) / target.cell
         system.flat[::8] += scales**2
         step = -np.linalg.solve(system[:, :6], system[:, 6])
-        pose = _motion(step) @ pose
+        pose = _motion(step.astype(np.float64)) @ pose
         size = math.hypot(*(step * scales).tolist())
         moved = size if search else moved + size
         if size < _SETTLED * width:
