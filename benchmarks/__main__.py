@@ -34,6 +34,7 @@ SUITES = (
     "indoor",
     "picture",
     "driving",
+    "tracking",
     "files",
     "bags",
     "gis",
