@@ -9,6 +9,7 @@ import pytest
 import workbench as wb
 from tests.cancelling import assert_cancels_cleanly
 from tests.clouds import UTM, awkward_clouds, blobs, ranked, same_partition, scan
+from tests.previews import assert_previews_match
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
 
@@ -54,15 +55,13 @@ def test_the_last_step_is_the_result_and_steps_never_change(algorithm):
         if (highlight := step.highlight(Work())) is not None:
             assert len(highlight) == len(values)
             assert 0 <= highlight.min() <= highlight.max() <= 1
-        if step.step.preview:
-            some_ids, some_highlight = step.preview(np.arange(0, len(values), 7), Work())
-            assert np.array_equal(some_ids, ids[::7])
-            assert highlight is some_highlight is None or np.allclose(
-                some_highlight, highlight[::7]
-            )
         if step.step.lines:
             segments, line_ids = step.step.lines()
             assert segments.shape == (len(line_ids), 2, 3)
+
+
+def test_a_preview_of_any_step_shows_what_the_whole_step_does(algorithm):
+    assert_previews_match(wb.steps(scan(700), algorithm))
 
 
 def test_the_recorded_values_repeat_the_run(algorithm):

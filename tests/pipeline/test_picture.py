@@ -46,7 +46,7 @@ def test_an_export_is_painted_in_mean_colours(tmp_path):
 
 def test_a_step_can_be_drawn_before_the_view_shows_any_pixel(tmp_path):
     cloud = wb.read(noisy_flag(tmp_path / "a.png", 3))
-    step = next(each for each in wb.steps(cloud, "picture") if each.step.preview)
+    step = next(wb.steps(cloud, "picture"))
     drawing = draw_step(step, Coloring(cloud.positions), np.empty(0, np.int32), Work())
     assert drawing.colors.shape == (0, 4)
 

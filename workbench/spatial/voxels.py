@@ -26,6 +26,19 @@ class Voxels(NamedTuple):
         first, last = self.first.searchsorted(np.array([start, stop], np.int32)).tolist()
         return first, last
 
+    def of_points(self, work: Work) -> Indices:
+        """The voxel of each input row."""
+        voxels = np.empty_like(self.rows)
+
+        def spread(start: int, stop: int) -> None:
+            first, last = self.holding(start, stop)
+            ends = self.first[first : last + 1]
+            numbers = np.arange(first, last, dtype=np.int32)
+            voxels[self.rows[ends[0] : ends[-1]]] = numbers.repeat(np.diff(ends))
+
+        work.spread(spread, len(voxels), POINTS_PER_PASS)
+        return voxels
+
 
 def group_by_voxel(points: Points, sides: tuple[float, float, float], work: Work) -> Voxels:
     """A point's voxel is `floor(point / sides)`, so the grid does not move with the bounds."""

@@ -13,6 +13,10 @@ from workbench.clustering.circles import circles, lines_of
 from workbench.clustering.dbscan.breadth_first import BreadthFirstSearch, Expansion
 from workbench.core.arrays import Floats, Indices, Keys, Labels, Mask
 from workbench.core.labels import NOISE
+from workbench.core.pointwise import (
+    Pointwise,
+    Some,
+)
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
@@ -57,7 +61,10 @@ class Growth(NamedTuple):
         ]
         ranks = np.full(len(sizes) + 1, -1, np.int32)
         ranks[by_size] = np.arange(len(by_size))
-        return [*_Steps(self, ids, ranks).of(clusters, sizes[by_size])]
+        turns = np.zeros(len(ids), np.int32)
+        for _, _, (rows, _) in clusters:
+            turns[rows] = np.arange(len(rows), dtype=np.int32)
+        return [*_Steps(self, ids, ranks, turns).of(clusters, sizes[by_size])]
 
 
 class _Steps(NamedTuple):
@@ -65,6 +72,8 @@ class _Steps(NamedTuple):
     ids: Labels
     ranks: Indices
     """For each id, followed by -1 for noise."""
+    turns: Indices
+    """For each point of a cluster that grows step by step: its place in that cluster's queue."""
 
     def of(self, clusters: list[_Cluster], sizes: Keys) -> Iterator[Step]:
         expansions = [cluster.expansion for cluster in clusters]
@@ -86,9 +95,11 @@ class _Steps(NamedTuple):
             yield Step(
                 f"The same for {counted(len(group), 'more cluster')} (pale), with at most "
                 f"{counted(int(group[0]), self.growth.noun)} each. That makes {done:,}.",
-                partial(self._largest, done),
+                Pointwise.of(len(self.ids), partial(self._largest, done)),
                 {"clusters": done},
-                highlight=partial(self._are_ranked, done - len(group), done),
+                highlight=Pointwise.of(
+                    len(self.ids), partial(self._are_ranked, done - len(group), done)
+                ),
                 line="seed",
             )
 
@@ -134,26 +145,32 @@ class _Steps(NamedTuple):
         lines: Callable[[], Lines] | None,
     ) -> Step:
         """The state after the first `done` points of the cluster's queue are expanded."""
-        reached = cluster.expansion.rows[: cluster.expansion.reached[done]]
+        reached, count = int(cluster.expansion.reached[done]), len(self.ids)
 
-        def labelling(work: Work) -> Labels:
-            ids = self._largest(cluster.rank, work)
-            ids[reached] = cluster.id
-            return ids
+        def is_queued(first: int, some: Some, _: Work) -> Mask:
+            turns = self.turns[some]
+            return np.asarray((self.ids[some] == cluster.id) & (first <= turns) & (turns < reached))
 
-        def is_frontier(_: Work) -> Mask:
-            mask = np.zeros(len(self.ids), np.bool_)
-            mask[reached[done:]] = True
-            return mask
+        def ids_at(some: Some, work: Work) -> Labels:
+            return np.where(
+                is_queued(0, some, work), cluster.id, self._largest(cluster.rank, some, work)
+            )
 
-        metrics = {"clusters": cluster.rank + 1, "frontier": len(reached) - done}
-        return Step(caption, labelling, metrics, lines=lines, highlight=is_frontier, line=line)
+        return Step(
+            caption,
+            Pointwise.of(count, ids_at),
+            {"clusters": cluster.rank + 1, "frontier": reached - done},
+            lines=lines,
+            highlight=Pointwise.of(count, partial(is_queued, done)),
+            line=line,
+        )
 
-    def _largest(self, count: int, work: Work) -> Labels:
-        return np.where(self._are_ranked(0, count, work), self.ids, np.int32(NOISE))
+    def _largest(self, count: int, some: Some, work: Work) -> Labels:
+        return np.where(self._are_ranked(0, count, some, work), self.ids[some], np.int32(NOISE))
 
-    def _are_ranked(self, first: int, stop: int, _: Work) -> Mask:
-        return np.asarray(((first <= self.ranks) & (self.ranks < stop)).take(self.ids))
+    def _are_ranked(self, first: int, stop: int, some: Some, _: Work) -> Mask:
+        ranks = self.ranks.take(self.ids[some])
+        return np.asarray((first <= ranks) & (ranks < stop))
 
     def _spokes(self, cluster: _Cluster, done: int) -> Lines:
         """The circle of the point just expanded, and lines to the points that it has reached."""

@@ -14,9 +14,13 @@ from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.gmm.choosing_k import icl_guide, suggest_components
 from workbench.clustering.gmm.mixture import Covariance, EMFitter, EMIteration, Mixture
 from workbench.clustering.kmeans.algorithm import Tolerance, check_centers
-from workbench.core.arrays import Floats, Labels
+from workbench.core.arrays import Floats
 from workbench.core.guide import Guide
 from workbench.core.parameters import Count, Positions, Seed, parameter
+from workbench.core.pointwise import (
+    Pointwise,
+    predicted,
+)
 from workbench.core.step import Lines, Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
@@ -114,7 +118,7 @@ class GaussianMixture(Algorithm):
         yield Step(
             f"Initialisation from {source}: each point joins the nearest of "
             f"{counted(len(start), 'centre')}, and a Gaussian is fitted to each group.",
-            partial(_most_probable, fitter, nearest),
+            _most_probable(fitter, nearest),
             centers=nearest.centers,
             line="start",
         )
@@ -151,11 +155,11 @@ class GaussianMixture(Algorithm):
         mixture = latest.mixture
         return Step(
             caption,
-            partial(_most_probable, fitter, mixture),
+            _most_probable(fitter, mixture),
             {self.metric: latest.log_likelihood},
             mixture.centers,
             partial(ellipses, mixture),
-            highlight=partial(_uncertainty, fitter, mixture),
+            highlight=_uncertainty(fitter, mixture),
             fitted=mixture.fitted,
             line="expect",
             nbytes=mixture.nbytes,
@@ -179,12 +183,18 @@ class GaussianMixture(Algorithm):
         )
 
 
-def _most_probable(fitter: EMFitter, mixture: Mixture, work: Work) -> Labels:
-    return fitter.memberships(mixture, work).ids
+def _most_probable(fitter: EMFitter, mixture: Mixture) -> Pointwise:
+    return predicted(
+        fitter.values, mixture.predict, lambda work: fitter.memberships(mixture, work).ids
+    )
 
 
-def _uncertainty(fitter: EMFitter, mixture: Mixture, work: Work) -> Floats:
-    return 1 - fitter.memberships(mixture, work).probabilities
+def _uncertainty(fitter: EMFitter, mixture: Mixture) -> Pointwise:
+    return predicted(
+        fitter.values,
+        lambda values, work: 1 - mixture.memberships(values, work).probabilities,
+        lambda work: 1 - fitter.memberships(mixture, work).probabilities,
+    )
 
 
 def _fields(fitter: EMFitter, mixture: Mixture, work: Work) -> Mapping[str, Floats]:

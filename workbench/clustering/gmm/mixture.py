@@ -118,9 +118,12 @@ class Mixture:
         parameters = k * (1 + width + shape[self.setting.covariance]) - 1
         return float(parameters * math.log(count) - 2 * count * mean_log_likelihood)
 
-    def predict(self, values: Floats, work: Work) -> Labels:
+    def memberships(self, values: Floats, work: Work) -> Memberships:
         coords = np.ascontiguousarray(self.setting.local(values).T)
-        return memberships(coords, np.arange(len(values), dtype=np.int32), self.densities, work).ids
+        return memberships(coords, np.arange(len(values), dtype=np.int32), self.densities, work)
+
+    def predict(self, values: Floats, work: Work) -> Labels:
+        return self.memberships(values, work).ids
 
 
 class EMIteration(NamedTuple):
@@ -137,7 +140,7 @@ class EMFitter:
     ) -> None:
         tree, varies = points.tree(work), points.low < points.high
         varies[0] |= not varies.any()
-        self._points, self._rows = points, tree.rows
+        self._points, self._rows, self.values = points, tree.rows, points.values
         # 2D data, the usual case with a constant column, needs no copy.
         leading = int(varies.sum())
         self._coords = tree.coords[:leading] if varies[:leading].all() else tree.coords[varies]

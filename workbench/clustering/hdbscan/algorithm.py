@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Annotated
 
 import numpy as np
@@ -13,15 +13,19 @@ from workbench.clustering.hdbscan.figure import TreeFigure
 from workbench.clustering.hdbscan.hierarchy import FlatClustering, Hierarchy, dendrogram
 from workbench.clustering.hdbscan.spanning_tree import Forest, growing_forest
 from workbench.core.arrays import Floats, Indices, Labels
-from workbench.core.labels import all_noise
 from workbench.core.parameters import parameter
+from workbench.core.pointwise import (
+    Some,
+    mapped,
+    unclustered,
+)
 from workbench.core.step import Lines, Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.spatial.ordering import in_input_order
 from workbench.spatial.packet_search import MAX_NEIGHBORS
 from workbench.spatial.points import Points
+from workbench.spatial.reordering import reordered
 
 ClusterSize = Annotated[int, Field(ge=2, le=10**9)]
 NeighborCount = Annotated[int, Field(ge=1, le=MAX_NEIGHBORS)]
@@ -125,8 +129,8 @@ class HDBSCAN(Algorithm):
             "Computed each point's core distance: the radius that holds "
             f"{counted(min(self.min_samples, len(rows)), 'point')}. Paler points lie in denser "
             "areas.",
-            lambda _: all_noise(len(rows)),
-            highlight=partial(_density_rank, rows, forest.squared_core),
+            unclustered(len(rows)),
+            highlight=reordered(rows, partial(_density_rank, forest.squared_core)),
             line="core",
         )
 
@@ -141,9 +145,9 @@ def _round_step(points: Points, rows: Indices, forest: Forest, number: int) -> S
         if number > 1
         else "Borůvka round 1: each point adds its shortest edge, by mutual reachability "
         f"distance. {outcome}",
-        partial(_component_ids, rows, forest),
+        reordered(rows, lambda places: forest.ids.take(forest.first_component[places])),
         {"pieces": forest.component_count},
-        lines=partial(_longest_edges, points, rows, forest),
+        lines=cache(partial(_longest_edges, points, rows, forest)),
         line="span",
         nbytes=forest.ids.nbytes,
     )
@@ -174,7 +178,9 @@ def _selection_steps(
             f"{np.count_nonzero(below):,} clusters they have {_amount(stability[below].sum())}, so "
             f"they {'become one cluster' if after.is_selected[parent] else 'stay apart'}."
         )
-        steps.append(replace(step(caption, after, "compare"), highlight=partial(_tint, candidate)))
+        steps.append(
+            replace(step(caption, after, "compare"), highlight=mapped(_tint, candidate.ids))
+        )
     return steps
 
 
@@ -182,20 +188,15 @@ def _amount(stability: float) -> str:
     return f"{stability:,.0f}" if 100 <= stability < 1e9 else f"{stability:.3g}"
 
 
-def _tint(candidate: FlatClustering, work: Work) -> Floats:
+def _tint(ids: Labels) -> Floats:
     """It is light enough to leave the colours of the candidate's children apart."""
-    return np.where(candidate.ids(work) >= 0, 0.6, 0.0)
+    return np.where(ids >= 0, 0.6, 0.0)
 
 
-def _density_rank(rows: Indices, squared_core: Floats, work: Work) -> Floats:
+def _density_rank(squared_core: Floats, places: Some) -> Floats:
     """Estimate for each point the fraction of all points that have a greater core distance."""
-    marks = np.quantile(squared_core[:: 1 + len(rows) // 2000], np.linspace(0, 1, 16))
-    fractions = 1 - marks.searchsorted(squared_core, "right") / len(marks)
-    return in_input_order(rows, fractions, work)
-
-
-def _component_ids(rows: Indices, forest: Forest, work: Work) -> Labels:
-    return in_input_order(rows, forest.ids.take(forest.first_component), work)
+    marks = np.quantile(squared_core[:: 1 + len(squared_core) // 2000], np.linspace(0, 1, 16))
+    return 1 - marks.searchsorted(squared_core[places], "right") / len(marks)
 
 
 def _longest_edges(points: Points, rows: Indices, forest: Forest) -> Lines:

@@ -16,6 +16,10 @@ from workbench.clustering.hdbscan.spanning_tree import Forest, spanning_tree
 from workbench.core.arrays import Floats, Indices, Labels, Mask
 from workbench.core.jit import kernel
 from workbench.core.labels import NOISE
+from workbench.core.pointwise import (
+    Pointwise,
+    Some,
+)
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.ordering import POINTS_PER_PASS, stable_order, taken
@@ -170,11 +174,19 @@ class FlatClustering(NamedTuple):
         has_id = self.id_of_cluster != NOISE
         return np.append(has_id[0], has_id[1:] & ~has_id[self.tree.parent[1:]])
 
-    def ids(self, work: Work) -> Labels:
+    @property
+    def ids(self) -> Pointwise:
         """For each input row."""
-        id_of_group = self.id_of_cluster.take(self.tree.cluster)
-        id_of_group[self.tree.joins_at >= self.formed] = NOISE
-        return taken(id_of_group, self.groups.first_group, work)
+        first_group = self.groups.first_group
+        return Pointwise(
+            lambda some, _: self._ids_of_groups(first_group[some]),
+            lambda work: taken(self._ids_of_groups(slice(None)), first_group, work),
+        )
+
+    def _ids_of_groups(self, groups: Some) -> Labels:
+        ids = self.id_of_cluster.take(self.tree.cluster[groups])
+        ids[self.tree.joins_at[groups] >= self.formed] = NOISE
+        return ids
 
 
 @kernel

@@ -14,10 +14,14 @@ from workbench.clustering.kmeans.choosing_k import silhouette_guides, suggest_k
 from workbench.clustering.kmeans.iterations import fitted_centroids
 from workbench.clustering.kmeans.textbook import BISECTING
 from workbench.clustering.kmeans.two_means import Halves, draws_for_splits, separate, two_means
-from workbench.core.arrays import Floats, Indices, Labels, Mask, read_only
+from workbench.core.arrays import Floats, Indices, Labels, read_only
 from workbench.core.guide import Guide
 from workbench.core.jit import kernel
 from workbench.core.parameters import Seed, parameter
+from workbench.core.pointwise import (
+    mapped,
+    predicted,
+)
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
@@ -85,7 +89,7 @@ class BisectingKMeans(Algorithm):
                 "Splitting the pale cluster lowers the inertia most, by "
                 f"{clusters.gains[best]:.3g}.",
                 lines=partial(_trial_lines, clusters.trials.copy(), points.tree(work).origin),
-                highlight=partial(_members, step, best),
+                highlight=mapped(partial(np.equal, best), step.labelling),
                 line="try",
                 nbytes=8 * clusters.count,
             )
@@ -157,14 +161,17 @@ class _Bisection:
 
     def step(self, caption: str, line: str) -> Step:
         splits, centers = self._splits, self._means[: self.count] + self._origin
-        inertia = float(self._scatters[: self.count].sum())
+        inertia, predict = (
+            float(self._scatters[: self.count].sum()),
+            partial(splits.ids, splits.count),
+        )
         return Step(
             caption,
-            partial(splits.ids, splits.count, self._values),
+            predicted(self._values, predict, partial(predict, self._values)),
             {INERTIA: inertia},
             centers,
             partial(splits.branches, splits.count),
-            predict=partial(splits.ids, splits.count),
+            predict=predict,
             fitted=partial(fitted_centroids, centers, inertia),
             line=line,
         )
@@ -173,11 +180,6 @@ class _Bisection:
 def _trial_lines(trials: list[_Leaf], origin: Floats) -> Lines:
     means = {cluster: each.halves.means for cluster, each in enumerate(trials) if each.halves}
     return Lines(np.array(list(means.values())) + origin, np.array(list(means), np.int32))
-
-
-def _members(step: Step, cluster: int, work: Work) -> Mask:
-    members: Mask = step.labelling(work) == cluster
-    return members
 
 
 class SplitTree:

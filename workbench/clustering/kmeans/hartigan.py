@@ -7,6 +7,7 @@ needs only the centroids near its box. Most leaves lie deep inside one cluster a
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +23,16 @@ from workbench.clustering.kmeans.assignment import (
 )
 from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.jit import inline, kernel
+from workbench.core.pointwise import (
+    Pointwise,
+    Some,
+    indices,
+)
 from workbench.core.simd import WIDTH, broadcast, first_lane, load, maximum, minimum, select
 from workbench.core.work import Work
 from workbench.spatial.geometry import span, squared_distance, squared_distances
 from workbench.spatial.ordering import in_input_order
+from workbench.spatial.reordering import reordered
 from workbench.spatial.tree import BoxTree, leaves_in_order
 
 _MIXED = -1
@@ -48,9 +55,17 @@ class Pass(NamedTuple):
     runs: Indices
     """The run-length encoded ids in tree order: each row holds a first point and an id."""
 
-    def ids(self, tree: BoxTree, work: Work) -> Labels:
-        lengths = np.diff(self.runs[:, 0], append=len(tree.rows))
-        return in_input_order(tree.rows, np.repeat(self.runs[:, 1], lengths), work)
+    def ids(self, tree: BoxTree) -> Pointwise:
+        firsts, ids = self.runs[:, 0], self.runs[:, 1]
+
+        def at(places: Some) -> Labels:
+            return ids[firsts.searchsorted(indices(places, len(tree.rows)), "right") - 1]
+
+        def whole(work: Work) -> Labels:
+            lengths = np.diff(firsts, append=len(tree.rows))
+            return in_input_order(tree.rows, ids.repeat(lengths), work)
+
+        return replace(reordered(tree.rows, at), whole=whole)
 
 
 class _Partition(NamedTuple):

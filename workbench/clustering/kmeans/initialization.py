@@ -14,15 +14,20 @@ import numpy as np
 from workbench.clustering.kmeans.assignment import nearest_centroids, predict_nearest
 from workbench.core.arrays import Floats, Labels
 from workbench.core.jit import inline, kernel
-from workbench.core.labels import all_noise
+from workbench.core.pointwise import (
+    Pointwise,
+    predicted,
+    unclustered,
+)
 from workbench.core.simd import WIDTH, broadcast, lane_max, lane_sum, load, maximum, minimum, store
 from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.geometry import span, squared_distance_to_box, squared_distances
 from workbench.spatial.neighbors import nearest_neighbors
-from workbench.spatial.ordering import POINTS_PER_PASS, in_input_order
+from workbench.spatial.ordering import POINTS_PER_PASS
 from workbench.spatial.points import Points
+from workbench.spatial.reordering import reordered
 from workbench.spatial.tree import LEAF, BoxTree
 
 _POINTS_WORTH_A_THREAD = 1 << 15
@@ -255,10 +260,9 @@ class _SequentialInit(NamedTuple):
             earlier = chosen[: count - 1 if self.favors_far_points else 0]
             yield Step(
                 f"Centroid {count} of {k} is {self.later if count > 1 else self.first}.",
-                lambda _: all_noise(len(points)),
+                unclustered(len(points)),
                 centers=shown[:count],
-                highlight=partial(_remoteness, points, earlier, None) if len(earlier) else None,
-                preview=partial(_preview, points, earlier),
+                highlight=_remoteness_from(earlier, points) if len(earlier) else None,
                 line="start",
             )
             work.check()
@@ -277,7 +281,7 @@ class _PartitionInit(NamedTuple):
         centers = group_means(tree, groups, k, work)
         yield Step(
             self.caption.format(groups=counted(k, "group"), bands=counted(k, "equal band")),
-            partial(in_input_order, tree.rows, groups),
+            reordered(tree.rows, groups.__getitem__),
             centers=centers + tree.origin,
             line="start",
             nbytes=groups.nbytes,
@@ -318,11 +322,9 @@ INITIALIZERS: dict[InitName, _SequentialInit | _PartitionInit] = {
 }
 
 
-def _preview(
-    points: Points, centers: Floats, values: Floats, work: Work
-) -> tuple[Labels, Floats | None]:
-    remoteness = _remoteness(points, centers, values, work) if len(centers) else None
-    return all_noise(len(values)), remoteness
+def _remoteness_from(centers: Floats, points: Points) -> Pointwise:
+    remoteness = partial(_remoteness, points, centers)
+    return predicted(points.values, remoteness, partial(remoteness, None))
 
 
 def _remoteness(points: Points, centers: Floats, some: Floats | None, work: Work) -> Floats:

@@ -19,10 +19,15 @@ from workbench.clustering.kmeans.assignment import (
 )
 from workbench.clustering.kmeans.hartigan import transfer_passes
 from workbench.clustering.kmeans.initialization import CentroidDistances
-from workbench.clustering.kmeans.single_moves import Partition, PassMoves, pale_where
+from workbench.clustering.kmeans.single_moves import Partition, PassMoves, changed
 from workbench.clustering.kmeans.voronoi import has_borders, with_borders
 from workbench.core.arrays import AnyArray, Floats, Labels, Mask
 from workbench.core.fitted import ByCluster, Fitted
+from workbench.core.pointwise import (
+    PerPoint,
+    Pointwise,
+    predicted,
+)
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
@@ -161,11 +166,11 @@ class KMeansRun:
             yield from self._half_steps("First pass", opening, None)
             if not opening.relocated:
                 break
-        ids = partial(nearest_centroids, tree, opening.centers)
+        ids: PerPoint = self._nearest(opening.centers)
         before = Partition(ids, opening.moved, opening.moved_inertia)
         passes = transfer_passes(tree, opening.centers, opening.moved, is_hartigan, work)
         for number, state in enumerate(passes, start=1):
-            ids, nbytes = partial(state.ids, tree), state.runs.nbytes
+            ids, nbytes = state.ids(tree), state.runs.nbytes
             if not state.transfers:
                 converged = f"Converged after {counted(number - 1, 'iteration')}"
                 caption = f"{converged}: no point changes cluster."
@@ -177,7 +182,8 @@ class KMeansRun:
                 f"Iteration {number}: {counted(state.transfers, 'point')} (pale) changed cluster, "
                 f"{_REASONS[method]}. The centroids were updated after each change."
             )
-            step = self._step(caption, "pass", state.inertia, ids, nbytes, highlight=moves.moved)
+            moved = changed(before.ids, ids)
+            step = self._step(caption, "pass", state.inertia, ids, nbytes, highlight=moved)
             yield replace(step, detail=partial(_with_single_moves, moves, number, step))
             before = Partition(ids, state.centers, state.inertia)
             if ending := self._ending(number, state.shift, may_converge=True):
@@ -226,13 +232,12 @@ class KMeansRun:
 
         It is pale if it had another nearest one among the `earlier` centroids.
         """
-        tree, lines, preview = self._tree, self._trajectory.so_far(), None
+        tree, lines = self._tree, self._trajectory.so_far()
         if labelling is None:
             dividers = self._centers if dividers is None else dividers
-            labelling = partial(nearest_centroids, tree, dividers)
-            preview = partial(_preview, tree.origin, dividers, earlier)
+            labelling = self._nearest(dividers)
             if earlier is not None:
-                highlight = partial(_reassigned, tree, dividers, earlier)
+                highlight = changed(labelling, self._nearest(earlier))
             if self._has_borders:
                 lines = partial(with_borders, lines, self._points, dividers + tree.origin)
         return Step(
@@ -242,11 +247,16 @@ class KMeansRun:
             self._trajectory.head,
             lines,
             highlight,
-            preview,
             predict=partial(predict_nearest, tree.origin, self._centers),
             fitted=partial(fitted_centroids, self._trajectory.head, inertia),
             line=line,
             nbytes=nbytes + self._centers.nbytes,
+        )
+
+    def _nearest(self, centers: Floats) -> Pointwise:
+        predict = partial(predict_nearest, self._tree.origin, centers)
+        return predicted(
+            self._points.values, predict, partial(nearest_centroids, self._tree, centers)
         )
 
     def _ending(self, number: int, shift: float, may_converge: bool) -> str | None:
@@ -263,20 +273,6 @@ class KMeansRun:
         if number == self._max_iter:
             return f"Stopped at the limit of {counted(number, 'iteration')}, before converging."
         return None
-
-
-def _preview(
-    origin: Floats, centers: Floats, earlier: Floats | None, values: Floats, work: Work
-) -> tuple[Labels, AnyArray | None]:
-    ids = predict_nearest(origin, centers, values, work)
-    if earlier is None:
-        return ids, None
-    return ids, pale_where(ids != predict_nearest(origin, earlier, values, work))
-
-
-def _reassigned(tree: BoxTree, centers: Floats, earlier: Floats, work: Work) -> AnyArray:
-    ids = nearest_centroids(tree, centers, work)
-    return pale_where(ids != nearest_centroids(tree, earlier, work))
 
 
 def _with_single_moves(moves: PassMoves, number: int, whole: Step, work: Work) -> list[Step]:

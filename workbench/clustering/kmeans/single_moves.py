@@ -14,10 +14,17 @@ import numpy as np
 from workbench.clustering.circles import NEUTRAL, circles, lines_of
 from workbench.clustering.kmeans.assignment import INERTIA
 from workbench.core.arrays import AnyArray, Floats, Labels, Mask
+from workbench.core.pointwise import (
+    PerPoint,
+    Pointwise,
+    indices,
+    mapped,
+)
 from workbench.core.step import Lines, Step
 from workbench.core.wording import in_digits
 from workbench.core.work import Work
 from workbench.spatial.points import Points
+from workbench.spatial.reordering import reordered
 
 _RING = 0.022
 """The radius of the ring around a point, as a share of the cloud's size."""
@@ -80,9 +87,6 @@ class PassMoves:
             )
             yield self._step(caption, "move", new, int(places[move]) + 1, rows[move], pair, work)
 
-    def moved(self, work: Work) -> AnyArray:
-        return pale_where(self.before.ids(work) != self.after(work))
-
     def _costs(self, squares: Floats, sizes: Floats) -> str:
         if not self.is_hartigan:
             own, other = _told_apart(np.sqrt(squares))
@@ -104,21 +108,26 @@ class PassMoves:
         pair: list[int],
         work: Work,
     ) -> Step:
-        centers = state.centers + self.points.tree(work).origin
+        centers, count = state.centers + self.points.tree(work).origin, len(self.points)
         return Step(
             caption,
-            partial(self._ids_after, visited),
+            self._ids_after(visited, work),
             {INERTIA: float(state.inertia)},
             centers,
             partial(_spokes, self.points, self.points.values[row], centers, pair),
-            lambda _: pale_where(np.arange(len(self.points)) == row),
+            Pointwise.of(count, lambda some, _: pale_where(indices(some, count) == row)),
             line=line,
         )
 
-    def _ids_after(self, visited: int, work: Work) -> Labels:
-        ids, rows = self.before.ids(work), self.points.tree(work).rows[:visited]
-        ids[rows] = self.after(work).take(rows)
-        return ids
+    def _ids_after(self, visited: int, work: Work) -> Pointwise:
+        rows = self.points.tree(work).rows
+        is_visited = reordered(rows, lambda places: indices(places, len(rows)) < visited)
+        return mapped(np.where, is_visited, self.after, self.before.ids)
+
+
+def changed(ids: PerPoint, other_ids: PerPoint) -> Pointwise:
+    """The highlight of the points whose ids differ."""
+    return mapped(lambda ours, theirs: pale_where(ours != theirs), ids, other_ids)
 
 
 def pale_where(mask: Mask) -> AnyArray:

@@ -36,6 +36,9 @@ from workbench.clustering.kmeans.two_means import (
 from workbench.core.arrays import AnyArray, Floats, Indices, Labels, Mask
 from workbench.core.jit import kernel
 from workbench.core.parameters import Count, Length, Seed, parameter
+from workbench.core.pointwise import (
+    predicted,
+)
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted, rounded
 from workbench.core.work import Work
@@ -141,10 +144,10 @@ class SplitMergeState:
     clusters: ClusterMoments
     _site_ids: Labels
 
-    def __init__(self, tree: BoxTree, centers: Floats, work: Work) -> None:
-        self._tree, self._work = tree, work
+    def __init__(self, points: Points, centers: Floats, work: Work) -> None:
+        self._values, self._tree, self._work = points.values, points.tree(work), work
         self._lines: Callable[[], Lines] | None = None
-        self._min_shift = _TOLERANCE * robust_variance(tree)
+        self._min_shift = _TOLERANCE * robust_variance(self._tree)
         self._place_sites(centers, np.arange(len(centers), dtype=np.int32))
 
     def run_kmeans(self) -> int:
@@ -199,13 +202,14 @@ class SplitMergeState:
         centers = np.full((self._site_ids.max() + 1, len(tree.axes)), np.nan)
         centers[clusters.ids] = clusters.means + tree.origin
         inertia = float(clusters.scatters.sum())
+        predict = partial(_predict, tree.origin, self._sites, self._site_ids)
         return Step(
             caption,
-            partial(_ids, tree, self._sites, self._site_ids),
+            predicted(self._values, predict, partial(_ids, tree, self._sites, self._site_ids)),
             {"clusters": len(clusters.ids), INERTIA: inertia},
             centers,
             self._lines,
-            predict=partial(_predict, tree.origin, self._sites, self._site_ids),
+            predict=predict,
             fitted=partial(fitted_centroids, centers, inertia),
             line=line,
             nbytes=self._sites.nbytes,
@@ -300,7 +304,7 @@ class SplitMerge(Algorithm):
         assert self.k is not None
         random = np.random.default_rng(self.seed)
         start = np.array(list(kmeans_plus_plus(points, self.k, random, work)))
-        state, seen = SplitMergeState(points.tree(work), start, work), set[bytes]()
+        state, seen = SplitMergeState(points, start, work), set[bytes]()
         yield state.step(
             "start", f"Start with {counted(len(start), 'centroid')}, chosen by k-means++."
         )

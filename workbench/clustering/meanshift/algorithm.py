@@ -19,8 +19,10 @@ from workbench.clustering.meanshift.modes import (
 )
 from workbench.clustering.meanshift.windows import Windows
 from workbench.core.arrays import Floats, Labels
-from workbench.core.labels import all_noise
 from workbench.core.parameters import Count, Length, parameter
+from workbench.core.pointwise import (
+    unclustered,
+)
 from workbench.core.step import Lines, Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
@@ -99,7 +101,7 @@ class MeanShift(Algorithm):
         def unassigned(caption: str, moves: int) -> Step:
             return Step(
                 caption,
-                lambda _: all_noise(len(points)),
+                unclustered(len(points)),
                 {self.metric: len(seeker.moving)},
                 trajectory.head,
                 partial(_paths, trajectory.so_far()),
@@ -136,7 +138,7 @@ class MeanShift(Algorithm):
         yield Step(
             f"Of the seeds within {self.radius:g} of each other, the one with the most points in "
             f"its window (circle) stays. That leaves {counted(len(modes), 'mode')} (dots).",
-            lambda _: all_noise(len(points)),
+            unclustered(len(points)),
             {self.metric: len(seeker.moving)},
             modes,
             partial(_windows, points, modes, self.radius),

@@ -10,7 +10,12 @@ import numpy as np
 from workbench.clustering.circles import circles, lines_of
 from workbench.clustering.meanshift.modes import ModeSeeker, Seeds
 from workbench.core.arrays import Floats, Labels, Mask
-from workbench.core.labels import all_noise
+from workbench.core.pointwise import (
+    Pointwise,
+    Some,
+    features_at,
+    unclustered,
+)
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
@@ -64,11 +69,11 @@ class Windows(NamedTuple):
         center, trail = path.centers[move], _segments(path.centers[: move + 2])
         return Step(
             f"One seed, move {move + 1}. {window} {outcome}",
-            lambda _: all_noise(len(self.points)),
+            unclustered(len(self.points)),
             placed.metrics,
             path.centers[[move + 1]],
             lambda: lines_of((trail, 0), (self._outline(center), 0)),
-            partial(self._is_inside, center),
+            Pointwise.of(len(self.points), partial(self._is_inside, center)),
             line=line,
         )
 
@@ -96,8 +101,8 @@ class Windows(NamedTuple):
     def _outline(self, center: Floats) -> Floats:
         return circles(self.points, center[None], self.radius)
 
-    def _is_inside(self, center: Floats, work: Work) -> Mask:
-        offsets = self.points.values - center
+    def _is_inside(self, center: Floats, some: Some, _: Work) -> Mask:
+        offsets = features_at(self.points.values, some) - center
         return np.asarray(np.einsum("ij,ij->i", offsets, offsets) <= self.radius**2)
 
 

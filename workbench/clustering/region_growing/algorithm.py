@@ -1,6 +1,7 @@
 """Region growing: its parameters and its steps."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Annotated, Self
 
 import numpy as np
@@ -16,16 +17,19 @@ from workbench.clustering.region_growing.regions import (
     merge_regions,
     patches_as_regions,
 )
-from workbench.core.arrays import Bytes, Floats, Indices, Labels
-from workbench.core.labels import NOISE, all_noise
+from workbench.core.arrays import Bytes, Floats, Indices
+from workbench.core.labels import NOISE
 from workbench.core.parameters import parameter
+from workbench.core.pointwise import (
+    unclustered,
+)
 from workbench.core.step import Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.normals import MAX_NORMAL_NEIGHBORS, cached_normals
-from workbench.spatial.ordering import in_input_order
 from workbench.spatial.points import Points
+from workbench.spatial.reordering import reordered
 from workbench.spatial.visibility import Side, likely_side, normals_towards
 
 _PALEST_CURVATURE = 40
@@ -109,19 +113,17 @@ class RegionGrowing(Algorithm):
         tree, surface = points.tree(work), cached_normals(points, self.neighbors, work)
         rows, k = tree.rows, surface.neighbors.shape[1]
 
-        def unclustered(_: Work) -> Labels:
-            return all_noise(len(rows))
-
-        def normal_colors(work: Work) -> Bytes:
-            normals = normals_towards(self.facing or likely_side(points), points, surface, work)
-            return in_input_order(rows, (127.5 * normals + 128).astype(np.uint8), work)
+        @cache
+        def normal_colors() -> Bytes:
+            normals = normals_towards(self.facing or likely_side(points), points, surface, Work())
+            return (127.5 * normals + 128).astype(np.uint8)
 
         yield Step(
             f"Estimated each point's normal from its {counted(k, 'nearest neighbour')}. The "
             "colours red, green and blue show the normal's x, y and z.",
-            unclustered,
+            unclustered(len(rows)),
             {"clusters": 0},
-            colors=normal_colors,
+            colors=reordered(rows, lambda places: normal_colors()[places]),
             line="normals",
         )
 
@@ -139,16 +141,16 @@ class RegionGrowing(Algorithm):
             "patches", oversegment, (k, self.convex, self.facing)
         )
 
-        def sharpness(work: Work) -> Floats:
-            return in_input_order(rows, np.minimum(curvatures / _PALEST_CURVATURE, 1) ** 2, work)
-
+        sharpness = reordered(
+            rows, lambda places: np.minimum(curvatures[places] / _PALEST_CURVATURE, 1) ** 2
+        )
         yield Step(
             "Pale points lie on concave edges, for example where two objects meet. Convex edges, "
             "like those of a box, are ignored."
             if self.convex
             else "Pale points have high curvature: they lie on edges, where the normals change "
             "quickly.",
-            unclustered,
+            unclustered(len(rows)),
             {"clusters": 0},
             highlight=sharpness,
             line="curvature",
@@ -159,7 +161,7 @@ class RegionGrowing(Algorithm):
             ids = np.where(is_large, regions.ids, np.int32(NOISE))[regions.of_patch]
             return Step(
                 caption,
-                lambda work: in_input_order(rows, ids.take(patches), work),
+                reordered(rows, lambda places: ids.take(patches[places])),
                 {"clusters": int(is_large.sum())},
                 highlight=sharpness if least else None,
                 highlight_meaning="concave edges" if self.convex else "edges",
