@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,12 +31,15 @@ def launch(paths: list[Path]) -> int:
     return application.exec()
 
 
-def show(cloud: Any, result: "Result | ArrayLike | None" = None) -> "Result | None":
+def show(
+    cloud: Any, result: "Result | ArrayLike | None" = None
+) -> "Result | Iterator[Result] | None":
     """Open the window on a cloud, with a result or any (N,) labels, and wait until it is closed.
 
     With neither, the cloud is clustered as a dropped file is. Returns the clusters that were on
     show at the end, with your corrections, names and classes. In place of a cloud, a path or what
-    `read_sequence` returns is opened as if it were dropped.
+    `read_sequence` returns is opened as if it were dropped. For a recording, the
+    corrected frames are returned as `track` gives them.
     """
     from workbench.api import as_result
     from workbench.document.reading import Request
@@ -45,9 +49,10 @@ def show(cloud: Any, result: "Result | ArrayLike | None" = None) -> "Result | No
     if isinstance(cloud, CloudSequence | str | os.PathLike):
         if result is not None:
             raise WorkbenchError("a result can be shown only on one cloud")
-        request = (
-            Request([], given=cloud) if isinstance(cloud, CloudSequence) else Request([Path(cloud)])
-        )
+        if isinstance(cloud, CloudSequence):
+            request = Request([], cloud.options, given=cloud)
+        else:
+            request = Request([Path(cloud)])
     else:
         cloud = as_cloud(cloud)
         given = None if result is None else as_result(cloud, result)

@@ -1,7 +1,7 @@
 """The main window: its layout, drops, and closing."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import (
@@ -84,18 +84,18 @@ class MainWindow(QMainWindow):
         if not warm_up.is_warm():
             self._compiler.start(sys.executable, ["-P", "-m", "workbench.compiling.processes"])
 
-    def wait_until_closed(self) -> Result | None:
-        """For a script. Gives the clusters that were on show at the end."""
+    def wait_until_closed(self) -> Result | Iterator[Result] | None:
+        """For a script. Gives the clusters that were on show at the end, or all the frames."""
         loop = QEventLoop()
         self.closed.connect(loop.quit)
         loop.exec()
         controller = self.space.controller
-        result, edits = controller.result, controller.state.edits
+        result, edits, tracks = controller.result, controller.state.edits, controller.state.tracks
         if edits and not controller.current_result:  # The last correction was still under way.
             result = controller.document.corrected(edits, Work())
         self.deleteLater()
         QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-        return result
+        return (frame.result for frame in tracks.frames(Work())) if tracks else result
 
     def showEvent(self, event: QShowEvent) -> None:
         self.windowHandle().installEventFilter(self.space.recipe_actions.gestures)

@@ -115,6 +115,7 @@ class Renderer:
 
     def draw_first_level(self, state: RenderState) -> None:
         """Draw a new scene's points now, however many time slices that takes."""
+        self._free_blocks(len(self._old_blocks))  # No refinement may follow that would free them.
         self._shaders.begin_time_slice()
         with suppress(gl.CompilerBusyError):
             while self._points and not (
