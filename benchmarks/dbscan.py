@@ -39,8 +39,9 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
     yield Figure(
         f"most memory over {len(settings)} settings: {most:.0f} bytes a point", most <= 100
     )
-    for shape in _clump_in_a_shell, _concentric_shells, _parallel_sheets:
+    for shape in _clump_in_a_shell, _concentric_shells, _parallel_sheets, _line_in_a_pipe:
         yield _growth(shape)
+    yield _growth(_clump_in_a_shell_in_6d)
 
 
 def _growth(shape: Callable[[int], Floats]) -> Figure:
@@ -54,14 +55,26 @@ def _growth(shape: Callable[[int], Floats]) -> Figure:
     )
 
 
-def _sphere(count: int, seed: int) -> Floats:
-    directions = np.random.default_rng(seed).normal(size=(count, 3))
+def _sphere(count: int, seed: int, dimensions: int = 3) -> Floats:
+    directions = np.random.default_rng(seed).normal(size=(count, dimensions))
     return np.asarray(directions / np.linalg.norm(directions, axis=1, keepdims=True))
 
 
-def _clump_in_a_shell(count: int) -> Floats:
-    radii = 0.001 * np.cbrt(np.random.default_rng(0).random((count, 1)))
-    return np.vstack([_sphere(count, 1) * radii, _sphere(count, 2) * (0.001 + _APART)])
+def _clump_in_a_shell(count: int, dimensions: int = 3) -> Floats:
+    radii = 0.001 * np.random.default_rng(0).random((count, 1)) ** (1 / dimensions)
+    clump, shell = (_sphere(count, seed, dimensions) for seed in (1, 2))
+    return np.vstack([clump * radii, shell * (0.001 + _APART)])
+
+
+def _clump_in_a_shell_in_6d(count: int) -> Floats:
+    return _clump_in_a_shell(count, 6)
+
+
+def _line_in_a_pipe(count: int) -> Floats:
+    random = np.random.default_rng(0)
+    across = np.vstack([np.zeros((count, 2)), _sphere(count, 1, 2) * _APART])
+    upright = np.column_stack([across, random.uniform(0, 3, 2 * count)])
+    return np.asarray(upright @ np.linalg.qr(random.normal(size=(3, 3))).Q)
 
 
 def _concentric_shells(count: int) -> Floats:

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from tests.clouds import squared_distances
 from workbench.clustering.dbscan.contact import sets_touch
+from workbench.core.work import Work
 
 
 @given(st.integers(0, 999), st.integers(1, 400), st.integers(1, 400), st.sampled_from([1, 6]))
@@ -14,10 +15,8 @@ def test_the_closest_pair_decides_to_the_last_bit(seed, count, other_count, deci
     closest = squared_distances(ours, theirs).min()
     coords = np.vstack([ours, theirs]).T.copy()
     members = np.arange(count + other_count, dtype=np.int32)
-    assert sets_touch((0, 1, 2), coords, members, count, closest)
-    assert not closest or not sets_touch(
-        (0, 1, 2), coords, members, count, np.nextafter(closest, 0)
-    )
+    assert sets_touch(coords, members, count, closest, Work())
+    assert not closest or not sets_touch(coords, members, count, np.nextafter(closest, 0), Work())
 
 
 @given(
@@ -35,8 +34,8 @@ def test_a_clump_inside_a_shell_to_the_last_bit(seed, size, offset, dimensions, 
     shell = shell * (1 + size) + offset
     closest = squared_distances(clump, shell).min()
     others = np.zeros((9000, dimensions))
-    arguments = tuple(range(dimensions)), np.vstack([clump, shell, others]).T.copy()
-    assert sets_touch(*arguments, np.arange(1400, dtype=np.int32), 700, closest)
+    coords = np.vstack([clump, shell, others]).T.copy()
+    assert sets_touch(coords, np.arange(1400, dtype=np.int32), 700, closest, Work())
     assert not sets_touch(
-        *arguments, np.arange(1400, dtype=np.int32), 700, np.nextafter(closest, 0)
+        coords, np.arange(1400, dtype=np.int32), 700, np.nextafter(closest, 0), Work()
     )

@@ -18,6 +18,7 @@ from tests.clouds import (
     scan,
     squared_distances,
 )
+from workbench.clustering.dbscan import expansion
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
 
@@ -86,7 +87,8 @@ def test_a_clump_joins_the_shell_around_it_at_exactly_their_closest_pair(dimensi
     assert not wb.cluster(values, wb.DBSCAN(eps=closest * (1 + 1e-15))).labels.any()
 
 
-def test_linking_only_ever_merges_and_the_largest_piece_keeps_its_id():
+def test_linking_only_ever_merges_and_the_largest_piece_keeps_its_id(monkeypatch):
+    monkeypatch.setattr(expansion, "_POINTS_PER_BATCH", 100)
     steps = list(Pipeline(wb.PointCloud(scan())).steps(wb.DBSCAN(eps=0.5), Work()))
     assert len(steps) == 11
     assert (steps[0].labels == wb.NOISE).all()
@@ -94,8 +96,7 @@ def test_linking_only_ever_merges_and_the_largest_piece_keeps_its_id():
         for cluster in np.unique(after[before >= 0]):
             pieces = before[(after == cluster) & (before >= 0)]
             assert (after[np.isin(before, pieces)] == cluster).all()
-            # Pieces are weighed with the border points in their cells.
-            assert (pieces == cluster).sum() >= 0.6 * np.bincount(pieces).max()
+            assert (pieces == cluster).sum() == np.bincount(pieces).max()
     assert [step.metrics["clusters"] for step in steps] == [
         step.result.cluster_count for step in steps
     ]

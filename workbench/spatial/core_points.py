@@ -2,77 +2,99 @@
 
 import numpy as np
 
-from workbench.core.arrays import Mask
+from workbench.core.arrays import Floats, Indices, Mask
 from workbench.core.jit import inline, kernel
-from workbench.core.simd import WIDTH, lane_count
-from workbench.core.work import Work
-from workbench.spatial.cells import (
-    CellIndex,
-    Cells,
-    Runs,
-    blocks_of,
-    cells_of,
-    grid_cells,
-    runs_of,
-    tree_cells,
+from workbench.core.simd import WIDTH, broadcast, first_lane, load, select, store
+from workbench.core.work import EFFORT_PER_SLICE, Work
+from workbench.spatial.blocks import (
+    ALL_LANES,
+    EFFORT_PER_PAIR,
+    MASK_BITS,
+    BlockIndex,
+    Blocks,
+    Search,
+    descend,
+    find_nearby,
+    first_bits,
+    near_box,
+    push_nearby,
+    put_query,
+    search_all,
+    without_first,
 )
-from workbench.spatial.geometry import span, squared_distances
-from workbench.spatial.points import Points
+from workbench.spatial.geometry import squared_distances
 
 
-def index_cells(points: Points, radius: float, work: Work) -> CellIndex:
-    index = grid_cells(points, radius, work) or tree_cells(points.tree(work), radius)
-    work.report(0.25)
-    return index
-
-
-def find_core_points(index: CellIndex, min_samples: int, work: Work) -> Mask:
-    """For each point in cell order, whether `min_samples` points lie within the radius."""
-    core = np.ones(len(index.cells.rows), np.bool_)
-
-    def mark(start: int, stop: int) -> None:
-        first, last = index.blocks_holding(start, stop)
-        runs = index.runs_around(first, np.ones(last - first, np.bool_), False)
-        _mark_sparse_points(index.cells, runs, min_samples, core, start, stop)
-
-    if min_samples > len(core):
-        core[:] = False
-    elif min_samples > 1:
-        work.spread(mark, len(core), points_per_chunk(min_samples))
+def find_core_points(index: BlockIndex, work: Work) -> Mask:
+    """For each point in tree order, whether `min_samples` points lie within the radius."""
+    core = np.full(len(index.rows), index.min_samples <= len(index.rows))
+    if 1 < index.min_samples <= len(core):
+        leaves = index.nodes[~index.is_dense]
+        search_all(_mark, index.blocks, leaves, 0.45, work, index.min_samples, core)
     return core
 
 
-def points_per_chunk(min_samples: int) -> int:
-    """The cost per point grows with `min_samples`, since fuller cells need no counting."""
-    return max(16, min(1 << 14, (1 << 20) // min_samples))
-
-
 @kernel
-def _mark_sparse_points(
-    cells: Cells, runs: Runs, min_samples: int, core: Mask, start: int, stop: int
-) -> None:
-    for block in blocks_of(runs):
-        nearby = 0
-        for run in runs_of(runs, block):
-            nearby += runs.points[run, 1] - runs.points[run, 0]
-        for cell in cells_of(cells, block):
-            first, last = cells.first_point[cell], cells.first_point[cell + 1]
-            if last - first < min_samples:
-                for point in span(max(first, start), min(last, stop)):
-                    core[point] = nearby >= min_samples and _has_neighbors(
-                        cells, runs, block, point, min_samples
-                    )
+def _mark(
+    blocks: Blocks,
+    search: Search,
+    leaves: Indices,
+    min_samples: int,
+    core: Mask,
+    first: int,
+    last: int,
+) -> int:
+    lacking, effort = np.empty((WIDTH, MASK_BITS)), 0
+    while first < last and effort < EFFORT_PER_SLICE:
+        count = 0
+        # Most points have enough neighbours in their own leaf, and only the others search further.
+        while first < last and count < WIDTH:
+            leaf = leaves[first]
+            start = blocks.start[leaf]
+            for offset in range(0, MASK_BITS, WIDTH):
+                store(lacking[count], offset, offset + WIDTH, min_samples)
+            members = first_bits(blocks.stop[leaf] - start)
+            sparse = members & ~_count(blocks, start, members, start, members, lacking[count])
+            if sparse:
+                put_query(blocks, leaf, sparse, search, count)
+                count += 1
+            first += 1
+        found = find_nearby(blocks, search, count, False)
+        for lane in range(count):
+            start, sparse = blocks.start[search.nodes[lane]], search.masks[lane]
+            pending = push_nearby(search, found, lane)
+            while pending and sparse:
+                other, ours, pending = descend(blocks, start, sparse, search.stack, pending)
+                effort += EFFORT_PER_PAIR * len(blocks.axes)
+                if ours:
+                    other_start = blocks.start[other]
+                    theirs = first_bits(blocks.stop[other] - other_start)
+                    theirs = near_box(blocks, other_start, theirs, search.low, search.high, lane)
+                    sparse &= ~_count(blocks, start, ours, other_start, theirs, lacking[lane])
+            while sparse:
+                core[start + first_lane(sparse)] = False
+                sparse = without_first(sparse)
+    return first
 
 
 @inline
-def _has_neighbors(cells: Cells, runs: Runs, block: int, point: int, wanted: int) -> bool:
-    for run in runs_of(runs, block):
-        start, stop = runs.points[run, 0], runs.points[run, 1]
-        for others in range(start, stop, WIDTH):
-            distances = squared_distances(
-                cells.axes, cells.coords, others, stop, cells.coords, point
+def _count(
+    blocks: Blocks, start: int, ours: int, other_start: int, theirs: int, lacking: Floats
+) -> int:
+    """Take their points off the neighbours that ours lack. Returns those that now lack none."""
+    coords, satisfied = blocks.coords, 0
+    while ours:
+        offset = first_lane(ours) & -WIDTH
+        ours &= ~(ALL_LANES << offset)
+        counts, rest = broadcast(0.0), theirs
+        while rest:
+            other = max(other_start, 0) + first_lane(rest)
+            rest = without_first(rest)
+            squares = squared_distances(
+                blocks.axes, coords, start + offset, coords.shape[1], coords, other
             )
-            wanted -= lane_count(distances <= cells.squared_radius)
-        if wanted <= 0:
-            return True
-    return False
+            counts += select(squares <= blocks.squared_radius, 1.0, 0.0)
+        counts = load(lacking, offset, offset + WIDTH, 0.0) - counts
+        store(lacking, offset, offset + WIDTH, counts)
+        satisfied |= (counts <= 0.0) << offset
+    return satisfied

@@ -6,10 +6,10 @@ from typing import ClassVar, Self
 import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
+from workbench.clustering.dbscan.borders import attach_border_points
 from workbench.clustering.dbscan.choosing_eps import radius_guides, suggest_radius
 from workbench.clustering.dbscan.expansion import link_core_points
 from workbench.clustering.dbscan.growth import Growth
-from workbench.clustering.dbscan.linking import attach_border_points
 from workbench.core.arrays import Floats, Mask
 from workbench.core.guide import Guide
 from workbench.core.labels import all_noise
@@ -18,7 +18,8 @@ from workbench.core.step import Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.spatial.core_points import find_core_points, index_cells
+from workbench.spatial.blocks import index_blocks
+from workbench.spatial.core_points import find_core_points
 from workbench.spatial.ordering import in_input_order
 from workbench.spatial.points import Points
 
@@ -54,7 +55,7 @@ class DBSCAN(Algorithm):
             "border": "others join the nearest core point within ε",
             "noise": "the rest is noise",
         },
-        "Close to O(N) time and memory in 3D, with a grid. Without one, O(N^{2}) time.",
+        "Close to O(N) time and memory in 3D, with a tree. Without one, O(N^{2}) time.",
     )
 
     eps: Length | None = parameter(None, "Radius of a point's neighbourhood", title="Radius (eps)")
@@ -87,8 +88,8 @@ class DBSCAN(Algorithm):
     ) -> Iterator[Step]:
         """The steps on a warped copy of a cloud. `to_cloud` maps what they draw back to it."""
         assert self.eps is not None
-        index = index_cells(points, self.eps, work)
-        rows, core = index.cells.rows, find_core_points(index, self.min_samples, work)
+        index = index_blocks(points, self.eps, self.min_samples, work)
+        rows, core = index.rows, find_core_points(index, work)
         core_count = int(np.count_nonzero(core))
         yield Step(
             f"Found {counted(core_count, 'core point')} (pale). Each has at least "
@@ -111,8 +112,9 @@ class DBSCAN(Algorithm):
             )
 
         ids = batch.linked.ids(work)
-        border_count = attach_border_points(index, self.min_samples, core, ids, work)
-        noise_count = len(core) - core_count - border_count
+        attach_border_points(index, core, ids, work)
+        noise_count = int(np.count_nonzero(ids < 0))
+        border_count = len(core) - core_count - noise_count
         metrics = {
             "clusters": batch.cluster_count,
             "core points": core_count,

@@ -1,10 +1,13 @@
 """Tests whether two dense sets of points come within a distance (bichromatic closest pair)."""
 
+from typing import cast
+
 import numpy as np
 
-from workbench.core.arrays import Floats, Indices
+from workbench.core.arrays import Floats, Indices, Keys
 from workbench.core.jit import inline, kernel
 from workbench.core.simd import WIDTH
+from workbench.core.work import Work
 from workbench.spatial.geometry import (
     Axes,
     fit_box,
@@ -19,34 +22,64 @@ _SAFELY_MORE = 1 + 1e-9
 _ROUNDING_PER_AXIS = 4e-15
 _FEW_POINTS = 4 * WIDTH
 _SCATTERED = 4
-_POINTS_IN_CACHE = 1 << 12
+_POINTS_PER_SLICE = 1 << 16
+_MOST_PENDING = 256
+_TOUCHING = -1
 
 
-@kernel
 def sets_touch(
-    axes: Axes, coords: Floats, members: Indices, split: int, squared_radius: float
+    coords: Floats, members: Indices, split: int, squared_radius: float, work: Work
 ) -> bool:
     """The sets are the columns `members[:split]` and `members[split:]`, which get reordered.
 
     Trying every pair is quadratic for sets that just miss each other. So drop the points that a
-    lower bound rules out, halve the set that is larger in width times number, and repeat.
+    lower bound rules out, halve one of the sets, and repeat.
     The gap between bounding boxes would not do as that bound, since those of tilted or curved
     surfaces come far too close. One bound here is tight for flat surfaces, and the other wherever
     one set is narrow, as is a clump inside a shell.
     """
+    # This is seldom needed, so it is compiled once for any number of axes.
+    axes = cast(Axes, np.arange(len(coords)))
+    pending = [(coords, members[:split], members[split:])]
+    while pending:
+        work.check()
+        coords, ours, theirs = pending.pop()
+        members = np.concatenate([ours, theirs])
+        if coords.shape[1] > _SCATTERED * len(members):  # A copy has far fewer cache misses.
+            coords, members = coords.take(members, axis=1), np.arange(len(members), dtype=np.int32)
+        stack = np.empty((_MOST_PENDING, 4), np.int64)
+        stack[0] = 0, len(ours), len(ours), len(members)
+        count = _narrow(axes, coords, members, stack, squared_radius)
+        if count == _TOUCHING:
+            return True
+        pending += [(coords, members[a:b], members[c:d]) for a, b, c, d in stack[:count].tolist()]
+    return False
+
+
+@kernel
+def _narrow(
+    axes: Axes, coords: Floats, members: Indices, stack: Keys, squared_radius: float
+) -> int:
+    """Work through the stack for a while, and count the rows that remain.
+
+    Each row has two ranges of `members`. All ranges are nested or disjoint, so reordering one
+    leaves the others' contents alone.
+    """
     low, high = np.empty((2, len(axes))), np.empty((2, len(axes)))
     centers, few = np.empty((len(axes), 2)), np.empty((len(axes), _FEW_POINTS))
-    # These slices are nested or disjoint, so reordering one leaves the others' contents alone.
-    stack = [(coords, members[:split], members[split:])]
-    while stack:
-        coords, ours, theirs = stack.pop()
-        if len(ours) < len(theirs):
-            ours, theirs = theirs, ours
+    pending, effort = 1, 0
+    while 0 < pending < len(stack) and effort < _POINTS_PER_SLICE:
+        pending -= 1
+        row = stack[pending]
+        side = 2 * (row[1] - row[0] < row[3] - row[2])
+        our_start, their_start = row[side], row[2 - side]
+        ours, theirs = members[our_start : row[side + 1]], members[their_start : row[3 - side]]
+        count = len(ours) + len(theirs)
+        effort += count
         if len(theirs) <= _FEW_POINTS:
             if _any_pair_touches(axes, coords, ours, theirs, few, squared_radius):
-                return True
+                return _TOUCHING
             continue
-        count = len(ours) + len(theirs)
         fit_box(coords, ours, low, high, 0)
         fit_box(coords, theirs, low, high, 1)
         for axis in range(len(axes)):
@@ -66,44 +99,32 @@ def sets_touch(
         other = _nearest(axes, coords, theirs, point)
         gap = squared_distance(axes, coords, point, coords, other)
         if gap <= squared_radius:
-            return True
+            return _TOUCHING
         reach = np.sqrt(gap) * np.sqrt(squared_radius) * _SAFELY_MORE
         ours = ours[: _keep_by_projection(axes, coords, ours, theirs, point, other, reach)]
         theirs = theirs[: _keep_by_projection(axes, coords, theirs, ours, other, point, reach)]
         if len(theirs) == 0:
             continue
-        kept = len(ours) + len(theirs)
-        if coords.shape[1] > max(_SCATTERED * kept, _POINTS_IN_CACHE):
-            coords, ours, theirs = _gathered(coords, ours, theirs)
-        if 2 * kept < count:  # With smaller boxes the bounds are tighter.
-            stack.append((coords, ours, theirs))
+        row[0], row[1] = our_start, our_start + len(ours)
+        row[2], row[3] = their_start, their_start + len(theirs)
+        pending += 1
+        if 2 * (len(ours) + len(theirs)) < count:  # With smaller boxes the bounds are tighter.
             continue
         fit_box(coords, ours, low, high, 0)
         fit_box(coords, theirs, low, high, 1)
         our_size = squared_diagonal(axes, low, high, 0)
         their_size = squared_diagonal(axes, low, high, 1)
         if our_size == 0 or their_size == 0:  # One point can represent a set of duplicates.
-            stack.append((coords, ours[:1], theirs) if their_size else (coords, ours, theirs[:1]))
+            side = 2 * (our_size != 0)
+            row[side + 1] = row[side] + 1
             continue
         box = int(our_size * len(ours) ** 2 < their_size * len(theirs) ** 2)
-        if box:
-            ours, theirs = theirs, ours
-        cut = halve(coords, ours, low, high, box)
-        stack.append((coords, ours[:cut], theirs))
-        stack.append((coords, ours[cut:], theirs))
-    return False
-
-
-@kernel
-def _gathered(coords: Floats, ours: Indices, theirs: Indices) -> tuple[Floats, Indices, Indices]:
-    """Copy the sets into an array of their own, where each pass has far fewer cache misses."""
-    members = np.empty(len(ours) + len(theirs), np.int32)
-    copy = np.empty((len(coords), len(members)))
-    for i in range(len(members)):
-        members[i], member = i, ours[i] if i < len(ours) else theirs[i - len(ours)]
-        for axis in range(len(coords)):
-            copy[axis, i] = coords[axis, member]
-    return copy, members[: len(ours)], members[len(ours) :]
+        cut = row[2 * box] + halve(coords, theirs if box else ours, low, high, box)
+        for end in range(4):
+            stack[pending, end] = row[end]
+        row[2 * box + 1] = stack[pending, 2 * box] = cut
+        pending += 1
+    return pending
 
 
 @inline

@@ -20,7 +20,7 @@ from workbench.core.step import Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
 from workbench.core.work import Work
-from workbench.spatial.core_points import index_cells
+from workbench.spatial.blocks import index_blocks
 from workbench.spatial.points import Points
 
 
@@ -50,7 +50,7 @@ class Euclidean(Algorithm):
             "expand": "    add new points within d of x to both",
             "label": "return the clusters",
         },
-        "Close to O(N) time and memory in 3D, with a grid. Without one, O(N^{2}) time.",
+        "Close to O(N) time and memory in 3D, with a tree. Without one, O(N^{2}) time.",
     )
 
     distance: Length | None = parameter(
@@ -74,10 +74,9 @@ class Euclidean(Algorithm):
 
     def steps(self, points: Points, work: Work) -> Iterator[Step]:
         assert self.distance is not None
-        index = index_cells(points, self.distance, work)
+        index = index_blocks(points, self.distance, 1, work)
         yield Step(
-            f"Sorted the points into {counted(len(index.cells.first_point) - 1, 'cell')}. All "
-            f"points in one cell are within {self.distance:g} of each other.",
+            f"Sorted the points into {counted(len(index.nodes), 'block')} of near neighbours.",
             lambda _: all_noise(len(points)),
             {"clusters": 0},
             detail=no_detail,

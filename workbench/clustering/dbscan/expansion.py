@@ -11,19 +11,21 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.clustering.dbscan.growth import Growth
-from workbench.clustering.dbscan.linking import NO_CORE, Links, link_blocks, start_links
+from workbench.clustering.dbscan.linking import Cells, Linker
 from workbench.core.arrays import Indices, Labels, Mask
 from workbench.core.jit import inline, kernel
 from workbench.core.labels import all_noise
+from workbench.core.simd import first_lane, lane_count
 from workbench.core.step import Step
 from workbench.core.work import Work
-from workbench.spatial.cells import CellIndex, Cells
+from workbench.spatial.blocks import WHOLE_BLOCK, BlockIndex, without_first
 from workbench.spatial.geometry import span
-from workbench.spatial.ordering import in_input_order
+from workbench.spatial.ordering import POINTS_PER_PASS, in_input_order
 from workbench.spatial.union_find import find_root
 
-_CELLS_PER_CHUNK = 1 << 14
-_BATCHES = 8
+_MOST_BATCHES = 8
+_POINTS_PER_BATCH = 1 << 18
+"""Fewer take only milliseconds, in which nobody could see the progress."""
 
 
 class _FragmentIds(NamedTuple):
@@ -41,86 +43,101 @@ class LinkedSoFar(NamedTuple):
     """The state after some cells were linked. Only `current_id` is not shared between states."""
 
     rows: Indices
-    first_point: Indices
+    cells: Cells
     core: Mask
+    linked_blocks: int
     first_id: Indices
-    """It covers only the linked cells."""
     current_id: Indices
 
     def ids(self, work: Work) -> Labels:
         ids = all_noise(len(self.rows))
-        work.spread(_label_core_points, len(self.first_id), _CELLS_PER_CHUNK, self, ids)
+        chunk = 1 + len(self.cells.start) * POINTS_PER_PASS // len(ids)
+        arguments = self.rows, self.cells, self.first_id, self.current_id, ids
+        work.spread(_label_core_points, self.linked_blocks, chunk, *arguments)
         return ids
 
 
 class FragmentTracker:
-    def __init__(self, cells: Cells, links: Links) -> None:
-        self._cells, self._links = cells, links
-        capacity = np.count_nonzero(links.lead_point != NO_CORE)
-        per_id = np.empty((3, capacity), np.int32)
-        self._fragments = _FragmentIds(np.empty(len(links.parent), np.int32), *per_id)
-        self._linked_cells = self._id_count = 0
+    def __init__(self, cells: Cells, parent: Indices) -> None:
+        """`parent` is the cells' union-find forest."""
+        self._cells, self._parent = cells, parent
+        self._fragments = _FragmentIds(*(np.empty_like(parent) for _ in _FragmentIds._fields))
+        self._linked_blocks = self._id_count = 0
         self.cluster_count = 0
 
-    def advance(self, linked_cells: int) -> LinkedSoFar:
-        """Record that all cells before `linked_cells` are now linked."""
-        cells, links, fragments = self._cells, self._links, self._fragments
-        _merge_ids(links, fragments, self._id_count)
+    def advance(self, linked_blocks: int) -> tuple[Indices, Indices]:
+        """Record that so many blocks are now linked. Returns the first and the current ids."""
+        parent, fragments = self._parent, self._fragments
+        _merge_ids(parent, fragments, self._id_count)
         self._id_count = _add_cells(
-            cells, links, fragments, self._id_count, self._linked_cells, linked_cells
+            self._cells, parent, fragments, self._id_count, self._linked_blocks, linked_blocks
         )
-        self._linked_cells = linked_cells
+        self._linked_blocks, current_id = linked_blocks, fragments.current_id[: self._id_count]
         self.cluster_count = int(np.count_nonzero(fragments.weight[: self._id_count]))
-        first_id, current_id = fragments.first_id, fragments.current_id[: self._id_count].copy()
-        return LinkedSoFar(
-            cells.rows, cells.first_point, links.core, first_id[:linked_cells], current_id
-        )
+        is_final = linked_blocks == len(self._cells.start)
+        return fragments.first_id, current_id if is_final else current_id.copy()
 
 
 @kernel
-def _merge_ids(links: Links, fragments: _FragmentIds, id_count: int) -> None:
+def _merge_ids(parent: Indices, fragments: _FragmentIds, id_count: int) -> None:
     current_id, weight = fragments.current_id, fragments.weight
     for fragment in range(id_count):
-        root_id = _root_id(links, fragments, fragment)
+        root_id = _root_id(parent, fragments, fragment)
         if weight[fragment] > weight[current_id[root_id]]:
             current_id[root_id] = fragment
     for fragment in range(id_count):
-        largest = current_id[fragment] = current_id[_root_id(links, fragments, fragment)]
+        largest = current_id[fragment] = current_id[_root_id(parent, fragments, fragment)]
         if largest != fragment:
             weight[largest] += weight[fragment]
             weight[fragment] = 0
 
 
 @inline
-def _root_id(links: Links, fragments: _FragmentIds, fragment: int) -> int:
+def _root_id(parent: Indices, fragments: _FragmentIds, fragment: int) -> int:
     """The first id of the root of this fragment's set."""
-    return int(fragments.first_id[find_root(links.parent, fragments.root_cell[fragment])])
+    return int(fragments.first_id[find_root(parent, fragments.root_cell[fragment])])
 
 
 @kernel
 def _add_cells(
-    cells: Cells, links: Links, fragments: _FragmentIds, id_count: int, start: int, stop: int
+    cells: Cells, parent: Indices, fragments: _FragmentIds, id_count: int, start: int, stop: int
 ) -> int:
-    for cell in span(start, stop):
-        if links.lead_point[cell] == NO_CORE:
-            continue
-        root = find_root(links.parent, cell)
-        if root == cell:
-            fragments.first_id[cell] = fragments.current_id[id_count] = id_count
-            fragments.root_cell[id_count], fragments.weight[id_count] = cell, 0
-            id_count += 1
-        fragment = fragments.first_id[cell] = fragments.first_id[root]
-        size = cells.first_point[cell + 1] - cells.first_point[cell]
-        fragments.weight[fragments.current_id[fragment]] += size
+    for block in span(start, stop):
+        for cell in span(cells.first_cell[block], cells.first_cell[block + 1]):
+            root, mask = find_root(parent, cell), cells.masks[cell]
+            if root == cell:
+                fragments.first_id[cell] = fragments.current_id[id_count] = id_count
+                fragments.root_cell[id_count], fragments.weight[id_count] = cell, 0
+                id_count += 1
+            fragment = fragments.first_id[cell] = fragments.first_id[root]
+            size = (
+                cells.stop[block] - cells.start[block] if mask == WHOLE_BLOCK else lane_count(mask)
+            )
+            fragments.weight[fragments.current_id[fragment]] += size
     return id_count
 
 
 @kernel
-def _label_core_points(linked: LinkedSoFar, ids: Labels, start: int, stop: int) -> None:
-    for cell in span(start, stop):
-        for point in span(linked.first_point[cell], linked.first_point[cell + 1]):
-            if linked.core[point]:
-                ids[linked.rows[point]] = linked.current_id[linked.first_id[cell]]
+def _label_core_points(
+    rows: Indices,
+    cells: Cells,
+    first_id: Indices,
+    current_id: Indices,
+    ids: Labels,
+    first: int,
+    last: int,
+) -> None:
+    for block in span(first, last):
+        start = cells.start[block]
+        for cell in span(cells.first_cell[block], cells.first_cell[block + 1]):
+            mask, cluster = cells.masks[cell], current_id[first_id[cell]]
+            if mask == WHOLE_BLOCK:
+                for point in span(start, cells.stop[block]):
+                    ids[np.uint32(rows[point])] = cluster
+                continue
+            while mask:
+                ids[np.uint32(rows[np.uint32(start + first_lane(mask))])] = cluster
+                mask = without_first(mask)
 
 
 class LinkedBatch(NamedTuple):
@@ -148,7 +165,7 @@ class LinkedBatch(NamedTuple):
 
     @property
     def _points_done(self) -> int:
-        return int(self.linked.first_point[len(self.linked.first_id)])
+        return int(self.linked.cells.stop[self.linked.linked_blocks - 1])
 
     def _still_waiting(self, work: Work) -> Mask:
         waiting = self.linked.core.copy()
@@ -160,17 +177,17 @@ def no_detail(_: Work) -> list[Step]:
     return []
 
 
-def link_core_points(index: CellIndex, core: Mask, work: Work) -> Iterator[LinkedBatch]:
+def link_core_points(index: BlockIndex, core: Mask, work: Work) -> Iterator[LinkedBatch]:
     """Yield the state after each batch of about equal size. The last one is complete."""
-    links = start_links(index.cells, core)
-    tracker = FragmentTracker(index.cells, links)
-    linked_blocks = 0
-    for number in range(1, _BATCHES + 1):
-        work.report(0.45 + 0.4 * number / _BATCHES)
-        _, blocks = index.blocks_holding(0, -(-len(core) * number // _BATCHES))
+    linker = Linker(index, core, work)
+    tracker = FragmentTracker(linker.cells, linker.parent)
+    stops, linked_blocks = linker.cells.stop, 0
+    batches = min(-(-len(core) // _POINTS_PER_BATCH), _MOST_BATCHES)
+    for number in range(1, batches + 1):
+        blocks = 1 + int(stops.searchsorted(np.int32(len(core) * number // batches)))
         if blocks == linked_blocks:
             continue
-        link_blocks(index, links, range(linked_blocks, blocks), work)
+        linker.link(linked_blocks, blocks, 0.45 + 0.4 * number / batches, work)
         linked_blocks = blocks
-        linked = tracker.advance(int(index.cells.first_cell[blocks]))
+        linked = LinkedSoFar(index.rows, linker.cells, core, blocks, *tracker.advance(blocks))
         yield LinkedBatch(linked, tracker.cluster_count)

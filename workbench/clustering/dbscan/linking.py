@@ -1,323 +1,267 @@
-"""Finds the density-connected core points with union-find, and then attaches the border points.
+"""Finds the density-connected core points with union-find.
 
-All core points of one cell are connected, so the sets are made of cells, and one pair of points
-within eps links two cells. No neighbour list is ever stored.
+A *cell* is a set of one block's core points that are connected within that block. A dense block is
+one cell. The union-find's sets are made of cells, and one pair of points within eps links two
+cells. No neighbour list is ever stored.
 """
 
+from collections import defaultdict
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
 
 from workbench.clustering.dbscan.contact import sets_touch
-from workbench.core.arrays import Indices, Labels, Mask
+from workbench.core.arrays import Indices, Keys, Mask
 from workbench.core.jit import inline, kernel
-from workbench.core.simd import WIDTH, first_lane
-from workbench.core.work import Work
-from workbench.spatial.cells import (
-    CellIndex,
-    Cells,
-    Runs,
-    blocks_of,
-    cells_of,
-    first_point_of_block,
-    points_of,
-    points_of_block,
-    runs_of,
+from workbench.core.simd import WIDTH, broadcast, first_lane, minimum
+from workbench.core.work import EFFORT_PER_SLICE, Work
+from workbench.spatial.blocks import (
+    ALL_LANES,
+    EFFORT_PER_PAIR,
+    MASK_BITS,
+    WHOLE_BLOCK,
+    BlockIndex,
+    Blocks,
+    Search,
+    blocks_per_chunk,
+    descend,
+    find_nearby,
+    first_bits,
+    near_box,
+    push_nearby,
+    put_query,
+    search_all,
+    without_first,
 )
-from workbench.spatial.core_points import points_per_chunk
-from workbench.spatial.geometry import span, squared_distance, squared_distances
-from workbench.spatial.union_find import find_root, join
+from workbench.spatial.geometry import span, squared_distances
+from workbench.spatial.tree import LEAF
+from workbench.spatial.union_find import find_root, flattened, join
 
-NO_CORE = -1
-
-_BLOCKS_PER_CHUNK = 1 << 12
-_FEW_PAIRS = 1 << 12
+_VISITS_PER_MASK = 32
+_SPARE_VISITS = 256
 
 
-class Links(NamedTuple):
-    core: Mask
-    """For each point."""
-    lead_point: Indices
-    """For each cell: its first core point, or NO_CORE."""
+class Cells(NamedTuple):
+    start: Indices
+    stop: Indices
+    """The range of each block's points."""
+    first_cell: Indices
+    """For each block, followed by the number of cells."""
+    masks: Keys
+    """For each cell. It is WHOLE_BLOCK if the cell has all points of a large block."""
+
+    def points(self, block: int, cell: int) -> Indices:
+        points, mask = (
+            np.arange(self.start[block], self.stop[block], dtype=np.int32),
+            self.masks[cell],
+        )
+        return points if mask == WHOLE_BLOCK else points[mask >> np.arange(len(points)) & 1 == 1]
+
+
+class _Links(NamedTuple):
+    core_masks: Keys
+    """For each node."""
+    first_cell: Indices
+    """For each block, followed by the number of cells."""
+    cell_masks: Keys
     parent: Indices
     """For each cell: its parent in the union-find forest."""
-    lead_cell: Indices
-    """For each block: its first cell with a core point, or NO_CORE."""
-    is_united: Mask
-    """For each block: whether all its core cells are known to be in one set."""
 
 
-def start_links(cells: Cells, core: Mask) -> Links:
-    cell_count, block_count = len(cells.first_point) - 1, len(cells.first_cell) - 1
-    links = Links(
-        core,
-        lead_point=np.full(cell_count, NO_CORE, np.int32),
-        parent=np.arange(cell_count, dtype=np.int32),
-        lead_cell=np.full(block_count, NO_CORE, np.int32),
-        is_united=np.zeros(block_count, np.bool_),
-    )
-    _find_leads(cells, links)
-    return links
+class Linker:
+    def __init__(self, index: BlockIndex, core: Mask, work: Work) -> None:
+        """`core` must include the points of the dense blocks."""
+        blocks, nodes, core_masks = index.blocks, index.nodes, index.masks_of(core)
+        counts = np.zeros(len(nodes) + 1, np.int32)
+        arguments = blocks, nodes, index.is_dense, core_masks, counts[1:]
 
+        def find_cells(first: int, last: int) -> Keys:
+            return _find_cells(*arguments, first, last).copy()  # This frees the unused room.
 
-def link_blocks(index: CellIndex, links: Links, blocks: range, work: Work) -> None:
-    """Link these blocks to each other and to all blocks before them."""
+        found = work.spread(find_cells, len(nodes), 3 * blocks_per_chunk(len(nodes)))
+        masks, first_cell = np.concatenate(found), counts.cumsum(dtype=np.int32)
+        self.cells = Cells(blocks.start.take(nodes), blocks.stop.take(nodes), first_cell, masks)
+        self.parent = np.arange(len(masks), dtype=np.int32)
+        self._index, self._links = index, _Links(core_masks, first_cell, masks, self.parent)
+        self._undecided: list[list[int]] = []
 
-    def link(first: int, last: int) -> None:
-        runs = index.runs_around(first, links.lead_cell[first:last] != NO_CORE, True)
-        _link(index.cells, runs, links, first, last)
+    def link(self, first_block: int, stop_block: int, progress: float, work: Work) -> None:
+        """Link these blocks to each other and to all blocks before them."""
+        blocks, nodes = self._index.blocks, self._index.nodes[first_block:stop_block]
+        nodes = nodes[self._links.core_masks.take(nodes) != 0]
 
-    work.spread(link, blocks, min(_BLOCKS_PER_CHUNK, max(256, -(-len(blocks) // work.threads))))
+        def link_slice(
+            blocks: Blocks, search: Search, nodes: Indices, first: int, last: int
+        ) -> int:
+            first, undecided = _link(blocks, search, nodes, self._links, first, last)
+            self._undecided += undecided.tolist()
+            return first
+
+        search_all(link_slice, blocks, nodes, progress, work)
+        if stop_block == len(self._index.nodes):
+            self._link_near_misses(work)
+
+    def _link_near_misses(self, work: Work) -> None:
+        """Decide the pairs that boxes could not, with tighter bounds.
+
+        That takes a pass over the larger block, so it meets all cells of one set at once.
+        """
+        blocks, cells, roots = self._index.blocks, self.cells, flattened(self.parent)
+        groups = defaultdict(list)
+        for small, large in (blocks.number[pair] for pair in self._undecided):
+            large_cell = cells.first_cell[large]
+            for cell in range(*cells.first_cell[small : small + 2]):
+                if roots[cell] != roots[large_cell]:
+                    groups[large_cell, roots[cell]].append((small, cell))
+        pairs = list(groups)
+
+        def touch(place: int, _: int) -> bool:
+            cell = pairs[place][0]
+            ours = cells.points(int(cells.first_cell.searchsorted(cell, "right")) - 1, cell)
+            members = np.concatenate([ours, *starmap(cells.points, groups[pairs[place]])])
+            return sets_touch(blocks.coords, members, len(ours), blocks.squared_radius, work)
+
+        touching = np.array(work.spread(touch, len(pairs), 1), np.bool_)
+        _join_pairs(self.parent, np.array(pairs, np.int32).reshape(-1, 2)[touching])
 
 
 @kernel
-def _find_leads(cells: Cells, links: Links) -> None:
-    for block in range(len(links.lead_cell)):
-        for cell in cells_of(cells, block):
-            for point in points_of(cells, cell):
-                if links.core[point]:
-                    links.lead_point[cell] = point
-                    if links.lead_cell[block] == NO_CORE:
-                        links.lead_cell[block] = cell
-                    break
+def _join_pairs(parent: Indices, pairs: Indices) -> None:
+    for pair in range(len(pairs)):
+        join(parent, pairs[pair, 0], pairs[pair, 1])
 
 
 @kernel
-def _link(cells: Cells, runs: Runs, links: Links, first: int, last: int) -> None:
+def _find_cells(
+    blocks: Blocks,
+    nodes: Indices,
+    is_dense: Mask,
+    core_masks: Keys,
+    counts: Indices,
+    first: int,
+    last: int,
+) -> Keys:
+    """The cells' masks, by a breadth-first search in each leaf."""
+    masks, count = np.empty(MASK_BITS * (last - first), np.int64), 0
     for block in span(first, last):
-        if links.lead_cell[block] == NO_CORE:
+        node = nodes[block]
+        start, unreached = blocks.start[node], core_masks[node]
+        if is_dense[block]:
+            masks[count], counts[block] = unreached, 1
+            count += 1
             continue
-        # One pair of points links most cells, and then few are left to search thoroughly.
-        for thorough in range(2):
-            if not links.is_united[block]:
-                _link_pair(cells, links, block, block, thorough > 0)
-                links.is_united[block] = _is_one_set(cells, links, block)
-            for run in runs_of(runs, block):
-                for other in span(runs.blocks[run, 0], min(runs.blocks[run, 1], block)):
-                    if links.lead_cell[other] != NO_CORE and not _are_one_set(links, block, other):
-                        _link_pair(cells, links, block, other, thorough > 0)
+        while unreached:
+            before, frontier = unreached, 1 << first_lane(unreached)
+            while frontier:
+                unreached &= ~frontier
+                frontier = _near_points(blocks, start, unreached, start, frontier, False)
+            masks[count] = before ^ unreached
+            counts[block] += 1
+            count += 1
+    return masks[:count]
 
 
 @inline
-def _link_pair(cells: Cells, links: Links, block: int, other: int, thorough: bool) -> None:
-    """Small blocks have about one cell for each point, so they are compared point by point."""
-    if len(points_of_block(cells, block)) * len(points_of_block(cells, other)) <= _FEW_PAIRS:
-        _link_points(cells, links, block, other, thorough)
-    else:
-        _link_cells(cells, links, block, other, thorough)
-
-
-@inline
-def _link_cells(cells: Cells, links: Links, block: int, other_block: int, thorough: bool) -> None:
-    one_link_suffices = links.is_united[block] and links.is_united[other_block]
-    for cell in cells_of(cells, block):
-        point = links.lead_point[cell]
-        if point == NO_CORE:
-            continue
-        first, last = cells.first_cell[other_block], cells.first_cell[other_block + 1]
-        for other in span(first, min(last, cell)):
-            other_point = links.lead_point[other]
-            if other_point == NO_CORE:
-                continue
-            if thorough:
-                linked = _are_apart(links, cell, other) and _cells_touch(cells, links, cell, other)
-            else:
-                linked = _within_eps(cells, point, other_point)
-            if linked:
-                join(links.parent, cell, other)
-                if one_link_suffices:
-                    return
-
-
-@inline
-def _link_points(cells: Cells, links: Links, block: int, other_block: int, thorough: bool) -> None:
-    """Test each cell's first core point, or if `thorough` its others, against the other block."""
-    one_link_suffices = links.is_united[block] and links.is_united[other_block]
-    for cell in cells_of(cells, block):
-        lead = links.lead_point[cell]
-        if lead == NO_CORE:
-            continue
-        for point in span(lead + thorough, cells.first_point[cell + 1] if thorough else lead + 1):
-            linked = links.core[point] and _link_point(cells, links, cell, point, other_block)
-            if linked and one_link_suffices:
-                return
-
-
-@inline
-def _link_point(cells: Cells, links: Links, cell: int, point: int, other_block: int) -> bool:
-    other, linked = cells.first_cell[other_block], False
-    stop = cells.first_point[min(cells.first_cell[other_block + 1], cell)]
-    for start in range(cells.first_point[other], stop, WIDTH):
-        squares = squared_distances(cells.axes, cells.coords, start, stop, cells.coords, point)
-        near = squares <= cells.squared_radius
-        while near:
-            other_point = start + first_lane(near)
-            near &= near - 1
-            if links.core[other_point]:
-                while cells.first_point[other + 1] <= other_point:
-                    other += 1
-                join(links.parent, cell, other)
-                if links.is_united[other_block]:
-                    return True
-                linked = True
-    return linked
-
-
-@inline
-def _within_eps(cells: Cells, point: int, other: int) -> bool:
-    distance = squared_distance(cells.axes, cells.coords, point, cells.coords, other)
-    return distance <= cells.squared_radius
-
-
-@inline
-def _are_apart(links: Links, cell: int, other: int) -> bool:
-    """Another thread's join can make this true wrongly, which costs only a needless search."""
-    return find_root(links.parent, cell) != find_root(links.parent, other)
-
-
-@inline
-def _is_one_set(cells: Cells, links: Links, block: int) -> bool:
-    lead = links.lead_cell[block]
-    for cell in span(lead + 1, cells.first_cell[block + 1]):
-        if links.lead_point[cell] != NO_CORE and _are_apart(links, cell, lead):
-            return False
-    return True
-
-
-@inline
-def _are_one_set(links: Links, block: int, other: int) -> bool:
-    both_united = links.is_united[block] and links.is_united[other]
-    return both_united and not _are_apart(links, links.lead_cell[block], links.lead_cell[other])
-
-
-@inline
-def _cells_touch(cells: Cells, links: Links, cell: int, other: int) -> bool:
-    if len(points_of(cells, cell)) * len(points_of(cells, other)) > _FEW_PAIRS:
-        return _dense_cells_touch(cells, links.core, cell, other)
-    for point in points_of(cells, cell):
-        if links.core[point]:
-            within_eps = 0
-            for other_point in points_of(cells, other):
-                within_eps += links.core[other_point] & _within_eps(cells, point, other_point)
-            if within_eps:
-                return True
-    return False
-
-
-@kernel
-def _dense_cells_touch(cells: Cells, core: Mask, cell: int, other: int) -> bool:
-    members = np.empty(len(points_of(cells, cell)) + len(points_of(cells, other)), np.int32)
-    split = _list_core_points(cells, core, cell, members, 0)
-    count = _list_core_points(cells, core, other, members, split)
-    return sets_touch(cells.axes, cells.coords, members[:count], split, cells.squared_radius)
-
-
-@inline
-def _list_core_points(cells: Cells, core: Mask, cell: int, members: Indices, count: int) -> int:
-    for point in points_of(cells, cell):
-        members[count] = point
-        count += core[point]
-    return count
-
-
-def attach_border_points(
-    index: CellIndex,
-    min_samples: int,
-    core: Mask,
-    ids: Labels,
-    work: Work,
-    to_lowest_id: bool = False,
+def _near_points(
+    blocks: Blocks, start: int, mask: int, other_start: int, others: int, one_suffices: bool
 ) -> int:
-    """Give each border point the id of its nearest core point, and return their number.
-
-    `ids` is in input order. Ties go to the lowest row, so the result does not depend on any order.
-    With `to_lowest_id` it takes the lowest id among its core points instead.
-    """
-    cores_before = _running_count(core)
-
-    def attach(start: int, stop: int) -> int:
-        if cores_before[stop] - cores_before[start] == stop - start:
-            return 0
-        first, last = index.blocks_holding(start, stop)
-        runs = index.runs_around(
-            first, _have_non_core(index.cells, cores_before, first, last), False
-        )
-        return _attach(index.cells, runs, core, cores_before, ids, to_lowest_id, start, stop)
-
-    return sum(work.spread(attach, len(core), points_per_chunk(min_samples))) if core.any() else 0
-
-
-@kernel
-def _running_count(mask: Mask) -> Indices:
-    counts, count = np.empty(len(mask) + 1, np.int32), 0
-    for i, is_set in enumerate(mask):
-        counts[i] = count
-        count += is_set
-    counts[-1] = count
-    return counts
-
-
-@kernel
-def _have_non_core(cells: Cells, cores_before: Indices, first: int, last: int) -> Mask:
-    """For each of these blocks, whether any of its points is not core."""
-    have = np.empty(last - first, np.bool_)
-    for block in span(first, last):
-        start, stop = first_point_of_block(cells, block), first_point_of_block(cells, block + 1)
-        have[block - first] = cores_before[stop] - cores_before[start] < stop - start
-    return have
-
-
-@kernel
-def _attach(
-    cells: Cells,
-    runs: Runs,
-    core: Mask,
-    cores_before: Indices,
-    ids: Labels,
-    to_lowest_id: bool,
-    start: int,
-    stop: int,
-) -> int:
-    attached = 0
-    for block in blocks_of(runs):
-        first, last = first_point_of_block(cells, block), first_point_of_block(cells, block + 1)
-        cores_nearby = 0
-        for run in runs_of(runs, block):
-            cores_nearby += cores_before[runs.points[run, 1]] - cores_before[runs.points[run, 0]]
-        if cores_nearby == 0:
-            continue
-        for point in span(max(first, start), min(last, stop)):
-            if not core[point]:
-                row = _row_of_core_point(cells, runs, block, core, ids, to_lowest_id, point)
-                if row < len(ids):
-                    ids[cells.rows[point]] = ids[row]
-                    attached += 1
-    return attached
-
-
-@inline
-def _row_of_core_point(
-    cells: Cells, runs: Runs, block: int, core: Mask, ids: Labels, to_lowest_id: bool, point: int
-) -> int:
-    """Return the number of points if no core point is within eps."""
-    nearest, least = len(core), cells.squared_radius
-    for run in runs_of(runs, block):
-        start, stop = runs.points[run, 0], runs.points[run, 1]
-        for others in range(start, stop, WIDTH):
-            distances = squared_distances(
-                cells.axes, cells.coords, others, stop, cells.coords, point
+    """Narrow a mask to the points that are within the radius of any of the others."""
+    coords, near, left = blocks.coords, 0, mask
+    while left and not (near and one_suffices):
+        offset = first_lane(left)
+        left &= ~(ALL_LANES << offset)
+        least, rest = broadcast(np.inf), others
+        while rest:
+            other = max(other_start, 0) + first_lane(rest)
+            rest = without_first(rest)
+            squares = squared_distances(
+                blocks.axes, coords, start + offset, coords.shape[1], coords, other
             )
-            near = distances <= least
-            while near:
-                lane = first_lane(near)
-                near &= near - 1
-                row = cells.rows[others + lane]
-                if not core[others + lane]:
+            least = minimum(squares, least)
+        near |= (least <= blocks.squared_radius) << offset & mask
+    return near
+
+
+@kernel
+def _link(
+    blocks: Blocks, search: Search, nodes: Indices, links: _Links, first: int, last: int
+) -> tuple[int, Indices]:
+    """Returns where it stopped, and the pairs of blocks that it could not decide quickly."""
+    undecided, undecided_count, effort = np.empty((0, 2), np.int32), 0, 0
+    parent, first_cell = links.parent, links.first_cell
+    while first < last and effort < EFFORT_PER_SLICE and undecided_count == 0:
+        count = min(WIDTH, last - first)
+        for lane in range(count):
+            put_query(blocks, nodes[first + lane], WHOLE_BLOCK, search, lane)
+        found = find_nearby(blocks, search, count, True)
+        for lane in range(count):
+            node = search.nodes[lane]
+            for top in range(push_nearby(search, found, lane) - 1, -1, -1):
+                small, large = max(node, 0), max(search.stack[top], 0)
+                if links.core_masks[large] == 0:
                     continue
-                if to_lowest_id:
-                    if nearest == len(core) or ids[row] < ids[nearest]:
-                        nearest = row
-                elif distances[lane] < least or row < nearest:
-                    nearest, least = row, distances[lane]
-                    near &= distances <= least
-    return nearest
+                # A search descends the other block, so that one should be the larger.
+                if blocks.child[small] != LEAF and _size(blocks, small) > _size(blocks, large):
+                    small, large = large, small
+                ours, theirs = max(blocks.number[small], 0), max(blocks.number[large], 0)
+                other, other_stop = first_cell[theirs], first_cell[theirs + 1]
+                is_one_cell, is_undecided = other_stop == other + 1, False
+                for cell in span(first_cell[ours], first_cell[ours + 1]):
+                    # Another thread's join may be missed here, which costs only a needless search.
+                    if is_one_cell and find_root(parent, cell) == find_root(parent, other):
+                        continue
+                    mask, stack = links.cell_masks[cell], search.lists[0]
+                    near, visits = _search(blocks, links, small, mask, large, is_one_cell, stack)
+                    effort += EFFORT_PER_PAIR * len(blocks.axes) * abs(visits)
+                    is_undecided |= visits < 0
+                    for each in span(other, other_stop if near else other):
+                        if links.cell_masks[each] & near:
+                            join(parent, cell, each)
+                if is_undecided:
+                    if undecided_count == 0:
+                        undecided = np.empty((count * found, 2), np.int32)
+                    undecided[undecided_count, 0], undecided[undecided_count, 1] = small, large
+                    undecided_count += 1
+        first += count
+    return first, undecided[:undecided_count]
+
+
+@inline
+def _size(blocks: Blocks, node: int) -> int:
+    return int(blocks.stop[node] - blocks.start[node])
+
+
+@inline
+def _search(
+    blocks: Blocks,
+    links: _Links,
+    small: int,
+    cell_mask: int,
+    large: int,
+    one_suffices: bool,
+    stack: Indices,
+) -> tuple[int, int]:
+    """Search a block from one cell of another.
+
+    Returns the core points that it reaches in one leaf, and the number of nodes that it visited.
+    That number is negative if it gave up.
+    """
+    start, stop, visits = blocks.start[small], blocks.stop[small], 0
+    allowed = _SPARE_VISITS
+    while start < stop:
+        mask, stack[0], pending = cell_mask & first_bits(stop - start), large, 1
+        allowed += _VISITS_PER_MASK
+        while pending:
+            leaf, ours, pending = descend(blocks, start, mask, stack, pending)
+            visits += 1
+            if ours:
+                other_start, theirs = blocks.start[leaf], links.core_masks[leaf]
+                theirs = near_box(blocks, other_start, theirs, blocks.low, blocks.high, small)
+                near = _near_points(blocks, other_start, theirs, start, ours, one_suffices)
+                if near:
+                    return near, visits
+            if visits > allowed:
+                return 0, -visits
+        start += MASK_BITS
+    return 0, visits
