@@ -11,8 +11,8 @@ from sklearn import cluster
 from sklearn.cluster._hdbscan._linkage import MST_edge_dtype
 from sklearn.cluster._hdbscan.hdbscan import _process_mst, tree_to_labels
 
+from workbench.clustering.dbscan.borders import attach_border_points
 from workbench.clustering.dbscan.expansion import link_core_points
-from workbench.clustering.dbscan.linking import attach_border_points
 from workbench.clustering.hdbscan.spanning_tree import spanning_tree
 from workbench.clustering.meanshift.modes import ModeSeeker, Seeds, distinct_modes
 from workbench.core.arrays import AnyArray, Indices
@@ -25,7 +25,8 @@ from workbench.sklearn.fallback import (
     require_parameters,
     try_fit,
 )
-from workbench.spatial.core_points import find_core_points, index_cells
+from workbench.spatial.blocks import index_blocks
+from workbench.spatial.core_points import find_core_points
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.ordering import in_input_order
 from workbench.spatial.packet_search import MAX_NEIGHBORS
@@ -46,10 +47,10 @@ class DBSCAN(cluster.DBSCAN):
         require_parameters(self, {"metric": EUCLIDEAN, "metric_params": (None, {}), "p": (None, 2)})
         _require_radius(self.eps)
         work = Work()
-        index = index_cells(points, float(self.eps), work)
-        core = find_core_points(index, int(self.min_samples), work)
+        index = index_blocks(points, float(self.eps), int(self.min_samples), work)
+        core = find_core_points(index, work)
         (last,) = deque(link_core_points(index, core, work), maxlen=1)
-        core_rows = np.flatnonzero(in_input_order(index.cells.rows, core, work))
+        core_rows = np.flatnonzero(in_input_order(index.rows, core, work))
 
         # scikit-learn grows clusters in the order of their first core points, and the first to
         # reach a border point keeps it.
@@ -58,7 +59,7 @@ class DBSCAN(cluster.DBSCAN):
         first_rows[ids[core_rows[::-1]]] = core_rows[::-1]
         numbers = np.append(first_rows.argsort().argsort(), NOISE).astype(np.int32)
         labels = numbers.take(ids)
-        attach_border_points(index, int(self.min_samples), core, labels, work, to_lowest_id=True)
+        attach_border_points(index, core, labels, work, to_lowest_id=True)
 
         self.labels_ = labels.astype(np.intp)
         self.core_sample_indices_ = core_rows

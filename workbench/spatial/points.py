@@ -17,7 +17,6 @@ from workbench.spatial.tree import LEAF, BoxTree, bounds_of, build_tree
 
 T = TypeVar("T")
 
-_LARGE = 5_000_000
 _SPACING_SAMPLE = 500
 _OUTLIER_SAMPLE = 600
 _MIN_POINTS = 8
@@ -80,11 +79,6 @@ class Points:
 
     def tree(self, work: Work) -> BoxTree:
         return self.remember("tree", lambda: build_tree(self.values, self.low, self.high, work))
-
-    def release_large_tree(self) -> None:
-        """Call this before building another index: in a large cloud, memory matters most."""
-        if len(self) > _LARGE:
-            self._remembered.pop("tree", None)
 
     def sample_rows(self, count: int) -> Indices:
         """Up to `count` different rows in ascending order, the same ones on every call."""

@@ -83,7 +83,7 @@ def rows_at(xyz: Floats, place: Vector = ORIGIN) -> Keys:
     slack = min(2e-7 * max(map(abs, place)), 1e-3)
     rows = np.flatnonzero(abs(xyz[:, 0] - place[0]) <= slack if slack else xyz[:, 0] == 0)
     for axis in (1, 2):
-        rows = rows[abs(xyz[:, axis].take(rows) - place[axis]) <= slack]
+        rows = rows[abs(xyz[rows, axis] - place[axis]) <= slack]
     return rows
 
 

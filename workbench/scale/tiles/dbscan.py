@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench.clustering.dbscan.borders import attach_border_points
 from workbench.clustering.dbscan.expansion import link_core_points
-from workbench.clustering.dbscan.linking import attach_border_points
 from workbench.core.arrays import AnyArray, Floats, Indices, Keys, Labels, Mask
 from workbench.core.jit import kernel
 from workbench.core.labels import NOISE
@@ -33,7 +33,8 @@ from workbench.scale.tiles.partition import Density, Halo, Tile
 from workbench.scale.tiles.scratch import BOUNDARY_POINT, Scratch
 from workbench.scale.tiles.survey import Chunk, ScannedChunk
 from workbench.segmentation.ranking import labels_from, rank_clusters
-from workbench.spatial.core_points import find_core_points, index_cells
+from workbench.spatial.blocks import index_blocks
+from workbench.spatial.core_points import find_core_points
 from workbench.spatial.geometry import span, squared_distances
 from workbench.spatial.neighbors import push_children
 from workbench.spatial.ordering import in_input_order
@@ -88,13 +89,13 @@ def label_by_density(
 class Neighborhoods:
     """The steps of DBSCAN on arrays in input order, with the same kernels as in memory."""
 
-    def __init__(self, xyz: Floats, radius: float, work: Work) -> None:
-        self._index = index_cells(Points(xyz, work), radius, work)
+    def __init__(self, xyz: Floats, radius: float, min_samples: int, work: Work) -> None:
+        self._index = index_blocks(Points(xyz, work), radius, min_samples, work)
         self._work = work
-        self._rows = self._index.cells.rows
+        self._rows = self._index.rows
 
-    def core(self, min_samples: int) -> Mask:
-        core = find_core_points(self._index, min_samples, self._work)
+    def core(self) -> Mask:
+        core = find_core_points(self._index, self._work)
         return in_input_order(self._rows, core, self._work)
 
     def linked(self, core: Mask) -> Labels:
@@ -103,10 +104,10 @@ class Neighborhoods:
         ids = deque(stretches, maxlen=1)[0].linked.ids(self._work)
         return labels_from(ids, rank_clusters(ids), self._work)
 
-    def nearest_core(self, core: Mask, min_samples: int) -> Indices:
+    def nearest_core(self, core: Mask) -> Indices:
         """The nearest core point within eps of each point, or NOISE. Ties go to the first."""
         nearest = np.where(core, np.arange(len(core), dtype=np.int32), np.int32(NOISE))
-        attach_border_points(self._index, min_samples, core[self._rows], nearest, self._work)
+        attach_border_points(self._index, core[self._rows], nearest, self._work)
         return nearest
 
 
@@ -162,8 +163,8 @@ def cluster_tile(
     xyz, rows = np.ascontiguousarray(points["xyz"]), points["row"].copy()
     del points
     margins = tile.margins(xyz)
-    neighborhoods = Neighborhoods(xyz, density.radius, work)
-    core = neighborhoods.core(density.min_samples)
+    neighborhoods = Neighborhoods(xyz, density.radius, density.min_samples, work)
+    core = neighborhoods.core()
     # A boundary point may be core only when its neighbours in the halo are counted too.
     if len(candidates := np.flatnonzero(~core & (margins <= density.reach))):
         wanted = np.full(len(candidates), density.min_samples, np.int64)
@@ -172,7 +173,7 @@ def cluster_tile(
         for others in halo.slices(store.boundaries.load, work):
             subtract(others["xyz"])
         core[candidates] = wanted <= 0
-    nearest = neighborhoods.nearest_core(core, density.min_samples)
+    nearest = neighborhoods.nearest_core(core)
     local_ids = np.where(nearest == NOISE, np.int32(NOISE), neighborhoods.linked(core)[nearest])
 
     places = np.flatnonzero(margins <= density.reach)
@@ -240,7 +241,7 @@ def link_tile(
 
 def _links(core: AnyArray, others: AnyArray, density: Density, work: Work) -> Keys:
     xyz, local_ids = (np.concatenate([core[name], others[name]]) for name in ("xyz", "local_id"))
-    groups = Neighborhoods(xyz, density.radius, work).linked(np.ones(len(xyz), np.bool_))
+    groups = Neighborhoods(xyz, density.radius, 1, work).linked(np.ones(len(xyz), np.bool_))
     representatives = np.empty(groups.max() + 1, np.int64)
     representatives[groups] = local_ids
     representatives = representatives[groups]
@@ -252,7 +253,7 @@ def _update_nearest_core(non_core: AnyArray, core: AnyArray, density: Density, w
     core = core[np.argsort(core["row"])]
     xyz = np.concatenate([core["xyz"], non_core["xyz"]])
     is_core = np.arange(len(xyz)) < len(core)
-    nearest = Neighborhoods(xyz, density.radius, work).nearest_core(is_core, density.min_samples)
+    nearest = Neighborhoods(xyz, density.radius, 1, work).nearest_core(is_core)
     reached = np.flatnonzero(nearest[len(core) :] != NOISE)
     held, offered = non_core[reached], core[nearest[len(core) :][reached]]
     squares = _squared_distances(held["xyz"], offered["xyz"])

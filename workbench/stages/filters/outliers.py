@@ -9,7 +9,8 @@ from workbench.core.arrays import Floats
 from workbench.core.parameters import Length, parameter
 from workbench.core.wording import rounded
 from workbench.core.work import Work
-from workbench.spatial.core_points import find_core_points, index_cells
+from workbench.spatial.blocks import index_blocks
+from workbench.spatial.core_points import find_core_points
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.ordering import in_input_order
 from workbench.spatial.packet_search import MAX_NEIGHBORS, mean_distances
@@ -125,6 +126,6 @@ class RadiusOutliers(Preparation):
 
     def apply(self, selection: Selection, work: Work) -> StageResult:
         assert self.radius is not None
-        index = index_cells(selection.points, self.radius, work)
-        has_enough = find_core_points(index, self.min_neighbors + 1, work)
-        return StageResult(in_input_order(index.cells.rows, has_enough, work))
+        index = index_blocks(selection.points, self.radius, self.min_neighbors + 1, work)
+        has_enough = find_core_points(index, work)
+        return StageResult(in_input_order(index.rows, has_enough, work))
