@@ -44,7 +44,7 @@ CAR = block((0, 4.4), (0, 1.8), (0.2, 1.5), 1000)
 
 def test_outlines_are_the_extremes_along_each_direction():
     values, groups = CAR, np.arange(1000, dtype=np.int32) % 5 - 1
-    for group, outline in enumerate(hulls_of(values, values[:, 2] + 1, groups, 4, Work())):
+    for group, outline in enumerate(hulls_of(values, values[:, 2] + 1, groups, 4, np.inf, Work())):
         inside = values[groups == group]
         assert np.allclose(outline[:TOP], (inside[:, :2] @ DIRECTIONS).max(axis=0))
         low, high = inside[:, 2].min(), inside[:, 2].max()

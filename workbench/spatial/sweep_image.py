@@ -18,13 +18,14 @@ from workbench.spatial.points import Points
 
 COLUMNS = 1024
 COLUMN_ANGLE = 2 * math.pi / COLUMNS
-_POINTS_PER_CHUNK = 1 << 20
+_POINTS_PER_CHUNK = 1 << 18
 _COLUMNS_PER_CHUNK = 256
 _SAME_RAY = math.radians(0.03)
 _SAME_BEAM = math.radians(0.15)
 _WIDEST_STEP = 3
 """In columns, between two firings of one beam."""
-_BEAM_SAMPLE = 200
+_BEAM_SAMPLE = 150
+_LEAST_TESTED = 0.02
 _LONGEST_SEARCH = 256
 """The mean number of comparisons per point, which keeps the time linear in a dense cloud."""
 
@@ -41,6 +42,8 @@ class SweepImage(NamedTuple):
     """The tangent of the elevation."""
     ranges: Floats
     """In plan."""
+    spacing: float = 0.0
+    """The usual angle from a return to the next one above it, which is that between the beams."""
 
 
 def sweep_image(points: Points, sensor: Floats, work: Work) -> SweepImage:
@@ -48,8 +51,11 @@ def sweep_image(points: Points, sensor: Floats, work: Work) -> SweepImage:
         values, polar = points.levelled(work).values, np.empty((3, len(points)))
         origin = levelled(sensor, points.setup.up)
         work.spread(_to_polar, len(points), _POINTS_PER_CHUNK, values, origin, polar)
-        first, rows = _by_column(polar[0])
-        return SweepImage(first, rows, *polar.take(rows, axis=1))
+        first, rows, ordered = _by_column(polar)
+        image = SweepImage(first, rows, *ordered)
+        gaps = np.sort(_gaps_above(image))
+        gaps = gaps[: gaps.searchsorted(np.inf)]
+        return image._replace(spacing=float(gaps[len(gaps) // 2])) if len(gaps) else image
 
     return points.remember("sweep image", make, tuple(sensor))
 
@@ -80,24 +86,21 @@ def _to_polar(values: Floats, origin: Floats, polar: Floats, start: int, stop: i
 
 
 @kernel
-def _by_column(azimuths: Floats) -> tuple[Indices, Indices]:
-    first, rows = np.zeros(COLUMNS + 2, np.int32), np.empty(len(azimuths), np.int32)
-    for azimuth in azimuths:
+def _by_column(polar: Floats) -> tuple[Indices, Indices, Floats]:
+    first, rows = np.zeros(COLUMNS + 2, np.int32), np.empty(polar.shape[1], np.int32)
+    for azimuth in polar[0]:
         first[column_of(azimuth) + 2] += 1
     for column in range(COLUMNS):
         first[column + 2] += first[column + 1]
-    for row in range(len(azimuths)):
-        column = column_of(azimuths[row]) + 1
+    for row, azimuth in enumerate(polar[0]):
+        column = column_of(azimuth) + 1
         rows[first[column]] = row
         first[column] += 1
-    return first[:-1], rows
-
-
-def beam_spacing(image: SweepImage) -> float:
-    """The usual angle in radians from a return to the next one above it, or 0 if there is none."""
-    gaps = np.sort(_gaps_above(image))
-    gaps = gaps[: gaps.searchsorted(np.inf)]
-    return float(gaps[len(gaps) // 2]) if len(gaps) else 0.0
+    ordered = np.empty_like(polar)
+    for part in range(3):
+        for place in span(0, len(rows)):
+            ordered[part, place] = polar[part, np.uint32(rows[place])]
+    return first[:-1], rows, ordered
 
 
 @kernel
@@ -118,42 +121,50 @@ def _gaps_above(image: SweepImage) -> Floats:
     return gaps
 
 
-def roughness(image: SweepImage, full_range: float, work: Work) -> Floats:
-    """How far each return is from the line between the previous and the next return of its beam.
+def roughness(image: SweepImage, full_range: float, work: Work) -> tuple[Indices, Floats]:
+    """How far some returns are from the line between the previous and the next one of their beam.
 
-    Leaves scatter the returns in depth, and panels do not. The values are in the image's order.
-    Nearer than `full_range` the points are dense, so only a sample has a value, and the rest NaN.
+    Leaves scatter the returns in depth, and panels do not. This gives places in the image, and
+    their distances. Nearer than `full_range` the points are dense, so only a sample is tested.
     """
-    values = np.full(len(image.rows), np.nan)
-    work.spread(_roughness, COLUMNS, _COLUMNS_PER_CHUNK, image, full_range, values)
-    return values
+    parts = work.spread(_roughness, COLUMNS, _COLUMNS_PER_CHUNK, image, full_range)
+    places, errors = zip(*parts, strict=True)
+    return np.concatenate(places), np.concatenate(errors)
 
 
 @kernel
-def _roughness(image: SweepImage, full_range: float, values: Floats, start: int, stop: int) -> None:
-    first, azimuths, ranges, due = image.first, image.azimuths, image.ranges, 0.0
+def _roughness(
+    image: SweepImage, full_range: float, start: int, stop: int
+) -> tuple[Indices, Floats]:
+    first, azimuths, ranges = image.first, image.azimuths, image.ranges
+    places = np.empty(first[stop] - first[start] + 1, np.int32)
+    count, due = 0, 0
     for column in range(start, stop):
         low, high = max(column - _WIDEST_STEP, 0), min(column + _WIDEST_STEP + 1, COLUMNS)
-        share = min(_LONGEST_SEARCH / max(first[high] - first[low], 1), 1.0)
-        for place in range(first[column], first[column + 1]):
-            due += min(max((ranges[place] / full_range) ** 2, 0.02), share)
-            if due < 1:
-                continue
-            due -= 1
-            before = _next_return(image, place, column, -1)
-            after = _next_return(image, place, column, 1) if before >= 0 else -1
-            if after >= 0:
-                part = (azimuths[place] - azimuths[before]) / (azimuths[after] - azimuths[before])
-                step = ranges[after] - ranges[before]
-                # A surface at a grazing angle magnifies every error.
-                error = abs(ranges[before] + part * step - ranges[place])
-                values[place] = error - 0.1 * abs(step)
+        most = min(_LONGEST_SEARCH / max(first[high] - first[low], 1), 1.0)
+        for place in span(first[column], first[column + 1]):
+            share = min(max((ranges[place] * (1 / full_range)) ** 2, _LEAST_TESTED), most)
+            due += int(share * 2**20)
+            places[count] = place
+            count, due = count + (due >> 20), due & (2**20 - 1)
+    errors, tested = np.empty(count), 0
+    for place in places[:count]:
+        before = _next_return(image, place, -1)
+        after = _next_return(image, place, 1) if before >= 0 else -1
+        if after >= 0:
+            part = (azimuths[place] - azimuths[before]) / (azimuths[after] - azimuths[before])
+            step = ranges[after] - ranges[before]
+            # A surface at a grazing angle magnifies every error.
+            errors[tested] = abs(ranges[before] + part * step - ranges[place]) - 0.1 * abs(step)
+            places[tested], tested = place, tested + 1
+    return places[:tested], errors[:tested]
 
 
 @inline
-def _next_return(image: SweepImage, place: int, column: int, way: int) -> int:
+def _next_return(image: SweepImage, place: int, way: int) -> int:
     """The nearest ray on one side, preferably of the same beam, or -1."""
     azimuth, slope = image.azimuths[place], image.slopes[place]
+    column = column_of(azimuth)
     for reach in (1, _WIDEST_STEP):
         start = image.first[max(min(column, column + way * reach), 0)]
         stop = image.first[min(max(column, column + way * reach) + 1, COLUMNS)]

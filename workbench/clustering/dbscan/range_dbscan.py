@@ -23,7 +23,7 @@ from workbench.spatial.geometry import span
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.points import Points, outlier_count
 from workbench.spatial.sensor import likely_sensor
-from workbench.spatial.sweep_image import beam_spacing, sweep_image
+from workbench.spatial.sweep_image import sweep_image
 
 _SAMPLE = 1000
 _NEIGHBORS = 10
@@ -108,7 +108,7 @@ class RangeDBSCAN(Algorithm):
         sensor = self._sensor(points)
         stretch, beams = self.stretch, ""
         if self.bridge_beams and self.growth:
-            spacing = beam_spacing(sweep_image(points, sensor, work))
+            spacing = sweep_image(points, sensor, work).spacing
             needed = _BRIDGED * min(spacing, _WIDEST_SPACING) / self.growth
             stretch = max(stretch, round(min(needed, _MOST_STRETCH), 1))
             beams = f" The beams are {math.degrees(spacing):.1f}° apart; stretch is {stretch:g}."

@@ -77,6 +77,7 @@ class SweepGrid(NamedTuple):
     rows: int
     """The number of cells along x. Cells are numbered row by row."""
     columns: int
+    """A multiple of four."""
 
 
 class SweepCells(NamedTuple):
@@ -103,7 +104,7 @@ def _grid_over(points: Points, cell: float) -> SweepGrid:
     cell = max(cell, float(abs(low).max()) * 1e-9)
     x, y = (low - low % cell - (_MARGIN + 1e-6) * cell).tolist()
     rows, columns = (int(side / cell) + 2 + 2 * _MARGIN for side in sides)
-    return SweepGrid(x, y, cell, rows, columns)
+    return SweepGrid(x, y, cell, rows, columns + -columns % 4)
 
 
 def _find_cell_minima(
@@ -260,10 +261,15 @@ def _chamfer_transform(elevations: Floats, rise: float) -> None:
             for column in range(columns - 2):
                 corner = min(previous[column], previous[column + 2]) + rise * 2**0.5
                 current[column + 1] = min(current[column + 1], previous[column + 1] + rise, corner)
-            elevation = np.inf
-            for step in range(columns):
-                column = step if direction > 0 else columns - 1 - step
-                elevation = current[column] = min(current[column], elevation + rise)
+            # Four cells at a time, since each step has to wait for the one before it.
+            last, start = np.inf, 0 if direction > 0 else columns - 1
+            for column in range(start, start + direction * columns, 4 * direction):
+                own = np.inf
+                for step in range(4):
+                    place = np.uint32(column + direction * step)
+                    own = min(current[place], own + rise)
+                    current[place] = min(own, last + (step + 1) * rise)
+                last = min(own, last + 4 * rise)
 
 
 def _interpolate(grid: SweepGrid, cells: Indices, elevations: Floats, work: Work) -> Floats:
@@ -315,12 +321,23 @@ def _heights_above(
 
     Object points are higher than `thickness`, or higher than `foot` directly under such a point.
     """
-    heights, subcells = np.empty(len(points)), np.empty(len(points), np.int64)
+    heights, subcells = np.empty(len(points)), np.empty(len(points), np.int32)
     # Several threads may write to one subcell, but they all write the same value.
     covered = np.zeros(surface.size * _SUBCELLS**2, np.bool_)
     arguments = points.values, grid, surface, thickness, heights, subcells, covered
     work.spread(_measure, len(points), POINTS_PER_PASS, *arguments)
-    return heights, (heights > thickness) | (heights > foot) & covered.take(subcells)
+    return heights, _is_object(heights, subcells, covered, thickness, foot)
+
+
+@kernel
+def _is_object(
+    heights: Floats, subcells: Indices, covered: Mask, thickness: float, foot: float
+) -> Mask:
+    is_object = np.empty(len(heights), np.bool_)
+    for point in span(0, len(heights)):
+        is_covered = covered[np.uint32(subcells[point])]
+        is_object[point] = (heights[point] > thickness) | (heights[point] > foot) & is_covered
+    return is_object
 
 
 @kernel
@@ -330,7 +347,7 @@ def _measure(
     surface: Floats,
     thickness: float,
     heights: Floats,
-    subcells: Keys,
+    subcells: Indices,
     covered: Mask,
     start: int,
     stop: int,
@@ -338,11 +355,13 @@ def _measure(
     for point in span(start, stop):
         x, y = _grid_position(grid, values, point)
         x, y = min(max(x - 0.5, 0), grid.rows - 2), min(max(y - 0.5, 0), grid.columns - 2)
-        row, column = int(x), int(y)
-        near, far = surface[row, column], surface[row + 1, column]
-        near += (y - column) * (surface[row, column + 1] - near)
-        far += (y - column) * (surface[row + 1, column + 1] - far)
+        # Unsigned indices spare the test for a negative one.
+        row, column = np.uint32(x), np.uint32(y)
+        below, beside = np.uint32(row + 1), np.uint32(column + 1)
+        near, far = surface[row, column], surface[below, column]
+        near += (y - column) * (surface[row, beside] - near)
+        far += (y - column) * (surface[below, beside] - far)
         height = heights[point] = values[point, 2] - (near + (x - row) * (far - near))
         subcells[point] = int(x * _SUBCELLS) * grid.columns * _SUBCELLS + int(y * _SUBCELLS)
-        if thickness < height <= 4 * thickness:
+        if (thickness < height) & (height <= 4 * thickness):
             covered[subcells[point]] = True

@@ -3,11 +3,12 @@
 import numpy as np
 
 from workbench.core.cloud import HEIGHT
-from workbench.core.labels import LEFT_OUT, NOISE
+from workbench.core.labels import LEFT_OUT
 from workbench.core.parameters import Length, parameter
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.segmentation.model import Segmentation
+from workbench.segmentation.ranking import sizes_and_first_rows
 from workbench.stages.refine.objects.sweep import Sweep
 from workbench.stages.selection import Selection
 from workbench.stages.stage import Refined, Refinement
@@ -47,22 +48,27 @@ class RemoveEgo(Refinement):
         points, ranges = sweep.image.rows[places], sweep.image.ranges[places]
         rows, zs = sweep.rows[points], sweep.image.slopes[places] * ranges
         ids, count = clusters.ids[rows], clusters.id_count
-        own, parts = np.unique(np.where(ids < 0, count + rows, ids), return_inverse=True)
-        least = np.full((4, len(own)), np.inf)
-        for each, values in enumerate((ranges, selection.derived[HEIGHT][rows], zs, -zs)):
-            np.minimum.at(least[each], parts, values)
-        nearest, bottoms, lows, depths = least
+        parts = np.where(ids < 0, count + rows, ids)  # Each noise point is a part of its own.
+        order = parts.argsort()
+        own, starts, inside = np.unique(parts[order], return_index=True, return_counts=True)
+        values = np.array([ranges, selection.derived[HEIGHT][rows], zs, -zs])
+        nearest, bottoms, lows, depths = np.minimum.reduceat(values[:, order], starts, axis=1)
         is_shallow = -depths - lows < _TAPER * (self.radius - nearest)
         is_ego = is_shallow & (depths > 0) & (bottoms > _CLEARANCE * self.radius)
         is_ego |= nearest < _MOUNT * self.radius
-        if is_ego.any():
-            sizes = np.bincount(clusters.ids.take(sweep.rows) - LEFT_OUT)[-LEFT_OUT:]
-            is_ego &= np.bincount(parts) == np.append(sizes, 1)[own.clip(max=len(sizes))]
+        # A cluster that goes on beyond the radius has more points than those within it.
+        each_point = clusters.ids
+        if selection.representatives is not None:
+            each_point = selection.of_points(each_point)
+        sizes = np.append(sizes_and_first_rows(each_point)[0], 1)
+        is_ego &= inside == sizes[own.clip(max=len(sizes) - 1)]
         if not is_ego.any():
             return Refined(clusters, "Found no returns from the sensor's own vehicle.")
-        gone = np.zeros(len(sweep.rows), np.bool_)
-        gone[points[is_ego[parts] & (ids >= NOISE)]] = True
-        left_out, ids = selection.per_row(gone, False), clusters.ids.copy()
+        left_out = np.zeros(len(clusters.ids), np.bool_)
+        left_out[rows[order[is_ego.repeat(inside)]]] = True
+        if selection.representatives is not None:
+            left_out = left_out.take(selection.representatives)
+        ids = clusters.ids.copy()
         ids[left_out] = LEFT_OUT
         total = counted(int(np.count_nonzero(left_out)), "point")
         return Refined(clusters.with_ids(ids), f"Left out {total} of the sensor's own vehicle.")

@@ -80,7 +80,8 @@ class JoinFragments(Refinement):
         sizes = self.length, self.width, self.height, self.person, self.gap, self.bus_length
         limits = VehicleLimits(*sizes, heights is not None, *sweep.frame.origin)
         heights = np.ascontiguousarray(values[:, 2] if heights is None else heights, np.float64)
-        hulls = hulls_of(values, heights, groups, count, work)
+        tallest = _BUS_HEIGHT * self.height if limits.has_ground else np.inf
+        hulls = hulls_of(values, heights, groups, count, tallest, work)
         surfaces = np.column_stack(sweep.smooth_counts(groups, count))
         merged_into = _merge_fragments(hulls, surfaces, sweep.image, first_noise, limits, work)
         moved = merged_into != np.arange(count)
@@ -159,7 +160,8 @@ def _merge_fragments(
     """For each part, the part into which it is merged. This overwrites `hulls`.
 
     Only the first `targets` parts absorb others. In each round, every part chooses the nearest
-    longer one that accepts it, and the merges are done in order of increasing gap.
+    longer one that accepts it, and the merges are done in order of increasing gap. Only a part that
+    has grown can accept more in the next round.
     """
     sizes, (spans, heights) = hulls[:, SIZE], extents(hulls)
     lengths = spans.max(axis=1)
@@ -175,15 +177,18 @@ def _merge_fragments(
         fits &= hulls[:, TOP] <= _BUS_HEIGHT * limits.height
         can_absorb &= -hulls[:, BOTTOM] <= limits.height
     active = np.flatnonzero(fits).astype(np.int32)
-    for _ in range(_ROUNDS if (fits & can_absorb).any() else 0):
+    grown = active[can_absorb[active]]
+    for _ in range(_ROUNDS):
+        if len(grown) == 0:
+            break
         choices, gaps = np.full(len(active), -1, np.int32), np.full(len(active), np.inf)
-        index = _index_targets(parts, active[can_absorb[active]], work)
+        index = _index_targets(parts, grown, work)
         arguments = parts, limits, index, active, choices, gaps
         spread_in_slices(work, work.progress, _choose, len(active), _SOURCES_PER_CHUNK, *arguments)
         matched = np.flatnonzero(choices >= 0)
         matched = matched[np.argsort(gaps[matched], kind="stable")]
         _merge(parts, limits, active[matched], choices[matched], parent)
-        active = active[parent[active] == active]
+        active, grown = active[parent[active] == active], np.unique(parent[choices[matched]])
     return parent
 
 

@@ -20,14 +20,22 @@ TOP, BOTTOM, TOP_Z, SIZE = range(2 * ANGLES, 2 * ANGLES + 4)
 DIRECTIONS = np.array([part(np.arange(TOP) * np.pi / ANGLES) for part in (np.cos, np.sin)])
 
 
-def hulls_of(values: Floats, heights: Floats, groups: Labels, count: int, work: Work) -> Floats:
-    """One hull for each group from 0 up, of the points with these heights."""
+def hulls_of(
+    values: Floats, heights: Floats, groups: Labels, count: int, tallest: float, work: Work
+) -> Floats:
+    """One hull for each group from 0 up. A hull stops growing once its top is above `tallest`."""
     hulls = np.full((count, SIZE + 1), -np.inf)
     hulls[:, SIZE] = 0
     for start in range(0, len(values), 4 * POINTS_PER_PASS):
         work.check()
         part = slice(start, start + 4 * POINTS_PER_PASS)
-        _enclose(read_only(values[part]), read_only(heights[part]), read_only(groups[part]), hulls)
+        _enclose(
+            read_only(values[part]),
+            read_only(heights[part]),
+            read_only(groups[part]),
+            tallest,
+            hulls,
+        )
     return hulls
 
 
@@ -37,9 +45,11 @@ def extents(hulls: Floats) -> tuple[Floats, Floats]:
 
 
 @kernel
-def _enclose(values: Floats, heights: Floats, groups: Labels, hulls: Floats) -> None:
+def _enclose(
+    values: Floats, heights: Floats, groups: Labels, tallest: float, hulls: Floats
+) -> None:
     for point in range(len(values)):
-        if groups[point] >= 0:
+        if groups[point] >= 0 and hulls[groups[point], TOP] <= tallest:
             _add_point(hulls, groups[point], values, point, heights[point])
 
 

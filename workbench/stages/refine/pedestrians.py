@@ -9,13 +9,14 @@ from workbench.core.parameters import Length, parameter
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.segmentation.model import Segmentation
-from workbench.stages.refine.objects.measuring import grouped
+from workbench.stages.refine.objects.grouping import grouped, sizes_of
 from workbench.stages.refine.objects.sweep import SensorFrame
 from workbench.stages.selection import Selection
 from workbench.stages.stage import Refined, Refinement
 
 _MAX_GROUP_SIZE = 8
 _MIN_POINTS = 10
+_STRIDE = 31
 _CLUSTERS_PER_CHUNK = 4096
 _CHEST, _CHIN = 0.62, 0.9
 """As fractions of a pedestrian's height."""
@@ -51,11 +52,16 @@ class PartPeople(Refinement):
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
         if HEIGHT not in selection.derived:
             return Refined(clusters, "No clusters were split. Add a ground removal stage first.")
-        frame, count = SensorFrame.of(selection), clusters.id_count
-        points, first, rows = grouped(selection, frame, clusters.ids, count)
-        sizes = (each * frame.metres for each in (self.width, self.min_height, self.max_height))
+        frame, count, ids = SensorFrame.of(selection), clusters.id_count, clusters.ids
+        sizes, sample = sizes_of(ids, count), slice(None, None, _STRIDE)
+        # A sample is enough to rule out most of what is too tall, and that is most of the points.
+        tall = ids[sample].compress(selection.derived[HEIGHT][sample] > self.max_height)
+        could_be = sizes >= 2 * _MIN_POINTS
+        could_be[tall[tall >= 0]] = False
+        points, first, rows = grouped(selection, frame, ids, sizes, could_be)
+        limits = (each * frame.metres for each in (self.width, self.min_height, self.max_height))
         parts, heads = np.empty(len(rows), np.int32), np.zeros(count, np.int32)
-        work.spread(_split, count, _CLUSTERS_PER_CHUNK, points, first, *sizes, parts, heads)
+        work.spread(_split, count, _CLUSTERS_PER_CHUNK, points, first, *limits, parts, heads)
         if not heads.any():
             return Refined(clusters, "Found no cluster that looks like a group of pedestrians.")
         split = clusters.ids.copy()

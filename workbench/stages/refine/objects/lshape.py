@@ -30,13 +30,14 @@ _COMPASS = np.array([part(np.arange(8) * np.pi / 4) for part in (np.cos, np.sin)
 
 
 @inline
-def fit_corner(plan: Floats, count: int, outline: Floats) -> tuple[float, float]:
+def fit_corner(plan: Floats, count: int, outline: Floats, is_fine: bool) -> tuple[float, float]:
     """The yaw of the two sides that these points follow, and how closely they do, from 0 to 1.
 
     One rounded corner fits many yaws, so a wide rectangle around the whole outline has a cost.
     """
-    yaw, step, best, flatness = np.pi / 4, np.pi / 2 / _ANGLES, -np.inf, 0.0
-    for turns in (_ANGLES, 7):
+    coarse = _ANGLES if is_fine else _ANGLES // 3
+    yaw, step, best, flatness = np.pi / 4, np.pi / 2 / coarse, -np.inf, 0.0
+    for turns in (coarse, 7):
         middle = yaw
         for turn in range(turns):
             angle = middle + (turn - turns // 2) * step

@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray, Floats, Indices, Labels, read_only
-from workbench.core.cloud import HEIGHT
+from workbench.core.arrays import AnyArray, Floats, Indices, Labels
 from workbench.core.jit import inline, kernel
 from workbench.core.work import Work
 from workbench.spatial.sweep_image import SweepImage, azimuth_of, count_within, hidden_angle
+from workbench.stages.refine.objects.grouping import grouped, sizes_of
 from workbench.stages.refine.objects.lshape import bounds, fit_corner, trace_outline
-from workbench.stages.refine.objects.sweep import SensorFrame, Sweep
+from workbench.stages.refine.objects.sweep import Sweep
 from workbench.stages.selection import Selection
 
 _CLUSTERS_PER_CHUNK = 256
+_MOST_POINTS = 1500
+"""A larger cluster is measured on a sample."""
 _SAMPLE = 80
 _ROUGH_OUTLINE = 256
 _POINTS_PER_STRAY = 25
@@ -35,7 +37,6 @@ class _View(NamedTuple):
     image: SweepImage
     metres: float
     top_slope: float
-    spacing: float
 
 
 class Measurements(NamedTuple):
@@ -86,48 +87,20 @@ _BY_KERNEL = len(Measurements._fields) - Measurements._fields.index("headroom")
 def measure(selection: Selection, ids: Labels, count: int, work: Work) -> Measurements:
     """Measure the clusters with ids from 0 to `count`. The selection must have heights."""
     sweep = Sweep.of(selection, work)
-    points, first, _ = grouped(selection, sweep.frame, ids, count)
+    sizes = sizes_of(ids, count)
+    points, first, _ = grouped(selection, sweep.frame, ids, sizes, 1 + sizes // _MOST_POINTS)
     outlines, values = np.zeros((count, 2, 8)), np.zeros((count, _BY_KERNEL))
-    view = _View(sweep.image, sweep.frame.metres, sweep.top_slope, sweep.spacing)
+    view = _View(sweep.image, sweep.frame.metres, sweep.top_slope)
     work.spread(_measure, count, _CLUSTERS_PER_CHUNK, points, first, view, outlines, values)
     smooth, rough = sweep.smooth_counts(ids, count)
     smoothness = (smooth + 2) / (smooth + rough + 4)
     zeros = np.zeros((2, count))
-    seen = Measurements(np.diff(first), outlines.swapaxes(1, 2), smoothness, *zeros, *values.T)
+    seen = Measurements(sizes, outlines.swapaxes(1, 2), smoothness, *zeros, *values.T)
     weights = (seen.lengths - _LONGEST_END).clip(0, 4) * (seen.flatness - 0.4).clip(0)
     axes = np.exp(2j * seen.yaws)
     streets = (axes.conj() * (weights @ axes)).real / (weights.sum() + 0.5)
-    return seen._replace(beam_gaps=sweep.spacing * seen.ranges, streets=streets)
-
-
-def grouped(
-    selection: Selection, frame: SensorFrame, ids: Labels, count: int
-) -> tuple[Floats, Indices, Indices]:
-    """The (N, 4) x, y, z and height of the clustered points by id, each id's start, and rows."""
-    heights = np.asarray(selection.derived[HEIGHT], np.float64)
-    given = read_only(frame.cloud.levelled), read_only(heights), read_only(ids)
-    return _grouped(*given, count, frame.origin, frame.metres)
-
-
-@kernel
-def _grouped(
-    positions: Floats, heights: Floats, ids: Labels, count: int, origin: Floats, metres: float
-) -> tuple[Floats, Indices, Indices]:
-    first = np.zeros(count + 2, np.int32)
-    for each in ids:
-        if each >= 0:
-            first[each + 2] += 1
-    for each in range(count):
-        first[each + 2] += first[each + 1]
-    points, rows = np.empty((first[-1], 4)), np.empty(first[-1], np.int32)
-    for row, each in enumerate(ids):
-        if each >= 0:
-            place = first[each + 1]
-            first[each + 1] += 1
-            for axis in range(3):
-                points[place, axis] = (positions[row, axis] - origin[axis]) * metres
-            points[place, 3], rows[place] = heights[row] * metres, row
-    return points, first[:-1], rows
+    cover = seen.cover / sizes.clip(1)
+    return seen._replace(beam_gaps=sweep.image.spacing * seen.ranges, streets=streets, cover=cover)
 
 
 @kernel
@@ -149,21 +122,22 @@ def _measure(
         # Windows, mirrors and the crowns of trees are above the waist.
         count = _sample_between(own, bottom, bottom + _WAIST * min(top - bottom, _VAN), sample)
         trace_outline(own, 0.0, 1 + len(own) // _ROUGH_OUTLINE, reach, outline)
-        yaw, flatness = fit_corner(sample, count, outline)
+        is_road_user = bottom < _VAN and top < _TALLEST
+        yaw, flatness = fit_corner(sample, count, outline, is_road_user)
         base = _longest(sample, count, yaw)
         trace_outline(own, yaw, 1, reach, outline)
         along, across = reach[0] + reach[4], reach[2] + reach[6]
         distance = math.hypot(reach[0] - reach[4], reach[2] - reach[6]) / 2
-        depth = max(_HEAD, 1.2 * view.spacing * distance)
+        depth = max(_HEAD, 1.2 * view.image.spacing * distance)
         count = _sample_between(own, top - depth, top, sample)
         if count * _POINTS_PER_STRAY < len(own) and count < 3:
             top = _highest_below(own, top - depth)
             count = _sample_between(own, top - depth, top, sample)
         right, left = _edge(outline, -1), _edge(outline, 1)
         cover = 0.0
-        if bottom < _VAN and top < _TALLEST and min(along, across) < _TALLEST:
+        if is_road_user and min(along, across) < _TALLEST:
             above = _density_above(view, sample, count, right[0], left[0], ground + top, distance)
-            cover = above * max(top - bottom, depth) / len(own)
+            cover = above * max(top - bottom, depth)
         body = ground + bottom + (top - bottom) / 4, ground + min(top, bottom + _WAIST * _VAN)
         row = (
             view.top_slope * distance - ground - top,
@@ -250,7 +224,7 @@ def _density_above(
     for i in range(count):
         square = plan[0, i] ** 2 + plan[1, i] ** 2
         near, far = min(near, square), max(far, square)
-    depth, low = _NEARBY + view.spacing * distance, (z + _NEARBY / 4) / view.metres
+    depth, low = _NEARBY + view.image.spacing * distance, (z + _NEARBY / 4) / view.metres
     near, far = (math.sqrt(near) - _NEARBY) / view.metres, (math.sqrt(far) + _NEARBY) / view.metres
     return count_within(view.image, right, left, low, low + depth / view.metres, near, far) / depth
 

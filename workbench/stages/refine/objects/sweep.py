@@ -10,12 +10,12 @@ from workbench.core.setup.model import levelled
 from workbench.core.units import conversion
 from workbench.core.work import Work
 from workbench.spatial.sensor import likely_sensor
-from workbench.spatial.sweep_image import SweepImage, beam_spacing, roughness, sweep_image
+from workbench.spatial.sweep_image import SweepImage, roughness, sweep_image
 from workbench.stages.selection import Selection
 
 # These three are in metres.
 _RANGE_NOISE = 0.04
-_FULL_RANGE = 35.0
+_FULL_RANGE = 45.0
 _FAR = 15.0
 _LOWEST_TOP_BEAM = np.radians(2)
 
@@ -41,8 +41,6 @@ class Sweep(NamedTuple):
     image: SweepImage
     rows: Keys
     """The cloud's row for each of the selection's points."""
-    spacing: float
-    """Between the beams, in radians."""
     top_slope: float
     """Of the highest beam."""
     tested_rows: Keys
@@ -55,18 +53,16 @@ class Sweep(NamedTuple):
             frame, kept = SensorFrame.of(selection), selection.kept
             image = sweep_image(selection.points, likely_sensor(selection.points), work)
             rows = np.arange(len(selection.cloud)) if kept is None else np.flatnonzero(kept)
-            errors = roughness(image, _FULL_RANGE / frame.metres, work)
-            tested = np.flatnonzero(errors == errors)
-            is_smooth = errors[tested] < _RANGE_NOISE / frame.metres
-            far = image.slopes[tested[image.ranges[tested] > _FAR / frame.metres]]
-            top = float(far.max(initial=_LOWEST_TOP_BEAM))
-            spacing = beam_spacing(image)
-            return cls(frame, image, rows, spacing, top, rows[image.rows[tested]], is_smooth)
+            tested, errors = roughness(image, _FULL_RANGE / frame.metres, work)
+            is_far = image.ranges.take(tested) > _FAR / frame.metres
+            top = float((image.slopes.take(tested) * is_far).max(initial=_LOWEST_TOP_BEAM))
+            is_smooth = errors < _RANGE_NOISE / frame.metres
+            return cls(frame, image, rows, top, rows.take(image.rows.take(tested)), is_smooth)
 
         return selection.points.remember("sweep", make)
 
     def smooth_counts(self, ids: Labels, count: int) -> tuple[Keys, Keys]:
         """For each id from 0, the number of its tested points that are smooth, and that are not."""
-        own = ids[self.tested_rows].clip(-1) + 1
+        own = np.maximum(ids.take(self.tested_rows) + 1, 0)
         counts = np.bincount(2 * own + self.is_smooth, minlength=2 * count + 2)
         return counts[3::2], counts[2::2]
