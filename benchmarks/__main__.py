@@ -12,6 +12,7 @@ from workbench import WorkbenchError
 
 SUITES = (
     "window",
+    "playing",
     "steps",
     "large",
     "million",
@@ -34,6 +35,7 @@ SUITES = (
     "picture",
     "driving",
     "files",
+    "bags",
     "gis",
     "batch",
     "tiled",

@@ -9,7 +9,10 @@ from PySide6.QtWidgets import QApplication
 
 import workbench as wb
 from tests.bags import Bag
-from tests.drives import drive, save_drive
+from tests.drives import Mover, drive, save_drive
+from workbench.core.work import Work
+from workbench.document.frames import FrameDocument
+from workbench.document.reading import Request, load
 from workbench.document.tracks import TrackRun
 from workbench.segmentation.colors import CLUSTER_COLORS
 
@@ -150,6 +153,75 @@ def test_work_on_tracks_undoes_and_lasts_through_a_slider_and_a_project(driver, 
     np.testing.assert_equal(other.current.table.columns(), driver.current.table.columns())
 
 
+def test_export_writes_the_corrected_boxes_of_all_frames_and_asks_before_replacing(driver, folder):
+    def export():
+        driver.space.export_actions.cloud.trigger()
+        dialog = QApplication.activeModalWidget()
+        assert dialog.folder.path == folder.with_name("drive_tracks")
+        dialog.ahead.click()
+        driver.wait()
+        files = sorted(folder.parent.glob("drive_tracks/openpcdet/labels/*.txt"))
+        return [each.read_text().count("Cyclist") for each in files]
+
+    assert export() == [0] * FRAMES
+    assert driver.banner.startswith("Wrote 6 frames, ")
+    select(driver, AHEAD)
+    driver.space.class_actions.set_class("cyclist")
+    assert export() == [0] * FRAMES
+    assert driver.banner.endswith("has an earlier export.")
+    driver.space.banner.buttons[0].click()
+    driver.wait()
+    files = folder.parent.glob("drive_tracks/openpcdet/labels/*.txt")
+    assert [each.read_text().count("Cyclist") for each in files] == [1] * FRAMES
+
+
+def test_random_use_keeps_names_and_unique_tracks(driver, caplog):
+    space, controller, random = driver.space, driver.controller, np.random.default_rng(0)
+    driver.press(Key.Key_T)
+    space.correction_actions.rename(id_of(driver, AHEAD), "Lead")
+    named = controller.state
+
+    def select_others():
+        if (result := controller.result) and controller.can_correct:
+            ids = result.ranking.ids[result.segmentation.column("name")[result.ranking.ids] == ""]
+            space.selection_actions.select(
+                random.permutation(ids)[: random.integers(1, 3)].tolist()
+            )
+
+    def undo():
+        if controller.state is not named:
+            space.correction_actions.undo.trigger()
+
+    def correct():
+        fixes, tracks = space.correction_actions, space.track_actions
+        select_others()
+        random.choice([*tracks.corrections, fixes.merge, fixes.to_noise, fixes.release]).trigger()
+
+    acts = [
+        lambda: space.player.seek(int(random.integers(FRAMES))),
+        lambda: driver.panel.form.change(eps=float(random.choice([0.1, 0.2, 0.4]))),
+        lambda: controller.seek(0),
+        *[correct] * 4,
+        undo,
+        space.frames.play.trigger,
+        space.status.cancel.trigger,
+        space.selection_actions.isolate.trigger,
+        space.correction_actions.redo.trigger,
+    ]
+    for act in random.choice(acts, 60):
+        act()
+        driver.qtbot.wait(int(random.choice([0, 5, 20, 60])))
+        assert not space.banner.shows_failure, driver.banner
+    for frame in controller.state.tracks.frames(Work()):
+        table = frame.result.table
+        assert len(set(table["track"])) == len(table)
+        assert min(table["track"]) >= 0
+        (rank,) = np.flatnonzero(table["name"] == "Lead")
+        truth = frame.result.cloud.attributes["label"][frame.result.labels == rank]
+        assert np.mean(truth == AHEAD) > 0.9
+    assert not caplog.records
+
+
 def test_a_frame_that_tracking_has_not_reached_shows_and_says_so(user, folder, monkeypatch):
     may_start, track = threading.Event(), TrackRun._track
     monkeypatch.setattr(TrackRun, "_track", lambda *given: may_start.wait(60) and track(*given))
@@ -179,6 +251,37 @@ def test_a_bag_with_two_topics_asks_which(user, frames, tmp_path):
     dialog.accept()
     assert len(user.current.cloud) == 2000
     assert user.controller.document.options.topic == "/rear"
+
+
+def test_sweeps_without_poses_are_a_drive_only_if_they_show_one_place(frames, tmp_path):
+    def opens_as_recording(name, clouds):
+        folder = save_drive(tmp_path / name, clouds)
+        return isinstance(load(Request([folder]), Work()).document, FrameDocument)
+
+    elsewhere = drive(1, [Mover(x, 3 * x % 17 - 25, (1, 1, 0, 2)) for x in range(-20, 20, 4)])[0]
+    assert opens_as_recording("drive", frames[0][:2])
+    assert not opens_as_recording("places", [frames[0][0], *elsewhere])
+
+
+def test_empty_frames_are_played_and_the_first_with_points_opens(user, frames, tmp_path):
+    bag = Bag("mcap")
+    for number, cloud in enumerate(frames[0][:4]):
+        bag.cloud(number / 10, cloud.xyz[: len(cloud) * (number % 2)], "/points")
+    user.drop(bag.write(tmp_path / "gaps"))
+    assert user.controller.frame.number == 1
+    user.press(Key.Key_B)
+    for key, is_empty in (Key.Key_Period, True), (Key.Key_Home, True), (Key.Key_Space, False):
+        user.press(key)
+        assert (user.current.cluster_count == 0) == is_empty
+        assert not user.space.banner.shows_failure
+
+
+def test_the_copied_python_tracks_the_recording(driver, capsys):
+    driver.space.batch_actions.copy_python.trigger()
+    exec(QApplication.clipboard().text(), {})
+    assert capsys.readouterr().out.splitlines()[0] == str(driver.current)
+    driver.space.batch_actions.copy_command.trigger()
+    assert QApplication.clipboard().text().startswith("workbench track driving ")
 
 
 def test_numbered_scans_that_are_no_sweeps_stay_separate_unless_asked(user, tmp_path):
