@@ -13,11 +13,10 @@ from workbench.stages.refine.objects.sweep import Sweep
 from workbench.stages.selection import Selection
 from workbench.stages.stage import Refined, Refinement
 
-# These two are fractions of the radius.
-_MOUNT = 1 / 8
-_CLEARANCE = 1 / 6
-_TAPER = 0.6
-"""A part may be this much deeper for each unit of length that it starts inside the radius."""
+# These three are fractions of the radius.
+_MOUNT, _CLEARANCE, _MIRROR = 1 / 8, 1 / 6, 0.4
+_LARGEST_FACE = 0.16
+"""The upright area of a part at the sensor, over the radius squared. It is 0 at the radius."""
 
 
 class RemoveEgo(Refinement):
@@ -51,10 +50,13 @@ class RemoveEgo(Refinement):
         parts = np.where(ids < 0, count + rows, ids)  # Each noise point is a part of its own.
         order = parts.argsort()
         own, starts, inside = np.unique(parts[order], return_index=True, return_counts=True)
-        values = np.array([ranges, selection.derived[HEIGHT][rows], zs, -zs])
-        nearest, bottoms, lows, depths = np.minimum.reduceat(values[:, order], starts, axis=1)
-        is_shallow = -depths - lows < _TAPER * (self.radius - nearest)
-        is_ego = is_shallow & (depths > 0) & (bottoms > _CLEARANCE * self.radius)
+        x, y = selection.cloud.levelled[rows, :2].T
+        values = np.array([x, y, zs, ranges, selection.derived[HEIGHT][rows]])[:, order]
+        lows, highs = (each.reduceat(values, starts, axis=1) for each in (np.minimum, np.maximum))
+        (along_x, along_y, depths), (nearest, bottoms) = (highs - lows)[:3], lows[3:]
+        faces = depths * np.hypot(along_x, along_y).clip(_MIRROR * self.radius)
+        is_ego = faces < _LARGEST_FACE * self.radius * (self.radius - nearest)
+        is_ego &= (highs[2] < 0) & (bottoms > _CLEARANCE * self.radius)
         is_ego |= nearest < _MOUNT * self.radius
         # A cluster that goes on beyond the radius has more points than those within it.
         each_point = clusters.ids

@@ -75,6 +75,15 @@ def length_of(hull: Floats) -> float:
 
 
 @inline
+def width_of(hull: Floats) -> float:
+    """The smallest horizontal extent."""
+    shortest = np.inf
+    for i in range(ANGLES):
+        shortest = min(shortest, hull[i] + hull[i + ANGLES])
+    return shortest
+
+
+@inline
 def horizontal_gap(first: Floats, second: Floats) -> float:
     """The distance between two hulls in the top view. It is 0 if they overlap."""
     gap = 0.0

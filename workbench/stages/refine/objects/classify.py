@@ -12,6 +12,7 @@ from workbench.stages.refine.objects.completion import box_columns, completed_bo
 from workbench.stages.refine.objects.measuring import measure
 from workbench.stages.refine.objects.rules import (
     CLASSES,
+    NO_CLASS,
     VEHICLE,
     best_classes,
     class_names,
@@ -56,6 +57,7 @@ class ClassifyObjects(Refinement):
             boxes[ids[classes == VEHICLE]] = completed_boxes(vehicles, *vehicle_shapes(vehicles))
             columns = box_columns(boxes, Sweep.of(selection, work).frame)
             clusters = replace(clusters, columns={**clusters.columns, **columns})
-        counts = np.bincount(classes[classes >= 0], minlength=len(CLASSES))
-        found = ", ".join(f"{name} {count:,}" for name, count in zip(CLASSES, counts, strict=True))
+        counts = np.bincount(classes - NO_CLASS, minlength=len(CLASSES) + 1)
+        named = [*zip(CLASSES, counts[1:], strict=True), ("no class", counts[0])]
+        found = ", ".join(f"{name} {count:,}" for name, count in named if count) or "there are none"
         return Refined(clusters, f"Classed the clusters by their size and shape: {found}.")
