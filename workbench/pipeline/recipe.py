@@ -1,5 +1,6 @@
 """A recipe: the stages, the algorithm and the features that lead from a cloud to its labels."""
 
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -64,6 +65,9 @@ class Recipe:
         if measures_lengths(self.features):
             algorithm = converted(algorithm, self.unit, unit)
         stages = [converted(stage, self.unit, unit) for stage in self.stages]
+        is_same = all(map(operator.is_, [algorithm, *stages], [self.algorithm, *self.stages]))
+        if is_same and unit == self.unit:
+            return self
         return Recipe(algorithm, stages, rescaled(self.features, conversion(self.unit, unit)), unit)
 
 
@@ -81,7 +85,8 @@ def converted(model: ModelT, unit: str, to: str) -> ModelT:
     for spec in model.specs():
         if spec.kind is Kind.LENGTH and (length := getattr(model, spec.name)):
             factor = conversion(unit if spec.name in model.model_fields_set else "m", to)
-            changes[spec.name] = length if factor == 1 else rounded(length * factor, 4)
+            if factor != 1 or spec.name not in model.model_fields_set:
+                changes[spec.name] = length if factor == 1 else rounded(length * factor, 4)
     return model.replace(**changes)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,9 +31,19 @@ def load_recipe(name: str | PathLike[str]) -> Recipe:
     """A preset by its name, or a file."""
     if isinstance(name, str) and name.lower() == AUTO:
         return AutoRecipe()
-    path = PRESETS.get(name.lower(), Path(name)) if isinstance(name, str) else Path(name)
-    if not os.path.isfile(path):
+    if isinstance(name, str) and name.lower() in PRESETS:
+        return _preset(name.lower())
+    if not os.path.isfile(name):
         raise WorkbenchError(f"{name} is neither a file nor a preset ({', '.join(PRESET_NAMES)})")
+    return _read_recipe(Path(name))
+
+
+@cache
+def _preset(name: str) -> Recipe:
+    return _read_recipe(PRESETS[name])
+
+
+def _read_recipe(path: Path) -> Recipe:
     try:
         if path.stat().st_size > _LARGEST_FILE:
             raise WorkbenchError("it is far too large to be one")
