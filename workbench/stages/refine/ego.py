@@ -3,20 +3,20 @@
 import numpy as np
 
 from workbench.core.cloud import HEIGHT
-from workbench.core.labels import LEFT_OUT, NOISE
+from workbench.core.labels import LEFT_OUT
 from workbench.core.parameters import Length, parameter
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.segmentation.model import Segmentation
+from workbench.segmentation.ranking import sizes_and_first_rows
 from workbench.stages.refine.objects.sweep import Sweep
 from workbench.stages.selection import Selection
 from workbench.stages.stage import Refined, Refinement
 
-# These two are fractions of the radius.
-_MOUNT = 1 / 8
-_CLEARANCE = 1 / 6
-_TAPER = 0.6
-"""A part may be this much deeper for each unit of length that it starts inside the radius."""
+# These three are fractions of the radius.
+_MOUNT, _CLEARANCE, _MIRROR = 1 / 8, 1 / 6, 0.4
+_LARGEST_FACE = 0.16
+"""The upright area of a part at the sensor, over the radius squared. It is 0 at the radius."""
 
 
 class RemoveEgo(Refinement):
@@ -47,22 +47,30 @@ class RemoveEgo(Refinement):
         points, ranges = sweep.image.rows[places], sweep.image.ranges[places]
         rows, zs = sweep.rows[points], sweep.image.slopes[places] * ranges
         ids, count = clusters.ids[rows], clusters.id_count
-        own, parts = np.unique(np.where(ids < 0, count + rows, ids), return_inverse=True)
-        least = np.full((4, len(own)), np.inf)
-        for each, values in enumerate((ranges, selection.derived[HEIGHT][rows], zs, -zs)):
-            np.minimum.at(least[each], parts, values)
-        nearest, bottoms, lows, depths = least
-        is_shallow = -depths - lows < _TAPER * (self.radius - nearest)
-        is_ego = is_shallow & (depths > 0) & (bottoms > _CLEARANCE * self.radius)
+        parts = np.where(ids < 0, count + rows, ids)  # Each noise point is a part of its own.
+        order = parts.argsort()
+        own, starts, inside = np.unique(parts[order], return_index=True, return_counts=True)
+        x, y = selection.cloud.levelled[rows, :2].T
+        values = np.array([x, y, zs, ranges, selection.derived[HEIGHT][rows]])[:, order]
+        lows, highs = (each.reduceat(values, starts, axis=1) for each in (np.minimum, np.maximum))
+        (along_x, along_y, depths), (nearest, bottoms) = (highs - lows)[:3], lows[3:]
+        faces = depths * np.hypot(along_x, along_y).clip(_MIRROR * self.radius)
+        is_ego = faces < _LARGEST_FACE * self.radius * (self.radius - nearest)
+        is_ego &= (highs[2] < 0) & (bottoms > _CLEARANCE * self.radius)
         is_ego |= nearest < _MOUNT * self.radius
-        if is_ego.any():
-            sizes = np.bincount(clusters.ids.take(sweep.rows) - LEFT_OUT)[-LEFT_OUT:]
-            is_ego &= np.bincount(parts) == np.append(sizes, 1)[own.clip(max=len(sizes))]
+        # A cluster that goes on beyond the radius has more points than those within it.
+        each_point = clusters.ids
+        if selection.representatives is not None:
+            each_point = selection.of_points(each_point)
+        sizes = np.append(sizes_and_first_rows(each_point)[0], 1)
+        is_ego &= inside == sizes[own.clip(max=len(sizes) - 1)]
         if not is_ego.any():
             return Refined(clusters, "Found no returns from the sensor's own vehicle.")
-        gone = np.zeros(len(sweep.rows), np.bool_)
-        gone[points[is_ego[parts] & (ids >= NOISE)]] = True
-        left_out, ids = selection.per_row(gone, False), clusters.ids.copy()
+        left_out = np.zeros(len(clusters.ids), np.bool_)
+        left_out[rows[order[is_ego.repeat(inside)]]] = True
+        if selection.representatives is not None:
+            left_out = left_out.take(selection.representatives)
+        ids = clusters.ids.copy()
         ids[left_out] = LEFT_OUT
         total = counted(int(np.count_nonzero(left_out)), "point")
         return Refined(clusters.with_ids(ids), f"Left out {total} of the sensor's own vehicle.")
