@@ -50,6 +50,9 @@ def test_the_seven_starts_over_seeds():
     assert [each.seed for each in chosen] == [2, 2, 2, 0, 0, 0]
     means = [cloud.xyz[cloud.field("label") == label].mean(axis=0) for label in range(3)]
     np.testing.assert_allclose(given.centers, means)
+    mixed = wb.compare([BLOBS, cloud.xyz], "starts", k=3)
+    assert mixed.failure_count == 0
+    assert "skipped: there are no true labels" in str(mixed)
 
 
 @pytest.mark.parametrize("kind", wb.ALGORITHMS, ids=lambda kind: kind.command)
@@ -86,11 +89,14 @@ def test_bad_requests_are_refused_before_any_run():
 def test_the_command_draws_the_rest_when_a_cell_fails(tmp_path, capsys):
     np.savetxt(bare := tmp_path / "bare.csv", wb.read(BLOBS).xyz, delimiter=",")
     words = ["compare", str(bare), "--across", "starts", "--k", "3", "--json"]
+    assert run(words, "", pytest.fail) == 0, "Without true labels, there are six starts."
+    assert len(json.loads(capsys.readouterr().out)["cells"]) == 6
+    words += ["--across", "picture"]
     picture = tmp_path / "grid.png"
     assert run([*words, "-o", str(picture)], "", pytest.fail) == 1
     *done, failed = json.loads(capsys.readouterr().out)["cells"]
     assert [each["clusters"] for each in done] == [3] * 6
-    assert "no true labels" in failed["problem"]
+    assert "no feature 'lab'" in failed["problem"]
     pixels = np.asarray(Image.open(picture))
     has_blue = (pixels == [0x4C, 0x9B, 0xE8]).all(axis=2).any(axis=0)
     assert has_blue[120:1520].reshape(7, 200).any(axis=1).tolist() == [True] * 6 + [False]

@@ -4,6 +4,7 @@ from PIL import Image
 from PySide6.QtCore import QPoint, Qt
 
 import workbench as wb
+from tests.drives import drive, save_drive
 from workbench.core.color_spaces import hsv_channel
 from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.document.display import By, ColorBy
@@ -117,6 +118,20 @@ def test_the_tree_and_the_scan_select_each_other(user):
     user.controller.seek(3)
     user.wait()
     assert side.isHidden(), "It does not open by itself again."
+
+
+def test_the_figure_follows_the_frames_of_a_recording(user, tmp_path):
+    user.drop(save_drive(tmp_path / "drive", *drive(2, firings=100)))
+    user.space.recipe_actions.set_recipe(wb.Recipe(wb.HDBSCAN(min_cluster_size=20)))
+    user.wait(lambda: user.controller.has_tracks and user.controller.run and user.space.is_settled)
+    side = watch(user, wb.HDBSCAN(min_cluster_size=20), "cut")
+    first, other = side.figure.figure.layout, 1 - user.controller.frame.number
+    user.space.player.seek(other)
+    user.wait(lambda: user.controller.frame.number == other)
+    assert side.isVisible()
+    user.wait(lambda: user.space.is_settled and side.figure.figure is not None)
+    assert not np.array_equal(side.figure.figure.layout.nodes, first.nodes)
+    assert len(side.figure.figure.layout.nodes) == len(user.controller.frame.cloud)
 
 
 def test_a_pictures_colour_space_shares_its_colours_picks_and_selections(user):

@@ -1,5 +1,7 @@
 """The blank canvas."""
 
+import shutil
+
 import numpy as np
 import pytest
 from PySide6.QtCore import QPoint, QTimer
@@ -81,6 +83,32 @@ def test_a_drawing_is_never_left_without_a_question(painter, tmp_path):
     user.drag(user.view, *RIGHT)
     assert len(points(user)) == 1500
     assert not actions.brush.isVisible()
+
+
+def test_a_saved_drawing_is_painted_on_again_and_outlasts_a_crash(new_user, user, tmp_path):
+    actions, saved = user.space.sketch_actions, np.random.default_rng(0).random((50, 2)) + 5e5
+    np.save(tmp_path / "mine.npy", saved)
+    user.drop(tmp_path / "mine.npy")
+    actions.resume.trigger()
+    assert not user.window.isWindowModified()
+    user.drag(user.view, *LEFT)
+    painted = points(user)
+    assert np.array_equal(painted[:50, :2], saved)
+    assert len(np.unique(painted, axis=0)) == len(painted) > 50
+    user.wait(lambda: not actions.copier.is_busy)
+    shutil.copy(actions.copier.path, actions.copier.path.with_stem("killed"))
+    actions.clear.trigger()
+
+    later = new_user()
+    assert later.banner.startswith("Some painted points were not saved")
+    later.click(later.space.banner.buttons[0])
+    assert np.array_equal(points(later), painted)
+    assert later.window.isWindowModified()
+    later.wait(lambda: np.abs(later.view.camera.pivot[0] - 5e5) < 5)
+    later.answer("Discard")
+    later.drop(SAMPLE_CLOUDS / "shapes.ply")
+    assert not later.space.sketch_actions.resume.isEnabled()
+    later.wait(lambda: not list((tmp_path / "recovery").glob("*.csv")))
 
 
 def test_the_eraser_takes_just_what_lies_near_its_path_and_the_canvas_has_a_limit():

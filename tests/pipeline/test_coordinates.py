@@ -6,6 +6,8 @@ import pytest
 import workbench as wb
 from workbench.core.color_spaces import HSV_CHANNELS, hsv_channel, hue_colors, lab
 from workbench.core.resources import SAMPLE_CLOUDS
+from workbench.pipeline.coordinates import space_of
+from workbench.rendering.spaces import SpaceScene
 
 RANDOM = np.random.default_rng(0)
 COLORS = np.vstack([RANDOM.integers(256, size=(298, 3)), [[0] * 3, [255] * 3]]).astype(np.uint8)
@@ -42,6 +44,16 @@ def test_any_features_can_be_chosen_and_their_centres_are_centroids():
     np.testing.assert_allclose(centers, means(values, result.labels))
     with pytest.raises(wb.WorkbenchError, match="no feature 'range'"):
         wb.coordinates(result, "x,range")
+
+
+def test_a_tick_gives_a_features_own_value_however_the_axis_is_stretched():
+    space = space_of(wb.cluster(CLOUD, wb.KMeans(k=3)), "intensity=400,hue=1", wb.Work())
+    ticks = [(*place[:2], float(text)) for place, text in SpaceScene.of(space).ticks]
+    low = space.values().min(axis=0)
+    along_x = [(x / 400, value) for x, y, value in ticks if x > low[0] + 10]
+    along_y = [(y, value) for x, y, value in ticks if y > low[1] + 10]
+    assert min(len(along_x), len(along_y)) > 0
+    np.testing.assert_allclose(*np.transpose(along_x + along_y))
 
 
 @pytest.mark.parametrize(("name", "k"), [("moons", 2), ("varied", 2), ("varied", 5), ("blobs", 4)])

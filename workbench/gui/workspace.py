@@ -179,8 +179,9 @@ class Workspace(QObject):
         self.player.stop()
         self.controller.drop_runs()
         workers = self._window.findChildren(Worker)
+        copiers = self.project_actions.copier.worker, self.sketch_actions.copier.worker
         for worker in workers:
-            if worker is not self.project_actions.copier.worker:
+            if worker not in copiers:
                 worker.cancel()
         for worker in workers:
             worker.stop()

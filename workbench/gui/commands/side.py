@@ -56,7 +56,7 @@ class _Request:
     def contents(self, work: Work) -> _Contents:
         has_embedding = self.step is not None and self.step.step.embedding is not None
         # The points first move back from an embedding, before a figure takes its place.
-        was_embedded = self.earlier is not None and self.earlier.space.kind == EMBEDDING
+        was_embedded = self.step and self.earlier and self.earlier.space.kind == EMBEDDING
         if not (self.is_asked_for or has_embedding or was_embedded):
             return _Contents(None, self._figure(work))
         has_room = self.is_asked_for or (has_embedding and self.figure_step is self.step)
@@ -145,6 +145,7 @@ class SideActions(QObject):
         picking.changed.connect(self.refresh)
         controller.display_changed.connect(self.refresh)
         controller.cloud_changed.connect(self._forget)
+        controller.step_changed.connect(self._on_steps_changed)
         self.space.setEnabled(False)
 
     @property
@@ -194,11 +195,16 @@ class SideActions(QObject):
     def _follow_steps(self) -> None:
         controller, run = self._controller, self._run
         kind = type(controller.state.recipe.algorithm)
-        if self._follows is not kind or not (run or controller.is_running):
+        if self._follows is not kind or not (run or controller.frame or controller.state.needs_run):
             self._follows = None
         step = controller.intermediate_step
         if run and run.output and step and step.is_illustrated and kind is not self._declined:
             self._follows = kind
+
+    def _on_steps_changed(self) -> None:
+        """The steps of a frame come after its colours, so no new drawing tells of them."""
+        if self._follows and self._controller.frame and not self._controller.intermediate_step:
+            self.refresh()
 
     def _close(self) -> None:
         self._declined, self._follows = type(self._controller.state.recipe.algorithm), None
@@ -214,11 +220,12 @@ class SideActions(QObject):
         self._controller.failed.emit(error)
 
     def _forget(self) -> None:
-        self._follows = self._declined = self._scene = None
+        self._scene = None
         self.space.setEnabled(True)
         self._task.cancel()
         self._is_stale, loaded = False, self._controller.loaded
         if not (loaded and loaded.request.is_step):
+            self._follows = self._declined = None
             self._put_away()
         if len(self._controller.document.cloud) == 0:
             self.refresh()
@@ -234,6 +241,7 @@ class SideActions(QObject):
 
     def _show(self, contents: _Contents) -> None:
         self.pane.figure.is_light = self._controller.display.on_light
+        self.pane.figure.awaits_run = self._run is None
         self.pane.figure.show_figure(contents.figure)
         has_space = contents.space is not None or self.space.isChecked()
         self.pane.show_parts(has_space, bool(contents.figure or not has_space))

@@ -178,6 +178,7 @@ class SketchActions(QObject):
                 self._banner.show_failure(error, self._discard)
                 return
             self._begin(Sketch.of(cloud), _FIRST_RECIPE, _CAMERA)
+            self._canvas.view.fit()
             self.copier.adopt(path)
 
     def _begin(self, sketch: Sketch, recipe: Recipe, camera: Camera) -> None:

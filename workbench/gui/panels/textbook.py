@@ -88,7 +88,7 @@ class TextbookPanel(Collapsible):
         return parent if isinstance(parent, QScrollArea) else None
 
     def _show_pseudocode(self) -> None:
-        """Only once for each method and run, so that the user can still scroll to the parameters."""
+        """Only once for each method and run, so that the user can scroll back."""
         shown = self.objective.text(), id(self._controller.run)
         if (scroller := self._scroller) and shown != self._scrolled_for:
             self._scrolled_for = shown
