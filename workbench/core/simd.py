@@ -5,13 +5,19 @@ points, which it leaves scalar. Each lane rounds exactly as plain float64 does, 
 the same way on every processor. These are declarations; `simd_lowering` implements them.
 
 A *mask* is an int whose bit i stands for lane i. A float in place of a vector is broadcast.
+A *wide* vector has 64 lanes, and is in effect an unrolled loop over eight registers. An operation
+is wide if one of its vectors is, and the two widths do not mix.
 """
 
 from typing import Protocol
 
+import numpy as np
+
 from workbench.core.arrays import Floats, Indices
+from workbench.core.jit import kernel
 
 WIDTH = 8
+WIDE = 64
 
 _KERNELS_ONLY = "this function exists only inside kernels"
 
@@ -28,6 +34,23 @@ class Lanes(Protocol):
 
 
 def broadcast(value: float) -> Lanes:
+    raise TypeError(_KERNELS_ONLY)
+
+
+def broadcast_wide(value: float) -> Lanes:
+    raise TypeError(_KERNELS_ONLY)
+
+
+@kernel
+def aligned_zeros(rows: int, columns: int) -> Floats:
+    """An array that starts on a cache line, since a vector that spans two is slower to access."""
+    room = np.zeros(rows * columns + WIDTH)
+    start = -np.int64(room.ctypes.data // room.itemsize) % WIDTH
+    return room[start : start + rows * columns].reshape(rows, columns)
+
+
+def local_zeros(axes: tuple[int, ...]) -> Floats:
+    """A vector for each axis, (D, WIDTH), which stays in registers. It must not be returned."""
     raise TypeError(_KERNELS_ONLY)
 
 
@@ -50,6 +73,11 @@ def minimum(first: Lanes | float, second: Lanes | float) -> Lanes:
 
 
 def maximum(first: Lanes | float, second: Lanes | float) -> Lanes:
+    raise TypeError(_KERNELS_ONLY)
+
+
+def multiply_add(first: Lanes, second: Lanes | float, addend: Lanes | float) -> Lanes:
+    """`first * second + addend`. It rounds once if the processor can, so it is not for distances."""
     raise TypeError(_KERNELS_ONLY)
 
 

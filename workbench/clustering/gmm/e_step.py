@@ -1,7 +1,8 @@
 """The E step of EM: computes responsibilities, and sums the statistics that the M step needs.
 
-Points are taken in short runs. In tree order a run is compact, so most components can be ruled out
-from its bounding box. The loops over axes are not unrolled, so one compilation serves every D.
+Points are taken in runs of one wide SIMD vector. In tree order a run is compact, so most components
+can be ruled out from its bounding box. The loops over axes are not unrolled, so one compilation
+serves every D.
 """
 
 import math
@@ -12,23 +13,27 @@ import numpy as np
 from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.jit import inline, kernel
 from workbench.core.simd import (
+    WIDE,
     WIDTH,
     Lanes,
+    aligned_zeros,
     broadcast,
+    broadcast_wide,
     lane_max,
     lane_min,
     lane_sum,
     load,
     maximum,
     minimum,
+    multiply_add,
     power_of_two,
     select,
     store,
 )
 from workbench.core.work import Work
+from workbench.spatial.geometry import span
 
-_RUN = 128
-_EFFORT_PER_CHUNK = 1 << 22
+_EFFORT_PER_CHUNK = 1 << 23
 _CHUNKS_AT_ONCE = 64
 _NEGLIGIBLE = -40.0
 """The log of a responsibility that is too small to change 1 in float64."""
@@ -64,23 +69,13 @@ class Memberships(NamedTuple):
     probabilities: Floats
 
 
-class _Scratch(NamedTuple):
-    """Each row has one value for every point of the run."""
+class _Model(NamedTuple):
+    """`Densities` with the component as the last index, so that a vector holds several."""
 
-    coords: Floats
-    offsets: Floats
-    scores: Floats
-    """For each candidate: first its log density, and later its density relative to the greatest."""
-    greatest: Floats
-    owners: Floats
-    """The component with the greatest density."""
-    scales: Floats
-    """The factors that turn relative densities into responsibilities; 0 past a short run's end."""
-    product: Floats
-    middle: Floats
-    half_widths: Floats
-    ceilings: Floats
-    candidates: Indices
+    means: Floats
+    whiteners: Floats
+    peaks: Floats
+    is_diagonal: bool
 
 
 def e_step(coords: Floats, densities: Densities, work: Work) -> Moments:
@@ -102,11 +97,13 @@ def _visit_all(
     coords: Floats, rows: Indices, densities: Densities, found: Memberships, work: Work
 ) -> tuple[float, Floats]:
     (k, width), count = densities.means.shape, coords.shape[1]
-    chunk = _RUN * max(1, _EFFORT_PER_CHUNK // (_RUN * (k + 2) * (width**2 + 20)))
+    chunk = WIDE * max(1, _EFFORT_PER_CHUNK // (WIDE * (k + 2) * (width**2 + 20)))
+    means, whiteners = densities.means.T.copy(), densities.whiteners.transpose(1, 2, 0).copy()
+    model = _Model(means, whiteners, densities.peaks, densities.is_diagonal)
     likelihood, sums = 0.0, np.zeros((k, width + 1, width + 1))
     for start in range(0, count, chunk * _CHUNKS_AT_ONCE):
         batch = range(start, min(start + chunk * _CHUNKS_AT_ONCE, count))
-        for part, part_sums in work.spread(_visit, batch, chunk, coords, rows, densities, found):
+        for part, part_sums in work.spread(_visit, batch, chunk, coords, rows, model, found):
             likelihood += part
             sums += part_sums
     return likelihood, sums
@@ -114,195 +111,162 @@ def _visit_all(
 
 @kernel
 def _visit(
-    coords: Floats, rows: Indices, densities: Densities, found: Memberships, start: int, stop: int
+    coords: Floats, rows: Indices, model: _Model, found: Memberships, start: int, stop: int
 ) -> tuple[float, Floats]:
     """Fill `found` if there are `rows`; otherwise sum the moments of (1, offsets)."""
-    k, width = densities.means.shape
+    width, k = model.means.shape
     sums = np.zeros((k, width + 1, width + 1))
-    scratch = _Scratch(
-        np.empty((width, _RUN)),
-        np.empty((width, _RUN)),
-        np.empty((k, _RUN)),
-        np.empty(_RUN),
-        np.empty(_RUN),
-        np.empty(_RUN),
-        np.empty(_RUN),
-        np.empty(width),
-        np.empty(width),
-        np.empty(k),
-        np.empty(k, np.int32),
-    )
+    run, offsets = aligned_zeros(width, WIDE), aligned_zeros(width, WIDE)
+    scores, answers = aligned_zeros(k, WIDE), aligned_zeros(2, WIDE)
+    box, ceilings, candidates = np.empty((2, width)), np.empty(k), np.empty(k, np.int32)
     likelihood = 0.0
-    for first in range(start, stop, _RUN):
-        length = min(_RUN, stop - first)
-        _take_run(coords, first, first + length, scratch)
-        count = _score_run(densities, _shortlist(densities, scratch), scratch)
-        likelihood += _normalise(count, length, scratch)
+    for first in range(start, stop, WIDE):
+        length = min(WIDE, stop - first)
+        _take_run(coords, first, stop, run, box)
+        count = _shortlist(model, box, ceilings, candidates)
+        count, greatest = _score_run(model, run, candidates, count, scores)
+        if len(rows):
+            _put(answers[0], _most_probable(candidates, count, scores))
+        likelihood += _normalise(scores, count, greatest, length, answers[1])
         if len(rows):
             for i in range(length):
-                found.ids[rows[first + i]] = scratch.owners[i]
-                found.probabilities[rows[first + i]] = scratch.scales[i]
+                found.ids[rows[first + i]] = answers[0, i]
+                found.probabilities[rows[first + i]] = answers[1, i]
         else:
             for slot in range(count):
-                _add_moments(densities, slot, scratch, sums)
+                responsibilities = _at(scores[slot]) * _at(answers[1])
+                _add_moments(model, candidates[slot], run, responsibilities, offsets, sums)
     return likelihood, sums
 
 
 @inline
-def _at(row: Floats, i: int) -> Lanes:
-    return load(row, i, i + WIDTH, 0.0)
+def _at(row: Floats) -> Lanes:
+    return load(row, 0, WIDE, broadcast_wide(0.0))
 
 
 @inline
-def _put(row: Floats, i: int, values: Lanes) -> None:
-    store(row, i, i + WIDTH, values)
+def _put(row: Floats, values: Lanes) -> None:
+    store(row, 0, WIDE, values)
 
 
 @inline
-def _take_run(coords: Floats, start: int, stop: int, scratch: _Scratch) -> None:
-    """Copy the points, pad a short run with its first point, and find their bounding box."""
+def _take_run(coords: Floats, start: int, stop: int, run: Floats, box: Floats) -> None:
+    """Copy the points, and pad a short run with its first. `box` gets their middle and reach."""
     for axis in range(len(coords)):
-        least = most = anchor = broadcast(coords[axis, start])
-        for i in range(0, _RUN, WIDTH):
-            values = load(coords[axis], start + i, stop, anchor)
-            least, most = minimum(least, values), maximum(most, values)
-            _put(scratch.coords[axis], i, values)
-        low, high = lane_min(least), lane_max(most)
-        scratch.middle[axis], scratch.half_widths[axis] = (low + high) / 2, (high - low) / 2
+        values = load(coords[axis], start, stop, broadcast_wide(coords[axis, start]))
+        _put(run[axis], values)
+        low, high = lane_min(values), lane_max(values)
+        box[0, axis], box[1, axis] = (low + high) / 2, (high - low) / 2
 
 
 @inline
-def _shortlist(densities: Densities, scratch: _Scratch) -> int:
+def _shortlist(model: _Model, box: Floats, ceilings: Floats, candidates: Indices) -> int:
     """List the components whose responsibility may matter somewhere in the box."""
-    k, width = densities.means.shape
-    floor = -np.inf
-    for component in range(k):
-        nearest = farthest = 0.0
+    width, k = model.means.shape
+    floors = broadcast(-np.inf)
+    for first in range(0, k, WIDTH):
+        nearest = farthest = zero = broadcast(0.0)
         for row in range(width):
-            at_middle = leeway = 0.0
-            for axis in range(row * densities.is_diagonal, row + 1):
-                factor = densities.whiteners[component, row, axis]
-                at_middle += factor * (scratch.middle[axis] - densities.means[component, axis])
-                leeway += abs(factor) * scratch.half_widths[axis]
-            nearest += max(abs(at_middle) - leeway, 0.0) ** 2
-            farthest += (abs(at_middle) + leeway) ** 2
-        scratch.ceilings[component] = densities.peaks[component] - nearest
-        floor = max(floor, densities.peaks[component] - farthest)
-    count = 0
+            at_middle = leeway = zero
+            for axis in range(row * model.is_diagonal, row + 1):
+                factors = load(model.whiteners[row, axis], first, k, 0.0)
+                at_middle += factors * (load(model.means[axis], first, k, 0.0) - box[0, axis])
+                leeway += maximum(factors, zero - factors) * box[1, axis]
+            at_middle = maximum(at_middle, zero - at_middle)
+            least, most = maximum(at_middle - leeway, 0.0), at_middle + leeway
+            nearest, farthest = nearest + least * least, farthest + most * most
+        peaks = load(model.peaks, first, k, -np.inf)
+        store(ceilings, first, k, peaks - nearest)
+        floors = maximum(peaks - farthest, floors)
+    count, floor = 0, lane_max(floors) + _NEGLIGIBLE
     for component in range(k):
-        scratch.candidates[count] = component
-        count += scratch.ceilings[component] >= floor + _NEGLIGIBLE
+        candidates[count] = component
+        count += ceilings[component] >= floor
     return count
 
 
 @inline
-def _find_offsets(densities: Densities, component: int, scratch: _Scratch) -> None:
-    for axis in range(len(scratch.coords)):
-        mean = densities.means[component, axis]
-        for i in range(0, _RUN, WIDTH):
-            _put(scratch.offsets[axis], i, _at(scratch.coords[axis], i) - mean)
+def _score_run(
+    model: _Model, run: Floats, candidates: Indices, count: int, scores: Floats
+) -> tuple[int, Lanes]:
+    """Put the log densities, less the greatest, in `scores`, and drop more candidates by them.
 
-
-@inline
-def _score_run(densities: Densities, count: int, scratch: _Scratch) -> int:
-    """Find the log densities, and drop more candidates by them; return how many are left."""
-    kept = 0
-    for i in range(0, _RUN, WIDTH):
-        _put(scratch.greatest, i, broadcast(-np.inf))
+    Returns how many are left, and each point's greatest log density.
+    """
+    greatest = broadcast_wide(-np.inf)
     for slot in range(count):
-        component, scores = scratch.candidates[slot], scratch.scores[kept]
-        _find_offsets(densities, component, scratch)
-        for i in range(0, _RUN, WIDTH):
-            _put(scores, i, broadcast(densities.peaks[component]))
-        for row in range(len(scratch.coords)):
-            _subtract_square(densities, component, row, scratch, scores)
-        matters = 0
-        for i in range(0, _RUN, WIDTH):
-            score, best = maximum(_at(scores, i), -_FARTHEST), _at(scratch.greatest, i)
-            _put(scores, i, score)
-            _put(scratch.owners, i, select(best < score, component, _at(scratch.owners, i)))
-            _put(scratch.greatest, i, maximum(best, score))
-            matters |= best + _NEGLIGIBLE <= score
-        scratch.candidates[kept] = component
-        kept += matters != 0
-    return kept
+        component, squares = np.uint32(candidates[slot]), broadcast_wide(0.0)
+        for row in range(len(run)):
+            term = broadcast_wide(0.0)
+            for axis in span(row * model.is_diagonal, row + 1):
+                offsets = _at(run[axis]) - model.means[axis, component]
+                term = multiply_add(offsets, model.whiteners[row, axis, component], term)
+            squares = multiply_add(term, term, squares)
+        score = maximum(broadcast_wide(model.peaks[component]) - squares, -_FARTHEST)
+        _put(scores[slot], score)
+        greatest = maximum(greatest, score)
+    kept = 0
+    for slot in range(count):
+        score = _at(scores[slot]) - greatest
+        _put(scores[kept], score)
+        candidates[kept] = candidates[slot]
+        kept += lane_max(score) >= _NEGLIGIBLE
+    return kept, greatest
 
 
 @inline
-def _subtract_square(
-    densities: Densities, component: int, row: int, scratch: _Scratch, scores: Floats
-) -> None:
-    """Subtract one squared term of the Mahalanobis distance, four SIMD vectors at a time."""
-    for i in range(0, _RUN, 4 * WIDTH):
-        first = second = third = fourth = broadcast(0.0)
-        for axis in range(row * densities.is_diagonal, row + 1):
-            factor, offsets = densities.whiteners[component, row, axis], scratch.offsets[axis]
-            first += _at(offsets, i) * factor
-            second += _at(offsets, i + WIDTH) * factor
-            third += _at(offsets, i + 2 * WIDTH) * factor
-            fourth += _at(offsets, i + 3 * WIDTH) * factor
-        _put(scores, i, _at(scores, i) - first * first)
-        _put(scores, i + WIDTH, _at(scores, i + WIDTH) - second * second)
-        _put(scores, i + 2 * WIDTH, _at(scores, i + 2 * WIDTH) - third * third)
-        _put(scores, i + 3 * WIDTH, _at(scores, i + 3 * WIDTH) - fourth * fourth)
+def _most_probable(candidates: Indices, count: int, scores: Floats) -> Lanes:
+    owners = broadcast_wide(0.0)
+    for slot in range(count - 1, -1, -1):
+        owners = select(_at(scores[slot]) == 0.0, candidates[slot], owners)
+    return owners
 
 
 @inline
 def _exponential(logs: Lanes) -> Lanes:
     """Compute exp of values up to 0, to 14 digits, as a power of two times a Taylor series."""
     bounded = maximum(logs, _NEGLIGIBLE)
-    doublings = (bounded * (1 / _LOG_2) + _ROUNDS_TO_WHOLE) - _ROUNDS_TO_WHOLE
-    rest, series = bounded - doublings * _LOG_2, broadcast(_TAYLOR[0])
+    doublings = multiply_add(bounded, 1 / _LOG_2, _ROUNDS_TO_WHOLE) - _ROUNDS_TO_WHOLE
+    rest, series = multiply_add(doublings, -_LOG_2, bounded), broadcast_wide(_TAYLOR[0])
     for term in range(1, len(_TAYLOR)):
-        series = series * rest + _TAYLOR[term]
+        series = multiply_add(series, rest, _TAYLOR[term])
     return select(logs < _NEGLIGIBLE, 0.0, series * power_of_two(doublings))
 
 
 @inline
-def _normalise(count: int, length: int, scratch: _Scratch) -> float:
-    """Normalise the densities with log-sum-exp, and return the run's log-likelihood."""
-    for i in range(0, _RUN, WIDTH):
-        _put(scratch.scales, i, broadcast(0.0))
+def _normalise(scores: Floats, count: int, greatest: Lanes, length: int, scales: Floats) -> float:
+    """Apply log-sum-exp, and return the run's log-likelihood.
+
+    `scores` become densities relative to the greatest. `scales` gets the factors that turn those
+    into responsibilities, which are 0 past the end of a short run.
+    """
+    totals = broadcast_wide(0.0)
     for slot in range(count):
-        for i in range(0, _RUN, WIDTH):
-            relative = _exponential(_at(scratch.scores[slot], i) - _at(scratch.greatest, i))
-            _put(scratch.scores[slot], i, relative)
-            _put(scratch.scales, i, _at(scratch.scales, i) + relative)
-    # Totals lie between 1 and k, so their product in a lane cannot overflow and needs only one log.
-    logs, totals = broadcast(0.0), broadcast(1.0)
-    for i in range(0, _RUN, WIDTH):
-        logs += load(scratch.greatest, i, length, 0.0)
-        totals = totals * load(scratch.scales, i, length, 1.0)
-        _put(scratch.scales, i, broadcast(1.0) / load(scratch.scales, i, length, np.inf))
-    likelihood = lane_sum(logs)
+        relative = _exponential(_at(scores[slot]))
+        _put(scores[slot], relative)
+        totals += relative
+    is_point = -1 if length == WIDE else (1 << length) - 1
+    _put(scales, select(is_point, totals, 1.0))
+    # Totals lie between 1 and k, so their product cannot overflow and needs only one log.
+    products = broadcast(1.0)
+    for first in range(0, WIDE, WIDTH):
+        products = products * load(scales, first, WIDE, 1.0)
+    product = 1.0
     for lane in range(WIDTH):
-        likelihood += math.log(totals[lane])
-    return likelihood
+        product *= products[lane]
+    _put(scales, select(is_point, broadcast_wide(1.0) / totals, 0.0))
+    return lane_sum(select(is_point, greatest, 0.0)) + math.log(product)
 
 
 @inline
-def _add_moments(densities: Densities, slot: int, scratch: _Scratch, sums: Floats) -> None:
-    component, resp = scratch.candidates[slot], scratch.scores[slot]
-    count = _multiply(resp, scratch.scales, resp)
-    if count == 0:
-        return
-    sums[component, 0, 0] += count
-    _find_offsets(densities, component, scratch)
-    for row in range(len(scratch.coords)):
-        sums[component, row + 1, 0] += _multiply(resp, scratch.offsets[row], scratch.product)
-        for axis in range(row * densities.is_diagonal, row + 1):
-            total = broadcast(0.0)
-            for i in range(0, _RUN, WIDTH):
-                total += _at(scratch.product, i) * _at(scratch.offsets[axis], i)
-            sums[component, row + 1, axis + 1] += lane_sum(total)
-
-
-@inline
-def _multiply(first: Floats, second: Floats, products: Floats) -> float:
-    """Multiply element by element, and return the sum of the products."""
-    total = broadcast(0.0)
-    for i in range(0, _RUN, WIDTH):
-        product = _at(first, i) * _at(second, i)
-        _put(products, i, product)
-        total += product
-    return lane_sum(total)
+def _add_moments(
+    model: _Model, component: int, run: Floats, weights: Lanes, offsets: Floats, sums: Floats
+) -> None:
+    sums[component, 0, 0] += lane_sum(weights)
+    for row in range(len(run)):
+        weighted = _at(run[row]) - model.means[row, component]
+        _put(offsets[row], weighted)
+        weighted = weighted * weights
+        sums[component, row + 1, 0] += lane_sum(weighted)
+        for axis in span(row * model.is_diagonal, row + 1):
+            sums[component, row + 1, axis + 1] += lane_sum(weighted * _at(offsets[axis]))
