@@ -12,6 +12,7 @@ from workbench import WorkbenchError
 
 SUITES = (
     "window",
+    "playing",
     "steps",
     "large",
     "million",
@@ -33,6 +34,7 @@ SUITES = (
     "indoor",
     "picture",
     "driving",
+    "tracking",
     "files",
     "bags",
     "gis",

@@ -1,10 +1,11 @@
 """The tracks of the recording that is open: a run over all its frames, and the corrections."""
 
 import threading
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -45,6 +46,7 @@ from workbench.sequences.tracking.model import TRACK, TrackedFrame, Tracking, tr
 _OVERLAP = 5
 """A run that was stopped repeats this many frames, from which the new tracker learns the motion."""
 _CANCEL_CHECK_SECONDS = 0.02
+_CACHED_PLACES = 32
 
 
 class TrackRun:
@@ -67,6 +69,7 @@ class TrackRun:
         self.numbers = TrackNumbers(self.entries)
         self.stored: list[range] = []
         """Each frame's place in the file."""
+        self._places = lru_cache(_CACHED_PLACES)(partial(_places, file))
         self._lock = threading.Lock()
 
     @property
@@ -82,7 +85,7 @@ class TrackRun:
         return unpacked(self.file.read(self.stored[number]))
 
     def places(self, number: int) -> Places:
-        return _places(self.file, self.stored[number])
+        return self._places(self.stored[number])
 
     def inherited(self, number: int) -> Segmentation | None:
         """What the user has done to a frame in earlier runs, if anything."""
@@ -96,17 +99,20 @@ class TrackRun:
             corrected_frame(base, number, earlier.corrections), self.entries
         )
 
-    def finish(self, work: Work) -> None:
-        """Track the remaining frames, or wait for the thread that is doing so."""
+    def finish(self, work: Work, gives_way: Callable[[], bool] = lambda: False) -> None:
+        """Track the remaining frames, or wait for the thread that is doing so.
+
+        Between frames it rests for as long as `gives_way` says so.
+        """
         while not self._lock.acquire(timeout=_CANCEL_CHECK_SECONDS):
             work.report(self.done / len(self.sequence))
         try:
             if not self.is_complete:
-                self._track(work)
+                self._track(work, gives_way)
         finally:
             self._lock.release()
 
-    def _track(self, work: Work) -> None:
+    def _track(self, work: Work, gives_way: Callable[[], bool]) -> None:
         from workbench.sequences.tracking.frames import track_frames  # It would slow the launch.
 
         first, to_world = max(self.done - _OVERLAP, 0), np.eye(4)
@@ -127,6 +133,9 @@ class TrackRun:
                     earlier = earlier and _fitting(earlier, result.cloud, number)
                     clusters = self.numbers.numbered(clusters, earlier).as_automatic()
                     self.stored.append(self.file.add(packed(clusters, result, to_world @ pose)))
+                while gives_way():
+                    work.check()
+                    time.sleep(_CANCEL_CHECK_SECONDS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,10 +220,10 @@ class TrackEdits:
         """All the corrected frames, in order. Any that have not been tracked are tracked first."""
         sequence, steps = self.run.sequence, 1 if self.run.is_complete else 2
         self.run.finish(Share(work, 0, steps))
-        reading = Share(work, steps - 1, steps)
+        reading, setup = Share(work, steps - 1, steps), sequence.typical_frame(Work())[1].setup
         for number in range(len(sequence)):
             part = Share(reading, number, len(sequence))
-            yield self.tracked(number, sequence.read(number, part))
+            yield self.tracked(number, sequence.read(number, part).with_known_setup(setup))
             part.report(1)
 
 
@@ -230,7 +239,6 @@ class _LaterFrames(CloudSequence):
         return self._whole.pose(self._first + index)
 
 
-@lru_cache(maxsize=128)
 def _places(file: FrameFile, place: range) -> Places:
     return places_in(file.read(place))
 

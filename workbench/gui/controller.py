@@ -24,7 +24,7 @@ from workbench.gui.worker import BackgroundTask, Worker
 from workbench.pipeline.recipe import AutoRecipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
-from workbench.segmentation.corrections import Correction, Release
+from workbench.segmentation.corrections import Correction, Reassignment, Release
 from workbench.segmentation.model import SWATCH
 from workbench.sequences.corrections import TrackCorrection, TrackRelease
 from workbench.sequences.tracking.model import TRACK
@@ -201,7 +201,7 @@ class Controller(QObject):
     def show_frame(self, frame: ShownFrame) -> None:
         """Go to another frame of the recording. It must have been made for the current state."""
         self._corrector.cancel()
-        self.frame = frame.document
+        self.frame, self._latest_run = frame.document, None
         self.display = replace(self.display, region=None, hidden_rows=None)
         self._take_frame(frame)
         self.frame_changed.emit()
@@ -216,7 +216,7 @@ class Controller(QObject):
 
     def explain_frame(self) -> None:
         """Run the recipe on a frame at rest, for its steps and for what the recipe panel shows."""
-        if self.frame and self._latest_run is None:
+        if self.frame and self.frame.cloud.valid_count and self._latest_run is None:
             self._start(Run(self.frame, self.state.recipe))
             self.run_requested.emit(self._latest_run)
 
@@ -236,6 +236,8 @@ class Controller(QObject):
         if isinstance(edits, TrackEdits):
             assert self.frame is not None
             edits = edits.adding_in_frame(self.frame.number, corrections)
+            if any(isinstance(each, Reassignment) for each in corrections):
+                title += f" in Frame {self.frame.number + 1:,}"  # It may be undone from another.
         else:
             edits = replace(edits, corrections=edits.corrections + corrections)
         self.push(State.of(edits, title), gesture)
@@ -338,7 +340,7 @@ class Controller(QObject):
         frame, state = self.frame, self.state
         assert frame is not None
         assert state.tracks is not None
-        if not self._is_tracked:
+        if not self._is_tracked and frame.cloud.valid_count:
             self._start(Run(frame, state.recipe, frame.kept_work(state.tracks)))
             return
         if self._latest_run and self._latest_run.recipe != state.recipe:

@@ -17,6 +17,7 @@ from workbench.gui.background.player import Player
 from workbench.gui.background.writer import BackgroundWriter
 from workbench.gui.canvas import Canvas
 from workbench.gui.commands.batches import BatchActions
+from workbench.gui.commands.box_files import BoxActions
 from workbench.gui.commands.classes import ClassActions
 from workbench.gui.commands.clipping import ClipActions
 from workbench.gui.commands.comparison import ComparisonActions
@@ -30,7 +31,7 @@ from workbench.gui.commands.selection import SelectionActions
 from workbench.gui.commands.setup import SetupActions
 from workbench.gui.commands.side import SideActions
 from workbench.gui.commands.sketching import SketchActions
-from workbench.gui.commands.tracks import TrackActions
+from workbench.gui.commands.tracks import TrackActions, TrackExportActions
 from workbench.gui.commands.tuning import RecipeActions
 from workbench.gui.commands.view import ViewActions
 from workbench.gui.controller import Controller
@@ -79,6 +80,9 @@ class Workspace(QObject):
         self.export_actions = ExportActions(
             controller, window, self.writer, self.recorder, lambda: self.open_actions.usual_folder
         )
+        self.box_actions = BoxActions(
+            controller, window, self.writer, self.banner, lambda: self.open_actions.usual_folder
+        )
         self.recipe_actions, self.picking = (
             RecipeActions(controller, canvas, self.banner),
             Picking(controller, canvas),
@@ -107,9 +111,12 @@ class Workspace(QObject):
             ClustersPanel(controller, self.inspector),
             Timeline(controller, self.painter, self.detailer),
         )
-        self.player = Player(controller, canvas, self.inspector)
+        self.player = Player(controller, view, self.inspector)
         self.track_actions = tracks = TrackActions(
             controller, self.player, canvas, self.banner, window
+        )
+        self.track_exports = TrackExportActions(
+            controller, window, self.writer, self.banner, self.export_actions
         )
         self.frames = FrameTimeline(controller, self.player, [*tracks.corrections, tracks.trails])
         self.steps = QWidget()
@@ -121,6 +128,7 @@ class Workspace(QObject):
                 controller.worker,
                 self.writer.worker,
                 self.batch_actions.batch.worker,
+                self.box_actions.scoring.worker,
                 self.player.tracker,
             ],
             self.setup_actions.edit,

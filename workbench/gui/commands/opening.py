@@ -118,7 +118,7 @@ class OpenActions(QObject):
         """What `auto` chose is chosen again. A project's recipe may be the user's, so it stays."""
         document, loaded = self._controller.document, self._controller.loaded
         keep = self._controller.history.has_own_recipe or bool(loaded and loaded.project)
-        is_setup = options == document.options.replace(**options.setup_values())
+        is_setup = options == document.options.replace(**options.setup_values(), rate=options.rate)
         request = self._current()._replace(options=options, keep_recipe=keep)
         self.read(request._replace(changes_setup_of=document.files if is_setup else None))
 
@@ -149,8 +149,9 @@ class OpenActions(QObject):
         document, loaded = self._controller.document, self._controller.loaded
         assert loaded is not None
         if frame := self._controller.frame:
-            given = None if document.files else frame.sequence
-            return Request([frame.sequence.path], document.options, given=given, as_recording=True)
+            if document.files:
+                return Request([frame.sequence.path], document.options, as_recording=True)
+            return Request([], document.options, given=frame.sequence)
         if loaded.request.is_project:
             return Request([each.path for each in document.files], document.options)
         return loaded.request._replace(
