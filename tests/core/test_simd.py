@@ -50,3 +50,29 @@ def test_powers_of_two_are_exact():
     values = exponents.astype(float)
     raise_two(values)
     assert np.array_equal(values, np.ldexp(1.0, exponents))
+
+
+@kernel
+def exercise_wide(values, out):
+    loaded = simd.load(values, 0, len(values), simd.broadcast_wide(2.0))
+    chosen = simd.select(loaded < 0, simd.multiply_add(loaded, loaded, 1), loaded)
+    simd.store(out, 0, len(values), chosen)
+    return loaded < 0, simd.lane_sum(loaded), simd.lane_min(loaded), simd.lane_max(loaded)
+
+
+@given(st.lists(st.integers(-99, 99), max_size=simd.WIDE))
+def test_wide_vectors_equal_numpy(numbers):
+    values, out = np.array(numbers, float), np.zeros(simd.WIDE)
+    found = exercise_wide(values, out)
+
+    loaded = np.append(values, [2.0] * simd.WIDE)[: simd.WIDE]
+    mask = (loaded < 0) @ 2 ** np.arange(simd.WIDE)
+    assert found == (mask, loaded.sum(), loaded.min(), loaded.max())
+    written = np.where(values < 0, values**2 + 1, values)
+    assert np.array_equal(out, np.pad(written, (0, simd.WIDE - len(values))))
+
+
+def test_aligned_zeros_start_on_a_cache_line():
+    arrays = [simd.aligned_zeros(rows, 3) for rows in range(1, 20)]
+    assert [each.shape for each in arrays] == [(rows, 3) for rows in range(1, 20)]
+    assert not any(each.ctypes.data % 64 or each.any() for each in arrays)

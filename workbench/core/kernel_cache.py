@@ -35,6 +35,7 @@ _TOOLS = (
     numba.__version__,
     np.__version__,
     simd.WIDTH,
+    simd.WIDE,
     hashlib.sha256(Path(simd_lowering.__file__).read_bytes()).digest(),
 )
 

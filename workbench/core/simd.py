@@ -5,8 +5,8 @@ points, which it leaves scalar. Each lane rounds exactly as plain float64 does, 
 the same way on every processor. These are declarations; `simd_lowering` implements them.
 
 A *mask* is an int whose bit i stands for lane i. A float in place of a vector is broadcast.
-A *wide* vector has 64 lanes, and is in effect an unrolled loop over eight registers. An operation
-is wide if one of its vectors is, and the two widths do not mix.
+A *wide* vector has 32 lanes, and is in effect an unrolled loop: more would not fit the registers of
+AVX2. An operation is wide if one of its vectors is, and the two widths do not mix.
 """
 
 from typing import Protocol
@@ -17,7 +17,7 @@ from workbench.core.arrays import Floats, Indices
 from workbench.core.jit import kernel
 
 WIDTH = 8
-WIDE = 64
+WIDE = 32
 
 _KERNELS_ONLY = "this function exists only inside kernels"
 
@@ -77,7 +77,7 @@ def maximum(first: Lanes | float, second: Lanes | float) -> Lanes:
 
 
 def multiply_add(first: Lanes, second: Lanes | float, addend: Lanes | float) -> Lanes:
-    """`first * second + addend`. It rounds once if the processor can, so it is not for distances."""
+    """`first * second + addend`. It rounds once where it can, so it is not for distances."""
     raise TypeError(_KERNELS_ONLY)
 
 

@@ -24,7 +24,6 @@ from workbench.core.simd import (
     lane_sum,
     load,
     maximum,
-    minimum,
     multiply_add,
     power_of_two,
     select,
@@ -245,7 +244,7 @@ def _normalise(scores: Floats, count: int, greatest: Lanes, length: int, scales:
         relative = _exponential(_at(scores[slot]))
         _put(scores[slot], relative)
         totals += relative
-    is_point = -1 if length == WIDE else (1 << length) - 1
+    is_point = (1 << length) - 1
     _put(scales, select(is_point, totals, 1.0))
     # Totals lie between 1 and k, so their product cannot overflow and needs only one log.
     products = broadcast(1.0)

@@ -14,7 +14,17 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.jit import inline, kernel
-from workbench.core.simd import WIDTH, Lanes, broadcast, lane_sum, load, minimum, select, store
+from workbench.core.simd import (
+    WIDTH,
+    Lanes,
+    aligned_zeros,
+    broadcast,
+    lane_sum,
+    load,
+    minimum,
+    select,
+    store,
+)
 from workbench.core.work import Work
 from workbench.spatial.geometry import Axes, span, squared_distances
 from workbench.spatial.points import Points
@@ -68,11 +78,7 @@ def by_axis(centers: Floats) -> Floats:
 
 @kernel
 def zero_sums(k: int, dimensions: int) -> Floats:
-    """Allocate sums aligned to cache lines, since a vector that spans two is slower to add to."""
-    size = k * (OFFSET + dimensions) * WIDTH
-    room = np.zeros(size + WIDTH)
-    start = -np.int64(room.ctypes.data // room.itemsize) % WIDTH
-    return room[start : start + size].reshape(k, OFFSET + dimensions, WIDTH)
+    return aligned_zeros(k * (OFFSET + dimensions), WIDTH).reshape(k, OFFSET + dimensions, WIDTH)
 
 
 @kernel
