@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import Floats
 from workbench.core.cloud import HEIGHT, PointCloud
 from workbench.core.errors import WorkbenchError
@@ -107,7 +108,7 @@ def _link(
     if len(parted):
         sources = np.append(sources, parted)
         is_changed = np.bincount(sources)[sources] > 1
-        new = seen.part(only(ids, is_changed)).shapes(pose, earlier)
+        new = seen.part(only(ids, is_changed, work)).shapes(pose, earlier)
         shapes = patched(taken(shapes, sources), is_changed, new)
         # A piece that the tracks have cut out says nothing new about them.
         evidence = evidence[sources] * ~is_changed[:, None]
@@ -155,10 +156,17 @@ class _Segmenter:
             )
             return Result(cloud, clusters, self._recipe, caption="The frame is empty."), nothing
         try:
-            (last,) = deque(Pipeline(cloud).steps(self._recipe, work), maxlen=1)
+            (last,) = deque(_FramePipeline(cloud).steps(self._recipe, work), maxlen=1)
         except WorkbenchError as error:
             raise WorkbenchError(f"frame {self._sequence.name(index)}: {error}") from error
         return last.evaluate(work), last.prepared.selection
+
+
+class _FramePipeline(Pipeline):
+    def recipe_for(self, plan: Recipe | Algorithm, work: Work) -> Recipe:
+        """The recipe is in the frames' unit already, and converting it again takes time."""
+        assert isinstance(plan, Recipe)
+        return plan
 
 
 class _Task(Work):

@@ -6,7 +6,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from workbench.core.arrays import AnyArray, Labels, Mask
-from workbench.core.labels import LEFT_OUT, NOISE
+from workbench.core.labels import NOISE
+from workbench.core.work import Work
+from workbench.segmentation.ranking import renumbered
 
 TableT = TypeVar("TableT", bound=tuple[Any, ...])
 
@@ -22,11 +24,10 @@ def stacked(tables: Sequence[TableT]) -> TableT:
     )
 
 
-def only(ids: Labels, is_wanted: Mask) -> Labels:
-    """The points' ids with the wanted clusters counted from 0, and all else as noise."""
-    places = np.full(len(is_wanted) - LEFT_OUT, NOISE, np.int32)
-    places[np.flatnonzero(is_wanted)] = np.arange(np.count_nonzero(is_wanted))
-    return places.take(ids)
+def only(ids: Labels, is_wanted: Mask, work: Work) -> Labels:
+    """The points' ids with the wanted clusters counted from 0, and the others as noise."""
+    places = np.where(is_wanted, is_wanted.cumsum() - 1, NOISE)
+    return renumbered(ids, places.astype(np.int32), work)
 
 
 def patched(table: TableT, is_changed: Mask, new: TableT) -> TableT:

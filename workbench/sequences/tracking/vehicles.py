@@ -33,10 +33,11 @@ def described(
     tracker: Tracker, frame: LinkedFrame, views: Views, objects: Objects, work: Work
 ) -> tuple[Labels, dict[str, AnyArray]]:
     """Add to the joins of `objects`. Return the points' ids after all joins, and the columns."""
-    seen = _measured(frame, taken(views.seen, frame.sources), frame.ids, frame.are_parted, work)
+    # Until they are measured below, the pieces of a parted cluster have the outline of the whole.
+    seen, is_changed = taken(views.seen, frame.sources), frame.are_parted
     tracks, evidence = tracker.tracks, tracker.tracks["evidence"][objects.tracks]
     is_sure = tracks["moves"][objects.tracks] >= 2 * CONFIRMED
-    evidence = street.with_driving(evidence, seen, objects.speeds * is_sure)
+    evidence = street.with_driving(evidence, seen, objects.speeds * (is_sure & ~is_changed))
     tracks["evidence"][objects.tracks] = evidence
     classes = street.classes_of(evidence, objects.speeds)
     objects.join_moving(may_stand_alone=(classes == PERSON) | (classes == CYCLIST))
@@ -51,32 +52,24 @@ def described(
     shapes = headings - turn, street.sizes_of(evidence[cars])
 
     ids, sensor = frame.ids, Sweep.of(frame.selection, work).frame
-    is_changed = np.zeros(len(classes), np.bool_)
-    if len(cars):
-        boxes = _boxes(seen.take(cars), *shapes)
+    if (is_whole := ~is_changed[cars]).any():
+        hosts, boxes = cars[is_whole], _boxes(seen.take(cars), *shapes)[is_whole]
         is_brief = tracks["hits"][objects.tracks] < 2 * CONFIRMED
-        _join_fragments(objects, seen, classes, is_brief, cars, boxes)
+        _join_fragments(objects, seen, classes, is_brief, hosts, boxes)
         noise = np.flatnonzero(ids == NOISE)
         found, owners = _in_boxes(_places(sensor, noise), boxes, _BOX_MARGIN / 2)
         ids = ids.copy()
-        ids[noise[found[::-1]]], is_changed[cars[owners]] = cars[owners[::-1]], True
+        ids[noise[found[::-1]]], is_changed[hosts[owners]] = hosts[owners[::-1]], True
     ids = renumbered(ids, objects.leaders.astype(np.int32), work)
     is_changed = (is_changed | objects.have_fragments) & objects.are_leaders
-    seen = _measured(frame, seen, ids, is_changed, work)
+    if count := int(np.count_nonzero(is_changed)):
+        new = measure(frame.selection, only(ids, is_changed, work), count, work)
+        seen = patched(seen, is_changed, new)
 
     given, texts = np.full((len(classes), 7), np.nan), reasons(seen, classes)
     given[cars] = _boxes(seen.take(cars), *shapes)
     texts[(texts == "") & (classes != NO_CLASS)] = _FROM_TRACK
     return ids, {CLASS: class_names(classes), REASON: texts} | box_columns(given, sensor)
-
-
-def _measured(
-    frame: LinkedFrame, seen: Measurements, ids: Labels, is_changed: Mask, work: Work
-) -> Measurements:
-    if count := np.count_nonzero(is_changed):
-        new = measure(frame.selection, only(ids, is_changed), int(count), work)
-        return patched(seen, is_changed, new)
-    return seen
 
 
 def _boxes(seen: Measurements, yaws: Floats, sizes: Floats) -> Floats:
