@@ -100,7 +100,8 @@ def test_a_sweep_at_any_tilt_gives_its_cars_and_their_boxes(name, unit, scale):
     assert (setup.unit, setup.sensor, setup.basis("up")) == (unit, (0, 0, 0), "inferred")
     assert degrees_between(setup.up, TURNS[name][2]) < 0.5
     assert finds(result.labels, truth, 5)
-    assert result.table.columns()["height"][:5] / scale == pytest.approx(1.25, abs=0.15)
+    # The boxes stand on the ground, and the roofs are 1.5 m above it.
+    assert result.table.columns()["height"][:5] / scale == pytest.approx(1.5, abs=0.05)
     assert np.array_equal(result.cloud.xyz, moved)
 
 
