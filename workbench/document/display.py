@@ -24,9 +24,8 @@ from workbench.document.drawing import (
 from workbench.document.run import RunOutput
 from workbench.pipeline.result import Result
 from workbench.segmentation.colors import CLUSTER_COLORS, COLORS, in_mean_colors, parse_colors, rgba
-from workbench.segmentation.model import CLASS, SWATCH, Segmentation
+from workbench.segmentation.model import CLASS, SWATCH, TRACK, Segmentation
 from workbench.sequences.corrections import YAW
-from workbench.sequences.tracking.model import TRACK
 
 USUAL_CLASSES = {
     "vehicle": "#4c9be8",

@@ -19,11 +19,11 @@ from workbench.formats.streaming import streamed_count
 from workbench.pipeline.result import Result
 from workbench.segmentation.colors import rgba
 from workbench.segmentation.corrections import carried_over
-from workbench.segmentation.model import LABEL, SWATCH, Segmentation
+from workbench.segmentation.model import LABEL, SWATCH, TRACK, Segmentation
 from workbench.sequences.corrections import NO_TRACK, renumbered, with_entries
 from workbench.sequences.folders import FolderSequence
 from workbench.sequences.sequence import CloudSequence
-from workbench.sequences.tracking.model import TRACK, track_swatches
+from workbench.sequences.tracking.model import track_swatches
 
 _MOST_IN_A_SWEEP = 3_000_000
 _REACH, _UPRIGHT = 48, 0.5

@@ -16,7 +16,7 @@ from workbench.core.work import Share, Work
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result
 from workbench.segmentation.corrections import Annotation, Correction, Reassignment, Release
-from workbench.segmentation.model import LABEL, SWATCH, Segmentation
+from workbench.segmentation.model import LABEL, SWATCH, TRACK, Segmentation
 from workbench.sequences.corrections import (
     NO_TRACK,
     Entries,
@@ -41,7 +41,7 @@ from workbench.sequences.storage import (
     places_in,
     unpacked,
 )
-from workbench.sequences.tracking.model import TRACK, TrackedFrame, Tracking, track_swatches
+from workbench.sequences.tracking.model import TrackedFrame, Tracking, track_swatches
 
 _OVERLAP = 5
 """A run that was stopped repeats this many frames, from which the new tracker learns the motion."""

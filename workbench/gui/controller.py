@@ -25,9 +25,8 @@ from workbench.pipeline.recipe import AutoRecipe
 from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
 from workbench.segmentation.corrections import Correction, Reassignment, Release
-from workbench.segmentation.model import SWATCH
+from workbench.segmentation.model import SWATCH, TRACK
 from workbench.sequences.corrections import TrackCorrection, TrackRelease
-from workbench.sequences.tracking.model import TRACK
 
 _POLL_MS = 60
 # A superseded run may take this many seconds to finish, or a dragged slider would show nothing.

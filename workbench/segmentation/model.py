@@ -201,7 +201,7 @@ class Segmentation:
 
     def title_of(self, cluster: int) -> str:
         name = GROUP_NAMES.get(cluster) or self.text_of(NAME, cluster)
-        if not name and "track" in self.columns:
+        if not name and TRACK in self.columns:
             return f"Track {self.columns['track'][cluster]}"
         return name or f"Cluster {self.column(LABEL)[cluster]}"
 

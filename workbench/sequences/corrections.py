@@ -26,11 +26,13 @@ from workbench.segmentation.model import (
     LABEL,
     LOCK,
     NAME,
+    SPEED,
+    TRACK,
     Segmentation,
     padded,
 )
 from workbench.segmentation.ranking import sizes_and_first_rows
-from workbench.sequences.tracking.model import SPEED, TRACK, VELOCITY
+from workbench.sequences.tracking.model import VELOCITY
 
 NO_TRACK = -1
 YAW = BOX[-1]

@@ -20,9 +20,8 @@ from workbench.core.setup.model import Vector, as_vector
 from workbench.core.work import Work
 from workbench.formats.common.files import failures_of, library_errors
 from workbench.pipeline.result import Result
-from workbench.segmentation.model import BOX, LABEL, SWATCH, Segmentation
+from workbench.segmentation.model import BOX, LABEL, SWATCH, TRACK, Segmentation
 from workbench.segmentation.ranking import cluster_means
-from workbench.sequences.tracking.model import TRACK
 
 _DAMAGED = "a stored frame is damaged"
 

@@ -15,8 +15,7 @@ from workbench.gui.controller import Controller
 from workbench.gui.dialogs.split import SplitDialog
 from workbench.gui.widgets.basics import literal
 from workbench.segmentation.corrections import Annotation, Reassignment, Renumbering
-from workbench.segmentation.model import CLASS, LOCK, LOCKED, NAME, Segmentation
-from workbench.sequences.tracking.model import TRACK
+from workbench.segmentation.model import CLASS, LOCK, LOCKED, NAME, TRACK, Segmentation
 
 
 class CorrectionActions(QObject):

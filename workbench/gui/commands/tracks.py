@@ -21,9 +21,9 @@ from workbench.gui.controller import Controller
 from workbench.gui.dialogs.tracking import TrackExportDialog, TrackingDialog
 from workbench.gui.panels.banner import Banner
 from workbench.pipeline.result import Result
+from workbench.segmentation.model import SPEED, TRACK
 from workbench.sequences.corrections import YAW, Cut, Flip, Join
 from workbench.sequences.exporting import ExportExistsError, TrackExport, TrackReport, export_tracks
-from workbench.sequences.tracking.model import SPEED, TRACK
 
 _MOST_TRAILS = 200
 

@@ -15,8 +15,18 @@ from workbench.document.table_filter import matching
 from workbench.gui.widgets.basics import color_icon, literal_tip
 from workbench.pipeline.result import Result
 from workbench.segmentation.colors import COLORS
-from workbench.segmentation.model import CLASS, LABEL, LOCK, LOCKED, NAME, REASON, SWATCH
-from workbench.sequences.tracking.model import SPEED, TRACK, VELOCITY
+from workbench.segmentation.model import (
+    CLASS,
+    LABEL,
+    LOCK,
+    LOCKED,
+    NAME,
+    REASON,
+    SPEED,
+    SWATCH,
+    TRACK,
+)
+from workbench.sequences.tracking.model import VELOCITY
 
 Index = QModelIndex | QPersistentModelIndex
 

@@ -9,8 +9,6 @@ from workbench.core.arrays import AnyArray, Floats, Indices
 from workbench.core.parameters import Parameters, parameter
 from workbench.pipeline.result import Result
 from workbench.segmentation.colors import CLUSTER_COLORS
-from workbench.segmentation.model import SPEED as SPEED
-from workbench.segmentation.model import TRACK as TRACK
 
 VELOCITY = "velocity_x", "velocity_y", "velocity_z"
 """Over the ground, along the frame's own axes, in the cloud's unit per second."""
