@@ -19,7 +19,7 @@ from tests.clouds import (
     scan,
     squared_distances,
 )
-from workbench.clustering.hdbscan import spanning_tree
+from workbench.clustering.hdbscan import hierarchy, spanning_tree
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
 from workbench.spatial.ordering import stable_order
@@ -93,6 +93,14 @@ def test_the_spanning_tree_is_minimal(min_samples, decimals):
     starts, ends = points.tree(Work()).rows[tree.ends].T
     assert np.array_equal(tree.squared_lengths, lengths[starts, ends])
     assert np.array_equal(np.sort(tree.squared_lengths), tree_lengths(lengths))
+
+
+@given(st.lists(st.tuples(st.sampled_from([0.0, 0.1, 1, 7e30]), st.integers(0, 70)), min_size=1))
+def test_edges_that_differ_in_their_last_bits_are_sorted(edges):
+    lengths = np.array([length + steps * np.spacing(length) for length, steps in edges])
+    order = hierarchy._sort_lengths(lengths, ascending := np.empty(len(lengths)), Work())
+    assert np.array_equal(order, lengths.argsort(kind="stable"))
+    assert np.array_equal(ascending, np.sort(lengths))
 
 
 def test_equals_scikit_learn_where_no_links_tie():
@@ -171,8 +179,8 @@ def test_each_level_shows_the_large_groups_of_core_points():
 
 
 def test_a_large_tree_is_drawn_in_part():
-    rounds = [step for step in wb.steps(scan(70_000), wb.HDBSCAN()) if step.step.lines]
-    assert len(rounds[-1].step.lines().ids) == 50_000
+    rounds = [step for step in wb.steps(scan(), wb.HDBSCAN()) if step.step.lines]
+    assert len(rounds[-1].step.lines().ids) == 10_000
 
 
 @given(

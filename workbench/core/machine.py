@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+_KEPT_BYTES = 32 << 20
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _HIERARCHIES = Path("/sys/fs/cgroup")
 
@@ -32,6 +33,15 @@ def usable_cores() -> int:
                 if quota > 0:
                     cores = min(cores, math.ceil(quota / period))
     return cores
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse the arrays of one run for the next, instead of asking the system again.
+
+    It keeps up to twice the largest block that the program has freed. On a sweep, fresh pages take
+    a quarter of DBSCAN's time. This block is never written, so it takes no memory and no time.
+    """
+    bytes(_KEPT_BYTES // 2)
 
 
 def free_memory() -> int:

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from workbench.core.errors import CancelledError
-from workbench.core.machine import usable_cores
+from workbench.core.machine import keep_freed_memory, usable_cores
 
 T = TypeVar("T")
 
@@ -22,6 +22,7 @@ EFFORT_PER_SLICE = 1 << 22
 @cache
 def _pool(process_id: int) -> ThreadPoolExecutor:
     """One pool per process: a forked child does not inherit its parent's threads."""
+    keep_freed_memory()
     return ThreadPoolExecutor(CORES, thread_name_prefix="workbench")
 
 

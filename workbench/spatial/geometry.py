@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Indices
 from workbench.core.jit import inline
-from workbench.core.simd import Lanes, load
+from workbench.core.simd import WIDTH, Lanes, broadcast, load, maximum, minimum
 
 Axes = tuple[int, ...]
 
@@ -52,6 +52,31 @@ def squared_distance_to_box(
     total = 0.0
     for axis in range(len(axes)):
         total += max(low[box, axis] - coords[axis, i], coords[axis, i] - high[box, axis], 0.0) ** 2
+    return total
+
+
+@inline
+def squared_distances_to_box(
+    axes: Axes, coords: Floats, start: int, stop: int, low: Floats, high: Floats, box: int
+) -> Lanes:
+    """The same from the next eight columns. Lanes from `stop` on have no meaning."""
+    total, box = broadcast(0.0), max(box, 0)
+    for axis in range(len(axes)):
+        places = load(coords[axis], start, stop, 0.0)
+        gaps = places - minimum(maximum(places, low[box, axis]), high[box, axis])
+        total = total + gaps * gaps if axis else gaps * gaps
+    return total
+
+
+@inline
+def squared_gaps(axes: Axes, boxes: Floats, low: Floats, high: Floats, box: int) -> Lanes:
+    """As `squared_gap`, from eight boxes. `boxes` has a row of lows and of highs for each axis."""
+    total, box = broadcast(0.0), max(box, 0)
+    for axis in range(len(axes)):
+        below = load(boxes[2 * axis], 0, WIDTH, 0.0) - high[box, axis]
+        above = broadcast(low[box, axis]) - load(boxes[2 * axis + 1], 0, WIDTH, 0.0)
+        gaps = maximum(maximum(below, above), 0.0)
+        total = total + gaps * gaps if axis else gaps * gaps
     return total
 
 

@@ -8,18 +8,19 @@ import numpy as np
 from workbench.core.arrays import Floats, Indices
 from workbench.core.jit import inline, kernel
 from workbench.core.setup.model import ORIGIN
-from workbench.core.simd import WIDTH, first_lane, load, store
-from workbench.core.work import EFFORT_PER_SLICE, Work, spread_in_slices
+from workbench.core.simd import WIDTH, first_lane, lane_min, load, store
+from workbench.core.work import EFFORT_PER_SLICE, Work
 from workbench.spatial.geometry import span
+from workbench.spatial.neighbors import NO_LEAF
 from workbench.spatial.ordering import POINTS_PER_PASS
 from workbench.spatial.packet_search import (
-    LEAVES_PER_CHUNK,
-    fill_packet,
-    search_packet,
+    LeafSearch,
+    Packets,
+    find_nearest,
     squares_to_point,
 )
 from workbench.spatial.points import Points
-from workbench.spatial.tree import BoxTree, leaves_in_order
+from workbench.spatial.tree import BoxTree
 
 Vector = tuple[float, float, float]
 
@@ -55,8 +56,7 @@ def estimate_normals(tree: BoxTree, k: int, with_neighbors: bool, work: Work) ->
         np.empty(count),
         np.empty((count if with_neighbors else 0, k), np.int32),
     )
-    leaves = leaves_in_order(tree)
-    spread_in_slices(work, 0.8, _fit, len(leaves), LEAVES_PER_CHUNK, tree, leaves, surface)
+    LeafSearch(tree).spread(_fit, 0.8, work, surface)
     return surface
 
 
@@ -66,21 +66,25 @@ def cached_normals(points: Points, k: int, work: Work) -> TangentPlanes:
 
 
 @kernel
-def _fit(tree: BoxTree, leaves: Indices, surface: TangentPlanes, first: int, last: int) -> int:
+def _fit(
+    tree: BoxTree, leaves: Indices, packets: Packets, surface: TangentPlanes, first: int, last: int
+) -> int:
     k = surface.neighbors.shape[1]
-    packet, found = np.empty((3, WIDTH)), np.empty((WIDTH, k), np.int32)
-    ends, nearest = np.empty((2, WIDTH), np.int32), np.empty((k, WIDTH))
-    nodes, gaps = np.empty(tree.depth, np.int32), np.empty(tree.depth)
-    met, effort = np.empty(len(tree.rows), np.int32), 0
+    found, ends = np.empty((WIDTH, k), np.int32), np.empty((2, WIDTH), np.int32)
+    nearest, met, effort = np.empty((1, k, WIDTH)), np.empty(len(tree.rows), np.int32), 0
     while first < last and effort < EFFORT_PER_SLICE:
-        stop = tree.stop[leaves[first]]
-        for start in range(tree.start[leaves[first]], stop, WIDTH):
-            fill_packet(tree, start, stop, packet)
-            spent, count = search_packet(tree, packet, nearest, met, nodes, gaps)
-            store(surface.squared_radii, start, stop, load(nearest[k - 1], 0, WIDTH, 0.0))
-            _collect(tree, packet, nearest[k - 1], met[:count], found, ends)
+        leaf = max(leaves[first], 0)
+        for start in range(tree.start[leaf], tree.stop[leaf], WIDTH):
+            stop = min(start + WIDTH, tree.stop[leaf])
+            # Duplicates search again from the root, so that all of them choose the same neighbours.
+            for home in (leaf, NO_LEAF):
+                spent, count = find_nearest(tree, home, start, stop, packets, nearest, met)
+                if lane_min(load(nearest[0, k - 1], 0, WIDTH, 0.0)) > 0:
+                    break
+            store(surface.squared_radii, start, stop, load(nearest[0, k - 1], 0, WIDTH, 0.0))
+            _collect(tree, packets, nearest[0, k - 1], met[:count], found, ends)
             effort += spent + 8 * WIDTH * k
-            for point in span(start, min(start + WIDTH, stop)):
+            for point in span(start, stop):
                 _fit_plane(tree.coords, found[point - start], surface, point)
                 for rank in range(k if len(surface.neighbors) else 0):
                     surface.neighbors[point, rank] = found[point - start, rank]
@@ -90,7 +94,7 @@ def _fit(tree: BoxTree, leaves: Indices, surface: TangentPlanes, first: int, las
 
 @inline
 def _collect(
-    tree: BoxTree, packet: Floats, radii: Floats, met: Indices, found: Indices, ends: Indices
+    tree: BoxTree, packets: Packets, radii: Floats, met: Indices, found: Indices, ends: Indices
 ) -> None:
     """Fill each lane's row of `found` with those of `met` that are within its squared radius.
 
@@ -102,7 +106,7 @@ def _collect(
         front[lane], back[lane] = 0, found.shape[1]
     limits, with_room = load(radii, 0, len(radii), -1.0), (1 << WIDTH) - 1
     for point in met:
-        squares = squares_to_point(tree, packet, point)
+        squares = squares_to_point(tree, packets, 0, point)
         inside, on_radius = squares < limits, (squares == limits) & with_room
         while inside:
             lane = first_lane(inside)

@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench.core.arrays import ArrayT, Floats, Indices, Keys, read_only
 from workbench.core.jit import kernel
-from workbench.core.simd import prefetch
+from workbench.core.simd import WIDTH, prefetch
 from workbench.core.work import Work
 from workbench.spatial.geometry import Axes, span
 
@@ -42,8 +42,12 @@ def sort_packed(keys: Keys, work: Work) -> Indices:
 
 
 def gather(values: Floats, rows: Indices, origin: Floats, work: Work) -> Floats:
-    """`(values[rows] - origin).T`, with each axis contiguous so that kernels vectorise."""
-    coords = np.empty((len(origin), len(rows)))
+    """`(values[rows] - origin).T`, with each axis contiguous so that kernels vectorise.
+
+    Spare values follow the last one, so a whole SIMD vector may be loaded from any column.
+    """
+    room = np.empty(len(origin) * len(rows) + WIDTH)
+    coords, room[-WIDTH:] = room[:-WIDTH].reshape(len(origin), len(rows)), 0.0
     axes = tuple(range(len(origin)))
     work.spread(_gather, len(rows), POINTS_PER_PASS, axes, values, rows, origin, coords)
     return coords

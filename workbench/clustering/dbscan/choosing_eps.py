@@ -12,12 +12,8 @@ import numpy as np
 
 from workbench.clustering.dbscan.stability import Stability, stability_by_radius
 from workbench.clustering.hdbscan.hierarchy import dendrogram
-from workbench.clustering.hdbscan.spanning_tree import (
-    NONE,
-    EdgeSearch,
-    find_shortest_edges,
-    spanning_tree,
-)
+from workbench.clustering.hdbscan.shortest_edges import EdgeSearch
+from workbench.clustering.hdbscan.spanning_tree import spanning_tree
 from workbench.clustering.sample import SAMPLE_SIZE, is_scan, shared_sample, source_of_curve
 from workbench.core.arrays import Floats
 from workbench.core.guide import Guide
@@ -149,11 +145,8 @@ def _smallest_eps(tree: BoxTree, squared_core: Floats, work: Work) -> Floats:
 
     That is its shortest edge, ignoring its own core distance, or that core distance if it is less.
     """
-    count = len(squared_core)
-    alone, partners = np.arange(count, dtype=np.int32), np.full(count, NONE, np.int32)
-    state = EdgeSearch(squared_core, alone, np.zeros(count), partners)
-    find_shortest_edges(tree, state, squared_core, 1.0, work)
-    return state.bound
+    search = EdgeSearch(tree, squared_core, np.zeros(len(squared_core)), work)
+    return search.find(np.empty(0, np.int32), squared_core.copy(), 1.0).lengths
 
 
 def radius_guides(points: Points, parameter: str, min_samples: int, work: Work) -> Iterator[Guide]:

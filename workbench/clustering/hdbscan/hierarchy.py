@@ -14,19 +14,16 @@ import numpy as np
 
 from workbench.clustering.hdbscan.spanning_tree import Forest, spanning_tree
 from workbench.core.arrays import Floats, Indices, Labels, Mask
-from workbench.core.jit import kernel
+from workbench.core.jit import inline, kernel
 from workbench.core.labels import NOISE
 from workbench.core.pointwise import (
     Pointwise,
     Some,
 )
 from workbench.core.work import Work
-from workbench.spatial.geometry import span
-from workbench.spatial.ordering import POINTS_PER_PASS, stable_order, taken
+from workbench.spatial.ordering import POINTS_PER_PASS, row_bits, sort_packed, stable_order, taken
 from workbench.spatial.points import Points
 from workbench.spatial.union_find import find_root
-
-_ALONE = -1
 
 
 class Dendrogram(NamedTuple):
@@ -50,58 +47,70 @@ def dendrogram(points: Points, min_samples: int, work: Work) -> Dendrogram:
 
 def _build(tree: Forest, rows: Indices, work: Work) -> Dendrogram:
     """`rows` gives the input row of each of the tree's points."""
-    count, order = len(rows), stable_order([tree.squared_lengths], work)
-    level = np.append(taken(tree.squared_lengths, order, work), np.inf)
+    count, level = len(rows), np.full(len(rows), np.inf)
+    order = _sort_lengths(tree.squared_lengths, level[:-1], work)
     np.sqrt(level, out=level)
-    size, parent, first_group = (np.full(count, fill, np.int32) for fill in (count, count - 1, 0))
-    groups = Dendrogram(level, size, parent, first_group)
-    work.check()
-    ends = taken(tree.ends, order, work)
-    sets, group_of_set = np.arange(count, dtype=np.int32), np.full(count, _ALONE, np.int32)
-    for start in range(0, len(ends), POINTS_PER_PASS):
+    # Here the points count as nodes too, before the groups.
+    size, parent = np.ones(2 * count, np.int32), np.empty(2 * count, np.int32)
+    size[-1], parent[-2:] = count, count - 1  # The last edge's group lies in the whole cloud.
+    sets = np.arange(count, dtype=np.int32)
+    node_of_set = sets.copy()
+    for start in range(0, len(order), POINTS_PER_PASS):
         work.check()
-        stop = min(start + POINTS_PER_PASS, len(ends))
-        _add_edges(groups, ends, rows, sets, group_of_set, start, stop)
-    _fuse_equal_levels(groups)
+        ends = tree.ends.view(np.int64).take(order[start : start + POINTS_PER_PASS])
+        _add_edges(ends.view(np.int32), start, sets, node_of_set, size, parent)
+    groups = Dendrogram(level, size[count:].copy(), parent[count:].copy(), sets)
+    _fuse_equal_levels(groups, parent, rows)
     return groups
+
+
+def _sort_lengths(lengths: Floats, ascending: Floats, work: Work) -> Indices:
+    """Fill `ascending` and return the order. No length may be negative."""
+    # Such floats sort as integers. Their last bits make room for their places, and seldom matter.
+    keys = lengths.view(np.int64) & -1 << row_bits(len(lengths))
+    keys |= np.arange(len(lengths), dtype=np.int32)
+    order = sort_packed(keys, work)
+    ascending[:] = taken(lengths, order, work)
+    if len(wrong := np.flatnonzero(ascending[1:] < ascending[:-1])):
+        is_affected = np.zeros(len(keys) + 1, np.int8)
+        is_affected[keys.searchsorted(keys[wrong], "right")] = -1
+        firsts = np.unique(keys.searchsorted(keys[wrong]))
+        is_affected[firsts] += 1
+        places = np.flatnonzero(is_affected.cumsum(dtype=np.int8))
+        resorted = places[stable_order([ascending[places]], work)]
+        order[places], ascending[places] = order[resorted], ascending[resorted]
+    return order
 
 
 @kernel
 def _add_edges(
-    groups: Dendrogram,
-    ends: Indices,
-    rows: Indices,
-    sets: Indices,
-    group_of_set: Indices,
-    start: int,
-    stop: int,
+    ends: Indices, first: int, sets: Indices, node_of_set: Indices, size: Indices, parent: Indices
 ) -> None:
-    for edge in span(start, stop):
-        roots = find_root(sets, ends[edge, 0]), find_root(sets, ends[edge, 1])
-        total, most, largest = 0, 0, 0
-        for root in roots:
-            part, size = group_of_set[root], 1
-            if part == _ALONE:
-                groups.first_group[rows[root]] = edge
-            else:
-                groups.parent[part], size = edge, groups.size[part]
-            total += size
-            if size > most:
-                most, largest = size, root
-        sets[roots[0]] = sets[roots[1]] = largest
-        groups.size[edge], group_of_set[largest] = total, edge
+    """`ends` has the two points of each edge from `first` on."""
+    for place in range(len(ends) // 2):
+        root, other = find_root(sets, ends[2 * place]), find_root(sets, ends[2 * place + 1])
+        node, other_node = np.uint32(node_of_set[root]), np.uint32(node_of_set[other])
+        larger = root + (other - root) * (size[node] < size[other_node])
+        parent[node] = parent[other_node] = first + place
+        sets[root] = sets[other] = larger
+        merged = node_of_set[larger] = len(sets) + first + place
+        size[merged] = size[node] + size[other_node]
 
 
 @kernel
-def _fuse_equal_levels(groups: Dendrogram) -> None:
-    for group in range(len(groups.level) - 2, -1, -1):
-        if groups.size[groups.parent[group]] == 0:
-            groups.parent[group] = groups.parent[groups.parent[group]]
-        if groups.level[groups.parent[group]] == groups.level[group]:
-            groups.size[group] = 0
-    for row in range(len(groups.first_group)):
-        if groups.size[groups.first_group[row]] == 0:
-            groups.first_group[row] = groups.parent[groups.first_group[row]]
+def _fuse_equal_levels(groups: Dendrogram, parent_of_point: Indices, rows: Indices) -> None:
+    size, parent = groups.size, groups.parent
+    for group in range(len(size) - 2, -1, -1):
+        parent[group] = _whole_group(groups, parent[group])
+        size[group] *= groups.level[parent[group]] != groups.level[group]
+    for point in range(len(rows)):
+        groups.first_group[rows[point]] = _whole_group(groups, parent_of_point[point])
+
+
+@inline
+def _whole_group(groups: Dendrogram, group: int) -> int:
+    """The group itself, or the larger one of which it is a mere part."""
+    return int(group + (groups.parent[group] - group) * (groups.size[group] == 0))
 
 
 class ClusterTree(NamedTuple):
