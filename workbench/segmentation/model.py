@@ -202,7 +202,7 @@ class Segmentation:
     def title_of(self, cluster: int) -> str:
         name = GROUP_NAMES.get(cluster) or self.text_of(NAME, cluster)
         if not name and TRACK in self.columns:
-            return f"Track {self.columns['track'][cluster]}"
+            return f"Track {self.columns[TRACK][cluster]}"
         return name or f"Cluster {self.column(LABEL)[cluster]}"
 
     def __repr__(self) -> str:
