@@ -81,15 +81,14 @@ def _guess_width(path: Path, size: int) -> int:
     """The stride at which values differ least, because it pairs x with x, y with y and so on."""
     values = np.arcsinh(_sample(path))  # This stops a few large values from dominating.
     usual = (5, 4, 6, 3, 7) if path.name.lower().endswith(".pcd.bin") else (4, 5, 6, 3, 7)
-    pairs = len(values) - max(usual)
+    pairs = max(len(values) - max(usual), 0)
+    steps = {lag: np.abs(values[lag:][:pairs] - values[:pairs]) for lag in usual}
+    totals = {lag: each.sum() for lag, each in steps.items()}
 
     def beats(width: int, other: int) -> bool:
-        if pairs <= max(usual):
+        if pairs <= max(usual) or totals[width] >= totals[other]:
             return False
-        ours, theirs = (
-            np.abs(values[lag : lag + pairs] - values[:pairs]) for lag in (width, other)
-        )
-        gain = theirs - ours
+        gain = steps[other] - steps[width]
         return bool(gain.mean() > _STANDARD_ERRORS * gain.std() / np.sqrt(pairs))
 
     best = usual[0]
