@@ -98,6 +98,13 @@ def test_a_moving_vehicle_heads_where_it_goes():
             assert abs((row["yaw"] + 0.4 * index - TRAFFIC[number].yaw + 180) % 360 - 180) < 5
 
 
+def test_a_parked_van_points_towards_its_bonnet_while_the_sensor_passes():
+    van = Mover(5, 5, (5, 1.9, 0.2, 1.1)), Mover(5.7, 5, (3.6, 1.8, 1.1, 2))
+    clouds, poses = drive(8, van, speed=14, turning=0)
+    rows = rows_by_object(wb.track(CloudsInMemory(clouds, poses=poses), "driving"))[0]
+    assert [abs(row["yaw"]) for row in rows.values()] == pytest.approx([180] * 8, abs=5)
+
+
 def test_the_size_comes_from_the_best_views():
     """The van is first seen from the front, and later from its side."""
     clouds, poses = drive(10, (Mover(14, 3.5, (5.6, 2.0, 0.2, 2.2), (-12, 0), 180),))
@@ -218,11 +225,26 @@ def test_memory_does_not_grow_with_the_length():
 def test_only_the_look_ahead_is_read_and_stopping_ends_the_threads():
     sequence, frames = flickering(500, work := wb.Work(2), look_ahead=0.5)
     assert next(frames).number == 0
-    assert 5 <= sequence.latest <= 5 + 2
+    assert 5 <= sequence.latest <= 5 + 3
     work.cancel()
     with pytest.raises(CancelledError):
         next(frames)
     assert not [each for each in threading.enumerate() if "frames" in each.name]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_frames_before_one_that_cannot_be_read_come_out(threads):
+    class Damaged(Flickering):
+        def read(self, index, work):
+            if index == 6:
+                raise wb.WorkbenchError("damaged")
+            return super().read(index, work)
+
+    recipe, tracking = wb.Recipe(wb.Euclidean(distance=0.3)), Tracking(look_ahead=0)
+    frames = track_frames(Damaged([None] * 9), recipe, tracking, wb.Work(threads))
+    assert [next(frames).number for _ in range(6)] == list(range(6))
+    with pytest.raises(wb.WorkbenchError, match="damaged"):
+        next(frames)
 
 
 def test_a_bad_option_is_refused_at_once():

@@ -88,6 +88,20 @@ def test_a_box_is_completed_behind_the_one_end_that_is_seen():
     assert corners.min(axis=0) == pytest.approx([-12.15, -0.7, -1.8], abs=0.2)
 
 
+@pytest.mark.parametrize("yaw", [0, 90, 180, 270])
+def test_a_car_points_towards_its_bonnet(yaw):
+    """The cars are seen from an end, from a side and from a corner."""
+    places, (x, y) = [(10, 0), (0, 7), (-9, -7)], turn("z", yaw)[0, :2]
+    cars = [
+        [(a, b, yaw, 4.3, 1.8, 0.2, 0.95), (a - 0.6 * x, b - 0.6 * y, yaw, 2.3, 1.5, 0.95, 1.5)]
+        for a, b in places
+    ]
+    xyz, truth = scan(cars)
+    result = run(xyz)
+    yaws = result.table["yaw"][[label_of(result, truth, each) for each in range(3)]]
+    assert (yaws - yaw + 180) % 360 - 180 == pytest.approx([0] * 3, abs=5)
+
+
 @pytest.mark.parametrize("side", [-1, 1])
 def test_a_box_is_completed_behind_what_hides_the_car(side):
     xyz, truth = scan([car(0, 12, 0), [(1.6 * side, 6, 0, 2.6, 0.2, 0, 3)]])

@@ -184,18 +184,35 @@ class _Task(Work):
 def _in_parallel(
     make: Callable[[int, Work], T], count: int, work: Work
 ) -> Generator[T, None, None]:
-    """Yield `make(index, ...)` in order, while other threads make the next few."""
+    """Yield `make(index, ...)` in order, while other threads make the next few.
+
+    This thread makes some too instead of waiting, as one thread more than cores is slower.
+    """
     threads = min(work.threads, _MOST_THREADS)
-    started: deque[tuple[Future[T], Work]] = deque()
-    with ThreadPoolExecutor(threads, thread_name_prefix="workbench-frames") as pool:
+    if threads == 1:
+        yield from (make(index, _Task(work)) for index in range(count))
+        return
+    started: deque[Future[T]] = deque()
+    stopping = _Task(work)
+    with ThreadPoolExecutor(threads - 1, thread_name_prefix="workbench-frames") as pool:
         try:
             for index in range(count):
-                while len(started) <= threads and index + len(started) < count:
-                    task = _Task(work)
-                    started.append((pool.submit(make, index + len(started), task), task))
-                yield started[0][0].result()
-                started.popleft()
+                while len(started) < threads + 2 and index + len(started) < count:
+                    started.append(pool.submit(make, index + len(started), _Task(stopping)))
+                for ahead in range(len(started)):
+                    if not started[0].done() and started[ahead].cancel():
+                        started[ahead] = _made_here(make, index + ahead, _Task(stopping))
+                yield started.popleft().result()
         finally:
-            for future, each in started:
-                future.cancel()
-                each.cancel()
+            stopping.cancel()
+            pool.shutdown(cancel_futures=True)
+
+
+def _made_here(make: Callable[[int, Work], T], index: int, work: Work) -> Future[T]:
+    """An error waits for its frame's turn, so that the frames before it still come out."""
+    future = Future[T]()
+    try:
+        future.set_result(make(index, work))
+    except Exception as error:
+        future.set_exception(error)
+    return future

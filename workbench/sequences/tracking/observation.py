@@ -52,8 +52,7 @@ class Scene(NamedTuple):
     def points_of(self, cloud: PointCloud) -> Floats:
         if np.array_equal(self.to_metric, np.eye(4)):
             return cloud.positions
-        with np.errstate(invalid="ignore", over="ignore"):
-            return transformed(cloud.positions, self.to_metric)
+        return transformed(cloud.positions, self.to_metric)
 
 
 class Shapes(NamedTuple):

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from workbench.core.arrays import Floats, Keys, Labels, Mask
+from workbench.core.arrays import Floats, Keys, Labels, Mask, read_only
 from workbench.core.jit import inline, kernel
 from workbench.core.labels import GROUND, NOISE
 from workbench.sequences.tracking.voxel_map import VoxelMap, nearest_ids, nearest_voxel
@@ -94,9 +94,20 @@ class Odometry:
 
 
 def transformed(points: Floats, pose: Floats) -> Floats:
-    """For (..., 3) points. The product is faster with three columns than with three axes."""
-    turned = points.reshape(-1, 3) @ pose[:3, :3].T.copy()
-    return np.asarray(turned + pose[:3, 3]).reshape(points.shape)
+    """For (..., 3) points."""
+    given = (read_only(np.ascontiguousarray(each)) for each in (points.reshape(-1, 3), pose))
+    return _transform(*given).reshape(points.shape)
+
+
+@kernel
+def _transform(points: Floats, pose: Floats) -> Floats:
+    moved = np.empty((len(points), 3))
+    for i in range(len(points)):
+        x, y, z = points[i, 0], points[i, 1], points[i, 2]
+        for axis in range(3):
+            turned = pose[axis, 0] * x + pose[axis, 1] * y + pose[axis, 2] * z
+            moved[i, axis] = turned + pose[axis, 3]
+    return moved
 
 
 def inverse(pose: Floats) -> Floats:

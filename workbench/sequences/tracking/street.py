@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.core.arrays import AnyArray, Floats, Keys, Labels, Mask
 from workbench.core.work import Work
-from workbench.stages.refine.objects.completion import seen_extents, vehicle_shapes
+from workbench.stages.refine.objects.completion import forwardness, seen_extents, vehicle_shapes
 from workbench.stages.refine.objects.measuring import Measurements, measure
 from workbench.stages.refine.objects.rules import (
     CLASSES,
@@ -23,8 +23,8 @@ from workbench.stages.refine.objects.rules import (
 from workbench.stages.selection import Selection
 
 _WEIGHT, _SIZE_WEIGHTS, _SIZES = 0, np.s_[1:4], np.s_[4:7]
-_AXES, _SIDES, _SCORES = np.s_[7:9], np.s_[9:11], np.s_[11:]
-EVIDENCE = 11 + len(CLASSES)
+_AXES, _SIDES, _FRONTS, _SCORES = np.s_[7:9], np.s_[9:11], np.s_[11:13], np.s_[13:]
+EVIDENCE = _SCORES.start + len(CLASSES)
 ROAD_USERS = VEHICLE, PERSON, CYCLIST
 
 _ENOUGH_POINTS = 400
@@ -34,6 +34,8 @@ _AGREEMENT = np.radians(12)
 _STEADY_SPEED, _RUNNING_SPEED = 1.5, 3.0
 _NARROWEST_CAR, _TALLEST_LORRY = 1.4, 4.5
 _POSSIBLE = 0.1
+_CLEAR_FRONT = 0.25
+"""The mean `forwardness` that turns a parked vehicle round once it has been shown."""
 
 
 class Views(NamedTuple):
@@ -68,8 +70,9 @@ class Views(NamedTuple):
         evidence[:, _SIZE_WEIGHTS] = (weights * np.sqrt(self.seen.points))[:, None] * shown**8
         evidence[:, _SIZES] = evidence[:, _SIZE_WEIGHTS] * self.sizes
         # Which side is the long one is less certain than the sides' directions, so each has a sum.
-        for columns, folds in (_AXES, 4), (_SIDES, 2):
-            turns = weights * shown[:, 0] ** 2 * np.exp(1j * folds * (self.yaws + turn))
+        sides, fronts = shown[:, 0] ** 2, forwardness(self.seen, self.yaws)
+        for columns, folds, trust in (_AXES, 4, sides), (_SIDES, 2, sides), (_FRONTS, 1, fronts):
+            turns = weights * trust * np.exp(1j * folds * (self.yaws + turn))
             evidence[:, columns] = np.column_stack([turns.real, turns.imag])
         return evidence
 
@@ -86,7 +89,7 @@ def classes_of(evidence: Floats, speeds: Floats | None = None) -> Keys:
     scores = mean_scores(evidence)
     if speeds is not None:
         # What moves is a road user, so the one that it is most like will do.
-        is_user = np.isin(np.arange(len(CLASSES)), ROAD_USERS)
+        is_user = np.arange(len(CLASSES)) <= max(ROAD_USERS)
         users = scores[speeds > 0] * is_user
         scores[speeds > 0] = (users == users.max(axis=1, keepdims=True)) & (users > _POSSIBLE)
     return best_classes(scores)
@@ -119,11 +122,12 @@ def headings_of(
     """The headings in the world of vehicles whose sides this frame shows at `yaws`.
 
     `earlier` has each one's last heading as a complex number, or 0. A vehicle that has never moved
-    keeps the mean of its views.
+    keeps the mean of its views, with the front that most of them show.
     """
     axes, sides = (np.angle(evidence[:, each] @ [1, 1j]) for each in (_AXES, _SIDES))
     parked = _nearest(axes / 4, sides / 2, np.pi / 2)
-    parked = _nearest(parked, np.angle(earlier), np.pi)
+    fronts = evidence[:, _FRONTS] @ [1, 1j] / evidence[:, _WEIGHT].clip(min=1)
+    parked = _nearest(parked, np.angle(fronts + _CLEAR_FRONT * earlier), np.pi)
     courses = velocities[:, :2] @ [1, 1j]
     is_steady = abs(courses) > _STEADY_SPEED
     guides = np.angle(np.where(is_steady, courses, earlier))

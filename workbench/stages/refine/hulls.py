@@ -58,8 +58,10 @@ def _add_point(hulls: Floats, group: int, values: Floats, point: int, height: fl
     hull, x, y = hulls[group], values[point, 0], values[point, 1]
     for i in range(0, ANGLES, WIDTH):
         along = load(DIRECTIONS[0], i, ANGLES, 0.0) * x + load(DIRECTIONS[1], i, ANGLES, 0.0) * y
-        store(hull, i, TOP, maximum(along, load(hull, i, TOP, 0.0)))
-        store(hull, i + ANGLES, TOP, maximum(along * -1.0, load(hull, i + ANGLES, TOP, 0.0)))
+        front, back = load(hull, i, TOP, 0.0), load(hull, i + ANGLES, TOP, 0.0)
+        if (front < along) | (back < along * -1.0):  # Few points widen it, and stores are slow.
+            store(hull, i, TOP, maximum(along, front))
+            store(hull, i + ANGLES, TOP, maximum(along * -1.0, back))
     hull[TOP], hull[BOTTOM] = max(hull[TOP], height), max(hull[BOTTOM], -height)
     hull[TOP_Z], hull[SIZE] = max(hull[TOP_Z], values[point, 2]), hull[SIZE] + 1
 

@@ -17,6 +17,8 @@ _TOPS, _LENGTHS, _WIDTHS = (1.6, 2.1, 3.0), (4.3, 4.8, 7.0), (1.8, 1.95, 2.45)
 _SMALLEST, _WIDEST = 0.85, 1.15
 """In multiples of the usual size. What is wider is a mirror."""
 _LOWEST_ROOF = 1.45
+_ROOFS = 1.1, 1.35, 2.3, 2.8
+"""Vehicles between the middle two heights show a bonnet, and those beyond the outer two do not."""
 _ROUNDING = 0.15
 """How far the corners of a vehicle are inside those of its box."""
 _END_TO_SIDE, _COST_AS_SIDE = (1.9, 2.6), (0.3, -0.3)
@@ -42,7 +44,18 @@ def vehicle_shapes(seen: Measurements) -> tuple[Floats, Floats]:
     sizes = np.maximum(extents, usual + trust * (extents - usual))
     sizes[:, 1] = np.minimum(sizes[:, 1], _WIDEST * usual[:, 1])
     heights = np.maximum(seen.tops, _LOWEST_ROOF)
-    return seen.yaws + is_end * np.pi / 2, np.column_stack([sizes, heights])
+    yaws = seen.yaws + is_end * np.pi / 2
+    return yaws + np.pi * (forwardness(seen, yaws) < 0), np.column_stack([sizes, heights])
+
+
+def forwardness(seen: Measurements, yaws: Floats) -> Floats:
+    """From -1 to 1: how surely these headings point to the front, which is farther from the roof.
+
+    That tells little if the roof is not seen, or of a lorry or a bus.
+    """
+    turns = yaws - seen.yaws
+    bonnets = seen.bonnets_along * np.cos(turns) + seen.bonnets_across * np.sin(turns)
+    return np.asarray(bonnets * np.interp(seen.tops, _ROOFS, (0.1, 1, 1, 0.1)))
 
 
 def overreach_of(seen: Measurements) -> Floats:

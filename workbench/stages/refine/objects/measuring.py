@@ -29,6 +29,8 @@ _VAN, _TALLEST = 2.5, 4.5
 """The heights of a van, and of any road user."""
 _LONGEST_END = 2.6
 _LONGEST_HIDDEN = 5.0
+_BOOT, _BONNET = 0.7, 1.4
+"""How far the roof of a car is from its back at most, and from its front at least."""
 
 
 class _View(NamedTuple):
@@ -71,6 +73,9 @@ class Measurements(NamedTuple):
     """The length of the top, to the depth of a head."""
     setbacks: Floats
     """How far that top is behind the sides that face the sensor, on average."""
+    bonnets_along: Floats
+    bonnets_across: Floats
+    """From -1 to 1: whether a bonnet points towards the yaw (or to its left), or the other way."""
     cover: Floats
     """How densely returns go on above the top, as a fraction of the cluster's own density."""
     right_limits: Floats
@@ -139,9 +144,12 @@ def _measure(
             above = _density_above(view, sample, count, right[0], left[0], ground + top, distance)
             cover = above * max(top - bottom, depth)
         body = ground + bottom + (top - bottom) / 4, ground + min(top, bottom + _WAIST * _VAN)
+        longer = yaw if along >= across else yaw - np.pi / 2
+        cos, sin = math.cos(longer), math.sin(longer)
+        whole, roof = bounds(outline, 8, cos, sin), bounds(sample, count, cos, sin)
         row = (
             view.top_slope * distance - ground - top,
-            yaw if along >= across else yaw - np.pi / 2,
+            longer,
             max(along, across),
             min(along, across),
             distance,
@@ -152,6 +160,8 @@ def _measure(
             base,
             _longest(sample, count, yaw),
             _setback(sample, count, yaw, reach),
+            _bonnet(whole[0], whole[1], roof[0], roof[1]),
+            _bonnet(whole[2], whole[3], roof[2], roof[3]),
             cover,
             _limit(view, right, -1, body),
             _limit(view, left, 1, body),
@@ -198,6 +208,14 @@ def _setback(plan: Floats, count: int, yaw: float, reach: Floats) -> float:
 def _behind(place: float, low: float, high: float) -> float:
     """The distance behind the side that faces the sensor. Between the two sides, none does."""
     return place - low if low > 0 else high - place if high < 0 else np.inf
+
+
+@inline
+def _bonnet(low: float, high: float, roof_low: float, roof_high: float) -> float:
+    """1 if the front is at the high end, and -1 if at the low one. A hidden end has no say."""
+    middle = (_BOOT + _BONNET) / 2
+    below, above = middle if high < 0 else roof_low - low, middle if low > 0 else high - roof_high
+    return min(max((above - below) / (_BONNET - middle), -1.0), 1.0)
 
 
 @inline

@@ -211,13 +211,17 @@ RULES = (
 """In the order of the classes."""
 _KINDS = np.array([rule.kind for rule in RULES])
 _LIMITS = np.array([rule.limits for rule in RULES]) / [[margin] for _, margin in _FEATURES.values()]
+_RULE, _FEATURE, _IS_UPPER = np.isfinite(_LIMITS).nonzero()
+"""For each limit that is set."""
 
 
 def _rule_scores(seen: Measurements) -> Floats:
     """(len(RULES), K): a rule is as good as the limit that the cluster meets worst."""
     values = np.array([feature(seen) / margin for feature, margin in _FEATURES.values()])
-    inside = np.minimum(values - _LIMITS[..., :1], _LIMITS[..., 1:] - values)
-    return np.asarray((0.5 + inside.min(axis=1) / 2).clip(0, 1))
+    inside = values[_FEATURE] - _LIMITS[_RULE, _FEATURE, _IS_UPPER, None]
+    inside *= 1 - 2.0 * _IS_UPPER[:, None]
+    worst = np.minimum.reduceat(inside, _RULE.searchsorted(range(len(RULES))))
+    return np.asarray((0.5 + worst / 2).clip(0, 1))
 
 
 def class_scores(seen: Measurements) -> Floats:
