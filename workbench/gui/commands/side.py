@@ -12,6 +12,7 @@ from workbench.core.work import Work
 from workbench.document.display import DisplayOptions
 from workbench.document.drawing import MOST_MARKERS, Drawing
 from workbench.document.run import Run
+from workbench.document.sketch import SketchDocument
 from workbench.gui.actions import action, toggle
 from workbench.gui.canvas import Canvas, Layer
 from workbench.gui.commands.picking import Picking
@@ -55,7 +56,7 @@ class _Request:
     def contents(self, work: Work) -> _Contents:
         has_embedding = self.step is not None and self.step.step.embedding is not None
         # The points first move back from an embedding, before a figure takes its place.
-        was_embedded = self.earlier is not None and self.earlier.space.kind == EMBEDDING
+        was_embedded = self.step and self.earlier and self.earlier.space.kind == EMBEDDING
         if not (self.is_asked_for or has_embedding or was_embedded):
             return _Contents(None, self._figure(work))
         has_room = self.is_asked_for or (has_embedding and self.figure_step is self.step)
@@ -144,6 +145,7 @@ class SideActions(QObject):
         picking.changed.connect(self.refresh)
         controller.display_changed.connect(self.refresh)
         controller.cloud_changed.connect(self._forget)
+        controller.step_changed.connect(self._on_steps_changed)
         self.space.setEnabled(False)
 
     @property
@@ -184,15 +186,25 @@ class SideActions(QObject):
             options = controller.display, self._picking.row, self.pane.features
             request = _Request(*shown, drawing, *options, self.space.isChecked(), self._scene)
             self._task.request(request.contents)
+        elif len(controller.document.cloud) == 0:  # Opening later would move the canvas mid-stroke.
+            self._scene = None
+            self.canvas.clear()
+            self.pane.view.set_scene(None)
+            self._show(_Contents(None, None))
 
     def _follow_steps(self) -> None:
         controller, run = self._controller, self._run
         kind = type(controller.state.recipe.algorithm)
-        if self._follows is not kind or not (run or controller.is_running):
+        if self._follows is not kind or not (run or controller.frame or controller.state.needs_run):
             self._follows = None
         step = controller.intermediate_step
         if run and run.output and step and step.is_illustrated and kind is not self._declined:
             self._follows = kind
+
+    def _on_steps_changed(self) -> None:
+        """The steps of a frame come after its colours, so no new drawing tells of them."""
+        if self._follows and self._controller.frame and not self._controller.intermediate_step:
+            self.refresh()
 
     def _close(self) -> None:
         self._declined, self._follows = type(self._controller.state.recipe.algorithm), None
@@ -208,12 +220,15 @@ class SideActions(QObject):
         self._controller.failed.emit(error)
 
     def _forget(self) -> None:
-        self._follows = self._declined = self._scene = None
+        self._scene = None
         self.space.setEnabled(True)
         self._task.cancel()
         self._is_stale, loaded = False, self._controller.loaded
         if not (loaded and loaded.request.is_step):
+            self._follows = self._declined = None
             self._put_away()
+        if len(self._controller.document.cloud) == 0:
+            self.refresh()
 
     def _put_away(self) -> None:
         self._task.cancel()
@@ -226,10 +241,10 @@ class SideActions(QObject):
 
     def _show(self, contents: _Contents) -> None:
         self.pane.figure.is_light = self._controller.display.on_light
+        self.pane.figure.awaits_run = self._run is None
         self.pane.figure.show_figure(contents.figure)
-        self.pane.show_parts(
-            contents.space is not None, bool(contents.figure or not contents.space)
-        )
+        has_space = contents.space is not None or self.space.isChecked()
+        self.pane.show_parts(has_space, bool(contents.figure or not has_space))
         self._views.show_side(True)
         if contents.space:
             self._show_space(*contents.space)
@@ -244,6 +259,8 @@ class SideActions(QObject):
         if before is None or scene.scene is not before.scene:
             if before and _is_same_space(before.space, scene.space):
                 view.set_frame(scene.scene)
+                if isinstance(self._controller.document, SketchDocument):
+                    view.fit()
             else:
                 view.move_to_scene(scene.scene, view if before else self._main.view)
         self._scene = scene
@@ -254,7 +271,8 @@ class SideActions(QObject):
             if row is None or row >= len(drawing.colors)
             else [(scene.scene.positions[row], f"point {row:,}")]
         )
-        self.canvas.show_layer("axes", Layer(scene.segments, scene.colors, [*picked, *scene.notes]))
+        notes = [*picked, *scene.notes]
+        self.canvas.show_layer("axes", Layer(scene.segments, scene.colors, notes, scene.ticks))
 
     def _on_view_clicked(self, row: int) -> None:
         if row < len(self._controller.document.cloud):  # The pane may be a frame behind.
