@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from workbench.core.arrays import Floats, Labels
 from workbench.core.cloud import HEIGHT, PointCloud
@@ -16,7 +17,7 @@ from workbench.core.work import Work
 from workbench.segmentation.model import Segmentation
 from workbench.segmentation.ranking import renumbered
 from workbench.spatial.neighbors import nearest_neighbors
-from workbench.spatial.normals import cached_normals
+from workbench.spatial.normals import MAX_NORMAL_NEIGHBORS, cached_normals
 from workbench.spatial.points import Points
 from workbench.spatial.visibility import Side, likely_side, normals_towards
 from workbench.stages.refine.vessels import SurfacePatch, vessel_parts
@@ -144,7 +145,6 @@ def _plane_offsets(patch: SurfacePatch) -> Floats:
 
 _MAX_CLUSTERS = 64
 _SAMPLE = 128
-_NEIGHBORS = 30
 
 
 class Rejoin(Refinement):
@@ -166,14 +166,20 @@ class Rejoin(Refinement):
     tolerance: Length = parameter(
         0.004, "Maximum offset between two parts of the same face", title="Plane tolerance"
     )
+    neighbors: Annotated[int, Field(ge=3, le=MAX_NORMAL_NEIGHBORS)] = parameter(
+        30,
+        "Number of nearest neighbours used to estimate each normal. With the same number as region "
+        "growing, its normals are used again",
+        title="Neighbours",
+        advanced=True,
+    )
 
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
         ids, cloud = clusters.ids, selection.cloud
         sensor = np.array(cloud.setup.sensor or ORIGIN)
         is_fused = likely_side(selection.points) == "outside"
-        patches = _sample_clusters(
-            selection, ids, "outside" if is_fused else "origin", sensor, work
-        )
+        side: Side = "outside" if is_fused else "origin"
+        patches = _sample_clusters(selection, ids, self.neighbors, side, sensor, work)
         numbers, samples = list(patches), list(patches.values())
         large = [each for each in samples if each.size >= _SAMPLE]
         pairs = list(_hollow_objects(large, self.tolerance, work))
@@ -195,16 +201,16 @@ class Rejoin(Refinement):
 
 
 def _sample_clusters(
-    selection: Selection, ids: Labels, side: Side, sensor: Floats, work: Work
+    selection: Selection, ids: Labels, k: int, side: Side, sensor: Floats, work: Work
 ) -> dict[int, SurfacePatch]:
     """The patches by cluster id, largest first, with the sensor as their origin."""
     tree = selection.points.tree(work)
     in_tree_order = selection.of_points(ids).take(tree.rows)
     sizes = np.bincount(np.maximum(in_tree_order + 1, 0))[1:]
     largest = np.argsort(-sizes, kind="stable")[:_MAX_CLUSTERS]
-    surface = cached_normals(selection.points, _NEIGHBORS, work)
+    surface = cached_normals(selection.points, k, work)
     normals, patches = normals_towards(side, selection.points, surface, work), {}
-    for cluster in largest[sizes[largest] >= _NEIGHBORS].tolist():
+    for cluster in largest[sizes[largest] >= k].tolist():
         work.check()
         members = np.flatnonzero(in_tree_order == cluster)
         members = members[np.linspace(0, len(members) - 1, _SAMPLE, dtype=int)]
