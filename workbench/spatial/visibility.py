@@ -27,10 +27,13 @@ def likely_side(points: Points) -> Side:
 
 def normals_towards(side: Side, points: Points, surface: TangentPlanes, work: Work) -> Floats:
     """Flip the normals, in tree order."""
-    if side != "outside":
+
+    def flipped() -> Floats:
+        if side == "outside":
+            return _outward_normals(surface, np.array(points.setup.up), work)
         return oriented_normals(points, surface, side, work)
-    up, k = np.array(points.setup.up), surface.neighbors.shape[1]
-    return points.remember("outward normals", lambda: _outward_normals(surface, up, work), k)
+
+    return points.remember("oriented normals", flipped, (side, surface.neighbors.shape[1]))
 
 
 def _outward_normals(surface: TangentPlanes, up: Floats, work: Work) -> Floats:

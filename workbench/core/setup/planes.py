@@ -92,7 +92,7 @@ def large_planes(
         if first is None and np.count_nonzero(offsets <= distance) < least:
             return
         yield plane
-        first, rest = None, rest[offsets > 2 * distance]
+        first, rest = None, rest.compress(offsets > 2 * distance, axis=0)
         if len(rest) < least:
             return
 
@@ -108,11 +108,12 @@ def _local_plane(sample: Floats, distance: float, random: np.random.Generator) -
 
 def refitted(plane: Plane, sample: Floats, distance: float) -> Plane:
     """Refit by least squares to the inliers within `distance`. The normal keeps its side."""
+    before = np.zeros(len(sample), np.bool_)
     for _ in range(_REFITS):
-        inliers = sample.compress(abs(plane.heights(sample)) <= distance, axis=0)
-        if len(inliers) < 3:
+        is_near = abs(plane.heights(sample)) <= distance
+        if np.count_nonzero(is_near) < 3 or (is_near == before).all():
             break
-        center, axes = principal_axes(inliers)
+        before, (center, axes) = is_near, principal_axes(sample.compress(is_near, axis=0))
         plane = Plane(center, axes[:, 0] * np.copysign(1, axes[:, 0] @ plane.normal))
     return plane
 
@@ -134,7 +135,7 @@ def supporting_plane(
     """
     offsets = abs(np.array([plane.heights(sample) for plane in planes]))
     # A plane that is much narrower than another is the face of a thing, such as a box.
-    widths = np.array([rms_width(sample[each <= distance]) for each in offsets])
+    widths = np.array([rms_width(sample.compress(each <= distance, 0)) for each in offsets])
     is_loose = offsets[widths >= widths.max() / 3].min(axis=0) > 2 * distance
     sides, scores = [], []
     for plane, inliers in zip(planes, offsets <= distance, strict=True):
@@ -176,10 +177,11 @@ def _standing(
     """
     if np.count_nonzero(inliers) < 3:
         return [0.0, 0.0]
-    center, axes = principal_axes(own := sample[inliers])
-    low, high = np.quantile((own - center) @ axes[:, 1:], [0.03, 0.97], axis=0)
-    along = (sample[is_loose] - center) @ axes[:, 1:]
-    heights = plane.heights(sample[is_loose][((low < along) & (along < high)).all(axis=1)])
+    own, loose = sample.compress(inliers, axis=0), sample.compress(is_loose, axis=0)
+    across = principal_axes(own)[1][:, 1:].T
+    low, high = np.quantile(np.sort(across @ own.T), [0.03, 0.97], axis=1, keepdims=True)
+    along = across @ loose.T
+    heights = plane.heights(loose)[((low < along) & (along < high)).all(axis=0)]
     reach = max((high - low).min() / 4, 4 * distance)
     # What passes through a plane, as a chair's back does through a desk's, does not stand on it.
     # Flat things, such as pictures and lamps, count for little.
@@ -192,14 +194,21 @@ def _standing(
 
 
 def rms_width(points: Floats) -> float:
-    return float(np.sqrt(points.var(axis=0).sum())) if len(points) else 0.0
+    return float(np.sqrt(np.square(_centered(points)[1]).sum() / len(points))) if len(points) else 0.0
 
 
 def principal_axes(points: Floats) -> tuple[Floats, Floats]:
     """Return the mean and the principal axes, as columns in order of increasing variance."""
-    center = points[0] + np.einsum("ij->j", points - points[0]) / len(points)
-    offsets = points - center
-    return center, np.linalg.eigh(offsets.T @ offsets / len(offsets))[1]
+    center, offsets = _centered(points)
+    return center, np.linalg.eigh(np.einsum("in,jn->ij", offsets, offsets) / len(points))[1]
+
+
+def _centered(points: Floats) -> tuple[Floats, Floats]:
+    """The mean, and the offsets from it as (3, N). numpy is slow along an axis of three."""
+    offsets = np.subtract(points.T, points[0, :, None], order="C")
+    shift = offsets.sum(axis=1) / len(points)
+    offsets -= shift[:, None]
+    return points[0] + shift, offsets
 
 
 def _scored(corners: Floats, test_points: Floats, distance: float) -> Trials:
@@ -209,5 +218,6 @@ def _scored(corners: Floats, test_points: Floats, distance: float) -> Trials:
     normals /= np.where(lengths > 0, lengths, np.nan)[:, None]  # A line spans no plane.
     heights = normals @ test_points.T
     heights -= np.vecdot(normals, first)[:, None]
-    shares = np.count_nonzero(abs(heights) <= distance, axis=1) / len(test_points)
+    is_near = np.packbits(np.abs(heights, out=heights) <= distance, axis=1)
+    shares = np.bitwise_count(is_near).sum(axis=1) / len(test_points)
     return Trials(corners, normals, shares)

@@ -108,7 +108,7 @@ class PlaneGround(Preparation):
         sample, random = self._sample(points)
         trials = ransac_trials(sample, distance, self.trials, random, work.check)
         largest = largest_plane(trials, sample, distance)
-        size = np.linalg.norm(np.diff(np.quantile(sample, [0.02, 0.98], axis=0), axis=0))
+        size = np.linalg.norm(np.diff(np.quantile(np.sort(sample.T), [0.02, 0.98], axis=1), axis=0))
         # A band that is thinner than the unevenness of a floor would cut it into several planes.
         band, setup = max(distance, size / _CUBES_ACROSS / 2), points.setup
         even = evened(sample, 2 * band)
@@ -129,7 +129,7 @@ class PlaneGround(Preparation):
             finished = Finished(ids, ("wall",) * (ids.max() + 1))
         if self.adaptive:
             rows = np.flatnonzero(kept & (abs(heights) < _WIDEST_BAND * distance))
-            kept[rows] = ~_within_noise(plane, sample, points.values[rows], distance)
+            kept[rows] = ~_within_noise(plane, sample, points.values.take(rows, 0), distance)
         detail = partial(self._steps, points, largest, plane)
         return StageResult(
             kept, are_ground=True, derived={HEIGHT: heights}, finished=finished, detail=detail
@@ -154,14 +154,17 @@ def _within_noise(plane: Plane, sample: Floats, values: Floats, distance: float)
     its median is off the plane, as that of a thin object is.
     """
     heights, band = plane.heights(sample), _WIDEST_BAND * distance
-    near, feet = sample[abs(heights) < band], sample[abs(heights - 2 * band) < band]
+    near, feet = (sample.compress(abs(heights - at) < band, axis=0) for at in (0, 2 * band))
     if len(near) < _FEWEST_IN_A_CELL:
         return np.zeros(len(values), np.bool_)
     center, axes = principal_axes(near)
     scale = axes[:, 1:] * _CELLS_PER_RADIUS / (rms_width(near) or 1)
-    cells, taken, wanted = (np.round((p - center) @ scale) @ [1, 1j] for p in (near, feet, values))
+    cells, taken, wanted = (
+        np.round(each @ scale - center @ scale) @ [2.0**26, 1] for each in (near, feet, values)
+    )
     heights = plane.heights(near)
-    order = np.lexsort((heights, cells))
+    order = heights.argsort()
+    order = order[cells[order].argsort(kind="stable")]
     known, firsts, counts = np.unique(cells[order], return_index=True, return_counts=True)
     low, median = (heights[order[firsts + counts // part]] for part in (6, 2))
     is_surface = (counts >= _FEWEST_IN_A_CELL) & (abs(median) < 1.25 * distance)
