@@ -194,13 +194,15 @@ def _standing(
 
 
 def rms_width(points: Floats) -> float:
-    return float(np.sqrt(np.square(_centered(points)[1]).sum() / len(points))) if len(points) else 0.0
+    return (
+        float(np.sqrt(np.square(_centered(points)[1]).sum() / len(points))) if len(points) else 0.0
+    )
 
 
 def principal_axes(points: Floats) -> tuple[Floats, Floats]:
     """Return the mean and the principal axes, as columns in order of increasing variance."""
     center, offsets = _centered(points)
-    return center, np.linalg.eigh(np.einsum("in,jn->ij", offsets, offsets) / len(points))[1]
+    return center, np.linalg.eigh(np.vecdot(offsets[:, None], offsets) / len(points))[1]
 
 
 def _centered(points: Floats) -> tuple[Floats, Floats]:
