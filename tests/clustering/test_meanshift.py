@@ -7,7 +7,8 @@ from sklearn.cluster import MeanShift
 
 import workbench as wb
 from tests.clouds import UTM, blobs, lattice_clouds, same_partition, scan, squared_distances
-from workbench.clustering.meanshift.modes import ModeSeeker, binned_seeds
+from workbench.clustering.meanshift.modes import binned_seeds
+from workbench.clustering.meanshift.shifting import ModeSeeker
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 
@@ -38,7 +39,7 @@ def test_seeds_and_their_first_move_equal_the_definition(values, radius):
     starts = seeds.positions.T.copy()
     assert sorted(starts.tolist()) == sorted(expected.tolist())
 
-    seeker = ModeSeeker(tree, seeds, radius)
+    seeker = ModeSeeker(tree, seeds, radius, 1)
     seeker.advance(1.0, Work())
     near = squared_distances(starts, values) <= radius * radius
     assert np.array_equal(seeker.populations, near.sum(axis=1))

@@ -14,7 +14,8 @@ from sklearn.cluster._hdbscan.hdbscan import _process_mst, tree_to_labels
 from workbench.clustering.dbscan.borders import attach_border_points
 from workbench.clustering.dbscan.expansion import link_core_points
 from workbench.clustering.hdbscan.spanning_tree import spanning_tree
-from workbench.clustering.meanshift.modes import ModeSeeker, Seeds, distinct_modes
+from workbench.clustering.meanshift.modes import distinct_modes
+from workbench.clustering.meanshift.shifting import ModeSeeker, Seeds
 from workbench.core.arrays import AnyArray, Indices
 from workbench.core.labels import NOISE
 from workbench.core.work import Work
@@ -113,11 +114,10 @@ class MeanShift(cluster.MeanShift):
         work = Work()
         tree = points.tree(work)
         starts = (padded_like(points, self._seeds(table, radius)) - tree.origin).T.copy()
-        seeker = ModeSeeker(tree, Seeds(starts, starts), radius)
+        seeker = ModeSeeker(tree, Seeds(starts, starts), radius, self.max_iter + 1)
         self.n_iter_ = -1
-        while len(seeker.moving) and self.n_iter_ < self.max_iter:
+        while not seeker.is_done:
             seeker.advance(0, work)
-            seeker.moving = seeker.moving[seeker.populations[seeker.moving] > 0]
             self.n_iter_ += 1
 
         found = seeker.populations > 0

@@ -9,14 +9,14 @@ import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.circles import circles
+from workbench.clustering.kmeans.assignment import nearest_centroids, predict_nearest
 from workbench.clustering.kmeans.iterations import Trajectory
 from workbench.clustering.meanshift.modes import (
-    ModeSeeker,
-    Seeds,
     binned_seeds,
     distinct_modes,
     estimate_bandwidth,
 )
+from workbench.clustering.meanshift.shifting import ModeSeeker, Seeds
 from workbench.clustering.meanshift.windows import Windows
 from workbench.core.arrays import Floats, Labels
 from workbench.core.parameters import Count, Length, parameter
@@ -35,6 +35,8 @@ _MAX_SEEDS_SHOWN = 2000
 _MAX_LINES = 50_000
 _MAX_WINDOWS = 200
 _CANDIDATES = 16
+_MOST_MODES_FILTERED = 4096
+"""Up to here, k-means' assignment is faster than a search among the modes for each point."""
 
 
 class MeanShift(Algorithm):
@@ -91,17 +93,18 @@ class MeanShift(Algorithm):
         assert self.radius is not None
         tree = points.tree(work)
         seeds = binned_seeds(tree, self.radius, work)
-        seeker = ModeSeeker(tree, seeds, self.radius)
+        seeker = ModeSeeker(tree, seeds, self.radius, self.max_iter)
         windows = Windows(points, self.radius, self.max_iter)
         seed_count = len(seeker.moving)
         candidates = Seeds(*(each[:, :: -(-seed_count // _CANDIDATES)].copy() for each in seeds))
         stride = -(-seed_count // _MAX_SEEDS_SHOWN)
-        trajectory = Trajectory(seeker.positions.T[::stride] + tree.origin)
+        shown, origin = seeker.positions[:, ::stride], tree.origin[:, None]
+        trajectory, noise = Trajectory((shown + origin).T), unclustered(len(points))
 
         def unassigned(caption: str, moves: int) -> Step:
             return Step(
                 caption,
-                unclustered(len(points)),
+                noise,
                 {self.metric: len(seeker.moving)},
                 trajectory.head,
                 partial(_paths, trajectory.so_far()),
@@ -119,33 +122,32 @@ class MeanShift(Algorithm):
         for number in range(1, self.max_iter + 1):
             # About a tenth of the work that is left goes into each iteration.
             seeker.advance(0.8 * (1 - 0.9**number), work)
-            trajectory.extend(seeker.positions.T[::stride] + tree.origin)
+            trajectory.extend((shown + origin).T)
             yield unassigned(
                 f"Iteration {number}: each seed moves to the mean of the points within "
                 f"{self.radius:g}. Seeds still moving: {len(seeker.moving):,} of {seed_count:,}.",
                 number,
             )
-            if len(seeker.moving) == 0:
+            if seeker.is_done:
                 break
 
         modes = (
             distinct_modes(seeker.positions, seeker.populations, self.radius, work) + tree.origin
         )
         work.report(0.9)
-        nearest_mode = partial(_nearest, Points(modes, work).tree(work))
+        nearest_mode, ids = _nearest_modes(points, modes, work)
         paths = partial(_paths, trajectory.so_far(), nearest_mode(trajectory.head, work))
         trace = partial(windows.trace, self.max_iter, nearest_mode)
         yield Step(
             f"Of the seeds within {self.radius:g} of each other, the one with the most points in "
             f"its window (circle) stays. That leaves {counted(len(modes), 'mode')} (dots).",
-            unclustered(len(points)),
+            noise,
             {self.metric: len(seeker.moving)},
             modes,
             partial(_windows, points, modes, self.radius),
             line="merge",
             trace=trace,
         )
-        ids = nearest_mode(points.values, work)
         ending = "converged to" if len(seeker.moving) == 0 else "reached the iteration limit near"
         yield Step(
             f"The seeds {ending} {counted(len(modes), 'mode')}. A mode is the highest density "
@@ -159,6 +161,18 @@ class MeanShift(Algorithm):
             trace=trace,
             nbytes=ids.nbytes,
         )
+
+
+def _nearest_modes(
+    points: Points, modes: Floats, work: Work
+) -> tuple[Callable[[Floats, Work], Labels], Labels]:
+    """A function that labels new points, and the labels of these."""
+    if len(modes) > _MOST_MODES_FILTERED:
+        search = partial(_nearest, Points(modes, work).tree(work))
+        return search, search(points.values, work)
+    tree = points.tree(work)
+    centers = modes - tree.origin
+    return partial(predict_nearest, tree.origin, centers), nearest_centroids(tree, centers, work)
 
 
 def _nearest(modes: BoxTree, values: Floats, work: Work) -> Labels:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.clustering.circles import circles, lines_of
-from workbench.clustering.meanshift.modes import ModeSeeker, Seeds
+from workbench.clustering.meanshift.shifting import ModeSeeker, Seeds
 from workbench.core.arrays import Floats, Labels, Mask
 from workbench.core.pointwise import (
     Pointwise,
@@ -79,11 +79,11 @@ class Windows(NamedTuple):
 
     def _follow(self, seeds: Seeds, moves: int, work: Work) -> list[Path]:
         tree = self.points.tree(work)
-        seeker = ModeSeeker(tree, seeds, self.radius)
+        seeker = ModeSeeker(tree, seeds, self.radius, moves)
         centers = [seeker.positions.T + tree.origin]
         populations: list[Floats] = []
         counts = np.zeros(len(seeker.moving), np.int32)
-        while len(seeker.moving) and len(populations) < moves:
+        while not seeker.is_done:
             counts[seeker.moving] += 1
             seeker.advance(work.progress, work)
             centers.append(seeker.positions.T + tree.origin)
