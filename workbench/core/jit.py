@@ -82,11 +82,12 @@ class _Deferred:
             if self._dispatcher is None:
                 # Not by `njit`, which NUMBA_DISABLE_JIT turns off: SIMD has no Python form.
                 make = _import_numba().core.registry.CPUDispatcher
-                options = {**_ALWAYS, **self.options}
-                dispatcher = _with_wide_integers(make(self.function, {}, options))
-                if self.options is _KERNEL:
-                    from workbench.core.kernel_cache import KernelCache
+                from workbench.core.kernel_cache import KernelCache
+                from workbench.core.kernel_compiler import KernelCompiler
 
+                options = {**_ALWAYS, **self.options}
+                dispatcher = _with_wide_integers(make(self.function, {}, options, KernelCompiler))
+                if self.options is _KERNEL:
                     name, code = self.function.__name__, _outline(self, {})
                     dispatcher._cache = KernelCache(cache_folder(), name, code)
                 self._dispatcher = dispatcher

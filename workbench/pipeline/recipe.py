@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
+from textwrap import shorten
 from typing import TypeVar
 
 from workbench.clustering import ALGORITHMS
@@ -38,9 +39,8 @@ class Recipe:
             raise ParameterError("stages", "should be a list, such as [wb.Crop()]")
         stages = list(stages)
         if not isinstance(algorithm, Algorithm):
-            raise ParameterError(
-                "algorithm", f"should be one such as wb.DBSCAN(), not {algorithm!r}"
-            )
+            given = shorten(repr(algorithm), 60, placeholder="...")
+            raise ParameterError("algorithm", f"should be one such as wb.DBSCAN(), not {given}")
         for stage in stages:
             if not isinstance(stage, Stage):
                 raise ParameterError("stages", f"should be ones such as wb.Crop(), not {stage!r}")
