@@ -32,7 +32,12 @@ from workbench.core.simd import (
     select,
 )
 from workbench.core.work import Work, spread_in_slices
-from workbench.spatial.geometry import Axes
+from workbench.spatial.geometry import (
+    Axes,
+    squared_distances,
+    squared_distances_to_box,
+    squared_gaps,
+)
 from workbench.spatial.points import Points
 from workbench.spatial.tree import LEAF
 
@@ -172,14 +177,10 @@ def without_first(mask: int) -> int:
 
 
 @inline
-def squares_to_box(blocks: Blocks, start: int, low: Floats, high: Floats, box: int) -> Lanes:
-    """The squared distances from the eight points from `start` on to one of the boxes."""
-    total, box = broadcast(0.0), max(box, 0)
-    for axis in range(len(blocks.axes)):
-        places = load(blocks.coords[axis], start, blocks.coords.shape[1], 0.0)
-        gaps = places - minimum(maximum(places, low[box, axis]), high[box, axis])
-        total = total + gaps * gaps if axis else gaps * gaps
-    return total
+def squares_between(blocks: Blocks, start: int, other: int) -> Lanes:
+    """The squared distances from the eight points from `start` on to one other."""
+    coords = blocks.coords
+    return squared_distances(blocks.axes, coords, start, start + WIDTH, coords, max(other, 0))
 
 
 @inline
@@ -189,7 +190,10 @@ def near_box(blocks: Blocks, start: int, mask: int, low: Floats, high: Floats, b
     while rest:
         offset = first_lane(rest)
         rest &= ~(ALL_LANES << offset)
-        squares = squares_to_box(blocks, start + offset, low, high, box)
+        point = start + offset
+        squares = squared_distances_to_box(
+            blocks.axes, blocks.coords, point, point + WIDTH, low, high, box
+        )
         near |= (squares <= blocks.squared_radius) << offset
     return near & mask
 
@@ -245,7 +249,7 @@ def put_query(blocks: Blocks, node: int, mask: int, search: Search, lane: int) -
             least, most, rest = broadcast(high), broadcast(low), mask
             while rest:
                 offset = first_lane(rest)
-                places = load(blocks.coords[axis], start + offset, blocks.coords.shape[1], 0.0)
+                places = load(blocks.coords[axis], start + offset, start + offset + WIDTH, 0.0)
                 least = minimum(select(rest >> offset, places, high), least)
                 most = maximum(select(rest >> offset, places, low), most)
                 rest &= ~(ALL_LANES << offset)
@@ -266,12 +270,8 @@ def find_nearby(blocks: Blocks, search: Search, query_count: int, only_earlier: 
     ends = select((1 << query_count) - 1, ends, 0.0)
     queue[0], done, queued, count = 0, 0, 1, 0
     while done < queued:
-        node, total = max(queue[done], 0), broadcast(0.0)
-        for axis in range(len(blocks.axes)):
-            below = load(search.lanes[2 * axis], 0, WIDTH, 0.0) - blocks.high[node, axis]
-            high = load(search.lanes[2 * axis + 1], 0, WIDTH, 0.0)
-            gaps = maximum(maximum(below, broadcast(blocks.low[node, axis]) - high), 0.0)
-            total = total + gaps * gaps if axis else gaps * gaps
+        node = max(queue[done], 0)
+        total = squared_gaps(blocks.axes, search.lanes, blocks.low, blocks.high, node)
         near = (total <= blocks.squared_radius) & (broadcast(blocks.start[node]) < ends)
         close = near & (total <= _CLOSE * blocks.squared_radius)
         is_block = blocks.number[node] != ABOVE_BLOCKS

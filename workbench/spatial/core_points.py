@@ -4,7 +4,7 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Indices, Mask
 from workbench.core.jit import inline, kernel
-from workbench.core.simd import WIDTH, broadcast, first_lane, load, select, store
+from workbench.core.simd import WIDTH, first_lane, load, select, store
 from workbench.core.work import EFFORT_PER_SLICE, Work
 from workbench.spatial.blocks import (
     ALL_LANES,
@@ -20,9 +20,11 @@ from workbench.spatial.blocks import (
     push_nearby,
     put_query,
     search_all,
+    squares_between,
     without_first,
 )
-from workbench.spatial.geometry import squared_distances
+
+_BATCH = 2 * WIDTH
 
 
 def find_core_points(index: BlockIndex, work: Work) -> Mask:
@@ -82,19 +84,22 @@ def _count(
     blocks: Blocks, start: int, ours: int, other_start: int, theirs: int, lacking: Floats
 ) -> int:
     """Take their points off the neighbours that ours lack. Returns those that now lack none."""
-    coords, satisfied = blocks.coords, 0
+    satisfied = 0
     while ours:
         offset = first_lane(ours) & -WIDTH
+        wanted = ours >> offset & ALL_LANES
         ours &= ~(ALL_LANES << offset)
-        counts, rest = broadcast(0.0), theirs
-        while rest:
-            other = max(other_start, 0) + first_lane(rest)
-            rest = without_first(rest)
-            squares = squared_distances(
-                blocks.axes, coords, start + offset, coords.shape[1], coords, other
-            )
-            counts += select(squares <= blocks.squared_radius, 1.0, 0.0)
-        counts = load(lacking, offset, offset + WIDTH, 0.0) - counts
+        counts, rest = load(lacking, offset, offset + WIDTH, 0.0), theirs
+        # In their own leaf, the points next to these in tree order often suffice.
+        part = first_bits(_BATCH) << max(offset - WIDTH // 2, 0) if start == other_start else rest
+        while rest and wanted & ~(counts <= 0.0):
+            part &= rest
+            rest ^= part
+            while part:
+                squares = squares_between(blocks, start + offset, other_start + first_lane(part))
+                counts = counts - select(squares <= blocks.squared_radius, 1.0, 0.0)
+                part = without_first(part)
+            part = first_bits(_BATCH) << first_lane(rest | 1 << MASK_BITS - 1)
         store(lacking, offset, offset + WIDTH, counts)
         satisfied |= (counts <= 0.0) << offset
     return satisfied

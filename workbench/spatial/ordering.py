@@ -11,14 +11,12 @@ import numpy as np
 
 from workbench.core.arrays import ArrayT, Floats, Indices, Keys, read_only
 from workbench.core.jit import kernel
-from workbench.core.simd import WIDTH, prefetch
 from workbench.core.work import Work
 from workbench.spatial.geometry import Axes, span
 
 POINTS_PER_PASS = 1 << 16
 """The chunk size for kernels that spend a few nanoseconds on each point."""
 
-_LOOKAHEAD = 64
 _KEYS_PER_SORT = 1 << 19
 _MAX_BITS_PER_AXIS = 13
 
@@ -39,18 +37,6 @@ def sort_packed(keys: Keys, work: Work) -> Indices:
     rows = np.empty(len(keys), np.int32)
     work.spread(_sort_piece, len(keys), piece, keys, rows)
     return rows
-
-
-def gather(values: Floats, rows: Indices, origin: Floats, work: Work) -> Floats:
-    """`(values[rows] - origin).T`, with each axis contiguous so that kernels vectorise.
-
-    Spare values follow the last one, so a whole SIMD vector may be loaded from any column.
-    """
-    room = np.empty(len(origin) * len(rows) + WIDTH)
-    coords, room[-WIDTH:] = room[:-WIDTH].reshape(len(origin), len(rows)), 0.0
-    axes = tuple(range(len(origin)))
-    work.spread(_gather, len(rows), POINTS_PER_PASS, axes, values, rows, origin, coords)
-    return coords
 
 
 def taken(values: ArrayT, rows: Indices, work: Work) -> ArrayT:
@@ -76,17 +62,6 @@ def _sort_piece(keys: Keys, rows: Indices, start: int, stop: int) -> None:
     piece.sort()
     np.bitwise_and(piece, (1 << bits) - 1, out=rows[start:stop], casting="unsafe")
     piece >>= bits
-
-
-@kernel
-def _gather(
-    axes: Axes, values: Floats, rows: Indices, origin: Floats, coords: Floats, start: int, stop: int
-) -> None:
-    for i in span(start, stop):
-        prefetch(values[rows[min(i + _LOOKAHEAD, stop - 1)]], 0)
-        prefetch(values[rows[min(i + _LOOKAHEAD, stop - 1)]], len(axes) - 1)
-        for axis in range(len(axes)):
-            coords[axis, i] = values[rows[i], axis] - origin[axis]
 
 
 def in_input_order(rows: Indices, values: ArrayT, work: Work) -> ArrayT:

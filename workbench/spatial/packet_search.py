@@ -31,7 +31,7 @@ from workbench.core.simd import (
     store,
 )
 from workbench.core.work import EFFORT_PER_SLICE, Work, spread_in_slices
-from workbench.spatial.blocks import first_bits, without_first
+from workbench.spatial.blocks import blocks_per_chunk, first_bits, without_first
 from workbench.spatial.geometry import (
     squared_distances,
     squared_distances_to_box,
@@ -42,7 +42,6 @@ from workbench.spatial.neighbors import NO_LEAF, push_children
 from workbench.spatial.ordering import in_input_order
 from workbench.spatial.tree import LEAF, LEAF_SIZE, BoxTree, leaves_in_order
 
-_LEAVES_PER_CHUNK = 256
 MAX_NEIGHBORS = 1000
 """The time per point grows with the square of k, to about 0.2 ms at this limit."""
 
@@ -84,7 +83,7 @@ class LeafSearch:
         def search_slice(first: int, last: int) -> int:
             return search(tree, leaves, self._packets[get_ident()], *arguments, first, last)
 
-        spread_in_slices(work, progress, search_slice, len(leaves), _LEAVES_PER_CHUNK)
+        spread_in_slices(work, progress, search_slice, len(leaves), blocks_per_chunk(len(leaves)))
 
 
 def _new_packets(tree: BoxTree) -> Packets:

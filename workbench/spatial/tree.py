@@ -19,11 +19,10 @@ from workbench.core.simd import (
     maximum,
     minimum,
     prefetch,
-    select,
 )
 from workbench.core.work import Work
-from workbench.spatial.geometry import Axes, fit_box, halve
-from workbench.spatial.ordering import POINTS_PER_PASS, bits_per_axis, gather, morton_order, taken
+from workbench.spatial.geometry import Axes, fit_box, halve, span
+from workbench.spatial.ordering import POINTS_PER_PASS, bits_per_axis, morton_order, taken
 
 LEAF_SIZE = 64
 LEAF = 0
@@ -31,6 +30,8 @@ LEAF = 0
 
 _LARGE_NODE = 1 << 13
 LEAVES_PER_PASS = 1 << 12
+_LEAVES_PER_GATHER = 1 << 8
+_LOOKAHEAD = 64
 _EFFORT_PER_PASS = 1 << 20
 
 
@@ -41,7 +42,7 @@ class BoxTree(NamedTuple):
     origin: Floats
     """It is subtracted from all coordinates, without rounding, so that sums stay precise."""
     coords: Floats
-    """(D, N), in tree order."""
+    """(D, N), in tree order. Spare values follow, so a vector may be loaded from any column."""
     rows: Indices
     """The input row of each point in tree order."""
     start: Indices
@@ -66,14 +67,16 @@ def build_tree(values: Floats, low: Floats, high: Floats, work: Work) -> BoxTree
     depth = int(level[-1]) + 1
     del keys
     origin = _exact_origin(low, high)
-    coords = gather(values, rows, origin, work)
+    room = np.empty(values.size + WIDTH)
+    coords, room[-WIDTH:] = room[:-WIDTH].reshape(dimensions, len(rows)), 0.0
     lows, highs, means = np.empty((3, len(start), dimensions))
     scatter = np.empty(len(start))
     tree = BoxTree(
         axes, origin, coords, rows, start, stop, child, lows, highs, means, scatter, depth
     )
     leaves = leaves_in_order(tree)
-    work.spread(_measure_leaves, len(leaves), LEAVES_PER_PASS, tree, leaves)
+    chunk = min(max(len(leaves) // 8, _LEAVES_PER_GATHER), LEAVES_PER_PASS)
+    work.spread(_fill_leaves, len(leaves), chunk, tree, read_only(values), leaves)
     _measure_branches(tree)
     return tree
 
@@ -177,24 +180,40 @@ def _first_in_upper_half(keys: Keys, start: int, stop: int) -> int:
 
 
 @kernel
-def _measure_leaves(tree: BoxTree, leaves: Indices, first: int, last: int) -> None:
-    for node in leaves[first:last]:
-        start, stop = tree.start[node], tree.stop[node]
-        tree.scatter[node] = 0.0
-        for axis in range(len(tree.axes)):
-            # Summing offsets from one member keeps precision, and gives duplicates an exact mean.
-            anchor = tree.coords[axis, start]
-            least = most = broadcast(anchor)
-            sums = squares = broadcast(0.0)
-            for point in range(start, stop, WIDTH):
-                values = load(tree.coords[axis], point, stop, anchor)
-                least, most = minimum(least, values), maximum(most, values)
-                sums += values - anchor
-                squares += (values - anchor) * (values - anchor)
-            tree.low[node, axis], tree.high[node, axis] = lane_min(least), lane_max(most)
-            offset = lane_sum(sums) / (stop - start)
-            tree.mean[node, axis] = anchor + offset
-            tree.scatter[node] += lane_sum(squares) - offset**2 * (stop - start)
+def _fill_leaves(tree: BoxTree, values: Floats, leaves: Indices, first: int, last: int) -> None:
+    """Gather each leaf's coordinates, and measure them while they are in the cache."""
+    end = tree.stop[leaves[last - 1]] - 1
+    for place in range(first, last + 1):
+        leaf = leaves[min(place, last - 1)]
+        for point in span(tree.start[leaf], tree.stop[leaf] if place < last else 0):
+            ahead = values[np.uint32(tree.rows[np.uint32(min(point + _LOOKAHEAD, end))])]
+            prefetch(ahead, 0)
+            prefetch(ahead, len(tree.axes) - 1)
+            row = values[np.uint32(tree.rows[point])]
+            for axis in range(len(tree.axes)):
+                tree.coords[axis, point] = row[axis] - tree.origin[axis]
+        if place > first:  # A vector load would stall on values that were stored just now.
+            _measure_leaf(tree, max(leaves[place - 1], 0))
+
+
+@inline
+def _measure_leaf(tree: BoxTree, node: int) -> None:
+    start, stop, scatter = max(tree.start[node], 0), tree.stop[node], 0.0
+    for axis in range(len(tree.axes)):
+        # Summing offsets from one member keeps precision, and gives duplicates an exact mean.
+        anchor = tree.coords[axis, start]
+        least = most = broadcast(anchor)
+        sums = squares = broadcast(0.0)
+        for point in range(start, stop, WIDTH):
+            values = load(tree.coords[axis], point, stop, anchor)
+            least, most = minimum(least, values), maximum(most, values)
+            sums += values - anchor
+            squares += (values - anchor) * (values - anchor)
+        tree.low[node, axis], tree.high[node, axis] = lane_min(least), lane_max(most)
+        offset = lane_sum(sums) / (stop - start)
+        tree.mean[node, axis] = anchor + offset
+        scatter += lane_sum(squares) - offset**2 * (stop - start)
+    tree.scatter[node] = scatter
 
 
 @kernel
@@ -221,22 +240,24 @@ def bounds_of(values: Floats, work: Work) -> tuple[Floats, Floats]:
     if len(values) == 0:
         return np.zeros(values.shape[1]), np.zeros(values.shape[1])
     axes, flat = tuple(range(values.shape[1])), read_only(values.ravel())
-    chunks = np.array(work.spread(_bounds, len(values), POINTS_PER_PASS, axes, flat))
+    chunks = np.array(work.spread(_bounds, len(values), 4 * POINTS_PER_PASS, axes, flat))
     return chunks[:, 0].min(axis=0), chunks[:, 1].max(axis=0)
 
 
 @kernel
 def _bounds(axes: Axes, values: Floats, start: int, stop: int) -> Floats:
-    bounds = np.empty((2, len(axes)))
+    bounds, whole = np.empty((2, len(axes))), stop - (stop - start) % WIDTH
     for axis in range(len(axes)):
         bounds[0, axis], bounds[1, axis] = np.inf, -np.inf
     # In a flattened array, a SIMD lane that advances by eight rows stays on the same axis.
     for offset in range(0, WIDTH * len(axes), WIDTH):
-        least, most = broadcast(np.inf), broadcast(-np.inf)
-        for place in range(start * len(axes) + offset, stop * len(axes), WIDTH * len(axes)):
-            least = minimum(load(values, place, stop * len(axes), np.inf), least)
-            loaded = load(values, place, stop * len(axes), -np.inf)
-            most = maximum(select(loaded == loaded, loaded, np.inf), most)
+        last = whole * len(axes) + offset
+        least = load(values, last, stop * len(axes), np.inf)
+        most = load(values, last, stop * len(axes), -np.inf)
+        least, most = minimum(least, np.inf), minimum(most, np.inf)
+        for place in range(start * len(axes) + offset, last, WIDTH * len(axes)):
+            loaded = minimum(load(values, place, place + WIDTH, 0.0), np.inf)  # This ends NaN.
+            least, most = minimum(loaded, least), maximum(loaded, most)
         for lane in range(WIDTH):
             axis = (offset + lane) % len(axes)
             bounds[0, axis] = min(bounds[0, axis], least[lane])

@@ -20,9 +20,9 @@ from workbench.spatial.blocks import (
     push_nearby,
     put_query,
     search_all,
+    squares_between,
     without_first,
 )
-from workbench.spatial.geometry import squared_distances
 from workbench.spatial.tree import LEAF
 
 
@@ -104,7 +104,7 @@ def _improve(
     best: Floats,
 ) -> int:
     """Update each point's least squared distance and its row or id. Returns those that have one."""
-    coords, found, left = blocks.coords, 0, ours
+    found, left = 0, ours
     # Among the points within the radius, only the id counts if all seem equally far.
     floor = blocks.squared_radius if to_lowest_id else 0.0
     while left:
@@ -115,9 +115,7 @@ def _improve(
         while rest:
             other = max(other_start, 0) + first_lane(rest)
             rest = without_first(rest)
-            squares = squared_distances(
-                blocks.axes, coords, start + offset, coords.shape[1], coords, other
-            )
+            squares = squares_between(blocks, start + offset, other)
             squares = maximum(squares, floor)
             choice = broadcast(ids[rows[other]] if to_lowest_id else rows[other])
             choices = select(squares < least, np.inf, choices)

@@ -32,9 +32,10 @@ from workbench.spatial.blocks import (
     push_nearby,
     put_query,
     search_all,
+    squares_between,
     without_first,
 )
-from workbench.spatial.geometry import span, squared_distances
+from workbench.spatial.geometry import span
 from workbench.spatial.tree import LEAF
 from workbench.spatial.union_find import find_root, flattened, join
 
@@ -167,17 +168,15 @@ def _near_points(
     blocks: Blocks, start: int, mask: int, other_start: int, others: int, one_suffices: bool
 ) -> int:
     """Narrow a mask to the points that are within the radius of any of the others."""
-    coords, near, left = blocks.coords, 0, mask
+    near, left = 0, mask
     while left and not (near and one_suffices):
         offset = first_lane(left)
         left &= ~(ALL_LANES << offset)
         least, rest = broadcast(np.inf), others
         while rest:
-            other = max(other_start, 0) + first_lane(rest)
+            other = other_start + first_lane(rest)
             rest = without_first(rest)
-            squares = squared_distances(
-                blocks.axes, coords, start + offset, coords.shape[1], coords, other
-            )
+            squares = squares_between(blocks, start + offset, other)
             least = minimum(squares, least)
         near |= (least <= blocks.squared_radius) << offset & mask
     return near
