@@ -17,7 +17,7 @@ from workbench.formats.common.fields import find_first
 from workbench.segmentation.model import CLASS, LABEL, REASON, Segmentation
 
 SILHOUETTE_SAMPLE = 1000
-_BACKGROUND = "", "building", "vegetation", "pole"
+BACKGROUND = "", "building", "vegetation", "pole"
 
 NO_OBJECT = -4
 """Stands for a true label that says only that the point is in no object."""
@@ -139,7 +139,7 @@ def object_clusters(clusters: Segmentation) -> Mask:
     ids = clusters.ranking.ids
     if REASON not in clusters.columns:
         return np.ones(len(ids), np.bool_)
-    return np.array([each not in _BACKGROUND for each in clusters.column(CLASS)[ids]], np.bool_)
+    return np.array([each not in BACKGROUND for each in clusters.column(CLASS)[ids]], np.bool_)
 
 
 def claimed_labels(clusters: Segmentation) -> AnyArray:

@@ -131,7 +131,7 @@ def trails(tracks: TrackEdits, number: int, wanted: list[int]) -> tuple[Floats, 
     from_world, column = np.linalg.inv(run.places(number).pose), np.array(wanted, np.int64)[:, None]
     paths = np.full((len(wanted) + 1, len(frames), 3), np.nan)
     for step, frame in enumerate(frames):
-        found, centers, pose = run.places(frame)
+        found, centers, pose, _ = run.places(frame)
         rows, clusters = np.nonzero(column == renumbered(found, frame, tracks.corrections))
         move = from_world @ pose
         paths[rows, step] = centers[clusters] @ move[:3, :3].T + move[:3, 3]

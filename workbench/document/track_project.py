@@ -142,7 +142,7 @@ def load_tracks(
             run.numbers = TrackNumbers(run.entries, saved.tracks)
             for number in range(min(saved.frames, len(sequence))):
                 work.report((place + number / saved.frames) / len(index.runs))
-                run.stored.append(file.add(archive.read(f"run_{place}/frame_{number}.npz")))
+                run.add(archive.read(f"run_{place}/frame_{number}.npz"))
             corrections = (
                 _correction(each, archive, f"run_{place}/change_{number}", run)
                 for number, each in enumerate(saved.corrections)

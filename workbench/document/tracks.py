@@ -2,6 +2,7 @@
 
 import threading
 import time
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -9,14 +10,15 @@ from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
-from workbench.core.arrays import Floats
+from workbench.core.arrays import Floats, Keys
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.work import Share, Work
 from workbench.pipeline.recipe import Recipe
 from workbench.pipeline.result import Result
 from workbench.segmentation.corrections import Annotation, Correction, Reassignment, Release
-from workbench.segmentation.model import LABEL, SWATCH, TRACK, Segmentation
+from workbench.segmentation.model import BOX, LABEL, SWATCH, TRACK, Segmentation
+from workbench.sequences.boxes import Sighting, with_corrected_boxes
 from workbench.sequences.corrections import (
     NO_TRACK,
     Entries,
@@ -28,7 +30,8 @@ from workbench.sequences.corrections import (
     corrected_frame,
     entries_after,
     only_corrected_tracks,
-    with_boxes_around_points,
+    origins,
+    renumbered,
     with_entries,
 )
 from workbench.sequences.sequence import CloudSequence
@@ -47,6 +50,8 @@ _OVERLAP = 5
 """A run that was stopped repeats this many frames, from which the new tracker learns the motion."""
 _CANCEL_CHECK_SECONDS = 0.02
 _CACHED_PLACES = 32
+_MOST_TRIES = 10
+"""To find a frame with a track's box. A correction in a frame may have taken its box away."""
 
 
 class TrackRun:
@@ -69,6 +74,8 @@ class TrackRun:
         self.numbers = TrackNumbers(self.entries)
         self.stored: list[range] = []
         """Each frame's place in the file."""
+        self._boxed: dict[int, array[int]] = {}
+        """By track, the frames in which it has a vehicle's box."""
         self._places = lru_cache(_CACHED_PLACES)(partial(_places, file))
         self._lock = threading.Lock()
 
@@ -80,6 +87,16 @@ class TrackRun:
     @property
     def is_complete(self) -> bool:
         return self.done == len(self.sequence)
+
+    def add(self, data: bytes) -> None:
+        """Store the next frame, which `packed` has made."""
+        number, places = self.done, places_in(data)
+        self.stored.append(self.file.add(data))
+        for track in places.tracks[places.have_boxes].tolist():
+            self._boxed.setdefault(track, array("i")).append(number)
+
+    def frames_with_box(self, track: int) -> Keys:
+        return np.array(self._boxed.get(track, array("i")).tolist(), np.int64)
 
     def frame(self, number: int) -> StoredFrame:
         return unpacked(self.file.read(self.stored[number]))
@@ -132,7 +149,7 @@ class TrackRun:
                     earlier = self.inherited(number)
                     earlier = earlier and _fitting(earlier, result.cloud, number)
                     clusters = self.numbers.numbered(clusters, earlier).as_automatic()
-                    self.stored.append(self.file.add(packed(clusters, result, to_world @ pose)))
+                    self.add(packed(clusters, result, to_world @ pose))
                 while gives_way():
                     work.check()
                     time.sleep(_CANCEL_CHECK_SECONDS)
@@ -200,9 +217,8 @@ class TrackEdits:
         """A frame that the run has reached, corrected. Its labels are in the order of size."""
         clusters, pose, up = self.run.frame(number)
         clusters = corrected_frame(_fitting(clusters, cloud, number), number, self.corrections)
-        clusters = with_boxes_around_points(
-            with_entries(clusters, self.entries), cloud.positions, up
-        )
+        clusters, sighting = with_entries(clusters, self.entries), partial(self._sighting, number)
+        clusters = with_corrected_boxes(clusters, cloud, up, self.entries, sighting)
         columns = {name: values for name, values in clusters.columns.items() if name != LABEL}
         clusters = replace(clusters, columns=columns | {SWATCH: track_swatches(columns[TRACK])})
         result = StoredResult(cloud, clusters, self.run.recipe, _up=up)
@@ -226,6 +242,23 @@ class TrackEdits:
             yield self.tracked(number, sequence.read(number, part).with_known_setup(setup))
             part.report(1)
 
+    def _sighting(self, number: int, track: int) -> Sighting | None:
+        """The track in the frame nearest to `number` in which it has a vehicle's box."""
+        run, parts = self.run, []
+        for origin in origins(track, self.corrections):
+            frames = run.frames_with_box(origin)
+            tracks = renumbered(np.full(len(frames), origin), frames, self.corrections)
+            parts.append(frames[(tracks == track) & (frames != number)])
+        frames, times = np.unique(np.concatenate(parts)), run.sequence.times
+        for frame in frames[abs(frames - number).argsort(kind="stable")[:_MOST_TRIES]].tolist():
+            clusters, pose, _ = run.frame(frame)
+            clusters = corrected_frame(clusters, frame, self.corrections)
+            is_whole = np.isfinite(clusters.columns[BOX[0]])
+            for cluster in np.flatnonzero((clusters.columns[TRACK] == track) & is_whole):
+                move = np.linalg.inv(run.places(number).pose) @ pose
+                return Sighting(clusters, int(cluster), move, float(times[number] - times[frame]))
+        return None
+
 
 class _LaterFrames(CloudSequence):
     def __init__(self, whole: CloudSequence, first: int) -> None:
@@ -234,6 +267,9 @@ class _LaterFrames(CloudSequence):
 
     def read(self, index: int, work: Work) -> PointCloud:
         return self._whole.read(self._first + index, work)
+
+    def name(self, index: int) -> str:
+        return self._whole.name(self._first + index)
 
     def pose(self, index: int) -> Floats | None:
         return self._whole.pose(self._first + index)

@@ -136,14 +136,26 @@ def entries_after(before: Entries, corrections: Iterable[TrackCorrection]) -> En
     return entries
 
 
-def renumbered(tracks: Keys, frame: int, corrections: Iterable[TrackCorrection]) -> Keys:
-    """The numbers that these tracks of a frame have after the joins and cuts."""
+def renumbered(tracks: Keys, frames: int | Keys, corrections: Iterable[TrackCorrection]) -> Keys:
+    """These tracks' numbers after the joins and cuts, in one frame or each in its own."""
     for correction in corrections:
         if isinstance(correction, Join):
             tracks = np.where(np.isin(tracks, correction.others), correction.track, tracks)
-        elif isinstance(correction, Cut) and frame >= correction.frame:
-            tracks = np.where(tracks == correction.track, correction.new, tracks)
+        elif isinstance(correction, Cut):
+            is_cut = (tracks == correction.track) & (frames >= correction.frame)
+            tracks = np.where(is_cut, correction.new, tracks)
     return tracks
+
+
+def origins(track: int, corrections: Sequence[TrackCorrection]) -> set[int]:
+    """The tracks of the run that joins and cuts may have made part of this one."""
+    found = {track}
+    for correction in reversed(corrections):
+        if isinstance(correction, Join) and correction.track in found:
+            found.update(correction.others)
+        elif isinstance(correction, Cut) and correction.new in found:
+            found.add(correction.track)
+    return found
 
 
 def corrected_frame(
@@ -186,24 +198,6 @@ def with_entries(clusters: Segmentation, entries: Entries) -> Segmentation:
             if entry.class_name is not None:
                 texts.append(texts[-1]._replace(column=CLASS, text=entry.class_name))
     return corrected(clusters, texts, Work()) if texts else clusters
-
-
-def with_boxes_around_points(clusters: Segmentation, positions: Floats, up: Vector) -> Segmentation:
-    """A corrected cluster keeps its heading. Its box grows to hold it, or else is fitted anew."""
-    if LOCK not in clusters.columns or YAW not in clusters.columns:
-        return clusters
-    boxes = np.column_stack([clusters.columns[name] for name in BOX])
-    is_changed = (clusters.columns[LOCK] != FREE) | np.isnan(boxes[:, 0])
-    is_changed &= np.isfinite(boxes[:, 6]) & (clusters.columns[TRACK] != NO_TRACK)
-    for cluster in np.flatnonzero(is_changed):
-        box = boxes[cluster]
-        cos, sin = np.cos(np.radians(box[6])), np.sin(np.radians(box[6]))
-        axes = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]) @ level_axes(up)
-        corners = axes @ box[:3] + np.outer([-0.5, 0.5], box[3:6])
-        places = np.vstack([positions[clusters.ids == cluster] @ axes.T, corners])
-        low, high = np.fmin.reduce(places), np.fmax.reduce(places)
-        box[:3], box[3:6] = (low + high) / 2 @ axes, high - low
-    return replace(clusters, columns={**clusters.columns, **dict(zip(BOX, boxes.T, strict=True))})
 
 
 def _moved(before: Segmentation, move: Reassignment, gainers: Sequence[int]) -> Segmentation:

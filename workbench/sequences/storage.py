@@ -12,7 +12,7 @@ import numpy as np
 
 from workbench.analysis.crowns import cluster_tops
 from workbench.analysis.table import ClusterTable
-from workbench.core.arrays import AnyArray, Floats, Keys
+from workbench.core.arrays import AnyArray, Floats, Keys, Mask
 from workbench.core.cloud import HEIGHT
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import LEFT_OUT
@@ -39,6 +39,8 @@ class Places(NamedTuple):
     tracks: Keys
     centers: Floats
     pose: Floats
+    have_boxes: Mask
+    """Whether the tracker has given each a vehicle's box."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,7 +94,9 @@ def unpacked(data: bytes) -> StoredFrame:
 
 def places_in(data: bytes) -> Places:
     with library_errors(_DAMAGED), np.load(io.BytesIO(data)) as arrays:
-        return Places(arrays["columns"][TRACK].copy(), arrays["centers"], arrays["pose"])
+        table = arrays["columns"]
+        yaws = table[BOX[-1]] if BOX[-1] in table.dtype.names else np.full(len(table), np.nan)
+        return Places(table[TRACK].copy(), arrays["centers"], arrays["pose"], np.isfinite(yaws))
 
 
 class FrameFile:

@@ -9,6 +9,7 @@ import numpy as np
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
+from workbench.analysis.scores import BACKGROUND
 from workbench.core.work import Work
 from workbench.document.document import State
 from workbench.document.frames import trails
@@ -21,8 +22,8 @@ from workbench.gui.controller import Controller
 from workbench.gui.dialogs.tracking import TrackExportDialog, TrackingDialog
 from workbench.gui.panels.banner import Banner
 from workbench.pipeline.result import Result
-from workbench.segmentation.model import SPEED, TRACK
-from workbench.sequences.corrections import YAW, Cut, Flip, Join
+from workbench.segmentation.model import CLASS, SPEED, TRACK
+from workbench.sequences.corrections import YAW, Cut, Flip, Join, TrackAnnotation
 from workbench.sequences.exporting import ExportExistsError, TrackExport, TrackReport, export_tracks
 
 _MOST_TRAILS = 200
@@ -40,6 +41,8 @@ class TrackActions(QObject):
         super().__init__(controller)
         self._controller, self._canvas, self._banner = controller, canvas, banner
         self._window = window
+        self._seen_as: dict[int, str] = {}
+        """The class that each selected track had when it was last on show."""
         tip = "Make the selected tracks one. Ctrl+click selects another, in any frame"
         self.join = action(self, "&Join Tracks", self._join, "J", tip=tip)
         tip = "Give the selected track a new number from this frame on"
@@ -73,13 +76,31 @@ class TrackActions(QObject):
         assert controller.result is not None
         ids, sizes = controller.result.ranking
         here = np.flatnonzero(np.isin(ids, list(controller.display.selected)))
-        controller.correct_tracks("Join Tracks", Join(track, tuple(others)))
+        name = self._class_of_all([track, *others])
+        classing = [TrackAnnotation((track,), "class", name)] * bool(name)
+        controller.correct_tracks("Join Tracks", Join(track, tuple(others)), *classing)
         if len(here):  # The largest of them takes the others' points.
             here = here[np.argsort(ids[here])]
             controller.change_display(selected=frozenset({int(ids[here[sizes[here].argmax()]])}))
         else:
             controller.change_display(selected_elsewhere=frozenset({track}))
-        self._banner.show_message(f"Joined {len(others) + 1} tracks as track {track}.")
+        kind = f", of the class {name}" * bool(name)
+        self._banner.show_message(f"Joined {len(others) + 1} tracks as track {track}{kind}.")
+
+    def _class_of_all(self, tracks: list[int]) -> str:
+        """The user's own class, or else a suggested one. A road user's goes before a bush's."""
+        assert self._controller.state.tracks is not None
+        entries = self._controller.state.tracks.entries
+        given = (entries[each].class_name for each in tracks if each in entries)
+        seen = [self._seen_as.get(each, "") for each in tracks]
+        suggested = min(seen, key=lambda name: (not name, name in BACKGROUND))
+        return next(filter(None, given), suggested)
+
+    def _note_classes(self) -> None:
+        if self._selected and (result := self._controller.result):
+            ids = [each for each in self._controller.display.selected if each >= 0]
+            tracks, classes = (result.segmentation.column(n)[ids].tolist() for n in (TRACK, CLASS))
+            self._seen_as.update(zip(tracks, classes, strict=True))
 
     def _cut(self) -> None:
         controller, (track,) = self._controller, self._selected
@@ -128,6 +149,7 @@ class TrackActions(QObject):
         self.join.setEnabled(count > 1)
         self.cut.setEnabled(count == 1 and frame is not None and frame.number > 0)
         self.flip.setEnabled(bool(self._with_headings()))
+        self._note_classes()
         self._draw_trails()
 
     def _draw_trails(self) -> None:
