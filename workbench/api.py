@@ -35,6 +35,7 @@ if TYPE_CHECKING:  # Grids, batches and tiles load when they are first used.
     from workbench.scale.tiled import TiledReport
     from workbench.sequences.exporting import TrackReport
     from workbench.sequences.sequence import CloudSequence
+    from workbench.sequences.tracking.model import TrackedFrame
 
 AnyPath = str | PathLike[str]
 
@@ -170,17 +171,26 @@ def track(
         for result in wb.track(wb.read_sequence("drive.mcap"), "driving"):
             print(result.table["track"], result.table["speed"])
     """
+    _, frames = _tracked(sequence, _as_recipe(recipe), options, Work())
+    return (frame.result for frame in frames)
+
+
+def _tracked(
+    given: "CloudSequence | AnyPath | Iterable[CloudLike]",
+    recipe: Recipe,
+    options: dict[str, Any],
+    work: Work,
+) -> "tuple[CloudSequence, Iterator[TrackedFrame]]":
     from workbench.document.track_project import saved_tracks
     from workbench.sequences.opening import as_sequence
     from workbench.sequences.tracking.frames import track_frames
     from workbench.sequences.tracking.model import Tracking
 
-    recipe, work = _as_recipe(recipe), Work()
-    if isinstance(sequence, str | PathLike) and Path(sequence).suffix.lower() == ".pcw":
-        frames = saved_tracks(Path(sequence), recipe, options, work).frames(work)
-    else:
-        frames = track_frames(as_sequence(sequence), recipe, Tracking(**options), work)
-    return (frame.result for frame in frames)
+    if isinstance(given, str | PathLike) and Path(given).suffix.lower() == ".pcw":
+        tracks = saved_tracks(Path(given), recipe, options, work)
+        return tracks.run.sequence, tracks.frames(work)
+    sequence = as_sequence(given)
+    return sequence, track_frames(sequence, recipe, Tracking(**options), work)
 
 
 def write_tracks(
@@ -193,7 +203,7 @@ def write_tracks(
     force: bool = False,
     **options: Any,
 ) -> "TrackReport":
-    """Track a recording as `track` does, and write all its frames into a folder.
+    """Track a recording or open a project as `track` does, and write all its frames into a folder.
 
     By default that is a SemanticKITTI sequence, with the table of all frames as tracks.csv.
     `format="ply"` writes clouds instead. `boxes` is "openpcdet", or "kitti", which needs the
@@ -203,18 +213,15 @@ def write_tracks(
         wb.write_tracks("out", wb.read_sequence("drive.mcap"), "driving", boxes="openpcdet")
     """
     from workbench.sequences.exporting import TrackExport, export_tracks
-    from workbench.sequences.opening import as_sequence
-    from workbench.sequences.tracking.frames import track_frames
     from workbench.sequences.tracking.model import Tracking
 
     tracking, writing = (
         {name: options.pop(name) for name in model.model_fields if name in options}
         for model in (Tracking, formats.WriteOptions)
     )
-    sequence, work = as_sequence(sequence), Work()
+    work = Work()
     return export_tracks(
-        sequence,
-        track_frames(sequence, _as_recipe(recipe), Tracking(**tracking), work),
+        *_tracked(sequence, _as_recipe(recipe), tracking, work),
         _path(folder),
         TrackExport(**options),
         work,

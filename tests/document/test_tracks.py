@@ -15,6 +15,7 @@ from workbench.document.track_project import TrackProject, load_tracks, save_tra
 from workbench.document.tracks import TrackEdits
 from workbench.pipeline.recipe_file import load_recipe
 from workbench.segmentation.corrections import Annotation, Reassignment
+from workbench.segmentation.model import BOX
 from workbench.sequences.corrections import (
     ClassRenaming,
     Cut,
@@ -142,6 +143,33 @@ def test_joined_tracks_of_one_frame_are_one_cluster_in_one_box(plain):
     assert np.isfinite(after.table["speed"][rank])
 
 
+@pytest.mark.parametrize("mover", [AHEAD, PARKED])
+def test_a_part_that_is_joined_to_a_vehicle_gets_its_box(plain, mover):
+    track, before = track_of(plain, mover), result_of(plain, 5)
+    cluster, new = id_of(before, mover), before.segmentation.id_count
+    edits = moved(plain, 5, before.ids == cluster, new)
+    part = int(seen(edits, mover)[5])
+    assert np.isnan(seen(edits, mover, "yaw")[5])
+    edits = edits.adding(
+        Join(track, (part,)), TrackAnnotation((track,), "class", "vehicle"), Flip((track,))
+    )
+    after = result_of(edits, 5).segmentation
+    box, true = (
+        [n.columns[c][i] for c in BOX] for n, i in [(after, new), (before.segmentation, cluster)]
+    )
+    np.testing.assert_allclose(box[:6], true[:6], atol=0.3)
+    assert (box[6] - true[6]) % 360 == pytest.approx(180, abs=3)
+
+
+def test_what_the_user_calls_no_vehicle_loses_a_vehicle_s_size(plain):
+    track, frame = track_of(plain, AHEAD), result_of(plain, 4)
+    points = frame.cloud.xyz[frame.labels == track]
+    assert seen(plain, AHEAD, "length")[4] > np.ptp(points[:, 0]) + 1
+    for name in "person", "vegetation":
+        table = result_of(plain.adding(TrackAnnotation((track,), "class", name)), 4).table
+        assert table["length"][table["track"] == track] < np.ptp(points, axis=0).max() + 0.2
+
+
 def test_a_part_split_off_starts_a_track_and_renames_no_other(plain):
     before = result_of(plain, 2)
     cluster, new = id_of(before, VAN), before.segmentation.id_count
@@ -218,6 +246,8 @@ def test_a_project_opens_whole_without_the_tracker(corrected, folder, monkeypatc
     assert opened[1:] == (5, {"a": 1}, {"taxi": "#ffff00"})
     assert_same_frames(opened.tracks, corrected)
     assert ["Lead" in each.table["name"] for each in wb.track(path)] == [True] * FRAMES
+    wb.write_tracks(None, path, table=path.with_suffix(".csv"))
+    assert path.with_suffix(".csv").read_text().count(",Lead,") == FRAMES
     with pytest.raises(wb.WorkbenchError, match=r"holds a recording, which wb\.track"):
         wb.read(path)
 

@@ -1,5 +1,6 @@
 import shutil
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -153,6 +154,23 @@ def test_work_on_tracks_undoes_and_lasts_through_a_slider_and_a_project(driver, 
     other.drop(project)
     assert other.controller.frame.number == 4
     np.testing.assert_equal(other.current.table.columns(), driver.current.table.columns())
+
+
+def test_joined_tracks_share_the_class_of_the_road_user(driver):
+    go(driver, 3)
+    select(driver, PARKED)
+    driver.press(Key.Key_K)
+    driver.wait(lambda: driver.controller.can_correct)
+    driver.press(Key.Key_0)
+    assert value(driver, PARKED, "class") == ""
+    later = frozenset({int(value(driver, PARKED))})
+    go(driver, 2)
+    driver.controller.display = replace(driver.controller.display, selected_elsewhere=later)
+    driver.controller.display = replace(driver.controller.display, selected={id_of(driver, PARKED)})
+    driver.controller.change_display()
+    driver.space.track_actions.join.trigger()
+    go(driver, 4)
+    assert value(driver, PARKED, "class") == "vehicle"
 
 
 def test_a_split_and_a_lasso_start_tracks_that_last_through_another_set_up(driver):

@@ -367,3 +367,16 @@ def test_the_command_writes_a_projects_corrections(tmp_path, results):
     words = np.fromfile(tmp_path / "out/labels/000000.label", "<u4")
     assert set(words[words >> 16 == track + 1] & 0xFFFF) <= {18, 258}
     assert (words >> 16 == track + 1).sum() == 100
+
+
+@pytest.mark.parametrize("course", [10, 100, -170, -80])
+def test_a_fitted_box_that_moves_heads_along_its_course(course, tmp_path):
+    result = result_of([("cyclist", 1, 4.0, 9, 0, 0, 2, 0.6, 1.7, 10)])
+    columns = {n: v for n, v in result.segmentation.columns.items() if n not in BOX}
+    velocity = 4 * np.cos(np.radians(course)), 4 * np.sin(np.radians(course)), 0
+    columns |= {f"velocity_{axis}": np.array([v]) for axis, v in zip("xyz", velocity, strict=True)}
+    moving = result.with_clusters(replace(result.segmentation, columns=columns))
+    wb.write_boxes(tmp_path / "boxes.txt", moving)
+    *_, length, width, _, heading = np.loadtxt(tmp_path / "boxes.txt", usecols=range(7))
+    assert np.degrees(heading) == pytest.approx(course, abs=5)
+    assert (length > width) == (course in (10, -170))

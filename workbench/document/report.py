@@ -1,5 +1,6 @@
 """What the clusters panel says about a result, beyond names and counts."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.pipeline.result import Result
+from workbench.pipeline.truth import ObjectScore
 
 
 class ClusterReport(NamedTuple):
@@ -25,9 +27,17 @@ class ClusterReport(NamedTuple):
     """A sentence on the agreement with the pinned run, if there is one."""
 
 
-def report(result: Result, truth: str, pinned: Labels | None, work: Work) -> ClusterReport:
-    """`truth` names the field with the true labels, if there is one to score against."""
-    table, quality, agreement = result.make_table(work), _quality(result, truth), ""
+class TrueBoxes(NamedTuple):
+    name: str
+    score: Callable[[Result, int], ObjectScore]
+    """Scores the result of the frame with this number, which is 0 for a scan."""
+
+
+def report(
+    result: Result, truth: str | TrueBoxes, pinned: Labels | None, work: Work, frame: int = 0
+) -> ClusterReport:
+    """`truth` is boxes, or names the field with the true labels, or is empty."""
+    table, quality, agreement = result.make_table(work), _quality(result, frame, truth), ""
     work.check()
     if pinned is not None:
         other = pinned.astype(np.int64)
@@ -37,10 +47,13 @@ def report(result: Result, truth: str, pinned: Labels | None, work: Work) -> Clu
     return ClusterReport(result, table, quality, agreement)
 
 
-def _quality(result: Result, truth: str) -> str:
+def _quality(result: Result, frame: int, truth: str | TrueBoxes) -> str:
     if truth:
         try:
-            return f"{result.score(truth)}."
+            if isinstance(truth, str):
+                return f"{result.score(truth)}."
+            found = truth.score(result, frame)
+            return f"{found}." if found.frames else f"{truth.name} has no file for this frame."
         except WorkbenchError as error:
             return f"There is no score: {error}."
     value, clustered = result.silhouette, result.sizes.sum()

@@ -76,7 +76,12 @@ class Workspace(QObject):
             controller, window, self.writer, self.recorder, lambda: self.open_actions.usual_folder
         )
         self.box_actions = BoxActions(
-            controller, window, self.writer, self.banner, lambda: self.open_actions.usual_folder
+            controller,
+            window,
+            self.writer,
+            self.banner,
+            self.inspector,
+            lambda: self.open_actions.usual_folder,
         )
         self.recipe_actions, self.picking = (
             RecipeActions(controller, canvas, self.banner),
@@ -220,6 +225,7 @@ class Workspace(QObject):
             ]
         )
         self.clusters.table.addActions([self.class_actions.menu.menuAction(), corrections.release])
+        self.clusters.table.addActions(self.track_actions.corrections)
         for command in (
             selection.clear,
             selection.hide,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench.analysis.scores import BACKGROUND
 from workbench.core.arrays import Floats
 from workbench.core.cloud import PointCloud
 from workbench.core.setup.model import Vector, level_axes
@@ -15,8 +16,8 @@ from workbench.segmentation.model import BOX, FREE, LOCK, TRACK, Segmentation
 from workbench.sequences.corrections import NO_TRACK, YAW, Entries
 from workbench.sequences.tracking.model import VELOCITY
 
-_NO_VEHICLES = "", "person", "cyclist", "pole", "building", "vegetation"
-"""A class of the user's own, such as taxi, keeps a vehicle's box."""
+_SMALL = "person", "cyclist"
+"""These keep only the heading of a vehicle's box. A class such as taxi keeps all of it."""
 _STEADY_SPEED = 1.5
 """In metres per second. From this speed on, a vehicle turns as its course does."""
 
@@ -41,9 +42,8 @@ def with_corrected_boxes(
 ) -> Segmentation:
     """Make the boxes agree with the user's classes and with the points that were moved.
 
-    What is no vehicle gets a fitted box. What is one, but has no box in this frame, takes its size
-    and heading from another frame. A cluster whose points have changed keeps its heading, and its
-    box grows to hold them.
+    What is no vehicle loses a vehicle's size. A track that has no box in this frame takes it from
+    another. A cluster whose points have changed keeps its heading, and its box grows to hold them.
     """
     if YAW not in clusters.columns or not (entries or LOCK in clusters.columns):
         return clusters
@@ -55,17 +55,10 @@ def with_corrected_boxes(
         axes = upright_axes(np.radians(boxes[cluster, 6:]))[0] @ level
         return axes, cloud.positions[clusters.ids == cluster] @ axes.T
 
-    is_changed = (clusters.column(LOCK) != FREE) | np.isnan(boxes[:, 0])
-    for cluster in np.flatnonzero(is_changed & np.isfinite(boxes[:, 6]) & (tracks != NO_TRACK)):
-        box, (axes, places) = boxes[cluster], extent(cluster)
-        places = np.vstack([places, axes @ box[:3] + np.outer([-0.5, 0.5], box[3:6])])
-        low, high = np.fmin.reduce(places), np.fmax.reduce(places)
-        box[:3], box[3:6] = (low + high) / 2 @ axes, high - low
-
     steady = _STEADY_SPEED / conversion(cloud.setup.unit, "m")
-    for cluster in np.flatnonzero(np.isin(tracks, list(entries))):
+    for cluster in np.flatnonzero(np.isin(tracks, list(entries))).tolist():
         box, track = boxes[cluster], int(tracks[cluster])
-        if (name := entries[track].class_name) in _NO_VEHICLES:
+        if (name := entries[track].class_name) in BACKGROUND:
             box[:] = np.nan
         elif name and np.isnan(box[6]) and (other := nearest_sighting(track)):
             box[:] = _predicted(other, _velocity(clusters.columns, cluster), level, steady)
@@ -74,6 +67,16 @@ def with_corrected_boxes(
             low, high = places.min(axis=0), places.max(axis=0)
             box[3:6] = np.maximum(box[3:6], high - low)
             box[:3] = (axes @ box[:3]).clip(high - box[3:6] / 2, low + box[3:6] / 2) @ axes
+        if name in _SMALL:
+            box[:6] = np.nan
+
+    is_changed = (clusters.column(LOCK) != FREE) | np.isnan(boxes[:, 0])
+    is_changed &= np.isfinite(boxes[:, 6]) & (tracks != NO_TRACK)
+    for cluster in np.flatnonzero(is_changed).tolist():
+        box, (axes, places) = boxes[cluster], extent(cluster)
+        places = np.vstack([places, axes @ box[:3] + np.outer([-0.5, 0.5], box[3:6])])
+        low, high = np.fmin.reduce(places), np.fmax.reduce(places)
+        box[:3], box[3:6] = (low + high) / 2 @ axes, high - low
     return replace(clusters, columns={**clusters.columns, **dict(zip(BOX, boxes.T, strict=True))})
 
 

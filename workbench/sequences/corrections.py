@@ -7,8 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray, Floats, Indices, Keys, Labels
-from workbench.core.setup.model import Vector, level_axes
+from workbench.core.arrays import AnyArray, Indices, Keys, Labels
 from workbench.core.work import Work
 from workbench.segmentation.colors import best_matches
 from workbench.segmentation.corrections import (
@@ -22,7 +21,6 @@ from workbench.segmentation.model import (
     AUTOMATIC,
     BOX,
     CLASS,
-    FREE,
     LABEL,
     LOCK,
     NAME,

@@ -42,9 +42,17 @@ class SequenceScorer:
             )
 
     def add(self, index: int, result: Result) -> None:
-        self.score.add(result, self._truth, self._sequence.name(index), self._numbers[index])
+        self._add_to(self.score, result, index)
+
+    def of_frame(self, result: Result, index: int) -> ObjectScore:
+        """One frame's own score, which `score` does not count."""
+        self._add_to(score := ObjectScore(), result, index)
+        return score
 
     def of_all(self, results: Iterable[Result]) -> ObjectScore:
         for index, result in enumerate(results):
             self.add(index, result)
         return self.score
+
+    def _add_to(self, score: ObjectScore, result: Result, index: int) -> None:
+        score.add(result, self._truth, self._sequence.name(index), self._numbers[index])

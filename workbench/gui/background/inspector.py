@@ -4,7 +4,7 @@ from functools import partial
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from workbench.document.report import ClusterReport, report
+from workbench.document.report import ClusterReport, TrueBoxes, report
 from workbench.gui.controller import Controller
 from workbench.gui.worker import BackgroundTask
 
@@ -21,7 +21,7 @@ class Inspector(QObject):
         self._asked: tuple[object, ...] = ()
         self._needs: set[str] = set()
         self._is_held = False
-        self.truth = ""
+        self.truth: str | TrueBoxes = ""
         self._task = BackgroundTask(self)
         self._task.done.connect(self._on_done)
         self._task.failed.connect(controller.failed)
@@ -38,6 +38,11 @@ class Inspector(QObject):
             if self._report and self._report.result is self._controller.result
             else None
         )
+
+    @property
+    def true_field(self) -> str:
+        """The field that is scored against, if the truth is one."""
+        return self.truth if isinstance(self.truth, str) else ""
 
     @property
     def is_busy(self) -> bool:
@@ -60,8 +65,8 @@ class Inspector(QObject):
             self._is_held = is_held
             self._refresh()
 
-    def score_against(self, field: str) -> None:
-        self.truth = field
+    def score_against(self, truth: str | TrueBoxes) -> None:
+        self.truth = truth
         self._refresh()
 
     def _refresh(self) -> None:
@@ -79,8 +84,11 @@ class Inspector(QObject):
                 self._pause.start()
 
     def _start(self) -> None:
-        if self._asked and (result := self._controller.current_result):
-            self._task.request(partial(report, result, self.truth, self._controller.display.pinned))
+        controller = self._controller
+        if self._asked and (result := controller.current_result):
+            frame = controller.frame.number if controller.frame else 0
+            pinned = controller.display.pinned
+            self._task.request(partial(report, result, self.truth, pinned, frame=frame))
 
     def _on_done(self, made: ClusterReport) -> None:
         self._report = made

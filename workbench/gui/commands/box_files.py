@@ -5,12 +5,15 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QObject
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QMenu, QWidget
 
 from workbench.core.work import Work
+from workbench.document.report import TrueBoxes
 from workbench.document.tracks import TrackEdits
 from workbench.formats.boxes import BoxOptions, MissingCalibrationError
+from workbench.formats.poses import Calibration
 from workbench.gui.actions import action
+from workbench.gui.background.inspector import Inspector
 from workbench.gui.background.writer import BackgroundWriter
 from workbench.gui.controller import Controller
 from workbench.gui.dialogs import files as ask
@@ -29,18 +32,23 @@ class BoxActions(QObject):
         window: QWidget,
         writer: BackgroundWriter,
         banner: Banner,
+        inspector: Inspector,
         usual_folder: Callable[[], Path],
     ) -> None:
         super().__init__(controller)
         self._controller, self._window, self._writer = controller, window, writer
-        self._banner, self._usual_folder = banner, usual_folder
+        self._banner, self._inspector, self._usual_folder = banner, inspector, usual_folder
         self._truth: tuple[Path, Path | None] = Path(), None
         """The boxes that were chosen last, and their calibration."""
         self.scoring = BackgroundTask(self)
         self.scoring.done.connect(self._show_score)
         self.scoring.failed.connect(self._show_failure)
-        tip = "Write the boxes of the objects on show as OpenPCDet's text"
-        self.export = action(self, "Export &Boxes…", self._ask_export, tip=tip)
+        self.openpcdet = action(self, "As &OpenPCDet's Text…", self._ask_export)
+        tip = "They hold what the camera sees, so they need its calibration"
+        self.kitti = action(self, "As &KITTI's Labels…", self._ask_kitti_export, tip=tip)
+        menu = QMenu(window)
+        menu.addActions([self.openpcdet, self.kitti])
+        self.export = menu.menuAction()
         tip = "Precision, recall and F1 against OpenPCDet's or KITTI's labelled boxes"
         self.score = action(self, "Score Against Bo&xes…", self._ask_truth, tip=tip)
         self._again = action(self, "Score Again", lambda: self.score_against(*self._truth))
@@ -49,9 +57,10 @@ class BoxActions(QObject):
         controller.result_changed.connect(self._enable)
         self._enable()
 
-    def write(self, path: Path) -> None:
+    def write(self, path: Path, calibration: Calibration | Path | None = None) -> None:
         def order(result: Result) -> None:
-            self._writer.write(path, lambda _: export_boxes(path, result, None, BoxOptions()))
+            options = BoxOptions()
+            self._writer.write(path, lambda _: export_boxes(path, result, calibration, options))
 
         self._writer.when_ready(path, order)
 
@@ -60,14 +69,23 @@ class BoxActions(QObject):
         if tracks := self._controller.state.tracks:
             self.scoring.request(partial(_score_tracks, tracks, truth, calibration), "Scoring")
         elif result := self._controller.current_result:
-            self.scoring.request(
-                lambda _: score_sweep(result, BoxTruth(truth, calibration, BoxOptions())), "Scoring"
-            )
+            self.scoring.request(partial(_score_sweep, result, truth, calibration), "Scoring")
 
-    def _ask_export(self) -> None:
+    def _ask_export(self, calibration: Calibration | Path | None = None) -> None:
         name = self._usual_folder() / f"{self._controller.document.stem}_boxes"
-        if path := ask.target(self._window, name, {"OpenPCDet boxes": [".txt"]}):
-            self.write(path)
+        kind = "KITTI labels" if calibration else "OpenPCDet boxes"
+        if path := ask.target(self._window, name, {kind: [".txt"]}):
+            self.write(path, calibration)
+
+    def _ask_kitti_export(self) -> None:
+        frame = self._controller.frame
+        own = frame.sequence.calibration if frame else None
+        if calibration := own or self._asked_calibration(self._usual_folder()):
+            self._ask_export(calibration)
+
+    def _asked_calibration(self, folder: Path) -> Path | None:
+        kinds, title = {"KITTI calibration": [".txt"]}, "Choose the camera's calibration"
+        return next(iter(ask.files(self._window, folder, kinds, title)), None)
 
     def _ask_truth(self) -> None:
         kinds = {"OpenPCDet's or KITTI's boxes": [".txt"]}
@@ -75,10 +93,13 @@ class BoxActions(QObject):
             self.score_against(paths[0])
 
     def _ask_calibration(self) -> None:
-        if paths := ask.files(self._window, self._truth[0].parent, {"KITTI calibration": [".txt"]}):
-            self.score_against(self._truth[0], paths[0])
+        if calibration := self._asked_calibration(self._truth[0].parent):
+            self.score_against(self._truth[0], calibration)
 
-    def _show_score(self, score: ObjectScore) -> None:
+    def _show_score(self, scored: tuple[ObjectScore, TrueBoxes]) -> None:
+        """From now on the clusters panel scores what is on show, after every change."""
+        score, boxes = scored
+        self._inspector.score_against(boxes)
         self._banner.show_message(f"{score}.", self._again)
 
     def _show_failure(self, error: Exception) -> None:
@@ -89,15 +110,23 @@ class BoxActions(QObject):
             self._controller.failed.emit(error)
 
     def _enable(self) -> None:
-        self.export.setText(f"Export &Boxes{' of This Frame' * bool(self._controller.frame)}…")
+        self.export.setText(f"Export &Boxes{' of This Frame' * bool(self._controller.frame)}")
         self.export.setEnabled(self._controller.loaded is not None)
         self.score.setEnabled(self._controller.current_result is not None)
 
 
+def _score_sweep(
+    result: Result, truth: Path, calibration: Path | None, work: Work
+) -> tuple[ObjectScore, TrueBoxes]:
+    boxes = BoxTruth(truth, calibration, BoxOptions())
+    return score_sweep(result, boxes), TrueBoxes(truth.name, lambda new, _: score_sweep(new, boxes))
+
+
 def _score_tracks(
     tracks: TrackEdits, truth: Path, calibration: Path | None, work: Work
-) -> ObjectScore:
+) -> tuple[ObjectScore, TrueBoxes]:
     """The file of any one frame stands for its folder."""
     truth = truth.parent if is_file_per_frame(truth) else truth
     scorer = SequenceScorer(tracks.run.sequence, truth, calibration, BoxOptions())
-    return scorer.of_all(frame.result for frame in tracks.frames(work))
+    score = scorer.of_all(frame.result for frame in tracks.frames(work))
+    return score, TrueBoxes(truth.name, scorer.of_frame)

@@ -108,7 +108,9 @@ class Picking(QObject):
         if cloud.colors is not None:
             lines.append(("colour", _text(cloud.colors[row])))
         fields = {**shown.cloud.attributes, **shown.fields} if shown else cloud.attributes
-        return lines + [(name, _text(values[row])) for name, values in fields.items()]
+        # Formats such as LAS have many fields that a file leaves at 0, and the card hides the view.
+        used = {n: v for n, v in fields.items() if np.any(v[row] != 0) or v.any()}
+        return lines + [(name, _text(values[row])) for name, values in used.items()]
 
     def _neighborhood(self, place: Floats) -> Floats:
         """A ball as three circles, or one circle where height does not count."""

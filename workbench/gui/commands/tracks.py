@@ -23,7 +23,7 @@ from workbench.gui.dialogs.tracking import TrackExportDialog, TrackingDialog
 from workbench.gui.panels.banner import Banner
 from workbench.pipeline.result import Result
 from workbench.segmentation.model import CLASS, SPEED, TRACK
-from workbench.sequences.corrections import YAW, Cut, Flip, Join, TrackAnnotation
+from workbench.sequences.corrections import YAW, Cut, Entry, Flip, Join, TrackAnnotation
 from workbench.sequences.exporting import ExportExistsError, TrackExport, TrackReport, export_tracks
 
 _MOST_TRAILS = 200
@@ -42,7 +42,7 @@ class TrackActions(QObject):
         self._controller, self._canvas, self._banner = controller, canvas, banner
         self._window = window
         self._seen_as: dict[int, str] = {}
-        """The class that each selected track had when it was last on show."""
+        """The latest class that each selected track has been shown with."""
         tip = "Make the selected tracks one. Ctrl+click selects another, in any frame"
         self.join = action(self, "&Join Tracks", self._join, "J", tip=tip)
         tip = "Give the selected track a new number from this frame on"
@@ -91,16 +91,18 @@ class TrackActions(QObject):
         """The user's own class, or else a suggested one. A road user's goes before a bush's."""
         assert self._controller.state.tracks is not None
         entries = self._controller.state.tracks.entries
-        given = (entries[each].class_name for each in tracks if each in entries)
-        seen = [self._seen_as.get(each, "") for each in tracks]
-        suggested = min(seen, key=lambda name: (not name, name in BACKGROUND))
-        return next(filter(None, given), suggested)
+        given = {each: entries.get(each, Entry()).class_name for each in tracks}
+        seen = (self._seen_as.get(each, "") for each in tracks if given[each] is None)
+        suggested = min(filter(None, seen), key=lambda name: name in BACKGROUND, default="")
+        return next(filter(None, given.values()), suggested)
 
     def _note_classes(self) -> None:
-        if self._selected and (result := self._controller.result):
-            ids = [each for each in self._controller.display.selected if each >= 0]
-            tracks, classes = (result.segmentation.column(n)[ids].tolist() for n in (TRACK, CLASS))
-            self._seen_as.update(zip(tracks, classes, strict=True))
+        controller = self._controller
+        if controller.has_tracks and (result := controller.current_result):
+            ids = [each for each in controller.display.selected if each >= 0]
+            tracks, names = (result.segmentation.column(n)[ids].tolist() for n in (TRACK, CLASS))
+            here, before = dict(zip(tracks, names, strict=True)), self._seen_as
+            self._seen_as = {n: here.get(n) or before.get(n, "") for n in self._selected}
 
     def _cut(self) -> None:
         controller, (track,) = self._controller, self._selected

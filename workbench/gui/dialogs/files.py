@@ -31,11 +31,13 @@ def cloud_kinds(cloud: PointCloud) -> Kinds:
     return kinds | picture if cloud.source.grid else kinds
 
 
-def files(parent: QWidget, start: Path, kinds: Kinds | None = None) -> list[Path]:
+def files(
+    parent: QWidget, start: Path, kinds: Kinds | None = None, title: str = "Open"
+) -> list[Path]:
     if kinds is None:
         kinds = {**{each.name: each.suffixes for each in FORMATS if each.reader}, **PROJECTS}
         kinds = {"Scans and projects": [each for row in kinds.values() for each in row], **kinds}
-    dialog = _dialog(parent, "Open", start, [*_filters(kinds), "All files (*)"])
+    dialog = _dialog(parent, title, start, [*_filters(kinds), "All files (*)"])
     dialog.setOption(QFileDialog.Option.HideNameFilterDetails)
     dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
     return _answer(dialog)

@@ -218,7 +218,7 @@ class GridDialog(QDialog):
     def _of_open_cloud(self) -> Source:
         loaded, known = self._controller.loaded, self._open_source
         assert loaded is not None
-        document, truth = loaded.document, self._inspector.truth
+        document, truth = loaded.document, self._inspector.true_field
         if not (known and known.cloud is document.cloud and known.truth == truth):
             known = self._open_source = Source(document.name, loaded.request, document.cloud, truth)
         return known

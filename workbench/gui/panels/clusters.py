@@ -13,6 +13,7 @@ from workbench.core.color_spaces import HSV_CHANNELS
 from workbench.core.wording import counted
 from workbench.document.display import By, ColorBy
 from workbench.document.drawing import can_color
+from workbench.document.report import TrueBoxes
 from workbench.gui.actions import action
 from workbench.gui.background.inspector import Inspector
 from workbench.gui.controller import Controller
@@ -42,7 +43,7 @@ class ClustersPanel(QWidget):
         """Counted from the current row. A correction may add the row for noise above it."""
         self._class_choices: list[str | None] = []
         self._color_choices: list[ColorBy] = []
-        self._truth_choices: list[str] = []
+        self._truth_choices: list[str | TrueBoxes] = []
         self.color_by, self.truth = Chooser(narrow=True), Chooser(narrow=True)
         self.color_by.activated.connect(
             lambda index: controller.change_display(color_by=self._color_choices[index])
@@ -54,7 +55,9 @@ class ClustersPanel(QWidget):
                 only_class=self._class_choices[index], selected=frozenset()
             )
         )
-        self.truth.setToolTip("A field of the cloud that holds the true labels")
+        self.truth.setToolTip(
+            "A field with the true labels, or the file of Run > Score Against Boxes"
+        )
         self.truth.activated.connect(self._score_against)
         self.quality = label(role="muted", wrap=True)
         self.quality.setMinimumHeight(2 * self.fontMetrics().height())
@@ -171,14 +174,21 @@ class ClustersPanel(QWidget):
         if not keeps:
             self.filter.clear()
         self.find_rows.setEnabled(True)
+        self._offer_truths()
+
+    def _offer_truths(self) -> None:
+        """Boxes that have just been chosen replace any earlier ones."""
+        if (truth := self._inspector.truth) not in self._truth_choices:
+            self._truth_choices = [*(n for n in self._truth_choices if isinstance(n, str)), truth]
         self._bottom.setRowVisible(self.truth, len(self._truth_choices) > 1)
         self.truth.clear()
-        self.truth.addItems([name or "Nothing" for name in self._truth_choices])
-        self.truth.setCurrentIndex(self._truth_choices.index(inspector.truth))
+        names = (each if isinstance(each, str) else each.name for each in self._truth_choices)
+        self.truth.addItems([name or "Nothing" for name in names])
+        self.truth.setCurrentIndex(self._truth_choices.index(truth))
 
     def _score_against(self, index: int) -> None:
-        name = self._truth_choices[index]
-        self._inspector.score_against(name)
+        self._inspector.score_against(self._truth_choices[index])
+        name = self._inspector.true_field
         is_marking = self._controller.display.color_by.kind is By.DISAGREEMENT
         marking = ColorBy(By.DISAGREEMENT, name) if name else ColorBy()
         self._controller.change_display(
@@ -201,6 +211,8 @@ class ClustersPanel(QWidget):
             self._offer_colors(
                 controller.result.cloud if controller.result else controller.document.cloud
             )
+            if self._inspector.truth not in self._truth_choices:
+                self._offer_truths()
             self.quality.setText(report.quality if report else "")
             self._offer_classes()
             table = report.table if report else None
@@ -221,7 +233,7 @@ class ClustersPanel(QWidget):
         self._top.setRowVisible(self.only_class, has_classes or display.only_class is not None)
 
     def _offer_colors(self, cloud: PointCloud) -> None:
-        display, truth = self._controller.display, self._inspector.truth
+        display, truth = self._controller.display, self._inspector.true_field
         choices = {ColorBy(): "Cluster", ColorBy(By.CLASS): "Class", ColorBy(By.HEIGHT): "Height"}
         if cloud.colors is not None:
             choices[ColorBy(By.SOURCE)] = "The file's colours"
