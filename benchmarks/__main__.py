@@ -14,6 +14,7 @@ SUITES = (
     "window",
     "playing",
     "steps",
+    "grid",
     "large",
     "million",
     "dbscan",

@@ -53,6 +53,7 @@ def test_every_step_of_an_awkward_cloud_can_be_drawn(name):
         for each in wb.steps(values, algorithm):
             step = each.step
             drawn = [step.lines and step.lines().segments, each.highlight(work)]
+            drawn += [step.focus and step.focus()]
             drawn += [show and show(work).values for show in (step.embedding, step.figure)]
             assert all(np.isfinite(array).all() for array in drawn if array is not None)
             assert not re.search(r"\b(nan|inf)\b", each.caption)
@@ -145,6 +146,11 @@ def test_single_moves_are_those_of_a_plain_loop(method, offset):
         row, costs, before, after = moves[number, move]
         shown = costs if method == "hartigan" else np.sqrt(costs)
         assert figures_in(compared.caption) == pytest.approx(shown, rel=0.006)
+        for (place, text), ids, cost in zip(
+            compared.step.notes, (before, after), shown, strict=True
+        ):
+            assert np.array_equal(place, compared.step.centers[ids[row]])
+            assert figures_in(text) == pytest.approx([cost], rel=0.006)
         for step, ids in (compared, before), (moved, after):
             means = means_of(values, ids)
             assert np.array_equal(step.ids(Work()), ids)

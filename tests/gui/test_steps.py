@@ -49,6 +49,30 @@ def test_a_recording_has_the_finer_steps(user, asked, tmp_path):
         assert animation.n_frames == 11
 
 
+def test_a_small_cluster_grows_in_close_up_until_the_user_moves_the_camera(user, tmp_path):
+    blob = np.random.default_rng(0).random((40, 2))
+    np.save(tmp_path / "far.npy", np.vstack([blob, blob[:20] + 300, np.add(blob[:10], (300, 0))]))
+    user.drop(tmp_path / "far.npy")
+    user.space.recipe_actions.set_recipe(wb.Recipe(wb.DBSCAN(eps=0.5, min_samples=3)))
+    user.wait()
+    user.space.detailer.request()
+    user.wait()
+    whole = user.view.camera
+    seed = [step.step.line for _, step in user.controller.steps].index("start")
+    user.controller.seek(seed)
+    user.wait()
+    assert np.ptp(user.view.camera.project(user.view.overlay.segments)[..., 0]) > 15
+    assert [text for _, text in user.view.overlay.notes] == ["seed"]
+    assert np.median(user.colors_at(np.pad(blob, ((0, 0), (0, 1))))) == 128
+    user.controller.seek_end()
+    user.wait()
+    assert user.view.camera == whole
+    user.view.move_camera(own := whole.orbited(5, 0))
+    user.controller.seek(seed)
+    user.wait()
+    assert user.view.camera == own
+
+
 def test_a_click_draws_the_points_trace(user, asked):
     user.drop(MOONS)
     positions = user.controller.document.cloud.positions

@@ -91,6 +91,15 @@ def test_centres_and_lines_are_drawn():
     assert np.asarray(step.picture())[200:240, 320].max() > 100
 
 
+def test_a_small_cluster_is_drawn_in_close_up():
+    blob = np.random.default_rng(0).random((40, 2))
+    steps = wb.steps(np.vstack([blob, blob[:9] + 300]), wb.DBSCAN(eps=0.5, min_samples=3))
+    picture = next(each for each in steps if each.step.line == "until").picture(SIZE)
+    y, x = np.nonzero(np.ptp(np.asarray(picture), axis=2) > 60)
+    assert np.ptp(x) > 15
+    assert (x.mean(), y.mean()) == pytest.approx(np.divide(SIZE, 2), abs=8)
+
+
 def test_a_cluster_keeps_its_colour_from_the_picture_of_one_step_to_the_next():
     cloud = wb.PointCloud(np.mgrid[:20, :3].reshape(2, -1).T)
     steps = [*wb.steps(cloud, wb.KMeans(centers=[(0, 1, 0), (3, 1, 0)]))]

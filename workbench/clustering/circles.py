@@ -12,15 +12,15 @@ NEUTRAL = -1
 _SEGMENTS = 40
 
 
-def circles(points: Points, centers: Floats, radius: float) -> Floats:
+def circles(points: Points, centers: Floats, radius: float, is_ball: bool = True) -> Floats:
     """(S, 2, D) segments of a circle around each centre, along the cloud's two longest axes.
 
-    A single centre in a cloud that is not flat gets all three great circles of its ball.
+    If it `is_ball`, a single centre in a cloud that is not flat gets all three great circles.
     """
     extents = (points.high - points.low)[:3]
     first, second, third = np.argsort(-extents, kind="stable")
     planes = [(first, second)]
-    if len(centers) == 1 and extents[third] > 0:
+    if is_ball and len(centers) == 1 and extents[third] > 0:
         planes += [(first, third), (second, third)]
     angles = np.linspace(0, 2 * np.pi, _SEGMENTS + 1)
     circle = radius * np.column_stack([np.cos(angles), np.sin(angles)])

@@ -108,5 +108,9 @@ class Step(ABC):  # It is an ABC only so that `RunStep` can register with it.
     figure: Callable[[Work], Matrix | CondensedTree] | None = None
     trace: Callable[[int, Work], Lines] | None = None
     """Gives what to draw for a point that the user has picked, such as its own path."""
+    notes: Sequence[tuple[Floats, str]] = ()
+    """A few words each, to write at places in the features."""
+    focus: Callable[[], Floats] | None = None
+    """Gives (M, D) places around what happens. A view zooms to them if they are a small part."""
     nbytes: int = 0
     """The memory that this step alone keeps alive, besides its centres."""

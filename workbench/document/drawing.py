@@ -40,6 +40,9 @@ class Drawing:
     """The rows that `colors` belongs to, or None if it has a colour for every row."""
     key: ColorKey | None = None
     hidden: Mask | None = None
+    notes: Sequence[tuple[Floats, str]] = ()
+    focus: Floats | None = None
+    """The positions to show in close-up."""
 
 
 def in_colors(colors: Bytes) -> Drawing:
@@ -78,7 +81,11 @@ def with_overlay(
     marker_colors = rgba(_swatches(step, coloring, len(centers)), in_use)
     segments, line_colors = colored_lines(step, coloring, step.step.lines and step.step.lines())
     markers, segments = positions_of(step, centers[in_use]), positions_of(step, segments)
-    return Drawing(colors, markers, marker_colors, segments, line_colors, rows)
+    notes = [(positions_of(step, place), text) for place, text in step.step.notes]
+    focus = positions_of(step, step.step.focus()) if step.step.focus else None
+    return Drawing(
+        colors, markers, marker_colors, segments, line_colors, rows, notes=notes, focus=focus
+    )
 
 
 def colored_lines(step: RunStep, coloring: Coloring, lines: Lines | None) -> tuple[Floats, Bytes]:

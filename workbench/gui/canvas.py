@@ -47,6 +47,7 @@ class Canvas:
             self.view.set_hidden(drawing.hidden)
         self.view.set_legend(Legend(*drawing.key) if drawing.key else None)
         self._compose()
+        self.view.set_focus(drawing.focus)
 
     def show_starts(self, starts: Floats | None) -> None:
         """These take the place of the drawing's markers, and can be edited."""
@@ -74,7 +75,7 @@ class Canvas:
             marker_colors = np.resize(colors, (len(markers), 4))
         segments = np.vstack([drawing.segments, *(each.segments for each in layers)])
         colors = np.vstack([drawing.segment_colors, *(each.colors for each in layers)])
-        notes = [note for each in layers for note in each.notes]
+        notes = [*drawing.notes, *(note for each in layers for note in each.notes)]
         ticks = [tick for each in layers for tick in each.ticks]
         added = len(segments) - len(drawing.segments)
         is_crowded = len(segments) > _HAIRLINES_FROM or added > _ADDED_HAIRLINES_FROM

@@ -1,5 +1,6 @@
 """Pictures of results and steps, which need no display."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from workbench.document.display import DisplayOptions, paint
 from workbench.document.drawing import Drawing
 from workbench.pipeline.result import Result
 from workbench.rendering.camera import Camera
+from workbench.rendering.lettering import Lettering
 from workbench.rendering.projection import OVERSAMPLING, Projection
 from workbench.rendering.scene import MARKER_DIAMETER, Scene
 from workbench.segmentation.colors import rgba
@@ -29,6 +31,7 @@ _MOST_COVERED = 0.05
 """Markers are left out if they would hide more than this share of the picture."""
 _MOST_SEGMENTS = 100_000
 _OUTLINED_BELOW, _HAIRLINES_FROM = 400, 2000
+_NOTE_HEIGHT = 19
 _LINE_WIDTH = 3
 """In the pixels of a projection."""
 _FARTHEST = 1e5
@@ -71,14 +74,18 @@ class Viewer:
 
     def picture(self, drawing: Drawing, size: Size, theme: Theme, work: Work) -> Image.Image:
         projection = self._projection
-        if not projection or projection.camera.size != size or drawing.hidden is not None:
+        is_own = drawing.hidden is not None or drawing.focus is not None
+        if not projection or projection.camera.size != size or is_own:
             camera = self.camera(size)
             if self.cloud.is_picture:
                 projection = Projection.of_picture(self.cloud, camera)
             else:
+                camera = self._scene.close_up(camera, drawing.focus)
                 projection = Projection.of(self._scene, camera, drawing.hidden, work)
-            self._projection = projection if drawing.hidden is None else None
-        return picture_of(projection, drawing, theme)
+            self._projection = None if is_own else projection
+        image = picture_of(projection, drawing, theme)
+        _write_notes(image, projection.camera, drawing.notes, theme)
+        return image
 
     def result_picture(self, result: Result, size: Size, theme: Theme, work: Work) -> Image.Image:
         return self.picture(_draw_result(result, work), size, theme, work)
@@ -109,6 +116,21 @@ def picture_of(projection: Projection, drawing: Drawing, theme: Theme) -> Image.
         for share, fill in (*rings, (middle, color)):
             pen.circle(place, share * radius, fill)
     return image.reduce(OVERSAMPLING)
+
+
+def _write_notes(
+    image: Image.Image, camera: Camera, notes: Sequence[tuple[Floats, str]], theme: Theme
+) -> None:
+    """Each goes on a plate above its place."""
+    for position, text in notes:
+        x, y = camera.project(position).tolist()
+        if 0 <= x <= image.width and 0 <= y <= image.height:
+            lettering = Lettering(_NOTE_HEIGHT)
+            half, bottom = lettering.font.getlength(text) / 2 + 4, y - MARKER_DIAMETER / 2 - 2
+            x, bottom = min(max(x, half), image.width - half), max(bottom, _NOTE_HEIGHT)
+            plate = x - half, bottom - _NOTE_HEIGHT, x + half, bottom
+            ImageDraw.Draw(image).rounded_rectangle(plate, 4, theme.background, theme.muted)
+            lettering.write(image, [text], (x, bottom - _NOTE_HEIGHT / 2), theme.text)
 
 
 def _on_screen(

@@ -23,6 +23,7 @@ VERTEX = np.dtype([("position", np.float32, 3), ("row_and_level", np.uint32)])
 SPACING_LEVELS = 32
 _MOST_POINTS = 2**32 // SPACING_LEVELS
 _SAMPLE_SIZE = 12_000
+_LEAST_ZOOM = 2
 _CHUNK = 1 << 16
 _MOST_OUTLINED = 1 << 18
 _FARTHEST_OUTLINED = 2_000
@@ -238,6 +239,11 @@ class Scene:
         height = min(max(1 - 2 * self.headroom / camera.height, 0.55), 0.85)
         fill = 0.88 if self.is_flat else 0.94, height  # The banner may cover the top.
         return camera.fitted(self.outline, fill, self.radius / 2)
+
+    def close_up(self, camera: Camera, focus: Floats | None) -> Camera:
+        """Zoom to the positions, but only if that enlarges them several times."""
+        close = camera if focus is None else self.fit_to(camera, focus)
+        return close if close.distance * _LEAST_ZOOM < camera.distance else camera
 
     def fit_to(self, camera: Camera, positions: Floats) -> Camera:
         """Keep the camera's direction, and fill most of the view with `positions`."""

@@ -4,6 +4,7 @@ The textbook takes the seeds in any order. Here the largest clusters come first.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -30,6 +31,8 @@ _SMALL_CLOUD = 5000
 _MOST_CIRCLES = 200
 _MOST_SPOKES = 200
 _CIRCLE_CANDIDATES = 5000
+_SURROUNDINGS = 10
+"""A close-up of a cluster reaches at least so many times eps from its middle."""
 
 
 class _Cluster(NamedTuple):
@@ -108,7 +111,10 @@ class _Steps(NamedTuple):
             f"Cluster {cluster.rank + 1} starts from a seed, in the middle of the circle: any "
             f"{self.growth.noun} that is in no cluster yet (grey)."
         )
-        return self._step(caption, cluster, 0, "start", partial(self._around_frontier, cluster, 0))
+        step = self._step(caption, cluster, 0, "start", partial(self._around_frontier, cluster, 0))
+        points, _, _, to_cloud = self.growth
+        place = points.values[cluster.expansion.rows[:1]]
+        return replace(step, notes=[((to_cloud(place) if to_cloud else place)[0], "seed")])
 
     def _point(self, cluster: _Cluster, done: int) -> Step:
         before, after = cluster.expansion.reached[done - 1 : done + 1].tolist()
@@ -163,7 +169,16 @@ class _Steps(NamedTuple):
             lines=lines,
             highlight=Pointwise.of(count, partial(is_queued, done)),
             line=line,
+            focus=partial(self._surroundings, cluster),
         )
+
+    def _surroundings(self, cluster: _Cluster) -> Floats:
+        """They are the same for all steps of a cluster, so that the view stays still."""
+        (points, eps, _, to_cloud), rows = self.growth, cluster.expansion.rows
+        own = points.values[rows[:: 1 + len(rows) // _CIRCLE_CANDIDATES]]
+        ring = circles(points, own.mean(axis=0)[None], _SURROUNDINGS * eps, is_ball=False)
+        places = np.vstack([own, ring[:, 0]])
+        return to_cloud(places) if to_cloud else places
 
     def _largest(self, count: int, some: Some, work: Work) -> Labels:
         return np.where(self._are_ranked(0, count, some, work), self.ids[some], np.int32(NOISE))

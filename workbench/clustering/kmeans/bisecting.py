@@ -23,7 +23,7 @@ from workbench.core.pointwise import (
     predicted,
 )
 from workbench.core.step import Lines, Step
-from workbench.core.wording import counted
+from workbench.core.wording import counted, in_digits
 from workbench.core.work import Work
 from workbench.spatial.geometry import Axes, span
 from workbench.spatial.points import Points
@@ -87,7 +87,7 @@ class BisectingKMeans(Algorithm):
                 step,
                 caption="2-means tries to split each cluster, and lines join the trial centroids. "
                 "Splitting the pale cluster lowers the inertia most, by "
-                f"{clusters.gains[best]:.3g}.",
+                f"{in_digits(clusters.gains[best], 3)}.",
                 lines=partial(_trial_lines, clusters.trials.copy(), points.tree(work).origin),
                 highlight=mapped(partial(np.equal, best), step.labelling),
                 line="try",

@@ -5,13 +5,13 @@ before and after it, and any state on the way follows from those two without run
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from workbench.clustering.circles import NEUTRAL, circles, lines_of
+from workbench.clustering.circles import circles, lines_of
 from workbench.clustering.kmeans.assignment import INERTIA
 from workbench.core.arrays import AnyArray, Floats, Labels, Mask
 from workbench.core.pointwise import (
@@ -28,6 +28,8 @@ from workbench.spatial.reordering import reordered
 
 _RING = 0.022
 """The radius of the ring around a point, as a share of the cloud's size."""
+_REACH = 1.5
+"""A close-up of a move reaches this many times as far as the farther centroid."""
 
 
 class Partition(NamedTuple):
@@ -78,25 +80,29 @@ class PassMoves:
             title = f"{heading}, move {move + 1:,} of {len(rows):,}"
             old, new = state_after(move), state_after(move + 1)
             squares = np.square(values[move] - old.centers[pair]).sum(axis=1)
-            caption = f"{title}: {self._costs(squares, old.sizes[pair])}"
-            yield self._step(caption, "compare", old, int(places[move]), rows[move], pair, work)
+            caption, notes = self._costs(squares, old.sizes[pair])
+            caption, ends = f"{title}: {caption}", old.centers[pair] + tree.origin
+            step = self._step(caption, "compare", old, int(places[move]), rows[move], pair, work)
+            focus = partial(_surroundings, self.points, rows[move], ends)
+            yield replace(step, notes=list(zip(ends, notes, strict=True)), focus=focus)
             gain = np.subtract(*_inertia_changes(squares, old.sizes[pair]))
             caption = (
                 f"{title}: the circled point changes cluster, and both centroids shift at once. "
                 f"The inertia falls by {in_digits(gain, 3)}."
             )
-            yield self._step(caption, "move", new, int(places[move]) + 1, rows[move], pair, work)
+            step = self._step(caption, "move", new, int(places[move]) + 1, rows[move], pair, work)
+            yield replace(step, focus=focus)
 
-    def _costs(self, squares: Floats, sizes: Floats) -> str:
+    def _costs(self, squares: Floats, sizes: Floats) -> tuple[str, list[str]]:
+        """As a sentence, and as a note for each of the two centroids."""
         if not self.is_hartigan:
             own, other = _told_apart(np.sqrt(squares))
-            return (
-                f"the circled point is {own} from its own centroid, but only {other} from another."
-            )
+            distances = f"{own} from its own centroid, but only {other} from another"
+            return f"the circled point is {distances}.", [f"own: {own}", f"nearer: {other}"]
         own, other = _told_apart(_inertia_changes(squares, sizes))
         though = ", although that centroid is farther" if squares[1] > squares[0] else ""
         costs = f"{own} in its own cluster, but only {other} in another"
-        return f"the circled point costs {costs}{though}."
+        return f"the circled point costs {costs}{though}.", [f"stay: {own}", f"move: {other}"]
 
     def _step(
         self,
@@ -135,16 +141,24 @@ def pale_where(mask: Mask) -> AnyArray:
     return mask * np.float32(0.65)
 
 
-def ring_around(points: Points, place: Floats) -> Floats:
+def ring_around(points: Points, place: Floats, most: float = np.inf) -> Floats:
     """Segments that mark one point. Outliers do not change their size."""
     sample = points.values[:: 1 + len(points) // 500, :3]
     size = np.linalg.norm(np.subtract(*np.quantile(sample, [0.98, 0.02], axis=0)))
-    return circles(points, place[None], _RING * float(size))
+    return circles(points, place[None], min(_RING * float(size), most))
 
 
 def _spokes(points: Points, place: Floats, centers: Floats, pair: list[int]) -> Lines:
+    """The ring has the colour of the cluster that the point goes to."""
     spokes = ((np.array([[place, centers[each]]]), each) for each in pair)
-    return lines_of((ring_around(points, place), NEUTRAL), *spokes)
+    reach = float(np.linalg.norm(centers[pair] - place, axis=1).max())
+    return lines_of((ring_around(points, place, reach / 6), pair[1]), *spokes)
+
+
+def _surroundings(points: Points, row: int, centers: Floats) -> Floats:
+    place = points.values[row]
+    reach = float(np.linalg.norm(centers - place, axis=1).max())
+    return np.vstack([centers, circles(points, place[None], _REACH * reach, is_ball=False)[:, 0]])
 
 
 def _inertia_changes(squares: Floats, sizes: Floats) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from workbench.clustering.circles import NEUTRAL, lines_of
+from workbench.clustering.circles import lines_of
 from workbench.clustering.kmeans.single_moves import pale_where, ring_around
 from workbench.clustering.kmedoids.minkowski import TINY, nearest_medoids
 from workbench.core.arrays import AnyArray, Floats, Indices
@@ -34,6 +34,7 @@ class Swap:
     def steps(self, work: Work) -> list[Step]:
         changes = self.weights * self._changes(Points(self.points.values[self.rows], work), work)
         gain, loss = (in_digits(each.clip(0).sum(), 4) for each in (-changes, changes))
+        old, new = self._link[1]
         trial = replace(
             self.before,
             caption=f"{self.heading}: try the circled point in place of a medoid. The pale points "
@@ -41,6 +42,7 @@ class Swap:
             lines=self._lines,
             highlight=Pointwise.of(len(self.points), self._gainers),
             line="try",
+            notes=[(new, "candidate"), (old, "medoid")],
         )
         return [trial, self.after]
 
@@ -62,11 +64,16 @@ class Swap:
         points = Points(features_at(self.points.values, some), work)
         return pale_where(self._changes(points, work) < 0)
 
-    def _lines(self) -> Lines:
+    @property
+    def _link(self) -> tuple[int, Floats]:
+        """The id of the medoid that is swapped, and its places before and after."""
         old, new = self._medoids
         medoid = int((old != new).any(axis=1).argmax())
-        link = np.array([[old[medoid], new[medoid]]])
-        return lines_of((ring_around(self.points, new[medoid]), NEUTRAL), (link, medoid))
+        return medoid, np.array([old[medoid], new[medoid]])
+
+    def _lines(self) -> Lines:
+        medoid, link = self._link
+        return lines_of((ring_around(self.points, link[1]), medoid), (link[None], medoid))
 
 
 def _lengths(offsets: Floats, p: float) -> Floats:

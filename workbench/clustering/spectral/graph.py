@@ -20,7 +20,7 @@ _VALUES_AT_ONCE = 1 << 19
 _SAMPLE = 1000
 _NEIGHBORS = 10
 MAX_EDGES = 5_000_000
-MAX_DRAWN = 50_000
+MAX_DRAWN = 10_000
 
 _GAUSSIAN_CUTOFF = math.sqrt(2 * 53 * math.log(2))
 """In standard deviations. Beyond this, a weight is too small to change 1 in float64."""

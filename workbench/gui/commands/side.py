@@ -202,9 +202,15 @@ class SideActions(QObject):
             self._follows = kind
 
     def _on_steps_changed(self) -> None:
-        """The steps of a frame come after its colours, so no new drawing tells of them."""
-        if self._follows and self._controller.frame and not self._controller.intermediate_step:
-            self.refresh()
+        self._follow_steps()
+        step = self._controller.intermediate_step
+        if self._follows and step and step.is_illustrated and self.pane.isHidden():
+            # If it waited for its contents, the scan's step would be drawn at two sizes.
+            self.pane.figure.is_light = self._controller.display.on_light
+            self.pane.show_parts(bool(step.step.embedding), bool(step.step.figure))
+            self._views.show_side(True)
+        elif self._follows and self._controller.frame and not step:
+            self.refresh()  # A frame's steps come after its colours, with no new drawing.
 
     def _close(self) -> None:
         self._declined, self._follows = type(self._controller.state.recipe.algorithm), None
@@ -241,8 +247,8 @@ class SideActions(QObject):
 
     def _show(self, contents: _Contents) -> None:
         self.pane.figure.is_light = self._controller.display.on_light
-        self.pane.figure.awaits_run = self._run is None
-        self.pane.figure.show_figure(contents.figure)
+        when = "in a later step" if self._run else "when the frames pause"
+        self.pane.figure.show_figure(contents.figure, f"The figure comes {when}.")
         has_space = contents.space is not None or self.space.isChecked()
         self.pane.show_parts(has_space, bool(contents.figure or not has_space))
         self._views.show_side(True)

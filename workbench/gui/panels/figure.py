@@ -38,14 +38,13 @@ class FigureView(QWidget):
         super().__init__()
         self.figure: Figure | None = None
         self.is_light, self.covered_top = False, 0
-        self.awaits_run = False
-        """Whether a missing figure is that of a frame which has no steps yet."""
+        self._placeholder = ""
         self._drag: list[int] = []
         """The first and the latest row of a drag over the matrix."""
         self.setCursor(Qt.CursorShape.PointingHandCursor)
 
-    def show_figure(self, figure: Figure | None) -> None:
-        self.figure, self._drag = figure, []
+    def show_figure(self, figure: Figure | None, placeholder: str = "") -> None:
+        self.figure, self._placeholder, self._drag = figure, placeholder, []
         self.update()
 
     @property
@@ -66,8 +65,7 @@ class FigureView(QWidget):
             painter.fillRect(self.rect(), QColor(COLORS["paper" if self.is_light else "canvas"]))
             if self.figure is None:
                 painter.setPen(self._ink(0.65))
-                when = "when the frames pause" if self.awaits_run else "in a later step"
-                painter.drawText(self.rect(), _Align.AlignCenter, f"The figure comes {when}.")
+                painter.drawText(self.rect(), _Align.AlignCenter, self._placeholder)
                 return
             layout = self.figure.layout
             if isinstance(layout, TreeLayout):

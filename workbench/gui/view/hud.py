@@ -275,7 +275,7 @@ class Hud:
         notes = [note for note in notes if clip is None or clip.contains(np.asarray(note[0]))]
         handles = _handles(clip, camera, style) if clip and self.has_handles else ()
         return [
-            *_ticks(ticks, camera, style),
+            *_ticks(ticks, notes, camera, style),
             *_notes(notes, camera, style),
             *self._corners(camera, style),
             *handles,
@@ -323,14 +323,18 @@ def _notes(notes: Sequence[Note], camera: Camera, style: _HudStyle) -> Iterator[
             yield HudImage(image, (box.left(), box.top()))
 
 
-def _ticks(ticks: Sequence[Note], camera: Camera, style: _HudStyle) -> Iterator[HudImage]:
-    """Each number goes to the lower left of its place, unless it would overlap an earlier one."""
-    taken: list[QRectF] = []
+def _ticks(
+    ticks: Sequence[Note], notes: Sequence[Note], camera: Camera, style: _HudStyle
+) -> Iterator[HudImage]:
+    """Each number goes to the lower left of its place, unless it would overlap something."""
+    marked = np.array([place for place, _ in notes] if ticks else [], float).reshape(-1, 3)
+    corners = camera.project(marked) - MARKER_DIAMETER / 2
+    taken = [QRectF(x, y, MARKER_DIAMETER, MARKER_DIAMETER) for x, y in corners.tolist()]
     for place, text in ticks:
         image, (x, y) = _tick_image(text, style), camera.project(np.asarray(place)).tolist()
         box = QRectF(QPointF(), image.deviceIndependentSize())
-        box.moveTopRight(QPointF(x - 2, y))
-        if QRectF(0, 0, *camera.size).contains(box) and not any(map(box.intersects, taken)):
+        box.moveTopRight(QPointF(x - 2 if x - 2 > box.width() else x + 4 + box.width(), y))
+        if 0 <= x <= camera.width and not any(map(box.intersects, taken)):
             taken.append(box)
             yield HudImage(image, (box.left(), box.top()))
 

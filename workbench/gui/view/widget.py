@@ -29,26 +29,34 @@ _MOTION_MS = 1000
 
 
 class _CameraController:
-    """Holds a view's camera, which stays fitted to the scene until the user moves it."""
+    """Holds a view's camera, which stays fitted to the scene until the user moves it.
+
+    Only until then does it zoom to a `focus`, so it never takes away a view that the user chose.
+    """
 
     def __init__(self) -> None:
         self._camera = Camera()
         self._fit: Callable[[Scene, Camera], Camera] | None = Scene.opening_view
         self._fitted_to: tuple[Scene, Camera] | None = None
+        self._focus: Floats | None = None
 
     def camera(self, scene: Scene | None, width: int, height: int) -> Camera:
         self._camera = replace(self._camera, width=width, height=height)
         if scene and self._fit and self._fitted_to != (scene, self._camera):
-            self._camera = self._fit(scene, self._camera)
+            self._camera = scene.close_up(self._fit(scene, self._camera), self._focus)
             self._fitted_to = scene, self._camera
         return self._camera
+
+    def focus_on(self, focus: Floats | None) -> None:
+        if focus is not None or self._focus is not None:
+            self._focus, self._fitted_to = focus, None
 
     def place(self, camera: Camera) -> None:
         self._camera, self._fit, self._fitted_to = camera, None, None
 
     def reset(self, up_axis: str) -> None:
         self._camera = replace(self._camera, up_axis=up_axis)
-        self._fit, self._fitted_to = Scene.opening_view, None
+        self._fit, self._fitted_to, self._focus = Scene.opening_view, None, None
 
     def look_from(self, side: str) -> None:
         azimuth, elevation = _SIDES[side]
@@ -113,6 +121,7 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
 
     def set_scene(self, scene: Scene | None, keep_camera: bool = False) -> None:
         """Show another cloud. It starts grey, with no overlay and no hidden points."""
+        self._controller.focus_on(None)
         if keep_camera and self.scene and scene and scene.can_share_camera(self.scene):
             self.set_camera(self.camera)
         else:
@@ -146,6 +155,7 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
 
     def set_frame(self, scene: Scene) -> None:
         """Show another frame of a recording. The camera, the overlay and any drag go on."""
+        self._controller.focus_on(None)
         self.set_camera(self.camera)
         self.scene, self._new_colors, self._hidden = replace(scene), None, b""
         self._is_new_frame = True
@@ -262,6 +272,14 @@ class CloudView(GLViewWidget):  # type: ignore[misc]
         """Go back to the opening view, which follows the widget's size until the camera moves."""
         self._controller.reset(self.camera.up_axis)
         self._emit_camera_changed()
+
+    def set_focus(self, positions: Floats | None) -> None:
+        """Show them in close-up if they are small, unless the user has moved the camera."""
+        before = self.camera
+        self._controller.focus_on(positions)
+        if self.camera != before:
+            self._painted_state = None  # No further move will follow, so refining need not wait.
+            self._emit_camera_changed()
 
     def look_from(self, side: str) -> None:
         """Look from the "top", "front" or "side". A moved camera keeps its pivot."""
