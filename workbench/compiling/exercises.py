@@ -67,6 +67,8 @@ def _as_in_the_window(cloud: PointCloud, recipe: Recipe) -> Result:
     run = finished_run(cloud, recipe, work := Work(threads=1))
     if run.output is None:
         raise run.job.error or AssertionError
+    for _, step in run.steps[:: 1 + len(run.steps) // _STEPS_DRAWN]:
+        run.drawing(step, np.arange(min(len(cloud), 10), dtype=np.int32), work)
     steps = run.detail(work).entries
     for _, step in steps[:: 1 + len(steps) // _STEPS_DRAWN]:
         run.drawing(step, None, work)

@@ -29,18 +29,18 @@ def read_only(array: ArrayT) -> ArrayT:
 
 def freeze(array: ArrayT) -> ArrayT:
     """As `read_only`, with the promise that nobody will write to the array's memory again."""
-    owner = _owner(array)
+    owner = owner_of(array)
     _FROZEN[id(owner)] = owner
     return read_only(array)
 
 
 def frozen_copy(values: Any, dtype: type | None = None, order: Any = "K") -> AnyArray:
     """An array that no later write can change. Only what is frozen already is not copied."""
-    is_frozen = isinstance(values, np.ndarray) and id(_owner(values)) in _FROZEN
+    is_frozen = isinstance(values, np.ndarray) and id(owner_of(values)) in _FROZEN
     return freeze(np.array(values, dtype, order=order, copy=None if is_frozen else True))
 
 
-def _owner(array: AnyArray) -> AnyArray:
+def owner_of(array: AnyArray) -> AnyArray:
     while isinstance(array.base, np.ndarray):
         array = array.base
     return array

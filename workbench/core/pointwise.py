@@ -64,6 +64,42 @@ def in_slices(count: int, at: Callable[[slice], AnyArray], work: Work) -> AnyArr
     return values
 
 
+def compressed(values: AnyArray, kept: AnyArray, work: Work) -> AnyArray:
+    """`values[kept]` for a mask, on all cores and without an index as long as the result."""
+    if len(kept) <= POINTS_AT_ONCE:
+        return values.compress(kept, axis=0)
+    firsts = _kept_before_slices(kept)
+    found = np.empty((firsts[-1], *values.shape[1:]), values.dtype)
+
+    def fill(start: int, stop: int) -> None:
+        first, last = firsts[start // POINTS_AT_ONCE :][:2]
+        found[first:last] = values[start:stop].compress(kept[start:stop], axis=0)
+
+    work.spread(fill, len(kept), POINTS_AT_ONCE)
+    return found
+
+
+def expanded(values: AnyArray, kept: AnyArray, otherwise: float, work: Work) -> AnyArray:
+    """The reverse of `compressed`. The rows that are not kept get the value `otherwise`."""
+    firsts = _kept_before_slices(kept)
+    spread = np.empty((len(kept), *values.shape[1:]), values.dtype)
+
+    def fill(start: int, stop: int) -> None:
+        first, last = firsts[start // POINTS_AT_ONCE :][:2]
+        part = spread[start:stop]
+        part[:] = np.array(otherwise).astype(values.dtype)
+        # A scattered mask is slower as an index.
+        part[np.flatnonzero(kept[start:stop])] = values[first:last]
+
+    work.spread(fill, len(kept), POINTS_AT_ONCE)
+    return spread
+
+
+def _kept_before_slices(kept: AnyArray) -> AnyArray:
+    starts = range(0, len(kept), POINTS_AT_ONCE)
+    return np.cumsum([0, *(np.count_nonzero(kept[i : i + POINTS_AT_ONCE]) for i in starts)])
+
+
 def indices(some: Some, count: int) -> AnyArray:
     return np.arange(*some.indices(count)) if isinstance(some, slice) else some
 

@@ -12,6 +12,7 @@ import numpy as np
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import Indices, Labels
 from workbench.core.cloud import PointCloud
+from workbench.core.spill import LARGE_CLOUD, spilled
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.document.tracks import TrackEdits
@@ -32,6 +33,13 @@ class SourceFile(NamedTuple):
 def fingerprinted(path: Path) -> SourceFile:
     with path.open("rb") as file:
         return SourceFile(path.absolute(), hashlib.file_digest(file, "sha256").hexdigest())
+
+
+def with_fields_spilled(cloud: PointCloud, work: Work) -> PointCloud:
+    """A large scan's fields, such as the GPS time, are seldom read before it is exported."""
+    if len(cloud) < LARGE_CLOUD:
+        return cloud
+    return cloud.with_attributes({n: spilled(each, work) for n, each in cloud.attributes.items()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +105,7 @@ class Document:
     ) -> None:
         """`files` and `options` record what the cloud was read from, and how."""
         self.cloud, self.files, self.options = cloud, files, options or ReadOptions()
-        self.pipeline = Pipeline(cloud)
+        self.pipeline = Pipeline(cloud, saves_memory=len(cloud) >= LARGE_CLOUD)
         self.last_colors: tuple[Labels, Indices] | None = None
         """The ids and swatches of the latest result, from which the next one inherits colours."""
         self._corrected: tuple[Edits, Result] | None = None
@@ -145,7 +153,7 @@ class Document:
 
 def ready_to_show(result: Result, work: Work) -> Result:
     """Compute the cached properties on this thread, so that they do not block the GUI thread."""
-    for name in "labels", "rgba", "group_sizes":
+    for name in "ranking", "rgba", "group_sizes":
         work.check()
         getattr(result.segmentation, name)
     return result

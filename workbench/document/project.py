@@ -18,7 +18,14 @@ from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import LEFT_OUT
 from workbench.core.work import Work
-from workbench.document.document import Document, Edits, SourceFile, State, fingerprinted
+from workbench.document.document import (
+    Document,
+    Edits,
+    SourceFile,
+    State,
+    fingerprinted,
+    with_fields_spilled,
+)
 from workbench.formats.common.files import failures_of, library_errors, relative_path
 from workbench.pipeline.recipe_file import recipe_from, table_of
 from workbench.pipeline.result import Result
@@ -228,6 +235,7 @@ def load_project(
             raise WorkbenchError(
                 f"its labels are for {index.points:,} points, but the scan has {len(cloud):,}"
             )
+        cloud = with_fields_spilled(cloud, work)
         states = _states(archive, index, cloud)
     return Project(Document(cloud, files, options), states, index.camera, index.classes)
 

@@ -21,6 +21,7 @@ from workbench.document.document import (
     State,
     UndoHistory,
     fingerprinted,
+    with_fields_spilled,
 )
 from workbench.document.frames import FrameDocument, frame_of_a_drive
 from workbench.document.project import Revision, is_project, load_project, project_for, revision_of
@@ -123,6 +124,7 @@ def load(request: Request, work: Work) -> Loaded:
             problem = str(error)
     request = _within_memory(request)
     cloud, options = _read(request, work)
+    cloud = with_fields_spilled(cloud, work)
     with failures_of("read", request.paths[0]):
         document = Document(cloud, [fingerprinted(path) for path in request.paths], options)
     return _loaded(request, document)._replace(problem=problem)

@@ -9,6 +9,7 @@ from weakref import WeakMethod
 import numpy as np
 
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices
+from workbench.core.spill import release_all
 from workbench.core.work import Work
 from workbench.document.document import Document, Edits, ready_to_show
 from workbench.document.drawing import Drawing, colored_lines, draw_step, positions_of, with_overlay
@@ -182,6 +183,7 @@ class Run:
         for step in document.pipeline.steps(self.recipe, work):
             self.history.append(step)
             self._note(step)
+            release_all()
         result = step.evaluate(work)
         seconds, advice = time.perf_counter() - started, hint(result)
 

@@ -72,11 +72,12 @@ def _why_nothing_is_left(result: Result) -> str:
 
 def _largest_hugs_the_sensor(result: Result) -> bool:
     """As the returns from a vehicle's own roof do."""
-    stride = 1 + len(result.labels) // 2000
-    labels = result.labels[::stride]
+    stride = 1 + len(result.ids) // 2000
+    ids = result.ids[::stride]
+    is_largest = np.isin(ids, result.ranking.ids[:1])
     offsets = result.cloud.positions[::stride] - (result.cloud.setup.sensor or ORIGIN)
     ranges = np.linalg.norm(offsets, axis=1)
-    own, others = ranges[labels == 0], ranges[labels > 0]
+    own, others = ranges[is_largest], ranges[(ids >= 0) & ~is_largest]
     return bool(len(own) and len(others) and own.max() < np.median(others) / 4)
 
 

@@ -18,6 +18,7 @@ from workbench.core.parameters import Kind
 from workbench.core.pointwise import (
     unclustered,
 )
+from workbench.core.spill import release_all
 from workbench.core.step import Step
 from workbench.core.work import Work
 from workbench.pipeline.auto import Choice, choose
@@ -28,8 +29,8 @@ from workbench.pipeline.result import Result
 from workbench.pipeline.run_step import RunStep
 from workbench.segmentation.ranking import sizes_and_first_rows
 from workbench.stages import passes
-from workbench.stages.selection import select_valid
-from workbench.stages.stage import Refinement
+from workbench.stages.selection import Selection, select_valid
+from workbench.stages.stage import Preparation, Refinement
 
 T = TypeVar("T")
 
@@ -47,8 +48,10 @@ class Pipeline:
     Several threads may use one. They take turns at preparing, so that no stage runs twice.
     """
 
-    def __init__(self, cloud: PointCloud) -> None:
-        self.cloud = cloud
+    def __init__(self, cloud: PointCloud, saves_memory: bool = False) -> None:
+        """To save memory, it spills the stages' arrays and keeps only the indexes in use."""
+        self.cloud, self._saves_memory = cloud, saves_memory
+        self._latest_kind: type[Algorithm] | None = None
         self._cache: dict[Hashable, tuple[Hashable, Any] | None] = {}
         """A stage's key is its place in the run."""
         self._lock = threading.Lock()
@@ -78,19 +81,37 @@ class Pipeline:
         stages = passes(recipe.preparations)
         for unused in [key for key in self._cache if isinstance(key, int) and key > len(stages)]:
             del self._cache[unused]
-        selection = self._cached("valid", (), select_valid, self.cloud, work)
+        selection = self._cached("valid", (), self._select_valid, work)
         passed: tuple[FinishedStage, ...] = ()
         for count, stage in enumerate(stages, start=1):
             if len(selection.points) == 0:
                 break
-            passed += (self._cached(count, stages[:count], pass_through, stage, selection, work),)
+            passed += (self._cached(count, stages[:count], self._pass, stage, selection, work),)
             selection = passed[-1].selection
         settings = stages, recipe.features
         return self._cached("features", settings, prepare, selection, passed, recipe.features, work)
 
+    def _select_valid(self, work: Work) -> Selection:
+        selection = select_valid(self.cloud, work)
+        return selection.spill(work) if self._saves_memory else selection
+
+    def _pass(self, stage: Preparation, selection: Selection, work: Work) -> FinishedStage:
+        if not self._saves_memory:
+            return pass_through(stage, selection, work)
+        self._cache.pop("features", None)
+        selection.points.forget()
+        passed = pass_through(stage, selection, work)
+        if passed.selection.points is not selection.points:
+            selection.points.forget()
+        release_all()
+        return passed._replace(selection=passed.selection.spill(work))
+
     def steps(self, plan: Recipe | Algorithm, work: Work) -> Iterator[RunStep]:
         recipe = self.recipe_for(plan, work)
         prepared = self.prepared(recipe, work)
+        if self._saves_memory and self._latest_kind not in (None, type(recipe.algorithm)):
+            prepared.points.forget("tree")
+        self._latest_kind = type(recipe.algorithm)
         running, used = self._resolve(recipe, prepared, work)
         for each in prepared.passed:
             yield RunStep(_step_of(each), each.selection, prepared, used, each.stage)

@@ -10,6 +10,7 @@ from workbench.core.arrays import AnyArray, Floats, Indices, Keys, read_only
 from workbench.core.cloud import PointCloud
 from workbench.core.setup.model import Setup, Z, levelled
 from workbench.core.setup.validity import LARGEST_VALUE
+from workbench.core.spill import LARGE_CLOUD
 from workbench.core.work import Work
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.ordering import POINTS_PER_PASS
@@ -18,6 +19,7 @@ from workbench.spatial.tree import LEAF, BoxTree, bounds_of, build_tree
 T = TypeVar("T")
 
 _SPACING_SAMPLE = 500
+_SLABS, _POINTS_PER_SLAB = 4, 200_000
 _OUTLIER_SAMPLE = 600
 _MIN_POINTS = 8
 _POINTS_PER_OUTLIER = 100
@@ -77,6 +79,11 @@ class Points:
         value: T = entry[1]
         return value
 
+    def forget(self, *kept: str) -> None:
+        """Free all that is remembered, except under these names."""
+        for name in self._remembered.keys() - kept:
+            self._remembered.pop(name, None)
+
     def tree(self, work: Work) -> BoxTree:
         return self.remember("tree", lambda: build_tree(self.values, self.low, self.high, work))
 
@@ -110,11 +117,33 @@ def useful_lengths(points: Points, work: Work) -> tuple[float, float]:
     """The range of a length slider: from half the spacing to a quarter of the cloud's size."""
     if len(points) == 0:
         return 0.01, 10.0
-    spacing = median_spacing(points, work)
+    if len(points) < LARGE_CLOUD:
+        spacing = median_spacing(points, work)
+    else:  # Not every algorithm needs a tree of all the points.
+        spacing = points.remember(
+            "slabs", lambda: median_spacing(_slabs(points, work), work)
+        )
     low, high = np.quantile(
         points.values[points.sample_rows(_SPACING_SAMPLE)], [0.02, 0.98], axis=0
     )
     return spacing / 2, max(float(np.linalg.norm(high - low)) / 4, 10 * spacing)
+
+
+def _slabs(points: Points, work: Work) -> Points:
+    """A few slices across the cloud's longest axis, at their full density."""
+    sample = points.values[points.sample_rows(_POINTS_PER_SLAB // 10)]
+    axis = int(np.ptp(np.quantile(sample, [0.02, 0.98], axis=0), axis=0).argmax())
+    starts = (np.arange(_SLABS) + 0.5) / _SLABS
+    shares = np.minimum([starts, starts + _POINTS_PER_SLAB / len(points)], 1)
+    limits = np.quantile(sample[:, axis], shares, method="lower").T
+
+    def inside(start: int, stop: int) -> Floats:
+        values = points.values[start:stop]
+        along = values[:, axis].copy()
+        is_inside = np.any([(low <= along) & (along <= high) for low, high in limits], axis=0)
+        return values.compress(is_inside, axis=0)
+
+    return Points(np.concatenate(work.spread(inside, len(points), POINTS_PER_PASS)), work)
 
 
 def outlier_count(ascending: Floats, total: int) -> int:

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray, Indices, Labels, Mask
+from workbench.core.arrays import AnyArray, Indices, Labels, Mask, frozen_copy, owner_of
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
+from workbench.core.pointwise import compressed, expanded
 from workbench.core.setup.validity import NOT_FINITE, finite_rows
+from workbench.core.spill import spilled
 from workbench.core.step import Step
 from workbench.core.work import Work
 from workbench.segmentation.model import CLASS, Segmentation, padded
@@ -68,14 +70,13 @@ class Selection:
         return len(self.finished.classes) if self.finished else 0
 
     def of_points(self, per_row: AnyArray) -> AnyArray:
-        return per_row if self.kept is None else per_row.compress(self.kept, axis=0)
+        return per_row if self.kept is None else compressed(per_row, self.kept, Work())
 
     def per_row(self, values: AnyArray, otherwise: float) -> AnyArray:
         """Expands one value per remaining point to one value per row of the cloud."""
         if self.kept is None:
             return values
-        spread = np.full((len(self.kept), *values.shape[1:]), otherwise, values.dtype)
-        spread[np.flatnonzero(self.kept)] = values  # A scattered mask is slower as an index.
+        spread = expanded(values, self.kept, otherwise, Work())
         return spread if self.representatives is None else spread.take(self.representatives, axis=0)
 
     def ids_per_row(self, ids: Labels) -> Labels:
@@ -125,7 +126,8 @@ class Selection:
         return Segmentation(ids, clusters.fields, columns).as_automatic()
 
     def after(self, result: StageResult, work: Work) -> "Selection":
-        new = {name: self.per_row(values, np.nan) for name, values in result.derived.items()}
+        # Frozen fields are shared with the cloud that has them as attributes.
+        new = {name: frozen_copy(self.per_row(v, np.nan)) for name, v in result.derived.items()}
         derived = {**self.derived, **new}
         if result.kept is None:
             return replace(self, derived=derived)
@@ -150,8 +152,14 @@ class Selection:
             if self.representatives is not None:  # A plug-in has downsampled already.
                 representatives = representatives.take(self.representatives)
         kept = replace(self, representatives=None).per_row(result.kept, False)
-        points = Points(self.points.values.compress(result.kept, axis=0), work, self.cloud)
+        points = Points(compressed(self.points.values, result.kept, work), work, self.cloud)
         return Selection(self.cloud, points, kept, ground, representatives, derived, finished)
+
+    def spill(self, work: Work) -> "Selection":
+        """The same, with its copy of the positions and its derived fields on disk."""
+        if owner_of(self.points.values) is not owner_of(self.cloud.positions):
+            self.points.values = spilled(self.points.values, work)
+        return replace(self, derived={n: spilled(each, work) for n, each in self.derived.items()})
 
     def only(self, allowed: Mask, work: Work) -> "Selection | None":
         """Removes the rows that are not allowed, except ground. Gives None if no point remains.
@@ -174,7 +182,7 @@ class Selection:
         representatives[rows] = replacements[self.representatives[rows]]
         kept = np.zeros_like(allowed)
         kept[representatives[rows]] = True
-        points = Points(self.cloud.positions.compress(kept, axis=0), work, self.cloud)
+        points = Points(compressed(self.cloud.positions, kept, work), work, self.cloud)
         return replace(self, points=points, kept=kept, representatives=representatives)
 
 
@@ -186,7 +194,7 @@ def select_valid(cloud: PointCloud, work: Work) -> Selection:
     if counts.get(NOT_FINITE) == len(cloud) and not cloud.is_chunk:
         raise WorkbenchError("there are no points to cluster: no row has finite coordinates")
     kept = None if invalid is None else ~invalid
-    values = cloud.positions if kept is None else cloud.positions.compress(kept, axis=0)
+    values = cloud.positions if kept is None else compressed(cloud.positions, kept, work)
     selection = Selection(cloud, Points(values, work, cloud), kept)
     if selection.points.are_finite:
         return selection

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -22,8 +22,9 @@ from workbench.clustering.crowns.strays import drop_floating
 from workbench.clustering.crowns.tops import MOST_WINDOW, SUMMIT_STEPS, find_tops
 from workbench.core.arrays import AnyArray, Floats, Indices, Labels
 from workbench.core.cloud import HEIGHT
-from workbench.core.labels import all_noise
+from workbench.core.labels import NOISE, all_noise
 from workbench.core.parameters import Length, parameter
+from workbench.core.pointwise import Pointwise, Some, in_slices
 from workbench.core.setup.validity import LARGEST_VALUE
 from workbench.core.step import Step
 from workbench.core.textbook import Textbook
@@ -144,7 +145,8 @@ class TreeCrowns(Algorithm):
         survey = self._survey(points, work)
         if survey.has_ground:
             drop_floating(points.levelled(work), survey.heights, False, self.max_gap, work)
-        for step in self._growth_steps(survey, all_noise(len(points)), 0, work):
+        no_buildings = np.broadcast_to(np.int32(NOISE), len(points))
+        for step in self._growth_steps(survey, no_buildings, 0, work):
             yield step
         found = counted(int(step.metrics["clusters"]), "tree")
         caption = f"Found {found}. Low vegetation in the open is noise (grey)."
@@ -159,8 +161,8 @@ class TreeCrowns(Algorithm):
         if heights is None or heights.ndim != 1 or heights.dtype.kind not in "iuf":
             heights, min_height = level.values[:, 2].copy(), -LARGEST_VALUE
         else:
-            heights, min_height = heights.astype(np.float64), self.min_height
-            heights[~((heights >= 0) & (heights < LARGEST_VALUE))] = -np.inf
+            valid = partial(_valid_heights, heights)
+            heights, min_height = in_slices(len(heights), valid, work), self.min_height
         return Survey(raster, neighbors, cells, heights, min_height)
 
     def _growth_steps(
@@ -174,31 +176,39 @@ class TreeCrowns(Algorithm):
         sizes = min_height, self.top_layer, self.max_gap, sigma
         canopy = find_canopy(raster, neighbors, heights, *sizes, work)
 
-        def brightness(_: Work) -> Floats:
-            surface = np.where(heights > -np.inf, canopy.surface.take(cells), -np.inf)
-            ascending = np.sort(surface[:: 1 + len(surface) // 1000])
-            return (ascending.searchsorted(surface) / len(ascending)) ** 2
+        count, surface, is_in_tree = len(cells), canopy.surface, heights > -np.inf
+
+        def surface_at(some: Some) -> Floats:
+            return np.where(is_in_tree[some], surface.take(cells[some]), -np.inf)
+
+        def brightness(some: Some, _: Work) -> Floats:
+            ascending = np.sort(surface_at(slice(None, None, 1 + count // 1000)))
+            return (ascending.searchsorted(surface_at(some)) / len(ascending)) ** 2
 
         yield Step(
             f"The canopy height model has cells of {cell:g}. It is pale where it is high and its "
             "top layer is dense, as in the middle of a crown.",
-            lambda _: buildings,
+            Pointwise.of(count, lambda some, _: np.array(buildings[some])),
             {"clusters": first},
-            highlight=brightness,
+            highlight=Pointwise.of(count, brightness),
             columns=class_columns(first, 0),
             line="canopy",
-            nbytes=heights.nbytes + cells.nbytes,
+            nbytes=surface.nbytes,
         )
         growth = _WINDOW_PER_HEIGHT if survey.has_ground else 0
-        radii = (self.window + growth * canopy.heights.clip(0)) / cell
-        tops = find_tops(canopy, radii, cell, work)
+        tops = find_tops(canopy, (self.window + growth * canopy.heights.clip(0)) / cell, cell, work)
         fronts: list[Front] = []
 
-        def labelling(rounds: int, _: Work) -> Labels:
-            crowns = all_noise(raster.size)
+        @lru_cache(maxsize=1)
+        def crowns_after(rounds: int) -> Labels:
+            crowns = all_noise(len(surface))
             for front in fronts[: rounds + 1]:
                 crowns[front.cells] = first + front.crowns
-            return np.where(heights > -np.inf, crowns.take(cells), buildings)
+            return crowns
+
+        def ids_at(rounds: int, some: Some, _: Work) -> Labels:
+            crowns = crowns_after(rounds).take(cells[some])
+            return np.where(is_in_tree[some], crowns, buildings[some])
 
         for number, front in enumerate(grow_crowns(canopy, tops, cell, self._rounds)):
             fronts.append(front)
@@ -208,16 +218,21 @@ class TreeCrowns(Algorithm):
                 "so crowns meet in the valleys."
                 if number
                 else f"Found {counted(len(tops), 'treetop')}, each the highest in its window.",
-                partial(labelling, number),
+                Pointwise.of(count, partial(ids_at, number)),
                 {"clusters": first + len(tops), self.metric: len(front.cells)},
                 columns=class_columns(first, len(tops)),
                 line="grow" if number else "tops",
             )
 
 
+def _valid_heights(heights: AnyArray, some: slice) -> Floats:
+    part = heights[some].astype(np.float64)
+    return np.where((part >= 0) & (part < LARGEST_VALUE), part, -np.inf)
+
+
 def _raster(points: Points, cell: float, work: Work) -> tuple[Raster, Indices, Indices]:
     raster = with_margin(rasterize(points, cell, work))
-    return raster, neighbors_of(raster, work), raster.cell_of_points()
+    return raster, neighbors_of(raster, work), raster.cells.of_points(work)
 
 
 def class_columns(buildings: int, trees: int) -> Callable[[Work], dict[str, AnyArray]]:

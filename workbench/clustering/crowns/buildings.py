@@ -20,12 +20,12 @@ from workbench.clustering.crowns.strays import drop_floating, drop_spikes
 from workbench.core.arrays import Labels, Mask
 from workbench.core.labels import NOISE, all_noise
 from workbench.core.parameters import Length, parameter
-from workbench.core.pointwise import (
-    unclustered,
-)
+from workbench.core.pointwise import in_slices, unclustered, via
 from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
+from workbench.segmentation.model import padded
+from workbench.segmentation.ranking import sizes_and_first_rows
 from workbench.spatial.points import Points
 
 _LEAST_SHARE_PASSING = 0.01
@@ -121,11 +121,15 @@ class BuildingsAndTrees(TreeCrowns):
             "That is usual on a roof, and rare in a tree.",
             unclustered(len(cells)),
             {"clusters": 0},
-            highlight=lambda _: is_flat.take(cells),
+            highlight=via(cells, is_flat),
             line="planes",
         )
-        owners, count = roofs.buildings.take(cells), roofs.building_count
-        is_built = values[:, 2] <= roofs.ceilings.take(cells) + (self.margin + cell)
+        owners, count = via(cells, roofs.buildings)(work), roofs.building_count
+
+        def is_under_roof(some: slice) -> Mask:
+            return values[some, 2] <= roofs.ceilings.take(cells[some]) + (self.margin + cell)
+
+        is_built = in_slices(len(cells), is_under_roof, work)
         if survey.has_ground:
             drop_floating(points.levelled(work), survey.heights, is_built, self.max_gap, work)
         # Once the roofs are taken out, a bird above one has nothing to be compared with.
@@ -140,11 +144,12 @@ class BuildingsAndTrees(TreeCrowns):
             line="roofs",
             nbytes=buildings.nbytes,
         )
-        others = survey._replace(heights=np.where(is_built, -np.inf, survey.heights))
-        for step in self._growth_steps(others, buildings, count, work):
+        np.putmask(survey.heights, is_built, -np.inf)
+        for step in self._growth_steps(survey, buildings, count, work):
             yield step
+        del survey
         total = int(step.metrics["clusters"])
-        ids, joined = _join_roof_structures(step.labelling(work), owners, count, total)
+        ids, joined = _join_roof_structures(step.labelling(work), owners, count, total, work)
         yield Step(
             f"Found {counted(count, 'building')} and {counted(total - count - joined, 'tree')}. "
             "Chimneys and other things that stand on a roof have joined its building.",
@@ -182,14 +187,18 @@ class BuildingsAndTrees(TreeCrowns):
 
 
 def _join_roof_structures(
-    ids: Labels, owners: Labels, buildings: int, total: int
+    ids: Labels, owners: Labels, buildings: int, total: int, work: Work
 ) -> tuple[Labels, int]:
     """Give a crown that is mostly over a roof to that building. Also returns how many there are."""
-    rows = np.flatnonzero(ids >= buildings)
-    crowns, under = ids[rows], owners[rows]
-    sizes, on_roof = np.bincount(crowns, None, total), np.bincount(crowns, under >= 0, total)
-    is_part, some_owner = on_roof > _SHARE_ON_ROOF * sizes, all_noise(total)
-    np.maximum.at(some_owner, crowns, under)
-    joined = ids.copy()
-    joined[rows] = np.where(is_part[crowns], np.where(under < 0, some_owner[crowns], under), crowns)
-    return joined, int(is_part.sum())
+    rows = np.flatnonzero((ids >= buildings) & (owners >= 0))
+    sizes = padded(sizes_and_first_rows(ids)[0], total).clip(0)
+    # The last entry is for noise.
+    is_part = np.append(np.bincount(ids[rows], None, total) > _SHARE_ON_ROOF * sizes, False)
+    some_owner = all_noise(total + 1)
+    np.maximum.at(some_owner, ids[rows], owners[rows])
+
+    def joined(some: slice) -> Labels:
+        crowns, under = ids[some], owners[some]
+        return np.where(is_part[crowns], np.where(under < 0, some_owner[crowns], under), crowns)
+
+    return in_slices(len(ids), joined, work), int(is_part.sum())

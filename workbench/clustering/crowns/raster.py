@@ -8,7 +8,6 @@ from workbench.core.arrays import Floats, Indices, Keys
 from workbench.core.jit import inline, kernel
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
-from workbench.spatial.ordering import taken
 from workbench.spatial.points import Points, sample_of
 from workbench.spatial.voxels import Voxels, group_by_voxel
 
@@ -38,21 +37,18 @@ class Raster(NamedTuple):
     def size(self) -> int:
         return len(self.keys) - 1
 
-    def cell_of_points(self) -> Indices:
-        cells = np.empty_like(self.cells.rows)
-        counts = np.diff(self.cells.first)
-        cells[self.cells.rows] = np.arange(self.size, dtype=np.int32).repeat(counts)
-        return cells
-
 
 def rasterize(points: Points, cell: float, work: Work) -> Raster:
     """The occupied cells."""
 
     def make() -> Raster:
         cells = group_by_voxel(points, (cell, cell, np.inf), work)
-        x, y, _ = taken(points.values, cells.rows.take(cells.first[:-1]), work).T
-        keys = _numbered(np.floor(x / cell)) * STRIDE + _numbered(np.floor(y / cell))
-        return Raster(np.append(keys, _END), cells)
+        keys, rows = np.zeros(len(cells.first), np.int64), cells.rows.take(cells.first[:-1])
+        for axis, stride in enumerate((STRIDE, 1)):
+            work.check()
+            keys[:-1] += _numbered(np.floor(points.values[rows, axis] / cell)) * stride
+        keys[-1] = _END
+        return Raster(keys, cells)
 
     return points.remember("raster", make, cell)
 

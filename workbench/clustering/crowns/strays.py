@@ -7,6 +7,7 @@ from workbench.core.arrays import Floats, Indices, Mask
 from workbench.core.jit import kernel
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
+from workbench.spatial.ordering import POINTS_PER_PASS
 from workbench.spatial.points import Points
 from workbench.spatial.voxels import Voxels, group_by_voxel
 
@@ -24,14 +25,20 @@ def drop_floating(
     """
     if heights.max() < (1 + _EMPTY_LAYERS) * side:
         return
-    rows, first = group_by_voxel(points, (side, side, np.inf), work)
-    # Each layer is a bit, and the ground is the lowest.
-    layers = 1 << (heights / side).clip(0, _TOP_LAYER).astype(np.int64)
-    filled = np.where(is_built, 2 * layers - 1, layers | 1)
-    empty = ~np.bitwise_or.reduceat(filled[rows], first[:-1])
-    gaps = np.bitwise_and.reduce([empty >> layer for layer in range(_EMPTY_LAYERS)])
-    lowest_gaps = (gaps & -gaps).repeat(np.diff(first))
-    heights[rows[layers[rows] > lowest_gaps]] = -np.inf
+    columns = group_by_voxel(points, (side, side, np.inf), work)
+
+    def drop(start: int, stop: int) -> None:
+        low, high = columns.holding(start, stop)
+        first = columns.first[low : high + 1]
+        rows = columns.rows[first[0] : first[-1]]
+        # Each layer is a bit, and the ground is the lowest.
+        layers = 1 << (heights[rows] / side).clip(0, _TOP_LAYER).astype(np.int64)
+        filled = np.where(np.broadcast_to(is_built, len(heights))[rows], 2 * layers - 1, layers | 1)
+        empty = ~np.bitwise_or.reduceat(filled, first[:-1] - first[0])
+        gaps = np.bitwise_and.reduce([empty >> layer for layer in range(_EMPTY_LAYERS)])
+        heights[rows[layers > (gaps & -gaps).repeat(np.diff(first))]] = -np.inf
+
+    work.spread(drop, len(heights), POINTS_PER_PASS)
 
 
 def drop_spikes(

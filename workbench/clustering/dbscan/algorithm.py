@@ -10,18 +10,18 @@ from workbench.clustering.dbscan.borders import attach_border_points
 from workbench.clustering.dbscan.choosing_eps import radius_guides, suggest_radius
 from workbench.clustering.dbscan.expansion import link_core_points
 from workbench.clustering.dbscan.growth import Growth
-from workbench.core.arrays import Floats, Mask
+from workbench.core.arrays import Floats
 from workbench.core.guide import Guide
-from workbench.core.labels import all_noise
 from workbench.core.parameters import Count, Length, parameter
+from workbench.core.pointwise import mapped, unclustered
 from workbench.core.step import Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.blocks import index_blocks
 from workbench.spatial.core_points import find_core_points
-from workbench.spatial.ordering import in_input_order
 from workbench.spatial.points import Points
+from workbench.spatial.reordering import reordered
 
 
 class DBSCAN(Algorithm):
@@ -90,13 +90,14 @@ class DBSCAN(Algorithm):
         assert self.eps is not None
         index = index_blocks(points, self.eps, self.min_samples, work)
         rows, core = index.rows, find_core_points(index, work)
+        is_core = reordered(rows, core.__getitem__)
         core_count = int(np.count_nonzero(core))
         yield Step(
             f"Found {counted(core_count, 'core point')} (pale). Each has at least "
             f"{counted(self.min_samples, 'point')} within {self.eps:g}.",
-            lambda _: all_noise(len(core)),
+            unclustered(len(core)),
             {"clusters": 0, "core points": core_count},
-            highlight=lambda work: in_input_order(rows, core, work),
+            highlight=is_core,
             line="core",
         )
 
@@ -120,10 +121,7 @@ class DBSCAN(Algorithm):
             "core points": core_count,
             "border points": border_count,
         }
-
-        def is_border(work: Work) -> Mask:
-            return (ids >= 0) & ~in_input_order(rows, core, work)
-
+        is_border = mapped(lambda ids, core: (ids >= 0) & ~core, lambda _: ids, is_core)
         yield Step(
             f"Added {counted(border_count, 'border point')} (pale). A border point is not a core "
             "point, but joins the nearest core point within eps.",

@@ -14,8 +14,8 @@ from workbench.clustering.dbscan.choosing_eps import radius_guides, suggest_radi
 from workbench.clustering.dbscan.expansion import link_core_points, no_detail
 from workbench.clustering.dbscan.growth import Growth
 from workbench.core.guide import Guide
-from workbench.core.labels import all_noise
 from workbench.core.parameters import Length, parameter
+from workbench.core.pointwise import unclustered
 from workbench.core.step import Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
@@ -77,7 +77,7 @@ class Euclidean(Algorithm):
         index = index_blocks(points, self.distance, 1, work)
         yield Step(
             f"Sorted the points into {counted(len(index.nodes), 'block')} of near neighbours.",
-            lambda _: all_noise(len(points)),
+            unclustered(len(points)),
             {"clusters": 0},
             detail=no_detail,
         )
@@ -93,7 +93,7 @@ class Euclidean(Algorithm):
             )
         yield Step(
             f"Found {clusters}. Each is more than {self.distance:g} away from all others.",
-            batch.linked.ids,
+            batch.linked.labelling,
             {"clusters": batch.cluster_count},
             line="label",
         )

@@ -5,6 +5,7 @@ largest keeps its id, so that most points keep their colour.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -14,13 +15,15 @@ from workbench.clustering.dbscan.growth import Growth
 from workbench.clustering.dbscan.linking import Cells, Linker
 from workbench.core.arrays import Indices, Labels, Mask
 from workbench.core.jit import inline, kernel
-from workbench.core.labels import all_noise
+from workbench.core.labels import NOISE, all_noise
+from workbench.core.pointwise import Pointwise, Some, indices
 from workbench.core.simd import first_lane, lane_count
 from workbench.core.step import Step
 from workbench.core.work import Work
 from workbench.spatial.blocks import WHOLE_BLOCK, BlockIndex, without_first
 from workbench.spatial.geometry import span
-from workbench.spatial.ordering import POINTS_PER_PASS, in_input_order
+from workbench.spatial.ordering import POINTS_PER_PASS
+from workbench.spatial.reordering import reordered
 from workbench.spatial.union_find import find_root
 
 _MOST_BATCHES = 8
@@ -55,6 +58,15 @@ class LinkedSoFar(NamedTuple):
         arguments = self.rows, self.cells, self.first_id, self.current_id, ids
         work.spread(_label_core_points, self.linked_blocks, chunk, *arguments)
         return ids
+
+    @property
+    def labelling(self) -> Pointwise:
+        return replace(reordered(self.rows, self._ids_at), whole=self.ids)
+
+    def _ids_at(self, some: Some) -> Labels:
+        places = indices(some, len(self.rows)).astype(np.int32)
+        stops = self.cells.stop[: self.linked_blocks]
+        return _label_places(places, stops, self.cells, self.first_id, self.current_id)
 
 
 class FragmentTracker:
@@ -140,6 +152,28 @@ def _label_core_points(
                 mask = without_first(mask)
 
 
+@kernel
+def _label_places(
+    places: Indices, stops: Indices, cells: Cells, first_id: Indices, current_id: Indices
+) -> Labels:
+    """The ids of the points at these places in the index. `stops` are the linked blocks'."""
+    ids, block = np.empty_like(places), 0
+    for i, place in enumerate(places):
+        ids[i] = NOISE
+        if place >= stops[-1]:
+            continue
+        if not cells.start[block] <= place < stops[block]:
+            block, length = 0, len(stops)
+            while length > 1:
+                block += length // 2 * (stops[block + length // 2 - 1] <= place)
+                length -= length // 2
+        for cell in span(cells.first_cell[block], cells.first_cell[block + 1]):
+            mask = cells.masks[cell]
+            if mask == WHOLE_BLOCK or mask >> (place - cells.start[block]) & 1:
+                ids[i] = current_id[first_id[cell]]
+    return ids
+
+
 class LinkedBatch(NamedTuple):
     linked: LinkedSoFar
     cluster_count: int
@@ -156,7 +190,7 @@ class LinkedBatch(NamedTuple):
         """
         return Step(
             caption,
-            self.linked.ids,
+            self.linked.labelling,
             {"clusters": self.cluster_count},
             highlight=self._still_waiting if self.fraction < 1 else None,
             detail=partial(growth.steps, self.linked.ids) if self.fraction == 1 else no_detail,
@@ -167,10 +201,10 @@ class LinkedBatch(NamedTuple):
     def _points_done(self) -> int:
         return int(self.linked.cells.stop[self.linked.linked_blocks - 1])
 
-    def _still_waiting(self, work: Work) -> Mask:
-        waiting = self.linked.core.copy()
-        waiting[: self._points_done] = False
-        return in_input_order(self.linked.rows, waiting, work)
+    @property
+    def _still_waiting(self) -> Pointwise:
+        rows, core, done = self.linked.rows, self.linked.core, self._points_done
+        return reordered(rows, lambda places: core[places] & (indices(places, len(rows)) >= done))
 
 
 def no_detail(_: Work) -> list[Step]:

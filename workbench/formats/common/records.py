@@ -11,6 +11,7 @@ import numpy as np
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud, Source
 from workbench.core.errors import WorkbenchError
+from workbench.core.spill import release
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.formats.common.builder import (
@@ -112,6 +113,7 @@ def write_records(
         for name, values in columns.items():
             records[name] = values[start : start + step]
         file.write(records.view(np.uint8).data)
+        release(*columns.values())
 
 
 def colored_fields(

@@ -11,6 +11,7 @@ import numpy as np
 from workbench.core.arrays import AnyArray
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
+from workbench.core.spill import release
 from workbench.core.work import Work
 from workbench.formats.common.builder import rows_of
 from workbench.formats.common.fields import Fields
@@ -88,6 +89,7 @@ def _write_points(file: BinaryIO, header: Any, columns: Fields, compress: bool, 
             for returns in work.spread(_pack, len(records), laz.CHUNK, records, point_format, part):
                 las.header.number_of_points_by_return += returns
             las.point_writer.write_points(laspy.PackedPointRecord(records, point_format))
+            release(*part.values())
         if count:
             ends = np.array([(columns[axis].min(), columns[axis].max()) for axis in "XYZ"]).T
             las.header.mins, las.header.maxs = ends * header.scales + header.offsets

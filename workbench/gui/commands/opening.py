@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from PySide6.QtCore import QObject, QSettings, QTimer, Signal
 from PySide6.QtWidgets import QApplication, QDialog, QMenu, QWidget
 
 from workbench.core.resources import SAMPLE_CLOUDS
+from workbench.core.spill import LARGE_CLOUD, release_all, spilled
 from workbench.core.work import Work
 from workbench.document.drawing import Drawing, in_colors
 from workbench.document.project import SourceError
@@ -254,6 +256,9 @@ def _read(request: Request, work: Work) -> Opened:
     loaded = load(request, work)
     cloud = loaded.document.cloud
     scene = Scene.of(cloud)
+    if len(cloud) >= LARGE_CLOUD:
+        scene = replace(scene, order=spilled(scene.order, work))
+        release_all()
     work.check()
     return Opened(loaded, scene, None if cloud.colors is None else in_colors(cloud.colors))
 

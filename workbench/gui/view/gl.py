@@ -60,6 +60,12 @@ def opengl_problem() -> str | None:
     return None
 
 
+def is_software() -> bool:
+    """Whether the current context draws on the processor, with its buffers in main memory."""
+    name = GL.glGetString(GL.GL_RENDERER).lower()
+    return any(word in name for word in (b"llvmpipe", b"soft", b"swiftshader", b"basic render"))
+
+
 def run_in_temporary_context(action: Callable[[], None]) -> None:
     """Call `action` soon, between two paints, in a context that has the shared objects."""
 

@@ -7,12 +7,13 @@ last looks up the colour of each pixel, and only it runs every frame.
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import ceil
+from math import ceil, inf
 
 import numpy as np
 from OpenGL import GL
 
 from workbench.core.arrays import AnyArray, Bytes, Indices, read_only
+from workbench.core.spill import release
 from workbench.gui.view import gl
 from workbench.rendering.camera import Pixel
 from workbench.rendering.scene import Motion, RenderState, Scene
@@ -22,6 +23,8 @@ _BLOCK = 1 << 16
 _FIRST_COUNT = 250_000
 _REFINEMENT = 8
 _MOST_UPLOADED = 2_000_000
+_MOST_BLOCKS_IN_SOFTWARE = 32
+"""A software renderer takes longer to draw the others than it takes to make them again."""
 _PICK_RADIUS = 5.0
 
 
@@ -47,6 +50,9 @@ class PointRenderer:
         self._shaders = shaders
         self._budget = budget
         self._blocks: list[gl.VertexBuffer] = []
+        self._most_blocks = _MOST_BLOCKS_IN_SOFTWARE if gl.is_software() else inf
+        self._last_index = -1
+        """The index of the last block. Beyond the most to keep, each replaces the one before."""
         self._motion: Motion | None = None
         """The motion for which the blocks were made."""
         self._hidden = b""
@@ -115,10 +121,19 @@ class PointRenderer:
     def _draw_batch(self, start: int, stop: int) -> None:
         for index in range(start // _BLOCK, ceil(stop / _BLOCK)):
             first = index * _BLOCK
-            if index == len(self._blocks):
-                vertices = self.scene.vertices(first, first + _BLOCK, self._motion)
-                self._blocks.append(gl.VertexBuffer(vertices))
-            self._blocks[index].draw(GL.GL_POINTS, max(start - first, 0), min(stop - first, _BLOCK))
+            self._block(index).draw(GL.GL_POINTS, max(start - first, 0), min(stop - first, _BLOCK))
+
+    def _block(self, index: int) -> gl.VertexBuffer:
+        if index < min(len(self._blocks), self._most_blocks):
+            return self._blocks[index]
+        if not self._blocks or index != self._last_index:
+            if len(self._blocks) > self._most_blocks:
+                self._blocks.pop().release()
+            vertices = self.scene.vertices(index * _BLOCK, (index + 1) * _BLOCK, self._motion)
+            self._blocks.append(gl.VertexBuffer(vertices))
+            self._last_index = index
+            release(self.scene.order)
+        return self._blocks[-1]
 
     def _show(self, level: _Level) -> None:
         assert self._ids is not None
