@@ -1,15 +1,12 @@
 """The window on 20 million points: the tile, repeated side by side."""
 
 import gc
-import math
 import resource
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
-import laspy
 import numpy as np
 import psutil
 from PySide6.QtCore import Qt
@@ -17,51 +14,52 @@ from PySide6.QtCore import Qt
 from benchmarks.driver import Driver, driving_a_window
 from benchmarks.race import Figure, Outcome
 from benchmarks.scans import Scans
-from workbench import KMeans, Recipe
+from workbench import ALGORITHMS, Algorithm, Recipe, WorkbenchError
 from workbench.core.wording import duration
 from workbench.gui.view import Region
 
-_POINTS = 20_000_000
-_STEPS = 300
+POINTS = 20_000_000
+_JUMPS = 40
 
 
 def outcomes(scans: Scans) -> Iterator[Outcome]:
     with driving_a_window() as driver:
-        driver.until_shown(partial(driver.window.open, [scans.sweep_file]))
-        driver.rest(0.2)
-        frame = _orbit_frame(driver)
+        frame = yield from from_opening_to_export(driver, scans, POINTS)
+        yield from _correcting(driver)
+        for kind in ALGORITHMS:
+            if not scans.needs_close_range(kind):
+                yield _scrubbing(driver, kind, frame)
         yield from _memory_stays_flat(driver, scans)
 
-        count = _write_tiled(scans.tile_file, large := driver.folder / "large.laz")
-        space = driver.space
-        opening = partial(driver.window.open, [large])
-        yield _timed(driver, f"open {count:,} points, run their preset and draw them all", opening)
-        yield _timed(driver, "plain DBSCAN", driver.go_plain)
-        yield _timed(
-            driver, "export PLY", partial(space.export_actions.export, large.with_suffix(".ply"))
-        )
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / count
-        yield Figure(
-            f"peak memory of the whole process: {peak:.0f} bytes a point (bar 200)", peak <= 200
-        )
 
-        ratio = (large_frame := _orbit_frame(driver)) / frame
-        text = f"orbit frame {duration(large_frame)}, against {duration(frame)} on the sweep"
-        yield Figure(f"{text}: {ratio:.2f} times (bar 1.5)", ratio <= 1.5)
-        yield from _scrubbing(driver, frame)
-        yield from _correcting(driver)
+def from_opening_to_export(
+    driver: Driver, scans: Scans, points: int
+) -> Generator[Outcome, None, float]:
+    """Returns the seconds that a frame takes while the cloud turns."""
+    space, large = driver.space, driver.folder / "large.laz"
+    count = scans.write_survey(large, points)
+    driver.until_shown(partial(driver.window.open, [scans.sweep_file]))
+    driver.rest(0.2)
+    sweep_frame, idle = _orbit_frame(driver), psutil.Process().memory_info().rss
 
+    opening = partial(driver.window.open, [large])
+    yield _timed(driver, f"open {count:,} points, run their preset and draw them all", opening)
+    if len(space.controller.document.cloud) < count:
+        raise WorkbenchError("too little memory is free, so the window has opened a sample")
+    yield _timed(driver, "plain DBSCAN", driver.go_plain)
+    export = partial(space.export_actions.export, large.with_suffix(".ply"))
+    yield _timed(driver, "export PLY", export)
+    ratio = (frame := _orbit_frame(driver)) / sweep_frame
+    text = f"orbit frame {duration(frame)}, against {duration(sweep_frame)} on the sweep"
+    yield Figure(f"{text}: {ratio:.2f} times (bar 1.5)", ratio <= 1.5)
 
-def _write_tiled(tile: Path, path: Path) -> int:
-    source = laspy.read(tile)
-    side = math.ceil(math.sqrt(_POINTS / len(source)))
-    steps = [int(np.ptp(column)) + 1 for column in (source.X, source.Y)]
-    with laspy.open(path, "w", header=source.header) as writer:
-        for across, along in np.ndindex(side, side):
-            points = source.points.copy()
-            points.X, points.Y = points.X + across * steps[0], points.Y + along * steps[1]
-            writer.write_points(points)
-    return side * side * len(source)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    yield Figure(
+        f"peak memory of the whole process: {peak / count:.0f} bytes a point (bar 100), "
+        f"or {(peak - idle) / count:.0f} above the {idle / 1e6:.0f} MB with the sweep open",
+        peak <= 100 * count,
+    )
+    return frame
 
 
 def _timed(driver: Driver, what: str, act: Callable[[], object]) -> Figure:
@@ -93,20 +91,23 @@ def _orbit_frame(driver: Driver) -> float:
     return frame
 
 
-def _scrubbing(driver: Driver, frame: float) -> Iterator[Outcome]:
+def _scrubbing(driver: Driver, kind: type[Algorithm], frame: float) -> Figure:
+    """Jump about among the finer steps, which the window works out at the first jump."""
     space, controller = driver.space, driver.space.controller
-    recipe = Recipe(KMeans(k=20, tol=0, max_iter=(_STEPS - 20) // 2))
-    yield _timed(driver, "k-means", partial(space.recipe_actions.set_recipe, recipe))
+    driver.until_shown(partial(space.recipe_actions.set_recipe, Recipe(kind())))
+    driver.rest(0.2)
+    driver.time(partial(controller.seek, 0), lambda: not controller.run.lacks_detail)  # type: ignore[union-attr]
+    driver.until_shown(controller.seek_end)
     count, times = len(controller.steps), []
-    for position in np.random.default_rng(0).permutation(count - 1)[:100].tolist():
+    for position in np.random.default_rng(0).permutation(count - 1)[:_JUMPS].tolist():
         seek = partial(controller.seek, position)
         times.append(_until_next_frame(driver, seek, lambda: not space.painter.is_drawing))
     driver.until_shown(controller.seek_end)
-    median, worst = duration(statistics.median(times)), duration(max(times))
-    text = f"scrubbing a run of {count} steps: median {median}, worst {worst}"
-    yield Figure(
-        f"{text}, {max(times) / frame:.1f} frames (bar 3)",
-        max(times) <= 3 * frame and count >= _STEPS,
+    median, worst = statistics.median(times), max(times)
+    return Figure(
+        f"scrubbing {count} steps of {kind.title}: median {duration(median)}, worst "
+        f"{duration(worst)}, which is {worst / frame:.1f} frames (bar 2)",
+        worst <= 2 * frame,
     )
 
 

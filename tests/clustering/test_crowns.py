@@ -212,7 +212,7 @@ def test_neighbours_tops_and_crowns_are_those_of_brute_force(seed, count):
     neighbors = neighbors_of(raster, work)
     canopy = find_canopy(raster, neighbors, xyz[:, 2].copy(), 2.0, 2.0, 10.0, 0.6, work)
     places, surface = np.column_stack(np.divmod(raster.keys[:-1], STRIDE)), canopy.surface
-    assert len(np.unique(places[raster.cells.of_points(Work())] - np.floor(xyz[:, :2]), axis=0)) == 1
+    assert len(np.unique(places[raster.cells.of_points(work)] - np.floor(xyz[:, :2]), axis=0)) == 1
     index = {tuple(place): cell for cell, place in enumerate(places)}
     expected = [[index.get(tuple(place + step), EMPTY) for step in STEPS] for place in places]
     assert neighbors.tolist() == expected

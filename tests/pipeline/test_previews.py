@@ -5,9 +5,11 @@ import pytest
 
 import workbench as wb
 from tests.previews import assert_previews_match
+from workbench.clustering.dbscan import expansion
 from workbench.core import pointwise
 from workbench.core.pointwise import Pointwise
 from workbench.core.work import Work
+from workbench.pipeline.pipeline import Pipeline
 from workbench.spatial.reordering import reordered
 
 
@@ -47,3 +49,11 @@ def test_reordered_values_are_found_for_any_points_in_any_order():
     assert np.array_equal(own_row(Work()), np.arange(500))
     for points in random.integers(500, size=(3, 200)):
         assert np.array_equal(own_row.at(points, Work()), points)
+
+
+@pytest.mark.parametrize("algorithm", [wb.DBSCAN(eps=0.4), wb.Euclidean(distance=3)])
+def test_the_batches_of_a_live_run_have_previews(algorithm, monkeypatch):
+    monkeypatch.setattr(expansion, "_POINTS_PER_BATCH", 700)
+    steps = list(Pipeline(yard()).steps(algorithm, Work()))
+    assert sum("% done" in step.caption for step in steps) > 3
+    assert_previews_match(steps)

@@ -185,8 +185,10 @@ class Run:
             self._note(step)
             release_all()
         result = step.evaluate(work)
+        work.check()
         seconds, advice = time.perf_counter() - started, hint(result)
 
+        work.check()
         result = result.with_colors(self._coloring, work)
         if self.edits:
             earlier = document.corrected(self.edits, work).segmentation

@@ -180,7 +180,10 @@ def _step_of(passed: FinishedStage) -> Step:
 
 def _refined(before: RunStep, stage: Refinement, work: Work) -> RunStep:
     selection = before.prepared.selection
-    clusters, caption = checked_refine(stage, selection, given := before.refinable(work), work)
+    given = before.refinable(work)
+    work.check()
+    clusters, caption = checked_refine(stage, selection, given, work)
+    work.check()
     step, metrics, ids = before.step, dict(before.step.metrics), clusters.ids
     if ids is not given.ids or before.stage is None:
         metrics["clusters"] = int(np.count_nonzero(sizes_and_first_rows(ids)[0]))

@@ -136,7 +136,7 @@ class RunStep:
         """Without the clusters that a stage has finished."""
         if self._refined is not None:
             return replace(self._refined)
-        clusters = Segmentation(self.selection.ids_per_row(self.step.labelling(work)))
+        clusters = Segmentation(self.selection.ids_per_row(self.step.labelling(work), work))
         if self.step.columns is None:
             return clusters
         for name, values in self.step.columns(work).items():
@@ -148,7 +148,7 @@ class RunStep:
             return self.segmentation(work).ids
         if self._refined is not None:
             return self._refined.ids
-        return self.selection.ids_per_row(self.step.labelling(work))
+        return self.selection.ids_per_row(self.step.labelling(work), work)
 
     def highlight(self, work: Work) -> AnyArray | None:
         if self.step.highlight:

@@ -171,6 +171,7 @@ class Coloring:
             swatches[new[unset]] = earlier_swatches[old[unset]]
         is_wanted = (swatches == NO_SWATCH) | recolor_clashes
         graph = _adjacency(self._positions, ids, ranking, is_wanted, work)
+        work.check()
         if recolor_clashes:
             _unset_clashes(ranking, graph, swatches)
         _fill_in(ranking, graph, _CONTRAST, swatches)
@@ -240,6 +241,7 @@ def _adjacency(
     quotas = np.ceil(quotas * min(1.0, _MOST_SAMPLED / quotas.sum()))
     strides = np.zeros(id_count, np.int32)
     strides[ranking.ids] = ranking.sizes // quotas
+    work.check()
     sampled = _every_so_often(read_only(ids), strides, int(2 * quotas.sum()))
     one_of_each = np.empty(id_count, np.int32)
     one_of_each[ids[sampled]] = sampled

@@ -120,9 +120,7 @@ def useful_lengths(points: Points, work: Work) -> tuple[float, float]:
     if len(points) < LARGE_CLOUD:
         spacing = median_spacing(points, work)
     else:  # Not every algorithm needs a tree of all the points.
-        spacing = points.remember(
-            "slabs", lambda: median_spacing(_slabs(points, work), work)
-        )
+        spacing = points.remember("slabs", lambda: median_spacing(_slabs(points, work), work))
     low, high = np.quantile(
         points.values[points.sample_rows(_SPACING_SAMPLE)], [0.02, 0.98], axis=0
     )

@@ -79,10 +79,11 @@ class Selection:
         spread = expanded(values, self.kept, otherwise, Work())
         return spread if self.representatives is None else spread.take(self.representatives, axis=0)
 
-    def ids_per_row(self, ids: Labels) -> Labels:
-        spread = replace(self, representatives=None).per_row(ids, LEFT_OUT)
+    def ids_per_row(self, ids: Labels, work: Work | None = None) -> Labels:
+        work = work or Work()
+        spread = ids if self.kept is None else expanded(ids, self.kept, LEFT_OUT, work)
         if self.representatives is not None:
-            spread = renumbered(self.representatives, spread, Work())
+            spread = renumbered(self.representatives, spread, work)
         if self.ground is not None:
             np.putmask(spread, self.ground, GROUND)
         return spread

@@ -231,7 +231,9 @@ def _valid_heights(heights: AnyArray, some: slice) -> Floats:
 
 
 def _raster(points: Points, cell: float, work: Work) -> tuple[Raster, Indices, Indices]:
-    raster = with_margin(rasterize(points, cell, work))
+    occupied = rasterize(points, cell, work)
+    work.check()
+    raster = with_margin(occupied)
     return raster, neighbors_of(raster, work), raster.cells.of_points(work)
 
 

@@ -134,7 +134,9 @@ class BuildingsAndTrees(TreeCrowns):
             drop_floating(points.levelled(work), survey.heights, is_built, self.max_gap, work)
         # Once the roofs are taken out, a bird above one has nothing to be compared with.
         drop_spikes(survey.raster.cells, survey.neighbors, survey.heights, self.max_gap, work)
-        buildings = np.where(is_built & (survey.heights > -np.inf), owners, np.int32(NOISE))
+        is_wanted = is_built & (survey.heights > -np.inf)
+        work.check()
+        buildings = np.where(is_wanted, owners, np.int32(NOISE))
         yield Step(
             f"Planes that touch are one roof. That gives {counted(count, 'building')}, each with "
             "the points beneath and beside its roof.",
@@ -191,6 +193,7 @@ def _join_roof_structures(
 ) -> tuple[Labels, int]:
     """Give a crown that is mostly over a roof to that building. Also returns how many there are."""
     rows = np.flatnonzero((ids >= buildings) & (owners >= 0))
+    work.check()
     sizes = padded(sizes_and_first_rows(ids)[0], total).clip(0)
     # The last entry is for noise.
     is_part = np.append(np.bincount(ids[rows], None, total) > _SHARE_ON_ROOF * sizes, False)

@@ -34,7 +34,13 @@ def find_tops(canopy: Canopy, radii: Floats, cell: float, work: Work) -> Indices
     The surface finds round crowns, but it smooths a pointed one away if a taller one is near.
     """
     peaks = local_maxima(canopy, canopy.maxima, _APEX_WINDOW * radii, work)
-    apexes, surface = peaks[_are_apexes(canopy, peaks, _APEX_DROP * cell)], canopy.surface.copy()
+
+    def apexes_among(start: int, stop: int) -> Indices:
+        some = peaks[start:stop]
+        return some[_are_apexes(canopy, some, _APEX_DROP * cell)]
+
+    apexes = np.concatenate([peaks[:0], *work.spread(apexes_among, len(peaks), CELLS_PER_PASS)])
+    surface = canopy.surface.copy()
     surface[apexes] = np.inf
     return _one_per_summit(canopy, np.union1d(apexes, local_maxima(canopy, surface, radii, work)))
 
