@@ -40,13 +40,13 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
         scans.write_survey(file := Path(folder, "survey.laz"), POINTS)
         survey = wb.read(file)
     room = _denser(wb.read(SAMPLE_CLOUDS / "room.laz"))
-    for kind in (*wb.ALGORITHMS, *STAGES):
-        part = kind()
-        cloud, eps = (room, 0.03) if scans.needs_close_range(kind) else (survey, 1)
-        if isinstance(part, wb.Algorithm):
-            yield _waiting(part.title, cloud, wb.Recipe(part))
-        else:
-            yield _waiting(part.title, cloud, wb.Recipe(wb.DBSCAN(eps=eps), [part]))
+    for kind in wb.ALGORITHMS:
+        yield _waiting(
+            kind.title, room if scans.needs_close_range(kind) else survey, wb.Recipe(kind())
+        )
+    for stage in STAGES:
+        cloud, eps = (room, 0.03) if scans.needs_close_range(stage) else (survey, 1)
+        yield _waiting(stage.title, cloud, wb.Recipe(wb.DBSCAN(eps=eps), [stage()]))
 
 
 def _denser(cloud: wb.PointCloud) -> wb.PointCloud:

@@ -5,7 +5,7 @@ from PySide6.QtCore import QPointF
 from PySide6.QtWidgets import QWidget
 
 from workbench.core.cloud import PointCloud
-from workbench.gui.view import Camera, CloudView, Scene, opengl_problem
+from workbench.gui.view import Camera, CloudView, Scene, opengl_problem, points
 
 RED, GREEN, BLUE = (255, 0, 0), (0, 255, 0), (0, 0, 255)
 
@@ -216,3 +216,16 @@ def test_a_surface_has_no_gaps_from_near_or_far(stage, distance):
     stage.show(np.mgrid[-1:1:200j, -1:1:200j, 0:1].reshape(3, -1).T, RED)
     stage.view.set_camera(Camera(distance=distance))
     assert (stage.look()[110:190, 160:240] == RED).all()
+
+
+def test_blocks_that_are_made_again_give_the_same_picture(stage, hill, monkeypatch):
+    monkeypatch.setattr(points, "_BLOCK", len(hill) // 9)
+    expected = stage.show(hill, colors := rainbow(len(hill)))
+    monkeypatch.setattr(points, "_MOST_BLOCKS_IN_SOFTWARE", 2)
+    monkeypatch.setattr(points.gl, "is_software", lambda: True)
+    assert np.array_equal(stage.show(hill, colors), expected)
+    camera = stage.view.camera
+    stage.view.set_camera(Camera(distance=4))
+    stage.look()
+    stage.view.set_camera(camera)
+    assert np.array_equal(stage.look(), expected)
