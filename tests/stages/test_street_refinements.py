@@ -69,6 +69,12 @@ def test_a_car_gets_back_its_roof_and_far_end_and_nothing_else(heading, offset):
     assert joined(parts, ids, heading=heading, offset=offset) == expected
 
 
+@pytest.mark.parametrize(("bottom", "expected"), [(0.3, [0, 0]), (1.6, [0, 1])])
+def test_a_low_branch_takes_no_fragments(bottom, expected):
+    part, piece = block((9, 9.02), (0, 3), (bottom, 2.5)), np.array([[9, 3.15, 2.0]])
+    assert joined([part, piece]) == expected
+
+
 def test_a_car_that_a_shadow_has_cut_in_two_is_joined():
     assert joined([CAR[CAR[:, 0] < 2.5], CAR[CAR[:, 0] > 2.8]]) == [0, 0]
 

@@ -125,7 +125,9 @@ def _merge_fragments(parts: Fragments, targets: int, limits: VehicleLimits, work
     can_absorb = parent < targets
     if limits.has_ground:
         fits &= parts.hulls[:, TOP] <= limits.bus_height
-        can_absorb &= -parts.hulls[:, BOTTOM] <= limits.height
+        # What hangs above the ground and is higher than a car's roof is a branch or an awning.
+        bottoms, tops = -parts.hulls[:, BOTTOM], parts.hulls[:, TOP]
+        can_absorb &= (bottoms <= limits.height / 2) | (tops <= limits.height)
     active = np.flatnonzero(fits).astype(np.int32)
     grown = active[can_absorb[active]]
     for _ in range(_ROUNDS):
