@@ -12,7 +12,6 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import Floats
 from workbench.core.cloud import HEIGHT, PointCloud
 from workbench.core.errors import WorkbenchError
@@ -156,17 +155,10 @@ class _Segmenter:
             )
             return Result(cloud, clusters, self._recipe, caption="The frame is empty."), nothing
         try:
-            (last,) = deque(_FramePipeline(cloud).steps(self._recipe, work), maxlen=1)
+            (last,) = deque(Pipeline(cloud).steps(self._recipe, work), maxlen=1)
         except WorkbenchError as error:
             raise WorkbenchError(f"frame {self._sequence.name(index)}: {error}") from error
         return last.evaluate(work), last.prepared.selection
-
-
-class _FramePipeline(Pipeline):
-    def recipe_for(self, plan: Recipe | Algorithm, work: Work) -> Recipe:
-        """The recipe is in the frames' unit already, and converting it again takes time."""
-        assert isinstance(plan, Recipe)
-        return plan
 
 
 class _Task(Work):

@@ -202,7 +202,8 @@ def _ground_surface(
         roof_bound = envelope(elevations, seeds & huge, _ROOF_SLOPE_FACTOR * rise)
         seeds &= huge | (elevations <= roof_bound + tolerance)
     lower_bound = -envelope(-elevations, seeds, rise)
-    expected = _interpolate(grid, cells[seeds], elevations[seeds], work).take(cells)
+    expected = _interpolate(grid, cells[seeds], elevations[seeds], work)
+    expected = expected[np.divmod(cells, grid.columns)]
     allowance = tolerance / 2 + _ISOLATED_SLOPE_FACTOR * np.maximum(upper_bound - expected, 0)
     # The base of an object shows only that the ground is not higher than it.
     fits = elevations <= expected + is_flat * allowance
@@ -273,7 +274,10 @@ def _chamfer_transform(elevations: Floats, rise: float) -> None:
 
 
 def _interpolate(grid: SweepGrid, cells: Indices, elevations: Floats, work: Work) -> Floats:
-    """Push-pull interpolation: an empty cell takes its elevation from the next coarser grid."""
+    """Push-pull interpolation: an empty cell takes its elevation from the next coarser grid.
+
+    The result has two more rows and columns than the grid.
+    """
     rows, columns = np.divmod(cells, grid.columns)
     surface = np.full((2, 2), elevations[0])
     for depth in reversed(range(max(grid.rows, grid.columns).bit_length())):
@@ -281,7 +285,7 @@ def _interpolate(grid: SweepGrid, cells: Indices, elevations: Floats, work: Work
         coarser = surface
         surface = np.empty(((grid.rows >> depth) + 2, (grid.columns >> depth) + 2))
         _upsample(coarser, surface, rows, columns, elevations, depth)
-    return surface[: grid.rows, : grid.columns].copy()
+    return surface
 
 
 @kernel
@@ -289,14 +293,19 @@ def _upsample(
     coarser: Floats, finer: Floats, rows: Indices, columns: Indices, elevations: Floats, depth: int
 ) -> None:
     width = finer.shape[1]
-    blend = np.empty(coarser.shape[1])
+    blend = np.empty(coarser.shape[1] + 2)
     for row in range(len(finer)):
         near, far = coarser[row >> 1], coarser[_second_nearest(row, len(coarser))]
-        for column in range(len(blend)):
-            blend[column] = near[column] + 0.25 * (far[column] - near[column])
-        for column in range(width):
-            nearest, second = blend[column >> 1], blend[_second_nearest(column, len(blend))]
-            finer[row, column] = nearest + 0.25 * (second - nearest)
+        for column in range(len(near)):
+            blend[column + 1] = near[column] + 0.25 * (far[column] - near[column])
+        blend[0], blend[-1] = blend[1], blend[-2]
+        for pair in range(width // 2):
+            nearest = blend[pair + 1]
+            finer[row, 2 * pair] = nearest + 0.25 * (blend[pair] - nearest)
+            finer[row, 2 * pair + 1] = nearest + 0.25 * (blend[pair + 2] - nearest)
+        if width % 2:
+            nearest = blend[width // 2 + 1]
+            finer[row, width - 1] = nearest + 0.25 * (blend[width // 2] - nearest)
     counts = np.zeros(finer.shape, np.int32)
     for i in range(len(elevations)):
         row, column = rows[i] >> depth, columns[i] >> depth

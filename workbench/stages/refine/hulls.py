@@ -57,8 +57,9 @@ def _enclose(
 def _add_point(hulls: Floats, group: int, values: Floats, point: int, height: float) -> None:
     hull, x, y = hulls[group], values[point, 0], values[point, 1]
     for i in range(0, ANGLES, WIDTH):
-        along = load(DIRECTIONS[0], i, ANGLES, 0.0) * x + load(DIRECTIONS[1], i, ANGLES, 0.0) * y
-        front, back = load(hull, i, TOP, 0.0), load(hull, i + ANGLES, TOP, 0.0)
+        stop = i + WIDTH  # The compiler sees that this leaves out no lane, and needs no mask.
+        along = load(DIRECTIONS[0], i, stop, 0.0) * x + load(DIRECTIONS[1], i, stop, 0.0) * y
+        front, back = load(hull, i, stop, 0.0), load(hull, i + ANGLES, stop + ANGLES, 0.0)
         if (front < along) | (back < along * -1.0):  # Few points widen it, and stores are slow.
             store(hull, i, TOP, maximum(along, front))
             store(hull, i + ANGLES, TOP, maximum(along * -1.0, back))

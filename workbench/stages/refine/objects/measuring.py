@@ -14,7 +14,7 @@ from workbench.stages.refine.objects.lshape import bounds, fit_corner, trace_out
 from workbench.stages.refine.objects.sweep import Sweep
 from workbench.stages.selection import Selection
 
-_CLUSTERS_PER_CHUNK = 256
+_CLUSTERS_PER_CHUNK = 64
 _MOST_POINTS = 1500
 """A larger cluster is measured on a sample."""
 _SAMPLE = 80

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.core.arrays import AnyArray, Floats, Keys
+from workbench.core.jit import kernel
 from workbench.stages.refine.objects.completion import overreach_of
 from workbench.stages.refine.objects.measuring import Measurements
 
@@ -211,17 +212,27 @@ RULES = (
 """In the order of the classes."""
 _KINDS = np.array([rule.kind for rule in RULES])
 _LIMITS = np.array([rule.limits for rule in RULES]) / [[margin] for _, margin in _FEATURES.values()]
-_RULE, _FEATURE, _IS_UPPER = np.isfinite(_LIMITS).nonzero()
-"""For each limit that is set."""
 
 
 def _rule_scores(seen: Measurements) -> Floats:
     """(len(RULES), K): a rule is as good as the limit that the cluster meets worst."""
     values = np.array([feature(seen) / margin for feature, margin in _FEATURES.values()])
-    inside = values[_FEATURE] - _LIMITS[_RULE, _FEATURE, _IS_UPPER, None]
-    inside *= 1 - 2.0 * _IS_UPPER[:, None]
-    worst = np.minimum.reduceat(inside, _RULE.searchsorted(range(len(RULES))))
-    return np.asarray((0.5 + worst / 2).clip(0, 1))
+    return _scores(values, _LIMITS)
+
+
+@kernel
+def _scores(values: Floats, limits: Floats) -> Floats:
+    scores = np.empty((len(limits), values.shape[1]))
+    for rule in range(len(limits)):
+        for cluster in range(values.shape[1]):
+            worst = 1.0
+            for feature in range(len(values)):
+                low, high = limits[rule, feature, 0], limits[rule, feature, 1]
+                worst = min(worst, values[feature, cluster] - low, high - values[feature, cluster])
+                if worst <= -1:
+                    break
+            scores[rule, cluster] = 0.5 + max(worst, -1.0) / 2
+    return scores
 
 
 def class_scores(seen: Measurements) -> Floats:
