@@ -16,7 +16,7 @@ VARIED = SAMPLE_CLOUDS / "varied.csv"
 
 @pytest.fixture(autouse=True)
 def quick_motion(monkeypatch):
-    monkeypatch.setattr(widget, "_MOTION_MS", 100)
+    monkeypatch.setattr(widget, "_MOTION_MS", 20)
 
 
 def pixels(part):
@@ -35,9 +35,9 @@ def colors_in(view, positions):
 def watch(user, algorithm, line):
     """Goes to the last step that carries out this line."""
     user.space.recipe_actions.set_recipe(wb.Recipe(algorithm))
-    user.wait()
+    user.wait(lambda: bool(user.controller.run) and not user.controller.is_busy)
     user.space.detailer.request()
-    user.wait()
+    user.wait(lambda: not user.space.detailer.is_busy)
     lines = [step.step.line for _, step in user.controller.steps]
     user.controller.seek(len(lines) - 1 - lines[::-1].index(line))
     user.wait()
@@ -58,9 +58,10 @@ def test_the_points_move_into_the_embedding_and_back_to_make_way_for_the_matrix(
     start, middle, end = frames
     assert start.sum() > 1.5 * middle.sum() > 1000, "The clusters shrink on their way."
     assert (middle & end).sum() < middle.sum() / 2
-    side.view._animation.setDuration(100)
+    side.view._animation.setDuration(20)
 
     watch(user, wb.Spectral(k=3), "assign")
+    assert "0" in [text for _, text in side.view.overlay.ticks]
     _, axes, values, centers = wb.coordinates(user.controller.intermediate_step)
     assert [text for _, text in side.view.overlay.notes] == list(axes)
     assert np.array_equal(side.view.scene.positions[:, :2], values)
@@ -75,13 +76,10 @@ def test_the_points_move_into_the_embedding_and_back_to_make_way_for_the_matrix(
     user.export(tmp_path / "view.png", user.space.export_actions.picture)
     with Image.open(tmp_path / "view.png") as picture:
         assert picture.width == user.view.width() + side.width()
+    check_that_the_matrix_has_a_block_for_each_cluster_and_a_drag_selects_points(user, side)
 
 
-def test_the_matrix_has_a_block_for_each_cluster_and_a_drag_selects_its_points(user):
-    user.drop(VARIED)
-    side = watch(user, wb.Spectral(k=3), "graph")
-    user.controller.seek_end()
-    user.wait()
+def check_that_the_matrix_has_a_block_for_each_cluster_and_a_drag_selects_points(user, side):
     area, seen = side.figure.area.toRect(), pixels(side.figure).astype(int)
     matrix = seen[area.top() : area.bottom(), area.left() : area.right()]
     thirds = [np.array_split(row, 3, axis=1) for row in np.array_split(matrix, 3)]
@@ -123,7 +121,7 @@ def test_the_tree_and_the_scan_select_each_other(user):
 def test_the_figure_follows_the_frames_of_a_recording(user, tmp_path):
     user.drop(save_drive(tmp_path / "drive", *drive(2, firings=100)))
     user.space.recipe_actions.set_recipe(wb.Recipe(wb.HDBSCAN(min_cluster_size=20)))
-    user.wait(lambda: user.controller.has_tracks and user.controller.run and user.space.is_settled)
+    user.wait(lambda: user.controller.has_tracks and user.space.is_settled)
     side = watch(user, wb.HDBSCAN(min_cluster_size=20), "cut")
     first, other = side.figure.figure.layout, 1 - user.controller.frame.number
     user.space.player.seek(other)

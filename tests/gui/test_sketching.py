@@ -11,6 +11,7 @@ from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.document.sketch import MOST_POINTS, Sketch
 
 LEFT, RIGHT = ([QPoint(x, y) for y in range(150, 330, 30)] for x in (120, 380))
+SHORT = LEFT[:2]
 
 
 @pytest.fixture
@@ -62,7 +63,7 @@ def test_strokes_are_clustered_under_a_still_camera_and_can_be_undone(painter):
 
 def test_a_drawing_is_never_left_without_a_question(painter, tmp_path):
     user, actions = painter, painter.space.sketch_actions
-    user.drag(user.view, *LEFT)
+    user.drag(user.view, *SHORT)
     painted = points(user)
     assert user.window.isWindowModified()
     for leave in (
@@ -77,10 +78,10 @@ def test_a_drawing_is_never_left_without_a_question(painter, tmp_path):
     user.export(tmp_path / "mine.csv", actions.save)
     assert np.array_equal(wb.read(tmp_path / "mine.csv").xyz, painted)
     assert not user.window.isWindowModified()
-    user.drag(user.view, *RIGHT)
+    user.drag(user.view, *SHORT)
     user.answer("Discard")
     user.drop(SAMPLE_CLOUDS / "moons.csv")
-    user.drag(user.view, *RIGHT)
+    user.drag(user.view, *SHORT)
     assert len(points(user)) == 1500
     assert not actions.brush.isVisible()
 
@@ -91,7 +92,7 @@ def test_a_saved_drawing_is_painted_on_again_and_outlasts_a_crash(new_user, user
     user.drop(tmp_path / "mine.npy")
     actions.resume.trigger()
     assert not user.window.isWindowModified()
-    user.drag(user.view, *LEFT)
+    user.drag(user.view, *SHORT)
     painted = points(user)
     assert np.array_equal(painted[:50, :2], saved)
     assert len(np.unique(painted, axis=0)) == len(painted) > 50
@@ -106,7 +107,8 @@ def test_a_saved_drawing_is_painted_on_again_and_outlasts_a_crash(new_user, user
     assert later.window.isWindowModified()
     later.wait(lambda: np.abs(later.view.camera.pivot[0] - 5e5) < 5)
     later.answer("Discard")
-    later.drop(SAMPLE_CLOUDS / "shapes.ply")
+    np.save(tmp_path / "solid.npy", np.eye(3))
+    later.drop(tmp_path / "solid.npy")
     assert not later.space.sketch_actions.resume.isEnabled()
     later.wait(lambda: not list((tmp_path / "recovery").glob("*.csv")))
 

@@ -21,7 +21,7 @@ def is_grey(colors):
     return np.ptp(colors.astype(int), axis=1) < 12
 
 
-def test_finer_steps_are_worked_out_once_and_only_when_someone_looks(user, asked):
+def test_finer_steps_are_worked_out_once_and_only_when_someone_looks_or_records(user, asked, tmp_path):
     user.drop(MOONS)
     user.type("eps", "0.3")
     user.wait()
@@ -34,16 +34,16 @@ def test_finer_steps_are_worked_out_once_and_only_when_someone_looks(user, asked
     assert is_grey(user.colors_at(positions)).mean() == pytest.approx(0.2, abs=0.02)
     assert len(asked) == 1
 
-
-def test_a_step_on_show_gives_way_to_the_first_of_its_finer_steps(user, asked):
-    user.drop(MOONS)
+    user.type("eps", "0.2")
+    user.wait()
+    assert user.controller.run.lacks_detail
     user.controller.seek(2)
     user.wait()
-    assert user.space.timeline.caption.text() == "Tenth 1."
+    assert timeline.caption.text() == "Tenth 1.", "A step gives way to the first of its finer ones."
 
-
-def test_a_recording_has_the_finer_steps(user, asked, tmp_path):
-    user.drop(MOONS)
+    user.type("eps", "0.1")
+    user.wait()
+    assert user.controller.run.lacks_detail
     user.export(tmp_path / "steps.gif", user.space.export_actions.animation)
     with Image.open(tmp_path / "steps.gif") as animation:
         assert animation.n_frames == 11
