@@ -289,7 +289,7 @@ def test_each_component_lands_on_one_spot_which_is_its_centroid(k, laplacian):
 def test_a_small_affinity_matrix_is_the_graph_ordered_by_cluster():
     values = np.random.default_rng(0).random((120, 2))
     *_, last = wb.steps(values, wb.Spectral(k=3, graph="radius", radius=0.2))
-    _, matrix, points = last.step.figure(Work())
+    _, matrix, points, _ = last.step.figure(Work())
     distances = np.linalg.norm(values[points, None] - values[points], axis=2)
     assert sorted(points) == list(range(120))
     assert np.array_equal(matrix, (distances > 0) & (distances <= 0.2))
@@ -298,7 +298,7 @@ def test_a_small_affinity_matrix_is_the_graph_ordered_by_cluster():
 
 def test_a_large_affinity_matrix_has_a_block_for_each_component_and_nothing_between():
     *_, last = wb.steps(wb.read("sample_clouds/moons.csv"), wb.Spectral(k=2))
-    _, matrix, points = last.step.figure(Work())
+    _, matrix, points, _ = last.step.figure(Work())
     within = last.labels[points, None] == last.labels[points]
     assert np.allclose(matrix, matrix.T)
     assert matrix[within].mean() > 0.3
