@@ -1,7 +1,7 @@
 """The Gaussian mixture: its parameters, its steps and its ellipsoids."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -14,7 +14,6 @@ from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.gmm.choosing_k import icl_guide, suggest_components
 from workbench.clustering.gmm.mixture import Covariance, EMFitter, EMIteration, Mixture
 from workbench.clustering.kmeans.algorithm import Tolerance, check_centers
-from workbench.core.arrays import Floats
 from workbench.core.guide import Guide
 from workbench.core.parameters import Count, Positions, Seed, parameter
 from workbench.core.pointwise import (
@@ -148,7 +147,7 @@ class GaussianMixture(Algorithm):
             if change < self.tol or number == self.max_iter:
                 how = "Converged after" if change < self.tol else "Stopped at the limit of"
                 ending = f"{how} {counted(number, 'iteration')}"
-                yield self._result(ending, fitter, m_step, len(points))
+                yield self._result(ending, fitter, m_step, work)
                 return
 
     def _expectation(self, caption: str, fitter: EMFitter, latest: EMIteration) -> Step:
@@ -165,8 +164,9 @@ class GaussianMixture(Algorithm):
             nbytes=mixture.nbytes,
         )
 
-    def _result(self, ending: str, fitter: EMFitter, latest: EMIteration, count: int) -> Step:
+    def _result(self, ending: str, fitter: EMFitter, latest: EMIteration, work: Work) -> Step:
         mixture = latest.mixture
+        ids, probabilities = fitter.memberships(mixture, work)
         step = self._expectation(
             f"{ending}: each point joins its most probable Gaussian. Ellipses show two standard "
             "deviations.",
@@ -175,9 +175,11 @@ class GaussianMixture(Algorithm):
         )
         return replace(
             step,
-            metrics={**step.metrics, "BIC": mixture.bic(latest.log_likelihood, count)},
+            labelling=lambda _: ids,
+            metrics={**step.metrics, "BIC": mixture.bic(latest.log_likelihood, len(ids))},
             highlight_meaning="uncertain points",
-            fields=partial(_fields, fitter, mixture),
+            fields=lambda _: {"probability": probabilities},
+            nbytes=step.nbytes + ids.nbytes + probabilities.nbytes,
             predict=mixture.predict,
             line="label",
         )
@@ -195,10 +197,6 @@ def _uncertainty(fitter: EMFitter, mixture: Mixture) -> Pointwise:
         lambda values, work: 1 - mixture.memberships(values, work).probabilities,
         lambda work: 1 - fitter.memberships(mixture, work).probabilities,
     )
-
-
-def _fields(fitter: EMFitter, mixture: Mixture, work: Work) -> Mapping[str, Floats]:
-    return {"probability": fitter.memberships(mixture, work).probabilities}
 
 
 def _progress(change: float, tolerance: float) -> float:

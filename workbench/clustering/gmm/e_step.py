@@ -34,12 +34,24 @@ from workbench.spatial.geometry import span
 
 _EFFORT_PER_CHUNK = 1 << 23
 _CHUNKS_AT_ONCE = 64
-_NEGLIGIBLE = -40.0
-"""The log of a responsibility that is too small to change 1 in float64."""
+_NEGLIGIBLE = -57.0
+"""The binary log of a responsibility that is too small to change 1 in float64."""
 _FARTHEST = 1e300
 _ROUNDS_TO_WHOLE = 1.5 * 2.0**52
 _LOG_2 = math.log(2)
-_TAYLOR = tuple(1 / math.factorial(power) for power in reversed(range(12)))
+_POLYNOMIAL = (
+    1.0201379249191951e-07,
+    1.3255218469118063e-06,
+    1.5252695098318032e-05,
+    0.00015403455878997132,
+    0.0013333558166946139,
+    0.009618129159372189,
+    0.05550410866481588,
+    0.24022650695813066,
+    0.693147180559945,
+    1.0,
+)
+"""Chebyshev's interpolation of 2**x from -0.5 to 0.5, highest power first, good to 13 digits."""
 
 
 class Densities(NamedTuple):
@@ -69,7 +81,10 @@ class Memberships(NamedTuple):
 
 
 class _Model(NamedTuple):
-    """`Densities` with the component as the last index, so that a vector holds several."""
+    """`Densities` with the component as the last index, so that a vector holds several.
+
+    Its logs are binary, since powers of two are the cheapest to compute.
+    """
 
     means: Floats
     whiteners: Floats
@@ -97,8 +112,10 @@ def _visit_all(
 ) -> tuple[float, Floats]:
     (k, width), count = densities.means.shape, coords.shape[1]
     chunk = WIDE * max(1, _EFFORT_PER_CHUNK // (WIDE * (k + 2) * (width**2 + 20)))
-    means, whiteners = densities.means.T.copy(), densities.whiteners.transpose(1, 2, 0).copy()
-    model = _Model(means, whiteners, densities.peaks, densities.is_diagonal)
+    whiteners = np.multiply(densities.whiteners.transpose(1, 2, 0), _LOG_2**-0.5, order="C")
+    model = _Model(
+        densities.means.T.copy(), whiteners, densities.peaks / _LOG_2, densities.is_diagonal
+    )
     likelihood, sums = 0.0, np.zeros((k, width + 1, width + 1))
     for start in range(0, count, chunk * _CHUNKS_AT_ONCE):
         batch = range(start, min(start + chunk * _CHUNKS_AT_ONCE, count))
@@ -123,7 +140,7 @@ def _visit(
         length = min(WIDE, stop - first)
         _take_run(coords, first, stop, run, box)
         count = _shortlist(model, box, ceilings, candidates)
-        count, greatest = _score_run(model, run, candidates, count, scores)
+        count, greatest = _score_run(model, run, candidates, count, offsets, scores)
         if len(rows):
             _put(answers[0], _most_probable(candidates, count, scores))
         likelihood += _normalise(scores, count, greatest, length, answers[1])
@@ -186,27 +203,28 @@ def _shortlist(model: _Model, box: Floats, ceilings: Floats, candidates: Indices
 
 @inline
 def _score_run(
-    model: _Model, run: Floats, candidates: Indices, count: int, scores: Floats
+    model: _Model, run: Floats, candidates: Indices, count: int, offsets: Floats, scores: Floats
 ) -> tuple[int, Lanes]:
     """Put the log densities, less the greatest, in `scores`, and drop more candidates by them.
 
     Returns how many are left, and each point's greatest log density.
     """
-    greatest = broadcast_wide(-np.inf)
     for slot in range(count):
-        component, squares = np.uint32(candidates[slot]), broadcast_wide(0.0)
+        component = np.uint32(candidates[slot])
+        _put(scores[slot], broadcast_wide(model.peaks[component]))
         for row in range(len(run)):
-            term = broadcast_wide(0.0)
-            for axis in span(row * model.is_diagonal, row + 1):
-                offsets = _at(run[axis]) - model.means[axis, component]
-                term = multiply_add(offsets, model.whiteners[row, axis, component], term)
-            squares = multiply_add(term, term, squares)
-        score = maximum(broadcast_wide(model.peaks[component]) - squares, -_FARTHEST)
-        _put(scores[slot], score)
-        greatest = maximum(greatest, score)
+            offset = _at(run[row]) - model.means[row, component]
+            _put(offsets[row], offset)
+            term = offset * model.whiteners[row, row, component]
+            for axis in span(row * model.is_diagonal, row):
+                term = multiply_add(_at(offsets[axis]), model.whiteners[row, axis, component], term)
+            _put(scores[slot], _at(scores[slot]) - term * term)
+    greatest = broadcast_wide(-_FARTHEST)
+    for slot in range(count):
+        greatest = maximum(_at(scores[slot]), greatest)
     kept = 0
     for slot in range(count):
-        score = _at(scores[slot]) - greatest
+        score = maximum(_at(scores[slot]), -_FARTHEST) - greatest
         _put(scores[kept], score)
         candidates[kept] = candidates[slot]
         kept += lane_max(score) >= _NEGLIGIBLE
@@ -222,14 +240,13 @@ def _most_probable(candidates: Indices, count: int, scores: Floats) -> Lanes:
 
 
 @inline
-def _exponential(logs: Lanes) -> Lanes:
-    """Compute exp of values up to 0, to 14 digits, as a power of two times a Taylor series."""
-    bounded = maximum(logs, _NEGLIGIBLE)
-    doublings = multiply_add(bounded, 1 / _LOG_2, _ROUNDS_TO_WHOLE) - _ROUNDS_TO_WHOLE
-    rest, series = multiply_add(doublings, -_LOG_2, bounded), broadcast_wide(_TAYLOR[0])
-    for term in range(1, len(_TAYLOR)):
-        series = multiply_add(series, rest, _TAYLOR[term])
-    return select(logs < _NEGLIGIBLE, 0.0, series * power_of_two(doublings))
+def _exp2(logs: Lanes) -> Lanes:
+    """Compute 2**x of values up to 0. What is negligible becomes 0."""
+    whole = (logs + _ROUNDS_TO_WHOLE) - _ROUNDS_TO_WHOLE
+    rest, series = logs - whole, broadcast_wide(_POLYNOMIAL[0])
+    for term in range(1, len(_POLYNOMIAL)):
+        series = multiply_add(series, rest, _POLYNOMIAL[term])
+    return select(logs < _NEGLIGIBLE, 0.0, series * power_of_two(whole))
 
 
 @inline
@@ -239,11 +256,11 @@ def _normalise(scores: Floats, count: int, greatest: Lanes, length: int, scales:
     `scores` become densities relative to the greatest. `scales` gets the factors that turn those
     into responsibilities, which are 0 past the end of a short run.
     """
+    for slot in range(count):
+        _put(scores[slot], _exp2(_at(scores[slot])))
     totals = broadcast_wide(0.0)
     for slot in range(count):
-        relative = _exponential(_at(scores[slot]))
-        _put(scores[slot], relative)
-        totals += relative
+        totals += _at(scores[slot])
     is_point = (1 << length) - 1
     _put(scales, select(is_point, totals, 1.0))
     # Totals lie between 1 and k, so their product cannot overflow and needs only one log.
@@ -254,7 +271,7 @@ def _normalise(scores: Floats, count: int, greatest: Lanes, length: int, scales:
     for lane in range(WIDTH):
         product *= products[lane]
     _put(scales, select(is_point, broadcast_wide(1.0) / totals, 0.0))
-    return lane_sum(select(is_point, greatest, 0.0)) + math.log(product)
+    return lane_sum(select(is_point, greatest, 0.0)) * _LOG_2 + math.log(product)
 
 
 @inline

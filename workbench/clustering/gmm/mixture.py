@@ -73,7 +73,7 @@ class Mixture:
         is_diagonal = self.setting.covariance != "full"
         return Densities(self.means, whiteners, np.log(self.weights) - log_volumes, is_diagonal)
 
-    @property
+    @cached_property
     def centers(self) -> Floats:
         """The means, with every column and in the coordinates of the points."""
         centers = np.tile(self.setting.origin, (len(self.means), 1))

@@ -77,7 +77,8 @@ def _mark_first_in_bin(
         code = 0
         for axis in range(len(coords)):
             bins[axis] = _bin(coords, point, median, radius, axis)
-            bits = np.float64(bins[axis] + 0.0).view(np.int64)  # Adding 0 turns -0 to 0.
+            # Adding 0 turns -0 to 0.
+            bits = int(np.float64(bins[axis] + 0.0).view(np.int64))
             code = (code ^ bits ^ bits >> 32) * _SCRAMBLE
             code ^= code >> 32
         slot = code & len(table) - 1
