@@ -21,7 +21,7 @@ def is_grey(colors):
     return np.ptp(colors.astype(int), axis=1) < 12
 
 
-def test_finer_steps_are_worked_out_once_and_only_when_someone_looks_or_records(user, asked, tmp_path):
+def test_finer_steps_are_worked_out_once_and_only_to_be_seen_or_recorded(user, asked, tmp_path):
     user.drop(MOONS)
     user.type("eps", "0.3")
     user.wait()
