@@ -12,7 +12,6 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import Floats
 from workbench.core.cloud import HEIGHT, PointCloud
 from workbench.core.errors import WorkbenchError
@@ -156,17 +155,10 @@ class _Segmenter:
             )
             return Result(cloud, clusters, self._recipe, caption="The frame is empty."), nothing
         try:
-            (last,) = deque(_FramePipeline(cloud).steps(self._recipe, work), maxlen=1)
+            (last,) = deque(Pipeline(cloud).steps(self._recipe, work), maxlen=1)
         except WorkbenchError as error:
             raise WorkbenchError(f"frame {self._sequence.name(index)}: {error}") from error
         return last.evaluate(work), last.prepared.selection
-
-
-class _FramePipeline(Pipeline):
-    def recipe_for(self, plan: Recipe | Algorithm, work: Work) -> Recipe:
-        """The recipe is in the frames' unit already, and converting it again takes time."""
-        assert isinstance(plan, Recipe)
-        return plan
 
 
 class _Task(Work):
@@ -184,18 +176,35 @@ class _Task(Work):
 def _in_parallel(
     make: Callable[[int, Work], T], count: int, work: Work
 ) -> Generator[T, None, None]:
-    """Yield `make(index, ...)` in order, while other threads make the next few."""
+    """Yield `make(index, ...)` in order, while other threads make the next few.
+
+    This thread makes some too instead of waiting, as one thread more than cores is slower.
+    """
     threads = min(work.threads, _MOST_THREADS)
-    started: deque[tuple[Future[T], Work]] = deque()
-    with ThreadPoolExecutor(threads, thread_name_prefix="workbench-frames") as pool:
+    if threads == 1:
+        yield from (make(index, _Task(work)) for index in range(count))
+        return
+    started: deque[Future[T]] = deque()
+    stopping = _Task(work)
+    with ThreadPoolExecutor(threads - 1, thread_name_prefix="workbench-frames") as pool:
         try:
             for index in range(count):
-                while len(started) <= threads and index + len(started) < count:
-                    task = _Task(work)
-                    started.append((pool.submit(make, index + len(started), task), task))
-                yield started[0][0].result()
-                started.popleft()
+                while len(started) < threads + 2 and index + len(started) < count:
+                    started.append(pool.submit(make, index + len(started), _Task(stopping)))
+                for ahead in range(len(started)):
+                    if not started[0].done() and started[ahead].cancel():
+                        started[ahead] = _made_here(make, index + ahead, _Task(stopping))
+                yield started.popleft().result()
         finally:
-            for future, each in started:
-                future.cancel()
-                each.cancel()
+            stopping.cancel()
+            pool.shutdown(cancel_futures=True)
+
+
+def _made_here(make: Callable[[int, Work], T], index: int, work: Work) -> Future[T]:
+    """An error waits for its frame's turn, so that the frames before it still come out."""
+    future = Future[T]()
+    try:
+        future.set_result(make(index, work))
+    except Exception as error:
+        future.set_exception(error)
+    return future

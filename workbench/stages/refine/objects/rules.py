@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.core.arrays import AnyArray, Floats, Keys
+from workbench.core.jit import kernel
 from workbench.stages.refine.objects.completion import overreach_of
 from workbench.stages.refine.objects.measuring import Measurements
 
@@ -216,8 +217,22 @@ _LIMITS = np.array([rule.limits for rule in RULES]) / [[margin] for _, margin in
 def _rule_scores(seen: Measurements) -> Floats:
     """(len(RULES), K): a rule is as good as the limit that the cluster meets worst."""
     values = np.array([feature(seen) / margin for feature, margin in _FEATURES.values()])
-    inside = np.minimum(values - _LIMITS[..., :1], _LIMITS[..., 1:] - values)
-    return np.asarray((0.5 + inside.min(axis=1) / 2).clip(0, 1))
+    return _scores(values, _LIMITS)
+
+
+@kernel
+def _scores(values: Floats, limits: Floats) -> Floats:
+    scores = np.empty((len(limits), values.shape[1]))
+    for rule in range(len(limits)):
+        for cluster in range(values.shape[1]):
+            worst = 1.0
+            for feature in range(len(values)):
+                low, high = limits[rule, feature, 0], limits[rule, feature, 1]
+                worst = min(worst, values[feature, cluster] - low, high - values[feature, cluster])
+                if worst <= -1:
+                    break
+            scores[rule, cluster] = 0.5 + max(worst, -1.0) / 2
+    return scores
 
 
 def class_scores(seen: Measurements) -> Floats:
