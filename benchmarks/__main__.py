@@ -41,6 +41,7 @@ SUITES = (
     "batch",
     "tiled",
     "startup",
+    "first_run",
     "growth",
 )
 

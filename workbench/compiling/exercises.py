@@ -40,7 +40,7 @@ _SAMPLES_OF_PRESETS = {
     "indoor": "room.laz",
     "airborne": "terrain.laz",
     "forest": "terrain.laz",
-    "picture": "street.ply",
+    "picture": "fruit.png",
 }
 _STEPS_DRAWN = 25
 
@@ -77,8 +77,6 @@ def _as_in_the_window(cloud: PointCloud, recipe: Recipe) -> Result:
 
 def _preset(name: str) -> None:
     cloud = api.read(SAMPLE_CLOUDS / _SAMPLES_OF_PRESETS[name])
-    if name == "picture":
-        cloud = _picture()
     result = _as_in_the_window(cloud, load_recipe(name))
     if name == "airborne":
         with TemporaryDirectory() as folder:
@@ -86,15 +84,6 @@ def _preset(name: str) -> None:
             result.terrain().save(Path(folder, "terrain.tif"))
             result.canopy().save(Path(folder, "canopy.tif"))
             api.write(Path(folder, "classes.las"), cloud, result, classify=True)
-
-
-def _picture() -> PointCloud:
-    from PIL import Image
-
-    with TemporaryDirectory() as folder:
-        pixels = np.random.default_rng(0).integers(0, 256, (9, 12, 3), np.uint8)
-        Image.fromarray(pixels).resize((400, 300)).save(file := Path(folder, "picture.png"))
-        return api.read(file)
 
 
 def _stems() -> None:

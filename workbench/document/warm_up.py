@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from workbench.clustering import ALGORITHMS
 from workbench.core.cloud import PointCloud
 from workbench.core.jit import cache_folder
 from workbench.core.work import Work
@@ -17,8 +18,9 @@ from workbench.pipeline.recipe_file import PRESETS, load_recipe
 
 
 def load_common_kernels(work: Work) -> None:
-    """Load the default algorithm's kernels, and the presets' too if they are already compiled."""
-    for recipe in (Recipe(), *map(load_recipe, PRESETS if is_warm() else ())):
+    """Load the default algorithm's kernels, and the others' too if they are already compiled."""
+    others = [*map(load_recipe, PRESETS), *(Recipe(kind()) for kind in ALGORITHMS.built_in[1:])]
+    for recipe in (Recipe(), *(others if is_warm() else ())):
         finished_run(small_cloud(), recipe, work)
 
 
