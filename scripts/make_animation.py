@@ -60,7 +60,7 @@ def frames(driver: "Driver") -> Iterator[Frame]:
     yield after(space.detailer.request, None, 700)
 
     last = len(space.controller.steps) - 1
-    for position in np.unique(np.geomspace(1, last + 1, 22).round().astype(int) - 1).tolist():
+    for position in (last * np.linspace(0.1, 1, 22) ** 1.5).astype(int).tolist():
         yield after(partial(space.controller.seek, position), space.timeline.slider, 380)
 
 
