@@ -55,7 +55,8 @@ def _cases(scans: Scans, folder: Path) -> Iterator[tuple[str, list[object]]]:
     for preset, file in files.items():
         yield f"command, {preset}", [*command, "run", preset, file, *output]
     for kind in wb.ALGORITHMS:
-        yield f"command, {kind.title}", [*command, "cluster", kind.command, sweep, *output]
+        words = [*command, "cluster", kind.command, sweep, *output]
+        yield f"command, {kind.title}", words + ["--ground", "sweep"] * kind.needs_positions
     for columns in 2, 4, 6:
         yield f"Python, every algorithm on {columns} features", ["-c", _PYTHON, columns]
     for file in sweep, scene, scans.tile_file:

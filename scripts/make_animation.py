@@ -55,7 +55,24 @@ def frames(driver: "Driver") -> Iterator[Frame]:
 
     eps = space.recipe_actions.panel.form.controls["eps"]
     assert isinstance(eps, NumberControl)
-    for value in 0.55, 0.4, 0.28, 0.2, 0.14, 0.2, 0.28, 0.4, 0.55, 0.8, 1.2, 1.8, 2.6, 1.8, 1.2, 0.8:
+    for value in (
+        0.55,
+        0.4,
+        0.28,
+        0.2,
+        0.14,
+        0.2,
+        0.28,
+        0.4,
+        0.55,
+        0.8,
+        1.2,
+        1.8,
+        2.6,
+        1.8,
+        1.2,
+        0.8,
+    ):
         yield after(partial(driver.slide, "eps", value), eps.slider, 220)
     yield after(space.detailer.request, None, 700)
 

@@ -42,7 +42,8 @@ def _advice(result: Result) -> str:
         ]
         if any(stage.slot == "sizes" for stage in result.recipe.stages):
             remedies.append("widen the size limits")
-        return _sentence(f"{noise / total:.0%} of the points are noise", remedies)
+        which = "points" if total == len(result.cloud) else "remaining points"
+        return _sentence(f"{noise / total:.0%} of the {which} are noise", remedies)
     is_large = sizes[0] > total * (_ONE_BLOB_AMONG_MANY if len(sizes) > _MANY else _ONE_BLOB)
     # A cluster that was recognised, such as a ceiling, is no blob.
     if is_large and not result.class_of(0):
