@@ -42,6 +42,7 @@ SUITES = (
     "batch",
     "tiled",
     "startup",
+    "first_run",
     "growth",
 )
 
