@@ -14,6 +14,7 @@ SUITES = (
     "window",
     "playing",
     "steps",
+    "grid",
     "large",
     "million",
     "dbscan",
@@ -41,6 +42,7 @@ SUITES = (
     "batch",
     "tiled",
     "startup",
+    "first_run",
     "growth",
 )
 

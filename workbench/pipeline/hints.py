@@ -42,7 +42,8 @@ def _advice(result: Result) -> str:
         ]
         if any(stage.slot == "sizes" for stage in result.recipe.stages):
             remedies.append("widen the size limits")
-        return _sentence(f"{noise / total:.0%} of the points are noise", remedies)
+        which = "points" if total == len(result.cloud) else "remaining points"
+        return _sentence(f"{noise / total:.0%} of the {which} are noise", remedies)
     is_large = sizes[0] > total * (_ONE_BLOB_AMONG_MANY if len(sizes) > _MANY else _ONE_BLOB)
     # A cluster that was recognised, such as a ceiling, is no blob.
     if is_large and not result.class_of(0):
@@ -72,11 +73,12 @@ def _why_nothing_is_left(result: Result) -> str:
 
 def _largest_hugs_the_sensor(result: Result) -> bool:
     """As the returns from a vehicle's own roof do."""
-    stride = 1 + len(result.labels) // 2000
-    labels = result.labels[::stride]
+    stride = 1 + len(result.ids) // 2000
+    ids = result.ids[::stride]
+    is_largest = np.isin(ids, result.ranking.ids[:1])
     offsets = result.cloud.positions[::stride] - (result.cloud.setup.sensor or ORIGIN)
     ranges = np.linalg.norm(offsets, axis=1)
-    own, others = ranges[labels == 0], ranges[labels > 0]
+    own, others = ranges[is_largest], ranges[(ids >= 0) & ~is_largest]
     return bool(len(own) and len(others) and own.max() < np.median(others) / 4)
 
 
