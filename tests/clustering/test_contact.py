@@ -1,8 +1,10 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.clouds import squared_distances
+from workbench.clustering.dbscan import contact
 from workbench.clustering.dbscan.contact import sets_touch
 from workbench.core.work import Work
 
@@ -39,3 +41,30 @@ def test_a_clump_inside_a_shell_to_the_last_bit(seed, size, offset, dimensions, 
     assert not sets_touch(
         coords, np.arange(1400, dtype=np.int32), 700, np.nextafter(closest, 0), Work()
     )
+
+
+@pytest.mark.parametrize(("dimensions", "across"), [(3, 1), (3, 2), (3, 3), (6, 5), (6, 6)])
+@pytest.mark.parametrize("offset", [0, 5e6])
+def test_sheets_pipes_and_shells_are_decided_by_their_shape(
+    dimensions, across, offset, monkeypatch
+):
+    random = np.random.default_rng(0)
+    outward = random.normal(size=(600, across)) + 9 * (across == 1)
+    outward /= np.linalg.norm(outward, axis=1, keepdims=True)
+    along = random.random((600, dimensions - across))
+    inner = np.hstack([outward * 1e-3 * (across == dimensions), along])
+    outer = inner + np.hstack([outward * (1 + 1e-6), 0 * along])
+    turn = np.linalg.qr(random.normal(size=(dimensions, dimensions))).Q
+    values = np.vstack([inner, outer]) @ turn + offset
+
+    def touch(squared_radius):
+        members = np.arange(1200, dtype=np.int32)
+        return sets_touch(values.T.copy(), members, 600, squared_radius, Work())
+
+    with monkeypatch.context() as patch:
+        patch.delattr(contact, "_narrow")
+        assert not touch(1.0)
+    values[601] += (values[1] - values[601]) * 1e-5  # The fit's sample lacks this point.
+    closest = squared_distances(values[:600], values[600:]).min()
+    assert touch(closest)
+    assert not touch(np.nextafter(closest, 0))

@@ -1,5 +1,6 @@
 """Tests whether two dense sets of points come within a distance (bichromatic closest pair)."""
 
+from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
@@ -25,6 +26,8 @@ _SCATTERED = 4
 _POINTS_PER_SLICE = 1 << 16
 _MOST_PENDING = 256
 _TOUCHING = -1
+_WORTH_A_FIT = 1 << 10
+_FIT_SAMPLE = 128
 
 
 def sets_touch(
@@ -40,7 +43,10 @@ def sets_touch(
     """
     # This is seldom needed, so it is compiled once for any number of axes.
     axes = cast(Axes, np.arange(len(coords)))
-    pending = [(coords, members[:split], members[split:])]
+    ours, theirs = members[:split], members[split:]
+    if len(members) > _WORTH_A_FIT:
+        ours, theirs = _keep_by_fitted_shapes(coords, ours, theirs, np.sqrt(squared_radius), work)
+    pending = [(coords, ours, theirs)] if len(ours) and len(theirs) else []
     while pending:
         work.check()
         coords, ours, theirs = pending.pop()
@@ -54,6 +60,56 @@ def sets_touch(
             return True
         pending += [(coords, members[a:b], members[c:d]) for a, b, c, d in stack[:count].tolist()]
     return False
+
+
+def _keep_by_fitted_shapes(
+    coords: Floats, ours: Indices, theirs: Indices, radius: float, work: Work
+) -> tuple[Indices, Indices]:
+    """Rule out points by their distance from a plane, a line or a sphere's centre, fitted to a set.
+
+    Two points differ in that distance by no more than they are apart. So any fit is safe, and a
+    good one decides two sheets, a line in a pipe or a clump in a shell without a search.
+    """
+    sets = ours, theirs
+    samples = [coords.T[each[:: 1 + len(each) // _FIT_SAMPLE]] for each in sets]
+    for center, across in (shape for sample in samples for shape in _fitted_shapes(sample)):
+        inner, outer = sorted((_ranges(each, center, across) for each in samples), key=np.min)
+        if outer.min() - inner.max() <= radius:
+            continue
+        first, second = (_all_ranges(coords, each, center, across, work) for each in sets)
+        # Rounding grows with the distance from the centre. The margin is a million times that.
+        farthest = np.linalg.norm(np.vstack(samples) - center, axis=1).max()
+        reach = radius + (_SAFELY_MORE - 1) * (radius + farthest)
+        return (
+            ours[(first >= second.min() - reach) & (first <= second.max() + reach)],
+            theirs[(second >= first.min() - reach) & (second <= first.max() + reach)],
+        )
+    return sets
+
+
+def _fitted_shapes(points: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """The least-squares plane, line and sphere: a point, and orthonormal columns across each."""
+    mean = points.mean(axis=0)
+    offsets = points - mean
+    directions = np.linalg.eigh(offsets.T @ offsets).eigenvectors
+    yield mean, directions[:, :1]
+    yield mean, directions[:, :-1]
+    squares = np.vecdot(offsets, offsets)
+    yield mean + np.linalg.lstsq(2 * offsets, squares - squares.mean())[0], directions
+
+
+def _ranges(points: Floats, center: Floats, across: Floats) -> Floats:
+    offsets = (points - center) @ across
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", offsets, offsets)))
+
+
+def _all_ranges(
+    coords: Floats, members: Indices, center: Floats, across: Floats, work: Work
+) -> Floats:
+    def measure(start: int, stop: int) -> Floats:
+        return _ranges(coords.take(members[start:stop], axis=1).T, center, across)
+
+    return np.concatenate(work.spread(measure, len(members), _POINTS_PER_SLICE))
 
 
 @kernel
