@@ -12,8 +12,11 @@ import workbench as wb
 from benchmarks.race import Figure, Outcome, Race, bytes_per_point, timed
 from benchmarks.scans import Scans
 from workbench.core.arrays import Floats
+from workbench.core.work import Work
+from workbench.pipeline.pipeline import Pipeline
 
 _MIN_SAMPLES = 10
+_COLORED = "autzen_trim.laz", "labelcloud_exemplary.ply", "office_floor.pcd"
 _APART = 1 + 1e-6
 
 
@@ -24,11 +27,13 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
         ("tile", scans.tile, (0.5, 1, 3)),
     ):
         for eps in radii:
-            race = _race(f"{name}, eps {eps}", xyz, eps)
+            race = _race(f"{name}, eps {eps}", xyz, eps, 5)
             ratios.append(race.ratio)
             yield race
     mean = statistics.geometric_mean(ratios)
-    yield Figure(f"geometric mean: {mean:.3g}x (bar 4x)", mean >= 4)
+    yield Figure(f"geometric mean: {mean:.3g}x (bar 8x)", mean >= 8)
+    for file in _COLORED:
+        yield _race_with_color(wb.read(scans.folder / "scans" / file), file)
 
     settings = [
         wb.DBSCAN(eps=eps, min_samples=count)
@@ -87,7 +92,16 @@ def _parallel_sheets(count: int) -> Floats:
     return np.asarray(level @ np.linalg.qr(random.normal(size=(3, 3))).Q)
 
 
-def _race(case: str, xyz: Floats, eps: float) -> Race:
+def _race_with_color(cloud: wb.PointCloud, name: str) -> Race:
+    """On six columns, with the weight and the radius that a user gets by default."""
+    result = wb.cluster(cloud, wb.DBSCAN(min_samples=_MIN_SAMPLES), "xyz,rgb")
+    prepared = Pipeline(cloud).prepared(result.recipe, Work())
+    eps = result.recipe.algorithm.reach
+    assert eps is not None
+    return _race(f"{name}, position and colour, eps {eps:g}", prepared.points.values, eps, 6)
+
+
+def _race(case: str, xyz: Floats, eps: float, bar: float) -> Race:
     ours = timed(
         partial(wb.cluster, algorithm=wb.DBSCAN(eps=eps, min_samples=_MIN_SAMPLES)), xyz.copy
     )
@@ -101,4 +115,4 @@ def _race(case: str, xyz: Floats, eps: float) -> Race:
         and len(pairs) == ours.answer.cluster_count == reference.labels_.max() + 1
     )
     check = f"noise and core partition {'equal' if is_right else 'DIFFER FROM'} scikit-learn's"
-    return Race(case, ours.seconds, "dbscan", theirs.seconds, 2.5, check, is_right)
+    return Race(case, ours.seconds, "dbscan", theirs.seconds, bar, check, is_right)

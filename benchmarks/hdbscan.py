@@ -1,50 +1,69 @@
-"""HDBSCAN against `fast_hdbscan`."""
+"""HDBSCAN against `hdbscan-rs`, the fastest package, and against a faster script of two others."""
 
 from collections.abc import Iterator
+from functools import partial
 
-import fast_hdbscan
+import hdbscan_rs
 import numpy as np
+import quitefastmst
+from fast_hdbscan.hdbscan import clusters_from_spanning_tree
 from sklearn.metrics import adjusted_rand_score
 
 import workbench as wb
-from benchmarks.race import Outcome, Race, timed
+from benchmarks.race import Outcome, Race, Timed, timed
 from benchmarks.scans import Scans
 from workbench.clustering.hdbscan.spanning_tree import spanning_tree
-from workbench.core.arrays import Labels
+from workbench.core.arrays import Floats, Labels
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
+from workbench.spatial.points import Points
 
 _MIN_CLUSTER_SIZE, _MIN_SAMPLES = 50, 10
+_OURS = wb.HDBSCAN(min_cluster_size=_MIN_CLUSTER_SIZE, min_samples=_MIN_SAMPLES)
 
 
 def outcomes(scans: Scans) -> Iterator[Outcome]:
-    xyz = scans.sweep
-    algorithm = wb.HDBSCAN(min_cluster_size=_MIN_CLUSTER_SIZE, min_samples=_MIN_SAMPLES)
-    # The peer does not count the point itself.
-    peer = fast_hdbscan.HDBSCAN(min_cluster_size=_MIN_CLUSTER_SIZE, min_samples=_MIN_SAMPLES - 1)
-    theirs = timed(peer.fit, xyz.copy)
+    yield from _races("sweep", scans.sweep)
+    yield from _races("tile", scans.tile)
+
+
+def _races(name: str, xyz: Floats) -> Iterator[Race]:
+    peer = hdbscan_rs.HDBSCAN(min_cluster_size=_MIN_CLUSTER_SIZE, min_samples=_MIN_SAMPLES)
+    package, script = timed(peer.fit_predict, xyz.copy), timed(_script, xyz.copy)
+    ours = timed(lambda fresh: wb.cluster(fresh, _OURS).labels, xyz.copy)
+    lengths = np.sort(spanning_tree(Points(xyz), _MIN_SAMPLES, Work()).squared_lengths) ** 0.5
+    race = partial(_race, np.allclose(lengths, np.sort(_their_tree(xyz)[:, 2]), rtol=1e-5))
+    yield race(name, ours, "hdbscan-rs", package, 6)
+    yield race(name, ours, "quitefastmst, then fast_hdbscan", script, 2)
 
     def after_another_size() -> Pipeline:
         pipeline = Pipeline(wb.PointCloud(xyz))
-        pipeline.result(algorithm.replace(min_cluster_size=2 * _MIN_CLUSTER_SIZE), Work())
+        pipeline.result(_OURS.replace(min_cluster_size=2 * _MIN_CLUSTER_SIZE), Work())
         return pipeline
 
-    tree = spanning_tree(
-        after_another_size().prepared(wb.Recipe(), Work()).points, _MIN_SAMPLES, Work()
+    again = timed(lambda pipeline: pipeline.result(_OURS, Work()).labels, after_another_size)
+    yield race(f"{name}, another min_cluster_size", again, "hdbscan-rs", package, 50)
+
+
+def _their_tree(xyz: Floats) -> Floats:
+    """A row of two points and a length for each edge. The peer does not count the point itself."""
+    lengths, ends, *_ = quitefastmst.mst_euclid(xyz, _MIN_SAMPLES - 1)
+    return np.column_stack([ends, lengths])
+
+
+def _script(xyz: Floats) -> Labels:
+    labels, *_ = clusters_from_spanning_tree(_their_tree(xyz), min_cluster_size=_MIN_CLUSTER_SIZE)
+    return np.asarray(labels)
+
+
+def _race(
+    is_same_tree: bool, case: str, ours: Timed[Labels], peer: str, theirs: Timed[Labels], bar: float
+) -> Race:
+    # The peers take equally long edges one at a time.
+    agreement = adjusted_rand_score(ours.answer, theirs.answer)
+    check = (
+        f"edge lengths {'equal' if is_same_tree else 'DIFFER FROM'} quitefastmst's, "
+        f"adjusted Rand index {agreement:.3f}"
     )
-    their_lengths = np.sort(peer._min_spanning_tree[:, 2])
-    is_same_tree = np.allclose(np.sort(tree.squared_lengths) ** 0.5, their_lengths, rtol=1e-5)
-
-    def race(case: str, seconds: float, labels: Labels, bar: float) -> Race:
-        # The peer works in float32 and takes equally long links one at a time.
-        agreement = adjusted_rand_score(labels, peer.labels_)
-        check = (
-            f"link lengths {'equal' if is_same_tree else 'DIFFER FROM'} the peer's, "
-            f"adjusted Rand index {agreement:.3f}"
-        )
-        is_right = is_same_tree and agreement > 0.98
-        return Race(case, seconds, "fast_hdbscan", theirs.seconds, bar, check, is_right)
-
-    yield race("sweep", *timed(lambda fresh: wb.cluster(fresh, algorithm).labels, xyz.copy), 10)
-    again = timed(lambda pipeline: pipeline.result(algorithm, Work()).labels, after_another_size)
-    yield race("sweep, another min_cluster_size", *again, 50)
+    is_right = is_same_tree and agreement > 0.98
+    return Race(case, ours.seconds, peer, theirs.seconds, bar, check, is_right)
