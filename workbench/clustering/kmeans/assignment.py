@@ -12,23 +12,29 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Indices, Labels
+from workbench.core.arrays import AnyArray, Floats, Labels
 from workbench.core.jit import inline, kernel
 from workbench.core.simd import (
     WIDTH,
     Lanes,
     aligned_zeros,
     broadcast,
+    first_lane,
+    lane_count,
+    lane_min,
     lane_sum,
     load,
+    local_zeros,
+    maximum,
     minimum,
+    multiply_add,
     select,
     store,
 )
 from workbench.core.work import Work
 from workbench.spatial.geometry import Axes, span, squared_distances
 from workbench.spatial.points import Points
-from workbench.spatial.tree import LEAF_SIZE, BoxTree, prefetch_points
+from workbench.spatial.tree import LEAF, LEAF_SIZE, BoxTree, prefetch_points
 
 INERTIA = "squared error"
 """The key of the inertia (SSE) in `metrics`."""
@@ -37,6 +43,9 @@ COUNT, SSE, OFFSET = 0, 1, 2
 
 # A smaller relative move is rounding error: one reassigned point moves a centroid much further.
 _ROUNDING = 1e-14
+_LARGEST = 1e308
+_ALL_LANES = (1 << WIDTH) - 1
+_LEAVES_AHEAD = 2
 _NO_LABELS = np.empty(0, np.int32)
 _WORK_PER_CHUNK = 1 << 19
 _SCANNED_AT_ONCE = 2 * LEAF_SIZE
@@ -119,26 +128,38 @@ def add_box(tree: BoxTree, node: int, centers: Floats, center: int, sums: Floats
 
 
 @inline
-def add_to_nearest(
+def add_to_nearer(
     axes: Axes,
     coords: Floats,
-    point: int,
+    start: int,
     stop: int,
     centers: Floats,
-    candidates: Indices,
+    one: int,
+    other: int,
     sums: Floats,
-) -> Lanes:
-    """Add each of the next eight points to its nearest candidate, and return those candidates."""
-    least, owners = broadcast(np.inf), broadcast(-1.0)
-    for center in candidates:
-        distances = squared_distances(axes, coords, point, stop, centers, center)
-        least, owners = minimum(distances, least), select(distances < least, center, owners)
-    for center in candidates:
-        owned = owners == center
-        # With few candidates, a branch costs more than adding zeros does.
-        if len(candidates) < WIDTH or owned:
-            add_lanes(axes, coords, point, stop, centers, center, owned, least, sums)
-    return owners
+) -> None:
+    """Add each of these points to the nearer of two centroids. A tie goes to `one`."""
+    own, others = local_zeros(axes), local_zeros(axes)
+    own_squares = other_squares = broadcast(0.0)
+    count = 0
+    for point in range(start, stop, WIDTH):
+        to_one = squared_distances(axes, coords, point, stop, centers, one)
+        to_other = squared_distances(axes, coords, point, stop, centers, other)
+        goes, stays = to_other < to_one, to_one <= minimum(to_other, _LARGEST)
+        count += lane_count(goes)
+        own_squares += select(stays, to_one, 0.0)
+        other_squares += select(goes, to_other, 0.0)
+        for axis in range(len(axes)):
+            values = load(coords[axis], point, stop, 0.0)
+            accumulate(own[axis], stays, values - centers[axis, one])
+            accumulate(others[axis], goes, values - centers[axis, other])
+    sums[one, COUNT, 0] += stop - start - count
+    sums[other, COUNT, 0] += count
+    accumulate(sums[one, SSE], -1, own_squares)
+    accumulate(sums[other, SSE], -1, other_squares)
+    for axis in range(len(axes)):
+        accumulate(sums[one, OFFSET + axis], -1, load(own[axis], 0, WIDTH, 0.0))
+        accumulate(sums[other, OFFSET + axis], -1, load(others[axis], 0, WIDTH, 0.0))
 
 
 @inline
@@ -216,43 +237,36 @@ def _assign_all(tree: BoxTree, centers: Floats, labels: Labels, work: Work) -> F
 def _assign(tree: BoxTree, centers: Floats, labels: Labels, start: int, stop: int) -> Floats:
     """Assign the nodes whose first point lies from `start` up to `stop`."""
     k = centers.shape[1]
-    sums = zero_sums(k, len(tree.axes))
+    sums, to_middle = zero_sums(k, len(tree.axes)), np.empty(k)
     # Row d holds the candidate centroids of the node that is being visited on level d.
-    candidates, counts = np.empty((tree.depth + 1, k), np.int32), np.empty(tree.depth + 1, np.int32)
-    nodes, levels = np.empty(tree.depth, np.int32), np.empty(tree.depth, np.int32)
-    to_middle = np.empty(k)
-    waiting, waiting_leaf, waiting_count = np.empty(k, np.int32), 0, 0
+    candidates, stack = (
+        np.empty((tree.depth + 2, k), np.uint32),
+        np.empty((tree.depth, 3), np.uint32),
+    )
+    lists = np.empty((3, min(len(tree.child), 2 * (stop - start)) + 2), np.int64)
     for center in range(k):
         candidates[0, center] = center
-    nodes[0], levels[0], counts[0], pending = 0, 0, k, 1
+    stack[0, 0], stack[0, 1], stack[0, 2], pending = 0, 0, k, 1
     while pending:
         pending -= 1
-        node, level = nodes[pending], levels[pending] + 1
+        node, level, count = stack[pending, 0], stack[pending, 1], stack[pending, 2]
         if tree.stop[node] <= start or tree.start[node] >= stop:
             continue
-        count = _filter(tree, node, centers, candidates, level, counts[level - 1], to_middle)
-        counts[level] = count
-        if count > 1 and tree.stop[node] - tree.start[node] > _SCANNED_AT_ONCE:
-            nodes[pending], nodes[pending + 1] = tree.child[node] + 1, tree.child[node]
-            levels[pending] = levels[pending + 1] = level
-            pending += 2
+        own, child = candidates[level + 1], tree.child[node]
+        count = _filter(tree, node, centers, candidates[level, :count], own, to_middle)
+        is_in_chunk = start <= tree.start[node] and tree.stop[node] <= stop
+        if child != LEAF and count > (WIDTH if is_in_chunk else 1):
+            for each in child + 1, child + 0:
+                stack[pending, 0], stack[pending, 1], stack[pending, 2] = each, level + 1, count
+                pending += 1
         elif tree.start[node] < start:
             continue
-        elif count == 1:
-            add_box(tree, node, centers, candidates[level, 0], sums)
-            if len(labels):
-                for point in span(tree.start[node], tree.stop[node]):
-                    labels[tree.rows[point]] = candidates[level, 0]
+        elif count <= WIDTH:
+            _assign_subtree(
+                tree, node, centers, own[:count], lists, candidates[level + 2], sums, labels
+            )
         else:
-            # A leaf is processed one turn later, so that its points can be prefetched meanwhile.
-            prefetch_points(tree, node)
-            if waiting_count:
-                _add_leaf(tree, waiting_leaf, centers, waiting[:waiting_count], sums, labels)
-            waiting_leaf, waiting_count = node, count
-            for i in range(count):
-                waiting[i] = candidates[level, i]
-    if waiting_count:
-        _add_leaf(tree, waiting_leaf, centers, waiting[:waiting_count], sums, labels)
+            _assign_leaf(tree, node, centers, own[:count], sums, labels)
     return sum_lanes(sums)
 
 
@@ -261,39 +275,128 @@ def _filter(
     tree: BoxTree,
     node: int,
     centers: Floats,
-    candidates: Indices,
-    level: int,
-    count: int,
+    candidates: AnyArray,
+    kept: AnyArray,
     to_middle: Floats,
 ) -> int:
-    """Keep those candidates of the level above that may be nearest to some part of the box."""
-    best, least = 0, np.inf
-    for i in range(count):
-        center, distance = candidates[level - 1, i], 0.0
+    """List the candidates that may be nearest to some part of the box, and return their number."""
+    best, least = candidates[0], np.inf
+    for i, center in enumerate(candidates):
+        distance = 0.0
         for axis in range(len(tree.axes)):
             middle = (tree.low[node, axis] + tree.high[node, axis]) / 2
             distance += (centers[axis, center] - middle) ** 2
         to_middle[i] = distance
         best, least = (center, distance) if distance < least else (best, least)
-    kept = 0
-    for i in range(count):
+    count = 0
+    for i, center in enumerate(candidates):
         # This is the most that the candidate can gain on the best one, at any corner of the box.
-        center, gain = candidates[level - 1, i], 0.0
+        gain = 0.0
         for axis in range(len(tree.axes)):
             width = tree.high[node, axis] - tree.low[node, axis]
             gain += abs(centers[axis, center] - centers[axis, best]) * width
-        candidates[level, kept] = center
-        kept += to_middle[i] * _SAFELY_LESS - gain <= least
-    return kept
+        kept[np.uint32(count)] = center
+        count += to_middle[i] * _SAFELY_LESS - gain <= least
+    return count
 
 
 @inline
-def _add_leaf(
-    tree: BoxTree, leaf: int, centers: Floats, candidates: Indices, sums: Floats, labels: Labels
+def _filter_lanes(tree: BoxTree, node: int, centers: Floats, mask: int) -> int:
+    """The same for (D, WIDTH) centroids, of which those in the mask are candidates."""
+    to_middle = gains = broadcast(0.0)
+    for axis in range(len(tree.axes)):
+        middle = (tree.low[node, axis] + tree.high[node, axis]) / 2
+        offsets = load(centers[axis], 0, WIDTH, 0.0) - middle
+        to_middle = multiply_add(offsets, offsets, to_middle)
+    least = lane_min(to_middle)
+    best = np.uint32(first_lane(to_middle <= least))
+    for axis in range(len(tree.axes)):
+        offsets = load(centers[axis], 0, WIDTH, 0.0) - centers[axis, best]
+        width = tree.high[node, axis] - tree.low[node, axis]
+        gains = multiply_add(maximum(offsets, broadcast(0.0) - offsets), width, gains)
+    return mask & (to_middle * _SAFELY_LESS - gains <= least)
+
+
+@inline
+def _assign_subtree(
+    tree: BoxTree,
+    root: int,
+    centers: Floats,
+    candidates: AnyArray,
+    lists: AnyArray,
+    chosen: AnyArray,
+    sums: Floats,
+    labels: Labels,
 ) -> None:
-    stop = tree.stop[leaf]
-    for point in range(tree.start[leaf], stop, WIDTH):
-        owners = add_to_nearest(tree.axes, tree.coords, point, stop, centers, candidates, sums)
+    """Most nodes have so few candidates that each can have a SIMD lane.
+
+    Breadth first, their search needs no branch that could be mispredicted. An entry of the lists
+    is a node above the mask of its candidates.
+    """
+    lanes, queue, wholes, leaves = local_zeros(tree.axes), lists[0], lists[1], lists[2]
+    for lane in range(WIDTH):
+        for axis in range(len(tree.axes)):
+            lanes[axis, lane] = centers[axis, candidates[min(lane, len(candidates) - 1)]]
+    queue[0] = root << WIDTH | (1 << len(candidates)) - 1
+    done, queued, whole_count, leaf_count = 0, 1, 0, 0
+    while done < queued:
+        entry = queue[np.uint64(done)]
+        node = np.uint32(entry >> WIDTH)
+        mask, child = _filter_lanes(tree, node, lanes, entry & _ALL_LANES), tree.child[node]
+        is_shared = mask & mask - 1 != 0
+        wholes[np.uint64(whole_count)] = leaves[np.uint64(leaf_count)] = node << WIDTH | mask
+        queue[np.uint64(queued)] = child << WIDTH | mask
+        queue[np.uint64(queued + 1)] = child + 1 << WIDTH | mask
+        whole_count += not is_shared
+        leaf_count += is_shared & (child == LEAF)
+        done, queued = done + 1, queued + 2 * (is_shared & (child != LEAF))
+
+    for entry in leaves[: min(leaf_count, _LEAVES_AHEAD)]:
+        prefetch_points(tree, entry >> WIDTH)
+    for entry in wholes[:whole_count]:
+        node, center = np.uint32(entry >> WIDTH), candidates[first_lane(entry)]
+        add_box(tree, node, centers, center, sums)
+        if len(labels):
+            for point in span(tree.start[node], tree.stop[node]):
+                labels[np.uint32(tree.rows[point])] = center
+    for i, entry in enumerate(leaves[:leaf_count]):
+        if i + _LEAVES_AHEAD < leaf_count:
+            prefetch_points(tree, leaves[i + _LEAVES_AHEAD] >> WIDTH)
+        mask = entry & _ALL_LANES
+        count = lane_count(mask)
+        for place in range(count):
+            chosen[place], mask = candidates[first_lane(mask)], mask & mask - 1
+        _assign_leaf(tree, np.uint32(entry >> WIDTH), centers, chosen[:count], sums, labels)
+
+
+@inline
+def _nearest(
+    tree: BoxTree, point: int, stop: int, centers: Floats, candidates: AnyArray
+) -> tuple[Lanes, Lanes]:
+    """For the next eight points: the nearest candidate, and the squared distance to it."""
+    owners, least = broadcast(-1.0), broadcast(np.inf)
+    for center in candidates:
+        distances = squared_distances(tree.axes, tree.coords, point, stop, centers, center)
+        owners, least = select(distances < least, center, owners), minimum(distances, least)
+    return owners, least
+
+
+@inline
+def _assign_leaf(
+    tree: BoxTree, leaf: int, centers: Floats, candidates: AnyArray, sums: Floats, labels: Labels
+) -> None:
+    axes, coords, start, stop = tree.axes, tree.coords, tree.start[leaf], tree.stop[leaf]
+    if len(candidates) == 2 and not len(labels):
+        add_to_nearer(axes, coords, start, stop, centers, candidates[0], candidates[1], sums)
+        return
+    for point in range(start, stop, WIDTH):
+        owners, least = _nearest(tree, point, stop, centers, candidates)
         if len(labels):
             for lane in range(min(WIDTH, stop - point)):
-                labels[tree.rows[point + lane]] = owners[lane]
+                labels[np.uint32(tree.rows[np.uint32(point + lane)])] = owners[lane]
+        else:
+            for center in candidates:
+                owned = owners == center
+                # With few candidates, a branch costs more than adding zeros does.
+                if len(candidates) < WIDTH or owned:
+                    add_lanes(axes, coords, point, stop, centers, center, owned, least, sums)

@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.clustering.kmeans.assignment import (
     ClusterSums,
-    add_to_nearest,
+    add_to_nearer,
     by_axis,
     sum_lanes,
     update_centroids,
@@ -17,7 +17,6 @@ from workbench.clustering.kmeans.assignment import (
 )
 from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.jit import inline, kernel
-from workbench.core.simd import WIDTH
 from workbench.core.work import Work
 from workbench.spatial.geometry import Axes, span, squared_distance
 from workbench.spatial.ordering import POINTS_PER_PASS
@@ -127,14 +126,12 @@ def _iterate(
     axes: Axes, coords: Floats, start: int, stop: int, pair: Floats, iterations: int
 ) -> tuple[Floats, Floats, float, bool]:
     """Update `pair`. Returns its previous value, the sums, the inertia and whether it converged."""
-    dividers, both = np.empty((len(axes), 2)), np.empty(2, np.int32)
-    both[0], both[1] = 0, 1
+    dividers = np.empty((len(axes), 2))
     while True:
         for axis in range(len(axes)):
             dividers[axis, 0], dividers[axis, 1] = pair[0, axis], pair[1, axis]
         sums = zero_sums(2, len(axes))
-        for point in range(start, stop, WIDTH):
-            add_to_nearest(axes, coords, point, stop, dividers, both, sums)
+        add_to_nearer(axes, coords, start, stop, dividers, 0, 1, sums)
         table = sum_lanes(sums)
         inertia, gain, shift, _ = update_centroids(table, pair)
         is_converged = shift <= _MIN_SHIFT * squared_distance(axes, dividers, 0, dividers, 1)
