@@ -139,27 +139,25 @@ def add_to_nearer(
     sums: Floats,
 ) -> None:
     """Add each of these points to the nearer of two centroids. A tie goes to `one`."""
-    own, others = local_zeros(axes), local_zeros(axes)
-    own_squares = other_squares = broadcast(0.0)
-    count = 0
+    own, others = sums[np.uint32(one)], sums[np.uint32(other)]
+    from_one, from_other, count = local_zeros(axes), local_zeros(axes), 0
     for point in range(start, stop, WIDTH):
-        to_one = squared_distances(axes, coords, point, stop, centers, one)
-        to_other = squared_distances(axes, coords, point, stop, centers, other)
+        to_one = to_other = broadcast(0.0)
+        for axis in range(len(axes)):
+            values = load(coords[axis], point, stop, 0.0 if axis else np.inf)
+            a, b = values - centers[axis, one], values - centers[axis, other]
+            store(from_one[axis], 0, WIDTH, a)
+            store(from_other[axis], 0, WIDTH, b)
+            to_one, to_other = (to_one + a * a, to_other + b * b) if axis else (a * a, b * b)
         goes, stays = to_other < to_one, to_one <= minimum(to_other, _LARGEST)
         count += lane_count(goes)
-        own_squares += select(stays, to_one, 0.0)
-        other_squares += select(goes, to_other, 0.0)
+        accumulate(own[SSE], stays, to_one)
+        accumulate(others[SSE], goes, to_other)
         for axis in range(len(axes)):
-            values = load(coords[axis], point, stop, 0.0)
-            accumulate(own[axis], stays, values - centers[axis, one])
-            accumulate(others[axis], goes, values - centers[axis, other])
-    sums[one, COUNT, 0] += stop - start - count
-    sums[other, COUNT, 0] += count
-    accumulate(sums[one, SSE], -1, own_squares)
-    accumulate(sums[other, SSE], -1, other_squares)
-    for axis in range(len(axes)):
-        accumulate(sums[one, OFFSET + axis], -1, load(own[axis], 0, WIDTH, 0.0))
-        accumulate(sums[other, OFFSET + axis], -1, load(others[axis], 0, WIDTH, 0.0))
+            accumulate(own[OFFSET + axis], stays, load(from_one[axis], 0, WIDTH, 0.0))
+            accumulate(others[OFFSET + axis], goes, load(from_other[axis], 0, WIDTH, 0.0))
+    own[COUNT, 0] += stop - start - count
+    others[COUNT, 0] += count
 
 
 @inline
@@ -244,6 +242,7 @@ def _assign(tree: BoxTree, centers: Floats, labels: Labels, start: int, stop: in
         np.empty((tree.depth, 3), np.uint32),
     )
     lists = np.empty((3, min(len(tree.child), 2 * (stop - start)) + 2), np.int64)
+    lanes = aligned_zeros(len(tree.axes), WIDTH)
     for center in range(k):
         candidates[0, center] = center
     stack[0, 0], stack[0, 1], stack[0, 2], pending = 0, 0, k, 1
@@ -263,7 +262,7 @@ def _assign(tree: BoxTree, centers: Floats, labels: Labels, start: int, stop: in
             continue
         elif count <= WIDTH:
             _assign_subtree(
-                tree, node, centers, own[:count], lists, candidates[level + 2], sums, labels
+                tree, node, centers, own[:count], lists, candidates[level + 2], lanes, sums, labels
             )
         else:
             _assign_leaf(tree, node, centers, own[:count], sums, labels)
@@ -325,6 +324,7 @@ def _assign_subtree(
     candidates: AnyArray,
     lists: AnyArray,
     chosen: AnyArray,
+    lanes: Floats,
     sums: Floats,
     labels: Labels,
 ) -> None:
@@ -333,7 +333,7 @@ def _assign_subtree(
     Breadth first, their search needs no branch that could be mispredicted. An entry of the lists
     is a node above the mask of its candidates.
     """
-    lanes, queue, wholes, leaves = local_zeros(tree.axes), lists[0], lists[1], lists[2]
+    queue, wholes, leaves = lists[0], lists[1], lists[2]
     for lane in range(WIDTH):
         for axis in range(len(tree.axes)):
             lanes[axis, lane] = centers[axis, candidates[min(lane, len(candidates) - 1)]]
