@@ -110,3 +110,15 @@ def test_given_centres_must_fit():
     with pytest.raises(ValueError, match=r"^centers: each needs 3 coordinates$"):
         wb.cluster(scan(50), wb.KMeans(centers=np.eye(2)))
     assert wb.cluster(np.eye(2), wb.KMeans(centers=np.eye(2))).labels.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("k", [2, 8, 9, 300])
+def test_assignment_in_many_chunks_equals_brute_force(k, monkeypatch):
+    monkeypatch.setattr("workbench.clustering.kmeans.assignment._WORK_PER_CHUNK", 1000)
+    values = np.random.default_rng(k).integers(0, 40, (6000, 3)) * [1.0, 1.0, 0.125]
+    tree, squares = Points(values).tree(Work()), squared_distances(values, values[:k])
+    centers, labels = values[:k] - tree.origin, squares.argmin(axis=1)
+    assert np.array_equal(nearest_centroids(tree, centers, Work()), labels)
+    totals = cluster_sums(tree, centers, Work())
+    assert np.array_equal(totals.counts, np.bincount(labels, minlength=k))
+    assert np.allclose(totals.inertias, np.bincount(labels, squares.min(axis=1), k))

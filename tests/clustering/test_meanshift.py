@@ -8,7 +8,7 @@ from sklearn.cluster import MeanShift
 import workbench as wb
 from tests.clouds import UTM, blobs, lattice_clouds, same_partition, scan, squared_distances
 from workbench.clustering.meanshift.modes import binned_seeds
-from workbench.clustering.meanshift.shifting import ModeSeeker
+from workbench.clustering.meanshift.shifting import ModeSeeker, Seeds
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 
@@ -107,3 +107,19 @@ def test_says_when_it_stops_early():
     assert result.metrics["iterations"] == 2
     assert result.metrics["moving seeds"] > 0
     assert "limit" in result.caption
+
+
+def test_moving_ahead_gives_the_states_of_single_moves():
+    tree = Points(scan(3000)).tree(Work())
+    ahead = ModeSeeker(tree, binned_seeds(tree, 3.0, Work()), 3.0, 300)
+    single, moves = binned_seeds(tree, 3.0, Work()), 0
+    while not ahead.is_done:
+        moving = ahead.moving
+        seeds = Seeds(*(each.take(moving, axis=1) for each in single))
+        (seeker := ModeSeeker(tree, seeds, 3.0, 1)).advance(1.0, Work())
+        single.positions[:, moving], moves = seeker.positions, moves + 1
+        ahead.advance(1.0, Work())
+        assert np.array_equal(ahead.positions, single.positions)
+        assert np.array_equal(ahead.populations[moving], seeker.populations)
+        assert np.array_equal(ahead.moving, moving[seeker.moving])
+    assert moves > 10

@@ -1,18 +1,26 @@
-"""The assignment step (E step) and the update step (M step) of k-means.
+"""The assignment step (E step) of k-means.
 
 Assignment is the filtering algorithm of Kanungo et al. (2002). On the way down the tree, a centroid
 is dropped once it cannot be nearest to any part of the node's box. A node with one centroid left is
 added whole, so only points near a border are visited. Ties go to the lowest index.
 
 Centroids are relative to the tree's origin. Functions take them as (k, D), and kernels as (D, k).
-Kernels accumulate into `sums[centroid, column, SIMD lane]`.
 """
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import AnyArray, Floats, Labels
+from workbench.clustering.kmeans.sums import (
+    OFFSET,
+    ClusterSums,
+    add_box,
+    add_lanes,
+    add_to_nearer,
+    sum_lanes,
+    zero_sums,
+)
+from workbench.core.arrays import AnyArray, Floats, Keys, Labels
 from workbench.core.jit import inline, kernel
 from workbench.core.simd import (
     WIDTH,
@@ -22,177 +30,48 @@ from workbench.core.simd import (
     first_lane,
     lane_count,
     lane_min,
-    lane_sum,
     load,
-    local_zeros,
     maximum,
     minimum,
     multiply_add,
     select,
-    store,
 )
 from workbench.core.work import Work
-from workbench.spatial.geometry import Axes, span, squared_distances
+from workbench.spatial.geometry import span, squared_distances
 from workbench.spatial.points import Points
 from workbench.spatial.tree import LEAF, LEAF_SIZE, BoxTree, prefetch_points
 
 INERTIA = "squared error"
 """The key of the inertia (SSE) in `metrics`."""
 
-COUNT, SSE, OFFSET = 0, 1, 2
-
-# A smaller relative move is rounding error: one reassigned point moves a centroid much further.
-_ROUNDING = 1e-14
-_LARGEST = 1e308
 _ALL_LANES = (1 << WIDTH) - 1
+_NODE_BITS = (1 << 31) - 1
+"""Masking with it tells the compiler that an index is not negative."""
 _LEAVES_AHEAD = 2
 _NO_LABELS = np.empty(0, np.int32)
-_WORK_PER_CHUNK = 1 << 19
-_SCANNED_AT_ONCE = 2 * LEAF_SIZE
+_WORK_PER_CHUNK = 1 << 20
 # Each chunk returns a table with k rows, so their number is limited to save memory.
 _CHUNKS_AT_ONCE = 64
 # This margin exceeds any rounding error, so a centroid in a tie is never dropped.
 _SAFELY_LESS = 1 - 1e-10
 
 
-class ClusterSums(NamedTuple):
-    """Sums over the points of each cluster, which give its inertia and its next centroid."""
+class _Scratch(NamedTuple):
+    """For a subtree with few candidates. An entry is a node above the mask of its candidates."""
 
-    counts: Floats
-    inertias: Floats
-    """The sum of squared distances to the centroid."""
-    offset_sums: Floats
-    """(k, D): the sum of offsets from the centroid."""
-
-    @classmethod
-    def of_table(cls, table: Floats) -> Self:
-        return cls(table[:, COUNT], table[:, SSE], table[:, OFFSET:])
-
-    @property
-    def moves(self) -> Floats:
-        """The vector from each centroid to the mean of its points."""
-        return self.offset_sums / np.maximum(self.counts, 1)[:, None]
-
-    @property
-    def scatters(self) -> Floats:
-        """The inertia that each cluster would have with its centroid at its mean."""
-        scatters: Floats = np.maximum(self.inertias - np.vecdot(self.offset_sums, self.moves), 0.0)
-        return scatters
+    queue: Keys
+    wholes: Keys
+    """The entries with one candidate."""
+    leaves: Keys
+    """The entries of leaves with several."""
+    centers: Floats
+    """(D, WIDTH): a candidate in each lane."""
+    chosen: AnyArray
 
 
 def by_axis(centers: Floats) -> Floats:
     """Copy (k, D) centroids into the (D, k) layout that kernels take."""
     return np.array(centers.T, np.float64, order="C")
-
-
-@kernel
-def zero_sums(k: int, dimensions: int) -> Floats:
-    return aligned_zeros(k * (OFFSET + dimensions), WIDTH).reshape(k, OFFSET + dimensions, WIDTH)
-
-
-@kernel
-def update_centroids(table: Floats, centers: Floats) -> tuple[float, float, float, int]:
-    """The update step (M step): move each of the (k, D) centroids to the mean of its points.
-
-    Returns the inertia, its decrease, the sum of squared moves, and the number of empty clusters.
-    """
-    inertia = gain = shift = 0.0
-    empty = 0
-    for center in range(len(table)):
-        count = table[center, COUNT]
-        if count == 0:
-            empty += 1
-            continue
-        inertia += table[center, SSE]
-        move, scale = 0.0, table[center, SSE] / count
-        for axis in range(centers.shape[1]):
-            move += (table[center, OFFSET + axis] / count) ** 2
-            scale += centers[center, axis] ** 2
-        if move > _ROUNDING**2 * scale:
-            gain, shift = gain + count * move, shift + move
-            for axis in range(centers.shape[1]):
-                centers[center, axis] += table[center, OFFSET + axis] / count
-    return inertia, gain, shift, empty
-
-
-@inline
-def add_box(tree: BoxTree, node: int, centers: Floats, center: int, sums: Floats) -> None:
-    count = tree.stop[node] - tree.start[node]
-    inertia = tree.scatter[node]
-    for axis in range(len(tree.axes)):
-        offset = tree.mean[node, axis] - centers[axis, center]
-        inertia += count * offset**2
-        sums[center, OFFSET + axis, 0] += count * offset
-    sums[center, COUNT, 0] += count
-    sums[center, SSE, 0] += inertia
-
-
-@inline
-def add_to_nearer(
-    axes: Axes,
-    coords: Floats,
-    start: int,
-    stop: int,
-    centers: Floats,
-    one: int,
-    other: int,
-    sums: Floats,
-) -> None:
-    """Add each of these points to the nearer of two centroids. A tie goes to `one`."""
-    own, others = sums[np.uint32(one)], sums[np.uint32(other)]
-    from_one, from_other, count = local_zeros(axes), local_zeros(axes), 0
-    for point in range(start, stop, WIDTH):
-        to_one = to_other = broadcast(0.0)
-        for axis in range(len(axes)):
-            values = load(coords[axis], point, stop, 0.0 if axis else np.inf)
-            a, b = values - centers[axis, one], values - centers[axis, other]
-            store(from_one[axis], 0, WIDTH, a)
-            store(from_other[axis], 0, WIDTH, b)
-            to_one, to_other = (to_one + a * a, to_other + b * b) if axis else (a * a, b * b)
-        goes, stays = to_other < to_one, to_one <= minimum(to_other, _LARGEST)
-        count += lane_count(goes)
-        accumulate(own[SSE], stays, to_one)
-        accumulate(others[SSE], goes, to_other)
-        for axis in range(len(axes)):
-            accumulate(own[OFFSET + axis], stays, load(from_one[axis], 0, WIDTH, 0.0))
-            accumulate(others[OFFSET + axis], goes, load(from_other[axis], 0, WIDTH, 0.0))
-    own[COUNT, 0] += stop - start - count
-    others[COUNT, 0] += count
-
-
-@inline
-def add_lanes(
-    axes: Axes,
-    coords: Floats,
-    point: int,
-    stop: int,
-    centers: Floats,
-    center: int,
-    owned: int,
-    distances: Lanes,
-    sums: Floats,
-) -> None:
-    """Add to one centroid those of the next eight points that are in the mask `owned`."""
-    accumulate(sums[center, COUNT], owned, broadcast(1.0))
-    accumulate(sums[center, SSE], owned, distances)
-    for axis in range(len(axes)):
-        offsets = load(coords[axis], point, stop, 0.0) - centers[axis, center]
-        accumulate(sums[center, OFFSET + axis], owned, offsets)
-
-
-@inline
-def accumulate(sums: Floats, mask: int, values: Lanes) -> None:
-    store(sums, 0, WIDTH, load(sums, 0, WIDTH, 0.0) + select(mask, values, 0.0))
-
-
-@kernel
-def sum_lanes(sums: Floats) -> Floats:
-    """Add up the SIMD lanes, which gives a table with one row for each centroid."""
-    table = np.empty((len(sums), sums.shape[1]))
-    for center in range(len(table)):
-        for column in range(table.shape[1]):
-            table[center, column] = lane_sum(load(sums[center, column], 0, WIDTH, 0.0))
-    return table
 
 
 def table_of_sums(tree: BoxTree, centers: Floats, work: Work) -> Floats:
@@ -222,7 +101,7 @@ def _assign_all(tree: BoxTree, centers: Floats, labels: Labels, work: Work) -> F
     effort = count * len(centers) ** (1 - 1.5 / dimensions) * dimensions / 3
     # With less than one chunk of work, waking a second thread costs more than it saves.
     pairs_of_chunks = (int(effort / _WORK_PER_CHUNK) + 1) // 2
-    chunk = max(-(-count // max(1, 2 * pairs_of_chunks)), _SCANNED_AT_ONCE)
+    chunk = max(-(-count // max(1, 2 * pairs_of_chunks)), 2 * LEAF_SIZE)
     columns, table = by_axis(centers), np.zeros((len(centers), OFFSET + dimensions))
     for start in range(0, count, chunk * _CHUNKS_AT_ONCE):
         batch = range(start, min(start + chunk * _CHUNKS_AT_ONCE, count))
@@ -237,12 +116,11 @@ def _assign(tree: BoxTree, centers: Floats, labels: Labels, start: int, stop: in
     k = centers.shape[1]
     sums, to_middle = zero_sums(k, len(tree.axes)), np.empty(k)
     # Row d holds the candidate centroids of the node that is being visited on level d.
-    candidates, stack = (
-        np.empty((tree.depth + 2, k), np.uint32),
-        np.empty((tree.depth, 3), np.uint32),
-    )
+    candidates = np.empty((tree.depth + 1, k), np.uint32)
+    stack = np.empty((tree.depth, 3), np.uint32)
     lists = np.empty((3, min(len(tree.child), 2 * (stop - start)) + 2), np.int64)
-    lanes = aligned_zeros(len(tree.axes), WIDTH)
+    lanes, chosen = aligned_zeros(len(tree.axes), WIDTH), np.empty(WIDTH, np.uint32)
+    scratch = _Scratch(lists[0], lists[1], lists[2], lanes, chosen)
     for center in range(k):
         candidates[0, center] = center
     stack[0, 0], stack[0, 1], stack[0, 2], pending = 0, 0, k, 1
@@ -255,15 +133,14 @@ def _assign(tree: BoxTree, centers: Floats, labels: Labels, start: int, stop: in
         count = _filter(tree, node, centers, candidates[level, :count], own, to_middle)
         is_in_chunk = start <= tree.start[node] and tree.stop[node] <= stop
         if child != LEAF and count > (WIDTH if is_in_chunk else 1):
-            for each in child + 1, child + 0:
-                stack[pending, 0], stack[pending, 1], stack[pending, 2] = each, level + 1, count
+            for side in 1, 0:
+                entry = stack[pending]
+                entry[0], entry[1], entry[2] = child + side, level + 1, count
                 pending += 1
         elif tree.start[node] < start:
             continue
         elif count <= WIDTH:
-            _assign_subtree(
-                tree, node, centers, own[:count], lists, candidates[level + 2], lanes, sums, labels
-            )
+            _assign_subtree(tree, node, centers, own[:count], scratch, sums, labels)
         else:
             _assign_leaf(tree, node, centers, own[:count], sums, labels)
     return sum_lanes(sums)
@@ -302,7 +179,7 @@ def _filter(
 @inline
 def _filter_lanes(tree: BoxTree, node: int, centers: Floats, mask: int) -> int:
     """The same for (D, WIDTH) centroids, of which those in the mask are candidates."""
-    to_middle = gains = broadcast(0.0)
+    to_middle, gains = select(mask, 0.0, np.inf), broadcast(0.0)
     for axis in range(len(tree.axes)):
         middle = (tree.low[node, axis] + tree.high[node, axis]) / 2
         offsets = load(centers[axis], 0, WIDTH, 0.0) - middle
@@ -313,7 +190,30 @@ def _filter_lanes(tree: BoxTree, node: int, centers: Floats, mask: int) -> int:
         offsets = load(centers[axis], 0, WIDTH, 0.0) - centers[axis, best]
         width = tree.high[node, axis] - tree.low[node, axis]
         gains = multiply_add(maximum(offsets, broadcast(0.0) - offsets), width, gains)
-    return mask & (to_middle * _SAFELY_LESS - gains <= least)
+    return to_middle * _SAFELY_LESS - gains <= least
+
+
+@inline
+def _filter_subtree(tree: BoxTree, root: int, count: int, scratch: _Scratch) -> tuple[int, int]:
+    """Fill `wholes` and `leaves`, and return their lengths.
+
+    Breadth first, the search needs no branch that depends on a box, and so none is mispredicted.
+    """
+    queue, wholes, leaves = scratch.queue, scratch.wholes, scratch.leaves
+    queue[0] = root << WIDTH | (1 << count) - 1
+    done, queued, whole_count, leaf_count = 0, 1, 0, 0
+    while done < queued:
+        entry = queue[np.uint64(done)]
+        node = entry >> WIDTH & _NODE_BITS
+        mask, child = _filter_lanes(tree, node, scratch.centers, entry), tree.child[node]
+        is_shared = mask & mask - 1 != 0
+        wholes[np.uint64(whole_count)] = leaves[np.uint64(leaf_count)] = node << WIDTH | mask
+        queue[np.uint64(queued)] = child << WIDTH | mask
+        queue[np.uint64(queued + 1)] = child + 1 << WIDTH | mask
+        whole_count += not is_shared
+        leaf_count += is_shared & (child == LEAF)
+        done, queued = done + 1, queued + 2 * (is_shared & (child != LEAF))
+    return whole_count, leaf_count
 
 
 @inline
@@ -322,39 +222,20 @@ def _assign_subtree(
     root: int,
     centers: Floats,
     candidates: AnyArray,
-    lists: AnyArray,
-    chosen: AnyArray,
-    lanes: Floats,
+    scratch: _Scratch,
     sums: Floats,
     labels: Labels,
 ) -> None:
-    """Most nodes have so few candidates that each can have a SIMD lane.
-
-    Breadth first, their search needs no branch that could be mispredicted. An entry of the lists
-    is a node above the mask of its candidates.
-    """
-    queue, wholes, leaves = lists[0], lists[1], lists[2]
-    for lane in range(WIDTH):
+    """Most nodes have so few candidates that each can have a SIMD lane."""
+    for lane, center in enumerate(candidates):
         for axis in range(len(tree.axes)):
-            lanes[axis, lane] = centers[axis, candidates[min(lane, len(candidates) - 1)]]
-    queue[0] = root << WIDTH | (1 << len(candidates)) - 1
-    done, queued, whole_count, leaf_count = 0, 1, 0, 0
-    while done < queued:
-        entry = queue[np.uint64(done)]
-        node = np.uint32(entry >> WIDTH)
-        mask, child = _filter_lanes(tree, node, lanes, entry & _ALL_LANES), tree.child[node]
-        is_shared = mask & mask - 1 != 0
-        wholes[np.uint64(whole_count)] = leaves[np.uint64(leaf_count)] = node << WIDTH | mask
-        queue[np.uint64(queued)] = child << WIDTH | mask
-        queue[np.uint64(queued + 1)] = child + 1 << WIDTH | mask
-        whole_count += not is_shared
-        leaf_count += is_shared & (child == LEAF)
-        done, queued = done + 1, queued + 2 * (is_shared & (child != LEAF))
-
+            scratch.centers[axis, lane] = centers[axis, center]
+    whole_count, leaf_count = _filter_subtree(tree, root, len(candidates), scratch)
+    wholes, leaves, chosen = scratch.wholes, scratch.leaves, scratch.chosen
     for entry in leaves[: min(leaf_count, _LEAVES_AHEAD)]:
         prefetch_points(tree, entry >> WIDTH)
     for entry in wholes[:whole_count]:
-        node, center = np.uint32(entry >> WIDTH), candidates[first_lane(entry)]
+        node, center = entry >> WIDTH & _NODE_BITS, candidates[first_lane(entry)]
         add_box(tree, node, centers, center, sums)
         if len(labels):
             for point in span(tree.start[node], tree.stop[node]):
@@ -366,7 +247,7 @@ def _assign_subtree(
         count = lane_count(mask)
         for place in range(count):
             chosen[place], mask = candidates[first_lane(mask)], mask & mask - 1
-        _assign_leaf(tree, np.uint32(entry >> WIDTH), centers, chosen[:count], sums, labels)
+        _assign_leaf(tree, entry >> WIDTH & _NODE_BITS, centers, chosen[:count], sums, labels)
 
 
 @inline

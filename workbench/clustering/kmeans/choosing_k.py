@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.clustering.kmeans.assignment import COUNT, OFFSET, SSE
+from workbench.clustering.kmeans.sums import COUNT, OFFSET, SSE
 from workbench.clustering.sample import source_of_curve
 from workbench.core.arrays import Floats, Labels
 from workbench.core.guide import Guide

@@ -12,11 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.clustering.kmeans.assignment import (
+from workbench.clustering.kmeans.assignment import by_axis, nearest_centroids
+from workbench.clustering.kmeans.sums import (
     add_box,
     add_lanes,
-    by_axis,
-    nearest_centroids,
     sum_lanes,
     update_centroids,
     zero_sums,

@@ -9,17 +9,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from workbench.clustering.kmeans.assignment import (
-    COUNT,
     INERTIA,
     cluster_sums,
     nearest_centroids,
     predict_nearest,
     table_of_sums,
-    update_centroids,
 )
 from workbench.clustering.kmeans.hartigan import transfer_passes
 from workbench.clustering.kmeans.initialization import CentroidDistances
 from workbench.clustering.kmeans.single_moves import Partition, PassMoves, changed
+from workbench.clustering.kmeans.sums import COUNT, update_centroids
 from workbench.clustering.kmeans.voronoi import has_borders, with_borders
 from workbench.core.arrays import AnyArray, Floats, Labels, Mask
 from workbench.core.fitted import ByCluster, Fitted

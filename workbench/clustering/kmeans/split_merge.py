@@ -12,7 +12,6 @@ from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.kmeans.algorithm import MAX_CLUSTERS, ClusterCount
 from workbench.clustering.kmeans.assignment import (
     INERTIA,
-    ClusterSums,
     by_axis,
     cluster_sums,
     nearest_centroids,
@@ -26,6 +25,7 @@ from workbench.clustering.kmeans.iterations import (
     lloyd,
     robust_variance,
 )
+from workbench.clustering.kmeans.sums import ClusterSums
 from workbench.clustering.kmeans.textbook import SPLIT_MERGE
 from workbench.clustering.kmeans.two_means import (
     Halves,

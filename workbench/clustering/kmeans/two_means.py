@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.clustering.kmeans.assignment import (
+from workbench.clustering.kmeans.assignment import by_axis
+from workbench.clustering.kmeans.sums import (
     ClusterSums,
     add_to_nearer,
-    by_axis,
     sum_lanes,
     update_centroids,
     zero_sums,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.clustering.kmeans.assignment import accumulate
+from workbench.clustering.kmeans.sums import accumulate
 from workbench.clustering.kmedoids.minkowski import (
     TINY,
     distances,
