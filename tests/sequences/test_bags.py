@@ -332,3 +332,12 @@ def test_transforms_that_do_not_place_the_sensor_in_a_world_are_no_poses(
     sequence = wb.read_sequence(driven("mcap", add_pose).write(tmp_path / "a"))
     assert sequence.pose(1) is None
     assert sequence.notice.endswith(notice)
+
+
+def test_a_bag_s_metadata_stands_for_its_folder(tmp_path):
+    bag = Bag()
+    for frame in range(2):
+        bag.cloud(frame / 10, np.eye(3))
+    folder = bag.write(tmp_path / "drive")
+    sequence = wb.read_sequence(folder / "metadata.yaml")
+    assert (sequence.path, len(sequence)) == (folder, 2)

@@ -11,6 +11,7 @@ from workbench.core.work import Work
 from workbench.formats import ReadOptions, is_recording
 from workbench.formats.common.files import AnyPath, failures_of
 from workbench.formats.reading import checked_reader
+from workbench.formats.ros.paths import METADATA
 from workbench.pipeline.inputs import CloudLike
 from workbench.sequences.folders import FolderSequence, frame_files
 from workbench.sequences.sequence import CloudSequence, CloudsInMemory
@@ -19,6 +20,8 @@ from workbench.sequences.sequence import CloudSequence, CloudsInMemory
 def read_sequence(path: AnyPath, work: Work | None = None, **options: Any) -> CloudSequence:
     """Open a recording or a folder of frames. The options are those of `ReadOptions`."""
     path, chosen = Path(path), ReadOptions(**options)
+    if path.name == METADATA and is_recording(path):
+        path = path.absolute().parent
     with failures_of("read", path):
         if not path.is_dir():
             checked_reader(path)

@@ -21,10 +21,12 @@ class AmbiguousTopicError(WorkbenchError):
 
 
 def is_recording(path: AnyPath) -> bool:
-    """Whether this is a ROS bag: a file, or a folder that holds a bag's files.
+    """Whether this is a ROS bag: a file, a folder that holds a bag's files, or its metadata.
 
     A folder needs its metadata, or else must hold nothing more, as after a recorder was killed.
     """
+    if Path(path).name == METADATA:
+        return is_recording(Path(path).parent)
     if not os.path.isdir(path):
         return Path(path).suffix.lower() in SUFFIXES
     try:
