@@ -2,7 +2,7 @@
 
 import tarfile
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from rosbags.typesys import Stores, get_typestore
 import workbench as wb
 from benchmarks.race import Outcome, Race, timed
 from benchmarks.scans import Scans
-from workbench.core.arrays import Floats
+from workbench.core.arrays import Bytes, Floats
 from workbench.core.wording import duration
 
 _FRAMES = 40
@@ -61,27 +61,29 @@ def _bags(scans: Scans, folder: Path) -> Iterator[tuple[str, Path]]:
         writer = rosbag1.Writer(path := folder / f"{name}.bag")
         if name == "lz4":
             writer.set_compression(writer.CompressionFormat.LZ4)
-        _write(writer, sweep)
+        write_bag(writer, [sweep] * _FRAMES)
         yield f"{_FRAMES} KITTI sweeps, ROS 1, {name}", path
     for name, storage in [("db3", "SQLITE3"), ("MCAP", "MCAP"), ("MCAP, zstd", "MCAP")]:
         plugin = rosbag2.StoragePlugin[storage]
         other = rosbag2.Writer(folder / name, version=9, storage_plugin=plugin)
         if "zstd" in name:
             other.set_compression(rosbag2.CompressionMode.STORAGE, rosbag2.CompressionFormat.ZSTD)
-        _write(other, sweep)
+        write_bag(other, [sweep] * _FRAMES)
         yield f"{_FRAMES} KITTI sweeps, {name}", folder / name
 
 
-def _write(writer: Any, sweep: Any) -> None:
+def write_bag(writer: Any, sweeps: Iterable[Bytes]) -> None:
+    """Each sweep is the bytes of a KITTI file. They follow each other at 10 Hz."""
     is_ros1 = isinstance(writer, rosbag1.Writer)
     store: Any = get_typestore(Stores.ROS1_NOETIC if is_ros1 else Stores.ROS2_HUMBLE)
-    field, count = store.types["sensor_msgs/msg/PointField"], len(sweep) // 16
+    field = store.types["sensor_msgs/msg/PointField"]
     fields = [field(name, 4 * n, _FLOAT32, 1) for n, name in enumerate([*"xyz", "intensity"])]
     serialise = store.serialize_ros1 if is_ros1 else store.serialize_cdr
     with writer:
         connection = writer.add_connection("/points", _TYPE, typestore=store)
-        for second in range(1, _FRAMES + 1):
-            stamp = store.types["builtin_interfaces/msg/Time"](second, 0)
+        for frame, sweep in enumerate(sweeps, start=10):
+            time, count = frame * 10**8, len(sweep) // 16
+            stamp = store.types["builtin_interfaces/msg/Time"](*divmod(time, 10**9))
             header = store.types["std_msgs/msg/Header"](*[0] * is_ros1, stamp, "velodyne")
             cloud = store.types[_TYPE](header, 1, count, fields, False, 16, len(sweep), sweep, True)
-            writer.write(connection, second * 10**9, serialise(cloud, _TYPE))
+            writer.write(connection, time, serialise(cloud, _TYPE))

@@ -12,7 +12,8 @@ from pathlib import Path
 from benchmarks.growth import by_command, in_python
 from benchmarks.growth.cost import Cost, growth
 from benchmarks.growth.inputs import Input
-from benchmarks.growth.jobs import Editing, Job, Plotting, all_jobs
+from benchmarks.growth.jobs import Drawing, Editing, Fitting, Job, Plotting, Stepping, all_jobs
+from benchmarks.growth.scenes import SCENES
 from benchmarks.growth.shapes import SHAPES, Shape
 from benchmarks.race import Figure, Outcome
 from workbench import WorkbenchError
@@ -21,8 +22,11 @@ SIZES = (1_000, 100_000, 1_000_000, 10_000_000)
 
 Measure = Callable[[Job, Input], Cost]
 
-# Only the window edits, and the command line draws no plots.
-_NOT_OFFERED = {"python": (Editing,), "command": (Editing, Plotting), "window": ()}
+_NOT_OFFERED = {
+    "python": (Editing,),
+    "command": (Drawing, Editing, Fitting, Plotting, Stepping),
+    "window": (Fitting,),
+}
 
 
 def outcomes(only: str, sizes: Sequence[int]) -> Iterator[Outcome]:
@@ -30,7 +34,7 @@ def outcomes(only: str, sizes: Sequence[int]) -> Iterator[Outcome]:
     cases = [
         (front, shape, name, job)
         for front, not_offered in _NOT_OFFERED.items()
-        for shape in SHAPES
+        for shape in (*SHAPES, *SCENES)
         for job in all_jobs()
         if shape in (job.shapes if front == "python" else job.shapes[:1])
         if re.search(only, name := f"{front}, {shape.name}, {job.name}")

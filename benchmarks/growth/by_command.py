@@ -6,9 +6,11 @@ import time
 from functools import partial
 
 import workbench as wb
+from benchmarks.growth import jobs
 from benchmarks.growth.cost import Cost, least_cost
-from benchmarks.growth.inputs import SEPARATING, Input
-from benchmarks.growth.jobs import Job, Reading, Running, Writing
+from benchmarks.growth.inputs import Input
+from benchmarks.growth.jobs import Job
+from workbench.pipeline.recipe import AutoRecipe
 from workbench.pipeline.reproducing import flag
 
 # Linux would count this large process's memory as the child's, so a small one stands in between.
@@ -34,17 +36,32 @@ def _run(job: Job, given: Input) -> Cost:
 
 
 def _words(job: Job, given: Input) -> list[object]:
-    if isinstance(job, Reading):
-        return ["info", given.file(job.file)]
-    recipe = job.recipe_for(given.shape) if isinstance(job, Running) else wb.Recipe(SEPARATING)
-    wb.save_recipe(recipe_file := given.folder / "recipe.toml", recipe)
-    file = given.file(job.source)
-    words: list[object] = ["run", recipe_file, file]
     match job:
-        case Running():
+        case jobs.Reading():
+            options = (f"{flag(name)}={value}" for name, value in given.options(job.file).items())
+            return ["info", given.file(job.file), *options]
+        case jobs.Comparing():
+            across = (f"--across={each}" for each in jobs.COMPARED)
+            return ["compare", given.file(given.shape.file), *across, "-o", given.vacant("a.png")]
+        case jobs.Tracking():
+            boxes, path = ["--boxes=openpcdet"] * job.writes, given.file(job.recording)
+            return ["track", _recipe(job, given), path, *boxes, "-o", given.vacant("tracks")]
+    words = ["run", _recipe(job, given), given.file(given.shape.file)]
+    match job:
+        case jobs.Running():
             return [*words, "-o", given.vacant("cloud.ply")]
-        case Writing():
+        case jobs.Writing():
             return [*words, "-o", given.vacant(job.file), *map(flag, job.options)]
+        case jobs.Exporting():
+            return [*words, flag(job.kind), given.vacant(job.file)]
     if job.name == "table":
         return [*words, "--table", given.vacant("table.csv")]
     return [*words, "--score", "classification"]
+
+
+def _recipe(job: Job, given: Input) -> object:
+    recipe = job.recipe_for(given.shape) if isinstance(job, jobs.Running) else job.recipe
+    if isinstance(recipe, AutoRecipe):
+        return "auto"
+    wb.save_recipe(file := given.folder / "recipe.toml", recipe)
+    return file

@@ -15,6 +15,8 @@ class Shape(NamedTuple):
     name: str
     make: Callable[[int, Generator], Floats]
     features: str | None = None
+    file: str = "cloud.ply"
+    """What the command line and the window start from."""
 
     def cloud(self, count: int) -> PointCloud:
         """With colours that go with the position, an intensity, and the lowest fifth as class 2."""
@@ -36,7 +38,7 @@ def raster(count: int) -> tuple[int, int]:
     return rows, count // rows
 
 
-def _pixels(count: int) -> tuple[Floats, Floats]:
+def pixels(count: int) -> tuple[Floats, Floats]:
     rows, columns = raster(count)
     down, across = np.divmod(np.arange(count), columns)
     return down / rows, across / columns
@@ -44,7 +46,7 @@ def _pixels(count: int) -> tuple[Floats, Floats]:
 
 def _terrestrial(count: int, random: Generator) -> Floats:
     """A tripod in a square. Equal steps in angle put half of the points within 2 m of it."""
-    down, across = _pixels(count)
+    down, across = pixels(count)
     azimuth, elevation = across * 2 * np.pi, np.radians(25 - 110 * down)
     to_wall = random.uniform(4, 60, 40)[(across * 40).astype(int)] / np.cos(elevation)
     to_floor = 1.6 / np.maximum(-np.sin(elevation), 1e-9)
@@ -57,7 +59,7 @@ def _terrestrial(count: int, random: Generator) -> Floats:
 
 def _depth_image(count: int, random: Generator) -> Floats:
     """Blocks on a tilted table, in whole millimetres, with a tenth of the pixels missing."""
-    down, across = _pixels(count)
+    down, across = pixels(count)
     blocks = random.uniform(0.03, 0.2, (8, 8)) * (random.random((8, 8)) < 0.3)
     depth = 1.6 - 0.7 * down - blocks[(down * 8).astype(int), (across * 8).astype(int)]
     depth = np.round(depth + random.normal(0, 0.001, count), 3)
@@ -100,10 +102,11 @@ def _many_clusters(count: int, random: Generator) -> Floats:
 
 
 TERRESTRIAL, MANY_CLUSTERS = Shape("terrestrial", _terrestrial), Shape("clusters", _many_clusters)
+DEPTH = Shape("depth", _depth_image)
 
 SHAPES = (
     TERRESTRIAL,
-    Shape("depth", _depth_image),
+    DEPTH,
     Shape("volume", _volume),
     Shape("line", _line),
     Shape("duplicates", _duplicates),
