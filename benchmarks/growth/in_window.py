@@ -74,7 +74,8 @@ def _run(driver: Driver, job: jobs.Running, given: Input) -> Cost:
 def _compare(driver: Driver) -> Cost:
     actions = driver.space.grid_actions
     actions.compare.trigger()
-    assert (dialog := actions.dialog) is not None
+    dialog = actions.dialog
+    assert dialog is not None
     columns = columns_of(jobs.COMPARED)
     choose = partial(dialog.set_plan, replace(dialog.plan, columns=columns))
     cost = cost_of(partial(driver.time, choose, dialog.save.isEnabled))

@@ -102,3 +102,13 @@ def test_a_large_scan_keeps_the_knee_and_so_its_sparse_parts():
     result = wb.cluster(scan(), wb.DBSCAN())
     assert result.algorithm.eps == choosing_eps.knee_radius(Points(scan()), 10, Work())
     assert result.noise_count < 2000
+
+
+@pytest.mark.parametrize("algorithm", [wb.DBSCAN(), wb.Euclidean()])
+def test_a_scan_with_no_knee_is_not_cut_into_dust(algorithm):
+    """Most walls are far, so the k-distance graph is furthest below its chord near its start."""
+    turns, rises = np.argwhere(np.ones((600, 20))).T * 2 * np.pi / 600
+    ranges = np.interp(turns // 0.8, [0, 1, 7], [10, 45, 60])
+    result = wb.cluster(np.c_[np.cos(turns), np.sin(turns), rises] * ranges[:, None], algorithm)
+    assert result.cluster_count == 8
+    assert result.noise_count < 100

@@ -105,7 +105,11 @@ def knee_radius(points: Points, min_samples: int, work: Work) -> float:
     curve = k_distances(points, k, work)
     # The last few values would decide the chord's slope by themselves.
     curve = curve[: len(curve) - max(len(curve) // 200, outlier_count(curve, len(curve)))]
-    knee = curve[np.argmax(np.linspace(curve[0], curve[-1], len(curve)) - curve)]
+    place = int(np.argmax(np.linspace(curve[0], curve[-1], len(curve)) - curve))
+    if place < len(curve) // 2 and is_scan(points, work):
+        # The spacing grows evenly with the range, so there is no knee. Most of a scan is no noise.
+        place = int(_NEARLY_ALL * len(curve))
+    knee = curve[place]
     # Above the largest k, assume a surface, where the count grows with the radius squared.
     radius = _MARGIN * knee * max(1.0, min(min_samples, len(points)) / k) ** 0.5
     return rounded(max(radius or median_spacing(points, work), 1e-99))
