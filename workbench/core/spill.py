@@ -5,7 +5,10 @@ until they are released, and the system can drop them at any time. The files hav
 vanish with the process.
 """
 
+import ctypes
 import mmap
+import platform
+import sys
 import tempfile
 import threading
 from contextlib import suppress
@@ -52,10 +55,13 @@ def release(*arrays: AnyArray) -> None:
 
 
 def release_all() -> None:
+    """Also gives back the freed memory that glibc holds on to, which can be hundreds of MB."""
     with _LOCK:
         maps = list(_MAPS)
     for pages in maps:
         _release(pages)
+    if maps and sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _map_of(array: AnyArray) -> mmap.mmap | None:

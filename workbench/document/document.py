@@ -24,6 +24,9 @@ from workbench.segmentation.colors import NO_SWATCH
 from workbench.segmentation.corrections import Correction, corrected
 from workbench.segmentation.model import SWATCH, Segmentation, padded
 
+MOST_POINTS = 1 << 27
+"""The view has 27 bits for the row of a point."""
+
 
 class SourceFile(NamedTuple):
     path: Path

@@ -15,6 +15,7 @@ from workbench.core.machine import free_memory
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.document.document import (
+    MOST_POINTS,
     Document,
     Edits,
     SourceFile,
@@ -39,8 +40,8 @@ from workbench.sequences.folders import FolderSequence
 from workbench.sequences.opening import is_sequence, read_sequence
 from workbench.sequences.sequence import CloudSequence
 
-_BYTES_PER_POINT = 200
-"""What the window needs to show a cloud and cluster it."""
+_BYTES_PER_POINT = 120
+"""What the window needs to show a cloud, to run a preset or DBSCAN, and to list the clusters."""
 
 
 class Request(NamedTuple):
@@ -167,7 +168,7 @@ def _within_memory(request: Request) -> Request:
     counts = [streamed_count(path) for path in request.paths]
     if request.options.central_points or not all(counts) or sum(counts) <= SAMPLE_POINTS:
         return request
-    if sum(counts) * _BYTES_PER_POINT < free_memory():
+    if sum(counts) <= min(free_memory() // _BYTES_PER_POINT, MOST_POINTS):
         return request
     return request._replace(
         paths=[request.paths[counts.index(max(counts))]],

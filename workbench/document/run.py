@@ -200,4 +200,5 @@ class Run:
             document.last_colors = clusters.ids, clusters.columns[SWATCH]
         drawing = with_overlay(step, self._coloring, clusters.rgba)
         base = result.stripped()
+        release_all()
         return RunOutput(result, base, drawing, WeakMethod(step.highlight), seconds, advice)

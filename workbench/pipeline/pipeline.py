@@ -110,7 +110,7 @@ class Pipeline:
         recipe = self.recipe_for(plan, work)
         prepared = self.prepared(recipe, work)
         if self._saves_memory and self._latest_kind not in (None, type(recipe.algorithm)):
-            prepared.points.forget("tree")
+            prepared.points.forget()
         self._latest_kind = type(recipe.algorithm)
         running, used = self._resolve(recipe, prepared, work)
         for each in prepared.passed:

@@ -12,6 +12,7 @@ from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.parameters import ParameterError
 from workbench.core.setup.validity import LARGEST_VALUE, finite_rows
+from workbench.core.spill import release
 from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
@@ -128,6 +129,10 @@ def prepare(
                 selection, points = complete, Points(complete.of_points(values), work)
 
     def field(name: str) -> AnyArray | None:
-        return selection.of_points(cloud.attributes[name]) if name in cloud.attributes else None
+        if name not in cloud.attributes:
+            return None
+        values = selection.of_points(cloud.attributes[name])
+        release(cloud.attributes[name])
+        return values
 
     return Prepared(selection, passed, cloud, space, points.with_fields(field))

@@ -79,10 +79,8 @@ class Points:
         value: T = entry[1]
         return value
 
-    def forget(self, *kept: str) -> None:
-        """Free all that is remembered, except under these names."""
-        for name in self._remembered.keys() - kept:
-            self._remembered.pop(name, None)
+    def forget(self) -> None:
+        self._remembered.clear()
 
     def tree(self, work: Work) -> BoxTree:
         return self.remember("tree", lambda: build_tree(self.values, self.low, self.high, work))

@@ -26,6 +26,7 @@ from workbench.core.labels import NOISE, all_noise
 from workbench.core.parameters import Length, parameter
 from workbench.core.pointwise import Pointwise, Some, in_slices
 from workbench.core.setup.validity import LARGEST_VALUE
+from workbench.core.spill import release
 from workbench.core.step import Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
@@ -232,6 +233,7 @@ def _valid_heights(heights: AnyArray, some: slice) -> Floats:
 
 def _raster(points: Points, cell: float, work: Work) -> tuple[Raster, Indices, Indices]:
     occupied = rasterize(points, cell, work)
+    release(points.values)
     work.check()
     raster = with_margin(occupied)
     return raster, neighbors_of(raster, work), raster.cells.of_points(work)

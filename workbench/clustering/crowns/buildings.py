@@ -21,6 +21,7 @@ from workbench.core.arrays import Labels, Mask
 from workbench.core.labels import NOISE, all_noise
 from workbench.core.parameters import Length, parameter
 from workbench.core.pointwise import in_slices, unclustered, via
+from workbench.core.spill import release
 from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
@@ -175,6 +176,7 @@ class BuildingsAndTrees(TreeCrowns):
             assert cell is not None
             is_high = survey.heights >= survey.min_height
             minima = find_minima(survey.raster, values, is_high, self._are_last(points), cell, work)
+            release(values)
             planes = find_planes(minima, self.tolerance, bool(self.returns), work)
             sizes = self._margin_cells, self.min_width / cell
             return planes >= 0, gather_roofs(minima, planes, *sizes, work)

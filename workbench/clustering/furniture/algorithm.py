@@ -7,14 +7,15 @@ import numpy as np
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.furniture.parts import Parts, find_parts
 from workbench.clustering.furniture.rules import HIGHEST_SEAT, RULES, are_strays
-from workbench.core.arrays import Labels, Mask
+from workbench.core.arrays import Floats, Labels, Mask
 from workbench.core.cloud import HEIGHT
 from workbench.core.labels import NOISE
 from workbench.core.parameters import Length, parameter
 from workbench.core.pointwise import (
     Pointwise,
+    in_slices,
 )
-from workbench.core.setup.model import as_vector, level_axes
+from workbench.core.setup.model import Vector, as_vector, level_axes
 from workbench.core.step import Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
@@ -119,11 +120,18 @@ class Furniture(Algorithm):
 def _upright(points: Points, metre: float, work: Work) -> Points:
     """In metres, with the height above the floor as z, and with any storeys side by side."""
     stride = 1 + len(points) // 2000
-    offsets = (points.values - np.quantile(points.values[::stride], 0.5, 0, method="lower")) / metre
+    middle = np.quantile(points.values[::stride], 0.5, 0, method="lower")
+    offsets = in_slices(len(points), lambda some: (points.values[some] - middle) / metre, work)
+
+    def turned_to(up: Vector) -> Floats:
+        axes = level_axes(up).T
+        return in_slices(len(points), lambda some: offsets[some] @ axes, work)
+
     up, heights = np.array(points.setup.up), points.field(HEIGHT)
     if heights is None or heights.ndim > 1 or not np.isfinite(heights).all():
-        turned = offsets @ level_axes(points.setup.up).T
-        return Points(turned - (0, 0, turned[:, 2].min()), work)
+        turned = turned_to(points.setup.up)
+        turned[:, 2] -= turned[:, 2].min()
+        return Points(turned, work)
     heights = heights / metre
     floors = offsets @ up - heights
     levels = np.sort(floors[::stride])
@@ -136,7 +144,7 @@ def _upright(points: Points, metre: float, work: Work) -> Points:
     rise = up - np.linalg.lstsq(sample, floors[lowest], rcond=0.02)[0]
     if 0.9 < (length := np.linalg.norm(rise)) < 1.1:
         up = rise / length
-    turned = offsets @ level_axes(as_vector(up)).T
+    turned = turned_to(as_vector(up))
     turned[:, 0] += storeys * (2 * np.ptp(turned[::stride, 0]) + 10)
     turned[:, 2] = heights
     return Points(turned, work)

@@ -199,7 +199,7 @@ class Stems(Algorithm):
                     np.where(costs <= limit, ids, np.int32(NOISE)),
                     "grow",
                 )
-        others = self._other_trees(graph, ids == NOISE, voxels.heights, sources)
+        others = self._other_trees(graph, ids == NOISE, voxels.heights, sources, work)
         count = len(stems) + int(others.max()) + 1
         yield step(
             f"Found {counted(count, 'tree')}: {measured:,} with a diameter, and "
@@ -224,12 +224,12 @@ class Stems(Algorithm):
         return seeds
 
     def _other_trees(
-        self, graph: growth.Graph, is_free: Mask, heights: Floats, sources: Labels
+        self, graph: growth.Graph, is_free: Mask, heights: Floats, sources: Labels, work: Work
     ) -> Labels:
         """Numbers the tall plants that no stem has reached, such as saplings hidden by foliage."""
         # They are told apart above the undergrowth, which would connect them all.
         is_high = is_free & (heights >= min(self.breast_height, self.min_height))
-        ids = growth.watershed(graph, is_high, heights, self.min_height)
+        ids = growth.watershed(graph, is_high, heights, self.min_height, work)
         of_source = all_noise(len(ids))
         of_source[sources[ids != NOISE]] = ids[ids != NOISE]
         return np.where(is_high, ids, of_source[sources])

@@ -12,6 +12,7 @@ from workbench.clustering.stems import cylinders
 from workbench.clustering.stems.cylinders import LEAN_X, LEAN_Y, RADIUS, TAPER, X, Y
 from workbench.core.arrays import Floats, Indices, Keys, Mask
 from workbench.core.jit import kernel
+from workbench.core.pointwise import in_slices
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.neighbors import NO_LEAF, next_leaf_within
@@ -76,7 +77,8 @@ def upright_patches(sample: Sample, work: Work) -> Patches:
     tree = Points(sample.xyz, work).tree(work)
     surface = estimate_normals(tree, _NORMAL_NEIGHBORS, True, work)
     xyz, roots = sample.xyz[tree.rows], np.arange(len(tree.rows), dtype=np.int32)
-    tilts = np.square(surface.normals[:, 2]).take(surface.neighbors).mean(axis=1)
+    squares = np.square(surface.normals[:, 2])
+    tilts = in_slices(len(xyz), lambda some: squares.take(surface.neighbors[some]).mean(1), work)
     is_upright = tilts < _MAX_TILT**2
     work.spread(_connect, len(xyz), 1 << 15, xyz, surface.neighbors, is_upright, roots)
     roots = in_input_order(tree.rows, flattened(roots), work)

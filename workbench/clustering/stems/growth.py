@@ -1,5 +1,6 @@
 """Grows trees from their stems along shortest paths in a graph of nearest neighbours."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from workbench.core.labels import NOISE, all_noise
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.neighbors import nearest_neighbors
+from workbench.spatial.ordering import stable_order
 from workbench.spatial.points import Points
 from workbench.spatial.union_find import find_root, flattened, join
 
@@ -20,7 +22,7 @@ _VERTICAL_SCALE = 0.5
 """Trees grow upwards, so a path that climbs counts as shorter than one that goes sideways."""
 _COST_PER_SQUARED_VOXEL = 64
 _BRIDGING_ROUNDS = 4
-_POPS_PER_PASS = 1 << 16
+_NODES_PER_PASS = 1 << 16
 
 
 class Graph(NamedTuple):
@@ -38,31 +40,46 @@ def neighbor_graph(xyz: Floats, max_gap: float, work: Work) -> Graph:
     """Lengths are in voxels."""
     points = Points(xyz * (1, 1, _VERTICAL_SCALE), work)
     rows, squares = nearest_neighbors(points.tree(work), points.values, _NEIGHBORS, work)
-    return Graph(points.values, *_both_ways(rows, squares, max_gap**2))
+    count, k = rows.shape
+    starts = np.zeros(count + 2, np.int64)
+    graph = Graph(points.values, starts, *np.empty((2, 2 * count * k), np.int32))
+    # The first pass counts each node's edges, and the second one writes them.
+    _in_turn(work, _both_ways, count, rows, squares, max_gap**2, graph, 0)
+    starts.cumsum(out=starts)
+    _in_turn(work, _both_ways, count, rows, squares, max_gap**2, graph, 1)
+    return graph._replace(starts=starts[:-1])
+
+
+def _in_turn(work: Work, function: Callable[..., None], nodes: int, *arguments: object) -> None:
+    """As `work.spread`, on this thread alone, since each chunk depends on those before it."""
+    for start in range(0, nodes, _NODES_PER_PASS):
+        work.check()
+        function(*arguments, start, min(start + _NODES_PER_PASS, nodes))
 
 
 @kernel
-def _both_ways(rows: Indices, squares: Floats, limit: float) -> tuple[Keys, Indices, Indices]:
+def _both_ways(
+    rows: Indices,
+    squares: Floats,
+    limit: float,
+    graph: Graph,
+    is_writing: int,
+    start: int,
+    stop: int,
+) -> None:
     """The edges of a k-nearest-neighbour search, and the reverse of those that are not mutual."""
-    count, k = rows.shape
-    starts = np.zeros(count + 2, np.int64)
-    targets, costs = np.empty(2 * count * k, np.int32), np.empty(2 * count * k, np.int32)
-    # The first pass counts each node's edges, and the second one writes them.
-    for is_writing in range(2):
-        for node in range(count):
-            for rank in range(1, k):
-                other, square = rows[node, rank], squares[node, rank]
-                edges = (square <= limit) * (1 + (square >= squares[other, k - 1]))
-                for _ in range(edges):
-                    if is_writing:
-                        targets[starts[node + 1]] = other
-                        costs[starts[node + 1]] = int(_COST_PER_SQUARED_VOXEL * square) + 1
-                    starts[node + 2 - is_writing] += 1
-                    node, other = other, node
-                node = other if edges == 1 else node
-        for node in range(0 if is_writing else count):
-            starts[node + 2] += starts[node + 1]
-    return starts[:-1], targets, costs
+    starts, k = graph.starts, rows.shape[1]
+    for node in range(start, stop):
+        for rank in range(1, k):
+            other, square = rows[node, rank], squares[node, rank]
+            edges = (square <= limit) * (1 + (square >= squares[other, k - 1]))
+            for _ in range(edges):
+                if is_writing:
+                    graph.targets[starts[node + 1]] = other
+                    graph.costs[starts[node + 1]] = int(_COST_PER_SQUARED_VOXEL * square) + 1
+                starts[node + 2 - is_writing] += 1
+                node, other = other, node
+            node = other if edges == 1 else node
 
 
 class Paths(NamedTuple):
@@ -106,7 +123,7 @@ def shortest_paths(graph: Graph, is_source: Mask, max_gap: float, work: Work) ->
 @kernel
 def _settle(graph: Graph, paths: Paths, heap: Keys, size: int) -> int:
     """Takes some nodes off the binary heap, whose keys are cost and node, and gives its size."""
-    for _ in range(_POPS_PER_PASS):
+    for _ in range(_NODES_PER_PASS):
         if size == 0:
             break
         cost, node, size = heap[0] >> 32, heap[0] & 0xFFFFFFFF, size - 1
@@ -143,16 +160,21 @@ def _sift_up(heap: Keys, hole: int, key: int) -> None:
 _MIN_TREE_NODES = 30
 
 
-def watershed(graph: Graph, members: Mask, heights: Floats, min_height: float) -> Labels:
+def watershed(
+    graph: Graph, members: Mask, heights: Floats, min_height: float, work: Work
+) -> Labels:
     """Numbers the trees among the members, from their tops downwards. The rest are NOISE.
 
     Two trees stay apart if both tops are `min_height` above the place where they touch.
     """
     order = np.flatnonzero(members)
-    order = order[np.argsort(-heights[order], kind="stable")]
+    order = order[stable_order([-heights[order]], work)]
     ranks = np.full(len(members), UNREACHED, np.int32)
     ranks[order] = np.arange(len(order))
-    tops = flattened(_flood(graph, order, ranks, heights, min_height))
+    parent = np.arange(len(order), dtype=np.int32)
+    arguments = graph, order, ranks, heights, min_height, parent
+    _in_turn(work, _flood, len(order), *arguments)
+    tops = flattened(parent)
     is_tree = np.bincount(tops, minlength=len(order)) >= _MIN_TREE_NODES
     is_tree &= heights[order] >= min_height
     ids = all_noise(len(members))
@@ -162,11 +184,17 @@ def watershed(graph: Graph, members: Mask, heights: Floats, min_height: float) -
 
 @kernel
 def _flood(
-    graph: Graph, order: Keys, ranks: Indices, heights: Floats, prominence: float
-) -> Indices:
+    graph: Graph,
+    order: Keys,
+    ranks: Indices,
+    heights: Floats,
+    prominence: float,
+    parent: Indices,
+    start: int,
+    stop: int,
+) -> None:
     """Union-find over the ranks, in which the root of each set is its top."""
-    parent = np.arange(len(order), dtype=np.int32)
-    for rank in range(len(order)):
+    for rank in range(start, stop):
         node = order[rank]
         for edge in span(graph.starts[node], graph.starts[node + 1]):
             other = int(ranks[graph.targets[edge]])
@@ -174,4 +202,3 @@ def _flood(
                 lower = max(find_root(parent, rank), find_root(parent, other))
                 if heights[order[lower]] - heights[node] < prominence:
                     join(parent, rank, other)
-    return parent

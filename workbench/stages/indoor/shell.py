@@ -69,6 +69,7 @@ class RoomShell(Preparation):
         patches = _patches(surfels, distance, voxel, work)
         planes = fit_planes(surfels.centers, surfels.areas, patches)
         base, rotation = floor_frame(planes, surfels.centers, points.setup, sensor)
+        work.check()
         scan = _levelled(surfels, patches, base, rotation)
         faces = room_faces(scan, None if sensor is None else rotation @ (sensor - base), work)
         zones = find_zones(faces, scan, distance, voxel, work)
@@ -78,6 +79,7 @@ class RoomShell(Preparation):
         arguments = points.values, surfels.of_point, frame, zones, owners, heights
         work.spread(label_points, len(points), POINTS_PER_PASS, *arguments)
         _absorb_remnants(owners, surfels, zones)
+        work.check()
 
         (found,) = np.nonzero(sizes_and_first_rows(owners)[0])
         ids = np.full(owners.max(initial=0) + 1 - GROUND, NOISE, np.int32)
