@@ -92,21 +92,29 @@ def _orbit_frame(driver: Driver) -> float:
 
 
 def _scrubbing(driver: Driver, kind: type[Algorithm], frame: float) -> Figure:
-    """Jump about among the finer steps, which the window works out at the first jump."""
+    """The first jump is timed apart: it searches the index for the points in view, and makes the
+    window work out the finer steps.
+    """
     space, controller = driver.space, driver.space.controller
     driver.until_shown(partial(space.recipe_actions.set_recipe, Recipe(kind())))
     driver.rest(0.2)
-    driver.time(partial(controller.seek, 0), lambda: not controller.run.lacks_detail)  # type: ignore[union-attr]
-    driver.until_shown(controller.seek_end)
-    count, times = len(controller.steps), []
-    for position in np.random.default_rng(0).permutation(count - 1)[:_JUMPS].tolist():
+
+    def jump(position: int) -> float:
         seek = partial(controller.seek, position)
-        times.append(_until_next_frame(driver, seek, lambda: not space.painter.is_drawing))
+        return _until_next_frame(driver, seek, lambda: not space.painter.is_drawing)
+
+    first, run = jump(0), controller.run
+    assert run is not None
+    detail = driver.time(lambda: None, lambda: not run.lacks_detail).seconds
+    driver.until_shown(controller.seek_end)
+    count = len(controller.steps)
+    times = [*map(jump, np.random.default_rng(0).permutation(count - 1)[:_JUMPS].tolist())]
     driver.until_shown(controller.seek_end)
     median, worst = statistics.median(times), max(times)
     return Figure(
         f"scrubbing {count} steps of {kind.title}: median {duration(median)}, worst "
-        f"{duration(worst)}, which is {worst / frame:.1f} frames (bar 2)",
+        f"{duration(worst)}, which is {worst / frame:.1f} frames (bar 2); the first jump "
+        f"{duration(first)}, and the finer steps {duration(detail)} later",
         worst <= 2 * frame,
     )
 

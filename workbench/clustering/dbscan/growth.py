@@ -200,10 +200,11 @@ class _Steps(NamedTuple):
         # A wave reaches its outermost points last.
         centers = self.growth.points.values[frontier[:: -1 - len(frontier) // _CIRCLE_CANDIDATES]]
         chosen: list[Floats] = []
-        while len(centers) and len(chosen) < _MOST_CIRCLES:
-            chosen.append(centers[0])
-            offsets = centers - centers[0]
-            centers = centers[np.vecdot(offsets, offsets) > self.growth.eps**2]
+        columns, is_free = np.ascontiguousarray(centers.T), np.ones(len(centers), np.bool_)
+        while is_free.any() and len(chosen) < _MOST_CIRCLES:
+            chosen.append(centers[is_free.argmax()])
+            offsets = columns - chosen[-1][:, None]
+            is_free &= np.einsum("ij,ij->j", offsets, offsets) > self.growth.eps**2
         return self._lines(np.array(chosen), np.empty((0, 2, centers.shape[1])), cluster)
 
     def _lines(self, centers: Floats, spokes: Floats, cluster: _Cluster) -> Lines:
