@@ -16,6 +16,8 @@ SUITES = (
     "steps",
     "grid",
     "large",
+    "cancelling",
+    "huge",
     "million",
     "dbscan",
     "hdbscan",
