@@ -159,8 +159,10 @@ class TreeCrowns(Algorithm):
         raster, neighbors, cells = level.remember(
             "canopy raster", partial(_raster, level, self.cell, work), self.cell
         )
+        work.check()
         if heights is None or heights.ndim != 1 or heights.dtype.kind not in "iuf":
-            heights, min_height = level.values[:, 2].copy(), -LARGEST_VALUE
+            heights = in_slices(len(level), lambda some: level.values[some, 2].copy(), work)
+            min_height = -LARGEST_VALUE
         else:
             valid = partial(_valid_heights, heights)
             heights, min_height = in_slices(len(heights), valid, work), self.min_height

@@ -1,11 +1,13 @@
 """A sparse raster, whose cost follows the occupied area and not the bounding box."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from workbench.core.arrays import Floats, Indices, Keys
 from workbench.core.jit import inline, kernel
+from workbench.core.pointwise import in_slices
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.points import Points, sample_of
@@ -45,12 +47,18 @@ def rasterize(points: Points, cell: float, work: Work) -> Raster:
         cells = group_by_voxel(points, (cell, cell, np.inf), work)
         keys, rows = np.zeros(len(cells.first), np.int64), cells.rows.take(cells.first[:-1])
         for axis, stride in enumerate((STRIDE, 1)):
+            places = in_slices(len(rows), partial(_places, points.values[:, axis], rows, cell), work)
+            numbers = _numbered(places)
             work.check()
-            keys[:-1] += _numbered(np.floor(points.values[rows, axis] / cell)) * stride
+            keys[:-1] += numbers * stride
         keys[-1] = _END
         return Raster(keys, cells)
 
     return points.remember("raster", make, cell)
+
+
+def _places(coordinates: Floats, rows: Indices, cell: float, some: slice) -> Floats:
+    return np.asarray(np.floor(coordinates[rows[some]] / cell))
 
 
 def with_margin(raster: Raster) -> Raster:
