@@ -44,6 +44,7 @@ SUITES = (
     "batch",
     "tiled",
     "startup",
+    "first_run",
     "growth",
 )
 

@@ -9,6 +9,7 @@ import numpy as np
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
+from workbench.analysis.scores import BACKGROUND
 from workbench.core.work import Work
 from workbench.document.document import State
 from workbench.document.frames import trails
@@ -21,8 +22,8 @@ from workbench.gui.controller import Controller
 from workbench.gui.dialogs.tracking import TrackExportDialog, TrackingDialog
 from workbench.gui.panels.banner import Banner
 from workbench.pipeline.result import Result
-from workbench.segmentation.model import SPEED, TRACK
-from workbench.sequences.corrections import YAW, Cut, Flip, Join
+from workbench.segmentation.model import CLASS, SPEED, TRACK
+from workbench.sequences.corrections import YAW, Cut, Entry, Flip, Join, TrackAnnotation
 from workbench.sequences.exporting import ExportExistsError, TrackExport, TrackReport, export_tracks
 
 _MOST_TRAILS = 200
@@ -40,6 +41,8 @@ class TrackActions(QObject):
         super().__init__(controller)
         self._controller, self._canvas, self._banner = controller, canvas, banner
         self._window = window
+        self._seen_as: dict[int, str] = {}
+        """The latest class that each selected track has been shown with."""
         tip = "Make the selected tracks one. Ctrl+click selects another, in any frame"
         self.join = action(self, "&Join Tracks", self._join, "J", tip=tip)
         tip = "Give the selected track a new number from this frame on"
@@ -73,13 +76,33 @@ class TrackActions(QObject):
         assert controller.result is not None
         ids, sizes = controller.result.ranking
         here = np.flatnonzero(np.isin(ids, list(controller.display.selected)))
-        controller.correct_tracks("Join Tracks", Join(track, tuple(others)))
+        name = self._class_of_all([track, *others])
+        classing = [TrackAnnotation((track,), "class", name)] * bool(name)
+        controller.correct_tracks("Join Tracks", Join(track, tuple(others)), *classing)
         if len(here):  # The largest of them takes the others' points.
             here = here[np.argsort(ids[here])]
             controller.change_display(selected=frozenset({int(ids[here[sizes[here].argmax()]])}))
         else:
             controller.change_display(selected_elsewhere=frozenset({track}))
-        self._banner.show_message(f"Joined {len(others) + 1} tracks as track {track}.")
+        kind = f", of the class {name}" * bool(name)
+        self._banner.show_message(f"Joined {len(others) + 1} tracks as track {track}{kind}.")
+
+    def _class_of_all(self, tracks: list[int]) -> str:
+        """The user's own class, or else a suggested one. A road user's goes before a bush's."""
+        assert self._controller.state.tracks is not None
+        entries = self._controller.state.tracks.entries
+        given = {each: entries.get(each, Entry()).class_name for each in tracks}
+        seen = (self._seen_as.get(each, "") for each in tracks if given[each] is None)
+        suggested = min(filter(None, seen), key=lambda name: name in BACKGROUND, default="")
+        return next(filter(None, given.values()), suggested)
+
+    def _note_classes(self) -> None:
+        controller = self._controller
+        if controller.has_tracks and (result := controller.current_result):
+            ids = [each for each in controller.display.selected if each >= 0]
+            tracks, names = (result.segmentation.column(n)[ids].tolist() for n in (TRACK, CLASS))
+            here, before = dict(zip(tracks, names, strict=True)), self._seen_as
+            self._seen_as = {n: here.get(n) or before.get(n, "") for n in self._selected}
 
     def _cut(self) -> None:
         controller, (track,) = self._controller, self._selected
@@ -128,6 +151,7 @@ class TrackActions(QObject):
         self.join.setEnabled(count > 1)
         self.cut.setEnabled(count == 1 and frame is not None and frame.number > 0)
         self.flip.setEnabled(bool(self._with_headings()))
+        self._note_classes()
         self._draw_trails()
 
     def _draw_trails(self) -> None:
