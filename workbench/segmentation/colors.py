@@ -255,11 +255,15 @@ def _adjacency(
         if len(asked) == 0:
             continue
         others = owners[nearest_neighbors(tree, sample.values[asked], _NEIGHBORS, work).rows]
+        work.check()
         owners = np.broadcast_to(owners[asked, None], others.shape)
         differ = owners != others
         owners, others = owners[differ], others[differ]
         pairs += [owners << 32 | others, others << 32 | owners]
-    edges = np.sort(np.concatenate(pairs))
+    work.check()
+    edges = np.concatenate(pairs)
+    edges.sort()
+    work.check()
     edges = edges[np.diff(edges, prepend=-1) > 0]
     return Adjacency(edges.searchsorted(np.arange(id_count + 1) << 32), edges & 0xFFFFFFFF)
 

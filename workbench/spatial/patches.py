@@ -10,7 +10,7 @@ from workbench.core.jit import inline, kernel
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.normals import estimate_normals, smallest_eigenvector
-from workbench.spatial.ordering import POINTS_PER_PASS
+from workbench.spatial.ordering import POINTS_PER_PASS, taken
 from workbench.spatial.points import Points
 from workbench.spatial.union_find import find_root, join
 from workbench.spatial.voxels import Voxels, group_by_voxel
@@ -76,7 +76,7 @@ def make_surfels(points: Points, size: float, slack: float, work: Work) -> Surfe
     usual = max(np.median(radii[:: 1 + len(radii) // 999]), size)
     surfels = Surfels(
         origin,
-        ranks.take(of_point),
+        taken(ranks, of_point, work),
         centers.take(tree.rows, axis=0),
         points.values.take(voxels.rows.take(voxels.first.take(tree.rows)), axis=0) - origin,
         tangents.normals,

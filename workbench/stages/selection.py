@@ -127,9 +127,12 @@ class Selection:
         return Segmentation(ids, clusters.fields, columns).as_automatic()
 
     def after(self, result: StageResult, work: Work) -> "Selection":
-        # Frozen fields are shared with the cloud that has them as attributes.
-        new = {name: frozen_copy(self.per_row(v, np.nan)) for name, v in result.derived.items()}
-        derived = {**self.derived, **new}
+        derived = dict(self.derived)
+        for name, values in result.derived.items():
+            work.check()
+            # A frozen field is shared with the cloud that has it as an attribute.
+            derived[name] = frozen_copy(self.per_row(values, np.nan))
+        work.check()
         if result.kept is None:
             return replace(self, derived=derived)
         ground, representatives, finished = self.ground, self.representatives, self.finished

@@ -47,7 +47,9 @@ def rasterize(points: Points, cell: float, work: Work) -> Raster:
         cells = group_by_voxel(points, (cell, cell, np.inf), work)
         keys, rows = np.zeros(len(cells.first), np.int64), cells.rows.take(cells.first[:-1])
         for axis, stride in enumerate((STRIDE, 1)):
-            places = in_slices(len(rows), partial(_places, points.values[:, axis], rows, cell), work)
+            places = in_slices(
+                len(rows), partial(_places, points.values[:, axis], rows, cell), work
+            )
             numbers = _numbered(places)
             work.check()
             keys[:-1] += numbers * stride

@@ -47,7 +47,11 @@ def binned_seeds(tree: BoxTree, radius: float, work: Work) -> Seeds:
     count, median = len(tree.rows), np.empty((len(tree.axes), 1))
     for axis, values in enumerate(tree.coords):
         work.check()
-        median[axis] = np.partition(values, count // 2)[count // 2]
+        copy = values.copy()
+        work.check()
+        copy.partition(count // 2)
+        median[axis] = copy[count // 2]
+    work.check()
     table, is_first = np.full(2 << count.bit_length(), _FREE, np.int32), np.zeros(count, np.bool_)
     for start in range(0, count, POINTS_PER_PASS):
         work.check()

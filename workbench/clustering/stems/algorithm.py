@@ -21,6 +21,7 @@ from workbench.core.cloud import HEIGHT
 from workbench.core.labels import NOISE, all_noise
 from workbench.core.parameters import Length, parameter
 from workbench.core.pointwise import (
+    compressed,
     unclustered,
     via,
 )
@@ -129,8 +130,9 @@ class Stems(Algorithm):
         self, level: Points, heights: Floats, in_slice: Mask, work: Work
     ) -> Generator[Step, None, list[Stem]]:
         unit = self.tolerance
-        scaled = Points(level.values.compress(in_slice, axis=0) / unit, work)
-        fine = voxel_centroids(scaled, heights[in_slice] / unit, _FIT_VOXEL, work)
+        xyz, heights = (compressed(each, in_slice, work) for each in (level.values, heights))
+        xyz /= unit
+        fine = voxel_centroids(Points(xyz, work), heights / unit, _FIT_VOXEL, work)
         coarse = voxel_centroids(Points(fine.xyz, work), fine.heights, _PATCH_VOXEL, work)
         patches = upright_patches(coarse, work)
 

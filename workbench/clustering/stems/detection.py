@@ -17,7 +17,7 @@ from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.neighbors import NO_LEAF, next_leaf_within
 from workbench.spatial.normals import estimate_normals
-from workbench.spatial.ordering import in_input_order
+from workbench.spatial.ordering import POINTS_PER_PASS, in_input_order
 from workbench.spatial.points import Points
 from workbench.spatial.tree import BoxTree
 from workbench.spatial.union_find import flattened, join
@@ -35,10 +35,14 @@ class Sample(NamedTuple):
 
 
 def voxel_centroids(points: Points, heights: Floats, size: float, work: Work) -> Sample:
-    rows, first = group_by_voxel(points, (size, size, size), work)
+    rows, first = voxels = group_by_voxel(points, (size, size, size), work)
     count = len(first) - 1
     sample = Sample(np.zeros((count, 3)), np.zeros(count), np.empty(len(rows), np.int32))
-    work.spread(_average, count, 1 << 15, points.values, heights, rows, first, sample)
+
+    def average(start: int, stop: int) -> None:
+        _average(points.values, heights, rows, first, sample, *voxels.holding(start, stop))
+
+    work.spread(average, len(rows), POINTS_PER_PASS)
     return sample
 
 
