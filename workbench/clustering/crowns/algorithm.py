@@ -26,6 +26,7 @@ from workbench.core.labels import NOISE, all_noise
 from workbench.core.parameters import Length, parameter
 from workbench.core.pointwise import Pointwise, Some, in_slices
 from workbench.core.setup.validity import LARGEST_VALUE
+from workbench.core.spill import release
 from workbench.core.step import Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
@@ -158,8 +159,10 @@ class TreeCrowns(Algorithm):
         raster, neighbors, cells = level.remember(
             "canopy raster", partial(_raster, level, self.cell, work), self.cell
         )
+        work.check()
         if heights is None or heights.ndim != 1 or heights.dtype.kind not in "iuf":
-            heights, min_height = level.values[:, 2].copy(), -LARGEST_VALUE
+            heights = in_slices(len(level), lambda some: level.values[some, 2].copy(), work)
+            min_height = -LARGEST_VALUE
         else:
             valid = partial(_valid_heights, heights)
             heights, min_height = in_slices(len(heights), valid, work), self.min_height
@@ -232,6 +235,7 @@ def _valid_heights(heights: AnyArray, some: slice) -> Floats:
 
 def _raster(points: Points, cell: float, work: Work) -> tuple[Raster, Indices, Indices]:
     occupied = rasterize(points, cell, work)
+    release(points.values)
     work.check()
     raster = with_margin(occupied)
     return raster, neighbors_of(raster, work), raster.cells.of_points(work)

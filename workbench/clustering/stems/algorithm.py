@@ -21,6 +21,7 @@ from workbench.core.cloud import HEIGHT
 from workbench.core.labels import NOISE, all_noise
 from workbench.core.parameters import Length, parameter
 from workbench.core.pointwise import (
+    compressed,
     unclustered,
     via,
 )
@@ -129,8 +130,9 @@ class Stems(Algorithm):
         self, level: Points, heights: Floats, in_slice: Mask, work: Work
     ) -> Generator[Step, None, list[Stem]]:
         unit = self.tolerance
-        scaled = Points(level.values.compress(in_slice, axis=0) / unit, work)
-        fine = voxel_centroids(scaled, heights[in_slice] / unit, _FIT_VOXEL, work)
+        xyz, heights = (compressed(each, in_slice, work) for each in (level.values, heights))
+        xyz /= unit
+        fine = voxel_centroids(Points(xyz, work), heights / unit, _FIT_VOXEL, work)
         coarse = voxel_centroids(Points(fine.xyz, work), fine.heights, _PATCH_VOXEL, work)
         patches = upright_patches(coarse, work)
 
@@ -199,7 +201,7 @@ class Stems(Algorithm):
                     np.where(costs <= limit, ids, np.int32(NOISE)),
                     "grow",
                 )
-        others = self._other_trees(graph, ids == NOISE, voxels.heights, sources)
+        others = self._other_trees(graph, ids == NOISE, voxels.heights, sources, work)
         count = len(stems) + int(others.max()) + 1
         yield step(
             f"Found {counted(count, 'tree')}: {measured:,} with a diameter, and "
@@ -224,12 +226,12 @@ class Stems(Algorithm):
         return seeds
 
     def _other_trees(
-        self, graph: growth.Graph, is_free: Mask, heights: Floats, sources: Labels
+        self, graph: growth.Graph, is_free: Mask, heights: Floats, sources: Labels, work: Work
     ) -> Labels:
         """Numbers the tall plants that no stem has reached, such as saplings hidden by foliage."""
         # They are told apart above the undergrowth, which would connect them all.
         is_high = is_free & (heights >= min(self.breast_height, self.min_height))
-        ids = growth.watershed(graph, is_high, heights, self.min_height)
+        ids = growth.watershed(graph, is_high, heights, self.min_height, work)
         of_source = all_noise(len(ids))
         of_source[sources[ids != NOISE]] = ids[ids != NOISE]
         return np.where(is_high, ids, of_source[sources])

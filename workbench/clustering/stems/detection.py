@@ -12,11 +12,12 @@ from workbench.clustering.stems import cylinders
 from workbench.clustering.stems.cylinders import LEAN_X, LEAN_Y, RADIUS, TAPER, X, Y
 from workbench.core.arrays import Floats, Indices, Keys, Mask
 from workbench.core.jit import kernel
+from workbench.core.pointwise import in_slices
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.neighbors import NO_LEAF, next_leaf_within
 from workbench.spatial.normals import estimate_normals
-from workbench.spatial.ordering import in_input_order
+from workbench.spatial.ordering import POINTS_PER_PASS, in_input_order
 from workbench.spatial.points import Points
 from workbench.spatial.tree import BoxTree
 from workbench.spatial.union_find import flattened, join
@@ -34,10 +35,14 @@ class Sample(NamedTuple):
 
 
 def voxel_centroids(points: Points, heights: Floats, size: float, work: Work) -> Sample:
-    rows, first = group_by_voxel(points, (size, size, size), work)
+    rows, first = voxels = group_by_voxel(points, (size, size, size), work)
     count = len(first) - 1
     sample = Sample(np.zeros((count, 3)), np.zeros(count), np.empty(len(rows), np.int32))
-    work.spread(_average, count, 1 << 15, points.values, heights, rows, first, sample)
+
+    def average(start: int, stop: int) -> None:
+        _average(points.values, heights, rows, first, sample, *voxels.holding(start, stop))
+
+    work.spread(average, len(rows), POINTS_PER_PASS)
     return sample
 
 
@@ -76,7 +81,8 @@ def upright_patches(sample: Sample, work: Work) -> Patches:
     tree = Points(sample.xyz, work).tree(work)
     surface = estimate_normals(tree, _NORMAL_NEIGHBORS, True, work)
     xyz, roots = sample.xyz[tree.rows], np.arange(len(tree.rows), dtype=np.int32)
-    tilts = np.square(surface.normals[:, 2]).take(surface.neighbors).mean(axis=1)
+    squares = np.square(surface.normals[:, 2])
+    tilts = in_slices(len(xyz), lambda some: squares.take(surface.neighbors[some]).mean(1), work)
     is_upright = tilts < _MAX_TILT**2
     work.spread(_connect, len(xyz), 1 << 15, xyz, surface.neighbors, is_upright, roots)
     roots = in_input_order(tree.rows, flattened(roots), work)
