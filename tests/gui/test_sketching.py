@@ -9,6 +9,7 @@ from PySide6.QtCore import QPoint, QTimer
 import workbench as wb
 from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.document.sketch import MOST_POINTS, Sketch
+from workbench.gui.view.widget import pixels_of
 
 LEFT, RIGHT = ([QPoint(x, y) for y in range(150, 330, 30)] for x in (120, 380))
 SHORT = LEFT[:2]
@@ -37,8 +38,10 @@ def test_strokes_are_clustered_under_a_still_camera_and_can_be_undone(painter):
         user.result.colors[user.result.labels == 0][0],
     )
     assert np.median(camera.project(first), axis=0) == pytest.approx([120, 210], abs=25)
-    for _ in range(2):
-        user.drag(user.view, *RIGHT)
+    user.drag(user.view, *RIGHT)
+    x, y = camera.project(first).astype(int).T
+    assert np.median(pixels_of(user.view.grabFramebuffer())[y, x]) > 50, "The canvas never blinks."
+    user.drag(user.view, *RIGHT)
     both, result = points(user), user.result
     assert result.cluster_count == 2
     assert user.view.camera.project(first) == pytest.approx(camera.project(first), abs=20)

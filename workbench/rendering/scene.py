@@ -51,10 +51,12 @@ def _typical_spacing(sample: AnyArray, total: int) -> float:
         return 1.0
     columns = np.ascontiguousarray(sample.T)
     squares = (np.square(columns - probe[:, None]).sum(axis=0) for probe in sample[:200])
-    squared_radii = np.array([np.partition(each, neighbors)[neighbors] for each in squares])
-    if not squared_radii.any():
+    # A point with that many duplicates says nothing, and ties make the partition slow.
+    distinct = (each for each in squares if np.count_nonzero(each == 0) <= neighbors)
+    squared_radii = [np.partition(each, neighbors)[neighbors] for each in distinct]
+    if not squared_radii:
         return 1.0
-    area = pi * float(np.quantile(squared_radii[squared_radii > 0], _TYPICAL)) / neighbors
+    area = pi * float(np.quantile(squared_radii, _TYPICAL)) / neighbors
     return min(sqrt(area * len(sample) / total), 1.0)
 
 

@@ -21,7 +21,7 @@ _ANGLES = -62.0, 22.0
 _HEADROOM = 66
 _MOST_SPOTS, _SPOT_SCALE = 8, 2.2
 _RIM_SEGMENTS = 72
-_TICKS, _TICK_LENGTH = 2, 0.012
+_TICKS, _TICK_LENGTH = 3, 0.012
 """The least number of ticks on the longest axis, and their length as a share of it."""
 
 

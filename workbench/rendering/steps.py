@@ -64,7 +64,7 @@ class StepPictures:
             self._lettering.write(image, [number], (x - 4, y + _LINE / 2), self._theme.muted, "rm")
         for end, name in notes:
             (x, y), half = camera.project(end), self._lettering.font.getlength(name) / 2 + 2
-            y += _LINE * (0.6 if y > size[1] / 2 else -0.6)
+            y += _LINE * (0.6 if y > 0.85 * size[1] else -0.6)
             place = min(max(x, half), size[0] - half), y
             self._lettering.write(image, [name], place, self._theme.muted)
         return image

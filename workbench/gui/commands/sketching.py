@@ -243,7 +243,8 @@ class SketchActions(QObject):
         self._of_state[history.current] = self.sketch
         camera = view.camera
         self._canvas.clear()
-        view.set_scene(Scene.of(document.cloud))
+        # As a frame, the new points are drawn at once, and the canvas never blinks.
+        (view.set_frame if before else view.set_scene)(Scene.of(document.cloud))
         view.set_camera(camera)
         # Until the run ends the points keep their colours, or they would flicker.
         self._canvas.show_drawing(Drawing(rgba(swatches, ids)))

@@ -72,7 +72,11 @@ class TextbookPanel(Collapsible):
         self.objective.setText(formula + symbols)
         self.pseudocode.setText(_pseudocode(textbook, line))
         self.cost.setText(f"Cost: {_rich(textbook.cost)}")
-        if controller.result is not self._fitted_of:
+        # While someone paints, the values stay until the next result, or the panel would jump.
+        is_due = controller.loaded and controller.loaded.request.is_step and not controller.result
+        if controller.result is not self._fitted_of and not (
+            is_due and len(controller.document.cloud)
+        ):
             self._fitted_of = result = controller.result
             self.fitted.setText(_fitted(result) if result else "")
         self.fitted.setVisible(bool(self.fitted.text()) and stage is None)
