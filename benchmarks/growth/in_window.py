@@ -52,7 +52,7 @@ def measure(driver: Driver, job: Job, given: Input) -> Cost:
 def _open(driver: Driver, given: Input, name: str, recipe: wb.Recipe) -> None:
     history = driver.space.controller.history
     history.mark_saved(history.unsaved)
-    options = wb.ReadOptions(**given.options(name))
+    options = wb.ReadOptions.model_validate(given.options(name))
     request = Request([given.file(name)], options, recipe=recipe)
     driver.until_shown(partial(driver.space.open_actions.read, request))
 

@@ -83,7 +83,7 @@ def _room(count: int, random: Generator) -> Floats:
 def sweep(count: int, random: Generator, second: float = 0.0) -> Floats:
     """From a car that drives at 8 m/s past parked cars and poles, and meets oncoming ones."""
     slots = np.arange(-5, 6) + round(8 * second / 9)
-    boxes = [[(-90, -11, -1.8), (90, 12, 9)]]
+    boxes = [[(-90.0, -11.0, -1.8), (90.0, 12.0, 9.0)]]
     for slot in slots.tolist():
         x = 9 * slot + 2 * math.sin(slot**2) - 8 * second
         boxes.append([(x, -5.5, -1.6), (x + 4.2, -3.8, -0.3)])
@@ -99,7 +99,7 @@ def sweep(count: int, random: Generator, second: float = 0.0) -> Floats:
 def _picture(count: int, random: Generator) -> Floats:
     """Its colours follow these positions, which makes curved bands."""
     down, across = pixels(count)
-    return 12 * np.column_stack([across, down, np.sin(5 * across) * np.cos(7 * down)])
+    return np.column_stack([12 * across, 12 * down, 12 * np.sin(5 * across) * np.cos(7 * down)])
 
 
 LAND, PLOT, ROOM = Shape("land", _land), Shape("plot", _plot), Shape("room", _room)

@@ -193,7 +193,7 @@ def test_steps_show_the_graph_then_eigenvectors_then_k_means():
     values = sheet(12_000)
     joined, pieces, *rest = wb.steps(values, wb.Spectral(k=5))
     segments, _ = joined.step.lines()
-    assert 20_000 < len(segments) <= 50_000
+    assert 5_000 < len(segments) <= 10_000
     assert np.linalg.norm(segments[:, 0] - segments[:, 1], axis=1).max() < 1.5
     assert "only some are drawn" in joined.caption
     assert pieces.result.sizes.tolist() == [11_970, 30]

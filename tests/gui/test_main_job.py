@@ -9,6 +9,7 @@ from PySide6.QtCore import QPoint, Qt
 
 import workbench as wb
 from workbench.core.resources import SAMPLE_CLOUDS
+from workbench.gui.widgets.inputs import Slider
 from workbench.segmentation.colors import COLORS
 
 STREET, MOONS, BLOBS = (SAMPLE_CLOUDS / name for name in ("street.ply", "moons.csv", "blobs.csv"))
@@ -139,6 +140,16 @@ def test_play_runs_to_the_end_and_pause_holds(user):
     user.press(Qt.Key.Key_Space)
     user.wait(lambda: not timeline.is_playing)
     assert user.controller.position == last
+
+
+def test_a_slider_with_few_values_is_dragged_from_between_them(user):
+    slider = Slider()
+    slider.setParent(user.window)
+    slider.setGeometry(400, 300, 300, 20)
+    slider.setRange(0, 2)
+    slider.show()
+    user.drag(slider, *along(slider, 0.8, 0.2))
+    assert slider.value() == 0
 
 
 def test_a_click_on_the_convergence_plot_goes_to_that_step(user):

@@ -25,6 +25,7 @@ def gate(user, monkeypatch):
                 work.check()
 
     monkeypatch.setattr(wb.DBSCAN, "steps", lingering)
+    monkeypatch.setattr("workbench.clustering.dbscan.expansion._POINTS_PER_BATCH", 1)
     user.type("eps", "0.1")
     user.wait(lambda: user.space.timeline.counter.text() == "Step 5 of 5")
     return opened

@@ -218,8 +218,9 @@ def test_memory_stays_that_of_a_tile_where_points_crowd_within_the_radius(spread
         assert np.array_equal(report.sizes, wb.cluster(xyz, wb.DBSCAN(eps=1)).sizes)
         return most
 
-    peak(100)
-    assert peak(160_000) < 1.5 * peak(48_000)
+    peak(80_000)  # This loads the kernels.
+    # From four tiles on, a slice of the halo is full.
+    assert peak(270_000) < 1.5 * peak(80_000)
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ import numpy as np
 from workbench import api, formats
 from workbench.clustering import ALGORITHMS
 from workbench.clustering.algorithm import Algorithm
+from workbench.clustering.dbscan.algorithm import DBSCAN
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.resources import SAMPLE_CLOUDS
@@ -57,6 +58,7 @@ def exercises() -> list[Exercise]:
         _drive,
         formats.warm_up,
         _lasso,
+        _near_miss,
         *(each for group in zip(plain, *further, strict=True) for each in group),
         _estimators,
         _tiles,
@@ -94,7 +96,8 @@ def _stems() -> None:
     trunks = np.column_stack([0.2 * np.cos(angles), 0.2 * np.sin(angles), heights])
     trunks[::2, 0] += 2
     floor = random.uniform([-2, -2, 0], [4, 2, 0.02], (10_000, 3))
-    cloud = PointCloud(np.vstack([trunks, floor])).with_setup(unit="m", up="+z")
+    crown_without_stem = random.normal([8, 0, 4], 0.5, (1000, 3))
+    cloud = PointCloud(np.vstack([trunks, floor, crown_without_stem])).with_setup(unit="m", up="+z")
     _as_in_the_window(cloud, load_recipe("stems"))
 
 
@@ -125,8 +128,17 @@ def _stages() -> None:
 
 
 def _drive() -> None:
-    for result in islice(api.track(api.read_sequence(SAMPLE_CLOUDS / "drive"), "driving"), 2):
-        len(result.table)
+    sequence = api.read_sequence(SAMPLE_CLOUDS / "drive")
+    for frames in sequence, [sequence[0], sequence[1]]:  # Those in a list have no poses.
+        for result in islice(api.track(frames, "driving"), 2):
+            len(result.table)
+
+
+def _near_miss() -> None:
+    """Two dense sheets barely beyond the radius cannot be told apart by their bounding boxes."""
+    x, y = np.random.default_rng(0).random((2, 10_000)) / 20
+    sheet = np.column_stack([x, y, x + y])
+    api.cluster(np.vstack([sheet, np.add(sheet, [-1, -1, 1])]), DBSCAN(eps=3**0.5 - 1e-12))
 
 
 def _lasso() -> None:
@@ -135,15 +147,15 @@ def _lasso() -> None:
 
 def _estimators() -> None:
     with suppress(ImportError):  # scikit-learn is optional.
-        from workbench.sklearn import DBSCAN, KMeans
+        from workbench import sklearn
 
         for columns in 3, 4, 6:
             table = np.random.default_rng(0).random((50, columns))
-            KMeans(2).fit(table)
-            DBSCAN().fit(table)
+            sklearn.KMeans(2).fit(table)
+            sklearn.DBSCAN().fit(table)
 
 
 def _tiles() -> None:
     with TemporaryDirectory() as folder:
         scan, output = SAMPLE_CLOUDS / "terrain.laz", Path(folder, "tiled.ply")
-        api.run_tiled(ALGORITHMS.built_in[0](), scan, output, tile_points=30_000)
+        api.run_tiled(DBSCAN(), scan, output, tile_points=30_000)

@@ -23,6 +23,7 @@ from workbench.gui.widgets.plot import CursorPlot
 
 _RETRY_MS = 10
 _PLOT_DELAY_MS = 60
+_STOPS_PER_COARSE_STEP = 100
 _TITLES = {"squared error": "Inertia (SSE)", "pieces": "Connected components"}
 
 
@@ -173,9 +174,12 @@ class Timeline(QWidget):
         self.last.setEnabled(position < len(entries) - 1)
         self.play.setEnabled(len(entries) > 1)
         self.slider.setEnabled(len(entries) > 1)
+        # Until the finer steps are counted, the handle can stop between the coarse ones.
+        run = self._controller.run
+        stops = _STOPS_PER_COARSE_STEP if run and run.lacks_detail else 1
         with QSignalBlocker(self.slider):
-            self.slider.setRange(0, max(len(entries) - 1, 0))
-            self.slider.setValue(position)
+            self.slider.setRange(0, stops * max(len(entries) - 1, 0))
+            self.slider.setValue(stops * position)
         self._describe(entries, position)
         # Saved clusters have no steps. Before a run's first step it stays, or the view would jump.
         if self.parentWidget():

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from PySide6.QtCore import QSignalBlocker, Qt, Signal
+from PySide6.QtCore import QPointF, QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QMouseEvent, QValidator, QWheelEvent
 from PySide6.QtWidgets import QComboBox, QDoubleSpinBox, QSlider, QStyle, QStyledItemDelegate
 
@@ -89,11 +89,20 @@ class Slider(QSlider):
         super().__init__(Qt.Orientation.Horizontal)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        place, travel = round(event.position().x()) - HANDLE_WIDTH // 2, self.width() - HANDLE_WIDTH
-        ends = self.minimum(), self.maximum()
-        handle = QStyle.sliderPositionFromValue(*ends, self.value(), travel)
-        if event.button() == Qt.MouseButton.LeftButton and abs(place - handle) > HANDLE_WIDTH // 2:
-            self.setValue(QStyle.sliderValueFromPosition(*ends, place, travel))
+        half, travel = HANDLE_WIDTH // 2, self.width() - HANDLE_WIDTH
+
+        def handle() -> int:
+            ends = self.minimum(), self.maximum()
+            return half + QStyle.sliderPositionFromValue(*ends, self.value(), travel)
+
+        place = round(event.position().x())
+        if event.button() == Qt.MouseButton.LeftButton and abs(place - handle()) > half:
+            ends = self.minimum(), self.maximum()
+            self.setValue(QStyle.sliderValueFromPosition(*ends, place - half, travel))
+            # With few values the handle may land beside the pointer, and must still be dragged.
+            grip = QPointF(handle(), self.height() / 2)
+            keys = event.button(), event.buttons(), event.modifiers()
+            event = QMouseEvent(event.type(), grip, event.globalPosition(), *keys)
         super().mousePressEvent(event)
 
 
