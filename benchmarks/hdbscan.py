@@ -32,7 +32,8 @@ def _races(name: str, xyz: Floats) -> Iterator[Race]:
     package, script = timed(peer.fit_predict, xyz.copy), timed(_script, xyz.copy)
     ours = timed(lambda fresh: wb.cluster(fresh, _OURS).labels, xyz.copy)
     lengths = np.sort(spanning_tree(Points(xyz), _MIN_SAMPLES, Work()).squared_lengths) ** 0.5
-    race = partial(_race, np.allclose(lengths, np.sort(_their_tree(xyz)[:, 2]), rtol=1e-5))
+    is_same_tree = np.allclose(lengths, np.sort(_their_tree(xyz)[:, 2]), rtol=1e-5)
+    race = partial(_race, is_same_tree, script.answer)
     yield race(name, ours, "hdbscan-rs", package, 6)
     yield race(name, ours, "quitefastmst, then fast_hdbscan", script, 2)
 
@@ -57,13 +58,21 @@ def _script(xyz: Floats) -> Labels:
 
 
 def _race(
-    is_same_tree: bool, case: str, ours: Timed[Labels], peer: str, theirs: Timed[Labels], bar: float
+    is_same_tree: bool,
+    exact: Labels,
+    case: str,
+    ours: Timed[Labels],
+    peer: str,
+    theirs: Timed[Labels],
+    bar: float,
 ) -> Race:
-    # The peers take equally long edges one at a time.
-    agreement = adjusted_rand_score(ours.answer, theirs.answer)
+    """The script's labels are `exact` but for ties. Those of hdbscan-rs are not."""
+    agreement, with_peer = (
+        adjusted_rand_score(ours.answer, each) for each in (exact, theirs.answer)
+    )
     check = (
-        f"edge lengths {'equal' if is_same_tree else 'DIFFER FROM'} quitefastmst's, "
-        f"adjusted Rand index {agreement:.3f}"
+        f"edge lengths {'equal' if is_same_tree else 'DIFFER FROM'} quitefastmst's, adjusted Rand "
+        f"index {agreement:.3f} with the script and {with_peer:.3f} with this peer"
     )
     is_right = is_same_tree and agreement > 0.98
     return Race(case, ours.seconds, peer, theirs.seconds, bar, check, is_right)
