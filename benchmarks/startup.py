@@ -39,7 +39,7 @@ def outcomes(scans: Scans) -> Iterator[Outcome]:
         for what, xyz, eps in ("sweeps", sweeps, 0.5), ("airborne", scans.million, 1):
             wb.write(file := folder / f"{what}.ply", xyz[:1_000_000])
             yield _race(f"a million points, {what}", file, eps, folder, 10)
-        for case in ("first launch", "later launch"):
+        for case in ("launch with nothing compiled", "later launch"):
             yield _launch(case, scans.sweep_file, folder / "kernels")
 
 

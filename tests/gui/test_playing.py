@@ -156,6 +156,13 @@ def test_work_on_tracks_undoes_and_lasts_through_a_slider_and_a_project(driver, 
     np.testing.assert_equal(other.current.table.columns(), driver.current.table.columns())
 
 
+def test_two_selected_objects_are_offered_the_join_of_their_tracks(driver):
+    go(driver, 3)
+    both = frozenset({id_of(driver, AHEAD), id_of(driver, PARKED)})
+    driver.controller.change_display(selected=both)
+    assert driver.space.status.selection.text() == "2 selected: J joins their tracks"
+
+
 def test_joined_tracks_share_the_class_of_the_road_user(driver):
     go(driver, 3)
     select(driver, PARKED)

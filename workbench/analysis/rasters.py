@@ -256,7 +256,8 @@ def _bounds_of_runs(points: SurfacePoints) -> Floats:
             if points.ids[row] != LEFT_OUT:
                 x, y = points.xyz[row, 0], points.xyz[row, 1]
                 west, south, east, north = min(west, x), min(south, y), max(east, x), max(north, y)
-        bounds[run] = west, south, east, north
+        for side, value in enumerate((west, south, east, north)):
+            bounds[run, side] = value
     return bounds
 
 

@@ -305,7 +305,7 @@ class Workspace(QObject):
 
     def _show_summary(self) -> None:
         self.status.show_summary(self.controller.summary())
-        self.status.show_selection(self.controller.display)
+        self.status.show_selection(self.controller.display, self.controller.has_tracks)
 
     def _ask_recipe(self) -> None:
         for path in ask.files(self._window, self.open_actions.usual_folder, ask.RECIPES)[:1]:

@@ -56,7 +56,7 @@ class StatusLine(QStatusBar):
         self.summary.setText(dotted(parts))
         self.setup.setVisible(bool(parts))
 
-    def show_selection(self, display: DisplayOptions) -> None:
+    def show_selection(self, display: DisplayOptions, has_tracks: bool) -> None:
         text = ""
         if display.region is not None:
             advice = (
@@ -66,7 +66,8 @@ class StatusLine(QStatusBar):
             )
             text = f"{counted(int(np.count_nonzero(display.region)), 'point')} selected: {advice}"
         elif len(display.selected) > 1:
-            text = f"{len(display.selected):,} selected: M merges them"
+            advice = "J joins their tracks" if has_tracks else "M merges them"
+            text = f"{len(display.selected):,} selected: {advice}"
         self.selection.setText(text)
 
     def _cancel_first(self) -> None:
