@@ -19,7 +19,7 @@ from tests.clouds import (
     scan,
     squared_distances,
 )
-from workbench.clustering.hdbscan import hierarchy, spanning_tree
+from workbench.clustering.hdbscan import hierarchy, shortest_edges, spanning_tree
 from workbench.core.work import Work
 from workbench.pipeline.pipeline import Pipeline
 from workbench.spatial.ordering import stable_order
@@ -101,6 +101,18 @@ def test_edges_that_differ_in_their_last_bits_are_sorted(edges):
     order = hierarchy._sort_lengths(lengths, ascending := np.empty(len(lengths)), Work())
     assert np.array_equal(order, lengths.argsort(kind="stable"))
     assert np.array_equal(ascending, np.sort(lengths))
+
+
+@pytest.mark.parametrize("decimals", [1, 9])
+def test_the_chunks_between_which_it_can_be_cancelled_change_nothing(decimals, monkeypatch):
+    values, algorithm = scan(3000).round(decimals), wb.HDBSCAN(min_cluster_size=15)
+    whole = wb.cluster(values, algorithm)
+    monkeypatch.setattr(hierarchy, "POINTS_PER_PASS", 7)
+    monkeypatch.setattr(hierarchy, "_POINTS_PER_CHUNK", 11)
+    monkeypatch.setattr(spanning_tree, "_COMPONENTS_PER_CHUNK", 13)
+    monkeypatch.setattr(shortest_edges, "_EDGES_PER_CALL", 1)
+    assert whole.cluster_count > 5
+    assert np.array_equal(wb.cluster(values.copy(), algorithm).labels, whole.labels)
 
 
 def test_equals_scikit_learn_where_no_links_tie():

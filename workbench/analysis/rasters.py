@@ -117,9 +117,8 @@ class Grid:
         raster, is_set = np.zeros(window.shape), np.zeros(window.shape, np.bool_)
         sums = np.zeros((*window.shape, 4) if surface == "terrain" else (0, 0, 4))
         scale = np.array([*self.sides, self.plane.scale[2]])
-        for start in range(0, len(runs), _RUNS_PER_PASS):
-            work.check()
-            some = runs[start : start + _RUNS_PER_PASS]
+        for start, stop in work.in_turn(len(runs), _RUNS_PER_PASS):
+            some = runs[start:stop]
             _add_points(points, some, scale, window[:2], raster, is_set, sums)
         if not is_set.any():
             return None

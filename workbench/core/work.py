@@ -4,7 +4,7 @@ Spreads searches whose cost cannot be foreseen, yet keeps them quick to cancel.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
@@ -46,6 +46,12 @@ class Work:
     def report(self, progress: float) -> None:
         self.progress = progress
         self.check()
+
+    def in_turn(self, count: int, chunk: int) -> Iterator[tuple[int, int]]:
+        """The start and stop of each chunk, for a job whose chunks depend on those before."""
+        for start in range(0, count, chunk):
+            self.check()
+            yield start, min(start + chunk, count)
 
     def spread(
         self, function: Callable[..., T], items: int | range, chunk: int, *arguments: Any

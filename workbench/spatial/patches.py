@@ -145,9 +145,8 @@ def grow_patches(surfels: Surfels, tolerance: float, work: Work) -> Labels:
         np.empty((count // _FEWEST_IN_A_PATCH + 1, 6)),
     )
     found = 0
-    for start in range(0, count, POINTS_PER_PASS):
-        work.check()
-        found = _grow(surfels, seeds[start : start + POINTS_PER_PASS], tolerance, state, found)
+    for start, stop in work.in_turn(count, POINTS_PER_PASS):
+        found = _grow(surfels, seeds[start:stop], tolerance, state, found)
     for _ in range(_BORDER_ROUNDS):
         work.spread(
             _take_borders, count, POINTS_PER_PASS, surfels, tolerance, state, state.patches.copy()

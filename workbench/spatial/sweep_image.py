@@ -51,7 +51,9 @@ def sweep_image(points: Points, sensor: Floats, work: Work) -> SweepImage:
         values, polar = points.levelled(work).values, np.empty((3, len(points)))
         origin = levelled(sensor, points.setup.up)
         work.spread(_to_polar, len(points), _POINTS_PER_CHUNK, values, origin, polar)
-        first, rows, ordered = _by_column(polar)
+        first, rows = _by_column(polar[0])
+        ordered = np.empty_like(polar)
+        work.spread(_gather, len(rows), _POINTS_PER_CHUNK, polar, rows, ordered)
         image = SweepImage(first, rows, *ordered)
         gaps = np.sort(_gaps_above(image))
         gaps = gaps[: gaps.searchsorted(np.inf)]
@@ -86,21 +88,24 @@ def _to_polar(values: Floats, origin: Floats, polar: Floats, start: int, stop: i
 
 
 @kernel
-def _by_column(polar: Floats) -> tuple[Indices, Indices, Floats]:
-    first, rows = np.zeros(COLUMNS + 2, np.int32), np.empty(polar.shape[1], np.int32)
-    for azimuth in polar[0]:
+def _by_column(azimuths: Floats) -> tuple[Indices, Indices]:
+    first, rows = np.zeros(COLUMNS + 2, np.int32), np.empty(len(azimuths), np.int32)
+    for azimuth in azimuths:
         first[column_of(azimuth) + 2] += 1
     for column in range(COLUMNS):
         first[column + 2] += first[column + 1]
-    for row, azimuth in enumerate(polar[0]):
+    for row, azimuth in enumerate(azimuths):
         column = column_of(azimuth) + 1
         rows[first[column]] = row
         first[column] += 1
-    ordered = np.empty_like(polar)
+    return first[:-1], rows
+
+
+@kernel
+def _gather(polar: Floats, rows: Indices, ordered: Floats, start: int, stop: int) -> None:
     for part in range(3):
-        for place in span(0, len(rows)):
+        for place in span(start, stop):
             ordered[part, place] = polar[part, np.uint32(rows[place])]
-    return first[:-1], rows, ordered
 
 
 @kernel
@@ -127,7 +132,8 @@ def roughness(image: SweepImage, full_range: float, work: Work) -> tuple[Indices
     Leaves scatter the returns in depth, and panels do not. This gives places in the image, and
     their distances. Nearer than `full_range` the points are dense, so only a sample is tested.
     """
-    parts = work.spread(_roughness, COLUMNS, _COLUMNS_PER_CHUNK, image, full_range)
+    columns = min(COLUMNS * _POINTS_PER_CHUNK // (len(image.rows) + 1) + 1, _COLUMNS_PER_CHUNK)
+    parts = work.spread(_roughness, COLUMNS, columns, image, full_range)
     places, errors = zip(*parts, strict=True)
     return np.concatenate(places), np.concatenate(errors)
 

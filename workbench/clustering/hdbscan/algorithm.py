@@ -87,7 +87,7 @@ class HDBSCAN(Algorithm):
 
         groups = dendrogram(points, self.min_samples, work)
         work.report(0.95)
-        hierarchy = Hierarchy(groups, self.min_cluster_size)
+        hierarchy = Hierarchy(groups, self.min_cluster_size, work)
         figure = TreeFigure(hierarchy)
         enough = f"at least {counted(self.min_cluster_size, 'point')}"
         levels = np.unique(groups.level[(_EDGE_QUANTILES * (len(points) - 1)).astype(int)])

@@ -25,6 +25,8 @@ from workbench.spatial.ordering import POINTS_PER_PASS, row_bits, sort_packed, s
 from workbench.spatial.points import Points
 from workbench.spatial.union_find import find_root
 
+_POINTS_PER_CHUNK = 1 << 18
+
 
 class Dendrogram(NamedTuple):
     """One group for each edge, by ascending level, then the whole cloud at an infinite level."""
@@ -55,12 +57,13 @@ def _build(tree: Forest, rows: Indices, work: Work) -> Dendrogram:
     size[-1], parent[-2:] = count, count - 1  # The last edge's group lies in the whole cloud.
     sets = np.arange(count, dtype=np.int32)
     node_of_set = sets.copy()
-    for start in range(0, len(order), POINTS_PER_PASS):
-        work.check()
-        ends = tree.ends.view(np.int64).take(order[start : start + POINTS_PER_PASS])
+    for start, stop in work.in_turn(len(order), POINTS_PER_PASS):
+        ends = tree.ends.view(np.int64).take(order[start:stop])
         _add_edges(ends.view(np.int32), start, sets, node_of_set, size, parent)
     groups = Dendrogram(level, size[count:].copy(), parent[count:].copy(), sets)
-    _fuse_equal_levels(groups, parent, rows)
+    for start, stop in work.in_turn(count - 1, POINTS_PER_PASS):
+        _fuse_equal_levels(groups, count - 1 - stop, count - 1 - start)
+    work.spread(_place_points, count, _POINTS_PER_CHUNK, groups, parent, rows)
     return groups
 
 
@@ -73,12 +76,15 @@ def _sort_lengths(lengths: Floats, ascending: Floats, work: Work) -> Indices:
     ascending[:] = taken(lengths, order, work)
     if len(wrong := np.flatnonzero(ascending[1:] < ascending[:-1])):
         is_affected = np.zeros(len(keys) + 1, np.int8)
-        is_affected[keys.searchsorted(keys[wrong], "right")] = -1
-        firsts = np.unique(keys.searchsorted(keys[wrong]))
-        is_affected[firsts] += 1
-        places = np.flatnonzero(is_affected.cumsum(dtype=np.int8))
-        resorted = places[stable_order([ascending[places]], work)]
-        order[places], ascending[places] = order[resorted], ascending[resorted]
+        shared = keys[wrong]
+        shared = shared[np.diff(shared, prepend=-1) != 0]
+        for start, stop in work.in_turn(len(shared), POINTS_PER_PASS):
+            is_affected[keys.searchsorted(shared[start:stop], "right")] -= 1
+            is_affected[keys.searchsorted(shared[start:stop])] += 1
+        places = np.flatnonzero(is_affected.cumsum(dtype=np.int8)).astype(np.int32)
+        resorted = taken(places, stable_order([taken(ascending, places, work)], work), work)
+        for values in order, ascending:
+            values[places] = taken(values, resorted, work)
     return order
 
 
@@ -98,12 +104,19 @@ def _add_edges(
 
 
 @kernel
-def _fuse_equal_levels(groups: Dendrogram, parent_of_point: Indices, rows: Indices) -> None:
+def _fuse_equal_levels(groups: Dendrogram, start: int, stop: int) -> None:
+    """The groups from `stop` on must be done."""
     size, parent = groups.size, groups.parent
-    for group in range(len(size) - 2, -1, -1):
+    for group in range(stop - 1, start - 1, -1):
         parent[group] = _whole_group(groups, parent[group])
         size[group] *= groups.level[parent[group]] != groups.level[group]
-    for point in range(len(rows)):
+
+
+@kernel
+def _place_points(
+    groups: Dendrogram, parent_of_point: Indices, rows: Indices, start: int, stop: int
+) -> None:
+    for point in range(start, stop):
         groups.first_group[rows[point]] = _whole_group(groups, parent_of_point[point])
 
 
@@ -130,7 +143,7 @@ class ClusterTree(NamedTuple):
 
 
 class Hierarchy:
-    def __init__(self, groups: Dendrogram, min_cluster_size: int) -> None:
+    def __init__(self, groups: Dendrogram, min_cluster_size: int, work: Work) -> None:
         self.groups = groups
         # Each cluster except the root has a sibling, and the leaves share no points.
         capacity = 1 + 2 * (len(groups.level) // min_cluster_size)
@@ -138,7 +151,13 @@ class Hierarchy:
         parent, bottom, top = np.zeros((3, capacity), np.int32)
         stability = np.zeros(capacity)
         tree = ClusterTree(cluster, joins_at, parent, bottom, top, stability)
-        count = _condense(groups, min_cluster_size, tree, large_parts)
+        whole, count = len(groups.level) - 1, 1
+        joins_at[whole] = bottom[0] = top[0] = whole
+        for start, stop in work.in_turn(whole, _POINTS_PER_CHUNK):
+            _count_large_parts(groups, min_cluster_size, large_parts, start, stop)
+        for start, stop in work.in_turn(whole, _POINTS_PER_CHUNK):
+            below = whole - stop, whole - start
+            count = _condense(groups, min_cluster_size, tree, large_parts, count, *below)
         self.tree = ClusterTree(
             cluster, joins_at, parent[:count], bottom[:count], top[:count], stability[:count]
         )
@@ -199,14 +218,26 @@ class FlatClustering(NamedTuple):
 
 
 @kernel
-def _condense(groups: Dendrogram, least_size: int, tree: ClusterTree, large_parts: Indices) -> int:
-    whole = len(groups.level) - 1
-    for group in range(whole):
+def _count_large_parts(
+    groups: Dendrogram, least_size: int, large_parts: Indices, start: int, stop: int
+) -> None:
+    for group in range(start, stop):
         if groups.size[group] >= least_size:
             large_parts[groups.parent[group]] += 1
-    tree.joins_at[whole] = tree.bottom[0] = tree.top[0] = whole
-    count = 1
-    for group in range(whole - 1, -1, -1):
+
+
+@kernel
+def _condense(
+    groups: Dendrogram,
+    least_size: int,
+    tree: ClusterTree,
+    large_parts: Indices,
+    count: int,
+    start: int,
+    stop: int,
+) -> int:
+    """The groups from `stop` on have made `count` clusters. Returns the new count."""
+    for group in range(stop - 1, start - 1, -1):
         parent = groups.parent[group]
         cluster, joins_at = tree.cluster[parent], tree.joins_at[parent]
         if groups.size[group] >= least_size:

@@ -45,6 +45,7 @@ NONE = -1
 _MIXED = -1
 _SLOTS = 1 << 8
 _POINTS_PER_GUESS = 1 << 14
+_EDGES_PER_CALL = 1 << 20
 _GUESSES = 6
 """So many points on each side in tree order are tried before any search."""
 _BOUND, _LIMIT, _COMPONENT, _PARTNER, _SHARED, _LEAF_LIMIT = range(6)
@@ -79,10 +80,12 @@ class EdgeSearch:
 
     def __init__(self, tree: BoxTree, core: Floats, bounds: Floats, work: Work) -> None:
         self._tree, self._search, self._work = tree, LeafSearch(tree), work
+        work.check()
         components = np.arange(len(core) + WIDTH, dtype=np.float64)
+        work.check()
         self._state = _State(core, components, bounds, *np.empty((2, len(tree.child))))
         self._lock = Lock()
-        self._known = np.empty((0, 3))
+        self._known: list[Floats] = []
         """Edges from earlier searches. Those that still leave a component limit the next one."""
 
     def find(self, new_index: Indices, limits: Floats, progress: float) -> ShortestEdges:
@@ -96,7 +99,7 @@ class EdgeSearch:
         shortest = ShortestEdges(
             limits, np.full((len(limits), 2), NONE, np.int32), np.empty(len(limits), np.int32)
         )
-        known = _note(self._known, state.component, shortest)
+        known = self._note_all(self._known, shortest)
         if len(limits) * LEAF_SIZE > len(state.core):  # Most points are then near another one.
             work.spread(self._note_guesses, len(state.core), _POINTS_PER_GUESS, shortest)
         found: dict[int, Floats] = {}
@@ -107,9 +110,17 @@ class EdgeSearch:
             return stop
 
         self._search.spread(find_slice, progress, work)
-        known = np.concatenate([known, *map(found.pop, sorted(found))])
-        self._known = _note(known, state.component, shortest)
+        self._known = self._note_all([*known, *map(found.pop, sorted(found))], shortest)
         return shortest
+
+    def _note_all(self, lists: list[Floats], shortest: ShortestEdges) -> list[Floats]:
+        if 0 < sum(map(len, lists)) < _EDGES_PER_CALL:
+            lists = [np.concatenate(lists)]
+        kept = []
+        for edges in lists:
+            self._work.check()
+            kept.append(_note(edges, self._state.component, shortest).copy())
+        return kept
 
     def _note_guesses(self, shortest: ShortestEdges, first: int, last: int) -> None:
         edges = _guess(self._tree, self._state, first, last)

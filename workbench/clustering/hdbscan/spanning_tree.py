@@ -21,6 +21,7 @@ from workbench.spatial.points import Points
 from workbench.spatial.tree import BoxTree
 from workbench.spatial.union_find import find_root
 
+_COMPONENTS_PER_CHUNK = 1 << 18
 _PROGRESS_OF_CORE_DISTANCES, _PROGRESS_OF_ROUNDS = 0.25, 0.85
 
 
@@ -72,31 +73,32 @@ def _grow(tree: BoxTree, min_samples: int, work: Work) -> Iterator[Forest]:
         limits[sizes.argmax()] = 0  # The largest component is skipped, as it costs most.
         progress = work.progress + (_PROGRESS_OF_ROUNDS - work.progress) / 4
         shortest = search.find(new_index, limits, progress)
-        new_index, largest_parts, sizes = _merge(shortest, sizes, ends, lengths)
+        parent, edge_count = np.arange(len(sizes), dtype=np.int32), count - len(sizes)
+        for part in work.in_turn(len(sizes), _COMPONENTS_PER_CHUNK):
+            edge_count = _add_edges(shortest, parent, ends, lengths, edge_count, *part)
+        new_index, (largest_parts, sizes) = parent, _renumber(parent, sizes, count - edge_count)
         if len(first_component) == 0:
             first_component = new_index
             current = ids = np.arange(len(sizes), dtype=np.int32)
         else:
             current, ids = new_index.take(current), ids.take(largest_parts)
-        edge_count = count - len(sizes)
         yield Forest(
             core, ends[:edge_count], lengths[:edge_count], first_component, ids.take(current)
         )
 
 
 @kernel
-def _merge(
-    shortest: ShortestEdges, sizes: Indices, ends: Indices, lengths: Floats
-) -> tuple[Indices, Indices, Indices]:
-    """Add the edges.
-
-    Returns each component's new index, and each new one's largest part and size.
-    """
-    parent = np.empty(len(sizes), np.int32)
-    for component in range(len(sizes)):
-        parent[component] = component
-    edge = len(lengths) + 1 - len(sizes)
-    for component in range(len(sizes)):
+def _add_edges(
+    shortest: ShortestEdges,
+    parent: Indices,
+    ends: Indices,
+    lengths: Floats,
+    edge: int,
+    start: int,
+    stop: int,
+) -> int:
+    """Write these components' edges from place `edge` on, and return the next free place."""
+    for component in range(start, stop):
         if shortest.ends[component, 0] == NONE:
             continue
         root, other = find_root(parent, component), find_root(parent, shortest.others[component])
@@ -106,7 +108,13 @@ def _merge(
             ends[edge, 0], ends[edge, 1] = shortest.ends[component, 0], shortest.ends[component, 1]
             lengths[edge] = shortest.lengths[component]
             edge += 1
-    largest_parts = np.empty(len(lengths) + 1 - edge, np.int32)
+    return edge
+
+
+@kernel
+def _renumber(parent: Indices, sizes: Indices, new_count: int) -> tuple[Indices, Indices]:
+    """Turn each parent into a new index. Returns each new component's largest part and size."""
+    largest_parts = np.empty(new_count, np.int32)
     new_sizes, count = np.empty(len(largest_parts), np.int32), 0
     # A parent comes before its children, so its new index can take the place of its own parent.
     for component in range(len(sizes)):
@@ -118,4 +126,4 @@ def _merge(
         new_sizes[merged] += sizes[component]
         if sizes[component] > sizes[largest_parts[merged]]:
             largest_parts[merged] = component
-    return parent, largest_parts, new_sizes
+    return largest_parts, new_sizes

@@ -103,9 +103,8 @@ def transfer_passes(
 
         # Recomputing the means keeps rounding errors from building up.
         sums = zero_sums(len(means), len(tree.axes))
-        for first in range(0, len(leaves), _LEAVES_PER_CALL):
-            work.check()
-            some = leaves[first : first + _LEAVES_PER_CALL]
+        for first, last in work.in_turn(len(leaves), _LEAVES_PER_CALL):
+            some = leaves[first:last]
             run_count = _summarize_leaves(tree, clusters, some, sums, runs, run_count)
         before, means = means, clusters.centers.T.copy()
         inertia, gain, _, _ = update_centroids(sum_lanes(sums), means)

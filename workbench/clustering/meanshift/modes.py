@@ -53,9 +53,7 @@ def binned_seeds(tree: BoxTree, radius: float, work: Work) -> Seeds:
         median[axis] = copy[count // 2]
     work.check()
     table, is_first = np.full(2 << count.bit_length(), _FREE, np.int32), np.zeros(count, np.bool_)
-    for start in range(0, count, POINTS_PER_PASS):
-        work.check()
-        stop = min(start + POINTS_PER_PASS, count)
+    for start, stop in work.in_turn(count, POINTS_PER_PASS):
         _mark_first_in_bin(tree.coords, median, radius, table, is_first, start, stop)
     members = tree.coords.take(np.flatnonzero(is_first), axis=1)
     if members.shape[1] == count:

@@ -179,9 +179,8 @@ def _assign(embedding: Floats, centers: Floats, with_sums: bool, work: Work) -> 
     sums = np.zeros((len(centers) * with_sums, len(embedding)))
     found = _NearestCentroids(np.empty(count, np.int32), np.empty(count), sums)
     at_once = _EFFORT_PER_CALL // (centers.size + 8 * len(embedding))
-    for start in range(0, count, at_once):
-        work.check()
-        _assign_some(embedding, centers, found, start, min(start + at_once, count))
+    for start, stop in work.in_turn(count, at_once):
+        _assign_some(embedding, centers, found, start, stop)
     return found
 
 

@@ -52,9 +52,8 @@ def neighbor_graph(xyz: Floats, max_gap: float, work: Work) -> Graph:
 
 def _in_turn(work: Work, function: Callable[..., None], nodes: int, *arguments: object) -> None:
     """As `work.spread`, on this thread alone, since each chunk depends on those before it."""
-    for start in range(0, nodes, _NODES_PER_PASS):
-        work.check()
-        function(*arguments, start, min(start + _NODES_PER_PASS, nodes))
+    for start, stop in work.in_turn(nodes, _NODES_PER_PASS):
+        function(*arguments, start, stop)
 
 
 @kernel

@@ -15,10 +15,11 @@ from workbench.segmentation.model import Segmentation
 from workbench.segmentation.ranking import renumbered
 from workbench.spatial.points import Points
 from workbench.spatial.tree import LEAF, BoxTree
-from workbench.spatial.union_find import find_root
+from workbench.spatial.union_find import find_root, flattened
 from workbench.stages.refine.hulls import (
     ANGLES,
     BOTTOM,
+    HULLS_PER_CHUNK,
     SIZE,
     TOP,
     hulls_of,
@@ -83,7 +84,7 @@ class JoinFragments(Refinement):
         tallest = limits.bus_height if limits.has_ground else np.inf
         hulls = hulls_of(values, heights, groups, count, tallest, work)
         surfaces = np.column_stack(sweep.smooth_counts(groups, count))
-        parts = fragments_of(hulls, surfaces, sweep.image, limits)
+        parts = fragments_of(hulls, surfaces, sweep.image, limits, work)
         merged_into = _merge_fragments(parts, first_noise, limits, work)
         moved = merged_into != np.arange(count)
         merged_into[merged_into >= first_noise] = NOISE
@@ -139,8 +140,11 @@ def _merge_fragments(parts: Fragments, targets: int, limits: VehicleLimits, work
         spread_in_slices(work, work.progress, _choose, len(active), _SOURCES_PER_CHUNK, *arguments)
         matched = np.flatnonzero(choices >= 0)
         matched = matched[np.argsort(gaps[matched], kind="stable")]
-        _merge(parts, limits, active[matched], choices[matched], parent)
-        active, grown = active[parent[active] == active], np.unique(parent[choices[matched]])
+        for start, stop in work.in_turn(len(matched), HULLS_PER_CHUNK):
+            _merge(parts, limits, active[matched[start:stop]], choices[matched[start:stop]], parent)
+        flattened(parent)
+        active = active[parent[active] == active]
+        grown = np.flatnonzero(np.bincount(parent[choices[matched]])).astype(np.int32)
     return parent
 
 
@@ -220,5 +224,3 @@ def _merge(
             parts.is_solid[target] |= parts.is_solid[source]
             for kind in range(2):
                 parts.surfaces[target, kind] += parts.surfaces[source, kind]
-    for part in range(len(parent)):
-        parent[part] = find_root(parent, part)

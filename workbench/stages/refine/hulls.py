@@ -17,6 +17,9 @@ ANGLES = 32
 TOP, BOTTOM, TOP_Z, SIZE = range(2 * ANGLES, 2 * ANGLES + 4)
 """The entries for the greatest height, the negated least height, the greatest z, and the size."""
 
+HULLS_PER_CHUNK = 1 << 14
+_EMPTY = np.append(np.full(SIZE, -np.inf), 0)
+
 DIRECTIONS = np.array([part(np.arange(TOP) * np.pi / ANGLES) for part in (np.cos, np.sin)])
 
 
@@ -24,11 +27,14 @@ def hulls_of(
     values: Floats, heights: Floats, groups: Labels, count: int, tallest: float, work: Work
 ) -> Floats:
     """One hull for each group from 0 up. A hull stops growing once its top is above `tallest`."""
-    hulls = np.full((count, SIZE + 1), -np.inf)
-    hulls[:, SIZE] = 0
-    for start in range(0, len(values), 4 * POINTS_PER_PASS):
-        work.check()
-        part = slice(start, start + 4 * POINTS_PER_PASS)
+    hulls = np.empty((count, SIZE + 1))
+
+    def clear(start: int, stop: int) -> None:
+        hulls[start:stop] = _EMPTY
+
+    work.spread(clear, count, HULLS_PER_CHUNK)
+    for start, stop in work.in_turn(len(values), 4 * POINTS_PER_PASS):
+        part = slice(start, stop)
         _enclose(
             read_only(values[part]),
             read_only(heights[part]),

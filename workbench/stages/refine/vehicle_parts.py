@@ -7,10 +7,12 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Keys, Mask
 from workbench.core.jit import inline
+from workbench.core.work import Work
 from workbench.spatial.sweep_image import COLUMN_ANGLE, SweepImage, azimuth_of, hidden_angle
 from workbench.stages.refine.hulls import (
     ANGLES,
     BOTTOM,
+    HULLS_PER_CHUNK,
     SIZE,
     TOP,
     TOP_Z,
@@ -68,13 +70,20 @@ class Fragments(NamedTuple):
 
 
 def fragments_of(
-    hulls: Floats, surfaces: Keys, image: SweepImage, limits: VehicleLimits
+    hulls: Floats, surfaces: Keys, image: SweepImage, limits: VehicleLimits, work: Work
 ) -> Fragments:
-    spans, heights = extents(hulls)
-    lengths = spans.max(axis=1)
-    is_solid = (hulls[:, SIZE] >= _MIN_SOLID_POINTS) & (heights > limits.person / 2)
-    if limits.has_ground:  # A roof is no object of its own, but a head behind a car is.
-        is_solid &= (-hulls[:, BOTTOM] < limits.height / 2) | (lengths < limits.person)
+    lengths, is_solid = np.empty(len(hulls)), np.empty(len(hulls), np.bool_)
+
+    def measure(start: int, stop: int) -> None:
+        some = hulls[start:stop]
+        spans, heights = extents(some)
+        lengths[start:stop] = longest = spans.max(axis=1)
+        solid = (some[:, SIZE] >= _MIN_SOLID_POINTS) & (heights > limits.person / 2)
+        if limits.has_ground:  # A roof is no object of its own, but a head behind a car is.
+            solid &= (-some[:, BOTTOM] < limits.height / 2) | (longest < limits.person)
+        is_solid[start:stop] = solid
+
+    work.spread(measure, len(hulls), HULLS_PER_CHUNK)
     return Fragments(hulls, lengths, is_solid, surfaces, image)
 
 

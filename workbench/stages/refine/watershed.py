@@ -67,9 +67,8 @@ class SplitAtPeaks(Refinement):
         rows, neighbors = taken(rows, order, work), _neighbors_by_rank(positions, order, work)
         canopy = _CanopyHeightModel(elevations, taken(own, rows, work), neighbors, self.prominence)
         peaks = np.arange(len(rows), dtype=np.int32)
-        for start in range(0, len(rows), _MAXIMA_PER_PASS):
-            work.check()
-            _flood(canopy, peaks, start, min(start + _MAXIMA_PER_PASS, len(rows)))
+        for start, stop in work.in_turn(len(rows), _MAXIMA_PER_PASS):
+            _flood(canopy, peaks, start, stop)
         while not np.array_equal(peaks, higher := taken(peaks, peaks, work)):
             peaks = higher
 
