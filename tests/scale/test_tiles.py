@@ -16,7 +16,6 @@ import workbench as wb
 from tests.clouds import UTM, awkward_clouds, blobs, lattice_clouds, scan
 from tests.formats.las_files import geo_keys, saved, survey
 from tests.sweeps import sweep
-from workbench.core.work import Work
 from workbench.formats.common import builder
 from workbench.scale import tiled
 
@@ -207,8 +206,8 @@ def test_a_cluster_has_one_colour_in_every_chunk_and_format():
 
 @pytest.mark.parametrize("spread", [0, 0.2])
 def test_memory_stays_that_of_a_tile_where_points_crowd_within_the_radius(spread, monkeypatch):
-    # Whether two threads reach their peaks at the same moment is a matter of chance.
-    monkeypatch.setattr(Work.__init__, "__defaults__", (1,))
+    # pathlib interns each scratch file's name, so Python may rebuild its table of several MB here.
+    monkeypatch.setattr("sys.intern", str)
 
     def peak(count):
         xyz = np.random.default_rng(0).normal(0, spread, (count, 3))
