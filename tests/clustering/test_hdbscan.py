@@ -108,8 +108,7 @@ def test_the_chunks_between_which_it_can_be_cancelled_change_nothing(decimals, m
     values, algorithm = scan(3000).round(decimals), wb.HDBSCAN(min_cluster_size=15)
     whole = wb.cluster(values, algorithm)
     monkeypatch.setattr(hierarchy, "POINTS_PER_PASS", 7)
-    monkeypatch.setattr(hierarchy, "_POINTS_PER_CHUNK", 11)
-    monkeypatch.setattr(spanning_tree, "_COMPONENTS_PER_CHUNK", 13)
+    monkeypatch.setattr(spanning_tree, "POINTS_PER_PASS", 13)
     monkeypatch.setattr(shortest_edges, "_EDGES_PER_CALL", 1)
     assert whole.cluster_count > 5
     assert np.array_equal(wb.cluster(values.copy(), algorithm).labels, whole.labels)

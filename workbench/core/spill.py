@@ -36,9 +36,8 @@ def spilled(array: AnyArray, work: Work) -> AnyArray:
         # The system's temporary folder is often in memory.
         (folder := cache_folder()).mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=folder) as file:
-            for start in range(0, len(array), POINTS_AT_ONCE):
-                work.check()
-                file.write(np.ascontiguousarray(array[start : start + POINTS_AT_ONCE]).data)
+            for start, stop in work.in_turn(len(array), POINTS_AT_ONCE):
+                file.write(np.ascontiguousarray(array[start:stop]).data)
             file.flush()
             pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         with _LOCK:

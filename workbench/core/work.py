@@ -48,7 +48,7 @@ class Work:
         self.check()
 
     def in_turn(self, count: int, chunk: int) -> Iterator[tuple[int, int]]:
-        """The start and stop of each chunk, for a job whose chunks depend on those before."""
+        """The start and stop of each chunk, for a job that takes them in order on one thread."""
         for start in range(0, count, chunk):
             self.check()
             yield start, min(start + chunk, count)

@@ -80,10 +80,9 @@ def _nearest_points(scene: Scene, camera: Camera, hidden: Mask | None, work: Wor
     """A depth buffer. Each key has a depth in its upper half, and the row in its lower half."""
     width, height = (OVERSAMPLING * side for side in camera.size)
     keys, to_clip = np.full(height * width, _NOTHING), camera.matrix(scene.origin, 1.0)
-    for start in range(0, len(scene.positions), _CHUNK):
-        work.check()
+    for start, stop in work.in_turn(len(scene.positions), _CHUNK):
         with np.errstate(all="ignore"):  # Rows that are not finite fail the test below.
-            offsets = scene.positions[start : start + _CHUNK] - scene.origin
+            offsets = scene.positions[start:stop] - scene.origin
             x, y, depth, w = to_clip[:, :3] @ offsets.T + to_clip[:, 3:]
             x, y = (1 + x / w) * (width / 2), (1 - y / w) * (height / 2)
             is_seen = (depth > 0) & (depth < _DEEPEST)

@@ -14,6 +14,7 @@ from workbench.core.setup.model import levelled
 from workbench.core.simd import WIDTH, broadcast, first_lane, lane_min, load, minimum, select
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
+from workbench.spatial.ordering import taken
 from workbench.spatial.points import Points
 
 COLUMNS = 1024
@@ -52,9 +53,8 @@ def sweep_image(points: Points, sensor: Floats, work: Work) -> SweepImage:
         origin = levelled(sensor, points.setup.up)
         work.spread(_to_polar, len(points), _POINTS_PER_CHUNK, values, origin, polar)
         first, rows = _by_column(polar[0])
-        ordered = np.empty_like(polar)
-        work.spread(_gather, len(rows), _POINTS_PER_CHUNK, polar, rows, ordered)
-        image = SweepImage(first, rows, *ordered)
+        azimuths, slopes, ranges = (taken(each, rows, work) for each in polar)
+        image = SweepImage(first, rows, azimuths, slopes, ranges)
         gaps = np.sort(_gaps_above(image))
         gaps = gaps[: gaps.searchsorted(np.inf)]
         return image._replace(spacing=float(gaps[len(gaps) // 2])) if len(gaps) else image
@@ -102,13 +102,6 @@ def _by_column(azimuths: Floats) -> tuple[Indices, Indices]:
 
 
 @kernel
-def _gather(polar: Floats, rows: Indices, ordered: Floats, start: int, stop: int) -> None:
-    for part in range(3):
-        for place in span(start, stop):
-            ordered[part, place] = polar[part, np.uint32(rows[place])]
-
-
-@kernel
 def _gaps_above(image: SweepImage) -> Floats:
     """Of points that are drawn by their range, since the sensor's own vehicle has no say."""
     gaps, total = np.full(_BEAM_SAMPLE, np.inf), 0.0
@@ -132,6 +125,7 @@ def roughness(image: SweepImage, full_range: float, work: Work) -> tuple[Indices
     Leaves scatter the returns in depth, and panels do not. This gives places in the image, and
     their distances. Nearer than `full_range` the points are dense, so only a sample is tested.
     """
+    # A chunk of a dense cloud has fewer columns, so that it stays quick to cancel.
     columns = min(COLUMNS * _POINTS_PER_CHUNK // (len(image.rows) + 1) + 1, _COLUMNS_PER_CHUNK)
     parts = work.spread(_roughness, COLUMNS, columns, image, full_range)
     places, errors = zip(*parts, strict=True)

@@ -25,8 +25,6 @@ from workbench.spatial.ordering import POINTS_PER_PASS, row_bits, sort_packed, s
 from workbench.spatial.points import Points
 from workbench.spatial.union_find import find_root
 
-_POINTS_PER_CHUNK = 1 << 18
-
 
 class Dendrogram(NamedTuple):
     """One group for each edge, by ascending level, then the whole cloud at an infinite level."""
@@ -63,7 +61,7 @@ def _build(tree: Forest, rows: Indices, work: Work) -> Dendrogram:
     groups = Dendrogram(level, size[count:].copy(), parent[count:].copy(), sets)
     for start, stop in work.in_turn(count - 1, POINTS_PER_PASS):
         _fuse_equal_levels(groups, count - 1 - stop, count - 1 - start)
-    work.spread(_place_points, count, _POINTS_PER_CHUNK, groups, parent, rows)
+    work.spread(_place_points, count, POINTS_PER_PASS, groups, parent, rows)
     return groups
 
 
@@ -153,9 +151,9 @@ class Hierarchy:
         tree = ClusterTree(cluster, joins_at, parent, bottom, top, stability)
         whole, count = len(groups.level) - 1, 1
         joins_at[whole] = bottom[0] = top[0] = whole
-        for start, stop in work.in_turn(whole, _POINTS_PER_CHUNK):
+        for start, stop in work.in_turn(whole, POINTS_PER_PASS):
             _count_large_parts(groups, min_cluster_size, large_parts, start, stop)
-        for start, stop in work.in_turn(whole, _POINTS_PER_CHUNK):
+        for start, stop in work.in_turn(whole, POINTS_PER_PASS):
             below = whole - stop, whole - start
             count = _condense(groups, min_cluster_size, tree, large_parts, count, *below)
         self.tree = ClusterTree(

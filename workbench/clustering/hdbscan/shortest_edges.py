@@ -114,6 +114,7 @@ class EdgeSearch:
         return shortest
 
     def _note_all(self, lists: list[Floats], shortest: ShortestEdges) -> list[Floats]:
+        """A few edges are noted in one call, and many list by list, to stay quick to cancel."""
         if 0 < sum(map(len, lists)) < _EDGES_PER_CALL:
             lists = [np.concatenate(lists)]
         kept = []

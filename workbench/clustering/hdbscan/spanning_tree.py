@@ -16,12 +16,12 @@ from workbench.clustering.hdbscan.shortest_edges import NONE, EdgeSearch, Shorte
 from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.jit import kernel
 from workbench.core.work import Work
+from workbench.spatial.ordering import POINTS_PER_PASS
 from workbench.spatial.packet_search import squared_core_distances
 from workbench.spatial.points import Points
 from workbench.spatial.tree import BoxTree
 from workbench.spatial.union_find import find_root
 
-_COMPONENTS_PER_CHUNK = 1 << 18
 _PROGRESS_OF_CORE_DISTANCES, _PROGRESS_OF_ROUNDS = 0.25, 0.85
 
 
@@ -73,10 +73,10 @@ def _grow(tree: BoxTree, min_samples: int, work: Work) -> Iterator[Forest]:
         limits[sizes.argmax()] = 0  # The largest component is skipped, as it costs most.
         progress = work.progress + (_PROGRESS_OF_ROUNDS - work.progress) / 4
         shortest = search.find(new_index, limits, progress)
-        parent, edge_count = np.arange(len(sizes), dtype=np.int32), count - len(sizes)
-        for part in work.in_turn(len(sizes), _COMPONENTS_PER_CHUNK):
-            edge_count = _add_edges(shortest, parent, ends, lengths, edge_count, *part)
-        new_index, (largest_parts, sizes) = parent, _renumber(parent, sizes, count - edge_count)
+        new_index, edge_count = np.arange(len(sizes), dtype=np.int32), count - len(sizes)
+        for part in work.in_turn(len(sizes), POINTS_PER_PASS):
+            edge_count = _add_edges(shortest, new_index, ends, lengths, edge_count, *part)
+        largest_parts, sizes = _renumber(new_index, sizes, count - edge_count)
         if len(first_component) == 0:
             first_component = new_index
             current = ids = np.arange(len(sizes), dtype=np.int32)

@@ -97,9 +97,8 @@ def _filter(
     # Rounding the degree up to an even one leaves the result in the block.
     remaining = degree - 1 + degree % 2
     at_once = 2 + 2 * (_ENTRIES_PER_CALL // (2 * len(matrix.graph.targets)))
-    for done in range(0, remaining, at_once):
-        work.check()
-        _recur(matrix, image, vectors, middle, 2 / half_width, min(at_once, remaining - done))
+    for start, stop in work.in_turn(remaining, at_once):
+        _recur(matrix, image, vectors, middle, 2 / half_width, stop - start)
     _deflate(matrix, vectors)
     image[:] = 0
     _recur(matrix, vectors, image, 0.0, 1.0, 1)

@@ -1,6 +1,5 @@
 """Grows trees from their stems along shortest paths in a graph of nearest neighbours."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -44,16 +43,12 @@ def neighbor_graph(xyz: Floats, max_gap: float, work: Work) -> Graph:
     starts = np.zeros(count + 2, np.int64)
     graph = Graph(points.values, starts, *np.empty((2, 2 * count * k), np.int32))
     # The first pass counts each node's edges, and the second one writes them.
-    _in_turn(work, _both_ways, count, rows, squares, max_gap**2, graph, 0)
+    for start, stop in work.in_turn(count, _NODES_PER_PASS):
+        _both_ways(rows, squares, max_gap**2, graph, 0, start, stop)
     starts.cumsum(out=starts)
-    _in_turn(work, _both_ways, count, rows, squares, max_gap**2, graph, 1)
+    for start, stop in work.in_turn(count, _NODES_PER_PASS):
+        _both_ways(rows, squares, max_gap**2, graph, 1, start, stop)
     return graph._replace(starts=starts[:-1])
-
-
-def _in_turn(work: Work, function: Callable[..., None], nodes: int, *arguments: object) -> None:
-    """As `work.spread`, on this thread alone, since each chunk depends on those before it."""
-    for start, stop in work.in_turn(nodes, _NODES_PER_PASS):
-        function(*arguments, start, stop)
 
 
 @kernel
@@ -171,8 +166,8 @@ def watershed(
     ranks = np.full(len(members), UNREACHED, np.int32)
     ranks[order] = np.arange(len(order))
     parent = np.arange(len(order), dtype=np.int32)
-    arguments = graph, order, ranks, heights, min_height, parent
-    _in_turn(work, _flood, len(order), *arguments)
+    for start, stop in work.in_turn(len(order), _NODES_PER_PASS):
+        _flood(graph, order, ranks, heights, min_height, parent, start, stop)
     tops = flattened(parent)
     is_tree = np.bincount(tops, minlength=len(order)) >= _MIN_TREE_NODES
     is_tree &= heights[order] >= min_height

@@ -115,9 +115,8 @@ def read_frame(recording: Recording, topic: Topic, index: int, work: Work) -> Po
     rows = np.ndarray((height, width), record, message.data, strides=(row_step, record.itemsize))
     points, types = rows.reshape(-1), {name: record[name] for name in record.names or ()}
     builder = CloudBuilder(len(points), types)
-    for start in range(0, len(points), step := rows_per_chunk(types)):
-        work.check()
-        builder.fill(points[start : start + step], start, start + step)
+    for start, stop in work.in_turn(len(points), rows_per_chunk(types)):
+        builder.fill(points[start:stop], start, stop)
     return builder.finish(source)
 
 

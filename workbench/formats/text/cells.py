@@ -62,9 +62,8 @@ def find_packed(
 def unpack(cells: AnyArray, line_of: Callable[[int], int], work: Work) -> Floats:
     """(3, N). An empty cell gives NaN, and a point without a height has NaN for it."""
     xyz = np.empty((3, len(cells)))
-    for start in range(0, len(cells), _CHUNK):
-        work.check()
-        points = [coordinates(str(cell)) for cell in cells[start : start + _CHUNK].tolist()]
+    for start, stop in work.in_turn(len(cells), _CHUNK):
+        points = [coordinates(str(cell)) for cell in cells[start:stop].tolist()]
         if None in points:
             row = start + points.index(None)
             raise WorkbenchError(
