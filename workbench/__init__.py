@@ -25,6 +25,7 @@ __all__ = [
     "ClassifyObjects",
     "CloudSequence",
     "CloudsInMemory",
+    "ClusterSparse",
     "ColorSampling",
     "Count",
     "Crop",

@@ -69,6 +69,7 @@ from workbench.stages.refine.occlusion import Rejoin
 from workbench.stages.refine.pedestrians import PartPeople
 from workbench.stages.refine.sieve import Sieve
 from workbench.stages.refine.sizes import SizeLimits
+from workbench.stages.refine.sparse import ClusterSparse
 from workbench.stages.refine.watershed import SplitAtPeaks
 from workbench.stages.selection import Selection, StageResult
 from workbench.stages.stage import Preparation, Refined, Refinement

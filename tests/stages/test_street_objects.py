@@ -151,6 +151,26 @@ def test_the_ego_vehicle_is_left_out_but_not_those_beside_it():
     assert finds(result.labels, truth, 2)
 
 
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_a_sparse_crown_is_a_cluster_but_low_scatter_stays_noise(unit):
+    solid, truth = scan([car(28, 3, 0), person(8, -2)], beams=32)
+    rng = np.random.default_rng(0)
+    crown = np.mgrid[27:32:1.1, 1:5:0.8, 2:6:1.5].reshape(3, -1).T
+    weeds = rng.uniform((22, -20, -1.3), (32, -12, -0.5), (40, 3))
+    cloud = wb.PointCloud(np.vstack([solid, crown, weeds]) * unit)
+    cloud = cloud.with_setup(unit="m" if unit == 1 else "mm", up="+z", sensor=(0, 0, 0))
+    recipe = wb.load_recipe("driving")
+    others = [stage for stage in recipe.stages if stage.slot != "sparse"]
+    before = wb.run(cloud, wb.Recipe(recipe.algorithm, others, unit="m")).labels
+    after = wb.run(cloud, recipe).labels
+    in_crown = np.isin(np.arange(len(cloud)), len(solid) + np.arange(len(crown)))
+    assert (before[in_crown] == wb.NOISE).all()
+    assert np.array_equal(after == after[in_crown][0], in_crown)
+    assert finds(after[: len(solid)], truth, 2)
+    assert np.array_equal(after[~in_crown] == wb.NOISE, before[~in_crown] == wb.NOISE)
+    assert np.count_nonzero(after[-len(weeds) :] == wb.NOISE) > 20
+
+
 def test_a_bus_that_a_shadow_cuts_is_one_vehicle_without_the_person_beside_it():
     bus, pole = [(14, 6, 0, 12, 2.5, 0.3, 3.1)], [(6, 2.4, 0, 0.16, 0.16, 0, 4)]
     xyz, truth = scan([bus, person(9, 4.2), pole])

@@ -22,6 +22,7 @@ from workbench.stages.refine.occlusion import Rejoin
 from workbench.stages.refine.pedestrians import PartPeople
 from workbench.stages.refine.sieve import Sieve
 from workbench.stages.refine.sizes import SizeLimits
+from workbench.stages.refine.sparse import ClusterSparse
 from workbench.stages.refine.watershed import SplitAtPeaks
 from workbench.stages.stage import Preparation, Refinement, Stage
 
@@ -45,6 +46,7 @@ _BUILT_IN: tuple[type[Stage], ...] = (
     SplitAtPeaks,
     Sieve,
     SizeLimits,
+    ClusterSparse,
     ClassifyObjects,
 )
 """In the order in which they run. The first of a slot is its default."""
