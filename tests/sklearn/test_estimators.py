@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.cluster._hdbscan.hdbscan import tree_to_labels
 from sklearn.datasets import make_blobs, make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
@@ -121,6 +122,16 @@ def test_hdbscan_differs_only_where_distances_tie():
     assert adjusted_rand_score(estimator.labels_, theirs.labels_) > 0.99
     cuts = estimator.dbscan_clustering(0.15), theirs.dbscan_clustering(0.15)
     assert adjusted_rand_score(*cuts) == 1
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.integers(6, 500), st.integers(2, 30), st.integers(1, 6), st.sampled_from([0, 1, 9]))
+def test_hdbscan_selects_and_numbers_as_scikit_learn_does(count, size, min_samples, decimals):
+    """Rounding makes duplicates and ties, so both get the same dendrogram."""
+    estimator = HDBSCAN(size, min_samples).fit(blobs(2, count, count).round(decimals))
+    labels, probabilities = tree_to_labels(estimator._single_linkage_tree_, size)
+    assert estimator.labels_.tolist() == labels.tolist()
+    np.testing.assert_allclose(estimator.probabilities_, probabilities)
 
 
 def test_a_mixture_predicts_and_warns_alike():

@@ -153,6 +153,7 @@ def _estimators() -> None:
             table = np.random.default_rng(0).random((50, columns))
             sklearn.KMeans(2).fit(table)
             sklearn.DBSCAN().fit(table)
+        sklearn.HDBSCAN().fit(table)
 
 
 def _tiles() -> None:

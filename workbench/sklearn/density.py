@@ -1,22 +1,17 @@
-"""DBSCAN, HDBSCAN and mean shift, with scikit-learn's numbering and fitted attributes."""
+"""DBSCAN and mean shift, with scikit-learn's numbering and fitted attributes."""
 
 from collections import deque
 from typing import Any, Self
 
 import numpy as np
 from numpy.random import RandomState
-from scipy import sparse
-from scipy.sparse import csgraph
 from sklearn import cluster
-from sklearn.cluster._hdbscan._linkage import MST_edge_dtype
-from sklearn.cluster._hdbscan.hdbscan import _process_mst, tree_to_labels
 
 from workbench.clustering.dbscan.borders import attach_border_points
 from workbench.clustering.dbscan.expansion import link_core_points
-from workbench.clustering.hdbscan.spanning_tree import spanning_tree
 from workbench.clustering.meanshift.modes import distinct_modes
 from workbench.clustering.meanshift.shifting import ModeSeeker, Seeds
-from workbench.core.arrays import AnyArray, Indices
+from workbench.core.arrays import AnyArray
 from workbench.core.labels import NOISE
 from workbench.core.work import Work
 from workbench.sklearn.fallback import (
@@ -30,7 +25,6 @@ from workbench.spatial.blocks import index_blocks
 from workbench.spatial.core_points import find_core_points
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.ordering import in_input_order
-from workbench.spatial.packet_search import MAX_NEIGHBORS
 from workbench.spatial.points import Points
 
 _SMALLEST_RADIUS, _LARGEST_RADIUS = 1e-100, 1e100
@@ -65,39 +59,6 @@ class DBSCAN(cluster.DBSCAN):
         self.labels_ = labels.astype(np.intp)
         self.core_sample_indices_ = core_rows
         self.components_ = table.take(core_rows, axis=0)
-
-
-class HDBSCAN(cluster.HDBSCAN):
-    """`sklearn.cluster.HDBSCAN`, whose spanning tree takes O(N log N) time instead of O(N²)."""
-
-    def fit(self, X: Any, y: object = None) -> Self:
-        if not try_fit(self, self._fit_points, X):
-            super().fit(X, y)
-        return self
-
-    def _fit_points(self, table: AnyArray, points: Points, _: RandomState) -> None:
-        require_parameters(self, {"metric": EUCLIDEAN, "metric_params": (None, {}), "alpha": (1,)})
-        min_samples = int(self.min_samples or self.min_cluster_size)
-        most = min(MAX_NEIGHBORS, len(points))
-        require(min_samples <= most, f"min_samples is over {most:,}")
-        work = Work()
-        forest, rows = spanning_tree(points, min_samples, work), points.tree(work).rows
-        edges = np.empty(len(forest.ends), MST_edge_dtype)
-        edges["current_node"], edges["next_node"] = _away_from_first_row(rows[forest.ends])
-        edges["distance"] = np.sqrt(forest.squared_lengths)
-
-        self._metric_params: dict[str, object] = {}
-        self._single_linkage_tree_ = _process_mst(edges)
-        self.labels_, self.probabilities_ = tree_to_labels(
-            self._single_linkage_tree_,
-            self.min_cluster_size,
-            self.cluster_selection_method,
-            self.allow_single_cluster,
-            self.cluster_selection_epsilon,
-            self.max_cluster_size,
-        )
-        if self.store_centers:
-            self._weighted_cluster_center(table.astype(np.float64))
 
 
 class MeanShift(cluster.MeanShift):
@@ -149,15 +110,6 @@ class MeanShift(cluster.MeanShift):
         firsts = np.flatnonzero(np.append(True, (bins[1:] != bins[:-1]).any(axis=1)))
         full = firsts[np.add.reduceat(lengths[order], firsts) >= self.min_bin_freq]
         return table if len(full) == len(table) else bins[full].astype(np.float32) * radius
-
-
-def _away_from_first_row(ends: Indices) -> tuple[AnyArray, AnyArray]:
-    """Direct a tree's edges as Prim's algorithm does, which decides how clusters are numbered."""
-    (one, other), count = ends.T, len(ends) + 1
-    tree = sparse.csr_array((np.ones(len(ends)), (one, other)), (count, count))
-    parents = csgraph.breadth_first_order(tree, 0, directed=False)[1]
-    children = np.where(parents[other] == one, other, one)
-    return parents[children], children
 
 
 def _require_radius(radius: float) -> None:

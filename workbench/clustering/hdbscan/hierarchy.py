@@ -243,8 +243,9 @@ def _condense(
                 tree.parent[count], tree.top[count], cluster = cluster, group, count
                 count += 1
             tree.bottom[cluster] = joins_at = group
-            densities = 1 / groups.level[group] - 1 / groups.level[parent]
-            tree.stability[cluster] += groups.size[group] * densities
+            if groups.level[group] < groups.level[parent]:  # Two levels of 0 would give NaN.
+                densities = 1 / groups.level[group] - 1 / groups.level[parent]
+                tree.stability[cluster] += groups.size[group] * densities
         tree.cluster[group], tree.joins_at[group] = cluster, joins_at
     return count
 

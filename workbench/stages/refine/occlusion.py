@@ -15,9 +15,10 @@ from workbench.core.setup.planes import principal_axes
 from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.segmentation.model import Segmentation
-from workbench.segmentation.ranking import renumbered
+from workbench.segmentation.ranking import renumbered, sizes_and_first_rows
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.normals import MAX_NORMAL_NEIGHBORS, cached_normals
+from workbench.spatial.ordering import taken
 from workbench.spatial.points import Points
 from workbench.spatial.visibility import Side, likely_side, normals_towards
 from workbench.stages.refine.vessels import SurfacePatch, vessel_parts
@@ -205,8 +206,8 @@ def _sample_clusters(
 ) -> dict[int, SurfacePatch]:
     """The patches by cluster id, largest first, with the sensor as their origin."""
     tree = selection.points.tree(work)
-    in_tree_order = selection.of_points(ids).take(tree.rows)
-    sizes = np.bincount(np.maximum(in_tree_order + 1, 0))[1:]
+    in_tree_order = taken(selection.of_points(ids), tree.rows, work)
+    sizes, _ = sizes_and_first_rows(in_tree_order)
     largest = np.argsort(-sizes, kind="stable")[:_MAX_CLUSTERS]
     surface = cached_normals(selection.points, k, work)
     normals, patches = normals_towards(side, selection.points, surface, work), {}
