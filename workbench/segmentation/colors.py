@@ -17,6 +17,7 @@ from workbench.core.pointwise import (
 from workbench.core.work import Work
 from workbench.segmentation.ranking import Ranking, rank_clusters
 from workbench.spatial.neighbors import nearest_neighbors
+from workbench.spatial.ordering import sort_in_place
 from workbench.spatial.points import Points
 
 # The largest clusters take the first ones, so those differ most and are the calmest.
@@ -262,8 +263,7 @@ def _adjacency(
         pairs += [owners << 32 | others, others << 32 | owners]
     work.check()
     edges = np.concatenate(pairs)
-    edges.sort()
-    work.check()
+    sort_in_place(edges, work)
     edges = edges[np.diff(edges, prepend=-1) > 0]
     return Adjacency(edges.searchsorted(np.arange(id_count + 1) << 32), edges & 0xFFFFFFFF)
 

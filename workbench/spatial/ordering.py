@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from workbench.core.arrays import ArrayT, Floats, Indices, Keys, read_only
+from workbench.core.arrays import AnyArray, ArrayT, Floats, Indices, Keys, read_only
 from workbench.core.jit import kernel
 from workbench.core.work import Work
 from workbench.spatial.geometry import Axes, span
@@ -27,16 +27,22 @@ def row_bits(count: int) -> int:
 
 def sort_packed(keys: Keys, work: Work) -> Indices:
     """Sort `key << row_bits | row` in place, leave the bare keys there, and return the rows."""
-    if len(keys) == 0:
-        return np.empty(0, np.int32)
-    # Partitioning first gives every core a piece to sort, and allows cancelling between pieces.
+    rows = np.empty(len(keys), np.int32)
+    work.spread(_sort_piece, len(keys), _partitioned(keys, work), keys, rows)
+    return rows
+
+
+def sort_in_place(keys: Keys, work: Work) -> None:
+    work.spread(lambda start, stop: keys[start:stop].sort(), len(keys), _partitioned(keys, work))
+
+
+def _partitioned(keys: Keys, work: Work) -> int:
+    """Make pieces that can be sorted apart, on all cores. Returns their length."""
     halvings = max(((len(keys) - 1) // _KEYS_PER_SORT).bit_length(), len(keys) > POINTS_PER_PASS)
-    piece = -(-len(keys) >> halvings)
+    piece = max(-(-len(keys) >> halvings), 1)
     for level in reversed(range(halvings)):
         work.spread(_partition, len(keys), piece << (level + 1), keys, piece << level)
-    rows = np.empty(len(keys), np.int32)
-    work.spread(_sort_piece, len(keys), piece, keys, rows)
-    return rows
+    return piece
 
 
 def taken(values: ArrayT, rows: Indices, work: Work) -> ArrayT:
@@ -50,6 +56,17 @@ def taken(values: ArrayT, rows: Indices, work: Work) -> ArrayT:
 
     work.spread(take, len(rows), POINTS_PER_PASS)
     return found
+
+
+def filled(shape: tuple[int, ...], values: AnyArray | np.generic, work: Work) -> AnyArray:
+    """`np.full` on all cores, since the first write to fresh memory is slow."""
+    made, source = np.empty(shape, values.dtype), np.broadcast_to(values, shape)
+
+    def fill(start: int, stop: int) -> None:
+        made[start:stop] = source[start:stop]
+
+    work.spread(fill, len(made), 16 * POINTS_PER_PASS)
+    return made
 
 
 def _partition(keys: Keys, cut: int, start: int, stop: int) -> None:

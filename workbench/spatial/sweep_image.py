@@ -14,7 +14,7 @@ from workbench.core.setup.model import levelled
 from workbench.core.simd import WIDTH, broadcast, first_lane, lane_min, load, minimum, select
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
-from workbench.spatial.ordering import taken
+from workbench.spatial.ordering import POINTS_PER_PASS, taken
 from workbench.spatial.points import Points
 
 COLUMNS = 1024
@@ -52,7 +52,7 @@ def sweep_image(points: Points, sensor: Floats, work: Work) -> SweepImage:
         values, polar = points.levelled(work).values, np.empty((3, len(points)))
         origin = levelled(sensor, points.setup.up)
         work.spread(_to_polar, len(points), _POINTS_PER_CHUNK, values, origin, polar)
-        first, rows = _by_column(polar[0])
+        first, rows = _by_column(polar[0], work)
         azimuths, slopes, ranges = (taken(each, rows, work) for each in polar)
         image = SweepImage(first, rows, azimuths, slopes, ranges)
         gaps = np.sort(_gaps_above(image))
@@ -87,18 +87,30 @@ def _to_polar(values: Floats, origin: Floats, polar: Floats, start: int, stop: i
         polar[1, row] = (values[row, 2] - up) / distance
 
 
-@kernel
-def _by_column(azimuths: Floats) -> tuple[Indices, Indices]:
+def _by_column(azimuths: Floats, work: Work) -> tuple[Indices, Indices]:
+    """A counting sort."""
     first, rows = np.zeros(COLUMNS + 2, np.int32), np.empty(len(azimuths), np.int32)
-    for azimuth in azimuths:
-        first[column_of(azimuth) + 2] += 1
-    for column in range(COLUMNS):
-        first[column + 2] += first[column + 1]
-    for row, azimuth in enumerate(azimuths):
-        column = column_of(azimuth) + 1
-        rows[first[column]] = row
-        first[column] += 1
+    _count_columns(azimuths, first[2:])
+    first.cumsum(out=first)
+    for start, stop in work.in_turn(len(rows), 16 * POINTS_PER_PASS):
+        _place_in_columns(azimuths, first[1:], rows, start, stop)
     return first[:-1], rows
+
+
+@kernel
+def _count_columns(azimuths: Floats, counts: Indices) -> None:
+    for azimuth in azimuths:
+        counts[column_of(azimuth)] += 1
+
+
+@kernel
+def _place_in_columns(
+    azimuths: Floats, places: Indices, rows: Indices, start: int, stop: int
+) -> None:
+    for row in span(start, stop):
+        column = column_of(azimuths[row])
+        rows[places[column]] = row
+        places[column] += 1
 
 
 @kernel

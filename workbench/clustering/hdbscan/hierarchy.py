@@ -21,7 +21,14 @@ from workbench.core.pointwise import (
     Some,
 )
 from workbench.core.work import Work
-from workbench.spatial.ordering import POINTS_PER_PASS, row_bits, sort_packed, stable_order, taken
+from workbench.spatial.ordering import (
+    POINTS_PER_PASS,
+    filled,
+    row_bits,
+    sort_packed,
+    stable_order,
+    taken,
+)
 from workbench.spatial.points import Points
 from workbench.spatial.union_find import find_root
 
@@ -47,7 +54,7 @@ def dendrogram(points: Points, min_samples: int, work: Work) -> Dendrogram:
 
 def _build(tree: Forest, rows: Indices, work: Work) -> Dendrogram:
     """`rows` gives the input row of each of the tree's points."""
-    count, level = len(rows), np.full(len(rows), np.inf)
+    count, level = len(rows), filled(rows.shape, np.float64(np.inf), work)
     order = _sort_lengths(tree.squared_lengths, level[:-1], work)
     np.sqrt(level, out=level)
     # Here the points count as nodes too, before the groups.
@@ -58,7 +65,8 @@ def _build(tree: Forest, rows: Indices, work: Work) -> Dendrogram:
     for start, stop in work.in_turn(len(order), POINTS_PER_PASS):
         ends = tree.ends.view(np.int64).take(order[start:stop])
         _add_edges(ends.view(np.int32), start, sets, node_of_set, size, parent)
-    groups = Dendrogram(level, size[count:].copy(), parent[count:].copy(), sets)
+    size, parent_of_group = (filled((count,), each[count:], work) for each in (size, parent))
+    groups = Dendrogram(level, size, parent_of_group, sets)
     for start, stop in work.in_turn(count - 1, POINTS_PER_PASS):
         _fuse_equal_levels(groups, count - 1 - stop, count - 1 - start)
     work.spread(_place_points, count, POINTS_PER_PASS, groups, parent, rows)
@@ -72,9 +80,10 @@ def _sort_lengths(lengths: Floats, ascending: Floats, work: Work) -> Indices:
     keys |= np.arange(len(lengths), dtype=np.int32)
     order = sort_packed(keys, work)
     ascending[:] = taken(lengths, order, work)
+    work.check()
     if len(wrong := np.flatnonzero(ascending[1:] < ascending[:-1])):
         is_affected = np.zeros(len(keys) + 1, np.int8)
-        shared = keys[wrong]
+        shared = taken(keys, wrong.astype(np.int32), work)
         shared = shared[np.diff(shared, prepend=-1) != 0]
         for start, stop in work.in_turn(len(shared), POINTS_PER_PASS):
             is_affected[keys.searchsorted(shared[start:stop], "right")] -= 1

@@ -27,6 +27,7 @@ from workbench.core.simd import (
 from workbench.core.work import EFFORT_PER_SLICE, Work
 from workbench.spatial.blocks import ALL_LANES, without_first
 from workbench.spatial.geometry import span
+from workbench.spatial.ordering import POINTS_PER_PASS, filled
 from workbench.spatial.packet_search import (
     LeafSearch,
     Packets,
@@ -81,8 +82,9 @@ class EdgeSearch:
     def __init__(self, tree: BoxTree, core: Floats, bounds: Floats, work: Work) -> None:
         self._tree, self._search, self._work = tree, LeafSearch(tree), work
         work.check()
-        components = np.arange(len(core) + WIDTH, dtype=np.float64)
-        work.check()
+        components = np.empty(len(core) + WIDTH)
+        for start, stop in work.in_turn(len(components), POINTS_PER_PASS):
+            components[start:stop] = np.arange(start, stop)
         self._state = _State(core, components, bounds, *np.empty((2, len(tree.child))))
         self._lock = Lock()
         self._known: list[Floats] = []
@@ -96,9 +98,8 @@ class EdgeSearch:
         tree, state, work, leaves = self._tree, self._state, self._work, self._search.leaves
         work.spread(_describe_leaves, len(leaves), LEAVES_PER_PASS, tree, leaves, state, new_index)
         _describe_branches(tree.child, state)
-        shortest = ShortestEdges(
-            limits, np.full((len(limits), 2), NONE, np.int32), np.empty(len(limits), np.int32)
-        )
+        ends = filled((len(limits), 2), np.int32(NONE), work)
+        shortest = ShortestEdges(limits, ends, np.empty(len(limits), np.int32))
         known = self._note_all(self._known, shortest)
         if len(limits) * LEAF_SIZE > len(state.core):  # Most points are then near another one.
             work.spread(self._note_guesses, len(state.core), _POINTS_PER_GUESS, shortest)

@@ -16,7 +16,7 @@ from workbench.clustering.hdbscan.shortest_edges import NONE, EdgeSearch, Shorte
 from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.jit import kernel
 from workbench.core.work import Work
-from workbench.spatial.ordering import POINTS_PER_PASS
+from workbench.spatial.ordering import POINTS_PER_PASS, filled
 from workbench.spatial.packet_search import squared_core_distances
 from workbench.spatial.points import Points
 from workbench.spatial.tree import BoxTree
@@ -67,9 +67,10 @@ def _grow(tree: BoxTree, min_samples: int, work: Work) -> Iterator[Forest]:
     first_component = new_index = current = ids = np.empty(0, np.int32)
     yield Forest(core, ends[:0], lengths[:0], first_component, ids)
 
-    search, sizes = EdgeSearch(tree, core, core.copy(), work), np.ones(count, np.int32)
+    search = EdgeSearch(tree, core, filled(core.shape, core, work), work)
+    sizes = filled((count,), np.int32(1), work)
     while len(sizes) > 1:
-        limits = np.full(len(sizes), np.inf)
+        limits = filled(sizes.shape, np.float64(np.inf), work)
         limits[sizes.argmax()] = 0  # The largest component is skipped, as it costs most.
         progress = work.progress + (_PROGRESS_OF_ROUNDS - work.progress) / 4
         shortest = search.find(new_index, limits, progress)

@@ -15,7 +15,7 @@ from workbench.core.jit import inline, kernel
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
 from workbench.spatial.normals import TangentPlanes
-from workbench.spatial.ordering import POINTS_PER_PASS, stable_order
+from workbench.spatial.ordering import POINTS_PER_PASS, stable_order, taken
 
 _LINKS_PER_CHUNK = 1 << 18
 _MAX_SPACING_RATIO = 3
@@ -86,8 +86,10 @@ def find_patches(surface: TangentPlanes, curvatures: Floats, work: Work) -> Indi
 
 def number_trees(parents: Indices, work: Work) -> Indices:
     """Give each node of a forest the index of its tree, counted in the order of the roots."""
-    numbers = (parents == np.arange(len(parents), dtype=np.int32)).cumsum(dtype=np.int32) - 1
-    trees = np.empty_like(parents)
+    numbers, trees, latest = np.empty_like(parents), np.empty_like(parents), -1
+    for start, stop in work.in_turn(len(parents), POINTS_PER_PASS):
+        numbers[start:stop] = (parents[start:stop] == np.arange(start, stop)).cumsum() + latest
+        latest = numbers[stop - 1]
 
     def climb(start: int, stop: int) -> None:
         nodes = parents[start:stop]
@@ -124,10 +126,9 @@ def pooled(pairs: Keys, totals: Floats, work: Work) -> Borders:
     starts = np.flatnonzero(np.diff(keys.take(order), prepend=-1))
     entries = between.take(order)
     work.check()
-    return Borders(
-        np.stack([lower.take(entries[starts]), higher.take(entries[starts])]),
-        np.add.reduceat(totals.take(entries, axis=1), starts, axis=1),
-    )
+    pairs = np.stack([lower.take(entries[starts]), higher.take(entries[starts])])
+    totals = taken(totals.T, entries.astype(np.int32), work)
+    return Borders(pairs, np.add.reduceat(totals.T, starts, axis=1))
 
 
 @inline

@@ -13,6 +13,7 @@ from workbench.core.wording import counted
 from workbench.core.work import EFFORT_PER_SLICE, Work, spread_in_slices
 from workbench.segmentation.model import Segmentation
 from workbench.segmentation.ranking import renumbered
+from workbench.spatial.ordering import stable_order
 from workbench.spatial.points import Points
 from workbench.spatial.tree import LEAF, BoxTree
 from workbench.spatial.union_find import find_root, flattened
@@ -139,7 +140,7 @@ def _merge_fragments(parts: Fragments, targets: int, limits: VehicleLimits, work
         arguments = parts, limits, index, active, choices, gaps
         spread_in_slices(work, work.progress, _choose, len(active), _SOURCES_PER_CHUNK, *arguments)
         matched = np.flatnonzero(choices >= 0)
-        matched = matched[np.argsort(gaps[matched], kind="stable")]
+        matched = matched[stable_order([gaps[matched]], work)]
         for start, stop in work.in_turn(len(matched), HULLS_PER_CHUNK):
             _merge(parts, limits, active[matched[start:stop]], choices[matched[start:stop]], parent)
         flattened(parent)
