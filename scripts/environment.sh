@@ -88,7 +88,9 @@ install_project() {
         --constraint scripts/constraints.txt --editable "$target") ||
         fail "pip failed, for the reason above; run this command again to carry on"
     # pip would make the bytecode on one core, of the packages' tests too, and not of this project.
-    "$venv/bin/python" -W ignore -m compileall -qq -j 0 -x 'site-packages/.*/tests/' \
+    # Open3D needs the other skipped packages only for its notebook views.
+    local skipped='site-packages/(.*/tests|plotly|dash|IPython|jedi|prompt_toolkit|setuptools)/'
+    "$venv/bin/python" -W ignore -m compileall -qq -j 0 -x "$skipped" \
         "$venv"/lib/python*/site-packages "$root/workbench" || true # Some files are templates.
 
     mkdir -p "$receipts"

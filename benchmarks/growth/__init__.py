@@ -73,12 +73,16 @@ def _on_shape(
                     _note_cost(costs[name], count, partial(measure, job, given), tries)
                 except WorkbenchError as error:
                     refusals[name] = f"refused at {count:,} points: {error}"
-    for name in cases:
-        if len(costs[name]) > 1:
-            yield growth(name, costs[name])
-        if name in refusals:
-            is_all_ground = "takes them all for ground" in refusals[name]  # As a line is.
-            yield Figure(f"{name:<58}{refusals[name]}", passed=is_all_ground)
+                if count == sizes[-1]:
+                    yield from _outcomes_of(name, costs[name], refusals.get(name))
+
+
+def _outcomes_of(name: str, costs: dict[int, Cost], refusal: str | None) -> Iterator[Outcome]:
+    if len(costs) > 1:
+        yield growth(name, costs)
+    if refusal:
+        is_all_ground = "takes them all for ground" in refusal  # As a line is.
+        yield Figure(f"{name:<58}{refusal}", passed=is_all_ground)
 
 
 def _note_cost(costs: dict[int, Cost], count: int, measure: Callable[[], Cost], tries: int) -> None:

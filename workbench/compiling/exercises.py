@@ -47,22 +47,30 @@ _STEPS_DRAWN = 25
 
 
 def exercises() -> list[Exercise]:
-    """The likeliest needs come first. Neighbours share few kernels, since they run side by side."""
-    presets = [partial(_preset, name) for name in _SAMPLES_OF_PRESETS]
+    """The likeliest needs come first. Neighbours share few kernels, since they run side by side.
+
+    Helpers are not cached on disk, so the jobs that share the most of them are one exercise.
+    """
     general = [kind for kind in ALGORITHMS.built_in if not kind.needs_positions]
     plain, *further = ([partial(_algorithm, k, each) for k in general] for each in FEATURES)
     return [
-        *presets,
-        _stems,
-        _stages,
-        _drive,
-        formats.warm_up,
-        _lasso,
-        _near_miss,
-        *(each for group in zip(plain, *further, strict=True) for each in group),
-        _estimators,
+        partial(_in_turn, [partial(_preset, "driving"), _drive]),
+        partial(_in_turn, [partial(_preset, name) for name in ("airborne", "forest")]),
+        partial(_in_turn, [partial(_preset, name) for name in ("tabletop", "indoor", "picture")]),
+        partial(_in_turn, [_stems, _stages]),
+        partial(_in_turn, plain),
+        *(partial(_in_turn, jobs) for jobs in further),
         _tiles,
+        formats.warm_up,
+        _near_miss,
+        _estimators,
+        _lasso,
     ]
+
+
+def _in_turn(jobs: list[Exercise]) -> None:
+    for job in jobs:
+        job()
 
 
 def _as_in_the_window(cloud: PointCloud, recipe: Recipe) -> Result:

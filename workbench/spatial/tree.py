@@ -106,12 +106,12 @@ def _split_nodes(values: Floats, keys: Keys, rows: Indices, work: Work) -> Indic
     nodes[1, 0] = len(rows)
     key_bits = bits_per_axis(values) * values.shape[1]
     few_keys = 1 << key_bits // 2 if bits_per_axis(values) > 1 else 0
-    done, count = 0, 1
+    done, count, coords = 0, 1, read_only(values).T
     while done < count:
         work.check()
         if count + 2 > nodes.shape[1]:
             nodes = np.hstack([nodes, np.zeros_like(nodes)])
-        done, count, lacks_keys = _split_some(values.T, keys, rows, few_keys, nodes, done, count)
+        done, count, lacks_keys = _split_some(coords, keys, rows, few_keys, nodes, done, count)
         if lacks_keys:
             start, stop = nodes[:2, done]
             _refine_order(values, keys[start:stop], rows[start:stop], work)
