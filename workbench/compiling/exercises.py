@@ -4,7 +4,7 @@ A kernel is compiled for the types of its arguments, and for the number of featu
 code finds those, so no list of signatures has to be kept up to date.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -68,7 +68,7 @@ def exercises() -> list[Exercise]:
     ]
 
 
-def _in_turn(jobs: list[Exercise]) -> None:
+def _in_turn(jobs: Iterable[Exercise]) -> None:
     for job in jobs:
         job()
 
