@@ -7,7 +7,7 @@ from workbench.core.work import Work
 from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.ordering import row_bits, sort_packed
 from workbench.spatial.points import Points, median_spacing
-from workbench.spatial.tree import LEAF, LEAF_SIZE
+from workbench.spatial.tree import LEAF, LEAF_SIZE, tree_order
 
 
 @given(lattice_clouds(dimensions=(3, 5), most=600))
@@ -25,6 +25,15 @@ def test_every_node_describes_its_points(values):
         else:
             assert tree.stop[child] == tree.start[child + 1]
             assert (tree.start[child], tree.stop[child + 1]) == (tree.start[node], tree.stop[node])
+
+
+def test_a_stray_point_does_not_spoil_the_order():
+    values = np.random.default_rng(0).random((20_000, 3))
+    values[0] = 1e8
+    order = tree_order(values, Work())
+    assert sorted(order) == list(range(len(values)))
+    # Two random points are 0.66 apart on average.
+    assert np.median(np.linalg.norm(np.diff(values[order], axis=0), axis=1)) < 0.1
 
 
 def test_a_stray_point_does_not_spoil_the_boxes():

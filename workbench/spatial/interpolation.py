@@ -7,8 +7,8 @@ from workbench.core.jit import inline, kernel
 from workbench.core.simd import WIDTH, Lanes, broadcast, lane_min, load, maximum, minimum, select
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
-from workbench.spatial.ordering import POINTS_PER_PASS, morton_order
-from workbench.spatial.tree import LEAF, BoxTree, bounds_of, build_tree
+from workbench.spatial.ordering import POINTS_PER_PASS
+from workbench.spatial.tree import LEAF, BoxTree, bounds_of, build_tree, tree_order
 
 NEIGHBORS = 4
 """The kernel holds each of them in a variable of its own."""
@@ -24,7 +24,7 @@ def normalized_heights(values: Floats, ground: Mask, work: Work) -> Floats:
     """
     plan, heights = values.copy(), np.zeros(len(values))
     plan[:, 2] = 0
-    order, _ = morton_order(plan, *bounds_of(plan, work), work)
+    order = tree_order(plan, work)
     plan, rows = plan.compress(ground, axis=0), order.compress(~ground.take(order))
     tree = build_tree(plan, *bounds_of(plan, work), work)
     elevations = values[:, 2].compress(ground).take(tree.rows)
@@ -42,7 +42,7 @@ def _measure(
     start: int,
     stop: int,
 ) -> None:
-    """Points that follow each other in Morton order are close, so eight share a search."""
+    """Points that follow each other in tree order are close, so eight share a search."""
     places, nodes = np.empty(2 * WIDTH), np.empty(tree.depth, np.int32)
     for first in range(start, stop, WIDTH):
         for lane in range(WIDTH):

@@ -81,6 +81,13 @@ def build_tree(values: Floats, low: Floats, high: Floats, work: Work) -> BoxTree
     return tree
 
 
+def tree_order(values: Floats, work: Work) -> Indices:
+    """A tree's `rows` alone. Unlike one Morton sort, it keeps its detail despite a far outlier."""
+    rows, keys = morton_order(values, *bounds_of(values, work), work)
+    _split_nodes(values, keys, rows, work)
+    return rows
+
+
 def leaves_in_order(tree: BoxTree) -> Indices:
     """List the leaves in the order of their points, which reads memory from front to back."""
     leaves = np.flatnonzero(tree.child == LEAF)
