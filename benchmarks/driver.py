@@ -1,4 +1,4 @@
-"""Works the real window. It needs a display; `xvfb-run -s "-screen 0 1280x720x24"` gives one."""
+"""Works the real window. It needs a display, which `scripts/benchmark` provides."""
 
 import gc
 import tempfile
