@@ -11,9 +11,7 @@ import numpy as np
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Keys, Labels, Mask, read_only
 from workbench.core.jit import kernel
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
-from workbench.core.pointwise import (
-    in_slices,
-)
+from workbench.core.pointwise import compressed, in_slices
 from workbench.core.work import Work
 from workbench.segmentation.ranking import Ranking, rank_clusters
 from workbench.spatial.neighbors import nearest_neighbors
@@ -175,6 +173,7 @@ class Coloring:
         work.check()
         if recolor_clashes:
             _unset_clashes(ranking, graph, swatches)
+            work.check()
         _fill_in(ranking, graph, _CONTRAST, swatches)
 
 
@@ -264,7 +263,7 @@ def _adjacency(
     work.check()
     edges = np.concatenate(pairs)
     sort_in_place(edges, work)
-    edges = edges[np.diff(edges, prepend=-1) > 0]
+    edges = compressed(edges, np.diff(edges, prepend=-1) > 0, work)
     return Adjacency(edges.searchsorted(np.arange(id_count + 1) << 32), edges & 0xFFFFFFFF)
 
 

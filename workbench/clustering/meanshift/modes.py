@@ -7,12 +7,9 @@ from workbench.core.arrays import Floats, Indices, Mask
 from workbench.core.jit import inline, kernel
 from workbench.core.wording import rounded
 from workbench.core.work import EFFORT_PER_SLICE, Work
-from workbench.spatial.geometry import (
-    span,
-    squared_distance,
-)
+from workbench.spatial.geometry import span, squared_distance
 from workbench.spatial.neighbors import NO_LEAF, nearest_neighbors, next_leaf_within
-from workbench.spatial.ordering import POINTS_PER_PASS, stable_order
+from workbench.spatial.ordering import POINTS_PER_PASS, filled, stable_order
 from workbench.spatial.points import Points, median_spacing
 from workbench.spatial.tree import BoxTree
 
@@ -46,13 +43,11 @@ def binned_seeds(tree: BoxTree, radius: float, work: Work) -> Seeds:
     """
     count, median = len(tree.rows), np.empty((len(tree.axes), 1))
     for axis, values in enumerate(tree.coords):
-        work.check()
-        copy = values.copy()
-        work.check()
+        copy = filled(values.shape, values, work)
         copy.partition(count // 2)
         median[axis] = copy[count // 2]
-    work.check()
-    table, is_first = np.full(2 << count.bit_length(), _FREE, np.int32), np.zeros(count, np.bool_)
+    table = filled((2 << count.bit_length(),), np.int32(_FREE), work)
+    is_first = np.zeros(count, np.bool_)
     for start, stop in work.in_turn(count, POINTS_PER_PASS):
         _mark_first_in_bin(tree.coords, median, radius, table, is_first, start, stop)
     members = tree.coords.take(np.flatnonzero(is_first), axis=1)

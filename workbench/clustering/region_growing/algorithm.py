@@ -20,9 +20,7 @@ from workbench.clustering.region_growing.regions import (
 from workbench.core.arrays import Bytes, Floats, Indices
 from workbench.core.labels import NOISE
 from workbench.core.parameters import parameter
-from workbench.core.pointwise import (
-    unclustered,
-)
+from workbench.core.pointwise import unclustered
 from workbench.core.step import Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted
@@ -169,7 +167,7 @@ class RegionGrowing(Algorithm):
                 nbytes=ids.nbytes,
             )
 
-        regions = seeds = patches_as_regions(patches, curvatures)
+        regions = seeds = patches_as_regions(patches, curvatures, work)
         yield step(
             "Each point followed its neighbour with the lowest curvature. That gives "
             f"{counted(len(seeds.ids), 'seed')}, each with a small region around it.",

@@ -188,10 +188,13 @@ class Regions(NamedTuple):
     curvature_sums: Floats
 
 
-def patches_as_regions(patches: Indices, curvatures: Floats) -> Regions:
-    sizes = np.bincount(patches).astype(np.float64)
-    numbers = np.arange(len(sizes), dtype=np.int32)
-    return Regions(numbers, numbers, sizes, np.bincount(patches, curvatures).astype(np.float64))
+def patches_as_regions(patches: Indices, curvatures: Floats, work: Work) -> Regions:
+    numbers = np.arange(patches.max(initial=-1) + 1, dtype=np.int32)
+    sizes, sums = np.zeros((2, len(numbers)))
+    for start, stop in work.in_turn(len(patches), POINTS_PER_PASS):
+        np.add.at(sizes, patches[start:stop], 1.0)
+        np.add.at(sums, patches[start:stop], curvatures[start:stop].astype(np.float64))
+    return Regions(numbers, numbers, sizes, sums)
 
 
 def merge_regions(

@@ -7,12 +7,13 @@ from pydantic import Field
 
 from workbench.core.arrays import Floats
 from workbench.core.parameters import Length, parameter
+from workbench.core.pointwise import compressed
 from workbench.core.wording import rounded
 from workbench.core.work import Work
 from workbench.spatial.blocks import index_blocks
 from workbench.spatial.core_points import find_core_points
 from workbench.spatial.neighbors import nearest_neighbors
-from workbench.spatial.ordering import in_input_order
+from workbench.spatial.ordering import POINTS_PER_PASS, in_input_order
 from workbench.spatial.packet_search import MAX_NEIGHBORS, mean_distances
 from workbench.spatial.points import Points, median_spacing
 from workbench.stages.selection import Selection, StageResult
@@ -66,13 +67,15 @@ class StatisticalOutliers(Preparation):
             return self
         points, means = selection.points, self._mean_distances(selection.points, work)
         median = np.median(means[points.sample_rows(_SAMPLE)]) or np.inf
-        usual = means[means <= _EXTREME * median]
-        work.check()
+        usual = compressed(means, means <= _EXTREME * median, work)
         limit = usual.mean() + self.deviations * usual.std(ddof=int(len(usual) > 1))
         # If all distances are equal, rounding can put their mean just below them.
         limit = max(float(limit) * _ROUNDING, 1e-99)
-        above = means.min(where=means > limit, initial=np.inf)
-        below = means.max(where=means <= limit, initial=0)
+        below, above = 0.0, np.inf
+        for start, stop in work.in_turn(len(means), POINTS_PER_PASS):
+            some = means[start:stop]
+            below = some.compress(some <= limit).max(initial=below)
+            above = some.compress(some > limit).min(initial=above)
         shorter = (rounded(limit, digits) for digits in range(3, 17))
         return self.replace(threshold=next((t for t in shorter if below <= t < above), limit))
 
