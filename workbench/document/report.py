@@ -5,11 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.analysis.scores import (
-    SILHOUETTE_SAMPLE,
-    disagreements,
-    score,
-)
+from workbench.analysis.scores import SILHOUETTE_SAMPLE, disagreements, score
 from workbench.analysis.table import ClusterTable
 from workbench.core.arrays import Labels
 from workbench.core.errors import WorkbenchError

@@ -15,9 +15,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.guide import Guide
 from workbench.core.labels import all_noise
 from workbench.core.parameters import Kind
-from workbench.core.pointwise import (
-    unclustered,
-)
+from workbench.core.pointwise import unclustered
 from workbench.core.spill import release_all
 from workbench.core.step import Step
 from workbench.core.work import Work

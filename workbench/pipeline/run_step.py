@@ -10,10 +10,7 @@ import numpy as np
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import AnyArray, Bytes, Floats, Indices, Labels
 from workbench.core.labels import all_noise
-from workbench.core.pointwise import (
-    PerPoint,
-    values_at,
-)
+from workbench.core.pointwise import PerPoint, values_at
 from workbench.core.step import Step
 from workbench.core.wording import counted
 from workbench.core.work import Work

@@ -45,11 +45,7 @@ from workbench.scale.tiles.labelling import Labelling
 from workbench.scale.tiles.output import check_alike, write_outputs
 from workbench.scale.tiles.passes import label, scan
 from workbench.scale.tiles.products import write_clusters, write_raster
-from workbench.scale.tiles.survey import (
-    ScannedChunk,
-    open_survey,
-    with_final_setup,
-)
+from workbench.scale.tiles.survey import ScannedChunk, open_survey, with_final_setup
 
 _MAX_TILES = 50_000
 _LISTED = 5

@@ -14,13 +14,7 @@ from workbench.clustering.meanshift.shifting import ModeSeeker, Seeds
 from workbench.core.arrays import AnyArray
 from workbench.core.labels import NOISE
 from workbench.core.work import Work
-from workbench.sklearn.fallback import (
-    EUCLIDEAN,
-    padded_like,
-    require,
-    require_parameters,
-    try_fit,
-)
+from workbench.sklearn.fallback import EUCLIDEAN, padded_like, require, require_parameters, try_fit
 from workbench.spatial.blocks import index_blocks
 from workbench.spatial.core_points import find_core_points
 from workbench.spatial.neighbors import nearest_neighbors

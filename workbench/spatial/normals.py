@@ -13,12 +13,7 @@ from workbench.core.work import EFFORT_PER_SLICE, Work
 from workbench.spatial.geometry import span
 from workbench.spatial.neighbors import NO_LEAF
 from workbench.spatial.ordering import POINTS_PER_PASS
-from workbench.spatial.packet_search import (
-    LeafSearch,
-    Packets,
-    find_nearest,
-    squares_to_point,
-)
+from workbench.spatial.packet_search import LeafSearch, Packets, find_nearest, squares_to_point
 from workbench.spatial.points import Points
 from workbench.spatial.tree import BoxTree
 

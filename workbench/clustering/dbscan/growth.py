@@ -14,10 +14,7 @@ from workbench.clustering.circles import circles, lines_of
 from workbench.clustering.dbscan.breadth_first import BreadthFirstSearch, Expansion
 from workbench.core.arrays import Floats, Indices, Keys, Labels, Mask
 from workbench.core.labels import NOISE
-from workbench.core.pointwise import (
-    Pointwise,
-    Some,
-)
+from workbench.core.pointwise import Pointwise, Some
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted
 from workbench.core.work import Work

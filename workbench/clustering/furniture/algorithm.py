@@ -11,10 +11,7 @@ from workbench.core.arrays import Floats, Labels, Mask
 from workbench.core.cloud import HEIGHT
 from workbench.core.labels import NOISE
 from workbench.core.parameters import Length, parameter
-from workbench.core.pointwise import (
-    Pointwise,
-    in_slices,
-)
+from workbench.core.pointwise import Pointwise, in_slices
 from workbench.core.setup.model import Vector, as_vector, level_axes
 from workbench.core.step import Step
 from workbench.core.textbook import Textbook

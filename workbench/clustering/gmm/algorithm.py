@@ -16,10 +16,7 @@ from workbench.clustering.gmm.mixture import Covariance, EMFitter, EMIteration, 
 from workbench.clustering.kmeans.algorithm import Tolerance, check_centers
 from workbench.core.guide import Guide
 from workbench.core.parameters import Count, Positions, Seed, parameter
-from workbench.core.pointwise import (
-    Pointwise,
-    predicted,
-)
+from workbench.core.pointwise import Pointwise, predicted
 from workbench.core.step import Lines, Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted

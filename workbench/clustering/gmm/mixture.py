@@ -9,13 +9,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from workbench.clustering.gmm.e_step import (
-    Densities,
-    Memberships,
-    Moments,
-    e_step,
-    memberships,
-)
+from workbench.clustering.gmm.e_step import Densities, Memberships, Moments, e_step, memberships
 from workbench.clustering.kmeans import KMeans
 from workbench.core.arrays import Floats, Labels, Mask
 from workbench.core.fitted import ByCluster, Fitted

@@ -14,11 +14,7 @@ from workbench.clustering.hdbscan.hierarchy import FlatClustering, Hierarchy, de
 from workbench.clustering.hdbscan.spanning_tree import Forest, growing_forest
 from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.parameters import parameter
-from workbench.core.pointwise import (
-    Some,
-    mapped,
-    unclustered,
-)
+from workbench.core.pointwise import Some, mapped, unclustered
 from workbench.core.step import Lines, Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted

@@ -16,10 +16,7 @@ from workbench.clustering.hdbscan.spanning_tree import Forest, spanning_tree
 from workbench.core.arrays import Floats, Indices, Labels, Mask
 from workbench.core.jit import inline, kernel
 from workbench.core.labels import NOISE
-from workbench.core.pointwise import (
-    Pointwise,
-    Some,
-)
+from workbench.core.pointwise import Pointwise, Some
 from workbench.core.work import Work
 from workbench.spatial.ordering import (
     POINTS_PER_PASS,

@@ -11,12 +11,7 @@ from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.kmeans.assignment import INERTIA
 from workbench.clustering.kmeans.choosing_k import silhouette_guides, suggest_k
 from workbench.clustering.kmeans.initialization import INITIALIZERS, RANDOM_INITS, InitName
-from workbench.clustering.kmeans.iterations import (
-    KMeansRun,
-    Method,
-    best_of_runs,
-    robust_variance,
-)
+from workbench.clustering.kmeans.iterations import KMeansRun, Method, best_of_runs, robust_variance
 from workbench.clustering.kmeans.textbook import KMEANS
 from workbench.core.guide import Guide
 from workbench.core.parameters import Count, ParameterError, Positions, Seed, parameter

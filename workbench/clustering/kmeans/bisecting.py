@@ -18,10 +18,7 @@ from workbench.core.arrays import Floats, Indices, Labels, read_only
 from workbench.core.guide import Guide
 from workbench.core.jit import kernel
 from workbench.core.parameters import Seed, parameter
-from workbench.core.pointwise import (
-    mapped,
-    predicted,
-)
+from workbench.core.pointwise import mapped, predicted
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted, in_digits
 from workbench.core.work import Work

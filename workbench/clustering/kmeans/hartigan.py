@@ -22,11 +22,7 @@ from workbench.clustering.kmeans.sums import (
 )
 from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.jit import inline, kernel
-from workbench.core.pointwise import (
-    Pointwise,
-    Some,
-    indices,
-)
+from workbench.core.pointwise import Pointwise, Some, indices
 from workbench.core.simd import WIDTH, broadcast, first_lane, load, maximum, minimum, select
 from workbench.core.work import Work
 from workbench.spatial.geometry import span, squared_distance, squared_distances

@@ -14,11 +14,7 @@ import numpy as np
 from workbench.clustering.kmeans.assignment import nearest_centroids, predict_nearest
 from workbench.core.arrays import Floats, Labels
 from workbench.core.jit import inline, kernel
-from workbench.core.pointwise import (
-    Pointwise,
-    predicted,
-    unclustered,
-)
+from workbench.core.pointwise import Pointwise, predicted, unclustered
 from workbench.core.simd import WIDTH, broadcast, lane_max, lane_sum, load, maximum, minimum, store
 from workbench.core.step import Step
 from workbench.core.wording import counted

@@ -22,11 +22,7 @@ from workbench.clustering.kmeans.sums import COUNT, update_centroids
 from workbench.clustering.kmeans.voronoi import has_borders, with_borders
 from workbench.core.arrays import AnyArray, Floats, Labels, Mask
 from workbench.core.fitted import ByCluster, Fitted
-from workbench.core.pointwise import (
-    PerPoint,
-    Pointwise,
-    predicted,
-)
+from workbench.core.pointwise import PerPoint, Pointwise, predicted
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted
 from workbench.core.work import Work

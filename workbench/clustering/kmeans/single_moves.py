@@ -14,12 +14,7 @@ import numpy as np
 from workbench.clustering.circles import circles, lines_of
 from workbench.clustering.kmeans.assignment import INERTIA
 from workbench.core.arrays import AnyArray, Floats, Labels, Mask
-from workbench.core.pointwise import (
-    PerPoint,
-    Pointwise,
-    indices,
-    mapped,
-)
+from workbench.core.pointwise import PerPoint, Pointwise, indices, mapped
 from workbench.core.step import Lines, Step
 from workbench.core.wording import in_digits
 from workbench.core.work import Work

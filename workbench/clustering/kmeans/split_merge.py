@@ -36,9 +36,7 @@ from workbench.clustering.kmeans.two_means import (
 from workbench.core.arrays import AnyArray, Floats, Indices, Labels, Mask
 from workbench.core.jit import kernel
 from workbench.core.parameters import Count, Length, Seed, parameter
-from workbench.core.pointwise import (
-    predicted,
-)
+from workbench.core.pointwise import predicted
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted, rounded
 from workbench.core.work import Work

@@ -28,9 +28,7 @@ from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.fitted import ByCluster, Fitted
 from workbench.core.guide import Guide
 from workbench.core.parameters import Count, Seed, parameter
-from workbench.core.pointwise import (
-    predicted,
-)
+from workbench.core.pointwise import predicted
 from workbench.core.step import Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted, in_digits

@@ -8,11 +8,7 @@ from workbench.clustering.circles import lines_of
 from workbench.clustering.kmeans.single_moves import pale_where, ring_around
 from workbench.clustering.kmedoids.minkowski import TINY, nearest_medoids
 from workbench.core.arrays import AnyArray, Floats, Indices
-from workbench.core.pointwise import (
-    Pointwise,
-    Some,
-    features_at,
-)
+from workbench.core.pointwise import Pointwise, Some, features_at
 from workbench.core.step import Lines, Step
 from workbench.core.wording import in_digits
 from workbench.core.work import Work

@@ -11,18 +11,12 @@ from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.circles import circles
 from workbench.clustering.kmeans.assignment import nearest_centroids, predict_nearest
 from workbench.clustering.kmeans.iterations import Trajectory
-from workbench.clustering.meanshift.modes import (
-    binned_seeds,
-    distinct_modes,
-    estimate_bandwidth,
-)
+from workbench.clustering.meanshift.modes import binned_seeds, distinct_modes, estimate_bandwidth
 from workbench.clustering.meanshift.shifting import ModeSeeker, Seeds
 from workbench.clustering.meanshift.windows import Windows
 from workbench.core.arrays import Floats, Labels
 from workbench.core.parameters import Count, Length, parameter
-from workbench.core.pointwise import (
-    unclustered,
-)
+from workbench.core.pointwise import unclustered
 from workbench.core.step import Lines, Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted

@@ -10,12 +10,7 @@ import numpy as np
 from workbench.clustering.circles import circles, lines_of
 from workbench.clustering.meanshift.shifting import ModeSeeker, Seeds
 from workbench.core.arrays import Floats, Labels, Mask
-from workbench.core.pointwise import (
-    Pointwise,
-    Some,
-    features_at,
-    unclustered,
-)
+from workbench.core.pointwise import Pointwise, Some, features_at, unclustered
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted
 from workbench.core.work import Work

@@ -19,11 +19,7 @@ from workbench.clustering.spectral.graph import Nodes, edge_lines, merge_surplus
 from workbench.core.arrays import Bytes, Floats, Labels
 from workbench.core.fitted import ByPoint, Fitted
 from workbench.core.labels import all_noise
-from workbench.core.pointwise import (
-    Pointwise,
-    unclustered,
-    via,
-)
+from workbench.core.pointwise import Pointwise, unclustered, via
 from workbench.core.step import Matrix, Step
 from workbench.core.textbook import Textbook
 from workbench.core.wording import counted

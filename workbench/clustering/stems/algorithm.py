@@ -20,11 +20,7 @@ from workbench.core.arrays import AnyArray, Floats, Labels, Mask
 from workbench.core.cloud import HEIGHT
 from workbench.core.labels import NOISE, all_noise
 from workbench.core.parameters import Length, parameter
-from workbench.core.pointwise import (
-    compressed,
-    unclustered,
-    via,
-)
+from workbench.core.pointwise import compressed, unclustered, via
 from workbench.core.setup.model import level_axes
 from workbench.core.step import Lines, Step
 from workbench.core.textbook import Textbook

@@ -8,13 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from workbench.core.arrays import Floats
-from workbench.core.setup.guess import (
-    FEWEST_POINTS,
-    SAMPLE,
-    Draw,
-    Guess,
-    ranked,
-)
+from workbench.core.setup.guess import FEWEST_POINTS, SAMPLE, Draw, Guess, ranked
 from workbench.core.setup.indoors import by_its_planes
 from workbench.core.setup.land import DENSE, STEEPEST_LAND, as_flat_land, as_sheet, as_stems
 from workbench.core.setup.model import ORIGIN, UP_AXES, Basis, ScanKind, Setup, Z

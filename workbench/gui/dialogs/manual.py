@@ -16,14 +16,7 @@ from PySide6.QtGui import (
     QTextFormat,
     QTextTable,
 )
-from PySide6.QtWidgets import (
-    QDialog,
-    QGridLayout,
-    QLineEdit,
-    QListWidget,
-    QTextBrowser,
-    QWidget,
-)
+from PySide6.QtWidgets import QDialog, QGridLayout, QLineEdit, QListWidget, QTextBrowser, QWidget
 
 from workbench.core.resources import DOCS
 from workbench.gui.theme import COLORS

@@ -7,11 +7,7 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Labels, Mask
 from workbench.core.labels import GROUND, NOISE
-from workbench.core.pointwise import (
-    Pointwise,
-    Some,
-    features_at,
-)
+from workbench.core.pointwise import Pointwise, Some, features_at
 from workbench.core.setup.planes import Plane, Trials, principal_axes
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted

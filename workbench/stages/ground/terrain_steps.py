@@ -7,10 +7,7 @@ import numpy as np
 
 from workbench.core.arrays import AnyArray, Floats, Indices, Labels, Mask
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
-from workbench.core.pointwise import (
-    Pointwise,
-    Some,
-)
+from workbench.core.pointwise import Pointwise, Some
 from workbench.core.setup.model import level_axes
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted
