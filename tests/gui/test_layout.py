@@ -4,7 +4,7 @@ import threading
 
 import pytest
 from PySide6.QtCore import Qt, QUrl
-from PySide6.QtWidgets import QApplication, QMessageBox
+from PySide6.QtWidgets import QApplication, QMessageBox, QScrollArea
 
 import workbench as wb
 from workbench.core import jit
@@ -37,6 +37,14 @@ def test_the_view_has_half_of_a_small_window_with_either_panel(user, name):
         assert view_share(user) >= 0.5
         assert open_panels(user) == panels
         user.press(Qt.Key.Key_T)
+
+
+def test_the_longest_preset_fits_a_small_window_without_scrolling(user):
+    user.window.resize(1280, 720)
+    user.drop(SAMPLE_CLOUDS / "street.ply")
+    user.wait_for_plots()
+    QApplication.processEvents()  # Qt lays the window out a moment later.
+    assert user.window.docks.recipe.findChild(QScrollArea).verticalScrollBar().maximum() == 0
 
 
 def test_both_panels_show_in_a_wide_window_or_on_request(user):

@@ -113,7 +113,7 @@ class RecipePanel(QWidget):
         top.addWidget(self.preset, 1)
         top.addWidget(self._adder())
         self._before, self._after = column(before, 0), column(after, 0)
-        rows = column(self, 8)
+        rows = column(self, 6)
         rows.setContentsMargins(14, 4, 14, 8)
         rows.addLayout(top)
         for widget in (before, self.algorithm, self.features, after, self.highlight):
