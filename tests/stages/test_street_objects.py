@@ -171,6 +171,20 @@ def test_a_sparse_crown_is_a_cluster_but_low_scatter_stays_noise(unit):
     assert np.count_nonzero(after[-len(weeds) :] == wb.NOISE) > 20
 
 
+def test_the_size_limits_hold_for_sparse_structures_too():
+    wall = [(14, 6, 0, 12, 0.3, 0, 4)]
+    solid, _ = scan([wall, car(10, -3, 0)], beams=32)
+    crown = np.mgrid[27:32:1.1, -9:-5:0.8, 2:6:1.5].reshape(3, -1).T
+    cloud = wb.PointCloud(np.vstack([solid, crown])).with_setup(unit="m", sensor=(0, 0, 0))
+    stages = [wb.SweepGround(), wb.ClusterSparse()]
+    algorithm = wb.load_recipe("driving").algorithm
+    sizes = wb.run(cloud, wb.Recipe(algorithm, stages)).sizes
+    assert len(crown) in sizes
+    limits = wb.SizeLimits(min_points=len(crown) + 1, max_points=int(sizes[0]) - 1)
+    kept = wb.run(cloud, wb.Recipe(algorithm, [*stages, limits])).sizes
+    assert kept.tolist() == [size for size in sizes[1:] if size > len(crown)]
+
+
 def test_a_bus_that_a_shadow_cuts_is_one_vehicle_without_the_person_beside_it():
     bus, pole = [(14, 6, 0, 12, 2.5, 0.3, 3.1)], [(6, 2.4, 0, 0.16, 0.16, 0, 4)]
     xyz, truth = scan([bus, person(9, 4.2), pole])

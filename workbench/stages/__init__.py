@@ -45,8 +45,8 @@ _BUILT_IN: tuple[type[Stage], ...] = (
     PartPeople,
     SplitAtPeaks,
     Sieve,
-    SizeLimits,
     ClusterSparse,
+    SizeLimits,
     ClassifyObjects,
 )
 """In the order in which they run. The first of a slot is its default."""
