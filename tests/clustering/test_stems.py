@@ -130,3 +130,11 @@ def test_shortest_paths_equal_scipys(seed, count):
     assert np.array_equal(found.costs, np.nan_to_num(wanted.min(axis=0), posinf=growth.UNREACHED))
     is_reached = found.costs != growth.UNREACHED
     assert np.array_equal(wanted[found.sources[is_reached], is_reached], found.costs[is_reached])
+
+
+@pytest.mark.parametrize("share", [0, 0.003])
+def test_auto_recognises_a_plot_despite_false_returns_below_the_ground(share):
+    xyz, random = plot().xyz.copy(), np.random.default_rng(7)
+    is_false = random.random(len(xyz)) < share
+    xyz[is_false, 2] -= random.uniform(15, 60, is_false.sum())
+    assert wb.run(xyz, "auto").choice.preset == "stems"

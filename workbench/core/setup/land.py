@@ -33,6 +33,8 @@ _TREES = {"m": (4, 120), "cm": (4, 50), "mm": (5, 120)}
 _CELLS_ACROSS = 12
 _QUERIES = 200
 _PLOT_RADIUS = 15
+_LOW_OUTLIERS = 0.01
+"""This share of the points may be false returns from below the ground."""
 _STEM_CELL, _STEM_LAYERS, _LOWEST_LAYER = 0.4, 4, 1.0
 _FEWEST_PER_METRE_OF_STEM = 15
 _MOST_NEAR = 9
@@ -183,13 +185,16 @@ def _has_canopy(xyz: Floats) -> bool:
 def _plot_heights(xyz: Floats) -> Floats:
     """Return the heights above a plane through the lowest points, which need not be ground."""
     xyz = xyz - xyz.min(axis=0)
-    order = xyz[:, 2].argsort()
-    lowest = xyz[order[np.unique(_plan_cells(xyz, 8)[order], return_index=True)[1]]]
+    cells = _plan_cells(xyz, 8)
+    order = np.lexsort((xyz[:, 2], cells))
+    _, firsts, counts = np.unique(cells[order], return_index=True, return_counts=True)
+    lowest = xyz[order[firsts + (counts * _LOW_OUTLIERS).astype(np.intp)]]
     terms, is_low = np.c_[lowest[:, :2], np.ones(len(lowest))], np.ones(len(lowest), np.bool_)
     for _ in range(4):
         fit = np.linalg.lstsq(terms[is_low], lowest[is_low, 2])[0]
         misfits = lowest[:, 2] - terms @ fit
-        is_low = misfits <= np.quantile(misfits, 0.6)
+        least, most = ranked(misfits, 0.1, 0.6)
+        is_low = (least <= misfits) & (misfits <= most)
     return np.asarray(xyz[:, 2] - xyz[:, :2] @ fit[:2] - fit[2])
 
 
