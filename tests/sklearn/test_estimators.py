@@ -158,6 +158,12 @@ def test_a_mixture_predicts_and_warns_alike():
         (GaussianMixture(2, covariance_type="tied", random_state=0), blobs(), {}, "covariance"),
         (GaussianMixture(2, random_state=0), blobs() * [1, 0, 1], {}, "constant"),
         (SpectralClustering(2, gamma=0.1, random_state=0), blobs(count=60), {}, "affinity"),
+        (
+            SpectralClustering(4, n_components=3, affinity="nearest_neighbors", random_state=0),
+            make_blobs(300, random_state=10)[0],
+            {},
+            "distinct",
+        ),
     ],
 )
 @pytest.mark.filterwarnings("ignore:Number of distinct")

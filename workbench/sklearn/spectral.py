@@ -47,6 +47,11 @@ class SpectralClustering(cluster.SpectralClustering):
         spectrum = Spectrum(graph, "random-walk", work)
         # Then any k of the components' eigenvectors are as good as any others.
         require(spectrum.component_count <= k, "the graph has more components than eigenvectors")
+        # Then each component is one point of the embedding, and only rounding could split it.
+        require(
+            spectrum.component_count < k or self.n_clusters <= k,
+            "the embedding has fewer distinct points than there are clusters",
+        )
         require(spectrum.eigenpairs(k, work).is_accurate, "the eigenvectors did not converge")
         if spectrum.component_count > 1:
             warnings.warn("Graph is not fully connected.", stacklevel=4)
