@@ -120,7 +120,7 @@ def test_an_existing_file_is_replaced_only_with_force_and_never_if_it_is_the_inp
         ("cluster kmeans scan.ply --centers 1,2", 2, "--centers: each needs 3 coordinates"),
         ("cluster dbscan scan.ply --k 3", 2, "unrecognized arguments: --k"),
         ("cluster dbscan scan.ply --features xy=0", 2, "the weight of xy should be above 0"),
-        ("cluster dbscan scan.ply --features lab", 1, "no feature 'lab'; it has xyz, xy"),
+        ("cluster dbscan scan.ply --features lab", 1, "no colours, and so no feature 'lab'"),
         ("cluster optics scan.ply", 2, "invalid choice"),
         ("cluster dbscan scan.ply --ground-distance 1", 2, "needs --ground plane"),
         ("cluster dbscan scan.ply --ground class --ground-distance 1", 2, "does not apply"),

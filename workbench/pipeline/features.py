@@ -173,6 +173,8 @@ def _own_spelling(cloud: PointCloud, name: str) -> str:
     for stage in STAGES:
         if issubclass(stage, Preparation) and name.casefold() in stage.derives:
             raise WorkbenchError(f"the cloud has no feature {name!r} without a {stage.slot} stage")
+    if name.casefold() in COLOR_SPACES:
+        raise WorkbenchError(f"the cloud has no colours, and so no feature {name!r}")
     raise WorkbenchError(f"the cloud has no feature {name!r}; it has {', '.join(offered)}")
 
 
