@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
+from sklearn.metrics import adjusted_rand_score
 
 import workbench as wb
 from tests.clouds import UTM, awkward_clouds, blobs, lattice_clouds, scan, squared_distances
@@ -112,3 +113,23 @@ def test_a_scan_with_no_knee_is_not_cut_into_dust(algorithm):
     result = wb.cluster(np.c_[np.cos(turns), np.sin(turns), rises] * ranges[:, None], algorithm)
     assert result.cluster_count == 8
     assert result.noise_count < 100
+
+
+@pytest.mark.parametrize("copies", [2, 6, 30])
+def test_copies_of_every_point_change_no_automatic_result(copies):
+    values, truth = blobs(600, groups=3, spread=0.3)
+    repeated = values.repeat(copies, axis=0)
+    for algorithm in wb.DBSCAN(), wb.Euclidean():
+        once, again = (wb.cluster(each, algorithm) for each in (values, repeated))
+        assert again.algorithm.as_dbscan()[0] == pytest.approx(once.algorithm.as_dbscan()[0], 0.2)
+    assert adjusted_rand_score(wb.run(repeated, "auto").labels[::copies], truth) > 0.99
+
+
+def test_a_few_piles_of_equal_points_are_clusters():
+    assert wb.cluster(np.eye(3).repeat(12, axis=0), wb.DBSCAN()).cluster_count == 3
+
+
+@pytest.mark.parametrize("count", [4000, 6000, 20_000])
+def test_an_evenly_spaced_line_is_one_cluster(count):
+    result = wb.cluster(np.outer(np.arange(count), [1.0, 1, 0]), wb.DBSCAN())
+    assert (result.cluster_count, result.noise_count) == (1, 0)

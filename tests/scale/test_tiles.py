@@ -100,6 +100,11 @@ def test_an_automatic_radius_is_the_one_from_memory(algorithm):
     assert report.tile_count == 3
 
 
+def test_an_automatic_radius_of_repeated_points_is_the_one_from_memory():
+    wb.write("in.ply", np.tile(scan(1500), (6, 1)) + UTM)
+    assert check(wb.DBSCAN(), "in.ply", 4000).tile_count > 1
+
+
 @pytest.mark.parametrize("output", ["out.ply", "out.las", "out.laz"])
 @pytest.mark.parametrize("crs", ["EPSG:32610", "EPSG:2992", "EPSG:2992+5703"])
 def test_adjoining_files_with_every_local_stage_in_any_unit(crs, output):

@@ -15,7 +15,7 @@ from workbench.clustering.dbscan import DBSCAN
 from workbench.clustering.gmm import GaussianMixture
 from workbench.clustering.hdbscan import HDBSCAN
 from workbench.clustering.kmeans import KMeans
-from workbench.clustering.sample import dimension, is_scan, shared_sample
+from workbench.clustering.sample import copies, dimension, is_scan, shared_sample
 from workbench.clustering.separation import Density, Separation
 from workbench.core.arrays import Floats, Labels
 from workbench.core.wording import rounded
@@ -67,8 +67,10 @@ class _Comparison:
     def __init__(self, points: Points, work: Work) -> None:
         self._points, self._work = points, Share(work, 0, 10)
         self._sample = shared_sample(points, work)
-        self._density, self._ratio = Density(self._sample, work), len(points) / len(self._sample)
-        self._is_scan = len(points) >= _SMALLEST_SCAN and is_scan(points, work)
+        self._density, self._copies = Density(self._sample, work), copies(points, work)
+        distinct = len(points) / self._copies
+        self._ratio = max(distinct / len(self._sample), 1)
+        self._is_scan = distinct >= _SMALLEST_SCAN and is_scan(points, work)
 
     def choose(self) -> Choice:
         dbscan, hdbscan = self._dbscan(), self._hdbscan()
@@ -107,7 +109,7 @@ class _Comparison:
         wanted = _MIN_SAMPLES * self._ratio
         min_samples = min(round(wanted), _MOST_FOR_DBSCAN)
         scale = min(min_samples / wanted, 1) ** (1 / dimension(self._sample, self._work))
-        whole = DBSCAN(eps=rounded(tried.eps * scale), min_samples=min_samples)
+        whole = DBSCAN(eps=rounded(tried.eps * scale), min_samples=min_samples * self._copies)
         return self._candidate(whole, "gaps separate the clusters", self._ids(tried))
 
     def _hdbscan(self) -> _Candidate:
@@ -115,11 +117,15 @@ class _Comparison:
         size = max(_SMALLEST_CLUSTER, round(share * len(self._sample)))
         ids = self._ids(HDBSCAN(min_cluster_size=size, min_samples=_MIN_SAMPLES))
         min_samples = min(round(_MIN_SAMPLES * self._ratio), _MOST_FOR_HDBSCAN)
-        whole = HDBSCAN(min_cluster_size=round(size * self._ratio), min_samples=min_samples)
+        whole = HDBSCAN(
+            min_cluster_size=round(size * self._ratio) * self._copies,
+            min_samples=min_samples * self._copies,
+        )
         return self._candidate(whole, "the clusters differ in density", ids, _HANDICAP)
 
     def _mixture(self) -> _Candidate:
-        mixture = GaussianMixture().resolved(self._points, self._work)
+        distinct = self._sample if self._copies > 1 else self._points
+        mixture = GaussianMixture().resolved(distinct, self._work)
         ids = self._ids(mixture)
         weight = 0 if _is_chain(self._sample.values, ids) else 1
         return self._candidate(mixture, "the clusters are compact and touch", ids, weight)

@@ -8,7 +8,9 @@ from workbench.spatial.neighbors import nearest_neighbors
 from workbench.spatial.points import Points
 
 SAMPLE_SIZE = 4000
+MOST_COPIES = 32
 
+_REPEATS_SAMPLED, _FEWEST_DISTINCT = 50, 50
 _QUERIES = 400
 _NEIGHBORS = 10
 # Scans of streets and rooms measure about 2, and scans of vegetation up to 2.5.
@@ -17,10 +19,32 @@ _SCAN_DIMENSION = 2.6
 
 def shared_sample(points: Points, work: Work) -> Points:
     """It is the same object for a small cloud, so that the run finds its trees already built."""
-    if len(points) <= SAMPLE_SIZE:
+    has_copies = copies(points, work) > 1
+    if len(points) <= SAMPLE_SIZE and not has_copies:
         return points
-    rows = points.sample_rows
-    return points.remember("shared sample", lambda: Points(points.values[rows(SAMPLE_SIZE)], work))
+
+    def draw() -> Points:
+        values = points.values[points.sample_rows(SAMPLE_SIZE)]
+        return Points(np.unique(values, axis=0) if has_copies else values, work)
+
+    return points.remember("shared sample", draw)
+
+
+def copies(points: Points, work: Work) -> int:
+    """How often most points are repeated, as the vertices of a triangle mesh are. Usually 1.
+
+    Such copies say nothing about density. Larger or fewer piles of equal points do, so they give 1.
+    """
+
+    def count() -> int:
+        rows = points.sample_rows(SAMPLE_SIZE)
+        some = points.values[rows[:: 1 + len(rows) // _REPEATS_SAMPLED]]
+        found = nearest_neighbors(points.tree(work), some, MOST_COPIES + 1, work)
+        repeats = np.sort(np.count_nonzero(found.squared_distances == 0, axis=1))
+        usual = int(repeats[len(repeats) // 4])
+        return usual if 1 < usual <= min(MOST_COPIES, len(points) // _FEWEST_DISTINCT) else 1
+
+    return points.remember("copies", count)
 
 
 def source_of_curve(points: Points, sampled: int, extra: int = 0) -> str:

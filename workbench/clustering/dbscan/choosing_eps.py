@@ -14,7 +14,7 @@ from workbench.clustering.dbscan.stability import Stability, stability_by_radius
 from workbench.clustering.hdbscan.hierarchy import dendrogram
 from workbench.clustering.hdbscan.shortest_edges import EdgeSearch
 from workbench.clustering.hdbscan.spanning_tree import spanning_tree
-from workbench.clustering.sample import SAMPLE_SIZE, is_scan, shared_sample, source_of_curve
+from workbench.clustering.sample import SAMPLE_SIZE, copies, is_scan, shared_sample, source_of_curve
 from workbench.core.arrays import Floats
 from workbench.core.guide import Guide
 from workbench.core.wording import counted, rounded
@@ -41,7 +41,11 @@ _MAX_EFFORT = _MAX_POINTS * 100**2  # It counts points times min_samples squared
 
 
 def k_distances(points: Points, k: int, work: Work) -> Floats:
-    """The sorted distances to the k-th nearest neighbour, for a sample of the points."""
+    """The sorted distances to the k-th nearest neighbour, for a sample of the points.
+
+    If most points are repeated, their copies count as one.
+    """
+    k = min(k * copies(points, work), MAX_NEIGHBORS)
 
     def measure() -> Floats:
         if len(points) <= CURVE_SAMPLE:  # A search from all points at once is faster.
@@ -91,6 +95,9 @@ def stable_radii(points: Points, min_samples: int, work: Work) -> Stability | No
         # The sparse parts of a scan are objects too, and Euclidean clustering has no noise.
         least = _NEARLY_ALL if min_samples == 1 or is_scan(points, work) else 0
         allowed = found.clustered >= least
+        if sample is not points:  # A sample of a regular grid has chance gaps that the grid lacks.
+            whole = k_distances(points, min_samples, work)
+            allowed &= whole.searchsorted(radii, "right") >= found.clustered * len(whole) / 2
         if found.scores[allowed].max(initial=0) < _CHANCE:
             return None
         # Rounding errors must not choose among the radii of one flat stretch.
@@ -168,10 +175,11 @@ def radius_guides(points: Points, parameter: str, min_samples: int, work: Work) 
     # There is no k-distance graph if k is too large, or if every point has k duplicates.
     k = max(_neighbors(min_samples), 2 if stable else _MIN_K)
     if k <= min(len(points), MAX_NEIGHBORS) and (distances := k_distances(points, k, work)).any():
+        noun = "distinct point" if copies(points, work) > 1 else "point"
         percentiles = 100 * np.arange(1, len(distances) + 1) / len(distances)
         yield Guide(
             "k-distance",
-            f"The radius that holds {counted(k, 'point')}, for {sampled}. "
+            f"The radius that holds {counted(k, noun)}, for {sampled}. "
             + (
                 "Points above the mark lie in sparse areas."
                 if stable

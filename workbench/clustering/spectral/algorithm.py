@@ -96,7 +96,7 @@ class Spectral(Algorithm):
             filled = self.replace(sigma=neighborhood_radius(nodes, 0.5, work))
         if self.k is None:
             spectrum = filled._spectrum(nodes, work)
-            gaps = spectrum.gaps(_eigenvalues_needed(points, work), work)[:MAX_VECTORS]
+            gaps = spectrum.gaps(_eigenvalues_needed(points, nodes, work), work)[:MAX_VECTORS]
             k = 1 + int(gaps.argmax()) if gaps.any() else spectrum.component_count
             filled = filled.replace(k=k)
         return filled
@@ -107,8 +107,9 @@ class Spectral(Algorithm):
 
     def guides(self, points: Points, work: Work) -> Iterator[Guide]:
         assert self.k is not None
-        spectrum = self._spectrum(self._nodes(points, work).points, work)
-        needed = max(self.k + 1, _eigenvalues_needed(points, work))
+        nodes = self._nodes(points, work).points
+        spectrum = self._spectrum(nodes, work)
+        needed = max(self.k + 1, _eigenvalues_needed(points, nodes, work))
         curves = {
             "eigenvalue": spectrum.eigenvalues(needed, work)[:MAX_VECTORS],
             "gap": spectrum.gaps(needed, work)[:MAX_VECTORS],
@@ -201,6 +202,6 @@ class Spectral(Algorithm):
         return {"radius": "the radius", "gaussian": "sigma"}.get(self.graph, "the neighbour count")
 
 
-def _eigenvalues_needed(points: Points, work: Work) -> int:
+def _eigenvalues_needed(points: Points, nodes: Points, work: Work) -> int:
     """Each one is costly, so go beyond the first few only if k-means sees that many clusters."""
-    return 1 if is_scan(points, work) else len(best_trial(points, work).centers) + 2
+    return 1 if is_scan(nodes, work) else len(best_trial(points, work).centers) + 2

@@ -12,6 +12,7 @@ import numpy as np
 from workbench import formats
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.dbscan.choosing_eps import CURVE_SAMPLE, SURFACE_NEIGHBORS, curve_k
+from workbench.clustering.sample import MOST_COPIES, copies
 from workbench.core.arrays import Floats, Indices, Keys
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
@@ -27,6 +28,7 @@ from workbench.scale.tiles.context import Context, touching, within
 from workbench.scale.tiles.scratch import Scratch, joined
 from workbench.scale.tiles.survey import ScannedChunk, Survey
 from workbench.spatial.neighbors import nearest_neighbors
+from workbench.spatial.packet_search import MAX_NEIGHBORS
 from workbench.spatial.points import Points, sample_of
 from workbench.stages import passes
 from workbench.stages.selection import Selection, select_valid
@@ -188,22 +190,30 @@ def resolve_radius(
             [store.kept.load(p)["xyz"][places[chunks == p] - starts[p]] for p in np.unique(chunks)]
         )
 
-    queries = positions(sample)
-    tasks = [
-        partial(_nearest, store, chunk, int(starts[chunk]), queries, k)
-        for chunk in np.flatnonzero(counts).tolist()
-    ]
-    places: Keys = np.empty((len(queries), 0), np.int64)
-    squares: Floats = np.empty((len(queries), 0))
-    for more_places, more_squares in engine.in_order(tasks, work):
-        places, squares = np.hstack([places, more_places]), np.hstack([squares, more_squares])
-        nearest = np.argsort(squares, axis=1, kind="stable")[:, :k]
-        places = np.take_along_axis(places, nearest, axis=1)
-        squares = np.take_along_axis(squares, nearest, axis=1)
-    # Beyond the greatest k, the radius also depends on whether there are `min_samples` points.
-    places = np.unique(np.concatenate([places.ravel(), sample, np.arange(min(min_samples, total))]))
-    rows = places.searchsorted(sample).astype(np.int32)
-    return algorithm.resolved(_SampleNeighborhoods(positions(places), rows), Work(work.threads))
+    def neighborhoods(k: int) -> Points:
+        tasks = [
+            partial(_nearest, store, chunk, int(starts[chunk]), queries, k)
+            for chunk in np.flatnonzero(counts).tolist()
+        ]
+        places: Keys = np.empty((len(queries), 0), np.int64)
+        squares: Floats = np.empty((len(queries), 0))
+        for more_places, more_squares in engine.in_order(tasks, work):
+            places, squares = np.hstack([places, more_places]), np.hstack([squares, more_squares])
+            nearest = np.argsort(squares, axis=1, kind="stable")[:, :k]
+            places = np.take_along_axis(places, nearest, axis=1)
+            squares = np.take_along_axis(squares, nearest, axis=1)
+        # Beyond the greatest k, the radius depends on whether there are `min_samples` points too.
+        places = np.unique(
+            np.concatenate([places.ravel(), sample, np.arange(min(min_samples, total))])
+        )
+        rows = places.searchsorted(sample).astype(np.int32)
+        return _SampleNeighborhoods(positions(places), rows)
+
+    queries, here = positions(sample), Work(work.threads)
+    points = neighborhoods(max(k, MOST_COPIES + 1))
+    if (repeats := copies(points, here)) > 1:
+        points = neighborhoods(min(k * repeats, MAX_NEIGHBORS))
+    return algorithm.resolved(points, here)
 
 
 def _nearest(
