@@ -39,6 +39,7 @@ def outcomes(only: str, sizes: Sequence[int]) -> Iterator[Outcome]:
         if shape in (job.shapes if front == "python" else job.shapes[:1])
         if re.search(only, name := f"{front}, {shape.name}, {job.name}")
         if not isinstance(job, not_offered)
+        if (front, job.name) != ("command", "read frames")  # Only `track` takes such a folder.
     ]
     if not cases or len(set(sizes)) < 2:
         raise WorkbenchError("growth needs two sizes, and a pattern that some case matches")

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.cluster._hdbscan.hdbscan import tree_to_labels
+from sklearn.cluster._hdbscan._linkage import MST_edge_dtype
+from sklearn.cluster._hdbscan.hdbscan import _process_mst, tree_to_labels
 from sklearn.datasets import make_blobs, make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
@@ -27,6 +28,7 @@ from workbench.sklearn import (
     MeanShift,
     SpectralClustering,
 )
+from workbench.sklearn.hdbscan import _linkage
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:Graph is not fully")
 
@@ -132,6 +134,16 @@ def test_hdbscan_selects_and_numbers_as_scikit_learn_does(count, size, min_sampl
     labels, probabilities = tree_to_labels(estimator._single_linkage_tree_, size)
     assert estimator.labels_.tolist() == labels.tolist()
     np.testing.assert_allclose(estimator.probabilities_, probabilities)
+
+
+@given(st.integers(0, 999), st.integers(2, 200))
+def test_hdbscan_links_a_spanning_tree_as_scikit_learn_does(seed, count):
+    random, theirs = np.random.default_rng(seed), np.empty(count - 1, MST_edge_dtype)
+    later = np.arange(1, count)
+    edges = random.permutation(count)[np.c_[random.integers(later), later]].astype(np.int32)
+    lengths = random.integers(0, 20, count - 1) * 0.5
+    (theirs["current_node"], theirs["next_node"]), theirs["distance"] = edges.T, lengths
+    assert _linkage(edges, lengths).tolist() == _process_mst(theirs).tolist()
 
 
 def test_a_mixture_predicts_and_warns_alike():

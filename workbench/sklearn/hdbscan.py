@@ -7,8 +7,7 @@ from numpy.random import RandomState
 from scipy import sparse
 from scipy.sparse import csgraph
 from sklearn import cluster
-from sklearn.cluster._hdbscan._linkage import MST_edge_dtype
-from sklearn.cluster._hdbscan.hdbscan import _process_mst, tree_to_labels
+from sklearn.cluster._hdbscan._tree import HIERARCHY_dtype, tree_to_labels
 
 from workbench.clustering.hdbscan.hierarchy import Dendrogram, Hierarchy
 from workbench.clustering.hdbscan.spanning_tree import spanning_tree
@@ -19,6 +18,7 @@ from workbench.core.work import Work
 from workbench.sklearn.fallback import EUCLIDEAN, require, require_parameters, try_fit
 from workbench.spatial.packet_search import MAX_NEIGHBORS
 from workbench.spatial.points import Points
+from workbench.spatial.union_find import find_root
 
 _DEFAULT_SELECTION = "eom", False, 0, None
 
@@ -41,12 +41,9 @@ class HDBSCAN(cluster.HDBSCAN):
         require(min_samples <= most, f"min_samples is over {most:,}")
         work = Work()
         forest, rows = spanning_tree(points, min_samples, work), points.tree(work).rows
-        edges = np.empty(len(forest.ends), MST_edge_dtype)
-        edges["current_node"], edges["next_node"] = _away_from_first_row(rows[forest.ends])
-        edges["distance"] = np.sqrt(forest.squared_lengths)
-
+        edges = _away_from_first_row(rows[forest.ends])
+        linkage = self._single_linkage_tree_ = _linkage(edges, np.sqrt(forest.squared_lengths))
         self._metric_params: dict[str, object] = {}
-        linkage = self._single_linkage_tree_ = _process_mst(edges)
         selection = (
             self.cluster_selection_method,
             self.allow_single_cluster,
@@ -62,13 +59,40 @@ class HDBSCAN(cluster.HDBSCAN):
             self._weighted_cluster_center(table.astype(np.float64))
 
 
-def _away_from_first_row(ends: Indices) -> tuple[AnyArray, AnyArray]:
+def _away_from_first_row(ends: Indices) -> Indices:
     """Direct a tree's edges as Prim's algorithm does, which decides how clusters are numbered."""
     (one, other), count = ends.T, len(ends) + 1
     tree = sparse.csr_array((np.ones(len(ends)), (one, other)), (count, count))
     parents = csgraph.breadth_first_order(tree, 0, directed=False)[1]
     children = np.where(parents[other] == one, other, one)
-    return parents[children], children
+    return np.column_stack([parents[children], children]).astype(np.int32)
+
+
+def _linkage(edges: Indices, lengths: Floats) -> AnyArray:
+    """As scikit-learn's `_process_mst`, whose union-find is not balanced and so grows faster."""
+    order, linkage = lengths.argsort(), np.empty(len(edges), HIERARCHY_dtype)
+    merges = _merges(edges.take(order, axis=0), np.arange(len(edges) + 1, dtype=np.int32))
+    linkage["left_node"], linkage["right_node"], linkage["cluster_size"] = merges.T
+    linkage["value"] = lengths[order]
+    return linkage
+
+
+@kernel
+def _merges(edges: Indices, sets: Indices) -> Indices:
+    """For each edge: the nodes that it joins, and their total size. Points are the first nodes."""
+    count, nodes = len(sets), sets.copy()
+    merges = np.empty((len(edges), 3), np.int32)
+    for edge in range(len(edges)):
+        larger = total = 0
+        for side in range(2):
+            root = find_root(sets, edges[edge, side])
+            node = merges[edge, side] = nodes[root]
+            size = 1 if node < count else merges[node - count, 2]
+            larger, total = root if size > total else larger, total + size
+        for side in range(2):
+            sets[find_root(sets, edges[edge, side])] = larger
+        nodes[larger], merges[edge, 2] = count + edge, total
+    return merges
 
 
 def _most_stable(linkage: AnyArray, min_cluster_size: int, work: Work) -> tuple[AnyArray, Floats]:
