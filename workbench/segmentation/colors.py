@@ -100,6 +100,7 @@ _CONTRAST = np.minimum(
 
 _MOST_SAMPLED = 20_000
 _NEIGHBORS = 10
+_CLUSTERS_PER_PASS = 1 << 14
 
 
 class Adjacency(NamedTuple):
@@ -174,7 +175,12 @@ class Coloring:
         if recolor_clashes:
             _unset_clashes(ranking, graph, swatches)
             work.check()
-        _fill_in(ranking, graph, _CONTRAST, swatches)
+        chosen = swatches[ranking.ids]
+        is_set = chosen != NO_SWATCH
+        covered = np.zeros(len(_CONTRAST))
+        np.add.at(covered, chosen[is_set], ranking.sizes[is_set].astype(np.float64))
+        for part in work.in_turn(len(ranking.ids), _CLUSTERS_PER_PASS):
+            _fill_in(ranking, graph, _CONTRAST, covered, swatches, *part)
 
 
 def best_matches(ids: Labels, earlier_ids: Labels) -> tuple[Indices, Indices, Keys]:
@@ -198,17 +204,22 @@ def _unset_clashes(ranking: Ranking, graph: Adjacency, swatches: Indices) -> Non
 
 
 @kernel
-def _fill_in(ranking: Ranking, graph: Adjacency, contrast: Floats, swatches: Indices) -> None:
+def _fill_in(
+    ranking: Ranking,
+    graph: Adjacency,
+    contrast: Floats,
+    covered: Floats,
+    swatches: Indices,
+    start: int,
+    stop: int,
+) -> None:
     """Largest first: an unused colour if there is one, else one unlike the neighbours'.
 
     Among equals the colour that covers the fewest points wins, which leaves the largest clusters,
     with their countless neighbours, colours of their own.
     """
-    covered = np.zeros(len(contrast))
-    for place, cluster in enumerate(ranking.ids):
-        if swatches[cluster] != NO_SWATCH:
-            covered[swatches[cluster]] += ranking.sizes[place]
-    for place, cluster in enumerate(ranking.ids):
+    for place in range(start, stop):
+        cluster = ranking.ids[place]
         if swatches[cluster] != NO_SWATCH:
             continue
         total = 1.0
@@ -262,8 +273,9 @@ def _adjacency(
         pairs += [owners << 32 | others, others << 32 | owners]
     work.check()
     edges = np.concatenate(pairs)
+    work.check()
     sort_in_place(edges, work)
-    edges = compressed(edges, np.diff(edges, prepend=-1) > 0, work)
+    edges = compressed(edges, np.r_[True, edges[1:] != edges[:-1]][: len(edges)], work)
     return Adjacency(edges.searchsorted(np.arange(id_count + 1) << 32), edges & 0xFFFFFFFF)
 
 

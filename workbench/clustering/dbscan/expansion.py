@@ -15,14 +15,14 @@ from workbench.clustering.dbscan.growth import Growth
 from workbench.clustering.dbscan.linking import Cells, Linker
 from workbench.core.arrays import Indices, Labels, Mask
 from workbench.core.jit import inline, kernel
-from workbench.core.labels import NOISE, all_noise
+from workbench.core.labels import NOISE
 from workbench.core.pointwise import Pointwise, Some, indices
 from workbench.core.simd import first_lane, lane_count
 from workbench.core.step import Step
 from workbench.core.work import Work
 from workbench.spatial.blocks import WHOLE_BLOCK, BlockIndex, without_first
 from workbench.spatial.geometry import span
-from workbench.spatial.ordering import POINTS_PER_PASS
+from workbench.spatial.ordering import POINTS_PER_PASS, filled
 from workbench.spatial.reordering import reordered
 from workbench.spatial.union_find import find_root
 
@@ -53,7 +53,7 @@ class LinkedSoFar(NamedTuple):
     current_id: Indices
 
     def ids(self, work: Work) -> Labels:
-        ids = all_noise(len(self.rows))
+        ids = filled(self.rows.shape, np.int32(NOISE), work)
         chunk = 1 + len(self.cells.start) * POINTS_PER_PASS // len(ids)
         arguments = self.rows, self.cells, self.first_id, self.current_id, ids
         work.spread(_label_core_points, self.linked_blocks, chunk, *arguments)

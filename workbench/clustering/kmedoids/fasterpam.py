@@ -11,6 +11,7 @@ import numpy as np
 from workbench.clustering.kmedoids.minkowski import distances_between
 from workbench.core.arrays import Floats, Indices
 from workbench.core.jit import kernel
+from workbench.core.pointwise import in_slices
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 
@@ -46,11 +47,10 @@ def _coreset(points: Points, size: int, work: Work) -> tuple[Indices, Floats]:
     Half of the probability goes by distance from the mean, which keeps small, far groups in it.
     """
     tree = points.tree(work)
-    squares = np.zeros(len(points))
-    for column, mean in zip(tree.coords, tree.mean[0], strict=True):
-        work.check()
-        squares += (column - mean) ** 2
-    remoteness = np.sqrt(squares)
+    mean = tree.mean[0, :, None]
+    remoteness = in_slices(
+        len(points), lambda some: np.sqrt(np.square(tree.coords[:, some] - mean).sum(axis=0)), work
+    )
     chances = 1 + remoteness / (remoteness.mean() or 1.0)
     work.check()
     running = chances.cumsum()

@@ -68,7 +68,13 @@ class StatisticalOutliers(Preparation):
         points, means = selection.points, self._mean_distances(selection.points, work)
         median = np.median(means[points.sample_rows(_SAMPLE)]) or np.inf
         usual = compressed(means, means <= _EXTREME * median, work)
-        limit = usual.mean() + self.deviations * usual.std(ddof=int(len(usual) > 1))
+        mean = usual.mean()
+        squares = work.spread(
+            lambda start, stop: np.square(usual[start:stop] - mean).sum(),
+            len(usual),
+            POINTS_PER_PASS,
+        )
+        limit = mean + self.deviations * np.sqrt(sum(squares) / max(len(usual) - 1, 1))
         # If all distances are equal, rounding can put their mean just below them.
         limit = max(float(limit) * _ROUNDING, 1e-99)
         below, above = 0.0, np.inf
