@@ -1,3 +1,5 @@
+from time import monotonic, sleep
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -116,6 +118,19 @@ def test_the_tree_and_the_scan_select_each_other(user):
     user.controller.seek(3)
     user.wait()
     assert side.isHidden(), "It does not open by itself again."
+
+
+def test_a_run_that_ends_while_its_steps_show_leaves_the_pane_shut(user):
+    user.drop(VARIED)
+    user.space.recipe_actions.set_recipe(wb.Recipe(wb.HDBSCAN()))
+    # A step is drawn after the worker has finished, but before its signal is delivered.
+    deadline = monotonic() + 60
+    while not user.controller._latest_run.output and monotonic() < deadline:
+        sleep(0.01)
+    user.controller._show_steps(user.controller._latest_run)
+    assert user.controller.intermediate_step.is_illustrated
+    user.wait()
+    assert user.space.views.side.isHidden()
 
 
 def test_the_figure_follows_the_frames_of_a_recording(user, tmp_path):

@@ -153,6 +153,11 @@ class Controller(QObject):
         return self._position_in(self.steps)
 
     @property
+    def is_rewound(self) -> bool:
+        """Whether the user has gone to a step before the latest one."""
+        return self._step_number is not None
+
+    @property
     def intermediate_step(self) -> RunStep | None:
         """The step at the position, unless that is a finished run's result."""
         run, steps = self.run, self.steps

@@ -197,7 +197,7 @@ class SideActions(QObject):
         kind = type(controller.state.recipe.algorithm)
         if self._follows is not kind or not (run or controller.frame or controller.state.needs_run):
             self._follows = None
-        step = controller.intermediate_step
+        step = controller.intermediate_step if controller.is_rewound else None
         if run and run.output and step and step.is_illustrated and kind is not self._declined:
             self._follows = kind
 
