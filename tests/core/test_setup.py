@@ -118,7 +118,7 @@ def test_a_sweep_in_another_frame(sensor):
 
 
 @pytest.mark.parametrize(("pitch", "wall"), [(45, False), (14, True)])
-@pytest.mark.parametrize("frame", ["camera", "camera in mm", "robot"])
+@pytest.mark.parametrize("frame", ["camera", "camera in mm", "robot", "robot in cm"])
 def test_a_table_in_any_frame_even_before_a_larger_wall(pitch, wall, frame):
     xyz, truth = table(pitch, wall)
     assert not wall or np.sum(truth == 3) > np.sum(truth == wb.GROUND)
@@ -126,6 +126,7 @@ def test_a_table_in_any_frame_even_before_a_larger_wall(pitch, wall, frame):
         "camera": xyz @ optical(pitch),
         "camera in mm": 1000 * xyz @ optical(pitch),
         "robot": xyz @ turn("z", 130) + [1.5, 0.2, 1.4],
+        "robot in cm": 100 * xyz @ turn("xz", [70, 130]) + [150, 20, 140],
     }
     labels = wb.run(moved[frame], "auto").labels
     assert np.mean(labels[truth == wb.GROUND] == wb.GROUND) > 0.98

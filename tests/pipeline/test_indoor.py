@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 import workbench as wb
 from tests.views import overlaps
+from workbench.core.setup.model import UP_AXES, level_axes
 from workbench.core.work import Work
 from workbench.document.drawing import with_overlay
 from workbench.segmentation.colors import Coloring, rgba
@@ -98,6 +99,36 @@ def test_auto_finds_the_same_room_in_any_frame(angles, scale):
     assert mean_iou(scan.field("label"), result.labels) > 0.8
     errors = result.cloud.field("height_above_ground") / scale - scan.xyz[:, 2]
     assert np.quantile(abs(errors), 0.99) < 0.015
+
+
+@pytest.mark.parametrize("axis", UP_AXES)
+@pytest.mark.parametrize("has_ceiling", [True, False])
+def test_a_furnished_room_may_be_levelled_along_any_axis(axis, has_ceiling):
+    xyz = simulated(502)[0].xyz
+    cloud = wb.PointCloud(xyz[has_ceiling | (xyz[:, 2] < 2.2)] @ level_axes(UP_AXES[axis]))
+    assert (cloud.setup.kind, cloud.setup.up) == ("a room", UP_AXES[axis])
+
+
+UNFURNISHED = {
+    "a high corridor": [(14, 2.2, 4), *(((x, x + 1), (0, 0.2), (0.3, 1)) for x in (2, 6, 10))],
+    "ducts": [(9, 7, 3.4), *(((0, 7), (y, y + 0.5), (2.3, 2.7)) for y in (1, 2.7, 4.4))],
+    "a galley": [
+        (4, 2.2, 2.6),
+        ((0.2, 3), (0, 0.6), (0.1, 0.9)),
+        ((0.2, 3), (0, 0.35), (1.5, 2.2)),
+    ],
+    "lamps": [(6, 4, 2.6), *(((x, x + 0.4), (1.8, 2.2), (1.6, 1.9)) for x in (1, 2.5, 4))],
+}
+
+
+@pytest.mark.parametrize("name", UNFURNISHED)
+@pytest.mark.parametrize("heading", [0, 90, 200])
+def test_what_hangs_on_walls_and_ceilings_does_not_turn_a_room_over(name, heading):
+    size, *fixtures = UNFURNISHED[name]
+    xyz = np.vstack([box(*each, 0.06) for each in ([(0, end) for end in size], *fixtures)])
+    xyz = np.random.default_rng(0).normal(xyz, 0.003)
+    setup = wb.PointCloud(Rotation.from_euler("z", heading, degrees=True).apply(xyz)).setup
+    assert (setup.kind, setup.up) == ("a room", (0, 0, 1))
 
 
 def test_an_up_that_is_stated_some_degrees_off_does_no_harm(tmp_path):

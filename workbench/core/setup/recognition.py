@@ -36,7 +36,10 @@ def recognise(stated: Setup, count: int, draw: Draw) -> Setup:
         )
     could_be_sweep = FEWEST_POINTS <= count < _MOST_IN_A_SWEEP and not stated.kind
     guess = as_sweep(sample, given) if could_be_sweep else None
-    guess = guess or _as_surfaces(sample, given, count, draw)
+    # Away from the origin, a table in centimetres can be as dense in its middle as a sweep.
+    if guess is None or not (stated.sensor or guess.sensor == ORIGIN):
+        other = _as_surfaces(sample, given, count, draw)
+        guess = other if guess is None or (other and other.kind is ScanKind.TABLE) else guess
     if stated.kind and not guess:
         guess = Guess(stated.kind, "", None)
     if guess is None:
@@ -68,11 +71,12 @@ def _as_surfaces(sample: Floats, stated: Setup, count: int, draw: Draw) -> Guess
     ):
         return by_its_planes(inner, size, stated, True, count, draw)
     sheet = as_sheet(inner, stated.known_up or Z, stated, count, draw)
-    could_be_table = not stated.unit and 300 < size < 4000 and np.hypot.reduce(low) < 20 * size
+    could_be_table = not stated.unit and 30 < size < 4000 and np.hypot.reduce(low) < 20 * size
     if sheet and stated.known_up and not could_be_table and sheet[1] < DENSE:
         return sheet[0]
     is_in_doubt = (could_be_table or not sheet) and count >= FEWEST_POINTS
-    if is_in_doubt and (guess := by_its_planes(inner, size, stated, False, count, draw)):
+    guess = by_its_planes(inner, size, stated, False, count, draw) if is_in_doubt else None
+    if guess and (guess.kind is ScanKind.TABLE or not sheet or size > 300):
         # The level floor of a forest plot looks like that of a room.
         ups = (
             [guess.up] if guess.kind is ScanKind.ROOM and guess.up and not guess.is_enclosed else []
