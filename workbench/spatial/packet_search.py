@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Indices
+from workbench.core.arrays import Floats, Indices, Keys
 from workbench.core.jit import inline, kernel
 from workbench.core.simd import (
     WIDTH,
@@ -65,6 +65,14 @@ class Packets(NamedTuple):
     """The nodes that are still to be searched, and the room that `push_children` needs."""
     candidates: Floats
     """The squared distances from a packet to each point of a leaf. A last row is infinite."""
+
+
+class Met(NamedTuple):
+    """For each packet, the points that may be among its nearest. Without rows, none are listed."""
+
+    counts: Keys
+    blocks: Keys
+    """(8, room, 2): the first point of a leaf, and a mask of its points."""
 
 
 class LeafSearch:
@@ -202,11 +210,12 @@ def _search_leaves(
     first: int,
     last: int,
 ) -> int:
-    nearest, met, effort = np.empty((WIDTH, k, WIDTH)), np.empty(0, np.int32), 0
+    nearest, effort = np.empty((WIDTH, k, WIDTH)), 0
+    met = Met(np.empty(0, np.int64), np.empty((0, 0, 2), np.int64))
     while first < last and effort < EFFORT_PER_SLICE:
         leaf = leaves[first]
         start, stop = tree.start[leaf], tree.stop[leaf]
-        effort += find_nearest(tree, leaf, start, stop, packets, nearest, met)[0]
+        effort += find_nearest(tree, leaf, start, stop, packets, nearest, met)
         for packet in range((stop - start + WIDTH - 1) // WIDTH):
             values = load(nearest[packet, k - 1], 0, WIDTH, 0.0)
             if is_mean:
@@ -227,21 +236,22 @@ def find_nearest(
     last: int,
     packets: Packets,
     nearest: Floats,
-    met: Indices,
-) -> tuple[int, int]:
+    met: Met,
+) -> int:
     """Fill `nearest`, by packet, rank and lane, with squared distances from these points of a leaf.
 
-    The search starts at that leaf, or at the root if it is NO_LEAF. `met` is empty, or gets each
-    point that may be among the nearest of a single packet. Returns the effort and their number.
+    The search starts at that leaf, or at the root if it is NO_LEAF. Returns the effort.
     """
     k, stack, reach = nearest.shape[1], packets.stack, packets.reach
     for packet in range(fill_packets(tree, first, first_bits(last - first), packets)):
         reach[packet] = np.inf
+        if len(met.counts):
+            met.counts[packet] = 0
         for rank in range(k):
             store(nearest[packet, rank], 0, WIDTH, np.inf)
     # The leaf itself comes twice. The points around a packet go first, and rule out most others.
     stack[0] = stack[1] = max(leaf, 0)
-    is_first, effort, met_count = leaf != NO_LEAF, 0, 0
+    is_first, effort = leaf != NO_LEAF, 0
     pending = 1 + is_first
     while pending:
         pending -= 1
@@ -267,13 +277,14 @@ def find_nearest(
                 mask &= _within_reach(tree, start, size, packets, packet)
             mask = _improve(tree, start, mask, packets, packet, nearest[packet])
             effort += 2 * size * len(tree.axes) + 2 * lane_count(mask) * k
-            while len(met) and mask:
-                met[met_count], mask = start + first_lane(mask), without_first(mask)
-                met_count += 1
+            if len(met.counts):
+                count = met.counts[packet]
+                met.blocks[packet, count, 0], met.blocks[packet, count, 1] = start, mask
+                met.counts[packet] += mask != 0
         if node == leaf and not is_first:
             pending = push_siblings(tree, leaf, packets)
         is_first = False
-    return effort, met_count
+    return effort
 
 
 @inline

@@ -7,9 +7,10 @@ import numpy as np
 
 from workbench.core.arrays import AnyArray, Floats, Indices, Labels, Mask
 from workbench.core.jit import inline, kernel
+from workbench.core.simd import broadcast
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
-from workbench.spatial.normals import estimate_normals, smallest_eigenvector
+from workbench.spatial.normals import estimate_normals, smallest_eigenvectors
 from workbench.spatial.ordering import POINTS_PER_PASS, taken
 from workbench.spatial.points import Points
 from workbench.spatial.union_find import find_root, join
@@ -232,10 +233,10 @@ def _refit(plane: Floats, centers: Floats, members: Indices, running: Floats) ->
         xy, xz, yz = xy + x * y, xz + x * z, yz + y * z
     x, y, z = a / len(members), b / len(members), c / len(members)
     xx, yy, zz, xy, xz, yz = xx - a * x, yy - b * y, zz - c * z, xy - a * y, xz - a * z, yz - b * z
-    scale = 1 / max(xx + yy + zz, 1e-300)
-    a, b, c = smallest_eigenvector(
-        xx * scale, xy * scale, xz * scale, yy * scale, yz * scale, zz * scale
+    normals = smallest_eigenvectors(
+        broadcast(xx), broadcast(xy), broadcast(xz), broadcast(yy), broadcast(yz), broadcast(zz)
     )
+    a, b, c = normals[0][0], normals[1][0], normals[2][0]
     side = math.copysign(1, a * plane[3] + b * plane[4] + c * plane[5])
     plane[0], plane[1], plane[2] = plane[0] + x, plane[1] + y, plane[2] + z
     plane[3], plane[4], plane[5] = side * a, side * b, side * c
