@@ -7,6 +7,7 @@ from sklearn.cluster import MeanShift
 
 import workbench as wb
 from tests.clouds import UTM, blobs, lattice_clouds, same_partition, scan, squared_distances
+from workbench.clustering.meanshift import shifting
 from workbench.clustering.meanshift.modes import binned_seeds
 from workbench.clustering.meanshift.shifting import ModeSeeker, Seeds
 from workbench.core.work import Work
@@ -107,6 +108,29 @@ def test_says_when_it_stops_early():
     assert result.metrics["iterations"] == 2
     assert result.metrics["moving seeds"] > 0
     assert "limit" in result.caption
+
+
+def test_large_windows_are_summed_by_subtree_with_the_same_result(monkeypatch):
+    values = np.random.default_rng(0).normal(size=(20_000, 6))
+    values[::2, 0] += 6
+    usual, calls = wb.cluster(values, wb.MeanShift(radius=3)), []
+    original = shifting.sums_by_subtree
+
+    def checked(tree, radius, places, *rest):
+        sums = original(tree, radius, places, *rest)
+        offsets = values - tree.origin - places[:, 0]
+        inside = offsets[np.linalg.norm(offsets, axis=1) <= radius]
+        assert sums[0, :7] == pytest.approx([*inside.sum(axis=0), len(inside)], abs=1e-6)
+        calls.append(len(sums))
+        return sums
+
+    monkeypatch.setattr(shifting, "sums_by_subtree", checked)
+    monkeypatch.setattr(shifting, "_VALUES_IN_CACHE", 2000)
+    monkeypatch.setattr(shifting, "_MOST_AHEAD", 1)
+    result = wb.cluster(values, wb.MeanShift(radius=3))
+    assert len(calls) > 3
+    assert np.array_equal(result.labels, usual.labels)
+    assert result.centers == pytest.approx(usual.centers, abs=1e-9)
 
 
 def test_moving_ahead_gives_the_states_of_single_moves():

@@ -17,6 +17,7 @@ from workbench import api, formats
 from workbench.clustering import ALGORITHMS
 from workbench.clustering.algorithm import Algorithm
 from workbench.clustering.dbscan.algorithm import DBSCAN
+from workbench.clustering.meanshift.shifting import sums_by_subtree
 from workbench.core.cloud import PointCloud
 from workbench.core.errors import WorkbenchError
 from workbench.core.resources import SAMPLE_CLOUDS
@@ -28,6 +29,7 @@ from workbench.pipeline.recipe_file import load_recipe
 from workbench.pipeline.result import Result
 from workbench.rendering.camera import Camera
 from workbench.rendering.region import Region
+from workbench.spatial.points import Points
 from workbench.stages import STAGES
 
 Exercise = Callable[[], object]
@@ -63,6 +65,7 @@ def exercises() -> list[Exercise]:
         _tiles,
         formats.warm_up,
         _near_miss,
+        _large_windows,
         _estimators,
         _lasso,
     ]
@@ -107,6 +110,12 @@ def _stems() -> None:
     crown_without_stem = random.normal([8, 0, 4], 0.5, (1000, 3))
     cloud = PointCloud(np.vstack([trunks, floor, crown_without_stem])).with_setup(unit="m", up="+z")
     _as_in_the_window(cloud, load_recipe("stems"))
+
+
+def _large_windows() -> None:
+    """Mean shift takes this path on about a million points with six features."""
+    tree = Points(np.eye(6)).tree(work := Work(threads=1))
+    sums_by_subtree(tree, 1.0, np.eye(6), 1, work)
 
 
 def _variants(kind: type[Algorithm]) -> Iterator[Algorithm]:

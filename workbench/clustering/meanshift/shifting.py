@@ -10,12 +10,14 @@ from workbench.core.jit import inline, kernel
 from workbench.core.simd import WIDTH, lane_count, lane_sum, load, local_zeros, select, store
 from workbench.core.work import EFFORT_PER_SLICE, Work, spread_in_slices
 from workbench.spatial.geometry import squared_distances
-from workbench.spatial.tree import LEAF, BoxTree
+from workbench.spatial.tree import LEAF, LEAF_SIZE, BoxTree
 
 _TOLERANCE = 1e-3  # This is relative to the bandwidth, as in scikit-learn.
 _MOST_AHEAD = 32
 _STATES_AHEAD = 1 << 16
-_POPULATION, _MOVES_ON = -2, -1
+_POPULATION, _LEAVES_READ, _MOVES_ON = -3, -2, -1
+_VALUES_IN_CACHE = 1 << 16
+_MOST_PARTIAL_SUMS = 1 << 18
 
 
 class Seeds(NamedTuple):
@@ -44,6 +46,8 @@ class ModeSeeker:
         """The number of points within the bandwidth of each seed at its last move."""
         self.moving = self._moved = np.arange(self.positions.shape[1], dtype=np.int32)
         self._ahead: Iterator[Floats] = iter(())
+        self._leaves_read = 0.0
+        """By the last move, for each seed on average."""
 
     @property
     def is_done(self) -> bool:
@@ -51,7 +55,9 @@ class ModeSeeker:
 
     def advance(self, progress: float, work: Work) -> None:
         if (state := next(self._ahead, None)) is None:
-            self._moved, self._ahead = self.moving, iter(self._next_states(progress, work))
+            states = self._next_states(progress, work)
+            self._moved, self._ahead = self.moving, iter(states)
+            self._leaves_read = states[-1, _LEAVES_READ].mean()
             state = next(self._ahead)
         self.positions[:, self._moved] = state[:_POPULATION]
         self.populations[self._moved] = state[_POPULATION]
@@ -59,15 +65,38 @@ class ModeSeeker:
         self._moves_left -= 1
 
     def _next_states(self, progress: float, work: Work) -> Floats:
-        """(moves, D + 2, moving seeds). A seed that has converged repeats its state."""
+        """(moves, D + 3, moving seeds). A seed that has converged repeats its state."""
         tree, count = self._tree, len(self.moving)
         # One move may visit every point, and a seed's moves cannot be cancelled.
         affordable = min(_STATES_AHEAD // count, EFFORT_PER_SLICE // len(tree.rows))
         moves = max(min(affordable, _MOST_AHEAD, self._moves_left), 1)
-        states = np.empty((moves, len(tree.axes) + 2, count))
-        arguments = tree, self._radius, self._seeds, self.moving, states
+        width = len(tree.axes)
+        sums, subtrees = np.empty((0, width + 2)), tree.coords.size // _VALUES_IN_CACHE
+        is_large = self._leaves_read * LEAF_SIZE * width > 16 * _VALUES_IN_CACHE
+        if is_large and count * subtrees < _MOST_PARTIAL_SUMS:
+            places, moves = self.positions[:, self.moving], 1
+            sums = sums_by_subtree(tree, self._radius, places, progress, work)
+        states = np.empty((moves, width + 3, count))
+        arguments = tree, self._radius, self._seeds, self.moving, sums, states
         spread_in_slices(work, progress, _shift, count, min(max(count // 12, 4), 1024), *arguments)
         return states
+
+
+def sums_by_subtree(
+    tree: BoxTree, radius: float, places: Floats, progress: float, work: Work
+) -> Floats:
+    """What `_sum_window` gives for each of the (D, S) places.
+
+    A window that outgrows the cache would be read from memory again for each seed. So here all
+    seeds visit one subtree that fits in the cache, and then the next.
+    """
+    is_large = tree.stop - tree.start > max(_VALUES_IN_CACHE // len(places), LEAF_SIZE)
+    roots = np.append(0, tree.child[is_large, None] + np.arange(2)).astype(np.int32)
+    roots, count = roots[~is_large[roots]], places.shape[1]
+    sums = np.empty((len(roots), count, len(places) + 2))
+    arguments = tree, radius, roots, places.T.copy(), sums
+    spread_in_slices(work, progress, _sum_subtrees, len(roots) * count, 4 * count, *arguments)
+    return np.asarray(sums.sum(axis=0))
 
 
 @kernel
@@ -76,41 +105,71 @@ def _shift(
     radius: float,
     seeds: Seeds,
     moving: Indices,
+    known_sums: Floats,
     states: Floats,
     first: int,
     last: int,
 ) -> int:
     width, effort = len(tree.axes), 0
-    place, move = np.empty((width, 1)), np.empty(width)
+    place, room = np.empty((width, 1)), np.empty(width + 2)
     lists = np.empty((3, len(tree.child) + 2), np.uint32)
     while first < last and effort < EFFORT_PER_SLICE:
-        seed, count, moves_on = moving[first], 0, True
+        seed, count, moves_on = moving[first], 0.0, True
+        sums = known_sums[first] if len(known_sums) else room
         for axis in range(width):
             place[axis, 0] = seeds.positions[axis, seed]
         for number in range(len(states)):
             if moves_on:
-                count, spent = _mean_offset(tree, radius * radius, place, lists, move)
-                effort, squared_move = effort + spent, 0.0
+                if not len(known_sums):
+                    effort += _sum_window(tree, 0, radius * radius, place, lists, sums)
+                count, squared_move = sums[width], 0.0
                 for axis in range(width):
                     member, before = seeds.members[axis, seed], place[axis, 0]
-                    place[axis, 0] = before + move[axis] if count else member
-                    squared_move += (move[axis] if count else member - before) ** 2
+                    move = sums[axis] / count if count else member - before
+                    place[axis, 0] = before + move if count else member
+                    squared_move += move**2
                 moves_on = squared_move > (_TOLERANCE * radius) ** 2
             for axis in range(width):
                 states[number, axis, first] = place[axis, 0]
             states[number, _POPULATION, first], states[number, _MOVES_ON, first] = count, moves_on
+            states[number, _LEAVES_READ, first] = sums[width + 1]
+        first += 1
+    return first
+
+
+@kernel
+def _sum_subtrees(
+    tree: BoxTree,
+    radius: float,
+    roots: Indices,
+    places: Floats,
+    sums: Floats,
+    first: int,
+    last: int,
+) -> int:
+    """Each item is a subtree and a seed."""
+    place, effort = np.empty((len(tree.axes), 1)), 0
+    lists = np.empty((3, len(tree.child) + 2), np.uint32)
+    while first < last and effort < EFFORT_PER_SLICE:
+        part, seed = divmod(first, len(places))
+        for axis in range(len(tree.axes)):
+            place[axis, 0] = places[seed, axis]
+        effort += _sum_window(tree, roots[part], radius * radius, place, lists, sums[part, seed])
         first += 1
     return first
 
 
 @inline
-def _mean_offset(
-    tree: BoxTree, squared_radius: float, place: Floats, lists: AnyArray, move: Floats
-) -> tuple[int, int]:
-    """Put the mean offset of the window's points in `move`. Returns their number and the effort."""
+def _sum_window(
+    tree: BoxTree, root: int, squared_radius: float, place: Floats, lists: AnyArray, totals: Floats
+) -> int:
+    """Sum the offsets of a subtree's points in the window, and return the effort.
+
+    The number of those points follows in `totals`, and then the number of leaves that were read.
+    """
     inside, crossed = lists[1], lists[2]
     visits, inside_count, crossed_count = _classify(
-        tree, squared_radius, place, lists[0], inside, crossed
+        tree, root, squared_radius, place, lists[0], inside, crossed
     )
     count, sums = 0, local_zeros(tree.axes)
     for leaf in crossed[:crossed_count]:
@@ -131,13 +190,15 @@ def _mean_offset(
             total = select(1, size * (tree.mean[node, axis] - place[axis, 0]), 0.0)
             store(sums[axis], 0, WIDTH, load(sums[axis], 0, WIDTH, 0.0) + total)
     for axis in range(len(tree.axes)):
-        move[axis] = lane_sum(load(sums[axis], 0, WIDTH, 0.0)) / count
-    return count, len(tree.axes) * (2 * visits + 12 * crossed_count)
+        totals[axis] = lane_sum(load(sums[axis], 0, WIDTH, 0.0))
+    totals[len(tree.axes)], totals[len(tree.axes) + 1] = count, crossed_count
+    return len(tree.axes) * (2 * visits + 12 * crossed_count)
 
 
 @inline
 def _classify(
     tree: BoxTree,
+    root: int,
     squared_radius: float,
     place: Floats,
     queue: AnyArray,
@@ -148,7 +209,7 @@ def _classify(
 
     Breadth first, the search needs no branch that depends on a box, and so none is mispredicted.
     """
-    queue[0] = 0
+    queue[0] = root
     done, queued, inside_count, crossed_count = 0, 1, 0, 0
     while done < queued:
         node, nearest, farthest = queue[np.uint64(done)], 0.0, 0.0
