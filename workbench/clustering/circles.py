@@ -9,7 +9,7 @@ from workbench.spatial.points import Points
 NEUTRAL = -1
 """The id of a line that has no cluster's colour."""
 
-_SEGMENTS = 40
+_MOST_SIDES, _FEWEST_SIDES, _MOST_SEGMENTS = 40, 16, 2000
 
 
 def circles(points: Points, centers: Floats, radius: float, is_ball: bool = True) -> Floats:
@@ -22,7 +22,9 @@ def circles(points: Points, centers: Floats, radius: float, is_ball: bool = True
     planes = [(first, second)]
     if is_ball and len(centers) == 1 and extents[third] > 0:
         planes += [(first, third), (second, third)]
-    angles = np.linspace(0, 2 * np.pi, _SEGMENTS + 1)
+    # Many circles are small on the screen, and each segment takes time to draw.
+    sides = np.clip(_MOST_SEGMENTS // max(len(centers), 1), _FEWEST_SIDES, _MOST_SIDES)
+    angles = np.linspace(0, 2 * np.pi, sides + 1)
     circle = radius * np.column_stack([np.cos(angles), np.sin(angles)])
     rings = centers[:, None, None] + circle @ np.eye(len(points.axes))[np.array(planes)]
     return np.stack([rings[:, :, :-1], rings[:, :, 1:]], axis=3).reshape(-1, 2, len(points.axes))

@@ -104,6 +104,21 @@ def indices(some: Some, count: int) -> AnyArray:
     return np.arange(*some.indices(count)) if isinstance(some, slice) else some
 
 
+def gathering(values: AnyArray) -> Callable[[Some], AnyArray]:
+    """Index `values`, and keep the latest answer, since a scrub asks for the same points again."""
+    latest = np.empty(0, np.intp), values[:0]
+
+    def at(some: Some) -> AnyArray:
+        nonlocal latest
+        if isinstance(some, slice):
+            return values[some]
+        if not np.array_equal((known := latest)[0], some):
+            known = latest = some, values.take(some)
+        return known[1]
+
+    return at
+
+
 def unclustered(count: int) -> Pointwise:
     """The labelling in which every point is noise."""
     noise = np.broadcast_to(np.int32(NOISE), count)

@@ -12,7 +12,7 @@ from workbench.gui.view import CloudView, Legend, ViewOverlay
 from workbench.segmentation.colors import CLUSTER_COLORS
 
 # Segments in all, and those that layers add to the drawing's own.
-_HAIRLINES_FROM, _ADDED_HAIRLINES_FROM = 5000, 400
+_HAIRLINES_FROM, _ADDED_HAIRLINES_FROM = 3000, 400
 _NOTHING = Drawing(np.empty((0, 4), np.uint8))
 
 

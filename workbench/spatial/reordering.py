@@ -6,11 +6,11 @@ from weakref import finalize
 import numpy as np
 
 from workbench.core.arrays import AnyArray, Indices
-from workbench.core.pointwise import POINTS_AT_ONCE, Pointwise, Some, indices
+from workbench.core.pointwise import POINTS_AT_ONCE, Pointwise, Some, gathering
 from workbench.core.work import Work
 
-_LATEST: dict[int, tuple[AnyArray, AnyArray]] = {}
-"""For each order, by id: the points last asked for, and their places. A scrub repeats them."""
+_INVERSES: dict[int, Callable[[Some], AnyArray]] = {}
+"""For each order that has been scrubbed, by its id."""
 
 
 def reordered(rows: Indices, at_places: Callable[[Some], AnyArray]) -> Pointwise:
@@ -30,20 +30,14 @@ def reordered(rows: Indices, at_places: Callable[[Some], AnyArray]) -> Pointwise
 
 
 def places_of(rows: Indices, some: Some, work: Work) -> AnyArray:
-    """Find where these points are in `rows`, without the memory for the inverse of all of it."""
-    points, latest = indices(some, len(rows)), _LATEST.get(id(rows))
-    if latest and np.array_equal(latest[0], points):
-        return latest[1]
-    is_wanted = np.zeros(len(rows), np.bool_)
-    is_wanted[points] = True
+    """Find where these points are in `rows`. The first call inverts it, in four bytes a point."""
+    if (inverse := _INVERSES.get(id(rows))) is None:
+        places = np.empty_like(rows)
 
-    def search(start: int, stop: int) -> AnyArray:
-        return start + np.flatnonzero(is_wanted.take(rows[start:stop]))
+        def invert(start: int, stop: int) -> None:
+            places[rows[start:stop]] = np.arange(start, stop, dtype=rows.dtype)
 
-    found = np.concatenate(work.spread(search, len(rows), POINTS_AT_ONCE))
-    keys = np.sort(rows.take(found).astype(np.int64) << 32 | found)
-    places: AnyArray = keys.take((keys >> 32).searchsorted(points)) & 0xFFFF_FFFF
-    if latest is None:
-        finalize(rows, _LATEST.pop, id(rows), None)
-    _LATEST[id(rows)] = points, places
-    return places
+        work.spread(invert, len(rows), POINTS_AT_ONCE)
+        inverse = _INVERSES[id(rows)] = gathering(places)
+        finalize(rows, _INVERSES.pop, id(rows), None)
+    return inverse(some)

@@ -14,7 +14,7 @@ from workbench.clustering.circles import circles, lines_of
 from workbench.clustering.dbscan.breadth_first import BreadthFirstSearch, Expansion
 from workbench.core.arrays import Floats, Indices, Keys, Labels, Mask
 from workbench.core.labels import NOISE
-from workbench.core.pointwise import Pointwise, Some
+from workbench.core.pointwise import Pointwise, Some, gathering
 from workbench.core.step import Lines, Step
 from workbench.core.wording import counted
 from workbench.core.work import Work
@@ -27,7 +27,7 @@ MOST_WAVE_STEPS = 200
 _SMALL_CLOUD = 5000
 _MOST_CIRCLES = 200
 _MOST_SPOKES = 200
-_CIRCLE_CANDIDATES = 5000
+_CIRCLE_CANDIDATES, _OUTLINE_POINTS = 400, 5000
 _SURROUNDINGS = 10
 """A close-up of a cluster reaches at least so many times eps from its middle."""
 
@@ -64,20 +64,22 @@ class Growth(NamedTuple):
         turns = np.zeros(len(ids), np.int32)
         for _, _, (rows, _) in clusters:
             turns[rows] = np.arange(len(rows), dtype=np.int32)
-        return [*_Steps(self, ids, ranks, turns).of(clusters, sizes[by_size])]
+        steps = _Steps(self, len(ids), gathering(ids), ranks, gathering(turns))
+        return [*steps.of(clusters, sizes[by_size])]
 
 
 class _Steps(NamedTuple):
     growth: Growth
-    ids: Labels
+    size: int
+    ids: Callable[[Some], Labels]
     ranks: Indices
     """For each id, followed by -1 for noise."""
-    turns: Indices
+    turns: Callable[[Some], Indices]
     """For each point of a cluster that grows step by step: its place in that cluster's queue."""
 
     def of(self, clusters: list[_Cluster], sizes: Keys) -> Iterator[Step]:
         expansions = [cluster.expansion for cluster in clusters]
-        points = _points_to_show(expansions) if len(self.ids) <= _SMALL_CLOUD else None
+        points = _points_to_show(expansions) if self.size <= _SMALL_CLOUD else None
         # A large cluster takes more of the steps, since more of its growth can be seen.
         weights = sizes[: len(clusters)] ** (2 / 3)
         for cluster, share in zip(clusters, weights / weights.sum(), strict=True):
@@ -95,10 +97,10 @@ class _Steps(NamedTuple):
             yield Step(
                 f"The same for {counted(len(group), 'more cluster')} (pale), with at most "
                 f"{counted(int(group[0]), self.growth.noun)} each. That makes {done:,}.",
-                Pointwise.of(len(self.ids), partial(self._largest, done)),
+                Pointwise.of(self.size, partial(self._largest, done)),
                 {"clusters": done},
                 highlight=Pointwise.of(
-                    len(self.ids), partial(self._are_ranked, done - len(group), done)
+                    self.size, partial(self._are_ranked, done - len(group), done)
                 ),
                 line="seed",
             )
@@ -148,11 +150,11 @@ class _Steps(NamedTuple):
         lines: Callable[[], Lines] | None,
     ) -> Step:
         """The state after the first `done` points of the cluster's queue are expanded."""
-        reached, count = int(cluster.expansion.reached[done]), len(self.ids)
+        reached, count = int(cluster.expansion.reached[done]), self.size
 
         def is_queued(first: int, some: Some, _: Work) -> Mask:
-            turns = self.turns[some]
-            return np.asarray((self.ids[some] == cluster.id) & (first <= turns) & (turns < reached))
+            turns = self.turns(some)
+            return np.asarray((self.ids(some) == cluster.id) & (first <= turns) & (turns < reached))
 
         def ids_at(some: Some, work: Work) -> Labels:
             return np.where(
@@ -172,16 +174,16 @@ class _Steps(NamedTuple):
     def _surroundings(self, cluster: _Cluster) -> Floats:
         """They are the same for all steps of a cluster, so that the view stays still."""
         (points, eps, _, to_cloud), rows = self.growth, cluster.expansion.rows
-        own = points.values[rows[:: 1 + len(rows) // _CIRCLE_CANDIDATES]]
+        own = points.values[rows[:: 1 + len(rows) // _OUTLINE_POINTS]]
         ring = circles(points, own.mean(axis=0)[None], _SURROUNDINGS * eps, is_ball=False)
         places = np.vstack([own, ring[:, 0]])
         return to_cloud(places) if to_cloud else places
 
     def _largest(self, count: int, some: Some, work: Work) -> Labels:
-        return np.where(self._are_ranked(0, count, some, work), self.ids[some], np.int32(NOISE))
+        return np.where(self._are_ranked(0, count, some, work), self.ids(some), np.int32(NOISE))
 
     def _are_ranked(self, first: int, stop: int, some: Some, _: Work) -> Mask:
-        ranks = self.ranks.take(self.ids[some])
+        ranks = self.ranks.take(self.ids(some))
         return np.asarray((first <= ranks) & (ranks < stop))
 
     def _spokes(self, cluster: _Cluster, done: int) -> Lines:
@@ -196,13 +198,13 @@ class _Steps(NamedTuple):
         frontier = cluster.expansion.rows[done : cluster.expansion.reached[done]]
         # A wave reaches its outermost points last.
         centers = self.growth.points.values[frontier[:: -1 - len(frontier) // _CIRCLE_CANDIDATES]]
-        chosen: list[Floats] = []
-        columns, is_free = np.ascontiguousarray(centers.T), np.ones(len(centers), np.bool_)
+        squares = np.sum([(each[:, None] - each) ** 2 for each in centers.T], axis=0)
+        is_apart, is_free = squares > self.growth.eps**2, np.ones(len(centers), np.bool_)
+        chosen: list[np.intp] = []
         while is_free.any() and len(chosen) < _MOST_CIRCLES:
-            chosen.append(centers[is_free.argmax()])
-            offsets = columns - chosen[-1][:, None]
-            is_free &= np.einsum("ij,ij->j", offsets, offsets) > self.growth.eps**2
-        return self._lines(np.array(chosen), np.empty((0, 2, centers.shape[1])), cluster)
+            chosen.append(is_free.argmax())
+            is_free &= is_apart[chosen[-1]]
+        return self._lines(centers[chosen], np.empty((0, 2, centers.shape[1])), cluster)
 
     def _lines(self, centers: Floats, spokes: Floats, cluster: _Cluster) -> Lines:
         points, eps, _, to_cloud = self.growth
