@@ -11,6 +11,7 @@ import numpy as np
 
 from workbench.core.arrays import AnyArray, ArrayT, Floats, Indices, Keys, read_only
 from workbench.core.jit import kernel
+from workbench.core.pointwise import in_slices
 from workbench.core.work import Work
 from workbench.spatial.geometry import Axes, span
 
@@ -65,8 +66,13 @@ def filled(shape: tuple[int, ...], values: AnyArray | np.generic, work: Work) ->
     def fill(start: int, stop: int) -> None:
         made[start:stop] = source[start:stop]
 
-    work.spread(fill, len(made), 16 * POINTS_PER_PASS)
+    work.spread(fill, len(made), 8 * POINTS_PER_PASS)
     return made
+
+
+def counting(count: int, work: Work) -> Indices:
+    """`np.arange` on all cores."""
+    return in_slices(count, lambda some: np.arange(some.start, some.stop, dtype=np.int32), work)
 
 
 def _partition(keys: Keys, cut: int, start: int, stop: int) -> None:
@@ -94,7 +100,7 @@ def in_input_order(rows: Indices, values: ArrayT, work: Work) -> ArrayT:
 
 def stable_order(keys: Sequence[Floats], work: Work) -> Indices:
     """The same as `np.lexsort`, in which the last key is the primary one, but faster."""
-    order = np.arange(len(keys[0]), dtype=np.int32)
+    order = counting(len(keys[0]), work)
     packed = np.empty(len(order), np.int64)
     for key in keys if len(order) else ():
         for is_upper in (False, True):

@@ -16,10 +16,11 @@ from workbench.clustering.hdbscan.spanning_tree import Forest, spanning_tree
 from workbench.core.arrays import Floats, Indices, Labels, Mask
 from workbench.core.jit import inline, kernel
 from workbench.core.labels import NOISE
-from workbench.core.pointwise import Pointwise, Some
+from workbench.core.pointwise import Pointwise, Some, compressed, in_slices
 from workbench.core.work import Work
 from workbench.spatial.ordering import (
     POINTS_PER_PASS,
+    counting,
     filled,
     row_bits,
     sort_packed,
@@ -55,10 +56,9 @@ def _build(tree: Forest, rows: Indices, work: Work) -> Dendrogram:
     order = _sort_lengths(tree.squared_lengths, level[:-1], work)
     np.sqrt(level, out=level)
     # Here the points count as nodes too, before the groups.
-    size, parent = np.ones(2 * count, np.int32), np.empty(2 * count, np.int32)
+    size, parent = filled((2 * count,), np.int32(1), work), np.empty(2 * count, np.int32)
     size[-1], parent[-2:] = count, count - 1  # The last edge's group lies in the whole cloud.
-    sets = np.arange(count, dtype=np.int32)
-    node_of_set = sets.copy()
+    sets, node_of_set = counting(count, work), counting(count, work)
     for start, stop in work.in_turn(len(order), POINTS_PER_PASS):
         ends = tree.ends.view(np.int64).take(order[start:stop])
         _add_edges(ends.view(np.int32), start, sets, node_of_set, size, parent)
@@ -73,19 +73,26 @@ def _build(tree: Forest, rows: Indices, work: Work) -> Dendrogram:
 def _sort_lengths(lengths: Floats, ascending: Floats, work: Work) -> Indices:
     """Fill `ascending` and return the order. No length may be negative."""
     # Such floats sort as integers. Their last bits make room for their places, and seldom matter.
-    keys = lengths.view(np.int64) & -1 << row_bits(len(lengths))
-    keys |= np.arange(len(lengths), dtype=np.int32)
+    count, bits = len(lengths), lengths.view(np.int64)
+    upper, places = -1 << row_bits(count), counting(count, work)
+    keys = in_slices(count, lambda some: bits[some] & upper | places[some], work)
     order = sort_packed(keys, work)
-    ascending[:] = taken(lengths, order, work)
-    work.check()
-    if len(wrong := np.flatnonzero(ascending[1:] < ascending[:-1])):
-        is_affected = np.zeros(len(keys) + 1, np.int8)
-        shared = taken(keys, wrong.astype(np.int32), work)
-        shared = shared[np.diff(shared, prepend=-1) != 0]
+
+    def gather(start: int, stop: int) -> None:
+        ascending[start:stop] = lengths.take(order[start:stop])
+
+    work.spread(gather, count, POINTS_PER_PASS)
+    following = ascending[1:]
+    is_wrong = in_slices(len(following), lambda some: following[some] < ascending[some], work)
+    if len(shared := compressed(keys[:-1], is_wrong, work)):
+        is_affected = filled((count + 1,), np.int8(0), work)
         for start, stop in work.in_turn(len(shared), POINTS_PER_PASS):
-            is_affected[keys.searchsorted(shared[start:stop], "right")] -= 1
-            is_affected[keys.searchsorted(shared[start:stop])] += 1
-        places = np.flatnonzero(is_affected.cumsum(dtype=np.int8)).astype(np.int32)
+            part = shared[start:stop]
+            part = part[np.diff(part, prepend=shared[start - 1] if start else -1) != 0]
+            is_affected[keys.searchsorted(part, "right")] -= 1
+            is_affected[keys.searchsorted(part)] += 1
+        np.cumsum(is_affected, out=is_affected)
+        places = compressed(places, is_affected[:-1].view(np.bool_), work)
         resorted = taken(places, stable_order([taken(ascending, places, work)], work), work)
         for values in order, ascending:
             values[places] = taken(values, resorted, work)

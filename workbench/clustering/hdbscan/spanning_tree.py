@@ -16,7 +16,7 @@ from workbench.clustering.hdbscan.shortest_edges import NONE, EdgeSearch, Shorte
 from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.jit import kernel
 from workbench.core.work import Work
-from workbench.spatial.ordering import POINTS_PER_PASS, filled
+from workbench.spatial.ordering import POINTS_PER_PASS, counting, filled
 from workbench.spatial.packet_search import squared_core_distances
 from workbench.spatial.points import Points
 from workbench.spatial.tree import BoxTree
@@ -74,7 +74,7 @@ def _grow(tree: BoxTree, min_samples: int, work: Work) -> Iterator[Forest]:
         limits[sizes.argmax()] = 0  # The largest component is skipped, as it costs most.
         progress = work.progress + (_PROGRESS_OF_ROUNDS - work.progress) / 4
         shortest = search.find(new_index, limits, progress)
-        new_index, edge_count = np.arange(len(sizes), dtype=np.int32), count - len(sizes)
+        new_index, edge_count = counting(len(sizes), work), count - len(sizes)
         for part in work.in_turn(len(sizes), POINTS_PER_PASS):
             edge_count = _add_edges(shortest, new_index, ends, lengths, edge_count, *part)
         largest_parts, sizes = _renumber(new_index, sizes, count - edge_count)

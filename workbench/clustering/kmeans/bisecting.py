@@ -23,6 +23,7 @@ from workbench.core.step import Lines, Step
 from workbench.core.wording import counted, in_digits
 from workbench.core.work import Work
 from workbench.spatial.geometry import Axes, span
+from workbench.spatial.ordering import filled
 from workbench.spatial.points import Points
 
 _POINTS_WORTH_A_THREAD = 1 << 15
@@ -121,10 +122,9 @@ class _Bisection:
         self.trials, self.gains = [_Leaf(0, len(points))], np.zeros(k)
         self._values, self._origin = points.values, tree.origin
         self._random, self._work = random, work
-        self._coords, self._splits = np.empty_like(tree.coords), SplitTree(tree.origin, k - 1)
-        for axis in tree.axes:
-            work.check()
-            self._coords[axis] = tree.coords[axis]
+        coords = tree.coords
+        self._coords = filled((coords.size,), coords.ravel(), work).reshape(coords.shape)
+        self._splits = SplitTree(tree.origin, k - 1)
         self._means, self._scatters = np.empty((k, len(tree.axes))), np.zeros(k)
         self._means[0], self._scatters[0] = tree.mean[0], tree.scatter[0]
 

@@ -21,7 +21,7 @@ from workbench.core.wording import counted
 from workbench.core.work import Work
 from workbench.spatial.geometry import span, squared_distance_to_box, squared_distances
 from workbench.spatial.neighbors import nearest_neighbors
-from workbench.spatial.ordering import POINTS_PER_PASS
+from workbench.spatial.ordering import POINTS_PER_PASS, filled
 from workbench.spatial.points import Points
 from workbench.spatial.reordering import reordered
 from workbench.spatial.tree import LEAF, BoxTree
@@ -51,7 +51,7 @@ class CentroidDistances:
     def __init__(self, tree: BoxTree, work: Work) -> None:
         self._tree, self._work, self._center_count = tree, work, 0
         per_node = np.full((2, len(tree.child)), np.inf)
-        self._distances = _Distances(np.full(len(tree.rows), np.inf), *per_node)
+        self._distances = _Distances(filled(tree.rows.shape, np.float64(np.inf), work), *per_node)
 
     @property
     def inertia(self) -> float:

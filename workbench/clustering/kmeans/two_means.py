@@ -19,7 +19,7 @@ from workbench.core.arrays import Floats, Indices, Labels
 from workbench.core.jit import inline, kernel
 from workbench.core.work import Work
 from workbench.spatial.geometry import Axes, span, squared_distance
-from workbench.spatial.ordering import POINTS_PER_PASS
+from workbench.spatial.ordering import POINTS_PER_PASS, filled
 from workbench.spatial.tree import BoxTree
 
 _TRIES = 6
@@ -165,9 +165,9 @@ def group_by_cluster(tree: BoxTree, ids: Labels, k: int, work: Work) -> Grouped:
     sizes = np.array(work.spread(lambda a, b: np.bincount(ids[a:b], minlength=k), len(ids), chunk))
     bounds = np.append(0, sizes.sum(axis=0).cumsum())
     places = bounds[:-1] + sizes.cumsum(axis=0) - sizes
-    coords, rows = np.empty_like(tree.coords), np.empty_like(tree.rows)
     # Touch the memory in parallel first, or the first chunk would wait for every page fault.
-    work.spread(lambda axis, _: coords[axis].fill(0.0), len(coords), 1)
+    coords = filled((tree.coords.size,), np.float64(0), work).reshape(tree.coords.shape)
+    rows = np.empty_like(tree.rows)
     work.spread(_scatter_by_cluster, len(ids), chunk, tree, ids, places, chunk, coords, rows)
     return Grouped(coords, rows, bounds.tolist())
 

@@ -11,7 +11,7 @@ import numpy as np
 from workbench.clustering.kmedoids.minkowski import distances_between
 from workbench.core.arrays import Floats, Indices
 from workbench.core.jit import kernel
-from workbench.core.pointwise import in_slices
+from workbench.core.pointwise import POINTS_AT_ONCE, in_slices
 from workbench.core.work import Work
 from workbench.spatial.points import Points
 
@@ -33,9 +33,10 @@ class WeightedSample(NamedTuple):
 
 def weighted_sample(points: Points, size: int, p: float, work: Work) -> WeightedSample:
     """Sample at most `size` points. A cloud that is no larger is taken whole."""
-    rows, weights = np.arange(len(points), dtype=np.int32), np.ones(min(len(points), size))
     if len(points) > size:
         rows, weights = _coreset(points, size, work)
+    else:
+        rows, weights = np.arange(len(points), dtype=np.int32), np.ones(len(points))
     order = np.random.default_rng(0).permutation(len(rows))
     distances = distances_between(points.values[rows[order]], p, work)
     return WeightedSample(rows[order], weights[order], distances)
@@ -51,14 +52,15 @@ def _coreset(points: Points, size: int, work: Work) -> tuple[Indices, Floats]:
     remoteness = in_slices(
         len(points), lambda some: np.sqrt(np.square(tree.coords[:, some] - mean).sum(axis=0)), work
     )
-    chances = 1 + remoteness / (remoteness.mean() or 1.0)
-    work.check()
-    running = chances.cumsum()
-    spacing = running[-1] / size
+    usual, running, total = remoteness.mean() or 1.0, np.empty_like(remoteness), 0.0
+    for start, stop in work.in_turn(len(points), POINTS_AT_ONCE):
+        running[start:stop] = total + (1 + remoteness[start:stop] / usual).cumsum()
+        total = running[stop - 1]
+    spacing = total / size
     drawn, times = np.unique(
         running.searchsorted((np.arange(size) + 0.5) * spacing), return_counts=True
     )
-    return tree.rows[drawn], times * spacing / chances[drawn]
+    return tree.rows[drawn], times * spacing / (1 + remoteness[drawn] / usual)
 
 
 class Swapped(NamedTuple):

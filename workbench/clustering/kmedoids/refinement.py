@@ -19,7 +19,8 @@ from workbench.clustering.kmedoids.minkowski import (
     power,
 )
 from workbench.core.arrays import Floats, Indices
-from workbench.core.jit import inline, kernel
+from workbench.core.jit import kernel
+from workbench.core.pointwise import POINTS_AT_ONCE
 from workbench.core.simd import WIDTH, broadcast, lane_sum, load, maximum, select
 from workbench.core.work import Work
 from workbench.spatial.geometry import Axes, span, squared_distance
@@ -67,9 +68,12 @@ def best_member(
             _add_to_plane(axes, coords, probe, p, plane, first, min(first + chunk, stop))
         if plane[-1] < least:
             best, least = member, plane[-1] * _SAFELY_LESS
-        count, member = _rule_out(axes, coords, search, count, plane, least)
+        parts, count = work.in_turn(count, POINTS_AT_ONCE), 0
+        for part in parts:
+            count = _rule_out(axes, coords, search, count, plane, least, *part)
         if count == 0:
             return Medoid(best, True)
+        member = _move_probe(axes, coords, search.members[:count], probe)
     return Medoid(best, False)
 
 
@@ -95,23 +99,27 @@ def _add_to_plane(
 
 @kernel
 def _rule_out(
-    axes: Axes, coords: Floats, search: _Search, count: int, plane: Floats, least: float
-) -> tuple[int, int]:
-    """Count the members that may still beat `least`, and move the probe to the most central."""
-    kept = 0
-    for i in span(0, count):
+    axes: Axes,
+    coords: Floats,
+    search: _Search,
+    kept: int,
+    plane: Floats,
+    least: float,
+    start: int,
+    stop: int,
+) -> int:
+    """Put those of these members that may still beat `least` after the `kept`, and count all."""
+    for i in span(start, stop):
         member, bound = search.members[i], plane[len(axes)]
         for axis in range(len(axes)):
             bound += plane[axis] * (coords[axis, np.uint32(member)] - search.probe[axis, 0])
         bound = max(bound, search.bounds[i])
         search.members[kept], search.bounds[kept] = member, bound
         kept += bound < least
-    if kept == 0:
-        return 0, UNCHANGED
-    return kept, _move_probe(axes, coords, search.members[:kept], search.probe)
+    return kept
 
 
-@inline
+@kernel
 def _move_probe(axes: Axes, coords: Floats, members: Indices, probe: Floats) -> int:
     """Move the probe to the member nearest to their mean, estimated from a few hundred of them."""
     some = members[:: 1 + len(members) // (64 * len(axes) ** 2)]

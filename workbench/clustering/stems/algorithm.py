@@ -20,7 +20,7 @@ from workbench.core.arrays import AnyArray, Floats, Labels, Mask
 from workbench.core.cloud import HEIGHT
 from workbench.core.labels import NOISE, all_noise
 from workbench.core.parameters import Length, parameter
-from workbench.core.pointwise import compressed, unclustered, via
+from workbench.core.pointwise import POINTS_AT_ONCE, compressed, unclustered, via
 from workbench.core.setup.model import level_axes
 from workbench.core.step import Lines, Step
 from workbench.core.textbook import Textbook
@@ -127,8 +127,10 @@ class Stems(Algorithm):
     ) -> Generator[Step, None, list[Stem]]:
         unit = self.tolerance
         xyz, heights = (compressed(each, in_slice, work) for each in (level.values, heights))
-        xyz /= unit
-        fine = voxel_centroids(Points(xyz, work), heights / unit, _FIT_VOXEL, work)
+        for start, stop in work.in_turn(len(xyz), POINTS_AT_ONCE):
+            xyz[start:stop] /= unit
+            heights[start:stop] /= unit
+        fine = voxel_centroids(Points(xyz, work), heights, _FIT_VOXEL, work)
         coarse = voxel_centroids(Points(fine.xyz, work), fine.heights, _PATCH_VOXEL, work)
         patches = upright_patches(coarse, work)
 
