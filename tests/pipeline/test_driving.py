@@ -7,8 +7,10 @@ import pytest
 
 import workbench as wb
 from tests.clouds import UTM
+from tests.sweeps import sweep
 from workbench.core.resources import SAMPLE_CLOUDS
 from workbench.core.work import Work
+from workbench.pipeline.hints import hint
 from workbench.pipeline.pipeline import Pipeline
 
 
@@ -40,3 +42,11 @@ def test_threads_do_not_matter_and_an_offset_hardly_does():
     first, second = (Pipeline(cloud).result(recipe, Work(threads)).labels for threads in (1, 5))
     assert np.array_equal(first, second)
     assert mean_iou(first, wb.run(cloud.xyz + UTM, recipe).labels) > 0.9
+
+
+def test_a_stage_that_needs_the_ground_says_that_it_did_nothing():
+    xyz, stages = sweep()[0], [wb.ClusterSparse(), wb.ClassifyObjects()]
+    plain, staged = (wb.run(xyz, wb.Recipe(wb.DBSCAN(eps=0.5), each)) for each in ([], stages))
+    assert np.array_equal(staged.labels, plain.labels)
+    assert hint(staged).endswith("nothing: Cluster sparse structures, Classify street objects.")
+    assert "nothing" not in hint(wb.run(xyz, "driving"))

@@ -4,6 +4,7 @@ from scipy.spatial.transform import Rotation
 
 import workbench as wb
 from tests.clouds import UTM, awkward_clouds
+from tests.sweeps import cast
 from tests.views import TABLE, box, view
 from workbench.core.cloud import HEIGHT
 from workbench.core.work import Work
@@ -54,6 +55,18 @@ def test_a_plane_with_a_fifth_of_the_points_is_found():
     xyz = np.random.default_rng(0).random((20_000, 3))
     xyz[:4000, 0] = 0.3
     assert not apply(xyz, distance=0.003).kept[:4000].any()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_slice_through_the_walls_of_a_street_is_not_its_ground(seed):
+    random = np.random.default_rng(seed)
+    tilt, azimuth = np.radians(np.mgrid[-22:2:48j, 0:360:0.45]).reshape(2, -1)
+    rays = np.column_stack([np.cos(azimuth), np.sin(azimuth), np.tan(tilt)])
+    places = random.uniform([-25, 4, 0], [25, 20, 180], (40, 3))
+    places[::2, 1] *= -1
+    xyz, truth = cast(rays, [(*each, 3, 1.5, -1.75, 2) for each in places], -1.75, 70, 0.01)
+    labels = wb.run(xyz, wb.Recipe(wb.Euclidean(distance=0.5), [wb.PlaneGround()])).labels
+    assert np.mean(labels[truth == wb.GROUND] == wb.GROUND) > 0.99
 
 
 def test_any_number_of_threads_gives_the_same_bits():

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from workbench.core.cloud import HEIGHT
 from workbench.core.parameters import Kind, ParameterSpec
 from workbench.core.setup.model import ORIGIN, Basis
 from workbench.pipeline.result import Result
+from workbench.stages.stage import lacks_ground
 
 _ONE_BLOB, _ONE_BLOB_AMONG_MANY = 0.6, 0.35
 _MOSTLY_NOISE = 0.4
@@ -13,6 +15,9 @@ _MANY = 50
 
 def hint(result: Result) -> str:
     """A sentence that names the control, or nothing."""
+    skipped = [stage for stage in result.recipe.refinements if stage.needs_ground]
+    if skipped and not any(HEIGHT in stage.derives for stage in result.recipe.preparations):
+        return lacks_ground(skipped)
     advice = _advice(result)
     if advice and any(stage.slot == "ground" for stage in result.recipe.stages):
         # No slider makes up for lengths in the wrong unit, or for ground that is sought sideways.

@@ -14,6 +14,7 @@ import numpy as np
 
 from workbench.clustering.algorithm import Algorithm
 from workbench.core.arrays import AnyArray, Labels, read_only
+from workbench.core.cloud import HEIGHT
 from workbench.core.labels import GROUND, LEFT_OUT, NOISE
 from workbench.core.plugins import ContractError, is_plugin, plugin_errors
 from workbench.core.step import Embedding, Lines, Step
@@ -21,7 +22,7 @@ from workbench.core.work import Work
 from workbench.segmentation.model import Segmentation
 from workbench.spatial.points import Points
 from workbench.stages.selection import Selection, StageResult
-from workbench.stages.stage import Preparation, Refined, Refinement, Stage
+from workbench.stages.stage import Preparation, Refined, Refinement, Stage, lacks_ground
 
 _KINDS = {"bools": "b", "integers": "iu", "numbers": "biuf"}
 _ID_ALLOWANCE = 1 << 20
@@ -65,6 +66,8 @@ def checked_apply(stage: Preparation, selection: Selection, work: Work) -> Stage
 def checked_refine(
     stage: Refinement, selection: Selection, clusters: Segmentation, work: Work
 ) -> Refined:
+    if stage.needs_ground and HEIGHT not in selection.derived:
+        return Refined(clusters, lacks_ground([stage]))
     if not is_plugin(stage):
         return stage.refine(selection, clusters, work)
     with errors_of(stage):

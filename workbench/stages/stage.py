@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -100,6 +100,8 @@ class Refinement(Stage):
 
     keeps_centers: ClassVar[bool] = False
     """Whether the algorithm's centres still describe the clusters that remain."""
+    needs_ground: ClassVar[bool] = False
+    """Whether it is skipped if no stage has derived the height above ground."""
 
     @property
     def filters_sizes(self) -> bool:
@@ -116,6 +118,11 @@ class Refinement(Stage):
     @abstractmethod
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
         """`clusters` covers every row of the cloud. Answer with `with_ids` or `with_column`."""
+
+
+def lacks_ground(skipped: Iterable[Refinement]) -> str:
+    titles = ", ".join(stage.title for stage in skipped)
+    return f"Add a ground removal stage. Without one, this does nothing: {titles}."
 
 
 def neighbor_halo(points: Points, queries: Floats, neighbors: int, work: Work) -> float:

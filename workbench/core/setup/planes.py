@@ -22,6 +22,7 @@ _CONVENTION = 8
 _FEWEST_STANDING = 0.001
 _USUALLY_TOUCHING = 0.02
 _MOST_BEHIND = 0.03
+_DENSER_THAN_A_SLICE = 2
 
 
 class Plane(NamedTuple):
@@ -133,6 +134,7 @@ def supporting_plane(
     top of the image are preferred. If no plane has objects on it, the result is the first plane,
     which faces the sensor or else up.
     """
+    planes = [planes[0], *(each for each in planes[1:] if _is_surface(each, sample, distance))]
     offsets = abs(np.array([plane.heights(sample) for plane in planes]))
     # A plane that is much narrower than another is the face of a thing, such as a box.
     widths = np.array([rms_width(sample.compress(each <= distance, 0)) for each in offsets])
@@ -166,6 +168,13 @@ def supporting_plane(
     favour = np.sqrt(_CONVENTION) if is_y_best else _CONVENTION
     best = int((standing * np.where(is_usual, favour, 1)).argmax())
     return sides[best], bool(standing[best] > 0)
+
+
+def _is_surface(plane: Plane, sample: Floats, distance: float) -> bool:
+    """A slice through walls and cars has many inliers too, but no more than the layers by it."""
+    layers = np.rint(plane.heights(sample) / (2 * distance))
+    below, inside, above = (np.count_nonzero(layers == each) for each in (-1, 0, 1))
+    return bool(inside > _DENSER_THAN_A_SLICE * (below + above) / 2)
 
 
 def _standing(

@@ -33,6 +33,7 @@ class RemoveEgo(Refinement):
     slot = "ego"
     title = "Remove ego vehicle"
     advice = "For LiDAR on a vehicle or robot. Leaves out the returns from its own roof and bonnet."
+    needs_ground = True
     keeps_centers = True
 
     radius: Length = parameter(
@@ -40,8 +41,6 @@ class RemoveEgo(Refinement):
     )
 
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
-        if HEIGHT not in selection.derived:
-            return Refined(clusters, "No points were left out. Add a ground removal stage first.")
         sweep = Sweep.of(selection, work)
         places = np.flatnonzero(sweep.image.ranges < self.radius)
         points, ranges = sweep.image.rows[places], sweep.image.ranges[places]

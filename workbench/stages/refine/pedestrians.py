@@ -40,6 +40,7 @@ class PartPeople(Refinement):
     slot = "people"
     title = "Split pedestrians"
     advice = "For street scenes. Splits groups of pedestrians by finding their heads."
+    needs_ground = True
 
     width: Length = parameter(0.9, "Maximum width of one pedestrian", title="Pedestrian width")
     min_height: Length = parameter(
@@ -50,8 +51,6 @@ class PartPeople(Refinement):
     )
 
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
-        if HEIGHT not in selection.derived:
-            return Refined(clusters, "No clusters were split. Add a ground removal stage first.")
         frame, count, ids = SensorFrame.of(selection), clusters.id_count, clusters.ids
         sizes, sample = sizes_of(ids, count), slice(None, None, _STRIDE)
         # A sample is enough to rule out most of what is too tall, and that is most of the points.

@@ -34,6 +34,7 @@ class ClusterSparse(Refinement):
     slot = "sparse"
     title = "Cluster sparse structures"
     advice = "For a LiDAR sweep. Finds tree crowns and distant façades among the noise points."
+    needs_ground = True
 
     eps: Length = parameter(0.75, "Radius close to the sensor", title="Radius (eps)")
     growth: Annotated[float, Field(ge=0, le=1)] = parameter(
@@ -50,8 +51,6 @@ class ClusterSparse(Refinement):
     )
 
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
-        if HEIGHT not in selection.derived:
-            return Refined(clusters, "No noise was clustered. Add a ground removal stage first.")
         # The ids below zero index the end of this table.
         is_loose = np.zeros(clusters.id_count - LEFT_OUT, np.bool_)
         before = sizes_and_first_rows(clusters.ids)[0]

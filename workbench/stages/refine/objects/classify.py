@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from workbench.core.cloud import HEIGHT
 from workbench.core.parameters import parameter
 from workbench.core.work import Work
 from workbench.segmentation.model import CLASS, REASON, Segmentation
@@ -37,6 +36,7 @@ class ClassifyObjects(Refinement):
     slot = "classes"
     title = "Classify street objects"
     advice = "For a LiDAR sweep. Finds vehicles, people, cyclists, poles, buildings and vegetation."
+    needs_ground = True
     keeps_centers = True
 
     complete_boxes: bool = parameter(
@@ -44,8 +44,6 @@ class ClassifyObjects(Refinement):
     )
 
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
-        if HEIGHT not in selection.derived:
-            return Refined(clusters, "No clusters were classed. Add a ground removal stage first.")
         seen = measure(selection, clusters.ids, clusters.id_count, work)
         ids = np.flatnonzero(seen.points)
         classes = best_classes(class_scores(seen := seen.take(ids)))
