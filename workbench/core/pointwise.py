@@ -113,7 +113,7 @@ def gathering(values: AnyArray) -> Callable[[Some], AnyArray]:
         if isinstance(some, slice):
             return values[some]
         if not np.array_equal((known := latest)[0], some):
-            known = latest = some, values.take(some)
+            known = latest = some.copy(), values.take(some)
         return known[1]
 
     return at

@@ -1,7 +1,7 @@
 """Finds which way is up in a room, in whatever frame it was saved.
 
-Each side of each large plane is tried as the floor. It gets a cost for all that would be unusual
-about such a room, roughly as a negative log-likelihood, and the lowest cost wins.
+Each side of each large plane is tried as the floor. Its cost is a negative log-likelihood: that of
+the frame, plus a weighted sum of cues. The lowest cost wins.
 """
 
 from collections.abc import Sequence
@@ -12,33 +12,58 @@ import numpy as np
 from workbench.core.arrays import Floats, Mask
 from workbench.core.setup.guess import ranked, snapped
 from workbench.core.setup.model import Vector, Z, as_vector, levelled
-from workbench.core.setup.planes import Plane, evened
+from workbench.core.setup.planes import Plane, evened, share_behind
 
+# These lengths are in metres.
 LOWEST_CEILING = 2
-"""In metres. What hangs from a ceiling also leaves this much headroom."""
-_HIGHEST_STOREY, _SLAB = 4.2, 0.05
-_DEEPEST_SHELF, _HIGHEST_TABLE, _DEEPEST_DUCT = 0.45, 0.9, 1.5
-_COLUMN = 0.7
-"""Furniture has a leg or a side in each square of this many metres."""
-_FURNISHED, _LEAST_FURNITURE = 0.15, 0.05
-"""Shares of a room's surfaces."""
-_MOST_BEHIND = 0.1
-_UPRIGHT, _STEEPEST_ROOF, _LEVEL = np.sin(np.radians([5, 45, 85]))
+"""What hangs from a ceiling also leaves this much headroom."""
+_HIGHEST_STOREY, _DEEPEST_DUCT = 4.3, 1.5
+_DEEPEST_SHELF, _SEAT, _DESK, _BAR_TABLE = 0.45, 0.45, 0.74, 1.1
+_COARSEST_VOXEL, _COLUMN = 0.3, 0.7
+"""Furniture has a leg or a side in each square of this size."""
 
-_TILTS, _TILT_COSTS = (5, 15, 35, 45), (0, 4, 4, 5)
-_Y_UP, _OTHER_AXIS = 2, 4.4
-_NO_FLOOR, _SLANTED_WALL, _LOW_CEILING = 3, 2, 8
-_HEIGHTS, _HEIGHT_COSTS = (3.5, 4.5, 6, 12, 30), (0, 1.2, 1.4, 2.6, 6)
-_ALL_FLOATING, _ALL_OVERHEAD = 120, 12
-"""The costs if every surface had nothing under it."""
-_LEAST_CONTRAST, _DOUBTFUL, _NO_ROOM = 2.5, 1 / 15, 7
+_MOST_BEHIND = 0.1
+_UPRIGHT, _STEEPEST_ROOF, _LEVEL = np.sin(np.radians([5, 30, 85]))
+
+_Y_UP, _OTHER_AXIS = 2, 3.7
+_TILTS, _TILT_COSTS = (1.5, 5, 15, 35, 45), (0, 2, 4, 4, 5)
+"""The cost of a frame rises with its angle, in degrees, from +z or +y."""
+_LEAST_LEAD = 0.7
+"""A direction other than the frame's usual one must cost this much less than the next."""
+
+
+class _Cues(NamedTuple):
+    """How a room looks with one direction up. Shares are of all surfaces, under a square root."""
+
+    lacks_floor: float
+    has_low_ceiling: float
+    has_slanted_wall: float
+    height_by_width: float
+    """In octaves."""
+    contents_height: float
+    """The mean, as a logarithm."""
+    desks: float
+    """The share by which the layer at a desk's height exceeds those beside it."""
+    floating: float
+    """The share that has a gap under it, and is neither on a wall nor overhead.
+
+    It counts only in a storey of a usual height, since stairs and racks have such gaps too.
+    """
+    furniture: float
+    """The share that stands clear of the walls, times that which would float upside down."""
+
+
+_WEIGHTS = _Cues(4, 10, 5.5, 1.2, 0.7, -11, 8, -32)
+"""They started from a logistic regression on simulated rooms, corridors, stairwells and façades,
+and are adjusted so that a scan with z up is seldom turned."""
 
 
 class _Room(NamedTuple):
-    """What a scan shows in any frame. Lengths are in metres."""
+    """What a scan shows in any frame, in metres."""
 
     surfaces: Floats
     """One point in each voxel."""
+    voxel: float
     points: Floats
     normals: Floats
     """With `points`, the large planes."""
@@ -48,73 +73,30 @@ class _Room(NamedTuple):
     """The surfaces that are in no outer plane."""
 
 
-class _Evidence(NamedTuple):
-    """How a room looks with one direction up."""
-
-    cost: float
-    """For its frame, its shape and where its contents are."""
-    floating: float
-    """The cost of what has nothing under it."""
-    furniture: float
-    """The share of its surfaces that stand on the floor, if it is as high as a usual storey."""
-
-
 def likeliest_up(
     planes: Sequence[Plane], sample: Floats, distance: float, metres: float
 ) -> Vector | None:
-    """Return None if the scan is unlike a room whichever way it is turned.
+    """Return None if no direction stands out.
 
     `distance` is the planes' tolerance, and `metres` is the length of the sample's unit.
     """
-    surfaces = evened(sample, 3 * distance)
+    surfaces = evened(sample, voxel := 3 * distance)
     offsets = np.array([each.heights(surfaces) for each in planes])
-    behind = np.minimum(*((side * offsets > 4 * distance).mean(axis=1) for side in (1, -1)))
-    is_outer, (points, normals) = behind < _MOST_BEHIND, np.swapaxes(planes, 0, 1)
+    is_outer = share_behind(offsets, distance) < _MOST_BEHIND
     is_loose = (abs(offsets[is_outer]) > 2 * distance).all(axis=0)
-    surfaces = surfaces * metres
-    room = _Room(surfaces, points * metres, normals, is_outer, surfaces[is_loose])
+    surfaces, (points, normals) = surfaces * metres, np.swapaxes(planes, 0, 1)
+    room = _Room(surfaces, voxel * metres, points * metres, normals, is_outer, surfaces[is_loose])
     axes = np.vstack([normals, Z])  # The floor of a narrow room may be too small to be found.
     axes = axes[~np.tril(abs(axes @ axes.T) > _LEVEL, -1).any(axis=1)]
     ups = np.vstack([axes, -axes])
-    costs, floating, furniture = np.transpose([_evidence(room, up) for up in ups])
-    best = (costs + floating).argmin()
-    # Stairs, racks and lamps have gaps under them too. So the gaps decide only for a furnished
-    # storey, in which far more would float if it were upside down.
-    is_one_sided = floating[best - len(axes)] > 2 * floating[best] + _LEAST_CONTRAST
-    if is_one_sided and furniture[best] > _LEAST_FURNITURE:
-        return snapped(ups[best], 2)
-    costs += _DOUBTFUL * floating
-    return snapped(ups[costs.argmin()], 2) if costs.min() < _NO_ROOM else None
-
-
-def _evidence(room: _Room, up: Floats) -> _Evidence:
-    slants = abs(room.normals @ up)
-    bottom, top = ranked(room.surfaces @ up, 0.01, 0.99)
-    levels = room.points[room.is_outer & (slants > _LEVEL)] @ up
-    floors, ceilings = levels[levels < (bottom + top) / 2], levels[levels > (bottom + top) / 2]
-    floor = min(floors, default=bottom)
-    height = max(ceilings, default=top) - floor
-    cost = _frame_cost(up) + np.interp(height, _HEIGHTS, _HEIGHT_COSTS)
-    cost += _NO_FLOOR * (len(floors) == 0)
-    cost += _LOW_CEILING * (len(ceilings) > 0 and height < LOWEST_CEILING)
-    is_roof = (slants > _STEEPEST_ROOF) & (room.points @ up > floor + LOWEST_CEILING)
-    is_slanted = (slants > _UPRIGHT) & (slants < _LEVEL) & ~is_roof
-    cost += _SLANTED_WALL * np.sum(room.is_outer & is_slanted)
-    if not len(room.contents):
-        return _Evidence(cost, 0, 0)
-    xyz = levelled(room.contents, as_vector(up)) - (0, 0, floor)
-    # The contents are nearer to the floor than to any other plane.
-    share = len(xyz) / len(room.surfaces)
-    cost += np.log(abs(xyz[:, 2]).mean() + _DEEPEST_SHELF / 2) * min(share / _FURNISHED, 1)
-    # Shelves hang on the walls. A wall that was not found is usually square with one that was.
-    walls = room.normals[slants < _UPRIGHT]
-    walls = np.vstack([walls, np.cross(walls, up)])
-    (low, high), along = ranked(walls @ room.surfaces.T, 0.02, 0.98), room.contents @ walls.T
-    is_free = (np.minimum(along - low, high - along) > _DEEPEST_SHELF).all(axis=1)
-    floating = _floating_costs(xyz, np.append(room.points[slants > _LEVEL] @ up - floor, height))
-    is_furniture = (floating == 0) & (xyz[:, 2] > _DEEPEST_SHELF) & (xyz[:, 2] < LOWEST_CEILING)
-    furniture = share * is_furniture.mean() if height < _HIGHEST_STOREY else 0
-    return _Evidence(cost, share * np.mean(floating * is_free), furniture)
+    frames = np.array([_frame_cost(up) for up in ups])
+    costs = frames + np.array([_cues(room, up) for up in ups]) @ _WEIGHTS
+    best, second = costs.argsort()[:2]
+    walls = np.count_nonzero(is_outer & (abs(normals @ ups[best]) < _UPRIGHT))
+    # A levelled façade on its side would be a floor with one wall, and balconies for furniture.
+    is_room = frames.min() > _TILT_COSTS[1] or walls > 1
+    is_clear = is_room and costs[second] - costs[best] > _LEAST_LEAD
+    return snapped(ups[best], 2) if is_clear or frames[best] == frames.min() else None
 
 
 def _frame_cost(up: Floats) -> float:
@@ -124,18 +106,51 @@ def _frame_cost(up: Floats) -> float:
     return float(min(from_z, _Y_UP + from_y, _OTHER_AXIS if is_on_an_axis else np.inf))
 
 
-def _floating_costs(xyz: Floats, ceilings: Floats) -> Floats:
-    """Give a cost to each point that has a gap under it, in a column that starts at the floor."""
+def _cues(room: _Room, up: Floats) -> _Cues:
+    slants = abs(room.normals @ up)
+    bottom, top = ranked(room.surfaces @ up, 0.01, 0.99)
+    levels = room.points[room.is_outer & (slants > _LEVEL)] @ up
+    floors, ceilings = levels[levels < (bottom + top) / 2], levels[levels > (bottom + top) / 2]
+    floor = min(floors, default=bottom)
+    height = max(max(ceilings, default=top) - floor, room.voxel)
+    is_roof = (slants > _STEEPEST_ROOF) & (room.points @ up > floor + _BAR_TABLE)
+    is_slanted = (slants > _UPRIGHT) & (slants < _LEVEL) & ~is_roof & room.is_outer
+    # A wall that was not found is usually square with one that was.
+    walls = room.normals[slants < _UPRIGHT]
+    walls = np.vstack([walls, np.cross(walls, up)])
+    (low, high), along = ranked(walls @ room.surfaces.T, 0.02, 0.98), room.contents @ walls.T
+    is_free = (np.minimum(along - low, high - along) > _DEEPEST_SHELF).all(axis=1)
+    xyz = levelled(room.contents, as_vector(up)) - (0, 0, floor)
+    heights, gap = xyz[:, 2], _BAR_TABLE + room.voxel / 2
+    lowest = _lowest_over_a_gap(xyz, gap)
+    inverted = _lowest_over_a_gap(xyz * (1, 1, -1) + (0, 0, height), gap)
+    is_standing = (lowest == 0) & (heights > _SEAT) & (heights < _BAR_TABLE)
+    overhead = max(LOWEST_CEILING, height - _DEEPEST_DUCT)
+    floats, would_float = ((each > 0) & (each < overhead) for each in (lowest, inverted))
+    under, at, over = np.histogram(heights, _DESK + 0.06 * np.array([-3, -1, 1, 3]))[0]
+    counts = max(at - max(under, over), 0), *np.sum([floats, would_float, is_standing] & is_free, 1)
+    # In a building of many rooms, the voxels are too coarse to show furniture.
+    shares = np.array(counts) / len(room.surfaces) * (room.voxel < _COARSEST_VOXEL)
+    desks, floating, floating_inverted, standing = np.sqrt(shares)
+    width = max((high - low).min(initial=2 * height), room.voxel)
+    mean_height = abs(heights).sum() / max(len(heights), 1)
+    return _Cues(
+        lacks_floor=len(floors) == 0,
+        has_low_ceiling=len(ceilings) > 0 and height < LOWEST_CEILING,
+        has_slanted_wall=is_slanted.any(),
+        height_by_width=np.log2(height / width).clip(-1, 1),
+        contents_height=np.log(mean_height + _SEAT) * min(20 * len(xyz) / len(room.surfaces), 1),
+        desks=desks,
+        floating=floating * (height < _HIGHEST_STOREY),
+        furniture=standing * floating_inverted,
+    )
+
+
+def _lowest_over_a_gap(xyz: Floats, gap: float) -> Floats:
+    """For each point, the height just over the highest gap under it in its column, or else 0."""
     columns = (xyz[:, :2] // _COLUMN) @ [2**20, 1]
     order = np.lexsort((xyz[:, 2], columns))
     heights, is_first = xyz[order, 2], np.diff(columns[order], prepend=np.inf) != 0
-    is_over_gap = heights - np.where(is_first, 0, np.roll(heights, 1)) > _HIGHEST_TABLE
-    depths = ceilings[:, None] - heights
-    is_overhead = ((depths > -_DEEPEST_SHELF) & (depths < _DEEPEST_DUCT)).any(axis=0)
-    is_overhead &= heights > LOWEST_CEILING
-    costs = np.where(is_overhead, _ALL_OVERHEAD, _ALL_FLOATING) * is_over_gap
-    # The points above it, up to the next gap, have the same cost, unless they are the ceiling.
-    costs = costs[np.maximum.accumulate(np.arange(len(xyz)) * (is_first | is_over_gap))]
-    is_ceiling = is_overhead & (abs(depths) < _SLAB).any(axis=0)
-    costs = np.where(is_ceiling, np.minimum(costs, _ALL_OVERHEAD), costs)
-    return np.asarray(costs[order.argsort()], np.float64)
+    is_over_gap = heights - np.where(is_first, 0, np.roll(heights, 1)) > gap
+    starts = np.maximum.accumulate(np.arange(len(xyz)) * (is_first | is_over_gap))
+    return np.asarray((heights * is_over_gap)[starts][order.argsort()])

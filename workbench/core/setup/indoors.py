@@ -21,7 +21,7 @@ from workbench.core.setup.model import (
     as_vector,
     levelled,
 )
-from workbench.core.setup.planes import Plane, evened, large_planes, supporting_plane
+from workbench.core.setup.planes import Plane, evened, large_planes, share_behind, supporting_plane
 from workbench.core.setup.resection import camera_center
 from workbench.core.setup.viewpoint import viewpoint
 from workbench.core.units import METRES_IN
@@ -52,11 +52,6 @@ class _Scan(NamedTuple):
         """The signed distances from each plane to each point."""
         return np.array([each.heights(self.surfaces) for each in self.planes])
 
-    def behind(self) -> Floats:
-        """The share of the points that each plane has on its emptier side."""
-        heights = self.heights() / (4 * self.distance)
-        return np.asarray(np.minimum((heights > 1).mean(axis=1), (heights < -1).mean(axis=1)))
-
 
 def by_its_planes(
     sample: Floats, size: float, stated: Setup, is_view: bool, count: int, draw: Draw
@@ -73,7 +68,8 @@ def by_its_planes(
         return _by_support(scan, stated, True, view) if planes else view
     if not planes:
         return None
-    for up in [stated.up] if stated.known_up else [Z, UP_AXES["+y"]]:
+    usual_ups = [stated.up] if stated.known_up else [Z, UP_AXES["+y"]]
+    for up in usual_ups:
         if room := _as_room_without_floor(scan, stated, up):
             return room
     upright = _with_likeliest_up(scan, stated)
@@ -85,14 +81,22 @@ def by_its_planes(
     if upright is not stated and not (is_table or agrees):
         guess = _by_support(scan, upright)
         guess = guess if guess and guess.kind is ScanKind.ROOM else None
-    return guess or _as_storey(sample, size, upright)
+    # A hall or a building may be too large for furniture to tell, but has a usual up direction.
+    for up in dict.fromkeys([upright.up, *usual_ups]):
+        guess = guess or _as_storey(sample, size, stated, up)
+        if upright is not stated:
+            guess = guess or _as_bare_room(scan, stated, up)
+    return guess
 
 
 def _with_likeliest_up(scan: _Scan, stated: Setup) -> Setup:
     """Add the up direction that the scan has if it is a room."""
-    sizes = _WIDEST_TABLE, 100 * _WIDEST_TABLE
+    heights, sizes = scan.heights(), (_WIDEST_TABLE, 100 * _WIDEST_TABLE)
+    # A hall in centimetres is as long as a room in millimetres, which would then be too low.
+    is_hall = len(scan.planes) > 4 and np.ptp(heights, axis=1).min() < 1500 and not stated.unit
     unit = unit_for(scan.size, stated, m=sizes, mm=sizes, cm=sizes)
-    on_planes = (abs(scan.heights()) < scan.distance / 2).any(axis=0).mean()
+    unit = "cm" if unit == "mm" and is_hall else unit
+    on_planes = (abs(heights) < scan.distance / 2).any(axis=0).mean()
     if stated.known_up or not unit or len(scan.planes) < 2 or on_planes < _LEAST_SHELL:
         return stated
     # Legs are too thin for the small sample.
@@ -120,18 +124,19 @@ def _by_support(
     is_underside = up[2] < -_LEVEL and not is_overhead
     is_askew = is_wall or is_underside
     if not bears or (is_askew and stated.known_up):
-        return view or _as_bare_room(scan, stated)
+        return view or _as_bare_room(scan, stated, stated.up)
     shares = np.mean(abs(scan.heights()) < distance, axis=1)
     slants = abs(np.array([each.normal @ support.normal for each in planes]))
     walls, level = shares[slants < _UPRIGHT], np.mean(abs(heights) < distance)
     top = ranked(heights, 0.98)[0]
     roughness = np.median(abs(heights[abs(heights) < 2 * distance]))
     if not is_view and roughness > distance / 2:  # It is a slice through something curved.
-        return _as_bare_room(scan, stated) if is_askew else None
+        return _as_bare_room(scan, stated, stated.up) if is_askew else None
 
     # What reaches from a level floor to a level ceiling is a wall.
     levels = [each.point[2] for each in planes if abs(each.normal[2]) > _LEVEL]
-    between_levels = np.ptp(levels) if levels and not (view or stated.known_up or up == Z) else 0
+    is_told = view or stated.basis("up") is Basis.STATED
+    between_levels = np.ptp(levels) if levels and not (is_told or up == Z) else 0
     # No table is as wide as this floor, and has walls that stand on it.
     floor_unit = view.unit if view else unit_for(size, stated, m=(2, 30), mm=(2, 30))
     floor = sample[abs(heights) < distance]
@@ -151,7 +156,7 @@ def _by_support(
     # One depth image may be in any frame, unless it shows a level floor at the foot of the wall.
     has_floor = min(levels, default=np.inf) < sample[:, 2].min() + 4 * distance
     if is_askew and (eye is None or (is_wall and has_floor)):
-        return _as_bare_room(scan, stated)
+        return _as_bare_room(scan, stated, stated.up)
     if is_table and between_levels * METRES_IN[unit] > LOWEST_CEILING:
         return None
     could_be_land = eye is None and not (view or unit == "m" or stated.unit)
@@ -185,7 +190,7 @@ def _as_room_without_floor(scan: _Scan, stated: Setup, up: Vector) -> Guess | No
     contents = scan.surfaces[(abs(heights) > 2 * distance).all(axis=0)]
     slants, levels = np.array([(abs(each.normal @ up), each.point @ up) for each in scan.planes]).T
     bottom, top = ranked(scan.surfaces @ up, 0.01, 0.99)
-    walls = heights[(scan.behind() < 0.03) & (slants < _UPRIGHT / 5)]
+    walls = heights[(share_behind(scan.heights(), scan.distance) < 0.03) & (slants < _UPRIGHT / 5)]
     has_floor = (levels[slants > _LEVEL] < bottom + 4 * distance).any()
     if len(walls) < 3 or has_floor or not len(contents):
         return None
@@ -217,21 +222,21 @@ def _as_enclosed_room(scan: _Scan, stated: Setup) -> Guess | None:
     return None
 
 
-def _as_bare_room(scan: _Scan, stated: Setup) -> Guess | None:
+def _as_bare_room(scan: _Scan, stated: Setup, up: Vector) -> Guess | None:
     """Recognise a room whose furniture does not show its floor."""
-    shares, up = np.mean(abs(scan.heights()) < scan.distance, axis=1), stated.up
+    shares = np.mean(abs(scan.heights()) < scan.distance, axis=1)
     slants, levels = np.array([(abs(each.normal @ up), each.point @ up) for each in scan.planes]).T
     bottom, top = ranked(scan.surfaces @ up, 0.03, 0.98)
-    walls = shares[(slants < _UPRIGHT) & (scan.behind() < 0.1)]
+    walls = shares[(slants < _UPRIGHT) & (share_behind(scan.heights(), scan.distance) < 0.1)]
     unit = unit_for(top - bottom, stated, m=(2, 12), cm=(2, 6), mm=(2, 6))
     has_floor = (levels[slants > _LEVEL] < bottom + scan.distance).any()
     is_room = unit and has_floor and len(walls) >= 2 and walls.sum() > 0.15
     return Guess(ScanKind.ROOM, unit, up) if is_room else None
 
 
-def _as_storey(sample: Floats, size: float, stated: Setup) -> Guess | None:
+def _as_storey(sample: Floats, size: float, stated: Setup, up: Vector) -> Guess | None:
     """Recognise many rooms, whose walls are too small to find, by a level ceiling over a floor."""
-    xyz = levelled(sample, stated.up)
+    xyz = levelled(sample, up)
     xyz = xyz[xyz[:, 2].argsort()]
     for unit in [stated.unit] if stated.unit else ["m", "mm"]:
         heights = (xyz[:, 2] - xyz[len(xyz) // 100, 2]) * METRES_IN[unit]
@@ -245,5 +250,5 @@ def _as_storey(sample: Floats, size: float, stated: Setup) -> Guess | None:
                 cells.append({*map(tuple, xyz[start : start + counts[start], :2] // (size / 12))})
         # A flat roof that is seen from the air has no ground under it.
         if len(cells) == 2 and len(cells[0] & cells[1]) > max(0.6 * max(map(len, cells)), 8):
-            return Guess(ScanKind.ROOM, unit, stated.up, is_enclosed=True)
+            return Guess(ScanKind.ROOM, unit, up, is_enclosed=True)
     return None

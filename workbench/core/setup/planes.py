@@ -202,6 +202,12 @@ def _standing(
     return [side * balance * np.sqrt(inliers.mean()) for side in (1, -1)]
 
 
+def share_behind(heights: Floats, distance: float) -> Floats:
+    """For each plane's row of heights, the share of the points on its emptier side."""
+    above, below = ((side * heights > 4 * distance).mean(axis=1) for side in (1, -1))
+    return np.asarray(np.minimum(above, below))
+
+
 def rms_width(points: Floats) -> float:
     return (
         float(np.sqrt(np.square(_centered(points)[1]).sum() / len(points))) if len(points) else 0.0
