@@ -294,6 +294,14 @@ def test_a_city_model_is_no_table_in_millimetres(offset):
     assert seen_by(city + offset) == ("m", (0, 0, 1))
 
 
+@pytest.mark.parametrize("heading", [0, 40, 90])
+def test_a_street_between_high_facades_is_no_land_on_its_side(heading):
+    fronts = [faces((60, 0.01, 18), (0, y, 0), 22_000 + y) for y in (-4, 4)]
+    cars = [faces((4, 1.8, 1.4), (x, 2.5, 0), 500 + x) for x in (-20, 0, 15)]
+    street = np.vstack([faces((60, 8, 0.01), 0, 9000), *fronts, *cars])
+    assert seen_by(street @ turn("z", heading)) == ("m", (0, 0, 1))
+
+
 def test_a_quarry_face_on_a_map_keeps_z_up():
     along, height = np.random.default_rng(0).uniform(0, [200, 80], (40_000, 2)).T
     face = np.column_stack([along, 3 * np.sin(along / 20) + 0.15 * height, height])

@@ -183,10 +183,11 @@ def test_auto_recognises_a_storey_of_many_rooms():
     assert overlaps(truth, result.labels)[:-1].min() > 0.85
 
 
-def test_a_facade_with_balconies_is_not_laid_on_its_side():
+@pytest.mark.parametrize("axes", [[0, 1, 2], [1, 0, 2]], ids=["facing x", "facing y"])
+def test_a_facade_with_balconies_is_not_laid_on_its_side(axes):
     balconies = [box((0, 1.2), (y, y + 2), (z, z + 1), 0.08) for y in (1, 5, 9) for z in (3, 6)]
     xyz = np.vstack([box(0, (0, 12), (0, 9), 0.08), box((0, 3), (0, 12), 0, 0.08), *balconies])
-    assert wb.PointCloud(np.random.default_rng(0).normal(xyz, 0.003)).setup.up == (0, 0, 1)
+    assert wb.PointCloud(np.random.default_rng(0).normal(xyz[:, axes], 0.003)).setup.up == (0, 0, 1)
 
 
 def test_a_cabinet_that_the_camera_sees_over_is_no_wall(tmp_path):

@@ -90,13 +90,15 @@ def likeliest_up(
     axes = axes[~np.tril(abs(axes @ axes.T) > _LEVEL, -1).any(axis=1)]
     ups = np.vstack([axes, -axes])
     frames = np.array([_frame_cost(up) for up in ups])
-    costs = frames + np.array([_cues(room, up) for up in ups]) @ _WEIGHTS
+    cues = [_cues(room, up) for up in ups]
+    costs = frames + np.array(cues) @ _WEIGHTS
     best, second = costs.argsort()[:2]
     walls = np.count_nonzero(is_outer & (abs(normals @ ups[best]) < _UPRIGHT))
     # A levelled façade on its side would be a floor with one wall, and balconies for furniture.
-    is_room = frames.min() > _TILT_COSTS[1] or walls > 1
-    is_clear = is_room and costs[second] - costs[best] > _LEAST_LEAD
-    return snapped(ups[best], 2) if is_clear or frames[best] == frames.min() else None
+    if walls < 2 and frames.min() < _Y_UP and not cues[frames.argmin()].lacks_floor:
+        best = frames.argmin()
+    is_clear = frames[best] == frames.min() or costs[second] - costs[best] > _LEAST_LEAD
+    return snapped(ups[best], 2) if is_clear else None
 
 
 def _frame_cost(up: Floats) -> float:

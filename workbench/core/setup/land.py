@@ -28,6 +28,7 @@ MOST_UPRIGHT = 0.1
 
 _SPARSEST, _DENSEST = 0.02, 5000
 _PER_SQUARE_METRE = 45
+_PLUMB = np.sin(np.radians(3))
 _SMALLEST_PLOT = 15
 _TREES = {"m": (4, 120), "cm": (4, 50), "mm": (5, 120)}
 _CELLS_ACROSS = 12
@@ -68,6 +69,8 @@ def as_flat_land(sample: Floats, size: float, stated: Setup, draw: Draw) -> Gues
     if (ground := _ground_of_land(sample, size)) is None:
         return None
     normal, top = ground
+    if abs(normal[2]) < _PLUMB and not stated.known_up and _stands_on_level_ground(sample, size):
+        return None  # It is a façade.
     # A hillside is far more common than a scan that is tilted by as much.
     likeliest = Z if np.dot(normal, Z) > STEEPEST_LAND else snapped(np.array(normal), 25)
     up, unit = stated.known_up or likeliest, unit_for(top, stated, **_TREES)
@@ -76,6 +79,13 @@ def as_flat_land(sample: Floats, size: float, stated: Setup, draw: Draw) -> Gues
     if upright_share(draw(LARGE_SAMPLE), up) >= MOST_UPRIGHT:
         return None
     return Guess(ScanKind.AIRBORNE, "" if unit == "m" else unit, up)
+
+
+def _stands_on_level_ground(sample: Floats, size: float) -> bool:
+    """Whether the lowest layer along z holds far more points than those above it."""
+    heights = sample[:, 2] - ranked(sample[:, 2], 0.01)[0]
+    lowest, *higher = np.histogram(heights, size / 100 * np.arange(-1, 8, 2))[0]
+    return bool(lowest > 2 * max(higher))
 
 
 def as_stems(
