@@ -4,10 +4,11 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Indices, Mask
 from workbench.core.jit import inline, kernel
+from workbench.core.pointwise import compressed, in_slices
 from workbench.core.simd import WIDTH, Lanes, broadcast, lane_min, load, maximum, minimum, select
 from workbench.core.work import Work
 from workbench.spatial.geometry import span
-from workbench.spatial.ordering import POINTS_PER_PASS
+from workbench.spatial.ordering import POINTS_PER_PASS, taken
 from workbench.spatial.tree import LEAF, BoxTree, bounds_of, build_tree, tree_order
 
 NEIGHBORS = 4
@@ -22,12 +23,13 @@ def normalized_heights(values: Floats, ground: Mask, work: Work) -> Floats:
 
     There must be a ground point. Those get a height of 0.
     """
-    plan, heights = values.copy(), np.zeros(len(values))
-    plan[:, 2] = 0
+    plan = in_slices(len(values), lambda some: values[some] * (1, 1, 0), work)
+    heights = np.zeros(len(values))
     order = tree_order(plan, work)
-    plan, rows = plan.compress(ground, axis=0), order.compress(~ground.take(order))
+    plan = compressed(plan, ground, work)
+    rows = compressed(order, ~taken(ground, order, work), work)
     tree = build_tree(plan, *bounds_of(plan, work), work)
-    elevations = values[:, 2].compress(ground).take(tree.rows)
+    elevations = taken(compressed(values[:, 2], ground, work), tree.rows, work)
     work.spread(_measure, len(rows), POINTS_PER_PASS // 16, tree, elevations, values, rows, heights)
     return heights
 

@@ -90,6 +90,9 @@ def likeliest_up(
     axes = axes[~np.tril(abs(axes @ axes.T) > _LEVEL, -1).any(axis=1)]
     ups = np.vstack([axes, -axes])
     frames = np.array([_frame_cost(up) for up in ups])
+    if abs(normals[:, 2]).max() > np.cos(np.radians(_TILTS[0])):
+        # In a levelled scan, a wall that faces along no axis is not worth trying.
+        ups, frames = ups[frames <= _OTHER_AXIS], frames[frames <= _OTHER_AXIS]
     cues = [_cues(room, up) for up in ups]
     costs = frames + np.array(cues) @ _WEIGHTS
     best, second = costs.argsort()[:2]
@@ -123,9 +126,12 @@ def _cues(room: _Room, up: Floats) -> _Cues:
     (low, high), along = ranked(walls @ room.surfaces.T, 0.02, 0.98), room.contents @ walls.T
     is_free = (np.minimum(along - low, high - along) > _DEEPEST_SHELF).all(axis=1)
     xyz = levelled(room.contents, as_vector(up)) - (0, 0, floor)
-    heights, gap = xyz[:, 2], _BAR_TABLE + room.voxel / 2
-    lowest = _lowest_over_a_gap(xyz, gap)
-    inverted = _lowest_over_a_gap(xyz * (1, 1, -1) + (0, 0, height), gap)
+    columns = (xyz[:, :2] // _COLUMN) @ [2**20, 1]
+    order = np.lexsort((xyz[:, 2], columns))
+    columns, heights, is_free = columns[order], xyz[order, 2], is_free[order]
+    gap = _BAR_TABLE + room.voxel / 2
+    lowest = _lowest_over_a_gap(columns, heights, gap)
+    inverted = _lowest_over_a_gap(columns[::-1], height - heights[::-1], gap)[::-1]
     is_standing = (lowest == 0) & (heights > _SEAT) & (heights < _BAR_TABLE)
     overhead = max(LOWEST_CEILING, height - _DEEPEST_DUCT)
     floats, would_float = ((each > 0) & (each < overhead) for each in (lowest, inverted))
@@ -148,11 +154,12 @@ def _cues(room: _Room, up: Floats) -> _Cues:
     )
 
 
-def _lowest_over_a_gap(xyz: Floats, gap: float) -> Floats:
-    """For each point, the height just over the highest gap under it in its column, or else 0."""
-    columns = (xyz[:, :2] // _COLUMN) @ [2**20, 1]
-    order = np.lexsort((xyz[:, 2], columns))
-    heights, is_first = xyz[order, 2], np.diff(columns[order], prepend=np.inf) != 0
-    is_over_gap = heights - np.where(is_first, 0, np.roll(heights, 1)) > gap
-    starts = np.maximum.accumulate(np.arange(len(xyz)) * (is_first | is_over_gap))
-    return np.asarray((heights * is_over_gap)[starts][order.argsort()])
+def _lowest_over_a_gap(columns: Floats, heights: Floats, gap: float) -> Floats:
+    """For each point, the height just over the highest gap under it in its column, or else 0.
+
+    The points come column by column, from the floor up.
+    """
+    is_first = np.diff(columns, prepend=np.inf) != 0
+    is_over_gap = np.where(is_first, heights, np.diff(heights, prepend=0)) > gap
+    starts = np.maximum.accumulate(np.arange(len(heights)) * (is_first | is_over_gap))
+    return np.asarray((heights * is_over_gap)[starts])

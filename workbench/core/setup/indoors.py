@@ -100,8 +100,9 @@ def _with_likeliest_up(scan: _Scan, stated: Setup) -> Setup:
     if stated.known_up or not unit or len(scan.planes) < 2 or on_planes < _LEAST_SHELL:
         return stated
     # Legs are too thin for the small sample.
-    more, low, high = scan.draw(LARGE_SAMPLE), scan.surfaces.min(axis=0), scan.surfaces.max(axis=0)
-    more = more[(abs(2 * more - low - high) < high - low + 4 * scan.distance).all(axis=1)]
+    more, (low, high) = scan.draw(LARGE_SAMPLE), ranked(scan.surfaces.T, 0, 1)
+    reaches = zip(more.T, (low + high) / 2, (high - low) / 2 + 2 * scan.distance, strict=True)
+    more = more.compress(np.all([abs(x - middle) < reach for x, middle, reach in reaches], 0), 0)
     up = likeliest_up(scan.planes, more, scan.distance, METRES_IN[unit])
     return replace(stated, up=up, bases={**stated.bases, "up": Basis.INFERRED}) if up else stated
 
