@@ -88,11 +88,11 @@ def likeliest_up(
     room = _Room(surfaces, voxel * metres, points * metres, normals, is_outer, surfaces[is_loose])
     axes = np.vstack([normals, Z])  # The floor of a narrow room may be too small to be found.
     axes = axes[~np.tril(abs(axes @ axes.T) > _LEVEL, -1).any(axis=1)]
-    ups = np.vstack([axes, -axes])
-    frames = np.array([_frame_cost(up) for up in ups])
     if abs(normals[:, 2]).max() > np.cos(np.radians(_TILTS[0])):
         # In a levelled scan, a wall that faces along no axis is not worth trying.
-        ups, frames = ups[frames <= _OTHER_AXIS], frames[frames <= _OTHER_AXIS]
+        axes = axes[abs(axes).max(axis=1) >= _LEVEL]
+    ups = np.vstack([axes, -axes])
+    frames = np.array([_frame_cost(up) for up in ups])
     cues = [_cues(room, up) for up in ups]
     costs = frames + np.array(cues) @ _WEIGHTS
     best, second = costs.argsort()[:2]

@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.core.arrays import Floats
 from workbench.core.setup.gravity import LOWEST_CEILING, likeliest_up
-from workbench.core.setup.guess import LARGE_SAMPLE, Draw, Guess, ranked, snapped, unit_for
+from workbench.core.setup.guess import LARGE_SAMPLE, SAMPLE, Draw, Guess, ranked, snapped, unit_for
 from workbench.core.setup.land import MOST_UPRIGHT, upright_share
 from workbench.core.setup.model import (
     ORIGIN,
@@ -29,6 +29,7 @@ from workbench.core.units import METRES_IN
 _WIDEST_TABLE = 2.5
 _LEAST_WALL, _LEAST_SHELL = 0.08, 0.3
 _HIGHEST_WALL = 10
+_MOST_PIXELS = 500_000
 _SIZE_IN_TOLERANCES = 200
 _SLAB, _LEAST_SLAB = 0.1, 0.08
 """A layer of this many metres at a floor or a ceiling holds this share of a storey."""
@@ -79,7 +80,7 @@ def by_its_planes(
     is_table = guess and guess.kind is ScanKind.TABLE
     agrees = guess and np.dot(guess.up or Z, upright.up) > _LEVEL
     if upright is not stated and not (is_table or agrees):
-        guess = _by_support(scan, upright)
+        guess = _by_support(scan, upright, may_be_table=False)
         guess = guess if guess and guess.kind is ScanKind.ROOM else None
     # A hall or a building may be too large for furniture to tell, but has a usual up direction.
     for up in dict.fromkeys([upright.up, *usual_ups]):
@@ -108,7 +109,11 @@ def _with_likeliest_up(scan: _Scan, stated: Setup) -> Setup:
 
 
 def _by_support(
-    scan: _Scan, stated: Setup, is_view: bool = False, view: Guess | None = None
+    scan: _Scan,
+    stated: Setup,
+    is_view: bool = False,
+    view: Guess | None = None,
+    may_be_table: bool = True,
 ) -> Guess | None:
     """Recognise a table or a room by the plane that things stand on, or else return `view`."""
     planes, sample, size, count, draw = scan
@@ -150,10 +155,20 @@ def _by_support(
     is_table &= bool(unit) and 0.3 < size * METRES_IN.get(unit, 0) < 4
     # Land is not so flat, or else it has no such high things on it.
     is_like_land = roughness >= size / 500 or top <= size / 25
-    is_table &= unit != "cm" or bool(view or stated.unit) or not is_like_land
-    eye = camera_center(draw, count, support, size) if is_table and not sensor else None
-    # A street or a site is this large in metres, but does not lie on a camera's pixels.
-    is_table &= unit != "cm" or bool(view or stated.unit) or eye is not None
+
+    def shows_upright_faces() -> bool:
+        """Land shows few from the air."""
+        return upright_share(draw(LARGE_SAMPLE), up) > MOST_UPRIGHT
+
+    # A street or a site is as large in metres as a table in centimetres. The quick tests go first.
+    could_be_a_site = unit == "cm" and not (view or stated.unit)
+    if is_table and could_be_a_site:
+        is_even = len(sample) > SAMPLE / 2  # A scanner's points crowd around it.
+        is_table = is_even and not is_like_land and level > 0.25 and count < _MOST_PIXELS
+        is_table = is_table and may_be_table and shows_upright_faces()
+    needs_camera = is_table and may_be_table and not sensor
+    eye = camera_center(draw, count, support, size) if needs_camera else None
+    is_table &= not could_be_a_site or eye is not None
     # One depth image may be in any frame, unless it shows a level floor at the foot of the wall.
     has_floor = min(levels, default=np.inf) < sample[:, 2].min() + 4 * distance
     if is_askew and (eye is None or (is_wall and has_floor)):
@@ -162,8 +177,7 @@ def _by_support(
         return None
     could_be_land = eye is None and not (view or unit == "m" or stated.unit)
     if is_table and could_be_land:
-        # Land shows few upright faces from the air.
-        is_table = not is_like_land and upright_share(draw(LARGE_SAMPLE), up) > MOST_UPRIGHT
+        is_table = not is_like_land and shows_upright_faces()
     if is_table:
         if not sensor:
             eye = viewpoint(draw(LARGE_SAMPLE), support, size) if eye is None else eye
@@ -191,7 +205,7 @@ def _as_room_without_floor(scan: _Scan, stated: Setup, up: Vector) -> Guess | No
     contents = scan.surfaces[(abs(heights) > 2 * distance).all(axis=0)]
     slants, levels = np.array([(abs(each.normal @ up), each.point @ up) for each in scan.planes]).T
     bottom, top = ranked(scan.surfaces @ up, 0.01, 0.99)
-    walls = heights[(share_behind(scan.heights(), scan.distance) < 0.03) & (slants < _UPRIGHT / 5)]
+    walls = heights[(share_behind(heights, distance) < 0.03) & (slants < _UPRIGHT / 5)]
     has_floor = (levels[slants > _LEVEL] < bottom + 4 * distance).any()
     if len(walls) < 3 or has_floor or not len(contents):
         return None
