@@ -13,7 +13,7 @@ from workbench.core.wording import counted
 from workbench.core.work import EFFORT_PER_SLICE, Work, spread_in_slices
 from workbench.segmentation.model import Segmentation
 from workbench.segmentation.ranking import renumbered
-from workbench.spatial.ordering import stable_order
+from workbench.spatial.ordering import filled, stable_order
 from workbench.spatial.points import Points
 from workbench.spatial.tree import LEAF, BoxTree
 from workbench.spatial.union_find import find_root, flattened
@@ -75,16 +75,20 @@ class JoinFragments(Refinement):
     def refine(self, selection: Selection, clusters: Segmentation, work: Work) -> Refined:
         ids = clusters.ids
         first_noise, noise = max(int(ids.max()) + 1, 0), np.flatnonzero(ids == NOISE)
-        groups = ids.copy()
+        work.check()
+        groups = filled(ids.shape, ids, work)
         groups[noise] = first_noise + np.arange(len(noise))
         count, values = first_noise + len(noise), selection.cloud.levelled
+        work.check()
         heights, sweep = selection.derived.get(HEIGHT), Sweep.of(selection, work)
         sizes = self.length, self.width, self.height, self.person, self.gap, self.bus_length
         limits = VehicleLimits(*sizes, heights is not None, *sweep.frame.origin)
         heights = np.ascontiguousarray(values[:, 2] if heights is None else heights, np.float64)
         tallest = limits.bus_height if limits.has_ground else np.inf
         hulls = hulls_of(values, heights, groups, count, tallest, work)
-        surfaces = np.column_stack(sweep.smooth_counts(groups, count))
+        smooth_and_rough = sweep.smooth_counts(groups, count)
+        work.check()
+        surfaces = np.column_stack(smooth_and_rough)
         parts = fragments_of(hulls, surfaces, sweep.image, limits, work)
         merged_into = _merge_fragments(parts, first_noise, limits, work)
         moved = merged_into != np.arange(count)
