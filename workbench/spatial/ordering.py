@@ -61,12 +61,13 @@ def taken(values: ArrayT, rows: Indices, work: Work) -> ArrayT:
 
 def filled(shape: tuple[int, ...], values: AnyArray | np.generic, work: Work) -> AnyArray:
     """`np.full` on all cores, since the first write to fresh memory is slow."""
-    made, source = np.empty(shape, values.dtype), np.broadcast_to(values, shape)
+    made, longest = np.empty(shape, values.dtype), shape.index(max(shape))
+    target, source = (each.swapaxes(0, longest) for each in (made, np.broadcast_to(values, shape)))
 
     def fill(start: int, stop: int) -> None:
-        made[start:stop] = source[start:stop]
+        target[start:stop] = source[start:stop]
 
-    work.spread(fill, len(made), 8 * POINTS_PER_PASS)
+    work.spread(fill, len(target), 8 * POINTS_PER_PASS)
     return made
 
 

@@ -6,7 +6,7 @@ from weakref import finalize
 import numpy as np
 
 from workbench.core.arrays import AnyArray, Indices
-from workbench.core.pointwise import POINTS_AT_ONCE, Pointwise, Some, gathering
+from workbench.core.pointwise import POINTS_AT_ONCE, Pointwise, Some, gathering, indices
 from workbench.core.work import Work
 
 _INVERSES: dict[int, Callable[[Some], AnyArray]] = {}
@@ -32,12 +32,7 @@ def reordered(rows: Indices, at_places: Callable[[Some], AnyArray]) -> Pointwise
 def places_of(rows: Indices, some: Some, work: Work) -> AnyArray:
     """Find where these points are in `rows`. The first call inverts it, in four bytes a point."""
     if (inverse := _INVERSES.get(id(rows))) is None:
-        places = np.empty_like(rows)
-
-        def invert(start: int, stop: int) -> None:
-            places[rows[start:stop]] = np.arange(start, stop, dtype=rows.dtype)
-
-        work.spread(invert, len(rows), POINTS_AT_ONCE)
-        inverse = _INVERSES[id(rows)] = gathering(places)
+        places = reordered(rows, lambda part: indices(part, len(rows)).astype(rows.dtype))
+        inverse = _INVERSES[id(rows)] = gathering(places.whole(work))
         finalize(rows, _INVERSES.pop, id(rows), None)
     return inverse(some)

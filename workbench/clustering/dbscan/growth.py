@@ -64,18 +64,21 @@ class Growth(NamedTuple):
         turns = np.zeros(len(ids), np.int32)
         for _, _, (rows, _) in clusters:
             turns[rows] = np.arange(len(rows), dtype=np.int32)
-        steps = _Steps(self, len(ids), gathering(ids), ranks, gathering(turns))
+        steps = _Steps(self, gathering(ids), ranks, gathering(turns))
         return [*steps.of(clusters, sizes[by_size])]
 
 
 class _Steps(NamedTuple):
     growth: Growth
-    size: int
     ids: Callable[[Some], Labels]
     ranks: Indices
     """For each id, followed by -1 for noise."""
     turns: Callable[[Some], Indices]
     """For each point of a cluster that grows step by step: its place in that cluster's queue."""
+
+    @property
+    def size(self) -> int:
+        return len(self.growth.points)
 
     def of(self, clusters: list[_Cluster], sizes: Keys) -> Iterator[Step]:
         expansions = [cluster.expansion for cluster in clusters]

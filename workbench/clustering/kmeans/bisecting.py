@@ -122,8 +122,7 @@ class _Bisection:
         self.trials, self.gains = [_Leaf(0, len(points))], np.zeros(k)
         self._values, self._origin = points.values, tree.origin
         self._random, self._work = random, work
-        coords = tree.coords
-        self._coords = filled((coords.size,), coords.ravel(), work).reshape(coords.shape)
+        self._coords = filled(tree.coords.shape, tree.coords, work)
         self._splits = SplitTree(tree.origin, k - 1)
         self._means, self._scatters = np.empty((k, len(tree.axes))), np.zeros(k)
         self._means[0], self._scatters[0] = tree.mean[0], tree.scatter[0]

@@ -166,8 +166,7 @@ def group_by_cluster(tree: BoxTree, ids: Labels, k: int, work: Work) -> Grouped:
     bounds = np.append(0, sizes.sum(axis=0).cumsum())
     places = bounds[:-1] + sizes.cumsum(axis=0) - sizes
     # Touch the memory in parallel first, or the first chunk would wait for every page fault.
-    coords = filled((tree.coords.size,), np.float64(0), work).reshape(tree.coords.shape)
-    rows = np.empty_like(tree.rows)
+    coords, rows = filled(tree.coords.shape, np.float64(0), work), np.empty_like(tree.rows)
     work.spread(_scatter_by_cluster, len(ids), chunk, tree, ids, places, chunk, coords, rows)
     return Grouped(coords, rows, bounds.tolist())
 

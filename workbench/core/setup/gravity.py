@@ -19,7 +19,8 @@ LOWEST_CEILING = 2
 """What hangs from a ceiling also leaves this much headroom."""
 _HIGHEST_STOREY, _DEEPEST_DUCT = 4.3, 1.5
 _DEEPEST_SHELF, _SEAT, _DESK, _BAR_TABLE = 0.45, 0.45, 0.74, 1.1
-_COARSEST_VOXEL, _COLUMN = 0.3, 0.7
+_COARSEST_VOXEL = 0.3
+_COLUMN = 0.7
 """Furniture has a leg or a side in each square of this size."""
 
 _MOST_BEHIND = 0.1
@@ -39,7 +40,7 @@ class _Cues(NamedTuple):
     has_low_ceiling: float
     has_slanted_wall: float
     height_by_width: float
-    """In octaves."""
+    """As a logarithm to base 2."""
     contents_height: float
     """The mean, as a logarithm."""
     desks: float

@@ -29,7 +29,8 @@ from workbench.core.units import METRES_IN
 _WIDEST_TABLE = 2.5
 _LEAST_WALL, _LEAST_SHELL = 0.08, 0.3
 _HIGHEST_WALL = 10
-_MOST_PIXELS = 500_000
+_MOST_POINTS_IN_CM = 500_000
+"""Searching more points for a camera would slow down scans of sites in metres."""
 _SIZE_IN_TOLERANCES = 200
 _SLAB, _LEAST_SLAB = 0.1, 0.08
 """A layer of this many metres at a floor or a ceiling holds this share of a storey."""
@@ -40,6 +41,8 @@ class _Scan(NamedTuple):
     planes: Sequence[Plane]
     surfaces: Floats
     """A sample with one point in each voxel."""
+    heights: Floats
+    """The signed distances from each plane to each of those points."""
     size: float
     point_count: int
     draw: Draw
@@ -49,10 +52,6 @@ class _Scan(NamedTuple):
         """The planes' tolerance."""
         return self.size / _SIZE_IN_TOLERANCES
 
-    def heights(self) -> Floats:
-        """The signed distances from each plane to each point."""
-        return np.array([each.heights(self.surfaces) for each in self.planes])
-
 
 def by_its_planes(
     sample: Floats, size: float, stated: Setup, is_view: bool, count: int, draw: Draw
@@ -61,7 +60,8 @@ def by_its_planes(
     distance = size / _SIZE_IN_TOLERANCES
     surfaces = evened(sample, 2 * distance)
     planes = list(large_planes(surfaces, distance, np.random.default_rng(0)))
-    scan = _Scan(planes, surfaces, size, count, draw)
+    heights = np.array([each.heights(surfaces) for each in planes])
+    scan = _Scan(planes, surfaces, heights, size, count, draw)
     if is_view:
         depth = ranked(sample[:, 2], 0.5)[0]
         unit = unit_for(depth, stated, m=(0.05, 25), mm=(0.2, 25), cm=(0.25, 2))
@@ -92,7 +92,7 @@ def by_its_planes(
 
 def _with_likeliest_up(scan: _Scan, stated: Setup) -> Setup:
     """Add the up direction that the scan has if it is a room."""
-    heights, sizes = scan.heights(), (_WIDEST_TABLE, 100 * _WIDEST_TABLE)
+    heights, sizes = scan.heights, (_WIDEST_TABLE, 100 * _WIDEST_TABLE)
     # A hall in centimetres is as long as a room in millimetres, which would then be too low.
     is_hall = len(scan.planes) > 4 and np.ptp(heights, axis=1).min() < 1500 and not stated.unit
     unit = unit_for(scan.size, stated, m=sizes, mm=sizes, cm=sizes)
@@ -116,7 +116,7 @@ def _by_support(
     may_be_table: bool = True,
 ) -> Guess | None:
     """Recognise a table or a room by the plane that things stand on, or else return `view`."""
-    planes, sample, size, count, draw = scan
+    planes, sample, _, size, count, draw = scan
     distance, sensor = scan.distance, ORIGIN if is_view else stated.sensor
     support, bears = supporting_plane(planes, sample, distance, stated.known_up, sensor, is_view)
     heights, up = support.heights(sample), snapped(support.normal, 2)
@@ -131,7 +131,7 @@ def _by_support(
     is_askew = is_wall or is_underside
     if not bears or (is_askew and stated.known_up):
         return view or _as_bare_room(scan, stated, stated.up)
-    shares = np.mean(abs(scan.heights()) < distance, axis=1)
+    shares = np.mean(abs(scan.heights) < distance, axis=1)
     slants = abs(np.array([each.normal @ support.normal for each in planes]))
     walls, level = shares[slants < _UPRIGHT], np.mean(abs(heights) < distance)
     top = ranked(heights, 0.98)[0]
@@ -164,7 +164,7 @@ def _by_support(
     could_be_a_site = unit == "cm" and not (view or stated.unit)
     if is_table and could_be_a_site:
         is_even = len(sample) > SAMPLE / 2  # A scanner's points crowd around it.
-        is_table = is_even and not is_like_land and level > 0.25 and count < _MOST_PIXELS
+        is_table = is_even and not is_like_land and level > 0.25 and count < _MOST_POINTS_IN_CM
         is_table = is_table and may_be_table and shows_upright_faces()
     needs_camera = is_table and may_be_table and not sensor
     eye = camera_center(draw, count, support, size) if needs_camera else None
@@ -201,7 +201,7 @@ def _by_support(
 
 def _as_room_without_floor(scan: _Scan, stated: Setup, up: Vector) -> Guess | None:
     """Recognise a levelled room whose floor was cut away, or else a wall would pass for it."""
-    heights, distance = scan.heights(), scan.distance
+    heights, distance = scan.heights, scan.distance
     contents = scan.surfaces[(abs(heights) > 2 * distance).all(axis=0)]
     slants, levels = np.array([(abs(each.normal @ up), each.point @ up) for each in scan.planes]).T
     bottom, top = ranked(scan.surfaces @ up, 0.01, 0.99)
@@ -218,7 +218,7 @@ def _as_room_without_floor(scan: _Scan, stated: Setup, up: Vector) -> Guess | No
 
 def _as_enclosed_room(scan: _Scan, stated: Setup) -> Guess | None:
     """Recognise a room that planes enclose."""
-    heights, distance = scan.heights(), scan.distance
+    heights, distance = scan.heights, scan.distance
     sides = np.sign(heights.mean(axis=1, keepdims=True))
     heights, normals = sides * heights, sides * [each.normal for each in scan.planes]
     behind, is_on = (heights < -4 * distance).mean(axis=1), abs(heights) < 2 * distance
@@ -239,10 +239,10 @@ def _as_enclosed_room(scan: _Scan, stated: Setup) -> Guess | None:
 
 def _as_bare_room(scan: _Scan, stated: Setup, up: Vector) -> Guess | None:
     """Recognise a room whose furniture does not show its floor."""
-    shares = np.mean(abs(scan.heights()) < scan.distance, axis=1)
+    shares = np.mean(abs(scan.heights) < scan.distance, axis=1)
     slants, levels = np.array([(abs(each.normal @ up), each.point @ up) for each in scan.planes]).T
     bottom, top = ranked(scan.surfaces @ up, 0.03, 0.98)
-    walls = shares[(slants < _UPRIGHT) & (share_behind(scan.heights(), scan.distance) < 0.1)]
+    walls = shares[(slants < _UPRIGHT) & (share_behind(scan.heights, scan.distance) < 0.1)]
     unit = unit_for(top - bottom, stated, m=(2, 12), cm=(2, 6), mm=(2, 6))
     has_floor = (levels[slants > _LEVEL] < bottom + scan.distance).any()
     is_room = unit and has_floor and len(walls) >= 2 and walls.sum() > 0.15

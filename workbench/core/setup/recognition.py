@@ -37,7 +37,7 @@ def recognise(stated: Setup, count: int, draw: Draw) -> Setup:
     could_be_sweep = FEWEST_POINTS <= count < _MOST_IN_A_SWEEP and not stated.kind
     guess = as_sweep(sample, given) if could_be_sweep else None
     # Away from the origin, a table in centimetres can be as dense in its middle as a sweep.
-    if guess is None or not (stated.sensor or guess.sensor == ORIGIN):
+    if guess is None or not (given.unit or stated.sensor or guess.sensor == ORIGIN):
         other = _as_surfaces(sample, given, count, draw)
         guess = other if guess is None or (other and other.kind is ScanKind.TABLE) else guess
     if stated.kind and not guess:
